@@ -1,0 +1,1 @@
+"""What follows from a model and its draws: summaries, diagnostics, predictions, criteria."""

@@ -1,0 +1,1 @@
+"""Methods of inference. They see only a `Target`, and no threads."""

@@ -1,0 +1,1 @@
+"""The distributions and the functions of the language, one table each."""
