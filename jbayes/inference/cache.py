@@ -1,0 +1,103 @@
+"""Executables on disk, so that a model compiled once starts at once in the next kernel."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import os
+import pickle
+import platform
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import jaxlib
+import platformdirs
+from jax.experimental import serialize_executable
+
+MOST_BYTES = 256 * 2**20
+_DIGEST_BYTES = 32
+
+
+def load(key: str, devices: Sequence[Any]) -> jax.stages.Compiled | None:
+    """The executable saved under `key`, or None if there is none that is whole."""
+    # Whatever is wrong with an entry, compiling again puts it right.
+    with contextlib.suppress(Exception):
+        if path := _path(key, devices):
+            stored = path.read_bytes()
+            digest, payload = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
+            if digest == _digest(path, payload):
+                path.touch()
+                _prepare_lapack(payload)
+                return serialize_executable.deserialize_and_load(
+                    *pickle.loads(payload), backend=devices[0].client, execution_devices=devices
+                )
+    return None
+
+
+def save(key: str, devices: Sequence[Any], compiled: jax.stages.Compiled) -> None:
+    """Keep `compiled` if that can be done, and drop the entries that were used longest ago."""
+    # A full disk, or a program that calls back into Python, only means compiling next time.
+    with contextlib.suppress(Exception):
+        if path := _path(key, devices):
+            payload = pickle.dumps(serialize_executable.serialize(compiled))
+            handle, partial = tempfile.mkstemp(".xla", dir=path.parent)
+            with open(handle, "wb") as file:
+                file.write(_digest(path, payload) + payload)
+            os.replace(partial, path)
+            _trim(path.parent)
+
+
+def _path(key: str, devices: Sequence[Any]) -> Path | None:
+    chosen = os.environ.get("JBAYES_CACHE_DIR") or platformdirs.user_cache_dir("jbayes")
+    if chosen == "off":
+        return None
+    folder = Path(chosen).expanduser() / "executables"
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # An entry is machine code, so nobody else may be able to put one here.
+    status = folder.stat()
+    if os.name == "posix" and (status.st_uid != os.getuid() or status.st_mode & 0o022):
+        return None
+    hardware = [(d.id, d.device_kind, d.client.platform_version) for d in devices]
+    name = hashlib.sha256(repr((key, hardware, _installation())).encode()).hexdigest()
+    return folder / f"{name}.xla"
+
+
+def _digest(path: Path, payload: bytes) -> bytes:
+    return hashlib.sha256(path.name.encode() + payload).digest()
+
+
+def _trim(folder: Path) -> None:
+    total = 0
+    for path in sorted(folder.glob("*.xla"), key=lambda path: -path.stat().st_mtime):
+        total += path.stat().st_size
+        if total > MOST_BYTES:
+            path.unlink(missing_ok=True)
+
+
+@functools.cache
+def _installation() -> str:
+    """All that shapes an executable besides its program: our code, JAX and the processor."""
+    versions = jax.__version__, jaxlib.__version__, platform.python_version()
+    digest = hashlib.sha256(repr((versions, os.environ.get("XLA_FLAGS"), _processor())).encode())
+    for source in sorted(Path(__file__).parents[1].rglob("*.py")):
+        digest.update(source.read_bytes())
+    return digest.hexdigest()
+
+
+def _processor() -> str:
+    """Its instruction set where the system tells, since machines may share a home folder."""
+    with contextlib.suppress(OSError), open("/proc/cpuinfo") as lines:
+        for line in lines:
+            if line.startswith(("flags", "Features")):
+                return line
+    return f"{platform.machine()} {platform.node()}"
+
+
+def _prepare_lapack(payload: bytes) -> None:
+    """JAX binds LAPACK while it lowers, and an executable loaded before that would crash."""
+    if b"lapack_" in payload:
+        jax.jit(jax.numpy.linalg.cholesky).lower(jax.ShapeDtypeStruct((2, 2), "float32"))

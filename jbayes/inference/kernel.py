@@ -1,0 +1,83 @@
+"""Compiles a function of a model's programs once for each structure, whatever the constants."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from jbayes.inference import cache
+from jbayes.target import Program
+
+_CPU_OPTIONS = {"xla_backend_optimization_level": 1}
+
+
+class Kernel:
+    """`function(*programs, *arguments, **static)`, compiled when first called.
+
+    Each program arrives bound to its constants. Arguments and results are trees of NumPy arrays:
+
+        def climb(density, x, z, centring, *, steps): ...
+        kernel = Kernel(climb, target.density(), steps=10)
+        x = kernel(x, z, centring)
+
+    `function` is defined at the top of a module and closes over nothing; `static` values have a
+    `repr` that tells them apart. `device` is a JAX device, and the CPU when left out.
+    """
+
+    def __init__(
+        self, function: Callable[..., Any], *programs: Program, device: Any = None, **static: Any
+    ) -> None:
+        self._function, self._static = function, static
+        self._runs = [program.run for program in programs]
+        self._device = device or jax.devices("cpu")[0]
+        self._sharding = jax.sharding.SingleDeviceSharding(self._device)
+        with jax.enable_x64(True):
+            self._constants = jax.device_put([p.constants for p in programs], self._sharding)
+        keys = [program.key for program in programs]
+        name = function.__module__, function.__qualname__
+        self._key = repr((name, keys, sorted(static.items()), _signature(self._constants)))
+        self._executables: dict[Any, jax.stages.Compiled] = {}
+
+    def __call__(self, *arguments: Any) -> Any:
+        with jax.enable_x64(True):
+            results = self.compile(*arguments)(self._constants, *arguments)
+        return jax.tree.map(np.asarray, results)
+
+    def compile(self, *arguments: Any) -> jax.stages.Compiled:
+        """The executable for arguments like these: from memory, from disk, or made now."""
+        signature = _signature(arguments)
+        if signature not in self._executables:
+            key = f"{self._key} {signature}"
+            slot = _slot(key, self._device)
+            if not slot:
+                slot.append(cache.load(key, [self._device]) or self._build(key, arguments))
+            self._executables[signature] = slot[0]
+        return self._executables[signature]
+
+    def _build(self, key: str, arguments: Any) -> jax.stages.Compiled:
+        function, runs, static = self._function, self._runs, self._static
+
+        def bound(constants: Any, *arguments: Any) -> Any:
+            return function(*map(functools.partial, runs, constants), *arguments, **static)
+
+        options = _CPU_OPTIONS if self._device.platform == "cpu" else {}
+        with jax.enable_x64(True):
+            jitted = jax.jit(bound, in_shardings=self._sharding, out_shardings=self._sharding)
+            compiled = jitted.lower(self._constants, *arguments).compile(options)
+        cache.save(key, [self._device], compiled)
+        return compiled
+
+
+@functools.lru_cache(maxsize=48)
+def _slot(key: str, device: Any) -> list[jax.stages.Compiled]:
+    """Where the executable for `key` is held, for as long as it is among the latest used."""
+    return []
+
+
+def _signature(tree: Any) -> Any:
+    leaves, structure = jax.tree.flatten(tree)
+    return structure, tuple((np.shape(a), getattr(a, "dtype", type(a))) for a in leaves)
