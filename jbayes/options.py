@@ -1,30 +1,137 @@
-"""The options of a fit. The magic's flags derive from them."""
+"""The options of a fit. Their checks, the magic's flags and its help derive from them."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from os import PathLike
+import numbers
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
 from typing import Any
+
+from jbayes.errors import ModelError, did_you_mean, listing
+
+METHODS = ("nuts", "map", "laplace", "advi", "fullrank", "flow", "svgd")
+
+
+@dataclass(frozen=True)
+class Kind:
+    """The values that an option takes."""
+
+    placeholder: str
+    """How the flag's help writes a value. Empty for a switch."""
+    expected: str
+    """In words that follow "must be"."""
+    accepts: Callable[[Any], bool]
+    plain: Callable[[Any], Any] = lambda value: value
+    """Turns an accepted value into its one spelling."""
+    choices: tuple[str, ...] = ()
+
+
+def _whole(least: int, most: int = 10**9) -> Kind:
+    def accepts(value: Any) -> bool:
+        number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+        return number and least <= value <= most and value == int(value)
+
+    return Kind("N", f"a whole number from {least} to {most:,}", accepts, int)
+
+
+def _choice(*choices: str) -> Kind:
+    def accepts(value: Any) -> bool:
+        return isinstance(value, str) and value in choices
+
+    return Kind("|".join(choices), f"one of {', '.join(choices)}", accepts, choices=choices)
+
+
+def _is_start(value: Any) -> bool:
+    if isinstance(value, str):
+        return value in ("map", "advi")
+    return isinstance(value, Mapping) or hasattr(type(value), "posterior")
+
+
+_SWITCH = Kind("", "True or False", lambda v: str(v) in ("True", "False") and v in (0, 1), bool)
+_SHARE = Kind("P", "between 0 and 1", lambda v: isinstance(v, numbers.Real) and 0 < v < 1, float)
+_START = Kind(
+    "map|advi|NAME",
+    "map, advi, a dict of values or an earlier fit",
+    _is_start,
+    choices=("map", "advi"),
+)
+_CLIENT = Kind("CLIENT", "a dask.distributed Client", lambda v: hasattr(v, "submit"))
+_PATH = Kind(
+    "PATH",
+    "the path of a file",
+    lambda v: isinstance(v, str | os.PathLike) and v != "",
+    lambda v: os.path.abspath(os.path.expanduser(v)),
+)
+_NAMES = Kind(
+    "NAME ...",
+    "a list of names",
+    lambda v: isinstance(v, str | list | tuple | set) and all(isinstance(n, str) for n in v),
+    lambda v: (v,) if isinstance(v, str) else tuple(sorted(set(v))),
+)
+
+
+def _option(default: Any, kind: Kind, help: str, only: tuple[str, ...] = METHODS) -> Any:
+    return field(default=default, metadata={"kind": kind, "help": help, "only": only})
 
 
 @dataclass(frozen=True)
 class Options:
     """How to fit a model. `None` leaves the choice to the method."""
 
-    method: str = "nuts"
-    draws: int | None = None
-    warmup: int | None = None
-    chains: int = 4
-    thin: int = 1
-    seed: int | None = None
-    target_accept: float | None = None
-    init: Any = None
-    steps: int | None = None
-    batch: int | None = None
-    device: str = "auto"
-    executor: Any = None
-    cache: str | PathLike[str] | None = None
-    prior: bool = False
-    wait: bool = False
-    quiet: bool = False
-    without: tuple[str, ...] = ()
+    method: str = _option("nuts", _choice(*METHODS), "the inference method")
+    draws: int | None = _option(None, _whole(1), "draws kept from each chain")
+    warmup: int | None = _option(None, _whole(0), "warm-up iterations", ("nuts",))
+    chains: int = _option(4, _whole(1, 4096), "how many chains")
+    thin: int = _option(1, _whole(1), "keep every N-th iteration", ("nuts",))
+    seed: int | None = _option(None, _whole(0, 2**63 - 1), "fixes the draws")
+    target_accept: float | None = _option(None, _SHARE, "the acceptance rate to aim at", ("nuts",))
+    init: Any = _option(None, _START, "where to start")
+    steps: int | None = _option(None, _whole(1), "the most steps that an optimiser takes")
+    batch: int | None = _option(None, _whole(1), "rows in each minibatch", METHODS[3:])
+    device: str = _option("auto", _choice("auto", "cpu", "gpu", "tpu"), "where to compute")
+    executor: Any = _option(None, _CLIENT, "run on a Dask cluster")
+    cache: str | None = _option(None, _PATH, "keep the run in this file as it goes")
+    prior: bool = _option(False, _SWITCH, "sample the prior")
+    wait: bool = _option(False, _SWITCH, "return only when the run has ended")
+    quiet: bool = _option(False, _SWITCH, "show no dashboard and no progress bar")
+    without: tuple[str, ...] = _option((), _NAMES, "switch these rewrites off")
+
+    def __post_init__(self) -> None:
+        for option in fields(self):
+            value, kind = getattr(self, option.name), option.metadata["kind"]
+            if value is None:
+                object.__setattr__(self, option.name, option.default)
+            elif kind.accepts(value):
+                object.__setattr__(self, option.name, kind.plain(value))
+            else:
+                shown = repr(value) if isinstance(value, str | numbers.Number) else None
+                raise ModelError(
+                    f"`{option.name}` must be {kind.expected}, "
+                    f"not {shown or f'a {type(value).__name__}'}.",
+                    did_you_mean(str(value), kind.choices) if shown else "",
+                )
+
+
+def checked_options(given: Mapping[str, Any], base: Options | None = None) -> Options:
+    """The options that a user gave, over those of an earlier fit if there is one.
+
+    >>> checked_options({"draws": 2e3}).draws
+    2000
+    """
+    known = {option.name: option for option in fields(Options)}
+    for name in given.keys() - known.keys():
+        remedy = did_you_mean(name, known, f"The options are {listing(known, len(known))}.")
+        raise ModelError(f"There is no option `{name}`.", remedy)
+    options = Options(**{**(vars(base) if base else {}), **given})
+    unused = {}
+    for name, option in known.items():
+        only = option.metadata["only"]
+        if options.method not in only and getattr(options, name) != option.default:
+            if name in given:
+                raise ModelError(
+                    f"`{name}` does not apply to the method {options.method}.",
+                    f"Leave it out, or choose the method {' or '.join(only)}.",
+                )
+            unused[name] = option.default
+    return Options(**{**vars(options), **unused})

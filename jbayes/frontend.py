@@ -1,0 +1,25 @@
+"""What kind of front end, if any, is showing the output."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import Any
+
+
+def kernel() -> Any:
+    """The Jupyter kernel that this process is, or None in a script or a terminal."""
+    ipython = sys.modules.get("IPython")
+    return getattr(ipython.get_ipython(), "kernel", None) if ipython else None
+
+
+def headless() -> bool:
+    """Whether the notebook is run with nobody watching, as by nbclient, papermill or nbval.
+
+    Such runners cannot answer `input()`, and say so in each request. For a front end that says it
+    wrongly, set `JBAYES_HEADLESS` to 0 or 1.
+    """
+    if override := os.environ.get("JBAYES_HEADLESS"):
+        return override.lower() not in ("0", "false", "no")
+    running = kernel()
+    return bool(running) and not running.get_parent().get("content", {}).get("allow_stdin", True)
