@@ -71,8 +71,8 @@ _NAMES = Kind(
 )
 
 
-def _option(default: Any, kind: Kind, help: str, only: tuple[str, ...] = METHODS) -> Any:
-    return field(default=default, metadata={"kind": kind, "help": help, "only": only})
+def _option(default: Any, kind: Kind, help: str) -> Any:
+    return field(default=default, metadata={"kind": kind, "help": help})
 
 
 @dataclass(frozen=True)
@@ -81,14 +81,14 @@ class Options:
 
     method: str = _option("nuts", _choice(*METHODS), "the inference method")
     draws: int | None = _option(None, _whole(1), "draws kept from each chain")
-    warmup: int | None = _option(None, _whole(0), "warm-up iterations", ("nuts",))
+    warmup: int | None = _option(None, _whole(0), "warm-up iterations")
     chains: int = _option(4, _whole(1, 4096), "how many chains")
-    thin: int = _option(1, _whole(1), "keep every N-th iteration", ("nuts",))
+    thin: int = _option(1, _whole(1), "keep every N-th iteration")
     seed: int | None = _option(None, _whole(0, 2**63 - 1), "fixes the draws")
-    target_accept: float | None = _option(None, _SHARE, "the acceptance rate to aim at", ("nuts",))
+    target_accept: float | None = _option(None, _SHARE, "the acceptance rate to aim at")
     init: Any = _option(None, _START, "where to start")
     steps: int | None = _option(None, _whole(1), "the most steps that an optimiser takes")
-    batch: int | None = _option(None, _whole(1), "rows in each minibatch", METHODS[3:])
+    batch: int | None = _option(None, _whole(1), "rows in each minibatch")
     device: str = _option("auto", _choice("auto", "cpu", "gpu", "tpu"), "where to compute")
     executor: Any = _option(None, _CLIENT, "run on a Dask cluster")
     cache: str | None = _option(None, _PATH, "keep the run in this file as it goes")
@@ -108,9 +108,14 @@ class Options:
                 shown = repr(value) if isinstance(value, str | numbers.Number) else None
                 raise ModelError(
                     f"`{option.name}` must be {kind.expected}, "
-                    f"not {shown or f'a {type(value).__name__}'}.",
+                    f"not {shown or f'this {type(value).__name__}'}.",
                     did_you_mean(str(value), kind.choices) if shown else "",
                 )
+
+    def decisive(self) -> dict[str, Any]:
+        """The options that decide the draws, as against where they are computed and shown."""
+        incidental = ("device", "executor", "cache", "wait", "quiet")
+        return {name: value for name, value in vars(self).items() if name not in incidental}
 
 
 def checked_options(given: Mapping[str, Any], base: Options | None = None) -> Options:
@@ -119,19 +124,14 @@ def checked_options(given: Mapping[str, Any], base: Options | None = None) -> Op
     >>> checked_options({"draws": 2e3}).draws
     2000
     """
-    known = {option.name: option for option in fields(Options)}
-    for name in given.keys() - known.keys():
+    known = [option.name for option in fields(Options)]
+    for name in given.keys() - known:
         remedy = did_you_mean(name, known, f"The options are {listing(known, len(known))}.")
         raise ModelError(f"There is no option `{name}`.", remedy)
     options = Options(**{**(vars(base) if base else {}), **given})
-    unused = {}
-    for name, option in known.items():
-        only = option.metadata["only"]
-        if options.method not in only and getattr(options, name) != option.default:
-            if name in given:
-                raise ModelError(
-                    f"`{name}` does not apply to the method {options.method}.",
-                    f"Leave it out, or choose the method {' or '.join(only)}.",
-                )
-            unused[name] = option.default
-    return Options(**{**vars(options), **unused})
+    if options.method == "nuts" and given.get("batch"):
+        raise ModelError(
+            "`batch` is for variational methods; NUTS needs every row at each step.",
+            "Choose the method advi, or leave `batch` out.",
+        )
+    return options

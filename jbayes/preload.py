@@ -20,9 +20,6 @@ MODULES = (
     "jbayes.compiler",
     "jbayes.runner",
     "jbayes.analysis.diagnose",
-    "anywidget",
-    "bokeh.plotting",
-    "bokeh.embed",
     "jbayes.widgets.dashboard",
     "xarray",
 )
