@@ -7,16 +7,28 @@ floating-point warnings.
 
 Before sampling, the checker passes NaN for each argument that depends on a parameter. So
 `violations`, `outside` and `bounds` report only what is certain, and NaN is never a violation.
+
+A family writes `_logpdf`, `_sample`, `_mean` and `_from_free` for valid arguments and values. The
+public methods put stand-ins in place of the others, so that gradients stay finite, and mask the
+results.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 
-from jbayes.library.xp import Array
+from jbayes.errors import ModelError
+from jbayes.library import xp
+from jbayes.library.distributions.domains import LOG_WEIGHTS, SIMPLEX, Domain
+from jbayes.library.numerics import either, masked, never, select, spread, trailing
+from jbayes.library.xp import Array, traced
+
+Shape = tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -28,17 +40,26 @@ class Param:
     """Other spellings, keyword-only: `sd` and `tau`, `logit_p`, `chol`."""
     core: str = ""
     """A letter for each trailing axis: `n` is the event's axis, `k` counts categories or
-    components, and `c` counts cutpoints, of which there are k - 1."""
+    components, and `c` counts cutpoints, of which there are k - 1. Of an argument that is a
+    distribution, these are its last loop axes, and may have length 1."""
     kind: Literal["value", "distribution", "size"] = "value"
     keyword_only: bool = False
     optional: bool = False
     """Left out of the constructor's keywords when the model does not give it."""
+    domain: Domain | None = None
+
+    def domain_of(self, spelling: str) -> Domain | None:
+        """The rule on this spelling. A log or a logit can be any number."""
+        if spelling.startswith(("log_", "logit_")):
+            return LOG_WEIGHTS if self.domain is SIMPLEX else None
+        return self.domain
 
 
 class Distribution:
     """Built as `Family(size, **arguments)`, each argument under the spelling that the model used.
 
-    `size` is the length of the event's axis, or None for a scalar event.
+    `size` is the length of the event's axis, or None for a scalar event. Each spelling becomes an
+    attribute, None if it was not given. Parts that cannot be combined raise `ModelError`.
     """
 
     params: ClassVar[tuple[Param, ...]] = ()
@@ -46,73 +67,253 @@ class Distribution:
     """Of a class, the rank that it gives itself. One made from others takes theirs."""
     discrete: bool = False
     proper: bool = True
+    normalised: bool = True
+    """False if the density lacks a constant, which may depend on the arguments."""
+    has_cdf: bool = False
+    coordinates: str | None = None
+    """A name for the map of `from_free`, or None if the value depends on the arguments."""
+    matrix_scale: bool = False
+    """Whether `location_scale` gives a triangular factor, and not one scale for each entry."""
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, spelling: str) -> Any: ...
 
     def __init__(self, size: int | None = None, **arguments: Any) -> None:
-        raise NotImplementedError
+        self.size: Any = size
+        self.arguments: dict[str, Any] = {}
+        self._broken: dict[str, Array] = {}
+        for param in self.params:
+            for spelling in (param.name, *param.others):
+                value = arguments.get(spelling)
+                setattr(
+                    self, spelling, value if value is None else self._take(param, spelling, value)
+                )
+        self._prepare()
+
+    def _take(self, param: Param, spelling: str, value: Any) -> Any:
+        if param.kind == "value" and not traced(value):
+            value = np.asarray(value, dtype=float)
+        self.arguments[spelling] = value
+        if (domain := param.domain_of(spelling)) is None:
+            return value
+        broken = domain.broken(value)
+        self._require(f"`{spelling}` must {domain.rule}", broken)
+        return domain.repair(value, broken)
+
+    def _prepare(self) -> None:
+        """Settles the spellings and checks the rules that join several arguments."""
+
+    def _require(self, rule: str, broken: Array) -> None:
+        self._broken[rule] = either(self._broken[rule], broken) if rule in self._broken else broken
+
+    def _inherit(
+        self, part: Distribution, relevant: Callable[[Array], Array] = lambda m: m
+    ) -> None:
+        """Takes on a part's traits, and its violations where they are `relevant`."""
+        self.proper &= part.proper
+        self.normalised &= part.normalised
+        for rule, broken in part.violations().items():
+            self._require(rule, np.False_ if never(broken) else relevant(broken))
+
+    def _given(self) -> Iterator[tuple[str, Any, int]]:
+        """Each argument's spelling and value, and how many of its last axes are no loop axes."""
+        for param in self.params:
+            for spelling in (param.name, *param.others):
+                if spelling in self.arguments and param.kind != "size":
+                    value = self.arguments[spelling]
+                    yield spelling, value, 0 if isinstance(value, list | tuple) else len(param.core)
+
+    def _leaves(self, inner: int = 0) -> Iterator[tuple[Array, int]]:
+        for _, value, core in self._given():
+            for part in value if isinstance(value, list | tuple) else [value]:
+                if isinstance(part, Distribution):
+                    yield from part._leaves(inner + core)
+                else:
+                    yield part, inner + core
+
+    def map(self, change: Callable[[Array, int], Array], inner: int = 0) -> Distribution:
+        """The same family, with `change(array, number of core axes)` in place of each array."""
+
+        def changed(value: Any, core: int) -> Any:
+            if isinstance(value, list | tuple):
+                return [changed(part, core) for part in value]
+            return (
+                value.map(change, core) if isinstance(value, Distribution) else change(value, core)
+            )
+
+        arguments = {name: changed(value, inner + core) for name, value, core in self._given()}
+        return type(self)(self.size, **{**self.arguments, **arguments})
+
+    def at(self, chosen: np.ndarray) -> Distribution:
+        """The distributions of the events that a mask over the loop axes chooses, in a row."""
+
+        def entries(value: Array, core: int) -> Array:
+            if value.ndim <= core:
+                return value
+            return np.broadcast_to(value, chosen.shape + value.shape[value.ndim - core :])[chosen]
+
+        return self.map(entries)
+
+    @cached_property
+    def loop_shape(self) -> Shape:
+        """The broadcast shape of the arguments, without their core axes."""
+        return np.broadcast_shapes(*(_loop(value, core) for value, core in self._leaves()))
+
+    @property
+    def event_shape(self) -> Shape:
+        return (self.size,) * self.event_rank
+
+    @cached_property
+    def _invalid(self) -> Array:
+        return either(*self._broken.values())
+
+    def _finish(self, density: Array, loop: Shape) -> Array:
+        """The density for every event, and -inf where an argument breaks a rule."""
+        if not never(self._invalid):
+            density = density + select(self._invalid, -np.inf, 0.0)
+        return spread(density, loop, self.loop_shape)
 
     def logpdf(self, x: Array) -> Array:
         """The normalised log density of each event; -inf outside the support or the domain."""
+        x = x if traced(x) else np.asarray(x, dtype=float)
+        outside = self._excluded(x)
+        inside = masked(trailing(outside, self.event_rank), x, self._filler())
+        return self._finish(masked(outside, self._logpdf(inside)), _loop(x, self.event_rank))
+
+    def _logpdf(self, x: Array) -> Array:
         raise NotImplementedError
+
+    def _excluded(self, x: Array) -> Array:
+        """The events that `_logpdf` must not see."""
+        return self.outside(x)
+
+    def _filler(self) -> Array:
+        """An event at which `_logpdf` has a finite gradient."""
+        return 0.0 if self.discrete else 0.5
+
+    def atom(self, x: Array) -> Array:
+        """Where `logpdf` is the log of a probability, and not of a density."""
+        return np.bool_(self.discrete)
 
     def logcdf(self, x: Array) -> Array:
         """log P(X <= x). Only families that define it can be truncated or censored."""
-        raise NotImplementedError
+        return self.tails(x)[0]
 
     def logsf(self, x: Array) -> Array:
         """log P(X > x)."""
-        raise NotImplementedError
+        return self.tails(x)[1]
+
+    def tails(self, x: Array, strict: bool = False) -> tuple[Array, Array]:
+        """`logcdf` and `logsf`; if `strict`, the logs of P(X < x) and P(X >= x)."""
+        raise ModelError(
+            f"`{type(self).__name__}` has no cumulative distribution function here.",
+            "Choose another distribution, or write the term with `target +=`.",
+        )
 
     def mean(self) -> Array:
         """The expected value, NaN where there is none."""
-        raise NotImplementedError
+        mean = masked(trailing(self._invalid, self.event_rank), self._mean(), np.nan)
+        return spread(mean, self.loop_shape + self.event_shape)
 
-    def sample(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+    def _mean(self) -> Array:
+        return np.nan
+
+    def sample(self, rng: np.random.Generator, shape: Shape) -> np.ndarray:
         """Float64 draws of the whole `shape`, event axes included; NaN outside the domain."""
-        raise NotImplementedError
+        gaps = [
+            np.isnan(v).any(axis=tuple(range(v.ndim))[len(_loop(v, c)) :])
+            for v, c in self._leaves()
+        ]
+        # NumPy's generators raise on some NaN arguments.
+        usable = (
+            self if never(either(*gaps)) else self.map(lambda v, _: masked(np.isnan(v), v, 0.0))
+        )
+        failed = trailing(either(self._invalid, *gaps), self.event_rank)
+        return np.asarray(masked(failed, usable._sample(rng, tuple(shape)), np.nan), dtype=float)
+
+    def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
+        raise ModelError(
+            f"`{type(self).__name__}` is improper, so nothing can be drawn from it.",
+            "Give the variable a proper prior, such as a wide `Normal` or `HalfNormal`.",
+        )
 
     def violations(self) -> dict[str, Array]:
         """For each rule on the arguments ("`sigma` must be positive"), where it is broken."""
-        raise NotImplementedError
+        return self._broken
 
     def bounds(self) -> tuple[Array, Array]:
         """The support's two ends for each entry, infinite where it has none."""
-        raise NotImplementedError
+        return -np.inf, np.inf
 
     def outside(self, x: Array) -> Array:
         """Which events cannot be observed."""
-        raise NotImplementedError
+        return xp.any(xp.isinf(x), axis=tuple(range(-self.event_rank, 0)))
 
     def support(self) -> str:
         """What can be observed, in words that follow "must be": "a whole number from 0 to n"."""
-        raise NotImplementedError
+        return "finite"
 
-    def free_shape(self) -> tuple[int, ...]:
+    def free_shape(self) -> Shape:
         """The unconstrained shape of one event: `()`, or `(size - 1,)` for a simplex."""
-        raise NotImplementedError
+        return self.event_shape
 
     def from_free(self, u: Array) -> tuple[Array, Array, Array]:
         """The value at unconstrained `u`; each event's log density of `u`; its log Jacobian.
 
         The density includes the Jacobian, and stays exact where the value rounds to a bound.
         """
-        raise NotImplementedError
+        x, density, jacobian = self._from_free(u)
+        density = self._finish(density, _loop(u, len(self.free_shape())))
+        return x, density, spread(jacobian, np.shape(density))
+
+    def _from_free(self, u: Array) -> tuple[Array, Array, Array]:
+        return u, self._logpdf(u), np.zeros(())
 
     def to_free(self, x: Array) -> Array:
         """The inverse of `from_free`."""
-        raise NotImplementedError
+        return x
 
     def location_scale(self) -> tuple[Array, Array] | None:
         """`(loc, scale)` such that the law of `(u - loc) / scale` is free of both, if any.
 
         For `Normal` and `LogNormal` that is `(mu, sigma)`, for `HalfNormal` `(log(sigma), 1)`.
-        `MvNormal` gives its mean and its Cholesky factor.
+        `MvNormal` gives its mean and its Cholesky factor. Others broadcast against `u`.
         """
         return None
 
     def marginal_logpdf(self, x: Array, known: np.ndarray) -> Array:
         """The log density of each event's `known` entries alone, 0 where there are none."""
-        raise NotImplementedError
+        known = spread(np.asarray(known), self.event_shape)
+        axes = tuple(range(-self.event_rank, 0))
+        some, whole = known.any(axes), known.all(axes)
+        if np.array_equal(some, whole):
+            return masked(~some, self.logpdf(x), 0.0)
+        return masked(~some, self._finish(self._marginal(x, known), ()), 0.0)
+
+    def _marginal(self, x: Array, known: np.ndarray) -> Array:
+        raise self._partly_missing()
 
     def conditional(self, rng: np.random.Generator, x: np.ndarray, known: np.ndarray) -> np.ndarray:
         """`x` with its other entries drawn given the `known` ones, which lack its leading axis."""
-        raise NotImplementedError
+        known = spread(np.asarray(known), self.event_shape)
+        axes = tuple(range(-self.event_rank, 0))
+        x = spread(x, self.loop_shape + self.event_shape, known.shape)
+        if np.array_equal(known.any(axes), known.all(axes)):
+            return np.where(known, x, self.sample(rng, x.shape))
+        drawn = self._conditional(rng, x, known)
+        return np.where(known, x, masked(trailing(self._invalid, self.event_rank), drawn, np.nan))
+
+    def _conditional(self, rng: np.random.Generator, x: np.ndarray, known: np.ndarray) -> Array:
+        raise self._partly_missing()
+
+    def _partly_missing(self) -> ModelError:
+        return ModelError(
+            f"Only some entries of a `{type(self).__name__}` value are missing, and it has no "
+            "formula for the others alone.",
+            "Fill those entries in, or mark the whole of that value as missing.",
+        )
+
+
+def _loop(value: Array, core: int) -> Shape:
+    return np.shape(value)[: max(np.ndim(value) - core, 0)]

@@ -1,0 +1,51 @@
+"""The distributions that a model can name. Checking, completion and the manual read this table."""
+
+from jbayes.library.distributions import (
+    bounded,
+    correlation,
+    counts,
+    gaussian,
+    labels,
+    limited,
+    mixtures,
+    ordered,
+    positive,
+    real,
+    shares,
+    walk,
+)
+from jbayes.library.distributions.base import Distribution, Param
+from jbayes.library.distributions.foreign import Foreign
+from jbayes.library.distributions.mixtures import Choice
+
+__all__ = ["DISTRIBUTIONS", "KINDS", "Choice", "Distribution", "Foreign", "Param"]
+
+KINDS: dict[str, list[type[Distribution]]] = {
+    "Real": [
+        real.Normal, real.StudentT, real.Cauchy, real.Laplace, real.Logistic, real.Gumbel,
+        real.Flat,
+    ],
+    "Positive": [
+        positive.HalfNormal, positive.HalfStudentT, positive.HalfCauchy, positive.LogNormal,
+        positive.Exponential, positive.Gamma, positive.InverseGamma, positive.Weibull,
+        positive.Pareto, positive.HalfFlat,
+    ],
+    "Bounded": [bounded.Uniform, bounded.Beta, bounded.VonMises],
+    "Counts": [
+        counts.Bernoulli, counts.Binomial, counts.Poisson, counts.Geometric,
+        counts.NegativeBinomial, counts.BetaBinomial, counts.DiscreteUniform,
+    ],
+    "Labels": [labels.Categorical, labels.OrderedLogistic],
+    "Multivariate": [
+        gaussian.MvNormal, shares.Dirichlet, shares.Multinomial, correlation.LKJCholesky,
+        gaussian.ZeroSumNormal, walk.GaussianRandomWalk,
+    ],
+    "Made from others": [
+        limited.Truncated, limited.Censored, mixtures.Mixture, mixtures.ZeroInflated,
+        ordered.Ordered,
+    ],
+}  # fmt: skip
+
+DISTRIBUTIONS: dict[str, type[Distribution]] = {
+    family.__name__: family for families in KINDS.values() for family in families
+}

@@ -1,0 +1,93 @@
+"""The LKJ distribution (Lewandowski, Kurowicka and Joe 2009), on Cholesky factors.
+
+Its canonical partial correlations are independent, each a symmetric Beta on (-1, 1). They give the
+density, its constant, the draws and the free coordinates.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from jbayes.library import linalg, xp
+from jbayes.library.distributions.base import Distribution, Param, Shape
+from jbayes.library.distributions.domains import POSITIVE, off_one
+from jbayes.library.numerics import (
+    LOG_2,
+    log_beta,
+    log_gamma_draws,
+    log_sigmoids,
+    trailing,
+)
+from jbayes.library.xp import Array
+
+
+class LKJCholesky(Distribution):
+    """The lower Cholesky factor of an `n` × `n` correlation matrix; `eta` = 1 is uniform."""
+
+    params = (
+        Param("n", kind="size", keyword_only=True),
+        Param("eta", keyword_only=True, domain=POSITIVE),
+    )
+    event_rank = 2
+    coordinates = "partial correlations"
+
+    def _prepare(self) -> None:
+        self.size = int(self.n)
+        self._below = np.tril_indices(self.size, -1)
+
+    def _concentrations(self) -> Array:
+        return trailing(self.eta) + (self.size - 2 - self._below[1]) / 2
+
+    def _constant(self) -> Array:
+        return -xp.sum(log_beta(0.5, self._concentrations()), axis=-1)
+
+    def bounds(self) -> tuple[Array, Array]:
+        return -1.0, 1.0
+
+    def outside(self, x: Array) -> Array:
+        rows = off_one(xp.square(x)) | (linalg.diagonal(x) <= 0)
+        return xp.any(rows | xp.any(abs(xp.triu(x, 1)) > 0, axis=-1), axis=-1)
+
+    def support(self) -> str:
+        return "the lower Cholesky factor of a correlation matrix"
+
+    def _logpdf(self, x: Array) -> Array:
+        powers = 2 * trailing(self.eta) + (self.size - 3 - np.arange(self.size))
+        return xp.sum(powers * xp.log(linalg.diagonal(x)), axis=-1) + self._constant()
+
+    def free_shape(self) -> Shape:
+        return (len(self._below[0]),)
+
+    def _matrix(self, entries: Array) -> Array:
+        """A strictly lower triangle, filled row by row."""
+        size = self.size
+        zeros = np.zeros((*np.shape(entries)[:-1], size))
+        pieces = []
+        for i in range(size):
+            pieces += [entries[..., i * (i - 1) // 2 : i * (i + 1) // 2], zeros[..., i:]]
+        return xp.reshape(xp.concatenate(pieces, axis=-1), (*np.shape(zeros), size))
+
+    def _from_free(self, u: Array) -> tuple[Array, Array, Array]:
+        log_p, log_q = log_sigmoids(2 * u)
+        log_left = log_p + log_q + 2 * LOG_2  # log(1 - tanh(u)²)
+        log_length = self._matrix(log_left) @ (0.5 * np.tri(self.size, k=-1).T)
+        x = (self._matrix(xp.tanh(u)) + np.eye(self.size)) * xp.exp(log_length)
+        density = xp.sum(self._concentrations() * log_left, axis=-1) + self._constant()
+        rows, columns = self._below
+        return x, density, xp.sum((1 + rows - columns) / 2 * log_left, axis=-1)
+
+    def to_free(self, x: Array) -> Array:
+        rows, columns = self._below
+        after = xp.square(x) @ np.tri(self.size, k=-1)
+        return xp.arcsinh(x[..., rows, columns] / xp.sqrt(after[..., rows, columns]))
+
+    def _mean(self) -> Array:
+        # The diagonal is a product of independent factors sqrt(1 - z²); the rest is symmetric.
+        beta = self._concentrations()
+        factors = self._matrix(log_beta(0.5, beta + 0.5) - log_beta(0.5, beta))
+        return np.eye(self.size) * xp.exp(xp.sum(factors, axis=-1, keepdims=True))
+
+    def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
+        free, beta = shape[:-2] + self.free_shape(), self._concentrations()
+        log_odds = log_gamma_draws(rng, beta, free) - log_gamma_draws(rng, beta, free)
+        return self._from_free(0.5 * log_odds)[0]

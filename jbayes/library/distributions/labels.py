@@ -1,0 +1,111 @@
+"""Distributions over labels, which stand as their positions from 0."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from jbayes.library import xp
+from jbayes.library.distributions.base import Param, Shape
+from jbayes.library.distributions.domains import INCREASING, SIMPLEX
+from jbayes.library.distributions.scalar import Cumulative
+from jbayes.library.distributions.tails import Tails
+from jbayes.library.numerics import (
+    log,
+    log1mexp,
+    log_sigmoids,
+    logsumexp,
+    pick,
+    select,
+    trailing,
+)
+from jbayes.library.xp import Array
+
+
+def log_weights(p: Array | None, logit_p: Array | None) -> Array:
+    """Normalised log probabilities along the last axis, from whichever spelling was given."""
+    return logit_p - trailing(logsumexp(logit_p)) if p is None else log(p)
+
+
+def choose(rng: np.random.Generator, log_p: np.ndarray, shape: Shape) -> np.ndarray:
+    """Positions drawn in proportion to `exp(log_p)`, by halving: no array is `shape` by k."""
+    running = np.cumsum(np.exp(log_p), axis=-1)
+    target = rng.random(shape) * running[..., -1]
+    low, high = np.zeros(shape), np.full(shape, running.shape[-1] - 1.0)
+    for _ in range((running.shape[-1] - 1).bit_length()):
+        middle = (low + high) // 2
+        reached = pick(running, middle) > target
+        low, high = (
+            np.where(reached, low, np.minimum(middle + 1, high)),
+            np.where(reached, middle, high),
+        )
+    return high
+
+
+class Labelled(Cumulative):
+    """One of `categories` positions."""
+
+    discrete = True
+    categories: int
+
+    def bounds(self) -> tuple[Array, Array]:
+        return 0.0, self.categories - 1.0
+
+    def support(self) -> str:
+        return f"a label, or a position from 0 to {self.categories - 1}"
+
+
+class Categorical(Labelled):
+    """One category, with probabilities `p`, or log weights `logit_p` that need no normalising."""
+
+    params = (Param("p", ("logit_p",), core="k", domain=SIMPLEX),)
+
+    def _prepare(self) -> None:
+        self.categories = np.shape(self.logit_p if self.p is None else self.p)[-1]
+
+    @cached_property
+    def _log_p(self) -> Array:
+        return log_weights(self.p, self.logit_p)
+
+    def _logpdf(self, x: Array) -> Array:
+        return pick(self._log_p, x)
+
+    def _tails(self, x: Array) -> Tails:
+        reached = np.arange(self.categories) <= trailing(x)
+        lower, upper = (select(side, self._log_p, -np.inf) for side in (reached, ~reached))
+        return logsumexp(lower), logsumexp(upper)
+
+    def _mean(self) -> Array:
+        return xp.exp(self._log_p) @ np.arange(float(self.categories))
+
+    def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
+        return choose(rng, self._log_p, shape)
+
+
+class OrderedLogistic(Labelled):
+    """An ordered category: how many of the `cutpoints` lie below `eta` plus logistic noise."""
+
+    params = (Param("eta"), Param("cutpoints", core="c", domain=INCREASING))
+
+    def _prepare(self) -> None:
+        self.categories = np.shape(self.cutpoints)[-1] + 1
+
+    def _logpdf(self, x: Array) -> Array:
+        # σ(b) - σ(a) = σ(b) σ(-a) (1 - exp(a - b)), which never cancels.
+        end = np.full((*np.shape(self.cutpoints)[:-1], 1), np.inf)
+        floors = xp.concatenate([-end, self.cutpoints], axis=-1)
+        ceilings = xp.concatenate([self.cutpoints, end], axis=-1)
+        under, _ = log_sigmoids(pick(ceilings, x) - self.eta)
+        over, _ = log_sigmoids(self.eta - pick(floors, x))
+        return under + over + pick(log1mexp(floors - ceilings), x)
+
+    def _tails(self, x: Array) -> Tails:
+        return log_sigmoids(pick(self.cutpoints, x) - self.eta)
+
+    def _mean(self) -> Array:
+        return xp.sum(1 / (1 + xp.exp(self.cutpoints - trailing(self.eta))), axis=-1)
+
+    def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
+        latent = self.eta + rng.logistic(size=shape)
+        return sum(latent > self.cutpoints[..., k] for k in range(self.categories - 1))

@@ -1,0 +1,261 @@
+"""Distributions cut off at bounds: truncation drops what lies beyond, and censoring keeps it."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from jbayes.errors import ModelError
+from jbayes.library import xp
+from jbayes.library.distributions.base import Param, Shape
+from jbayes.library.distributions.domains import FLAG, fractional
+from jbayes.library.distributions.real import Normal
+from jbayes.library.distributions.scalar import Cumulative, quantile
+from jbayes.library.distributions.tails import Tails, certain
+from jbayes.library.numerics import (
+    LOG_2,
+    both,
+    either,
+    log_difference,
+    logaddexp,
+    masked,
+    never,
+    select,
+    spread,
+)
+from jbayes.library.xp import Array
+
+D = Param("d", kind="distribution")
+LOWER = Param("lower", keyword_only=True, optional=True)
+UPPER = Param("upper", keyword_only=True, optional=True)
+
+
+def log_between(start: Tails, end: Tails) -> Array:
+    """The log mass between two points, from whichever of their tails does not cancel."""
+    right = start[0] > -LOG_2
+    return log_difference(select(right, start[1], end[0]), select(right, end[1], start[0]))
+
+
+class Limited(Cumulative):
+    """A distribution `d` with a `lower` and an `upper` bound, infinite unless given."""
+
+    def _prepare(self) -> None:
+        name = type(self).__name__
+        if len(self.arguments) == 1:
+            raise ModelError(
+                f"`{name}` is not told where to cut.", f"Write `{name}(d, lower=..., upper=...)`."
+            )
+        if not self.d.has_cdf:
+            raise ModelError(
+                f"`{name}` needs a cumulative distribution function, and "
+                f"`{type(self.d).__name__}` has none here.",
+                "Choose another distribution. For flat priors there are `HalfFlat` and `Uniform`.",
+            )
+        self.discrete = self.d.discrete
+        self._inherit(self.d)
+        self.low = np.array(-np.inf) if self.lower is None else self.lower
+        self.high = np.array(np.inf) if self.upper is None else self.upper
+        if self.lower is not None and self.upper is not None:
+            crossed = self.low > self.high if self.discrete else self.low >= self.high
+            self._require("`lower` must be below `upper`", crossed)
+
+    def _excluded(self, x: Array) -> Array:
+        return either(
+            self.lower is not None and x < self.low, self.upper is not None and x > self.high
+        )
+
+    def _within(self) -> str:
+        ends = {"at least `lower`": self.lower, "at most `upper`": self.upper}
+        return " and ".join([self.d.support(), *(k for k, v in ends.items() if v is not None)])
+
+    def support(self) -> str:
+        return self._within()
+
+
+class Truncated(Limited):
+    """`d`, given that it lies from `lower` to `upper`, both included."""
+
+    params = (D, LOWER, UPPER)
+
+    def _prepare(self) -> None:
+        super()._prepare()
+        if self.discrete:
+            self.low, self.high = xp.ceil(self.low), xp.floor(self.high)
+        lower, upper = self.bounds()
+        self._require("the bounds must leave some of the distribution", lower > upper)
+
+    def bounds(self) -> tuple[Array, Array]:
+        # A count's bounds are for listing its values, so one that is not known yet is ignored.
+        larger, smaller = (xp.fmax, xp.fmin) if self.discrete else (xp.maximum, xp.minimum)
+        lower, upper = self.d.bounds()
+        if self.lower is not None:
+            lower = self.low if never(lower != -np.inf) else larger(lower, self.low)
+        if self.upper is not None:
+            upper = self.high if never(upper != np.inf) else smaller(upper, self.high)
+        return lower, upper
+
+    def outside(self, x: Array) -> Array:
+        return self.d.outside(x) | self._excluded(x)
+
+    def atom(self, x: Array) -> Array:
+        return self.d.atom(x)
+
+    def free_shape(self) -> Shape:
+        return self.d.free_shape()
+
+    @cached_property
+    def _start(self) -> Tails:
+        return (-np.inf, 0.0) if self.lower is None else self.d.tails(self.low, strict=True)
+
+    @cached_property
+    def _end(self) -> Tails:
+        return (0.0, -np.inf) if self.upper is None else self.d.tails(self.high)
+
+    @cached_property
+    def log_mass(self) -> Array:
+        """The log probability that `d` gives to the interval."""
+        if self.lower is None or self.upper is None:
+            return self._end[0] if self.lower is None else self._start[1]
+        return log_between(self._start, self._end)
+
+    def _normalise(self, value: Array) -> Array:
+        return value + masked(self.log_mass == -np.inf, -self.log_mass)
+
+    def _logpdf(self, x: Array) -> Array:
+        return self._normalise(self.d.logpdf(x))
+
+    def _tails_anywhere(self, x: Array, strict: bool) -> Tails:
+        here = self.d.tails(x, strict)
+        lower, upper = log_between(self._start, here), log_between(here, self._end)
+        below, above = (x <= self.low, x > self.high) if strict else (x < self.low, x >= self.high)
+        return certain((self._normalise(lower), self._normalise(upper)), below, above)
+
+    def _quantile(self, p: Array, shape: Shape) -> np.ndarray:
+        from_above = self._start[0] > -LOG_2
+        upper = logaddexp(self._end[1], self.log_mass + np.log1p(-p))
+        lower = logaddexp(self._start[0], self.log_mass + np.log(p))
+        x = quantile(self.d, np.where(from_above, upper, lower), from_above, shape)
+        return masked(~(self.log_mass > -np.inf), np.clip(x, self.low, self.high), np.nan)
+
+    def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
+        x = np.array(self.d.sample(rng, shape))
+        again = np.array(spread(self._excluded(x), shape))
+        # Drawing again is far cheaper than inverting, for as long as it often succeeds.
+        while count := int(again.sum()):
+            rest = self.at(again)
+            x[again] = rest.d.sample(rng, (count,))
+            again &= self._excluded(x)
+            if again.sum() > 0.95 * count:
+                x[again] = self.at(again)._quantile(rng.random(again.sum()), (int(again.sum()),))
+                break
+        return x
+
+    def _mean(self) -> Array:
+        if isinstance(self.d, Normal):
+            low, high = (xp.exp(self._normalise(self.d.logpdf(v))) for v in (self.low, self.high))
+            return self.d.mu + self.d.sigma**2 * (low - high)
+        endless = np.isnan(self.d.mean()) & np.isinf(self.bounds()[1] - self.bounds()[0])
+        return masked(endless, self._summed() if self.discrete else self._integrated(), np.nan)
+
+    def _summed(self) -> Array:
+        """The mean of a count is its least value plus the sum of its upper tails."""
+        first, last = (self._quantile(p, self.loop_shape) for p in (1e-13, 1 - 1e-13))
+        stride = 2 * ((last - first) // 2000) + 1
+        steps = int(np.nanmax((last - first) // stride, initial=0)) + 1
+        middle = first + stride // 2
+        return first + stride * sum(np.exp(self.logsf(middle + k * stride)) for k in range(steps))
+
+    def _integrated(self) -> Array:
+        """The median, plus the integral of the upper tail, less that of the lower."""
+        first, median, third = (self._quantile(p, self.loop_shape) for p in (0.1, 0.5, 0.9))
+        (lower, upper), scale, total = self.bounds(), third - first, median
+        for t in np.arange(-3.5, 4.01, 0.125):
+            far, weight = np.exp(np.pi / 2 * np.sinh(t)), 0.125 * np.pi / 2 * np.cosh(t)
+            for sign, room in ((-1, median - lower), (1, upper - median)):
+                distance = 1 / (1 / (scale * far) + 1 / room)
+                tail = self.tails(median + sign * distance)[sign > 0]
+                slope = np.nan_to_num(distance * (distance / (scale * far)))
+                total = total + sign * weight * slope * np.exp(tail)
+        return total
+
+
+class Censored(Limited):
+    """`d`, recorded as `lower` or `upper` when it passes them, or censored in flagged rows.
+
+    Where `right` is true the outcome is at least the recorded value, and where `left` is true it
+    is at most that. Flags describe the fitted rows, so predictions are of the uncensored outcome.
+    """
+
+    params = (
+        D,
+        LOWER,
+        UPPER,
+        Param("left", keyword_only=True, optional=True, domain=FLAG),
+        Param("right", keyword_only=True, optional=True, domain=FLAG),
+    )
+
+    def _prepare(self) -> None:
+        super()._prepare()
+        self._flags = [np.False_ if v is None else v == 1 for v in (self.left, self.right)]
+        self._require("`left` and `right` must not both be true", both(*self._flags))
+        if self.discrete:
+            off = fractional(self.low) | fractional(self.high)
+            self._require("the bounds of a count must be whole numbers", off)
+
+    def bounds(self) -> tuple[Array, Array]:
+        lower, upper = (xp.clip(end, self.low, self.high) for end in self.d.bounds())
+        return lower, upper
+
+    def _at_bound(self, x: Array) -> tuple[Array, Array]:
+        lower, upper = (np.False_ if end is None else x == end for end in (self.lower, self.upper))
+        return lower, upper
+
+    def outside(self, x: Array) -> Array:
+        (lower, upper), (left, right) = self.d.bounds(), self._sides(x)
+        # A bound or a flag that is not known yet may censor any row.
+        unsure = either(*(xp.isnan(v) for k, v in self.arguments.items() if k != "d"))
+        beyond = both(left, x < lower) | both(right, x > upper) | xp.isinf(x)
+        exact = self.d.outside(x) & ~(left | right | unsure)
+        return either(beyond, self.discrete and fractional(x), self._excluded(x)) | exact
+
+    def _sides(self, x: Array) -> tuple[Array, Array]:
+        lower, upper = self._at_bound(x)
+        return lower | self._flags[0], upper | self._flags[1]
+
+    def atom(self, x: Array) -> Array:
+        return either(self.d.atom(x), *self._at_bound(x))
+
+    def _logpdf(self, x: Array) -> Array:
+        (left, right), density = self._sides(x), self.d.logpdf(x)
+        # Without flags the tail is needed at the bound alone, which is often one number.
+        if self.lower is not None or self.left is not None:
+            density = select(left, self.d.logcdf(self.low if self.left is None else x), density)
+        if self.upper is not None or self.right is not None:
+            _, tail = self.d.tails(self.high if self.right is None else x, strict=True)
+            density = select(right, tail, density)
+        return density
+
+    def _tails_anywhere(self, x: Array, strict: bool) -> Tails:
+        below, above = (x <= self.low, x > self.high) if strict else (x < self.low, x >= self.high)
+        return certain(self.d.tails(x, strict), below, above)
+
+    def free_shape(self) -> Shape:
+        if self.discrete:
+            return ()
+        raise ModelError(
+            "A censored value cannot be sampled as a parameter, because some of its values have "
+            "a probability and others a density.",
+            "Give the uncensored value a name and a `~` line, and `clip` it.",
+        )
+
+    def _mean(self) -> Array:
+        if self.lower is None and self.upper is None:
+            return self.d.mean()
+        inside = Truncated(d=self.d, lower=self.lower, upper=self.upper)
+        parts = [(inside.log_mass, inside.mean())]
+        parts += [(inside._start[0], self.low), (inside._end[1], self.high)]
+        return sum(masked(log_p == -np.inf, xp.exp(log_p) * value, 0.0) for log_p, value in parts)
+
+    def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
+        return np.clip(self.d.sample(rng, shape), self.low, self.high)
