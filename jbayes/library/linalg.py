@@ -48,7 +48,7 @@ def factor(matrix: Array) -> tuple[Array, Array]:
     fixed = constant(matrix)
     scale = tolerance(matrix) * abs(diagonal(fixed))
     skew = abs(fixed - xp.swapaxes(fixed, -1, -2)) > scale[..., None] + scale[..., None, :]
-    return lower, failed | xp.any(skew, axis=(-2, -1))
+    return lower, failed | np.any(skew, axis=(-2, -1))
 
 
 def _unrolled(matrix: Array) -> tuple[Array, Array]:

@@ -92,6 +92,12 @@ def pick(table: Array, position: Array) -> Array:
     return xp.take_along_axis(table, index, axis=-1, **options)[..., 0]
 
 
+def exp(t: Array) -> Array:
+    """The exponential, with a slope of 0 where it overflows."""
+    huge = t > (88.0 if getattr(t, "dtype", None) == np.float32 else 709.0)
+    return masked(huge, xp.exp(masked(huge, t, 0.0)), np.inf)
+
+
 def log(x: Array) -> Array:
     """The logarithm, and -inf from 0 down."""
     empty = x <= 0

@@ -20,6 +20,7 @@ from jbayes.library.distributions.domains import (
 from jbayes.library.distributions.scalar import Cumulative, Scalar
 from jbayes.library.distributions.tails import Tails, beta_tails, gamma_tails
 from jbayes.library.numerics import (
+    exp,
     log,
     log1m,
     log1mexp,
@@ -126,7 +127,7 @@ class Rated(Count, Cumulative):
     """A count with a mean, given as `mu` or as its logarithm."""
 
     def _mean(self) -> Array:
-        return xp.exp(self.log_mu) if self.mu is None else self.mu
+        return exp(self.log_mu) if self.mu is None else self.mu
 
     def _log_mean(self) -> Array:
         return self.log_mu if self.mu is None else log(self.mu)

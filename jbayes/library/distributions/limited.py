@@ -215,7 +215,9 @@ class Censored(Limited):
         (lower, upper), (left, right) = self.d.bounds(), self._sides(x)
         # A bound or a flag that is not known yet may censor any row.
         unsure = either(*(xp.isnan(v) for k, v in self.arguments.items() if k != "d"))
-        beyond = both(left, x < lower) | both(right, x > upper) | xp.isinf(x)
+        massless = ~self.d.atom(x)
+        under, over = (x < lower) | (x == lower) & massless, (x > upper) | (x == upper) & massless
+        beyond = both(left, under) | both(right, over) | xp.isinf(x)
         exact = self.d.outside(x) & ~(left | right | unsure)
         return either(beyond, self.discrete and fractional(x), self._excluded(x)) | exact
 

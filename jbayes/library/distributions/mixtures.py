@@ -184,7 +184,7 @@ class Mixture(OneOf):
 
 
 def _any(mask: Array) -> Array:
-    return np.False_ if never(mask) else xp.any(xp.atleast_1d(mask), axis=-1)
+    return np.False_ if never(mask) else np.any(xp.atleast_1d(mask), axis=-1)
 
 
 class Choice(OneOf):

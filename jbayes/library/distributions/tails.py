@@ -17,6 +17,7 @@ from jbayes.library.numerics import (
     LOG_2,
     LOG_ROOT_2PI,
     either,
+    exp,
     log1mexp,
     log_beta,
     log_gamma,
@@ -61,7 +62,7 @@ def normal_beyond(z: Array) -> Array:
 
 def extreme_tails(t: Array) -> Tails:
     """The tails at `t` of the log of an Exponential(1) variable."""
-    upper = -xp.exp(t)
+    upper = -exp(t)
     return select(t < -36, t, log1mexp(upper)), upper
 
 
@@ -137,7 +138,7 @@ def _fraction(terms: Terms, *args: Array) -> Array:
 def _steed(terms: Terms, *args: Array) -> Array:
     def unsettled(state: Any) -> Array:
         k, value, _, _, bound = state
-        return xp.any(bound > 1e-15 * abs(value)) & (k < 100_000)
+        return np.any(bound > 1e-15 * abs(value)) & (k < 100_000)
 
     def step(state: Any) -> Any:
         k, value, change, inverse, bound = state
