@@ -19,7 +19,7 @@ METHODS = {
 }
 
 
-def method(name: str) -> Method:
+def named(name: str) -> Method:
     """The method that `--method name` asks for."""
     module, function = METHODS[name].split(":")
     return getattr(import_module(f"{__name__}.{module}"), function)

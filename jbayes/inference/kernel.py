@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import threading
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import numpy as np
 
-from jbayes.inference import cache
+from jbayes.inference import cache, native
 from jbayes.target import Program
 
-_CPU_OPTIONS = {"xla_backend_optimization_level": 1}
+_SLOTS = threading.Lock()
 
 
 class Kernel:
@@ -25,13 +27,19 @@ class Kernel:
         x = kernel(x, z, centring)
 
     `function` is defined at the top of a module and closes over nothing; `static` values have a
-    `repr` that tells them apart. `device` is a JAX device, and the CPU when left out.
+    `repr` that tells them apart. `device` is a JAX device, and the CPU when left out. `native`
+    suits a long loop of small operations on the CPU (see `native.py`).
     """
 
     def __init__(
-        self, function: Callable[..., Any], *programs: Program, device: Any = None, **static: Any
+        self,
+        function: Callable[..., Any],
+        *programs: Program,
+        device: Any = None,
+        native: bool = False,
+        **static: Any,
     ) -> None:
-        self._function, self._static = function, static
+        self._function, self._static, self._native = function, static, native
         self._runs = [program.run for program in programs]
         self._device = device or jax.devices("cpu")[0]
         self._sharding = jax.sharding.SingleDeviceSharding(self._device)
@@ -39,12 +47,12 @@ class Kernel:
             self._constants = jax.device_put([p.constants for p in programs], self._sharding)
         keys = [program.key for program in programs]
         name = function.__module__, function.__qualname__
-        self._key = repr((name, keys, sorted(static.items()), _signature(self._constants)))
+        self._key = repr((name, keys, native, sorted(static.items()), _signature(self._constants)))
         self._executables: dict[Any, jax.stages.Compiled] = {}
 
     def __call__(self, *arguments: Any) -> Any:
         with jax.enable_x64(True):
-            results = self.compile(*arguments)(self._constants, *arguments)
+            results = self.compile(*arguments)(self._constants, *arguments)[0]
         return jax.tree.map(np.asarray, results)
 
     def compile(self, *arguments: Any) -> jax.stages.Compiled:
@@ -52,9 +60,11 @@ class Kernel:
         signature = _signature(arguments)
         if signature not in self._executables:
             key = f"{self._key} {signature}"
-            slot = _slot(key, self._device)
-            if not slot:
-                slot.append(cache.load(key, [self._device]) or self._build(key, arguments))
+            with _SLOTS:
+                lock, slot = _slot(key, self._device)
+            with lock:
+                if not slot:
+                    slot.append(cache.load(key, [self._device]) or self._build(key, arguments))
             self._executables[signature] = slot[0]
         return self._executables[signature]
 
@@ -64,18 +74,26 @@ class Kernel:
         def bound(constants: Any, *arguments: Any) -> Any:
             return function(*map(functools.partial, runs, constants), *arguments, **static)
 
-        options = _CPU_OPTIONS if self._device.platform == "cpu" else {}
+        def lower(function: Callable[..., Any]) -> jax.stages.Lowered:
+            jitted = jax.jit(function, in_shardings=self._sharding, out_shardings=self._sharding)
+            return jitted.lower(self._constants, *arguments)
+
+        compiled, on_cpu = None, self._device.platform == "cpu"
         with jax.enable_x64(True):
-            jitted = jax.jit(bound, in_shardings=self._sharding, out_shardings=self._sharding)
-            compiled = jitted.lower(self._constants, *arguments).compile(options)
+            if on_cpu and self._native and native.possible(lowered := lower(native.whole(bound))):
+                # A release of XLA that refuses still gives the same function the plain way.
+                with contextlib.suppress(jax.errors.JaxRuntimeError):
+                    compiled = lowered.compile(native.OPTIONS)
+            options = native.PLAIN_OPTIONS if on_cpu else {}
+            compiled = compiled or lower(lambda *every: (bound(*every),)).compile(options)
         cache.save(key, [self._device], compiled)
         return compiled
 
 
 @functools.lru_cache(maxsize=48)
-def _slot(key: str, device: Any) -> list[jax.stages.Compiled]:
+def _slot(key: str, device: Any) -> tuple[threading.Lock, list[jax.stages.Compiled]]:
     """Where the executable for `key` is held, for as long as it is among the latest used."""
-    return []
+    return threading.Lock(), []
 
 
 def _signature(tree: Any) -> Any:

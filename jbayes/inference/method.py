@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 from jbayes.options import Options
-from jbayes.snapshot import Snapshot
+from jbayes.snapshot import Draws, Snapshot
 from jbayes.target import Target
 
 State = Mapping[str, Any]
@@ -19,7 +20,7 @@ PACE = 0.1
 
 @dataclass(frozen=True)
 class Job:
-    """What a method is given. It runs in float64, with BLAS on one thread."""
+    """What a method is given. It runs in float64."""
 
     target: Target
     options: Options
@@ -28,6 +29,10 @@ class Job:
     """The state of an earlier report, to go on from."""
     each: Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]] = map
     """Like `map`, but perhaps in parallel."""
+    draws: Draws | None = None
+    """The results so far, which the state therefore need not hold."""
+    one_thread: Callable[[], AbstractContextManager[Any]] = nullcontext
+    """Holds BLAS to one thread, which is faster on small matrices. Never yield inside it."""
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,62 @@
+"""Has XLA compile a whole loop into one machine function for the CPU.
+
+XLA's CPU runtime otherwise dispatches each operation by itself, which for a small model takes ten
+times as long as the arithmetic, and compiles each by itself too. XLA does the same to loops that it
+finds small, by the attribute used here; its threshold cannot be set for one program alone.
+"""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from jax import lax
+from jax.experimental.xla_metadata import set_xla_metadata
+
+PLAIN_OPTIONS = {"xla_backend_optimization_level": 1, "xla_cpu_prefer_vector_width": 512}
+OPTIONS = PLAIN_OPTIONS | {
+    # These passes split work for the runtime that is being left out.
+    "xla_disable_hlo_passes": (
+        "small-while-loop-hoisting,cpu-parallel-task-assigner,tree_reduction_rewriter"
+    ),
+    "xla_cpu_experimental_ynn_fusion_type": "",
+    "xla_cpu_parallel_codegen_split_count": 1,
+    "xla_cpu_copy_insertion_use_region_analysis": True,
+}
+if jax.__version_info__ < (0, 11):
+    # There, this is what turns a scatter into a loop.
+    OPTIONS["xla_cpu_use_fusion_emitters"] = False
+
+_NEEDS_RUNTIME = re.compile(
+    r"stablehlo\.(custom_call|sort|fft|convolution|rng|cholesky|triangular)"
+)
+
+
+def whole(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function`, marked to be compiled in one piece. It gives its result and a number to drop."""
+
+    def marked(*arguments: Any) -> Any:
+        leaves, structure = jax.tree.flatten(arguments)
+
+        # XLA aborts the process if such a call has an argument that it never reads.
+        def reading_all(*given: Any) -> Any:
+            rest = iter(given)
+            every = [next(rest) if a.size else np.zeros(a.shape, a.dtype) for a in leaves]
+            firsts = (lax.slice(a, [0] * a.ndim, [1] * a.ndim) for a in given)
+            read = [lax.convert_element_type(lax.reshape(a, ()), np.float64) for a in firsts]
+            return function(*structure.unflatten(every)), functools.reduce(lax.add, read)
+
+        result, read = jax.jit(reading_all)(*(a for a in leaves if a.size))
+        return result, set_xla_metadata(read, xla_cpu_small_call="true", inlineable="false")
+
+    return marked
+
+
+def possible(lowered: jax.stages.Lowered) -> bool:
+    """Whether the program does without LAPACK, sorting and whatever else the runtime provides."""
+    # XLA may abort on what it does not expect, so only releases that were tried are asked.
+    return jax.__version_info__ < (0, 13) and not _NEEDS_RUNTIME.search(lowered.as_text())

@@ -1,0 +1,171 @@
+"""The No-U-Turn sampler as a method: warm-up, then draws until they can be trusted."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from dataclasses import fields, replace
+from typing import Any
+
+import numpy as np
+
+from jbayes.inference import convergence, warmup
+from jbayes.inference.centring import recentre
+from jbayes.inference.chains import Chains, Position, Stretch, columns
+from jbayes.inference.method import PACE, Job, Report, State
+from jbayes.inference.placement import place
+from jbayes.inference.record import Record, as_draws
+from jbayes.inference.start import first_position
+from jbayes.inference.tree import MOST_DEPTH
+from jbayes.inference.warmup import SAMPLING, Plan
+from jbayes.snapshot import Draws, Progress, Snapshot
+
+DRAWS, MOST_DRAWS = 1000, 10_000
+ESS, RHAT = 400, 1.01
+_PILOT = 120
+
+
+def nuts(job: Job) -> Iterator[Report]:
+    """Sample `job.target`."""
+    if not job.target.size + job.target.discrete_size:
+        yield _nothing_to_sample(job)
+        return
+    with place(job) as (chains, device):
+        state = job.state
+        if not state:
+            position = yield from first_position(job, chains)
+            state = _first_state(job, position)
+        sampler = _Sampler(job, chains, device, state)
+        yield sampler.report()
+        reported = time.perf_counter()
+        while sampler.advance():
+            if time.perf_counter() - reported > PACE / 2:
+                yield sampler.report()
+                reported = time.perf_counter()
+        yield sampler.report()
+
+
+class _Sampler:
+    """The chains' progress. Only how far each `advance` goes depends on the clock."""
+
+    def __init__(self, job: Job, chains: Chains, device: str, state: State) -> None:
+        self.job, self.chains, self.device = job, chains, device
+        self.position: Position = _restore(Position, state)
+        self.plan: Plan = _restore(Plan, state)
+        self.at = int(state["at"])
+        """Iterations done in this window; sampling is the last window."""
+        self.window: np.ndarray = state["window"]
+        self.origin: np.ndarray = state["origin"]
+        self.wanted = job.options.draws or int(state["wanted"])
+        self.record = Record(job.draws, self.wanted, state["pending"])
+        self.shown: Draws | None = None
+        self.rate = 0.0
+
+    def advance(self) -> bool:
+        """Do about `PACE` seconds of work, if any is left."""
+        plan, thin = self.plan, self.job.options.thin
+        if plan.stage != SAMPLING:
+            self.window = np.concatenate([self.window, self._run(plan.length - self.at)], axis=1)
+            self.shown = as_draws(self.window, self.position.centring)
+            if self.at == plan.length:
+                self._adapt()
+            return True
+        if self.record.count < self.wanted:
+            before = self.at % thin
+            rows = self._run((self.wanted - self.record.count) * thin - before)
+            self.record.add(rows, self.position.centring, thin - 1 - before, thin)
+            return True
+        if self.job.options.draws is None and self.record.draws:
+            self.wanted = _draws_needed(self.job, self.record.draws)
+        return self.record.count < self.wanted
+
+    def _run(self, left: int) -> np.ndarray:
+        plan, began = self.plan, time.perf_counter()
+        guess = self.rate * PACE if self.rate else 1e5 / (1 + self.job.target.cost)
+        count = int(np.clip(guess, 1, left))
+        seed = self.job.options.seed or 0
+        stretch = Stretch(seed, plan.window, self.at, self.at + count, plan.depth, plan.patience)
+        self.position, rows = self.chains.advance(self.position, stretch)
+        self.at, self.rate = stretch.stop, count / (time.perf_counter() - began)
+        return rows
+
+    def _adapt(self) -> None:
+        job, size = self.job, self.job.target.size
+        with job.one_thread():
+            self.plan, position = warmup.adapt(
+                job.target, self.chains, self.plan, self.position, self.window, bool(job.draws)
+            )
+        if self.plan.stage == SAMPLING and job.options.warmup == 0 and not job.draws:
+            x, z, centring = np.split(self.origin, [size, -size or self.origin.shape[1]], axis=1)
+            x = recentre(job.target, x, z, centring[0], position.centring)
+            position = replace(position, x=x, z=z)
+        self.position, self.at, self.window = position, 0, self.window[:, :0]
+
+    def report(self) -> Report:
+        plan, position, draws = self.plan, self.position, self.record.draws
+        if plan.stage == SAMPLING:
+            rate = self.rate / self.job.options.thin
+            counts = draws.stats["diverging"].sum(1) if draws else [0] * len(position.x)
+            bars = [
+                Progress("sampling", self.record.count, self.wanted, rate, int(n)) for n in counts
+            ]
+        else:
+            phase = "tuning" if self.job.options.warmup == 0 else "warm-up"
+            counts = columns(self.window, 0)["diverging"].sum(1)
+            done = plan.spent + self.at
+            bars = [Progress(phase, done, plan.total, self.rate, int(n)) for n in counts]
+        figures = {
+            "max_tree_depth": MOST_DEPTH,
+            "target_accept": position.target_accept,
+            "warmup": plan.spent,
+            "moved_chains": plan.moved,
+        }
+        shown = None if draws else self.shown
+        snapshot = Snapshot("running", self.device, tuple(bars), draws, shown, figures=figures)
+        own = {"at": self.at, "window": self.window, "origin": self.origin, "wanted": self.wanted}
+        return Report(snapshot, _state(position, plan, pending=self.record.pending, **own))
+
+
+def _draws_needed(job: Job, draws: Draws) -> int:
+    """As many as there are if they suffice, or if ten times the usual number would not."""
+    have = draws.x.shape[1]
+    with job.one_thread():
+        values = job.target.monitor(draws.x, draws.z, draws.centring)
+        values = values[..., convergence.suspects(values)]
+    ess = np.fmin(convergence.ess_bulk(values), convergence.ess_tail(values))
+    # R-hat's excess over 1 falls as 1 / draws.
+    short = np.fmax(ESS / ess, (convergence.rhat(values) - 1) / (RHAT - 1))
+    factor = np.fmax.reduce(short, initial=0)
+    if factor <= 1 or have * factor > 4 * MOST_DRAWS:
+        return have
+    return max(have, min(MOST_DRAWS, 250 * int(np.ceil(have * min(1.25 * factor, 2.5) / 250))))
+
+
+def _first_state(job: Job, position: Position) -> State:
+    options, x = job.options, position.x
+    # With no warm-up the sampler is tuned on a pilot run, after which the chains go back.
+    budget = _PILOT if options.warmup == 0 else options.warmup or 0
+    plan = warmup.first_plan(budget, repair=options.target_accept is None)
+    origin = np.hstack([x, position.z, np.broadcast_to(position.centring, x.shape)])
+    window = np.empty((len(x), 0, x.shape[1] + position.z.shape[1] + Record.EXTRA))
+    pending = np.zeros(len(x))
+    return _state(position, plan, at=0, window=window, origin=origin, wanted=DRAWS, pending=pending)
+
+
+def _state(*parts: Any, **own: Any) -> State:
+    named = ((type(part).__name__, vars(part)) for part in parts)
+    return own | {f"{kind}.{key}": value for kind, part in named for key, value in part.items()}
+
+
+def _restore(kind: Any, state: State) -> Any:
+    return kind(*(state[f"{kind.__name__}.{field.name}"] for field in fields(kind)))
+
+
+def _nothing_to_sample(job: Job) -> Report:
+    """Every unknown is summed out or drawn afterwards, so the positions are empty."""
+    shape = job.options.chains, job.options.draws or DRAWS
+    job.target.start(np.random.default_rng(job.options.seed), 1)
+    empty = np.empty((*shape, 0))
+    draws = Draws(empty, empty, np.empty(0), {"diverging": np.zeros(shape, bool)})
+    bars = (Progress("sampling", shape[1], shape[1]),) * shape[0]
+    return Report(Snapshot(device="CPU: the draws are exact", progress=bars, draws=draws), {})

@@ -1,0 +1,186 @@
+"""Plans warm-up window by window, and tunes the sampler between windows.
+
+It goes through three stages, each of which lasts until the draws show that it is done:
+
+1. Seeking. Each chain climbs from its own start, under its own diagonal metric.
+2. Shaping. The chains pool their draws for the centring and the metric. Only the spread within a
+   chain counts, so chains in different modes stay there for R-hat to see.
+3. Checking. Only the step size adapts, and divergences raise the acceptance target.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from jbayes.inference import metric
+from jbayes.inference.centring import best_weights, recentre
+from jbayes.inference.chains import Chains, Position, columns
+from jbayes.inference.tree import MOST_DEPTH
+from jbayes.target import Target
+
+SEEKING, SHAPING, CHECKING, SAMPLING = range(4)
+TARGETS = 0.8, 0.9, 0.95, 0.99
+_MOST_SEEKING = 400
+_SHAPING = 20, 40, 100, 150, 250, 400
+_LEAST_SHAPING = 3
+_CHECKING = 75
+_MOST_DRAWS = 1000
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The window of warm-up that the chains are in."""
+
+    budget: int
+    """The iterations that warm-up must take in all, or 0 for as many as it needs."""
+    repair: bool
+    """Whether the acceptance target may be raised."""
+    stage: int = SEEKING
+    window: int = 0
+    turn: int = 0
+    """Windows of this stage before this one."""
+    length: int = 5
+    spent: int = 0
+    """Iterations before this window."""
+    divergent: float = 1.0
+    """The share of transitions that diverged before the target was last raised."""
+    moved: int = 0
+    """Chains that were taken out of a mode of no weight."""
+
+    @property
+    def depth(self) -> int:
+        """Long trajectories are wasted until the metric is roughly right."""
+        if self.stage == SEEKING:
+            return min(4 + self.turn // 2, 8)
+        return min(6 + 2 * self.turn, MOST_DEPTH) if self.stage == SHAPING else MOST_DEPTH
+
+    @property
+    def patience(self) -> float:
+        return (1, 2 + 2 * self.turn, 12, np.inf)[self.stage]
+
+    @property
+    def total(self) -> int:
+        """How long warm-up will be if nothing more goes wrong."""
+        if self.budget or self.stage >= CHECKING:
+            return self.budget or self.spent + self.length
+        shaping = _SHAPING[self.turn + 1 if self.stage == SHAPING else 0 : _LEAST_SHAPING]
+        return max(self.spent + self.length, 20) + sum(shaping) + _CHECKING
+
+    def then(self, stage: int, length: int) -> Plan:
+        """The next window, cut to the budget, whose last fifth is for the step size."""
+        spent = self.spent + self.length
+        if self.budget:
+            left = self.budget - spent
+            room = left - max(10, self.budget // 5)
+            if room < 5:
+                stage, length = CHECKING if left else SAMPLING, left
+            elif stage != SEEKING or spent > self.budget // 2:
+                stage, length = SHAPING, room if room < 2 * length else length
+            else:
+                length = min(length, room)
+        turn = self.turn + 1 if stage == self.stage else 0
+        return replace(
+            self, stage=stage, window=self.window + 1, turn=turn, length=length, spent=spent
+        )
+
+
+def first_plan(budget: int, repair: bool) -> Plan:
+    return Plan(budget, repair, length=min(5, budget or 5))
+
+
+def first_step(size: int) -> float:
+    """A log step a little below what suits a standard Normal."""
+    return float(np.log(0.7 * max(size, 1) ** -0.25))
+
+
+def adapt(
+    target: Target, chains: Chains, plan: Plan, position: Position, rows: np.ndarray, fixed: bool
+) -> tuple[Plan, Position]:
+    """The next window and its tuning, from the rows of this one. `fixed` keeps the centring."""
+    window = columns(rows, target.size)
+    with np.errstate(all="ignore"):
+        if plan.stage == SEEKING:
+            plan, position = _seek(chains, plan, position, window)
+        elif plan.stage == SHAPING:
+            plan, position = _shape(target, chains, plan, position, window, fixed)
+        else:
+            plan, position = _check(plan, position, window)
+    return plan, position
+
+
+def _seek(
+    chains: Chains, plan: Plan, position: Position, window: dict[str, np.ndarray]
+) -> tuple[Plan, Position]:
+    x, lp, size = window["x"], window["lp"], len(position.centring)
+    gradient = chains.evaluate(position, x, window["z"])["gradient"]
+    scale = metric.scales(x, gradient, position.scale)
+    stuck = (x == x[:, :1]).all((1, 2)) & (size > 0)
+    log_step = np.where(stuck, position.log_step - 1, first_step(size))
+    position = replace(position, scale=scale, log_step=log_step)
+    # In the posterior the log density wanders with a variance of about half the dimension.
+    climbing = lp[:, -1] - lp[:, 0] > 6 + 3 * np.sqrt(size)
+    if plan.turn < 2 or ((climbing | stuck).any() and plan.spent < _MOST_SEEKING):
+        return plan.then(SEEKING, 5 if plan.turn < 1 else 10), position
+    return plan.then(SHAPING, _SHAPING[0]), position
+
+
+def _shape(
+    target: Target,
+    chains: Chains,
+    plan: Plan,
+    position: Position,
+    window: dict[str, np.ndarray],
+    fixed: bool,
+) -> tuple[Plan, Position]:
+    count, length = window["lp"].shape
+    kept = slice(length // 10, None, -(-count * length // _MOST_DRAWS))
+    x, z = window["x"][:, kept], window["z"][:, kept]
+    old = position.centring
+    new = old if fixed else best_weights(target, x, z, old)
+    x = recentre(target, x, z, old, new)
+    position = replace(position, centring=new, x=recentre(target, position.x, position.z, old, new))
+    gradient = chains.evaluate(position, x, z)["gradient"]
+    position = _fit(position, x, gradient, slow=window["n_steps"].mean() > 24)
+    if plan.turn == 0:
+        position = replace(position, log_step=np.full(count, first_step(target.size)))
+    turn = plan.turn + 1
+    settled = turn >= _LEAST_SHAPING and _mixed(window)
+    if not plan.budget and (settled or turn == len(_SHAPING)):
+        return plan.then(CHECKING, _CHECKING), position
+    return plan.then(SHAPING, _SHAPING[min(turn, len(_SHAPING) - 1)]), position
+
+
+def _fit(position: Position, x: np.ndarray, gradient: np.ndarray, slow: bool) -> Position:
+    """The pooled metric. Where trajectories are long, a wider search pays for itself."""
+    x, gradient = (np.concatenate(a - a.mean(1, keepdims=True)) for a in (x, gradient))
+    if not (x.size and np.isfinite(x).all() and np.isfinite(gradient).all()):
+        return position
+    scale = metric.scales(x, gradient, np.median(position.scale, 0))
+    directions = metric.directions(x / scale, gradient * scale, 128 if slow else 16)
+    return replace(position, scale=np.tile(scale, (len(position.x), 1)), directions=directions)
+
+
+def _mixed(window: dict[str, np.ndarray]) -> bool:
+    """Whether the window held enough independent draws to trust what was learnt from it."""
+    series = np.concatenate([window["x"], window["lp"][..., None]], axis=2)
+    length = series.shape[1] // 4
+    quarters = series[:, -4 * length :].reshape(len(series), 4, length, -1)
+    between, within = quarters.mean(2).var(1, ddof=1).mean(0), quarters.var(2).mean((0, 1))
+    return not (between > 0.6 * within).any()
+
+
+def _check(plan: Plan, position: Position, window: dict[str, np.ndarray]) -> tuple[Plan, Position]:
+    # The chains share one step, but one that needs a far smaller step keeps it.
+    shared = np.median(position.log_step)
+    position = replace(position, log_step=np.minimum(shared, position.log_step + 0.3))
+    divergent = window["diverging"][:, plan.length // 10 :].mean()
+    higher = [target for target in TARGETS if target > position.target_accept]
+    # Divergences at a wall of the density do not yield to smaller steps.
+    yielding = divergent < 0.01 or divergent < 0.7 * plan.divergent
+    if plan.repair and not plan.budget and divergent and higher and yielding:
+        shrink = np.log((1 - higher[0]) / (1 - position.target_accept)) / 3
+        position = replace(position, target_accept=higher[0], log_step=position.log_step + shrink)
+        return replace(plan.then(CHECKING, 2 * _CHECKING), divergent=divergent), position
+    return plan.then(SAMPLING, 0), position

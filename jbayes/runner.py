@@ -1,0 +1,204 @@
+"""`Run` hosts a method in the background. Only it knows of threads, the queue and stopping."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import logging
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+# Imported here, on the user's thread: a worker's import would race with the user's own.
+import jax
+
+from jbayes import threads
+from jbayes.inference import named, saved
+from jbayes.inference.method import Job, Report, State
+from jbayes.options import Options
+from jbayes.snapshot import Draws, Progress, Snapshot, Status
+from jbayes.target import Target
+
+Listener = Callable[[Snapshot], Any]
+
+_CHANGE = threading.Condition()
+"""Guards every run and the queue."""
+_QUEUE: list[threading.Thread] = []
+_ACTIVE: set[Run] = set()
+
+
+class Run:
+    """One method at work on one target. Every method of it may be called from any thread.
+
+    Runs take turns, but an `urgent` one starts at once. Given the `state` of an earlier run, it
+    is that run, stopped or done.
+    """
+
+    def __init__(
+        self, target: Target, options: Options, state: State | None = None, urgent: bool = False
+    ) -> None:
+        self._target, self._options, self._urgent = target, options, urgent
+        self._report = Report(Snapshot(), {})
+        if state:
+            self._report, asked = saved.restore(state)
+            self._options = replace(options, draws=asked)
+        self._worker: threading.Thread | None = None
+        """Whose reports count. A stopped worker ends its chunk unheard."""
+        self._latest: threading.Thread | None = None
+        self._more = 0
+        self._listeners: dict[object, Listener] = {}
+
+    @staticmethod
+    def from_draws(target: Target, options: Options, draws: Draws) -> Run:
+        """A finished run without its sampler's state. Extending it warms up from the last draws."""
+        chains, count = draws.x.shape[:2]
+        run = Run(target, replace(options, chains=chains))
+        bars = (Progress("sampling", count, count),) * chains
+        run._report = Report(Snapshot("done", progress=bars, draws=draws), {})
+        return run
+
+    @property
+    def snapshot(self) -> Snapshot:
+        """What the run has produced so far."""
+        return self._report.snapshot
+
+    @property
+    def state(self) -> dict[str, Any] | None:
+        """A flat mapping of arrays, numbers and text to resume from; None before any work."""
+        with _CHANGE:
+            report, asked = self._report, self._options.draws
+        return saved.flatten(report, asked) if report.state or report.snapshot.draws else None
+
+    def start(self, queue: bool = True) -> None:
+        """Begin, or go on after a stop or a failure, to the end that an unbroken run reaches."""
+        with _CHANGE:
+            if self._worker or self.snapshot.status == "done":
+                return
+            self._launch(queue)
+        self._notify()
+
+    def extend(self, draws: int) -> None:
+        """Take this many more draws: after those it has, or if it is at work, after it ends."""
+        with _CHANGE:
+            self._more += draws
+            if not self._worker:
+                self._raise_total()
+                self._launch(queue=True)
+        self._notify()
+
+    def stop(self) -> None:
+        """Stop at once. The snapshot keeps its draws."""
+        with _CHANGE:
+            if self._worker or self.snapshot.status == "queued":
+                self._more = 0
+                self._end("stopped")
+        self._notify()
+
+    def join(self, timeout: float | None = None) -> None:
+        """Wait until the run's thread has ended, or for `timeout` seconds."""
+        if (thread := self._latest) and thread is not threading.current_thread():
+            thread.join(timeout)
+
+    def wait(self, timeout: float | None = None) -> Snapshot:
+        """The snapshot at the end, or after `timeout` seconds. An interrupt stops the run."""
+        try:
+            with _CHANGE:
+                ended = _CHANGE.wait_for(lambda: not self._worker, timeout)
+            if ended:
+                self.join(timeout)
+        except KeyboardInterrupt:
+            self.stop()
+            raise
+        if error := self.snapshot.error:
+            raise error
+        return self.snapshot
+
+    def subscribe(self, listener: Listener) -> Callable[[], Any]:
+        """Call `listener` with each new snapshot, on any thread, until the result is called."""
+        token = object()
+        self._listeners[token] = listener
+        return lambda: self._listeners.pop(token, None)
+
+    def _launch(self, queue: bool) -> None:
+        # In a notebook the context says which cell a thread's output belongs to.
+        work = contextvars.copy_context().run
+        thread = threading.Thread(target=work, args=(self._work,), name="jbayes run")
+        thread.start()
+        self._worker = self._latest = thread
+        if queue and not self._urgent:
+            _QUEUE.append(thread)
+        _ACTIVE.add(self)
+        self._set(status="queued" if thread in _QUEUE[1:] else "compiling", error=None)
+
+    def _work(self) -> None:
+        me = threading.current_thread()
+        try:
+            with _CHANGE:
+                _CHANGE.wait_for(lambda: me not in _QUEUE[1:] or self._worker is not me)
+                if self._worker is me:
+                    self._set(status="compiling")
+            self._notify()
+            while self._worker is me:
+                self._follow_method(me)
+                with _CHANGE:
+                    if self._worker is me and not self._raise_total():
+                        self._end("done")
+        except BaseException as error:
+            with _CHANGE:
+                if self._worker is me:
+                    self._end("failed", error)
+        finally:
+            with _CHANGE:
+                if me in _QUEUE:
+                    _QUEUE.remove(me)
+                _CHANGE.notify_all()
+            self._notify()
+
+    def _follow_method(self, me: threading.Thread) -> None:
+        options, state, before = self._options, self._report.state or None, self.snapshot
+        began = time.perf_counter() - before.seconds
+        with jax.enable_x64(True), threads.pool(options.chains) as each:
+            job = Job(self._target, options, state, each, before.draws, threads.one_blas_thread)
+            with contextlib.closing(named(options.method)(job)) as reports:  # type: ignore[type-var]
+                for report in reports:
+                    with _CHANGE:
+                        if self._worker is not me:
+                            return
+                        seconds = time.perf_counter() - began
+                        snapshot = replace(report.snapshot, status="running", seconds=seconds)
+                        self._report = Report(snapshot, report.state)
+                    self._notify()
+
+    def _raise_total(self) -> bool:
+        more, self._more = self._more, 0
+        if more:
+            draws = self.snapshot.draws
+            self._options = replace(self._options, draws=more + (draws.x.shape[1] if draws else 0))
+        return bool(more)
+
+    def _end(self, status: Status, error: BaseException | None = None) -> None:
+        self._set(status=status, error=error)
+        self._worker = None
+        _ACTIVE.discard(self)
+        _CHANGE.notify_all()
+
+    def _set(self, **changes: Any) -> None:
+        self._report = Report(replace(self.snapshot, **changes), self._report.state)
+
+    def _notify(self) -> None:
+        for listener in list(self._listeners.values()):
+            try:
+                listener(self.snapshot)
+            except Exception:
+                logging.getLogger("jbayes").exception("A view of the run failed; the run goes on.")
+
+
+def _stop_all() -> None:
+    for run in list(_ACTIVE):
+        run.stop()
+
+
+# `atexit` would be too late: Python joins threads and closes pools before it.
+threading._register_atexit(_stop_all)  # type: ignore[attr-defined]
