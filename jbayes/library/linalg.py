@@ -1,4 +1,8 @@
-"""Batched Cholesky factors and triangular solves, in NumPy and JAX, that never raise."""
+"""Batched Cholesky factors and triangular solves, in NumPy and JAX, that never raise.
+
+One call to LAPACK keeps XLA from compiling the sampler as one machine function, so under a trace
+the smallest matrices are unrolled, and small ones are worked by plain loops.
+"""
 
 from __future__ import annotations
 
@@ -9,24 +13,24 @@ from typing import Any
 import numpy as np
 
 from jbayes.library import xp
-from jbayes.library.numerics import constant, masked, tolerance, trailing
+from jbayes.library.numerics import constant, masked, select, tolerance, trailing
 from jbayes.library.xp import Array, traced
 
-UNROLLED = 4
-"""Up to this size, arithmetic on single entries is quicker than a call to LAPACK."""
+UNROLLED = 3
+LOOPED = 20
 
 
 def diagonal(matrix: Array) -> Array:
     """The diagonal of each matrix."""
+    size = np.shape(matrix)[-1]
     if not traced(matrix):
         return np.diagonal(matrix, axis1=-2, axis2=-1)
-    size = matrix.shape[-1]
-    flat = matrix.reshape(*matrix.shape[:-2], size * size)
-    return (
-        xp.stack([flat[..., i * (size + 1)] for i in range(size)], axis=-1)
-        if size <= UNROLLED
-        else xp.diagonal(matrix, axis1=-2, axis2=-1)
-    )
+    return select(np.eye(size, dtype=bool), matrix, 0.0).sum(-1)
+
+
+def multiply(matrix: Array, x: Array) -> Array:
+    """`matrix @ x` for each vector x."""
+    return xp.einsum("...ij,...j->...i", matrix, x)
 
 
 def cholesky(matrix: Array) -> Array:
@@ -37,8 +41,7 @@ def cholesky(matrix: Array) -> Array:
 
 def factor(matrix: Array) -> tuple[Array, Array]:
     """`cholesky` with a harmless stand-in for each failure, and which matrices failed."""
-    size = np.shape(matrix)[-1]
-    if size <= UNROLLED:
+    if np.shape(matrix)[-1] <= UNROLLED:
         lower, failed = _unrolled(matrix)
     elif traced(matrix):
         lower, broke = _traced_factor()(matrix)
@@ -47,7 +50,7 @@ def factor(matrix: Array) -> tuple[Array, Array]:
         lower, failed = _replace_failures(_host_factor(np.asarray(matrix, dtype=float)))
     fixed = constant(matrix)
     scale = tolerance(matrix) * abs(diagonal(fixed))
-    skew = abs(fixed - xp.swapaxes(fixed, -1, -2)) > scale[..., None] + scale[..., None, :]
+    skew = abs(fixed - fixed.mT) > scale[..., None] + scale[..., None, :]
     return lower, failed | np.any(skew, axis=(-2, -1))
 
 
@@ -83,30 +86,78 @@ def _host_factor(matrix: np.ndarray) -> np.ndarray:
 
 
 def _replace_failures(lower: Array) -> tuple[Array, Array]:
-    failed = ~xp.isfinite(lower[..., -1, -1])
+    failed = ~np.all((diagonal(lower) > 0) & (diagonal(lower) < np.inf), axis=-1)
     return masked(trailing(failed, 2), lower, np.eye(np.shape(lower)[-1])), failed
 
 
 @functools.cache
 def _traced_factor() -> Callable[[Array], tuple[Array, Array]]:
-    """JAX's factor, differentiated at the stand-in where it fails (Murray, arXiv 1602.07527)."""
+    """The factor, differentiated at the stand-in where it fails (Murray, arXiv 1602.07527)."""
     import jax
-    from jax.lax import linalg
+    from jax import lax
+
+    def looped(matrix: Array) -> Array:
+        index = np.arange(matrix.shape[-1])
+
+        def eliminate(j: Array, work: Array) -> Array:
+            # Rows before j hold the transposed factor, and the others what is left to factor.
+            row = lax.dynamic_index_in_dim(work, j, -2)
+            row = select(index < j, 0.0, row * lax.rsqrt(lax.dynamic_index_in_dim(row, j, -1)))
+            return select(index[:, None] == j, row, work - row.mT * row)
+
+        return lax.fori_loop(0, len(index), eliminate, matrix).mT
 
     @jax.custom_jvp
     def guarded(matrix: Array) -> tuple[Array, Array]:
-        lower, failed = _replace_failures(linalg.cholesky(matrix, symmetrize_input=False))
+        small = matrix.shape[-1] <= LOOPED
+        lower = looped(matrix) if small else lax.linalg.cholesky(matrix, symmetrize_input=False)
+        lower, failed = _replace_failures(lower)
         return lower, failed.astype(lower.dtype)
 
     @guarded.defjvp
     def derivative(primals: Any, tangents: Any) -> Any:
         lower, failed = guarded(*primals)
         size = lower.shape[-1]
-        solve = functools.partial(linalg.triangular_solve, lower, lower=True)
-        inner = solve(solve(tangents[0], transpose_a=True), left_side=True)
-        return (lower, failed), (lower @ (inner * (np.tri(size) - np.eye(size) / 2)), 0 * failed)
+        inner = _solve_rows(lower, _solve_rows(lower, tangents[0]).mT)
+        change = lower @ (inner * (np.tri(size) - np.eye(size) / 2))
+        return (lower, failed), (change, xp.zeros_like(failed))
 
     return guarded
+
+
+@functools.cache
+def _traced_inverse() -> Callable[[Array], Array]:
+    import jax
+    from jax import lax
+
+    @jax.custom_jvp
+    def inverse(lower: Array) -> Array:
+        index = np.arange(lower.shape[-1])
+
+        def eliminate(j: Array, work: Array) -> Array:
+            column = lax.dynamic_index_in_dim(lower, j, -1)
+            row = lax.dynamic_index_in_dim(work, j, -2) / lax.dynamic_index_in_dim(column, j, -2)
+            return select(index[:, None] == j, row, work - column * row)
+
+        return lax.fori_loop(0, len(index), eliminate, xp.zeros_like(lower) + np.eye(len(index)))
+
+    @inverse.defjvp
+    def derivative(primals: Any, tangents: Any) -> tuple[Array, Array]:
+        result = inverse(*primals)
+        return result, -result @ tangents[0] @ result
+
+    return inverse
+
+
+def _solve_rows(lower: Array, rows: Array) -> Array:
+    """`solve_lower` for each row of a matrix, under a trace."""
+    from jax.lax.linalg import triangular_solve
+
+    if not traced(lower):
+        return rows @ np.linalg.inv(lower).mT
+    if lower.shape[-1] <= LOOPED:
+        return rows @ _traced_inverse()(lower).mT
+    return triangular_solve(lower, rows, lower=True, transpose_a=True)
 
 
 def solve_lower(lower: Array, b: Array) -> Array:
@@ -124,21 +175,12 @@ def solve_lower(lower: Array, b: Array) -> Array:
         for i in range(size):
             x[..., i] = (b[..., i] - np.vecdot(lower[..., i, :i], x[..., :i])) / lower[..., i, i]
         return x
-    from jax.lax.linalg import triangular_solve
-
-    # Rows that share one matrix are solved by one call.
-    if np.size(lower) == size * size:
-        lower, b = xp.reshape(lower, (size, size)), xp.reshape(b, (-1, size))
-    else:
-        lower, b = xp.broadcast_to(lower, (*shape, size)), xp.broadcast_to(b, shape)[..., None, :]
-    return triangular_solve(lower, b, lower=True, transpose_a=True).reshape(shape)
+    if np.size(lower) == size * size:  # Rows that share one matrix are solved together.
+        return _solve_rows(lower.reshape(size, size), b.reshape(-1, size)).reshape(shape)
+    lower, b = xp.broadcast_to(lower, (*shape, size)), xp.broadcast_to(b, shape)
+    return _solve_rows(lower, b[..., None, :])[..., 0, :]
 
 
 def solve_transposed(lower: Array, b: Array) -> Array:
     """The vectors x for which `lower.T @ x == b`."""
-    return solve_lower(xp.swapaxes(lower, -1, -2)[..., ::-1, ::-1], b[..., ::-1])[..., ::-1]
-
-
-def multiply(matrix: Array, x: Array) -> Array:
-    """`matrix @ x` for each vector x."""
-    return xp.einsum("...ij,...j->...i", matrix, x)
+    return solve_lower(lower.mT[..., ::-1, ::-1], b[..., ::-1])[..., ::-1]

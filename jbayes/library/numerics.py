@@ -13,7 +13,7 @@ import operator
 
 import numpy as np
 
-from jbayes.library import xp
+from jbayes.library import quick_log, xp
 from jbayes.library.xp import Array, traced
 
 LOG_2 = math.log(2)
@@ -101,13 +101,13 @@ def exp(t: Array) -> Array:
 def log(x: Array) -> Array:
     """The logarithm, and -inf from 0 down."""
     empty = x <= 0
-    return masked(empty, xp.log(masked(empty, x, 1.0)))
+    return masked(empty, quick_log.log(masked(empty, x, 1.0)))
 
 
 def log1m(x: Array) -> Array:
     """log(1 - x), and -inf from 1 up."""
     full = x >= 1
-    return masked(full, xp.log1p(-masked(full, x, 0.0)))
+    return masked(full, quick_log.log1p(-masked(full, x, 0.0)))
 
 
 def log1mexp(a: Array) -> Array:
@@ -125,7 +125,7 @@ def logaddexp(a: Array, b: Array) -> Array:
     """log(exp(a) + exp(b))."""
     first = a > b
     high, low = select(first, a, b), select(first, b, a)
-    return high + xp.log1p(xp.exp(low - masked(high == -np.inf, high, 0.0)))
+    return high + quick_log.log1p(xp.exp(low - masked(high == -np.inf, high, 0.0)))
 
 
 def logsumexp(a: Array) -> Array:
@@ -138,7 +138,7 @@ def logsumexp(a: Array) -> Array:
 def log_sigmoids(t: Array) -> tuple[Array, Array]:
     """log(p) and log(1 - p) for the log odds `t`, from one exponential and one logarithm."""
     above = t > 0
-    shared = xp.log1p(xp.exp(select(above, -t, t)))
+    shared = quick_log.log1p(xp.exp(select(above, -t, t)))
     return select(above, 0.0, t) - shared, select(above, -t, 0.0) - shared
 
 
@@ -154,19 +154,19 @@ def _stirling_rest(z: Array) -> Array:
     series = 1 / 1260 + s * (-1 / 1680 + s * (1 / 1188 + s * (-691 / 360360 + s / 156)))
     t = (z * r) * ((z + 7) * r)
     steps = t * (t + 6 * s) * (t + 10 * s) * (t + 12 * s)  # z (z + 1) ... (z + 7) / (z + 8)^8
-    return r * (1 / 12 + s * (-1 / 360 + s * series)) - xp.log(steps)
+    return r * (1 / 12 + s * (-1 / 360 + s * series)) - quick_log.log(steps)
 
 
 def log_gamma(z: Array) -> Array:
     """log Γ(z) for positive z. XLA's own also serves negative z, at several times the cost."""
     if not traced(z):
         return xp.gammaln(z)
-    return (z - 0.5) * xp.log(z + 8) - z + (LOG_ROOT_2PI - 8) + _stirling_rest(z)
+    return (z - 0.5) * quick_log.log(z + 8) - z + (LOG_ROOT_2PI - 8) + _stirling_rest(z)
 
 
 def log_rising(a: Array, x: Array) -> Array:
     """log Γ(a + x) - log Γ(a), without the cancellation that a large `a` brings."""
-    growth = (a + x - 0.5) * xp.log1p(x * (1 / (a + 8))) + x * (xp.log(a + 8) - 1)
+    growth = (a + x - 0.5) * quick_log.log1p(x * (1 / (a + 8))) + x * (quick_log.log(a + 8) - 1)
     return growth + (_stirling_rest(a + x) - _stirling_rest(a))
 
 

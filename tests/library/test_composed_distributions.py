@@ -1,5 +1,6 @@
 """Distributions made from others, and NumPyro's own."""
 
+from itertools import pairwise
 from types import SimpleNamespace
 
 import jax
@@ -112,7 +113,7 @@ EDGES = np.array([-40.0, -3, -1, -0.5, 0, 0.25, 0.5, 1, 2, 3, 4, 4.5, 5, 9, 60])
 def integral(f, atoms, upto=inf, power=0):
     total = sum(p * x**power for x, p in atoms.items() if x <= upto)
     ends = EDGES[upto >= EDGES] if f else []
-    pieces = zip(ends[:-1], ends[1:], strict=True)
+    pieces = pairwise(ends)
     return total + sum(integrate.fixed_quad(lambda x: x**power * f(x), *e, n=80)[0] for e in pieces)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from jbayes.library import linalg, numerics
+from jbayes.library import linalg, numerics, quick_log
 from jbayes.library.distributions import DISTRIBUTIONS, Choice
 
 D = SimpleNamespace(**DISTRIBUTIONS)
@@ -225,6 +225,19 @@ def test_value_and_slope_at_an_edge(case, traced):
     assert_allclose(traced(program, np.float64(at)), (value, slope), atol=1e-12)
 
 
+def test_logarithms_of_long_arrays(traced):
+    x = np.concatenate([np.logspace(-300, 300, 999), np.linspace(0.5, 2, 999), [inf, np.nan]])
+    small = np.concatenate([x, -np.logspace(-300, -1e-9, 999), [0]])
+
+    def program(x, small):
+        slope = jax.grad(lambda v: quick_log.log1p(v).sum())(small)
+        return quick_log.log(x), quick_log.log1p(small), slope
+
+    expected = np.log(x), np.log1p(small), 1 / (1 + small)
+    for got, each in zip(traced(program, x, small), expected, strict=True):
+        assert_allclose(got, each, rtol=1e-15)
+
+
 def test_second_derivatives_pass_through_the_tails(traced):
     def f(v):
         gamma = D.Gamma(alpha=v[0], beta=v[1]).logsf(2.0)
@@ -250,7 +263,7 @@ def test_a_trace_does_not_depend_on_constants_or_data():
     assert trace(1.0, np.zeros(3)) == trace(7.0, np.array([1.0, 9, 3]))
 
 
-@pytest.mark.parametrize("size", [1, 3, 7])
+@pytest.mark.parametrize("size", [1, 3, 7, 30])
 def test_cholesky_and_solves(size, traced):
     rng = np.random.default_rng(size)
     root = rng.normal(size=(4, 1, size, size))
@@ -268,3 +281,16 @@ def test_cholesky_and_solves(size, traced):
         assert np.isnan(factor[2:]).all()
         assert_allclose(solved, np.linalg.solve(lower, b[..., None])[..., 0], atol=1e-12)
         assert_allclose(back, np.linalg.solve(lower[0, 0].T, b.T).T, atol=1e-12)
+
+
+@pytest.mark.parametrize("size", [3, 7, 30])
+def test_gradients_of_cholesky_and_solves(size, traced):
+    rng = np.random.default_rng(size)
+    root, b, step = rng.normal(size=(3, 2, size, size))
+
+    def f(root):
+        lower = linalg.cholesky(root @ root.mT + np.eye(size))
+        return (linalg.solve_lower(lower, b[0, 0]) * b[:, 1]).sum() + (lower * b).sum()
+
+    expected = (f(root + 1e-6 * step) - f(root - 1e-6 * step)) / 2e-6
+    assert np.sum(traced(jax.grad(f), root) * step) == pytest.approx(expected, rel=1e-6)

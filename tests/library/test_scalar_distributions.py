@@ -1,5 +1,6 @@
 """Each distribution of single numbers against SciPy, in NumPy and under a trace."""
 
+import functools
 from types import SimpleNamespace
 
 import jax
@@ -99,10 +100,13 @@ def test_the_table_covers_every_scalar_family():
 
 @every_case
 def test_density_and_tails_with_their_gradients(name, arguments, law, traced):
-    family, arguments = DISTRIBUTIONS[name], floats(arguments)
-    x = points(law, family.discrete)
-    expected = [law.logpmf(x) if family.discrete else law.logpdf(x)]
-    if family.has_cdf:
+    arguments = floats(arguments)
+    trials = {"n": arguments.pop("n")} if "n" in arguments else {}
+    family = functools.partial(DISTRIBUTIONS[name], **trials)
+    d = family(**arguments)
+    x = points(law, d.discrete)
+    expected = [law.logpmf(x) if d.discrete else law.logpdf(x)]
+    if d.has_cdf:
         expected += [law.logcdf(x), law.logsf(x)]
     finite, weights = np.isfinite(expected), np.linspace(1, 2, np.size(expected)).reshape(-1, 10)
 
@@ -118,12 +122,12 @@ def test_density_and_tails_with_their_gradients(name, arguments, law, traced):
     assert_allclose(figures(family(**arguments), x), expected, rtol=1e-9, atol=1e-12)
     assert_allclose(got, expected, rtol=1e-9, atol=1e-12)
     assert np.isfinite(by_x).all()
-    if not family.discrete:
+    if not d.discrete:
         step = 1e-6 * x
         change = (total(arguments, x + step) - total(arguments, x - step)) / 2
         assert_allclose(by_x @ step, change, rtol=1e-4, atol=1e-10)
     for key, value in arguments.items():
-        if key != "n" and name != "DiscreteUniform":
+        if name != "DiscreteUniform":
             step = 1e-7 * (np.arange(value.size) - 1.0).reshape(value.shape)
             up, down = (total({**arguments, key: value + s}, x) for s in (step, -step))
             assert_allclose(np.sum(by_argument[key] * step), (up - down) / 2, 1e-5, 1e-12)

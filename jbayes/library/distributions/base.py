@@ -294,7 +294,7 @@ class Distribution:
     def _marginal(self, x: Array, known: np.ndarray) -> Array:
         raise self._partly_missing()
 
-    def conditional(self, rng: np.random.Generator, x: np.ndarray, known: np.ndarray) -> np.ndarray:
+    def conditional(self, rng: np.random.Generator, x: Array, known: np.ndarray) -> np.ndarray:
         """`x` with its other entries drawn given the `known` ones, which lack its leading axis."""
         known = spread(np.asarray(known), self.event_shape)
         axes = tuple(range(-self.event_rank, 0))

@@ -6,7 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from jbayes.library import xp
+from jbayes.errors import ModelError
+from jbayes.library import quick_log, xp
 from jbayes.library.distributions.base import Param, Shape
 from jbayes.library.distributions.bounded import beta_draws
 from jbayes.library.distributions.domains import (
@@ -18,7 +19,7 @@ from jbayes.library.distributions.domains import (
     WHOLE,
 )
 from jbayes.library.distributions.scalar import Cumulative, Scalar
-from jbayes.library.distributions.tails import Tails, beta_tails, gamma_tails
+from jbayes.library.distributions.tails import Tails, beta_tails, gamma_tails, summed_tails
 from jbayes.library.numerics import (
     exp,
     log,
@@ -32,8 +33,9 @@ from jbayes.library.numerics import (
     never,
     select,
     times,
+    trailing,
 )
-from jbayes.library.xp import Array
+from jbayes.library.xp import Array, traced
 
 P = Param("p", ("logit_p",), domain=PROBABILITY)
 
@@ -164,7 +166,7 @@ class NegativeBinomial(Rated):
         if self.mu is None:
             return log_sigmoids(xp.log(self.alpha) - self.log_mu)
         odds = self.mu * (1 / self.alpha)
-        log_p = -xp.log1p(odds)
+        log_p = -quick_log.log1p(odds)
         return log_p, log(odds) + log_p
 
     def _logpdf(self, x: Array) -> Array:
@@ -201,7 +203,7 @@ class Geometric(Count, Cumulative):
         return np.floor(rng.standard_exponential(shape) / abs(self._chances[1]))
 
 
-class BetaBinomial(Count):
+class BetaBinomial(Count, Cumulative):
     """Successes in `n` trials that share one probability from `Beta(alpha, beta)`."""
 
     params = (
@@ -219,6 +221,15 @@ class BetaBinomial(Count):
     def _logpdf(self, x: Array) -> Array:
         ways = log_rising(self.alpha, x) + log_rising(self.beta, self.n - x)
         return ways - log_rising(self.alpha + self.beta, self.n) + log_choose(self.n, x)
+
+    def _tails(self, x: Array) -> Tails:
+        if traced(self.n):
+            raise ModelError(
+                "The tails of a `BetaBinomial` are sums up to `n`, which must be plain data.",
+                "Make `n` data, and fit without `--batch`.",
+            )
+        counts = np.arange(np.nanmax(self.n, initial=0) + 1)
+        return summed_tails(self.map(lambda v, _: trailing(v)).logpdf(counts), x)
 
     def _mean(self) -> Array:
         return self.n * self.alpha / (self.alpha + self.beta)

@@ -11,10 +11,10 @@ import numpy as np
 
 from jbayes.errors import ModelError
 from jbayes.library.distributions.base import Distribution, Shape
-from jbayes.library.numerics import spread
+from jbayes.library.numerics import either, spread
 from jbayes.library.xp import Array, traced
 
-_SETTING = int | str | tuple | type(None)
+_SETTING = (int, str, tuple, type(None))
 """Arguments of these types, such as a dimension or a shape, reach the class as they are."""
 
 
@@ -225,7 +225,7 @@ def _outside(d: Any, x: Array) -> Array:
 def _checked(d: Any, x: Array) -> Array:
     import jax.numpy as jnp
 
-    invalid = functools.reduce(jnp.logical_or, _violations(d).values(), False)
+    invalid = either(*_violations(d).values())
     return jnp.where(invalid, -jnp.inf, d.log_prob(x.astype(int) if d.support.is_discrete else x))
 
 

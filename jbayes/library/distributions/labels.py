@@ -10,14 +10,13 @@ from jbayes.library import xp
 from jbayes.library.distributions.base import Param, Shape
 from jbayes.library.distributions.domains import INCREASING, SIMPLEX
 from jbayes.library.distributions.scalar import Cumulative
-from jbayes.library.distributions.tails import Tails
+from jbayes.library.distributions.tails import Tails, summed_tails
 from jbayes.library.numerics import (
     log,
     log1mexp,
     log_sigmoids,
     logsumexp,
     pick,
-    select,
     trailing,
 )
 from jbayes.library.xp import Array
@@ -72,9 +71,7 @@ class Categorical(Labelled):
         return pick(self._log_p, x)
 
     def _tails(self, x: Array) -> Tails:
-        reached = np.arange(self.categories) <= trailing(x)
-        lower, upper = (select(side, self._log_p, -np.inf) for side in (reached, ~reached))
-        return logsumexp(lower), logsumexp(upper)
+        return summed_tails(self._log_p, x)
 
     def _mean(self) -> Array:
         return xp.exp(self._log_p) @ np.arange(float(self.categories))

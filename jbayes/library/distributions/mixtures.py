@@ -133,12 +133,18 @@ class Mixture(OneOf):
         return _any(self._each(lambda d, v: d.atom(v), x))
 
     def _logpdf(self, x: Array) -> Array:
-        terms = self._each(lambda d, v: d.logpdf(v), x)
-        if not self.discrete:
-            # Where one component has a point mass, the others' densities count for nothing.
-            atoms = self._each(lambda d, v: d.atom(v), x)
-            terms = masked(both(trailing(_any(atoms)), ~atoms), terms)
-        return logsumexp(self._log_w + terms)
+        # Where one component has a point mass, the others' densities count for nothing.
+        atom = np.False_ if self.discrete else self.atom(x)
+
+        def term(d: Distribution, x: Array, atom: Array) -> Array:
+            return masked(both(atom, ~d.atom(x)), d.logpdf(x))
+
+        if not self._listed:
+            rows = xp.expand_dims(x, -1 - self.event_rank)
+            return logsumexp(self._log_w + term(self.d, rows, trailing(atom)))
+        # Stacking the terms would stop XLA from vectorising along the rows.
+        terms = (self._log_w[..., k] + term(d, x, atom) for k, d in enumerate(self.parts))
+        return functools.reduce(logaddexp, terms)
 
     def _tails_anywhere(self, x: Array, strict: bool) -> Tails:
         lower = self._each(lambda d, v: d.tails(v, strict)[0], x)

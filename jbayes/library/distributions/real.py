@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from jbayes.library import xp
+from jbayes.library import quick_log, xp
 from jbayes.library.distributions.base import Distribution, Param, Shape
 from jbayes.library.distributions.domains import POSITIVE
 from jbayes.library.distributions.scalar import SIGMA, Cumulative
@@ -55,7 +55,7 @@ class Standard(Cumulative):
 
     def _scaled(self, distance: Array, scale: Array) -> Array:
         """The log density at a distance from the location. A scalar scale is worked on once."""
-        return self._kernel(distance * (1 / scale)) + (self._constant() - xp.log(scale))
+        return self._kernel(distance * (1 / scale)) + (self._constant() - quick_log.log(scale))
 
 
 class GaussianShape(Standard):
@@ -74,7 +74,7 @@ class GaussianShape(Standard):
 
 class StudentShape(Standard):
     def _kernel(self, z: Array) -> Array:
-        return -0.5 * (self.nu + 1) * xp.log1p(xp.square(z) * (1 / self.nu))
+        return -0.5 * (self.nu + 1) * quick_log.log1p(xp.square(z) * (1 / self.nu))
 
     def _constant(self) -> Array:
         return log_rising(0.5 * self.nu, 0.5) - 0.5 * xp.log(math.pi * self.nu)
@@ -94,7 +94,7 @@ class StudentShape(Standard):
 
 class CauchyShape(Standard):
     def _kernel(self, z: Array) -> Array:
-        return -xp.log1p(xp.square(z))
+        return -quick_log.log1p(xp.square(z))
 
     def _constant(self) -> Array:
         return -math.log(math.pi)

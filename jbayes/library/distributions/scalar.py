@@ -65,7 +65,7 @@ class Cumulative(Scalar):
         raise NotImplementedError
 
 
-def quantile(d: Distribution, log_p: np.ndarray, from_above: Array, shape: Shape) -> np.ndarray:
+def quantile(d: Distribution, log_p: Array, from_above: Array, shape: Shape) -> np.ndarray:
     """The least x whose lower tail reaches `log_p`, or whose upper tail falls to it.
 
     Doubles are ordered as their bits are, so 64 halvings find it exactly, at any magnitude.

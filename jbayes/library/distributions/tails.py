@@ -21,8 +21,10 @@ from jbayes.library.numerics import (
     log1mexp,
     log_beta,
     log_gamma,
+    logsumexp,
     masked,
     select,
+    trailing,
 )
 from jbayes.library.xp import Array, traced
 
@@ -58,6 +60,12 @@ def normal_beyond(z: Array) -> Array:
     series = 1 - s * (1 - 3 * s * (1 - 5 * s * (1 - 7 * s * (1 - 9 * s))))
     rest = xp.log(select(is_far, series / far, xp.erfc(near * 0.5**0.5)))
     return rest - select(is_far, 0.5 * far * far + LOG_ROOT_2PI, LOG_2)
+
+
+def summed_tails(log_p: Array, x: Array) -> Tails:
+    """The tails of a law whose log probabilities of 0, 1, 2... are on the last axis."""
+    reached = np.arange(np.shape(log_p)[-1]) <= trailing(x)
+    return logsumexp(select(reached, log_p, -np.inf)), logsumexp(select(reached, -np.inf, log_p))
 
 
 def extreme_tails(t: Array) -> Tails:
