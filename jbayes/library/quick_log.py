@@ -49,7 +49,8 @@ def _arithmetic(shift: int) -> Callable[[Array], Array]:
         f = lax.bitcast_convert_type(bits - (k << 52), np.float64) - 1
         f = lax.select(k == 0, x, f) if shift else f
         s = f / (2 + f)
-        series, square = 2 / 19, s * s
+        square = s * s
+        series: Array = 2 / 19
         for n in range(17, 0, -2):
             series = series * square + 2 / n
         return lax.select(

@@ -15,8 +15,8 @@ from jbayes.library.distributions import (
     walk,
 )
 from jbayes.library.distributions.base import Distribution, Param
+from jbayes.library.distributions.choice import Choice
 from jbayes.library.distributions.foreign import Foreign
-from jbayes.library.distributions.mixtures import Choice
 
 __all__ = ["DISTRIBUTIONS", "KINDS", "Choice", "Distribution", "Foreign", "Param"]
 

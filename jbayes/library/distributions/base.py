@@ -197,7 +197,7 @@ class Distribution:
         return np.bool_(self.discrete)
 
     def logcdf(self, x: Array) -> Array:
-        """log P(X <= x). Only families that define it can be truncated or censored."""
+        """log P(X <= x). Only those with `has_cdf` can be truncated or censored."""
         return self.tails(x)[0]
 
     def logsf(self, x: Array) -> Array:
@@ -294,7 +294,7 @@ class Distribution:
     def _marginal(self, x: Array, known: np.ndarray) -> Array:
         raise self._partly_missing()
 
-    def conditional(self, rng: np.random.Generator, x: Array, known: np.ndarray) -> np.ndarray:
+    def conditional(self, rng: np.random.Generator, x: np.ndarray, known: np.ndarray) -> Array:
         """`x` with its other entries drawn given the `known` ones, which lack its leading axis."""
         known = spread(np.asarray(known), self.event_shape)
         axes = tuple(range(-self.event_rank, 0))

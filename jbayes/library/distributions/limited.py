@@ -65,12 +65,9 @@ class Limited(Cumulative):
             self.lower is not None and x < self.low, self.upper is not None and x > self.high
         )
 
-    def _within(self) -> str:
+    def support(self) -> str:
         ends = {"at least `lower`": self.lower, "at most `upper`": self.upper}
         return " and ".join([self.d.support(), *(k for k, v in ends.items() if v is not None)])
-
-    def support(self) -> str:
-        return self._within()
 
 
 class Truncated(Limited):

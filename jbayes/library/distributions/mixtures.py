@@ -1,11 +1,10 @@
-"""Distributions that are one of several: by chance, or by a condition."""
+"""Distributions that are one of several, by chance."""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -19,7 +18,6 @@ from jbayes.library.distributions.scalar import Cumulative
 from jbayes.library.distributions.tails import Tails
 from jbayes.library.numerics import (
     both,
-    either,
     logaddexp,
     logsumexp,
     masked,
@@ -27,7 +25,7 @@ from jbayes.library.numerics import (
     select,
     trailing,
 )
-from jbayes.library.xp import Array, traced
+from jbayes.library.xp import Array
 
 
 class OneOf(Cumulative):
@@ -87,11 +85,11 @@ class Mixture(OneOf):
     def _log_w(self) -> Array:
         return log_weights(self.w, self.logit_w)
 
-    def _each(self, f: Callable[..., Array], *values: Array, rank: int | None = None) -> Array:
-        """`f(component, *values)` with the components on the last axis; `rank` is the values'."""
+    def _each(self, f: Callable[..., Array], *values: Array) -> Array:
+        """`f(component, *values)`, with the components on the last axis."""
         if self._listed:
             return xp.stack(xp.broadcast_arrays(*(f(d, *values) for d in self.parts)), axis=-1)
-        axis = -1 - (self.event_rank if rank is None else rank)
+        axis = -1 - self.event_rank
         return xp.atleast_1d(f(self.d, *(xp.expand_dims(v, axis) for v in values)))
 
     def _component(self, position: np.ndarray) -> Distribution:
@@ -155,7 +153,10 @@ class Mixture(OneOf):
         if not self.coordinates:
             return super()._from_free(u)
         x, _, jacobian = self._first().from_free(u)
-        terms = self._each(lambda d, v: d.from_free(v)[1], u, rank=len(self.free_shape()))
+        if self._listed:
+            terms = self._each(lambda d, v: d.from_free(v)[1], u)
+        else:
+            terms = self.d.from_free(xp.expand_dims(u, -1 - len(self.free_shape())))[1]
         return x, logsumexp(self._log_w + terms), jacobian
 
     def _first(self) -> Distribution:
@@ -191,79 +192,6 @@ class Mixture(OneOf):
 
 def _any(mask: Array) -> Array:
     return np.False_ if never(mask) else np.any(xp.atleast_1d(mask), axis=-1)
-
-
-class Choice(OneOf):
-    """`yes if condition else no`, for each event."""
-
-    params = (
-        Param("condition"),
-        Param("yes", kind="distribution"),
-        Param("no", kind="distribution"),
-    )
-
-    def __init__(self, *given: Any, **arguments: Any) -> None:
-        """Built as `Choice(condition, yes, no)`, or like any other family."""
-        if len(given) == 3:
-            arguments = dict(zip(("condition", "yes", "no"), given, strict=True))
-        super().__init__(None, **arguments)
-
-    def _prepare(self) -> None:
-        self._join([self.yes, self.no])
-        self._is_yes, self._is_no = abs(self.condition) > 0, self.condition == 0
-        self._inherit(self.yes, lambda broken: broken & self._is_yes)
-        self._inherit(self.no, lambda broken: broken & self._is_no)
-
-    def _either(self, f: Callable[[Distribution], Array], rank: int = 0) -> Array:
-        return select(trailing(self._is_no, rank), f(self.no), f(self.yes))
-
-    def bounds(self) -> tuple[Array, Array]:
-        ends = []
-        hulls = (xp.minimum, xp.maximum)
-        for yes, no, hull in zip(self.yes.bounds(), self.no.bounds(), hulls, strict=True):
-            end = select(trailing(self._is_no, self.event_rank), no, yes)
-            if never(yes != no):
-                end = yes
-            elif not traced(self.condition):
-                unsure = trailing(np.isnan(self.condition), self.event_rank)
-                end = masked(unsure, end, hull(yes, no) if self.discrete else np.nan)
-            ends.append(end)
-        return ends[0], ends[1]
-
-    def outside(self, x: Array) -> Array:
-        return (self.yes.outside(x) | self._is_no) & (self.no.outside(x) | self._is_yes)
-
-    def atom(self, x: Array) -> Array:
-        return either(both(self._is_yes, self.yes.atom(x)), both(self._is_no, self.no.atom(x)))
-
-    def _logpdf(self, x: Array) -> Array:
-        return self._either(lambda d: d.logpdf(x))
-
-    def _tails_anywhere(self, x: Array, strict: bool) -> Tails:
-        yes, no = self.yes.tails(x, strict), self.no.tails(x, strict)
-        return select(self._is_no, no[0], yes[0]), select(self._is_no, no[1], yes[1])
-
-    def _from_free(self, u: Array) -> tuple[Array, Array, Array]:
-        yes, no = self.yes.from_free(u), self.no.from_free(u)
-        x = yes[0] if self.coordinates else select(self._is_no, no[0], yes[0])
-        return x, select(self._is_no, no[1], yes[1]), select(self._is_no, no[2], yes[2])
-
-    def to_free(self, x: Array) -> Array:
-        return self.yes.to_free(x) if self.coordinates else self._either(lambda d: d.to_free(x))
-
-    def _mean(self) -> Array:
-        return self._either(lambda d: d.mean(), self.event_rank)
-
-    def sample(self, rng: np.random.Generator, shape: Shape) -> np.ndarray:
-        # Each branch marks its own failures, which count only where it is taken.
-        draws = self._either(lambda d: d.sample(rng, shape), self.event_rank)
-        return masked(trailing(np.isnan(self.condition), self.event_rank), draws, np.nan)
-
-    def _marginal(self, x: Array, known: np.ndarray) -> Array:
-        return self._either(lambda d: d.marginal_logpdf(x, known))
-
-    def _conditional(self, rng: np.random.Generator, x: np.ndarray, known: np.ndarray) -> Array:
-        return self._either(lambda d: d.conditional(rng, x, known), self.event_rank)
 
 
 class ZeroInflated(Cumulative):

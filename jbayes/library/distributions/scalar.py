@@ -46,9 +46,6 @@ class Cumulative(Scalar):
 
     has_cdf = True
 
-    def logcdf(self, x: Array) -> Array:
-        return self.tails(x)[0]
-
     def tails(self, x: Array, strict: bool = False) -> Tails:
         x = x if traced(x) else np.asarray(x, dtype=float)
         lower, upper = self._tails_anywhere(x, strict)

@@ -7,6 +7,8 @@ can be centred or not as the data's strength at that frequency demands.
 
 from __future__ import annotations
 
+import importlib
+
 import numpy as np
 
 from jbayes.errors import ModelError
@@ -151,8 +153,6 @@ def _basis(size: int) -> np.ndarray:
 
 
 def _fft(x: Array) -> Array:
-    import importlib
-
     return importlib.import_module("jax.scipy.fft" if traced(x) else "scipy.fft")
 
 
