@@ -160,7 +160,15 @@ class Run:
         options, state, before = self._options, self._report.state or None, self.snapshot
         began = time.perf_counter() - before.seconds
         with jax.enable_x64(True), threads.pool(options.chains) as each:
-            job = Job(self._target, options, state, each, before.draws, threads.one_blas_thread)
+            job = Job(
+                self._target,
+                options,
+                state,
+                each,
+                before.draws,
+                threads.one_blas_thread,
+                lambda: self._worker is not me,
+            )
             with contextlib.closing(named(options.method)(job)) as reports:  # type: ignore[type-var]
                 for report in reports:
                     with _CHANGE:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from jbayes.inference.method import PACE
 from jbayes.inference.metric import most_rank
 from jbayes.inference.transitions import STATS, Setting
 from jbayes.inference.tree import MOST_DEPTH
@@ -26,6 +27,10 @@ class Position:
     directions: np.ndarray
     centring: np.ndarray
     target_accept: float
+
+    def of(self, chains: slice) -> Position:
+        by_chain = self.x[chains], self.z[chains], self.log_step[chains], self.scale[chains]
+        return Position(*by_chain, self.directions, self.centring, self.target_accept)
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,7 @@ class Task:
 
     chains: range
     position: Position
+    """Of these chains alone."""
     stretch: Stretch
     points: np.ndarray | None = None
     """(chain, draw, x and z) to evaluate, in place of sampling."""
@@ -54,13 +60,13 @@ class Task:
     def __call__(self, kernel: Callable[..., np.ndarray]) -> np.ndarray:
         """(chain, iteration, column) rows, as `transitions` gives them."""
         position, stretch, own = self.position, self.stretch, self.chains
-        start = np.concatenate([position.x[own], position.z[own]], axis=1)
-        log_step, metric = position.log_step[own], self._metric()
+        start = np.concatenate([position.x, position.z], axis=1)
+        log_step, metric = position.log_step, self._metric()
         width, parts = start.shape[1], []
         block = block_rows(width)
         for first in range(stretch.start - stretch.start % block, stretch.stop, block):
             low, high = max(first, stretch.start), min(first + block, stretch.stop)
-            noise = np.empty((len(own), block, width + 2))
+            noise = np.zeros((len(own), block, width + 2))
             self._fill(noise, first, low, high)
             setting = np.empty((len(own), len(Setting._fields)))
             rank = len(position.directions)
@@ -73,23 +79,32 @@ class Task:
     def _metric(self) -> np.ndarray:
         position, size = self.position, len(self.position.centring)
         metric = np.zeros((len(self.chains), 2 + most_rank(size), size + 1))
-        metric[:, 0, :size], metric[:, 1, :size] = position.centring, position.scale[self.chains]
+        metric[:, 0, :size], metric[:, 1, :size] = position.centring, position.scale
         metric[:, 2 : 2 + len(position.directions)] = position.directions
         return metric
 
     def _fill(self, noise: np.ndarray, first: int, low: int, high: int) -> None:
         stretch, used = self.stretch, noise[:, : high - low]
         if self.points is not None:
-            used[..., :-2], used[..., -2:] = self.points[self.chains, low:high], 0
+            used[..., :-2], used[..., -2:] = self.points[:, low:high], 0
             return
         for rows, chain in zip(used, self.chains, strict=True):
             seed = np.random.SeedSequence(stretch.seed, spawn_key=(chain, stretch.window, first))
             generator = np.random.Generator(np.random.SFC64(seed))
             generator.standard_normal((low - first, noise.shape[2]))
             generator.standard_normal(out=rows)
+        # 48 bits, which even a TPU's doubles hold.
+        used[..., -2] = used[..., -2].view(np.uint64) & np.uint64(2**48 - 1)
         # Robbins-Monro, at the gain that suits the acceptance rate's slope in the log step.
         slope = max(0.1, 1.5 * (1 - self.position.target_accept))
         used[..., -1] = np.minimum(2, 1 / (slope * (stretch.patience + np.arange(low, high))))
+
+
+def argument_shapes(size: int, discrete_size: int) -> list[tuple[int, ...]]:
+    """The shapes of what a task of one chain gives its kernel."""
+    width = size + discrete_size
+    noise, metric = (1, block_rows(width), width + 2), (1, 2 + most_rank(size), size + 1)
+    return [(1, len(Setting._fields)), (1, width), noise, metric]
 
 
 def block_rows(width: int) -> int:
@@ -103,6 +118,8 @@ class Chains:
 
     groups: Sequence[range]
     perform: Callable[[list[Task]], Iterable[np.ndarray]]
+    pace: float = PACE
+    """The seconds that a stretch should take."""
 
     def advance(self, position: Position, stretch: Stretch) -> tuple[Position, np.ndarray]:
         """The position after the stretch, and its (chain, iteration, column) rows."""
@@ -120,7 +137,12 @@ class Chains:
         return {"lp": found["lp"], "gradient": found["x"]}
 
     def _rows(self, position: Position, stretch: Stretch, points: np.ndarray | None) -> np.ndarray:
-        tasks = [Task(group, position, stretch, points) for group in self.groups]
+        tasks = []
+        for group in self.groups:
+            own = slice(group.start, group.stop)
+            tasks.append(
+                Task(group, position.of(own), stretch, None if points is None else points[own])
+            )
         return np.concatenate(list(self.perform(tasks)))
 
 

@@ -27,8 +27,9 @@ class Kernel:
         x = kernel(x, z, centring)
 
     `function` is defined at the top of a module and closes over nothing; `static` values have a
-    `repr` that tells them apart. `device` is a JAX device, and the CPU when left out. `native`
-    suits a long loop of small operations on the CPU (see `native.py`).
+    `repr` that tells them apart. `device` is a JAX device, the CPU when left out, or a tuple of
+    devices that share out the first axis of every argument and result. `native` suits a long loop
+    of small operations on the CPU (see `native.py`).
     """
 
     def __init__(
@@ -41,10 +42,15 @@ class Kernel:
     ) -> None:
         self._function, self._static, self._native = function, static, native
         self._runs = [program.run for program in programs]
-        self._device = device or jax.devices("cpu")[0]
-        self._sharding = jax.sharding.SingleDeviceSharding(self._device)
+        self._devices = device if isinstance(device, tuple) else (device or jax.devices("cpu")[0],)
+        self._shared: Any = jax.sharding.SingleDeviceSharding(self._devices[0])
+        self._split = self._shared
+        if len(self._devices) > 1:
+            mesh = jax.sharding.Mesh(np.array(self._devices), ("device",))
+            self._shared = jax.NamedSharding(mesh, jax.P())
+            self._split = jax.NamedSharding(mesh, jax.P("device"))
         with jax.enable_x64(True):
-            self._constants = jax.device_put([p.constants for p in programs], self._sharding)
+            self._constants = jax.device_put([p.constants for p in programs], self._shared)
         keys = [program.key for program in programs]
         name = function.__module__, function.__qualname__
         self._key = repr((name, keys, native, sorted(static.items()), _signature(self._constants)))
@@ -61,24 +67,31 @@ class Kernel:
         if signature not in self._executables:
             key = f"{self._key} {signature}"
             with _SLOTS:
-                lock, slot = _slot(key, self._device)
+                lock, slot = _slot(key, self._devices)
             with lock:
                 if not slot:
-                    slot.append(cache.load(key, [self._device]) or self._build(key, arguments))
+                    slot.append(cache.load(key, self._devices) or self._build(key, arguments))
             self._executables[signature] = slot[0]
         return self._executables[signature]
 
     def _build(self, key: str, arguments: Any) -> jax.stages.Compiled:
-        function, runs, static = self._function, self._runs, self._static
-
-        def bound(constants: Any, *arguments: Any) -> Any:
-            return function(*map(functools.partial, runs, constants), *arguments, **static)
+        bound = bind(self._function, self._runs, self._static)
 
         def lower(function: Callable[..., Any]) -> jax.stages.Lowered:
-            jitted = jax.jit(function, in_shardings=self._sharding, out_shardings=self._sharding)
+            layout = (self._shared, *[self._split] * len(arguments))
+            if len(self._devices) > 1:
+                specs = tuple(sharding.spec for sharding in layout)
+                function = jax.shard_map(
+                    function,
+                    mesh=self._split.mesh,
+                    in_specs=specs,
+                    out_specs=self._split.spec,
+                    check_vma=False,
+                )
+            jitted = jax.jit(function, in_shardings=layout, out_shardings=self._split)
             return jitted.lower(self._constants, *arguments)
 
-        compiled, on_cpu = None, self._device.platform == "cpu"
+        compiled, on_cpu = None, self._devices[0].platform == "cpu"
         with jax.enable_x64(True):
             if on_cpu and self._native and native.possible(lowered := lower(native.whole(bound))):
                 # A release of XLA that refuses still gives the same function the plain way.
@@ -86,12 +99,23 @@ class Kernel:
                     compiled = lowered.compile(native.OPTIONS)
             options = native.PLAIN_OPTIONS if on_cpu else {}
             compiled = compiled or lower(lambda *every: (bound(*every),)).compile(options)
-        cache.save(key, [self._device], compiled)
+        cache.save(key, self._devices, compiled)
         return compiled
 
 
+def bind(
+    function: Callable[..., Any], runs: list[Callable[..., Any]], static: dict[str, Any]
+) -> Callable[..., Any]:
+    """`function` as a function of its programs' constants and then its arguments."""
+
+    def bound(constants: Any, *arguments: Any) -> Any:
+        return function(*map(functools.partial, runs, constants), *arguments, **static)
+
+    return bound
+
+
 @functools.lru_cache(maxsize=48)
-def _slot(key: str, device: Any) -> tuple[threading.Lock, list[jax.stages.Compiled]]:
+def _slot(key: str, devices: Any) -> tuple[threading.Lock, list[jax.stages.Compiled]]:
     """Where the executable for `key` is held, for as long as it is among the latest used."""
     return threading.Lock(), []
 

@@ -33,6 +33,8 @@ class Job:
     """The results so far, which the state therefore need not hold."""
     one_thread: Callable[[], AbstractContextManager[Any]] = nullcontext
     """Holds BLAS to one thread, which is faster on small matrices. Never yield inside it."""
+    stopped: Callable[[], bool] = lambda: False
+    """For a method that waits on something else: whether anyone still listens."""
 
 
 @dataclass(frozen=True)

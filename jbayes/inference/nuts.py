@@ -30,8 +30,8 @@ def nuts(job: Job) -> Iterator[Report]:
     if not job.target.size + job.target.discrete_size:
         yield _nothing_to_sample(job)
         return
+    state = job.state
     with place(job) as (chains, device):
-        state = job.state
         if not state:
             position = yield from first_position(job, chains)
             state = _first_state(job, position)
@@ -81,7 +81,7 @@ class _Sampler:
 
     def _run(self, left: int) -> np.ndarray:
         plan, began = self.plan, time.perf_counter()
-        guess = self.rate * PACE if self.rate else 1e5 / (1 + self.job.target.cost)
+        guess = self.rate * self.chains.pace if self.rate else 1e5 / (1 + self.job.target.cost)
         count = int(np.clip(guess, 1, left))
         seed = self.job.options.seed or 0
         stretch = Stretch(seed, plan.window, self.at, self.at + count, plan.depth, plan.patience)

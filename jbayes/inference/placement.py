@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
 
-import numpy as np
-
-from jbayes.inference.chains import Chains
+from jbayes.inference import devices, remote
+from jbayes.inference.chains import Chains, argument_shapes
 from jbayes.inference.kernel import Kernel
 from jbayes.inference.method import Job
-from jbayes.inference.transitions import transitions
+from jbayes.inference.transitions import many_chains, one_chain
+
+_MOST_NATIVE = 10**7
+"""Past this cost, XLA's runtime gains more by sharing out each operation than it loses."""
 
 
 @contextlib.contextmanager
@@ -19,12 +20,20 @@ def place(job: Job) -> Iterator[tuple[Chains, str]]:
     """The chains, and where they run in words."""
     target, count = job.target, job.options.chains
     programs = [target.density(), *([target.discrete_step()] if target.discrete_size else [])]
-    kernel = Kernel(_one_chain, *programs, native=target.cost < 10**6)
     singly = [range(chain, chain + 1) for chain in range(count)]
-    yield Chains(singly, lambda tasks: job.each(lambda task: task(kernel), tasks)), "CPU"
+    native = target.cost < _MOST_NATIVE
+    if job.options.executor is not None:
+        shapes = argument_shapes(target.size, target.discrete_size)
+        with remote.Cluster(job, remote.Parcel.of(one_chain, programs, shapes, native)) as cluster:
+            yield Chains(singly, cluster.perform, cluster.pace), cluster.words
+        return
 
-
-def _one_chain(density: Callable[..., Any], *rest: Any) -> np.ndarray:
-    *step, setting, start, noise, metric = rest
-    arrays = setting[0], start[0], noise[0], metric[0]
-    return transitions(density, step[0] if step else None, *arrays, vectorised=False)[None]
+    choice = devices.choose(target, job.options)
+    if choice.vectorised:
+        used = max(n for n in range(1, len(choice.devices) + 1) if count % n == 0)
+        kernel = Kernel(many_chains, *programs, device=choice.devices[:used])
+        words = choice.words if used == 1 else f"{used} × {choice.words}"
+        yield Chains([range(count)], lambda tasks: [tasks[0](kernel)]), words
+    else:
+        kernel = Kernel(one_chain, *programs, native=native)
+        yield Chains(singly, lambda tasks: job.each(lambda task: task(kernel), tasks)), choice.words

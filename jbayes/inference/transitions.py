@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -11,9 +12,10 @@ import numpy as np
 from jax import Array, lax
 
 from jbayes.inference import tree as trees
-from jbayes.inference.tree import MOST_DEPTH, Point, Subtree, Tree, dot, get, put
+from jbayes.inference.tree import MOST_DEPTH, Point, Subtree, Tree, dot, get, pick, put
 
 STATS = "lp", "energy", "acceptance_rate", "n_steps", "diverging", "step_size"
+AXIS = "chain"
 
 
 class Setting(NamedTuple):
@@ -72,7 +74,7 @@ def transitions(
 
     def begin(chain: _Chain) -> _Chain:
         row, point, z = get(noise, chain.done), chain.tree.chosen, chain.z
-        random = lax.bitcast_convert_type(row[-2], np.uint64)
+        random = lax.convert_element_type(row[-2], np.uint64)
         point = point._replace(
             x=lax.select(replay, row[:size], point.x),
             force=lax.select(chain.stale, np.zeros(size), point.force),
@@ -111,7 +113,7 @@ def transitions(
         return chain._replace(
             log_step=log_step,
             stale=replay | (counts if discrete_step else False),
-            done=chain.done + counts,
+            done=lax.min(chain.done + counts, count),
             rows=put(chain.rows, chain.done, row),
         )
 
@@ -127,9 +129,38 @@ def transitions(
         tree = lax.while_loop(lambda tree: ~ended(tree, chain.stale), double, chain.tree)
         return finish(chain._replace(tree=tree))
 
+    def any_leaf(chain: _Chain) -> _Chain:
+        """One leaf and whatever follows it, so that chains side by side never wait."""
+        tree = grow(chain.tree, chain.z)
+        closed = tree.whole | tree.failed
+        chain = chain._replace(tree=pick(closed, trees.join(tree), tree))
+        following = begin(finish(chain))
+        chain = pick(closed & ended(tree, chain.stale), following, chain)
+        tree = pick(closed, trees.aim(chain.tree), chain.tree)
+        return chain._replace(tree=tree, rows=following.rows)
+
     x, empty = start[:size], lax.full((MOST_DEPTH + 1, size), 0.0)
     point = Point(x, x, np.float64(0), np.float64(0))
     tree = trees.plant(point, x, np.float64(0), np.uint64(0), Subtree(empty, empty, empty))
-    rows = lax.full((len(noise), len(start) + len(STATS) + 1), 0.0)
+    rows = lax.full((len(noise) + 1, len(start) + len(STATS) + 1), 0.0)
     chain = _Chain(tree, start[size:], log_step, np.True_, np.int32(0), rows)
+    if vectorised and not discrete_step:
+        chain = begin(chain)
+        chain = chain._replace(tree=trees.aim(chain.tree))
+        # A chain that has finished idles on the spare row until the others have.
+        return lax.while_loop(lambda c: lax.pmax(count - c.done, AXIS) > 0, any_leaf, chain).rows
     return lax.while_loop(lambda chain: chain.done < count, transition, chain).rows
+
+
+def one_chain(density: Callable[..., Array], *rest: Any) -> Array:
+    """`transitions` with a leading axis of length 1, and the discrete step only if there is one."""
+    *step, setting, start, noise, metric = rest
+    arrays = setting[0], start[0], noise[0], metric[0]
+    return transitions(density, step[0] if step else None, *arrays, vectorised=False)[None]
+
+
+def many_chains(density: Callable[..., Array], *rest: Any) -> Array:
+    """The same for any number of chains, side by side."""
+    *step, setting, start, noise, metric = rest
+    chain = partial(transitions, density, step[0] if step else None, vectorised=True)
+    return jax.vmap(chain, axis_name=AXIS)(setting, start, noise, metric)
