@@ -1,0 +1,100 @@
+"""Live views of a fit, each a widget with a static result beside it. None waits for the run."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from jbayes.errors import ModelError, did_you_mean
+from jbayes.widgets.dashboard import show as show
+from jbayes.widgets.panel import Panel
+from jbayes.widgets.picker import Names
+from jbayes.widgets.views.comparison import Comparison
+from jbayes.widgets.views.forest import Forest
+from jbayes.widgets.views.kruschke import POINTS, Kruschke
+from jbayes.widgets.views.objective import Objective
+from jbayes.widgets.views.pair import Pairs
+from jbayes.widgets.views.rank import Ranks
+from jbayes.widgets.views.trace import Traces
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from jbayes.fit import Fit
+
+
+def plot_trace(fit: Fit, var_names: Names = None, ref: Any = None) -> Panel:
+    """Traces and marginal densities; for an optimiser, which has no chains, its objective."""
+    traces = Traces(fit, var_names, 8, _by_name(fit, var_names, ref, _reference))
+    return Panel([traces if traces.applies() else Objective(fit)], fit)
+
+
+def plot_posterior(
+    fit: Fit,
+    var_names: Names = None,
+    ref: Any = None,
+    rope: Any = None,
+    hdi_prob: float = 0.95,
+    point: str = "mean",
+) -> Panel:
+    """Kruschke plots. `ref` is a number and `rope` a pair, or each a mapping from names to such."""
+    if not 0 < hdi_prob < 1:
+        raise ModelError(f"`hdi_prob` must be between 0 and 1, not {hdi_prob}.")
+    if point not in POINTS:
+        raise ModelError(f"`point` must be mean, median or mode, not {point!r}.")
+    ref, rope = _by_name(fit, var_names, ref, _reference), _by_name(fit, var_names, rope, _rope)
+    return Panel([Kruschke(fit, var_names, 12, ref, rope, hdi_prob, point)], fit)
+
+
+def plot_forest(fit: Fit, var_names: Names = None) -> Panel:
+    """The intervals of labelled parameters."""
+    return Panel([Forest(fit, var_names, 100)], fit)
+
+
+def plot_pair(fit: Fit, var_names: Names = None) -> Panel:
+    """Scatter plots of pairs, with divergences marked."""
+    return Panel([Pairs(fit, var_names, 4 if var_names is None else 6)], fit)
+
+
+def plot_rank(fit: Fit, var_names: Names = None) -> Panel:
+    """Each chain's histogram of ranks."""
+    return Panel([Ranks(fit, var_names, 12)], fit)
+
+
+def comparison(table: pd.DataFrame) -> Panel:
+    """The table that `jbayes.compare` returns, as a picture."""
+    return Panel([Comparison(table)], None)
+
+
+def _by_name(fit: Fit, var_names: Names, setting: Any, check: Callable[[Any], Any]) -> Any:
+    """One checked value for every entry, or a dict of them by the name of a variable or entry."""
+    if not isinstance(setting, Mapping):
+        return None if setting is None else check(setting)
+    known = [
+        *fit.graph.variables,
+        *([var_names] if isinstance(var_names, str) else var_names or ()),
+    ]
+    for name in setting:
+        if name not in known and name.partition("[")[0] not in known:
+            raise ModelError(f"`{name}` is not among the plots.", did_you_mean(name, known))
+    return {name: check(value) for name, value in setting.items()}
+
+
+def _reference(value: Any) -> float:
+    try:
+        if math.isfinite(value):
+            return float(value)
+    except TypeError:
+        pass
+    raise ModelError(f"{value!r} is no reference value.", 'Write `ref=0`, or `ref={"b": 0}`.')
+
+
+def _rope(value: Any) -> tuple[float, float]:
+    try:
+        low, high = map(_reference, value)
+        if low <= high:
+            return low, high
+    except (TypeError, ValueError, ModelError):
+        pass
+    raise ModelError(f"{value!r} is no ROPE.", "Give its two ends in order: `rope=(-0.1, 0.1)`.")

@@ -1,0 +1,156 @@
+"""What a view shows, as plain values. The browser draws it with Bokeh, and `still` as an image.
+
+>>> curve = mark("line", x=[0, 1], y=[2, 3], legend="mean", tips={"dose": "x", "deaths": "y"})
+>>> page = Page([Chart([curve], Axis("dose"), Axis("deaths"))])
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+# Mid-tones that hold on white and on near-black, and stay apart for colour-blind readers. In a
+# live view, "ink" and "muted" follow the notebook's theme.
+PALETTE = {
+    "accent": "#3f88c5",
+    "contrast": "#e08e3c",
+    "teal": "#35a798",
+    "plum": "#9a72c7",
+    "alert": "#dc4b55",
+    "ink": "#747c86",
+    "muted": "#8c949d",
+}
+SERIES = ("accent", "contrast", "teal", "plum")
+
+Kind = Literal[
+    "line", "lines", "band", "bars", "points", "segments", "text", "vline", "hline", "vband"
+]
+
+
+@dataclass(frozen=True)
+class Mark:
+    """One layer of a chart. Its kind says which columns it needs; a number stands for a column.
+
+    line, points: x, y.  lines: x (m) or (k, m), y (k, m).  band: x, low, high.
+    bars: left, right, bottom, top.  segments: x0, y0, x1, y1.  text: x, y, text.
+    vline: x.  hline: y.  vband: left, right.
+    """
+
+    kind: Kind
+    columns: Mapping[str, Any]
+    colour: str = "accent"
+    """A name in `PALETTE`."""
+    alpha: float = 1.0
+    size: float = 1.5
+    """A line's width or a point's diameter, in pixels."""
+    dashed: bool = False
+    marker: Literal["circle", "ring", "tick"] = "circle"
+    align: Literal["left", "center", "right"] = "center"
+    lift: float = 0.0
+    """How many pixels a text stands above its point."""
+    legend: str = ""
+    tips: Mapping[str, str] = field(default_factory=dict)
+    """What hovering shows: each line's label, and the column that holds its value."""
+
+
+def mark(kind: Kind, **named: Any) -> Mark:
+    """A `Mark` from its style and its columns, all as keywords."""
+    style = {name: named.pop(name) for name in Mark.__dataclass_fields__ if name in named}
+    return Mark(kind, named, **style)
+
+
+@dataclass(frozen=True)
+class Axis:
+    """An end that is not given is taken from the marks, with a margin."""
+
+    label: str = ""
+    low: float | None = None
+    high: float | None = None
+    ticks: Sequence[tuple[float, str]] | None = None
+    """Positions and their labels, in place of round numbers."""
+    whole: bool = False
+    """Whether ticks fall on whole numbers only."""
+    hidden: bool = False
+
+
+@dataclass(frozen=True)
+class Chart:
+    """One figure. While only its columns, ends and titles change, it is redrawn in place."""
+
+    marks: Sequence[Mark]
+    x: Axis = Axis()
+    y: Axis = Axis()
+    title: str = ""
+    subtitle: str = ""
+    height: int = 280
+    wide: bool = False
+    """Whether it takes a whole row of the page."""
+
+
+@dataclass(frozen=True)
+class Control:
+    """An input. Whatever the user has set reaches the view as `request[key]`.
+
+    `value` is shown until then. A select's value is one of `options`, and chips' a list of them.
+    A pager steps from 0 to `high`, and shows its label between its arrows.
+    """
+
+    kind: Literal["slider", "select", "toggle", "number", "text", "button", "chips", "pager"]
+    key: str
+    label: str = ""
+    value: Any = None
+    options: Sequence[str] = ()
+    low: float = 0.0
+    high: float = 1.0
+    step: float = 0.01
+    unit: str = ""
+    local: bool = False
+    """Whether the view's script deals with it, so that it works while the kernel is busy."""
+    shared: bool = False
+    """Whether it holds for every tab of a dashboard."""
+    clears: Sequence[str] = ()
+    """Changing it, or pressing it, unsets the keys that start with one of these."""
+    group: str = ""
+    """Controls of one group share a row, which it heads unless it is blank."""
+    disabled: bool = False
+
+    def read(self, request: Mapping[str, Any]) -> Any:
+        """Its value under a request, which may have been made for other options or ends."""
+        value = request.get(self.key, self.value)
+        if self.kind == "select" and value not in self.options:
+            return self.value
+        if self.kind in ("slider", "pager"):
+            return min(max(value, self.low), self.high)
+        return value
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows of text, each led by its label."""
+
+    head: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    flagged: Sequence[tuple[int, int]] = ()
+    """The (row, column) of each cell that deserves attention."""
+
+
+@dataclass(frozen=True)
+class Page:
+    """The parts are shown in the order written here, but for the controls, which come first."""
+
+    charts: Sequence[Chart] = ()
+    table: Table | None = None
+    problems: Sequence[str] = ()
+    notes: Sequence[str] = ()
+    code: str = ""
+    """Text to copy."""
+    html: str = ""
+    """The one part that is not shown as text: whoever fills it must escape what users wrote."""
+    controls: Sequence[Control] = ()
+    layout: Literal["cards", "halves", "traces", "triangle"] = "halves"
+    """Small cards; two columns; a wide and a narrow column; or row n holding n charts."""
+    badge: str = ""
+    """A count or a sign for the view's tab."""
+    data: Any = None
+    """For the view's script: dicts, lists, numbers, strings and arrays."""

@@ -1,0 +1,61 @@
+"""The table of `jbayes.compare` as a picture: the scores, their differences and the weights."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+import numpy as np
+import pandas as pd
+
+from jbayes.widgets.marginal import cut
+from jbayes.widgets.numbers import percent
+from jbayes.widgets.page import Axis, Chart, Page, mark
+from jbayes.widgets.view import Request, View
+
+SCORES = {"elpd": "elpd (higher is better)", "dic": "DIC (lower is better)"}
+SCORES["log_z"] = "log evidence (higher is better)"
+
+
+class Comparison(View):
+    title: ClassVar[str] = "Comparison"
+
+    def __init__(self, table: pd.DataFrame) -> None:
+        self.table = table.copy()
+
+    def page(self, request: Request) -> Page:
+        table = self.table
+        key = next(key for key in SCORES if key in table)
+        names, at = [str(name) for name in table.index], -np.arange(len(table), dtype=float)
+        score, se, gap_se, weight = (
+            table[column].to_numpy(float) if column in table else np.full(len(at), np.nan)
+            for column in (key, "se", "difference_se", "weight")
+        )
+        rows = {"name": names, "score": score, "gap": score - score[0]}
+        tips = {"model": "name", key: "score", "from the best": "gap", "standard error": "se"}
+        marks = [mark("vline", x=score[0], colour="muted", dashed=True, size=1)]
+        for error, level, colour, legend in [
+            (se, at + 0.12, "accent", "± standard error"),
+            (np.r_[np.nan, gap_se[1:]], at - 0.12, "contrast", "± error of the difference"),
+        ]:
+            if np.isfinite(error).any():
+                ends = {"x0": score - error, "x1": score + error, "y0": level, "y1": level}
+                style = {"colour": colour, "legend": legend, "size": 2.5, "tips": tips}
+                marks.append(mark("segments", se=error, **ends, **rows, **style))
+        marks.append(mark("points", x=score, y=at + 0.12, size=9, se=se, tips=tips, **rows))
+        y = Axis("", at[-1] - 0.6, 0.6, list(zip(at, map(cut, names), strict=True)))
+        height, by = 70 + 38 * len(at), str(table.attrs.get("by", ""))
+        title = "Evidence" if key == "log_z" else by.upper()
+        sides = {"left": 0, "right": weight, "bottom": at - 0.22, "top": at + 0.22}
+        words = [f"  {percent(share)}" for share in weight]
+        weights = [
+            mark("bars", name=names, tips={"model": "name", "weight": "right"}, **sides),
+            mark("text", x=weight, y=at, text=words, align="left", colour="ink"),
+        ]
+        shares = Axis("weight", 0, 1.22, [(n / 4, f"{n / 4:.0%}") for n in range(5)])
+        charts = [
+            Chart(marks, Axis(SCORES[key]), y, title, height=height),
+            Chart(weights, shares, y, "Weights", height=height),
+        ]
+        warned = table.get("warning", {})
+        problems = [f"`{name}`: {words}" for name, words in warned.items() if words]
+        return Page(charts, problems=problems)

@@ -1,0 +1,79 @@
+"""The intervals of a parameter's entries, one under another."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from jbayes.analysis.selection import Selection
+from jbayes.analysis.summary import hdi, rows
+from jbayes.widgets.marginal import cut
+from jbayes.widgets.page import Axis, Chart, Control, Page, mark
+from jbayes.widgets.picker import PickerView
+from jbayes.widgets.view import Request
+
+if TYPE_CHECKING:
+    from jbayes.analysis.posterior import Posterior
+
+ROW = 16
+MOST_SORTED = 10_000
+ORDER = Control(
+    "select", "order", "Order", "by label", ("by label", "by mean"), clears=["page"], group=" "
+)
+MASS = Control("slider", "mass", "HDI", 95, low=55, high=99, step=1, unit="%", group=" ")
+
+
+class Forest(PickerView):
+    title = "Forest"
+    default_size = 30
+
+    def default(self, everything: list[Selection]) -> list[Selection]:
+        numeric = [chosen for chosen in everything if chosen.labels is None]
+        many = [chosen for chosen in numeric if chosen.axes]
+        many.sort(key=lambda chosen: all(axis.kind != "levels" for axis in chosen.axes))
+        return many or numeric or everything
+
+    def arrange(self, chosen: Selection, posterior: Posterior, request: Request) -> Selection:
+        if ORDER.read(request) == "by label" or not 1 < len(chosen.flat) <= MOST_SORTED:
+            return chosen
+        # The summary of a mode is the mean alone, and costs no sorting of draws.
+        means = rows(posterior, chosen, "map")["mean"].to_numpy()
+        return replace(chosen, flat=chosen.flat[np.argsort(-means, kind="stable")])
+
+    def page(self, request: Request) -> Page:
+        posterior = self.posterior()
+        picked = self.pick(posterior, request)
+        mass = MASS.read(request)
+        singles = [part for part in picked.parts if not part.axes]
+        groups = [singles] * bool(singles) + [[part] for part in picked.parts if part.axes]
+        charts = [_forest(group, posterior, mass) for group in groups]
+        return Page(charts, notes=picked.notes, controls=[*picked.controls, ORDER, MASS])
+
+
+def _forest(parts: list[Selection], posterior: Posterior, mass: float) -> Chart:
+    first = parts[0]
+    values = np.concatenate([posterior.values(part.node, part.flat) for part in parts], axis=-1)
+    pooled = values.reshape(-1, values.shape[-1]).astype(float)
+    pooled[~np.isfinite(pooled)] = np.nan
+    names = [name for part in parts for name in part.names()]
+    at = -np.arange(len(names), dtype=float)
+    (low, high), (near, far) = hdi(pooled, mass / 100), hdi(pooled, 0.5)
+    columns = {"name": names, "mean": pooled.mean(axis=0), "y0": at, "y1": at}
+    tips = {"entry": "name", "mean": "mean", "from": "x0", "to": "x1"}
+    marks = [
+        mark("segments", x0=low, x1=high, legend=f"{mass:g}% HDI", tips=tips, alpha=0.7, **columns),
+        mark("segments", x0=near, x1=far, legend="50% HDI", size=4.5, y0=at, y1=at),
+    ] * (len(pooled) > 1)
+    centre = "mean" if len(pooled) > 1 else "mode"
+    dots = {"x": columns["mean"], "y": at, "name": names, "tips": {"entry": "name", centre: "x"}}
+    marks.append(mark("points", size=6, colour="ink", legend=centre, **dots))
+    if np.any(low < 0) and np.any(high > 0):
+        marks.insert(0, mark("vline", x=0, colour="muted", dashed=True, size=1))
+    ticks = list(zip(at, map(cut, first.subscripts() if first.axes else names), strict=True))
+    label = cut(", ".join(axis.name or "" for axis in first.axes if axis.kind == "levels"))
+    y = Axis(label * (len(at) > 5), at[-1] - 0.7, 0.7, ticks)
+    x = Axis(first.name if first.axes else "value")
+    title = first.name if first.axes else ""
+    return Chart(marks, x, y, title, height=56 + ROW * len(at) + 12, wide=True)

@@ -1,0 +1,44 @@
+"""What an optimiser has reached, step by step."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from jbayes.widgets.numbers import spaced, written
+from jbayes.widgets.page import Axis, Chart, Page, mark
+from jbayes.widgets.view import NothingToShow, Request, View, why_no_draws
+
+NAMES = {"map": "log density", "laplace": "log density", "svgd": "size of the update"}
+MOST_POINTS = 500
+
+
+class Objective(View):
+    title = "Objective"
+    eager = True
+
+    def applies(self) -> bool:
+        return self.fit.options.method != "nuts"
+
+    def page(self, request: Request) -> Page:
+        snapshot = self.fit.snapshot
+        history = np.empty((0, 2)) if snapshot.objective is None else snapshot.objective
+        history = history[np.isfinite(history[:, 1])]
+        if not len(history):
+            done = snapshot.status == "done"
+            raise NothingToShow("It took no steps." if done else why_no_draws(snapshot.status))
+        name = NAMES.get(self.fit.options.method, "ELBO")
+        # The first steps gain so much that they flatten the rest, which gets a chart of its own.
+        late = history[len(history) // 2 :]
+        latest = f"now {written(late[-1, 1], max(np.ptp(late[:, 1]), abs(late[-1, 1]) / 1e4))}"
+        return Page(
+            [_curve(history, name, "All steps", ""), _curve(late, name, "Second half", latest)]
+        )
+
+
+def _curve(history: np.ndarray, name: str, title: str, subtitle: str) -> Chart:
+    steps, values = history[spaced(len(history), MOST_POINTS)].T
+    marks = [
+        mark("line", x=steps, y=values, tips={"step": "x", name: "y"}),
+        mark("points", x=steps[-1], y=values[-1], size=7),
+    ]
+    return Chart(marks, Axis("step", whole=True), Axis(name), title, subtitle, height=240)

@@ -1,0 +1,85 @@
+"""The views that are text: the summary, the diagnosis and the model."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import pandas as pd
+
+from jbayes.analysis.diagnose import LEAST_ESS, MOST_RHAT
+from jbayes.analysis.summary import rows
+from jbayes.widgets.numbers import written
+from jbayes.widgets.page import Page, Table
+from jbayes.widgets.picker import PickerView
+from jbayes.widgets.view import SETTLED, Request, View
+
+HEADS = {
+    "hdi_2.5%": "95% HDI from",
+    "hdi_97.5%": "to",
+    "mcse_mean": "MCSE",
+    "ess_bulk": "bulk ESS",
+    "ess_tail": "tail ESS",
+    "r_hat": "R-hat",
+    "most_probable": "most probable",
+}
+
+
+class Summary(PickerView):
+    title = "Summary"
+    eager = True
+    default_size = 15
+
+    def page(self, request: Request) -> Page:
+        posterior, method = self.posterior(), self.fit.options.method
+        picked = self.pick(posterior, request)
+        if not picked.parts:
+            return Page(notes=picked.notes, controls=picked.controls)
+        records = pd.concat([rows(posterior, part, method) for part in picked.parts])
+        unjudged = posterior.compiled.label_dependent
+        judged = [part.name not in unjudged for part in picked.parts for _ in part.flat]
+        cells, flagged = [], []
+        for row, (name, record) in enumerate(records.iterrows()):
+            cells.append([name, *(_cell(key, record) for key in records)])
+            worrying = (n for n, key in enumerate(records, 1) if _worrying(key, record[key]))
+            flagged += [(row, column) for column in worrying if judged[row]]
+        heads = HEADS | ({"mean": "mode"} if method == "map" else {})
+        table = Table(["", *(heads.get(key, key) for key in records)], cells, flagged)
+        return Page(table=table, controls=picked.controls)
+
+
+def _cell(key: Any, record: pd.Series) -> str:
+    value = record[key]
+    if isinstance(value, str) or math.isnan(value):
+        return value if isinstance(value, str) else ""
+    if key in ("ess_bulk", "ess_tail", "r_hat"):
+        return f"{value:.3f}" if key == "r_hat" else f"{value:,.0f}"
+    spread = record.get("sd", abs(value) / 10)
+    return written(value, spread if spread > 1e-12 * abs(value) else None)
+
+
+def _worrying(key: Any, value: Any) -> bool:
+    return value > MOST_RHAT if key == "r_hat" else key.startswith("ess") and value < LEAST_ESS
+
+
+class Diagnosis(View):
+    title = "Diagnosis"
+    eager = True
+
+    def page(self, request: Request) -> Page:
+        if self.fit.status not in SETTLED:
+            note = "The draws are checked when the run ends."
+            return Page(problems=self.fit.graph.remarks, notes=[note])
+        if problems := self.fit.diagnose_so_far():
+            return Page(problems=problems, badge=str(len(problems)))
+        checks = "R-hat, effective sample size, divergences, tree depth and E-BFMI"
+        note = f"No problems found in {checks}." if self.fit.options.method == "nuts" else ""
+        return Page(notes=[note or "No problems found."], badge="✓")
+
+
+class Equations(View):
+    title = "Model"
+    eager = True
+
+    def page(self, request: Request) -> Page:
+        return Page(html=self.fit.model._repr_html_())

@@ -1,0 +1,61 @@
+// Small statistics on sorted draws, and how numbers are written.
+
+/** @typedef {ArrayLike<number>} Numbers */
+
+/**
+ * A number to three figures of `scale`, which is the size of the differences that matter.
+ * @param {number} value
+ */
+export function written(value, scale = value) {
+  if (!Number.isFinite(value)) return Number.isNaN(value) ? "" : value > 0 ? "∞" : "−∞";
+  const size = Math.abs(scale || value) || 1;
+  const places = 2 - Math.floor(Math.log10(size));
+  const extra = Math.floor(Math.log10(Math.abs(value) || size)) + places;
+  const text =
+    places > -5 && places < 7
+      ? value.toFixed(Math.max(places, 0))
+      : value.toExponential(Math.min(Math.max(extra, 0), 12));
+  return text.replace(/^-(?=[0.]*$)/, "").replaceAll("-", "−");
+}
+
+/** A round number, such as a tick, without the noise of binary fractions. @param {number} value */
+export function plain(value, figures = 12) {
+  const clean = Number(value.toPrecision(figures));
+  const size = Math.abs(clean);
+  const text = size >= 1e7 || (size && size < 1e-4) ? clean.toExponential() : String(clean);
+  return text.replace("e+", "e").replaceAll("-", "−");
+}
+
+/** A share as a percentage, finer where it is nearly none or all. @param {number} share */
+export function percent(share) {
+  const places = share === 0 || share === 1 ? 0 : Math.min(share, 1 - share) < 0.001 ? 2 : 1;
+  return `${(100 * share).toFixed(places)}%`;
+}
+
+/** @param {Numbers} sorted @param {number} level */
+export function quantile(sorted, level) {
+  const at = level * (sorted.length - 1);
+  const low = sorted[Math.floor(at)];
+  return low + (at % 1) * (sorted[Math.ceil(at)] - low);
+}
+
+/** The narrowest interval that holds `mass` of the draws. @param {Numbers} sorted @param {number} mass */
+export function hdi(sorted, mass) {
+  const apart = Math.min(Math.floor(mass * sorted.length), sorted.length - 1);
+  let best = 0;
+  for (let start = 1; start + apart < sorted.length; start++) {
+    if (sorted[start + apart] - sorted[start] < sorted[best + apart] - sorted[best]) best = start;
+  }
+  return [sorted[best], sorted[best + apart]];
+}
+
+/** The share of the draws below `value`, or at most `value`. @param {Numbers} sorted @param {number} value */
+export function shareBelow(sorted, value, orEqual = false) {
+  let [low, high] = [0, sorted.length];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (sorted[middle] < value || (orEqual && sorted[middle] === value)) low = middle + 1;
+    else high = middle;
+  }
+  return low / sorted.length;
+}

@@ -1,0 +1,174 @@
+// A widget on the page: its header, its tabs, and the state of their controls.
+
+import { read } from "./controls.js";
+import { button, make } from "./dom.js";
+import { Header } from "./header.js";
+import { Sheet } from "./sheet.js";
+
+const SERIES = ["accent", "contrast", "teal", "plum"];
+const INKS = {
+  light: { ink: "#2b3138", muted: "#69727c" },
+  dark: { ink: "#e2e6ea", muted: "#9aa3ad" },
+};
+
+/** Every front end names its themes differently, but all set the colour of text. @param {Element} el */
+function themeOf(el) {
+  const [red, green, blue] = (getComputedStyle(el).color.match(/[\d.]+/g) ?? []).map(Number);
+  return red + green + blue > 384 ? "dark" : "light";
+}
+
+/**
+ * @param {HTMLElement} el @param {Model} model @param {Store} store
+ * @param {Library} library @param {AbortSignal} signal
+ */
+export function mount(el, model, store, library, signal) {
+  /** @type {Panel | undefined} */
+  let panel;
+  let [visible, stale, drawing] = [true, false, Promise.resolve()];
+
+  // However fast news and drags come, one draw waits at most, and none runs out of sight.
+  function redraw() {
+    if (stale) return;
+    stale = true;
+    drawing = drawing
+      .then(() => new Promise(requestAnimationFrame))
+      .then(() => {
+        stale = false;
+        if (signal.aborted || !store.layout) return;
+        panel ??= new Panel(el, model, store, store.layout, library, redraw);
+        return panel.draw(visible);
+      })
+      .catch(reportError);
+  }
+
+  const sight = new IntersectionObserver(
+    (entries) => {
+      visible = entries[entries.length - 1].isIntersecting;
+      redraw();
+    },
+    { rootMargin: "400px", scrollMargin: "400px" },
+  );
+  sight.observe(el);
+  const themes = new MutationObserver(redraw);
+  for (const node of [document.body, document.documentElement]) {
+    themes.observe(node, { attributes: true });
+  }
+  store.listeners.add(redraw);
+  signal.addEventListener("abort", () => {
+    store.listeners.delete(redraw);
+    sight.disconnect();
+    themes.disconnect();
+    drawing.then(() => panel?.remove());
+  });
+  redraw();
+}
+
+class Panel {
+  root = make("div", "jb");
+  /** @type {State} */ shared = {};
+  chosen = false;
+  /** Requests are numbered by the clock, so that numbers still rise after a reload. */
+  number = Date.now();
+
+  /**
+   * @param {HTMLElement} el @param {Model} model @param {Store} store @param {Layout} layout
+   * @param {Library} library @param {() => void} redraw
+   */
+  constructor(el, model, store, layout, library, redraw) {
+    this.el = el;
+    this.model = model;
+    this.store = store;
+    this.palette = layout.palette;
+    this.redraw = redraw;
+    this.active = layout.active;
+    this.header = new Header(model.get("heading"), (type) => model.send({ type }));
+    this.tabs = layout.tabs.map(({ title, script, eager }, n) => ({
+      eager,
+      button: Object.assign(
+        button(title, () => this.choose(n)),
+        { role: "tab" },
+      ),
+      sheet: new Sheet(library.Bokeh, (control, value) => this.change(control, value)),
+      script: script ? library.load(`views/${script}.js`) : undefined,
+      /** @type {State | undefined} */ state: undefined,
+      /** @type {unknown[]} */ drawn: [],
+      asked: 0,
+    }));
+    const bar = make("div", "jb-tabs", ...this.tabs.map((tab) => tab.button));
+    Object.assign(bar, { role: "tablist", hidden: this.tabs.length < 2 });
+    const sheets = this.tabs.map((tab) => tab.sheet.el);
+    this.root.append(make("style", "", library.css), this.header.el, bar, ...sheets);
+    el.append(this.root);
+  }
+
+  /** @param {number} n */
+  choose(n) {
+    [this.active, this.chosen] = [n, true];
+    this.ask();
+  }
+
+  /** @param {Control} control @param {any} value */
+  change({ key, clears, shared, local }, value) {
+    const tab = this.tabs[this.active];
+    tab.state = Object.fromEntries(
+      Object.entries(tab.state ?? {}).filter(([name]) => !clears.some((c) => name.startsWith(c))),
+    );
+    tab.state[key] = value;
+    if (shared) this.shared[key] = value;
+    this.chosen = true;
+    if (local) this.redraw();
+    else this.ask();
+  }
+
+  ask() {
+    const tab = this.tabs[this.active];
+    tab.asked = ++this.number;
+    tab.state = { ...(tab.state ?? this.store.answers[this.active]?.request), ...this.shared };
+    this.model.send({ type: "ask", tab: this.active, number: tab.asked, request: tab.state });
+    this.redraw();
+  }
+
+  /** @param {boolean} visible */
+  async draw(visible) {
+    const { progress, answers } = this.store;
+    const theme = themeOf(this.el);
+    /** @type {Record<string, string>} */
+    const colours = { ...this.palette, ...INKS[theme] };
+    if (this.root.dataset.theme !== theme) {
+      this.root.dataset.theme = theme;
+      for (const name in colours) this.root.style.setProperty(`--${name}`, colours[name]);
+    }
+    if (progress)
+      this.header.show(
+        progress,
+        SERIES.map((name) => colours[name]),
+      );
+    // Once the run is done its result comes forward, unless the user is looking at something.
+    const result = this.tabs.findIndex((tab, n) => n > 0 && tab.eager);
+    if (progress?.status === "done" && !this.chosen && !this.active && answers[result]) {
+      this.choose(result);
+    }
+    this.tabs.forEach((tab, n) => {
+      tab.button.ariaSelected = `${n === this.active}`;
+      tab.button.dataset.badge = answers[n]?.page.badge ?? "";
+      tab.sheet.el.hidden = n !== this.active;
+    });
+    const [tab, answer] = [this.tabs[this.active], answers[this.active]];
+    const state = (tab.state ??= answer?.request);
+    const from = [answer, state, theme];
+    if (answer && (visible || !tab.drawn.length) && from.some((part, n) => part !== tab.drawn[n])) {
+      tab.drawn = from;
+      const values = answer.page.controls.map((control) => [control.key, read(control, state)]);
+      /** @type {Script | undefined} */
+      const script = answer.page.data && (await tab.script)?.draw;
+      const page = script?.(answer.page, { ...state, ...Object.fromEntries(values) });
+      await tab.sheet.show(page ?? answer.page, state, colours);
+    }
+    tab.sheet.el.ariaBusy = `${!answer || answer.number < tab.asked || tab.drawn[1] !== tab.state}`;
+  }
+
+  remove() {
+    this.tabs.forEach((tab) => tab.sheet.remove());
+    this.root.remove();
+  }
+}

@@ -1,0 +1,115 @@
+// What the kernel sends. The meaning of each field is in jbayes/widgets/page.py.
+
+interface Mark {
+  kind:
+    | "line"
+    | "lines"
+    | "band"
+    | "bars"
+    | "points"
+    | "segments"
+    | "text"
+    | "vline"
+    | "hline"
+    | "vband";
+  columns: Record<string, any>;
+  colour: string;
+  alpha: number;
+  size: number;
+  dashed: boolean;
+  marker: "circle" | "ring" | "tick";
+  align: "left" | "center" | "right";
+  lift: number;
+  legend: string;
+  tips: Record<string, string>;
+}
+
+interface Axis {
+  label?: string;
+  low?: number | null;
+  high?: number | null;
+  ticks?: [number, string][] | null;
+  whole?: boolean;
+  hidden?: boolean;
+}
+
+interface Chart {
+  marks: Mark[];
+  x: Axis;
+  y: Axis;
+  title?: string;
+  subtitle?: string;
+  height: number;
+  wide?: boolean;
+}
+
+interface Control {
+  kind: "slider" | "select" | "toggle" | "number" | "text" | "button" | "chips" | "pager";
+  key: string;
+  label: string;
+  value: any;
+  options: string[];
+  low: number;
+  high: number;
+  step: number;
+  unit: string;
+  local: boolean;
+  shared: boolean;
+  clears: string[];
+  group: string;
+  disabled: boolean;
+}
+
+interface Page {
+  charts: Chart[];
+  table: { head: string[]; rows: string[][]; flagged: [number, number][] } | null;
+  problems: string[];
+  notes: string[];
+  code: string;
+  html: string;
+  controls: Control[];
+  layout: "cards" | "halves" | "traces" | "triangle";
+  badge: string;
+  data: any;
+}
+
+/** Values of controls, by key. */
+type State = Record<string, any>;
+
+/** A view's script: from the kernel's page and the value of every control to the page shown. */
+type Script = (page: Page, state: State) => Page;
+
+interface Progress {
+  status: "queued" | "compiling" | "running" | "done" | "stopped" | "failed";
+  device: string;
+  seconds: number;
+  bars: { phase: string; done: number; total: number; rate: number; divergences: number }[];
+  error: string;
+}
+
+interface Layout {
+  tabs: { title: string; script: string; eager: boolean }[];
+  active: number;
+  palette: Record<string, string>;
+}
+
+/** All that the kernel has said to one widget, shared by the places where it is shown. */
+interface Store {
+  layout?: Layout;
+  progress?: Progress;
+  answers: { number: number; request: State; page: Page }[];
+  listeners: Set<() => void>;
+}
+
+interface Library {
+  Bokeh: any;
+  load(path: string): Promise<any>;
+  css: string;
+}
+
+/** The part of anywidget's model that is used here. */
+interface Model {
+  get(trait: string): any;
+  send(message: object): void;
+  on(event: string, listener: (message: any, buffers: DataView[]) => void): void;
+}
