@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from jbayes.library.distributions import KINDS, Distribution, Param
+from jbayes.library.distributions import KINDS, Distribution
 from jbayes.library.functions import FUNCTIONS
 
 PAGE = Path(__file__).with_suffix(".md")
@@ -20,10 +20,8 @@ def call(family: type[Distribution]) -> str:
     return f"`{family.__name__}({', '.join(words + named)})`"
 
 
-def argument(param: Param) -> str:
-    others = f" (or {', '.join(f'`{other}=`' for other in param.others)})" if param.others else ""
-    rule = f" must {param.domain.rule}" if param.domain else ""
-    return f"`{param.name}`{others}{rule}" if others or rule else ""
+def spellings(family: type[Distribution]) -> str:
+    return ", ".join(f"`{other}=`" for param in family.params for other in param.others)
 
 
 def values(family: type[Distribution]) -> str:
@@ -45,11 +43,11 @@ def families(kind: str) -> str:
             call(family),
             " ".join(inspect.cleandoc(family.__doc__).split()),
             values(family),
-            "; ".join(filter(None, map(argument, family.params))),
+            spellings(family),
         ]
         for family in KINDS[kind]
     ]
-    return table(["Call", "Meaning", "Values", "Arguments"], rows)
+    return table(["Call", "Meaning", "Values", "Other spellings"], rows)
 
 
 def updated(page: str) -> str:

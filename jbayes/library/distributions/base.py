@@ -18,7 +18,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 
@@ -132,7 +132,7 @@ class Distribution:
                 else:
                     yield part, inner + core
 
-    def map(self, change: Callable[[Array, int], Array], inner: int = 0) -> Distribution:
+    def map(self, change: Callable[[Array, int], Array], inner: int = 0) -> Self:
         """The same family, with `change(array, number of core axes)` in place of each array."""
 
         def changed(value: Any, core: int) -> Any:
@@ -145,7 +145,7 @@ class Distribution:
         arguments = {name: changed(value, inner + core) for name, value, core in self._given()}
         return type(self)(self.size, **{**self.arguments, **arguments})
 
-    def at(self, chosen: np.ndarray) -> Distribution:
+    def at(self, chosen: np.ndarray) -> Self:
         """The distributions of the events that a mask over the loop axes chooses, in a row."""
 
         def entries(value: Array, core: int) -> Array:

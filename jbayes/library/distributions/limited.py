@@ -137,43 +137,52 @@ class Truncated(Limited):
 
     def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
         x = np.array(self.d.sample(rng, shape))
-        again = np.array(spread(self._excluded(x), shape))
+        again = spread(self._excluded(x), shape)
+        rest, places = self.at(again), np.flatnonzero(again)
         # Drawing again is far cheaper than inverting, for as long as it often succeeds.
-        while count := int(again.sum()):
-            rest = self.at(again)
-            x[again] = rest.d.sample(rng, (count,))
-            again &= self._excluded(x)
-            if again.sum() > 0.95 * count:
-                x[again] = self.at(again)._quantile(rng.random(again.sum()), (int(again.sum()),))
+        while places.size:
+            x.flat[places] = draws = rest.d.sample(rng, places.shape)
+            again = spread(rest._excluded(draws), places.shape)
+            rest, places = rest.at(again), places[again]
+            if again.mean() > 0.98:
+                x.flat[places] = rest._quantile(rng.random(places.size), places.shape)
                 break
         return x
 
     def _mean(self) -> Array:
+        lower, upper = self.bounds()
         if isinstance(self.d, Normal):
-            low, high = (xp.exp(self._normalise(self.d.logpdf(v))) for v in (self.low, self.high))
+            low, high = (xp.exp(self._normalise(self.d.logpdf(v))) for v in (lower, upper))
             return self.d.mu + self.d.sigma**2 * (low - high)
-        endless = np.isnan(self.d.mean()) & np.isinf(self.bounds()[1] - self.bounds()[0])
+        if self.discrete and self.upper is None and never((lower > 1) | (self.d.bounds()[0] < 0)):
+            return self.d.mean() / xp.exp(self.log_mass)  # Only zeros are left out.
+        endless = np.isnan(self.d.mean()) & np.isinf(upper - lower)
         return masked(endless, self._summed() if self.discrete else self._integrated(), np.nan)
 
     def _summed(self) -> Array:
-        """The mean of a count is its least value plus the sum of its upper tails."""
-        first, last = (self._quantile(p, self.loop_shape) for p in (1e-13, 1 - 1e-13))
+        """The mean of a count: its least value, plus the sum of its upper tails."""
+        first, last = self.bounds()
+        if np.any(last - first > 100):
+            first, last = (self._quantile(p, self.loop_shape) for p in (1e-13, 1 - 1e-13))
         stride = 2 * ((last - first) // 2000) + 1
         steps = int(np.nanmax((last - first) // stride, initial=0)) + 1
         middle = first + stride // 2
         return first + stride * sum(np.exp(self.logsf(middle + k * stride)) for k in range(steps))
 
     def _integrated(self) -> Array:
-        """The median, plus the integral of the upper tail, less that of the lower."""
-        first, median, third = (self._quantile(p, self.loop_shape) for p in (0.1, 0.5, 0.9))
-        (lower, upper), scale, total = self.bounds(), third - first, median
+        """A central point, plus the integral of the upper tail, less that of the lower.
+
+        The nodes are those of double-exponential quadrature (Takahasi and Mori 1974).
+        """
+        left, right = (self._quantile(p, self.loop_shape) for p in (0.2, 0.8))
+        (lower, upper), centre, scale = self.bounds(), (left + right) / 2, right - left
+        total = centre
         for t in np.arange(-3.5, 4.01, 0.125):
-            far, weight = np.exp(np.pi / 2 * np.sinh(t)), 0.125 * np.pi / 2 * np.cosh(t)
-            for sign, room in ((-1, median - lower), (1, upper - median)):
-                distance = 1 / (1 / (scale * far) + 1 / room)
-                tail = self.tails(median + sign * distance)[sign > 0]
-                slope = np.nan_to_num(distance * (distance / (scale * far)))
-                total = total + sign * weight * slope * np.exp(tail)
+            far, weight = scale * np.exp(np.pi / 2 * np.sinh(t)), np.pi / 16 * np.cosh(t)
+            for sign, room in ((-1, centre - lower), (1, upper - centre)):
+                distance = 1 / (1 / far + 1 / room)
+                tail = self.tails(centre + sign * distance)[sign > 0]
+                total = total + sign * weight * np.nan_to_num(distance**2 / far) * np.exp(tail)
         return total
 
 

@@ -50,6 +50,8 @@ class GaussianRandomWalk(Distribution):
         return super().outside(x) | self.start.outside(x[..., 0])
 
     def support(self) -> str:
+        if self.coordinates:
+            return "finite"
         return f"finite numbers, the first of them {self.start.support()}"
 
     def _excluded(self, x: Array) -> Array:
