@@ -8,6 +8,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from jbayes.errors import Span
+
 
 @dataclass(frozen=True)
 class Program:
@@ -36,10 +38,17 @@ class Target(Protocol):
     """Which entries' weights have any effect."""
     initial_centring: np.ndarray
     """The weights to start from, and to keep for a method that does not adapt them."""
-    cost: int
-    """Roughly how many array entries one evaluation touches."""
-    rows: int
-    """How many rows `minibatch` can choose from; 0 if the model cannot be batched."""
+
+    @property
+    def cost(self) -> int:
+        """Roughly how many array entries one evaluation touches."""
+
+    @property
+    def rows(self) -> int:
+        """How many rows `minibatch` can choose from; 0 if the model cannot be batched."""
+
+    def owner(self, entry: int) -> tuple[str, Span]:
+        """The variable that an entry of `x` belongs to, and its line."""
 
     def density(self) -> Program:
         """`(x, z, centring)` to the log density of `x` and `z`, with every constant included.

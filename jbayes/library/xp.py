@@ -7,6 +7,7 @@ then need no compile. While a model is traced, whatever depends on data alone fo
 
 from __future__ import annotations
 
+import builtins
 import functools
 import sys
 from collections.abc import Callable
@@ -21,7 +22,10 @@ Array = Any
 def traced(*values: Any) -> bool:
     """Whether any of the values, or of the lists among them, is JAX's."""
     kind = getattr(sys.modules.get("jax"), "Array", ())
-    return any(traced(*v) if isinstance(v, list | tuple) else isinstance(v, kind) for v in values)
+    # Once it has been used, `any` in this module is `xp.any`.
+    return builtins.any(
+        traced(*v) if isinstance(v, list | tuple) else isinstance(v, kind) for v in values
+    )
 
 
 @functools.cache

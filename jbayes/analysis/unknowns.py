@@ -1,0 +1,142 @@
+"""Where unknown entries get their draws: the sampler's position, a table, or their own line."""
+
+from __future__ import annotations
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from jbayes.analysis.block import Block, block_length, width_of
+from jbayes.compiler import Compiled
+from jbayes.compiler.summing import Table
+from jbayes.compiler.terms import filled
+from jbayes.graph.axes import Axis
+from jbayes.graph.evaluate import instantiate
+from jbayes.graph.nodes import Random, causes
+from jbayes.graph.ops import constant
+from jbayes.graph.rows import select_dist
+
+_CACHE_BYTES = 200_000_000
+
+Entries = dict[Random, np.ndarray]
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """Makes (draw, n) entries in blocks of `length` draws.
+
+    The length depends on the model alone, so random draws do not depend on who asks for them.
+    """
+
+    length: int
+    make: Callable[[Block], Entries]
+
+
+class Unknowns:
+    """The unknown entries of each variable, with the latest blocks remembered."""
+
+    def __init__(self, compiled: Compiled) -> None:
+        self.compiled, self.needed = compiled, compiled.plan.needed
+        self._cache: OrderedDict[tuple[Source, int, int], Entries] = OrderedDict()
+        self._bytes = 0
+        self._lock = threading.RLock()
+        self._sources: dict[Random, Source] = {}
+        self._places: dict[Random, np.ndarray] = {}
+
+    def __call__(self, random: Random, block: Block) -> np.ndarray:
+        """The (draw, n) values of a variable's n unknown entries."""
+        with self._lock:
+            if random not in self._sources:
+                whole = random in self.needed and np.all(self.needed[random] | random.known)
+                self._sources[random] = self._sampled[random] if whole else self.afterwards(random)
+            return self._from(self._sources[random], random, block)
+
+    def places(self, random: Random) -> np.ndarray:
+        """Where each entry stands among the variable's unknown ones."""
+        if random not in self._places:
+            self._places[random] = np.maximum(np.cumsum(~random.known) - 1, 0).reshape(random.shape)
+        return self._places[random]
+
+    def _from(self, source: Source, random: Random, block: Block) -> np.ndarray:
+        draws, total = block.draws, block.posterior.shape[1]
+        first = draws.start - draws.start % source.length
+        parts = []
+        for start in range(first, draws.stop, source.length):
+            key = (source, block.chain, start)
+            if key not in self._cache:
+                own = type(block)(
+                    block.posterior, block.chain, slice(start, min(start + source.length, total))
+                )
+                with np.errstate(all="ignore"):
+                    self._remember(key, source.make(own))
+            parts.append(self._cache[key][random])
+        whole = parts[0] if len(parts) == 1 else np.concatenate(parts)
+        return whole[draws.start - first : draws.stop - first]
+
+    def _remember(self, key: tuple[Source, int, int], entries: Entries) -> None:
+        while self._cache and self._bytes > _CACHE_BYTES:
+            self._bytes -= sum(each.nbytes for each in self._cache.popitem(last=False)[1].values())
+        self._cache[key] = entries
+        self._bytes += sum(each.nbytes for each in entries.values())
+
+    @cached_property
+    def _sampled(self) -> dict[Random, Source]:
+        density = self.compiled.fast
+        sites = [site.random for site in density.plan.sites]
+        width = width_of([*sites, *(cause for random in sites for cause in causes(random))])
+        sources = dict.fromkeys(self.needed, Source(block_length(width), _positions))
+        for table in density.tables:
+            source = Source(block_length(density.widest()), partial(_memberships, table))
+            sources |= dict.fromkeys((latent.random for latent in table.latents), source)
+        return sources
+
+    def afterwards(self, random: Random) -> Source:
+        """Draws from the variable's own line, given its known and its sampled entries."""
+        if random.ndim and not (random.dist.event or random.dist.opaque) and random.known.any():
+            return self._in_gappy_rows(random)
+
+        def make(block: Block) -> Entries:
+            dist, rng = block.distribution(random), block.rng(random.name)
+            given = random.known | self.needed.get(random, False)
+            if not given.any():
+                return {
+                    random: dist.sample(rng, (block.count, *random.shape)).reshape(block.count, -1)
+                }
+            values = np.repeat(filled(random)[None], block.count, axis=0)
+            if random in self.needed:
+                values[:, self.needed[random]] = self._from(self._sampled[random], random, block)
+            return {random: dist.conditional(rng, values, given)[:, ~random.known]}
+
+        return Source(block_length(width_of([random, *causes(random)])), make)
+
+    def _in_gappy_rows(self, random: Random) -> Source:
+        """The same for single values, at a cost that goes with the gaps and not with the rows."""
+        rows = np.flatnonzero(~random.known.reshape(random.shape[0], -1).all(axis=1))
+        picked = constant(rows, random.span, (Axis(len(rows), "rows"),))
+        dist, gaps = select_dist(random.dist, random.axes, picked), ~random.known[rows]
+
+        def make(block: Block) -> Entries:
+            instance = instantiate(dist, random.ndim, block)
+            values = instance.sample(block.rng(random.name), (block.count, *gaps.shape))[:, gaps]
+            if random in self.needed:
+                sampled = self.needed[random][~random.known]
+                values[:, sampled] = self._from(self._sampled[random], random, block)
+            return {random: values}
+
+        return Source(block_length(max(gaps.size, width_of(n for n, _ in dist.leaves()))), make)
+
+
+def _positions(block: Block) -> Entries:
+    state, compiled = block.state(), block.posterior.compiled
+    moved = [*(site.random for site in state.placed), *(x.random for x in compiled.plan.walked)]
+    return {random: state.full(random)[:, compiled.plan.needed[random]] for random in moved}
+
+
+def _memberships(table: Table, block: Block) -> Entries:
+    randoms = [latent.random for latent in table.latents]
+    drawn = table.draw(block.state(), block.rng(randoms[0].name), block.count)
+    return dict(zip(randoms, drawn, strict=True))

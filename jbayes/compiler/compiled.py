@@ -1,0 +1,242 @@
+"""A graph as a `Target`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from jbayes.compiler.density import Density, State
+from jbayes.compiler.plan import Plan, make_plan
+from jbayes.compiler.rewrites import REWRITES, rewritten
+from jbayes.compiler.rewrites.sticks import Stick
+from jbayes.compiler.sites import Site
+from jbayes.compiler.start import Starter
+from jbayes.data.frozen import digest
+from jbayes.errors import ModelError, Span, did_you_mean, listing
+from jbayes.graph import Graph
+from jbayes.graph.nodes import causes, randoms_in
+from jbayes.library.xp import Array
+from jbayes.target import Program
+
+
+def compile_model(graph: Graph, without: Collection[str] = (), mode: bool = False) -> Compiled:
+    """Plan a model's density. `without` names rewrites to leave out; `mode` is for optimising."""
+    for name in without:
+        if name not in REWRITES:
+            remedy = did_you_mean(name, REWRITES, f"They are {listing(REWRITES, 9)}.")
+            raise ModelError(f"There is no rewrite `{name}`.", remedy)
+    return Compiled(graph, make_plan(graph, without, mode), without)
+
+
+class Compiled:
+    """A model's density, as `jbayes.target.Target` describes it, and what was done to get it."""
+
+    def __init__(self, graph: Graph, plan: Plan, without: Collection[str]) -> None:
+        self.graph, self.plan, self._without = graph, plan, without
+        self.size = sum(site.size for site in plan.sites)
+        self.discrete_size = sum(latent.size for latent in plan.walked)
+        self.recentrable = np.zeros(self.size, bool)
+        self.initial_centring = np.ones(self.size)
+        for site in plan.sites:
+            self.recentrable[site.part] = site.centring == "adaptive"
+
+    @property
+    def target(self) -> Compiled:
+        return self
+
+    @cached_property
+    def plain(self) -> Density:
+        """The density with a term for each row, as the model wrote it."""
+        return Density(self.plan, self.plan.terms)
+
+    @cached_property
+    def _rewritten(self) -> tuple[Density, list[str]]:
+        done = [rewritten(term, self._without) for term in self.plan.terms]
+        return Density(self.plan, [term for term, _ in done]), [note for _, note in done if note]
+
+    @property
+    def fast(self) -> Density:
+        """The same density, rewritten."""
+        return self._rewritten[0]
+
+    @property
+    def notes(self) -> list[str]:
+        """The rewrites that were made, in words."""
+        words = {"adaptive": "centred as far as its data call for", "non-centred": "non-centred"}
+        return [
+            f"`{site.random.name}`: {words[site.centring]}"
+            f"{', and sampled in log space' * (site.dist.family is Stick)}."
+            for site in self.plan.sites
+            if site.centring in words
+        ] + self._rewritten[1]
+
+    @cached_property
+    def treatment(self) -> dict[str, str]:
+        """How each variable with unknown entries gets its draws."""
+        found = {r.name: "drawn afterwards" for r in self.graph.randoms if not r.known.all()}
+        found |= {site.random.name: "sampled" for site in self.plan.sites}
+        found |= {latent.random.name: "summed out" for latent in self.plan.summed}
+        return found | {latent.random.name: "Metropolis" for latent in self.plan.walked}
+
+    @cached_property
+    def label_dependent(self) -> set[str]:
+        """The variables whose values change when a process's components are relabelled."""
+        found = set()
+        for process in self.graph.processes:
+            sizes = {process.weights.shape[-1], process.weights.shape[-1] - 1}
+            for name, variable in self.graph.variables.items():
+                sources = process.components.intersection(randoms_in([variable.node]))
+                by_component = any(a.size in sizes and a.kind == "positions" for a in variable.axes)
+                if sources and (by_component or sources == {process.cluster}):
+                    found.add(name)
+        return found
+
+    @property
+    def cost(self) -> int:
+        return self.fast.cost()
+
+    @property
+    def rows(self) -> int:
+        return max((term.node.shape[0] for term in self.plain.batchable()), default=0)
+
+    def owner(self, entry: int) -> tuple[str, Span]:
+        random = next(s.random for s in self.plan.sites if entry < s.start + s.size)
+        return random.name, random.span
+
+    @cached_property
+    def _salt(self) -> str:
+        return digest([value for value in self.graph.notebook.values() if callable(value)])
+
+    @property
+    def _shapes(self) -> list[Any]:
+        return [(self.size,), (self.discrete_size,), (self.size,)]
+
+    def _trace(self, function: Callable[..., Array], *more: Any) -> Program:
+        from jbayes.compiler.tracing import trace
+
+        return trace(function, *self._shapes, *more, salt=self._salt)
+
+    @cached_property
+    def _density(self) -> Program:
+        return self._trace(lambda *position: self.fast(self.fast.state(*position)))
+
+    def density(self) -> Program:
+        return self._density
+
+    def density_as_written(self) -> Program:
+        def as_written(*position: Array) -> Array:
+            state = self.fast.state(*position)
+            return self.fast(state) - sum(placed.jacobian for placed in state.placed.values())
+
+        return self._trace(as_written)
+
+    def minibatch(self, size: int) -> Program:
+        import jax
+
+        def estimate(x: Array, z: Array, centring: Array, rows: Array) -> Array:
+            return self.plain(self.plain.state(x, z, centring), rows)
+
+        program = self._trace(estimate, jax.ShapeDtypeStruct((size,), np.int32))
+        run = program.run
+        return Program(
+            program.key, lambda c, *a: run(c, *a[:3], a[3].astype(np.int32)), program.constants
+        )
+
+    def discrete_step(self) -> Program:
+        from jbayes.compiler.metropolis import discrete_step
+
+        return discrete_step(self.fast, self._density, self._shapes, self._salt)
+
+    def start(self, rng: np.random.Generator, chains: int) -> tuple[np.ndarray, np.ndarray]:
+        return Starter(self.fast, self.graph.randoms, self.initial_centring, rng)(chains)
+
+    def locate(self, values: dict[str, Any], x: np.ndarray, z: np.ndarray) -> tuple[Any, Any]:
+        lead = x.shape[:-1]
+        flat_x, flat_z = (np.array(_rows(each)) for each in (x, z))
+
+        def given(random: Any) -> np.ndarray:
+            try:
+                value = np.broadcast_to(np.asarray(values[random.name], float), lead + random.shape)
+            except ValueError:
+                cause = f"The value given for `{random.name}` is not of its shape, {random.shape}."
+                raise ModelError(cause, "Give numbers, one for each entry.", random.span) from None
+            return value.reshape(len(flat_x), *random.shape)
+
+        for latent, part in self.fast.walked():
+            if latent.random.name in values:
+                flat_z[:, part] = given(latent.random)[:, latent.entries]
+        state = self.fast.begin(flat_z)
+        with np.errstate(all="ignore"):
+            for site in self.plan.sites:
+                if site.random.name in values:
+                    flat_x[:, site.part] = self._located(site, state, given(site.random))
+                site.place(state, flat_x, self.initial_centring)
+        return flat_x.reshape(x.shape), flat_z.reshape(z.shape)
+
+    def _located(self, site: Site, state: State, value: np.ndarray) -> np.ndarray:
+        dist, random = site.distribution(state), site.random
+        found = site.locate(state, dist.to_free(value), self.initial_centring)
+        if np.isnan(found).any() or (site.sampled is None and np.any(dist.outside(value))):
+            cause = f"The value given for `{random.name}` must be {dist.support()}."
+            raise ModelError(cause, "Choose another.", random.span)
+        return np.clip(found, -700, 700) if np.isinf(found).any() else found
+
+    def states(self, x: np.ndarray, z: np.ndarray, centring: np.ndarray) -> Iterator[State]:
+        """The states at positions with any leading axes, in batches of bounded memory."""
+        sites = [site.random for site in self.plan.sites]
+        step = max(
+            1, 2_000_000 // self.fast.widest([*sites, *(c for r in sites for c in causes(r))])
+        )
+        x, z = _rows(x), _rows(z)
+        centring = _rows(np.broadcast_to(centring, x.shape)) if centring.ndim > 1 else centring
+        for start in range(0, len(x), step):
+            some = slice(start, start + step)
+            yield self.fast.state(
+                x[some], z[some], centring[some] if centring.ndim > 1 else centring
+            )
+
+    def to_centred(
+        self, x: np.ndarray, z: np.ndarray, centring: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        found = np.stack([_rows(x), *[np.zeros(_rows(x).shape)] * 2])
+        start = 0
+        for state in self.states(x, z, centring) if self.recentrable.any() else ():
+            for site, placed in state.placed.items():
+                rows = slice(start, start + len(placed.u))
+                for each, part in (
+                    zip(found, placed[2:], strict=True) if site.centring == "adaptive" else ()
+                ):
+                    each[rows, site.part] = site.flat(np.broadcast_to(part, placed.u.shape))
+            start = rows.stop
+        u, loc, log_scale = found.reshape(3, *x.shape)
+        return u, loc, log_scale
+
+    def monitor(self, x: np.ndarray, z: np.ndarray, centring: np.ndarray) -> np.ndarray:
+        names = self.label_dependent
+        sites = [site for site in self.plan.sites if site.random.name not in names]
+        batches = (
+            [np.hstack(_values(state, sites)) for state in self.states(x, z, centring)]
+            if sites
+            else []
+        )
+        parts = [
+            _rows(z)[:, part]
+            for latent, part in self.fast.walked()
+            if latent.random.name not in names
+        ]
+        found = np.hstack([np.vstack(batches) if batches else _rows(x)[:, :0], *parts])
+        return found.reshape(*x.shape[:-1], found.shape[-1])
+
+
+def _rows(array: np.ndarray) -> np.ndarray:
+    return array.reshape(int(np.prod(array.shape[:-1])), array.shape[-1])
+
+
+def _values(state: State, sites: Sequence[Site]) -> list[np.ndarray]:
+    whole = [(state.full(site.random), site.sampled) for site in sites]
+    return [
+        value.reshape(len(value), -1) if mask is None else value[:, mask] for value, mask in whole
+    ]

@@ -1,0 +1,139 @@
+"""The log density of a plan, in NumPy and under a trace."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from jbayes.compiler.plan import Plan
+from jbayes.compiler.sites import Placed, Site, total
+from jbayes.compiler.summing import Latent, Table, tables_for
+from jbayes.compiler.terms import Term, filled
+from jbayes.graph.evaluate import Evaluator, arguments_of, compute
+from jbayes.graph.nodes import Node, Op, Random, ancestors, causes
+from jbayes.graph.ops import constant
+from jbayes.graph.rows import select
+from jbayes.library import xp
+from jbayes.library.xp import Array
+
+_LINEAR = ("+", "-", "neg", "repeat", "where")
+
+
+@functools.cache
+def _gate() -> Any:
+    """The identity, whose gradient turns NaN into 0.
+
+    Reverse mode multiplies the zero from a branch that was not taken by that branch's derivative,
+    which may be infinite.
+    """
+    import jax
+
+    gate = jax.custom_vjp(lambda x: x)
+    gate.defvjp(lambda x: (x, None), lambda _, g: (xp.where(xp.isnan(g), 0.0, g),))
+    return gate
+
+
+class State(Evaluator):
+    """The model's nodes at one position, or at a batch of them."""
+
+    def __init__(self, density: Density, lead: int) -> None:
+        super().__init__(lead, lambda random: self.constant(density.filled(random)))
+        self.guarded = density.guarded
+        self.placed: dict[Site, Placed] = {}
+
+    def apply(self, node: Node, values: Sequence[Array]) -> Array:
+        if node not in self.guarded or not xp.traced(values):
+            return compute(node, values)
+        assert isinstance(node, Op)
+        args = arguments_of(node, values)
+        if not any(node.cores):
+            shape = np.broadcast_shapes(*(arg.shape for arg in args))
+            args = [xp.broadcast_to(arg, shape) if xp.traced(arg) else arg for arg in args]
+        return node.run(*(_gate()(arg) if xp.traced(arg) else arg for arg in args))
+
+
+class Density:
+    """The plan's sites with these terms, which are the plan's own or rewritten ones."""
+
+    def __init__(self, plan: Plan, terms: Sequence[Term]) -> None:
+        self.plan, self.terms = plan, terms
+        self.tables: list[Table] = tables_for(plan.summed, terms)
+        self.loose = [t for t in terms if not any(t in table.terms for table in self.tables)]
+        roots = [*(t.node for t in terms), *(c for site in plan.sites for c in causes(site.random))]
+        self.nodes = ancestors(roots)
+        masking = [node for node in self.nodes if isinstance(node, Op) and node.masks]
+        masked = ancestors(parent for node in masking for parent in node.parents)
+        self.guarded = {
+            n for n in masked if isinstance(n, Op) and not n.moves and n.name not in _LINEAR
+        }
+        self.filled = functools.cache(filled)
+
+    def walked(self) -> Iterator[tuple[Latent, slice]]:
+        """Each latent that Metropolis moves, with its stretch of `z`."""
+        start = 0
+        for latent in self.plan.walked:
+            yield latent, slice(start, start + latent.size)
+            start += latent.size
+
+    def begin(self, z: Array) -> State:
+        """A state in which only the discrete unknowns have their values."""
+        state = State(self, z.ndim - 1)
+        for latent, part in self.walked():
+            state.values[latent.random] = latent.value(z[..., part])
+        return state
+
+    def state(self, x: Array, z: Array, centring: Array) -> State:
+        """The state at a position, or at a (batch, size) array of them."""
+        state = self.begin(z)
+        with np.errstate(all="ignore"):
+            for site in self.plan.sites:
+                state.placed[site] = site.place(state, x, centring)
+        return state
+
+    def __call__(self, state: State, rows: Array = None) -> Array:
+        """The log density, or its estimate from some `rows` of the largest terms."""
+        with np.errstate(all="ignore"):
+            parts = [placed.density for placed in state.placed.values()]
+            parts += [table.log_density(state) for table in self.tables]
+            for term in self.loose:
+                node, weight = term.node, 1.0
+                if rows is not None and term in self.batchable():
+                    slot = Node(axes=constant(np.zeros(len(rows)), term.span).axes, span=term.span)
+                    state.values[slot] = rows
+                    node, weight = select([(node, -node.ndim)], slot)[0], node.shape[0] / len(rows)
+                part = total(state(node), node.shape)
+                parts.append(part if weight == 1 else weight * part)
+            return sum(parts[1:], parts[0]) if parts else np.zeros((1,) * state.lead)
+
+    def batchable(self) -> list[Term]:
+        """The terms along the longest axis of rows, which a minibatch can stand for."""
+        by_row = [t for t in self.loose if t.node.ndim and t.node.axes[0].kind == "rows"]
+        longest = max((term.node.shape[0] for term in by_row), default=0)
+        return [term for term in by_row if term.node.shape[0] == longest]
+
+    def cost(self) -> int:
+        """Roughly how many entries one evaluation touches."""
+        own = sum(node.size for node in self.nodes if isinstance(node, Op | Random) or node.parents)
+        own += sum(
+            n.size * n.args[0].shape[-1]
+            for n in self.nodes
+            if isinstance(n, Op) and n.name == "dot"
+        )
+        return own + sum(3 * t.states * term.node.size for t in self.tables for term in t.terms)
+
+    def widest(self, nodes: Sequence[Node] | None = None) -> int:
+        """The entries of the largest array in an evaluation of one position."""
+        if nodes is not None:
+            return max(
+                (
+                    node.size
+                    for node in ancestors(nodes)
+                    if node.parents or isinstance(node, Random)
+                ),
+                default=1,
+            )
+        tables = [table.states * term.node.size for table in self.tables for term in table.terms]
+        return max([self.widest([*self.nodes, *(s.random for s in self.plan.sites)]), *tables])

@@ -1,0 +1,119 @@
+"""One sweep of Metropolis over the discrete unknowns that are not summed out."""
+
+from __future__ import annotations
+
+import hashlib
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jbayes.compiler.density import Density
+from jbayes.compiler.plan import moves_bounds
+from jbayes.compiler.summing import Latent, sum_by
+from jbayes.compiler.terms import depends_on
+from jbayes.compiler.tracing import trace
+from jbayes.graph.evaluate import probe
+from jbayes.library.xp import Array
+from jbayes.target import Program
+
+_FEW_STATES = 32
+_REPEATS = 6
+
+
+def _bounds(latent: Latent) -> np.ndarray:
+    ends = [
+        np.broadcast_to(end, latent.random.shape)[latent.entries]
+        for end in probe(latent.random).bounds()
+    ]
+    return np.stack(
+        [
+            np.nan_to_num(ends[0], nan=-np.inf, neginf=-np.inf),
+            np.nan_to_num(ends[1], nan=np.inf, posinf=np.inf),
+        ]
+    )
+
+
+def _reach(z: Array) -> Array:
+    return jnp.floor(4 + 0.5 * jnp.abs(z))
+
+
+def _propose(noise: Array, z: Array, lower: Array, upper: Array) -> tuple[Array, Array]:
+    """Proposals, and the rise in log density that each must beat.
+
+    Of a few states it picks another, and accepts by Barker's rule, which for two is Gibbs
+    sampling. Of many it takes a step whose length is log-uniform, so no scale needs tuning.
+    """
+    few = upper - lower < _FEW_STATES
+    width, base = jnp.where(few, upper - lower, 1.0), jnp.where(few, lower, 0.0)
+    other = base + (z - base + 1 + jnp.floor(noise[0] * width)) % (width + 1)
+    length = jnp.floor((_reach(z) + 1) ** noise[0])
+    far = z + jnp.where(noise[1] < 0.5, length, -length)
+    hastings = jnp.log(jnp.log1p(_reach(z)) / jnp.log1p(_reach(far)))
+    returns = (far >= lower) & (far <= upper) & (length <= _reach(far))
+    needs = jnp.log(noise[2]) - jnp.where(few, jnp.log1p(-noise[2]), hastings)
+    return jnp.where(few, other, jnp.where(returns, far, z)), needs
+
+
+def _separately(density: Density, latent: Latent, shapes: list[Any], salt: str) -> Program | None:
+    """Each entry's own log density, if the entries are independent given all else."""
+    terms = [term for term in density.terms if depends_on(term.node, [latent.random])]
+    blocks, owned = latent.blocks(terms)
+    tied = moves_bounds(latent, [site.random for site in density.plan.sites])
+    if tied or blocks[-1] + 1 < latent.size or not set(terms) <= set(density.loose):
+        return None
+
+    def each(x: Array, z: Array, centring: Array) -> Array:
+        state = density.state(x, z, centring)
+        return sum(sum_by(state(term.node), groups, latent.size) for term, groups in owned.items())
+
+    return trace(each, *shapes, salt=salt)
+
+
+def _sweep(score: Any, key: Array, z: Array, part: slice, bounds: Array, together: bool) -> Array:
+    """Moves a latent's entries: all at once, several times, or else one after another."""
+    size = part.stop - part.start
+    steps = _REPEATS if together else max(size, _REPEATS // 2)
+    noise = jax.random.uniform(key, (steps + 1, 3, size if together else 1))
+
+    def step(i: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        z, current = carry
+        at = np.arange(size) if together else jnp.reshape(i % size, 1)
+        own = z[part.start + at]
+        proposal, needs = _propose(noise[i], own, *bounds[:, at])
+        # Step 0 proposes nothing, so that the density is compiled once.
+        proposal = jnp.where(i == 0, own, proposal)
+        new = jnp.reshape(score(z.at[part.start + at].set(proposal)), -1)
+        accept = (i == 0) | (new - current > needs)
+        return z.at[part.start + at].set(jnp.where(accept, proposal, own)), jnp.where(
+            accept, new, current
+        )
+
+    return jax.lax.fori_loop(0, steps + 1, step, (z, jnp.zeros(noise.shape[-1])))[0]
+
+
+def discrete_step(density: Density, whole: Program, shapes: list[Any], salt: str) -> Program:
+    """`(key, x, z, centring)` to the next `z`."""
+    moves, constants = [], []
+    for latent, part in density.walked():
+        program = _separately(density, latent, shapes, salt) or whole
+        own = slice(len(constants) + 1, len(constants) + 1 + len(program.constants))
+        constants += [_bounds(latent), *program.constants]
+        moves.append((program, own, part, program is not whole))
+    # The closure outlives the fit in the cache of executables, so it holds no data.
+    steps = [(program.run, *rest) for program, *rest in moves]
+
+    def run(constants: list[Array], key: Array, x: Array, z: Array, centring: Array) -> Array:
+        for number, (score, own, part, together) in enumerate(steps):
+
+            def at(z: Array, score: Any = score, own: Any = own) -> Array:
+                return score(constants[own], x, z, centring)
+
+            z = _sweep(
+                at, jax.random.fold_in(key, number), z, part, constants[own.start - 1], together
+            )  # type: ignore
+        return z
+
+    words = str([(program.key, *rest) for program, *rest in moves])
+    return Program(hashlib.sha256(words.encode()).hexdigest(), run, constants)

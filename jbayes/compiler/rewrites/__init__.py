@@ -1,0 +1,23 @@
+"""Changes that make a model cheaper or easier to sample, and leave its density as it was."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from jbayes.compiler.rewrites.merging import merge_rows, sufficient_statistics
+from jbayes.compiler.rewrites.regression import qr_reduction
+from jbayes.compiler.terms import Term
+
+# A term takes the first of these that applies to it, so the greater savings come first.
+_OF_TERMS = {"qr": qr_reduction, "statistics": sufficient_statistics, "merging": merge_rows}
+
+REWRITES = ("centring", "sticks", *_OF_TERMS)
+"""The names that `without=` switches off. The first two choose coordinates, in `plan.py`."""
+
+
+def rewritten(term: Term, without: Collection[str]) -> tuple[Term, str]:
+    """The term in its cheapest form, and what was done to it, if anything."""
+    for name, rewrite in _OF_TERMS.items():
+        if name not in without and (done := rewrite(term)):
+            return done[0], f"`{term.name}`: {done[1]}."
+    return term, ""

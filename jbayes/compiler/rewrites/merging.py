@@ -1,0 +1,76 @@
+"""Equal rows as one weighted row; for a Normal or Bernoulli outcome, rows of equal arguments."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from jbayes.compiler.terms import Term
+from jbayes.graph.nodes import Input, Node
+from jbayes.graph.ops import constant, gufunc
+from jbayes.graph.rows import row_kinds, row_parents, row_sources
+from jbayes.library import xp
+from jbayes.library.distributions import DISTRIBUTIONS
+from jbayes.library.distributions.counts import log_chances
+from jbayes.library.numerics import masked, times
+from jbayes.library.xp import Array
+
+_LEAST_ROWS = 32
+
+
+def _kinds(term: Term, roots: list[tuple[Node, int]]) -> np.ndarray | None:
+    rows = term.node.shape[0] if term.node.ndim else 0
+    return row_kinds(row_sources(roots), rows, int(0.75 * rows)) if rows >= _LEAST_ROWS else None
+
+
+def _cells(kinds: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The kind that each merged row stands for, its first row, and its share of that kind.
+
+    The last kind is repeated up to a round number, so that other data seldom needs a compile.
+    """
+    count = int(kinds.max()) + 1
+    step = max(4, 2 ** (count.bit_length() - 4))
+    cells = np.minimum(np.arange(-(-count // step) * step), count - 1)
+    first = np.zeros(count, int)
+    first[kinds[::-1]] = np.arange(len(kinds))[::-1]
+    return cells, first[cells], 1 / np.bincount(cells)[cells]
+
+
+def merge_rows(term: Term) -> tuple[Term, str] | None:
+    """Count each distinct row once, with a weight."""
+    kinds = _kinds(term, [(term.node, -term.node.ndim)])
+    if kinds is None:
+        return None
+    cells, first, share = _cells(kinds)
+    note = f"merged {len(kinds):,} rows into the {cells[-1] + 1:,} that differ"
+    return term.at(first).weighted(np.bincount(kinds)[cells] * share), note
+
+
+def sufficient_statistics(term: Term) -> tuple[Term, str] | None:
+    """Keep a count and a mean, and for a Normal a sum of squares, of rows with equal arguments."""
+    family = term.dist and term.dist.family
+    if family not in (DISTRIBUTIONS["Normal"], DISTRIBUTIONS["Bernoulli"]) or term.node.ndim != 1:
+        return None
+    y, _ = term.parts()
+    kinds = _kinds(term, row_parents((term.node, -1))[1:]) if isinstance(y, Input) else None
+    if kinds is None:
+        return None
+    assert isinstance(y, Input)
+    cells, first, share = _cells(kinds)
+    count = np.bincount(kinds)
+    mean = np.bincount(kinds, y.value) / count
+    squares = np.bincount(kinds, (y.value - mean[kinds]) ** 2)
+    statistics = [count[cells] * share, mean[cells], squares[cells] * share]
+    _, arguments = term.at(first).parts()
+
+    def run(count: Array, mean: Array, squares: Array, *values: Array) -> Array:
+        dist = family(None, **dict(zip(arguments, values, strict=True)))  # type: ignore[misc]
+        if not dist.discrete:
+            return count * dist.logpdf(mean) - squares * (0.5 / xp.square(dist.sigma))
+        log_p, log_q = log_chances(dist.p, dist.logit_p)
+        both = times(count * mean, log_p) + times(count * (1 - mean), log_q)
+        return masked(next(iter(dist.violations().values()), np.False_), both)
+
+    inputs = [constant(each, term.span) for each in statistics]
+    node = gufunc("sufficient", run, [*inputs, *arguments.values()], term.span)
+    note = f"summarised {len(kinds):,} rows by the statistics of {cells[-1] + 1:,} cells"
+    return Term(term.name, term.span, node), note

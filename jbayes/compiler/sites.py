@@ -1,0 +1,144 @@
+"""Continuous unknowns as stretches of the sampler's position, partly centred.
+
+Partial centring follows Gorinova, Moore and Hoffman (2020), "Automatic reparameterisation of
+probabilistic programs".
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from jbayes.graph.evaluate import Evaluator, instantiate, reshaped, stretched
+from jbayes.graph.nodes import Dist, Node, Random
+from jbayes.library import linalg, xp
+from jbayes.library.distributions import Distribution
+from jbayes.library.numerics import spread
+from jbayes.library.xp import Array
+
+
+class Placed(NamedTuple):
+    """A site at one position. Its log Jacobian is in `density`, and alone in `jacobian`."""
+
+    density: Array
+    jacobian: Array
+    u: Array
+    loc: Array
+    log_scale: Array
+
+
+def total(value: Array, shape: tuple[int, ...]) -> Array:
+    """The sum over a value's last axes, of which those held at length 1 count in full."""
+    if not shape:
+        return value
+    repeats = math.prod(shape) // math.prod(value.shape[-len(shape) :])
+    summed = xp.sum(value, axis=tuple(range(-len(shape), 0)))
+    return summed if repeats == 1 else repeats * summed
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    """The coordinates of one variable's sampled entries, from `start` on."""
+
+    random: Random
+    dist: Dist
+    """Whose `from_free` gives the value."""
+    start: int
+    free: tuple[int, ...]
+    """The unconstrained shape of the whole variable."""
+    chosen: np.ndarray | None = None
+    """Which of those coordinates are sampled, if the variable is partly observed."""
+    filled: np.ndarray | None = None
+    sampled: np.ndarray | None = None
+    in_terms: bool = False
+    """Whether a term has its density, so that only the Jacobian is counted here."""
+    centring: Literal["centred", "adaptive", "non-centred"] = "centred"
+    logits: tuple[Node, ...] = ()
+    """Nodes for its logit, which the coordinates give exactly where the value rounds to 1."""
+
+    @cached_property
+    def size(self) -> int:
+        return math.prod(self.free) if self.chosen is None else int(self.chosen.sum())
+
+    @property
+    def part(self) -> slice:
+        return slice(self.start, self.start + self.size)
+
+    @cached_property
+    def _sources(self) -> np.ndarray:
+        assert self.chosen is not None
+        return np.maximum(np.cumsum(self.chosen) - 1, 0).astype(np.int32)
+
+    def distribution(self, evaluate: Evaluator) -> Distribution:
+        return instantiate(self.dist, len(self.random.events), evaluate)
+
+    def _shaped(self, flat: Array) -> Array:
+        if self.size == 1 and not self.free:
+            return flat[..., self.start]
+        part = flat[..., self.part]
+        part = part if self.chosen is None else part[..., self._sources]
+        return reshaped(part, part.shape[:-1] + self.free)
+
+    def flat(self, value: np.ndarray) -> np.ndarray:
+        """A (batch, *free) array as (batch, size) coordinates."""
+        rows = stretched(value, self.free).reshape(len(value), -1)
+        return rows if self.chosen is None else rows[:, self.chosen.ravel()]
+
+    def _weights(self, centring: Array) -> Array:
+        return self._shaped(centring) if self.centring == "adaptive" else np.zeros(())
+
+    def place(self, evaluate: Evaluator, x: Array, centring: Array) -> Placed:
+        """Give the evaluator this variable's value at the position `x`."""
+        random, dist = self.random, self.distribution(evaluate)
+        u, loc, log_scale, stretch = self._shaped(x), np.zeros(()), np.zeros(()), None
+        if self.centring != "centred":
+            weights = self._weights(centring)
+            u, loc, log_scale = _uncentred(dist, u, weights)
+            stretch = total(spread((1 - weights) * log_scale, (1,) * u.ndim), self.free)
+        value, density, jacobian = dist.from_free(u)
+        events = random.shape[: density.ndim - evaluate.lead]
+        if self.sampled is not None:
+            value = xp.where(self.sampled, value, self.filled)
+            counted = self.sampled.any(axis=tuple(range(len(events), random.ndim)))
+            jacobian = xp.where(counted, jacobian, 0.0)
+        evaluate.values[random] = value
+        for node in self.logits:
+            evaluate.values[node] = getattr(dist, "logit", lambda u: u)(u)
+        jacobian = total(jacobian, events)
+        density = jacobian if self.in_terms else total(density, events)
+        if stretch is not None:
+            density, jacobian = density + stretch, jacobian + stretch
+        return Placed(density, jacobian, u, loc, log_scale)
+
+    def locate(self, evaluate: Evaluator, u: np.ndarray, centring: np.ndarray) -> np.ndarray:
+        """The coordinates at which the centred, unconstrained value is `u`."""
+        if self.centring == "centred":
+            return self.flat(u)
+        dist, weights = self.distribution(evaluate), self._weights(centring)
+        loc, scale = dist.location_scale()  # type: ignore[misc]
+        if dist.matrix_scale:
+            white, scale = linalg.solve_lower(scale, u - loc), linalg.diagonal(scale)
+            loc = u - scale * white
+        return self.flat(weights * loc + (u - loc) * scale ** (weights - 1))
+
+
+def _uncentred(dist: Distribution, x: Array, weights: Array) -> tuple[Array, Array, Array]:
+    """The centred value of `x`, and each entry's location and log scale given those before it."""
+    loc, scale = dist.location_scale()  # type: ignore[misc]
+    if not dist.matrix_scale:
+        log_scale = xp.log(scale)
+        return loc + (x - weights * loc) * xp.exp((1 - weights) * log_scale), loc, log_scale
+    own = linalg.diagonal(scale)
+    log_scale = xp.log(own)
+    mixed = xp.where(
+        np.eye(own.shape[-1], dtype=bool),
+        xp.exp(weights * log_scale)[..., None],
+        weights[..., None] * scale,
+    )
+    white = linalg.solve_lower(mixed, x - weights * loc)
+    u = loc + linalg.multiply(scale, white)
+    return u, u - own * white, log_scale

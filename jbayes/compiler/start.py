@@ -1,0 +1,192 @@
+"""Starting points: near the priors' bulk, apart from each other, and of finite density."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from jbayes.compiler.density import Density, State
+from jbayes.compiler.summing import log_total
+from jbayes.errors import ModelError, Span
+from jbayes.graph.nodes import Random
+from jbayes.library.distributions import DISTRIBUTIONS, Distribution
+
+_RUNGS = np.concatenate([[0], *(sign * 2.0 ** np.arange(-2, 6) for sign in (1, -1))])
+_FAR_RUNGS = np.concatenate([[0], *(sign * 2.0 ** np.arange(-2, 40) for sign in (1, -1))])
+_BUDGET = 4_000_000
+"""Entries in one batch of evaluations."""
+
+
+class Starter:
+    """Searches over joint positions: `x`, then `z`, in one vector."""
+
+    def __init__(
+        self,
+        density: Density,
+        randoms: list[Random],
+        centring: np.ndarray,
+        rng: np.random.Generator,
+    ) -> None:
+        self.randoms = randoms
+        self.density, self.centring, self.rng = density, centring, rng
+        self.size = len(centring)
+        self.width = self.size + sum(latent.size for latent in density.plan.walked)
+
+    def __call__(self, chains: int) -> tuple[np.ndarray, np.ndarray]:
+        with np.errstate(all="ignore"):
+            centre, spread = self._bulk()
+            if not np.isfinite(level := self._densities(centre[None])[0]):
+                centre = self._feasible(centre, spread)
+                level = self._densities(centre[None])[0]
+            points = self._apart(
+                centre, spread * self.rng.uniform(-1, 1, (chains, self.width)), level
+            )
+            if self._has_components():
+                points = np.array([self._climb(point, _RUNGS, 2, single=1) for point in points])
+        return points[:, : self.size], points[:, self.size :]
+
+    def _has_components(self) -> bool:
+        """From far off, one component takes all the data and the others never recover."""
+        dists = [part for random in self.randoms for part in random.dist.parts()]
+        latent = any(table.count > 1 for table in self.density.tables)
+        return latent or any(dist.family is DISTRIBUTIONS["Mixture"] for dist in dists)
+
+    def _states(self, points: np.ndarray) -> Iterator[tuple[State, int]]:
+        step = max(1, _BUDGET // self.density.widest())
+        for some in np.split(points, range(step, len(points), step)):
+            yield (
+                self.density.state(some[:, : self.size], some[:, self.size :], self.centring),
+                len(some),
+            )
+
+    def _densities(self, points: np.ndarray) -> np.ndarray:
+        found = [
+            np.broadcast_to(self.density(state), count) for state, count in self._states(points)
+        ]
+        return np.where(np.isfinite(values := np.concatenate(found)), values, -np.inf)
+
+    def _sample(self, dist: Distribution, random: Random) -> np.ndarray:
+        count = int(np.clip(_BUDGET // (10 * random.size), 3, 15))
+        return dist.sample(self.rng, (count, *random.shape))
+
+    def _bulk(self) -> tuple[np.ndarray, np.ndarray]:
+        """A central point, and how far from it each coordinate may start."""
+        centre, spread = np.zeros(self.width), np.zeros(self.width)
+        plan, state = self.density.plan, self.density.begin(np.zeros((1, self.width - self.size)))
+        sites = {site.random: site for site in plan.sites}
+        walked = {latent.random: (latent, part) for latent, part in self.density.walked()}
+        for random in plan.needed:
+            if random in walked:
+                latent, part = walked[random]
+                draws = np.sort(self._sample(state.distribution(random), random), axis=0)
+                own = np.nan_to_num(draws[len(draws) // 2][latent.entries], posinf=0)
+                centre[self.size :][part] = own
+                state.values[random] = latent.value(own[None])
+            elif site := sites.get(random):
+                dist = site.distribution(state)
+                middle, half = np.zeros(site.size), np.full(site.size, np.inf)
+                if dist.proper and dist.normalised:
+                    u = dist.to_free(self._sample(dist, random))
+                    draws = np.sort(site.locate(state, u, self.centring), axis=0)
+                    low, middle, high = draws[
+                        [len(draws) // 6, len(draws) // 2, -1 - len(draws) // 6]
+                    ]
+                    half = (high - low) / 2
+                # A vague prior says little, and 0 is the safer guess wherever it allows that.
+                vague = ~(half < 1.5) & ~(np.abs(middle) > 4 * half)
+                centre[site.part] = np.where(vague | ~np.isfinite(middle), 0.0, middle)
+                spread[site.part] = np.where(half < 1.5, 1.5 * half, 2.0)
+                site.place(state, centre[None, : self.size], self.centring)
+        return centre, spread
+
+    def _apart(self, centre: np.ndarray, offsets: np.ndarray, level: float) -> np.ndarray:
+        """Each offset, shortened until the density there is not absurdly low."""
+        pending = np.arange(len(offsets))
+        for _ in range(24):
+            pending = pending[
+                self._densities(centre + offsets[pending]) < level - 1e3 * (abs(level) + 100)
+            ]
+            if not len(pending):
+                break
+            offsets[pending] /= 4
+        offsets[pending] = 0
+        return centre + offsets
+
+    def _moves(self, single: int) -> Iterator[tuple[slice, bool]]:
+        """Whole variables, and single entries of the small ones; and whether they are counts."""
+        parts = [
+            (site.part, False) for site in self.density.plan.sites if site.centring != "non-centred"
+        ]
+        parts += [
+            (slice(self.size + p.start, self.size + p.stop), True) for _, p in self.density.walked()
+        ]
+        for part, counts in parts:
+            yield part, counts
+            if 1 < part.stop - part.start <= single:
+                yield from ((slice(i, i + 1), counts) for i in range(part.start, part.stop))
+
+    def _climb(self, point: np.ndarray, rungs: np.ndarray, sweeps: int, single: int) -> np.ndarray:
+        """Shifts one variable at a time by the best of the rungs."""
+        for part, counts in [*self._moves(single)] * sweeps:
+            shifts = rungs[rungs % 1 == 0] if counts else rungs
+            points = np.tile(point, (len(shifts), 1))
+            points[:, part] += shifts[:, None]
+            if counts:
+                points = self._within_bounds(points)
+            densities = self._densities(points)
+            point = points[
+                np.argmax(densities if densities.max() > -np.inf else -self._faults(points))
+            ]
+        return point
+
+    def _within_bounds(self, points: np.ndarray) -> np.ndarray:
+        for latent, part in self.density.walked():
+            if latent.states is not None:
+                own = points[:, self.size :][:, part]
+                np.clip(own, latent.states[0], latent.states[-1], out=own)
+        return points
+
+    def _lines(self, state: State) -> Iterator[tuple[str, Span, np.ndarray]]:
+        """Each line's log densities, as (batch, entries)."""
+        for site, placed in state.placed.items():
+            yield site.random.name, site.random.span, np.reshape(placed.density, (-1, 1))
+        for term in self.density.loose:
+            values = state.full(term.node)
+            yield term.name, term.span, values.reshape(len(values), -1)
+        for table in self.density.tables:
+            term = list(table.terms)[-1]
+            groups = log_total(table.cells(table.at_each_state(state)))
+            whole = np.reshape(table.log_density(state), (-1, 1))
+            yield term.name, term.span, groups
+            yield term.name, term.span, whole
+
+    def _faults(self, points: np.ndarray) -> np.ndarray:
+        """How many entries of the log density are not finite."""
+        return np.concatenate([
+            sum((np.sum(~np.isfinite(v), axis=1) for *_, v in self._lines(state)), np.zeros(count))
+            for state, count in self._states(points)
+        ])  # fmt: skip
+
+    def _feasible(self, point: np.ndarray, spread: np.ndarray) -> np.ndarray:
+        for attempt, single in enumerate((1, 60, 1, 60)):
+            if attempt > 1:
+                scales = np.geomspace(0.1, 30, 200)[:, None]
+                points = point + scales * spread * self.rng.standard_normal((200, self.width))
+                point = points[np.argmin(self._faults(points))]
+            point = self._climb(point, _FAR_RUNGS, 2, single)
+            if np.isfinite(self._densities(point[None])[0]):
+                return point
+        raise self._hopeless(next(self._states(point[None]))[0])
+
+    def _hopeless(self, state: State) -> ModelError:
+        name, span = next((n, s) for n, s, v in self._lines(state) if not np.isfinite(v).all())
+        dists = [state.distribution(random) for random in self.randoms if random.name == name]
+        rules = [rule for d in dists for rule, broken in d.violations().items() if np.any(broken)]
+        return ModelError(
+            f"No values of the parameters were found at which `{name}` has a finite log density"
+            f"{': ' + rules[0] if rules else ''}.",
+            "Look for an argument that cannot be valid (a negative scale, probabilities that do"
+            " not sum to 1), data outside a bound, or priors that rule the data out.",
+            span,
+        )

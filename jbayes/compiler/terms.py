@@ -1,0 +1,119 @@
+"""The terms of the log density, and which unknown entries they need."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from jbayes.errors import Span
+from jbayes.graph.axes import Axis
+from jbayes.graph.labels import states
+from jbayes.graph.nodes import Dist, Node, Op, Random, ancestors
+from jbayes.graph.ops import constant, density, gufunc
+from jbayes.graph.reach import owners
+from jbayes.graph.rows import first_rows
+from jbayes.library import xp
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """A node whose entries add to the log density."""
+
+    name: str
+    span: Span
+    node: Node
+    dist: Dist | None = None
+    """If the node is no more than `dist`'s log density; its arguments are then `node`'s own."""
+    rows: np.ndarray | None = None
+    """The variable's rows that the node's stand for, if they are not all of them."""
+
+    def parts(self) -> tuple[Node, dict[str, Node]]:
+        """The value and the arguments by spelling, for a family that takes plain values."""
+        assert self.dist is not None and isinstance(self.node, Op)
+        value, *arguments = self.node.args
+        return value, dict(zip(self.dist.arguments, arguments, strict=True))
+
+    def at(self, rows: np.ndarray) -> Term:
+        """The term of some of its rows."""
+        node = first_rows(self.node, rows, Axis(len(rows), "rows"))
+        dist = self.dist if isinstance(node, Op) else None
+        kept = rows if self.rows is None else self.rows[rows]
+        return replace(self, node=node, dist=dist, rows=kept)
+
+    def weighted(self, weights: np.ndarray) -> Term:
+        """The term with each row counted so many times."""
+        shape = (-1,) + (1,) * (self.node.ndim - 1)
+        factors = [self.node, constant(weights.reshape(shape), self.span)]
+        return Term(self.name, self.span, gufunc("*", operator.mul, factors, self.span))
+
+
+def filled(random: Random) -> np.ndarray:
+    """The data, with a harmless value wherever it is unknown."""
+    possible = states(random)
+    filler = 1.0 if possible is None else possible[0]
+    return (
+        np.full(random.shape, filler)
+        if random.data is None
+        else np.where(random.known, random.data, filler)
+    )
+
+
+def per_event(random: Random, mask: np.ndarray) -> np.ndarray:
+    """The events in which a mask over entries holds anywhere."""
+    return mask.any(axis=tuple(range(len(random.events), random.ndim)))
+
+
+def own_term(random: Random, sampled: np.ndarray) -> Term | None:
+    """The density of a variable's known and `sampled` entries. The rest integrate to 1."""
+    live, span = random.known | sampled, random.span
+    events = np.asarray(per_event(random, live))
+    if not events.any():
+        return None
+    value = random if sampled.any() else constant(filled(random), span, random.axes)
+    if (per_event(random, ~live) & events).any():
+        known = constant(live, span, random.axes)
+        term = Term(random.name, span, density(random.dist, value, "marginal_logpdf", known))
+    else:
+        term = Term(random.name, span, density(random.dist, value), random.dist)
+    rows = events.reshape(len(events), -1).any(axis=1) if events.ndim else np.ones(1, bool)
+    if not rows.all():
+        term, events = term.at(np.flatnonzero(rows)), events[rows]
+    if events.all():
+        return term
+    args = [constant(events, span, term.node.axes), term.node]
+    node = gufunc(
+        "where",
+        lambda m, v, z: xp.where(m != 0, v, z),
+        [*args, constant(0, span)],
+        span,
+        masks=True,
+    )
+    return replace(term, node=node, dist=None)
+
+
+def depends_on(node: Node, randoms: Iterable[Node]) -> bool:
+    """Whether the node is computed from any of these."""
+    return not set(randoms).isdisjoint(ancestors([node]))
+
+
+def covered(first: np.ndarray, last: np.ndarray, count: int) -> np.ndarray:
+    """Which of `count` positions lie in any of the ranges from `first` up to, not at, `last`."""
+    opened = np.bincount(first, minlength=count + 1) - np.bincount(last, minlength=count + 1)
+    return np.cumsum(opened)[:count] > 0
+
+
+def needed_gaps(random: Random, terms: Sequence[Term]) -> np.ndarray:
+    """The gaps of an observed variable on which some term depends."""
+    gaps = ~random.known
+    found = np.zeros(int(gaps.sum()), bool)
+    for first, last in owners([term.node for term in terms], random, gaps).values():
+        found |= covered(first[last >= 0], last[last >= 0] + 1, len(found))
+    needed = np.zeros(random.shape, bool)
+    needed[gaps] = found
+    if random.dist.event and found.any():
+        touched = per_event(random, needed | random.known)
+        return gaps & touched[(..., *[None] * len(random.dist.event))]
+    return needed

@@ -1,0 +1,96 @@
+"""The likely causes when a table is not what the model expects, as spreadsheets leave them."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from jbayes.errors import listing
+
+_SPELLINGS = (
+    (r"[-+]?\d{1,3}(,\d{3})+(\.\d+)?", "thousands separators, or decimal commas",
+     'Read the file with `thousands=","` or with `decimal=","`, whichever it uses.'),
+    (r"[-+]?(\d{1,3}(\.\d{3})+|\d*),\d+([eE][-+]?\d+)?", "decimal commas",
+     'Read the file with `decimal=","`.'),
+    (r"[-+]?[\d.,]+\s*%", "percent signs",
+     'Convert it: `pd.to_numeric(column.str.rstrip("%")) / 100`.'),
+    (r"[<>≤≥]=?\s*[\d.,]+", "detection limits",
+     "Split it into a number and a flag, and use `Censored(d, left=flag)`."),
+    (r"\W*[\d][\d.,'\s]*\W*[A-Za-z/]{0,5}", "units, currency signs, spaces or an unusual minus",
+     "Strip them with `.str.replace`, then convert with `pd.to_numeric`."),
+)  # fmt: skip
+_SENTINELS = (-99, -999, -9999, -99999, -999.9, -99.9, 999, 9999, 99999)
+
+
+def quoted(labels: Iterable[object], most: int = 5) -> str:
+    """A few labels in words, text in quotes so that stray spaces show."""
+    return listing((repr(x) if isinstance(x, str) else x for x in labels), most)
+
+
+def why_not_numbers(name: str, levels: pd.Index) -> tuple[str, str]:
+    """The cause and the remedy, for labels that stand where numbers must."""
+    if isinstance(levels, pd.DatetimeIndex | pd.PeriodIndex | pd.TimedeltaIndex):
+        days = f"df[{name!r}]" if levels.dtype.kind == "m" else f"(df[{name!r}] - start)"
+        return f"`{name}` holds dates.", f'Make them numbers first: `df["days"] = {days}.dt.days`.'
+    text = pd.Series([str(label) for label in levels], dtype=object)
+    odd = text[pd.to_numeric(text.str.strip(), errors="coerce").isna()]
+    if odd.empty:
+        return f"`{name}` holds numbers as text: {quoted(text)}.", "Use `pd.to_numeric` on it."
+    for pattern, cause, remedy in _SPELLINGS:
+        if odd.str.strip().str.fullmatch(pattern).mean() > 0.7:
+            return f"`{name}` holds text such as {quoted(odd, 3)}: probably {cause}.", remedy
+    if len(odd) < len(text):
+        return (
+            f"`{name}` holds text among its numbers: {quoted(odd)}.",
+            f"If that marks a gap, read the file with `na_values={list(odd[:3])!r}`. If it is a"
+            " title, a row of units or a total, skip that row.",
+        )
+    return (
+        f"`{name}` holds labels ({quoted(levels, 3)}), not numbers.",
+        f"Compare it, `{name} == {str(levels[0])!r}`, or declare `a[{name}] ~ ...` and use"
+        f" `a[{name}]`.",
+    )
+
+
+def why_no_column(name: str, columns: list[str]) -> str | None:
+    """The remedy, if the column names show that the file was misread."""
+    for column in columns:
+        for separator in ";\t,|":
+            if name in [part.strip(" \"'") for part in column.split(separator)] and (
+                separator in column
+            ):
+                return (
+                    f"One column is named {column!r}, so the file was probably split at the wrong"
+                    f" character. Read it with `sep={separator!r}`."
+                )
+    unnamed = [column for column in columns if re.match(r"Unnamed: [1-9]", column)]
+    if unnamed or (len(columns) == 1 and " " in columns[0].strip()):
+        return (
+            f"The columns are {quoted(columns)}, so a title was probably read as the header."
+            " Read the file with `skiprows=` or `header=`."
+        )
+    return None
+
+
+def lookalikes(labels: Iterable[object]) -> list[list[str]]:
+    """The groups of labels that differ only by case or stray spaces."""
+    groups = defaultdict(list)
+    for label in labels:
+        if isinstance(label, str):
+            groups[" ".join(label.casefold().split())].append(label)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def sentinel(values: np.ndarray) -> float | None:
+    """A value such as -999 that lies far from all the others, and so probably marks a gap."""
+    present = values[np.isfinite(values)]
+    for end in (present.min(), present.max()) if present.size > 2 else ():
+        if end in _SENTINELS:
+            rest = present[present != end]
+            if rest.size > 1 and np.abs(rest - end).min() > max(np.ptp(rest), abs(end) / 2):
+                return float(end)
+    return None

@@ -1,0 +1,343 @@
+"""Statements to nodes: each name is built when it is first needed."""
+
+from __future__ import annotations
+
+import ast
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jbayes.data.hints import why_no_column
+from jbayes.errors import ModelError, Span, did_you_mean
+from jbayes.graph import gaps, observed
+from jbayes.graph.axes import Axes, Axis, check_size, describe
+from jbayes.graph.dists import read_distribution
+from jbayes.graph.grouping import Grouping, levels_axis, per_level
+from jbayes.graph.labels import label_positions, numeric, unordered, whole_number
+from jbayes.graph.names import Names
+from jbayes.graph.nodes import Dist, Input, Node, Random, ancestors
+from jbayes.graph.ops import constant, free_axes, label_traits, repeated, take
+from jbayes.graph.reader import Reader
+from jbayes.library.distributions import DISTRIBUTIONS
+from jbayes.library.functions import FUNCTIONS
+from jbayes.syntax import Statement, dotted, span_of, text_of
+
+_CONSTANTS = {"pi": math.pi, "inf": math.inf}
+
+
+@dataclass(frozen=True)
+class Learned:
+    """What the fitted data taught, which a graph for other data reuses."""
+
+    levels: dict[str, pd.Index] = field(default_factory=dict)
+    labels: dict[str, pd.Index | None] = field(default_factory=dict)
+    statistics: dict[tuple[Span, str], Input] = field(default_factory=dict)
+
+
+def names_in(tree: ast.expr) -> Iterator[str]:
+    """The names whose values an expression reads. A length or a list of levels reads none."""
+    pending: list[ast.AST] = [tree]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, ast.expr) and (name := dotted(node)):
+            yield name
+        elif not isinstance(node, ast.Call):
+            pending += ast.iter_child_nodes(node)
+        elif dotted(node.func) not in ("len", "levels"):
+            pending += [*node.args, *node.keywords]
+
+
+class Builder:
+    """Resolves names for the readers. `hidden` masks observed entries to treat as missing."""
+
+    def __init__(
+        self,
+        statements: Sequence[Statement],
+        names: Names,
+        fitted: Learned | None,
+        hidden: Mapping[str, Any],
+    ) -> None:
+        self.names, self.fitted, self.hidden = names, fitted or Learned(), hidden
+        self.learned = Learned(statistics=dict(self.fitted.statistics))
+        self.derived_lines = {s.name: s for s in statements if s.kind == "="}
+        self.random_lines = {s.name: s for s in statements if s.kind == "~"}
+        self.randoms: dict[str, Random] = {}
+        self.given: dict[str, np.ndarray] = {}
+        self.reads: dict[str, set[str]] = defaultdict(set)
+        self.arguments: list[tuple[str, str, ast.expr]] = []
+        self.depth = 0
+        self.path: list[str] = []
+        self._derived: dict[tuple[str, bool], Node] = {}
+        self._grouped: dict[str, tuple[Grouping, ...]] = {}
+        self._axes: dict[str, Axis] = {}
+        self._is_data: dict[str, bool] = {}
+
+    @contextmanager
+    def inside(self, statement: Statement, key: str | None = None) -> Iterator[None]:
+        """Marks a line as being built, so that a cycle is noticed."""
+        key = key or statement.name
+        if key in self.path:
+            cycle = " → ".join(
+                f"`{k.strip('=[]')}`" for k in [*self.path[self.path.index(key) :], key]
+            )
+            raise ModelError(
+                f"`{statement.name}` depends on itself: {cycle}.",
+                "Give the new quantity a new name. A series is built with `cumsum`,"
+                " `GaussianRandomWalk` or a notebook function.",
+                statement.span,
+            )
+        self.path.append(key)
+        try:
+            yield
+        finally:
+            self.path.pop()
+
+    def note_argument(self, spelling: str, tree: ast.expr) -> None:
+        """Records an argument of the distribution that is being read."""
+        self.arguments.append((self.path[-1] if self.path else "", spelling, tree))
+
+    def is_data(self, tree: ast.expr) -> bool:
+        """Whether an expression is made of data and notebook values alone."""
+        return all(map(self.name_is_data, names_in(tree)))
+
+    def name_is_data(self, name: str) -> bool:
+        if name not in self.derived_lines:
+            return name in self.names.data or name not in self.random_lines
+        if name not in self._is_data:
+            self._is_data[name] = False
+            self._is_data[name] = self.is_data(self.derived_lines[name].value)
+        return self._is_data[name]
+
+    def function_named(self, name: str) -> Any:
+        """The notebook's function, if that is what a bare name means."""
+        taken = name in self.derived_lines or name in self.random_lines or name in self.names.data
+        return None if taken else self.names.function(name)
+
+    def value(self, name: str, span: Span, raw: bool) -> Node:
+        """What a name means in an expression."""
+        node = self._value(name, span, raw)
+        if name in self._grouped and not raw:
+            rows = [
+                label_positions(g.column, g.axis.labels, f"`{name}`") for g in self._grouped[name]
+            ]  # type: ignore[arg-type]
+            return take(node, rows, 0, span)
+        return node
+
+    def per_level_variable(self, name: str | None, span: Span, raw: bool) -> Node | None:
+        """A column that is observed once for each level, on those levels."""
+        line = self.random_lines.get(str(name))
+        if line is None or not line.axes or not self.name_is_data(line.name):
+            return None
+        return self._observations(line)[0] if raw else self._value(line.name, span, raw)
+
+    def _value(self, name: str, span: Span, raw: bool) -> Node:
+        raw = raw and self.name_is_data(name)
+        if not raw and self.path:
+            self.reads[self.path[-1]].add(name)
+        if name in self.random_lines and not raw:
+            random = self.random(name)
+            if random.data is None or not random.known.all():
+                return random
+            columns = self._observations(self.random_lines[name])[0].columns
+            return constant(random.data, span, random.axes, columns=columns, **label_traits(random))
+        if name in self.derived_lines:
+            return self.derived(name, raw)
+        if name in _CONSTANTS and name not in self.names.data:
+            return constant(_CONSTANTS[name], span)
+        return self.names.read(name, span) or self._undefined(name, span)
+
+    def _undefined(self, name: str, span: Span) -> Node:
+        known = [*self.names.options(name), *self.derived_lines, *self.random_lines]
+        otherwise = f"Give it a prior, `{name} ~ ...`, or add it to the data."
+        if name in FUNCTIONS or name in DISTRIBUTIONS:
+            otherwise = f"To call the built-in, write `{name}(...)`. {otherwise}"
+        remedy = did_you_mean(name, known, "") or why_no_column(name, self.names.data.names())
+        raise ModelError(f"`{name}` is not defined.", remedy or otherwise, span)
+
+    def name_over(self, node: Node, axis: Axis) -> str | None:
+        """A variable on this axis from which the node is computed."""
+        named = {v: k for k, v in self.randoms.items()} | {
+            v: k for (k, _), v in self._derived.items()
+        }
+        found = (named[n] for n in reversed(ancestors([node])) if n in named and axis in n.axes)
+        return next(found, None)
+
+    def levels(self, trees: Sequence[ast.expr], name: str | None = None) -> Grouping:
+        """The axis of the labels in these columns."""
+        name = name or f"levels({', '.join(map(text_of, trees))})"
+        columns = []
+        for tree in trees:
+            column = Reader(self).as_given(tree)
+            if not isinstance(column, Input) or column.ndim != 1:
+                what = describe(column.axes) if isinstance(column, Input) else "not data"
+                cause = f"An axis is a size, or a column or list of labels; this is {what}."
+                raise ModelError(cause, "Write `a[3]`, `a[group]` or `a[len(x)]`.", span_of(tree))
+            columns.append(column)
+        if name not in self._axes:
+            source = self.names.copies().get(str(dotted(trees[0])))
+            listed = len(trees) == 1 and (
+                isinstance(trees[0], ast.List) or bool(source and source.listed)
+            )
+            self._axes[name] = levels_axis(name, columns, listed, self.fitted.levels.get(name))
+            self.learned.levels[name] = self._axes[name].labels  # type: ignore[assignment]
+        return Grouping(self._axes[name], columns[0])
+
+    def reader(self, statement: Statement, raw: bool = False) -> Reader:
+        """A reader for the line, with its declared axes."""
+        axes, groupings = [], []
+        with self.inside(statement, f"{statement.name}[]"):
+            for tree in statement.axes:
+                node = Reader(self).as_given(tree)
+                if isinstance(node, Input) and node.ndim == 0:
+                    axes.append(node.counts or Axis(whole_number(node, "A size")))
+                elif isinstance(tree, ast.Call) and dotted(tree.func) == "levels":
+                    axes.append(node.axes[0])
+                    groupings += [self.levels(tree.args)] if len(tree.args) == 1 else []
+                else:
+                    groupings.append(self.levels([tree], dotted(tree) or text_of(tree)))
+                    axes.append(groupings[-1].axis)
+        check_size(tuple(axes), statement.span)
+        by_row = any(axis.kind == "rows" for axis in axes)
+        return Reader(self, tuple(axes), () if by_row else tuple(groupings), raw)
+
+    def axes_of(self, tree: ast.expr) -> Axes:
+        """The declared axes of the variable that a tree names, found without building it."""
+        name = str(dotted(tree))
+        line = self.derived_lines.get(name) or self.random_lines.get(name)
+        return self.reader(line).axes if line and not self.name_is_data(name) else ()
+
+    def derived(self, name: str, raw: bool = False) -> Node:
+        """The node of an `=` line."""
+        if (name, raw) not in self._derived:
+            line = self.derived_lines[name]
+            with self.inside(line, f"={name}" if raw else name):
+                read = self.reader(line, raw)
+                node = per_level(read(line.value), read.groupings)
+                if read.axes:
+                    own = zip(free_axes(node)[::-1], read.axes[::-1], strict=False)
+                    free = [_relabelled(a, to, isinstance(node, Input)) for a, to in own][::-1]
+                    _conform(
+                        read, line, node.axes[: -len(read.axes)] + tuple(free), read.axes, [node]
+                    )
+                    node = repeated(node, read.axes)
+            self._derived[name, raw] = node
+        return self._derived[name, raw]
+
+    def _observations(self, line: Statement) -> tuple[Input, Reader]:
+        read = self.reader(line)
+        data = self._value(line.name, line.span, raw=True)
+        assert isinstance(data, Input)
+        data = replace(data, span=line.span)
+        if not data.columns & set(self.names.columns) and not self.fitted.labels:
+            raise ModelError(
+                f"`{line.name}` is defined by `=` and by `~`, but is not made from data.",
+                "Remove one of the lines. To observe a notebook value, pass it as data.",
+                line.span,
+            )
+        if read.axes:
+            grouped = per_level(data, read.groupings, observed=True)
+            if grouped is not data:
+                self._grouped[line.name] = read.groupings
+            assert isinstance(grouped, Input)
+            data = replace(grouped, span=line.span)
+            if len(read.axes) != data.ndim:
+                cause = f"`{line.name}` is declared {describe(read.axes)}, but its data is"
+                raise ModelError(f"{cause} {describe(data.axes)}.", "Drop the `[ ]`.", line.span)
+            _conform(read, line, read.axes, data.axes, [])
+        return data, read
+
+    def random(self, name: str) -> Random:
+        """The node of a `~` line."""
+        if name not in self.randoms:
+            line = self.random_lines[name]
+            if name in self.derived_lines and not self.name_is_data(name):
+                raise ModelError(
+                    f"`{name}` is computed from parameters, so it cannot also have a `~` line.",
+                    "Put the prior on those parameters, or use `target += logpdf(...)`.",
+                    line.span,
+                )
+            with self.inside(line):
+                random = self._observed(line) if self.name_is_data(name) else self._parameter(line)
+            for node, used in gaps.needed(random.dist):
+                gaps.require_present(node, self.names.copies(), used)
+            observed.check_support(random)
+            self.randoms[name] = random
+        return self.randoms[name]
+
+    def _distribution(self, read: Reader, line: Statement, axes: Axes | None) -> Dist:
+        dist = read_distribution(read, line.value, axes or ())
+        if axes is not None:
+            nodes = [leaf for leaf, _ in dist.leaves()]
+            _conform(read, line, dist.axes + dist.event, axes, nodes)
+        for part in dist.parts():
+            axis = part.event[-1] if part.family is DISTRIBUTIONS["GaussianRandomWalk"] else None
+            if axis and axis.kind == "levels" and not axis.ordered:
+                raise unordered(str(axis.name), line.span)
+        return dist
+
+    def _parameter(self, line: Statement) -> Random:
+        read = self.reader(line)
+        dist = self._distribution(read, line, read.axes or None)
+        categories = (
+            dist.categories if dist.categories and dist.categories.kind == "levels" else Axis(0)
+        )
+        return Random(
+            name=line.name,
+            dist=dist,
+            axes=read.axes
+            or tuple(replace(a, uniform=False) if a.uniform else a for a in dist.axes + dist.event),
+            span=line.span,
+            levels=categories.labels,
+            ordered=categories.ordered,
+        )
+
+    def _observed(self, line: Statement) -> Random:
+        name = line.name
+        data, read = self._observations(line)
+        dist = self._distribution(read, line, data.axes)
+        spoiled = np.isnan(data.value) & (True if data.missing is None else ~data.missing)
+        if spoiled.any():
+            raise gaps.not_a_number(data, spoiled)
+        labelled = dist.categories is not None and dist.categories.kind == "levels"
+        if name in self.fitted.labels and not labelled:
+            labels = self.fitted.labels[name]
+        else:
+            labels = observed.outcome_labels(name, data, dist)
+        self.learned.labels[name] = labels
+        coded = numeric(data) if labels is None else label_positions(data, labels, f"`{name}`")
+        assert isinstance(coded, Input)
+        self.given[name] = values = coded.value
+        if name in self.hidden:
+            values = np.where(self.hidden[name], np.nan, values)
+        traits = {"levels": labels, "ordered": data.ordered, "boolean": data.boolean}
+        return Random(name=name, dist=dist, axes=data.axes, span=line.span, data=values, **traits)
+
+
+def _relabelled(axis: Axis, declared: Axis, is_data: bool) -> Axis:
+    """Declaring a derived quantity labels its plain positions, unless their order is in doubt."""
+    plain = axis.kind == "positions" and axis.size == declared.size
+    return declared if plain and (declared.ordered or not is_data) else axis
+
+
+def _conform(
+    read: Reader, line: Statement, axes: Axes, target: Axes, nodes: Sequence[Node]
+) -> None:
+    """Refuse a right-hand side that does not broadcast to the variable's own axes."""
+    span = span_of(line.value)
+    grown = len(axes) > len(target) or any(
+        a.size != 1 and b.size == 1 for a, b in zip(axes[::-1], target[::-1], strict=False)
+    )
+    if grown:
+        raise ModelError(
+            f"`{line.name}` is {describe(target)}, but the right-hand side is {describe(axes)}.",
+            "Give both sides the same shape. A column of shape (n, 1) becomes (n,) with `.ravel()`"
+            " or `[:, 0]`; declared axes include a multivariate distribution's own.",
+            span,
+        )
+    read.check_axes([target, axes], nodes, span)

@@ -1,0 +1,90 @@
+"""Refusing gaps that nothing imputes, and NaN made from present values."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from jbayes.data import Column
+from jbayes.errors import ModelError, Span
+from jbayes.graph.labels import name_of
+from jbayes.graph.nodes import Dist, Input, Node, ancestors
+from jbayes.graph.observed import where_in
+from jbayes.graph.reach import reach
+from jbayes.library.distributions import Choice
+
+
+class GapError(ModelError):
+    """The model needs entries of `column` that are missing."""
+
+    def __init__(self, cause: str, remedy: str, span: Span | None, column: str = "") -> None:
+        super().__init__(cause, remedy, span)
+        self.column = column
+
+
+def needed(dist: Dist, rows: np.ndarray = np.True_) -> Iterator[tuple[Node, np.ndarray]]:  # type: ignore[assignment]
+    """Each argument, with the entries that are in use: a branch serves only its own rows."""
+    condition = dist.arguments.get("condition")
+    if dist.family is Choice and isinstance(condition, Input):
+        yield condition, rows
+        yield from needed(dist.arguments["yes"], rows & (condition.value != 0))
+        yield from needed(dist.arguments["no"], rows & (condition.value == 0))
+    else:
+        yield from ((leaf, np.asarray(rows)[(..., *[None] * core)]) for leaf, core in dist.leaves())
+
+
+def require_present(node: Node, columns: Mapping[str, Column], used: np.ndarray = np.True_) -> None:  # type: ignore[assignment]
+    """Refuse the node if a NaN of the data reaches an entry that is `used`."""
+    for source in ancestors([node]):
+        if not isinstance(source, Input) or source.filled is source.value:
+            continue
+        gaps = np.zeros(source.shape, bool) if source.missing is None else source.missing
+        for mask in (gaps, np.isnan(source.value) & ~gaps):
+            if mask.any() and np.any(reach([node], {source: mask}).get(node, False) & used):
+                raise _gap(source, columns) if mask is gaps else not_a_number(source, mask)
+
+
+def not_a_number(source: Input, mask: np.ndarray) -> ModelError:
+    """The error for a NaN that was made from present values."""
+    return ModelError(
+        f"`{name_of(source)}` is not a number{where_in(source.axes, mask)}.",
+        "Look for the log or root of a negative value, or 0 / 0. `x if condition else y` leaves"
+        " such rows out of a branch.",
+        source.span,
+    )
+
+
+def _gap(source: Input, columns: Mapping[str, Column]) -> GapError:
+    assert source.missing is not None
+    gappy = [name for name in sorted(source.columns) if np.isnan(columns[name].values).any()]
+    if not gappy:
+        cause = f"`{name_of(source)}` has no value{where_in(source.axes, source.missing)}."
+        return GapError(cause, "Give every level a row.", source.span)
+    name, column = gappy[0], columns[gappy[0]]
+    gaps = np.isnan(column.values)
+    here = (
+        where_in(source.axes[:1], gaps.reshape(len(gaps), -1).any(axis=1))
+        if gaps.ndim and source.shape[:1] == gaps.shape[:1]
+        else ""
+    )
+    count = f"{gaps.sum():,} missing value{'s' * (gaps.sum() > 1)}"
+    remedy = f"Add a line that imputes them, such as {_imputing_line(name, column)}, or drop"
+    remedy += " those rows yourself."
+    alike = [c.values for c in columns.values() if c.values.shape == gaps.shape]
+    if len(alike) > 1 and np.isnan(alike).all(axis=0)[gaps].all():
+        remedy = (
+            'Every column is blank there, as in a spreadsheet\'s empty rows: `dropna(how="all")`'
+            f" removes them. Otherwise: {remedy[0].lower()}{remedy[1:]}"
+        )
+    return GapError(f"`{name}` has {count}{here}.", remedy, source.span, name)
+
+
+def _imputing_line(name: str, column: Column) -> str:
+    spelled = name if name.replace(".", "_").isidentifier() else f"`{name}`"
+    present = column.values[~np.isnan(column.values)]
+    if column.levels is not None:
+        return f"`{spelled} ~ Categorical(share)` with `share[{spelled}] ~ Dirichlet(1)`"
+    if np.isin(present, (0, 1)).all():
+        return f"`{spelled} ~ Bernoulli(share)` with `share ~ Beta(1, 1)`"
+    return f"`{spelled} ~ Normal(mean({spelled}), std({spelled}))`"

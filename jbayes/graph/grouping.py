@@ -1,0 +1,139 @@
+"""Axes of levels, and reading a row-level value once for each level."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from jbayes.data import as_labels, sorted_labels
+from jbayes.data.hints import quoted
+from jbayes.errors import ModelError, Span
+from jbayes.graph.axes import Axis, same_rows
+from jbayes.graph.labels import label_positions, name_of
+from jbayes.graph.nodes import Input, Node
+from jbayes.graph.ops import constant, take
+from jbayes.graph.rows import first_rows, row_sources, row_table
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """A declared axis of levels, with the column that puts each row in one of them."""
+
+    axis: Axis
+    column: Input
+
+    def codes(self) -> np.ndarray:
+        """Each row's position on the axis, or -1 at a gap."""
+        assert self.axis.labels is not None
+        codes = label_positions(self.column, self.axis.labels, "The axis")
+        assert isinstance(codes, Input)
+        return np.nan_to_num(codes.value, nan=-1).astype(int)
+
+
+def labels_in(column: Input, every: bool = True) -> pd.Index:
+    """A column's labels in order of appearance, or all of a categorical's in its own order."""
+    present = pd.unique(column.value[~np.isnan(column.value)])
+    if column.levels is None:
+        return as_labels(present)
+    return column.levels if every else column.levels[present.astype(int)]
+
+
+def levels_axis(name: str, columns: Sequence[Input], listed: bool, fitted: pd.Index | None) -> Axis:
+    """The axis of the labels in any of the columns. New labels follow the `fitted` ones."""
+    found = [labels_in(column, not listed and fitted is None) for column in columns]
+    labels = as_labels(found[0].append(found[1:])).unique()
+    own_order = columns[0].levels is not None and all(found[0].equals(f) for f in found)
+    if fitted is not None:
+        unseen = labels[fitted.get_indexer(labels) < 0]
+        labels = fitted.append(sorted_labels(unseen)) if len(unseen) else fitted
+    elif not (listed or own_order):
+        labels = sorted_labels(labels)
+    if not len(labels):
+        raise ModelError(f"`{name}` has only gaps, so no levels.", "Check it.", columns[0].span)
+    ordered = listed or columns[0].ordered or pd.api.types.is_numeric_dtype(labels)
+    return Axis(len(labels), "levels", name, labels, ordered=ordered, listed=listed)
+
+
+def per_level(node: Node, groupings: Sequence[Grouping], observed: bool = False) -> Node:
+    """A row-level node read once for each level. Any other node comes back as it is.
+
+    An observed column is read for each cell of all the axes, and an empty cell is a gap.
+    """
+    if node.ndim == 0 or node.axes[0].kind != "rows":
+        return node
+    rows = node.axes[0]
+    for grouping in groupings:
+        if _indexed_by(rows, grouping.axis):
+            assert rows.labels is not None
+            return first_rows(node, rows.labels.get_indexer(grouping.axis.labels), grouping.axis)
+    usable = [g for g in groupings if same_rows(g.column.axes[0], rows)]
+    if not usable:
+        return node
+    sizes = [len(usable)] if observed else range(1, len(usable) + 1)
+    errors = []
+    for some in (c for size in sizes for c in itertools.combinations(usable, size)):
+        try:
+            first = _first_of_each(node, some, observed)
+        except ModelError as error:
+            errors.append(error)
+            continue
+        if len(some) == 1 == len(usable) and not observed:
+            return first_rows(node, first, some[0].axis)
+        return _cells(node, first, [g.axis if g in some else Axis(1) for g in usable])
+    raise errors[-1]
+
+
+def _indexed_by(rows: Axis, axis: Axis) -> bool:
+    """Whether these are the rows of a Series whose index holds the axis's labels."""
+    if rows.labels is None or rows.labels.inferred_type != "string" or not rows.labels.is_unique:
+        return False
+    return bool((rows.labels.get_indexer(axis.labels) >= 0).all())
+
+
+def _cells(node: Node, first: np.ndarray, axes: Sequence[Axis]) -> Node:
+    first = first.reshape([axis.size for axis in axes])
+    gaps = first < 0
+    index = constant(np.where(gaps, np.nan, first), node.span, tuple(axes))
+    return take(node, [replace(index, missing=gaps if gaps.any() else None)], 0, node.span)
+
+
+def _first_of_each(node: Node, groupings: Sequence[Grouping], observed: bool) -> np.ndarray:
+    """For each cell, a row that stands for all of its rows."""
+    codes = np.array([grouping.codes() for grouping in groupings])
+    sizes = [grouping.axis.size for grouping in groupings]
+    rows = np.flatnonzero((codes >= 0).all(axis=0))
+    cells = np.ravel_multi_index(tuple(codes[:, rows]), sizes)
+    table = np.column_stack([
+        row_table(along)[rows] if isinstance(along[0], Input) else rows
+        for along in row_sources([(node, -node.ndim)])
+    ] or [0 * rows])  # fmt: skip
+    # Of a cell's rows, the one with the fewest gaps is written last.
+    order = np.argsort(-np.isnan(table).sum(axis=1), kind="stable")
+    best = np.full(int(np.prod(sizes)), -1)
+    best[cells[order]] = order
+    same = np.isclose(table, table[best[cells]], rtol=1e-12, atol=0) | np.isnan(table)
+    if not same.all():
+        raise _in_cells(node, groupings, cells[~same.all(axis=1)], "varies within", node.span)
+    if not observed and (best < 0).any():
+        raise _in_cells(node, groupings, np.flatnonzero(best < 0), "has no row for", node.span)
+    return np.where(best < 0, -1, rows[best])
+
+
+def _in_cells(
+    node: Node, groupings: Sequence[Grouping], cells: np.ndarray, fault: str, span: Span
+) -> ModelError:
+    axis = groupings[0].axis
+    assert axis.labels is not None
+    codes = np.unravel_index(cells, [grouping.axis.size for grouping in groupings])[0]
+    remedy = (
+        "This line reads it once for each level. Aggregate it with `groupby(...).transform`, or"
+        " use it in a row-level line."
+        if fault.startswith("varies")
+        else "Drop the unused levels with `.cat.remove_unused_categories()`, or give them a row."
+    )
+    where = quoted(axis.labels[np.unique(codes)])
+    return ModelError(f"`{name_of(node)}` {fault} {axis.name} {where}.", remedy, span)

@@ -1,0 +1,202 @@
+"""Labels, numbers and positions, and the checked ways from one to another."""
+
+from __future__ import annotations
+
+import math
+import operator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jbayes.data import as_labels
+from jbayes.data.hints import quoted, why_not_numbers
+from jbayes.errors import ModelError, Span, did_you_mean
+from jbayes.graph.axes import Axis, describe
+from jbayes.graph.evaluate import probe
+from jbayes.graph.nodes import Input, Node, Op, Random, Take, in_order
+from jbayes.graph.ops import constant, gufunc, take
+
+_MOST_VALUES = 1_000_000
+
+
+def name_of(node: Node) -> str:
+    """The node as the user wrote it, if that is short."""
+    text = node.span.text[node.span.start : node.span.end]
+    return text.strip("`") if len(text) < 60 else "this"
+
+
+def recoded(node: Node, table: np.ndarray, **traits: Any) -> Node:
+    """The entries of `table` at the node's values."""
+    if np.array_equal(table, np.arange(len(table))) and isinstance(node, Input):
+        return replace(node, **{"levels": None, "ordered": False} | traits)
+    return take(constant(table, node.span, **traits), [node], 0, node.span)
+
+
+def numeric(node: Node) -> Node:
+    """The node as numbers. Labels will do only if they are numbers."""
+    if node.levels is None:
+        return node
+    if not pd.api.types.is_numeric_dtype(node.levels):
+        raise ModelError(*why_not_numbers(name_of(node), node.levels), node.span)
+    return recoded(node, node.levels.to_numpy(dtype=float))
+
+
+def whole_number(node: Node, what: str, least: float = 1) -> int:
+    """The value of a size or an axis number, which must be known before sampling."""
+    value = node.value.item() if isinstance(node, Input) and node.ndim == 0 else math.nan
+    if node.levels is not None or not (value >= least and value.is_integer()):
+        found = f"{value:g}" if value == value else describe(node.axes) if node.ndim else "not"
+        bound = f" of at least {least}" if least > -math.inf else ""
+        raise ModelError(
+            f"{what} must be one whole number{bound}, known before sampling; this is {found}.",
+            "Write a number, a notebook value or `len(column)`.",
+            node.span,
+        )
+    return int(value)
+
+
+def states(random: Random) -> np.ndarray | None:
+    """Every value that a discrete random variable's entries can take, if they are finitely many."""
+    if not random.dist.discrete:
+        return None
+    lower, upper = (np.asarray(end, dtype=float) for end in probe(random).bounds())
+    if not upper.max() - lower.min() < _MOST_VALUES:
+        return None
+    return np.arange(math.ceil(lower.min()), upper.max() + 0.5)
+
+
+def possible_values(node: Node) -> np.ndarray | None:
+    """A finite set that holds every value of the node, if one is known."""
+    found: dict[Node, np.ndarray | None] = {}
+    for each in in_order([node], lambda n: () if n.boolean else n.parents):
+        found[each] = _values(each, [found.get(parent) for parent in each.parents])
+    return found[node]
+
+
+def _values(node: Node, parents: list[Any]) -> np.ndarray | None:
+    if isinstance(node, Input):
+        return pd.unique(node.value[~np.isnan(node.value)])
+    if node.boolean:
+        return np.arange(2.0)
+    if isinstance(node, Random):
+        return states(node)
+    if isinstance(node, Take):
+        return parents[0]
+    assert isinstance(node, Op)
+    parents = parents[1:] if node.name == "where" else parents
+    if any(values is None for values in parents):
+        return None
+    if node.moves or node.name == "where":
+        return np.unique(np.concatenate(parents))
+    if node.name == "sum" and set(parents[0]) <= {0, 1}:
+        return np.arange(node.args[0].size // node.size + 1.0)
+    if any(node.cores) or math.prod(map(len, parents)) > _MOST_VALUES:
+        return None
+    with np.errstate(all="ignore"):
+        return np.unique(node.run(*np.meshgrid(*parents)))
+
+
+def comparable(labels: pd.Index, like: pd.Index) -> pd.Index:
+    """Labels in the type of others: text that is compared with dates is read as dates."""
+    if isinstance(like, pd.DatetimeIndex) and labels.inferred_type == "string":
+        dates = pd.to_datetime(labels, errors="coerce", format="ISO8601")
+        return labels if dates.hasnans else dates.tz_localize(None).tz_localize(like.tz)
+    return labels
+
+
+def unknown_labels(labels: pd.Index, known: pd.Index, owner: str, span: Span) -> ModelError:
+    """The error for labels that are not among the known ones."""
+    some = f"Its labels are {quoted(known)}."
+    remedy = did_you_mean(str(labels[0]), map(str, known), some)
+    if known.inferred_type == "string" and labels.inferred_type != "string":
+        remedy = f"A labelled axis is indexed by label, never by position. {some}"
+    return ModelError(f"{owner} has no label {quoted(labels)}.", remedy, span)
+
+
+def label_positions(index: Node, labels: pd.Index, owner: str) -> Node:
+    """Where the index's labels, or its numbers taken as labels, stand among `labels`."""
+    values = _checkable(index)
+    if index.levels is not None:
+        given = comparable(index.levels, labels)
+        used = given[values.astype(int)]
+    elif isinstance(index, Input):
+        given = used = as_labels(values)
+        codes = pd.Index(values).get_indexer(pd.Index(index.value.ravel())).reshape(index.shape)
+        index = replace(index, value=np.where(codes < 0, np.nan, codes))
+    else:
+        used, least = as_labels(values), values.min()
+        given = as_labels(np.arange(least, values.max() + 1))
+        index = gufunc("-", operator.sub, [index, constant(least, index.span)], index.span)
+    absent = used[labels.get_indexer(used) < 0]
+    if len(absent):
+        raise unknown_labels(absent, labels, owner, index.span)
+    return recoded(index, np.maximum(labels.get_indexer(given), 0)) if len(given) else index
+
+
+def _checkable(index: Node) -> np.ndarray:
+    values = possible_values(index)
+    if values is None or not (isinstance(index, Input) or np.all(values % 1 == 0)):
+        raise ModelError(
+            f"`{name_of(index)}` is used as an index, but its values cannot be checked before"
+            " sampling.",
+            "An index is data, or a discrete parameter with fixed bounds such as `Categorical`.",
+            index.span,
+        )
+    return values
+
+
+def positions(index: Node, axis: Axis, owner: str) -> Node:
+    """The index as checked positions along an axis of `owner`."""
+    named_rows = axis.kind == "rows" and axis.labels is not None and index.levels is not None
+    if axis.kind == "levels" or (named_rows and axis.labels.is_unique):  # type: ignore[union-attr]
+        assert axis.labels is not None
+        return label_positions(index, axis.labels, f"`{owner}`")
+    column = name_of(index)
+    declare = f"Declare `{owner}[{column}]` in place of a size, and it is indexed by label."
+    if index.levels is not None and not pd.api.types.is_numeric_dtype(index.levels):
+        cause = f"`{owner}` is indexed by position, but `{column}` holds labels."
+        raise ModelError(cause, declare, index.span)
+    index = numeric(index)
+    values = _checkable(index)
+    from_end = isinstance(index, Input) and not index.columns and not index.mixes_rows
+    least = -axis.size if from_end else 0
+    wrong = values[(values < least) | (values >= axis.size) | (np.floor(values) != values)]
+    if wrong.size:
+        cause = f"`{owner}` has positions 0 to {axis.size - 1}, but `{column}` can be"
+        remedy = "Positions count from 0."
+        if index.ndim and list(wrong) == [axis.size] and values.min() >= 1:
+            remedy = f"The codes look 1-based. {declare}"
+        raise ModelError(f"{cause} {quoted(as_labels(np.sort(wrong)))}.", remedy, index.span)
+    return replace(index, value=index.value % axis.size) if isinstance(index, Input) else index
+
+
+def on_one_scale(a: Node, b: Node, by_order: bool, span: Span) -> tuple[Node, Node]:
+    """Two nodes as numbers that compare as their labels do."""
+    sides = [n for n in (a, b) if n.levels is not None and n.levels.inferred_type != "integer"]
+    if not sides or a.levels is None or b.levels is None:
+        return numeric(a), numeric(b)
+    swap = a.ndim < b.ndim or (a.ndim == b.ndim and len(a.levels) < len(b.levels))
+    main, other = (b, a) if swap else (a, b)
+    assert main.levels is not None and other.levels is not None
+    given = comparable(other.levels, main.levels)
+    scale = main.levels.append(given).unique()
+    if isinstance(scale, pd.DatetimeIndex):
+        scale = scale.sort_values()
+    elif by_order and not main.ordered:
+        raise unordered(name_of(main), span)
+    elif len(scale) > len(main.levels) and (by_order or other.ndim == 0):
+        raise unknown_labels(scale[len(main.levels) :], main.levels, f"`{name_of(main)}`", span)
+    main = recoded(main, scale.get_indexer(main.levels))
+    other = recoded(other, scale.get_indexer(given))
+    return (other, main) if swap else (main, other)
+
+
+def unordered(name: str, span: Span) -> ModelError:
+    """The error for plain text where order has a meaning."""
+    return ModelError(
+        f"Order matters here, but the labels of `{name}` have none.",
+        f'Give them one: `df["{name}"] = pd.Categorical(df["{name}"], [...], ordered=True)`.',
+        span,
+    )

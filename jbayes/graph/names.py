@@ -1,0 +1,130 @@
+"""The names outside the model: data, then the notebook. Each is copied when it is first read."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jbayes.data import Column, Data, to_column
+from jbayes.data.frozen import freeze
+from jbayes.data.hints import lookalikes, quoted
+from jbayes.data.sources import has_columns
+from jbayes.errors import ModelError, Span
+from jbayes.graph.axes import Axis, same_rows
+from jbayes.graph.nodes import Input
+
+_ABSENT = object()
+
+
+class Names:
+    """Looks names up, and keeps the copies: `columns` from the data, `notebook` from the scope."""
+
+    def __init__(self, data: Any, scope: Mapping[str, Any] | None) -> None:
+        self.data, self.scope = Data(data), scope or {}
+        self.columns: dict[str, Column] = {}
+        self.notebook: dict[str, Any] = {}
+        self.row_axes: list[Axis] = []
+        self.confusable: list[str] = []
+
+    def close(self) -> None:
+        """Let go of the user's own objects; only the copies remain."""
+        self.confusable = [
+            f"The columns {quoted(group)} differ only by case or spaces. The model reads"
+            f" {quoted(used)}; check that it is the right one."
+            for group in lookalikes(self.data.names())
+            if len(used := [name for name in group if name in self.columns]) == 1
+        ]
+        self.data, self.scope = Data(self.columns), dict(self.notebook)
+
+    def copies(self) -> dict[str, Column]:
+        """Every value read so far, from the data or the notebook."""
+        return {k: v for k, v in self.notebook.items() if isinstance(v, Column)} | self.columns
+
+    def options(self, name: str) -> list[str]:
+        """The names that `name` may be a slip for."""
+        table = name.partition(".")[0]
+        own = [other for other in self.scope if not other.startswith("_")]
+        dotted = self.data.options(table) or self._notebook_table(table).options(table)
+        return [*own, *self.data.names(), *dotted]
+
+    def _notebook_table(self, name: str) -> Data:
+        return Data({name: self.scope[name]} if has_columns(self.scope.get(name)) else None)
+
+    def _in_notebook(self, name: str) -> Any:
+        if name in self.scope:
+            return self.scope[name]
+        owner, *path = name.split(".")
+        if has_columns(self.scope.get(owner)):
+            table = self._notebook_table(owner)
+            return table.read(name) if name in table else _ABSENT
+        start = self.scope.get(owner, _ABSENT)
+        return functools.reduce(lambda value, key: getattr(value, key, _ABSENT), path, start)
+
+    def function(self, name: str) -> Any:
+        """A frozen copy of the notebook's function, or None if it has none of that name."""
+        if name not in self.notebook:
+            found = self._in_notebook(name)
+            if not callable(found):
+                return None
+            self.notebook[name] = freeze(found)
+        return self.notebook[name] if callable(self.notebook[name]) else None
+
+    def column(self, name: str, span: Span) -> Column | None:
+        """The copy of a value of the data or the notebook, if either has it."""
+        try:
+            if name in self.data and name not in self.columns:
+                self.columns[name] = self.data.read(name)
+            if name in self.columns:
+                return self.columns[name]
+            found = self._in_notebook(name)
+            if found is not _ABSENT and not isinstance(self.notebook.get(name), Column):
+                self.notebook[name] = to_column(name, found)
+            return self.notebook.get(name)
+        except ModelError as error:
+            raise ModelError(error.cause, error.remedy, span) from None
+
+    def read(self, name: str, span: Span) -> Input | None:
+        """The value as a node."""
+        column = self.column(name, span)
+        if column is None:
+            return None
+        if column.values.size == 0:
+            raise ModelError(f"`{name}` is empty.", "Check the filter that made it.", span)
+        gaps = np.isnan(column.values)
+        return Input(
+            value=column.values,
+            missing=gaps if gaps.any() else None,
+            columns=frozenset([name]),
+            axes=self._axes(name, column),
+            span=span,
+            levels=column.levels,
+            ordered=column.ordered,
+            boolean=column.boolean,
+        )
+
+    def _axes(self, name: str, column: Column) -> tuple[Axis, ...]:
+        if column.values.ndim == 0:
+            return ()
+        rows, *sizes = column.values.shape
+        inner = [*column.inner, *[None] * (len(sizes) - len(column.inner))]
+        rest = [
+            Axis(size)
+            if labels is None
+            else Axis(size, "levels", f"{name}.columns" + "_" * i, labels, listed=True, header=True)
+            for i, (size, labels) in enumerate(zip(sizes, inner, strict=True))
+        ]
+        return (self._rows(rows, column.index), *rest)
+
+    def _rows(self, size: int, labels: pd.Index | None) -> Axis:
+        if size == 1 and labels is None:
+            return Axis(1)
+        axis = Axis(size, "rows", labels=labels)
+        for other in self.row_axes:
+            if (other.labels is None) == (labels is None) and same_rows(axis, other):
+                return other
+        self.row_axes.append(axis)
+        return axis

@@ -1,0 +1,254 @@
+"""The five kinds of node of a checked model."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from jbayes.errors import Span
+from jbayes.graph.axes import Axes, Axis, check_size
+from jbayes.library.distributions.base import Distribution
+from jbayes.library.xp import Array
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Node:
+    """An array of float64."""
+
+    axes: Axes
+    span: Span
+    levels: pd.Index | None = None
+    """If the values are labels, they are positions in these."""
+    ordered: bool = False
+    boolean: bool = False
+
+    def __post_init__(self) -> None:
+        check_size(self.axes, self.span)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(axis.size for axis in self.axes)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.axes)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def parents(self) -> tuple[Node, ...]:
+        """What its value is computed from. A random variable's is not computed."""
+        return ()
+
+    def with_parents(self, parents: Sequence[Node], **changes: Any) -> Node:
+        """The same operation on other nodes."""
+        return replace(self, **changes)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Input(Node):
+    """A literal, data, or any expression of those alone."""
+
+    value: np.ndarray
+    missing: np.ndarray | None = None
+    """The gaps. Any other NaN in `value` was made from present values."""
+    columns: frozenset[str] = frozenset()
+    """The data and notebook names whose entries it was computed from, statistics aside."""
+    counts: Axis | None = None
+    """The axis whose length it is, for `len(x)`."""
+    mixes_rows: bool = False
+    """Whether an entry depends on a row's position or on other rows."""
+
+    @cached_property
+    def filled(self) -> np.ndarray:
+        """The value with 1 for NaN. The checks leave NaN only in branches that are not taken."""
+        nans = np.isnan(self.value)
+        return np.where(nans, 1.0, self.value) if nans.any() else self.value
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Op(Node):
+    """A gufunc: `run` reads the last `cores` axes of its arguments whole and loops over the rest.
+
+    It gets arguments of equal loop rank, so it uses negative axes and allows any leading ones.
+    """
+
+    name: str
+    run: Callable[..., Array]
+    args: tuple[Node, ...]
+    cores: tuple[int, ...]
+    core: int = 0
+    moves: bool = False
+    """Whether it only rearranges entries."""
+    masks: bool = False
+    """Whether it can ignore an argument's entry, which must then not spoil the gradient."""
+
+    @property
+    def parents(self) -> tuple[Node, ...]:
+        return self.args
+
+    def with_parents(self, parents: Sequence[Node], **changes: Any) -> Node:
+        return replace(self, args=tuple(parents), **changes)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Take(Node):
+    """The only gather. The indices broadcast, and replace the source's axes from `first` on."""
+
+    source: Node
+    indices: tuple[Node, ...]
+    first: int = 0
+
+    @property
+    def parents(self) -> tuple[Node, ...]:
+        return (self.source, *self.indices)
+
+    @property
+    def after(self) -> int:
+        """How many of the source's axes follow the indexed ones."""
+        return self.source.ndim - self.first - len(self.indices)
+
+    def with_parents(self, parents: Sequence[Node], **changes: Any) -> Node:
+        return replace(self, source=parents[0], indices=tuple(parents[1:]), **changes)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Dist:
+    """A family and its arguments by spelling: nodes, other `Dist`s, lists of those, or sizes."""
+
+    family: Any
+    arguments: Mapping[str, Any]
+    cores: Mapping[str, int]
+    """How many of an argument's axes lie beyond this distribution's `axes`."""
+    axes: Axes
+    event: Axes
+    span: Span
+    text: str = ""
+    """As written, with every argument named."""
+    discrete: bool = False
+    categories: Axis | None = None
+    """The axis whose positions it draws, if it draws labels."""
+    opaque: bool = False
+    """Whether it is a NumPyro class, of whose arguments' axes nothing is known."""
+
+    def parts(self) -> Iterator[Dist]:
+        """Itself and the distributions that it is made from."""
+        yield self
+        for argument in self.arguments.values():
+            for item in argument if isinstance(argument, list) else [argument]:
+                if isinstance(item, Dist):
+                    yield from item.parts()
+
+    def leaves(self) -> list[tuple[Node, int]]:
+        """Every node among the arguments, with how many of its axes belong to one event."""
+        found = []
+        for name, argument in self.arguments.items():
+            for item in argument if isinstance(argument, list) else [argument]:
+                inner = item.leaves() if isinstance(item, Dist) else [(item, 0)]
+                found += [(n, c + self.cores[name]) for n, c in inner if isinstance(n, Node)]
+        return found
+
+    def _filled(self, leaves: Iterator[Any], make: Callable[[Dist, dict[str, Any]], Any]) -> Any:
+        def fill(item: Any) -> Any:
+            if isinstance(item, list):
+                return [fill(part) for part in item]
+            if isinstance(item, Dist):
+                return item._filled(leaves, make)
+            return next(leaves) if isinstance(item, Node) else item
+
+        return make(self, {name: fill(item) for name, item in self.arguments.items()})
+
+    def instance(self, values: Iterable[Array]) -> Distribution:
+        """The distribution whose leaves have these values."""
+        return self._filled(
+            iter(values), lambda d, given: d.family(d.event[-1].size if d.event else None, **given)
+        )
+
+    def with_leaves(self, leaves: Iterable[Node], axes: Axes) -> Dist:
+        """The same distribution with other nodes for leaves."""
+        dist = self._filled(iter(leaves), lambda d, given: replace(d, arguments=given))
+        return replace(dist, axes=axes)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Random(Node):
+    """A `~` line. Its value is `data` where that is not NaN, and unknown elsewhere."""
+
+    name: str
+    dist: Dist
+    data: np.ndarray | None = None
+    known: np.ndarray = field(init=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        known = np.broadcast_to(False, self.shape) if self.data is None else ~np.isnan(self.data)
+        object.__setattr__(self, "known", np.asarray(known))
+
+    @property
+    def events(self) -> Axes:
+        """The axes along which it repeats its distribution's event."""
+        return self.axes[: self.ndim - len(self.dist.event)]
+
+
+T = TypeVar("T", bound=Hashable)
+
+
+def in_order(roots: Iterable[T], parents: Callable[[T], Iterable[T]]) -> list[T]:
+    """The roots and all that they rest on, parents first, without recursion."""
+    order: list[T] = []
+    seen: set[T] = set()
+    pending = [(root, False) for root in reversed(list(roots))]
+    while pending:
+        item, expanded = pending.pop()
+        if expanded:
+            order.append(item)
+        elif item not in seen:
+            seen.add(item)
+            pending += [(item, True), *((parent, False) for parent in reversed([*parents(item)]))]
+    return order
+
+
+def ancestors(nodes: Iterable[Node]) -> list[Node]:
+    """The nodes and all that they are computed from, as far as the random variables."""
+    return in_order(nodes, lambda node: node.parents)
+
+
+def causes(node: Node) -> Sequence[Node]:
+    """A node's parents, or the arguments of a random variable's distribution."""
+    return [leaf for leaf, _ in node.dist.leaves()] if isinstance(node, Random) else node.parents
+
+
+def randoms_in(nodes: Iterable[Node]) -> list[Random]:
+    """The random variables that these nodes are computed from."""
+    return [node for node in ancestors(nodes) if isinstance(node, Random)]
+
+
+def mixes_rows(node: Node) -> bool:
+    """Whether this node itself makes one row depend on other rows, or on its position."""
+    if isinstance(node, Op):
+        read = [a for arg, c in zip(node.args, node.cores, strict=True) for a in tail(arg.axes, c)]
+    elif isinstance(node, Take):
+        read = list(node.source.axes[node.first : node.first + len(node.indices)])
+    elif isinstance(node, Random):
+        read = list(node.dist.event)
+    else:
+        return isinstance(node, Input) and node.mixes_rows
+    return any(axis.kind == "rows" for axis in read)
+
+
+def tail(axes: Axes, count: int) -> Axes:
+    """The last `count` axes, or all if there are fewer."""
+    return axes[max(0, len(axes) - count) :]
+
+
+def head(axes: Axes, count: int) -> Axes:
+    """All but the last `count` axes."""
+    return axes[: max(0, len(axes) - count)]

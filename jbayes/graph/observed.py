@@ -1,0 +1,118 @@
+"""Observed values: labels to positions, and the check against the distribution's support."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from jbayes.data import as_labels, sorted_labels
+from jbayes.data.hints import lookalikes, quoted, why_not_numbers
+from jbayes.errors import ModelError
+from jbayes.graph.axes import Axes
+from jbayes.graph.dists import sketch
+from jbayes.graph.evaluate import probe
+from jbayes.graph.labels import unordered
+from jbayes.graph.nodes import Dist, Input, Random
+from jbayes.library.distributions import DISTRIBUTIONS
+
+_PAIRS = (("no", "yes"), ("n", "y"), ("false", "true"), ("f", "t"), ("failure", "success"),
+          ("absent", "present"), ("negative", "positive"), ("fail", "pass"))  # fmt: skip
+
+
+def outcome_labels(name: str, data: Input, dist: Dist) -> pd.Index | None:
+    """The labels that the distribution's values 0, 1, ... stand for, if they are not numbers."""
+    text = data.levels is not None and not pd.api.types.is_numeric_dtype(data.levels)
+    if dist.categories is not None:
+        ordinal = any(part.family is DISTRIBUTIONS["OrderedLogistic"] for part in dist.parts())
+        if ordinal and text and not data.ordered:
+            raise unordered(name, data.span)
+        labels = dist.categories.labels
+        return labels if dist.categories.kind == "levels" else _categories(name, data, dist)
+    if text and dist.discrete and np.all(sketch(dist).bounds()[1] == 1):
+        assert data.levels is not None
+        return _yes_and_no(name, data.levels, data)
+    return None
+
+
+def _count_error(name: str, levels: pd.Index, wanted: int, data: Input) -> ModelError:
+    alike = lookalikes(levels)
+    remedy = "Make it a `pd.Categorical` that lists every category, or change the distribution."
+    if alike:
+        remedy = (
+            f"{quoted(alike[0])} differ only by case or spaces. Use `.str.strip().str.lower()`."
+        )
+    elif (
+        pd.to_numeric(pd.Series(levels.astype(str)), errors="coerce").notna().any()
+        and levels.dtype.kind == "O"
+    ):
+        remedy = " ".join(why_not_numbers(name, levels))
+    cause = f"`{name}` has {len(levels)} labels ({quoted(levels)}), but its distribution has"
+    return ModelError(f"{cause} {wanted}.", remedy, data.span)
+
+
+def _categories(name: str, data: Input, dist: Dist) -> pd.Index | None:
+    assert dist.categories is not None
+    count, levels = dist.categories.size, data.levels
+    if levels is None:
+        levels = sorted_labels(pd.unique(data.value[~np.isnan(data.value)]))
+        if levels.isin(range(count)).all() or levels.dtype.kind == "f":
+            return None
+        if len(levels) != count and levels.isin(range(1, count + 1)).all():
+            raise ModelError(
+                f"`{name}` runs up to {count}, but the positions of {count} categories are 0 to"
+                f" {count - 1}. The codes look 1-based.",
+                f"Subtract 1, or use `pd.Categorical(..., range(1, {count + 1}), ordered=True)`.",
+                data.span,
+            )
+    if len(levels) != count:
+        raise _count_error(name, levels, count, data)
+    return levels
+
+
+def _yes_and_no(name: str, levels: pd.Index, data: Input) -> pd.Index:
+    spelled = {str(label).strip().casefold(): label for label in levels}
+    if len(spelled) == len(levels) and not data.ordered:
+        for pair in _PAIRS:
+            if set(spelled) <= set(pair):
+                return pd.Index([spelled.get(word, word) for word in pair])
+    if len(levels) != 2 or len(spelled) != 2:
+        raise _count_error(name, levels, 2, data)
+    return levels
+
+
+def where_in(axes: Axes, mask: np.ndarray) -> str:
+    """Where a mask holds, in words: " in rows 3, 7 and 9"."""
+    shape = tuple(axis.size for axis in axes)
+    if not axes or np.ndim(mask) == 0:
+        return ""
+    found = np.flatnonzero(np.broadcast_to(mask, shape).reshape(shape[0], -1).any(axis=1))
+    plural = "s" * (len(found) > 1)
+    word = {"rows": f"in row{plural}", "positions": f"at position{plural}"}
+    return f" {word.get(axes[0].kind, f'for {axes[0].name}')} {axes[0].name_entries(found)}"
+
+
+def check_support(random: Random) -> None:
+    """Refuse arguments and observations that no value of the parameters could make valid."""
+    known = probe(random)
+    for rule, broken in known.violations().items():
+        if np.any(broken):
+            raise ModelError(
+                f"In the distribution of `{random.name}`, {rule}, which fails"
+                f"{where_in(random.events, broken) or ' here'}.",
+                f"Check the arguments' order and values: it reads as `{random.dist.text}`.",
+                random.dist.span,
+            )
+    if random.data is None or not random.known.any():
+        return
+    whole = random.known.all(axis=tuple(range(len(random.events), random.ndim)))
+    with np.errstate(all="ignore"):
+        outside = known.outside(np.where(random.known, random.data, 1.0)) & whole
+    if np.any(outside):
+        values = quoted(as_labels(pd.unique(random.data[outside].ravel())), 3)
+        raise ModelError(
+            f"`{random.name}` must be {known.support()}, but is {values}"
+            f"{where_in(random.events, outside)}.",
+            "Correct the data (a gap is NaN, never a code such as -999), or choose a distribution"
+            " that allows such values.",
+            random.span,
+        )

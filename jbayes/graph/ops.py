@@ -1,0 +1,202 @@
+"""Making nodes. Whatever depends on data alone is computed at once, gaps and all."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from jbayes.errors import ModelError, Span
+from jbayes.graph.axes import UNIT, Axes, Axis, broadcast, join
+from jbayes.graph.evaluate import compute, reshaped
+from jbayes.graph.nodes import Dist, Input, Node, Op, Take, head, mixes_rows
+from jbayes.graph.reach import spread
+from jbayes.library import xp
+from jbayes.library.xp import Array
+
+
+def constant(value: Any, span: Span, axes: Axes | None = None, **traits: Any) -> Input:
+    """An array as a node, by default on plain positions."""
+    array = np.asarray(value, dtype=float)
+    axes = tuple(map(Axis, array.shape)) if axes is None else axes
+    return Input(value=array, axes=axes, span=span, **traits)
+
+
+def label_traits(node: Node) -> dict[str, Any]:
+    """What a node's values stand for, to pass on to a node that only moves them."""
+    return {"levels": node.levels, "ordered": node.ordered, "boolean": node.boolean}
+
+
+def folded(node: Node) -> Node:
+    """The node, or its value if all its parents are data."""
+    parents = [parent for parent in node.parents if isinstance(parent, Input)]
+    if len(parents) < len(node.parents):
+        return node
+    with np.errstate(all="ignore"):
+        value = np.asarray(compute(node, [parent.value for parent in parents]), dtype=float)
+    # A comparison would otherwise turn a NaN into an innocent 0.
+    nans = [np.isnan(parent.value) for parent in parents]
+    spoiled = spread(node, [mask if mask.any() else None for mask in nans])
+    value = value if spoiled is None else np.where(spoiled, np.nan, value)
+    return Input(
+        value=np.broadcast_to(value, node.shape),
+        missing=spread(node, [parent.missing for parent in parents]),
+        columns=frozenset().union(*(parent.columns for parent in parents)),
+        mixes_rows=any(map(mixes_rows, (node, *parents))),
+        axes=node.axes,
+        span=node.span,
+        **label_traits(node),
+    )
+
+
+def free_axes(node: Node) -> Axes:
+    """A node's axes, marked if it is one number repeated, as in `Dirichlet([1, 1, 1])`."""
+    if isinstance(node, Input) and node.ndim == 1 and node.axes[0].kind == "positions":
+        return (replace(node.axes[0], uniform=bool(np.all(node.value == node.value[0]))),)
+    return node.axes
+
+
+def gufunc(
+    name: str,
+    run: Callable[..., Array],
+    args: Sequence[Node],
+    span: Span,
+    cores: Sequence[int] | None = None,
+    out: Axes = (),
+    **traits: Any,
+) -> Node:
+    """`run` over the arguments' last `cores` axes, which it replaces with `out`."""
+    cores = tuple(cores or [0] * len(args))
+    loops = broadcast([head(free_axes(a), core) for a, core in zip(args, cores, strict=True)], span)
+    loops = tuple(replace(axis, uniform=False) if axis.uniform else axis for axis in loops)
+    op = Op(
+        name=name,
+        run=run,
+        args=tuple(args),
+        cores=cores,
+        core=len(out),
+        axes=loops + out,
+        span=span,
+        **traits,
+    )
+    return folded(op)
+
+
+def take(source: Node, indices: Sequence[Node], first: int, span: Span) -> Node:
+    """The source at checked positions along its axes from `first` on."""
+    picked = broadcast([index.axes for index in indices], span)
+    axes = source.axes[:first] + picked + source.axes[first + len(indices) :]
+    traits = label_traits(source)
+    return folded(
+        Take(source=source, indices=tuple(indices), first=first, axes=axes, span=span, **traits)
+    )
+
+
+def rearranged(name: str, run: Callable[..., Array], x: Node, core: int, out: Axes) -> Node:
+    """A node whose last `core` axes are rearranged into `out`."""
+    return gufunc(name, run, [x], x.span, [core], out, moves=True, **label_traits(x))
+
+
+def permuted(x: Node, order: Sequence[int]) -> Node:
+    """`numpy.transpose`. Leading axes that stay in place remain loop axes."""
+    kept = next((i for i, axis in enumerate(order) if i != axis), x.ndim)
+    if kept == x.ndim:
+        return x
+    origins, places = [axis - x.ndim for axis in order[kept:]], list(range(kept - x.ndim, 0))
+    out = tuple(x.axes[axis] for axis in origins)
+    return rearranged("transpose", lambda v: xp.moveaxis(v, origins, places), x, len(out), out)
+
+
+def moved(x: Node, origin: int, place: int) -> Node:
+    """`numpy.moveaxis`."""
+    order = list(range(x.ndim))
+    order.insert(place % x.ndim, order.pop(origin))
+    return permuted(x, order)
+
+
+def expanded(x: Node, place: int) -> Node:
+    """The node with a new axis of length 1 at `place`."""
+    core = x.ndim - place
+    out = (UNIT, *x.axes[place:])
+    return rearranged("expand", lambda v: xp.expand_dims(v, -core - 1), x, core, out)
+
+
+def repeated(x: Node, axes: Axes) -> Node:
+    """The node on these axes, to which its own broadcast."""
+    if x.axes == axes:
+        return x
+    traits = label_traits(x)
+    op = Op(name="repeat", run=lambda v: v, args=(x,), cores=(0,), axes=axes, span=x.span, **traits)
+    return folded(op)
+
+
+def stacked(items: Sequence[Node], span: Span) -> Node:
+    """The items along a new last axis."""
+
+    def run(*values: Array) -> Array:
+        return xp.stack(xp.broadcast_arrays(*values), axis=-1)
+
+    out = (Axis(len(items), listed=True),)
+    return gufunc("stack", run, items, span, out=out, moves=True)
+
+
+def concatenated(items: Sequence[Node], span: Span) -> Node:
+    """The items end to end along their last axes."""
+
+    def run(*values: Array) -> Array:
+        loops = np.broadcast_shapes(*(value.shape[:-1] for value in values))
+        return xp.concatenate([xp.broadcast_to(v, loops + v.shape[-1:]) for v in values], axis=-1)
+
+    out = (Axis(sum(item.shape[-1] for item in items)),)
+    return gufunc("concat", run, items, span, [1] * len(items), out, moves=True)
+
+
+def contract(a: Array, b: Array) -> Array:
+    """The sum of products along the last axis, as a matrix product wherever it is one."""
+    shape = np.broadcast_shapes(a.shape[:-1], b.shape[:-1])
+    used = [[i for i, n in enumerate(s) if n > 1] for s in (a.shape[:-1], b.shape[:-1], shape)]
+    a, b = (reshaped(v, (*(n for n in v.shape[:-1] if n > 1), v.shape[-1])) for v in (a, b))
+    left, right, out = ("".join(chr(ord("a") + i) for i in axes) for axes in used)
+    return reshaped(xp.einsum(f"{left}z,{right}z->{out}", a, b, optimize=True), shape)
+
+
+def matmul(a: Node, b: Node, span: Span) -> Node:
+    """`a @ b`, for operands of one axis or more."""
+    if b.ndim > 1:
+        b = moved(b, -2, -1)
+        if a.ndim > 1:
+            a, b = expanded(a, a.ndim - 1), b if b.ndim == 2 else expanded(b, b.ndim - 2)
+    if a.shape[-1] != b.shape[-1]:
+        cause = f"`@` cannot multiply along an axis of {a.axes[-1]} and one of {b.axes[-1]}."
+        raise ModelError(cause, "Give one coefficient for each column.", span)
+    join(free_axes(a)[-1], free_axes(b)[-1], span)
+    return gufunc("dot", contract, [a, b], span, [1, 1])
+
+
+def density(dist: Dist, x: Node, method: str = "logpdf", known: Node | None = None) -> Node:
+    """One of the distribution's methods at each event of `x`, given which entries are `known`."""
+    events = [x] if known is None else [x, known]
+    rank = len(dist.event)
+    leaves = dist.leaves()
+
+    def run(*values: Array) -> Array:
+        masks = [value != 0 for value in values[1 : len(events)]]
+        return getattr(dist.instance(values[len(events) :]), method)(values[0], *masks)
+
+    loops = broadcast([head(x.axes, rank), dist.axes], dist.span)
+    if dist.opaque:
+        events = [repeated(event, loops + dist.event) for event in events]
+        rank += len(loops)
+    op = Op(
+        name="NumPyro" if dist.opaque else method,
+        run=run,
+        args=(*events, *(leaf for leaf, _ in leaves)),
+        cores=(*[rank] * len(events), *(core for _, core in leaves)),
+        core=len(loops) if dist.opaque else 0,
+        axes=loops,
+        span=dist.span,
+        masks=len(list(dist.parts())) > 1,
+    )
+    return folded(op)

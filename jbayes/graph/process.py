@@ -1,0 +1,107 @@
+"""Dirichlet processes: `DP(...)` written out, and finding one however it was written."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from jbayes.errors import ModelError
+from jbayes.graph.dists import bind
+from jbayes.graph.nodes import Dist, Node, Op, Random, Take, ancestors, randoms_in
+from jbayes.graph.ops import gufunc
+from jbayes.library import xp
+from jbayes.library.distributions import DISTRIBUTIONS, Param
+from jbayes.syntax import Statement, dotted, parse, span_of, text_of
+
+PARAMS = (Param("alpha"), Param("base", kind="distribution"), Param("K", optional=True))
+
+
+def is_process(statement: Statement) -> bool:
+    """Whether the line is `name ~ DP(...)`."""
+    tree = statement.value
+    return statement.kind == "~" and isinstance(tree, ast.Call) and dotted(tree.func) == "DP"
+
+
+def written_out(statement: Statement) -> list[Statement]:
+    """The stick-breaking lines that a `DP` line stands for. Errors in them point at that line."""
+    assert isinstance(statement.value, ast.Call)
+    given = {name: tree for name, (_, tree) in bind(statement.value, "DP", PARAMS).items()}
+    base = given["base"]
+    family = DISTRIBUTIONS.get(str(dotted(base.func))) if isinstance(base, ast.Call) else None
+    split = len(statement.axes) - (family.event_rank if family else 0)
+    if split < 1:
+        remedy = f"Declare them: `{statement.name}[group] ~ DP(...)`."
+        raise ModelError("A Dirichlet process needs entries to share it.", remedy, statement.span)
+    name, size = statement.name, "K" if "K" in given else "100"
+    lines = parse(f"""
+        `{name}_sticks`[{size} - 1] ~ Beta(1, alpha)
+        `{name}_weights` = stick_breaking(`{name}_sticks`)
+        `{name}_atoms`[{size}] ~ base
+        `{name}_cluster` ~ Categorical(`{name}_weights`)
+        `{name}` = `{name}_atoms`[`{name}_cluster`]
+    """)
+
+    class Fill(ast.NodeTransformer):
+        def visit(self, node: ast.AST) -> ast.AST:
+            if isinstance(node, ast.Name) and node.id in given and text_of(node) == node.id:
+                return given[node.id]
+            vars(node).update(span=span_of(statement.value), made=True)
+            return self.generic_visit(node)
+
+    more = [(), (), statement.axes[split:], statement.axes[:split], statement.axes]
+    return [
+        replace(
+            line,
+            axes=(*map(Fill().visit, line.axes), *axes),  # type: ignore[arg-type]
+            value=Fill().visit(line.value),
+            span=statement.span,
+        )
+        for line, axes in zip(lines, more, strict=True)
+    ]
+
+
+@dataclass(frozen=True)
+class Process:
+    """A stick-breaking measure. `cluster` is None where a `Mixture` sums the memberships out."""
+
+    name: str
+    weights: Node
+    atoms: Node | None
+    cluster: Random | None
+    components: frozenset[Random]
+    """The random variables whose values depend on how the components are labelled."""
+
+
+def _log_weights(dist: Dist) -> Node | None:
+    node = dist.arguments.get("logit_p") or dist.arguments.get("logit_w")
+    while isinstance(node, Take):
+        node = node.source
+    return node if isinstance(node, Op) and node.name == "log_sticks" else None
+
+
+def find_processes(randoms: Sequence[Random], nodes: Sequence[Node]) -> Iterator[Process]:
+    """The stick-breaking measures behind latent memberships and mixtures."""
+    for random in randoms:
+        for part in random.dist.parts():
+            logs, mixture = _log_weights(part), part.family is DISTRIBUTIONS["Mixture"]
+            if logs is None or not (mixture or random.data is None):
+                continue
+            if mixture:
+                atoms = [leaf for leaf, _ in part.leaves() if leaf is not logs]
+                atoms = [leaf for leaf in atoms if logs.shape[-1] in leaf.shape]
+            else:
+                atoms = [
+                    node.source
+                    for node in nodes
+                    if isinstance(node, Take) and random in ancestors(node.indices)
+                ]
+            sized = (logs.shape[-1], logs.shape[-1] - 1)
+            components = [r for r in randoms_in([logs, *atoms]) if set(sized) & set(r.shape)]
+            yield Process(
+                name=random.name.removesuffix("_cluster"),
+                weights=gufunc("exp", xp.exp, [logs], logs.span),
+                atoms=atoms[0] if atoms else None,
+                cluster=None if mixture else random,
+                components=frozenset(components + ([] if mixture else [random])),
+            )

@@ -1,0 +1,204 @@
+"""Expressions to nodes."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import math
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from jbayes import limits
+from jbayes.errors import ModelError, Span
+from jbayes.graph import calls, indexing
+from jbayes.graph.axes import Axes, AxisError, broadcast
+from jbayes.graph.grouping import Grouping, per_level
+from jbayes.graph.labels import numeric, on_one_scale
+from jbayes.graph.nodes import Input, Node
+from jbayes.graph.ops import constant, free_axes, gufunc, moved, permuted, stacked
+from jbayes.library import xp
+from jbayes.library.xp import Array
+from jbayes.syntax import dotted, span_of, too_deep
+
+if TYPE_CHECKING:
+    from jbayes.graph.builder import Builder
+
+
+def _flag(test: Callable[..., Array]) -> Callable[..., Array]:
+    return lambda *values: test(*values).astype(float)
+
+
+_ARITHMETIC: dict[type, tuple[str, Callable[..., Array]]] = {
+    ast.Add: ("+", operator.add),
+    ast.Sub: ("-", operator.sub),
+    ast.Mult: ("*", operator.mul),
+    ast.Div: ("/", operator.truediv),
+    ast.FloorDiv: ("//", operator.floordiv),
+    ast.Mod: ("%", operator.mod),
+    ast.Pow: ("**", operator.pow),
+}
+_TESTS: dict[type, Callable[..., Array]] = {
+    ast.Eq: _flag(operator.eq),
+    ast.NotEq: _flag(operator.ne),
+    ast.Lt: _flag(operator.lt),
+    ast.LtE: _flag(operator.le),
+    ast.Gt: _flag(operator.gt),
+    ast.GtE: _flag(operator.ge),
+    ast.And: _flag(lambda a, b: (a != 0) & (b != 0)),
+    ast.Or: _flag(lambda a, b: (a != 0) | (b != 0)),
+    ast.Not: _flag(lambda a: a == 0),
+}
+
+
+def literal(tree: ast.expr) -> float | None:
+    """The number that an expression spells out, with its sign, if it is one."""
+    if isinstance(tree, ast.UnaryOp) and isinstance(tree.op, ast.USub):
+        value = literal(tree.operand)
+        return None if value is None else -value
+    if isinstance(tree, ast.Constant) and type(tree.value) in (int, float):
+        return float(tree.value) if abs(tree.value) < 1.7e308 else math.inf  # type: ignore[arg-type]
+    return None
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Reads the expressions of one statement, which is declared over `groupings` and `axes`.
+
+    A `raw` reader sees each column as it was given, gaps and all, whatever `~` line it has.
+    """
+
+    builder: Builder
+    axes: Axes = ()
+    groupings: tuple[Grouping, ...] = ()
+    raw: bool = False
+
+    def __call__(self, tree: ast.expr) -> Node:
+        span = span_of(tree)
+        self.builder.depth += 1
+        try:
+            if self.builder.depth > limits.NESTING:
+                raise too_deep(span)
+            node = self._read(tree, span)
+            return replace(node, span=span) if isinstance(node, Input) else node
+        finally:
+            self.builder.depth -= 1
+
+    def number(self, tree: ast.expr) -> Node:
+        """An expression that must be numeric."""
+        return numeric(self(tree))
+
+    def as_given(self, tree: ast.expr) -> Node:
+        """An expression, made of the columns as given if it is of data alone: no dependence."""
+        return replace(self, raw=True)(tree) if self.builder.is_data(tree) else self(tree)
+
+    def _read(self, tree: ast.expr, span: Span) -> Node:
+        if (value := literal(tree)) is not None:
+            return constant(value, span)
+        if (name := dotted(tree)) is not None:
+            return self.builder.value(name, span, self.raw)
+        match tree:
+            case ast.Constant(value=bool(flag)):
+                return constant(flag, span, boolean=True)
+            case ast.Constant(value=str(label)):
+                return constant(0, span, levels=pd.Index([label]))
+            case ast.Attribute(value=inner, attr="T"):
+                node = self(inner)
+                return permuted(node, range(node.ndim)[::-1])
+            case ast.List(elts=[_, *_] as items):
+                return self._list(items, span)
+            case ast.UnaryOp(op=ast.UAdd(), operand=inner):
+                return self.number(inner)
+            case ast.UnaryOp(op=ast.USub(), operand=inner):
+                return self.each("neg", operator.neg, [self.number(inner)], span)
+            case ast.UnaryOp(op=ast.Not(), operand=inner):
+                return self._test(ast.Not(), [self.number(inner)], span)
+            case ast.BinOp():
+                return self._chain(tree)
+            case ast.BoolOp(op=op, values=items):
+                nodes = map(self.number, items)
+                return functools.reduce(lambda a, b: self._test(op, [a, b], span), nodes)
+            case ast.Compare():
+                return self._compare(tree, span)
+            case ast.IfExp(test=test, body=yes, orelse=no):
+                return self.where([self.number(part) for part in (test, yes, no)], span)
+            case ast.Subscript():
+                return indexing.subscript(self, tree)
+            case ast.Call():
+                return calls.call(self, tree)
+        remedy = "Use numbers, names, operators, function calls and lists in square brackets."
+        raise ModelError("This is not an expression of the model language.", remedy, span)
+
+    def together(self, nodes: Sequence[Node], span: Span) -> list[Node]:
+        """Nodes that broadcast; where rows meet a declared level, they are read once for each."""
+        try:
+            broadcast([free_axes(node) for node in nodes], span)
+        except AxisError:
+            nodes = [per_level(node, self.groupings) for node in nodes]
+            self.check_axes([free_axes(node) for node in nodes], nodes, span)
+        return list(nodes)
+
+    def check_axes(self, shapes: Sequence[Axes], nodes: Sequence[Node], span: Span) -> Axes:
+        """The shapes broadcast. If levels meet rows, the error says which name wants an index."""
+        try:
+            return broadcast(shapes, span)
+        except AxisError as error:
+            names = [n for node in nodes if (n := self.builder.name_over(node, error.levels))]
+            if error.other.kind != "rows" or not names:
+                raise
+            remedy = f"Pick each row's entry by its label: write `{names[0]}[{error.levels.name}]`."
+            raise ModelError(error.cause, remedy, span) from None
+
+    def each(
+        self, name: str, run: Callable[..., Array], args: Sequence[Node], span: Span, **traits: Any
+    ) -> Node:
+        """An elementwise operation."""
+        return gufunc(name, run, self.together(args, span), span, **traits)
+
+    def where(self, args: Sequence[Node], span: Span) -> Node:
+        """`yes if condition else no`."""
+        boolean = args[1].boolean and args[2].boolean
+        return self.each("where", _where, args, span, masks=True, boolean=boolean)
+
+    def _test(self, op: ast.AST, args: Sequence[Node], span: Span) -> Node:
+        return self.each(type(op).__name__, _TESTS[type(op)], args, span, boolean=True)
+
+    def _list(self, items: Sequence[ast.expr], span: Span) -> Node:
+        labels = [item.value for item in items if isinstance(item, ast.Constant)]
+        if len(labels) == len(items) and all(isinstance(label, str) for label in labels):
+            codes, levels = pd.factorize(pd.Index(labels))
+            return constant(codes, span, levels=levels)
+        return moved(stacked(self.together([*map(self.number, items)], span), span), -1, 0)
+
+    def _compare(self, tree: ast.Compare, span: Span) -> Node:
+        sides = [self(side) for side in (tree.left, *tree.comparators)]
+        tests = []
+        for op, a, b in zip(tree.ops, sides, sides[1:], strict=False):
+            by_order = not isinstance(op, ast.Eq | ast.NotEq)
+            tests.append(self._test(op, on_one_scale(a, b, by_order, span), span))
+        return functools.reduce(lambda a, b: self._test(ast.And(), [a, b], span), tests)
+
+    def _chain(self, tree: ast.expr) -> Node:
+        steps = []
+        while isinstance(tree, ast.BinOp):
+            steps.append(tree)
+            tree = tree.left
+        node = self.number(tree)
+        for step in reversed(steps):
+            node = self._binary(step, node, span_of(step))
+        return node
+
+    def _binary(self, step: ast.BinOp, left: Node, span: Span) -> Node:
+        if isinstance(step.op, ast.MatMult):
+            return calls.product(self, left, self.number(step.right), span)
+        exponent = literal(step.right) if isinstance(step.op, ast.Pow) else None
+        if exponent is not None and exponent.is_integer() and abs(exponent) < 100:
+            return self.each(f"**{exponent:g}", lambda x: x ** int(exponent), [left], span)
+        return self.each(*_ARITHMETIC[type(step.op)], [left, self.number(step.right)], span)
+
+
+def _where(condition: Array, yes: Array, no: Array) -> Array:
+    return xp.where(condition != 0, yes, no)

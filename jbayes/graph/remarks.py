@@ -1,0 +1,107 @@
+"""The constants of the priors, and what in a model or its data looks like a slip."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from jbayes.data.hints import lookalikes, quoted, sentinel
+from jbayes.errors import Span
+from jbayes.graph.nodes import Random, Take, ancestors
+from jbayes.graph.reader import literal
+from jbayes.library.distributions import DISTRIBUTIONS
+from jbayes.syntax import dotted, span_of, text_of
+
+if TYPE_CHECKING:
+    from jbayes.graph.model import Graph
+
+
+@dataclass(frozen=True)
+class PriorConstant:
+    """A number written in a prior. Replacing the text at `span` changes no shape."""
+
+    variable: str
+    argument: str
+    value: float
+    span: Span
+
+
+def prior_constants(graph: Graph) -> Iterator[PriorConstant]:
+    """The numbers in the parameters' distributions, in the order written."""
+    found = [
+        PriorConstant(name, spelling, value, span_of(tree))
+        for name, spelling, argument in graph.builder.arguments
+        if name in graph.variables and graph.variables[name].role == "parameter"
+        for tree, value in _literals(argument)
+    ]
+    return iter(sorted(found, key=lambda each: (each.span.line, each.span.start)))
+
+
+def _literals(tree: ast.expr) -> Iterator[tuple[ast.expr, float]]:
+    pending = [tree]
+    while pending:
+        tree = pending.pop()
+        if (value := literal(tree)) is not None:
+            yield from [] if hasattr(tree, "made") else [(tree, value)]
+        elif isinstance(tree, ast.BinOp):
+            pending += [tree.left] if isinstance(tree.op, ast.Pow) else [tree.left, tree.right]
+        elif isinstance(tree, ast.List):
+            pending += tree.elts
+        elif isinstance(tree, ast.Call) and dotted(tree.func) in ("log", "sqrt", "exp", "logit"):
+            pending += tree.args
+
+
+def remarks(graph: Graph) -> Iterator[str]:
+    """Questions for `diagnose` to ask."""
+    yield from _precisions(graph)
+    yield from _single_memberships(graph)
+    yield from graph.builder.names.confusable
+    for name, column in graph.columns.items():
+        for group in lookalikes([] if column.levels is None else column.levels)[:3]:
+            yield (
+                f"The labels {quoted(group)} of `{name}` differ only by case or spaces, and count"
+                " as different. If they are one, clean them with `.str.strip().str.lower()`."
+            )
+        if column.levels is None and (code := sentinel(column.values)) is not None:
+            yield (
+                f"`{name}` holds {code:g}, far from its other values. If that marks a gap, replace"
+                " it with NaN."
+            )
+    for random in graph.randoms:
+        categories = random.dist.categories
+        if categories and random.levels is None and random.known.sum() > 5 * categories.size:
+            assert random.data is not None
+            if np.nanmin(random.data) == 1:
+                yield (
+                    f"`{random.name}` is read as positions from 0, but is never 0. If its codes"
+                    " start at 1, make it a `pd.Categorical` that lists every category."
+                )
+
+
+def _precisions(graph: Graph) -> Iterator[str]:
+    for line in graph.statements:
+        tree = line.value
+        if isinstance(tree, ast.Call) and dotted(tree.func) == "Normal" and len(tree.args) == 2:
+            sd, text = literal(tree.args[1]), text_of(tree.args[1])
+            if sd is not None and sd <= 0.01 and literal(tree.args[0]) == 0:
+                yield (
+                    f"Line {line.span.line} gives `{line.name}` a standard deviation of {text}. Was"
+                    f" a precision meant, as in BUGS? Write `tau={text}`, or `sigma={text}` if not."
+                )
+
+
+def _single_memberships(graph: Graph) -> Iterator[str]:
+    indices = ancestors(i for node in graph.nodes if isinstance(node, Take) for i in node.indices)
+    outcomes = [v.name for v in graph.variables.values() if v.is_outcome and v.shape]
+    for z in indices:
+        single = isinstance(z, Random) and z.ndim == 0 and z.data is None
+        if single and outcomes and z.dist.family is DISTRIBUTIONS["Categorical"]:  # type: ignore[attr-defined]
+            name = z.name  # type: ignore[attr-defined]
+            yield (
+                f"`{name}` on line {z.span.line} is one choice, shared by every row. Was"
+                f" `{name}[len({outcomes[0]})]` meant, one for each row?"
+            )
