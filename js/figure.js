@@ -88,11 +88,12 @@ export function showLegend(element, marks, colours) {
   const named = new Map(marks.filter((mark) => mark.legend).map((mark) => [mark.legend, mark]));
   const keys = [...named.values()].map((mark) => ({ ...mark, columns: 0 }));
   fill(element, [keys, colours], () =>
-    keys.map(({ kind, marker, dashed, colour, alpha, legend }) => {
+    keys.map(({ kind, marker, dashed, colour, alpha, size, legend }) => {
       const area = ["band", "bars", "vband"].includes(kind);
       const shape = area ? "area" : kind === "points" ? marker : dashed ? "dashed" : "line";
       const swatch = make("i", `jb-${shape}`);
       swatch.style.color = colours[colour];
+      if (shape === "line") swatch.style.borderTopWidth = `${Math.max(size, 2)}px`;
       swatch.style.opacity = `${Math.max(alpha, area ? 0.25 : 0.7)}`;
       return make("span", "", swatch, legend);
     }),
@@ -131,7 +132,7 @@ function axis(models, { label, ticks, whole }, colours, upright) {
   const rule = upright ? null : colours.muted;
   return new models.LinearAxis({
     ticker: ticks
-      ? new models.FixedTicker({ ticks: [...labels.keys()] })
+      ? new models.FixedTicker({ ticks: [...labels.keys()].sort((a, b) => a - b) })
       : new models.BasicTicker({ ...round, num_minor_ticks: 0 }),
     formatter,
     // As a bare string, a label between dollar signs would be read as TeX.

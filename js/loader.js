@@ -1,8 +1,7 @@
 // The only script that is stored with the widget. It keeps what the kernel pushes, and loads the
 // rest of js/ and BokehJS from one of those messages, so that nothing is fetched or saved.
 
-/** @type {Map<string, Promise<Library>>} */
-const libraries = /** @type {any} */ ((globalThis).jbayesLibraries ??= new Map());
+const libraries = (globalThis.jbayesLibraries ??= new Map());
 
 /** @param {DataView} packed @returns {Promise<Library>} */
 async function unpack(packed) {

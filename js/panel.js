@@ -82,8 +82,7 @@ class Panel {
     this.redraw = redraw;
     this.active = layout.active;
     this.header = new Header(model.get("heading"), (type) => model.send({ type }));
-    this.tabs = layout.tabs.map(({ title, script, eager }, n) => ({
-      eager,
+    this.tabs = layout.tabs.map(({ title, script }, n) => ({
       button: Object.assign(
         button(title, () => this.choose(n)),
         { role: "tab" },
@@ -122,15 +121,18 @@ class Panel {
 
   ask() {
     const tab = this.tabs[this.active];
-    tab.asked = ++this.number;
-    tab.state = { ...(tab.state ?? this.store.answers[this.active]?.request), ...this.shared };
-    this.model.send({ type: "ask", tab: this.active, number: tab.asked, request: tab.state });
+    const answered = this.store.answers[this.active]?.request;
+    tab.state = { ...(tab.state ?? answered), ...this.shared };
+    this.model.send({ type: "ask", tab: this.active, number: ++this.number, request: tab.state });
+    // A page that was pushed for this very request is good while a busy kernel keeps silent.
+    const same = JSON.stringify(tab.state) === JSON.stringify(answered);
+    if (tab.asked || !same) tab.asked = this.number;
     this.redraw();
   }
 
   /** @param {boolean} visible */
   async draw(visible) {
-    const { progress, answers } = this.store;
+    const { layout, progress, answers } = this.store;
     const theme = themeOf(this.el);
     /** @type {Record<string, string>} */
     const colours = { ...this.palette, ...INKS[theme] };
@@ -143,11 +145,7 @@ class Panel {
         progress,
         SERIES.map((name) => colours[name]),
       );
-    // Once the run is done its result comes forward, unless the user is looking at something.
-    const result = this.tabs.findIndex((tab, n) => n > 0 && tab.eager);
-    if (progress?.status === "done" && !this.chosen && !this.active && answers[result]) {
-      this.choose(result);
-    }
+    if (!this.chosen && layout && answers[layout.active]) this.active = layout.active;
     this.tabs.forEach((tab, n) => {
       tab.button.ariaSelected = `${n === this.active}`;
       tab.button.dataset.badge = answers[n]?.page.badge ?? "";

@@ -88,7 +88,7 @@ interface Progress {
 }
 
 interface Layout {
-  tabs: { title: string; script: string; eager: boolean }[];
+  tabs: { title: string; script: string }[];
   active: number;
   palette: Record<string, string>;
 }
@@ -113,3 +113,5 @@ interface Model {
   send(message: object): void;
   on(event: string, listener: (message: any, buffers: DataView[]) => void): void;
 }
+
+declare var jbayesLibraries: Map<string, Promise<Library>> | undefined;

@@ -15,6 +15,7 @@ from jbayes.widgets.views.forest import Forest
 from jbayes.widgets.views.kruschke import POINTS, Kruschke
 from jbayes.widgets.views.objective import Objective
 from jbayes.widgets.views.pair import Pairs
+from jbayes.widgets.views.process import Measure
 from jbayes.widgets.views.rank import Ranks
 from jbayes.widgets.views.trace import Traces
 
@@ -60,6 +61,11 @@ def plot_pair(fit: Fit, var_names: Names = None) -> Panel:
 def plot_rank(fit: Fit, var_names: Names = None) -> Panel:
     """Each chain's histogram of ranks."""
     return Panel([Ranks(fit, var_names, 12)], fit)
+
+
+def plot_process(fit: Fit) -> Panel:
+    """A Dirichlet process's random measure and its number of clusters."""
+    return Panel([Measure(fit)], fit)
 
 
 def comparison(table: pd.DataFrame) -> Panel:

@@ -17,6 +17,7 @@ from jbayes.widgets.views.forest import Forest
 from jbayes.widgets.views.kruschke import Kruschke
 from jbayes.widgets.views.objective import Objective
 from jbayes.widgets.views.pair import Pairs
+from jbayes.widgets.views.process import Measure
 from jbayes.widgets.views.rank import Ranks
 from jbayes.widgets.views.trace import Traces
 from jbayes.widgets.views.words import Diagnosis, Equations, Summary
@@ -31,6 +32,7 @@ TABS: tuple[type[View], ...] = (
     Kruschke,
     Summary,
     Forest,
+    Measure,
     Pairs,
     Ranks,
     Diagnosis,

@@ -55,7 +55,7 @@ class Feed:
     ) -> None:
         self._views, self._fit, self._send, self._save = views, fit, send, save
         self._requests: list[tuple[int, Request]] = [(0, {})] * len(views)
-        self._active = 0
+        self._active, self._chosen = 0, False
         self._seen: Snapshot | None = None
         self._drawn: list[Snapshot | None] = [None] * len(views)
         self._saved: Snapshot | None = None
@@ -75,7 +75,8 @@ class Feed:
 
     def ask(self, tab: int, number: int, request: Request) -> None:
         """Bring a tab into sight and answer a request. The answer carries its `number`."""
-        self._active, self._requests[tab] = tab, (number, request)
+        with self._lock:
+            self._active, self._chosen, self._requests[tab] = tab, True, (number, request)
         self._post(tab)
 
     def close(self) -> None:
@@ -108,8 +109,14 @@ class Feed:
                 if not due and snapshot is self._drawn[self._active] is self._saved:
                     self._thread = None
                     return
+                # The result comes forward when the run is done, unless the user chose otherwise.
+                if turn := snapshot.status == "done" and not self._chosen:
+                    eager = (tab for tab, view in enumerate(self._views) if tab and view.eager)
+                    self._active, self._chosen = next(eager, 0), True
             if "greeting" in due:
                 self._greet()
+            elif turn:
+                self._lay_out()
             if self._fit and snapshot is not self._seen:
                 self._seen = snapshot
                 self._emit(type="progress", **_progress(snapshot))
@@ -119,9 +126,12 @@ class Feed:
     def _greet(self) -> None:
         name, packed = library()
         self._send({"type": "library", "name": name}, [packed])
-        tabs = [{"title": v.title, "script": v.script, "eager": v.eager} for v in self._views]
-        self._emit(type="layout", tabs=tabs, active=self._active, palette=PALETTE)
+        self._lay_out()
         self._seen, self._drawn, self._page_after = None, [None] * len(self._views), 0.0
+
+    def _lay_out(self) -> None:
+        tabs = [{"title": view.title, "script": view.script} for view in self._views]
+        self._emit(type="layout", tabs=tabs, active=self._active, palette=PALETTE)
 
     def _update(self, snapshot: Snapshot, asked: bool) -> None:
         settled, active, now = snapshot.status in SETTLED, self._active, time.monotonic()

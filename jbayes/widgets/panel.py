@@ -60,8 +60,8 @@ class Panel(anywidget.AnyWidget):
             display(bundle(attempt(self._still), self._fit, self.heading), raw=True)
             return
         if self.comm is None:
-            Panel(self.views, self._fit, self.heading, self._still)._ipython_display_()
-            return
+            self._model_id, self.layout = None, type(self.layout)()
+            self.open()
         # Where the widget cannot be shown, the empty HTML keeps its description off the page.
         shown = {"version_major": 2, "version_minor": 1, "model_id": self.model_id}
         live = {"application/vnd.jupyter.widget-view+json": shown, "text/html": "<span></span>"}

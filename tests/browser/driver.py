@@ -235,10 +235,10 @@ class View:
         """The page on the screen, with each mark's columns read back from its Bokeh source."""
         return self.sheet.evaluate(
             """({ page, figures }) => {
-                const sources = (n) => figures[n].view.model.renderers.map((r) => r.data_source.data);
+                const source = (n, m) => figures[n].view.model.renderers[m].data_source.data;
                 const charts = page.charts.map((chart, n) => ({
                     ...chart,
-                    marks: chart.marks.map((mark, m) => ({ ...mark, columns: sources(n)[m] })),
+                    marks: chart.marks.map((mark, m) => ({ ...mark, columns: source(n, m) })),
                 }));
                 const lists = (_, value) => (ArrayBuffer.isView(value) ? [...value] : value);
                 return JSON.parse(JSON.stringify({ ...page, data: null, charts }, lists));

@@ -19,10 +19,8 @@ if TYPE_CHECKING:
 
 ROW = 16
 MOST_SORTED = 10_000
-ORDER = Control(
-    "select", "order", "Order", "by label", ("by label", "by mean"), clears=["page"], group=" "
-)
-MASS = Control("slider", "mass", "HDI", 95, low=55, high=99, step=1, unit="%", group=" ")
+ORDER = Control("select", "order", "Order", "by label", ("by label", "by mean"), clears=["page"])
+MASS = Control("slider", "mass", "HDI", 95, low=55, high=99, step=1, unit="%")
 
 
 class Forest(PickerView):

@@ -1,0 +1,132 @@
+"""A Dirichlet process: draws of its random measure, and how many clusters the data occupy."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from jbayes.widgets.marginal import Bins
+from jbayes.widgets.numbers import spaced
+from jbayes.widgets.page import Axis, Chart, Control, Page, mark
+from jbayes.widgets.view import NothingToShow, Request, View
+
+if TYPE_CHECKING:
+    from jbayes.analysis.posterior import Posterior
+    from jbayes.graph.process import Process
+
+MOST_VALUES = 5_000_000
+"""Draws times memberships, past which the picture is made from fewer draws."""
+CURVES = 25
+HELD = 0.99
+HEIGHT = 230
+
+
+class Measure(View):
+    title = "Clusters"
+
+    def applies(self) -> bool:
+        return bool(self.fit.graph.processes)
+
+    def page(self, request: Request) -> Page:
+        processes = {process.name: process for process in self.fit.graph.processes}
+        if not processes:
+            raise NothingToShow("This model has no `DP` line, and no `stick_breaking` weights.")
+        which = Control("select", "process", "Process", next(iter(processes)), list(processes))
+        process = processes[which.read(request)]
+        posterior = _affordable(self.posterior(), process, self.fit.seed)
+        count, size = math.prod(posterior.shape), process.weights.shape[-1]
+        # Of several measures in one array, or of atoms that are vectors, the first is drawn.
+        weights = posterior.values(process.weights).reshape(count, -1, size)[:, 0]
+        step = Control("slider", "draw", "Draw", 1, low=1, high=count, step=1)
+        draw = int(step.read(request)) - 1
+        charts, notes = [], []
+        if process.atoms is None:
+            atoms, name = np.broadcast_to(np.arange(size), weights.shape), "component"
+        else:
+            along = process.atoms.shape.index(size) + 2
+            every = np.moveaxis(posterior.values(process.atoms), along, -1).reshape(count, -1, size)
+            atoms, name = every[:, 0], _name(posterior, process)
+            notes += ["The atoms are vectors, whose first entry is drawn."] * (every.shape[1] > 1)
+        x = _stretch(weights, atoms, name)
+        charts += [_cumulative(weights, atoms, draw, x), _sticks(weights[draw], atoms[draw], x)]
+        if process.cluster is None:
+            used = (np.cumsum(np.sort(weights)[:, ::-1], axis=1) < HELD).sum(axis=1) + 1
+            charts.append(_counts(used, f"components that hold {HELD:.0%} of the weight"))
+        else:
+            members = np.sort(posterior.values(process.cluster).reshape(count, -1))
+            charts.append(_counts((np.diff(members) != 0).sum(axis=1) + 1, "occupied clusters"))
+        return Page(charts, notes=notes, controls=[*[which] * (len(processes) > 1), step])
+
+
+def _affordable(posterior: Posterior, process: Process, seed: int) -> Posterior:
+    members = math.prod(process.cluster.shape) if process.cluster else 1
+    stride = math.ceil(math.prod(posterior.shape) * members / MOST_VALUES)
+    if stride <= 1:
+        return posterior
+    draws = posterior.draws
+    fewer = {name: getattr(draws, name)[:, ::stride] for name in ("x", "z", "centring")}
+    return type(posterior)(posterior.compiled, replace(draws, stats={}, **fewer), seed)
+
+
+def _name(posterior: Posterior, process: Process) -> str:
+    variables = posterior.graph.variables.values()
+    name = next((v.name for v in variables if v.node is process.atoms), "atom")
+    return name.removesuffix("_atoms")
+
+
+def _stretch(weights: np.ndarray, atoms: np.ndarray, name: str) -> Axis:
+    """Where the weight lies. Atoms that have next to none can be anywhere."""
+    order = np.argsort(atoms, axis=None)
+    held = np.cumsum(weights.ravel()[order]) / weights.sum()
+    low, high = atoms.ravel()[order[np.searchsorted(held, [0.01, 0.99])]]
+    margin = 0.15 * (high - low) or 0.5
+    return Axis(name, low - margin, high + margin)
+
+
+def _cumulative(weights: np.ndarray, atoms: np.ndarray, draw: int, x: Axis) -> Chart:
+    grid = np.linspace(x.low or 0, x.high or 0, 200)
+    rows = np.append(spaced(len(weights), 1000), draw)
+    cells = np.searchsorted(grid, atoms[rows]) + 201 * np.arange(len(rows))[:, None]
+    masses = np.bincount(cells.ravel(), weights[rows].ravel(), 201 * len(rows))
+    curves = masses.reshape(-1, 201).cumsum(axis=1)[:, :-1]
+    curves, chosen = curves[:-1], curves[-1]
+    low, high = np.quantile(curves, [0.025, 0.975], axis=0)
+    tips = {x.label: "x", "mean share below": "y"}
+    marks = [
+        mark("band", x=grid, low=low, high=high, alpha=0.15, legend="95% band"),
+        mark(
+            "lines",
+            x=grid,
+            y=curves[spaced(len(curves), CURVES)],
+            alpha=0.3,
+            size=1,
+            legend="draws",
+        ),
+        mark("line", x=grid, y=curves.mean(axis=0), colour="ink", size=2, legend="mean", tips=tips),
+        mark("line", x=grid, y=chosen, colour="contrast", size=2, legend="this draw"),
+    ]
+    y = Axis("cumulative weight", 0, 1.02)
+    return Chart(marks, x, y, "The random measure", height=HEIGHT + 20, wide=True)
+
+
+def _sticks(weights: np.ndarray, atoms: np.ndarray, x: Axis) -> Chart:
+    at, top = atoms[weights > 1e-3], weights[weights > 1e-3]
+    marks = [
+        mark("segments", x0=at, x1=at, y0=0, y1=top, colour="contrast"),
+        mark("points", x=at, y=top, colour="contrast", size=6, tips={x.label: "x", "weight": "y"}),
+    ]
+    return Chart(marks, x, Axis("weight", low=0), "This draw's atoms", height=HEIGHT)
+
+
+def _counts(counts: np.ndarray, label: str) -> Chart:
+    bins = Bins.of(counts, discrete=True)
+    left, right = bins.sides()
+    columns = {"left": left, "right": right, "top": bins.shares(counts), "count": bins.centres}
+    bars = mark(
+        "bars", bottom=0, alpha=0.85, tips={label: "count", "probability": "top"}, **columns
+    )
+    axes = Axis(label, whole=True), Axis("probability", low=0)
+    return Chart([bars], *axes, "Number of clusters", f"mean {counts.mean():.1f}", HEIGHT)
