@@ -1,0 +1,44 @@
+"""Bayesian modelling that lives in a Jupyter notebook.
+
+In a notebook, `%load_ext jbayes` and write a `%%model` cell. In a script, call `jbayes.fit`.
+"""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from jbayes.errors import ModelError
+from jbayes.fit import Fit, fit
+from jbayes.version import __version__
+
+if TYPE_CHECKING:
+    from jbayes.analysis.comparison import average, bayes_factor, compare
+    from jbayes.loading import load
+
+__all__ = ["Fit", "ModelError", "__version__", "average", "bayes_factor", "compare", "fit", "load"]
+
+# These need heavy libraries, so they are imported on first use.
+_HOMES = {"load": "loading"} | dict.fromkeys(
+    ["average", "bayes_factor", "compare"], "analysis.comparison"
+)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'jbayes' has no attribute {name!r}")
+    return getattr(import_module(f"jbayes.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """What `%load_ext jbayes` calls."""
+    import_module("jbayes.magics").load(shell)
+
+
+def unload_ipython_extension(shell: Any) -> None:
+    """What `%unload_ext jbayes` and `%reload_ext jbayes` call."""
+    import_module("jbayes.magics").unload(shell)

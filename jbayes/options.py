@@ -1,5 +1,7 @@
 """The options of a fit. Their checks, the magic's flags and its help derive from them."""
 
+# ruff: noqa: RUF009 (`_option` only wraps `field`)
+
 from __future__ import annotations
 
 import numbers

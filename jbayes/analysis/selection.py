@@ -10,8 +10,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from jbayes.snapshot import Draws
+
 if TYPE_CHECKING:
     from jbayes.analysis.posterior import Posterior
+    from jbayes.compiler import Compiled
     from jbayes.graph import Axis, Graph, Variable
 
 LISTED_ROWS = 25
@@ -47,8 +50,8 @@ class Selection:
 
 def entries(variable: Variable) -> Selection:
     """The entries of a variable that are uncertain: all, or the gaps of an observed one."""
-    gappy = variable.role == "observed" and variable.gaps is not None
-    flat = np.flatnonzero(variable.gaps) if gappy else np.arange(math.prod(variable.shape))
+    gaps = variable.gaps
+    flat = np.arange(math.prod(variable.shape)) if gaps is None else np.flatnonzero(gaps)
     return Selection(
         variable.name, variable.node, variable.axes, flat, variable.discrete, variable.labels
     )
@@ -61,16 +64,20 @@ def uncertain_entries(variable: Variable) -> int:
     return 0 if variable.role == "data" else math.prod(variable.shape)
 
 
+def stored(compiled: Compiled) -> set[str]:
+    """The variables that the sampler's positions hold."""
+    return {name for name, how in compiled.treatment.items() if how in ("sampled", "Metropolis")}
+
+
 def default_variables(posterior: Posterior) -> list[Variable]:
     """Parameters, then derived quantities, then imputed ones; nothing of size draws times rows."""
-    draws, treatment = math.prod(posterior.shape), posterior.compiled.treatment
+    draws, kept = math.prod(posterior.shape), stored(posterior.compiled)
 
     def listed(variable: Variable) -> bool:
         size = uncertain_entries(variable)
         if variable.role == "derived" and any(axis.kind == "rows" for axis in variable.axes):
             return 0 < size <= LISTED_ROWS
-        stored = treatment.get(variable.name) in ("sampled", "Metropolis")
-        return size > 0 and (stored or size * draws <= COMPUTED_VALUES)
+        return size > 0 and (variable.name in kept or size * draws <= COMPUTED_VALUES)
 
     order = ("parameter", "derived", "observed")
     chosen = filter(listed, posterior.graph.variables.values())
@@ -85,6 +92,13 @@ def select(posterior: Posterior, var_names: str | Iterable[str] | None = None) -
     return [_select(posterior.graph, name) for name in names]
 
 
+def spread(draws: Draws, count: int) -> tuple[Any, Draws]:
+    """Up to `count` draws from all over the run: their (chain, draw) index, and them as a chain."""
+    total = math.prod(draws.x.shape[:2])
+    picks = np.unravel_index(np.arange(0, total, math.ceil(total / count)), draws.x.shape[:2])
+    return picks, Draws(draws.x[picks][None], draws.z[picks][None], draws.centring)
+
+
 def _select(graph: Graph, text: str) -> Selection:
     if text in graph.variables:
         return entries(graph.variables[text])
@@ -96,7 +110,7 @@ def _select(graph: Graph, text: str) -> Selection:
                 return replace(entries(variable), flat=flat)
     node = graph.expression(text)
     name = f"({text})" if node.axes else text
-    return Selection(name, node, node.axes, np.arange(math.prod(node.shape)))
+    return Selection(name, node, node.axes, np.arange(node.size), node.boolean, node.levels)
 
 
 def _labels(axis: Axis) -> pd.Index:

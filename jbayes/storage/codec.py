@@ -1,4 +1,4 @@
-"""Tables, arrays and plain values as JSON plus numeric arrays, with no pickle.
+"""Columns, labels, arrays and plain values as JSON plus numeric arrays, with no pickle.
 
 Decoding builds only the types that are listed here, so a file can run no code.
 """
@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jbayes.data import Column
 from jbayes.errors import ModelError
 
 Json = Any
@@ -54,17 +55,12 @@ class Encoder:
                 return "list" if isinstance(value, list) else "tuple", *value
             case range():
                 return "range", value.start, value.stop, value.step
-            case np.ma.MaskedArray():
-                return "masked", np.asarray(value), np.ma.getmaskarray(value)
             case np.ndarray():
                 return self._array(value)
             case np.generic():
                 return "scalar", np.asarray(value)
-            case pd.DataFrame():
-                columns = [value.iloc[:, i] for i in range(value.shape[1])]
-                return "table", value.index, value.columns, *map(_values, columns)
-            case pd.Series():
-                return "series", _values(value), value.index, value.name
+            case Column():
+                return "column", vars(value)
             case pd.Index():
                 return _index(value)
             case pd.api.extensions.ExtensionArray():
@@ -78,7 +74,7 @@ class Encoder:
                 return tag, write(value)
         raise ModelError(
             f"A value of type `{type(value).__name__}` cannot be saved.",
-            "Use text, numbers or dates as labels, and NumPy or pandas for arrays.",
+            "Use text, numbers or dates as labels.",
         )
 
     def _array(self, value: np.ndarray) -> tuple[Any, ...]:
@@ -99,9 +95,9 @@ def _same(a: np.ndarray, b: np.ndarray) -> bool:
     return a.dtype == b.dtype and np.array_equal(a[:8], b[:8]) and np.array_equal(a, b)
 
 
-def _values(column: Any) -> Any:
-    """The values of a Series or an Index, as NumPy's array if their type is NumPy's."""
-    return column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
+def _values(index: Any) -> Any:
+    """The values of an Index, as NumPy's array if their type is NumPy's."""
+    return index.to_numpy() if isinstance(index.dtype, np.dtype) else index.array
 
 
 def _pool(objects: np.ndarray) -> tuple[list[Any], np.ndarray]:
@@ -114,8 +110,6 @@ def _pool(objects: np.ndarray) -> tuple[list[Any], np.ndarray]:
 
 
 def _index(index: pd.Index) -> tuple[Any, ...]:
-    if isinstance(index, pd.MultiIndex):
-        return "multi_index", list(index.levels), list(index.codes), list(index.names)
     if isinstance(index, pd.RangeIndex):
         return "index", range(index.start, index.stop, index.step), index.name
     return "index", _values(index), index.name
@@ -123,15 +117,13 @@ def _index(index: pd.Index) -> tuple[Any, ...]:
 
 def _extension(array: Any) -> tuple[Any, ...]:
     kind = array.dtype
-    if isinstance(kind, pd.CategoricalDtype):
-        return "categorical", np.asarray(array.codes), array.categories, bool(array.ordered)
     if isinstance(kind, pd.IntervalDtype):
         return "intervals", _values(array.left), _values(array.right), array.closed
     if isinstance(kind, pd.PeriodDtype):
         return "periods", array.asi8, str(kind)
     if isinstance(kind, pd.DatetimeTZDtype):
         return "zoned", np.asarray(array.tz_convert(None)), str(kind.tz)
-    if isinstance(kind, np.dtype | pd.SparseDtype):
+    if isinstance(kind, np.dtype):
         return "as_is", np.asarray(array)
     codes, distinct = pd.factorize(array)
     plain = getattr(kind, "numpy_dtype", object) if kind.kind in "biuf" else object
@@ -141,15 +133,6 @@ def _extension(array: Any) -> tuple[Any, ...]:
 def _objects(kind: str, distinct: list[Any], codes: np.ndarray) -> np.ndarray:
     pool = np.fromiter(distinct, dtype=object, count=len(distinct))
     return pool[codes.reshape(-1)].reshape(codes.shape).astype(kind)
-
-
-def _series(values: Any, index: Any = None, name: Any = None) -> pd.Series:
-    return pd.Series(values, index=index, name=name, dtype=values.dtype)
-
-
-def _table(index: pd.Index, names: pd.Index, *columns: Any) -> pd.DataFrame:
-    table = pd.DataFrame(dict(enumerate(map(_series, columns))), index=range(len(index)))
-    return table.set_axis(index).set_axis(names, axis=1)
 
 
 def _plain_index(values: Any, name: Any) -> pd.Index:
@@ -169,16 +152,12 @@ _BUILD: dict[str, Callable[..., Any]] = {
     "tuple": lambda *items: items,
     "range": range,
     "dict": lambda *pairs: dict(pairs),
-    "masked": np.ma.MaskedArray,
     "scalar": lambda array: array[()],
     "boxed": lambda array: pd.Series(array).iloc[0],
     "as_is": lambda array: array,
     "objects": _objects,
-    "table": _table,
-    "series": _series,
+    "column": lambda fields: Column(**fields),
     "index": _plain_index,
-    "multi_index": lambda levels, codes, names: pd.MultiIndex(levels, codes, names=names),
-    "categorical": pd.Categorical.from_codes,
     "intervals": pd.arrays.IntervalArray.from_arrays,
     "periods": lambda ordinals, kind: pd.arrays.PeriodArray(ordinals, dtype=kind),
     "zoned": lambda utc, zone: pd.DatetimeIndex(utc, tz="UTC").tz_convert(zone).array,

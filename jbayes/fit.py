@@ -1,0 +1,414 @@
+"""`Fit`, the face of a model and its run, and `fit`, which starts one.
+
+The other stages are imported where they are called, so that `import jbayes` stays light.
+"""
+
+from __future__ import annotations
+
+import copy
+import os
+import secrets
+import weakref
+from collections.abc import Generator, Iterable, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from jbayes import waiting
+from jbayes.errors import ModelError
+from jbayes.frontend import headless, kernel
+from jbayes.options import Options, checked_options
+from jbayes.snapshot import Snapshot, Status
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
+
+    from jbayes.analysis.posterior import Posterior
+    from jbayes.compiler import Compiled
+    from jbayes.graph import Graph
+    from jbayes.model import Model
+    from jbayes.runner import Run
+    from jbayes.storage.cache import Cache
+    from jbayes.storage.kept import Kept
+
+Names = str | Iterable[str] | None
+
+
+def fit(
+    source: str, data: Any = None, *, scope: Mapping[str, Any] | None = None, **options: Any
+) -> Fit:
+    """Check a model, start fitting it in the background, and return at once.
+
+    >>> coin = fit("p ~ Beta(1, 1)\\nk ~ Binomial(10, p)", {"k": 2}, seed=1, quiet=True)
+    >>> round(float(coin["p"].mean()), 1)
+    0.2
+
+    `data` is a table or a mapping, or a list of them. `scope` stands in for the notebook. The
+    options are those of `%%model`, as keywords.
+    """
+    from jbayes.graph import build
+
+    checked = checked_options(options)
+    return prepare(build(source, data, scope, prior=checked.prior), checked)._begin()
+
+
+def prepare(graph: Graph, options: Options, name: str = "fit", urgent: bool = False) -> Fit:
+    """A fit that has passed every check and has not been started."""
+    from jbayes.compiler import compile_model
+    from jbayes.request import with_plain_start
+    from jbayes.runner import Run
+
+    options = with_plain_start(options, graph)
+    seeded = replace(options, seed=secrets.randbits(31)) if options.seed is None else options
+    compiled = compile_model(graph, without=options.without, mode=options.method == "map")
+    if options.cache is None:
+        return Fit(compiled, Run(compiled.target, seeded, urgent=urgent), seeded, name)
+    from jbayes.storage.cache import Cache
+
+    cache = Cache(compiled, seeded, options.seed is not None, name)
+    return Fit(compiled, cache.run, cache.options, name, cache.kept, cache)
+
+
+class Fit:
+    """A model and its run. Whatever reads results waits for the run; views and `repr` never do."""
+
+    def __init__(
+        self,
+        compiled: Compiled,
+        run: Run,
+        options: Options,
+        name: str,
+        kept: Kept | None = None,
+        cache: Cache | None = None,
+    ) -> None:
+        self.compiled, self.graph, self.run, self.name = compiled, compiled.graph, run, name
+        self.options = options
+        """The options in force, with the seed that was drawn if none was given."""
+        self._kept, self._cache = kept, cache
+        self._request: Any = None
+        """What the `%%model` cell that made it asked for."""
+        self._previous: tuple[weakref.ref[Fit], Fit] | None = None
+        self._latest: dict[str, Any] = {}
+
+    # The run.
+
+    @property
+    def snapshot(self) -> Snapshot:
+        """The state of the run at this moment."""
+        return self.run.snapshot
+
+    @property
+    def status(self) -> Status:
+        """One of "queued", "compiling", "running", "done", "stopped" and "failed"."""
+        return self.snapshot.status
+
+    @property
+    def seed(self) -> int:
+        """The seed that repeats these draws."""
+        assert self.options.seed is not None
+        return self.options.seed
+
+    @property
+    def previous(self) -> Fit | None:
+        """The fit that this one replaced, or that it was refitted from."""
+        return self._previous and (self._previous[0]() or self._previous[1])
+
+    def wait(self, timeout: float | None = None, progress: bool | None = None) -> Fit:
+        """Wait for the run to end, and return the fit or raise the run's error."""
+        shown = not (self.options.quiet or self._request) if progress is None else progress
+        waiting.block(self.run, self.name if shown else None, timeout)
+        if self._cache:
+            self._cache.write()
+        if error := self.snapshot.error:
+            raise error
+        return self
+
+    def __await__(self) -> Generator[Any, None, Fit]:
+        yield from waiting.yield_until_ended(self.run).__await__()
+        return self.wait()
+
+    def stop(self) -> Fit:
+        """Stop the run. The draws so far are kept."""
+        self.run.stop()
+        return self
+
+    def resume(self) -> Fit:
+        """Go on with a stopped run, to the end that it would have reached."""
+        self.run.start()
+        return self
+
+    def extend(self, draws: int) -> Fit:
+        """Continue the same chains for this many more draws each."""
+        self.run.extend(Options(draws=draws or 0).draws or 0)
+        return self
+
+    def refit(
+        self,
+        data: Any = None,
+        *,
+        source: str | None = None,
+        scope: Mapping[str, Any] | None = None,
+        urgent: bool = False,
+        **options: Any,
+    ) -> Fit:
+        """A new fit, with whichever of the data, the model's text and the options are given.
+
+        An `urgent` one does not queue behind other runs. This fit does not change.
+        """
+        from jbayes.graph import build
+
+        checked = checked_options(options, self._inherited())
+        graph = build(
+            self.graph.source if source is None else source,
+            self.graph.data if data is None else data,
+            {**self.graph.notebook, **(scope or {})},
+            prior=checked.prior,
+        )
+        return prepare(graph, checked, self.name, urgent)._follow(self)._begin()
+
+    def _inherited(self) -> Options:
+        """The options that suit another fit: no file is shared, and values may no longer fit."""
+        start = self.options.init if isinstance(self.options.init, str) else None
+        return replace(self.options, init=start, cache=None, wait=False)
+
+    def _begin(self) -> Fit:
+        self.run.start()
+        return self.wait() if self.options.wait else self
+
+    def _follow(self, earlier: Fit) -> Fit:
+        # The stand-in has no `previous` of its own, so that a chain of edits holds just two fits.
+        stand_in = copy.copy(earlier)
+        stand_in._previous = None
+        self._previous = weakref.ref(earlier), stand_in
+        return self
+
+    # The results so far, for views.
+
+    def posterior_so_far(self) -> Posterior | None:
+        """The posterior of the draws that the run has by now, if it has any."""
+        return self._results(self.snapshot).get("posterior")
+
+    def summary_so_far(self, var_names: Names = None) -> pd.DataFrame | None:
+        """Like `summary`, without waiting. None until there are draws."""
+        from jbayes.analysis.summary import summarise
+
+        posterior = self.posterior_so_far()
+        return None if posterior is None else summarise(posterior, var_names, self.options.method)
+
+    def diagnose_so_far(self) -> list[str]:
+        """Like `diagnose`, without waiting."""
+        from jbayes.analysis.diagnose import diagnose
+
+        snapshot = self.snapshot
+        posterior = self._results(snapshot).get("posterior")
+        unwritten = [str(self._cache.error)] if self._cache and self._cache.error else []
+        return [*unwritten, *diagnose(posterior, snapshot, self.options), *self.graph.remarks]
+
+    def _results(self, snapshot: Snapshot) -> dict[str, Any]:
+        """What has been worked out from the snapshot's draws, and is dropped with them."""
+        from jbayes.analysis.posterior import Posterior
+
+        results, draws = self._latest, snapshot.draws
+        if draws is not None and results.get("draws") is not draws:
+            posterior = (self._kept.posterior if self._kept else Posterior)(
+                self.compiled, draws, self.seed
+            )
+            results = self._latest = {"draws": draws, "posterior": posterior}
+        return {} if draws is None else results
+
+    # The results.
+
+    @property
+    def posterior(self) -> Posterior:
+        """The draws, from which every named quantity is computed on demand."""
+        posterior = self.wait().posterior_so_far()
+        if posterior is None:
+            raise ModelError(
+                "The run was stopped before its first draw, and warm-up is no result.",
+                f"`{self.name}.resume()` goes on with it.",
+            )
+        return posterior
+
+    def __getitem__(self, expression: str) -> xr.DataArray:
+        """The (chain, draw, ...) values of a name, or of an expression such as `exp(b) - 1`."""
+        if not isinstance(expression, str):
+            raise TypeError(f'Index a fit by a name or an expression: {self.name}["beta"].')
+        if expression not in self.graph.variables:
+            self.graph.expression(expression)  # A slip is refused before the wait.
+        return self.posterior.array(expression)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._ipython_key_completions_()
+
+    def _ipython_key_completions_(self) -> list[str]:
+        return list(self.graph.variables)
+
+    @property
+    def idata(self) -> Any:
+        """The draws, the sampler's statistics and the data, as the installed ArviZ takes them."""
+        results = self._results(self.wait().snapshot)
+        if "idata" not in results:
+            results["idata"] = self.to_idata()
+        return results["idata"]
+
+    def to_idata(
+        self,
+        var_names: Names = None,
+        *,
+        log_likelihood: bool = False,
+        prior: bool = False,
+        posterior_predictive: bool = False,
+    ) -> Any:
+        """Like `idata`, with the groups that `az.loo` and ArviZ's predictive plots need."""
+        from jbayes.analysis import idata
+
+        groups = idata.groups(self.posterior, self.options.method, var_names)
+        if log_likelihood:
+            from jbayes.analysis.likelihood import log_likelihood as pointwise
+
+            groups["log_likelihood"] = idata.dataset(pointwise(self.posterior))
+        if prior:
+            simulated = self.prior()
+            groups["prior"] = idata.numbers(self.graph, simulated, outcomes=False)
+            groups["prior_predictive"] = idata.numbers(self.graph, simulated, outcomes=True)
+        if posterior_predictive:
+            groups["posterior_predictive"] = idata.numbers(self.graph, self.predict(), True)
+        return idata.for_arviz(groups)
+
+    def summary(self, var_names: Names = None, hdi_prob: float = 0.95) -> pd.DataFrame:
+        """Mean, sd, HDI, Monte Carlo error, bulk and tail ESS and R-hat, a row for each entry."""
+        from jbayes.analysis.summary import summarise
+
+        return summarise(self.posterior, var_names, self.options.method, hdi_prob)
+
+    def diagnose(self) -> list[str]:
+        """The problems with this fit in plain words, each with what to try. Empty if none."""
+        return self.wait().diagnose_so_far()
+
+    @property
+    def elbo(self) -> float:
+        """A variational method's final estimate of the evidence lower bound."""
+        if self.options.method not in ("advi", "fullrank", "flow"):
+            raise AttributeError(f"The method {self.options.method} has no ELBO.")
+        assert self.posterior
+        return self.snapshot.figures["elbo"]
+
+    def predict(self, new: Any = None, **options: Any) -> xr.Dataset:
+        """Draws of the outcomes and the derived quantities, for the fitted rows or for new ones."""
+        from jbayes.analysis.prediction import predict
+
+        return predict(self.posterior, new, **options)
+
+    def prior(self, /, **fixed: Any) -> xr.Dataset:
+        """Draws of everything from the prior. Fixing parameters simulates from known values.
+
+        `draws=` and `seed=` are settings, unless the model has variables of those names.
+        """
+        from jbayes.analysis.prediction import prior
+
+        own = {k: fixed.pop(k) for k in ("draws", "seed") if k in fixed and k not in self}
+        settings = Options(**{"draws": 4000, "seed": self.seed} | own)
+        return prior(self.graph, settings.draws, settings.seed, fixed)
+
+    def loo(self, var: Names = None) -> Any:
+        """Leave-one-out cross-validation, by Pareto-smoothed importance sampling."""
+        from jbayes.analysis.criteria import loo
+
+        return loo(self.posterior, var)
+
+    def waic(self, var: Names = None) -> Any:
+        """The widely applicable information criterion, as an expected log predictive density."""
+        from jbayes.analysis.criteria import waic
+
+        return waic(self.posterior, var)
+
+    def dic(self, var: Names = None) -> Any:
+        """The deviance information criterion."""
+        from jbayes.analysis.criteria import dic
+
+        return dic(self.posterior, var)
+
+    def kfold(self, k: int = 10, var: Names = None) -> Any:
+        """Cross-validation by refitting `k` times, for when `loo` is unreliable."""
+        from jbayes.analysis.criteria import kfold
+
+        options = replace(self._inherited(), quiet=True)
+
+        def refit(graph: Graph) -> Fit:
+            return prepare(graph, options, self.name, urgent=True)._begin()
+
+        return kfold(self.posterior, refit, k, var)
+
+    def evidence(self) -> Any:
+        """The log marginal likelihood and its Monte Carlo error, by bridge sampling."""
+        from jbayes.analysis.evidence import evidence
+
+        return evidence(self.posterior, self.snapshot, self.options)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one NetCDF file with the model, the draws and the data. `jbayes.load` reads it."""
+        from jbayes.storage.saving import save
+
+        save(path, self.compiled, self.wait().run.state, self.options, self.name, self._kept)
+
+    # The views.
+
+    @property
+    def model(self) -> Model:
+        """The equations and each name's role. `.numpyro` is the same model in NumPyro."""
+        from jbayes.model import Model
+
+        return Model(self.compiled)
+
+    def plot_trace(self, var_names: Names = None, **options: Any) -> Any:
+        """Traces and marginal densities. `ref=` marks a reference value."""
+        return _widgets().plot_trace(self, var_names=var_names, **options)
+
+    def plot_posterior(self, var_names: Names = None, **options: Any) -> Any:
+        """Histograms with their HDI. They take `ref=`, `rope=`, `hdi_prob=` and `point=`."""
+        return _widgets().plot_posterior(self, var_names=var_names, **options)
+
+    def plot_forest(self, var_names: Names = None, **options: Any) -> Any:
+        """The intervals of labelled parameters, side by side."""
+        return _widgets().plot_forest(self, var_names=var_names, **options)
+
+    def plot_pair(self, var_names: Names = None, **options: Any) -> Any:
+        """Scatter plots of pairs of parameters, with divergences marked."""
+        return _widgets().plot_pair(self, var_names=var_names, **options)
+
+    def plot_rank(self, var_names: Names = None, **options: Any) -> Any:
+        """Each chain's histogram of ranks, which is flat when the chains agree."""
+        return _widgets().plot_rank(self, var_names=var_names, **options)
+
+    def plot_process(self, **options: Any) -> Any:
+        """Draws of a Dirichlet process's random measure, and its number of clusters."""
+        return _widgets().plot_process(self, **options)
+
+    def ppc(self, new: Any = None, **options: Any) -> Any:
+        """The observed data, or held-out data, against replicates from the model."""
+        return _widgets().ppc(self, new, **options)
+
+    def explore(self, var_names: Names = None, **options: Any) -> Any:
+        """Sliders for the predictors, and the predictions that follow from them."""
+        return _widgets().explore(self, var_names=var_names, **options)
+
+    def priors(self, var_names: Names = None, **options: Any) -> Any:
+        """A slider for each constant in a prior. Dragging one refits a copy of the model."""
+        return _widgets().priors(self, var_names=var_names, **options)
+
+    def _ipython_display_(self) -> None:
+        if kernel() is None:
+            print(repr(self))
+        else:
+            _widgets().show(self.wait(progress=False) if headless() else self, headless())
+
+    def __repr__(self) -> str:
+        draws = self.snapshot.draws
+        size = "no draws" if draws is None else "{} × {:,} draws".format(*draws.x.shape[:2])
+        return f"<Fit {self.name}: {self.options.method}, {self.status}, {size}, seed {self.seed}>"
+
+
+def _widgets() -> Any:
+    from jbayes import widgets
+
+    return widgets

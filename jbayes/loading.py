@@ -1,0 +1,123 @@
+"""`jbayes.load`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from jbayes.analysis import idata
+from jbayes.analysis.diagnose import run_problems
+from jbayes.analysis.summary import statistics
+from jbayes.compiler import REWRITES, compile_model
+from jbayes.errors import ModelError, listing
+from jbayes.fit import Fit, Names
+from jbayes.graph import build
+from jbayes.options import Options
+from jbayes.runner import Run
+from jbayes.snapshot import Snapshot
+from jbayes.storage import netcdf
+from jbayes.storage.restoring import restore, snapshot_of
+
+
+def load(path: str | os.PathLike[str], scope: Mapping[str, Any] | None = None) -> Fit:
+    """Open a fit that `fit.save` or `--cache` wrote. Nothing in the file is run as code.
+
+    If the model calls notebook functions, pass them in `scope`, such as `scope=globals()`. Without
+    them, or with functions that give another density, the fit has only its saved draws.
+    """
+    file = Path(path).expanduser()
+    record, tree = netcdf.read(file)
+    with netcdf.intact(file):
+        options = Options(**record["options"])
+        try:
+            return _rebuilt(record, tree, options, scope or {})
+        except ModelError as error:
+            return SavedDraws(record, tree.load(), options, error)
+
+
+def _rebuilt(record: Any, tree: xr.DataTree, options: Options, scope: Mapping[str, Any]) -> Fit:
+    # A function such as `jnp.exp` is found through its module.
+    owners = {
+        name: name if name in scope else name.partition(".")[0] for name in record["functions"]
+    }
+    if missing := [f"`{name}`" for name, owner in owners.items() if owner not in scope]:
+        raise ModelError(f"The model calls {listing(missing)}, and the file holds no code.")
+    notebook = {owner: scope[owner] for owner in owners.values()} | record["notebook"]
+    graph = build(record["source"], record["data"], notebook, prior=options.prior)
+    without = [name for name in options.without if name in REWRITES]
+    compiled = compile_model(graph, without, mode=options.method == "map")
+    state, kept = restore(record, tree, compiled)
+    run = Run(compiled.target, options, state)
+    run.stop()  # One that was saved before it began is stopped too.
+    return Fit(compiled, run, options, record["name"], kept=kept)
+
+
+class SavedDraws(Fit):
+    """A loaded fit whose model could not be rebuilt. It has only what was saved."""
+
+    def __init__(self, record: Any, tree: xr.DataTree, options: Options, why: ModelError) -> None:
+        self.name, self.options, self.source = record["name"], options, record["source"]
+        self._snapshot = snapshot_of(record["run"]) if record["run"] else Snapshot("stopped")
+        self._groups = {key: node.to_dataset() for key, node in tree.items() if key != "jbayes"}
+        arrays = self._groups.get("posterior", {}).values()
+        self._arrays = {array.attrs["variable"]: array for array in arrays}
+        self._previous = self._request = None
+        remedy = "Load it with the functions that it was fitted with: `scope=globals()`."
+        self._refusal = ModelError(
+            f"This fit has only its saved draws. {why.cause}",
+            remedy if record["functions"] else f"It was saved by jbayes {record['release']}.",
+            why.span,
+        )
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("compiled", "graph", "run", "_latest"):
+            raise ModelError(*self._refusal.args)
+        raise AttributeError(name)
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return self._snapshot
+
+    def wait(self, timeout: float | None = None, progress: bool | None = None) -> Fit:
+        return self
+
+    def stop(self) -> Fit:
+        return self
+
+    def __getitem__(self, expression: str) -> xr.DataArray:
+        if expression not in self._arrays:
+            raise ModelError(*self._refusal.args)
+        return self._arrays[expression].copy()
+
+    def _ipython_key_completions_(self) -> list[str]:
+        return list(self._arrays)
+
+    @property
+    def idata(self) -> Any:
+        return idata.for_arviz(self._groups)
+
+    def summary(self, var_names: Names = None, hdi_prob: float = 0.95) -> pd.DataFrame:
+        names = [var_names] if isinstance(var_names, str) else var_names or self._arrays
+        return pd.concat(self._rows(name, hdi_prob) for name in names or [""])
+
+    def _rows(self, name: str, hdi_prob: float) -> pd.DataFrame:
+        array = self[name]
+        labels = [array[dim].to_index().astype(str) for dim in array.dims[2:]]
+        subscripts = (", ".join(map(np.take, labels, at)) for at in np.ndindex(array.shape[2:]))
+        table = statistics(
+            array.values.reshape(*array.shape[:2], -1), self.options.method, hdi_prob
+        )
+        return table.set_axis([f"{name}[{each}]" if labels else name for each in subscripts])
+
+    def diagnose_so_far(self) -> list[str]:
+        table = self.summary() if self._arrays else None
+        return [str(self._refusal), *run_problems(self.snapshot, self.options, table)]
+
+    def _ipython_display_(self) -> None:
+        print(f"{self!r}\n{self._refusal}")

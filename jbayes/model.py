@@ -1,0 +1,137 @@
+"""`fit.model`: the equations, and what jbayes made of each name in them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import astuple, dataclass
+from html import escape
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from jbayes.data import Column
+from jbayes.data.hints import quoted
+from jbayes.graph import Random, Variable
+
+if TYPE_CHECKING:
+    from jbayes.compiler import Compiled
+
+_HEADS = ("name", "role", "shape", "definition", "notes")
+_TREATMENTS = {
+    "summed out": "summed out exactly",
+    "Metropolis": "sampled by Metropolis within NUTS",
+    "drawn afterwards": "drawn afterwards",
+}
+_CELL = 'style="text-align:left;vertical-align:top;padding:3px 16px 3px 0;overflow-wrap:break-word"'
+
+
+@dataclass(frozen=True)
+class _Row:
+    name: str
+    role: str
+    shape: str
+    definition: str
+    notes: str = ""
+
+
+@dataclass(frozen=True, repr=False)
+class Model:
+    """A checked model, as text or as HTML."""
+
+    compiled: Compiled
+
+    @property
+    def source(self) -> str:
+        """The model as it was written."""
+        return self.compiled.graph.source
+
+    @property
+    def roles(self) -> pd.DataFrame:
+        """Each name's role, shape and definition: the model's, the data's and the notebook's."""
+        return pd.DataFrame(map(astuple, self._rows()), columns=_HEADS).set_index("name")
+
+    @property
+    def rewrites(self) -> list[str]:
+        """What was done to make the model quicker to sample. None of it changes the posterior."""
+        return list(self.compiled.notes)
+
+    @property
+    def numpyro(self) -> Callable[[], Any]:
+        """The NumPyro model function, bound to its data, for NumPyro's own tools."""
+        from jbayes.compiler.numpyro_model import numpyro_model
+
+        return numpyro_model(self.compiled.graph)
+
+    def _rows(self) -> Iterator[_Row]:
+        graph = self.compiled.graph
+        for name, variable in graph.variables.items():
+            drawn = variable.role in ("parameter", "observed")
+            shape = " × ".join(map(str, variable.axes)).replace("`", "") or "scalar"
+            definition = f"{'~' if drawn else '='} {variable.definition}"
+            notes = "; ".join(_notes(variable, self.compiled.treatment.get(name)))
+            yield _Row(name, variable.role, shape, definition, notes)
+        for name, column in graph.columns.items():
+            if name not in graph.variables:
+                yield _outside(name, "data", column)
+        for name, value in graph.notebook.items():
+            yield _outside(name, "notebook", value)
+
+    def __repr__(self) -> str:
+        table = [_HEADS, *map(astuple, self._rows())]
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
+        rewrites = ["", "Rewrites", *(f"- {note}" for note in self.rewrites)] * bool(self.rewrites)
+        return "\n".join([self.source.strip("\n"), "", *lines, *rewrites])
+
+    def _repr_html_(self) -> str:
+        head = "".join(f"<th {_CELL}>{head}</th>" for head in _HEADS)
+        body = "".join(map(_html_row, self._rows()))
+        rewrites = "".join(f"<li>{escape(note)}</li>" for note in self.rewrites)
+        # The classes keep MathJax from reading dollar signs in names and labels.
+        return (
+            '<div class="jbayes-model tex2jax_ignore mathjax_ignore" style="overflow-x:auto">'
+            f'<pre style="margin:0 0 12px">{escape(self.source.strip(chr(10)))}</pre>'
+            f'<table style="table-layout:auto;border-collapse:collapse;margin-left:0">'
+            f"<thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
+            + (f"<p>Rewrites</p><ul>{rewrites}</ul>" if rewrites else "")
+            + "</div>"
+        )
+
+
+def _html_row(row: _Row) -> str:
+    name, role, shape, definition, notes = map(escape, astuple(row))
+    cells = f"<code>{name}</code>", role, shape, f"<code>{definition}</code>", notes
+    return f"<tr>{''.join(f'<td {_CELL}>{cell}</td>' for cell in cells)}</tr>"
+
+
+def _notes(variable: Variable, treatment: str | None) -> Iterator[str]:
+    labels, node = variable.labels, variable.node
+    if labels is not None and len(labels) == 2:
+        yield f"{quoted(labels[1:])} is 1, {quoted(labels[:1])} is 0"
+    elif labels is not None:
+        yield f"in order: {quoted(labels, 8)}"
+    how = _TREATMENTS.get(treatment or "")
+    if variable.gaps is not None:
+        count = int(variable.gaps.sum())
+        yield f"{count:,} missing, imputed" + (f" ({how})" if how else "")
+    elif isinstance(node, Random) and variable.data is not None and not node.known.all():
+        yield "its data is left out"
+    elif how:
+        yield how
+
+
+def _outside(name: str, origin: str, value: Any) -> _Row:
+    """The row of a value of the data or the notebook. A short one is shown."""
+    if not isinstance(value, Column):
+        return _Row(name, f"{origin} function", "", "")
+    shape = " × ".join(f"{size:,}" for size in value.values.shape) or "scalar"
+    role = "data" if origin == "data" else "notebook value"
+    if value.levels is not None:
+        return _Row(
+            name, role, shape, "", f"{len(value.levels):,} labels: {quoted(value.levels, 3)}"
+        )
+    shown = ", ".join(f"{number:g}" for number in np.ravel(value.values)[:6])
+    if value.values.ndim:
+        shown = f"[{shown}{', ...' * (value.values.size > 6)}]"
+    return _Row(name, role, shape, f"= {shown}")

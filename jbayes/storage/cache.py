@@ -1,0 +1,121 @@
+"""`--cache`: a run that is saved as it goes, and picked up again by the same cell."""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from jbayes.compiler import Compiled
+from jbayes.data.frozen import digest
+from jbayes.errors import ModelError, listing
+from jbayes.options import Options
+from jbayes.runner import Run
+from jbayes.snapshot import Snapshot
+from jbayes.storage import netcdf
+from jbayes.storage.kept import Kept
+from jbayes.storage.restoring import restore
+from jbayes.storage.saving import describe, save
+
+LEAST_SECONDS = 1.0
+"""Between two writes."""
+SHARE = 0.03
+"""The most of a run's time that writing takes."""
+
+
+class Cache:
+    """A run and its file. `options.seed` is used only if the file does not have its own."""
+
+    def __init__(self, compiled: Compiled, options: Options, seed_given: bool, name: str) -> None:
+        assert options.cache is not None
+        self.path, self.options = Path(options.cache), options
+        self.error: ModelError | None = None
+        """Why the latest write failed, if it did."""
+        self.kept: Kept | None = None
+        self._compiled, self._name, self._lock = compiled, name, threading.RLock()
+        self._due, self._stamp, state = 0.0, _stamp(self.path), None
+        if not os.access(self.path.parent, os.W_OK) or not self.path.parent.is_dir():
+            raise ModelError(
+                f"The cache `{self.path}` cannot be written: its folder is missing or read-only.",
+                "Create the folder, or choose another path.",
+            )
+        if self._stamp:
+            record, tree = netcdf.read(self.path)
+            with netcdf.intact(self.path):
+                if not seed_given:
+                    self.options = replace(options, seed=record["options"]["seed"])
+                self._require_same(record)
+                state, self.kept = restore(record, tree, compiled)
+        netcdf.remove_partial_files(self.path)
+        self.run = Run(compiled.target, self.options, state)
+        self._written: Snapshot = self.run.snapshot
+        self.run.subscribe(self._heard)
+
+    def write(self) -> None:
+        """Bring the file up to date. A failure is reported, and never reaches the run."""
+        with self._lock:
+            snapshot, state, began = self.run.snapshot, self.run.state, time.monotonic()
+            if snapshot is self._written or state is None:
+                return
+            self._written = snapshot
+            try:
+                if not self._overtaken(snapshot):
+                    save(self.path, self._compiled, state, self.options, self._name, self.kept)
+                    self._stamp = _stamp(self.path)
+                self.error = None
+            except ModelError as error:
+                first = self.error is None
+                self.error = ModelError(f"The cache is not up to date. {error.cause}", error.remedy)
+                if first:
+                    warnings.warn(str(self.error), stacklevel=1)
+            finally:
+                ended = time.monotonic()
+                self._due = ended + max(LEAST_SECONDS, (ended - began) / SHARE)
+
+    def _heard(self, snapshot: Snapshot) -> None:
+        due = snapshot.status == "running" and time.monotonic() >= self._due
+        if due or snapshot.status in ("done", "stopped", "failed"):
+            self.write()
+
+    def _overtaken(self, snapshot: Snapshot) -> bool:
+        """Whether someone else has since put more of this run in the file."""
+        if _stamp(self.path) in (None, self._stamp):
+            return False
+        record, _ = netcdf.read(self.path)
+        self._require_same(record)
+        theirs = record["run"]["draws"]["x"].shape[1] if record["run"] else 0
+        return theirs > (snapshot.draws.x.shape[1] if snapshot.draws else 0)
+
+    def _require_same(self, record: Mapping[str, Any]) -> None:
+        if changed := list(_differences(record, describe(self._compiled.graph, self.options))):
+            raise ModelError(
+                f"`{self.path}` holds another run, which differs in {listing(changed)}.",
+                "It has been left as it is, and `jbayes.load` opens it. Give this run another"
+                " path, or delete the file if you no longer need it.",
+            )
+
+
+def _differences(saved: Mapping[str, Any], now: Mapping[str, Any]) -> Iterator[str]:
+    if saved["source"] != now["source"]:
+        yield "the model's text"
+        return
+    kinds = {"data": "the data", "notebook": "the value", "functions": "the function"}
+    for part, words in {**kinds, "options": "the option"}.items():
+        # A later release may have options that the file does not know.
+        earlier = Options(**saved[part]).decisive() if part == "options" else saved[part]
+        for name in {**earlier, **now[part]}:
+            if digest(earlier.get(name)) != digest(now[part].get(name)):
+                yield f"{words} `{name}`"
+
+
+def _stamp(path: Path) -> tuple[int, int, int] | None:
+    try:
+        about = path.stat()
+    except OSError:
+        return None
+    return about.st_ino, about.st_mtime_ns, about.st_size

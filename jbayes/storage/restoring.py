@@ -1,0 +1,119 @@
+"""A saved run, made to fit the model as this release compiles it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from jbayes.analysis.posterior import Posterior
+from jbayes.analysis.selection import spread, stored
+from jbayes.compiler import Compiled
+from jbayes.errors import ModelError
+from jbayes.graph import Random
+from jbayes.inference import saved
+from jbayes.inference.method import Report
+from jbayes.snapshot import Draws, Progress, Snapshot
+from jbayes.storage.kept import Kept, Named
+from jbayes.storage.saving import sampler_digest, terms
+
+_CHECKED_DRAWS = 64
+_LOCATED_VALUES = 4_000_000
+
+
+def snapshot_of(run: Mapping[str, Any]) -> Snapshot:
+    """The snapshot that the record's `run` describes."""
+    draws = Draws(**run["draws"])
+    chains, count = draws.x.shape[:2]
+    about = {key: run[key] for key in ("status", "device", "seconds", "objective", "figures")}
+    return Snapshot(**about, draws=draws, progress=(Progress("saved", count, count),) * chains)
+
+
+def restore(
+    record: Mapping[str, Any], tree: xr.DataTree, compiled: Compiled
+) -> tuple[Mapping[str, Any] | None, Kept | None]:
+    """The state for a `Run`, and the saved values. A model with another density is refused."""
+    run, state = record["run"], record["state"] if record["sampler"] == sampler_digest() else None
+    if run is None:
+        return state if record["sizes"] == [compiled.size, compiled.discrete_size] else None, None
+    _check_density(compiled, run)
+    snapshot, draws = snapshot_of(run), Draws(**run["draws"])
+    named = {
+        array.attrs["variable"]: array.values.reshape(*array.shape[:2], -1)
+        for array in tree["posterior"].data_vars.values()
+        if array.attrs["variable"] in compiled.treatment
+    }
+    if not _reproduces(compiled, draws, named):
+        state, draws = None, _located(compiled, named, draws)
+    if state is None:
+        report = Report(replace(snapshot, draws=draws), {})
+        state = saved.flatten(report, record["options"]["draws"])
+    return state, Kept(draws, {k: v for k, v in named.items() if k not in stored(compiled)})
+
+
+def _check_density(compiled: Compiled, run: Mapping[str, Any]) -> None:
+    graph, witnesses = compiled.graph, run["witnesses"]
+    shapes = {r.name: r.shape for r in graph.randoms if not r.known.all()}
+    if shapes != {name: values.shape[1:] for name, values in witnesses.items()}:
+        raise ModelError("The model's unknowns do not have the shapes that were saved.")
+    found = terms(graph, witnesses)
+    for name, (total, size) in run["terms"].items():
+        if name not in found or not np.all(np.abs(found[name][0] - total) <= 1e-7 * size + 1e-12):
+            span = graph.variables[name].span if name in graph.variables else None
+            raise ModelError(f"`{name}` no longer gives the values that were saved.", span=span)
+
+
+def _reproduces(compiled: Compiled, draws: Draws, named: Named) -> bool:
+    """Whether the positions mean, to this release, the values that were saved with them."""
+    sizes = draws.x.shape[-1], draws.z.shape[-1]
+    if sizes != (compiled.size, compiled.discrete_size) or stored(compiled) - set(named):
+        return False
+    picks, chosen = spread(draws, _CHECKED_DRAWS)
+    few = Posterior(compiled, chosen, 0)
+    for name, sampled in _sampled_entries(compiled).items():
+        random = compiled.graph.variables[name].node
+        assert isinstance(random, Random)
+        unknown = np.flatnonzero(~random.known)
+        found, expected = few.values(random, unknown)[0][:, sampled], named[name][picks][:, sampled]
+        slack = 1e-6 * np.ptp(expected, axis=0) + 1e-9 * np.abs(expected) + 1e-300
+        if not np.all(np.abs(found - expected) <= slack):
+            return False
+    return True
+
+
+def _sampled_entries(compiled: Compiled) -> dict[str, Any]:
+    """Which of each stored variable's unknown entries the sampler holds."""
+    masks = [(site.random, site.sampled) for site in compiled.plan.sites]
+    masks += [(latent.random, latent.entries) for latent in compiled.plan.walked]
+    return {r.name: slice(None) if mask is None else mask[~r.known] for r, mask in masks}
+
+
+def _located(compiled: Compiled, named: Named, earlier: Draws) -> Draws:
+    """Positions in this release's coordinates at which the unknowns have the saved values."""
+    chains, count = earlier.x.shape[:2]
+    x, z = (
+        np.zeros((chains, count, compiled.size)),
+        np.zeros((chains, count, compiled.discrete_size)),
+    )
+    randoms = [r for r in compiled.graph.randoms if r.name in named and r.name in stored(compiled)]
+    step = max(1, _LOCATED_VALUES // (chains * max((r.size for r in randoms), default=1)))
+    for start in range(0, count, step):
+        some = np.s_[:, start : start + step]
+        values = {random.name: _whole(random, named[random.name][some]) for random in randoms}
+        x[some], z[some] = compiled.locate(values, x[some], z[some])
+    # The log density belongs to the former coordinates.
+    stats = {name: values for name, values in earlier.stats.items() if name != "lp"}
+    draws = Draws(x, z, compiled.initial_centring, stats)
+    if not _reproduces(compiled, draws, named):
+        raise ModelError("The saved draws could not be placed in this release's sampler.")
+    return draws
+
+
+def _whole(random: Random, unknown: np.ndarray) -> np.ndarray:
+    whole = np.empty((*unknown.shape[:2], *random.shape))
+    whole[...] = np.nan if random.data is None else random.data
+    whole.reshape(*unknown.shape[:2], -1)[..., np.flatnonzero(~random.known)] = unknown
+    return whole

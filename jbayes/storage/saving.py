@@ -1,0 +1,129 @@
+"""What a saved fit holds."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from jbayes import inference
+from jbayes.analysis import idata
+from jbayes.analysis.posterior import Posterior
+from jbayes.analysis.selection import spread
+from jbayes.compiler import Compiled
+from jbayes.data import Column
+from jbayes.data.frozen import digest
+from jbayes.graph import Graph, Random
+from jbayes.graph.evaluate import Evaluator
+from jbayes.inference import saved
+from jbayes.options import Options
+from jbayes.snapshot import Draws
+from jbayes.storage import netcdf
+from jbayes.storage.kept import Kept
+from jbayes.version import __version__
+
+_WITNESSES = 4
+
+
+def save(
+    path: str | os.PathLike[str],
+    compiled: Compiled,
+    state: Mapping[str, Any] | None,
+    options: Options,
+    name: str,
+    kept: Kept | None = None,
+) -> None:
+    """Write a model and its run's state. `docs/saving.md` describes the file."""
+    record = describe(compiled.graph, options) | {
+        "release": __version__,
+        "name": name,
+        "sampler": sampler_digest(),
+        "sizes": [compiled.size, compiled.discrete_size],
+        "state": state,
+        "run": None,
+    }
+    groups = {}
+    snapshot = saved.restore(state)[0].snapshot if state else None
+    if snapshot and snapshot.draws:
+        posterior = (kept.posterior if kept else Posterior)(
+            compiled, snapshot.draws, options.seed or 0
+        )
+        groups = idata.groups(posterior, options.method)
+        witnesses = _witnesses(compiled, snapshot.draws)
+        # `state` is for this sampler alone. These refer to its arrays in a layout that stays.
+        record["run"] = {
+            **{key: getattr(snapshot, key) for key in ("status", "device", "seconds", "objective")},
+            "figures": snapshot.figures,
+            "draws": vars(snapshot.draws),
+            "witnesses": witnesses,
+            "terms": terms(compiled.graph, witnesses),
+        }
+    netcdf.write(Path(path).expanduser(), {k: _storable(g) for k, g in groups.items()}, record)
+
+
+def describe(graph: Graph, options: Options) -> dict[str, Any]:
+    """All that decides a run's draws. Of a function there is only a hash, never the code."""
+    values = {name: value for name, value in graph.notebook.items() if isinstance(value, Column)}
+    return {
+        "source": graph.source,
+        "data": graph.columns,
+        "notebook": values,
+        "functions": {k: digest(f) for k, f in graph.notebook.items() if k not in values},
+        "options": options.decisive(),
+    }
+
+
+@functools.cache
+def sampler_digest() -> str:
+    """A hash of the inference code. A saved state means something only to the code that made it."""
+    files = sorted(Path(inference.__file__).parent.rglob("*.py"))
+    return digest([file.read_text("utf-8") for file in files])
+
+
+def _witnesses(compiled: Compiled, draws: Draws) -> dict[str, np.ndarray]:
+    """A few draws of every unknown, at which a rebuilt model must have the same density."""
+    few = Posterior(compiled, spread(draws, _WITNESSES)[1], 0)
+    return {r.name: few.values(r)[0] for r in compiled.graph.randoms if not r.known.all()}
+
+
+def terms(graph: Graph, witnesses: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """At each witness, a weighted sum of each line's log densities, or else of its values."""
+
+    def given(random: Random) -> Any:
+        return witnesses[random.name] if random.name in witnesses else value.constant(random.data)
+
+    value = Evaluator(1, given)
+    lines = {name: variable.node for name, variable in graph.variables.items()}
+    lines |= {f"target += #{number}": node for number, node in enumerate(graph.potentials, 1)}
+    found = {}
+    with np.errstate(all="ignore"):
+        for name, node in lines.items():
+            drawn = isinstance(node, Random)
+            each = value.distribution(node).logpdf(value(node)) if drawn else value.full(node)
+            each = np.nan_to_num(each.reshape(len(each), -1), posinf=0, neginf=0)
+            # Unequal weights notice entries that changed places; the sizes set the tolerance.
+            found[name] = np.stack(
+                [each @ (2 + np.cos(np.arange(each.shape[1]))), abs(each).sum(1)]
+            )
+    return found
+
+
+def _storable(group: xr.Dataset) -> xr.Dataset:
+    """The group with text for every label that NetCDF has no type for."""
+
+    def plain(array: xr.Variable) -> Any:
+        if isinstance(array.dtype, np.dtype) and array.dtype.kind in "biufMU":
+            return array
+        values = np.asarray(array, dtype=object)
+        codes, labels = pd.factorize(values.ravel())
+        text = np.array([*(str(label).replace("\0", "") for label in labels), ""], dtype=object)
+        return array.dims, text[codes].reshape(values.shape), array.attrs
+
+    coords = {name: plain(array.variable) for name, array in group.coords.items()}
+    return xr.Dataset({k: plain(v.variable) for k, v in group.items()}, coords, group.attrs)
