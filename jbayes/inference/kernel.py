@@ -11,7 +11,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jbayes.inference import cache, native
+from jbayes.inference import cache, lowering, native
 from jbayes.target import Program
 
 _SLOTS = threading.Lock()
@@ -76,6 +76,7 @@ class Kernel:
 
     def _build(self, key: str, arguments: Any) -> jax.stages.Compiled:
         bound = bind(self._function, self._runs, self._static)
+        compiled, on_cpu = None, self._devices[0].platform == "cpu"
 
         def lower(function: Callable[..., Any]) -> jax.stages.Lowered:
             layout = (self._shared, *[self._split] * len(arguments))
@@ -89,9 +90,9 @@ class Kernel:
                     check_vma=False,
                 )
             jitted = jax.jit(function, in_shardings=layout, out_shardings=self._split)
-            return jitted.lower(self._constants, *arguments)
+            traced = jitted.trace(self._constants, *arguments)
+            return lowering.for_cpu(traced) if on_cpu else traced.lower()
 
-        compiled, on_cpu = None, self._devices[0].platform == "cpu"
         with jax.enable_x64(True):
             if on_cpu and self._native and native.possible(lowered := lower(native.whole(bound))):
                 # A release of XLA that refuses still gives the same function the plain way.

@@ -6,6 +6,7 @@ the same draws. Workers need jbayes and JAX, but neither the model's text nor th
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import hashlib
 import time
@@ -17,6 +18,7 @@ import jax
 import numpy as np
 
 from jbayes.errors import ModelError
+from jbayes.inference import lowering
 from jbayes.inference.chains import Task
 from jbayes.inference.kernel import Kernel, bind
 from jbayes.inference.method import PACE, Job
@@ -41,8 +43,9 @@ class Parcel:
         bound = bind(function, [program.run for program in programs], {})
         flat = jax.jit(lambda leaves, *arguments: bound(structure.unflatten(leaves), *arguments))
         arguments = [jax.ShapeDtypeStruct(shape, np.float64) for shape in shapes]
+        export = jax.export.export(flat, platforms=["cpu"], _override_lowering_rules=lowering.RULES)
         try:
-            code = jax.export.export(flat, platforms=["cpu"])(constants, *arguments).serialize()
+            code = export(constants, *arguments).serialize()
         except (NotImplementedError, ValueError) as error:
             raise ModelError(
                 f"This model cannot be sent to the cluster: {str(error).splitlines()[0]}",
@@ -88,14 +91,11 @@ class Cluster:
 
     def _gather(self, futures: list[Any]) -> list[Any]:
         """Their results. With no worker left this waits for one, unless the run is stopped."""
-        from distributed import wait
-
         while not self._stopped():
-            try:
-                wait(futures, timeout=_POLL)
-            except TimeoutError:
-                continue
-            return self._client.gather(futures)
+            if not (waiting := [future for future in futures if not future.done()]):
+                return self._client.gather(futures)
+            with contextlib.suppress(TimeoutError):
+                waiting[0].exception(timeout=_POLL)
         self._client.cancel(futures)
         raise InterruptedError("The run was stopped.")
 

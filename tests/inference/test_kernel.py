@@ -1,0 +1,149 @@
+import os
+import subprocess
+import sys
+import uuid
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+
+from jbayes.inference import cache, kernel
+from jbayes.inference.kernel import Kernel
+from jbayes.target import Program
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("JBAYES_CACHE_DIR", str(tmp_path))
+    return tmp_path / "executables"
+
+
+@pytest.fixture
+def builds(monkeypatch):
+    keys, build = [], Kernel._build
+
+    def counted(self, key, arguments):
+        keys.append(key)
+        return build(self, key, arguments)
+
+    monkeypatch.setattr(Kernel, "_build", counted)
+    return keys
+
+
+def scaled(program, x, *, by=1):
+    return by * program(x)
+
+
+def shift(key, constant):
+    return Program(key, lambda constants, x: x + constants[0], [np.asarray(constant, float)])
+
+
+def restart():
+    kernel._slot.cache_clear()
+
+
+def test_one_compile_serves_any_constants_and_the_next_kernel(folder, builds):
+    key = uuid.uuid4().hex
+    assert [Kernel(scaled, shift(key, c))(1e-12) for c in (1, 2)] == [1 + 1e-12, 2 + 1e-12]
+    restart()
+    assert Kernel(scaled, shift(key, 5))(1.0) == 6
+    assert len(builds) == 1
+    assert os.name != "posix" or folder.stat().st_mode & 0o077 == 0
+
+
+def test_whatever_changes_the_function_changes_the_key(folder, builds, monkeypatch):
+    key = uuid.uuid4().hex
+    assert Kernel(scaled, shift(key, 1))(1.0) == 2
+    assert Kernel(scaled, shift(key, 1), by=3)(1.0) == 6
+    assert Kernel(scaled, shift(key, [1, 2]))(1.0).tolist() == [2, 3]
+    assert Kernel(scaled, shift(key, 1))(np.ones(1)).tolist() == [2]
+    assert Kernel(scaled, Program(key + "!", lambda c, x: x - c[0], [np.array(1.0)]))(1.0) == 0
+    restart()
+    monkeypatch.setattr(cache, "_installation", lambda: "another release or processor")
+    assert Kernel(scaled, shift(key, 1))(1.0) == 2
+    assert len(builds) == 6
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda b: b"", lambda b: b[:-9], lambda b: b[:999] + b[:998:-1]]
+)
+def test_a_damaged_entry_is_replaced(folder, builds, damage):
+    program = shift(uuid.uuid4().hex, 1)
+    Kernel(scaled, program)(1.0)
+    (entry,) = folder.iterdir()
+    entry.write_bytes(damage(entry.read_bytes()))
+    for _ in range(2):
+        restart()
+        assert Kernel(scaled, program)(1.0) == 2
+    assert len(builds) == 2
+
+
+def test_the_oldest_entries_make_room(folder, monkeypatch):
+    Kernel(scaled, shift(uuid.uuid4().hex, 1))(1.0)
+    (oldest,) = folder.iterdir()
+    os.utime(oldest, (0, 0))
+    monkeypatch.setattr(cache, "MOST_BYTES", 2.5 * oldest.stat().st_size)
+    for _ in range(2):
+        Kernel(scaled, shift(uuid.uuid4().hex, 1))(1.0)
+    assert len(list(folder.iterdir())) == 2
+    assert not oldest.exists()
+
+
+@pytest.mark.parametrize("kind", ["off", "a file", "open to others"])
+def test_without_a_private_folder_nothing_is_kept(folder, monkeypatch, kind):
+    monkeypatch.chdir(folder.parent)
+    if kind == "off":
+        monkeypatch.setenv("JBAYES_CACHE_DIR", "off")
+    elif kind == "a file":
+        folder.touch()
+    else:
+        folder.mkdir()
+        folder.chmod(0o777)
+    assert Kernel(scaled, shift(uuid.uuid4().hex, 1))(1.0) == 2
+    assert not list(folder.parent.rglob("*.xla"))
+
+
+def test_a_fresh_process_loads_an_executable_that_needs_lapack(folder):
+    script = """if True:
+        import sys, jax.numpy as jnp, numpy as np
+        from jbayes.inference.kernel import Kernel
+        def factor(a): return jnp.linalg.cholesky(a)
+        if sys.argv[1] == "load": Kernel._build = None
+        print(Kernel(factor)(4 * np.eye(2))[0, 0])
+    """
+    for step in "build", "load":
+        assert subprocess.check_output([sys.executable, "-c", script, step], text=True) == "2.0\n"
+
+
+INDEX = np.array([3, 0, 0, 2, 1, 3])
+OPERATIONS = {
+    "gather": lambda x: (x[INDEX] ** 3).sum(),
+    "scatter": lambda x: (jnp.zeros(4).at[INDEX].add(x[:6] ** 2) ** 2).sum(),
+    "products": lambda x: jnp.tanh(jnp.outer(x, x) @ jnp.outer(x, x) @ x / 99).sum(),
+    "scans": lambda x: lax.scan(lambda c, a: (c * a + 1, c), 0.0, jnp.cumsum(x))[1].sum(),
+    "logs": lambda x: jax.nn.logsumexp(jnp.log1p(x) * jnp.log(x) + lax.lgamma(x)),
+    "sort": lambda x: jnp.sort(x)[3],
+    "lapack": lambda x: jnp.linalg.cholesky(jnp.outer(x, x) + jnp.eye(40)).sum(),
+    "callback": lambda x: x[0] * jax.pure_callback(np.sum, x[0], lax.stop_gradient(x)),
+}
+
+
+def descend(x, unused, empty, steps, *, name):
+    return lax.fori_loop(0, steps, lambda _, x: x - 1e-6 * jax.grad(OPERATIONS[name])(x), x)
+
+
+@pytest.mark.parametrize("name", OPERATIONS)
+def test_one_machine_function_computes_what_plain_jax_does(folder, name):
+    arguments = np.random.default_rng(0).uniform(0.1, 0.9, 40), np.ones(3), np.ones(0), 3
+    whole = Kernel(descend, native=True, name=name)
+    with jax.enable_x64(True):
+        expected = jax.jit(descend, static_argnames="name")(*arguments, name=name)
+    np.testing.assert_allclose(
+        whole(*arguments) - arguments[0], np.asarray(expected) - arguments[0], rtol=1e-7
+    )
+    entry = whole.compile(*arguments).as_text().partition("\nENTRY")[2]
+    if name not in ("sort", "lapack", "callback"):
+        assert "xla_cpu_small_call" in entry
+        assert " while(" not in entry
