@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,8 @@ class _Recipe:
     family: Callable[..., Any]
     settings: tuple[tuple[int | str, Any], ...]
     slots: tuple[int | str, ...]
+    reals: tuple[int | str, ...] = ()
+    """The settings that were made floats, which a cache must tell from the equal integers."""
 
     @staticmethod
     def of(family: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[_Recipe, list]:
@@ -71,7 +74,8 @@ class Foreign(Distribution):
         super().__init__(size)
         self._recipe, self._arrays = _Recipe.of(family, args, kwargs or {})
         self._batched, self._rank = batched, rank
-        about = _describe(self._recipe, tuple(np.shape(v)[batched:] for v in self._arrays))
+        shapes = tuple(np.shape(v)[batched:] for v in self._arrays)
+        about, self._recipe = _describe(self._recipe, shapes), _with_reals(self._recipe, shapes)
         self._about, self.discrete, self.proper = about, about.discrete, about.proper
         self.event_rank = len(about.event_shape)
         self.coordinates = about.support if about.fixed_support else None
@@ -81,6 +85,10 @@ class Foreign(Distribution):
         """The shapes and the kind of `family(*args, **kwargs)`, found without computing it."""
         recipe, arrays = _Recipe.of(family, args, kwargs)
         return _describe(recipe, tuple(np.shape(v) for v in arrays))
+
+    def original(self) -> Any:
+        """NumPyro's own distribution, if there is no axis of draws."""
+        return self._recipe(self._arrays)
 
     def _run(self, task: Callable[..., Any], *values: Array, rank: int = 0, **static: Any) -> Any:
         """`task(distribution, *values)`. Results are padded to `rank` axes, besides the draws'."""
@@ -186,6 +194,19 @@ def _describe(recipe: _Recipe, shapes: tuple[Shape, ...]) -> Description:
             "trace.",
         ) from error
     return found[0]
+
+
+@functools.lru_cache(maxsize=64)
+def _with_reals(recipe: _Recipe, shapes: tuple[Shape, ...]) -> _Recipe:
+    """Makes a float of each integer that is no size, since JAX cannot differentiate beside some."""
+    about = _describe(recipe, shapes)
+    for key, value in recipe.settings:
+        if type(value) is int:
+            settings = dict(recipe.settings) | {key: float(value)}
+            tried = replace(recipe, settings=tuple(settings.items()), reals=(*recipe.reals, key))
+            with contextlib.suppress(ModelError):
+                recipe = tried if _describe(tried, shapes) == about else recipe
+    return recipe
 
 
 def _innermost(constraint: Any) -> Any:
