@@ -1,0 +1,146 @@
+"""L-BFGS, restarted now and then in coordinates that suit where it has got to.
+
+SciPy's cannot be paused between steps, and gives up where a density is -inf.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from jbayes.inference.approximate.gaussian import Gaussian
+
+Q = TypeVar("Q")
+Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
+
+
+@dataclass(frozen=True)
+class Step(Generic[Q]):
+    """Where a search has got to."""
+
+    q: Q
+    value: float
+    centring: np.ndarray
+    converged: bool = False
+    optima: int = 1
+    """How many different optima the starting points led to."""
+
+
+Search = Generator[Step[Any], None, Step[Q]]
+"""Yields each step, and returns its result."""
+
+
+@dataclass(frozen=True)
+class Chart(Generic[Q]):
+    """Coordinates about a point, in which the objective's curvature is near 1."""
+
+    frame: Gaussian
+    """Maps the first of them to positions."""
+    size: int
+    objective: Objective
+    point: Callable[[np.ndarray], Q]
+    origin: tuple[float, np.ndarray] | None = None
+    """The objective at 0, if it is known already."""
+
+    def safe_length(self, y: np.ndarray, direction: np.ndarray) -> float:
+        """Short enough that no entry leaps, since one on a log scale may not find its way back."""
+        size = self.frame.mean.size
+        leap = np.abs(self.frame.stretch(direction[:size])) / (
+            2 + np.abs(self.frame.place(y[:size]))
+        )
+        return 1 / max(1.0, leap.max(), np.abs(direction[size:]).max(initial=0) / 2)
+
+
+def climb(
+    chart_at: Callable[[Q], Chart[Q]], q: Q, centring: np.ndarray, tolerance: float
+) -> Search[Q]:
+    """Maximise until a fresh chart gains less than `tolerance`.
+
+    The result has not `converged` if it stopped on a slope: at a kink, or where the density ends.
+    """
+    for lap in itertools.count():
+        chart = chart_at(q)
+        # A diagonal frame leaves the correlations for the optimiser to learn, which takes longer.
+        longest, finer = (32, 10) if chart.frame.dense else (400, 1000)
+        steps = _ascend(chart, tolerance / finer)
+        y, value, gradient = next(steps)
+        first, q = value, chart.point(y)
+        for y, value, gradient in itertools.islice(steps, min(8 << lap, longest)):  # noqa: B007
+            q = chart.point(y)
+            yield Step(q, value, centring)
+        if not value - first > tolerance + 1e-14 * abs(value):
+            break
+    level = np.isfinite(value) and gradient @ gradient < 1e3 * tolerance + 1e-12 * abs(value)
+    return Step(q, value, centring, bool(level))
+
+
+def _ascend(chart: Chart[Any], tolerance: float) -> Iterator[tuple[np.ndarray, float, np.ndarray]]:
+    """The origin and each better point, until the next step promises less than `tolerance`."""
+    y = np.zeros(chart.size)
+    value, gradient = chart.origin or chart.objective(y)
+    memory: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=16)
+    while True:
+        yield y, value, gradient
+        direction = _direction(gradient, memory)
+        slope = gradient @ direction
+        found = slope > 2 * tolerance and _line_search(chart, y, value, direction, slope)
+        if not found:
+            return
+        moved, bent = found[0] - y, gradient - found[2]
+        if moved @ bent > 1e-12 * (moved @ moved):
+            memory.append((moved, bent))
+        y, value, gradient = found
+
+
+def _direction(gradient: np.ndarray, memory: deque[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+    direction, shares = gradient.copy(), []
+    for moved, bent in reversed(memory):
+        shares.append(moved @ direction / (moved @ bent))
+        direction -= shares[-1] * bent
+    if memory:
+        moved, bent = memory[-1]
+        direction *= (moved @ bent) / (bent @ bent)
+    for (moved, bent), share in zip(memory, reversed(shares), strict=True):
+        direction += (share - bent @ direction / (moved @ bent)) * moved
+    return direction
+
+
+def _line_search(
+    chart: Chart[Any], y: np.ndarray, value: float, direction: np.ndarray, slope: float
+) -> tuple[np.ndarray, float, np.ndarray] | None:
+    """A point that meets the weak Wolfe conditions, or else the best found, or else None."""
+    short, long, length, best = 0.0, np.inf, chart.safe_length(y, direction), None
+    rounding = 1e-15 * abs(value)
+    for _ in range(40):
+        trial = y + length * direction
+        reached, gradient = chart.objective(trial)
+        if not reached > max(value + 1e-4 * length * slope, best[1] if best else value) - rounding:
+            long = length
+        else:
+            short, best = length, (trial, reached, gradient)
+            if gradient @ direction < 0.9 * slope or length > 1e3:
+                break
+        if long < 1.2 * short or long * slope < rounding:
+            break
+        length = 4 * short if long == np.inf else (short + long) / 2 if short else long / 5
+    return best
+
+
+def race(searches: list[Search[Q]]) -> Generator[Step[Any], None, list[Step[Q]]]:
+    """Advance the searches together, yielding the leader. Returns their results, best first."""
+    latest: dict[int, Step[Q]] = {}
+    running = dict(enumerate(searches))
+    while running:
+        for place, search in list(running.items()):
+            try:
+                latest[place] = next(search)
+            except StopIteration as end:
+                latest[place] = end.value
+                del running[place]
+        yield replace(max(latest.values(), key=lambda step: step.value), converged=False)
+    return sorted(latest.values(), key=lambda step: -step.value)

@@ -1,0 +1,193 @@
+"""Gaussian variational inference, mean-field and full-rank.
+
+The ELBO is averaged over draws that stay fixed (Giordano et al. 2024, arXiv 2304.05527). That makes
+it an ordinary smooth function: L-BFGS maximises it with no step size, and can tell when it is done.
+The draws are then made four times as many, until that no longer changes the answer.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from jbayes.inference.approximate.centring import Effects
+from jbayes.inference.approximate.climb import Chart, Search, Step, climb, race
+from jbayes.inference.approximate.density import Density, Slopes
+from jbayes.inference.approximate.gaussian import Gaussian, curved, dense_is_cheap
+
+
+def fit_meanfield(
+    density: Density, starts: np.ndarray, rng: np.random.Generator
+) -> Search[Gaussian]:
+    rough = yield from rough_fit(density, starts, rng)
+    return (yield from _refine(density, rough, rng))
+
+
+def fit_fullrank(
+    density: Density, starts: np.ndarray, rng: np.random.Generator
+) -> Search[Gaussian]:
+    rough = yield from rough_fit(density, starts, rng)
+    density = replace(density, centring=rough.centring)
+    noise = _noise(density, rng, 2 * starts.shape[1] + 16)
+    guesses = [rough.q.as_dense(), curved(_smeared(density, rough.q), rough.q.as_dense())]
+    q = max(guesses, key=lambda q: _elbo(density, q, noise))
+    return (yield from _refine(density, replace(rough, q=q), rng))
+
+
+def fit_gaussian(
+    density: Density, starts: np.ndarray, rng: np.random.Generator
+) -> Search[Gaussian]:
+    """The best Gaussian that is cheap, for other methods to build on."""
+    return (fit_fullrank if dense_is_cheap(density) else fit_meanfield)(density, starts, rng)
+
+
+def rough_fit(density: Density, starts: np.ndarray, rng: np.random.Generator) -> Search[Gaussian]:
+    """A mean-field fit on few draws: the best from all the starts, under a centring that suits it."""
+    noise = _noise(density, rng, density.afford(2**15, 4, 16))
+    tolerance = 0.02 + 1e-3 * starts.shape[1]
+    # A scale grows much more safely than it shrinks.
+    guesses = [Gaussian(x, np.full(x.size, 0.1)) for x in starts]
+    ends = yield from race([_maximise(density, q, noise, tolerance) for q in guesses])
+    best = ends[0]
+    for _ in range(2 if density.target.recentrable.any() else 0):
+        effects = Effects.of(density, best.q, rng)
+        centring, q = effects.under(effects.least_correlated())
+        if np.abs(centring - density.centring).max() < 0.25:
+            break
+        other = yield from _maximise(replace(density, centring=centring), q, noise, tolerance)
+        if not other.value > best.value - 0.5:
+            break
+        best, density = other, replace(density, centring=centring)
+    return replace(best, optima=count_optima(ends, 3 + 0.1 * starts.shape[1]))
+
+
+def count_optima(ends: list[Step[Gaussian]], apart: float) -> int:
+    """How many of the results differ in their objective by more than `apart`."""
+    return 1 + int(np.sum(-np.diff([end.value for end in ends]) > apart))
+
+
+def _refine(density: Density, step: Step[Gaussian], rng: np.random.Generator) -> Search[Gaussian]:
+    density, size, optima = replace(density, centring=step.centring), step.q.mean.size, step.optima
+    pairs = max(density.afford(2**16, 16, 1024), 2 * size * step.q.dense)
+    most = 0 if density.batches else density.afford(2**23 / (1 + step.q.dense), 0, 4096)
+    while True:
+        noise = _noise(density, rng, pairs)
+        before = _elbo(density, step.q, noise)
+        step = yield from _maximise(density, step.q, noise, 1e-3 + 1e-4 * size)
+        pairs *= 4
+        if pairs > most or step.value - before < 0.02 + 0.005 * size:
+            return replace(step, optima=optima)
+
+
+def _noise(density: Density, rng: np.random.Generator, pairs: int) -> np.ndarray:
+    """Mirrored standard draws whose first two moments are exact, and so is a Gaussian posterior."""
+    size = density.target.size
+    if density.batches:
+        # A parameter that few rows inform meets few of the draws, so each must be of unit size.
+        pairs = density.batches.pairs
+        half = rng.choice([-1.0, 1.0], (pairs, size))
+        orthogonal = np.arange(pairs)[:, None] & rng.permutation(pairs)[:size]
+        half[:, :pairs] = (-1.0) ** np.bitwise_count(orthogonal)
+    elif pairs >= size:
+        basis, triangle = np.linalg.qr(rng.standard_normal((pairs, size)))
+        half = basis * np.sign(np.diag(triangle)) * math.sqrt(pairs)
+    else:
+        half = rng.standard_normal((pairs, size))
+        half /= np.sqrt(np.mean(half**2, axis=0))
+    return np.concatenate([half, -half])
+
+
+def _entropy(q: Gaussian) -> float:
+    return q.log_volume() + q.mean.size * math.log(2 * math.pi * math.e) / 2
+
+
+def _elbo(density: Density, q: Gaussian, noise: np.ndarray) -> float:
+    return density.mirrored(q.mean)(q.place(noise))[0].mean() + _entropy(q)
+
+
+def _maximise(
+    density: Density, q: Gaussian, noise: np.ndarray, tolerance: float
+) -> Search[Gaussian]:
+    for _ in range(0 if density.batches else 60):
+        if np.isfinite(_elbo(density, q, noise)):
+            break
+        q = replace(q, root=0.7 * q.root)
+    full = functools.partial(_full_chart, density, noise)
+    charts = full if q.dense else _meanfield_charts(density, noise)
+    return climb(charts, q, density.centring, tolerance)
+
+
+def _smeared(density: Density, q: Gaussian) -> Slopes:
+    """The density averaged over two typical offsets of `q`.
+
+    At the mean itself, group effects are too alike to show how they pin down their scale.
+    """
+    offset = q.root * np.random.default_rng(0).choice([-1.0, 1.0], q.mean.size)
+
+    def average(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        one, other = density(x + offset), density(x - offset)
+        return (one[0] + other[0]) / 2, (one[1] + other[1]) / 2
+
+    return average
+
+
+def _meanfield_charts(density: Density, noise: np.ndarray) -> Callable[[Gaussian], Chart[Gaussian]]:
+    """The mean moves in the Hessian's coordinates, which know the correlations that `q` lacks."""
+    size, dense = noise.shape[1], dense_is_cheap(density)
+    hessian, framed_at = np.zeros(0), -np.inf
+
+    def chart_at(q: Gaussian) -> Chart[Gaussian]:
+        nonlocal hessian, framed_at
+        slopes = density.mirrored(q.mean)
+
+        def measure(at: Gaussian) -> tuple[float, np.ndarray, np.ndarray]:
+            values, gradients = slopes(at.place(noise))
+            by_log_scale = 1 + at.root * np.mean(gradients * noise, axis=0)
+            return values.mean() + _entropy(at), gradients.mean(axis=0), by_log_scale
+
+        here = measure(q)
+        # How many times too large each variance is: the curvature in units of `q`.
+        excess = np.maximum(np.abs(1 - here[2]), 1e-4)
+        frame, pace = replace(q, root=q.root / np.sqrt(excess)), (1 + np.maximum(excess, 1)) ** -0.5
+        if dense:
+            if not here[0] < framed_at + 1:
+                guess = replace(q, root=hessian) if hessian.size else frame.as_dense()
+                hessian, framed_at = curved(_smeared(density, q), guess).root, here[0]
+            frame = replace(q, root=hessian)
+
+        def point(y: np.ndarray) -> Gaussian:
+            return Gaussian(frame.place(y[:size]), q.root * np.exp(pace * y[size:]))
+
+        def whitened(value: float, *by: np.ndarray) -> tuple[float, np.ndarray]:
+            return value, np.concatenate([frame.pull(by[0]), pace * by[1]])
+
+        return Chart(
+            frame, 2 * size, lambda y: whitened(*measure(point(y))), point, whitened(*here)
+        )
+
+    return chart_at
+
+
+def _full_chart(density: Density, noise: np.ndarray, q: Gaussian) -> Chart[Gaussian]:
+    """The mean and a triangular factor move in `q`'s own coordinates, as by a natural gradient."""
+    size, slopes, entropy = q.mean.size, density.mirrored(q.mean), _entropy(q)
+    below = np.tril_indices(size, -1)
+
+    def point(y: np.ndarray) -> Gaussian:
+        factor = np.diag(np.exp(y[size : 2 * size] / math.sqrt(2)))
+        factor[below] = y[2 * size :]
+        return Gaussian(q.place(y[:size]), q.root @ factor)
+
+    def objective(y: np.ndarray) -> tuple[float, np.ndarray]:
+        log_diagonal = y[size : 2 * size] / math.sqrt(2)
+        values, gradients = slopes(point(y).place(noise))
+        by_factor = q.root.T @ (gradients.T @ noise) / len(noise)
+        by_diagonal = (1 + np.diag(by_factor) * np.exp(log_diagonal)) / math.sqrt(2)
+        gradient = [q.pull(gradients.mean(axis=0)), by_diagonal, by_factor[below]]
+        return values.mean() + entropy + log_diagonal.sum(), np.concatenate(gradient)
+
+    return Chart(q, size * (size + 3) // 2, objective, point)

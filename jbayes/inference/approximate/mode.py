@@ -1,0 +1,172 @@
+"""The mode, whether there is one, and Laplace's approximation about it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from jbayes.errors import ModelError
+from jbayes.inference.approximate.centring import Effects
+from jbayes.inference.approximate.climb import Chart, Search, Step, climb, race
+from jbayes.inference.approximate.density import Density
+from jbayes.inference.approximate.elbo import count_optima, rough_fit
+from jbayes.inference.approximate.gaussian import Gaussian, bends, curved, first_frame
+
+_TOLERANCE = 1e-9
+
+
+@dataclass(frozen=True)
+class Points:
+    """A result that is a set of positions and has no density."""
+
+    x: np.ndarray
+
+    def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        return self.x
+
+
+def find_map(density: Density, starts: np.ndarray, rng: np.random.Generator) -> Search[Points]:
+    """The highest mode that any of the starts leads to."""
+    # Centred effects keep to a local mode where there is one; non-centred ones leap over it.
+    starts = density.target.to_centred(starts, starts[:, :0], density.centring)[0]
+    density = replace(density, centring=np.ones(starts.shape[1]))
+    search = _best_mode(density, [Gaussian(x, np.ones(x.size)) for x in starts])
+    try:
+        while True:
+            step = next(search)
+            yield replace(step, q=Points(step.q.mean[None]))
+    except StopIteration as end:
+        return replace(end.value, q=Points(end.value.q.mean[None]))
+
+
+def fit_laplace(density: Density, starts: np.ndarray, rng: np.random.Generator) -> Search[Gaussian]:
+    """The Gaussian that matches the curvature at the mode, in unconstrained coordinates.
+
+    A variational fit chooses those coordinates' centring, under which a hierarchical model's mode
+    exists and lies near the bulk of the posterior.
+    """
+    rough = yield from rough_fit(density, starts, rng)
+    effects = Effects.of(replace(density, centring=rough.centring), rough.q, rng)
+    for share in (1.0, 0.5, 0.0):
+        centring, q = effects.under(share * effects.data_share())
+        density = replace(density, centring=centring)
+        try:
+            mode = yield from _best_mode(density, [q])
+            break
+        except ModelError:
+            # Without any centring, a scale of 0 is no peak.
+            if not centring[density.target.recentrable].any():
+                raise
+    frame = mode.q.as_dense()
+    hessian = np.nan_to_num(bends(density, frame, np.eye(len(centring))))
+    hidden = effects.hidden_curvature(centring, frame) if centring.min() < 1 else 0.0
+    try:
+        whiten = np.linalg.inv(np.linalg.cholesky((hessian + hessian.T) / 2 + hidden))
+    except np.linalg.LinAlgError:
+        raise ModelError(
+            "The density is not curved at its mode: it has a corner or an edge there.",
+            "Laplace's approximation needs a smooth peak. Use the method fullrank or nuts.",
+        ) from None
+    # That curvature is about the point where the weights were chosen, and pulls towards it.
+    pull = np.dot(hidden, np.linalg.solve(frame.root, q.mean - frame.mean))
+    result = Gaussian(frame.place(whiten.T @ (whiten @ pull)), frame.root @ whiten.T)
+    return replace(mode, q=result, optima=rough.optima)
+
+
+def _best_mode(density: Density, frames: list[Gaussian]) -> Search[Gaussian]:
+    ends = yield from race([_seek(density, frame) for frame in frames])
+    faults = [_fault(density, end) for end in ends]
+    modes = [end for end, fault in zip(ends, faults, strict=True) if fault is None]
+    if not modes:
+        raise next(filter(None, faults))
+    return replace(modes[0], converged=True, optima=count_optima(modes, 1e-3))
+
+
+def _seek(density: Density, frame: Gaussian) -> Search[Gaussian]:
+    warnings = 0
+
+    def chart_at(frame: Gaussian) -> Chart[Gaussian]:
+        nonlocal warnings
+        frame = curved(density, frame)
+        # A scale that is merely tiny looks like one on its way to 0, but only for a few laps.
+        warnings += _unbounded(density, frame, beyond=16) is not None
+        spent = warnings > 5
+
+        def objective(y: np.ndarray) -> tuple[float, np.ndarray]:
+            values, gradients = density(frame.place(y * (not spent))[None])
+            return values[0], frame.pull(gradients[0])
+
+        def point(y: np.ndarray) -> Gaussian:
+            return replace(frame, mean=frame.place(y))
+
+        return Chart(frame, frame.mean.size, objective, point)
+
+    return climb(chart_at, first_frame(density, frame), density.centring, _TOLERANCE)
+
+
+def _fault(density: Density, end: Step[Gaussian]) -> ModelError | None:
+    """Why the point where a search ended is no mode, if it is none."""
+    entry = None if end.converged else _unbounded(density, end.q, beyond=8)
+    if entry is not None:
+        name, span = density.target.owner(entry)
+        return ModelError(
+            f"This model has no mode: its density grows without limit as `{name}` runs to the "
+            "edge of its range, as it does when the scale of a set of group effects shrinks to 0.",
+            f"The posterior itself may be sound: use the method nuts or advi. Or give `{name}` a "
+            "prior that vanishes fast enough there, such as LogNormal or InverseGamma.",
+            span,
+        )
+    entry = _level(density, end)
+    if entry is not None:
+        name, span = density.target.owner(entry)
+        return ModelError(
+            f"This model has no single mode: its density does not fall as `{name}` moves on, "
+            "because the data do not limit it or limit only a combination of parameters.",
+            f"Give `{name}` a proper prior, such as a wide Normal.",
+            span,
+        )
+    return None
+
+
+def _unbounded(density: Density, frame: Gaussian, beyond: float) -> int | None:
+    """The entry that drives the density to infinity, at a point that is on a slope.
+
+    A corner or an edge stops a search on a slope too. What marks this case is an entry far out on
+    a log scale: moving it back costs density though it hardly moves a parameter, or it is overflow
+    that keeps it from going further.
+    """
+    x = frame.mean
+    far = np.flatnonzero(np.abs(x) > beyond)
+    far = far[np.lexsort([-frame.sd[far], np.abs(x[far]) > 750])][:16]
+    if not far.size:
+        return None
+    out = (far[:, None] == np.arange(x.size)) * np.sign(x) * (1 + np.abs(x) / 100)
+    points = np.concatenate([[x], x - out, x + out])
+    values, parameters = density(points)[0], _parameters(density, points[: 1 + far.size])
+    back, on = np.split(values[1:] - values[0], 2)
+    still = np.isclose(parameters[1:], parameters[0], rtol=1e-9, atol=1e-4).all(axis=1)
+    guilty = (back < -0.01) & (still | np.isinf(on) & (np.abs(x[far]) > 100))
+    return int(far[np.argmax(guilty)]) if guilty.any() else None
+
+
+def _parameters(density: Density, x: np.ndarray) -> np.ndarray:
+    return density.target.monitor(x[None], np.zeros((1, len(x), 0)), density.centring)[0]
+
+
+def _level(density: Density, end: Step[Gaussian]) -> int | None:
+    """An entry along which the parameters can go on for ever at no loss."""
+    frame, size = end.q, end.q.mean.size
+    if frame.dense:
+        axes = frame.root.T
+    else:
+        widest = np.argsort(-frame.root)[: density.afford(1e8, 8, 100)]
+        axes = (widest[:, None] == np.arange(size)) * frame.root
+    axes = np.concatenate([axes, -axes])
+    for axis in axes[density(frame.mean + axes)[0] > end.value - 1e-6 - 1e-12 * abs(end.value)]:
+        x = frame.mean + np.array([[1], [2]]) * axis
+        # Towards a mode at the end of a parameter's range, the parameter itself stops moving.
+        near, far = _parameters(density, x)
+        if not np.allclose(near, far, rtol=1e-3, atol=1e-6):
+            return int(np.argmax(np.abs(axis)))
+    return None

@@ -1,0 +1,70 @@
+"""Stein variational gradient descent (Liu and Wang 2016), in the best Gaussian's coordinates.
+
+The kernel is a Gaussian bump plus a linear term. A bump alone lets the particles' variance collapse
+in more than a few dimensions; the linear term holds their first two moments (Liu and Wang 2018).
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from jbayes.inference.approximate.climb import Search, Step
+from jbayes.inference.approximate.density import Density
+from jbayes.inference.approximate.elbo import fit_gaussian
+from jbayes.inference.approximate.mode import Points
+
+_TOLERANCE = 0.003
+"""Of the update's root mean square, in standard deviations."""
+
+
+def fit_svgd(
+    density: Density, starts: np.ndarray, rng: np.random.Generator, count: int
+) -> Search[Points]:
+    gaussian = yield from fit_gaussian(density, starts, rng)
+    base = gaussian.q
+    slopes = replace(density, centring=gaussian.centring).near(base.mean)
+    y = rng.standard_normal((count, base.mean.size))
+    values, gradients = slopes(base.place(y))
+    while np.isinf(values).any() and np.abs(y).max() > 0:
+        y[np.isinf(values)] /= 2
+        values, gradients = slopes(base.place(y))
+    velocity, rate, recent = np.zeros_like(y), 0.3, []
+    while True:
+        update = _stein(y, base.pull(gradients), linked=base.dense and count > 2 * y.shape[1])
+        recent.append(float(np.sqrt(np.mean(update**2))))
+        step = Step(Points(base.place(y)), recent[-1], gaussian.centring, optima=gaussian.optima)
+        if recent[-1] < _TOLERANCE or rate < 1e-4:
+            return replace(step, converged=recent[-1] < 10 * _TOLERANCE)
+        yield step
+        # Momentum, dropped along with some of the rate whenever it overshoots.
+        if np.sum(velocity * update) < 0:
+            velocity, rate = 0 * velocity, 0.7 * rate
+        if len(recent) % 100 == 0 and min(recent[-50:]) > 0.95 * min(recent[:-50]):
+            rate /= 10
+        velocity = np.clip(0.8 * velocity + rate * update, -0.5, 0.5)
+        values, moved = slopes(base.place(y + velocity))
+        inside = np.isfinite(values)[:, None]
+        velocity *= inside
+        y, gradients = y + velocity, np.where(inside, moved, gradients)
+
+
+def _stein(y: np.ndarray, gradients: np.ndarray, linked: bool) -> np.ndarray:
+    """The direction in which the particles `y` lower their KL divergence fastest.
+
+    The linear term matches covariances if `linked`, and only variances otherwise.
+    """
+    centred = y - y.mean(axis=0)
+    squares = np.sum(centred**2, axis=1)
+    width = 2 * squares.mean() / np.log(len(y) + 1) * 4
+    kernel = centred @ centred.T
+    kernel -= (squares[:, None] + squares) / 2
+    kernel = np.exp(kernel * (2 / width), out=kernel)
+    mass = kernel.sum(axis=1, keepdims=True)
+    bump = kernel @ (gradients - 2 / width * centred) + 2 / width * centred * mass
+    if linked:
+        linear = centred + centred @ (centred.T @ gradients) / len(y)
+    else:
+        linear = centred * (1 + np.mean(centred * gradients, axis=0))
+    return bump / mass.mean() + (gradients.mean(axis=0) + linear / 2) / 2

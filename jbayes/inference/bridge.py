@@ -1,0 +1,100 @@
+"""A density's normalising constant from its draws, by bridge sampling.
+
+The bridge is Meng and Wong's (1996) optimal one, to a Gaussian. The density is first averaged with
+its mirror image, which removes its skew (Meng and Schilling 2002). The error is Frühwirth-Schnatter's
+(2004), with the chains' autocorrelation.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from jbayes.inference.approximate.density import Chunked
+from jbayes.inference.approximate.gaussian import Gaussian, standard_log_density
+from jbayes.inference.convergence import mcse_mean
+from jbayes.snapshot import Draws
+from jbayes.target import Target
+
+_BUDGET = 1e9
+"""Array entries to spend on draws. A model that costs more has so much data that few will do."""
+_MOST_DENSE = 1500
+
+
+def _slopes(density: Callable[..., Any], x: Any, z: Any, centring: Any) -> Any:
+    return jax.vmap(jax.value_and_grad(density), (0, 0, None))(x, z, centring)
+
+
+def bridge(target: Target, draws: Draws, rng: np.random.Generator) -> tuple[float, float]:
+    """The log of the density's integral, and the Monte Carlo error of that."""
+    evaluate = Chunked.of(_slopes, target.density(), target.cost)
+
+    def density(x: np.ndarray, z: np.ndarray) -> np.ndarray:
+        return np.nan_to_num(evaluate([x, z], draws.centring)[0], nan=-np.inf, neginf=-np.inf)
+
+    chains, length, size = draws.x.shape
+    if not size + target.discrete_size:
+        return float(density(draws.x[0, :1], draws.z[0, :1])[0]), 0.0
+    thin = int(chains * length / max(_BUDGET / target.cost, 600, 8 * size, 24 * chains)) or 1
+    # A proposal fitted to the very draws that judge it would look better than it is.
+    cut = length // 3
+    (x0, z0), (x, z) = (
+        [np.concatenate(array[:, part]) for array in (draws.x, draws.z)]
+        for part in (slice(0, cut, thin), slice(cut, None, thin))
+    )
+    q = _proposal(x0, np.nan_to_num(evaluate([x0, z0], draws.centring)[1]))
+
+    def log_ratio(x: np.ndarray, z: np.ndarray) -> np.ndarray:
+        noise = np.linalg.solve(q.root, (x - q.mean).T).T if q.dense else (x - q.mean) / q.root
+        mirrored = np.logaddexp(density(x, z), density(2 * q.mean - x, z)) - math.log(2)
+        return mirrored - standard_log_density(noise) + q.log_volume() - _log_frequency(z, z0)
+
+    proposed = np.take_along_axis(z0, rng.integers(len(z0), size=z.shape), axis=0)
+    return _solve(log_ratio(x, z).reshape(chains, -1), log_ratio(q.draw(rng, len(x)), proposed))
+
+
+def _proposal(x: np.ndarray, gradients: np.ndarray) -> Gaussian:
+    """The Gaussian nearest in Fisher divergence, which is exact for Gaussian draws however few.
+
+    Its covariance is the geometric mean of that of the draws and the inverse of the gradients'.
+    """
+    spread, steepness = x.std(axis=0), gradients.std(axis=0)
+    scale = np.sqrt(spread / np.maximum(steepness, 0.5 / spread))
+    if not 0 < len(scale) <= min(_MOST_DENSE, len(x) // 2):
+        return Gaussian(x.mean(axis=0), scale)
+
+    def root(rows: np.ndarray) -> np.ndarray:
+        return np.linalg.qr((rows - rows.mean(axis=0)) / math.sqrt(len(rows)), mode="r")
+
+    # Square roots throughout, since covariances can be too ill-conditioned to hold.
+    wide = root(x / scale)
+    _, stiffness, turn = np.linalg.svd(root(gradients * scale) @ wide.T)
+    shape = wide.T @ turn.T / np.sqrt(np.maximum(stiffness, 0.5))
+    return Gaussian(x.mean(axis=0), scale[:, None] * shape)
+
+
+def _log_frequency(z: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """The log probability of each row of `z`, if each entry is drawn from its column of `seen`."""
+    total = np.zeros(len(z))
+    for column, known in zip(z.T, np.sort(seen.T), strict=True):
+        count = np.searchsorted(known, column, "right") - np.searchsorted(known, column, "left")
+        total += np.log(count / len(known))
+    return total
+
+
+def _solve(own: np.ndarray, proposed: np.ndarray) -> tuple[float, float]:
+    """From log ratios of the density to the proposal at (chain, draw) draws, and at as many proposals."""
+    log_z = float(np.median(own[np.isfinite(own)])) if np.isfinite(own).any() else 0.0
+    for _ in range(1000):
+        inward, outward = 1 / (1 + np.exp(log_z - proposed)), 1 / (1 + np.exp(own - log_z))
+        change = float(np.log(inward.mean() / outward.mean()))
+        log_z += change
+        if not abs(change) > 1e-12:
+            break
+    from_chains = np.nan_to_num(mcse_mean(outward[..., None])[0]) / outward.mean()
+    from_proposals = inward.std() / math.sqrt(inward.size) / inward.mean()
+    return log_z, math.hypot(from_chains, from_proposals, 1e-12 * (1 + abs(log_z)))

@@ -1,0 +1,58 @@
+"""Pareto-smoothed importance sampling (Vehtari et al. 2024, arXiv 1507.02646), for many rows at once.
+
+It gives ArviZ's `psislw` to rounding. ArviZ takes longer to import than this takes to score a
+thousand rows, and it raises on a row whose weights are all equal.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+FEWEST_DRAWS = 25
+"""Fewer leave a tail of under five weights, to which nothing can be fitted."""
+
+
+def log_mean_exp(values: np.ndarray, axis: int = -1) -> np.ndarray:
+    """The log of the mean of `exp(values)`, without overflow."""
+    top = np.max(values, axis=axis, keepdims=True)
+    top = np.where(np.isfinite(top), top, 0.0)
+    with np.errstate(divide="ignore", over="ignore"):
+        return np.log(np.mean(np.exp(values - top), axis=axis)) + np.squeeze(top, axis)
+
+
+def smooth(log_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's log weights, their largest replaced by a fitted tail, and that tail's shape k.
+
+    The weights are scaled so that the largest was 1. A row without a tail has a k of 0.
+    """
+    draws = log_weights.shape[1]
+    length = int(3 * math.sqrt(draws)) if draws > 225 else draws // 5
+    weights = log_weights - log_weights.max(axis=1, keepdims=True)
+    top = np.argpartition(weights, draws - length - 1, axis=1)[:, -length - 1 :]
+    top = np.take_along_axis(top, np.take_along_axis(weights, top, 1).argsort(axis=1), 1)
+    raw = np.take_along_axis(weights, top, 1)
+    cutoff = np.exp(raw[:, :1])
+    with np.errstate(all="ignore"):
+        k, scale = _fit_tail(np.exp(raw[:, 1:]) - cutoff)
+        depth = -np.log1p(-np.arange(0.5, length) / length)
+        fitted = np.minimum(np.log(cutoff + scale * np.expm1(k * depth) / k), 0.0)
+    # Ties and underflow leave no fit. Weights that are of one order need none.
+    usable = np.isfinite(fitted).all(axis=1, keepdims=True) & (raw[:, :1] < -1e-9)
+    np.put_along_axis(weights, top[:, 1:], np.where(usable, fitted, raw[:, 1:]), 1)
+    return weights, np.where(usable, k, np.where(cutoff > 0.1, 0.0, np.inf))[:, 0]
+
+
+def _fit_tail(excess: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Zhang and Stephens' (2009) shape and scale for sorted rows, the shape shrunk towards 0.5."""
+    length = excess.shape[1]
+    points = 30 + int(math.sqrt(length))
+    quartile = excess[:, [int(length / 4 + 0.5) - 1]]
+    rates = (1 - np.sqrt(points / np.arange(0.5, points))) / (3 * quartile) + 1 / excess[:, -1:]
+    shapes = np.stack([np.log1p(-rate[:, None] * excess).mean(axis=1) for rate in rates.T], 1)
+    profile = length * (np.log(-rates / shapes) - shapes - 1)
+    belief = np.exp(profile - profile.max(axis=1, keepdims=True))
+    rate = np.sum(rates * belief, axis=1, keepdims=True) / belief.sum(axis=1, keepdims=True)
+    shape = np.log1p(-rate * excess).mean(axis=1, keepdims=True)
+    return (length * shape + 5) / (length + 10), -shape / rate
