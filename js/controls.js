@@ -42,13 +42,20 @@ const MAKERS = {
   number: field("number"),
   slider(set) {
     const [range, name, shown] = [input("range"), make("span"), make("output")];
-    range.oninput = () => set(range.valueAsNumber);
+    /** @type {number[]} */
+    let uneven = [];
+    range.oninput = () => set(uneven[range.valueAsNumber] ?? range.valueAsNumber);
     return {
       el: make("label", "", name, range, shown),
-      show({ label, low, high, step, unit }, value) {
-        Object.assign(range, { min: low, max: high, step, value, ariaLabel: label });
+      show({ label, low, high, step, stops, unit }, value) {
+        uneven = stops;
+        const place = stops.filter((stop) => stop < value).length;
+        const scale = stops.length
+          ? { min: 0, max: stops.length - 1, step: 1, value: place }
+          : { min: low, max: high, step, value };
+        Object.assign(range, { ...scale, ariaLabel: label });
         say(name, label);
-        say(shown, plain(value, 6) + unit);
+        say(shown, (range.ariaValueText = plain(value, 9) + unit));
       },
     };
   },

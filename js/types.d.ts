@@ -52,6 +52,7 @@ interface Control {
   low: number;
   high: number;
   step: number;
+  stops: number[];
   unit: string;
   local: boolean;
   shared: boolean;
@@ -68,7 +69,7 @@ interface Page {
   code: string;
   html: string;
   controls: Control[];
-  layout: "cards" | "halves" | "traces" | "triangle";
+  layout: "cards" | "halves" | "traces" | "triangle" | "mosaic";
   badge: string;
   data: any;
 }

@@ -104,6 +104,8 @@ class Control:
     low: float = 0.0
     high: float = 1.0
     step: float = 0.01
+    stops: Sequence[float] = ()
+    """The values that a slider steps through, if they are not evenly spaced."""
     unit: str = ""
     local: bool = False
     """Whether the view's script deals with it, so that it works while the kernel is busy."""
@@ -148,8 +150,9 @@ class Page:
     html: str = ""
     """The one part that is not shown as text: whoever fills it must escape what users wrote."""
     controls: Sequence[Control] = ()
-    layout: Literal["cards", "halves", "traces", "triangle"] = "halves"
-    """Small cards; two columns; a wide and a narrow column; or row n holding n charts."""
+    layout: Literal["cards", "halves", "traces", "triangle", "mosaic"] = "halves"
+    """Small cards; two columns; a wide and a narrow column; row n holding n charts; or two
+    halves above cards."""
     badge: str = ""
     """A count or a sign for the view's tab."""
     data: Any = None

@@ -57,6 +57,7 @@ def _charts(page: Page) -> str:
         width = {
             "cards": WIDTH // 3,
             "halves": WIDTH // 2,
+            "mosaic": WIDTH // (2 if place < 2 else 3),
             "traces": WIDTH // 4 * (1 if place % 2 else 3),
             "triangle": WIDTH // max(side, 3),
         }[page.layout]
