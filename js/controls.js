@@ -127,8 +127,6 @@ export class Controls {
   /** @param {(control: Control, value: any) => void} change */
   constructor(change) {
     this.change = change;
-    // Without this, JupyterLab takes the arrow keys.
-    this.el.dataset.lmSuppressShortcuts = "true";
   }
 
   /** @param {Control[]} controls @param {State} state */

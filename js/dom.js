@@ -7,6 +7,8 @@
 export function make(tag, className = "", ...children) {
   const element = document.createElement(tag);
   if (className) element.className = className;
+  // JupyterLab takes the arrow keys, Enter and letters from a control that does not itself say this.
+  if (["input", "select", "button"].includes(tag)) element.dataset.lmSuppressShortcuts = "true";
   element.append(...children);
   return element;
 }

@@ -62,7 +62,7 @@ def spaced(count: int, most: int) -> np.ndarray:
     return np.linspace(0, count - 1, min(count, most)).round().astype(int)
 
 
-def percent(share: float) -> str:
+def percent(share: float | np.floating) -> str:
     """A share as a percentage, finer where it is nearly none or all."""
     places = 0 if share in (0, 1) else 2 if min(share, 1 - share) < 0.001 else 1
     return f"{share:.{places}%}"

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import anywidget
 import traitlets
 from IPython.display import DisplayHandle, display
+from ipywidgets import Layout
 
 from jbayes.frontend import headless, kernel
 from jbayes.widgets.feed import Feed, attempt
@@ -25,6 +26,8 @@ class Panel(anywidget.AnyWidget):
     """A live view of a fit. `close()` takes it off the page and leaves its static result."""
 
     _esm = (JS / "loader.js").read_text("utf-8")
+    layout: Layout
+    _feed: Feed | None = None
     heading = traitlets.Unicode().tag(sync=True)
     """The fit's name and method, on a dashboard."""
     twin = traitlets.Unicode().tag(sync=True)
@@ -38,14 +41,13 @@ class Panel(anywidget.AnyWidget):
         still: Callable[[], Page] | None = None,
     ) -> None:
         self.views, self._fit, self._still = views, fit, still or views[0].still
-        self._feed: Feed | None = None
         self._handles: list[DisplayHandle] = []
         super().__init__(heading=heading, twin=f"jbayes-{uuid.uuid4().hex}")
         self.on_msg(self._hear)
 
     def close(self) -> None:
-        if feed := vars(self).pop("_feed", None):
-            feed.close()
+        if self._feed:
+            self._feed.close()
         self._feed, self._handles = None, []
         self.layout.close()
         super().close()
@@ -60,7 +62,7 @@ class Panel(anywidget.AnyWidget):
             display(bundle(attempt(self._still), self._fit, self.heading), raw=True)
             return
         if self.comm is None:
-            self._model_id, self.layout = None, type(self.layout)()
+            self._model_id, self.layout = None, Layout()
             self.open()
         # Where the widget cannot be shown, the empty HTML keeps its description off the page.
         shown = {"version_major": 2, "version_minor": 1, "model_id": self.model_id}

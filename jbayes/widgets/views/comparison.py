@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import ClassVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ SCORES["log_z"] = "log evidence (higher is better)"
 
 
 class Comparison(View):
-    title: ClassVar[str] = "Comparison"
+    title = "Comparison"
 
     def __init__(self, table: pd.DataFrame) -> None:
         self.table = table.copy()
@@ -56,6 +56,6 @@ class Comparison(View):
             Chart(marks, Axis(SCORES[key]), y, title, height=height),
             Chart(weights, shares, y, "Weights", height=height),
         ]
-        warned = table.get("warning", {})
+        warned: Any = table.get("warning", {})
         problems = [f"`{name}`: {words}" for name, words in warned.items() if words]
         return Page(charts, problems=problems)

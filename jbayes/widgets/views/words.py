@@ -40,11 +40,13 @@ class Summary(PickerView):
         judged = [part.name not in unjudged for part in picked.parts for _ in part.flat]
         cells, flagged = [], []
         for row, (name, record) in enumerate(records.iterrows()):
-            cells.append([name, *(_cell(key, record) for key in records)])
-            worrying = (n for n, key in enumerate(records, 1) if _worrying(key, record[key]))
+            cells.append([str(name), *(_cell(key, record) for key in records.columns)])
+            worrying = (
+                n for n, key in enumerate(records.columns, 1) if _worrying(key, record[key])
+            )
             flagged += [(row, column) for column in worrying if judged[row]]
         heads = HEADS | ({"mean": "mode"} if method == "map" else {})
-        table = Table(["", *(heads.get(key, key) for key in records)], cells, flagged)
+        table = Table(["", *(heads.get(key, key) for key in records.columns)], cells, flagged)
         return Page(table=table, controls=picked.controls)
 
 

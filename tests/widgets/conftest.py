@@ -1,0 +1,31 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import jbayes
+
+MARKUP = "<img src=x onerror=alert(1)> $$x$$ & co"
+SOURCE = """
+mu       ~ Normal(0, 5)
+tau      ~ HalfNormal(2)
+a[group] ~ Normal(mu, tau)
+shifted  ~ Bernoulli(0.5)
+count    ~ Poisson(4)
+y ~ Normal(a[group] + 0.1 * shifted, 1)
+"""
+
+
+@pytest.fixture(scope="session")
+def table():
+    rng = np.random.default_rng(0)
+    groups = [MARKUP, *(f"g{n:02}" for n in range(39))]
+    y = np.repeat(rng.normal(1, 1, 40), 5) + rng.normal(size=200)
+    y[[3, 50]] = np.nan
+    index = [f"row{n}" for n in range(200)]
+    return pd.DataFrame({"group": np.repeat(groups, 5), "y": y}, index=index)
+
+
+@pytest.fixture(scope="session")
+def fit(table):
+    """Groups, one with markup for a label; discrete parameters; and two gaps."""
+    return jbayes.fit(SOURCE, table, seed=1, draws=1000, quiet=True).wait()

@@ -1,0 +1,89 @@
+"""What the kernel sends, with a list in place of the browser."""
+
+import json
+import queue
+import threading
+
+import numpy as np
+import pytest
+
+from jbayes.widgets import dashboard
+from jbayes.widgets.feed import Feed
+from jbayes.widgets.page import Page
+from jbayes.widgets.view import View
+from jbayes.widgets.wire import encode
+
+
+class Browser:
+    def __init__(self, views, fit):
+        self.messages, self.saves = queue.Queue(), []
+        self.feed = Feed(views, fit, self.receive, lambda: self.saves.append(None))
+
+    def receive(self, message, buffers):
+        self.messages.put(json.loads(json.dumps(message, allow_nan=False)))
+
+    def everything(self):
+        """The messages sent by the time the feed's thread has ended."""
+        for thread in threading.enumerate():
+            if thread.name == "jbayes-view":
+                thread.join(60)
+                assert not thread.is_alive()
+        return [self.messages.get() for _ in range(self.messages.qsize())]
+
+
+class Slow(View):
+    title = "Slow"
+
+    def __init__(self):
+        super().__init__(None)
+        self.asked, self.busy, self.go = [], threading.Event(), threading.Event()
+
+    def page(self, request):
+        self.asked.append(request["n"])
+        self.busy.set()
+        self.go.wait(60)
+        return Page(notes=[f"{1 / request['n']}"])
+
+
+def test_a_finished_fit_is_pushed_unasked_and_leaves_no_thread(fit):
+    views = dashboard.tabs(fit)
+    browser = Browser(views, fit)
+    browser.feed.greet()
+    library, layout, progress, *pages = browser.everything()
+    assert (library["type"], progress["status"]) == ("library", "done")
+    assert layout["tabs"][layout["active"]]["title"] == "Posterior"
+    sent = [views[page["tab"]].title for page in pages]
+    assert sent == ["Posterior", "Traces", "Summary", "Diagnosis", "Model"]
+    assert len(browser.saves) == 1
+    browser.feed.close()
+
+
+def test_only_the_latest_request_is_computed():
+    view = Slow()
+    browser = Browser([view], None)
+    browser.feed.ask(0, 1, {"n": 1})
+    assert view.busy.wait(60)
+    for n in range(2, 11):
+        browser.feed.ask(0, n, {"n": n})
+    view.go.set()
+    answers = browser.everything()
+    assert view.asked == [1, 10]
+    assert (answers[-1]["number"], answers[-1]["page"]["notes"]) == (10, ["0.1"])
+
+
+def test_a_view_that_fails_says_so_and_answers_again():
+    view = Slow()
+    view.go.set()
+    browser = Browser([view], None)
+    browser.feed.ask(0, 1, {"n": 0})
+    assert "ZeroDivisionError" in browser.everything()[-1]["page"]["problems"][0]
+    browser.feed.ask(0, 2, {"n": 2})
+    assert browser.everything()[-1]["page"]["notes"] == ["0.5"]
+
+
+@pytest.mark.parametrize("value", [np.arange(6).reshape(2, 3).T, np.array([1e9 + 1e-3, np.nan])])
+def test_arrays_travel_as_exact_binary(value):
+    buffers = []
+    encoded = encode({"a": [value], "b": np.float32("inf")}, buffers)
+    assert encoded == {"a": [{"$buffer": 0, "shape": value.shape}], "b": None}
+    np.testing.assert_array_equal(np.frombuffer(buffers[0]).reshape(value.shape), value)
