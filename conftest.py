@@ -1,0 +1,27 @@
+"""What the tests, the docstrings' examples and the example notebooks share."""
+
+import os
+import tempfile
+
+import pytest
+
+collect_ignore = ["examples/execute.py"]
+
+
+def pytest_configure(config):
+    # One compile cache for the whole run, and never the user's. Workers and kernels inherit it.
+    if not hasattr(config, "workerinput"):
+        folder = tempfile.TemporaryDirectory(prefix="jbayes-tests-", ignore_cleanup_errors=True)
+        config.add_cleanup(folder.cleanup)
+        os.environ["JBAYES_CACHE_DIR"] = folder.name
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """A machine without Chromium skips the browser tests, but CI may not."""
+    report = yield
+    skipped = report.skipped and not hasattr(report, "wasxfail")
+    if skipped and os.environ.get("CI") and item.nodeid.startswith("tests/browser/"):
+        report.outcome = "failed"
+        report.longrepr = f"A browser test was skipped under CI. {report.longrepr[-1]}"
+    return report

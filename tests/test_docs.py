@@ -1,0 +1,39 @@
+"""Each page's fenced `python` blocks run, in order, as the cells of one notebook.
+
+A block that shows a mistake has the line `<!-- raises -->` above it, and must be refused.
+"""
+
+import re
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+ROOT = Path(__file__).parents[1]
+BLOCK = re.compile(r"(<!-- raises -->\n+)?^```python\n(.*?)\n```$", re.DOTALL | re.MULTILINE)
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page):
+    return BLOCK.findall(page.read_text("utf-8"))
+
+
+@pytest.mark.parametrize("page", filter(blocks, PAGES), ids=lambda page: page.name)
+def test_examples_run(page, tmp_path):
+    cells = [
+        nbformat.v4.new_code_cell(source, metadata={"tags": ["raises-exception"] if raises else []})
+        for raises, source in blocks(page)
+    ]
+    notebook = nbformat.v4.new_notebook(cells=cells)
+    NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
+    for cell in notebook.cells:
+        errors = [output.ename for output in cell.outputs if output.output_type == "error"]
+        assert errors == (["ModelError"] if cell.metadata.tags else []), cell.source
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files(page):
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text("utf-8"), flags=re.DOTALL)
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)[^)]*\)", prose)
+    assert [target for target in targets if not (page.parent / target).exists()] == []
