@@ -68,7 +68,8 @@ class Compiled:
         words = {"adaptive": "centred as far as its data call for", "non-centred": "non-centred"}
         return [
             f"`{site.random.name}`: {words[site.centring]}"
-            f"{', and sampled in log space' * (site.dist.family is Stick)}."
+            f"{', and sampled in log space' * (site.dist.family is Stick)}"
+            f"{', with its mean moved into the intercept' * (site.mirror is not None)}."
             for site in self.plan.sites
             if site.centring in words
         ] + self._rewritten[1]
@@ -103,7 +104,7 @@ class Compiled:
         return max((term.node.shape[0] for term in self.plain.batchable()), default=0)
 
     def owner(self, entry: int) -> tuple[str, Span]:
-        random = next(s.random for s in self.plan.sites if entry < s.start + s.size)
+        random = next(s.random for s in self.plan.sites if 0 <= entry - s.start < s.size)
         return random.name, random.span
 
     @cached_property

@@ -9,6 +9,7 @@ import numpy as np
 
 from jbayes import limits
 from jbayes.compiler.rewrites.sticks import as_stick
+from jbayes.compiler.rewrites.sweeping import swept
 from jbayes.compiler.sites import Site
 from jbayes.compiler.summing import Latent, tables_for
 from jbayes.compiler.terms import Term, depends_on, filled, needed_gaps, own_term, per_event
@@ -28,7 +29,8 @@ class Plan:
     walked: list[Latent]
     terms: list[Term]
     needed: dict[Random, np.ndarray]
-    """The unknown entries that the density depends on. The others are drawn afterwards."""
+    """The unknown entries that the density depends on, in the order of placing. The others are
+    drawn afterwards."""
 
 
 def make_plan(graph: Graph, without: Collection[str], mode: bool) -> Plan:
@@ -46,6 +48,10 @@ def make_plan(graph: Graph, without: Collection[str], mode: bool) -> Plan:
         start = sites[-1].start + sites[-1].size if sites else 0
         site = _site(random, needed[random], start, in_terms=random not in apart)
         sites.append(_rewritten(site, graph, without) if random in apart and not mode else site)
+    if "sweep" not in without and not mode:
+        sites = swept(sites, terms)
+    last = {site.random for site in sites if site.shifts}
+    needed = dict(sorted(needed.items(), key=lambda item: item[0] in last))
     return Plan(sites, summed, [x for x in latents if x not in summed], terms, needed)
 
 

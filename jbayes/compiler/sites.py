@@ -59,6 +59,10 @@ class Site:
     centring: Literal["centred", "adaptive", "non-centred"] = "centred"
     logits: tuple[Node, ...] = ()
     """Nodes for its logit, which the coordinates give exactly where the value rounds to 1."""
+    mirror: np.ndarray | None = None
+    """The unit normal of a reflection along the first axis, in whose image it is centred."""
+    shifts: tuple[tuple[int, Node], ...] = ()
+    """Entries whose coordinates include the mean of a node."""
 
     @cached_property
     def size(self) -> int:
@@ -91,15 +95,32 @@ class Site:
     def _weights(self, centring: Array) -> Array:
         return self._shaped(centring) if self.centring == "adaptive" else np.zeros(())
 
+    def _family(self, dist: Distribution) -> tuple[Array, Array, bool]:
+        loc, scale = dist.location_scale()  # type: ignore[misc]
+        return loc if self.mirror is None else np.zeros(()), scale, dist.matrix_scale
+
+    def _reflected(self, u: Array) -> Array:
+        along = xp.sum(self.mirror * u, axis=-len(self.free), keepdims=True)
+        return u - (self.mirror + self.mirror) * along  # type: ignore[operator]
+
+    def _shift(self, evaluate: Evaluator) -> Array:
+        means = [(entry, xp.mean(evaluate.full(node), axis=-1)) for entry, node in self.shifts]
+        if not self.free:
+            return sum(mean for _, mean in means)
+        return sum((np.arange(self.size) == entry) * mean[..., None] for entry, mean in means)
+
     def place(self, evaluate: Evaluator, x: Array, centring: Array) -> Placed:
         """Give the evaluator this variable's value at the position `x`."""
         random, dist = self.random, self.distribution(evaluate)
         u, loc, log_scale, stretch = self._shaped(x), np.zeros(()), np.zeros(()), None
         if self.centring != "centred":
             weights = self._weights(centring)
-            u, loc, log_scale = _uncentred(dist, u, weights)
+            u, loc, log_scale = _uncentred(*self._family(dist), u, weights)
             stretch = total(spread((1 - weights) * log_scale, (1,) * u.ndim), self.free)
-        value, density, jacobian = dist.from_free(u)
+        free = u if self.mirror is None else dist.mu + self._reflected(u)
+        value, density, jacobian = dist.from_free(
+            free - self._shift(evaluate) if self.shifts else free
+        )
         events = random.shape[: density.ndim - evaluate.lead]
         if self.sampled is not None:
             value = xp.where(self.sampled, value, self.filled)
@@ -117,19 +138,21 @@ class Site:
     def locate(self, evaluate: Evaluator, u: np.ndarray, centring: np.ndarray) -> np.ndarray:
         """The coordinates at which the centred, unconstrained value is `u`."""
         if self.centring == "centred":
-            return self.flat(u)
+            return self.flat(u + self._shift(evaluate) if self.shifts else u)
         dist, weights = self.distribution(evaluate), self._weights(centring)
-        loc, scale = dist.location_scale()  # type: ignore[misc]
-        if dist.matrix_scale:
+        u = u if self.mirror is None else self._reflected(u - dist.mu)
+        loc, scale, matrix = self._family(dist)
+        if matrix:
             white, scale = linalg.solve_lower(scale, u - loc), linalg.diagonal(scale)
             loc = u - scale * white
         return self.flat(weights * loc + (u - loc) * scale ** (weights - 1))
 
 
-def _uncentred(dist: Distribution, x: Array, weights: Array) -> tuple[Array, Array, Array]:
+def _uncentred(
+    loc: Array, scale: Array, matrix: bool, x: Array, weights: Array
+) -> tuple[Array, Array, Array]:
     """The centred value of `x`, and each entry's location and log scale given those before it."""
-    loc, scale = dist.location_scale()  # type: ignore[misc]
-    if not dist.matrix_scale:
+    if not matrix:
         log_scale = xp.log(scale)
         return loc + (x - weights * loc) * xp.exp((1 - weights) * log_scale), loc, log_scale
     own = linalg.diagonal(scale)

@@ -158,6 +158,9 @@ def contract(a: Array, b: Array) -> Array:
     shape = np.broadcast_shapes(a.shape[:-1], b.shape[:-1])
     used = [[i for i, n in enumerate(s) if n > 1] for s in (a.shape[:-1], b.shape[:-1], shape)]
     a, b = (reshaped(v, (*(n for n in v.shape[:-1] if n > 1), v.shape[-1])) for v in (a, b))
+    if b.ndim == 1 and a.ndim == 2 and xp.traced(b) and not xp.traced(a):
+        # XLA multiplies about twice as fast with the long axis last.
+        return reshaped(b @ np.ascontiguousarray(a.T), shape)
     left, right, out = ("".join(chr(ord("a") + i) for i in axes) for axes in used)
     return reshaped(xp.einsum(f"{left}z,{right}z->{out}", a, b, optimize=True), shape)
 

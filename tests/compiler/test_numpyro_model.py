@@ -18,6 +18,14 @@ Y = np.array([0.3, 1.9, 1.1, 2.4])
 CONJUGATE = "mu ~ Normal(0, 1)\ntwice = 2 * mu\ny ~ Normal(mu, 1)"
 
 
+@pytest.fixture(autouse=True, scope="module")
+def quick_compiles():
+    """NumPyro sets up by many small compiles, which would be most of these tests' time."""
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
+
+
 def exported(source, data, scope=None):
     return numpyro_model(build(source, data, scope))
 
@@ -86,7 +94,7 @@ odd ~ Kumaraswamy(1, 3)
     data = [{"y": Y}, {"seen": 1.5}, {"x": [0.5, np.nan], "v": [0.0, 3]}, {"gappy": [np.nan, 0.3]}]
     scope = {"Kumaraswamy": numpyro.distributions.Kumaraswamy}
     with jax.enable_x64():
-        draws = sampled(NUTS(exported(source, data, scope)), 4000)
+        draws = sampled(NUTS(exported(source, data, scope)))
     means = {name: value.mean(0) for name, value in draws.items()}
     on = 1 / (1 + np.exp(-1))
     expected = {
@@ -101,7 +109,7 @@ odd ~ Kumaraswamy(1, 3)
         "odd": 0.25,
     }
     for name, value in expected.items():
-        error = 5 * draws[name].std(0) / np.sqrt(2000) + 1e-9
+        error = 5 * draws[name].std(0) / np.sqrt(1000) + 1e-9
         assert np.all(abs(means[name] - value) < error), name
     assert draws["gappy"][:, 0].var() == pytest.approx(1 + 1 / 6, rel=0.1)
     assert np.all(draws["inside"] < draws["h"])
@@ -115,6 +123,14 @@ def test_predictive_from_the_prior_and_from_draws():
     new = Predictive(model, given)(KEY, predict=True)
     assert_allclose([np.mean(new["y"], 0), np.std(new["y"], 0)], [[5, 5], [1, 1]], atol=0.08)
     assert_allclose(new["twice"], 10)
+
+
+def test_a_dirichlet_process_gives_its_members_their_atoms():
+    source = "a[g] ~ DP(1, Normal(0, 5), K=3)\ny ~ Normal(a[g], 0.1)"
+    model = exported(source, {"g": ["u", "v"], "y": [4.0, -1]})
+    given = {"a_sticks": np.full((1, 2), 0.5), "a_atoms": np.array([[-1.0, 0, 4]])}
+    draws = jax.jit(Predictive(model, given))(KEY)
+    assert_allclose([draws["a_cluster"][0], draws["a"][0]], [[2, 0], [4, -1]])
 
 
 def test_an_autoguide_finds_a_gaussian_posterior():

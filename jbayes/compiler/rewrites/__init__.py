@@ -11,8 +11,8 @@ from jbayes.compiler.terms import Term
 # A term takes the first of these that applies to it, so the greater savings come first.
 _OF_TERMS = {"qr": qr_reduction, "statistics": sufficient_statistics, "merging": merge_rows}
 
-REWRITES = ("centring", "sticks", *_OF_TERMS)
-"""The names that `without=` switches off. The first two choose coordinates, in `plan.py`."""
+REWRITES = ("centring", "sticks", "sweep", *_OF_TERMS)
+"""The names that `without=` switches off. The first three choose coordinates, in `plan.py`."""
 
 
 def rewritten(term: Term, without: Collection[str]) -> tuple[Term, str]:

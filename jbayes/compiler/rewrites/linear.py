@@ -1,0 +1,86 @@
+"""A row-level expression as a sum of pieces, each linear in one node."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from jbayes.graph.nodes import Input, Node, Op, Take, in_order
+
+_MOST_PIECES = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """`weight` times: a node, its entries at `index`, `matrix @` it, or 1 if there is no node."""
+
+    weight: np.ndarray
+    node: Node | None = None
+    index: np.ndarray | None = None
+    matrix: np.ndarray | None = None
+
+    @property
+    def by_row(self) -> bool:
+        """Whether the node has a value of its own for each row, so that nothing was gained."""
+        plain = self.index is None and self.matrix is None
+        return plain and self.node is not None and self.node.size > 1
+
+    def times(self, factor: np.ndarray | float) -> Piece:
+        return replace(self, weight=self.weight * factor)
+
+    def columns(self, rows: slice) -> np.ndarray:
+        """Some rows of the matrix that takes the node to the piece."""
+        weight = self.weight[rows] if self.weight.size > 1 else self.weight
+        weight = np.broadcast_to(weight, rows.stop - rows.start)[:, None]
+        if self.matrix is not None:
+            return weight * self.matrix[rows]
+        if self.index is not None and self.node is not None:
+            return weight * (self.index[rows, None] == np.arange(self.node.size))
+        return weight
+
+
+def summands(node: Node) -> tuple[Node, ...]:
+    """The parents in which a vector is linear, if it is a sum, or a multiple by data."""
+    if not isinstance(node, Op) or node.ndim != 1 or node.size == 1:
+        return ()
+    scaled = node.name == "*" or (node.name == "/" and isinstance(node.args[1], Input))
+    if scaled and any(isinstance(arg, Input) for arg in node.args):
+        return tuple(arg for arg in node.args if not isinstance(arg, Input))
+    return node.args if node.name in ("+", "-", "neg", "repeat") else ()
+
+
+def pieces_of(vector: Node) -> list[Piece]:
+    """Pieces that add up to a node of one axis, or of none."""
+    found: dict[Node, list[Piece]] = {}
+    for node in in_order([vector], summands):
+        parts = [found[parent] for parent in summands(node)]
+        with np.errstate(all="ignore"):
+            pieces = _combined(node, parts) if parts else [_single(node)]  # type: ignore[arg-type]
+        found[node] = pieces if len(pieces) <= _MOST_PIECES else [Piece(np.ones(()), node)]
+    return found[vector]
+
+
+def _single(node: Node) -> Piece:
+    one = np.ones(())
+    if isinstance(node, Input):
+        return Piece(node.filled)
+    if node.size > 1 and isinstance(node, Take) and node.source.ndim == 1:
+        index = node.indices[0]
+        return (
+            Piece(one, node.source, index.filled) if isinstance(index, Input) else Piece(one, node)
+        )
+    if node.size > 1 and isinstance(node, Op) and node.name == "dot":
+        matrix, vector = sorted(node.args, key=lambda arg: -arg.ndim)
+        if isinstance(matrix, Input) and vector.ndim == 1:
+            return Piece(one, vector, matrix=matrix.filled)
+    return Piece(one, node)
+
+
+def _combined(node: Op, parts: list[list[Piece]]) -> list[Piece]:
+    if node.name in ("*", "/"):
+        data = next(arg.filled for arg in node.args if isinstance(arg, Input))
+        return [piece.times(data if node.name == "*" else 1 / data) for piece in parts[0]]
+    *kept, last = parts
+    last = [piece.times(-1) for piece in last] if node.name in ("-", "neg") else last
+    return [piece for part in (*kept, last) for piece in part]
