@@ -28,7 +28,7 @@ class Position:
     centring: np.ndarray
     target_accept: float
 
-    def of(self, chains: slice) -> Position:
+    def of(self, chains: slice | np.ndarray) -> Position:
         by_chain = self.x[chains], self.z[chains], self.log_step[chains], self.scale[chains]
         return Position(*by_chain, self.directions, self.centring, self.target_accept)
 

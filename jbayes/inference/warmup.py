@@ -123,7 +123,21 @@ def _seek(
     climbing = lp[:, -1] - lp[:, 0] > 6 + 3 * np.sqrt(size)
     if plan.turn < 2 or ((climbing | stuck).any() and plan.spent < _MOST_SEEKING):
         return plan.then(SEEKING, 5 if plan.turn < 1 else 10), position
+    plan, position = _rescue(plan, position, lp[:, -5:].mean(1) + np.log(scale).sum(1))
     return plan.then(SHAPING, _SHAPING[0]), position
+
+
+def _rescue(plan: Plan, position: Position, log_mass: np.ndarray) -> tuple[Plan, Position]:
+    """Moves the chains whose surroundings hold next to none of the posterior to the others.
+
+    The margin is far beyond the noise of the estimates, so a mode that matters keeps its chains.
+    """
+    lost = log_mass < log_mass.max() - (20 + 2.5 * np.sqrt(len(position.centring)))
+    if not lost.any():
+        return plan, position
+    sources = np.arange(len(lost))
+    sources[lost] = np.resize(sources[~lost], lost.sum())
+    return replace(plan, moved=max(plan.moved, int(lost.sum()))), position.of(sources)
 
 
 def _shape(
@@ -142,6 +156,9 @@ def _shape(
     x = recentre(target, x, z, old, new)
     position = replace(position, centring=new, x=recentre(target, position.x, position.z, old, new))
     gradient = chains.evaluate(position, x, z)["gradient"]
+    if plan.turn < 2 and np.array_equal(old, new):
+        volume = np.log(metric.scales(x, gradient, position.scale)).sum(1)
+        plan, position = _rescue(plan, position, window["lp"][:, length // 2 :].mean(1) + volume)
     position = _fit(position, x, gradient, slow=window["n_steps"].mean() > 24)
     if plan.turn == 0:
         position = replace(position, log_step=np.full(count, first_step(target.size)))
