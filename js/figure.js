@@ -102,7 +102,9 @@ export function showLegend(element, marks, colours) {
 
 /** @param {any} models Bokeh's @param {Chart} chart @param {Colours} colours */
 function build(models, chart, colours) {
-  const [x, y] = [chart.x, chart.y].map((spec, up) => axis(models, spec, colours, Boolean(up)));
+  const [x, y] = [chart.x, chart.y].map((spec, up) =>
+    axis(models, spec, colours, up > 0, chart.height),
+  );
   const grid = { axis: y, dimension: 1, grid_line_color: colours.muted, grid_line_alpha: 0.16 };
   return new models.Plot({
     ...{ height: chart.height, sizing_mode: "stretch_width", toolbar_location: null, title: null },
@@ -122,13 +124,16 @@ function build(models, chart, colours) {
   });
 }
 
-/** @param {any} models @param {Axis} spec @param {Colours} colours @param {boolean} upright */
-function axis(models, { label, ticks, whole }, colours, upright) {
+/** @param {any} models @param {Axis} spec @param {Colours} colours @param {boolean} upright @param {number} height */
+function axis(models, { label, ticks, whole }, colours, upright, height) {
   const labels = new Map(ticks);
   const formatter = new models.BasicTickFormatter();
   formatter.doFormat = (/** @type {number[]} */ places) =>
     places.map((at) => labels.get(at) ?? plain(at));
-  const round = { desired_num_ticks: upright ? 4 : 5, min_interval: whole ? 1 : 0 };
+  const round = {
+    desired_num_ticks: upright ? Math.min(height / 45, 5) | 0 : 5,
+    min_interval: whole ? 1 : 0,
+  };
   const rule = upright ? null : colours.muted;
   return new models.LinearAxis({
     ticker: ticks

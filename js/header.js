@@ -4,6 +4,7 @@ import { button, fill, make, say } from "./dom.js";
 
 /** With more chains than this, as on a GPU, they share one bar. */
 const MOST_BARS = 8;
+const COLOURS = ["accent", "contrast", "teal", "plum"];
 
 const count = (/** @type {number} */ n) => Math.round(n).toLocaleString("en");
 
@@ -17,7 +18,7 @@ function duration(seconds) {
 function row({ phase, done, total, rate, divergences }, name, colour, moving) {
   const filled = make("i");
   filled.style.width = `${(100 * done) / Math.max(total, done, 1)}%`;
-  filled.style.background = colour;
+  filled.style.background = `var(--${colour})`;
   const track = make("div", `jb-track ${phase === "warm-up" ? "jb-warming" : ""}`, filled);
   Object.assign(track, { role: "progressbar", ariaLabel: name });
   Object.assign(track, { ariaValueNow: done, ariaValueMax: total });
@@ -55,8 +56,8 @@ export class Header {
     this.el.hidden = true;
   }
 
-  /** @param {Progress} progress @param {string[]} colours */
-  show({ status, device, seconds, bars, error }, colours) {
+  /** @param {Progress} progress */
+  show({ status, device, seconds, bars, error }) {
     const divergences = bars.reduce((sum, bar) => sum + bar.divergences, 0);
     this.el.hidden = !this.heading && status === "done";
     if (this.status.textContent !== status) this.button.disabled = false;
@@ -73,10 +74,10 @@ export class Header {
     fill(this.bars, [shown, moving], () => {
       if (shown.length > MOST_BARS) {
         const slowest = shown.reduce((a, b) => (b.done < a.done ? b : a));
-        return row({ ...slowest, divergences }, `${shown.length} chains`, colours[0], moving);
+        return row({ ...slowest, divergences }, `${shown.length} chains`, COLOURS[0], moving);
       }
       const name = (/** @type {number} */ n) => (shown.length > 1 ? `chain ${n}` : "");
-      return shown.flatMap((bar, n) => row(bar, name(n), colours[n % colours.length], moving));
+      return shown.flatMap((bar, n) => row(bar, name(n), COLOURS[n % COLOURS.length], moving));
     });
   }
 }

@@ -5,7 +5,6 @@ import { button, make } from "./dom.js";
 import { Header } from "./header.js";
 import { Sheet } from "./sheet.js";
 
-const SERIES = ["accent", "contrast", "teal", "plum"];
 const INKS = {
   light: { ink: "#2b3138", muted: "#69727c" },
   dark: { ink: "#e2e6ea", muted: "#9aa3ad" },
@@ -67,8 +66,7 @@ class Panel {
   root = make("div", "jb");
   /** @type {State} */ shared = {};
   chosen = false;
-  /** Requests are numbered by the clock, so that numbers still rise after a reload. */
-  number = Date.now();
+  number = 0;
 
   /**
    * @param {HTMLElement} el @param {Model} model @param {Store} store @param {Layout} layout
@@ -123,7 +121,9 @@ class Panel {
     const tab = this.tabs[this.active];
     const answered = this.store.answers[this.active]?.request;
     tab.state = { ...(tab.state ?? answered), ...this.shared };
-    this.model.send({ type: "ask", tab: this.active, number: ++this.number, request: tab.state });
+    // Requests are numbered by the clock, so that numbers still rise after a reload.
+    this.number = Math.max(this.number + 1, Date.now());
+    this.model.send({ type: "ask", tab: this.active, number: this.number, request: tab.state });
     // A page that was pushed for this very request is good while a busy kernel keeps silent.
     const same = JSON.stringify(tab.state) === JSON.stringify(answered);
     if (tab.asked || !same) tab.asked = this.number;
@@ -140,11 +140,7 @@ class Panel {
       this.root.dataset.theme = theme;
       for (const name in colours) this.root.style.setProperty(`--${name}`, colours[name]);
     }
-    if (progress)
-      this.header.show(
-        progress,
-        SERIES.map((name) => colours[name]),
-      );
+    if (progress) this.header.show(progress);
     if (!this.chosen && layout && answers[layout.active]) this.active = layout.active;
     this.tabs.forEach((tab, n) => {
       tab.button.ariaSelected = `${n === this.active}`;
@@ -162,7 +158,9 @@ class Panel {
       const page = script?.(answer.page, { ...state, ...Object.fromEntries(values) });
       await tab.sheet.show(page ?? answer.page, state, colours);
     }
-    tab.sheet.el.ariaBusy = `${!answer || answer.number < tab.asked || tab.drawn[1] !== tab.state}`;
+    const behind =
+      !answer || answer.number < tab.asked || (progress && progress.status !== answer.status);
+    tab.sheet.el.ariaBusy = `${behind || tab.drawn[1] !== tab.state}`;
   }
 
   remove() {

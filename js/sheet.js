@@ -21,7 +21,8 @@ export class Sheet {
   /** @param {Page} page @param {State} state @param {Record<string, string>} colours */
   async show(page, state, colours) {
     const { charts, table, problems, notes, code, html } = page;
-    this.controls.show(page.controls, state);
+    // A request that failed must leave the controls with which to take it back.
+    if (page.controls.length || !problems.length) this.controls.show(page.controls, state);
     fill(this.rest, [table, problems, notes, code, html], () => [
       ...(table ? [tabulate(table)] : []),
       ...problems.map((words) => make("p", "jb-problem", ...withCode(words))),
@@ -30,7 +31,10 @@ export class Sheet {
       ...(html ? [Object.assign(make("div", "jb-html"), { innerHTML: html })] : []),
     ]);
     // Small multiples share one legend.
-    const common = page.layout !== "halves";
+    const keys = new Set(
+      charts.map(({ marks }) => `${marks.map((m) => m.legend).filter(Boolean)}`),
+    );
+    const common = page.layout !== "halves" || (charts.length > 1 && keys.size === 1);
     showLegend(this.legend, common ? charts.flatMap((chart) => chart.marks) : [], colours);
     this.grid.className = `jb-grid jb-${page.layout}`;
     this.figures.splice(charts.length).forEach((figure) => figure.remove());

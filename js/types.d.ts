@@ -98,7 +98,7 @@ interface Layout {
 interface Store {
   layout?: Layout;
   progress?: Progress;
-  answers: { number: number; request: State; page: Page }[];
+  answers: { number: number; request: State; status: string; page: Page }[];
   listeners: Set<() => void>;
 }
 

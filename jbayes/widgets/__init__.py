@@ -45,7 +45,7 @@ def plot_posterior(
     if point not in POINTS:
         raise ModelError(f"`point` must be mean, median or mode, not {point!r}.")
     ref, rope = _by_name(fit, var_names, ref, _reference), _by_name(fit, var_names, rope, _rope)
-    return Panel([Kruschke(fit, var_names, 12, ref, rope, hdi_prob, point)], fit)
+    return Panel([Kruschke(fit, var_names, 12, ref, rope, hdi_prob, point, tabulated=False)], fit)
 
 
 def plot_forest(fit: Fit, var_names: Names = None) -> Panel:

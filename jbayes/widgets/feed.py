@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from jbayes.fit import Fit
 
 TICK = 0.2
-"""Seconds between two looks at the run."""
+"""The fewest seconds between two reports of progress."""
 PAUSE = 0.5
 """The fewest seconds between two pages that nobody asked for."""
 STILL_PAUSE = 10.0
@@ -62,6 +62,7 @@ class Feed:
         self._page_after, self._save_after = 0.0, time.monotonic() + STILL_PAUSE
         self._due: set[int | str] = set()
         self._lock, self._wake = threading.Lock(), threading.Event()
+        self._reporting, self._report_after = threading.Lock(), 0.0
         self._thread: threading.Thread | None = None
         self._context = contextvars.copy_context()
         self._closed = False
@@ -87,7 +88,18 @@ class Feed:
             view.close()
 
     def _moved(self, snapshot: Snapshot) -> None:
+        # Progress is sent from the run's thread, so that the bars move while a slow page is made.
+        self._report()
         self._post(None, hurry=snapshot.status in SETTLED)
+
+    def _report(self) -> None:
+        with self._reporting:
+            if self._fit is None or (snapshot := self._fit.run.snapshot) is self._seen:
+                return
+            steady = self._seen is not None and self._seen.status == snapshot.status == "running"
+            if not steady or time.monotonic() > self._report_after:
+                self._seen, self._report_after = snapshot, time.monotonic() + TICK
+                self._emit(type="progress", **_progress(snapshot))
 
     def _post(self, job: int | str | None, hurry: bool = True) -> None:
         with self._lock:
@@ -117,9 +129,7 @@ class Feed:
                 self._greet()
             elif turn:
                 self._lay_out()
-            if self._fit and snapshot is not self._seen:
-                self._seen = snapshot
-                self._emit(type="progress", **_progress(snapshot))
+            self._report()
             self._update(snapshot, self._active in due)
             self._wake.wait(TICK)
 
@@ -148,7 +158,9 @@ class Feed:
         number, request = self._requests[tab]
         page = attempt(partial(self._views[tab].page, request))
         self._drawn[tab] = snapshot
-        self._emit(type="page", tab=tab, number=number, request=request, page=page)
+        self._emit(
+            type="page", tab=tab, number=number, request=request, status=snapshot.status, page=page
+        )
 
     def _emit(self, **message: Any) -> None:
         buffers: list[bytes] = []

@@ -73,9 +73,7 @@ class PickerView(View):
         return chosen
 
     def still(self) -> Page:
-        page = self.page({})
-        pages = [control.label for control in page.controls if control.kind == "pager"]
-        return replace(page, notes=[*page.notes, *(f"Entries {label}." for label in pages)])
+        return with_extent(self.page({}))
 
     def pick(self, posterior: Posterior, request: Request) -> Picked:
         variables = self.fit.graph.variables
@@ -115,6 +113,12 @@ class PickerView(View):
         return self.default(
             [chosen for chosen in listed if chosen.name not in unlabelled] or listed
         )
+
+
+def with_extent(page: Page) -> Page:
+    """The page, saying in words what its pager would: that there are more entries."""
+    pages = [control.label for control in page.controls if control.kind == "pager"]
+    return replace(page, notes=[*page.notes, *(f"Entries {label}." for label in pages)])
 
 
 def value_for(setting: Any, entry: Entry) -> Any:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from jbayes.snapshot import Draws
 from jbayes.widgets.page import Page
 
 if TYPE_CHECKING:
@@ -58,6 +59,13 @@ class View:
         if posterior is None:
             raise NothingToShow(why_no_draws(self.fit.status))
         return posterior
+
+    def thinned(self, draws: Draws, stride: int) -> Posterior:
+        """The posterior of one draw in `stride`."""
+        from jbayes.analysis.posterior import Posterior
+
+        x, z, centring = (array[:, ::stride] for array in (draws.x, draws.z, draws.centring))
+        return Posterior(self.fit.compiled, Draws(x, z, centring), self.fit.seed)
 
 
 def why_no_draws(status: str) -> str:

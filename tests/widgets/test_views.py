@@ -47,12 +47,14 @@ def test_every_tab_has_something_to_show(fit):
         assert page.charts or page.table or page.notes or page.html or page.problems, view.title
 
 
-def test_traces_are_the_draws_thinned(fit):
+def test_traces_are_the_draws_and_are_thinned_for_saving(fit):
     trace, marginal = Traces(fit, "tau").page({}).charts
     for chain in range(4):
         line = marks(trace, f"chain {chain}")
-        assert 200 < len(line["x"]) <= 350
-        np.testing.assert_array_equal(line["y"], fit["tau"].values[chain, line["x"]])
+        np.testing.assert_array_equal(line["y"], fit["tau"].values[chain])
+        saved = marks(Traces(fit, "tau").still().charts[0], f"chain {chain}")
+        np.testing.assert_array_equal(saved["y"], fit["tau"].values[chain, ::4])
+        np.testing.assert_array_equal(saved["x"], range(0, 1000, 4))
         curve = marks(marginal, f"chain {chain}")
         assert np.trapezoid(curve["y"], curve["x"]) == pytest.approx(1, abs=0.03)
 

@@ -16,6 +16,7 @@ from jbayes.widgets.numbers import density, percent, spaced, written
 from jbayes.widgets.page import Axis, Chart, Control, Mark, Page, mark
 from jbayes.widgets.picker import Entry, Names, PickerView, value_for
 from jbayes.widgets.view import NothingToShow, Request
+from jbayes.widgets.views.words import summary_table
 
 if TYPE_CHECKING:
     from jbayes.fit import Fit
@@ -54,9 +55,11 @@ class Kruschke(PickerView):
         rope: Any = None,
         hdi_prob: float = 0.95,
         point: str = "mean",
+        tabulated: bool = True,
     ) -> None:
         super().__init__(fit, var_names, size)
         self.ref, self.rope, self.mass, self.point = ref, rope, hdi_prob, point
+        self.tabulated = tabulated
 
     def applies(self) -> bool:
         return self.fit.options.method != "map"
@@ -78,7 +81,8 @@ class Kruschke(PickerView):
                 charts.append(chart)
                 cards.append(card)
         controls = [*picked.controls, *self._controls()]
-        return Page(charts, notes=notes, controls=controls, layout="cards", data=cards)
+        table = summary_table(posterior, picked.parts * self.tabulated, self.fit.options.method)
+        return Page(charts, table, notes=notes, controls=controls, layout="cards", data=cards)
 
     def _chart(self, entry: Entry, ordered: np.ndarray) -> tuple[Chart, Card | None]:
         labels = entry.of.labels
@@ -107,7 +111,16 @@ class Kruschke(PickerView):
         mass = round(100 * self.mass, 6)
         controls = [
             Control("select", "point", "Centre", self.point, POINTS),
-            Control("slider", "mass", "HDI", mass, (), min(50, mass), max(99, mass), 1, "%"),
+            Control(
+                "slider",
+                "mass",
+                "HDI",
+                mass,
+                low=min(50, mass),
+                high=max(99, mass),
+                step=1,
+                unit="%",
+            ),
             Control("number", "ref", "Reference", ref),
             Control("number", "rope_low", "ROPE from", low),
             Control("number", "rope_high", "to", high),

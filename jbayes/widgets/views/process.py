@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -36,7 +35,10 @@ class Measure(View):
             raise NothingToShow("This model has no `DP` line, and no `stick_breaking` weights.")
         which = Control("select", "process", "Process", next(iter(processes)), list(processes))
         process = processes[which.read(request)]
-        posterior = _affordable(self.posterior(), process, self.fit.seed)
+        posterior = self.posterior()
+        members = math.prod(process.cluster.shape) if process.cluster else 1
+        if (stride := math.ceil(math.prod(posterior.shape) * members / MOST_VALUES)) > 1:
+            posterior = self.thinned(posterior.draws, stride)
         count, size = math.prod(posterior.shape), process.weights.shape[-1]
         # Of several measures in one array, or of atoms that are vectors, the first is drawn.
         weights = posterior.values(process.weights).reshape(count, -1, size)[:, 0]
@@ -59,16 +61,6 @@ class Measure(View):
             members = np.sort(posterior.values(process.cluster).reshape(count, -1))
             charts.append(_counts((np.diff(members) != 0).sum(axis=1) + 1, "occupied clusters"))
         return Page(charts, notes=notes, controls=[*[which] * (len(processes) > 1), step])
-
-
-def _affordable(posterior: Posterior, process: Process, seed: int) -> Posterior:
-    members = math.prod(process.cluster.shape) if process.cluster else 1
-    stride = math.ceil(math.prod(posterior.shape) * members / MOST_VALUES)
-    if stride <= 1:
-        return posterior
-    draws = posterior.draws
-    fewer = {name: getattr(draws, name)[:, ::stride] for name in ("x", "z", "centring")}
-    return type(posterior)(posterior.compiled, replace(draws, stats={}, **fewer), seed)
 
 
 def _name(posterior: Posterior, process: Process) -> str:

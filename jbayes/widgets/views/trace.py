@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,15 +11,17 @@ import numpy as np
 from jbayes.widgets.marginal import Bins, value_axis
 from jbayes.widgets.numbers import density, spaced
 from jbayes.widgets.page import SERIES, Axis, Chart, Mark, Page, mark
-from jbayes.widgets.picker import Entry, Names, PickerView, value_for
-from jbayes.widgets.view import Request
+from jbayes.widgets.picker import Entry, Names, PickerView, value_for, with_extent
+from jbayes.widgets.view import NothingToShow, Request, why_no_draws
 
 if TYPE_CHECKING:
     from jbayes.fit import Fit
 
-MOST_POINTS = 350
+FEW_POINTS = 300
+"""For each chain, while redrawing competes with the run, and in a saved picture."""
+MOST_POINTS = 1200
 MOST_CHAINS = 8
-HEIGHT = 92
+HEIGHT = 100
 
 
 class Traces(PickerView):
@@ -35,34 +38,36 @@ class Traces(PickerView):
     def applies(self) -> bool:
         return self.fit.options.method == "nuts"
 
-    def page(self, request: Request) -> Page:
-        from jbayes.analysis.posterior import Posterior
+    def still(self) -> Page:
+        return with_extent(self.page({"points": FEW_POINTS}))
 
+    def page(self, request: Request) -> Page:
         snapshot = self.fit.snapshot
-        warmup = (
-            snapshot.warmup if snapshot.draws is None and snapshot.status == "running" else None
-        )
-        posterior = (
-            Posterior(self.fit.compiled, warmup, self.fit.seed) if warmup else self.posterior()
-        )
-        picked = self.pick(posterior, request)
-        chains, count = posterior.shape
-        stats = posterior.draws.stats
-        divergent = np.nonzero(stats["diverging"])[1] if "diverging" in stats else np.empty(0)
+        live = snapshot.status == "running"
+        draws = snapshot.draws or (snapshot.warmup if live else None)
+        if draws is None:
+            raise NothingToShow(why_no_draws(snapshot.status))
+        (chains, count), warmup = draws.x.shape[:2], snapshot.draws is None
         first = max(snapshot.progress[0].done - count, 0) if warmup else 0
+        divergent = first + np.nonzero(draws.stats.get("diverging", [[]]))[1]
         # Doubling the stride keeps the points already drawn, so the lines do not shimmer.
-        stride = 2 ** max(math.ceil(math.log2(max(count, 1) / MOST_POINTS)), 0)
+        most = request.get("points", FEW_POINTS if live else MOST_POINTS)
+        stride = 2 ** math.ceil(math.log2(max(count / most, 1)))
+        # While the run goes on, only the draws that are drawn are worked out.
+        posterior = self.thinned(draws, stride) if live else self.posterior()
+        picked = self.pick(posterior, request)
         shown = list(picked.entries(posterior))
         charts = []
         for entry in shown:
             label = ("warm-up iteration" if warmup else "draw") * (entry is shown[-1])
             x = Axis(label, first, first + max(count, 2), whole=True)
+            drawn = entry if live else replace(entry, values=entry.values[:, ::stride])
             ref = value_for(self.ref, entry)
-            charts += [_trace(entry, x, stride, first + divergent, ref), _marginal(entry, x, ref)]
+            charts += [_trace(drawn, x, stride, divergent, ref), _marginal(entry, x, ref)]
         notes = [
             *picked.notes,
-            *["Warm-up: the chains are still adapting, and these are not results."] * bool(warmup),
-            *[f"The lines join one draw in {stride}; the densities use all."] * (stride > 1),
+            *["Warm-up: the chains are still adapting, and these are not results."] * warmup,
+            *[f"The lines join one draw in {stride}."] * (stride > 1),
             *[f"Showing {MOST_CHAINS} of {chains} chains."] * (chains > MOST_CHAINS),
         ]
         return Page(charts, notes=notes, controls=picked.controls, layout="traces")
@@ -70,14 +75,13 @@ class Traces(PickerView):
 
 def _trace(entry: Entry, x: Axis, stride: int, divergent: np.ndarray, ref: float | None) -> Chart:
     values = entry.values[:MOST_CHAINS]
-    at = (x.low or 0) + np.arange(0, values.shape[1], stride)
+    at = (x.low or 0) + stride * np.arange(values.shape[1])
     tips = {"draw": "x", entry.name: "y"}
     marks = [
-        mark("line", x=at, y=chain[::stride], size=1, alpha=0.75, tips=tips, **_chain(n))
+        mark("line", x=at, y=chain, size=1, alpha=0.75, tips=tips, **_chain(n))
         for n, chain in enumerate(values)
     ]
-    # The ends are those of the points drawn: one stray draw between them would flatten the lines.
-    known = np.append(values[:, ::stride], [] if ref is None else ref)
+    known = np.append(values, [] if ref is None else ref)
     known = known[np.isfinite(known)]
     low, high = (known.min(), known.max()) if known.size else (0.0, 1.0)
     room = high - low or abs(low) / 10 or 1.0
@@ -104,14 +108,17 @@ def _marginal(entry: Entry, trace: Axis, ref: float | None) -> Chart:
     low, high = bins.edges[[0, -1]]
     chains = entry.values[:MOST_CHAINS]
     marks: list[Mark] = []
+    top = np.zeros(len(bins.centres))
     for n, chain in enumerate(chains):
         if bins.discrete:
             left, right = bins.sides()
-            step = (right - left) / len(chains)
-            sides = {"left": left + n * step, "right": left + (n + 1) * step}
-            bars = {"bottom": 0, "top": bins.shares(chain), "value": bins.words(entry.of.labels)}
-            tips = {entry.name: "value", "probability": "top"}
-            marks.append(mark("bars", tips=tips, **sides, **bars, **_chain(n)))
+            share = bins.shares(chain)
+            bottom, top = top, top + share / len(chains)
+            bars = {"left": left, "right": right, "bottom": bottom, "top": top, "share": share}
+            tips = {entry.name: "value", "probability": "share"}
+            marks.append(
+                mark("bars", value=bins.words(entry.of.labels), tips=tips, **bars, **_chain(n))
+            )
         else:
             grid, height = density(chain, low, high, 64)
             tips = {entry.name: "x", "density": "y"}

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from jbayes.analysis.diagnose import LEAST_ESS, MOST_RHAT
+from jbayes.analysis.selection import Selection
 from jbayes.analysis.summary import rows
 from jbayes.widgets.numbers import written
 from jbayes.widgets.page import Page, Table
 from jbayes.widgets.picker import PickerView
 from jbayes.widgets.view import SETTLED, Request, View
+
+if TYPE_CHECKING:
+    from jbayes.analysis.posterior import Posterior
 
 HEADS = {
     "hdi_2.5%": "95% HDI from",
@@ -31,23 +35,26 @@ class Summary(PickerView):
     default_size = 15
 
     def page(self, request: Request) -> Page:
-        posterior, method = self.posterior(), self.fit.options.method
+        posterior = self.posterior()
         picked = self.pick(posterior, request)
-        if not picked.parts:
-            return Page(notes=picked.notes, controls=picked.controls)
-        records = pd.concat([rows(posterior, part, method) for part in picked.parts])
-        unjudged = posterior.compiled.label_dependent
-        judged = [part.name not in unjudged for part in picked.parts for _ in part.flat]
-        cells, flagged = [], []
-        for row, (name, record) in enumerate(records.iterrows()):
-            cells.append([str(name), *(_cell(key, record) for key in records.columns)])
-            worrying = (
-                n for n, key in enumerate(records.columns, 1) if _worrying(key, record[key])
-            )
-            flagged += [(row, column) for column in worrying if judged[row]]
-        heads = HEADS | ({"mean": "mode"} if method == "map" else {})
-        table = Table(["", *(heads.get(key, key) for key in records.columns)], cells, flagged)
-        return Page(table=table, controls=picked.controls)
+        table = summary_table(posterior, picked.parts, self.fit.options.method)
+        return Page(table=table, notes=picked.notes, controls=picked.controls)
+
+
+def summary_table(posterior: Posterior, parts: list[Selection], method: str) -> Table | None:
+    """These entries' rows of the summary, with the figures that fall short flagged."""
+    if not parts:
+        return None
+    records = pd.concat([rows(posterior, part, method) for part in parts])
+    unjudged = posterior.compiled.label_dependent
+    judged = [part.name not in unjudged for part in parts for _ in part.flat]
+    cells, flagged = [], []
+    for row, (name, record) in enumerate(records.iterrows()):
+        cells.append([str(name), *(_cell(key, record) for key in records.columns)])
+        worrying = (n for n, key in enumerate(records.columns, 1) if _worrying(key, record[key]))
+        flagged += [(row, column) for column in worrying if judged[row]]
+    heads = HEADS | ({"mean": "mode"} if method == "map" else {})
+    return Table(["", *(heads.get(key, key) for key in records.columns)], cells, flagged)
 
 
 def _cell(key: Any, record: pd.Series) -> str:
