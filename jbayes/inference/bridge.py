@@ -8,15 +8,12 @@ its mirror image, which removes its skew (Meng and Schilling 2002). The error is
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from typing import Any
 
-import jax
 import numpy as np
 
-from jbayes.inference.approximate.density import Chunked
 from jbayes.inference.approximate.gaussian import Gaussian, standard_log_density
 from jbayes.inference.convergence import mcse_mean
+from jbayes.inference.gradients import Gradients
 from jbayes.snapshot import Draws
 from jbayes.target import Target
 
@@ -25,16 +22,12 @@ _BUDGET = 1e9
 _MOST_DENSE = 1500
 
 
-def _slopes(density: Callable[..., Any], x: Any, z: Any, centring: Any) -> Any:
-    return jax.vmap(jax.value_and_grad(density), (0, 0, None))(x, z, centring)
-
-
 def bridge(target: Target, draws: Draws, rng: np.random.Generator) -> tuple[float, float]:
     """The log of the density's integral, and the Monte Carlo error of that."""
-    evaluate = Chunked.of(_slopes, target.density(), target.cost)
+    evaluate = Gradients.of(target.density(), target.cost, target.size)
 
     def density(x: np.ndarray, z: np.ndarray) -> np.ndarray:
-        return np.nan_to_num(evaluate([x, z], draws.centring)[0], nan=-np.inf, neginf=-np.inf)
+        return np.nan_to_num(evaluate(x, z, draws.centring)[0], nan=-np.inf, neginf=-np.inf)
 
     chains, length, size = draws.x.shape
     if not size + target.discrete_size:
@@ -46,7 +39,7 @@ def bridge(target: Target, draws: Draws, rng: np.random.Generator) -> tuple[floa
         [np.concatenate(array[:, part]) for array in (draws.x, draws.z)]
         for part in (slice(0, cut, thin), slice(cut, None, thin))
     )
-    q = _proposal(x0, np.nan_to_num(evaluate([x0, z0], draws.centring)[1]))
+    q = _proposal(x0, np.nan_to_num(evaluate(x0, z0, draws.centring)[1]))
 
     def log_ratio(x: np.ndarray, z: np.ndarray) -> np.ndarray:
         noise = np.linalg.solve(q.root, (x - q.mean).T).T if q.dense else (x - q.mean) / q.root

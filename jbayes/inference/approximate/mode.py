@@ -77,10 +77,14 @@ def fit_laplace(density: Density, starts: np.ndarray, rng: np.random.Generator) 
 def _best_mode(density: Density, frames: list[Gaussian]) -> Search[Gaussian]:
     ends = yield from race([_seek(density, frame) for frame in frames])
     faults = [_fault(density, end) for end in ends]
-    modes = [end for end, fault in zip(ends, faults, strict=True) if fault is None]
-    if not modes:
+    sound = [end for end, fault in zip(ends, faults, strict=True) if fault is None]
+    # A search that stopped on a slope has found a corner only if another stopped there too.
+    modes = [a for a in sound if a.converged or sum(abs(a.value - b.value) < 0.01 for b in sound) > 1]
+    if modes:
+        return replace(modes[0], converged=True, optima=count_optima(modes, 0.01))
+    if any(faults):
         raise next(filter(None, faults))
-    return replace(modes[0], converged=True, optima=count_optima(modes, 1e-3))
+    return ends[0]
 
 
 def _seek(density: Density, frame: Gaussian) -> Search[Gaussian]:
@@ -144,6 +148,8 @@ def _unbounded(density: Density, frame: Gaussian, beyond: float) -> int | None:
     out = (far[:, None] == np.arange(x.size)) * np.sign(x) * (1 + np.abs(x) / 100)
     points = np.concatenate([[x], x - out, x + out])
     values, parameters = density(points)[0], _parameters(density, points[: 1 + far.size])
+    if np.abs(parameters[0]).max(initial=0) > 1e100:
+        return int(far[np.argmax(np.where(np.abs(x[far]) < 750, x[far], 0))])
     back, on = np.split(values[1:] - values[0], 2)
     still = np.isclose(parameters[1:], parameters[0], rtol=1e-9, atol=1e-4).all(axis=1)
     guilty = (back < -0.01) & (still | np.isinf(on) & (np.abs(x[far]) > 100))

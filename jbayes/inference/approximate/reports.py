@@ -133,7 +133,7 @@ def _begin(job: Job, recipe: Recipe, device: Any) -> tuple[Density, Search[Any]]
     if options.batch and options.batch < target.rows:
         needed = target.size if options.method != "advi" and target.size <= 2000 else 1
         pairs = 2 ** math.ceil(math.log2(max(64, needed)))
-        density = replace(density, batches=Batches.of(target, options.batch, pairs, rng, device))
+        density = replace(density, batches=Batches.of(target, options.batch, pairs, rng, device, job.each))
     return density, recipe.search(density, x[: density.afford(2**19, 1, len(x))], rng)
 
 
