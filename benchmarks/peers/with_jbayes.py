@@ -1,0 +1,131 @@
+"""The models in jbayes, under its default settings."""
+
+import importlib
+import time
+
+import jax
+
+import jbayes
+from jbayes.preload import MODULES
+
+PACKAGES = ("jbayes", "jax")
+
+RADON = """
+mu_a      ~ Normal(0, 10)
+sigma_a   ~ HalfNormal(1)
+a[county] ~ Normal(mu_a, sigma_a)
+b         ~ Normal(0, {scale})
+sigma     ~ HalfNormal(1)
+log_radon ~ Normal(a[county] + b * floor, sigma)
+"""
+SOURCES = {
+    "bioassay": """
+alpha  ~ Normal(0, {scale})
+beta   ~ Normal(0, 100)
+deaths ~ Binomial(n, invlogit(alpha + beta * dose))
+""",
+    "schools": """
+mu  ~ Normal(0, {scale})
+tau ~ HalfCauchy(5)
+theta[school] ~ Normal(mu, tau)
+effect ~ Normal(theta[school], se)
+""",
+    "radon": RADON,
+    "radon_us": RADON,
+    "wells": """
+a    ~ Normal(0, {scale})
+b[3] ~ Normal(0, 10)
+switched ~ Bernoulli(invlogit(a + b[0] * dist / 100 + b[1] * arsenic + b[2] * educ / 4))
+""",
+    "irt": """
+sigma_theta ~ HalfCauchy(2)
+sigma_a     ~ HalfCauchy(2)
+sigma_b     ~ HalfCauchy(2)
+mu_b        ~ Normal(0, {scale})
+theta[person] ~ Normal(0, sigma_theta)
+a[item]       ~ LogNormal(0, sigma_a)
+b[item]       ~ Normal(mu_b, sigma_b)
+correct ~ Bernoulli(logit_p=a[item] * (theta[person] - b[item]))
+""",
+    "diamonds": """
+b[24]     ~ Normal(0, 1)
+Intercept ~ StudentT(3, 8, {scale})
+sigma     ~ HalfStudentT(3, 10)
+Y ~ Normal(Intercept + center(X) @ b, sigma)
+""",
+    "election": """
+b[5] ~ Normal(0, {scale})
+s[5] ~ Uniform(0, 100)
+u_age[age]         ~ Normal(0, s[0])
+u_edu[edu]         ~ Normal(0, s[1])
+u_age_edu[age_edu] ~ Normal(0, s[2])
+u_state[state]     ~ Normal(0, s[3])
+u_region[region]   ~ Normal(0, s[4])
+fixed  = b[0] + b[1] * black + b[2] * female + b[3] * previous + b[4] * black * female
+varied = u_age[age] + u_edu[edu] + u_age_edu[age_edu] + u_state[state] + u_region[region]
+vote ~ Bernoulli(logit_p=fixed + varied)
+""",
+    "sleep": """
+mu_a    ~ Normal(250, 100)
+mu_b    ~ Normal(0, {scale})
+sigma_a ~ HalfNormal(50)
+sigma_b ~ HalfNormal(50)
+a[unit] ~ Normal(mu_a, sigma_a)
+b[unit] ~ Normal(mu_b, sigma_b)
+sigma   ~ HalfNormal(50)
+reaction ~ StudentT(4, a[unit] + b[unit] * days, sigma)
+""",
+    "epilepsy": """
+a       ~ Normal(0, {scale})
+b[4]    ~ Normal(0, 2)
+s       ~ HalfNormal(1)
+u[unit] ~ Normal(0, s)
+phi     ~ Gamma(2, 0.1)
+seizures ~ NegativeBinomial(mu=exp(a + X @ b + u[unit]), alpha=phi)
+""",
+    "wine": """
+cuts[4] ~ Ordered(Normal(0, 5))
+b[2]    ~ Normal(0, {scale})
+s       ~ Gamma(4, 4)
+u[unit] ~ Normal(0, s)
+rating  ~ OrderedLogistic(X @ b + u[unit], cuts)
+""",
+    "veteran": """
+a    ~ Normal(0, {scale})
+b[3] ~ Normal(0, 2)
+k    ~ LogNormal(0, 1)
+time ~ Censored(Weibull(shape=k, scale=exp(a + X @ b)), right=died == 0)
+""",
+    "coal": """
+switch ~ DiscreteUniform(0, 110)
+early  ~ Exponential({scale})
+late   ~ Exponential(1)
+disasters ~ Poisson(early if year - 1851 < switch else late)
+""",
+    "radon_dp": """
+alpha ~ Uniform(0.5, 10)
+mu_0  ~ Normal(0, 10)
+sig_0 ~ Uniform(0, 100)
+a[county] ~ DP(alpha, Normal(mu_0, sig_0), K=100)
+b     ~ Normal(0, {scale})
+sigma ~ Uniform(0, 100)
+log_radon ~ Normal(a[county] + b * floor, sigma)
+""",
+}
+
+# What a notebook imports while its user types.
+for module in MODULES:
+    importlib.import_module(module)
+jax.devices()
+
+
+def fitter(name, data, parameters, seed, draws):
+    def fit(scale):
+        source, started = SOURCES[name].format(scale=scale), time.perf_counter()
+        fit = jbayes.fit(source, data, seed=seed, draws=draws, warmup=draws, quiet=True).wait()
+        # All of it counts as sampling, checking included. The second fit has nothing to compile.
+        sampling = time.perf_counter() - started
+        values = {parameter: fit[parameter].values for parameter in parameters}
+        return values, fit.snapshot.draws.stats["diverging"].sum(), sampling
+
+    return fit
