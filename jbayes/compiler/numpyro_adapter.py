@@ -14,7 +14,7 @@ from numpyro.distributions import constraints, transforms
 from jbayes.graph.evaluate import Evaluator, aligned
 from jbayes.graph.labels import states
 from jbayes.graph.nodes import Random
-from jbayes.library.distributions import Distribution, Foreign
+from jbayes.library.distributions import Distribution
 from jbayes.library.xp import Array, traced
 
 _SUPPORTS = {
@@ -125,7 +125,7 @@ def _rng(seed: np.ndarray) -> np.random.Generator:
     return np.random.default_rng(seed.astype(np.uint32))
 
 
-def _sample_foreign(d: Foreign, key: Any, shape: tuple[int, ...]) -> Array:
+def _sample_foreign(d: Distribution, key: Any, shape: tuple[int, ...]) -> Array:
     return d.original().expand(shape[: len(shape) - d.event_rank]).sample(key).astype(float)
 
 

@@ -45,7 +45,8 @@ def numpyro_model(graph: Graph) -> Callable[..., None]:
             outcomes = [v.node for v in graph.variables.values() if predict and v.is_outcome]
             values = _conditioned(graph, density, outcomes)
         for name, variable in graph.variables.items():
-            if variable.role == "derived":
+            drawn = isinstance(variable.node, Random) and variable.node.name == name
+            if variable.role != "data" and not drawn:
                 numpyro.deterministic(name, jnp.asarray(values.full(variable.node)))
 
     return model

@@ -51,7 +51,7 @@ def factor(matrix: Array) -> tuple[Array, Array]:
     fixed = constant(matrix)
     scale = tolerance(matrix) * abs(diagonal(fixed))
     skew = abs(fixed - fixed.mT) > scale[..., None] + scale[..., None, :]
-    return lower, failed | np.any(skew, axis=(-2, -1))
+    return lower, failed | xp.any(skew, axis=(-2, -1))
 
 
 def _unrolled(matrix: Array) -> tuple[Array, Array]:
@@ -86,7 +86,7 @@ def _host_factor(matrix: np.ndarray) -> np.ndarray:
 
 
 def _replace_failures(lower: Array) -> tuple[Array, Array]:
-    failed = ~np.all((diagonal(lower) > 0) & (diagonal(lower) < np.inf), axis=-1)
+    failed = ~xp.all((diagonal(lower) > 0) & (diagonal(lower) < np.inf), axis=-1)
     return masked(trailing(failed, 2), lower, np.eye(np.shape(lower)[-1])), failed
 
 

@@ -126,12 +126,14 @@ def test_density_tails_mean_and_draws(case, traced):
     before = cdf - [atoms.get(x, 0) for x in X]
 
     def figures(s):
-        return make(s).logpdf(X), *make(s).tails(X)
+        d = make(s)
+        return d.logpdf(X), *d.tails(X)
 
     def total(s):
-        return sum(jax.numpy.where(v > -inf, v, 0).sum() for v in figures(s))
+        values = jax.numpy.stack(figures(s))
+        return jax.numpy.where(values > -inf, values, 0).sum(), values
 
-    got, slope = traced(lambda s: (figures(s), jax.grad(total)(s)), 1.0)
+    slope, got = traced(jax.grad(total, has_aux=True), 1.0)
     for each in (got, figures(1.0)):
         assert_allclose(np.exp(each), [density, cdf, 1 - cdf], atol=1e-9)
     up, down = (np.nan_to_num(figures(1 + h), neginf=0).sum() for h in (1e-6, -1e-6))

@@ -140,7 +140,12 @@ def test_exact_in_the_far_tails_with_gradients(case, traced):
             [float((in_logs(row, i)(h) - in_logs(row, i)(-h)) / (2 * h)) for row in rows]
             for i in range(len(columns))
         ]
-    got, gradient = traced(lambda c: (ours(*c), jax.grad(lambda c: ours(*c).sum())(c)), columns)
+
+    def program(columns):
+        values, pull = jax.vjp(ours, *columns)
+        return values, pull(np.ones(len(rows)))
+
+    got, gradient = traced(program, columns)
     assert_allclose(ours(*columns), expected, rtol=1e-9, atol=1e-11)
     assert_allclose(got, expected, rtol=1e-9, atol=1e-11)
     assert_allclose(np.multiply(gradient, columns), slopes, rtol=1e-7, atol=1e-9)

@@ -110,13 +110,12 @@ def test_density_and_tails_with_their_gradients(name, arguments, law, traced):
         expected += [law.logcdf(x), law.logsf(x)]
     finite, weights = np.isfinite(expected), np.linspace(1, 2, np.size(expected)).reshape(-1, 10)
 
-    def total(arguments, x, stack=np.stack):
-        values = stack(figures(family(**arguments), x))
-        return (jax.numpy if stack is not np.stack else np).where(finite, weights * values, 0).sum()
+    def total(arguments, x):
+        return (weights * figures(family(**arguments), x))[finite].sum()
 
-    def program(arguments, x):
-        slopes = jax.grad(lambda *given: total(*given, jax.numpy.stack), (0, 1))(arguments, x)
-        return figures(family(**arguments), x), slopes
+    def program(*given):
+        values, pull = jax.vjp(lambda a, x: figures(family(**a), x), *given)
+        return values, pull(list(weights * finite))
 
     got, (by_argument, by_x) = traced(program, arguments, x)
     assert_allclose(figures(family(**arguments), x), expected, rtol=1e-9, atol=1e-12)

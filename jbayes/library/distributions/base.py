@@ -248,7 +248,7 @@ class Distribution:
 
     def outside(self, x: Array) -> Array:
         """Which events cannot be observed."""
-        return np.any(xp.isinf(x), axis=tuple(range(-self.event_rank, 0)))
+        return xp.any(xp.isinf(x), axis=tuple(range(-self.event_rank, 0)))
 
     def support(self) -> str:
         """What can be observed, in words that follow "must be": "a whole number from 0 to n"."""

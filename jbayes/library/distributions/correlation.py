@@ -46,7 +46,7 @@ class LKJCholesky(Distribution):
 
     def outside(self, x: Array) -> Array:
         rows = off_one(xp.square(x)) | (linalg.diagonal(x) <= 0)
-        return np.any(rows | np.any(abs(xp.triu(x, 1)) > 0, axis=-1), axis=-1)
+        return xp.any(rows | np.any(abs(xp.triu(x, 1)) > 0, axis=-1), axis=-1)
 
     def support(self) -> str:
         return "the lower Cholesky factor of a correlation matrix"

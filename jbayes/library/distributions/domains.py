@@ -51,15 +51,15 @@ CHANCE = Domain("be above 0 and at most 1", lambda v: (v <= 0) | (v > 1), 0.5)
 WHOLE = Domain("be a whole number", lambda v: fractional(v) | (abs(v) == np.inf))
 COUNT = Domain("be a whole number from 0", lambda v: fractional(v) | (v < 0) | (v == np.inf))
 FLAG = Domain("be true or false", lambda v: fractional(v) | (v < 0) | (v > 1), 0.0)
-ALL_POSITIVE = Domain(POSITIVE.rule, lambda v: np.any(not_positive(v), axis=-1), np.ones)
+ALL_POSITIVE = Domain(POSITIVE.rule, lambda v: xp.any(not_positive(v), axis=-1), np.ones)
 SIMPLEX = Domain(
     "be probabilities that sum to 1",
-    lambda v: np.any(v < 0, axis=-1) | off_one(v),
+    lambda v: xp.any(v < 0, axis=-1) | off_one(v),
     lambda k: np.full(k, 1 / k),
 )
 LOG_WEIGHTS = Domain("have a finite largest entry", lambda v: xp.isinf(xp.max(v, axis=-1)), np.ones)
 INCREASING = Domain(
     "be increasing",
-    lambda v: np.any(v[..., 1:] <= v[..., :-1], axis=-1),
+    lambda v: xp.any(v[..., 1:] <= v[..., :-1], axis=-1),
     lambda k: np.arange(k, dtype=float),
 )

@@ -32,7 +32,7 @@ class MvNormal(Distribution):
             wrong = select(
                 np.eye(self.size, dtype=bool), self.chol <= 0, above & (abs(self.chol) > 0)
             )
-            broken = np.any(wrong, axis=(-2, -1))
+            broken = xp.any(wrong, axis=(-2, -1))
             self._require("`chol` must be lower triangular, with a positive diagonal", broken)
             self.chol: Array = masked(trailing(broken, 2), self.chol, np.eye(self.size))
             return

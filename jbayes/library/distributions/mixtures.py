@@ -145,8 +145,11 @@ class Mixture(OneOf):
         return functools.reduce(logaddexp, terms)
 
     def _tails_anywhere(self, x: Array, strict: bool) -> Tails:
-        lower = self._each(lambda d, v: d.tails(v, strict)[0], x)
-        upper = self._each(lambda d, v: d.tails(v, strict)[1], x)
+        if self._listed:
+            sides = zip(*(d.tails(x, strict) for d in self.parts), strict=True)
+            lower, upper = (xp.stack(xp.broadcast_arrays(*side), axis=-1) for side in sides)
+        else:
+            lower, upper = self.d.tails(trailing(x), strict)
         return logsumexp(self._log_w + lower), logsumexp(self._log_w + upper)
 
     def _from_free(self, u: Array) -> tuple[Array, Array, Array]:
@@ -191,7 +194,7 @@ class Mixture(OneOf):
 
 
 def _any(mask: Array) -> Array:
-    return np.False_ if never(mask) else np.any(xp.atleast_1d(mask), axis=-1)
+    return np.False_ if never(mask) else xp.any(xp.atleast_1d(mask), axis=-1)
 
 
 class ZeroInflated(Cumulative):

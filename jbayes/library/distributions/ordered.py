@@ -31,7 +31,7 @@ class Ordered(Distribution):
             )
         self._alike = self.d.loop_shape[-1:] in ((), (1,))
         self.normalised = self._alike
-        self._inherit(self.d, lambda broken: np.any(xp.atleast_1d(broken), axis=-1))
+        self._inherit(self.d, lambda broken: xp.any(xp.atleast_1d(broken), axis=-1))
         self._ways = math.lgamma(self.size + 1) if self._alike else 0.0
         self.coordinates = self.d.coordinates and f"ordered {self.d.coordinates}"
 
@@ -39,13 +39,13 @@ class Ordered(Distribution):
         return self.d.bounds()
 
     def outside(self, x: Array) -> Array:
-        return self._excluded(x) | np.any(self.d.outside(x), axis=-1)
+        return self._excluded(x) | xp.any(self.d.outside(x), axis=-1)
 
     def support(self) -> str:
         return f"in increasing order, and each {self.d.support()}"
 
     def _excluded(self, x: Array) -> Array:
-        return np.any(x[..., 1:] < x[..., :-1], axis=-1)
+        return xp.any(x[..., 1:] < x[..., :-1], axis=-1)
 
     def _logpdf(self, x: Array) -> Array:
         return xp.sum(self.d.logpdf(x), axis=-1) + self._ways

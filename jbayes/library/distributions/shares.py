@@ -36,7 +36,7 @@ class Dirichlet(Distribution):
         return 0.0, 1.0
 
     def outside(self, x: Array) -> Array:
-        return np.any(x <= 0, axis=-1) | off_one(x)
+        return xp.any(x <= 0, axis=-1) | off_one(x)
 
     def support(self) -> str:
         return "positive numbers that sum to 1"
@@ -71,7 +71,7 @@ class Dirichlet(Distribution):
         whole = known.all(-1)
         left = select(whole, 1.0, 1 - xp.sum(select(known, x, 0.0), axis=-1))
         merged = select(whole, 1.0, xp.sum(select(known, 0.0, self.a), axis=-1))
-        bad = np.any(known & (x <= 0), axis=-1) | (left <= 0) | (whole & off_one(x))
+        bad = xp.any(known & (x <= 0), axis=-1) | (left <= 0) | (whole & off_one(x))
         each = (self.a - 1) * xp.log(select(known & (x > 0), x, 1.0)) - log_gamma(self.a)
         rest = (merged - 1) * xp.log(masked(bad, left, 1.0)) - log_gamma(merged)
         total = log_gamma(xp.sum(self.a, axis=-1))
@@ -98,7 +98,7 @@ class Multinomial(Distribution):
         return 0.0, trailing(self.n)
 
     def outside(self, x: Array) -> Array:
-        return np.any(COUNT.broken(x), axis=-1) | (abs(xp.sum(x, axis=-1) - self.n) > 0)
+        return xp.any(COUNT.broken(x), axis=-1) | (abs(xp.sum(x, axis=-1) - self.n) > 0)
 
     def support(self) -> str:
         return "whole numbers from 0 that sum to `n`"
@@ -117,7 +117,7 @@ class Multinomial(Distribution):
         # The unknown entries merge into one category.
         seen = select(known, x, 0.0)
         left = self.n - xp.sum(seen, axis=-1)
-        bad = np.any(fractional(seen) | (seen < 0), axis=-1) | (left < 0)
+        bad = xp.any(fractional(seen) | (seen < 0), axis=-1) | (left < 0)
         seen, left = masked(trailing(bad), seen, 0.0), masked(bad, left, 0.0)
         rest = times(left, logsumexp(select(known, -np.inf, self._log_p))) - log_gamma(left + 1)
         return masked(bad, self._logpdf(seen) + rest)

@@ -146,7 +146,7 @@ def _fraction(terms: Terms, *args: Array) -> Array:
 def _steed(terms: Terms, *args: Array) -> Array:
     def unsettled(state: Any) -> Array:
         k, value, _, _, bound = state
-        return np.any(bound > 1e-15 * abs(value)) & (k < 100_000)
+        return xp.any(bound > 1e-15 * abs(value)) & (k < 100_000)
 
     def step(state: Any) -> Any:
         k, value, change, inverse, bound = state
