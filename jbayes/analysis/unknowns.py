@@ -36,13 +36,42 @@ class Source:
     make: Callable[[Block], Entries]
 
 
+class Remembered:
+    """What sources make for any block, with up to `most` bytes of the latest kept."""
+
+    def __init__(self, most: int) -> None:
+        self._cache: OrderedDict[tuple[Source, int, int], Entries] = OrderedDict()
+        self._bytes, self._most = 0, most
+
+    def __call__(self, source: Source, random: Random, block: Block) -> np.ndarray:
+        draws, total = block.draws, block.posterior.shape[1]
+        first = draws.start - draws.start % source.length
+        parts = []
+        for start in range(first, draws.stop, source.length):
+            key = (source, block.chain, start)
+            if key not in self._cache:
+                own = type(block)(
+                    block.posterior, block.chain, slice(start, min(start + source.length, total))
+                )
+                with np.errstate(all="ignore"):
+                    self._remember(key, source.make(own))
+            parts.append(self._cache[key][random])
+        whole = parts[0] if len(parts) == 1 else np.concatenate(parts)
+        return whole[draws.start - first : draws.stop - first]
+
+    def _remember(self, key: tuple[Source, int, int], entries: Entries) -> None:
+        while self._cache and self._bytes > self._most:
+            self._bytes -= sum(each.nbytes for each in self._cache.popitem(last=False)[1].values())
+        self._cache[key] = entries
+        self._bytes += sum(each.nbytes for each in entries.values())
+
+
 class Unknowns:
     """The unknown entries of each variable, with the latest blocks remembered."""
 
     def __init__(self, compiled: Compiled) -> None:
         self.compiled, self.needed = compiled, compiled.plan.needed
-        self._cache: OrderedDict[tuple[Source, int, int], Entries] = OrderedDict()
-        self._bytes = 0
+        self._from = Remembered(_CACHE_BYTES)
         self._lock = threading.RLock()
         self._sources: dict[Random, Source] = {}
         self._places: dict[Random, np.ndarray] = {}
@@ -60,28 +89,6 @@ class Unknowns:
         if random not in self._places:
             self._places[random] = np.maximum(np.cumsum(~random.known) - 1, 0).reshape(random.shape)
         return self._places[random]
-
-    def _from(self, source: Source, random: Random, block: Block) -> np.ndarray:
-        draws, total = block.draws, block.posterior.shape[1]
-        first = draws.start - draws.start % source.length
-        parts = []
-        for start in range(first, draws.stop, source.length):
-            key = (source, block.chain, start)
-            if key not in self._cache:
-                own = type(block)(
-                    block.posterior, block.chain, slice(start, min(start + source.length, total))
-                )
-                with np.errstate(all="ignore"):
-                    self._remember(key, source.make(own))
-            parts.append(self._cache[key][random])
-        whole = parts[0] if len(parts) == 1 else np.concatenate(parts)
-        return whole[draws.start - first : draws.stop - first]
-
-    def _remember(self, key: tuple[Source, int, int], entries: Entries) -> None:
-        while self._cache and self._bytes > _CACHE_BYTES:
-            self._bytes -= sum(each.nbytes for each in self._cache.popitem(last=False)[1].values())
-        self._cache[key] = entries
-        self._bytes += sum(each.nbytes for each in entries.values())
 
     @cached_property
     def _sampled(self) -> dict[Random, Source]:

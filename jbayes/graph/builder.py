@@ -62,7 +62,9 @@ class Builder:
         names: Names,
         fitted: Learned | None,
         hidden: Mapping[str, Any],
+        checks_gaps: bool = True,
     ) -> None:
+        self.checks_gaps = checks_gaps
         self.names, self.fitted, self.hidden = names, fitted or Learned(), hidden
         self.learned = Learned(statistics=dict(self.fitted.statistics))
         self.derived_lines = {s.name: s for s in statements if s.kind == "="}
@@ -265,10 +267,15 @@ class Builder:
             with self.inside(line):
                 random = self._observed(line) if self.name_is_data(name) else self._parameter(line)
             for node, used in gaps.needed(random.dist):
-                gaps.require_present(node, self.names.copies(), used)
+                self.require_present(node, used)
             observed.check_support(random)
             self.randoms[name] = random
         return self.randoms[name]
+
+    def require_present(self, node: Node, used: Any = np.True_) -> None:
+        """Refuse a node that needs entries which are missing."""
+        if self.checks_gaps:
+            gaps.require_present(node, self.names.copies(), used)
 
     def _distribution(self, read: Reader, line: Statement, axes: Axes | None) -> Dist:
         dist = read_distribution(read, line.value, axes or ())

@@ -8,7 +8,6 @@ from typing import Any
 from jbayes.data.hints import why_no_column
 from jbayes.errors import ModelError, nearest
 from jbayes.graph.builder import Builder, Learned, names_in
-from jbayes.graph.gaps import require_present
 from jbayes.graph.model import Graph, Variable
 from jbayes.graph.names import Names
 from jbayes.graph.nodes import Input, Node, causes, in_order, randoms_in
@@ -24,11 +23,13 @@ def build(
     prior: bool = False,
     fitted: Learned | None = None,
     hidden: Mapping[str, Any] | None = None,
+    gaps: bool = True,
 ) -> Graph:
     """Check a model against its data. `scope` stands in for the notebook.
 
     With `fitted`, levels and statistics are those of an earlier graph. `hidden` has, for observed
-    variables, masks (or True) of entries to treat as missing.
+    variables, masks (or True) of entries to treat as missing. Without `gaps`, the caller must
+    itself refuse the gaps in whatever it reads.
 
     >>> build("mu ~ Normal(0, 1)\\ny ~ Normal(mu, 1)", {"y": [0.3, 1.2]}).variables["mu"].role
     'parameter'
@@ -39,7 +40,7 @@ def build(
     names = Names(data, scope)
     statements = [line for each in written for line in _expanded(each, names)]
     _check_names(statements)
-    builder = Builder(statements, names, fitted, hidden or {})
+    builder = Builder(statements, names, fitted, hidden or {}, gaps)
     potentials = _build_all(builder, statements)
     variables = _variables(builder, statements, {s.name: s for s in written if is_process(s)})
     graph = Graph(source, written, variables, potentials, prior, builder)
@@ -92,12 +93,12 @@ def _build_all(builder: Builder, statements: Sequence[Statement]) -> tuple[Node,
             if line.kind == "+=":
                 with builder.inside(line, "+="):
                     potentials.append(Reader(builder).number(line.value))
-                require_present(potentials[-1], builder.names.copies())
+                builder.require_present(potentials[-1])
     except RecursionError:
         raise too_deep(line.span) from None
     read = {name for each in statements for name in names_in(each.value)}
     for name in builder.derived_lines.keys() - read - builder.random_lines.keys():
-        require_present(builder.derived(name), builder.names.copies())
+        builder.require_present(builder.derived(name))
     return tuple(potentials)
 
 
