@@ -1,0 +1,269 @@
+"""The model rebuilt on new data, and where its entries stood in the fit.
+
+On each axis, the entries that the fit knows come first. New levels follow the fitted ones, and new
+rows follow a *context*: as few of the fitted rows as the model needs to read them rightly.
+"""
+
+from __future__ import annotations
+
+import ast
+import copy
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import pandas as pd
+
+from jbayes.analysis.prediction.tables import NewData, Table
+from jbayes.data.hints import quoted
+from jbayes.errors import ModelError
+from jbayes.graph import Axis, Graph, Input, Node, Op, Random, Take, build
+from jbayes.graph.axes import same_rows
+from jbayes.graph.nodes import causes, in_order, mixes_rows, tail
+from jbayes.graph.ops import constant
+from jbayes.graph.rows import select
+from jbayes.library.distributions import DISTRIBUTIONS
+from jbayes.syntax import dotted
+
+_PROBES = 24
+"""How many scattered rows, and how many of the last, show that a function works row by row."""
+_MOST_STEPS = 100_000
+_STAND_INS: WeakKeyDictionary[Graph, list[tuple[Axis, np.ndarray]]] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True, eq=False)
+class Extension:
+    """`graph` is the `fitted` model on new data. With none, they are the same."""
+
+    fitted: Graph
+    graph: Graph
+    new: NewData
+    contexts: Mapping[Table, np.ndarray]
+    continues: bool = False
+    """Whether the context is all the fitted rows, because the model needs no fewer."""
+
+    @property
+    def appends(self) -> bool:
+        """Whether any fitted row precedes the new ones."""
+        return any(map(len, self.contexts.values()))
+
+    def origins(self, node: Node) -> list[np.ndarray]:
+        """For each axis of a fitted node, the positions that come first on the new axis."""
+        tables = [(self.new.table_of(axis), axis) for axis in node.axes]
+        return [np.arange(a.size) if t is None else self.contexts[t] for t, a in tables]
+
+    def pairs(self) -> Iterator[tuple[Axis, Axis]]:
+        """Each axis of each variable, as it was and as it is."""
+        for name, variable in self.graph.variables.items():
+            yield from zip(self.fitted.variables[name].axes, variable.axes, strict=False)
+
+    @cached_property
+    def new_rows(self) -> dict[Axis, Axis]:
+        """For each axis that ends in new rows, those rows alone."""
+        found = {}
+        for old, axis in self.pairs():
+            if table := self.new.table_of(old):
+                found[axis] = table.rows
+            elif old.kind != "levels" and axis.size > old.size and self.appends:
+                extra = axis.size - old.size
+                alike = (t.rows for t in self.new.tables if t.rows.size == extra)
+                found[axis] = next(alike, Axis(extra, "rows"))
+        return found
+
+    def new_part(self, node: Node) -> Node:
+        """A node without its context."""
+        for place, axis in enumerate(node.axes):
+            rows = self.new_rows.get(axis, axis)
+            if rows.size < axis.size:
+                node = picked(node, place, np.arange(axis.size - rows.size, axis.size), rows)
+        return node
+
+    @cached_property
+    def unseen(self) -> dict[str, pd.Index]:
+        """The new labels of each axis that has any."""
+        old, new = self.fitted.learned.levels, self.graph.learned.levels
+        return {k: new[k][len(old[k]) :] for k in old if len(new.get(k, ())) > len(old[k])}
+
+    def grown(self, axis: Axis) -> bool:
+        return axis.kind == "levels" and axis.name in self.unseen
+
+    def resized(self) -> bool:
+        """Whether an axis of a `~` line changed with the rows, as `step[len(y) - 1]` does."""
+        return any(
+            old.kind != "levels" and not self.new.table_of(old) and old.size != axis.size
+            for random in self.graph.randoms
+            for old, axis in zip(self.fitted.variables[random.name].axes, random.axes, strict=True)
+        )
+
+    def mixes_levels(self) -> bool:
+        """Whether an expression reads all the levels of an axis that has new ones."""
+        return bool(self.unseen) and any(
+            any(map(self.grown, read_whole(node))) and not node.moves
+            for node in in_order(self.graph.randoms, causes)
+            if isinstance(node, Op)
+        )
+
+
+def picked(node: Node, place: int, positions: np.ndarray, axis: Axis | None = None) -> Node:
+    """The node at some positions along one axis, computed for those alone."""
+    rows = constant(positions, node.span, (axis or Axis(len(positions), "rows"),))
+    return select([(node, place - node.ndim)], rows)[0]
+
+
+def read_whole(node: Node) -> list[Axis]:
+    """The axes along which one entry of the node reads others."""
+    if isinstance(node, Op):
+        return [a for arg, c in zip(node.args, node.cores, strict=True) for a in tail(arg.axes, c)]
+    if isinstance(node, Take):
+        return list(node.source.axes[node.first : node.first + len(node.indices)])
+    return list(node.dist.event) if isinstance(node, Random) else []
+
+
+def contexts(graph: Graph, new: NewData, wanted: list[Node]) -> list[dict[Table, np.ndarray]]:
+    """The contexts to try, cheapest first: no fitted rows, a few of them, and all."""
+    by_row = [node for node in wanted if any(map(new.table_of, node.axes))]
+    lines, derived = in_order(graph.randoms, causes), in_order(by_row, lambda node: node.parents)
+    # A derived quantity that sums over rows is about the new rows alone.
+    derived = [node for node in derived if any(axis.kind == "rows" for axis in node.axes)]
+    mixers = [node for node in (*lines, *derived) if _mixes(node, new)]
+    options = [{table: np.arange(table.fitted.size) for table in new.tables}]
+    doubtful = (isinstance(n, Input) or getattr(n, "name", "")[:9] == "notebook " for n in mixers)
+    if all(doubtful) and not (mixers and _reads_positions(graph)):
+        options.insert(0, {table: _few(graph, table) for table in new.tables})
+    if not mixers:
+        options.insert(0, {table: np.arange(0) for table in new.tables})
+    return options
+
+
+def _mixes(node: Node, new: NewData) -> bool:
+    if isinstance(node, Input):
+        ours = any(node.columns & table.columns.keys() for table in new.tables)
+        return node.mixes_rows and (ours or not node.columns or any(map(new.table_of, node.axes)))
+    return mixes_rows(node) and any(map(new.table_of, read_whole(node)))
+
+
+def _reads_positions(graph: Graph) -> bool:
+    """Whether a built-in may read a row's position, which a sample of rows could miss."""
+    return any(
+        (isinstance(part, ast.Call) and dotted(part.func) in ("arange", "cumsum", "diff"))
+        or (isinstance(part, ast.Slice) and bool(part.lower or part.upper or part.step))
+        for statement in graph.statements
+        for part in ast.walk(statement.value)
+    )
+
+
+def _few(graph: Graph, table: Table) -> np.ndarray:
+    """Scattered rows, the last rows, and one row for each level that is read once."""
+    size = table.fitted.size
+    if graph not in _STAND_INS:
+        _STAND_INS[graph] = list(_stand_ins(graph))
+    parts = [rows for axis, rows in _STAND_INS[graph] if same_rows(axis, table.fitted)]
+    parts += [np.random.default_rng(0).integers(size, size=_PROBES), np.arange(size)[-_PROBES:]]
+    return np.unique(np.concatenate(parts))
+
+
+def _stand_ins(graph: Graph) -> Iterator[tuple[Axis, np.ndarray]]:
+    """For each line that reads columns once for each level, a row for each of its cells."""
+    builder = copy.copy(graph.builder)
+    builder.path = []
+    columns = builder.names.copies()
+    for line in (*builder.random_lines.values(), *builder.derived_lines.values()):
+        node = graph.variables[line.name].node
+        behind = in_order([node, *causes(node)] if line.axes else [], lambda n: n.parents)
+        read = {k for n in behind if isinstance(n, Input) and n.mixes_rows for k in n.columns}
+        groupings = builder.reader(line).groupings if read else ()
+        for rows in {grouping.column.axes[0] for grouping in groupings}:
+            cells = pd.DataFrame(np.transpose(
+                [g.codes() for g in groupings if g.column.axes[0] is rows]
+            ))  # fmt: skip
+            for name in (k for k in read if columns[k].values.shape[:1] == (rows.size,)):
+                whole = ~np.isnan(columns[name].values).reshape(rows.size, -1).any(axis=1)
+                yield rows, cells[whole].drop_duplicates().index.to_numpy()
+
+
+def rebuilt(fitted: Graph, new: NewData, context: Mapping[Table, np.ndarray]) -> Extension:
+    """The model on the new rows, after these fitted ones. Outcomes are hidden."""
+    old = fitted.builder.names.copies()
+    levels = fitted.learned.levels
+
+    def on(context: Mapping[Table, np.ndarray]) -> Extension:
+        columns = dict(new.scalars)
+        for table, rows in context.items():
+            columns |= table.after(old, rows)
+        graph = build(
+            fitted.source,
+            {name: columns.get(name, column) for name, column in fitted.columns.items()},
+            {name: columns.get(name, value) for name, value in fitted.notebook.items()},
+            fitted=replace(fitted.learned, levels=levels),
+            hidden={name: True for name, v in fitted.variables.items() if v.is_outcome},
+            gaps=False,
+        )
+        return Extension(fitted, graph, new, context)
+
+    if any(len(rows) + table.rows.size == table.fitted.size for table, rows in context.items()):
+        # Only another length shows up an axis such as `z[100]`, which would pass for the rows.
+        on({table: np.arange(table.fitted.size) for table in context})
+    extension = on(context)
+    if steps := dict(_steps(extension)):
+        levels = levels | steps
+        return on(context)
+    return extension
+
+
+def _steps(extension: Extension) -> Iterator[tuple[str, pd.Index]]:
+    """The levels of each series that has new ones, with any steps that the new data skips."""
+    series = {
+        str(axis.name): node
+        for node in (extension.graph.nodes if extension.unseen else ())
+        if _is_series(node)
+        for axis in read_whole(node)
+        if extension.grown(axis)
+    }
+    for name, node in series.items():
+        old, unseen = extension.fitted.learned.levels[name], extension.unseen[name]
+        if old.inferred_type == "string":
+            order = extension.graph.builder.names.copies().get(name)
+            if order is not None and order.levels is not None:
+                yield name, old.append(order.levels[order.levels.isin(unseen)])
+            continue
+        grid = _continued(old, unseen.max()) if unseen.min() > old.max() else None
+        if grid is not None:
+            nearest = grid.get_indexer(
+                unseen, method="nearest", tolerance=abs(grid[1] - grid[0]) / 1e6
+            )
+            if (nearest > 0).all():
+                yield name, old.append(grid[1:].delete(nearest - 1).append(unseen).sort_values())
+                continue
+        if grid is not None or unseen.min() < old.max():
+            raise ModelError(
+                f"This series takes one step for each `{name}`, up to {quoted(old[-1:])}, and"
+                f" {quoted(unseen)} does not continue it.",
+                "Add those rows to the fitted data with the outcome missing, and fit again.",
+                node.span,
+            )
+
+
+def _is_series(node: Node) -> bool:
+    if isinstance(node, Random):
+        return any(d.family is DISTRIBUTIONS["GaussianRandomWalk"] for d in node.dist.parts())
+    return isinstance(node, Op) and node.name == "cumsum"
+
+
+def _continued(old: pd.Index, last: object) -> pd.Index | None:
+    """The last fitted label and those after it as far as `last`, if they are evenly spaced."""
+    if len(old) < 3:
+        return None
+    if isinstance(old, pd.DatetimeIndex):
+        unit = pd.infer_freq(old)
+        grid = pd.date_range(old[-1], last, freq=unit) if unit else old[:0]  # type: ignore[arg-type]
+        return pd.date_range(old[-1], periods=max(len(grid), 2), freq=unit) if unit else None
+    if isinstance(old, pd.PeriodIndex):
+        even = np.all(np.diff(old.asi8) == 1)  # type: ignore[attr-defined]
+        return pd.period_range(old[-1], last).to_timestamp().to_period(old.freq) if even else None  # type: ignore[arg-type]
+    step = old[1] - old[0]
+    if old.dtype.kind not in "iuf" or not np.allclose(np.diff(old), step, rtol=1e-9, atol=0):
+        return None
+    count = min(max(round((last - old[-1]) / step), 1), _MOST_STEPS)
+    return pd.Index(old[-1] + step * np.arange(count + 1))

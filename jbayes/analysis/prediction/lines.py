@@ -1,0 +1,139 @@
+"""Where each entry of a `~` line comes from: a given value, the fit's draws, or the line itself."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jbayes.data import to_column
+from jbayes.data.hints import quoted
+from jbayes.errors import ModelError, did_you_mean
+from jbayes.graph import Axis, Dist, Graph, Random
+from jbayes.graph.axes import describe
+from jbayes.graph.evaluate import probe
+from jbayes.graph.labels import comparable, unknown_labels
+from jbayes.graph.ops import constant
+from jbayes.graph.rows import select_dist
+from jbayes.library.distributions import DISTRIBUTIONS
+
+
+@dataclass(frozen=True, eq=False)
+class Line:
+    """A random variable of a simulation. Entries that are neither given nor carried are fresh."""
+
+    random: Random
+    values: np.ndarray | None = None
+    """Data or fixed values, with NaN for the other entries."""
+    fitted: Random | None = None
+    origins: tuple[np.ndarray, ...] = ()
+    """For each axis, where its first entries stand in `fitted`."""
+
+    @cached_property
+    def given(self) -> np.ndarray:
+        return np.asarray(~np.isnan(self.values if self.values is not None else self._blank))
+
+    @property
+    def _blank(self) -> np.ndarray:
+        return np.broadcast_to(np.nan, self.random.shape)
+
+    @cached_property
+    def sources(self) -> np.ndarray:
+        """Each entry's flat position in `fitted`, or -1."""
+        found = np.full(self.random.shape, -1)
+        if self.fitted is not None:
+            corner = tuple(slice(len(positions)) for positions in self.origins)
+            grid = np.ix_(*self.origins)
+            found[corner] = np.ravel_multi_index(grid, self.fitted.shape) if grid else 0
+        return found
+
+    @cached_property
+    def fresh(self) -> np.ndarray:
+        return np.asarray(~self.given & (self.sources < 0))
+
+    @cached_property
+    def places(self) -> np.ndarray:
+        """Where each entry stands among the fresh ones."""
+        return np.cumsum(self.fresh) - 1
+
+    @property
+    def by_row(self) -> bool:
+        """Whether entries along its first axis can be drawn one by one."""
+        return bool(self.random.events) and not self.random.dist.opaque
+
+    @cached_property
+    def part(self) -> tuple[Dist, np.ndarray]:
+        """The distribution of the rows that have fresh entries, and those rows' flat positions."""
+        random, dist = self.random, uncensored(self.random.dist)
+        flat = np.arange(random.size).reshape(random.shape)
+        if not self.by_row or (rows := any_in_row(self.fresh)).all():
+            return dist, flat
+        chosen = constant(np.flatnonzero(rows), random.span, (Axis(int(rows.sum()), "rows"),))
+        return select_dist(dist, random.events, chosen), flat[rows]
+
+
+def any_in_row(mask: np.ndarray) -> np.ndarray:
+    return mask.reshape(len(mask), -1).any(axis=1)
+
+
+def uncensored(dist: Dist) -> Dist:
+    """The distribution without its flags of censoring, which describe recorded values alone."""
+    censored = (part for part in dist.parts() if part.family is DISTRIBUTIONS["Censored"])
+    flags = [part.arguments.get(side) for part in censored for side in ("left", "right")]
+    leaves = [constant(0, leaf.span) if leaf in flags else leaf for leaf, _ in dist.leaves()]
+    return dist.with_leaves(leaves, dist.axes) if flags else dist
+
+
+def fixed_values(graph: Graph, name: str, value: Any) -> np.ndarray:
+    """A parameter's fixed values in its own shape and terms, with NaN for entries left free."""
+    parameters = [random.name for random in graph.randoms if random.data is None]
+    if name not in parameters:
+        role = graph.variables[name].role if name in graph.variables else None
+        what = {None: "not in the model", "parameter": "made of other parameters"}.get(role, role)
+        remedy = did_you_mean(name, parameters, f"The parameters are {quoted(parameters, 12)}.")
+        raise ModelError(f"`{name}` cannot be fixed: it is {what}.", remedy)
+    random = graph.variables[name].node
+    assert isinstance(random, Random)
+    values = _shaped(random, pd.Series(value) if isinstance(value, Mapping) else value)
+    known = ~np.isnan(values)
+    whole = known.all(axis=tuple(range(len(random.events), random.ndim)))
+    with np.errstate(all="ignore"):
+        dist = probe(random)
+        if np.any(dist.outside(np.where(known, values, 1.0)) & whole):
+            cause = f"`{name}` must be {dist.support()}, so it cannot be fixed at {value!r:.60}."
+            raise ModelError(cause, "Choose a value that its prior allows.", random.span)
+    return values
+
+
+def _shaped(random: Random, value: Any) -> np.ndarray:
+    column = to_column(random.name, value)
+    values = column.values
+    if random.levels is not None or column.levels is not None:
+        present, values = ~np.isnan(values), values.copy()
+        known = pd.Index([]) if random.levels is None else random.levels
+        values[present] = _positions(random, pd.Index(column.labels()[present]), known)
+    axes = random.axes[random.ndim - values.ndim :] if values.ndim <= random.ndim else ()
+    for place, (labels, axis) in enumerate(zip((column.index, *column.inner), axes, strict=False)):
+        if labels is not None:
+            spread = np.full((axis.size, *np.delete(values.shape, place)), np.nan)
+            spread[_positions(random, labels, axis.coordinates())] = np.moveaxis(values, place, 0)
+            values = np.moveaxis(spread, 0, place)
+    try:
+        return np.broadcast_to(values, random.shape)
+    except ValueError:
+        raise ModelError(
+            f"`{random.name}` is {describe(random.axes)}, but its value has shape {values.shape}.",
+            "Give one number, an array of that shape, or a mapping from labels to numbers.",
+            random.span,
+        ) from None
+
+
+def _positions(random: Random, labels: pd.Index, known: pd.Index) -> np.ndarray:
+    found = known.get_indexer(comparable(labels, known))
+    if (found < 0).any():
+        raise unknown_labels(labels[found < 0], known, f"`{random.name}`", random.span)
+    return found

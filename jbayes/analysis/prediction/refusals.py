@@ -1,0 +1,193 @@
+"""The predictions that would be wrong, and what to do in their place."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from jbayes.analysis.block import Block
+from jbayes.analysis.prediction.extension import Extension, picked, read_whole
+from jbayes.data.hints import quoted
+from jbayes.errors import ModelError, Span, nearest
+from jbayes.graph import Input, Node, Random
+from jbayes.graph.gaps import GapError, needed, require_present
+from jbayes.graph.nodes import ancestors, causes, in_order, randoms_in
+from jbayes.graph.observed import where_in
+from jbayes.graph.ops import density
+
+if TYPE_CHECKING:
+    from jbayes.analysis.prediction.simulation import Simulated, Simulation
+
+_DRAWS = 3
+"""How many draws are compared with the fit's."""
+
+
+class ChangedError(ModelError):
+    """With the new rows, the fitted ones are not what they were."""
+
+
+def drawn_behind(simulation: Simulation, node: Node) -> list[Random]:
+    """The variables whose lines are drawn from to compute a node."""
+
+    def parents(each: Node) -> list[Node]:
+        if not isinstance(each, Random):
+            return list(each.parents)
+        line = simulation.line(each)
+        return [leaf for leaf, _ in line.part[0].leaves()] if line.fresh.any() else []
+
+    randoms = (each for each in in_order([node], parents) if isinstance(each, Random))
+    return [random for random in randoms if simulation.line(random).fresh.any()]
+
+
+def require_inputs(simulation: Simulation, node: Node) -> None:
+    """Refuse a node that rests on a missing value which has no `~` line, or on `target +=`."""
+    randoms = drawn_behind(simulation, node)
+    needs = [(node, np.asarray(True))]
+    for random in randoms:
+        needs += needed(simulation.line(random).part[0])
+        needs += simulation.measured[random].needs() if random in simulation.measured else []
+    try:
+        for each, used in needs:
+            require_present(each, simulation.graph.builder.names.copies(), used)
+    except GapError as error:
+        raise _missing(simulation.extension, error) from None
+    _require_own_lines(simulation, randoms)
+
+
+def _missing(extension: Extension, error: GapError) -> GapError:
+    name, new = error.column, extension.new
+    table = next((table for table in new.tables if name in table.columns), None)
+    if table is None:
+        return error
+    remedy = f"To predict without it, give it a line such as `{name} ~ ...` and fit again."
+    if name in table.absent:
+        where = " from the notebook" * (name in extension.fitted.notebook)
+        cause = f"The new data has no `{name}`, which the fit read{where} for each row."
+        close = nearest(name, new.offered)
+        remedy = f"Add it{f', or rename `{close}`' if close else ''}. {remedy}"
+    else:
+        gaps = np.isnan(table.columns[name].values).reshape(table.rows.size, -1).any(axis=1)
+        cause = f"In the new data, `{name}` is missing{where_in((table.rows,), gaps)}."
+        remedy = f"Fill it in, or drop those rows. {remedy}"
+    return GapError(cause, remedy, error.span, name)
+
+
+def _require_own_lines(simulation: Simulation, randoms: list[Random]) -> None:
+    """Refuse to draw a parameter from its line if a term is a further part of its prior."""
+    graph = simulation.graph
+    observes = any(variable.is_outcome for variable in graph.variables.values())
+    for term in graph.potentials:
+        reads = any(isinstance(node, Input) and node.columns for node in ancestors([term]))
+        behind = in_order([term], causes) if observes or not reads else []
+        if drawn := [r for r in randoms if r.data is None and r in behind]:
+            remedy = "Add the new rows to the fitted data with the outcome missing, and fit again."
+            if simulation.base is None:
+                remedy = "Fit with `--prior`, which samples the terms too, or fix that parameter."
+            raise ModelError(
+                f"`{drawn[0].name}` cannot be drawn from its `~` line, because this term weighs it"
+                " too.",
+                remedy,
+                term.span,
+            )
+
+
+def _block(simulation: Simulation) -> Simulated:
+    block = next(simulation.blocks([]))
+    return type(block)(simulation, 0, slice(0, min(_DRAWS, block.count)))
+
+
+def _as_fitted(extension: Extension, node: Node, block: Block) -> np.ndarray:
+    """The fit's values of one of its nodes, at the entries that are carried."""
+    for place, positions in enumerate(extension.origins(node)):
+        node = node if len(positions) == node.shape[place] else picked(node, place, positions)
+    return block.value(node)
+
+
+def _agree(now: np.ndarray, then: np.ndarray) -> bool:
+    now = now[tuple(map(slice, then.shape))]
+    return now.shape == then.shape and np.allclose(now, then, 1e-7, 1e-7, equal_nan=True)
+
+
+def require_same_fit(simulation: Simulation) -> None:
+    """Refuse new data that changes the density of what was fitted."""
+    extension, block = simulation.extension, _block(simulation)
+    for random in _at_stake(simulation):
+        line = simulation.line(random)
+        assert line.fitted is not None
+        old, carried = line.fitted, line.sources >= 0
+        then = _as_fitted(extension, density(old.dist, old), block.fitted)
+        values = np.ones((block.count, *random.shape))
+        values[:, carried] = block.fitted.entries(old, line.sources[carried])
+        try:
+            with np.errstate(all="ignore"):
+                now = block.distribution(random).marginal_logpdf(values, carried)
+        except ModelError:
+            now = np.zeros(())
+        if now.ndim != then.ndim or not _agree(now, then):
+            raise _changes(extension, random)
+
+
+def _at_stake(simulation: Simulation) -> Iterator[Random]:
+    """The lines with carried entries that could read new ones, among those that are wanted."""
+    extension = simulation.extension
+    wanted = [simulation.graph.expression(name) for name in simulation.wanted]
+    behind = set(in_order([*wanted, *simulation.measured], causes))
+    for random in simulation.graph.randoms:
+        line = simulation.line(random)
+        exposed = extension.appends or any(map(extension.grown, random.dist.event))
+        related = random in behind or not behind.isdisjoint(randoms_in(causes(random)))
+        sound = random in behind or _has_inputs(simulation, random)
+        if exposed and related and sound and (line.sources >= 0).any():
+            yield random
+
+
+def _has_inputs(simulation: Simulation, node: Node) -> bool:
+    try:
+        require_inputs(simulation, node)
+    except GapError:
+        return False
+    return True
+
+
+def keeps_fitted_values(simulation: Simulation, name: str) -> bool:
+    """Whether a derived quantity is, on the fit's own entries, what it was in the fit."""
+    extension, node = simulation.extension, simulation.graph.expression(name)
+    if not extension.appends or isinstance(node, Random):
+        return True
+    if not any(axis in extension.new_rows for axis in node.axes):
+        lines = set(in_order(simulation.graph.randoms, causes))
+        read = (a for each in ancestors([node]) if each not in lines for a in read_whole(each))
+        if any(axis in extension.new_rows for axis in read):
+            return False
+    block, old = _block(simulation), extension.fitted.expression(name)
+    return _agree(block.value(node), _as_fitted(extension, old, block.fitted))
+
+
+def _changes(extension: Extension, random: Random) -> ModelError:
+    if any(map(extension.grown, random.dist.event)) or extension.mixes_levels():
+        name, labels = next(
+            (name, labels)
+            for name, labels in extension.unseen.items()
+            if any(a.name == name for node in in_order([random], causes) for a in node.axes)
+        )
+        return ChangedError(
+            f"The fit has no {name} {quoted(labels)}, and this line holds for the fitted levels as"
+            " a whole, so it cannot take one more.",
+            "Use the fitted labels; or make the column a `pd.Categorical` that lists the new ones"
+            " too, and fit again.",
+            random.span,
+        )
+    return changed_by_rows(random.name, random.span)
+
+
+def changed_by_rows(name: str, span: Span) -> ModelError:
+    """The error for a quantity that cannot be continued."""
+    return ChangedError(
+        f"`{name}` reads all the rows at once, and new rows would change it for the fitted ones.",
+        "Make each row depend on itself or on earlier rows alone: fix a basis's knots in the"
+        " notebook, and use `mean`, `std` or `standardize` on data, which keep their fitted"
+        " values. Or add the new rows to the data with the outcome missing, and fit again.",
+        span,
+    )

@@ -1,0 +1,212 @@
+"""Draws of a model's variables that are made on demand, from a fit's draws or from the prior."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jbayes.analysis.block import Block, block_length, width_of
+from jbayes.analysis.posterior import Posterior, check_result, labelled
+from jbayes.analysis.prediction import conditioning, refusals
+from jbayes.analysis.prediction.extension import Extension, picked
+from jbayes.analysis.prediction.lines import Line, uncensored
+from jbayes.analysis.prediction.measurement import Measured
+from jbayes.analysis.unknowns import Entries, Remembered, Source
+from jbayes.errors import ModelError
+from jbayes.graph import Axis, Input, Node, Random
+from jbayes.graph.evaluate import instantiate
+from jbayes.graph.nodes import causes
+from jbayes.graph.ops import constant
+from jbayes.graph.rows import select_dist
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+_CACHE_BYTES = 48_000_000
+
+
+class Simulation(Posterior):
+    """Like a posterior, but a name stands for the new rows alone.
+
+    It is for one thread at a time.
+    """
+
+    def __init__(
+        self,
+        extension: Extension,
+        base: Posterior | None,
+        shape: tuple[int, int],
+        seed: int,
+        lines: Mapping[Random, Line],
+        measured: Sequence[Measured] = (),
+    ) -> None:
+        self.extension, self.base, self.lines = extension, base, dict(lines)
+        self.graph, self.shape, self.seed = extension.graph, shape, seed
+        self.measured = {latent: group for group in measured for latent in group.latents}
+        self.remembered = Remembered(_CACHE_BYTES)
+        self.notes: list[str] = []
+        """What was done that the user may not expect, in words."""
+        self.wanted: list[str] = []
+        """The names that were asked for and checked."""
+        self._sources: dict[Any, Source] = {}
+
+    @property
+    def outcomes(self) -> list[str]:
+        """The outcomes that are drawn: a supplied measurement is not one."""
+        variables = self.graph.variables.values()
+        return [v.name for v in variables if v.is_outcome and self.line(v.node).values is None]
+
+    @property
+    def continues(self) -> bool:
+        """Whether the new rows are read as following all the fitted ones."""
+        return self.extension.continues
+
+    def line(self, random: Any) -> Line:
+        """How a variable gets its values. A line that is not the model's own is drawn afresh."""
+        if random not in self.lines:
+            self.lines[random] = Line(random)
+        return self.lines[random]
+
+    def source(self, random: Random) -> Source:
+        """What makes the variable's fresh entries."""
+        group = self.measured.get(random)
+        if (key := group or random) not in self._sources:
+            if group:
+                length = block_length(conditioning.ARRAYS * group.width)
+                self._sources[key] = Source(length, partial(conditioning.draw, group))
+            else:
+                dist, flat = self.line(random).part
+                width = max(flat.size, width_of(leaf for leaf, _ in dist.leaves()))
+                self._sources[key] = Source(block_length(width), partial(_drawn, random))
+        return self._sources[key]
+
+    def blocks(self, nodes: Sequence[Node] | None = None, width: int = 0) -> Iterator[Simulated]:
+        length = block_length(max(width, width_of(self.graph.nodes if nodes is None else nodes)))
+        for chain in range(self.shape[0]):
+            for start in range(0, self.shape[1], length):
+                yield Simulated(self, chain, slice(start, min(start + length, self.shape[1])))
+
+    def node(self, what: str | Node) -> Node:
+        return self.extension.new_part(super().node(what)) if isinstance(what, str) else what
+
+    def values(self, what: str | Node, entries: Any = None) -> np.ndarray:
+        node = self.node(what)
+        refusals.require_inputs(self, node)
+        return super().values(node, entries)
+
+    def array(self, what: str | Node, name: str | None = None) -> xr.DataArray:
+        name = name or (what if isinstance(what, str) else "value")
+        return self.label(self.values(what), what, name)
+
+    def label(self, values: np.ndarray, what: str | Node, name: str) -> xr.DataArray:
+        """The values of a quantity, with their coordinates."""
+        whole = super().node(what)
+        counts = whole.boolean or (isinstance(whole, Random) and whole.dist.discrete)
+        axes = tuple(self.extension.new_rows.get(axis, axis) for axis in whole.axes)
+        like = Node(axes=axes, span=whole.span, levels=whole.levels, boolean=counts)
+        return labelled(values, like, name, self.graph.dims(whole, name))
+
+    def observed(self, name: str) -> np.ndarray:
+        """An observed variable's values in the data, as numbers with NaN at the gaps."""
+        variable = self.graph.variables[name]
+        part = self.extension.new_part(constant(variable.data, variable.span, variable.axes))
+        assert isinstance(part, Input)
+        return part.value
+
+    def rows(self, name: str, positions: Any = None) -> Node:
+        """A node for some rows alone. An observed variable is replicated from its `~` line."""
+        variable = self.graph.variables[name]
+        random = variable.node
+        if not random.ndim:
+            return random
+        axis = random.axes[0]
+        size = self.extension.new_rows.get(axis, axis).size
+        chosen = np.arange(axis.size - size, axis.size)[... if positions is None else positions]
+        if not isinstance(random, Random) or variable.role != "observed":
+            return picked(random, 0, chosen)
+        if not self.line(random).by_row:
+            return picked(random if variable.is_outcome else replace(random, data=None), 0, chosen)
+        rows = constant(chosen, random.span, (Axis(len(chosen), "rows"),))
+        dist = select_dist(uncensored(random.dist), random.events, rows)
+        return replace(random, dist=dist, axes=(*rows.axes, *random.axes[1:]), data=None)
+
+    def mean(self, what: str | Node) -> np.ndarray:
+        """The (chain, draw, *shape) expected values of a `~` line, NaN where none is known."""
+        node = super().node(what)
+        node = self.rows(what) if isinstance(what, str) and self.extension.appends else node
+        check_result(node, self.shape + node.shape)
+        found = np.full(self.shape + node.shape, np.nan)
+        if isinstance(node, Random):
+            node = replace(node, dist=uncensored(node.dist), data=None)
+            refusals.require_inputs(self, node)
+            for block in self.blocks(causes(node), node.size):
+                with np.errstate(all="ignore"):
+                    found[block.chain, block.draws] = block.distribution(node).mean()
+        return found
+
+
+class Simulated(Block):
+    """A block of a simulation."""
+
+    posterior: Simulation
+
+    @cached_property
+    def fitted(self) -> Block:
+        """The same draws of the fit."""
+        assert self.posterior.base is not None
+        return Block(self.posterior.base, self.chain, self.draws)
+
+    def rng(self, name: str) -> np.random.Generator:
+        # The fit drew its own gaps under the plain name.
+        return super().rng(f"new {name}")
+
+    def entries(self, random: Random, flat: np.ndarray | None = None) -> np.ndarray:
+        line = self.posterior.line(random)
+        if flat is not None:
+            values, fresh = self.settled(line, flat), line.fresh.flat[flat]
+            if fresh.any():
+                values[:, fresh] = self._fresh(random)[:, line.places[flat[fresh]]]
+            return values
+        if line.fresh.all():
+            return self._fresh(random).reshape(self.count, *random.shape)
+        if line.values is not None and line.given.all():
+            return line.values[None]
+        return self.entries(random, np.arange(random.size)).reshape(self.count, *random.shape)
+
+    def settled(self, line: Line, flat: np.ndarray) -> np.ndarray:
+        """The given and the carried values at these flat positions, with 1 for the fresh."""
+        values, given = np.ones((self.count, *flat.shape)), line.given.flat[flat]
+        if line.values is not None:
+            values[:, given] = line.values.flat[flat[given]]
+        if line.fitted is not None and (carried := ~given & (line.sources.flat[flat] >= 0)).any():
+            values[:, carried] = self.fitted.entries(line.fitted, line.sources.flat[flat[carried]])
+        return values
+
+    def _fresh(self, random: Random) -> np.ndarray:
+        return self.posterior.remembered(self.posterior.source(random), random, self)
+
+
+def _drawn(random: Random, block: Any) -> Entries:
+    """A variable's fresh entries, from its own line given its other entries."""
+    line = block.posterior.line(random)
+    dist, flat = line.part
+    instance, rng = instantiate(dist, len(random.events), block), block.rng(random.name)
+    fresh = line.fresh.ravel()[flat]
+    with _blaming(random):
+        if fresh.all():
+            values = instance.sample(rng, (block.count, *flat.shape))
+            return {random: values.reshape(block.count, -1)}
+        return {random: instance.conditional(rng, block.settled(line, flat), ~fresh)[:, fresh]}
+
+
+@contextlib.contextmanager
+def _blaming(random: Random) -> Iterator[None]:
+    try:
+        yield
+    except ModelError as error:
+        raise ModelError(error.cause, error.remedy, error.span or random.span) from None

@@ -1,0 +1,233 @@
+"""New data, read as further rows of the fitted tables."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jbayes.data import Column, Data, as_labels, sorted_labels, to_column
+from jbayes.data.column import is_table
+from jbayes.data.hints import lookalikes, quoted, why_not_numbers
+from jbayes.errors import ModelError, listing
+from jbayes.graph import Axis, Graph
+from jbayes.graph.axes import same_rows
+from jbayes.graph.labels import comparable
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """New rows for a fitted table. A column that was not supplied is all gaps."""
+
+    fitted: Axis
+    rows: Axis
+    columns: dict[str, Column]
+    absent: frozenset[str]
+
+    def after(self, old: Mapping[str, Column], context: np.ndarray) -> dict[str, Column]:
+        """The columns, with the fitted rows at the positions `context` in front."""
+        index = self.rows.coordinates()
+        if len(context):
+            index = self.fitted.coordinates()[context].append(index)
+        return {
+            name: replace(new, values=np.concatenate([old[name].values[context], new.values]),
+                          index=index)
+            for name, new in self.columns.items()
+        }  # fmt: skip
+
+
+@dataclass(frozen=True, eq=False)
+class NewData:
+    """What new data replaces in a fit's."""
+
+    tables: list[Table]
+    scalars: dict[str, Column]
+    offered: list[str]
+    """Every name in it, used or not."""
+
+    def table_of(self, axis: Axis) -> Table | None:
+        """The table that replaces these fitted rows."""
+        return next((table for table in self.tables if same_rows(table.fitted, axis)), None)
+
+
+def rows_of(column: Column) -> Axis:
+    return Axis(len(column.values), "rows", labels=column.index)
+
+
+def read_new(graph: Graph, new: Any) -> NewData:
+    """Match new data to the columns that the model read, by name."""
+    data, fitted = Data(new), graph.builder.names.copies()
+    fitted = {name: column for name, column in fitted.items() if not name.endswith(".columns")}
+    outcomes = [v for v in graph.variables.values() if v.is_outcome]
+    main = [v.axes[0] for v in outcomes if v.axes and v.axes[0].kind == "rows"]
+    by_row = {name: column for name, column in fitted.items() if column.values.ndim}
+    given = _given(data, fitted, main)
+    if len(outcomes) == 1:
+        # It is never read, so a placeholder in it is no mistake.
+        given = {k: c for k, c in given.items() if k != outcomes[0].name or _fits(k, c, fitted[k])}
+    replaced: list[Axis] = []
+    for axis in [rows_of(by_row[name]) for name in given if name in by_row] or main[:1]:
+        replaced += [] if any(same_rows(axis, other) for other in replaced) else [axis]
+    lists = {k for k, c in by_row.items() if c.listed and k in graph.learned.levels}
+    lists = (lists & graph.notebook.keys()) - given.keys()
+    tables = []
+    for axis in replaced:
+        old = {k: c for k, c in by_row.items() if same_rows(rows_of(c), axis) and k not in lists}
+        tables.append(_table(axis, old, {k: given[k] for k in old if k in given}, data, given))
+    scalars = {k: _like(k, column, fitted[k]) for k, column in given.items() if k not in by_row}
+    for name, column in scalars.items():
+        if column.values.ndim:
+            cause = f"`{name}` was a single value in the fit, but is a column in the new data."
+            raise ModelError(cause, "Give one value for it, or drop it to keep the fit's.")
+    return NewData([_sized(table, new) for table in tables], scalars, data.names())
+
+
+def _given(data: Data, fitted: Mapping[str, Column], main: list[Axis]) -> dict[str, Column]:
+    """The new values by the model's names. A bare table stands for `df.x`, or for a matrix."""
+    given = {name: data.read(name) for name in fitted if name in data}
+    if any(name.partition(".")[0] in data for name in fitted if "." in name):
+        return given
+    bare = {name: name.partition(".")[2] for name in fitted if name not in given}
+    for name, own in bare.items():
+        column = fitted[name]
+        header = column.inner[0] if len(column.inner) == 1 else None
+        shared = list(bare.values()).count(own) > 1 and column.values.ndim
+        if own and own in data and (not shared or any(same_rows(rows_of(column), a) for a in main)):
+            given[name] = data.read(own)
+        elif header is not None and any(str(label) in data for label in header):
+            parts = {label: data.read(str(label)) for label in header if str(label) in data}
+            size = max(part.values.size for part in parts.values())
+            index = next((part.index for part in parts.values() if part.index is not None), None)
+            values = {label: part.labels()[()] for label, part in parts.items()}
+            table = to_column(name, pd.DataFrame(values, index=range(size)))
+            given[name] = replace(table, index=index)
+    return given
+
+
+def _fits(name: str, new: Column, old: Column) -> bool:
+    try:
+        levels = _like(name, new, old).levels
+    except ModelError:
+        return False
+    return levels is None or levels.equals(old.levels)
+
+
+def _table(
+    axis: Axis, old: dict[str, Column], own: dict[str, Column], data: Data, given: dict[str, Column]
+) -> Table:
+    own = {name: _like(name, column, old[name]) for name, column in own.items()}
+    whole = {k: c for k, c in own.items() if c.values.ndim == old[k].values.ndim}
+    if not whole and len(own) == len(given):
+        # Nothing that the model reads gives the number of rows, so any other column may.
+        others = (data.read(name) for name in data.names() if name not in given)
+        whole = dict(zip([""], (c for c in others if c.values.ndim == 1), strict=False))
+    if len({len(column.values) for column in whole.values()}) > 1:
+        lengths = listing(f"`{name}` has {len(c.values):,}" for name, c in whole.items())
+        raise ModelError(
+            f"The new columns of one table differ in length: {lengths}.",
+            "Give each the same number of rows, or a single value for all rows.",
+        )
+    indexed = {name: column.index for name, column in whole.items() if column.index is not None}
+    index = next(iter(indexed.values()), None)
+    if not all(other.equals(index) for other in indexed.values()):
+        raise ModelError(
+            f"The new columns {quoted(indexed)} have different indexes.",
+            "Join them into one table, or pass `.to_numpy()` if their rows already correspond.",
+        )
+    size = next((len(column.values) for column in whole.values()), 1)
+    columns = {}
+    for name, column in old.items():
+        values = own[name].values if name in own else np.nan
+        values = np.broadcast_to(values, (size, *column.values.shape[1:]))
+        columns[name] = replace(own.get(name, column), values=values)
+    rows = Axis(size, "rows", labels=pd.RangeIndex(size) if index is None else index)
+    return Table(axis, rows, columns, frozenset(old.keys() - own.keys()))
+
+
+def _sized(table: Table, new: Any) -> Table:
+    """The table, with the rows of a bare index if that is all there is."""
+    if isinstance(new, pd.DataFrame) and table.absent == table.columns.keys():
+        shapes = {name: (len(new), *c.values.shape[1:]) for name, c in table.columns.items()}
+        blank = {k: replace(c, values=np.full(shapes[k], np.nan)) for k, c in table.columns.items()}
+        rows = Axis(len(new), "rows", labels=as_labels(new.index))
+        table = replace(table, rows=rows, columns=blank)
+    if not table.rows.size or (is_table(new) and not len(new)):
+        raise ModelError("The new data has no rows.", "Check the filter that made it.")
+    return table
+
+
+def _like(name: str, new: Column, old: Column) -> Column:
+    """New values in the fitted column's terms: its levels first, and its order of columns."""
+    values, levels = _in_order(name, new, old), old.levels
+    if old.levels is not None:
+        values, levels = _on_levels(name, replace(new, values=values), old)
+    elif new.levels is not None:
+        if not pd.api.types.is_numeric_dtype(new.levels):
+            cause, remedy = why_not_numbers(name, new.levels)
+            remedy = "Give numbers, as in the fit." if "holds labels" in cause else remedy
+            raise ModelError(f"In the new data, {cause}", remedy)
+        values = Column(values, new.levels).labels().astype(float)
+    return replace(old, values=values, levels=levels, index=new.index)
+
+
+def _in_order(name: str, new: Column, old: Column) -> np.ndarray:
+    values, inner = new.values, old.values.shape[1:]
+    if values.ndim == old.values.ndim:
+        for place, (now, then) in enumerate(zip(new.inner, old.inner, strict=False), 1):
+            if now is not None and then is not None:
+                found = now.get_indexer(then)
+                values = np.take(np.insert(values, 0, np.nan, place), found + 1, place)
+    if values.shape[1:] == (1,) and not inner:
+        values = values[:, 0]
+    if values.ndim and inner not in (values.shape, values.shape[1:]):
+        raise ModelError(
+            f"Each row of `{name}` had shape {inner} in the fit, but the new `{name}` has shape"
+            f" {values.shape}.",
+            "Give it the fitted columns. A matrix of distances between rows is computed in the"
+            " model, from coordinates: `x[:, None] - x`.",
+        )
+    return values
+
+
+def _on_levels(name: str, new: Column, old: Column) -> tuple[np.ndarray, pd.Index]:
+    assert old.levels is not None
+    present = ~np.isnan(new.values)
+    codes, found = pd.factorize(new.values[present], sort=True)
+    labels = as_labels(found) if new.levels is None else new.levels[found.astype(int)]
+    labels = comparable(labels, old.levels)
+    unseen = labels[old.levels.get_indexer(labels) < 0]
+    levels = old.levels
+    if len(unseen):
+        _check_unseen(name, unseen, new, old)
+        levels = levels.append(unseen)
+        levels = levels if new.ordered else old.levels.append(sorted_labels(unseen))
+    values = np.full(new.values.shape, np.nan)
+    values[present] = levels.get_indexer(labels)[codes]
+    return values, levels
+
+
+def _check_unseen(name: str, unseen: pd.Index, new: Column, old: Column) -> None:
+    """Refuse a label that is a slip for a fitted one, or has no place in their order."""
+    assert old.levels is not None
+    texts = [str(label) for label in unseen]
+    for group in lookalikes([*texts, *map(str, old.levels)]):
+        if group[0] in texts and (group[-1] not in texts or group.count(group[0]) > 1):
+            fitted = next(label for label in old.levels if str(label) == group[-1])
+            raise ModelError(
+                f"The new `{name}` has the label {quoted([unseen[texts.index(group[0])]])}, where"
+                f" the fit has {quoted([fitted])}.",
+                "Spell it as in the fit. If it is another group, give it a distinct label.",
+            )
+    if old.ordered and old.levels.inferred_type == "string":
+        order = new.levels if new.ordered and new.levels is not None else unseen[:0]
+        last = order.get_indexer(old.levels[-1:])[0]
+        if last < 0 or (order.get_indexer(unseen) < last).any():
+            raise ModelError(
+                f"The labels of `{name}` are ordered, and {quoted(unseen)} has no place in that"
+                " order.",
+                f"Use the fitted labels ({quoted(old.levels)}), or an ordered categorical in which"
+                " the new ones come after them.",
+            )
