@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 
@@ -39,6 +40,15 @@ class ModelError(Exception):
     def _render_traceback_(self) -> list[str]:
         """IPython shows this in place of a traceback."""
         return [f"\x1b[1;31mModelError:\x1b[0m {self}"]
+
+
+@contextmanager
+def pointing_at(span: Span) -> Iterator[None]:
+    """Errors raised inside point at this stretch of the model."""
+    try:
+        yield
+    except ModelError as error:
+        raise ModelError(error.cause, error.remedy, span) from None
 
 
 def nearest(name: str, known: Iterable[str], cutoff: float = 0.7) -> str | None:

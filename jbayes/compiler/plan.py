@@ -13,7 +13,7 @@ from jbayes.compiler.rewrites.sweeping import swept
 from jbayes.compiler.sites import Site
 from jbayes.compiler.summing import Latent, tables_for
 from jbayes.compiler.terms import Term, depends_on, filled, needed_gaps, own_term, per_event
-from jbayes.errors import ModelError
+from jbayes.errors import ModelError, pointing_at
 from jbayes.graph import Graph
 from jbayes.graph.evaluate import probe
 from jbayes.graph.nodes import Dist, Node, Op, Random, ancestors, causes, randoms_in
@@ -130,10 +130,8 @@ def _summable(latents: list[Latent], terms: list[Term], continuous: list[Random]
 def _site(random: Random, entries: np.ndarray, start: int, in_terms: bool) -> Site:
     known, dist = probe(random), random.dist
     events = random.shape[: len(random.events)]
-    try:
+    with pointing_at(random.span):
         free = events + known.free_shape()
-    except ModelError as error:
-        raise ModelError(error.cause, error.remedy, random.span) from None
     if entries.all():
         return Site(random, dist, start, free, in_terms=in_terms)
     whole = per_event(random, entries) == ~per_event(random, ~entries)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jbayes.errors import ModelError, Span, did_you_mean
+from jbayes.errors import ModelError, Span, did_you_mean, pointing_at
 from jbayes.graph import notebook, stable
 from jbayes.graph.axes import Axes, Axis, describe, join
 from jbayes.graph.evaluate import instantiate
@@ -233,10 +233,8 @@ def _event(
 
 def sketch(dist: Dist) -> Distribution:
     """An instance with nothing known of its arguments, to ask about its kind."""
-    try:
+    with pointing_at(dist.span):
         return instantiate(dist, len(dist.axes), lambda node: np.full((1,) * node.ndim, np.nan))
-    except ModelError as error:
-        raise ModelError(error.cause, error.remedy, dist.span) from None
 
 
 def require_cdf(dist: Dist) -> None:
@@ -251,10 +249,8 @@ def _foreign(read: Reader, function: Any, tree: ast.Call, axes: Axes) -> Dist:
     values = [per_level(numeric(v), read.groupings) if isinstance(v, Node) else v for v in values]
     nodes = [value for value in values if isinstance(value, Node)]
     blanks = [np.broadcast_to(1.0, v.shape) if isinstance(v, Node) else v for v in values]
-    try:
+    with pointing_at(span_of(tree)):
         about = notebook.invoke(lambda *a, **k: Foreign.describe(function, a, k), blanks, keywords)
-    except ModelError as error:
-        raise ModelError(error.cause, error.remedy, span_of(tree)) from None
     shape = notebook.axes_like((*about.batch_shape, *about.event_shape), nodes)
     rank = max(len(axes), len(shape))
 

@@ -68,7 +68,7 @@ def _gap(source: Input, columns: Mapping[str, Column]) -> GapError:
         if gaps.ndim and source.shape[:1] == gaps.shape[:1]
         else ""
     )
-    count = f"{gaps.sum():,} missing value{'s' * (gaps.sum() > 1)}"
+    count = f"{gaps.sum():,} missing value{'s' * int(gaps.sum() > 1)}"
     remedy = f"Add a line that imputes them, such as {_imputing_line(name, column)}, or drop"
     remedy += " those rows yourself."
     alike = [c.values for c in columns.values() if c.values.shape == gaps.shape]

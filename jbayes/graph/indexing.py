@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from jbayes.errors import ModelError, Span
+from jbayes.errors import ModelError, Span, pointing_at
 from jbayes.graph.axes import UNIT, Axis, describe, same_rows
 from jbayes.graph.labels import positions, whole_number
 from jbayes.graph.nodes import Input, Node
@@ -78,7 +78,8 @@ def _index(read: Reader, item: ast.expr, axis: Axis, owner: str) -> Node:
     index = read(item)
     if index.boolean and index.ndim == 1 and same_rows(index.axes[0], axis):
         return _mask(index, axis)
-    return positions(index, axis, owner)
+    with pointing_at(span_of(item)):
+        return positions(index, axis, owner)
 
 
 def _mask(mask: Node, axis: Axis) -> Node:

@@ -13,7 +13,7 @@ from jbayes.data import Column, Data, to_column
 from jbayes.data.frozen import freeze
 from jbayes.data.hints import lookalikes, quoted
 from jbayes.data.sources import has_columns
-from jbayes.errors import ModelError, Span
+from jbayes.errors import ModelError, Span, pointing_at
 from jbayes.graph.axes import Axis, same_rows
 from jbayes.graph.nodes import Input
 
@@ -75,7 +75,7 @@ class Names:
 
     def column(self, name: str, span: Span) -> Column | None:
         """The copy of a value of the data or the notebook, if either has it."""
-        try:
+        with pointing_at(span):
             if name in self.data and name not in self.columns:
                 self.columns[name] = self.data.read(name)
             if name in self.columns:
@@ -84,8 +84,6 @@ class Names:
             if found is not _ABSENT and not isinstance(self.notebook.get(name), Column):
                 self.notebook[name] = to_column(name, found)
             return self.notebook.get(name)
-        except ModelError as error:
-            raise ModelError(error.cause, error.remedy, span) from None
 
     def read(self, name: str, span: Span) -> Input | None:
         """The value as a node."""

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from jbayes import limits
-from jbayes.errors import ModelError, Span
+from jbayes.errors import ModelError, Span, pointing_at
 from jbayes.graph import calls, indexing
 from jbayes.graph.axes import Axes, AxisError, broadcast
 from jbayes.graph.grouping import Grouping, per_level
@@ -89,7 +89,9 @@ class Reader:
 
     def number(self, tree: ast.expr) -> Node:
         """An expression that must be numeric."""
-        return numeric(self(tree))
+        node = self(tree)
+        with pointing_at(span_of(tree)):
+            return numeric(node)
 
     def as_given(self, tree: ast.expr) -> Node:
         """An expression, made of the columns as given if it is of data alone: no dependence."""
