@@ -72,7 +72,9 @@ class Block(Evaluator):
         if not random.known.any():
             return unknown.reshape(self.count, *random.shape) if flat is None else unknown[:, flat]
         places = self.posterior.unknowns.places(random)
-        return np.where(known, data, unknown[:, places if flat is None else places.flat[flat]])
+        return np.where(
+            known, np.asarray(data), unknown[:, places if flat is None else places.flat[flat]]
+        )
 
     def value(self, node: Node) -> np.ndarray:
         """The (draw, *shape) values of a node."""

@@ -95,14 +95,15 @@ def _sweep(score: Any, key: Array, z: Array, part: slice, bounds: Array, togethe
 
 def discrete_step(density: Density, whole: Program, shapes: list[Any], salt: str) -> Program:
     """`(key, x, z, centring)` to the next `z`."""
-    moves, constants = [], []
+    moves: list[tuple[Program, slice, slice, bool]] = []
+    constants: list[np.ndarray] = []
     for latent, part in density.walked():
         program = _separately(density, latent, shapes, salt) or whole
         own = slice(len(constants) + 1, len(constants) + 1 + len(program.constants))
         constants += [_bounds(latent), *program.constants]
         moves.append((program, own, part, program is not whole))
     # The closure outlives the fit in the cache of executables, so it holds no data.
-    steps = [(program.run, *rest) for program, *rest in moves]
+    steps = [(move[0].run, *move[1:]) for move in moves]
 
     def run(constants: list[Array], key: Array, x: Array, z: Array, centring: Array) -> Array:
         for number, (score, own, part, together) in enumerate(steps):
@@ -112,7 +113,7 @@ def discrete_step(density: Density, whole: Program, shapes: list[Any], salt: str
 
             z = _sweep(
                 at, jax.random.fold_in(key, number), z, part, constants[own.start - 1], together
-            )  # type: ignore
+            )
         return z
 
     words = str([(program.key, *rest) for program, *rest in moves])

@@ -63,13 +63,13 @@ def filled(random: Random) -> np.ndarray:
 
 def per_event(random: Random, mask: np.ndarray) -> np.ndarray:
     """The events in which a mask over entries holds anywhere."""
-    return mask.any(axis=tuple(range(len(random.events), random.ndim)))
+    return np.asarray(mask.any(axis=tuple(range(len(random.events), random.ndim))))
 
 
 def own_term(random: Random, sampled: np.ndarray) -> Term | None:
     """The density of a variable's known and `sampled` entries. The rest integrate to 1."""
     live, span = random.known | sampled, random.span
-    events = np.asarray(per_event(random, live))
+    events = per_event(random, live)
     if not events.any():
         return None
     value = random if sampled.any() else constant(filled(random), span, random.axes)

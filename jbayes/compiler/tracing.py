@@ -38,12 +38,11 @@ def _lifted(closed: Any) -> tuple[Any, list[np.ndarray]]:
     variables, values = list(jaxpr.constvars), [np.asarray(value) for value in closed.consts]
 
     def lift(atom: Any) -> Any:
-        if not isinstance(atom, core.Literal) or (
-            atom.aval.dtype.kind != "f" and not atom.aval.shape
-        ):
+        kind = atom.aval
+        if not isinstance(atom, core.Literal) or not (kind.dtype.kind == "f" or kind.shape):
             return atom
-        variables.append(core.Var(atom.aval))
-        values.append(np.asarray(atom.val, dtype=atom.aval.dtype))
+        variables.append(core.Var(kind))
+        values.append(np.asarray(atom.val, dtype=kind.dtype))
         return variables[-1]
 
     eqns = [eqn.replace(invars=[lift(atom) for atom in eqn.invars]) for eqn in jaxpr.eqns]

@@ -36,7 +36,7 @@ class Column:
         """The values as the user had them: numbers, or labels with None at the gaps."""
         if self.levels is None:
             return self.values
-        table = np.append(self.levels.to_numpy(dtype=object), None)  # type: ignore[arg-type]
+        table = np.append(self.levels.to_numpy(dtype=object), np.array(None))
         return table[np.nan_to_num(self.values, nan=-1).astype(int)]
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import enum
 import functools
 import hashlib
 import sysconfig
@@ -24,11 +25,27 @@ def _is_users(value: Any) -> bool:
     return not (path.startswith((*_INSTALLED, "<frozen")) or "-packages" in path)
 
 
+def _is_users_class(value: Any) -> bool:
+    plain = isinstance(value, type) and not issubclass(value, enum.Enum)
+    return plain and any(map(_is_users, vars(value).values()))
+
+
+def _members(kind: type) -> dict[str, Any]:
+    """The methods and constants that the user gave a class and its bases."""
+    return {
+        name: member
+        for base in reversed(kind.__mro__)
+        if _is_users_class(base)
+        for name, member in vars(base).items()
+        if _is_users(member) or not name.startswith("_")
+    }
+
+
 def _is_users_object(value: Any) -> bool:
-    plain = hasattr(value, "__dict__") and not isinstance(value, type | types.ModuleType)
-    return isinstance(value, types.SimpleNamespace) or (
-        plain and (type(value).__module__ == "__main__" or dataclasses.is_dataclass(value))
-    )
+    if isinstance(value, type | enum.Enum) or not hasattr(value, "__dict__"):
+        return False
+    own = _is_users_class(type(value)) or type(value).__module__ == "__main__"
+    return own or isinstance(value, types.SimpleNamespace) or dataclasses.is_dataclass(value)
 
 
 def _global_names(code: types.CodeType) -> Iterator[str]:
@@ -36,6 +53,11 @@ def _global_names(code: types.CodeType) -> Iterator[str]:
     for inner in code.co_consts:
         if isinstance(inner, types.CodeType):
             yield from _global_names(inner)
+
+
+def _closure(function: Any) -> Iterator[tuple[str, Any]]:
+    cells = (cell.cell_contents for cell in function.__closure__ or ())
+    return zip(function.__code__.co_freevars, cells, strict=True)
 
 
 def freeze(value: Any, seen: dict[int, Any] | None = None) -> Any:
@@ -62,20 +84,22 @@ def freeze(value: Any, seen: dict[int, Any] | None = None) -> Any:
     if _is_users_object(value):
         seen[id(value)] = twin = copy.copy(value)
         vars(twin).update(freeze(vars(value), seen))
-        if _is_users(call := vars(type(value)).get("__call__")):
-            twin = seen[id(value)] = _with_call(twin, freeze(call, seen))
+        object.__setattr__(twin, "__class__", freeze(type(value), seen))
         return twin
-    return value
+    if isinstance(value, staticmethod | classmethod):
+        return type(value)(freeze(value.__func__, seen))
+    if type(value) is property:
+        return property(*freeze((value.fget, value.fset, value.fdel), seen))
+    return _freeze_class(value, seen) if _is_users_class(value) else value
 
 
-def _with_call(instance: Any, call: Any) -> Any:
-    kind = type(instance)
-    object.__setattr__(
-        instance,
-        "__class__",
-        type(kind.__name__, (kind,), {"__call__": call, "__module__": "__main__"}),
-    )
-    return instance
+def _freeze_class(kind: Any, seen: dict[int, Any]) -> Any:
+    """A subclass with frozen members, so that `super()` and `isinstance` work as before."""
+    own = {"__module__": kind.__module__, "__qualname__": kind.__qualname__}
+    twin = seen[id(kind)] = type(kind)(kind.__name__, (kind,), own)
+    for name, member in _members(kind).items():
+        setattr(twin, name, freeze(member, seen))
+    return twin
 
 
 def _freeze_function(function: Any, seen: dict[int, Any]) -> Any:
@@ -84,8 +108,8 @@ def _freeze_function(function: Any, seen: dict[int, Any]) -> Any:
     cells = tuple(types.CellType() for _ in function.__closure__ or ())
     twin = seen[id(function)] = types.FunctionType(function.__code__, space, closure=cells)
     space.update({k: freeze(v, seen) for k, v in space.items() if not k.startswith("__")})
-    for cell, original in zip(cells, function.__closure__ or (), strict=True):
-        cell.cell_contents = freeze(original.cell_contents, seen)
+    for cell, (name, item) in zip(cells, _closure(function), strict=True):
+        cell.cell_contents = item if name == "__class__" else freeze(item, seen)
     twin.__defaults__ = freeze(function.__defaults__, seen)
     twin.__kwdefaults__ = freeze(function.__kwdefaults__, seen)
     return twin
@@ -95,7 +119,7 @@ def digest(value: Any) -> str:
     """A hash of data and functions by content, the same in every process."""
     hasher = hashlib.sha256()
     for part in _parts(value, set()):
-        hasher.update(part if isinstance(part, np.ndarray | bytes) else f"{part}\0".encode())
+        hasher.update(part if isinstance(part, memoryview | bytes) else f"{part}\0".encode())
     return hasher.hexdigest()
 
 
@@ -108,7 +132,7 @@ def _parts(value: Any, seen: set[int]) -> Iterator[Any]:
     elif hasattr(value, "__array__") and not isinstance(value, type):
         array = np.asarray(value)
         yield array.shape
-        yield array.tolist() if array.dtype.kind in "OMm" else np.ascontiguousarray(array).ravel()
+        yield array.tolist() if array.dtype.kind in "OMm" else array.ravel().data
     elif isinstance(value, types.CodeType):
         inner = [value.co_code, value.co_consts, value.co_names]
     elif isinstance(value, list | tuple | dict):
@@ -122,15 +146,14 @@ def _parts(value: Any, seen: set[int]) -> Iterator[Any]:
         inner = [value.func, value.args, value.keywords]
     elif isinstance(value, types.MethodType):
         inner = [value.__func__, value.__self__]
-    elif _is_users(value) or _is_users_object(value):
+    elif isinstance(value, property | staticmethod | classmethod):
+        inner = [value.fget if isinstance(value, property) else value.__func__]
+    elif _is_users(value) or _is_users_object(value) or _is_users_class(value):
         inner = [] if id(value) in seen else _contents(value)
         seen = seen | {id(value)}
     elif hasattr(value, "__qualname__") or isinstance(value, types.ModuleType):
         yield getattr(value, "__qualname__", value.__name__)
-        inner = [vars(value)] if getattr(value, "__module__", "") == "__main__" else []
-        inner = [{k: v for k, v in members.items() if _is_users(v)} for members in inner]
-        inner = [] if id(value) in seen else [*inner, getattr(value, "__wrapped__", None)]
-        seen = seen | {id(value)}
+        inner = [value.__wrapped__] if hasattr(value, "__wrapped__") else []
     else:
         yield repr(value)
     for item in inner:
@@ -138,9 +161,11 @@ def _parts(value: Any, seen: set[int]) -> Iterator[Any]:
 
 
 def _contents(value: Any) -> list[Any]:
+    if isinstance(value, type):
+        return [_members(value)]
     if not _is_users(value):
         return [type(value), vars(value)]
     names = sorted(set(_global_names(value.__code__)) & set(value.__globals__))
-    closure = [cell.cell_contents for cell in value.__closure__ or ()]
+    closure = [item for name, item in _closure(value) if name != "__class__"]
     read = [value.__globals__[name] for name in names]
     return [value.__code__, value.__defaults__, value.__kwdefaults__, closure, read]

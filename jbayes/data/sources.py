@@ -81,10 +81,10 @@ def members(table: Any) -> list[tuple[str, Any]]:
     """A table's columns by name. A named index and a Dataset's coordinates count as columns."""
     if isinstance(table, pd.DataFrame):
         found = [(str(name), column) for name, column in table.items()]
-        for name in table.index.names:
+        for level, name in enumerate(table.index.names):
             if name is not None and name not in table.columns:
                 found.append(
-                    (str(name), pd.Series(table.index.get_level_values(name), table.index))
+                    (str(name), pd.Series(table.index.get_level_values(level), table.index))
                 )
         return found
     if is_table(table):

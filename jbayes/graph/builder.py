@@ -7,7 +7,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -15,14 +15,13 @@ import pandas as pd
 
 from jbayes.data.hints import why_no_column
 from jbayes.errors import ModelError, Span, did_you_mean
-from jbayes.graph import gaps, observed
+from jbayes.graph import gaps, lines, observed
 from jbayes.graph.axes import Axes, Axis, check_size, describe
-from jbayes.graph.dists import read_distribution
-from jbayes.graph.grouping import Grouping, levels_axis, per_level
-from jbayes.graph.labels import label_positions, numeric, unordered, whole_number
+from jbayes.graph.grouping import Grouping, levels_axis
+from jbayes.graph.labels import whole_number
 from jbayes.graph.names import Names
-from jbayes.graph.nodes import Dist, Input, Node, Random, ancestors
-from jbayes.graph.ops import constant, free_axes, label_traits, repeated, take
+from jbayes.graph.nodes import Input, Node, Random, ancestors
+from jbayes.graph.ops import constant, label_traits, take
 from jbayes.graph.reader import Reader
 from jbayes.library.distributions import DISTRIBUTIONS
 from jbayes.library.functions import FUNCTIONS
@@ -70,13 +69,13 @@ class Builder:
         self.derived_lines = {s.name: s for s in statements if s.kind == "="}
         self.random_lines = {s.name: s for s in statements if s.kind == "~"}
         self.randoms: dict[str, Random] = {}
-        self.given: dict[str, np.ndarray] = {}
+        self.given: dict[str, Input] = {}
         self.reads: dict[str, set[str]] = defaultdict(set)
         self.arguments: list[tuple[str, str, ast.expr]] = []
         self.depth = 0
         self.path: list[str] = []
         self._derived: dict[tuple[str, bool], Node] = {}
-        self._grouped: dict[str, tuple[Grouping, ...]] = {}
+        self.grouped: dict[str, tuple[Grouping, ...]] = {}
         self._axes: dict[str, Axis] = {}
         self._is_data: dict[str, bool] = {}
 
@@ -124,11 +123,8 @@ class Builder:
     def value(self, name: str, span: Span, raw: bool) -> Node:
         """What a name means in an expression."""
         node = self._value(name, span, raw)
-        if name in self._grouped and not raw:
-            rows = [
-                label_positions(g.column, g.axis.labels, f"`{name}`") for g in self._grouped[name]
-            ]  # type: ignore[arg-type]
-            return take(node, rows, 0, span)
+        if name in self.grouped and not raw:
+            return take(node, [grouping.positions() for grouping in self.grouped[name]], 0, span)
         return node
 
     def per_level_variable(self, name: str | None, span: Span, raw: bool) -> Node | None:
@@ -136,7 +132,11 @@ class Builder:
         line = self.random_lines.get(str(name))
         if line is None or not line.axes or not self.name_is_data(line.name):
             return None
-        return self._observations(line)[0] if raw else self._value(line.name, span, raw)
+        return (
+            lines.observations(self.reader(line), line)
+            if raw
+            else self._value(line.name, span, raw)
+        )
 
     def _value(self, name: str, span: Span, raw: bool) -> Node:
         raw = raw and self.name_is_data(name)
@@ -146,7 +146,7 @@ class Builder:
             random = self.random(name)
             if random.data is None or not random.known.all():
                 return random
-            columns = self._observations(self.random_lines[name])[0].columns
+            columns = self.given[name].columns
             return constant(random.data, span, random.axes, columns=columns, **label_traits(random))
         if name in self.derived_lines:
             return self.derived(name, raw)
@@ -164,9 +164,8 @@ class Builder:
 
     def name_over(self, node: Node, axis: Axis) -> str | None:
         """A variable on this axis from which the node is computed."""
-        named = {v: k for k, v in self.randoms.items()} | {
-            v: k for (k, _), v in self._derived.items()
-        }
+        named = {node: name for (name, _), node in self._derived.items()}
+        named.update((random, name) for name, random in self.randoms.items())
         found = (named[n] for n in reversed(ancestors([node])) if n in named and axis in n.axes)
         return next(found, None)
 
@@ -187,7 +186,7 @@ class Builder:
                 isinstance(trees[0], ast.List) or bool(source and source.listed)
             )
             self._axes[name] = levels_axis(name, columns, listed, self.fitted.levels.get(name))
-            self.learned.levels[name] = self._axes[name].labels  # type: ignore[assignment]
+            self.learned.levels[name] = self._axes[name].coordinates()
         return Grouping(self._axes[name], columns[0])
 
     def reader(self, statement: Statement, raw: bool = False) -> Reader:
@@ -219,40 +218,8 @@ class Builder:
         if (name, raw) not in self._derived:
             line = self.derived_lines[name]
             with self.inside(line, f"={name}" if raw else name):
-                read = self.reader(line, raw)
-                node = per_level(read(line.value), read.groupings)
-                if read.axes:
-                    own = zip(free_axes(node)[::-1], read.axes[::-1], strict=False)
-                    free = [_relabelled(a, to, isinstance(node, Input)) for a, to in own][::-1]
-                    _conform(
-                        read, line, node.axes[: -len(read.axes)] + tuple(free), read.axes, [node]
-                    )
-                    node = repeated(node, read.axes)
-            self._derived[name, raw] = node
+                self._derived[name, raw] = lines.derived(self.reader(line, raw), line)
         return self._derived[name, raw]
-
-    def _observations(self, line: Statement) -> tuple[Input, Reader]:
-        read = self.reader(line)
-        data = self._value(line.name, line.span, raw=True)
-        assert isinstance(data, Input)
-        data = replace(data, span=line.span)
-        if not data.columns & set(self.names.columns) and not self.fitted.labels:
-            raise ModelError(
-                f"`{line.name}` is defined by `=` and by `~`, but is not made from data.",
-                "Remove one of the lines. To observe a notebook value, pass it as data.",
-                line.span,
-            )
-        if read.axes:
-            grouped = per_level(data, read.groupings, observed=True)
-            if grouped is not data:
-                self._grouped[line.name] = read.groupings
-            assert isinstance(grouped, Input)
-            data = replace(grouped, span=line.span)
-            if len(read.axes) != data.ndim:
-                cause = f"`{line.name}` is declared {describe(read.axes)}, but its data is"
-                raise ModelError(f"{cause} {describe(data.axes)}.", "Drop the `[ ]`.", line.span)
-            _conform(read, line, read.axes, data.axes, [])
-        return data, read
 
     def random(self, name: str) -> Random:
         """The node of a `~` line."""
@@ -265,7 +232,8 @@ class Builder:
                     line.span,
                 )
             with self.inside(line):
-                random = self._observed(line) if self.name_is_data(name) else self._parameter(line)
+                make = lines.observed if self.name_is_data(name) else lines.parameter
+                random = make(self.reader(line), line)
             for node, used in gaps.needed(random.dist):
                 self.require_present(node, used)
             observed.check_support(random)
@@ -276,75 +244,3 @@ class Builder:
         """Refuse a node that needs entries which are missing."""
         if self.checks_gaps:
             gaps.require_present(node, self.names.copies(), used)
-
-    def _distribution(self, read: Reader, line: Statement, axes: Axes | None) -> Dist:
-        dist = read_distribution(read, line.value, axes or ())
-        if axes is not None:
-            nodes = [leaf for leaf, _ in dist.leaves()]
-            _conform(read, line, dist.axes + dist.event, axes, nodes)
-        for part in dist.parts():
-            axis = part.event[-1] if part.family is DISTRIBUTIONS["GaussianRandomWalk"] else None
-            if axis and axis.kind == "levels" and not axis.ordered:
-                raise unordered(str(axis.name), line.span)
-        return dist
-
-    def _parameter(self, line: Statement) -> Random:
-        read = self.reader(line)
-        dist = self._distribution(read, line, read.axes or None)
-        categories = (
-            dist.categories if dist.categories and dist.categories.kind == "levels" else Axis(0)
-        )
-        return Random(
-            name=line.name,
-            dist=dist,
-            axes=read.axes
-            or tuple(replace(a, uniform=False) if a.uniform else a for a in dist.axes + dist.event),
-            span=line.span,
-            levels=categories.labels,
-            ordered=categories.ordered,
-        )
-
-    def _observed(self, line: Statement) -> Random:
-        name = line.name
-        data, read = self._observations(line)
-        dist = self._distribution(read, line, data.axes)
-        spoiled = np.isnan(data.value) & (True if data.missing is None else ~data.missing)
-        if spoiled.any():
-            raise gaps.not_a_number(data, spoiled)
-        labelled = dist.categories is not None and dist.categories.kind == "levels"
-        if name in self.fitted.labels and not labelled:
-            labels = self.fitted.labels[name]
-        else:
-            labels = observed.outcome_labels(name, data, dist)
-        self.learned.labels[name] = labels
-        coded = numeric(data) if labels is None else label_positions(data, labels, f"`{name}`")
-        assert isinstance(coded, Input)
-        self.given[name] = values = coded.value
-        if name in self.hidden:
-            values = np.where(self.hidden[name], np.nan, values)
-        traits = {"levels": labels, "ordered": data.ordered, "boolean": data.boolean}
-        return Random(name=name, dist=dist, axes=data.axes, span=line.span, data=values, **traits)
-
-
-def _relabelled(axis: Axis, declared: Axis, is_data: bool) -> Axis:
-    """Declaring a derived quantity labels its plain positions, unless their order is in doubt."""
-    plain = axis.kind == "positions" and axis.size == declared.size
-    return declared if plain and (declared.ordered or not is_data) else axis
-
-
-def _conform(
-    read: Reader, line: Statement, axes: Axes, target: Axes, nodes: Sequence[Node]
-) -> None:
-    """Refuse a right-hand side that does not broadcast to the variable's own axes."""
-    span = span_of(line.value)
-    grown = len(axes) > len(target) or any(
-        a.size != 1 and b.size == 1 for a, b in zip(axes[::-1], target[::-1], strict=False)
-    )
-    if grown:
-        raise ModelError(
-            f"`{line.name}` is {describe(target)}, but the right-hand side is {describe(axes)}.",
-            "Give both sides the same shape. A column of shape (n, 1) becomes (n,) with `.ravel()`"
-            " or `[:, 0]`; declared axes include a multivariate distribution's own.",
-            span,
-        )
-    read.check_axes([target, axes], nodes, span)

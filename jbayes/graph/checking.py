@@ -119,7 +119,7 @@ def _variables(
                 line.span,
                 random.dist.text,
                 is_outcome=given is not None and name not in feeding,
-                data=given,
+                data=None if given is None else given.value,
             )
         elif line.kind == "=" and name not in builder.random_lines:
             node = builder.derived(name)
@@ -154,7 +154,7 @@ def _check_roles(graph: Graph) -> None:
                 random.span,
             )
     if not (observed or graph.potentials or graph.prior):
-        last = (childless or graph.randoms or list(graph.variables.values()))[-1]
+        last = (childless or graph.randoms or graph.statements)[-1]
         remedy = why_no_column(last.name, columns) or (
             f"Pass the data that holds `{last.name}` (`--data NAME`), or add `--prior` to sample"
             " the prior alone."

@@ -203,6 +203,7 @@ def _core_axes(arguments: dict[str, Any], params: dict[str, Param], span: Span) 
     named: dict[str, Axis] = {}
     for spelling, value in arguments.items():
         letters = params[spelling].core
+        found: Axes
         if isinstance(value, Axis):
             letters, found = "n", (value,)
         elif isinstance(value, list):

@@ -72,7 +72,7 @@ def _gap(source: Input, columns: Mapping[str, Column]) -> GapError:
     remedy = f"Add a line that imputes them, such as {_imputing_line(name, column)}, or drop"
     remedy += " those rows yourself."
     alike = [c.values for c in columns.values() if c.values.shape == gaps.shape]
-    if len(alike) > 1 and np.isnan(alike).all(axis=0)[gaps].all():
+    if len(alike) > 1 and all(np.isnan(values[gaps]).all() for values in alike):
         remedy = (
             'Every column is blank there, as in a spreadsheet\'s empty rows: `dropna(how="all")`'
             f" removes them. Otherwise: {remedy[0].lower()}{remedy[1:]}"

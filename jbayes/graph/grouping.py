@@ -26,12 +26,15 @@ class Grouping:
     axis: Axis
     column: Input
 
+    def positions(self) -> Input:
+        """Each row's position on the axis."""
+        found = label_positions(self.column, self.axis.coordinates(), f"`{self.axis.name}`")
+        assert isinstance(found, Input)
+        return found
+
     def codes(self) -> np.ndarray:
-        """Each row's position on the axis, or -1 at a gap."""
-        assert self.axis.labels is not None
-        codes = label_positions(self.column, self.axis.labels, "The axis")
-        assert isinstance(codes, Input)
-        return np.nan_to_num(codes.value, nan=-1).astype(int)
+        """The same as integers, with -1 at a gap."""
+        return np.nan_to_num(self.positions().value, nan=-1).astype(int)
 
 
 def labels_in(column: Input, every: bool = True) -> pd.Index:
@@ -68,8 +71,8 @@ def per_level(node: Node, groupings: Sequence[Grouping], observed: bool = False)
     rows = node.axes[0]
     for grouping in groupings:
         if _indexed_by(rows, grouping.axis):
-            assert rows.labels is not None
-            return first_rows(node, rows.labels.get_indexer(grouping.axis.labels), grouping.axis)
+            places = rows.coordinates().get_indexer(grouping.axis.coordinates())
+            return first_rows(node, places, grouping.axis)
     usable = [g for g in groupings if same_rows(g.column.axes[0], rows)]
     if not usable:
         return node
@@ -91,7 +94,7 @@ def _indexed_by(rows: Axis, axis: Axis) -> bool:
     """Whether these are the rows of a Series whose index holds the axis's labels."""
     if rows.labels is None or rows.labels.inferred_type != "string" or not rows.labels.is_unique:
         return False
-    return bool((rows.labels.get_indexer(axis.labels) >= 0).all())
+    return bool((rows.labels.get_indexer(axis.coordinates()) >= 0).all())
 
 
 def _cells(node: Node, first: np.ndarray, axes: Sequence[Axis]) -> Node:

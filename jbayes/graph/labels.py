@@ -27,11 +27,11 @@ def name_of(node: Node) -> str:
     return text.strip("`") if len(text) < 60 else "this"
 
 
-def recoded(node: Node, table: np.ndarray, **traits: Any) -> Node:
+def recoded(node: Node, table: np.ndarray) -> Node:
     """The entries of `table` at the node's values."""
     if np.array_equal(table, np.arange(len(table))) and isinstance(node, Input):
-        return replace(node, **{"levels": None, "ordered": False} | traits)
-    return take(constant(table, node.span, **traits), [node], 0, node.span)
+        return replace(node, levels=None, ordered=False)
+    return take(constant(table, node.span), [node], 0, node.span)
 
 
 def numeric(node: Node) -> Node:

@@ -166,7 +166,9 @@ def contract(a: Array, b: Array) -> Array:
 
 
 def matmul(a: Node, b: Node, span: Span) -> Node:
-    """`a @ b`, for operands of one axis or more."""
+    """`a @ b`."""
+    if not (a.ndim and b.ndim):
+        raise ModelError("`@` needs vectors or matrices.", "Multiply a number with `*`.", span)
     if b.ndim > 1:
         b = moved(b, -2, -1)
         if a.ndim > 1:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from jbayes.errors import ModelError
 from jbayes.graph.dists import bind
@@ -43,7 +44,7 @@ def written_out(statement: Statement) -> list[Statement]:
     """)
 
     class Fill(ast.NodeTransformer):
-        def visit(self, node: ast.AST) -> ast.AST:
+        def visit(self, node: ast.AST) -> Any:
             if isinstance(node, ast.Name) and node.id in given and text_of(node) == node.id:
                 return given[node.id]
             vars(node).update(span=span_of(statement.value), made=True)
@@ -53,7 +54,7 @@ def written_out(statement: Statement) -> list[Statement]:
     return [
         replace(
             line,
-            axes=(*map(Fill().visit, line.axes), *axes),  # type: ignore[arg-type]
+            axes=(*map(Fill().visit, line.axes), *axes),
             value=Fill().visit(line.value),
             span=statement.span,
         )

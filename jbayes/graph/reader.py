@@ -19,7 +19,7 @@ from jbayes.graph.axes import Axes, AxisError, broadcast
 from jbayes.graph.grouping import Grouping, per_level
 from jbayes.graph.labels import numeric, on_one_scale
 from jbayes.graph.nodes import Input, Node
-from jbayes.graph.ops import constant, free_axes, gufunc, moved, permuted, stacked
+from jbayes.graph.ops import constant, free_axes, gufunc, matmul, moved, permuted, stacked
 from jbayes.library import xp
 from jbayes.library.xp import Array
 from jbayes.syntax import dotted, span_of, too_deep
@@ -130,7 +130,7 @@ class Reader:
             case ast.Subscript():
                 return indexing.subscript(self, tree)
             case ast.Call():
-                return calls.call(self, tree)
+                return calls.read_call(self, tree)
         remedy = "Use numbers, names, operators, function calls and lists in square brackets."
         raise ModelError("This is not an expression of the model language.", remedy, span)
 
@@ -195,7 +195,7 @@ class Reader:
 
     def _binary(self, step: ast.BinOp, left: Node, span: Span) -> Node:
         if isinstance(step.op, ast.MatMult):
-            return calls.product(self, left, self.number(step.right), span)
+            return matmul(left, self.number(step.right), span)
         exponent = literal(step.right) if isinstance(step.op, ast.Pow) else None
         if exponent is not None and exponent.is_integer() and abs(exponent) < 100:
             return self.each(f"**{exponent:g}", lambda x: x ** int(exponent), [left], span)

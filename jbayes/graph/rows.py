@@ -69,7 +69,7 @@ def select(roots: Sequence[Along], rows: Node) -> list[Node]:
 
 def first_rows(node: Node, rows: np.ndarray, axis: Axis | None = None) -> Node:
     """The node at these positions along its first axis."""
-    return select([(node, -node.ndim)], constant(rows, node.span, axis and (axis,)))[0]
+    return select([(node, -node.ndim)], constant(rows, node.span, (axis,) if axis else None))[0]
 
 
 def dist_rows(dist: Dist, size: int, loops: int) -> list[Along | Node]:

@@ -11,11 +11,11 @@ import builtins
 import functools
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
-Array = Any
+Array: TypeAlias = Any
 """A NumPy array, a number or a JAX value."""
 
 

@@ -186,3 +186,29 @@ def test_a_numpyro_class_stands_after_the_tilde():
 def test_likely_slips_are_remarked_on(source, data, words):
     (remark,) = build(source, {"y": [1, 2, 3, 4], **data}).remarks
     assert words in remark
+
+
+def test_a_notebook_class_keeps_the_globals_that_it_had():
+    import numpyro.distributions as dist
+
+    scope = {"dist": dist, "k": 1.0}
+    code = """
+class Bowl(dist.Distribution):
+    support = dist.constraints.real
+    def __init__(self, m):
+        self.m = m
+        super().__init__(m.shape)
+    def log_prob(self, x):
+        return -self.depth * (x - self.m) ** 2
+    depth = property(lambda self: k)
+"""
+    exec(code, scope)
+    source, data = "m ~ Flat()\ny ~ Bowl(m)", {"y": [1.0, 2.0]}
+    old = build(source, data, scope)
+    assert build(source, data, old.notebook).fingerprint == old.fingerprint
+    scope["k"] = 2.0
+    assert build(source, data, scope).fingerprint != old.fingerprint
+    assert [log_density(source, data, {"m": 0}, names) for names in (old.notebook, scope)] == [
+        -5,
+        -10,
+    ]

@@ -56,7 +56,7 @@ def qr_reduction(term: Term) -> tuple[Term, str] | None:
 
 def _triangular(pieces: list[Piece], rows: int) -> np.ndarray:
     """The R factor of the pieces' columns, from blocks of rows that stay in the cache."""
-    factor: list[np.ndarray] = []
+    factor: list[Array] = []
     for start in range(0, rows, _BLOCK):
         with np.errstate(all="ignore"):
             block = np.hstack([p.columns(slice(start, min(start + _BLOCK, rows))) for p in pieces])

@@ -1,0 +1,115 @@
+"""Calls of built-in functions."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from jbayes.errors import ModelError, did_you_mean
+from jbayes.graph import notebook, ops
+from jbayes.graph.calls import arrays, reductions
+from jbayes.graph.calls.call import Call
+from jbayes.graph.dists import read_distribution, require_cdf
+from jbayes.graph.grouping import per_level
+from jbayes.graph.nodes import Input, Node
+from jbayes.library import xp
+from jbayes.library.distributions import DISTRIBUTIONS
+from jbayes.library.functions import FUNCTIONS
+from jbayes.syntax import dotted, span_of, text_of
+
+if TYPE_CHECKING:
+    from jbayes.graph.reader import Reader
+
+_ELSEWHERE = {
+    "sigmoid": "invlogit", "expit": "invlogit", "logistic": "invlogit", "inv_logit": "invlogit",
+    "ilogit": "invlogit", "plogis": "invlogit", "Phi": "invprobit", "pnorm": "invprobit",
+    "sd": "std", "scale": "standardize", "length": "len", "range": "arange", "ifelse": "where",
+    "maximum": "max", "minimum": "min", "ln": "log", "pow": "x ** y", "c": "[a, b]",
+}  # fmt: skip
+
+
+def read_call(read: Reader, tree: ast.Call) -> Node:
+    """A call of a built-in or of a notebook function."""
+    name, span = dotted(tree.func) or text_of(tree.func), span_of(tree)
+    if name not in FUNCTIONS:
+        return _not_built_in(read, name, tree)
+    function = FUNCTIONS[name]
+    keywords = {keyword.arg: keyword.value for keyword in tree.keywords}
+    axis = keywords.pop("axis", None) if "axis" in function.call else None
+    this = Call(read, name, tree.args, axis, span)
+    if keywords:
+        raise this.misuse(f"`{name}` has no argument `{next(iter(keywords))}=`.")
+    if function.kind == "special":
+        return _SPECIAL[name](this)
+    assert function.run is not None
+    if name in ("min", "max") and len(tree.args) == 2 and axis is None:
+        return read.each(f"{name}imum", getattr(xp, f"{name}imum"), this.numbers(2), span)
+    if function.kind == "reduce":
+        return reductions.reduce(this, function.run)
+    if function.kind == "along":
+        return reductions.cumulative(this, function.run)
+    return read.each(name, function.run, this.numbers(function.call.count(",") + 1), span)
+
+
+def _not_built_in(read: Reader, name: str, tree: ast.Call) -> Node:
+    span = span_of(tree.func)
+    if name in DISTRIBUTIONS or name == "DP":
+        remedy = f"Give it a line of its own, `x ~ {name}(...)`, and use `x` here."
+        raise ModelError(f"`{name}` is a distribution, not a value.", remedy, span)
+    function = read.builder.names.function(name)
+    if function is not None:
+        return notebook.call(read, name, function, tree)
+    last = name.rpartition(".")[2]
+    remedy = did_you_mean(last, FUNCTIONS, "Define it in another cell, or index with `[ ]`.")
+    if last in FUNCTIONS or last in _ELSEWHERE:
+        remedy = f"Write `{_ELSEWHERE.get(last, last)}`."
+    raise ModelError(f"`{name}` is not a function.", remedy, span)
+
+
+def _dot(this: Call) -> Node:
+    a, b = this.numbers(2)
+    return ops.matmul(a, b, this.span)
+
+
+def _isnan(this: Call) -> Node:
+    x = this.read.as_given(this.trees(1)[0])
+    if not isinstance(x, Input):
+        raise this.misuse("Only data has gaps.")
+    gaps = np.broadcast_to(False if x.missing is None else x.missing, x.shape)
+    return ops.constant(gaps, this.span, x.axes, boolean=True, columns=x.columns)
+
+
+def _log_probability(this: Call) -> Node:
+    tree, value = this.trees(2)
+    x = per_level(this.read.number(value), this.read.groupings)
+    dist = read_distribution(this.read, tree, x.axes)
+    if this.name == "logcdf":
+        require_cdf(dist)
+    return ops.density(
+        dist, ops.repeated(x, ops.broadcast([x.axes, dist.event], this.span)), this.name
+    )
+
+
+_SPECIAL: dict[str, Callable[[Call], Node]] = {
+    "softmax": reductions.softmax,
+    "stick_breaking": reductions.stick_breaking,
+    "diff": reductions.diff,
+    "where": lambda this: this.read.where(this.numbers(3), this.span),
+    "dot": _dot,
+    "stack": arrays.stack,
+    "concat": arrays.concat,
+    "len": arrays.length,
+    "levels": arrays.levels,
+    "arange": arrays.arange,
+    "eye": arrays.eye,
+    "diag": arrays.diag,
+    "cholesky": arrays.factor,
+    "center": reductions.scaled,
+    "standardize": reductions.scaled,
+    "isnan": _isnan,
+    "logpdf": _log_probability,
+    "logcdf": _log_probability,
+}
