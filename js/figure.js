@@ -131,7 +131,7 @@ function axis(models, { label, ticks, whole }, colours, upright, height) {
   formatter.doFormat = (/** @type {number[]} */ places) =>
     places.map((at) => labels.get(at) ?? plain(at));
   const round = {
-    desired_num_ticks: upright ? Math.min(height / 45, 5) | 0 : 5,
+    desired_num_ticks: upright ? (height < 180 ? 3 : 5) : 5,
     min_interval: whole ? 1 : 0,
   };
   const rule = upright ? null : colours.muted;

@@ -29,7 +29,10 @@ export function plain(value, figures = 12) {
 /** A share as a percentage, finer where it is nearly none or all. @param {number} share */
 export function percent(share) {
   const places = share === 0 || share === 1 ? 0 : Math.min(share, 1 - share) < 0.001 ? 2 : 1;
-  return `${(100 * share).toFixed(places)}%`;
+  // Halves go to the even digit, so that two shares of a whole still add up to it.
+  const exact = Number((share * 10 ** (places + 2)).toFixed(6));
+  const units = Math.round(exact) - Number(exact % 2 === 0.5);
+  return `${(units / 10 ** places).toFixed(places)}%`;
 }
 
 /** @param {Numbers} sorted @param {number} level */

@@ -30,7 +30,7 @@ export function mount(el, model, store, library, signal) {
     if (stale) return;
     stale = true;
     drawing = drawing
-      .then(() => new Promise(requestAnimationFrame))
+      .then(() => (document.hidden ? new Promise(requestAnimationFrame) : 0))
       .then(() => {
         stale = false;
         if (signal.aborted || !store.layout) return;

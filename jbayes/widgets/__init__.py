@@ -10,6 +10,9 @@ from jbayes.errors import ModelError, did_you_mean
 from jbayes.widgets.dashboard import show as show
 from jbayes.widgets.panel import Panel
 from jbayes.widgets.picker import Names
+from jbayes.widgets.sliders import explore as explore
+from jbayes.widgets.sliders import ppc as ppc
+from jbayes.widgets.sliders import priors as priors
 from jbayes.widgets.views.comparison import Comparison
 from jbayes.widgets.views.forest import Forest
 from jbayes.widgets.views.kruschke import POINTS, Kruschke

@@ -13,10 +13,13 @@ from jbayes.widgets.page import Page
 from jbayes.widgets.panel import Panel
 from jbayes.widgets.still import bundle
 from jbayes.widgets.view import View
+from jbayes.widgets.views.explore import Explore
 from jbayes.widgets.views.forest import Forest
 from jbayes.widgets.views.kruschke import Kruschke
 from jbayes.widgets.views.objective import Objective
 from jbayes.widgets.views.pair import Pairs
+from jbayes.widgets.views.ppc import Checks
+from jbayes.widgets.views.priors import Priors
 from jbayes.widgets.views.process import Measure
 from jbayes.widgets.views.rank import Ranks
 from jbayes.widgets.views.trace import Traces
@@ -31,6 +34,9 @@ TABS: tuple[type[View], ...] = (
     Objective,
     Kruschke,
     Summary,
+    Checks,
+    Explore,
+    Priors,
     Forest,
     Measure,
     Pairs,

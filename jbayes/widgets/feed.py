@@ -137,7 +137,7 @@ class Feed:
         name, packed = library()
         self._send({"type": "library", "name": name}, [packed])
         self._lay_out()
-        self._seen, self._drawn, self._page_after = None, [None] * len(self._views), 0.0
+        self._seen, self._drawn = None, [None] * len(self._views)
 
     def _lay_out(self) -> None:
         tabs = [{"title": view.title, "script": view.script} for view in self._views]
@@ -146,7 +146,8 @@ class Feed:
     def _update(self, snapshot: Snapshot, asked: bool) -> None:
         settled, active, now = snapshot.status in SETTLED, self._active, time.monotonic()
         stale = [tab for tab, drawn in enumerate(self._drawn) if drawn is not snapshot]
-        if asked or (active in stale and (settled or now > self._page_after)):
+        turned = getattr(self._drawn[active], "status", None) != snapshot.status
+        if asked or (active in stale and (settled or turned or now > self._page_after)):
             self._page_after = _paced(partial(self._answer, active, snapshot), PAUSE)
         for tab in stale:
             if settled and tab != active and self._views[tab].eager:

@@ -65,4 +65,6 @@ def spaced(count: int, most: int) -> np.ndarray:
 def percent(share: float | np.floating) -> str:
     """A share as a percentage, finer where it is nearly none or all."""
     places = 0 if share in (0, 1) else 2 if min(share, 1 - share) < 0.001 else 1
-    return f"{share:.{places}%}"
+    # Halves go to the even digit, so that two shares of a whole still add up to it.
+    units = round(round(float(share) * 10 ** (places + 2), 6), 0)
+    return f"{units / 10**places:.{places}f}%"

@@ -81,7 +81,7 @@ class PickerView(View):
         offered = offered if self.asked is None else [chosen.name for chosen in self.asked]
         names = [name for name in request.get("names", ()) if name in offered]
         text = request.get("search", "").strip()
-        pool = self._pool(posterior, names, everything=bool(text))
+        pool = self._pool(posterior, names, everything=bool(text)) or select(posterior, offered)
         pool = _search(pool, text, posterior) if text else pool
         pool = [self.arrange(chosen, posterior, request) for chosen in pool]
         total = sum(len(chosen.flat) for chosen in pool)
@@ -107,12 +107,7 @@ class PickerView(View):
         listed = [entries(variable) for variable in default_variables(posterior)]
         # Single numbers lead, since a model's headline results are usually among them.
         listed.sort(key=lambda chosen: len(chosen.flat))
-        if everything:
-            return listed
-        unlabelled = posterior.compiled.label_dependent
-        return self.default(
-            [chosen for chosen in listed if chosen.name not in unlabelled] or listed
-        )
+        return listed if everything else self.default(listed)
 
 
 def with_extent(page: Page) -> Page:

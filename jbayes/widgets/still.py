@@ -16,7 +16,7 @@ from jbayes.widgets.svg import draw
 if TYPE_CHECKING:
     from jbayes.fit import Fit
 
-WIDTH = 780
+WIDTH = 720
 
 
 def bundle(
@@ -50,9 +50,8 @@ def _state(fit: Fit | None, pending: bool) -> str:
 
 def _charts(page: Page) -> str:
     side = (math.isqrt(8 * len(page.charts) + 1) - 1) // 2
-    keys = {tuple(mark.legend for mark in chart.marks if mark.legend) for chart in page.charts}
-    common = len(keys - {()}) == 1
-    parts, told = [], False
+    parts: list[str] = []
+    told: set[str] = set()
     for place, chart in enumerate(page.charts):
         width = {
             "cards": WIDTH // 3,
@@ -63,8 +62,10 @@ def _charts(page: Page) -> str:
         }[page.layout]
         if page.layout == "triangle" and place and math.sqrt(8 * place + 1).is_integer():
             parts.append("<br>")
-        parts.append(_image(chart, WIDTH if chart.wide else width, legend=not (common and told)))
-        told = told or any(mark.legend for mark in chart.marks)
+        # Small multiples share the first one's legend.
+        keys = {f"{mark.legend} {mark.colour}" for mark in chart.marks if mark.legend}
+        parts.append(_image(chart, WIDTH if chart.wide else width, legend=not keys <= told))
+        told |= keys
     return f"<div>{''.join(parts)}</div>" if parts else ""
 
 

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from html import escape
+from typing import cast
 
 import numpy as np
 
 from jbayes.widgets.numbers import spaced
-from jbayes.widgets.page import PALETTE, Axis, Chart, Mark
+from jbayes.widgets.page import PALETTE, Axis, Chart, Kind, Mark
 
 ACROSS = ("x", "x0", "x1", "left", "right")
 UP = ("y", "y0", "y1", "low", "high", "bottom", "top")
+AREAS = ("band", "bars", "vband")
 LETTER = 6.2
 """The width of an average letter, in pixels."""
 MOST_POINTS = 600
@@ -22,16 +26,16 @@ Scale = Callable[[np.ndarray], np.ndarray]
 
 
 def draw(chart: Chart, width: int, legend: bool = True) -> str:
-    keys = {mark.legend: mark.colour for mark in chart.marks if mark.legend and legend}
+    keys = {mark.legend: mark for mark in chart.marks if mark.legend and legend}
     heading, top = _heading(chart, keys, width)
     x_ends, y_ends = _ends(chart, chart.x, ACROSS), _ends(chart, chart.y, UP)
     y_ticks = _ticks(chart.y, *y_ends, chart.height / 55)
     left = 12 + 16 * bool(chart.y.label) + LETTER * max((len(t) for _, t in y_ticks), default=0)
-    left, right, height = round(left), width - 12, top + chart.height
+    left, right, height = round(max(left, 48 * bool(y_ticks))), width - 16, top + chart.height
     bottom = height - 22 - 16 * bool(chart.x.label)
     x, y = _scale(*x_ends, left, right), _scale(*y_ends, bottom, top + 6)
     parts = [heading, f'<path d="M{left} {bottom}H{right}" stroke="{PALETTE["muted"]}"/>']
-    for at, label in _ticks(chart.x, *x_ends, (right - left) / 75):
+    for at, label in _ticks(chart.x, *x_ends, (right - left) / 60):
         parts.append(_text(x(np.array(at)), bottom + 14, label))
     for at, label in y_ticks:
         level = y(np.array(at))
@@ -50,21 +54,31 @@ def draw(chart: Chart, width: int, legend: bool = True) -> str:
     )
 
 
-def _heading(chart: Chart, keys: dict[str, str], width: int) -> tuple[str, int]:
+def _heading(chart: Chart, keys: dict[str, Mark], width: int) -> tuple[str, int]:
     """The title, subtitle and legend, flowed over lines, and the height that they take."""
-    words = [(chart.title, "", 'font-weight="bold" font-size="12"'), (chart.subtitle, "", "")]
-    words += [(label, colour, "") for label, colour in keys.items()]
+    words = [(chart.title, 'font-weight="bold" font-size="12"'), (chart.subtitle, "")]
     parts, across, line = [], 8, 14
-    for label, colour, style in (word for word in words if word[0]):
-        length = round(len(label) * (LETTER + bool(style))) + 14 * bool(colour) + 10
+    for place, (label, style) in enumerate(words + [(label, "") for label in keys]):
+        indent = 16 * (place >= len(words))
+        length = round(len(label) * (LETTER + bool(style))) + indent + 10 * bool(label)
         if across > 8 and across + length > width:
             across, line = 8, line + 15
-        if colour:
-            swatch = f"M{across} {line - 8}h9v8h-9z"
-            parts.append(f'<path d="{swatch}" fill="{PALETTE[colour]}"/>')
-        parts.append(_text(across + 13 * bool(colour), line, label, f'text-anchor="start" {style}'))
+        parts += [_swatch(keys[label], across, line - 4)] if indent else []
+        parts.append(_text(across + indent, line, label, f'text-anchor="start" {style}'))
         across += length
-    return "".join(parts), line + 4 if parts else 0
+    return "".join(parts), line + 4 if any(parts) else 0
+
+
+def _swatch(mark: Mark, x: int, y: int) -> str:
+    """A legend's key: the mark itself, on a few pixels."""
+    if mark.kind in AREAS:
+        kind, columns = "bars", {"left": x, "right": x + 12, "bottom": y + 4, "top": y - 4}
+    elif mark.kind == "points":
+        kind, columns = "points", {"x": x + 6, "y": y}
+    else:
+        kind, columns = "segments", {"x0": x, "x1": x + 12, "y0": y, "y1": y}
+    key = replace(mark, kind=cast(Kind, kind), columns=columns, size=max(mark.size, 2))
+    return _mark(key, np.asarray, np.asarray)
 
 
 def _ends(chart: Chart, axis: Axis, names: tuple[str, ...]) -> tuple[float, float]:
@@ -96,7 +110,7 @@ def _ticks(axis: Axis, low: float, high: float, about: float) -> list[tuple[floa
 
 def _text(x: object, y: object, words: str, style: str = "") -> str:
     # XML forbids control characters, and one of them would blank the whole image.
-    words = escape("".join(filter(str.isprintable, words)), quote=False)
+    words = escape(re.sub("[\0-\x1f\ud800-\udfff\ufffe\uffff]", " ", words), quote=False)
     return f'<text x="{x:g}" y="{y:g}" {style}'.rstrip() + f">{words}</text>" if words else ""
 
 
@@ -110,14 +124,16 @@ def _mark(mark: Mark, x: Scale, y: Scale) -> str:
         style = f'fill="{colour}" text-anchor="{anchor}"'
         rows = zip(columns["x"], columns["y"], mark.columns["text"], strict=True)
         return "".join(_text(at, up + 4 - mark.lift, words, style) for at, up, words in rows)
-    if mark.kind in ("band", "bars", "vband"):
+    if mark.kind in AREAS:
         style = f'fill="{colour}"'
     else:
         size = mark.size if mark.kind != "points" or mark.marker == "circle" else 1.3
         style = f'fill="none" stroke="{colour}" stroke-width="{size:g}" stroke-linejoin="round"'
         style += ' stroke-dasharray="4 3"' * mark.dashed
         style += ' stroke-linecap="round"' * (mark.kind == "points")
-    style += f' opacity="{mark.alpha:.2g}"' * (mark.alpha < 1)
+    # The pieces of one path do not darken one another, as a crowd of faint marks is meant to.
+    alpha = mark.alpha**0.6 if mark.kind in ("points", "lines") else mark.alpha
+    style += f' opacity="{alpha:.2g}"' * (alpha < 1)
     pieces = (piece for piece in _outline(mark, columns) if "nan" not in piece)
     return f'<path d="{"".join(dict.fromkeys(pieces))}" {style}/>'
 

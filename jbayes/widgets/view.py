@@ -64,8 +64,8 @@ class View:
         """The posterior of one draw in `stride`."""
         from jbayes.analysis.posterior import Posterior
 
-        x, z, centring = (array[:, ::stride] for array in (draws.x, draws.z, draws.centring))
-        return Posterior(self.fit.compiled, Draws(x, z, centring), self.fit.seed)
+        fewer = Draws(draws.x[:, ::stride], draws.z[:, ::stride], draws.centring)
+        return Posterior(self.fit.compiled, fewer, self.fit.seed)
 
 
 def why_no_draws(status: str) -> str:

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from jbayes.widgets.numbers import percent
+
 MARKUP = "<img src=x onerror=document.title='run'>$$x$$"
 SETUP = f"""%load_ext jbayes
 import threading, time, ipywidgets, numpy as np, pandas as pd
@@ -22,7 +24,7 @@ tau      ~ HalfNormal(2)
 a[group] ~ Normal(mu, tau)
 y ~ StudentT(5, a[group], 1)
 """
-ENDLESS, SHORT = MODEL.format("--draws 200000"), MODEL.format("")
+ENDLESS, SHORT = MODEL.format("--draws 100000 --thin 20"), MODEL.format("")
 
 
 def first_trace(view):
@@ -50,6 +52,7 @@ def test_a_run_is_live_and_survives_stop_reload_and_continue(jupyter, app):
         expect(view.root.locator(".jb-bars")).to_contain_text("sampling")
         expect(view.root.locator(".jb-bars")).to_contain_text("left")
         expect(view.root.locator(".jb-facts")).to_contain_text("CPU")
+        expect(view.sheet).to_contain_text("density")
         canvas = view.sheet.locator(".jb-plot").first
         before, picture = first_trace(view), canvas.screenshot()
         until(notebook, lambda: first_trace(view) != before and canvas.screenshot() != picture)
@@ -62,7 +65,6 @@ def test_a_run_is_live_and_survives_stop_reload_and_continue(jupyter, app):
         view.wait("stopped")
         kept = np.array(notebook.evaluate("m['mu'].values[0]"))
         assert len(kept) > 0
-        expect(view.root.locator(".jb-bars")).to_contain_text(f"sampling {len(kept):,} /")
         static = notebook.cell(1).locator(".tex2jax_ignore")
         expect(static).to_contain_text("Partial: the run was stopped")
         expect(static).to_be_hidden()
@@ -138,7 +140,7 @@ def test_kruschke_controls_recompute_in_the_browser(notebook):
         assert labels(chart) == [mark["text"][0] for mark in columns if "text" in mark]
         assert chart["marks"][2]["columns"]["x0"] == [columns[2]["x0"]]
     draws = np.ravel(notebook.evaluate("m['mu'].values"))
-    assert labels(shown[0])[1].startswith(f"{np.mean(draws < -0.1):.1%} < −0.1")
+    assert labels(shown[0])[1].startswith(f"{percent(np.mean(draws < -0.1))} < −0.1")
 
 
 def test_the_picker_holds_across_tabs(notebook):

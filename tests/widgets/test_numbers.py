@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from jbayes.widgets.marginal import Bins
-from jbayes.widgets.numbers import density, extent, written
+from jbayes.widgets.numbers import density, extent, percent, written
 
 
 @pytest.mark.parametrize(
@@ -29,6 +29,13 @@ def test_density_follows_the_truth_up_to_its_bounds(truth):
     draws = truth.rvs(20_000, random_state=0)
     grid, height = density(draws, *extent(draws))
     np.testing.assert_allclose(height, truth.pdf(grid), atol=0.1 * truth.pdf(grid).max())
+
+
+def test_shares_of_a_whole_add_up_to_it_as_written():
+    assert [percent(share) for share in (0, 0.0002, 0.1234, 1)] == ["0%", "0.02%", "12.3%", "100%"]
+    for count in range(5, 3996):
+        both = (float(percent(n / 4000)[:-1]) for n in (count, 4000 - count))
+        assert sum(both) == pytest.approx(100)
 
 
 def test_long_tails_do_not_crush_the_picture():

@@ -1,5 +1,9 @@
 """The numbers behind each view, against the fit's draws and independent statistics."""
 
+import copy
+from dataclasses import replace
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +13,7 @@ from scipy import stats
 import jbayes
 from jbayes.widgets import dashboard
 from jbayes.widgets.feed import attempt
+from jbayes.widgets.numbers import percent
 from jbayes.widgets.views.forest import Forest
 from jbayes.widgets.views.kruschke import Kruschke
 from jbayes.widgets.views.pair import Pairs
@@ -59,6 +64,17 @@ def test_traces_are_the_draws_and_are_thinned_for_saving(fit):
         assert np.trapezoid(curve["y"], curve["x"]) == pytest.approx(1, abs=0.03)
 
 
+@pytest.mark.parametrize("warm", [False, True])
+def test_traces_stream_during_a_run_and_name_its_warm_up(fit, warm):
+    draws, running = fit.snapshot.draws, copy.copy(fit)
+    phase = {"draws": None, "warmup": draws} if warm else {}
+    running.run = SimpleNamespace(snapshot=replace(fit.snapshot, status="running", **phase))
+    page = Traces(running, "tau").page({})
+    np.testing.assert_allclose(marks(page.charts[0], "chain 1")["y"], fit["tau"].values[1, ::4])
+    assert any("Warm-up" in note for note in page.notes) == warm
+    assert bool(attempt(Kruschke(running).still).charts) != warm
+
+
 def test_divergences_are_marked_where_they_happened(divergent):
     where = divergent.snapshot.draws.stats["diverging"].astype(bool)
     assert 0 < where.sum() <= 500
@@ -78,8 +94,8 @@ def test_kruschke_plot_states_the_interval_and_the_masses(fit):
     low, high = array_stats.hdi(draws, prob=0.8)
     assert words(chart) == [
         f"80% HDI  {low:.3f} to {high:.3f}",
-        f"{np.mean(draws < 0.9):.1%} < 0.9 < {np.mean(draws > 0.9):.1%}",
-        f"{np.mean((draws >= 0.8) & (draws <= 1.1)):.1%} in ROPE",
+        f"{percent(np.mean(draws < 0.9))} < 0.9 < {percent(np.mean(draws > 0.9))}",
+        f"{percent(np.mean((draws >= 0.8) & (draws <= 1.1)))} in ROPE",
     ]
     assert chart.subtitle == f"median {np.median(draws):.3f}"
 
@@ -95,7 +111,7 @@ def test_discrete_parameters_have_a_bar_for_each_value(fit):
     assert np.all(bars["value"] % 1 == 0)
     np.testing.assert_allclose(bars["share"], stats.poisson(4).pmf(bars["value"]), atol=0.03)
     share = float(fit["shifted"].mean())
-    assert words(shifted) == [f"{1 - share:.1%}", f"{share:.1%}"]
+    assert words(shifted) == [f"{percent(1 - share)}", f"{percent(share)}"]
 
 
 def test_imputed_entries_go_under_their_row_labels(fit):
@@ -165,7 +181,7 @@ def test_values_that_are_not_finite_are_counted_and_break_nothing(fit):
     for view in (Traces, Kruschke, Forest, Pairs, Ranks, Summary):
         assert not attempt(view(fit, names).still).problems, view
     share = float((fit["mu"] < 1).mean())
-    assert f"in {share:.1%} of the draws" in Kruschke(fit, names).page({}).notes[0]
+    assert f"in {percent(share)} of the draws" in Kruschke(fit, names).page({}).notes[0]
 
 
 def test_an_optimiser_shows_its_objective_and_no_chains(table):

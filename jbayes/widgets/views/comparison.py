@@ -46,7 +46,7 @@ class Comparison(View):
         height, by = 70 + 38 * len(at), str(table.attrs.get("by", ""))
         title = "Evidence" if key == "log_z" else by.upper()
         sides = {"left": 0, "right": weight, "bottom": at - 0.22, "top": at + 0.22}
-        words = [f"  {percent(share)}" for share in weight]
+        words = [f"\N{EN SPACE}{percent(share)}" for share in weight]
         weights = [
             mark("bars", name=names, tips={"model": "name", "weight": "right"}, **sides),
             mark("text", x=weight, y=at, text=words, align="left", colour="ink"),

@@ -11,6 +11,7 @@ from jbayes.widgets.picker import Entry, PickerView
 from jbayes.widgets.view import NothingToShow, Request
 
 MOST_POINTS = 1000
+SAVED_POINTS = 500
 
 
 class Pairs(PickerView):
@@ -20,6 +21,9 @@ class Pairs(PickerView):
     def applies(self) -> bool:
         return self.fit.options.method != "map"
 
+    def still(self) -> Page:
+        return self.page({"points": SAVED_POINTS})
+
     def page(self, request: Request) -> Page:
         if not self.applies():
             raise NothingToShow("MAP finds one point, so there are no draws to scatter.")
@@ -28,7 +32,8 @@ class Pairs(PickerView):
         shown = list(picked.entries(posterior))
         diverging = np.ravel(posterior.draws.stats.get("diverging", [])).astype(bool)
         divergent, count = np.flatnonzero(diverging), int(np.prod(posterior.shape))
-        kept = spaced(count, MOST_POINTS), divergent[spaced(len(divergent), MOST_POINTS)]
+        most = request.get("points", MOST_POINTS)
+        kept = spaced(count, most), divergent[spaced(len(divergent), most)]
         height = {2: 340, 3: 230}.get(len(shown), 165)
         charts = [
             _scatter(across, up, *kept, height, across is shown[0], up is shown[-1])
@@ -38,8 +43,8 @@ class Pairs(PickerView):
         notes = list(picked.notes)
         if len(shown) == 1:
             notes.append(f"A pair plot needs a second entry beside `{shown[0].name}`.")
-        elif charts and count > MOST_POINTS:
-            notes.append(f"Showing {MOST_POINTS:,} of {count:,} draws, and the divergent ones.")
+        elif charts and count > most:
+            notes.append(f"Showing {most:,} of {count:,} draws, and the divergent ones.")
         return Page(charts, notes=notes, controls=picked.controls, layout="triangle")
 
 

@@ -78,7 +78,7 @@ def _trace(entry: Entry, x: Axis, stride: int, divergent: np.ndarray, ref: float
     at = (x.low or 0) + stride * np.arange(values.shape[1])
     tips = {"draw": "x", entry.name: "y"}
     marks = [
-        mark("line", x=at, y=chain, size=1, alpha=0.75, tips=tips, **_chain(n))
+        mark("line", x=at, y=chain, size=0.8, alpha=0.65, tips=tips, **_chain(n))
         for n, chain in enumerate(values)
     ]
     known = np.append(values, [] if ref is None else ref)

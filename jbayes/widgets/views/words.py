@@ -63,6 +63,10 @@ def _cell(key: Any, record: pd.Series) -> str:
         return value if isinstance(value, str) else ""
     if key in ("ess_bulk", "ess_tail", "r_hat"):
         return f"{value:.3f}" if key == "r_hat" else f"{value:,.0f}"
+    if key == "mcse_mean":
+        return written(value, 10 * value)
+    if key.startswith("hdi") and value % 1 == 0 and abs(value) < 1e9:
+        return written(value, 100)
     spread = record.get("sd", abs(value) / 10)
     return written(value, spread if spread > 1e-12 * abs(value) else None)
 
