@@ -1,0 +1,1 @@
+"""The numbers behind the predictive checks, the explorer and the prior sliders."""

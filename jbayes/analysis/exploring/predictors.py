@@ -1,0 +1,176 @@
+"""The inputs that a quantity depends on row by row, and new rows that vary one of them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from jbayes.data import Column, as_labels
+from jbayes.graph.nodes import Input, Random, Take, causes, in_order
+
+if TYPE_CHECKING:
+    from jbayes.graph import Graph
+
+GRID = 49
+"""Points along a numeric predictor."""
+MOST_LEVELS = 500
+"""Of a group with more levels, the most frequent are offered."""
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """A column of the data, or one column of a matrix."""
+
+    name: str
+    column: str
+    place: int
+    """Which of a matrix's entries in each row it is."""
+    values: np.ndarray
+    """One for each row, NaN at the gaps. For a group, positions in `levels`."""
+    levels: pd.Index | None = None
+    modelled: bool = False
+    """Whether it has a `~` line, so that it may be unknown."""
+    extensible: bool = False
+    """Whether parameters are declared over its levels, so that there may be a new one."""
+    within: str = ""
+    """The group whose line reads it once for each level."""
+
+    @cached_property
+    def distinct(self) -> np.ndarray:
+        """The values that occur, in order."""
+        values = np.sort(pd.unique(self.values))
+        return values[~np.isnan(values)]
+
+    @cached_property
+    def whole(self) -> bool:
+        return not np.any(self.distinct % 1)
+
+    @cached_property
+    def typical(self) -> float:
+        """The most frequent level, or the middle value; NaN if there is none."""
+        present = self.values[~np.isnan(self.values)]
+        if not present.size:
+            return np.nan
+        if self.levels is not None:
+            return float(np.bincount(present.astype(int)).argmax())
+        return float(np.quantile(present, 0.5, method="lower"))
+
+    def choices(self, most: int = MOST_LEVELS) -> dict[str, float]:
+        """Its values by their names, in order; if there are too many, the most frequent."""
+        values = self.distinct
+        if len(values) > most:
+            values = np.sort(pd.Series(self.values).value_counts().index[:most])
+        return dict(zip(self.words(values), values.tolist(), strict=True))
+
+    def words(self, values: np.ndarray) -> list[str]:
+        """Values as the user would write them."""
+        if self.levels is None:
+            return ["missing" if np.isnan(value) else f"{value:.6g}" for value in values]
+        names = self.levels[np.nan_to_num(values).astype(int)].astype(str)
+        return np.where(np.isnan(values), "missing", names).tolist()
+
+    def grid(self) -> np.ndarray:
+        """Evenly spaced values over its range, whole if all of its own are."""
+        low, high = self.distinct[[0, -1]]
+        if self.whole and high - low < 3 * GRID:
+            return np.arange(low, high + 1)
+        grid = np.linspace(low, high, GRID)
+        return grid.round() if self.whole else grid
+
+
+def predictors(graph: Graph, name: str) -> list[Predictor]:
+    """What a variable's rows depend on. The ones that are most worth plotting along come first."""
+
+    node = graph.variables[name].node
+    if not node.axes or node.axes[0].kind != "rows":
+        return []
+    nodes = in_order(causes(node), causes)
+    inputs = [each for each in nodes if isinstance(each, Input)]
+    read = {column for each in inputs for column in each.columns}
+    lines = {each.name for each in nodes if isinstance(each, Random) and each.data is not None}
+    looked_up = [
+        (index, each.source.axes[each.first + place])
+        for each in nodes
+        if isinstance(each, Take)
+        for place, index in enumerate(each.indices)
+        if isinstance(index, Input) and len(index.columns) == 1
+    ]
+    found = []
+    for label, column in graph.columns.items():
+        if label in read | lines and column.values.shape[:1] == node.shape[:1]:
+            uses = [each for each in inputs if label in each.columns and each.axes]
+            axes = [axis for index, axis in looked_up if _is_lookup(index, label, column)]
+            per_level = [each.axes[0].name for each in uses if each.axes[0].kind == "levels"]
+            traits = {
+                "modelled": label in graph.variables and graph.variables[label].role == "observed",
+                "extensible": any(axis.kind == "levels" and not axis.listed for axis in axes),
+                "within": next((by for by in per_level if by != label and by in graph.columns), ""),
+            }
+            found += [replace(p, **traits) for p in _split(label, column, bool(axes))]  # type: ignore[arg-type]
+    exposures = {c for each in causes(node) if isinstance(each, Input) for c in each.columns}
+    return sorted(found, key=lambda each: _dullness(each, exposures))
+
+
+def _is_lookup(index: object, label: str, column: Column) -> bool:
+    """Whether the column's values name entries, unlike those of `age` in `b[age > 65]`."""
+    named, positions = index.columns, index.value  # type: ignore[attr-defined]
+    return label in named and len(pd.unique(positions.ravel())) == len(
+        pd.unique(column.values.ravel())
+    )
+
+
+def _dullness(predictor: Predictor, exposures: set[str]) -> tuple[bool, ...]:
+    """An argument that is data alone, such as a number of trials, is seldom what is studied."""
+    return (
+        len(predictor.distinct) < 2,
+        predictor.column in exposures,
+        bool(predictor.within),
+        predictor.levels is not None,
+        predictor.levels is None and len(predictor.distinct) < 3,
+    )
+
+
+def _split(label: str, column: Column, group: bool) -> Iterator[Predictor]:
+    table, levels = column.values.reshape(len(column.values), -1), column.levels
+    if group and levels is None:
+        codes, found = pd.factorize(table.ravel(), sort=True)
+        table, levels = np.where(codes < 0, np.nan, codes).reshape(table.shape), as_labels(found)
+    heads = column.inner[0] if column.values.ndim == 2 and column.inner else None
+    for place, at in enumerate(np.ndindex(column.values.shape[1:])):
+        subscript = ", ".join(map(str, at if heads is None else [heads[place]]))
+        name = f"{label}[{subscript}]" if at else label
+        yield Predictor(name, label, place, table[:, place], levels)
+
+
+def new_rows(
+    graph: Graph, every: Sequence[Predictor], values: Mapping[Predictor, np.ndarray]
+) -> dict[str, Column]:
+    """New data from each predictor's values. A position past a group's levels is a new level."""
+    columns = {}
+    for label in dict.fromkeys(each.column for each in every):
+        parts, fitted = [each for each in every if each.column == label], graph.columns[label]
+        table = np.stack([values[each] for each in parts], axis=1)
+        table, levels = table.reshape(-1, *fitted.values.shape[1:]), parts[0].levels
+        if levels is not None:
+            unseen = int(np.nanmax(table, initial=0)) + 1 - len(levels)
+            levels = _extended(levels, unseen) if unseen > 0 else levels
+            if fitted.levels is None:
+                table = Column(table, levels).labels().astype(float)
+        own = None if fitted.levels is None else levels
+        columns[label] = replace(fitted, values=table, levels=own, index=None, listed=False)
+    return columns
+
+
+def _extended(levels: pd.Index, count: int) -> pd.Index:
+    """The levels, and after them more of their type that are none of theirs."""
+    if pd.api.types.is_numeric_dtype(levels) and levels.dtype != bool:
+        return levels.append(pd.Index(levels.max() + 1 + np.arange(count)))
+    if isinstance(levels, pd.DatetimeIndex):
+        return levels.append(levels.max() + pd.to_timedelta(1 + np.arange(count), "D"))
+    longest = "·" * int(levels.astype(str).str.len().max())
+    return levels.append(pd.Index([f"new{longest}{number}" for number in range(count)]))

@@ -1,0 +1,109 @@
+"""The views that are explored by dragging. Their arguments say where the controls start."""
+
+from __future__ import annotations
+
+import copy
+import math
+import numbers
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from jbayes.analysis.exploring import checks
+from jbayes.analysis.exploring.predictors import Predictor, predictors
+from jbayes.analysis.exploring.sweeps import responses
+from jbayes.analysis.selection import select
+from jbayes.errors import ModelError
+from jbayes.widgets.form import one_of
+from jbayes.widgets.panel import Panel
+from jbayes.widgets.picker import Names
+from jbayes.widgets.pins import pins
+from jbayes.widgets.replicates import MASS
+from jbayes.widgets.views.explore import UNKNOWN, Explore, choices
+from jbayes.widgets.views.ppc import Checks, checkable
+from jbayes.widgets.views.priors import Priors
+
+if TYPE_CHECKING:
+    from jbayes.fit import Fit
+
+
+def ppc(
+    fit: Fit,
+    new: Any = None,
+    var_names: Names = None,
+    *,
+    prior: bool = False,
+    statistic: str = "",
+    mass: float = 0.9,
+) -> Panel:
+    """The observed data, or the held-out data `new`, against replicates from the model."""
+    preset = {"source": "prior" if prior else "posterior", "mass": _percent(mass)}
+    if statistic:
+        preset["statistic"] = one_of(statistic, [*checks.STATISTICS, "quantile"], "a statistic")
+    names = _names(var_names, checkable(fit.graph, new is not None), "an outcome")
+    # The view reads it later and on another thread, by when the user's table may have changed.
+    return Panel([Checks(fit, copy.deepcopy(new), names, preset)], fit)
+
+
+def explore(
+    fit: Fit,
+    var_names: Names = None,
+    *,
+    along: str = "",
+    at: Mapping[str, Any] | None = None,
+    pin: Mapping[str, float] | None = None,
+    mass: float = 0.9,
+) -> Panel:
+    """Predictions along a predictor. `at` sets predictors (None is unknown), `pin` parameters."""
+    offered = responses(fit.graph)
+    names = _names(var_names, list(offered), "a quantity with a value for each row")
+    shown = {offered[label].variable.name for label in names or offered}
+    inputs = {each.name: each for name in shown for each in predictors(fit.graph, name)}
+    preset: dict[str, Any] = {"mass": _percent(mass), "pins": list(pin or {})}
+    if along:
+        varied = [name for name, each in inputs.items() if len(each.distinct) > 1]
+        preset["along"] = one_of(along, varied, "a predictor that varies")
+    for name, value in (at or {}).items():
+        preset |= _setting(inputs[one_of(name, list(inputs), "a predictor")], value)
+    levels = {name: preset[f"at:{name}"] for name in inputs if f"at:{name}" in preset}
+    movable = [label for name in shown for label in pins(fit.graph, name, levels)]
+    for label, value in (pin or {}).items():
+        preset[f"pin:{one_of(label, movable, 'a parameter to pin')}"] = _number(label, value)
+    return Panel([Explore(fit, names, preset)], fit)
+
+
+def priors(fit: Fit, var_names: Names = None) -> Panel:
+    """A slider for each constant in a prior, and the posteriors of `var_names` before and after."""
+    holder: Any = fit  # Given names, `select` reads nothing but the graph.
+    return Panel([Priors(fit, None if var_names is None else select(holder, var_names))], fit)
+
+
+def _names(var_names: Names, options: list[str], what: str) -> list[str]:
+    """The options that are asked for. A matrix's name asks for all of its columns."""
+    names = []
+    for name in [var_names] if isinstance(var_names, str) else var_names or ():
+        columns = [option for option in options if option.startswith(f"{name}[")]
+        names += columns or [one_of(name, options, what)]
+    return names
+
+
+def _percent(mass: Any) -> int:
+    if not (isinstance(mass, numbers.Real) and MASS.low <= 100 * float(mass) <= MASS.high):
+        raise ModelError(f"`mass` must be from 0.5 to 0.99, not {mass!r}.")
+    return round(100 * float(mass))
+
+
+def _number(name: str, value: Any) -> float:
+    if not (isinstance(value, numbers.Real) and math.isfinite(value)):
+        raise ModelError(f"`{name}` takes a number, not {value!r}.")
+    return float(value)
+
+
+def _setting(predictor: Predictor, value: Any) -> dict[str, Any]:
+    name = predictor.name
+    if value is None and not predictor.modelled:
+        remedy = f"Give it a line such as `{predictor.column} ~ Normal(mu, sigma)`."
+        raise ModelError(f"`{name}` cannot be unknown, since it has no `~` line.", remedy)
+    if predictor.levels is not None:
+        word = UNKNOWN if value is None else value
+        return {f"at:{name}": one_of(word, list(choices(predictor)), f"a level of `{name}`")}
+    return {f"unknown:{name}": True} if value is None else {f"at:{name}": _number(name, value)}

@@ -1,0 +1,85 @@
+"""A test statistic of the data among those of its replicates, with its predictive p-value."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from jbayes.analysis.exploring import checks
+from jbayes.widgets.dials import Dial
+from jbayes.widgets.marginal import Bins, cut
+from jbayes.widgets.numbers import written
+from jbayes.widgets.page import Axis, Chart, Control, mark
+from jbayes.widgets.replicates import HEIGHT
+
+if TYPE_CHECKING:
+    from jbayes.analysis.exploring.replication import Replication
+    from jbayes.widgets.form import Form
+
+QUANTILE = Control("slider", "quantile", "at", 50, low=5, high=95, step=5, unit="%", local=True)
+MOST_SHARES = 30
+
+
+def statistic_chart(data: Replication, form: Form) -> Chart:
+    """The chart of whichever statistic the user chooses among those that suit the data."""
+    offered = _statistics(data)
+    names = [*offered, *["quantile"] * (data.labels is None)]
+    zeros = data.kind == "counts" and len(data.observed) > 20 and np.any(data.observed == 0)
+    usual = "share of zeros" if zeros else "sd" if "sd" in names else names[0]
+    name = form.choose("statistic", "Statistic", names, value=usual)
+    if name != "quantile":
+        return histogram(data, name, offered[name](data.observed), offered[name](data.replicates))
+    form(QUANTILE)
+    levels = np.arange(QUANTILE.low, QUANTILE.high + 1, QUANTILE.step)
+    own, others = (checks.quantiles(y, levels / 100) for y in (data.observed, data.replicates))
+    each = zip(levels, own, others, strict=True)
+    return Dial(QUANTILE, [histogram(data, f"{at:g}% quantile", *both) for at, *both in each])
+
+
+def _statistics(data: Replication) -> dict[str, Callable[[np.ndarray], np.ndarray]]:
+    if data.labels is None:
+        return {k: f for k, f in checks.STATISTICS.items() if k != "sd" or len(data.observed) > 1}
+    places = [1, 0] if data.kind == "binary" else range(len(data.labels))[:MOST_SHARES]
+    return {f"share of {data.labels[at]}": partial(_share, at) for at in places}
+
+
+def _share(position: int, values: np.ndarray) -> np.ndarray:
+    return (values == position).mean(axis=-1)
+
+
+def histogram(data: Replication, name: str, observed: np.ndarray, values: np.ndarray) -> Chart:
+    own = float(observed)
+    bins = _bins(values, len(data.observed) if name.startswith(("share", "mean")) else 1, data)
+    (left, right), shares = bins.sides(), bins.shares(values)
+    above = bins.shares(np.where(values > own, values, np.inf))
+    low, high = min(bins.edges[0], own), max(bins.edges[-1], own)
+    margin, top = 0.04 * (high - low), 1.06 * (shares.max() or 1)
+    sides = {"left": left, "right": right, "at": bins.centres, "share": shares}
+    sides["tips"] = {name: "at", "share of replicates": "share"}  # type: ignore[assignment]
+    line = {"x0": own, "x1": own, "y0": 0, "y1": top, "tips": {name: "x0"}}
+    marks = [
+        mark("bars", bottom=above, top=shares, alpha=0.35, legend="replicates", **sides),
+        mark("bars", bottom=0, top=above, alpha=0.85, legend="above", **sides),
+        mark("segments", colour="ink", size=2.2, legend=data.legend, **line),
+    ]
+    chance = checks.p_value(own, values)
+    verdict = f"{written(own, min(abs(own), high - low))}, p = {chance:.{2 + (chance < 0.01)}f}"
+    x = Axis(
+        cut(f"{name} of {data.name}" if "share" not in name else name, 44),
+        low - margin,
+        high + margin,
+    )
+    y = Axis("share of replicates", 0, top)
+    return Chart(marks, x, y, cut(name[0].upper() + name[1:]), verdict, height=HEIGHT)
+
+
+def _bins(values: np.ndarray, count: int, data: Replication) -> Bins:
+    """A share or a mean of counts moves in steps of 1 / `count`, which the bins must not split."""
+    steps = values * count
+    if data.kind == "continuous" or not np.allclose(steps, steps.round(), rtol=0, atol=1e-6):
+        return Bins.of(values, False)
+    bins = Bins.of(steps.round(), True)
+    return Bins(bins.edges / count, bins.discrete)

@@ -1,0 +1,162 @@
+"""Sliders for the predictors and the parameters, and the predictions that follow from them."""
+
+from __future__ import annotations
+
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from jbayes.analysis.exploring import sweeps
+from jbayes.analysis.exploring.predictors import MOST_LEVELS, Predictor, predictors
+from jbayes.analysis.exploring.replication import exactly
+from jbayes.analysis.exploring.sweeps import Point, Response, Simulate, responses
+from jbayes.analysis.prediction import predictive
+from jbayes.widgets.curves import MOST_POINTS, Scene, alone, explored, scene_of
+from jbayes.widgets.form import Form, FormView
+from jbayes.widgets.numbers import spaced
+from jbayes.widgets.page import Control, Page
+from jbayes.widgets.pins import held, pins, stepped
+from jbayes.widgets.replicates import MASS
+from jbayes.widgets.view import NothingToShow, Request
+
+if TYPE_CHECKING:
+    from jbayes.analysis.posterior import Posterior
+    from jbayes.fit import Fit
+
+NEW, UNKNOWN = "a new group", "unknown"
+MOST_SLIDERS = 30
+DRAWS = 2000
+
+
+class Explore(FormView):
+    title = "Explore"
+
+    def __init__(self, fit: Fit, names: list[str] | None = None, preset: Request | None = None):
+        super().__init__(fit, preset)
+        self.names = names
+        self.close()
+
+    def close(self) -> None:
+        self._thinned = lru_cache(1)(partial(exactly, count=DRAWS))
+        self._inputs = lru_cache(2)(partial(predictors, self.fit.graph))
+
+    def fill(self, form: Form) -> Page:
+        graph, offered = self.fit.graph, responses(self.fit.graph)
+        if not offered:
+            raise NothingToShow("Nothing in this model varies from row to row.")
+        label = form.choose("outcome", "Show", self.names or list(offered))
+        response, posterior = offered[label], self._thinned(self.posterior())
+        name, inputs = response.variable.name, self._inputs(response.variable.name)
+        if sweeps.goes_by_position(response.variable):
+            return self._over_rows(form, label, response, posterior)
+        varied = {each.name: each for each in inputs if len(each.distinct) > 1}
+        along = varied[form.choose("along", "along", list(varied))] if varied else None
+        form(MASS)
+        point, levels = _point(form, inputs, along)
+        simulate = _simulator(posterior, name, held(form, pins(graph, name, levels), posterior))
+        if not inputs:
+            found = sweeps.over_rows(simulate, response, np.empty(0), 0)
+            return Page([alone(scene_of(label, response, None), found)], notes=[_NO_PREDICTOR])
+        found = sweeps.sweep(simulate, graph, response, point, along)
+        scene = scene_of(label, response, along, found.x)
+        if along is None:
+            return Page([alone(scene, found)], notes=[_NO_PREDICTOR])
+        at = point[along]
+        if along.levels is not None:
+            at = float(np.r_[np.flatnonzero(found.x == at), np.nan][0])
+        charts = explored(scene, found, at, *_alike(point, along))
+        return Page(charts, notes=_notes(scene, inputs, along), layout="traces")
+
+    def _over_rows(self, form: Form, label: str, response: Response, posterior: Posterior) -> Page:
+        """The fitted rows, since no others lie among them."""
+        name, count = response.variable.name, response.rows
+        form(MASS)
+        row = form(stepped("row", "row", count // 2, 0, count - 1, True, group="At"))
+        fixed = held(form, pins(self.fit.graph, name, {}), posterior)
+        rows = spaced(count, sweeps.MOST_ROWS).astype(float)
+        found = sweeps.over_rows(_simulator(posterior, name, fixed), response, rows, int(row))
+        scene = scene_of(label, response, Predictor("row", "", 0, np.arange(count, dtype=float)))
+        note = f"`{name}` depends on the place of each row, so these are the fitted rows."
+        charts = explored(scene, found, row, np.ones(count, bool), "")
+        return Page(charts, notes=[note, *_notes(scene, [], None)], layout="traces")
+
+
+_NO_PREDICTOR = "No predictor varies between the rows, so this distribution holds for them all."
+
+
+def _simulator(posterior: Posterior, name: str, fixed: dict[str, np.ndarray]) -> Simulate:
+
+    return partial(predictive, posterior, fixed=fixed, var_names=[name])
+
+
+def choices(predictor: Predictor) -> dict[str, float]:
+    """What a group's picker offers."""
+    assert predictor.levels is not None
+    new = {NEW: float(len(predictor.levels))} if predictor.extensible else {}
+    return new | ({UNKNOWN: np.nan} if predictor.modelled else {}) | predictor.choices()
+
+
+def _point(form: Form, inputs: list[Predictor], along: Predictor | None) -> tuple[Point, dict]:
+    """Each predictor's value, and the names of the groups' levels."""
+    point = {each: each.typical for each in inputs}
+    levels: dict[str, str] = {}
+    groups = {each.column: each for each in inputs}
+    sliding = {along, *inputs[:MOST_SLIDERS]}
+    above = along.within if along else ""
+    # A group comes before whatever is read once for each of its levels.
+    for each in sorted(inputs, key=lambda each: (bool(each.within), each.levels is None)):
+        if each.within in groups and levels.get(each.within) != NEW:
+            continue
+        if each.levels is not None:
+            options = choices(each)
+            (usual,) = each.words(np.array([each.typical]))
+            names = [NEW] if each.column == above else list(options)
+            usual = usual if usual in names else names[0]
+            control = Control("select", f"at:{each.name}", each.name, usual, names, group="At")
+            levels[each.column] = form(control)
+            point[each] = options[levels[each.column]]
+        elif each in sliding:
+            point[each] = _number(form, each)
+    return point, levels
+
+
+def _number(form: Form, predictor: Predictor) -> float:
+    if not len(predictor.distinct):
+        return np.nan
+    low, high = predictor.distinct[[0, -1]]
+    if low == high:
+        low, high = sorted([low / 2, 2 * low]) if low else (0, 1)
+    name, whole = predictor.name, predictor.whole
+    toggle = Control("toggle", f"unknown:{name}", UNKNOWN, False, group="At")
+    unknown = predictor.modelled and form.peek(toggle)
+    slider = stepped(f"at:{name}", name, predictor.typical, low, high, whole, group="At")
+    value = form(slider, disabled=bool(unknown))
+    if predictor.modelled:
+        form(toggle)
+    return np.nan if unknown else value
+
+
+def _alike(point: Point, along: Predictor) -> tuple[np.ndarray, str]:
+    """The rows that share the point's groups and switches, and those in words."""
+    alike, words = np.ones(len(along.values), bool), []
+    for each, value in point.items():
+        grouping = each.levels is not None or len(each.distinct) == 2
+        if grouping and each is not along and not each.within and value in each.distinct:
+            alike &= each.values == value
+            words.append(f"{each.name} = {each.words(np.array([value]))[0]}")
+    return alike, ", ".join(words) if len(words) < 3 else "rows of the chosen groups"
+
+
+def _notes(scene: Scene, inputs: list[Predictor], along: Predictor | None) -> list[str]:
+    notes, count = [], int(scene.present.sum())
+    if count > MOST_POINTS:
+        notes.append(f"The points are a random sample of the {count:,} rows.")
+    if len(inputs) > MOST_SLIDERS:
+        notes.append("Predictors without a slider are at their medians; plot along one to move it.")
+    for each in inputs:
+        most = sweeps.MOST_GROUPS if each is along else MOST_LEVELS
+        if each.levels is not None and len(each.distinct) > most:
+            total = len(each.distinct)
+            notes.append(f"Of the {total:,} levels of `{each.name}`, these are the {most} largest.")
+    return notes

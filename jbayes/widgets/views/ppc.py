@@ -1,0 +1,112 @@
+"""Predictive checks: the observed data, or held-out data, against replicates from the model."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jbayes.analysis.exploring.predictors import Predictor, predictors
+from jbayes.analysis.exploring.replication import Replication, draws_for, exactly, replicate
+from jbayes.analysis.prediction import Simulation, predictive, prior_predictive
+from jbayes.analysis.selection import Selection
+from jbayes.widgets.form import Form, FormView
+from jbayes.widgets.page import Page
+from jbayes.widgets.replicates import MASS, SHOWN, SINGLE, forms
+from jbayes.widgets.rowwise import MOST_ROWS, Foresight, orders, row_chart
+from jbayes.widgets.statistic import statistic_chart
+from jbayes.widgets.view import NothingToShow, Request
+
+if TYPE_CHECKING:
+    from jbayes.analysis.posterior import Posterior
+    from jbayes.fit import Fit
+    from jbayes.graph import Graph
+
+ALL = "all rows"
+FEW_VALUES = 6
+"""A numeric predictor with no more values than this can be a group."""
+
+
+def checkable(graph: Graph, held_out: bool) -> list[str]:
+    """The outcomes, and for the fitted rows the predictors that have a `~` line too."""
+    observed = [each for each in graph.variables.values() if each.role == "observed"]
+    outcomes = [each.name for each in observed if each.is_outcome]
+    return outcomes + [each.name for each in observed if not (each.is_outcome or held_out)]
+
+
+class Checks(FormView):
+    title = "Checks"
+
+    def __init__(
+        self,
+        fit: Fit,
+        new: Any = None,
+        names: list[str] | None = None,
+        preset: Request | None = None,
+    ) -> None:
+        super().__init__(fit, preset)
+        self.new, self.names = new, names or checkable(fit.graph, new is not None)
+        self.close()
+
+    def close(self) -> None:
+        self._simulation = lru_cache(2)(self._simulate)
+        self._inputs = lru_cache(2)(predictors)
+        self._replication = lru_cache(2)(self._replicate)
+
+    def fill(self, form: Form) -> Page:
+        if not self.names:
+            raise NothingToShow(
+                "No `~` line has data of its own, so there is nothing to replicate."
+            )
+        name = form.choose("outcome", "Outcome", self.names, clears=["by", "level"])
+        sources = ["prior"] if self.fit.graph.prior else ["posterior", "prior"]
+        source = form.choose("source", "Draws from", sources)
+        simulation = self._simulation(self.posterior() if source == "posterior" else None, name)
+        inputs = self._inputs(simulation.graph, name)
+        data, foresight = self._replication(simulation, name, *_group(form, inputs))
+        shapes = forms(data)
+        shape = shapes[form.choose("form", "Form", list(shapes))](data)
+        statistic = statistic_chart(data, form)
+        order = form.choose("order", "Rows by", orders(data, inputs))
+        for slider in (MASS, SHOWN, SINGLE):
+            form(slider, group=" ")
+        node = simulation.graph.variables[name].node
+        whole = Selection(name, node, node.axes, np.arange(node.size))
+        rows = row_chart(data, foresight, whole, inputs, order)
+        many = len(data.rows) > MOST_ROWS
+        notes = [*data.notes, *[f"The last chart draws a random {MOST_ROWS:,} of them."] * many]
+        if many and not any("random sample" in note for note in data.notes):
+            notes[-1] = f"The last chart draws a random {MOST_ROWS:,} of {len(data.rows):,} rows."
+        table = None if self.new is None else foresight.table()
+        return Page([shape, statistic, rows], table, notes=notes)
+
+    def _simulate(self, posterior: Posterior | None, name: str) -> Simulation:
+
+        graph = self.fit.graph
+        count = draws_for(graph.variables[name].node.size if self.new is None else 1000)
+        if posterior is None:
+            return prior_predictive(graph, count, self.fit.seed, None, self.new, [name])
+        return predictive(exactly(posterior, count), self.new, var_names=[name])
+
+    def _replicate(
+        self, simulation: Simulation, name: str, group: Predictor | None, level: float
+    ) -> tuple[Replication, Foresight]:
+        among = None if group is None else group.values == level
+        data = replicate(simulation, name, among, "observed" if self.new is None else "held out")
+        return data, Foresight.of(data)
+
+
+def _group(form: Form, inputs: list[Predictor]) -> tuple[Predictor | None, float]:
+    """The group that the user has narrowed the rows to, if any."""
+    groups = {
+        each.name: each
+        for each in inputs
+        if len(each.distinct) > 1 and (each.levels is not None or len(each.distinct) <= FEW_VALUES)
+    }
+    group = groups.get(form.choose("by", "Group", [ALL, *groups], clears=["level"]))
+    if group is None:
+        return None, 0.0
+    levels = group.choices()
+    (usual,) = group.words(np.array([group.typical]))
+    return group, levels[form.choose("level", "=", list(levels), value=usual)]

@@ -1,0 +1,187 @@
+"""A slider for each constant in a prior. A drag refits a copy of the model."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jbayes.analysis.exploring import checks, sensitivity
+from jbayes.analysis.prediction import prior_predictive
+from jbayes.analysis.selection import Selection, default_variables, entries
+from jbayes.errors import ModelError
+from jbayes.snapshot import Snapshot
+from jbayes.widgets.form import Form, FormView
+from jbayes.widgets.overlay import overlay, prior_charts
+from jbayes.widgets.page import Control, Page
+from jbayes.widgets.view import SETTLED, NothingToShow, Request, why_no_draws
+
+if TYPE_CHECKING:
+    from jbayes.analysis.posterior import Posterior
+    from jbayes.fit import Fit
+    from jbayes.graph import Graph
+    from jbayes.graph.remarks import PriorConstant
+
+PRIOR_DRAWS = 250
+MOST_CARDS = 9
+MOST_DRAWS = 1000
+"""For each chain of a refit, however long the fit itself is."""
+PAUSE = 0.4
+"""Seconds between two pictures of a refit that is under way."""
+
+
+class Refit:
+    """The latest edit of a fit. Starting another stops it."""
+
+    def __init__(self, fit: Fit, changed: Callable[[], None]) -> None:
+        self._original, self._changed = fit, changed
+        self._fit: Fit | None = None
+        self._unsubscribe: Callable[[], Any] = lambda: None
+        self._told, self._lock = 0.0, threading.RLock()
+
+    def of(self, source: str) -> Fit:
+        """The fit of this text, started if it is not the latest."""
+        with self._lock:
+            if self._fit is not None and self._fit.graph.source == source:
+                return self._fit
+            self.stop()
+            if source == self._original.graph.source:
+                return self._original
+            draws = self._original.options.draws
+            draws = draws and min(draws, MOST_DRAWS)
+            fit = self._original.refit(source=source, urgent=True, quiet=True, draws=draws)
+            self._fit, self._told = fit, time.monotonic()
+            self._unsubscribe = fit.run.subscribe(self._moved)
+            return fit
+
+    def stop(self) -> None:
+        with self._lock:
+            self._unsubscribe()
+            if self._fit is not None:
+                self._fit.run.stop()
+            self._fit = None
+
+    def _moved(self, snapshot: Snapshot) -> None:
+        if snapshot.status in SETTLED or (snapshot.draws and time.monotonic() > self._told + PAUSE):
+            self._told = time.monotonic()
+            self._changed()
+
+
+class Priors(FormView):
+    title = "Priors"
+
+    def __init__(
+        self, fit: Fit, chosen: list[Selection] | None = None, preset: Request | None = None
+    ) -> None:
+        super().__init__(fit, preset)
+        self.chosen = chosen
+        self.refit = Refit(fit, lambda: self.refresh())
+        self.close()
+
+    def close(self) -> None:
+        self.refit.stop()
+        self._prior = lru_cache(2)(partial(_prior, self.fit.seed))
+        self._sliders = lru_cache(1)(self._make_sliders)
+
+    def still(self) -> Page:
+        # Asked of this view, the default page would stop the refit that the user is watching.
+        return Priors(self.fit, self.chosen).page({})
+
+    def fill(self, form: Form) -> Page:
+        sliders = self._sliders()
+        if not sliders:
+            raise NothingToShow("No prior in this model has a number in it to drag.")
+        values = {constant: form(slider) for constant, slider in sliders.items()}
+        source = sensitivity.edited(self.fit.graph.source, values)
+        changed = source != self.fit.graph.source
+        form(
+            Control("button", "reset", "Reset", clears=["prior:"], group=" "), disabled=not changed
+        )
+        fit = self.refit.of(source)
+        simulation, charts, notes = self._prior(fit.graph)
+        # The status is read first, so that a page never calls unfinished draws final.
+        snapshot, after = fit.snapshot, fit.posterior_so_far() if changed else None
+        before = self.fit.posterior_so_far()
+        edited = {
+            constant.variable for constant, value in values.items() if value != constant.value
+        }
+        cards = [
+            overlay(part, simulation, before, after)
+            for part in (self._shown(before, edited) if before else ())
+        ]
+        words, problems = _progress(fit, snapshot) if changed else (_INVITATION, [])
+        notes = [*notes, words, *[why_no_draws(self.fit.status)] * (before is None)]
+        layout: Any = "mosaic" if charts else "cards"
+        return Page([*charts, *cards], None, problems, notes, source.strip("\n"), layout=layout)
+
+    def _make_sliders(self) -> dict[PriorConstant, Control]:
+        graph, sliders = self.fit.graph, {}
+        for place, constant in enumerate(graph.prior_constants):
+            stops = sensitivity.alternatives(graph, constant, self._spread(constant)).tolist()
+            siblings = [c for c in graph.prior_constants if _named(c) == _named(constant)]
+            label = constant.argument + f" ({siblings.index(constant) + 1})" * (len(siblings) > 1)
+            ends = {"low": stops[0], "high": stops[-1], "stops": stops, "group": constant.variable}
+            sliders[constant] = Control("slider", f"prior:{place}", label, constant.value, **ends)
+        return sliders
+
+    def _spread(self, constant: PriorConstant) -> float:
+        """About one standard deviation of the prior that holds the constant."""
+        try:
+            draws = self._prior(self.fit.graph)[0].values(constant.variable, [0]).ravel()
+            low, high = checks.quantiles(draws, np.array([0.16, 0.84]))
+            spread = float(f"{(high - low) / 2:.0e}")
+        except ModelError:
+            spread = 0.0
+        return spread if 0 < spread < np.inf else abs(constant.value) or 1.0
+
+    def _shown(self, posterior: Posterior, edited: set[str]) -> list[Selection]:
+        """Single entries: those asked for, or the model's scalars and some of each short vector."""
+        parts = self.chosen
+        if parts is None:
+            own = {constant.variable for constant in self.fit.graph.prior_constants}
+            parts = [
+                entries(variable)
+                for variable in default_variables(posterior)
+                if variable.name not in posterior.compiled.label_dependent
+                and (variable.name in own or not variable.axes)
+            ] or [entries(variable) for variable in default_variables(posterior)]
+        ranked = [
+            (turn, part.name not in edited, place)
+            for place, part in enumerate(parts)
+            for turn in range(min(len(part.flat), MOST_CARDS))
+        ]
+        kept = sorted((place, turn) for turn, _, place in sorted(ranked)[:MOST_CARDS])
+        return [replace(parts[place], flat=parts[place].flat[[turn]]) for place, turn in kept]
+
+
+_INVITATION = "Drag a slider to refit a copy of the model. The fit itself does not change."
+
+
+def _named(constant: PriorConstant) -> tuple[str, str]:
+    return constant.variable, constant.argument
+
+
+def _prior(seed: int, graph: Graph) -> tuple[Any, list, list[str]]:
+    """Draws from the prior, the charts of what they predict, and notes on those."""
+
+    simulate = partial(prior_predictive, graph, PRIOR_DRAWS, seed, None)
+    try:
+        return prior_predictive(graph, 4000, seed), *prior_charts(graph, simulate)
+    except ModelError as error:
+        return prior_predictive(graph, 4000, seed), [], [f"No prior predictive: {error.cause}"]
+
+
+def _progress(fit: Fit, snapshot: Snapshot) -> tuple[str, list[str]]:
+    """How the refit stands, and what is wrong with it."""
+    if snapshot.status not in SETTLED:
+        return "Refitting…", []
+    if snapshot.error:
+        return "The refit failed.", [str(snapshot.error)]
+    problems = [words for words in fit.diagnose_so_far() if words not in fit.graph.remarks]
+    words = f"Refitted in {snapshot.seconds:.2f} s. To keep these priors, copy the text below."
+    return words, [f"In the refit: {problem}" for problem in problems]
