@@ -64,6 +64,8 @@ class Builder:
         checks_gaps: bool = True,
     ) -> None:
         self.checks_gaps = checks_gaps
+        self.drawn: frozenset[str] = frozenset()
+        """Outcomes whose statistics, in a later expression, are of their draws and not of data."""
         self.names, self.fitted, self.hidden = names, fitted or Learned(), hidden
         self.learned = Learned(statistics=dict(self.fitted.statistics))
         self.derived_lines = {s.name: s for s in statements if s.kind == "="}
@@ -105,7 +107,7 @@ class Builder:
 
     def is_data(self, tree: ast.expr) -> bool:
         """Whether an expression is made of data and notebook values alone."""
-        return all(map(self.name_is_data, names_in(tree)))
+        return all(self.name_is_data(name) and name not in self.drawn for name in names_in(tree))
 
     def name_is_data(self, name: str) -> bool:
         if name not in self.derived_lines:

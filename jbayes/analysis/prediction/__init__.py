@@ -76,12 +76,11 @@ def prior_predictive(
 
 
 def thinned(posterior: Posterior, draws: int) -> Posterior:
-    """At most so many draws, evenly spaced through all the chains, as one chain."""
+    """So many draws, evenly spaced through all the chains and repeated if need be, as one chain."""
     total, old = math.prod(posterior.shape), posterior.draws
     if isinstance(draws, bool) or not isinstance(draws, int | np.integer) or draws < 1:
         raise ModelError(f"`draws` must be a whole number from 1, not {draws!r}.")
-    count = min(draws, total)
-    chosen = np.divmod(np.arange(count) * total // count, posterior.shape[1])
+    chosen = np.divmod(np.arange(draws) * total // draws, posterior.shape[1])
     few = Draws(old.x[chosen][None], old.z[chosen][None], old.centring)
     return Posterior(posterior.compiled, few, posterior.seed)
 
@@ -103,7 +102,10 @@ def _replicates(request: Request) -> Simulation:
     graph = request.graph
     outcomes = {name: True for name, variable in graph.variables.items() if variable.is_outcome}
     read = request.var_names or any(outcomes.keys() & n for n in graph.builder.reads.values())
-    return on_fitted_rows(request, graph.holding_out(outcomes) if read else None)
+    if read:
+        graph = graph.holding_out(outcomes)
+        graph.builder.drawn = frozenset(outcomes)
+    return on_fitted_rows(request, graph)
 
 
 def _dataset(simulation: Simulation) -> xr.Dataset:

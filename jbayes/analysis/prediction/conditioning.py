@@ -123,12 +123,19 @@ class Joint:
     def __call__(self, point: np.ndarray) -> np.ndarray:
         return self.at(point)[0]
 
-    def unmeasured(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """A point drawn from the latents' own lines, and the log density of the evidence there."""
+    def unmeasured(self, rng: np.random.Generator, echo: bool = False) -> tuple[Any, Any]:
+        """A point drawn from the latents' own lines, and the log density of the evidence there.
+
+        With `echo`, a latent takes its measurement's value in place of a draw.
+        """
         state, parts = _State(self), []
         for random, fresh in self.fresh.items():
             dist = state.dist(random)
-            value = state.latents[random] = dist.conditional(rng, self.settled[random], ~fresh)
+            value = dist.conditional(rng, self.settled[random], ~fresh)
+            for line in self.group.evidence if echo else ():
+                if line.random.shape == random.shape and random in randoms_in(causes(line.random)):
+                    value = np.where(line.given[self.rows] & fresh, line.values[self.rows], value)  # type: ignore[index]
+            state.latents[random] = value
             own = value + rng.random(value.shape) if random.dist.discrete else dist.to_free(value)
             parts.append(np.moveaxis(own.reshape(*self.shape, -1), -1, 0))
         point = np.nan_to_num(np.concatenate(parts), posinf=40, neginf=-40)
@@ -239,12 +246,13 @@ def _sliced(joint: Joint, rng: np.random.Generator) -> np.ndarray:
     point = _choose(rng, (joint.unmeasured(rng) for _ in range(_CANDIDATES)))
     least = np.where(joint.discrete, 4.0, 0.0)[:, None, None]
     wide = least + 8 * np.max([abs(point - joint.unmeasured(rng)[0]) for _ in range(4)], axis=0)
+    point = np.where(joint(point) > -np.inf, point, joint.unmeasured(rng, echo=True)[0])
     width, height, done = wide, joint(point), np.zeros(joint.shape, int)
     starting, level, low, high = np.ones(joint.shape, bool), 0.0, 0.0, 0.0
-    for _ in range(_PATIENCE * _UPDATES * size):
+    for tries in range(_PATIENCE * _UPDATES * size):
         if not (running := done < _UPDATES * size).any():
             break
-        turn = done % size == np.arange(size)[:, None, None]
+        turn = np.where(height > -np.inf, done, tries) % size == np.arange(size)[:, None, None]
         # Now and then an interval as wide as the prior, to reach what a narrow one cannot.
         span = np.sum(
             turn * np.where(done // size % 8 == 4, np.maximum(wide, width), width), axis=0
@@ -254,13 +262,14 @@ def _sliced(joint: Joint, rng: np.random.Generator) -> np.ndarray:
         high = np.where(starting, low + span, high)
         move = low + (high - low) * rng.random(joint.shape)
         found = joint(point + turn * move)
-        starting = running & (found >= level)
-        point, height = point + turn * (move * starting), np.where(starting, found, height)
+        # While it has no possible value, a chain stays where it is and tries at random.
+        taken = running & (found > level)
+        starting = taken | (height == -np.inf)
+        point, height = point + turn * (move * taken), np.where(taken, found, height)
         low, high = np.where(move < 0, move, low), np.where(move < 0, high, move)
-        counts = starting & (height > -np.inf)
-        adapts = turn & counts & (done < 0.75 * _UPDATES * size)
+        adapts = turn & taken & (done < 0.75 * _UPDATES * size)
         width = np.where(adapts, np.maximum(0.4 * width + 4 * abs(move), least), width)
-        done += counts
+        done += taken
     return point
 
 

@@ -11,6 +11,7 @@ import copy
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -200,6 +201,7 @@ def rebuilt(fitted: Graph, new: NewData, context: Mapping[Table, np.ndarray]) ->
             hidden={name: True for name, v in fitted.variables.items() if v.is_outcome},
             gaps=False,
         )
+        graph.builder.drawn = frozenset(graph.builder.hidden)
         return Extension(fitted, graph, new, context)
 
     if any(len(rows) + table.rows.size == table.fitted.size for table, rows in context.items()):
@@ -214,35 +216,21 @@ def rebuilt(fitted: Graph, new: NewData, context: Mapping[Table, np.ndarray]) ->
 
 def _steps(extension: Extension) -> Iterator[tuple[str, pd.Index]]:
     """The levels of each series that has new ones, with any steps that the new data skips."""
-    series = {
-        str(axis.name): node
-        for node in (extension.graph.nodes if extension.unseen else ())
-        if _is_series(node)
-        for axis in read_whole(node)
-        if extension.grown(axis)
-    }
-    for name, node in series.items():
-        old, unseen = extension.fitted.learned.levels[name], extension.unseen[name]
-        if old.inferred_type == "string":
-            order = extension.graph.builder.names.copies().get(name)
-            if order is not None and order.levels is not None:
-                yield name, old.append(order.levels[order.levels.isin(unseen)])
-            continue
-        grid = _continued(old, unseen.max()) if unseen.min() > old.max() else None
-        if grid is not None:
-            nearest = grid.get_indexer(
-                unseen, method="nearest", tolerance=abs(grid[1] - grid[0]) / 1e6
-            )
-            if (nearest > 0).all():
-                yield name, old.append(grid[1:].delete(nearest - 1).append(unseen).sort_values())
-                continue
-        if grid is not None or unseen.min() < old.max():
-            raise ModelError(
-                f"This series takes one step for each `{name}`, up to {quoted(old[-1:])}, and"
-                f" {quoted(unseen)} does not continue it.",
-                "Add those rows to the fitted data with the outcome missing, and fit again.",
-                node.span,
-            )
+    for node in filter(_is_series, extension.graph.nodes if extension.unseen else ()):
+        for name in (str(axis.name) for axis in read_whole(node) if extension.grown(axis)):
+            old, unseen = extension.fitted.learned.levels[name], extension.unseen[name]
+            column = extension.graph.builder.names.copies().get(name)
+            if old.inferred_type == "string" and column and column.levels is not None:
+                yield name, old.append(column.levels[len(old) :])
+            elif (steps := _continued(old, unseen)) is not None:
+                yield name, old.append(steps)
+            else:
+                raise ModelError(
+                    f"This series takes one step for each `{name}`, up to {quoted(old[-1:])}, and"
+                    f" {quoted(unseen)} does not continue it.",
+                    "Add those rows to the fitted data with the outcome missing, and fit again.",
+                    node.span,
+                )
 
 
 def _is_series(node: Node) -> bool:
@@ -251,19 +239,21 @@ def _is_series(node: Node) -> bool:
     return isinstance(node, Op) and node.name == "cumsum"
 
 
-def _continued(old: pd.Index, last: object) -> pd.Index | None:
-    """The last fitted label and those after it as far as `last`, if they are evenly spaced."""
-    if len(old) < 3:
+def _continued(old: Any, unseen: Any) -> pd.Index | None:
+    """The steps after the `old` that hold the `unseen`. Evenly spaced ones keep their spacing."""
+    if old.inferred_type == "string" or unseen.min() < old.max():
         return None
-    if isinstance(old, pd.DatetimeIndex):
-        unit = pd.infer_freq(old)
-        grid = pd.date_range(old[-1], last, freq=unit) if unit else old[:0]  # type: ignore[arg-type]
-        return pd.date_range(old[-1], periods=max(len(grid), 2), freq=unit) if unit else None
-    if isinstance(old, pd.PeriodIndex):
-        even = np.all(np.diff(old.asi8) == 1)  # type: ignore[attr-defined]
-        return pd.period_range(old[-1], last).to_timestamp().to_period(old.freq) if even else None  # type: ignore[arg-type]
-    step = old[1] - old[0]
-    if old.dtype.kind not in "iuf" or not np.allclose(np.diff(old), step, rtol=1e-9, atol=0):
-        return None
-    count = min(max(round((last - old[-1]) / step), 1), _MOST_STEPS)
-    return pd.Index(old[-1] + step * np.arange(count + 1))
+    if isinstance(old, pd.PeriodIndex) and np.all(np.diff(old.astype(int)) == 1):
+        steps = pd.period_range(old[-1], unseen[-1])
+    elif isinstance(old, pd.DatetimeIndex) and (unit := pd.DatetimeIndex(old, "infer").freq):
+        steps = pd.date_range(old[-1], unseen[-1], freq=unit)
+    elif old.dtype.kind in "iuf" and len(old) > 1 and np.allclose(np.diff(old), old[1] - old[0]):
+        unit = old[1] - old[0]
+        counts = np.asarray((unseen - old[-1]) / unit)
+        places = np.round(counts).astype(int)
+        if not np.allclose(counts, places) or places[-1] > _MOST_STEPS:
+            return None
+        steps = pd.Index(old[-1] + unit * np.arange(places[-1] + 1)).delete(places).union(unseen)
+    else:
+        return unseen
+    return steps[1:] if unseen.isin(steps).all() else None

@@ -35,11 +35,8 @@ class Line:
 
     @cached_property
     def given(self) -> np.ndarray:
-        return np.asarray(~np.isnan(self.values if self.values is not None else self._blank))
-
-    @property
-    def _blank(self) -> np.ndarray:
-        return np.broadcast_to(np.nan, self.random.shape)
+        blank = np.zeros(self.random.shape, bool)
+        return blank if self.values is None else np.asarray(~np.isnan(self.values))
 
     @cached_property
     def sources(self) -> np.ndarray:
@@ -115,7 +112,7 @@ def _shaped(random: Random, value: Any) -> np.ndarray:
     if random.levels is not None or column.levels is not None:
         present, values = ~np.isnan(values), values.copy()
         known = pd.Index([]) if random.levels is None else random.levels
-        values[present] = _positions(random, pd.Index(column.labels()[present]), known)
+        values[present] = _positions(random, pd.Index(np.asarray(column.labels())[present]), known)
     axes = random.axes[random.ndim - values.ndim :] if values.ndim <= random.ndim else ()
     for place, (labels, axis) in enumerate(zip((column.index, *column.inner), axes, strict=False)):
         if labels is not None:

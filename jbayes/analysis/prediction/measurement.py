@@ -86,9 +86,7 @@ def _unknown_behind(random: Random, rows: np.ndarray, lines: Lines) -> dict[Rand
 def measurements(graph: Graph, lines: Lines, given: Sequence[str] | None) -> list[Random]:
     """The lines that feed no other, but that the new data supplies as measurements."""
     leaves = [r for r in graph.randoms if graph.variables[r.name].is_outcome]
-    supplied = [
-        r for r in leaves if (lines[r].fresh & ~np.isnan(graph.builder.given[r.name])).any()
-    ]
+    supplied = [r for r in leaves if (lines[r].fresh & _supplied(graph, r)).any()]
     if given is not None:
         if wrong := [name for name in given if name not in [r.name for r in supplied]]:
             raise ModelError(
@@ -104,15 +102,15 @@ def measurements(graph: Graph, lines: Lines, given: Sequence[str] | None) -> lis
             for leaf in own
             if leaf in supplied
             and _alongside(leaf, latent)
-            and latent in _unknown_behind(leaf, _supplied_rows(graph, leaf), lines)
+            and latent in _unknown_behind(leaf, any_in_row(_supplied(graph, leaf)), lines)
         ]
         if present and len(own) > 1:
             found += _measuring(latent, own, present)
     return list(dict.fromkeys(found))
 
 
-def _supplied_rows(graph: Graph, leaf: Random) -> np.ndarray:
-    return any_in_row(~np.isnan(graph.builder.given[leaf.name]))
+def _supplied(graph: Graph, leaf: Random) -> np.ndarray:
+    return ~np.isnan(np.asarray(graph.variables[leaf.name].data))
 
 
 def _remoteness(leaf: Random, latent: Random) -> int:

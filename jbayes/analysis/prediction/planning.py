@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from jbayes.analysis.posterior import Posterior
 from jbayes.analysis.prediction import refusals
@@ -181,13 +180,14 @@ def _unseen_labels(extension: Extension) -> Iterator[str]:
         close = nearest(labels[0], map(str, known), cutoff=0.85) if text else None
         hint = f" Is {labels[0]!r} a slip for {close!r}?" if close else ""
         yield f"{UNSEEN} {name} {quoted(labels)}: each was drawn once from its `~` line.{hint}"
-    old, reported = extension.fitted.builder.names.copies(), pd.Index([])
-    reported = reported.append(list(extension.unseen.values()))
+    old = extension.fitted.builder.names.copies()
     for table in extension.new.tables:
         for name, column in table.columns.items():
             if column.levels is not None and column.levels.inferred_type == "string":
                 labels = column.levels[len(old[name].levels) :]  # type: ignore[arg-type]
-                if len(labels := labels[~labels.isin(reported)]):
+                for levels in extension.graph.learned.levels.values():
+                    labels = labels[levels.get_indexer(labels) < 0]
+                if len(labels):
                     yield f"{UNSEEN} {name} {quoted(labels)}; it equals no fitted label."
 
 

@@ -105,9 +105,9 @@ def _as_fitted(extension: Extension, node: Node, block: Block) -> np.ndarray:
     return block.value(node)
 
 
-def _agree(now: np.ndarray, then: np.ndarray) -> bool:
+def _agree(now: np.ndarray, then: np.ndarray, tolerance: float = 1e-7) -> bool:
     now = now[tuple(map(slice, then.shape))]
-    return now.shape == then.shape and np.allclose(now, then, 1e-7, 1e-7, equal_nan=True)
+    return now.shape == then.shape and np.allclose(now, then, tolerance, 1e-7, equal_nan=True)
 
 
 def require_same_fit(simulation: Simulation) -> None:
@@ -125,7 +125,8 @@ def require_same_fit(simulation: Simulation) -> None:
                 now = block.distribution(random).marginal_logpdf(values, carried)
         except ModelError:
             now = np.zeros(())
-        if now.ndim != then.ndim or not _agree(now, then):
+        # A joint density may come from a nearly singular matrix, factored in another way.
+        if now.ndim != then.ndim or not _agree(now, then, 1e-4 if old.dist.event else 1e-7):
             raise _changes(extension, random)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -144,6 +143,7 @@ class Simulation(Posterior):
         if isinstance(node, Random):
             node = replace(node, dist=uncensored(node.dist), data=None)
             refusals.require_inputs(self, node)
+            del self.lines[node]
             for block in self.blocks(causes(node), node.size):
                 with np.errstate(all="ignore"):
                     found[block.chain, block.draws] = block.distribution(node).mean()
@@ -197,16 +197,9 @@ def _drawn(random: Random, block: Any) -> Entries:
     dist, flat = line.part
     instance, rng = instantiate(dist, len(random.events), block), block.rng(random.name)
     fresh = line.fresh.ravel()[flat]
-    with _blaming(random):
-        if fresh.all():
-            values = instance.sample(rng, (block.count, *flat.shape))
-            return {random: values.reshape(block.count, -1)}
-        return {random: instance.conditional(rng, block.settled(line, flat), ~fresh)[:, fresh]}
-
-
-@contextlib.contextmanager
-def _blaming(random: Random) -> Iterator[None]:
     try:
-        yield
+        if not fresh.all():
+            return {random: instance.conditional(rng, block.settled(line, flat), ~fresh)[:, fresh]}
+        return {random: instance.sample(rng, (block.count, *flat.shape)).reshape(block.count, -1)}
     except ModelError as error:
         raise ModelError(error.cause, error.remedy, error.span or random.span) from None

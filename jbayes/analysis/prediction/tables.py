@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from jbayes.data import Column, Data, as_labels, sorted_labels, to_column
-from jbayes.data.column import is_table
 from jbayes.data.hints import lookalikes, quoted, why_not_numbers
 from jbayes.errors import ModelError, listing
 from jbayes.graph import Axis, Graph
@@ -53,7 +52,7 @@ class NewData:
         return next((table for table in self.tables if same_rows(table.fitted, axis)), None)
 
 
-def rows_of(column: Column) -> Axis:
+def _rows(column: Column) -> Axis:
     return Axis(len(column.values), "rows", labels=column.index)
 
 
@@ -61,28 +60,28 @@ def read_new(graph: Graph, new: Any) -> NewData:
     """Match new data to the columns that the model read, by name."""
     data, fitted = Data(new), graph.builder.names.copies()
     fitted = {name: column for name, column in fitted.items() if not name.endswith(".columns")}
-    outcomes = [v for v in graph.variables.values() if v.is_outcome]
-    main = [v.axes[0] for v in outcomes if v.axes and v.axes[0].kind == "rows"]
-    by_row = {name: column for name, column in fitted.items() if column.values.ndim}
-    given = _given(data, fitted, main)
-    if len(outcomes) == 1:
-        # It is never read, so a placeholder in it is no mistake.
-        given = {k: c for k, c in given.items() if k != outcomes[0].name or _fits(k, c, fitted[k])}
-    replaced: list[Axis] = []
-    for axis in [rows_of(by_row[name]) for name in given if name in by_row] or main[:1]:
-        replaced += [] if any(same_rows(axis, other) for other in replaced) else [axis]
-    lists = {k for k, c in by_row.items() if c.listed and k in graph.learned.levels}
-    lists = (lists & graph.notebook.keys()) - given.keys()
-    tables = []
-    for axis in replaced:
-        old = {k: c for k, c in by_row.items() if same_rows(rows_of(c), axis) and k not in lists}
-        tables.append(_table(axis, old, {k: given[k] for k in old if k in given}, data, given))
-    scalars = {k: _like(k, column, fitted[k]) for k, column in given.items() if k not in by_row}
-    for name, column in scalars.items():
-        if column.values.ndim:
-            cause = f"`{name}` was a single value in the fit, but is a column in the new data."
-            raise ModelError(cause, "Give one value for it, or drop it to keep the fit's.")
-    return NewData([_sized(table, new) for table in tables], scalars, data.names())
+    outcomes = [name for name, variable in graph.variables.items() if variable.is_outcome]
+    rows = {name: _rows(column) for name, column in fitted.items() if column.values.ndim}
+    main = [rows[k] for name in outcomes for k in graph.builder.given[name].columns if k in rows]
+    given = {}
+    for name, column in _given(data, fitted, main).items():
+        try:
+            given[name] = _like(name, column, fitted[name], closed=name in outcomes)
+        except ModelError:
+            # The only outcome is never read, so a placeholder in it is no mistake.
+            if [name] != outcomes:
+                raise
+    # A notebook's list of labels is an axis, however long it happens to be.
+    lists = {k for k in rows.keys() & graph.notebook.keys() - given.keys() if fitted[k].listed}
+    rows = {k: axis for k, axis in rows.items() if k not in lists or k not in graph.learned.levels}
+    tables: list[Table] = []
+    for axis in [rows[name] for name in given if name in rows] or main[:1]:
+        if not any(same_rows(axis, table.fitted) for table in tables):
+            old = {name: fitted[name] for name in rows if same_rows(rows[name], axis)}
+            own = {name: given[name] for name in old if name in given}
+            whole = {k: _rows(c) for k, c in own.items() if c.values.ndim == old[k].values.ndim}
+            tables.append(_table(axis, old, own, _common(whole) if whole else _any_rows(new)))
+    return NewData(tables, {k: c for k, c in given.items() if k not in rows}, data.names())
 
 
 def _given(data: Data, fitted: Mapping[str, Column], main: list[Axis]) -> dict[str, Column]:
@@ -95,7 +94,7 @@ def _given(data: Data, fitted: Mapping[str, Column], main: list[Axis]) -> dict[s
         column = fitted[name]
         header = column.inner[0] if len(column.inner) == 1 else None
         shared = list(bare.values()).count(own) > 1 and column.values.ndim
-        if own and own in data and (not shared or any(same_rows(rows_of(column), a) for a in main)):
+        if own and own in data and (not shared or any(same_rows(_rows(column), a) for a in main)):
             given[name] = data.read(own)
         elif header is not None and any(str(label) in data for label in header):
             parts = {label: data.read(str(label)) for label in header if str(label) in data}
@@ -107,63 +106,56 @@ def _given(data: Data, fitted: Mapping[str, Column], main: list[Axis]) -> dict[s
     return given
 
 
-def _fits(name: str, new: Column, old: Column) -> bool:
-    try:
-        levels = _like(name, new, old).levels
-    except ModelError:
-        return False
-    return levels is None or levels.equals(old.levels)
-
-
-def _table(
-    axis: Axis, old: dict[str, Column], own: dict[str, Column], data: Data, given: dict[str, Column]
-) -> Table:
-    own = {name: _like(name, column, old[name]) for name, column in own.items()}
-    whole = {k: c for k, c in own.items() if c.values.ndim == old[k].values.ndim}
-    if not whole and len(own) == len(given):
-        # Nothing that the model reads gives the number of rows, so any other column may.
-        others = (data.read(name) for name in data.names() if name not in given)
-        whole = dict(zip([""], (c for c in others if c.values.ndim == 1), strict=False))
-    if len({len(column.values) for column in whole.values()}) > 1:
-        lengths = listing(f"`{name}` has {len(c.values):,}" for name, c in whole.items())
+def _common(rows: Mapping[str, Axis]) -> Axis:
+    """The rows that the new columns of one table share."""
+    if len({axis.size for axis in rows.values()}) > 1:
+        lengths = listing(f"`{name}` has {axis.size:,}" for name, axis in rows.items())
         raise ModelError(
             f"The new columns of one table differ in length: {lengths}.",
             "Give each the same number of rows, or a single value for all rows.",
         )
-    indexed = {name: column.index for name, column in whole.items() if column.index is not None}
-    index = next(iter(indexed.values()), None)
-    if not all(other.equals(index) for other in indexed.values()):
+    indexed = {name: axis for name, axis in rows.items() if axis.labels is not None}
+    first = next(iter((indexed or rows).values()))
+    if not all(same_rows(first, axis) for axis in indexed.values()):
         raise ModelError(
             f"The new columns {quoted(indexed)} have different indexes.",
             "Join them into one table, or pass `.to_numpy()` if their rows already correspond.",
         )
-    size = next((len(column.values) for column in whole.values()), 1)
+    return first
+
+
+def _any_rows(new: Any) -> Axis:
+    """The new rows, where no column that the model reads says how many there are."""
+    if isinstance(new, pd.DataFrame):
+        return Axis(len(new), "rows", labels=as_labels(new.index))
+    data = Data(new)
+    columns = (data.read(name) for name in data.names())
+    return next((_rows(column) for column in columns if column.values.ndim), Axis(1, "rows"))
+
+
+def _table(fitted: Axis, old: Mapping[str, Column], own: Mapping[str, Column], rows: Axis) -> Table:
+    if not rows.size:
+        raise ModelError("The new data has no rows.", "Check the filter that made it.")
     columns = {}
     for name, column in old.items():
         values = own[name].values if name in own else np.nan
-        values = np.broadcast_to(values, (size, *column.values.shape[1:]))
+        values = np.broadcast_to(values, (rows.size, *column.values.shape[1:]))
         columns[name] = replace(own.get(name, column), values=values)
-    rows = Axis(size, "rows", labels=pd.RangeIndex(size) if index is None else index)
-    return Table(axis, rows, columns, frozenset(old.keys() - own.keys()))
+    rows = replace(rows, labels=rows.coordinates())
+    return Table(fitted, rows, columns, frozenset(old.keys() - own.keys()))
 
 
-def _sized(table: Table, new: Any) -> Table:
-    """The table, with the rows of a bare index if that is all there is."""
-    if isinstance(new, pd.DataFrame) and table.absent == table.columns.keys():
-        shapes = {name: (len(new), *c.values.shape[1:]) for name, c in table.columns.items()}
-        blank = {k: replace(c, values=np.full(shapes[k], np.nan)) for k, c in table.columns.items()}
-        rows = Axis(len(new), "rows", labels=as_labels(new.index))
-        table = replace(table, rows=rows, columns=blank)
-    if not table.rows.size or (is_table(new) and not len(new)):
-        raise ModelError("The new data has no rows.", "Check the filter that made it.")
-    return table
+def _like(name: str, new: Column, old: Column, closed: bool) -> Column:
+    """New values in the fitted column's terms: its levels first, and its order of columns.
 
-
-def _like(name: str, new: Column, old: Column) -> Column:
-    """New values in the fitted column's terms: its levels first, and its order of columns."""
+    A `closed` column takes no further labels.
+    """
     values, levels = _in_order(name, new, old), old.levels
     if old.levels is not None:
         values, levels = _on_levels(name, replace(new, values=values), old)
+        if closed and len(levels) > len(old.levels):
+            cause = f"The fit has no {name} {quoted(levels[len(old.levels) :])}."
+            raise ModelError(cause, f"Its labels are {quoted(old.levels)}.")
     elif new.levels is not None:
         if not pd.api.types.is_numeric_dtype(new.levels):
             cause, remedy = why_not_numbers(name, new.levels)
@@ -182,12 +174,12 @@ def _in_order(name: str, new: Column, old: Column) -> np.ndarray:
                 values = np.take(np.insert(values, 0, np.nan, place), found + 1, place)
     if values.shape[1:] == (1,) and not inner:
         values = values[:, 0]
-    if values.ndim and inner not in (values.shape, values.shape[1:]):
+    if values.ndim and not (old.values.ndim and inner in (values.shape, values.shape[1:])):
         raise ModelError(
-            f"Each row of `{name}` had shape {inner} in the fit, but the new `{name}` has shape"
-            f" {values.shape}.",
-            "Give it the fitted columns. A matrix of distances between rows is computed in the"
-            " model, from coordinates: `x[:, None] - x`.",
+            f"`{name}` had shape {old.values.shape} in the fit, and has shape {values.shape} in the"
+            " new data. Only the number of rows may differ.",
+            "Give it as in the fit. A matrix of distances between rows is computed in the model,"
+            " from coordinates: `x[:, None] - x`.",
         )
     return values
 
