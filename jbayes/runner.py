@@ -18,7 +18,7 @@ from jbayes import threads
 from jbayes.inference import named, saved
 from jbayes.inference.method import Job, Report, State
 from jbayes.options import Options
-from jbayes.snapshot import Draws, Progress, Snapshot, Status
+from jbayes.snapshot import Snapshot, Status
 from jbayes.target import Target
 
 Listener = Callable[[Snapshot], Any]
@@ -49,15 +49,6 @@ class Run:
         self._latest: threading.Thread | None = None
         self._more = 0
         self._listeners: dict[object, Listener] = {}
-
-    @staticmethod
-    def from_draws(target: Target, options: Options, draws: Draws) -> Run:
-        """A finished run without its sampler's state. Extending it warms up from the last draws."""
-        chains, count = draws.x.shape[:2]
-        run = Run(target, replace(options, chains=chains))
-        bars = (Progress("sampling", count, count),) * chains
-        run._report = Report(Snapshot("done", progress=bars, draws=draws), {})
-        return run
 
     @property
     def snapshot(self) -> Snapshot:

@@ -28,7 +28,9 @@ class Target(Protocol):
     """A density over a position `x` of `size` reals and `z`, `discrete_size` whole floats.
 
     `centring` has one weight in [0, 1] for each entry of `x`; at 1 the entry is as the model wrote
-    it, at 0 it is non-centred. The methods are NumPy's and take any number of leading axes.
+    it, at 0 it is non-centred. Two more blocks of `size` may follow: the precision and the value of
+    a Normal pseudo-observation of each entry. The entry is then centred on, and scaled by, what its
+    prior and that observation say together. The methods are NumPy's and take any number of leading axes.
     """
 
     size: int
@@ -79,7 +81,7 @@ class Target(Protocol):
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """`(u, loc, log_scale)`: the position `u` that `x` would have with all weights 1.
 
-        Under any weights `c` the same point is `c * loc + (u - loc) * exp((c - 1) * log_scale)`.
+        Under weights `c` alone the same point is `c * loc + (u - loc) * exp((c - 1) * log_scale)`.
         """
 
     def monitor(self, x: np.ndarray, z: np.ndarray, centring: np.ndarray) -> np.ndarray:

@@ -18,6 +18,7 @@ from jbayes.data.frozen import digest
 from jbayes.errors import ModelError, Span, did_you_mean, listing
 from jbayes.graph import Graph
 from jbayes.graph.nodes import causes, randoms_in
+from jbayes.library import xp
 from jbayes.library.xp import Array
 from jbayes.target import Program
 
@@ -113,12 +114,22 @@ class Compiled:
 
     @property
     def _shapes(self) -> list[Any]:
-        return [(self.size,), (self.discrete_size,), (self.size,)]
+        blocks = 3 if self.recentrable.any() else 1
+        return [(self.size,), (self.discrete_size,), (blocks * self.size,)]
 
     def _trace(self, function: Callable[..., Array], *more: Any) -> Program:
         from jbayes.compiler.tracing import trace
 
-        return trace(function, *self._shapes, *more, salt=self._salt)
+        program = trace(function, *self._shapes, *more, salt=self._salt)
+        run, (length,) = program.run, self._shapes[2]
+
+        def padded(
+            constants: list[Array], x: Array, z: Array, centring: Array, *rest: Array
+        ) -> Array:
+            short = length - len(centring)
+            return run(constants, x, z, xp.pad(centring, (0, short)) if short else centring, *rest)
+
+        return Program(program.key, padded, program.constants)
 
     @cached_property
     def _density(self) -> Program:
@@ -188,9 +199,7 @@ class Compiled:
     def states(self, x: np.ndarray, z: np.ndarray, centring: np.ndarray) -> Iterator[State]:
         """The states at positions with any leading axes, in batches of bounded memory."""
         sites = [site.random for site in self.plan.sites]
-        step = max(
-            1, 2_000_000 // self.fast.widest([*sites, *(c for r in sites for c in causes(r))])
-        )
+        step = max(1, 200_000 // self.fast.widest([*sites, *(c for r in sites for c in causes(r))]))
         x, z = _rows(x), _rows(z)
         centring = _rows(np.broadcast_to(centring, x.shape)) if centring.ndim > 1 else centring
         for start in range(0, len(x), step):

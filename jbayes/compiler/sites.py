@@ -15,7 +15,7 @@ import numpy as np
 
 from jbayes.graph.evaluate import Evaluator, instantiate, reshaped, stretched
 from jbayes.graph.nodes import Dist, Node, Random
-from jbayes.library import linalg, xp
+from jbayes.library import linalg, quick_log, xp
 from jbayes.library.distributions import Distribution
 from jbayes.library.numerics import spread
 from jbayes.library.xp import Array
@@ -61,6 +61,8 @@ class Site:
     """Nodes for its logit, which the coordinates give exactly where the value rounds to 1."""
     mirror: np.ndarray | None = None
     """The unit normal of a reflection along the first axis, in whose image it is centred."""
+    basis: np.ndarray | None = None
+    """For a few levels, the orthogonal matrix that takes the reflection's place."""
     shifts: tuple[tuple[int, Node], ...] = ()
     """Entries whose coordinates include the mean of a node."""
 
@@ -92,14 +94,21 @@ class Site:
         rows = stretched(value, self.free).reshape(len(value), -1)
         return rows if self.chosen is None else rows[:, self.chosen.ravel()]
 
-    def _weights(self, centring: Array) -> Array:
-        return self._shaped(centring) if self.centring == "adaptive" else np.zeros(())
+    def _pull(self, centring: Array, size: int) -> _Pull | None:
+        if self.centring != "adaptive":
+            return None
+        if centring.shape[-1] == size:
+            return _Pull(self._shaped(centring), 0.0, 0.0)
+        return _Pull(*(self._shaped(centring[..., block * size :]) for block in range(3)))
 
     def _family(self, dist: Distribution) -> tuple[Array, Array, bool]:
         loc, scale = dist.location_scale()  # type: ignore[misc]
         return loc if self.mirror is None else np.zeros(()), scale, dist.matrix_scale
 
-    def _reflected(self, u: Array) -> Array:
+    def _reflected(self, u: Array, back: bool = False) -> Array:
+        if self.basis is not None:
+            product = "ij,...jk->...ik" if len(self.free) > 1 else "ij,...j->...i"
+            return xp.einsum(product, self.basis.T if back else self.basis, u)
         along = xp.sum(self.mirror * u, axis=-len(self.free), keepdims=True)
         return u - (self.mirror + self.mirror) * along  # type: ignore[operator]
 
@@ -114,9 +123,9 @@ class Site:
         random, dist = self.random, self.distribution(evaluate)
         u, loc, log_scale, stretch = self._shaped(x), np.zeros(()), np.zeros(()), None
         if self.centring != "centred":
-            weights = self._weights(centring)
-            u, loc, log_scale = _uncentred(*self._family(dist), u, weights)
-            stretch = total(spread((1 - weights) * log_scale, (1,) * u.ndim), self.free)
+            pull = self._pull(centring, x.shape[-1])
+            u, loc, log_scale, stretch = _uncentred(*self._family(dist), u, pull)
+            stretch = total(spread(stretch, (1,) * u.ndim), self.free)
         free = u if self.mirror is None else dist.mu + self._reflected(u)
         value, density, jacobian = dist.from_free(
             free - self._shift(evaluate) if self.shifts else free
@@ -136,11 +145,12 @@ class Site:
         return Placed(density, jacobian, u, loc, log_scale)
 
     def locate(self, evaluate: Evaluator, u: np.ndarray, centring: np.ndarray) -> np.ndarray:
-        """The coordinates at which the centred, unconstrained value is `u`."""
+        """The coordinates at which the centred, unconstrained value is `u`, by weights alone."""
         if self.centring == "centred":
             return self.flat(u + self._shift(evaluate) if self.shifts else u)
-        dist, weights = self.distribution(evaluate), self._weights(centring)
-        u = u if self.mirror is None else self._reflected(u - dist.mu)
+        dist = self.distribution(evaluate)
+        weights = self._shaped(centring) if self.centring == "adaptive" else np.zeros(())
+        u = u if self.mirror is None else self._reflected(u - dist.mu, back=True)
         loc, scale, matrix = self._family(dist)
         if matrix:
             white, scale = linalg.solve_lower(scale, u - loc), linalg.diagonal(scale)
@@ -148,20 +158,36 @@ class Site:
         return self.flat(weights * loc + (u - loc) * scale ** (weights - 1))
 
 
+class _Pull(NamedTuple):
+    """How a pseudo-observation draws an entry away from its prior, and how the entry is centred."""
+
+    weights: Array
+    precision: Array
+    anchor: Array
+
+    def given(self, scale: Array) -> tuple[Array, Array]:
+        """The anchor's share in the entry's location, and the log scale that the entry is left."""
+        ratio = self.precision * scale * scale
+        return ratio / (1 + ratio), xp.log(scale) - 0.5 * quick_log.log(1 + ratio)
+
+
 def _uncentred(
-    loc: Array, scale: Array, matrix: bool, x: Array, weights: Array
-) -> tuple[Array, Array, Array]:
-    """The centred value of `x`, and each entry's location and log scale given those before it."""
-    if not matrix:
-        log_scale = xp.log(scale)
-        return loc + (x - weights * loc) * xp.exp((1 - weights) * log_scale), loc, log_scale
-    own = linalg.diagonal(scale)
+    loc: Array, scale: Array, matrix: bool, x: Array, pull: _Pull | None
+) -> tuple[Array, Array, Array, Array]:
+    """The centred `u`, each entry's location and log scale given those before it, and log du/dx."""
+    own = linalg.diagonal(scale) if matrix else scale
     log_scale = xp.log(own)
-    mixed = xp.where(
-        np.eye(own.shape[-1], dtype=bool),
-        xp.exp(weights * log_scale)[..., None],
-        weights[..., None] * scale,
-    )
-    white = linalg.solve_lower(mixed, x - weights * loc)
+    if pull is None:
+        return loc + (linalg.multiply(scale, x) if matrix else scale * x), loc, log_scale, log_scale
+    share, log_left = pull.given(own)
+    log_stretch = (1 - pull.weights) * log_left
+    stretch = xp.exp(log_stretch)
+    followed = 1 - pull.weights * stretch
+    offset = stretch * x + followed * share * pull.anchor
+    if not matrix:
+        return followed * (1 - share) * loc + offset, loc, log_scale, log_stretch
+    ignored = 1 - followed * (1 - share)
+    mixed = xp.where(np.eye(own.shape[-1], dtype=bool), scale, ignored[..., None] * scale)
+    white = linalg.solve_lower(mixed, offset - ignored * loc)
     u = loc + linalg.multiply(scale, white)
-    return u, u - own * white, log_scale
+    return u, u - own * white, log_scale, log_stretch

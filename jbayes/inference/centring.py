@@ -1,4 +1,10 @@
-"""Chooses how far to centre each entry of a hierarchical model (Gorinova et al. 2020)."""
+"""Learns coordinates in which a hierarchical model has no funnel.
+
+An effect is best non-centred while its group's scale is below what the data resolve, and centred
+above it, and one posterior often spans both. So each entry gets a Normal pseudo-observation that
+stands for its data, and is standardised by the mean and sd that the prior and that observation give
+together. At no precision this is non-centring, and at infinite precision it is centring.
+"""
 
 from __future__ import annotations
 
@@ -6,44 +12,64 @@ import numpy as np
 
 from jbayes.target import Target
 
-_GRID = np.linspace(0, 1, 11)
-_MOST_DRAWS = 400
+_ROUNDS = 5
 
 
-def best_weights(target: Target, x: np.ndarray, z: np.ndarray, centring: np.ndarray) -> np.ndarray:
-    """The weights under which (chain, draw, size) positions are closest to independent Normals.
+def in_full(target: Target, centring: np.ndarray) -> np.ndarray:
+    """A centring with room for pseudo-observations, if the target has any use for them."""
+    return (
+        np.pad(centring, (0, 3 * target.size - len(centring)))
+        if target.recentrable.any()
+        else centring
+    )
 
-    An entry's distance is the log of its spread within chains, less its mean log Jacobian.
-    """
+
+def learn(u: np.ndarray, loc: np.ndarray, log_scale: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each entry's precision and value, by maximum likelihood from (draw, entry) arrays."""
+    middle = u.mean(0)
+    spread, prior = u.var(0), np.exp(-2 * log_scale)
+    leaning = prior * (loc - middle)
+    precision = np.zeros(len(middle))
+    for _ in range(_ROUNDS):
+        # The likelihood is highest where the model's mean and variance are those of the draws.
+        variance = 1 / (prior + precision)
+        mean_variance = variance.mean(0)
+        tilt = -_mean_product(leaning, variance) / mean_variance
+        mean = (leaning + tilt) * variance
+        modelled = mean_variance + _mean_product(mean, mean)
+        slope = _mean_product(variance, variance + 2 * mean * mean)
+        precision = np.maximum(0, precision + modelled * (modelled / spread - 1) / slope)
+    variance = 1 / (prior + precision)
+    tilt = -_mean_product(leaning, variance) / variance.mean(0)
+    # A faint observation far away would only be a slope, and a steep one at large scales.
+    reach = 4 / np.sqrt(precision)
+    anchor = middle + np.clip(tilt / precision, -reach, reach)
+    known = np.isfinite(anchor) & np.isfinite(precision) & (precision > 0)
+    return np.where(known, precision, 0), np.where(known, anchor, 0)
+
+
+def improved(target: Target, centred: tuple[np.ndarray, ...], centring: np.ndarray) -> np.ndarray:
+    """The centring that suits draws, as `Target.to_centred` gives them."""
     free = np.flatnonzero(target.recentrable)
-    if not free.size:
-        return centring
-    every = -(-x.shape[0] * x.shape[1] // _MOST_DRAWS)
-    centred = target.to_centred(x[:, ::every], z[:, ::every], centring)
-    u, loc, log_scale = (np.broadcast_to(a, centred[0].shape)[..., free] for a in centred)
-    # Measured from its mean, the log scale carries no Jacobian; `shift` keeps `loc` in proportion.
-    shift = log_scale.mean((0, 1))
-    ratio = np.exp((log_scale - shift) * _GRID[1])
-    residual = (u - loc) * np.exp(shift - log_scale)
-    loc = loc - loc.mean(1, keepdims=True)
-    distances = []
-    for weight in _GRID:
-        moved = residual - residual.mean(1, keepdims=True)
-        moved += loc * (weight * np.exp((1 - weight) * shift))
-        distances.append(np.einsum("cdm,cdm->m", moved, moved))
-        residual *= ratio
-    table = np.nan_to_num(np.array(distances), nan=np.inf)
-    weights = centring.copy()
-    known = np.isfinite(table.min(0)) & (table.min(0) > 0)
-    weights[free] = np.where(known, _GRID[table.argmin(0)], centring[free])
-    return weights
+    draws = centred[0].size // target.size
+    every = -(-draws // max(200, 40_000 // len(free)))
+    weights, precision, anchor = blocks = centring.reshape(3, -1).copy()
+    weights[free] = 0
+    precision[free], anchor[free] = learn(*(a.reshape(draws, -1)[::every, free] for a in centred))
+    return blocks.ravel()
 
 
-def recentre(
-    target: Target, x: np.ndarray, z: np.ndarray, old: np.ndarray, new: np.ndarray
+def from_centred(
+    target: Target, centred: tuple[np.ndarray, ...], centring: np.ndarray
 ) -> np.ndarray:
-    """The positions that stand under the `new` weights for what `x` does under the `old`."""
-    if np.array_equal(old, new):
-        return x
-    u, loc, log_scale = target.to_centred(x, z, old)
-    return np.where(old == new, x, new * loc + (u - loc) * np.exp((new - 1) * log_scale))
+    """The positions under `centring` of points as `Target.to_centred` gives them."""
+    u, loc, log_scale = centred
+    weights, precision, anchor = centring.reshape(3, -1)
+    ratio = precision * np.exp(2 * log_scale)
+    loc = (loc + ratio * anchor) / (1 + ratio)
+    x = weights * loc + (u - loc) * np.exp((weights - 1) * (log_scale - 0.5 * np.log1p(ratio)))
+    return np.where(target.recentrable, x, u)
+
+
+def _mean_product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.einsum("dm,dm->m", a, b) / len(a)

@@ -28,6 +28,10 @@ class Position:
     centring: np.ndarray
     target_accept: float
 
+    @property
+    def size(self) -> int:
+        return self.x.shape[1]
+
     def of(self, chains: slice | np.ndarray) -> Position:
         by_chain = self.x[chains], self.z[chains], self.log_step[chains], self.scale[chains]
         return Position(*by_chain, self.directions, self.centring, self.target_accept)
@@ -62,6 +66,7 @@ class Task:
         position, stretch, own = self.position, self.stretch, self.chains
         start = np.concatenate([position.x, position.z], axis=1)
         log_step, metric = position.log_step, self._metric()
+        centring = np.tile(position.centring, (len(own), 1))
         width, parts = start.shape[1], []
         block = block_rows(width)
         for first in range(stretch.start - stretch.start % block, stretch.stop, block):
@@ -72,15 +77,15 @@ class Task:
             rank = len(position.directions)
             setting[:] = Setting(high - low, 0, position.target_accept, stretch.depth, rank)
             setting[:, 1] = log_step
-            parts.append(kernel(setting, start, noise, metric)[:, : high - low])
+            parts.append(kernel(setting, start, noise, centring, metric)[:, : high - low])
             start, log_step = parts[-1][:, -1, :width], parts[-1][:, -1, -1]
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
 
     def _metric(self) -> np.ndarray:
-        position, size = self.position, len(self.position.centring)
-        metric = np.zeros((len(self.chains), 2 + most_rank(size), size + 1))
-        metric[:, 0, :size], metric[:, 1, :size] = position.centring, position.scale
-        metric[:, 2 : 2 + len(position.directions)] = position.directions
+        position, size = self.position, self.position.size
+        metric = np.zeros((len(self.chains), 1 + most_rank(size), size + 1))
+        metric[:, 0, :size] = position.scale
+        metric[:, 1 : 1 + len(position.directions)] = position.directions
         return metric
 
     def _fill(self, noise: np.ndarray, first: int, low: int, high: int) -> None:
@@ -100,16 +105,16 @@ class Task:
         used[..., -1] = np.minimum(2, 1 / (slope * (stretch.patience + np.arange(low, high))))
 
 
-def argument_shapes(size: int, discrete_size: int) -> list[tuple[int, ...]]:
+def argument_shapes(size: int, discrete_size: int, centring: int) -> list[tuple[int, ...]]:
     """The shapes of what a task of one chain gives its kernel."""
     width = size + discrete_size
-    noise, metric = (1, block_rows(width), width + 2), (1, 2 + most_rank(size), size + 1)
-    return [(1, len(Setting._fields)), (1, width), noise, metric]
+    noise, metric = (1, block_rows(width), width + 2), (1, 1 + most_rank(size), size + 1)
+    return [(1, len(Setting._fields)), (1, width), noise, (1, centring), metric]
 
 
 def block_rows(width: int) -> int:
     """The most iterations in one call of the kernel."""
-    return int(np.clip(_BUFFER // (width + len(STATS) + 1), 4, 1024))
+    return max(4, min(_BUFFER // (width + len(STATS) + 1), 1024))
 
 
 @dataclass(frozen=True)
@@ -124,7 +129,7 @@ class Chains:
     def advance(self, position: Position, stretch: Stretch) -> tuple[Position, np.ndarray]:
         """The position after the stretch, and its (chain, iteration, column) rows."""
         rows = self._rows(position, stretch, None)
-        last = columns(rows[:, -1].copy(), len(position.centring))
+        last = columns(rows[:, -1].copy(), position.size)
         return replace(position, x=last["x"], z=last["z"], log_step=last["log_step"]), rows
 
     def evaluate(self, position: Position, x: np.ndarray, z: np.ndarray) -> dict[str, Any]:

@@ -71,13 +71,18 @@ def _against(seconds: float, others: float) -> str:
 
 
 def _seconds(target: Target, x: np.ndarray, z: np.ndarray, device: Any) -> float:
-    kernel, times = Kernel(_gradients, target.density(), device=device), []
-    for _ in range(4):
+    """The time of one gradient at each of the points, less that of calling the device."""
+    kernel = Kernel(_gradients, target.density(), device=device, native=True)
+
+    def timed(count: int) -> float:
         began = time.perf_counter()
-        kernel(x, z, target.initial_centring)
-        times.append(time.perf_counter() - began)
-    return min(times)
+        kernel(x, z, target.initial_centring, count)
+        return time.perf_counter() - began
+
+    call = min(timed(1), timed(1))
+    return max(min(timed(6), timed(6)) - call, 1e-6) / 5
 
 
-def _gradients(density: Callable[..., Any], x: Any, z: Any, centring: Any) -> Any:
-    return jax.vmap(jax.value_and_grad(density), (0, 0, None))(x, z, centring)
+def _gradients(density: Callable[..., Any], x: Any, z: Any, centring: Any, count: Any) -> Any:
+    gradient = jax.vmap(jax.grad(density), (0, 0, None))
+    return jax.lax.fori_loop(0, count, lambda _, x: x + 1e-30 * gradient(x, z, centring), x)

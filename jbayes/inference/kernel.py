@@ -11,7 +11,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jbayes.inference import cache, lowering, native
+from jbayes.inference import cache, native
 from jbayes.target import Program
 
 _SLOTS = threading.Lock()
@@ -90,8 +90,7 @@ class Kernel:
                     check_vma=False,
                 )
             jitted = jax.jit(function, in_shardings=layout, out_shardings=self._split)
-            traced = jitted.trace(self._constants, *arguments)
-            return lowering.for_cpu(traced) if on_cpu else traced.lower()
+            return jitted.lower(self._constants, *arguments)
 
         with jax.enable_x64(True):
             if on_cpu and self._native and native.possible(lowered := lower(native.whole(bound))):

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from jbayes.inference import convergence, warmup
-from jbayes.inference.centring import recentre
+from jbayes.inference.centring import from_centred
 from jbayes.inference.chains import Chains, Position, Stretch, columns
 from jbayes.inference.method import PACE, Job, Report, State
 from jbayes.inference.placement import place
@@ -57,7 +57,7 @@ class _Sampler:
         self.window: np.ndarray = state["window"]
         self.origin: np.ndarray = state["origin"]
         self.wanted = job.options.draws or int(state["wanted"])
-        self.record = Record(job.draws, self.wanted, state["pending"])
+        self.record = Record(job.draws, state["pending"])
         self.shown: Draws | None = None
         self.rate = 0.0
 
@@ -66,23 +66,33 @@ class _Sampler:
         plan, thin = self.plan, self.job.options.thin
         if plan.stage != SAMPLING:
             self.window = np.concatenate([self.window, self._run(plan.length - self.at)], axis=1)
-            self.shown = as_draws(self.window, self.position.centring)
+            self.shown = as_draws(self.window, self.position)
             if self.at == plan.length:
                 self._adapt()
             return True
         if self.record.count < self.wanted:
             before = self.at % thin
             rows = self._run((self.wanted - self.record.count) * thin - before)
-            self.record.add(rows, self.position.centring, thin - 1 - before, thin)
+            self.record.add(rows, self.position, thin - 1 - before, thin)
             return True
         if self.job.options.draws is None and self.record.draws:
-            self.wanted = _draws_needed(self.job, self.record.draws)
+            with self.job.one_thread():
+                self._judge(self.record.draws)
         return self.record.count < self.wanted
+
+    def _judge(self, draws: Draws) -> None:
+        """Tune again if the first draws diverged, and otherwise ask for as many as are needed."""
+        target, first = self.job.target, self.wanted == DRAWS
+        if again := first and warmup.retune(target, self.chains, self.plan, self.position, draws):
+            (self.plan, self.position), self.at = again, 0
+            self.record = Record(None, 0 * self.record.pending)
+        else:
+            self.wanted = _draws_needed(target.monitor(draws.x, draws.z, draws.centring))
 
     def _run(self, left: int) -> np.ndarray:
         plan, began = self.plan, time.perf_counter()
         guess = self.rate * self.chains.pace if self.rate else 1e5 / (1 + self.job.target.cost)
-        count = int(np.clip(guess, 1, left))
+        count = int(max(1, min(guess, left)))
         seed = self.job.options.seed or 0
         stretch = Stretch(seed, plan.window, self.at, self.at + count, plan.depth, plan.patience)
         self.position, rows = self.chains.advance(self.position, stretch)
@@ -93,11 +103,18 @@ class _Sampler:
         job, size = self.job, self.job.target.size
         with job.one_thread():
             self.plan, position = warmup.adapt(
-                job.target, self.chains, self.plan, self.position, self.window, bool(job.draws)
+                job.target,
+                self.chains,
+                self.plan,
+                self.position,
+                self.window,
+                self.record.count > 0,
             )
-        if self.plan.stage == SAMPLING and job.options.warmup == 0 and not job.draws:
-            x, z, centring = np.split(self.origin, [size, -size or self.origin.shape[1]], axis=1)
-            x = recentre(job.target, x, z, centring[0], position.centring)
+        if self.plan.stage == SAMPLING and job.options.warmup == 0 and not self.record.count:
+            x, z, centring = np.split(self.origin, [size, size + position.z.shape[1]], axis=1)
+            if job.target.recentrable.any():
+                centred = job.target.to_centred(x, z, centring[0])
+                x = from_centred(job.target, centred, position.centring)
             position = replace(position, x=x, z=z)
         self.position, self.at, self.window = position, 0, self.window[:, :0]
 
@@ -126,17 +143,14 @@ class _Sampler:
         return Report(snapshot, _state(position, plan, pending=self.record.pending, **own))
 
 
-def _draws_needed(job: Job, draws: Draws) -> int:
-    """As many as there are if they suffice, or if ten times the usual number would not."""
-    have = draws.x.shape[1]
-    with job.one_thread():
-        values = job.target.monitor(draws.x, draws.z, draws.centring)
-        values = values[..., convergence.suspects(values)]
+def _draws_needed(values: np.ndarray) -> int:
+    """As many as there are if they suffice, or if the chains are clearly not mixing."""
+    have, values = values.shape[1], values[..., convergence.suspects(values)]
     ess = np.fmin(convergence.ess_bulk(values), convergence.ess_tail(values))
     # R-hat's excess over 1 falls as 1 / draws.
     short = np.fmax(ESS / ess, (convergence.rhat(values) - 1) / (RHAT - 1))
     factor = np.fmax.reduce(short, initial=0)
-    if factor <= 1 or have * factor > 4 * MOST_DRAWS:
+    if factor <= 1 or (have > DRAWS and have * factor > 4 * MOST_DRAWS):
         return have
     return max(have, min(MOST_DRAWS, 250 * int(np.ceil(have * min(1.25 * factor, 2.5) / 250))))
 
@@ -146,7 +160,7 @@ def _first_state(job: Job, position: Position) -> State:
     # With no warm-up the sampler is tuned on a pilot run, after which the chains go back.
     budget = _PILOT if options.warmup == 0 else options.warmup or 0
     plan = warmup.first_plan(budget, repair=options.target_accept is None)
-    origin = np.hstack([x, position.z, np.broadcast_to(position.centring, x.shape)])
+    origin = np.hstack([x, position.z, np.tile(position.centring, (len(x), 1))])
     window = np.empty((len(x), 0, x.shape[1] + position.z.shape[1] + Record.EXTRA))
     pending = np.zeros(len(x))
     return _state(position, plan, at=0, window=window, origin=origin, wanted=DRAWS, pending=pending)

@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Iterator
 
 from jbayes.inference import devices, remote
+from jbayes.inference.centring import in_full
 from jbayes.inference.chains import Chains, argument_shapes
 from jbayes.inference.kernel import Kernel
 from jbayes.inference.method import Job
@@ -23,7 +24,9 @@ def place(job: Job) -> Iterator[tuple[Chains, str]]:
     singly = [range(chain, chain + 1) for chain in range(count)]
     native = target.cost < _MOST_NATIVE
     if job.options.executor is not None:
-        shapes = argument_shapes(target.size, target.discrete_size)
+        shapes = argument_shapes(
+            target.size, target.discrete_size, len(in_full(target, target.initial_centring))
+        )
         with remote.Cluster(job, remote.Parcel.of(one_chain, programs, shapes, native)) as cluster:
             yield Chains(singly, cluster.perform, cluster.pace), cluster.words
         return

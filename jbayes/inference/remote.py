@@ -18,7 +18,6 @@ import jax
 import numpy as np
 
 from jbayes.errors import ModelError
-from jbayes.inference import lowering
 from jbayes.inference.chains import Task
 from jbayes.inference.kernel import Kernel, bind
 from jbayes.inference.method import PACE, Job
@@ -43,7 +42,7 @@ class Parcel:
         bound = bind(function, [program.run for program in programs], {})
         flat = jax.jit(lambda leaves, *arguments: bound(structure.unflatten(leaves), *arguments))
         arguments = [jax.ShapeDtypeStruct(shape, np.float64) for shape in shapes]
-        export = jax.export.export(flat, platforms=["cpu"], _override_lowering_rules=lowering.RULES)
+        export = jax.export.export(flat, platforms=["cpu"])
         try:
             code = export(constants, *arguments).serialize()
         except (NotImplementedError, ValueError) as error:

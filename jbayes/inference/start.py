@@ -9,6 +9,7 @@ import numpy as np
 
 from jbayes.errors import ModelError
 from jbayes.inference import named
+from jbayes.inference.centring import in_full
 from jbayes.inference.chains import Chains, Position
 from jbayes.inference.method import Job, Report
 from jbayes.inference.warmup import TARGETS, first_step
@@ -30,6 +31,7 @@ def first_position(job: Job, chains: Chains) -> Generator[Report, None, Position
         if options.init and not isinstance(options.init, str):
             x, z = target.locate(dict(options.init), x, z)
 
+    centring = in_full(target, centring)
     log_step = np.full(len(x), first_step(target.size))
     accept = options.target_accept or TARGETS[0]
     no_directions = np.empty((0, target.size + 1))

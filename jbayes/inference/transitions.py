@@ -45,6 +45,7 @@ def transitions(
     setting: Array,
     start: Array,
     noise: Array,
+    centring: Array,
     metric: Array,
     *,
     vectorised: bool,
@@ -52,13 +53,13 @@ def transitions(
     """Rows of (x, z, *STATS, next log step) for `count` transitions from `start`, which is (x, z).
 
     A row of `noise` is (momentum, z's worth of padding, seed, gain): the log step moves by `gain`
-    times the acceptance rate's miss. `metric`'s rows are the centring, the scales, then directions
+    times the acceptance rate's miss. `metric`'s rows are the scales, then directions
     `w`, each of which multiplies by 1 + w w' or 1 - w w', as its last entry is 1 or -1.
     """
     count, log_step, target_accept, depth, rank = Setting(*jnp.unstack(setting))
     count, depth, rank = (lax.convert_element_type(n, np.int32) for n in (count, depth, rank))
     size = metric.shape[1] - 1
-    centring, scale, directions = metric[0, :size], metric[1, :size], metric[2:]
+    scale, directions = metric[0, :size], metric[1:]
     replay = depth == 0
 
     def stretch(v: Array) -> Array:
@@ -154,13 +155,12 @@ def transitions(
 
 def one_chain(density: Callable[..., Array], *rest: Any) -> Array:
     """`transitions` with a leading axis of length 1, and the discrete step only if there is one."""
-    *step, setting, start, noise, metric = rest
-    arrays = setting[0], start[0], noise[0], metric[0]
+    step, arrays = rest[:-5], [array[0] for array in rest[-5:]]
     return transitions(density, step[0] if step else None, *arrays, vectorised=False)[None]
 
 
 def many_chains(density: Callable[..., Array], *rest: Any) -> Array:
     """The same for any number of chains, side by side."""
-    *step, setting, start, noise, metric = rest
+    step, arrays = rest[:-5], rest[-5:]
     chain = partial(transitions, density, step[0] if step else None, vectorised=True)
-    return jax.vmap(chain, axis_name=AXIS)(setting, start, noise, metric)
+    return jax.vmap(chain, axis_name=AXIS)(*arrays)

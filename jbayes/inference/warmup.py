@@ -15,9 +15,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from jbayes.inference import metric
-from jbayes.inference.centring import best_weights, recentre
+from jbayes.inference.centring import from_centred, improved
 from jbayes.inference.chains import Chains, Position, columns
 from jbayes.inference.tree import MOST_DEPTH
+from jbayes.snapshot import Draws
 from jbayes.target import Target
 
 SEEKING, SHAPING, CHECKING, SAMPLING = range(4)
@@ -113,7 +114,7 @@ def adapt(
 def _seek(
     chains: Chains, plan: Plan, position: Position, window: dict[str, np.ndarray]
 ) -> tuple[Plan, Position]:
-    x, lp, size = window["x"], window["lp"], len(position.centring)
+    x, lp, size = window["x"], window["lp"], position.size
     gradient = chains.evaluate(position, x, window["z"])["gradient"]
     scale = metric.scales(x, gradient, position.scale)
     stuck = (x == x[:, :1]).all((1, 2)) & (size > 0)
@@ -132,7 +133,7 @@ def _rescue(plan: Plan, position: Position, log_mass: np.ndarray) -> tuple[Plan,
 
     The margin is far beyond the noise of the estimates, so a mode that matters keeps its chains.
     """
-    lost = log_mass < log_mass.max() - (20 + 2.5 * np.sqrt(len(position.centring)))
+    lost = log_mass < log_mass.max() - (20 + 2.5 * np.sqrt(position.size))
     if not lost.any():
         return plan, position
     sources = np.arange(len(lost))
@@ -149,16 +150,19 @@ def _shape(
     fixed: bool,
 ) -> tuple[Plan, Position]:
     count, length = window["lp"].shape
-    kept = slice(length // 10, None, -(-count * length // _MOST_DRAWS))
-    x, z = window["x"][:, kept], window["z"][:, kept]
-    old = position.centring
-    new = old if fixed else best_weights(target, x, z, old)
-    x = recentre(target, x, z, old, new)
-    position = replace(position, centring=new, x=recentre(target, position.x, position.z, old, new))
-    gradient = chains.evaluate(position, x, z)["gradient"]
-    if plan.turn < 2 and np.array_equal(old, new):
+    every = -(-count * length // _MOST_DRAWS)
+    # The last draw is among them, since that is where the chains stand.
+    x, z = (window[name][:, : length // 10 : -every][:, ::-1] for name in "xz")
+    if target.recentrable.any() and not fixed:
+        centred = target.to_centred(x, z, position.centring)
+        centring = improved(target, centred, position.centring)
+        x = from_centred(target, centred, centring)
+        position = replace(position, centring=centring, x=x[:, -1].copy())
+    there = chains.evaluate(position, x, z)
+    gradient = there["gradient"]
+    if plan.turn < 2:
         volume = np.log(metric.scales(x, gradient, position.scale)).sum(1)
-        plan, position = _rescue(plan, position, window["lp"][:, length // 2 :].mean(1) + volume)
+        plan, position = _rescue(plan, position, there["lp"].mean(1) + volume)
     position = _fit(position, x, gradient, slow=window["n_steps"].mean() > 24)
     if plan.turn == 0:
         position = replace(position, log_step=np.full(count, first_step(target.size)))
@@ -193,11 +197,44 @@ def _check(plan: Plan, position: Position, window: dict[str, np.ndarray]) -> tup
     shared = np.median(position.log_step)
     position = replace(position, log_step=np.minimum(shared, position.log_step + 0.3))
     divergent = window["diverging"][:, plan.length // 10 :].mean()
+    if divergent and (raised := _raise_target(plan, position, divergent)):
+        return raised[0].then(CHECKING, 2 * _CHECKING), raised[1]
+    if plan.repair and position.target_accept == TARGETS[0] and not divergent:
+        position = _reach_turn(position, np.median(window["n_steps"]))
+    return replace(plan, repair=plan.repair and not divergent).then(SAMPLING, 0), position
+
+
+def _reach_turn(position: Position, steps: float) -> Position:
+    """Lengthens the step a little, if half as many steps then just reach a Normal's U-turn."""
+    needed = np.log(1.03 * np.pi / max(steps // 2, 1))
+    near = (position.log_step < needed) & (needed < position.log_step + 0.2)
+    return replace(position, log_step=np.where(near, needed, position.log_step))
+
+
+def _raise_target(plan: Plan, position: Position, divergent: float) -> tuple[Plan, Position] | None:
+    """Smaller steps, unless the last ones did not help, as they do not at a wall of the density."""
     higher = [target for target in TARGETS if target > position.target_accept]
-    # Divergences at a wall of the density do not yield to smaller steps.
-    yielding = divergent < 0.01 or divergent < 0.7 * plan.divergent
-    if plan.repair and not plan.budget and divergent and higher and yielding:
-        shrink = np.log((1 - higher[0]) / (1 - position.target_accept)) / 3
-        position = replace(position, target_accept=higher[0], log_step=position.log_step + shrink)
-        return replace(plan.then(CHECKING, 2 * _CHECKING), divergent=divergent), position
-    return plan.then(SAMPLING, 0), position
+    if plan.budget or not (plan.repair and higher) or divergent > max(0.01, 0.7 * plan.divergent):
+        return None
+    shrink = np.log((1 - higher[0]) / (1 - position.target_accept)) / 3
+    position = replace(position, target_accept=higher[0], log_step=position.log_step + shrink)
+    return replace(plan, divergent=divergent), position
+
+
+def retune(
+    target: Target, chains: Chains, plan: Plan, position: Position, draws: Draws
+) -> tuple[Plan, Position] | None:
+    """Back to warm-up, with these draws as its latest window, if they diverged too often.
+
+    A cheap model goes back for any divergence.
+    """
+    window = {"x": draws.x, "z": draws.z, **draws.stats}
+    divergent = window["diverging"].mean()
+    cheap = target.cost * window["n_steps"].mean() < 1e5
+    if divergent <= (0 if cheap else 0.002) or not (
+        raised := _raise_target(plan, position, divergent)
+    ):
+        return None
+    plan = replace(raised[0], stage=SHAPING, turn=len(_SHAPING) - 1, length=draws.x.shape[1])
+    with np.errstate(all="ignore"):
+        return _shape(target, chains, plan, raised[1], window, fixed=False)

@@ -8,6 +8,7 @@ from densities import log_density, traced
 from jbayes.compiler import REWRITES, compile_model
 from jbayes.graph import build
 from jbayes.graph.nodes import Random
+from jbayes.inference.centring import from_centred
 
 
 def table(seed, rows=240):
@@ -23,6 +24,7 @@ def table(seed, rows=240):
             "y": np.where(rng.random(rows) < 0.1, np.nan, rng.normal(size=rows)),
             "k": rng.poisson(0.3, rows),
             "t": rng.integers(2, size=rows),
+            "j": np.arange(rows) % 40,
         }
     )
 
@@ -46,6 +48,10 @@ MODELS = {
         "t ~ Bernoulli(logit_p=b[0] + u[g] + b[1] * w + v[h] * w)",
         "moved into the intercept",
     ),
+    "sweep of many levels": (
+        TOP + "u[40] ~ Normal(0, s)\ny ~ Normal(b[0] + u[j], 1)",
+        "moved into the intercept",
+    ),
     "correlated": (
         TOP + "L ~ LKJCholesky(n=2, eta=2)\nu[g, 2] ~ MvNormal(0, chol=s * L)\n"
         "y ~ Normal(b[0] + u[g, 0] + (b[1] + u[g, 1]) * w, 1)",
@@ -66,10 +72,10 @@ MODELS = {
 
 
 def point(compiled, seed):
-    """A position under random centring weights, and the parameters' values there."""
+    """A position under random centring weights and pseudo-observations, and the parameters' values there."""
     rng = np.random.default_rng(seed)
     x, z = rng.normal(0, 0.5, (1, compiled.size)), np.zeros((1, 0))
-    centring = rng.uniform(size=compiled.size)
+    centring = rng.uniform(size=compiled.size * (3 if compiled.recentrable.any() else 1))
     state = compiled.fast.state(x, z, centring)
     values = {site.random.name: state.full(site.random)[0] for site in state.placed}
     return (x, z, centring), state, values
@@ -113,9 +119,16 @@ def test_new_weights_keep_the_point(name):
     (x, z, old), _, values = point(compiled, 3)
     u, loc, log_scale = compiled.to_centred(x, z, old)
     new = old[::-1]
-    state = compiled.fast.state(new * loc + (u - loc) * np.exp((new - 1) * log_scale), z, new)
-    for site in state.placed:
-        np.testing.assert_allclose(state.full(site.random)[0], values[site.random.name], atol=1e-9)
+    weights = new[: compiled.size]
+    moves = [(weights * loc + (u - loc) * np.exp((weights - 1) * log_scale), weights)]
+    if compiled.recentrable.any():
+        moves.append((from_centred(compiled, (u, loc, log_scale), new), new))
+    for x, centring in moves:
+        state = compiled.fast.state(x, z, centring)
+        for site in state.placed:
+            np.testing.assert_allclose(
+                state.full(site.random)[0], values[site.random.name], atol=1e-9
+            )
 
 
 @pytest.mark.parametrize("seed", range(2))

@@ -8,7 +8,9 @@ import numpy as np
 import pytest
 import threadpoolctl
 
-from jbayes.inference import nuts
+from jbayes.inference import nuts, saved
+from jbayes.inference.method import Report
+from jbayes.snapshot import Snapshot
 from jbayes.options import Options
 from jbayes.runner import Run
 
@@ -100,7 +102,8 @@ def test_extending_continues_the_same_chains(sample, walk):
 
 def test_draws_without_a_state_can_be_extended(sample, walk):
     draws = sample(walk, draws=60, chains=2).draws
-    run = Run.from_draws(walk, Options(seed=2), draws)
+    state = saved.flatten(Report(Snapshot("done", draws=draws), {}), None)
+    run = Run(walk, Options(seed=2, chains=2), state)
     run.extend(40)
     x = run.wait().draws.x
     assert x.shape == (2, 100, 5)

@@ -21,6 +21,7 @@ from jbayes.graph.rows import dist_rows
 from jbayes.library.distributions import DISTRIBUTIONS
 
 _ROUND = (DISTRIBUTIONS["Normal"], DISTRIBUTIONS["MvNormal"])
+_FEW_LEVELS = 32
 
 
 def swept(sites: Sequence[Site], terms: Sequence[Term]) -> list[Site]:
@@ -43,7 +44,9 @@ def swept(sites: Sequence[Site], terms: Sequence[Term]) -> list[Site]:
                 intercept, entry = beside
                 shifts = (*found[intercept].shifts, (entry, effect.node))
                 found[intercept] = replace(found[intercept], shifts=shifts)
-                found[group] = replace(found[group], mirror=_mirror(effect, group))
+                found[group] = replace(
+                    found[group], mirror=_mirror(effect, group), basis=_helmert(effect, group)
+                )
     return sorted((found.get(site.random, site) for site in sites), key=lambda s: bool(s.shifts))
 
 
@@ -96,3 +99,19 @@ def _mirror(effect: Piece, group: Random) -> np.ndarray:
     normal = np.full(count, count**-0.5)
     normal[np.argmin(np.bincount(effect.index.astype(int), minlength=count))] += 1
     return (normal / np.linalg.norm(normal)).reshape((count,) + (1,) * (group.ndim - 1))
+
+
+def _helmert(effect: Piece, group: Random) -> np.ndarray | None:
+    """Columns for the mean, and for each level against the mean of those with more rows.
+
+    Among a few levels, a reflection would mix one that is barely observed into every contrast.
+    """
+    assert effect.index is not None
+    count = group.shape[0]
+    if count > _FEW_LEVELS or group.ndim > 2:
+        return None
+    contrasts = np.diag(np.arange(count)) - np.triu(np.ones((count, count)), 1)
+    contrasts[:, 0] = 1
+    rows = np.bincount(effect.index.astype(int), minlength=count)
+    places = np.argsort(np.argsort(-rows, kind="stable"))
+    return (contrasts / np.linalg.norm(contrasts, axis=0))[places]
