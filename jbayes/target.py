@@ -30,7 +30,8 @@ class Target(Protocol):
     `centring` has one weight in [0, 1] for each entry of `x`; at 1 the entry is as the model wrote
     it, at 0 it is non-centred. Two more blocks of `size` may follow: the precision and the value of
     a Normal pseudo-observation of each entry. The entry is then centred on, and scaled by, what its
-    prior and that observation say together. The methods are NumPy's and take any number of leading axes.
+    prior and that observation say together. The methods are NumPy's and take any number of
+    leading axes.
     """
 
     size: int

@@ -72,7 +72,7 @@ MODELS = {
 
 
 def point(compiled, seed):
-    """A position under random centring weights and pseudo-observations, and the parameters' values there."""
+    """A position under a random centring, and the parameters' values there."""
     rng = np.random.default_rng(seed)
     x, z = rng.normal(0, 0.5, (1, compiled.size)), np.zeros((1, 0))
     centring = rng.uniform(size=compiled.size * (3 if compiled.recentrable.any() else 1))
