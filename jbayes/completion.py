@@ -54,8 +54,9 @@ def _in_model(cell: str, before: str, notebook: Mapping[str, Any]) -> dict[str, 
     from jbayes.library.distributions import DISTRIBUTIONS
     from jbayes.library.functions import FUNCTIONS
 
+    families = dict.fromkeys([*DISTRIBUTIONS, "DP"], "class")
     if before.rstrip().endswith("~"):
-        return dict.fromkeys(DISTRIBUTIONS, "class")
+        return families
     if table := re.search(r"(\w+)\.$", before):
         return dict.fromkeys(_columns(notebook.get(table[1])), "column")
     line, _, body = cell.partition("\n")
@@ -67,7 +68,7 @@ def _in_model(cell: str, before: str, notebook: Mapping[str, Any]) -> dict[str, 
     if (call := _OPEN_CALL.search(before)) and call[1] in DISTRIBUTIONS:
         spellings = [n for p in DISTRIBUTIONS[call[1]].params for n in (p.name, *p.others)]
         offers |= {f"{name}=": "param" for name in spellings}
-    offers |= dict.fromkeys(FUNCTIONS, "function") | dict.fromkeys(DISTRIBUTIONS, "class")
+    offers |= dict.fromkeys(FUNCTIONS, "function") | families
     return {name: "instance" for name, _ in _public(notebook)} | offers
 
 

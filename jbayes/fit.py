@@ -24,12 +24,11 @@ if TYPE_CHECKING:
     import xarray as xr
 
     from jbayes.analysis.posterior import Posterior
-    from jbayes.compiler import Compiled
     from jbayes.graph import Graph
     from jbayes.model import Model
     from jbayes.runner import Run
     from jbayes.storage.cache import Cache
-    from jbayes.storage.kept import Kept
+    from jbayes.storage.results import Results
 
 Names = str | Iterable[str] | None
 
@@ -57,38 +56,35 @@ def prepare(graph: Graph, options: Options, name: str = "fit", urgent: bool = Fa
     from jbayes.compiler import compile_model
     from jbayes.request import with_plain_start
     from jbayes.runner import Run
+    from jbayes.storage.results import Results
 
     options = with_plain_start(options, graph)
     seeded = replace(options, seed=secrets.randbits(31)) if options.seed is None else options
     compiled = compile_model(graph, without=options.without, mode=options.method == "map")
     if options.cache is None:
-        return Fit(compiled, Run(compiled.target, seeded, urgent=urgent), seeded, name)
+        run = Run(compiled.target, seeded, urgent=urgent)
+        return Fit(Results(compiled, seeded.seed), run, seeded, name)
     from jbayes.storage.cache import Cache
 
     cache = Cache(compiled, seeded, options.seed is not None, name)
-    return Fit(compiled, cache.run, cache.options, name, cache.kept, cache)
+    return Fit(cache.results, cache.run, cache.options, name, cache)
 
 
 class Fit:
     """A model and its run. Whatever reads results waits for the run; views and `repr` never do."""
 
     def __init__(
-        self,
-        compiled: Compiled,
-        run: Run,
-        options: Options,
-        name: str,
-        kept: Kept | None = None,
-        cache: Cache | None = None,
+        self, results: Results, run: Run, options: Options, name: str, cache: Cache | None = None
     ) -> None:
-        self.compiled, self.graph, self.run, self.name = compiled, compiled.graph, run, name
+        self.compiled, self.graph = results.compiled, results.compiled.graph
+        self.run, self.name = run, name
         self.options = options
         """The options in force, with the seed that was drawn if none was given."""
-        self._kept, self._cache = kept, cache
+        self._results, self._cache = results, cache
         self._request: Any = None
         """What the `%%model` cell that made it asked for."""
         self._previous: tuple[weakref.ref[Fit], Fit] | None = None
-        self._latest: dict[str, Any] = {}
+        self._idata: tuple[Posterior, Any] | None = None
 
     # The run.
 
@@ -186,7 +182,8 @@ class Fit:
 
     def posterior_so_far(self) -> Posterior | None:
         """The posterior of the draws that the run has by now, if it has any."""
-        return self._results(self.snapshot).get("posterior")
+        draws = self.snapshot.draws
+        return draws and self._results(draws)
 
     def summary_so_far(self, var_names: Names = None) -> pd.DataFrame | None:
         """Like `summary`, without waiting. None until there are draws."""
@@ -200,21 +197,10 @@ class Fit:
         from jbayes.analysis.diagnose import diagnose
 
         snapshot = self.snapshot
-        posterior = self._results(snapshot).get("posterior")
+        posterior = snapshot.draws and self._results(snapshot.draws)
         unwritten = [str(self._cache.error)] if self._cache and self._cache.error else []
-        return [*unwritten, *diagnose(posterior, snapshot, self.options), *self.graph.remarks]
-
-    def _results(self, snapshot: Snapshot) -> dict[str, Any]:
-        """What has been worked out from the snapshot's draws, and is dropped with them."""
-        from jbayes.analysis.posterior import Posterior
-
-        results, draws = self._latest, snapshot.draws
-        if draws is not None and results.get("draws") is not draws:
-            posterior = (self._kept.posterior if self._kept else Posterior)(
-                self.compiled, draws, self.seed
-            )
-            results = self._latest = {"draws": draws, "posterior": posterior}
-        return {} if draws is None else results
+        found = [*unwritten, *diagnose(posterior, snapshot, self.options), *self.graph.remarks]
+        return [problem.replace("`fit.", f"`{self.name}.") for problem in found]
 
     # The results.
 
@@ -246,10 +232,9 @@ class Fit:
     @property
     def idata(self) -> Any:
         """The draws, the sampler's statistics and the data, as the installed ArviZ takes them."""
-        results = self._results(self.wait().snapshot)
-        if "idata" not in results:
-            results["idata"] = self.to_idata()
-        return results["idata"]
+        if not self._idata or self._idata[0] is not self.posterior:
+            self._idata = self.posterior, self.to_idata()
+        return self._idata[1]
 
     def to_idata(
         self,
@@ -349,7 +334,7 @@ class Fit:
         """Write one NetCDF file with the model, the draws and the data. `jbayes.load` reads it."""
         from jbayes.storage.saving import save
 
-        save(path, self.compiled, self.wait().run.state, self.options, self.name, self._kept)
+        save(path, self._results, self.wait().run.state, self.options, self.name)
 
     # The views.
 

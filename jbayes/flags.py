@@ -67,12 +67,12 @@ def parse_comparison(line: str) -> tuple[list[str], dict[str, Any]]:
     return _names(names), keywords
 
 
-def look_up(name: str, notebook: Mapping[str, Any]) -> Any:
+def look_up(name: str, notebook: Mapping[str, Any], also: tuple[str, ...] = ()) -> Any:
     """The notebook's value of this name."""
     if name in notebook:
         return notebook[name]
     if name.isidentifier():
-        remedy = did_you_mean(name, notebook, "Run the cell that defines it first.")
+        remedy = did_you_mean(name, [*notebook, *also], "Run the cell that defines it first.")
         raise ModelError(f"`{name}` is not defined in the notebook.", remedy)
     raise ModelError(
         f"`{name}` is not a notebook name.",
@@ -130,7 +130,7 @@ def _value(flag: str, words: list[str], notebook: Mapping[str, Any]) -> Any:
         )
     (word,) = words
     if flag in ("--init", "--executor") and word not in kind.choices:
-        return look_up(word, notebook)
+        return look_up(word, notebook, kind.choices)
     return _number(word) if kind.placeholder in ("N", "P") else word
 
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 
@@ -23,6 +23,7 @@ from jbayes.runner import Run
 from jbayes.snapshot import Snapshot
 from jbayes.storage import netcdf
 from jbayes.storage.restoring import restore, snapshot_of
+from jbayes.storage.results import Results
 
 
 def load(path: str | os.PathLike[str], scope: Mapping[str, Any] | None = None) -> Fit:
@@ -55,7 +56,7 @@ def _rebuilt(record: Any, tree: xr.DataTree, options: Options, scope: Mapping[st
     state, kept = restore(record, tree, compiled)
     run = Run(compiled.target, options, state)
     run.stop()  # One that was saved before it began is stopped too.
-    return Fit(compiled, run, options, record["name"], kept=kept)
+    return Fit(Results(compiled, options.seed, kept), run, options, record["name"])
 
 
 class SavedDraws(Fit):
@@ -76,7 +77,7 @@ class SavedDraws(Fit):
         )
 
     def __getattr__(self, name: str) -> Any:
-        if name in ("compiled", "graph", "run", "_latest"):
+        if name in ("compiled", "graph", "run", "_results"):
             raise ModelError(*self._refusal.args)
         raise AttributeError(name)
 
@@ -109,7 +110,7 @@ class SavedDraws(Fit):
     def _rows(self, name: str, hdi_prob: float) -> pd.DataFrame:
         array = self[name]
         labels = [array[dim].to_index().astype(str) for dim in array.dims[2:]]
-        subscripts = (", ".join(map(np.take, labels, at)) for at in np.ndindex(array.shape[2:]))
+        subscripts = map(", ".join, itertools.product(*labels))
         table = statistics(
             array.values.reshape(*array.shape[:2], -1), self.options.method, hdi_prob
         )

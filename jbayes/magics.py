@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
@@ -41,7 +42,7 @@ class ModelMagics(Magics):
         options = checked_options(request.options)
         graph = build(cell, request.data, self.notebook, prior=options.prior)
         name = request.name
-        if name in request.read or name in graph.notebook:
+        if name in request.read or name in (read.partition(".")[0] for read in graph.notebook):
             raise ModelError(
                 f"The fit would replace `{name}`, which this cell reads.",
                 f"Give the fit another name, such as `{name}_fit`.",
@@ -92,11 +93,15 @@ class ModelMagics(Magics):
         from jbayes.analysis.comparison import compare
 
         names, options = flags.parse_comparison(line)
-        fits = {name: flags.look_up(name, self.notebook) for name in names} or self._fits()
+        names = names or [name for name, fit in self._fits().items() if not fit.options.prior]
+        fits = {name: flags.look_up(name, self.notebook) for name in names}
         for name, fit in fits.items():
             if not isinstance(fit, Fit):
                 raise ModelError(f"`{name}` is not a fit.", "`%models` lists the fits.")
-        table = compare(**fits, **options)
+            # Not as keywords, since a fit may well be called `prior`.
+            fits[name] = copy.copy(fit)
+            fits[name].name = name
+        table = compare(*fits.values(), **options)
         if kernel():
             from jbayes import widgets
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import astuple, dataclass
 from html import escape
@@ -68,7 +69,7 @@ class Model:
         for name, variable in graph.variables.items():
             drawn = variable.role in ("parameter", "observed")
             shape = " × ".join(map(str, variable.axes)).replace("`", "") or "scalar"
-            definition = f"{'~' if drawn else '='} {variable.definition}"
+            definition = f"{'~' if drawn else '='} {_bare(variable.definition)}"
             notes = "; ".join(_notes(variable, self.compiled.treatment.get(name)))
             yield _Row(name, variable.role, shape, definition, notes)
         for name, column in graph.columns.items():
@@ -97,6 +98,11 @@ class Model:
             + (f"<p>Rewrites</p><ul>{rewrites}</ul>" if rewrites else "")
             + "</div>"
         )
+
+
+def _bare(text: str) -> str:
+    """The text without the backticks that a name does not need."""
+    return re.sub(r"`([^`]+)`", lambda name: name[1] if name[1].isidentifier() else name[0], text)
 
 
 def _html_row(row: _Row) -> str:

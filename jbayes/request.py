@@ -56,9 +56,14 @@ def _value(variable: Variable, given: Any, chains: int) -> np.ndarray:
             positions = pd.Series(range(len(variable.labels)), variable.labels)
             value = positions.loc[value.ravel()].to_numpy().reshape(value.shape)
         leading = (chains,) * (value.ndim > len(variable.shape))
-        return np.broadcast_to(value, (*leading, *variable.shape)).astype(float)
+        value = np.broadcast_to(value, (*leading, *variable.shape)).astype(float)
+        return np.asarray_chkfinite(value)
     except (KeyError, TypeError, ValueError):
-        kind = "numbers" if variable.labels is None else f"labels among {listing(variable.labels)}"
+        kind = (
+            "finite numbers"
+            if variable.labels is None
+            else f"labels among {listing(variable.labels)}"
+        )
         raise ModelError(
             f"The value of `{variable.name}` in `init` does not fit it.",
             f"Give {kind} in the shape {variable.shape}, or one for all its entries.",

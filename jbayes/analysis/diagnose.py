@@ -53,19 +53,21 @@ def run_problems(snapshot: Snapshot, options: Options, table: pd.DataFrame | Non
         return [*found, *_approximation(options.method, snapshot)]
     if table is not None:
         found += _convergence(table, *snapshot.draws.x.shape[:2])
+    chains = len(snapshot.draws.x)
+    if (moved := snapshot.figures.get("moved_chains", 0)) > chains / 2:
+        found.append(
+            f"{moved:.0f} of {chains} chains began in far poorer modes, and warm-up moved them to the"
+            f" best that it found. A better one may exist: try `--chains {4 * chains}`."
+        )
     return [*found, *_trajectories(snapshot.draws.stats, snapshot.figures, options)]
 
 
 def _judged(posterior: Posterior) -> pd.DataFrame:
     """The summary of the quantities whose convergence means something."""
-    compiled, tables = posterior.compiled, [pd.DataFrame(columns=["r_hat"], dtype=float)]
-    sampled = stored(compiled)
+    sampled, tables = stored(posterior.compiled), [pd.DataFrame(columns=["r_hat"], dtype=float)]
     for variable in default_variables(posterior):
         # Row-sized quantities that are exact given the parameters can only repeat their verdict.
-        follows = variable.name not in sampled and any(
-            axis.kind == "rows" for axis in variable.axes
-        )
-        if not follows and variable.name not in compiled.label_dependent:
+        if variable.name in sampled or all(axis.kind != "rows" for axis in variable.axes):
             table = rows(posterior, entries(variable))
             # A discrete quantity's tail quantile is often one of its ends, which has no ESS.
             tables.append(table.assign(ess_tail=np.nan) if variable.discrete else table)

@@ -12,13 +12,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from jbayes.analysis.selection import default_variables, entries, uncertain_entries
+from jbayes.analysis.selection import affordable, entries
 from jbayes.graph import Graph, Node, Variable
 
 if TYPE_CHECKING:
     from jbayes.analysis.posterior import Posterior
 
-_DERIVED_VALUES = 5_000_000
 _DRAWS = ("chain", "draw")
 
 
@@ -27,14 +26,12 @@ def groups(
 ) -> dict[str, xr.Dataset]:
     """`posterior`, `sample_stats`, `observed_data` and `constant_data`."""
     graph, (chains, draws) = posterior.graph, posterior.shape
-    if var_names is None:
-        arrays = dict(_draws_of(posterior, variable) for variable in _included(posterior))
-    else:
-        names = [var_names] if isinstance(var_names, str) else var_names
-        arrays = {name: posterior.array(name) for name in names}
+    names = [var_names] if isinstance(var_names, str) else var_names
+    chosen = [variable.name for variable in affordable(posterior)] if names is None else names
+    arrays = dict(_draws_of(posterior, name) for name in chosen)
     stats = {"diverging": np.zeros(posterior.shape, bool), **posterior.draws.stats}
     observed = {
-        name: _labelled(graph, name, variable.node, _typed(variable, variable.data))
+        name: _labelled(graph, name, variable.node, _typed(variable, variable.data.copy()))
         for name, variable in graph.variables.items()
         if variable.data is not None
     }
@@ -42,26 +39,20 @@ def groups(
     about = {"inference_library": "jbayes", "method": method}
     return {
         "posterior": dataset(arrays).assign_coords(coords).assign_attrs(about),
-        "sample_stats": xr.Dataset({name: (_DRAWS, each) for name, each in stats.items()}, coords),
+        "sample_stats": xr.Dataset(
+            {name: (_DRAWS, each.copy()) for name, each in stats.items()}, coords
+        ),
         "observed_data": dataset(observed),
         "constant_data": dataset(_constants(graph)),
     }
 
 
-def _included(posterior: Posterior) -> list[Variable]:
-    """What the summary lists, and any other derived quantity whose draws are small."""
-    listed, draws = default_variables(posterior), posterior.shape[0] * posterior.shape[1]
-    return [
-        variable
-        for variable in posterior.graph.variables.values()
-        if variable in listed or 0 < uncertain_entries(variable) * draws <= _DERIVED_VALUES
-    ]
-
-
-def _draws_of(posterior: Posterior, variable: Variable) -> tuple[str, xr.DataArray]:
+def _draws_of(posterior: Posterior, name: str) -> tuple[str, xr.DataArray]:
     """A variable's draws, or for an observed one those of its gaps, under their labels."""
-    name, graph = variable.name, posterior.graph
-    if variable.role != "observed":
+    graph = posterior.graph
+    if (variable := graph.variables.get(name)) is None:
+        return name, posterior.array(name)
+    if variable.gaps is None:
         values = _typed(variable, posterior.values(name))
         return name, _labelled(graph, name, variable.node, values, variable=name)
     gaps, dim, key = entries(variable), f"{name}_gap", f"{name}_imputed"
@@ -89,7 +80,7 @@ def _labelled(graph: Graph, name: str, node: Node, values: Any, **attrs: Any) ->
 def _constants(graph: Graph) -> dict[str, xr.DataArray]:
     """The columns that the model read and does not observe."""
     return {
-        name: _labelled(graph, name, graph.expression(name), np.asarray(column.labels()))
+        name: _labelled(graph, name, graph.expression(name), np.array(column.labels()))
         for name, column in graph.columns.items()
         if name not in graph.variables
     }

@@ -21,6 +21,8 @@ LISTED_ROWS = 25
 """A derived quantity with a row axis and more entries than this is shown only when asked for."""
 COMPUTED_VALUES = 50_000_000
 """Draws times entries, past which whatever the sampler did not store must be asked for."""
+DERIVED_VALUES = 5_000_000
+"""The same for a derived quantity with a row axis."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,19 +71,35 @@ def stored(compiled: Compiled) -> set[str]:
     return {name for name, how in compiled.treatment.items() if how in ("sampled", "Metropolis")}
 
 
-def default_variables(posterior: Posterior) -> list[Variable]:
-    """Parameters, then derived quantities, then imputed ones; nothing of size draws times rows."""
+def affordable(posterior: Posterior) -> list[Variable]:
+    """The variables with uncertain entries, less those of a size like draws times rows."""
     draws, kept = math.prod(posterior.shape), stored(posterior.compiled)
 
-    def listed(variable: Variable) -> bool:
+    def fits(variable: Variable) -> bool:
         size = uncertain_entries(variable)
-        if variable.role == "derived" and any(axis.kind == "rows" for axis in variable.axes):
-            return 0 < size <= LISTED_ROWS
-        return size > 0 and (variable.name in kept or size * draws <= COMPUTED_VALUES)
+        most = DERIVED_VALUES if _derived_by_row(variable) else COMPUTED_VALUES
+        return size > 0 and (variable.name in kept or size * draws <= most)
 
-    order = ("parameter", "derived", "observed")
-    chosen = filter(listed, posterior.graph.variables.values())
-    return sorted(chosen, key=lambda variable: order.index(variable.role))
+    return list(filter(fits, posterior.graph.variables.values()))
+
+
+def default_variables(posterior: Posterior) -> list[Variable]:
+    """What is shown unasked: parameters, then derived quantities, then imputed ones.
+
+    Left out are long columns of derived values, and whatever depends on how the components of a
+    Dirichlet process happen to be numbered.
+    """
+    chosen = [
+        variable
+        for variable in affordable(posterior)
+        if not (_derived_by_row(variable) and variable.node.size > LISTED_ROWS)
+        and variable.name not in posterior.compiled.label_dependent
+    ]
+    return sorted(chosen, key=lambda each: ("parameter", "derived", "observed").index(each.role))
+
+
+def _derived_by_row(variable: Variable) -> bool:
+    return variable.role == "derived" and any(axis.kind == "rows" for axis in variable.axes)
 
 
 def select(posterior: Posterior, var_names: str | Iterable[str] | None = None) -> list[Selection]:

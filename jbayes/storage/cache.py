@@ -18,8 +18,8 @@ from jbayes.options import Options
 from jbayes.runner import Run
 from jbayes.snapshot import Snapshot
 from jbayes.storage import netcdf
-from jbayes.storage.kept import Kept
 from jbayes.storage.restoring import restore
+from jbayes.storage.results import Results
 from jbayes.storage.saving import describe, save
 
 LEAST_SECONDS = 1.0
@@ -36,9 +36,8 @@ class Cache:
         self.path, self.options = Path(options.cache), options
         self.error: ModelError | None = None
         """Why the latest write failed, if it did."""
-        self.kept: Kept | None = None
         self._compiled, self._name, self._lock = compiled, name, threading.RLock()
-        self._due, self._stamp, state = 0.0, _stamp(self.path), None
+        self._due, self._stamp, state, kept = 0.0, _stamp(self.path), None, None
         if not os.access(self.path.parent, os.W_OK) or not self.path.parent.is_dir():
             raise ModelError(
                 f"The cache `{self.path}` cannot be written: its folder is missing or read-only.",
@@ -50,8 +49,9 @@ class Cache:
                 if not seed_given:
                     self.options = replace(options, seed=record["options"]["seed"])
                 self._require_same(record)
-                state, self.kept = restore(record, tree, compiled)
+                state, kept = restore(record, tree, compiled)
         netcdf.remove_partial_files(self.path)
+        self.results = Results(compiled, self.options.seed, kept)
         self.run = Run(compiled.target, self.options, state)
         self._written: Snapshot = self.run.snapshot
         self.run.subscribe(self._heard)
@@ -60,12 +60,14 @@ class Cache:
         """Bring the file up to date. A failure is reported, and never reaches the run."""
         with self._lock:
             snapshot, state, began = self.run.snapshot, self.run.state, time.monotonic()
-            if snapshot is self._written or state is None:
+            retry = self.error and began >= self._due
+            if state is None or (snapshot is self._written and not retry):
                 return
             self._written = snapshot
             try:
                 if not self._overtaken(snapshot):
-                    save(self.path, self._compiled, state, self.options, self._name, self.kept)
+                    brief = snapshot.status != "done"
+                    save(self.path, self.results, state, self.options, self._name, brief)
                     self._stamp = _stamp(self.path)
                 self.error = None
             except ModelError as error:

@@ -17,7 +17,7 @@ from jbayes.graph import Random
 from jbayes.inference import saved
 from jbayes.inference.method import Report
 from jbayes.snapshot import Draws, Progress, Snapshot
-from jbayes.storage.kept import Kept, Named
+from jbayes.storage.results import Kept, Named
 from jbayes.storage.saving import sampler_digest, terms
 
 _CHECKED_DRAWS = 64
@@ -51,7 +51,7 @@ def restore(
     if state is None:
         report = Report(replace(snapshot, draws=draws), {})
         state = saved.flatten(report, record["options"]["draws"])
-    return state, Kept(draws, {k: v for k, v in named.items() if k not in stored(compiled)})
+    return state, Kept(draws.x, {k: v for k, v in named.items() if k not in stored(compiled)})
 
 
 def _check_density(compiled: Compiled, run: Mapping[str, Any]) -> None:

@@ -15,7 +15,7 @@ import xarray as xr
 from jbayes import inference
 from jbayes.analysis import idata
 from jbayes.analysis.posterior import Posterior
-from jbayes.analysis.selection import spread
+from jbayes.analysis.selection import spread, stored
 from jbayes.compiler import Compiled
 from jbayes.data import Column
 from jbayes.data.frozen import digest
@@ -25,7 +25,7 @@ from jbayes.inference import saved
 from jbayes.options import Options
 from jbayes.snapshot import Draws
 from jbayes.storage import netcdf
-from jbayes.storage.kept import Kept
+from jbayes.storage.results import Results
 from jbayes.version import __version__
 
 _WITNESSES = 4
@@ -33,13 +33,17 @@ _WITNESSES = 4
 
 def save(
     path: str | os.PathLike[str],
-    compiled: Compiled,
+    results: Results,
     state: Mapping[str, Any] | None,
     options: Options,
     name: str,
-    kept: Kept | None = None,
+    brief: bool = False,
 ) -> None:
-    """Write a model and its run's state. `docs/saving.md` describes the file."""
+    """Write a model and its run's state. `docs/saving.md` describes the file.
+
+    A `brief` one names only the draws that the sampler holds, from which the others follow.
+    """
+    compiled = results.compiled
     record = describe(compiled.graph, options) | {
         "release": __version__,
         "name": name,
@@ -51,10 +55,8 @@ def save(
     groups = {}
     snapshot = saved.restore(state)[0].snapshot if state else None
     if snapshot and snapshot.draws:
-        posterior = (kept.posterior if kept else Posterior)(
-            compiled, snapshot.draws, options.seed or 0
-        )
-        groups = idata.groups(posterior, options.method)
+        names = sorted(stored(compiled)) if brief else None
+        groups = idata.groups(results(snapshot.draws), options.method, names)
         witnesses = _witnesses(compiled, snapshot.draws)
         # `state` is for this sampler alone. These refer to its arrays in a layout that stays.
         record["run"] = {
@@ -120,7 +122,7 @@ def _storable(group: xr.Dataset) -> xr.Dataset:
     def plain(array: xr.Variable) -> Any:
         if isinstance(array.dtype, np.dtype) and array.dtype.kind in "biufMU":
             return array
-        values = np.asarray(array, dtype=object)
+        values = np.asarray(array.to_index() if array.ndim == 1 else array, dtype=object)
         codes, labels = pd.factorize(values.ravel())
         text = np.array([*(str(label).replace("\0", "") for label in labels), ""], dtype=object)
         return array.dims, text[codes].reshape(values.shape), array.attrs

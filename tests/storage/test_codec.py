@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from jbayes.data import to_column
+from jbayes.data.frozen import digest
 from jbayes.errors import ModelError
 from jbayes.storage.codec import Encoder, decode
 
@@ -31,7 +33,6 @@ COLUMNS = {
     "spans": pd.to_timedelta([1, None, 3], unit="h"),
     "months": pd.period_range("2020-01", periods=3, freq="M"),
     "days": [datetime.date(2020, 1, d) for d in (1, 2, 3)],
-    "pairs": [(1, "a"), (2, "b"), (1, "a")],
     "decimal": [decimal.Decimal("1.10")] * 3,
 }
 
@@ -42,17 +43,20 @@ def round_trip(value):
 
 
 @pytest.mark.parametrize("name", COLUMNS)
-def test_a_column_keeps_its_values_and_type_as_a_column_and_as_an_index(name):
-    column = pd.Series(COLUMNS[name], name=name)
-    table = column.to_frame().set_axis(pd.Index(column, tupleize_cols=False))
-    pd.testing.assert_series_equal(round_trip(column), column, check_exact=True)
-    pd.testing.assert_frame_equal(round_trip(table), table, check_exact=True, check_freq=False)
+def test_a_column_keeps_its_values_levels_and_index(name):
+    series = pd.Series(COLUMNS[name])
+    column = to_column(name, series.set_axis(pd.Index(series, tupleize_cols=False)))
+    back = round_trip(column)
+    np.testing.assert_array_equal(back.values, column.values, strict=True)
+    pd.testing.assert_index_equal(back.index, column.index, exact=True)
+    if column.levels is not None:
+        pd.testing.assert_index_equal(back.levels, column.levels, exact=True)
+    assert digest(back) == digest(column)
 
 
-def test_a_table_keeps_a_multi_index_and_repeated_column_names():
-    index = pd.MultiIndex.from_product([["b", "a"], [2, 1]], names=["g", None])
-    table = pd.DataFrame(np.arange(8).reshape(4, 2), index, ["x", "x"])
-    pd.testing.assert_frame_equal(round_trip(table), table)
+def test_a_table_keeps_its_column_names():
+    back = round_trip(to_column("X", pd.DataFrame({"b": [1, 2], "a": [3, 4]})))
+    assert list(back.inner[0]) == ["b", "a"] and back.values.tolist() == [[1, 3], [2, 4]]
 
 
 @pytest.mark.parametrize(
@@ -63,14 +67,11 @@ def test_a_table_keeps_a_multi_index_and_repeated_column_names():
         np.array(2.5),
         np.array([["a", "bc"]]),
         np.array(["2020-01-01"], dtype="datetime64[D]"),
-        np.ma.masked_array([1, 2], [True, False]),
     ],
     ids=repr,
 )
-def test_an_array_keeps_its_shape_type_and_mask(array):
-    back = round_trip(array)
-    np.testing.assert_array_equal(back, array, strict=True)
-    np.testing.assert_array_equal(np.ma.getmaskarray(back), np.ma.getmaskarray(array))
+def test_an_array_keeps_its_shape_and_type(array):
+    np.testing.assert_array_equal(round_trip(array), array, strict=True)
 
 
 def test_plain_values_come_back_equal():

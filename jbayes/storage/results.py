@@ -1,4 +1,4 @@
-"""Saved draws that a loaded fit serves as they are."""
+"""The posterior of a run's draws, worked out once for the fit, its views and its file."""
 
 from __future__ import annotations
 
@@ -23,13 +23,26 @@ class Kept:
     Another release of jbayes or of NumPy would draw other values from the same seed.
     """
 
-    draws: Draws
+    x: np.ndarray
     named: Named
 
-    def posterior(self, compiled: Compiled, draws: Draws, seed: int) -> Posterior:
-        """The posterior of these draws, which has the saved values if it begins with the saved."""
-        begins = np.array_equal(draws.x[:, : self.draws.x.shape[1]], self.draws.x)
-        return _Remembering(compiled, draws, seed, self.named if begins else {})
+
+class Results:
+    """Gives the posterior of some draws, and remembers the latest."""
+
+    def __init__(self, compiled: Compiled, seed: int | None, kept: Kept | None = None) -> None:
+        self.compiled, self._seed, self._kept = compiled, seed or 0, kept
+        self._latest: Posterior | None = None
+
+    def __call__(self, draws: Draws) -> Posterior:
+        posterior, kept = self._latest, self._kept
+        if posterior is None or posterior.draws.x is not draws.x:
+            if kept and np.array_equal(draws.x[:, : kept.x.shape[1]], kept.x):
+                posterior = _Remembering(self.compiled, draws, self._seed, kept.named)
+            else:
+                posterior = Posterior(self.compiled, draws, self._seed)
+            self._latest = posterior
+        return posterior
 
 
 class _Remembering(Posterior):
