@@ -88,7 +88,7 @@ def compare(
 
 
 def average(*fits: Any, new: Any = None, **options: Any) -> xr.Dataset:
-    """Predictions drawn from each fit in proportion to its weight in `compare`, whose options apply.
+    """Predictions from each fit in proportion to its weight in `compare`, whose options apply.
 
     It keeps the quantities that all the fits have. The coordinate `fit` says whose each draw is.
     """
@@ -161,7 +161,7 @@ def _by_prediction(fits: Mapping[str, Any], by: str, var: Names) -> pd.DataFrame
 
 
 def _stacking(elpd: np.ndarray) -> np.ndarray:
-    """The weights whose mixture of (fit, point) predictive densities scores best (Yao et al. 2018)."""
+    """The weights that best mix these (fit, point) log predictive densities (Yao et al. 2018)."""
     from scipy.optimize import minimize
 
     elpd = np.maximum(elpd, -1e300)

@@ -5,20 +5,19 @@ from __future__ import annotations
 import math
 import numbers
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from jbayes.analysis.deviance import deviances
 from jbayes.analysis.likelihood import Names, Observations, observations
 from jbayes.analysis.trust import doubt
 from jbayes.errors import ModelError, listing
-from jbayes.graph.evaluate import instantiate
-from jbayes.graph.nodes import Input
+from jbayes.graph.nodes import causes
 from jbayes.inference import pareto
 from jbayes.inference.pareto import log_mean_exp
-from jbayes.library.distributions import DISTRIBUTIONS, Choice
 
 if TYPE_CHECKING:
     from jbayes.analysis.posterior import Posterior
@@ -37,7 +36,7 @@ class Elpd:
     p: float
     """The effective number of parameters."""
     pareto_k: pd.Series | None = None
-    warnings: tuple[str, ...] = field(default=())
+    warnings: tuple[str, ...] = ()
 
     @property
     def elpd(self) -> float:
@@ -106,7 +105,7 @@ def waic(posterior: Posterior, var: Names = None) -> Elpd:
 def dic(posterior: Posterior, var: Names = None) -> Dic:
     """DIC, with the posterior mean of each of the likelihood's arguments plugged in."""
     scored = _enough(posterior, var)
-    mean, plugged = np.hstack([_deviances(posterior, each) for each in scored])
+    mean, plugged = np.hstack([deviances(posterior, each) for each in scored])
     p_d = float(np.sum(mean - plugged))
     negative = "p_d is negative: the posterior mean stands badly for this posterior. Use `loo`."
     return Dic(_labelled(scored, 2 * mean - plugged), p_d, (negative,) * (p_d < 0))
@@ -165,7 +164,7 @@ def _held_out(posterior: Posterior, scored: Observations, points: np.ndarray) ->
     """The log predictive density of points that this posterior did not see."""
     node: Any = posterior.graph.variables[scored.variable.name].node
     total = np.full(len(points), -np.inf)
-    for block in posterior.blocks() if len(points) else ():
+    for block in posterior.blocks([node, *causes(node)]) if len(points) else ():
         distribution = block.distribution(node)
         if scored.linked:
             masks = [node.known, *(node.known | _mask(scored, point) for point in points)]
@@ -173,52 +172,15 @@ def _held_out(posterior: Posterior, scored: Observations, points: np.ndarray) ->
             values = values[:, 1:] - values[:, :1]
         else:
             values = scored.log_density(distribution)[:, points]
-        total = np.logaddexp(total, log_mean_exp(values, axis=0) + math.log(_length(block)))
+        total = np.logaddexp(total, log_mean_exp(values, axis=0) + math.log(block.count))
     return total - math.log(math.prod(posterior.shape))
-
-
-def _length(block: Any) -> int:
-    return block.draws.stop - block.draws.start
-
-
-def _deviances(posterior: Posterior, scored: Observations) -> np.ndarray:
-    """Each point's mean deviance, and its deviance at the mean of the arguments.
-
-    Some arguments have no meaningful mean: a choice between distributions, a count, a mixture's
-    components when their labels switch. There the mean density serves (Celeux et al. 2006).
-    """
-    node, parts = scored.node, list(scored.node.dist.parts())
-    means = {leaf: 0.0 for leaf, _ in node.dist.leaves() if not isinstance(leaf, Input)}
-    mean, density = 0.0, -np.inf
-
-    def score(distribution: Any) -> np.ndarray:
-        values = scored.log_density(distribution)
-        return np.repeat(values / len(scored.flat), node.size, 1) if scored.linked else values
-
-    for block in posterior.blocks():
-        share = _length(block) / math.prod(posterior.shape)
-        values = score(block.distribution(node))[:, scored.flat]
-        mean = mean + share * values.mean(axis=0)
-        density = np.logaddexp(density, log_mean_exp(values, axis=0) + math.log(share))
-        for leaf in means:
-            means[leaf] += share * block.value(leaf).mean(axis=0, keepdims=True)
-
-    def value(leaf: Any) -> Any:
-        return means[leaf] if leaf in means else leaf.filled[None]
-
-    plugged = score(instantiate(node.dist, len(node.events), value))[0, scored.flat]
-    chosen = any(d.family is Choice and d.arguments["condition"] in means for d in parts)
-    mixed = any(d.family is DISTRIBUTIONS["Mixture"] for d in parts)
-    if chosen or not np.isfinite(plugged).all() or (mixed and np.sum(plugged - mean) < 0):
-        plugged = density
-    return -2 * np.array([mean, plugged])
 
 
 def _enough(posterior: Posterior, var: Names) -> list[Observations]:
     scored, draws = observations(posterior.graph, var), math.prod(posterior.shape)
     if draws < pareto.FEWEST_DRAWS:
         raise ModelError(
-            f"Criteria average over the posterior, and this fit has {draws} draw{'s' * (draws > 1)}.",
+            f"Criteria average over the posterior's draws, and this fit has only {draws}.",
             "Use another method than map, or take more draws.",
         )
     return scored
@@ -254,6 +216,6 @@ def _flagged(
         if count := int(np.sum(part > limit)):
             worst = np.argsort(-part)[: min(count, 5)]
             rows = [f"{n} ({v:.2f})" for n, v in zip(each.names(worst), part[worst], strict=True)]
-            rows = listing([*rows, *[""] * (count - len(rows))])  # type: ignore[assignment]
-            warnings.append(f"{what} is above {limit:.2g} for {rows}: {advice}")
+            rows += [f"{count - 5:,} more"] * (count > 5)
+            warnings.append(f"{what} is above {limit:.2g} for {listing(rows, 6)}: {advice}")
     return tuple(warnings)

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from jbayes import threads
+from jbayes.analysis.domains import strays
 from jbayes.analysis.trust import doubt
 from jbayes.errors import ModelError, listing
-from jbayes.graph.evaluate import Evaluator, instantiate, probe
-from jbayes.graph.nodes import Input, Random
+from jbayes.graph.evaluate import probe
+from jbayes.inference.approximate.missed import missed_peak
 from jbayes.inference.bridge import bridge
 
 if TYPE_CHECKING:
@@ -22,8 +23,6 @@ if TYPE_CHECKING:
 
 MOST_ERROR = 0.25
 """Past this, a handful of draws carry the estimate, and its error cannot be trusted either."""
-MOST_LOST = 0.005
-"""The share of the prior that may lie where the model is undefined."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -52,12 +51,21 @@ def evidence(posterior: Posterior, snapshot: Snapshot, options: Options) -> Evid
         raise ModelError(
             f"The components behind {listing(f'`{name}`' for name in names)} can swap labels. The"
             " chains visit few of those copies of the posterior, and the evidence counts them all.",
-            "Give the components an order with `Ordered`, or compare the fits by `loo`.",
+            "Compare the fits by `loo` or `kfold`.",
         )
-    assert snapshot.draws is not None
+    if stray := next(strays(posterior), None):
+        raise ModelError("The evidence needs the priors' normalising constants.", stray)
+    target, draws = posterior.compiled.target, posterior.draws
     with np.errstate(all="ignore"), threads.one_blas_thread():
-        _require_domains(posterior.graph, rng)
-        log_z, se = bridge(posterior.compiled.target, snapshot.draws, rng)
+        if (entry := missed_peak(target, draws, rng)) is not None:
+            name, span = target.owner(entry)
+            raise ModelError(
+                f"The posterior has another peak, at other values of `{name}`, that no chain found."
+                " The evidence would leave it out.",
+                "If labels or signs can switch, fix them: with `Ordered`, or a positive prior.",
+                span,
+            )
+        log_z, se = bridge(target, draws, rng)
     if not (se < MOST_ERROR and np.isfinite(log_z)):
         raise ModelError(
             "This posterior is too unlike a Gaussian for bridge sampling from this many draws.",
@@ -80,7 +88,7 @@ def _require_constants(graph: Graph) -> None:
         if not distribution.proper:
             raise ModelError(
                 f"The prior of `{random.name}` is improper, so the evidence is not defined.",
-                "Give it a proper prior. The evidence depends on its width, so choose that with care.",
+                "Give it a proper prior. The evidence depends on its width, so choose it well.",
                 random.dist.span,
             )
         if not distribution.normalised:
@@ -90,32 +98,3 @@ def _require_constants(graph: Graph) -> None:
                 "`Ordered` knows its constant when all entries have the same distribution.",
                 random.dist.span,
             )
-
-
-def _require_domains(graph: Graph, rng: np.random.Generator) -> None:
-    """Refuse a prior that puts arguments out of their domain: it is truncated by an unknown share."""
-    count = int(np.clip(2**21 / max(node.size for node in graph.nodes), 4, 2000))
-
-    def draw(random: Random) -> np.ndarray:
-        if random.data is not None and random.known.all():
-            return values.constant(random.data)
-        drawn = values.distribution(random).sample(rng, (count, *random.shape))
-        return drawn if random.data is None else np.where(random.known, random.data, drawn)
-
-    def nudged(node: Any) -> np.ndarray:
-        """A vague prior's draws underflow and overflow, which is no fault of the model."""
-        value = values(node)
-        return value if isinstance(node, Input) else np.clip(value + 1e-300, -1e300, 1e300)
-
-    values = Evaluator(1, draw)
-    for random in graph.randoms:
-        again = instantiate(random.dist, len(random.events), nudged).violations()
-        for rule, broken in values.distribution(random).violations().items():
-            broken = np.atleast_1d(broken & again[rule])
-            if (lost := broken.reshape(len(broken), -1).any(axis=1).mean()) > MOST_LOST:
-                raise ModelError(
-                    f"Under {lost:.0%} of the prior, the line of `{random.name}` is undefined"
-                    f" ({rule}). That truncates the prior, and the evidence would miss its constant.",
-                    "Use priors or a link function that keep the arguments in range.",
-                    random.dist.span,
-                )

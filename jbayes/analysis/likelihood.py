@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,8 +24,8 @@ if TYPE_CHECKING:
 
 Names = str | Iterable[str] | None
 
-_BATCH = 2**19
-"""Draws times rows held at once."""
+_FETCHED, _BATCH = 2**22, 2**17
+"""Draws times rows: computed at once, and then scored at once, in the processor's cache."""
 _DIVISIBLE = ("MvNormal", "GaussianRandomWalk")
 """One draw of these may span a table's rows, each of which can be scored given the others."""
 
@@ -42,7 +43,7 @@ class Observations:
 
     @property
     def linked(self) -> bool:
-        """Whether the points are the rows of a single multivariate draw, as of a Gaussian process."""
+        """Whether the points are the rows of one multivariate draw, as of a Gaussian process."""
         rows = self.node.ndim == 1 and self.node.axes[0].kind == "rows"
         return rows and self.node.dist.family.__name__ in _DIVISIBLE
 
@@ -50,7 +51,7 @@ class Observations:
     def axes(self) -> tuple[Axis, ...]:
         return self.node.axes if self.linked else self.node.events
 
-    @property
+    @cached_property
     def flat(self) -> np.ndarray:
         """The flat positions of the points that have any value."""
         count = math.prod(axis.size for axis in self.axes)
@@ -87,9 +88,14 @@ class Observations:
             yield np.concatenate(parts).T
             return
         flat, draws = self.flat, math.prod(posterior.shape)
-        for entries in np.array_split(flat, min(len(flat), 1 + len(flat) * draws // _BATCH)):
-            values = posterior.log_likelihood(self.variable.name, entries)
-            yield np.ascontiguousarray(values.reshape(draws, -1).T)
+        # Summing out takes a pass over all the rows, however few are asked for.
+        summed = posterior.likelihood(self.variable.name)[1] is not None
+        most, step = max(1, _FETCHED * (8 if summed else 1) // draws), max(1, _BATCH // draws)
+        for start in range(0, len(flat), most):
+            values = posterior.log_likelihood(self.variable.name, flat[start : start + most])
+            values = values.reshape(draws, -1)
+            for first in range(0, values.shape[1], step):
+                yield np.ascontiguousarray(values[:, first : first + step].T)
 
     def _given_others(self, distribution: Any) -> np.ndarray:
         known, flat = self.node.known, self.flat

@@ -1,8 +1,9 @@
 """A density's normalising constant from its draws, by bridge sampling.
 
-The bridge is Meng and Wong's (1996) optimal one, to a Gaussian. The density is first averaged with
-its mirror image, which removes its skew (Meng and Schilling 2002). The error is Frühwirth-Schnatter's
-(2004), with the chains' autocorrelation.
+The bridge is Meng and Wong's (1996) optimal one. The density is first averaged with its mirror
+image, which removes its skew (Meng and Schilling 2002). The error is Frühwirth-Schnatter's (2004),
+with the chains' autocorrelation. The proposal is a Student t: against a Gaussian, a few draws in
+the posterior's tails make most of the error, and a run that lacks them understates it.
 """
 
 from __future__ import annotations
@@ -11,8 +12,8 @@ import math
 
 import numpy as np
 
-from jbayes.inference.approximate.gaussian import Gaussian, standard_log_density
-from jbayes.inference.convergence import mcse_mean
+from jbayes.inference.approximate.gaussian import Gaussian
+from jbayes.inference.convergence import ess_bulk, mcse_mean
 from jbayes.inference.gradients import Gradients
 from jbayes.snapshot import Draws
 from jbayes.target import Target
@@ -40,14 +41,24 @@ def bridge(target: Target, draws: Draws, rng: np.random.Generator) -> tuple[floa
         for part in (slice(0, cut, thin), slice(cut, None, thin))
     )
     q = _proposal(x0, np.nan_to_num(evaluate(x0, z0, draws.centring)[1]))
+    freedom = 2 + 3 * size
 
     def log_ratio(x: np.ndarray, z: np.ndarray) -> np.ndarray:
         noise = np.linalg.solve(q.root, (x - q.mean).T).T if q.dense else (x - q.mean) / q.root
         mirrored = np.logaddexp(density(x, z), density(2 * q.mean - x, z)) - math.log(2)
-        return mirrored - standard_log_density(noise) + q.log_volume() - _log_frequency(z, z0)
+        return mirrored - _student(noise, freedom) + q.log_volume() - _log_frequency(z, z0)
 
-    proposed = np.take_along_axis(z0, rng.integers(len(z0), size=z.shape), axis=0)
-    return _solve(log_ratio(x, z).reshape(chains, -1), log_ratio(q.draw(rng, len(x)), proposed))
+    stretch = np.sqrt(freedom / rng.chisquare(freedom, (len(x), 1)))
+    x1 = q.place(stretch * rng.standard_normal(x.shape))
+    z1 = np.take_along_axis(z0, rng.integers(len(z0), size=z.shape), axis=0)
+    return _solve(log_ratio(x, z).reshape(chains, -1), log_ratio(x1, z1))
+
+
+def _student(noise: np.ndarray, freedom: int) -> np.ndarray:
+    half = noise.shape[1] / 2
+    constant = math.lgamma(freedom / 2 + half) - math.lgamma(freedom / 2)
+    constant -= half * math.log(freedom * math.pi)
+    return constant - (freedom / 2 + half) * np.log1p(np.sum(noise**2, axis=1) / freedom)
 
 
 def _proposal(x: np.ndarray, gradients: np.ndarray) -> Gaussian:
@@ -80,14 +91,17 @@ def _log_frequency(z: np.ndarray, seen: np.ndarray) -> np.ndarray:
 
 
 def _solve(own: np.ndarray, proposed: np.ndarray) -> tuple[float, float]:
-    """From log ratios of the density to the proposal at (chain, draw) draws, and at as many proposals."""
+    """From the log of density over proposal, at (chain, draw) draws and at as many proposals."""
     log_z = float(np.median(own[np.isfinite(own)])) if np.isfinite(own).any() else 0.0
+    # Sticky chains count for less than independent proposals.
+    worth = np.log(np.clip(np.nan_to_num(ess_bulk(own[..., None])[0] / own.size, nan=1), 1e-3, 1))
     for _ in range(1000):
-        inward, outward = 1 / (1 + np.exp(log_z - proposed)), 1 / (1 + np.exp(own - log_z))
+        inward = 1 / (np.exp(worth) + np.exp(log_z - proposed))
+        outward = 1 / (1 + np.exp(worth + own - log_z))
         change = float(np.log(inward.mean() / outward.mean()))
         log_z += change
         if not abs(change) > 1e-12:
             break
     from_chains = np.nan_to_num(mcse_mean(outward[..., None])[0]) / outward.mean()
     from_proposals = inward.std() / math.sqrt(inward.size) / inward.mean()
-    return log_z, math.hypot(from_chains, from_proposals, 1e-12 * (1 + abs(log_z)))
+    return log_z, math.hypot(from_chains, from_proposals)

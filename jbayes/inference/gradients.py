@@ -33,7 +33,9 @@ def _by_point(density: Any, count: Any, points: Any, centring: Any, *, loop: boo
     if not loop:
         return jax.vmap(one)(*points)
     shape = points[0].shape
-    return lax.fori_loop(np.uint32(0), count, step, [lax.full(shape[:-1], 0.0), lax.full(shape, 0.0)])
+    return lax.fori_loop(
+        np.uint32(0), count, step, [lax.full(shape[:-1], 0.0), lax.full(shape, 0.0)]
+    )
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,9 @@ class Gradients:
     ) -> Gradients:
         """For a program that touches `cost` array entries at a position of `size` numbers."""
         loop, cost = device is None or device.platform == "cpu", max(cost, 1)
-        most = min(_WORK_A_CALL / cost, 2**14 / max(size, 1), 256) if loop else min(2**26 / cost, 64)
+        most = (
+            min(_WORK_A_CALL / cost, 2**14 / max(size, 1), 256) if loop else min(2**26 / cost, 64)
+        )
         # A power of four, so that a few more rows of data seldom change the executable.
         width = 4 ** int(math.log(max(most, 1), 4) + 1e-9)
         kernel = Kernel(_by_point, program, device=device, native=loop and cost < 1e6, loop=loop)
@@ -64,7 +68,7 @@ class Gradients:
     def __call__(
         self, x: np.ndarray, z: np.ndarray, centring: np.ndarray, *rows: np.ndarray
     ) -> list[np.ndarray]:
-        """Values and gradients. For a minibatch, `x[i]` holds several positions that share `rows[i]`."""
+        """Values and gradients. For a minibatch, `x[i]` is several positions that share `rows[i]`."""
 
         def call(start: int) -> list[np.ndarray]:
             count = min(self.width, len(x) - start)

@@ -1,4 +1,4 @@
-"""Pareto-smoothed importance sampling (Vehtari et al. 2024, arXiv 1507.02646), for many rows at once.
+"""Pareto-smoothed importance sampling (Vehtari et al. 2024, arXiv 1507.02646), row by row.
 
 It gives ArviZ's `psislw` to rounding. ArviZ takes longer to import than this takes to score a
 thousand rows, and it raises on a row whose weights are all equal.

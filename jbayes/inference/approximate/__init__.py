@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from jbayes.inference.approximate.elbo import fit_fullrank, fit_meanfield
 from jbayes.inference.approximate.mode import find_map, fit_laplace
 from jbayes.inference.approximate.normalizing import fit_flow
-from jbayes.inference.approximate.reports import Recipe, reports
+from jbayes.inference.approximate.running import Recipe, reports
 from jbayes.inference.approximate.stein import fit_svgd
 from jbayes.inference.method import Job, Report
 

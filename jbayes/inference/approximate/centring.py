@@ -15,6 +15,11 @@ from jbayes.inference.approximate.density import Density
 from jbayes.inference.approximate.gaussian import Gaussian
 
 
+def under(weights: np.ndarray, u: np.ndarray, loc: np.ndarray, log_scale: np.ndarray) -> np.ndarray:
+    """The position, under these weights, of what `Target.to_centred` gave."""
+    return weights * loc + (u - loc) * np.exp((weights - 1) * log_scale)
+
+
 @dataclass(frozen=True)
 class Effects:
     """Draws of a mean-field fit `q`, as `Target.to_centred` describes them."""
@@ -56,10 +61,10 @@ class Effects:
         slopes = (log_scale[:-1] - log_scale[-1]) / 1e-3
         return 2 * (slopes * weights * (1 - weights)) @ slopes.T
 
-    def under(self, weights: np.ndarray) -> tuple[np.ndarray, Gaussian]:
+    def moved(self, weights: np.ndarray) -> tuple[np.ndarray, Gaussian]:
         """The weights that have an effect, and about the same distribution as `q` under them."""
         before = self.density.centring
         weights = np.where(self.density.target.recentrable, weights, before)
-        moved = weights * self.loc + (self.u - self.loc) * np.exp((weights - 1) * self.log_scale)
+        moved = under(weights, self.u, self.loc, self.log_scale)
         root = self.q.root * np.exp((weights - before) * self.log_scale.mean(axis=0))
         return weights, Gaussian(np.where(weights != before, moved.mean(axis=0), self.q.mean), root)

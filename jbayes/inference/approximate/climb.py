@@ -144,3 +144,12 @@ def race(searches: list[Search[Q]]) -> Generator[Step[Any], None, list[Step[Q]]]
                 del running[place]
         yield replace(max(latest.values(), key=lambda step: step.value), converged=False)
     return sorted(latest.values(), key=lambda step: -step.value)
+
+
+def finish(search: Search[Q]) -> Step[Q]:
+    """A search's result."""
+    while True:
+        try:
+            next(search)
+        except StopIteration as end:
+            return end.value

@@ -24,14 +24,20 @@ def _finite(values: np.ndarray, gradients: np.ndarray) -> tuple[np.ndarray, np.n
 
 @dataclass(frozen=True)
 class Batches:
-    """The rows of the data dealt into batches: `rows[i, pair]` is the ith batch of a pair of draws."""
+    """The data's rows dealt out: `rows[i, pair]` is the ith batch of a pair of draws."""
 
     rows: np.ndarray
     evaluate: Gradients
 
     @classmethod
     def of(
-        cls, target: Target, batch: int, pairs: int, rng: np.random.Generator, device: Any, each: Any
+        cls,
+        target: Target,
+        batch: int,
+        pairs: int,
+        rng: np.random.Generator,
+        device: Any,
+        each: Any,
     ) -> Batches:
         """Batches of at most `batch` rows, which between them hold each row equally often."""
         count = math.ceil(target.rows / batch)
@@ -58,7 +64,7 @@ class Density:
     batches: Batches | None = None
 
     @classmethod
-    def of(cls, target: Target, program: Program, device: Any, each: Any) -> Density:
+    def of(cls, target: Target, program: Program, device: Any = None, each: Any = map) -> Density:
         evaluate = Gradients.of(program, target.cost, target.size, device, each)
         return cls(target, evaluate, target.initial_centring)
 

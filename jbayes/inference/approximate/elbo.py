@@ -45,20 +45,28 @@ def fit_gaussian(
     return (fit_fullrank if dense_is_cheap(density) else fit_meanfield)(density, starts, rng)
 
 
+def few_draws(density: Density, rng: np.random.Generator) -> np.ndarray:
+    return _noise(density, rng, density.afford(2**15, 4, 16))
+
+
+def rough_search(
+    density: Density, noise: np.ndarray, x: np.ndarray, sd: np.ndarray | float = 0.1
+) -> Search[Gaussian]:
+    """A mean-field fit to a loose tolerance. It starts narrow, as growing is the safer way."""
+    return _maximise(density, Gaussian(x, sd + 0 * x), noise, 0.02 + 1e-3 * x.size)
+
+
 def rough_fit(density: Density, starts: np.ndarray, rng: np.random.Generator) -> Search[Gaussian]:
-    """A mean-field fit on few draws: the best from all the starts, under a centring that suits it."""
-    noise = _noise(density, rng, density.afford(2**15, 4, 16))
-    tolerance = 0.02 + 1e-3 * starts.shape[1]
-    # A scale grows much more safely than it shrinks.
-    guesses = [Gaussian(x, np.full(x.size, 0.1)) for x in starts]
-    ends = yield from race([_maximise(density, q, noise, tolerance) for q in guesses])
+    """The best rough fit from any of the starts, under a centring that suits it."""
+    noise = few_draws(density, rng)
+    ends = yield from race([rough_search(density, noise, x) for x in starts])
     best = ends[0]
     for _ in range(2 if density.target.recentrable.any() else 0):
         effects = Effects.of(density, best.q, rng)
-        centring, q = effects.under(effects.least_correlated())
+        centring, q = effects.moved(effects.least_correlated())
         if np.abs(centring - density.centring).max() < 0.25:
             break
-        other = yield from _maximise(replace(density, centring=centring), q, noise, tolerance)
+        other = yield from rough_search(replace(density, centring=centring), noise, q.mean, q.root)
         if not other.value > best.value - 0.5:
             break
         best, density = other, replace(density, centring=centring)

@@ -1,4 +1,4 @@
-"""A Gaussian as a mean and a square root of its covariance, and one shaped by a density's curvature."""
+"""A Gaussian as a mean and a root of its covariance, and one shaped by a density's curvature."""
 
 from __future__ import annotations
 

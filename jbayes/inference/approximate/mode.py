@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -48,30 +49,32 @@ def fit_laplace(density: Density, starts: np.ndarray, rng: np.random.Generator) 
     """
     rough = yield from rough_fit(density, starts, rng)
     effects = Effects.of(replace(density, centring=rough.centring), rough.q, rng)
-    for share in (1.0, 0.5, 0.0):
-        centring, q = effects.under(share * effects.data_share())
-        density = replace(density, centring=centring)
-        try:
-            mode = yield from _best_mode(density, [q])
-            break
-        except ModelError:
-            # Without any centring, a scale of 0 is no peak.
-            if not centring[density.target.recentrable].any():
-                raise
+    for share in (1.0, 0.5) if density.target.recentrable.any() else ():
+        with contextlib.suppress(ModelError):
+            return replace((yield from _laplace(effects, share)), optima=rough.optima)
+    # Without any centring, a scale of 0 is no peak.
+    return replace((yield from _laplace(effects, 0.0)), optima=rough.optima)
+
+
+def _laplace(effects: Effects, share: float) -> Search[Gaussian]:
+    centring, q = effects.moved(share * effects.data_share())
+    density = replace(effects.density, centring=centring)
+    mode = yield from _best_mode(density, [q])
     frame = mode.q.as_dense()
     hessian = np.nan_to_num(bends(density, frame, np.eye(len(centring))))
     hidden = effects.hidden_curvature(centring, frame) if centring.min() < 1 else 0.0
     try:
         whiten = np.linalg.inv(np.linalg.cholesky((hessian + hessian.T) / 2 + hidden))
     except np.linalg.LinAlgError:
+        whiten = None
+    if whiten is None or not mode.converged:
         raise ModelError(
-            "The density is not curved at its mode: it has a corner or an edge there.",
-            "Laplace's approximation needs a smooth peak. Use the method fullrank or nuts.",
-        ) from None
+            "The density has no smooth peak: there is a corner or an edge at its mode.",
+            "Laplace's approximation needs one. Use the method fullrank or nuts.",
+        )
     # That curvature is about the point where the weights were chosen, and pulls towards it.
     pull = np.dot(hidden, np.linalg.solve(frame.root, q.mean - frame.mean))
-    result = Gaussian(frame.place(whiten.T @ (whiten @ pull)), frame.root @ whiten.T)
-    return replace(mode, q=result, optima=rough.optima)
+    return replace(mode, q=Gaussian(frame.place(whiten.T @ (whiten @ pull)), frame.root @ whiten.T))
 
 
 def _best_mode(density: Density, frames: list[Gaussian]) -> Search[Gaussian]:
@@ -79,7 +82,9 @@ def _best_mode(density: Density, frames: list[Gaussian]) -> Search[Gaussian]:
     faults = [_fault(density, end) for end in ends]
     sound = [end for end, fault in zip(ends, faults, strict=True) if fault is None]
     # A search that stopped on a slope has found a corner only if another stopped there too.
-    modes = [a for a in sound if a.converged or sum(abs(a.value - b.value) < 0.01 for b in sound) > 1]
+    modes = [
+        a for a in sound if a.converged or sum(abs(a.value - b.value) < 0.01 for b in sound) > 1
+    ]
     if modes:
         return replace(modes[0], converged=True, optima=count_optima(modes, 0.01))
     if any(faults):
@@ -94,7 +99,7 @@ def _seek(density: Density, frame: Gaussian) -> Search[Gaussian]:
         nonlocal warnings
         frame = curved(density, frame)
         # A scale that is merely tiny looks like one on its way to 0, but only for a few laps.
-        warnings += _unbounded(density, frame, beyond=16) is not None
+        warnings += _unbounded(density, frame, beyond=16, sloping=True) is not None
         spent = warnings > 5
 
         def objective(y: np.ndarray) -> tuple[float, np.ndarray]:
@@ -111,7 +116,7 @@ def _seek(density: Density, frame: Gaussian) -> Search[Gaussian]:
 
 def _fault(density: Density, end: Step[Gaussian]) -> ModelError | None:
     """Why the point where a search ended is no mode, if it is none."""
-    entry = None if end.converged else _unbounded(density, end.q, beyond=8)
+    entry = _unbounded(density, end.q, beyond=8, sloping=not end.converged)
     if entry is not None:
         name, span = density.target.owner(entry)
         return ModelError(
@@ -133,8 +138,8 @@ def _fault(density: Density, end: Step[Gaussian]) -> ModelError | None:
     return None
 
 
-def _unbounded(density: Density, frame: Gaussian, beyond: float) -> int | None:
-    """The entry that drives the density to infinity, at a point that is on a slope.
+def _unbounded(density: Density, frame: Gaussian, beyond: float, sloping: bool) -> int | None:
+    """The entry that drives the density to infinity, if one does.
 
     A corner or an edge stops a search on a slope too. What marks this case is an entry far out on
     a log scale: moving it back costs density though it hardly moves a parameter, or it is overflow
@@ -152,7 +157,8 @@ def _unbounded(density: Density, frame: Gaussian, beyond: float) -> int | None:
         return int(far[np.argmax(np.where(np.abs(x[far]) < 750, x[far], 0))])
     back, on = np.split(values[1:] - values[0], 2)
     still = np.isclose(parameters[1:], parameters[0], rtol=1e-9, atol=1e-4).all(axis=1)
-    guilty = (back < -0.01) & (still | np.isinf(on) & (np.abs(x[far]) > 100))
+    stopped = sloping & (still | np.isinf(on) & (np.abs(x[far]) > 100))
+    guilty = (back < -0.01) & (stopped | (on > 0.01))
     return int(far[np.argmax(guilty)]) if guilty.any() else None
 
 

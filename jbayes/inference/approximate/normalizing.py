@@ -2,9 +2,9 @@
 
 Each layer bends every coordinate (sinh-arcsinh: skew and tails) and then shifts and scales half of
 them by a small network of the others (RealNVP). It starts as the identity, so it can only improve
-on the Gaussian. The layers carry the flow's own score forwards, which gives the gradient whose noise
-vanishes as the fit becomes exact (Roeder et al. 2017). All of it is NumPy: a compile would take
-longer than the training.
+on the Gaussian. The layers carry the flow's own score forwards, which gives the gradient whose
+noise vanishes as the fit becomes exact (Roeder et al. 2017). All of it is NumPy: a compile would
+take longer than the training.
 """
 
 from __future__ import annotations

@@ -47,7 +47,7 @@ class Recipe:
 
 
 def reports(job: Job, recipe: Recipe) -> Iterator[Report]:
-    """A search's reports. It is a function of the seed, so to go on from a state is to replay it."""
+    """A search's reports. The seed decides it, so to go on from a state is to replay it."""
     _check(job, recipe)
     earlier = _report(job.state, job.draws.x[0]) if job.state and job.draws else None
     if earlier and earlier.state["finished"] and job.draws and job.draws.x.shape[1] == recipe.draws:
@@ -133,7 +133,9 @@ def _begin(job: Job, recipe: Recipe, device: Any) -> tuple[Density, Search[Any]]
     if options.batch and options.batch < target.rows:
         needed = target.size if options.method != "advi" and target.size <= 2000 else 1
         pairs = 2 ** math.ceil(math.log2(max(64, needed)))
-        density = replace(density, batches=Batches.of(target, options.batch, pairs, rng, device, job.each))
+        density = replace(
+            density, batches=Batches.of(target, options.batch, pairs, rng, device, job.each)
+        )
     return density, recipe.search(density, x[: density.afford(2**19, 1, len(x))], rng)
 
 

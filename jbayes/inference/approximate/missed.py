@@ -1,0 +1,35 @@
+"""Looking for a part of the posterior that no chain found."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from jbayes.inference.approximate.centring import under
+from jbayes.inference.approximate.climb import finish
+from jbayes.inference.approximate.density import Density
+from jbayes.inference.approximate.elbo import few_draws, rough_search
+from jbayes.snapshot import Draws
+from jbayes.target import Target
+
+_NEGLIGIBLE = 4.0
+"""A peak whose ELBO is this much lower holds about 2% as much."""
+
+
+def missed_peak(target: Target, draws: Draws, rng: np.random.Generator) -> int | None:
+    """An entry that tells the chains' peak from another of like mass, if fresh starts find one.
+
+    R-hat cannot see that four chains all chose the same order for a mixture's components.
+    """
+    if target.discrete_size or not target.size:
+        return None
+    density, centring = Density.of(target, target.density()), target.initial_centring
+    seen = under(centring, *target.to_centred(draws.x, draws.z, draws.centring))
+    starts, _ = target.start(rng, density.afford(2**15, 4, 8))
+    noise = few_draws(density, rng)
+    own, *others = (finish(rough_search(density, noise, x)) for x in (seen[0, -1], *starts))
+    low, high = seen.min(axis=(0, 1)), seen.max(axis=(0, 1))
+    for other in others:
+        beyond = np.maximum(low - other.q.mean, other.q.mean - high) / (high - low)
+        if other.value > own.value - _NEGLIGIBLE and beyond.max() > 0:
+            return int(np.argmax(beyond))
+    return None
