@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +22,7 @@ from jbayes.widgets.replicates import MASS, MASSES, PERCENTS, by_mass
 HEIGHT = 320
 MOST_POINTS = 1000
 MOST_CURVES = 8
+_BINARY_ENDS = -0.07, 1.07
 
 
 @dataclass(frozen=True)
@@ -122,13 +125,13 @@ def _title(scene: Scene) -> str:
 def _bands(scene: Scene, found: Sweep, x: np.ndarray) -> list[Mark]:
     """The predictive interval, the interval of the expected value, and that value."""
     at = x if scene.words is None else scene.words
-    layers = [(found.expected, "{}% of the expected value", 0.38)]
+    layers = [(found.expected, "{}% for the expected value", 0.38)]
     if found.predicted is not None and scene.kind != "binary":
         layers.insert(0, (found.predicted, "{}% predictive", 0.17))
     marks = []
     for values, legend, alpha in layers:
-        whole = values is found.predicted and scene.kind == "counts"
-        low, high = found.bands(values, MASSES, whole)
+        whole = values is found.predicted and found.chances is not None
+        low, high = found.bands(values, MASSES)
         style = {"alpha": alpha, "legend": by_mass(legend), "at": at}
         if scene.words is None:
             across = np.repeat(np.r_[x[0], (x[1:] + x[:-1]) / 2, x[-1]], 2)[1:-1] if whole else x
@@ -162,7 +165,8 @@ def _shares(scene: Scene) -> list[Mark]:
 
 
 def _chances(scene: Scene, found: Sweep, x: np.ndarray) -> list[Mark]:
-    chances = found.chances(len(scene.labels))
+    assert found.chances is not None
+    chances = found.chances.table[:, :-1]
     likeliest = np.sort(np.argsort(-chances.max(axis=1), kind="stable")[:MOST_CURVES])
     columns = {"x": x, "at": scene.words or x, "tips": {scene.along: "at", "chance": "y"}}
     return [
@@ -183,7 +187,7 @@ def _chances(scene: Scene, found: Sweep, x: np.ndarray) -> list[Mark]:
 def _upright(scene: Scene, found: Sweep) -> Axis:
     """The data's own range while the predictions stay in it, so that a drag moves the curves."""
     if scene.kind == "binary":
-        return Axis(scene.y_label, -0.07, 1.07)
+        return Axis(scene.y_label, *_BINARY_ENDS)
     values = found.expected if found.predicted is None else found.predicted
     ends = np.ravel(checks.intervals(values[:: max(len(values) // 500, 1)], np.array([0.97])))
     every = np.r_[scene.data_y, ends]
@@ -199,27 +203,28 @@ def _expected(scene: Scene, found: Sweep) -> Any:
     values = found.expected[:, -1]
     if not np.isfinite(values).all():
         return "This distribution has no expected value here."
-    return _in_words("expected", values, False, percent if scene.kind == "binary" else None)
-
-
-def _in_words(what: str, values: np.ndarray, whole: bool, write: Any = None) -> Any:
     low, high = checks.intervals(values, MASSES)
-    scale = 100 if whole else high[-1] - low[-1] or None
-    write = write or (lambda value: written(value, scale))
-    lead = f"{what} {write(values.mean())}, " * bool(what)
+    write = percent if scene.kind == "binary" else partial(written, scale=_scale(low, high, False))
+    return _in_words(f"expected {write(values.mean())}, ", low, high, write)
+
+
+def _scale(low: np.ndarray, high: np.ndarray, whole: bool) -> float | None:
+    return 100 if whole else high[-1] - low[-1] or None
+
+
+def _in_words(lead: str, low: np.ndarray, high: np.ndarray, write: Callable[..., str]) -> Any:
     each = zip(PERCENTS, low, high, strict=True)
-    return Dial(MASS, [f"{lead}{mass}%: {write(a)} to {write(b)}" for mass, a, b in each])
+    return Dial(MASS, [f"{lead}{mass}% from {write(a)} to {write(b)}" for mass, a, b in each])
 
 
 def _side(scene: Scene, found: Sweep, up: Axis) -> Chart:
-    values = (found.expected if found.predicted is None else found.predicted)[:, -1]
-    bins, shares, inside, words = _distribution(scene, values)
+    bins, shares, inside, words = _distribution(scene, found)
     (bottom, top), names = bins.sides(), bins.words(scene.labels)
     if scene.kind == "binary":
         bottom, top = bins.centres - 0.05, bins.centres + 0.05
     if scene.labels is not None:
-        ends = (up.low, up.high) if scene.kind == "binary" else bins.edges[[0, -1]]
-        up = value_axis("", *ends, True, scene.labels)
+        low, high = _BINARY_ENDS if scene.kind == "binary" else bins.edges[[0, -1]]
+        up = value_axis("", low, high, True, scene.labels)
     sides = {"left": 0, "bottom": bottom, "top": top, "colour": "contrast"}
     tips = {scene.name: "value", "chance": "right"}
     marks = [
@@ -230,28 +235,27 @@ def _side(scene: Scene, found: Sweep, up: Axis) -> Chart:
     return Chart(marks, across, replace(up, label=""), "At the point", words, HEIGHT)
 
 
-def _distribution(scene: Scene, values: np.ndarray) -> tuple[Bins, np.ndarray, Any, Any]:
-    """Bins, the share in each, the same for those inside the interval, and that in words."""
-    bins = Bins.of(values, scene.kind != "continuous", scene.labels)
-    shares = bins.shares(values)
+def _distribution(scene: Scene, found: Sweep) -> tuple[Bins, np.ndarray, Any, Any]:
+    """At the point: bins, the chance of each, that of those inside the interval, and words."""
+    values = (found.expected if found.predicted is None else found.predicted)[:, -1]
+    if found.chances is None:
+        bins = Bins.of(values, scene.kind == "counts")
+        shares, (low, high) = bins.shares(values), checks.intervals(values, MASSES)
+    else:
+        bins = Bins(np.r_[found.chances.values, found.chances.values[-1] + 1] - 0.5, True)
+        shares = found.chances.table[:, -1]
+        low, high = (end[:, -1] for end in found.chances.intervals(MASSES))
     if scene.labels is not None:
-        best = int(np.bincount(values[np.isfinite(values)].astype(int), minlength=1).argmax())
-        return (
-            bins,
-            shares,
-            shares,
-            f"{cut(str(scene.labels[best]))}: {percent(np.mean(values == best))}",
-        )
-    low, high = (end[:, None] for end in checks.intervals(values, MASSES))
-    reach = (bins.edges[1] - bins.edges[0]) / 2 * (np.max(high - low) == 0)
-    inside = np.where((bins.centres >= low - reach) & (bins.centres <= high + reach), shares, 0)
-    return bins, shares, Dial(MASS, inside), _in_words("", values, scene.kind == "counts")
+        best = int(shares.argmax()) if scene.kind == "labels" else 1
+        return bins, shares, shares, f"{percent(shares[best])} for {cut(str(scene.labels[best]))}"
+    within = (bins.edges[1:] >= low[:, None]) & (bins.edges[:-1] <= high[:, None])
+    words = _in_words("", low, high, lambda value: written(value, _scale(low, high, bins.discrete)))
+    return bins, shares, Dial(MASS, np.where(within, shares, 0)), words
 
 
 def alone(scene: Scene, found: Sweep) -> Chart:
     """With nothing to plot along, the predictive distribution over the data's own."""
-    values = (found.expected if found.predicted is None else found.predicted)[:, -1]
-    bins, shares, inside, words = _distribution(scene, values)
+    bins, shares, inside, words = _distribution(scene, found)
     (left, right), observed = bins.sides(), scene.data_y[~np.isnan(scene.data_y)]
     sides = {"left": left, "right": right, "bottom": 0}
     told = {"value": bins.words(scene.labels), "tips": {scene.name: "value", "chance": "top"}}

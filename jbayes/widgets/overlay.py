@@ -2,55 +2,85 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from jbayes.analysis.exploring import checks, sweeps
 from jbayes.analysis.exploring.predictors import predictors
-from jbayes.analysis.exploring.replication import replicate, subsample
+from jbayes.analysis.exploring.replication import HUGE, subsample
 from jbayes.errors import ModelError
-from jbayes.widgets.curves import scene_of
-from jbayes.widgets.marginal import Bins, cut, value_axis
+from jbayes.widgets.curves import Scene, scene_of
+from jbayes.widgets.marginal import MOST_BARS, Bins, cut, value_axis
 from jbayes.widgets.numbers import density, extent, written
 from jbayes.widgets.page import Axis, Chart, mark
-from jbayes.widgets.replicates import forms
-from jbayes.widgets.statistic import histogram
 
 if TYPE_CHECKING:
     from jbayes.analysis.posterior import Posterior
     from jbayes.analysis.selection import Selection
     from jbayes.graph import Graph
 
-HEIGHT = 190
-CURVES = 60
+HEIGHT = 180
+CURVES = 80
 MOST_ROWS = 1000
 
 
 def prior_charts(graph: Graph, simulate: sweeps.Simulate) -> tuple[list[Chart], list[str]]:
-    """The first outcome's replicates, and its expected curves or else its replicates' means."""
-    offered = sweeps.responses(graph).items()
-    label, response = next(((k, r) for k, r in offered if r.variable.is_outcome), ("", None))
-    if response is None:
-        return [], []
-    data = replicate(simulate(None), response.variable.name, most=MOST_ROWS)
-    shape = next(form for name, form in forms(data).items() if name != "calibration")(data)
-    second = _curves(graph, simulate, label, response) if data.kind != "labels" else None
-    if second is None:
-        means = (checks.STATISTICS["mean"](y) for y in (data.observed, data.replicates))
-        second = replace(histogram(data, "mean", *means), title="Mean of each replicate")
-    charts = []
-    for chart in (replace(shape, title="Prior predictive"), second):
-        # Everything that comes from the prior has one colour, so that one legend serves the page.
-        marks = [
-            replace(each, colour="teal", legend="prior" * (each.kind in ("lines", "bars")))
-            if each.colour == "accent"
-            else each
-            for each in chart.marks
-        ]
-        charts.append(replace(chart, marks=marks, height=HEIGHT))
-    return charts, data.notes
+    """The main outcome's values, and its expected curves or else the means of its replicates."""
+    for label, response in sweeps.responses(graph).items():
+        rows = subsample(np.arange(response.rows), MOST_ROWS)
+        drawn = sweeps.replicates(simulate(None), response, rows)
+        scene = scene_of(label, response, None)
+        observed, labels = scene.data_y[rows][~np.isnan(scene.data_y[rows])], scene.labels
+        values = drawn[np.abs(drawn) < HUGE]
+        if not values.size:
+            raise ModelError(f"The arguments of `{label}` overflow or leave their domain.")
+        first = _among(
+            observed, values, scene.kind != "continuous", labels, label, "Prior predictive"
+        )
+        second = _curves(graph, simulate, label, response) if scene.kind != "labels" else None
+        notes = [f"The prior predictive uses {len(rows):,} random rows of {response.rows:,}."]
+        return [first, second or _means(scene, observed, drawn)], notes * (
+            len(rows) < response.rows
+        )
+    return [], []
+
+
+def _means(scene: Scene, observed: np.ndarray, drawn: np.ndarray) -> Chart:
+    name = f"mean of {scene.name}"
+    if scene.labels is not None:
+        name, last = f"share of {scene.labels[-1]}", len(scene.labels) - 1
+        observed, drawn = observed == last, drawn == last
+    own = observed.mean(keepdims=True) if observed.size else observed
+    means = np.nan_to_num(drawn, posinf=HUGE, neginf=-HUGE).clip(-HUGE, HUGE).mean(axis=1)
+    return _among(own, means, False, None, name, "Whole replicates")
+
+
+def _among(
+    observed: np.ndarray, drawn: np.ndarray, discrete: bool, labels: Any, name: str, title: str
+) -> Chart:
+    """A histogram of values from the prior, above a tick for each observed one."""
+    drawn = subsample(drawn, 20_000)
+    ends = np.array(checks.stretch(observed, drawn) if labels is None else [0, len(labels) - 1])
+    few = discrete and np.ptp(ends) < MOST_BARS
+    bins = Bins.of(ends.round(), True, labels) if few else Bins(np.linspace(*ends, 41), False)
+    (left, right), shares = bins.sides(), bins.shares(drawn)
+    top, seen = 1.06 * (shares.max() or 1), np.unique(subsample(observed, 300))
+    told = {"value": bins.words(labels), "tips": {name: "value", "share": "top"}}
+    sides = {"left": left, "right": right, "bottom": 0, "top": shares}
+    ticks = {"marker": "tick", "size": 10, "tips": {"observed": "x"}}
+    marks = [
+        mark("bars", colour="teal", alpha=0.55, **sides, **told),
+        mark("points", x=seen, y=-0.06 * top, colour="ink", legend="observed", **ticks),
+    ]
+    low, high = checks.quantiles(drawn, np.array([0.05, 0.95]))
+    words = (written(end, 100 if discrete else high - low) for end in (low, high))
+    subtitle = "90% from {} to {}".format(*words) * (labels is None)
+    margin = 0.02 * np.ptp(bins.edges)
+    across = value_axis(
+        cut(name, 40), bins.edges[0] - margin, bins.edges[-1] + margin, discrete, labels
+    )
+    return Chart(marks, across, Axis("share", -0.12 * top, top), title, subtitle, HEIGHT)
 
 
 def _curves(
@@ -58,11 +88,13 @@ def _curves(
 ) -> Chart | None:
     inputs = predictors(graph, response.variable.name)
     along = next((each for each in inputs[:1] if len(each.distinct) > 1), None)
-    if along is None or along.levels is not None or sweeps.goes_by_position(response.variable):
+    if along is None or along.levels is not None:
+        return None
+    if not sweeps.can_vary(simulate, graph, response.variable):
         return None
     found = sweeps.sweep(simulate, graph, response, {p: p.typical for p in inputs}, along)
     scene, curves = scene_of(label, response, along), found.expected[:CURVES, :-1]
-    if not np.isfinite(curves).all() or not np.ptp(curves, axis=1).any():
+    if not np.all(np.abs(curves) < HUGE) or not np.ptp(curves, axis=1).any():
         return None
     few = scene.present.sum() <= 30
     rows = np.zeros(response.rows, bool)
@@ -71,8 +103,8 @@ def _curves(
     points = scene.scatter(rows, scene.spacing(found.x), legend="observed", **style)
     low, high = checks.stretch(scene.data_y[scene.present], curves)
     up = Axis(scene.y_label, low - 0.05 * (high - low), high + 0.05 * (high - low))
-    marks = [mark("lines", x=found.x, y=curves, size=1, alpha=0.4), points]
-    return Chart(marks, scene.across(found.x), up, "Expected value under the prior")
+    marks = [mark("lines", x=found.x, y=curves, colour="teal", size=1, alpha=0.45), points]
+    return Chart(marks, scene.across(found.x), up, "Expected value under the prior", height=HEIGHT)
 
 
 def overlay(part: Selection, prior: Any, before: Posterior, after: Posterior | None) -> Chart:
@@ -114,7 +146,7 @@ def _values(source: Any, part: Selection) -> np.ndarray:
         values = source.values(node, part.flat).ravel() if source else np.empty(0)
     except ModelError:
         return np.empty(0)
-    return values[np.abs(values) < 1e150]
+    return values[np.abs(values) < HUGE]
 
 
 def _brief(values: np.ndarray, scale: float) -> str:

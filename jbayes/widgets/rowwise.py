@@ -13,7 +13,7 @@ from jbayes.analysis.exploring.replication import Replication, subsample
 from jbayes.widgets.dials import Dial
 from jbayes.widgets.marginal import cut, value_axis
 from jbayes.widgets.page import Axis, Chart, Mark, Table, mark
-from jbayes.widgets.replicates import MASS, MASSES, PERCENTS, SINGLE_LEGEND, single
+from jbayes.widgets.replicates import MASS, MASSES, PERCENTS, SINGLE, SINGLE_LEGEND, by_mass, single
 
 if TYPE_CHECKING:
     from jbayes.analysis.exploring.predictors import Predictor
@@ -85,49 +85,70 @@ def orders(data: Replication, inputs: Sequence[Predictor]) -> list[str]:
     return [*plain, *names]
 
 
+def is_narrow(seen: Foresight) -> bool:
+    """Whether the intervals would be too thin to read beside the spread of the predictions."""
+    return not seen.by_sets and 4 * np.median(seen.high[-10] - seen.low[-10]) < np.ptp(seen.middle)
+
+
 def row_chart(
-    data: Replication, seen: Foresight, whole: Selection, inputs: Sequence[Predictor], order: str
+    data: Replication,
+    seen: Foresight,
+    whole: Selection,
+    inputs: Sequence[Predictor],
+    order: str,
+    centred: bool,
 ) -> Chart:
+    """If `centred`, each row's median is taken off all its values."""
     shown = subsample(np.arange(len(data.rows)), MOST_ROWS)
-    rows = data.rows[shown]
     names = whole.subscripts(data.entries[shown]) if whole.axes else [data.name]
-    x, across = _places(order, seen.middle[shown], data.entries[shown], rows, names, inputs)
-    y, middle = seen.seen[shown], seen.middle[shown]
-    if data.kind == "binary" and data.expected is not None:
-        y = y + np.random.default_rng(0).uniform(-0.035, 0.035, len(y)) * (len(y) > 50)
-    told: dict[str, Any] = {"row": names, "value": _words(data, shown), "middle": middle}
-    tips = {"row": "row", data.name: "value"}
-    for place, each in enumerate(inputs[:5]):
-        told[f"input{place}"], tips[each.name] = each.words(each.values[rows]), f"input{place}"
-    imputed = np.zeros(len(rows), bool)
-    for each in inputs:
-        imputed |= np.isnan(each.values[rows])
+    x, across = _places(order, seen.middle[shown], data.rows[shown], names, inputs)
+    drawn = (data.replicates if data.expected is None else data.expected)[: int(SINGLE.high)]
+    y, middle, low, high, drawn = (
+        values[..., shown] - seen.middle[shown] * centred
+        for values in (seen.seen, seen.middle, seen.low, seen.high, drawn)
+    )
+    if data.expected is not None and len(y) > 50:
+        y = y + np.random.default_rng(0).uniform(-0.035, 0.035, len(y))
     dot, bar = (8, 9) if len(x) <= 40 else (5, 4) if len(x) <= 250 else (3.5, 1.2)
-    centre, region, up = _scale(data, seen, shown)
-    ends = {"y0": Dial(MASS, seen.low[:, shown]), "y1": Dial(MASS, seen.high[:, shown])}
-    ends |= {"x0": x, "x1": x, "row": names, "tips": {"row": "row", "from": "y0", "to": "y1"}}
-    half = np.ptp(x) / 200 if len(x) <= 40 and np.ptp(x) else 0.0
-    drawn = data.replicates if data.expected is None else data.expected
+    centre, up = _scale(data, seen, np.r_[y, *np.median([low[-2], high[-2]], axis=1)], centred)
+    ends = {"x0": x, "x1": x, "y0": Dial(MASS, low), "y1": Dial(MASS, high), "row": names}
+    ends["tips"] = {"row": "row", "from": "y0", "to": "y1"}
+    told = _told(data, shown, inputs, names, centre, seen.middle[shown])
     marks = [
-        mark("segments", size=bar, alpha=0.33, legend=region, **ends),
-        mark("segments", x0=x - 2 * half, x1=x + 2 * half, y0=middle, y1=middle, size=2.5)
-        if half
-        else mark("points", x=x, y=middle, size=dot * 0.6),
+        mark("segments", size=bar, alpha=0.33, legend=by_mass("{}% interval"), **ends),
+        mark("points", x=x, y=middle, size=dot * 0.65, legend=centre),
         mark("points", x=x, y=y, colour="ink", size=dot, alpha=0.8, legend=data.legend, **told),
         _misses(x, y, seen.coverage.inside[:, shown], dot),
-        mark("points", x=x[imputed], y=y[imputed], marker="ring", colour="teal", size=dot + 7),
-        mark("points", x=x, y=single(drawn[:, shown]), colour="contrast", size=dot),
+        _imputed(x, y, [each.values[data.rows[shown]] for each in inputs], dot),
+        mark("points", x=x, y=single(drawn), colour="contrast", size=dot, legend=SINGLE_LEGEND),
     ]
-    extras: dict[int, dict[str, Any]] = {
-        1: {"legend": centre},
-        2: {"tips": tips | {centre: "middle"}},
-        4: {"legend": "imputed predictor" * bool(imputed.any())},
-        5: {"legend": SINGLE_LEGEND},
-    }
-    marks = [Mark(**vars(each) | extras.get(place, {})) for place, each in enumerate(marks)]
-    marks = marks if region else marks[1:-1]
-    verdict = Dial(MASS, seen.verdicts())
-    return Chart(marks, across, up, "Row by row", verdict, height=230, wide=True)
+    marks = marks[1:-1] if seen.by_sets and data.expected is None else marks
+    return Chart(marks, across, up, "Row by row", Dial(MASS, seen.verdicts()), 220, wide=True)
+
+
+def _told(
+    data: Replication,
+    shown: np.ndarray,
+    inputs: Sequence[Predictor],
+    names: list[str],
+    centre: str,
+    middle: np.ndarray,
+) -> dict[str, Any]:
+    """The columns and the tips that describe an observation."""
+    lines = {"row": names, data.name: _words(data, shown), centre: middle}
+    for each in inputs[:5]:
+        values = each.values[data.rows[shown]]
+        plain = each.levels is None and not np.isnan(values).any()
+        lines[each.name] = values if plain else each.words(values)
+    columns = {f"tip{place}": values for place, values in enumerate(lines.values())}
+    return columns | {"tips": dict(zip(lines, columns, strict=True))}
+
+
+def _imputed(x: np.ndarray, y: np.ndarray, inputs: list[np.ndarray], size: float) -> Mark:
+    gappy = np.isnan([np.zeros(len(x)), *inputs]).any(axis=0)
+    style = {"marker": "ring", "colour": "teal", "size": size + 8}
+    legend = "imputed predictor" if gappy.any() else ""
+    return mark("points", x=x[gappy], y=y[gappy], legend=legend, **style)
 
 
 def _words(data: Replication, shown: np.ndarray) -> Any:
@@ -142,25 +163,22 @@ def _misses(x: np.ndarray, y: np.ndarray, inside: np.ndarray, size: float) -> Ma
     return mark("points", x=x, y=y, colour="alert", size=size + 0.6, legend="outside")
 
 
-def _scale(data: Replication, seen: Foresight, shown: np.ndarray) -> tuple[str, Any, Axis]:
-    """The legends of the prediction and of its interval, and the upright axis."""
+def _scale(data: Replication, seen: Foresight, y: np.ndarray, centred: bool) -> tuple[str, Axis]:
+    """What the prediction is called, and an upright axis that holds the values `y`."""
     if seen.by_sets and data.expected is None:
-        return "likeliest label", "", Axis("predicted chance of the label", 0, 1.03)
-    region = Dial(MASS, [f"{mass}% interval" for mass in PERCENTS])
+        return "likeliest label", Axis("chance of the label", 0, 1.03)
     if seen.by_sets:
-        return "predicted chance", region, Axis(cut(data.event), -0.07, 1.07)
-    low, high = checks.stretch(seen.seen[shown], data.replicates[:50, shown])
-    low, high = min(low, np.median(seen.low[-2])), max(high, np.median(seen.high[-2]))
-    margin = 0.05 * (high - low)
-    discrete = data.kind != "continuous"
-    up = value_axis(cut(data.name), low - margin, high + margin, discrete, data.labels)
-    return "median", region, up
+        return "predicted chance", Axis(cut(data.event), -0.07, 1.07)
+    margin = 0.06 * np.ptp(y) or 0.5
+    ends = y.min() - margin, y.max() + margin, data.kind != "continuous"
+    if centred:
+        return "median", value_axis(f"{cut(data.name, 18)} − median", *ends, None)
+    return "median", value_axis(cut(data.name), *ends, data.labels)
 
 
 def _places(
     order: str,
     middle: np.ndarray,
-    entries: np.ndarray,
     rows: np.ndarray,
     names: list[str],
     inputs: Sequence[Predictor],
@@ -168,7 +186,7 @@ def _places(
     if order not in (BY_PREDICTION, BY_ROW):
         along = next(each for each in inputs if each.name == order)
         return along.values[rows], Axis(cut(order, 40), whole=along.whole)
-    ranks = np.argsort(np.argsort(middle if order == BY_PREDICTION else entries, kind="stable"))
+    ranks = np.argsort(np.argsort(middle if order == BY_PREDICTION else rows, kind="stable"))
     label = "rows, in order of their prediction" if order == BY_PREDICTION else "rows, in order"
     if len(rows) > 30:
         return ranks.astype(float), Axis(label, -0.01 * len(rows), 1.01 * len(rows), whole=True)

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 QUANTILE = Control("slider", "quantile", "at", 50, low=5, high=95, step=5, unit="%", local=True)
 MOST_SHARES = 30
+TITLES = {"sd": "Standard deviation", "min": "Minimum", "max": "Maximum"}
 
 
 def statistic_chart(data: Replication, form: Form) -> Chart:
@@ -61,19 +62,16 @@ def histogram(data: Replication, name: str, observed: np.ndarray, values: np.nda
     sides["tips"] = {name: "at", "share of replicates": "share"}  # type: ignore[assignment]
     line = {"x0": own, "x1": own, "y0": 0, "y1": top, "tips": {name: "x0"}}
     marks = [
-        mark("bars", bottom=above, top=shares, alpha=0.35, legend="replicates", **sides),
-        mark("bars", bottom=0, top=above, alpha=0.85, legend="above", **sides),
-        mark("segments", colour="ink", size=2.2, legend=data.legend, **line),
+        mark("bars", bottom=above, top=shares, alpha=0.35, **sides),
+        mark("bars", bottom=0, top=above, alpha=0.85, legend="replicates", **sides),
+        mark("segments", colour="ink", size=2.2, **line),
     ]
-    chance = checks.p_value(own, values)
-    verdict = f"{written(own, min(abs(own), high - low))}, p = {chance:.{2 + (chance < 0.01)}f}"
-    x = Axis(
-        cut(f"{name} of {data.name}" if "share" not in name else name, 44),
-        low - margin,
-        high + margin,
-    )
-    y = Axis("share of replicates", 0, top)
-    return Chart(marks, x, y, cut(name[0].upper() + name[1:]), verdict, height=HEIGHT)
+    chance, value = checks.p_value(own, values), written(own, min(abs(own), high - low))
+    verdict = f"{data.legend} {value}, p = {chance:.{2 + (min(chance, 1 - chance) < 0.01)}f}"
+    label = f"{name} in {data.name}" if name.startswith("share") else f"{name} of {data.name}"
+    x, y = Axis(cut(label, 44), low - margin, high + margin), Axis("share of replicates", 0, top)
+    title = TITLES.get(name, name[0].upper() + name[1:])
+    return Chart(marks, x, y, cut(title), verdict, height=HEIGHT)
 
 
 def _bins(values: np.ndarray, count: int, data: Replication) -> Bins:

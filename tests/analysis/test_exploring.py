@@ -1,5 +1,7 @@
 """The statistics behind the sliders, against SciPy, closed forms and brute force."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +10,8 @@ from scipy import stats
 from jbayes.analysis.exploring import checks, sensitivity
 from jbayes.analysis.exploring.predictors import new_rows, predictors
 from jbayes.analysis.exploring.replication import kind_of, subsample
-from jbayes.analysis.exploring.sweeps import Sweep, goes_by_position, responses
+from jbayes.analysis.exploring.sweeps import Sweep, can_vary, responses
+from jbayes.analysis.prediction import prior_predictive
 from jbayes.graph import build
 
 RNG = np.random.default_rng(0)
@@ -168,8 +171,29 @@ def test_a_matrix_gives_a_predictor_for_each_column():
     ],
 )
 def test_an_outcomes_kind_comes_from_its_line(line, kind, positional):
-    variable = build(f"m ~ Normal(0, 1)\n{line}", TABLE).variables[line.split()[0]]
-    assert (kind_of(variable)[0], goes_by_position(variable)) == (kind, positional)
+    graph = build(f"m ~ Normal(0, 1)\n{line}", TABLE)
+    variable, simulate = (
+        graph.variables[line.split()[0]],
+        partial(prior_predictive, graph, 5, 1, {}),
+    )
+    assert (kind_of(variable)[0], not can_vary(simulate, graph, variable)) == (kind, positional)
+
+
+def test_a_measurement_of_a_latent_value_is_a_predictor():
+    source = (
+        "t[len(x)] ~ Normal(0, 1)\nx ~ Normal(t, soil)\nb ~ Normal(0, 1)\nk ~ Poisson(exp(b * t))"
+    )
+    graph = build(source, TABLE)
+    assert [(p.name, p.modelled) for p in predictors(graph, "k")] == [("x", True), ("soil", False)]
+    assert [p.name for p in predictors(graph, "x")] == ["soil"]
+
+
+def test_completed_censored_values_have_the_uncensored_distribution():
+    true, limit = RNG.exponential(size=(2, 2000))
+    sides, replicates = 1.0 * (true > limit), RNG.exponential(size=(500, 2000))
+    found = checks.completed(np.minimum(true, limit), sides, replicates)
+    assert stats.kstest(found, "expon").pvalue > 0.01
+    assert np.all(np.where(sides, found >= limit, found == true))
 
 
 PRIORS = """

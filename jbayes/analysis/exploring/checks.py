@@ -142,6 +142,20 @@ class Coverage:
         return cls(own < masses[:, None], np.array(expected))
 
 
+def completed(observed: np.ndarray, sides: np.ndarray, replicates: np.ndarray) -> np.ndarray:
+    """The data, with a replicate from beyond the bound for each value that is only a bound.
+
+    `sides` is 1 for a lower bound, -1 for an upper one, and else 0. A bound that no replicate
+    passes stays, and shows as the misfit that it is.
+    """
+    (bounds,) = np.nonzero(sides)
+    beyond = sides[bounds] * (replicates[:, bounds] - observed[bounds]) >= 0
+    luck = beyond * np.random.default_rng(0).random(beyond.shape)
+    found, passed = observed.copy(), beyond.any(axis=0)
+    found[bounds[passed]] = replicates[luck.argmax(axis=0), bounds][passed]
+    return found
+
+
 def steadied(curves: np.ndarray, error: np.ndarray | float) -> np.ndarray:
     """Curves on an even grid without their Monte Carlo jitter. No point moves more than `error`.
 

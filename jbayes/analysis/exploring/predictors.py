@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from jbayes.data import Column, as_labels
 from jbayes.graph.nodes import Input, Random, Take, causes, in_order
 
 if TYPE_CHECKING:
-    from jbayes.graph import Graph
+    from jbayes.graph import Axis, Graph, Node
 
 GRID = 49
 """Points along a numeric predictor."""
@@ -85,43 +85,48 @@ class Predictor:
 
 def predictors(graph: Graph, name: str) -> list[Predictor]:
     """What a variable's rows depend on. The ones that are most worth plotting along come first."""
-
     node = graph.variables[name].node
     if not node.axes or node.axes[0].kind != "rows":
         return []
-    nodes = in_order(causes(node), causes)
-    inputs = [each for each in nodes if isinstance(each, Input)]
+    own = [node, *_measurements(graph, node)]
+    nodes = in_order(own, causes)
+    inputs = [each for each in nodes if isinstance(each, Input) and each.axes]
     read = {column for each in inputs for column in each.columns}
-    lines = {each.name for each in nodes if isinstance(each, Random) and each.data is not None}
-    looked_up = [
-        (index, each.source.axes[each.first + place])
-        for each in nodes
-        if isinstance(each, Take)
-        for place, index in enumerate(each.indices)
-        if isinstance(index, Input) and len(index.columns) == 1
-    ]
-    found = []
-    for label, column in graph.columns.items():
-        if label in read | lines and column.values.shape[:1] == node.shape[:1]:
-            uses = [each for each in inputs if label in each.columns and each.axes]
-            axes = [axis for index, axis in looked_up if _is_lookup(index, label, column)]
-            per_level = [each.axes[0].name for each in uses if each.axes[0].kind == "levels"]
-            traits = {
+    read |= {each.name for each in nodes if isinstance(each, Random) and each is not node}
+    columns, found = graph.builder.names.copies(), []
+    for label, column in columns.items():
+        axis_alone = column.listed and label not in graph.columns and label in graph.learned.levels
+        if label in read and column.values.shape[:1] == node.shape[:1] and not axis_alone:
+            axes = list(_axes_named_by(label, column, nodes))
+            by = [each.axes[0] for each in inputs if label in each.columns]
+            groups = [str(axis.name) for axis in by if axis.kind == "levels" and axis.name != label]
+            traits: dict[str, Any] = {
                 "modelled": label in graph.variables and graph.variables[label].role == "observed",
                 "extensible": any(axis.kind == "levels" and not axis.listed for axis in axes),
-                "within": next((by for by in per_level if by != label and by in graph.columns), ""),
+                "within": next((group for group in groups if group in columns), ""),
             }
-            found += [replace(p, **traits) for p in _split(label, column, bool(axes))]  # type: ignore[arg-type]
-    exposures = {c for each in causes(node) if isinstance(each, Input) for c in each.columns}
+            found += [replace(each, **traits) for each in _split(label, column, bool(axes))]
+    arguments = [each for line in own for each in causes(line) if isinstance(each, Input)]
+    exposures = {column for each in arguments for column in each.columns}
     return sorted(found, key=lambda each: _dullness(each, exposures))
 
 
-def _is_lookup(index: object, label: str, column: Column) -> bool:
-    """Whether the column's values name entries, unlike those of `age` in `b[age > 65]`."""
-    named, positions = index.columns, index.value  # type: ignore[attr-defined]
-    return label in named and len(pd.unique(positions.ravel())) == len(
-        pd.unique(column.values.ravel())
-    )
+def _measurements(graph: Graph, node: Node) -> list[Node]:
+    """Lines such as `x ~ Normal(x_true, 1)`, which tell of a latent value that the node uses."""
+    behind = in_order(causes(node), causes)
+    latent = {each for each in behind if isinstance(each, Random) and each.data is None}
+    latent = {each for each in latent - {*causes(node)} if each.shape == node.shape}
+    others = (each.node for each in graph.variables.values() if each.is_outcome)
+    return [line for line in others if line is not node and latent & {*causes(line)}]
+
+
+def _axes_named_by(label: str, column: Column, nodes: list[Node]) -> Iterator[Axis]:
+    """The axes whose entries the column's values name, unlike those of `age` in `b[age > 65]`."""
+    for take in (node for node in nodes if isinstance(node, Take)):
+        for place, index in enumerate(take.indices, take.first):
+            if isinstance(index, Input) and index.columns == {label}:
+                counts = {len(pd.unique(each.ravel())) for each in (index.value, column.values)}
+                yield from [take.source.axes[place]] * (len(counts) == 1)
 
 
 def _dullness(predictor: Predictor, exposures: set[str]) -> tuple[bool, ...]:
@@ -151,9 +156,9 @@ def new_rows(
     graph: Graph, every: Sequence[Predictor], values: Mapping[Predictor, np.ndarray]
 ) -> dict[str, Column]:
     """New data from each predictor's values. A position past a group's levels is a new level."""
-    columns = {}
+    columns, copies = {}, graph.builder.names.copies()
     for label in dict.fromkeys(each.column for each in every):
-        parts, fitted = [each for each in every if each.column == label], graph.columns[label]
+        parts, fitted = [each for each in every if each.column == label], copies[label]
         table = np.stack([values[each] for each in parts], axis=1)
         table, levels = table.reshape(-1, *fitted.values.shape[1:]), parts[0].levels
         if levels is not None:

@@ -14,13 +14,16 @@ from jbayes.analysis.posterior import Posterior
 from jbayes.analysis.prediction import Simulation, thinned
 from jbayes.errors import ModelError
 from jbayes.graph.evaluate import probe
-from jbayes.graph.nodes import Random
+from jbayes.graph.nodes import Input, Random
+from jbayes.graph.ops import constant
 
 if TYPE_CHECKING:
     from jbayes.graph import Variable
 
 Kind = Literal["continuous", "counts", "binary", "labels"]
-MOST_ENTRIES = 4000
+MOST_ENTRIES = 2500
+HUGE = 1e150
+"""Past this, a value's square overflows."""
 
 
 def kind_of(variable: Variable) -> tuple[Kind, pd.Index | None]:
@@ -54,7 +57,7 @@ def subsample(rows: np.ndarray, most: int) -> np.ndarray:
 
 def draws_for(entries: int) -> int:
     """How many replicates of so many values can be made and summarised while a user waits."""
-    return 1000 if entries <= 500 else 500 if entries <= 1500 else 250
+    return 1000 if entries <= 500 else 500 if entries <= 1200 else 200
 
 
 def exactly(posterior: Posterior, count: int) -> Posterior:
@@ -107,7 +110,6 @@ def replicate(
     name: str,
     among: np.ndarray | None = None,
     legend: str = "observed",
-    most: int = MOST_ENTRIES,
 ) -> Replication:
     """Replicates of the rows that the mask `among` chooses, or of a sample if they are many."""
     variable = simulation.graph.variables[name]
@@ -116,14 +118,14 @@ def replicate(
     rows = np.flatnonzero(~np.isnan(table).all(axis=1) & (True if among is None else among))
     if not len(rows):
         raise ModelError(f"There is no value of `{name}` here to compare with replicates.")
-    some = subsample(rows, max(most // table.shape[1], 1))
+    some = subsample(rows, max(MOST_ENTRIES // table.shape[1], 1))
     notes = list(simulation.notes)
     if len(some) < len(rows):
         notes.append(f"This uses a random sample of {len(some):,} of the {len(rows):,} rows.")
     node = simulation.rows(name, some)
-    present = subsample(np.flatnonzero(~np.isnan(table[some])), most)
+    present = subsample(np.flatnonzero(~np.isnan(table[some])), MOST_ENTRIES)
     replicates = pooled(simulation.values(node))[:, present]
-    usable = np.isfinite(replicates).all(axis=1)
+    usable = (np.abs(replicates) < HUGE).all(axis=1)
     if not usable.any():
         cause = f"No replicate of `{name}` is finite: its arguments overflow or leave their domain."
         raise ModelError(cause, "Narrow the priors.")
@@ -135,16 +137,39 @@ def replicate(
     kind, labels = kind_of(variable)
     expected = pooled(simulation.mean(node))[usable][:, present] if kind == "binary" else None
     at, inner = np.divmod(present, table.shape[1])
+    entries, replicates = some[at] * table.shape[1] + inner, replicates[usable]
+    sides = _censoring(simulation, variable)
+    sides = np.zeros(len(entries)) if sides is None else sides.ravel()[entries]
+    if sides.any():
+        notes.append(
+            f"Each of the {np.count_nonzero(sides):,} censored values is completed by a draw from"
+            " the model beyond its bound."
+        )
     return Replication(
         name,
         kind,
         labels,
         ordered=kind != "labels" or variable.node.ordered,
         rows=some[at],
-        entries=some[at] * table.shape[1] + inner,
-        observed=table[some[at], inner],
-        replicates=replicates[usable],
+        entries=entries,
+        observed=checks.completed(table.ravel()[entries], sides, replicates),
+        replicates=replicates,
         expected=expected if expected is not None and np.isfinite(expected).all() else None,
         legend=legend,
         notes=notes,
     )
+
+
+def _censoring(simulation: Simulation, variable: Variable) -> np.ndarray | None:
+    """1 where a recorded value is only a lower bound, and -1 where it is an upper one."""
+    assert isinstance(variable.node, Random)
+    flags = [
+        sign * np.nan_to_num(flag.value)
+        for part in variable.node.dist.parts()
+        for side, sign in (("left", -1), ("right", 1))
+        if isinstance(flag := part.arguments.get(side), Input)
+    ]
+    if not flags:
+        return None
+    sides = constant(np.broadcast_to(sum(flags), variable.shape), variable.span, variable.axes)
+    return simulation.extension.new_part(sides).value  # type: ignore[attr-defined]

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from jbayes.analysis.exploring import checks
-from jbayes.analysis.exploring.predictors import Predictor, new_rows
-from jbayes.analysis.exploring.replication import pooled
+from jbayes.analysis.exploring.predictors import GRID, Predictor, new_rows, predictors
+from jbayes.analysis.exploring.replication import kind_of, pooled
 from jbayes.analysis.prediction import Simulation
 from jbayes.analysis.selection import Selection
+from jbayes.errors import ModelError
 from jbayes.graph.nodes import Random, causes, in_order, mixes_rows
+from jbayes.library.distributions import DISTRIBUTIONS
 
 if TYPE_CHECKING:
     from jbayes.graph import Graph, Variable
@@ -21,6 +23,9 @@ if TYPE_CHECKING:
 MOST_GROUPS = 100
 MOST_ROWS = 150
 MOST_ENTRIES = 12
+MOST_COUNTS = 60
+MOST_DRAWS = 2000
+_MOST_TERMS = 600_000
 
 Point = Mapping[Predictor, float]
 """A value for each predictor: NaN if it is unknown, and past a group's levels for a new group."""
@@ -48,10 +53,12 @@ class Response:
 
 
 def responses(graph: Graph) -> dict[str, Response]:
-    """What can be explored, by name: the outcomes, then whatever else varies from row to row."""
+    """What can be explored, by name: the outcomes, the last written first, then what has rows."""
 
     found = {}
-    for variable in sorted(graph.variables.values(), key=lambda each: not each.is_outcome):
+    for variable in sorted(
+        reversed(graph.variables.values()), key=lambda each: not each.is_outcome
+    ):
         kinds = [axis.kind for axis in variable.axes]
         rowwise = kinds[:1] == ["rows"] and "rows" not in kinds[1:]
         if variable.is_outcome or (rowwise and variable.role in ("derived", "parameter")):
@@ -62,17 +69,46 @@ def responses(graph: Graph) -> dict[str, Response]:
     return found
 
 
-def goes_by_position(variable: Variable) -> bool:
-    """Whether its rows depend on their order, so that new rows would come after the fitted ones.
+def _tied_rows(variable: Variable) -> int:
+    """How many rows a Gaussian process behind the variable ties together, or 0."""
+    lines = [node for node in in_order([variable.node], causes) if isinstance(node, Random)]
+    joint = (line for line in lines if line.dist.family is DISTRIBUTIONS["MvNormal"])
+    return max((line.size for line in joint if mixes_rows(line)), default=0)
 
-    A Gaussian process ties its rows together too, but by their inputs.
+
+def can_vary(simulate: Simulate, graph: Graph, variable: Variable) -> bool:
+    """Whether new rows can lie among the fitted ones.
+
+    In a series they would come after them. A Gaussian process places them by their inputs.
     """
+    if not variable.axes or variable.axes[0].kind != "rows":
+        return not variable.axes
+    inputs = predictors(graph, variable.name)
+    try:
+        trial = simulate(new_rows(graph, inputs, {p: np.full(2, p.typical) for p in inputs}))
+    except ModelError:
+        return False
+    return not trial.continues or bool(inputs and _tied_rows(variable))
 
-    if variable.axes and variable.axes[0].kind != "rows":
-        return True
-    tied = [node for node in in_order([variable.node], causes) if mixes_rows(node)]
-    families = [node.dist.family.__name__ for node in tied if isinstance(node, Random)]
-    return bool(tied) and "MvNormal" not in families
+
+def affordable_draws(variable: Variable) -> int:
+    """How many draws a drag can wait for. A Gaussian process factorises a matrix for each."""
+    tied = _tied_rows(variable)
+    return int(np.clip(1.5e6 / (tied + GRID) ** 2, 100, MOST_DRAWS)) if tied else MOST_DRAWS
+
+
+@dataclass(frozen=True)
+class Chances:
+    """The (value, place) predictive probabilities of a run of whole numbers."""
+
+    values: np.ndarray
+    table: np.ndarray
+
+    def intervals(self, masses: np.ndarray) -> list[np.ndarray]:
+        """The (mass, place) ends of the equal-tailed intervals."""
+        below = self.table.cumsum(axis=0)[:-1] / self.table.sum(axis=0)
+        levels = ((1 + side * masses)[:, None, None] / 2 for side in (-1, 1))
+        return [self.values[np.sum(below < level, axis=1)] for level in levels]
 
 
 @dataclass(frozen=True)
@@ -83,6 +119,8 @@ class Sweep:
     predicted: np.ndarray | None
     """None for a quantity that has no distribution of its own."""
     expected: np.ndarray
+    chances: Chances | None = None
+    """For a quantity that takes few values."""
     even: bool = False
     """Whether the places are an even grid, along which curves are smooth but for steps."""
 
@@ -91,34 +129,17 @@ class Sweep:
         values = self.expected[:, :-1]
         return self._steady(values.mean(axis=0), 3 * values.std(axis=0) / len(values) ** 0.5)
 
-    def bands(
-        self, values: np.ndarray, masses: np.ndarray, whole: bool = False
-    ) -> list[np.ndarray]:
+    def bands(self, values: np.ndarray, masses: np.ndarray) -> list[np.ndarray]:
         """The (mass, place) ends of the intervals of `predicted` or of `expected`."""
-        low, high = checks.intervals(values[:, :-1], masses)
-        if whole:
-            return [self._median(end) for end in (low, high)]
-        # Three standard errors of a Normal's quantile, nearly, at each of the masses.
-        error = 0.85 * (high - low) / np.sqrt(len(values) * masses * (1 - masses) ** 0.7)[:, None]
-        return [self._steady(end, 0.6 * error) for end in (low, high)]
-
-    def chances(self, labels: int) -> np.ndarray:
-        """The (label, place) predictive probabilities."""
-        assert self.predicted is not None
-        count = len(self.predicted)
-        shares = checks.tallies(self.predicted[:, :-1].T, labels).T / count
-        return self._steady(shares, 3 * np.sqrt(shares * (1 - shares) / count))
+        if self.chances and values is self.predicted:
+            return [end[:, :-1] for end in self.chances.intervals(masses)]
+        # The draws' own quantiles, two standard errors to either side, bound the Monte Carlo error.
+        slack = 4 * np.sqrt((1 - masses**2) / 4 / len(values))
+        ends = checks.intervals(values[:, :-1], np.stack([masses, masses + slack, masses - slack]))
+        return [self._steady(end, np.abs(outer - inner) / 2) for end, outer, inner in ends]
 
     def _steady(self, curves: np.ndarray, error: np.ndarray) -> np.ndarray:
         return checks.steadied(curves, error) if self.even else curves
-
-    def _median(self, curves: np.ndarray) -> np.ndarray:
-        """A quantile of counts flickers between two neighbours; a running median keeps it whole."""
-        if not self.even or curves.shape[1] < 15:
-            return curves
-        padded = np.pad(curves, [(0, 0), (2, 2)], "edge")
-        middle = np.median(np.lib.stride_tricks.sliding_window_view(padded, 5, axis=1), axis=-1)
-        return np.where(np.abs(middle - curves) <= 1, middle, curves)
 
 
 def sweep(
@@ -131,17 +152,13 @@ def sweep(
         values[along][:-1] = x
     _keep_levels_whole(values, along)
     simulation = simulate(new_rows(graph, list(point), values))
-    even = along is not None and along.levels is None
-    return Sweep(x, *_draws(simulation, response, response.variable.name, len(x) + 1), even)
+    found = _swept(simulation, response, x, np.arange(len(x) + 1))
+    return replace(found, even=along is not None and along.levels is None)
 
 
 def over_rows(simulate: Simulate, response: Response, rows: np.ndarray, chosen: int) -> Sweep:
     """Predictions for some of the fitted rows, and for a chosen one."""
-    simulation, name = simulate(None), response.variable.name
-    wanted, places = np.unique(np.r_[rows, chosen].astype(int), return_inverse=True)
-    node = simulation.rows(name, wanted)
-    predicted, expected = _draws(simulation, response, node, len(wanted))
-    return Sweep(rows, None if predicted is None else predicted[:, places], expected[:, places])
+    return _swept(simulate(None), response, rows, np.r_[rows, chosen].astype(int))
 
 
 def _places(along: Predictor) -> np.ndarray:
@@ -171,15 +188,51 @@ def _keep_levels_whole(values: dict[Predictor, np.ndarray], along: Predictor | N
         values[each] = np.where(codes < len(own) - 1, own[codes], values[each])
 
 
-def _draws(
-    simulation: Simulation, response: Response, node: Any, rows: int
-) -> tuple[np.ndarray | None, np.ndarray]:
-    def column(values: np.ndarray) -> np.ndarray:
-        table = pooled(values)
-        return table.reshape(len(table), rows, -1)[..., response.place]
+def replicates(simulation: Simulation, response: Response, rows: np.ndarray) -> np.ndarray:
+    """(draw, row) values of a response."""
+    values = pooled(simulation.values(simulation.rows(response.variable.name, rows)))
+    return values.reshape(len(values), len(rows), -1)[..., response.place]
 
-    values = column(simulation.values(node))
-    if response.variable.role == "derived" and response.variable.labels is None:
-        return None, values
-    drawn = hasattr(response.variable.node, "dist")
-    return values, column(simulation.mean(node)) if drawn else values
+
+def _swept(simulation: Simulation, response: Response, x: np.ndarray, rows: np.ndarray) -> Sweep:
+    def column(values: np.ndarray) -> np.ndarray:
+        return values.reshape(len(values), len(rows), -1)[..., response.place]
+
+    variable, node = response.variable, simulation.rows(response.variable.name, rows)
+    values = replicates(simulation, response, rows)
+    if not isinstance(variable.node, Random) and not variable.discrete:
+        return Sweep(x, None, values)
+    expected = values
+    if isinstance(node, Random):
+        expected = column(pooled(simulation.mean(node)))
+    elif isinstance(variable.node, Random) and not variable.node.dist.event:
+        expected = column(pooled(simulation.mean(variable.name)))
+    support = _support(variable, values)
+    if support is None:
+        return Sweep(x, values, expected)
+    if isinstance(node, Random) and not (node.dist.event or node.dist.opaque):
+        table = column(_probabilities(simulation, node, support))
+    else:
+        table = checks.tallies(np.nan_to_num(values.T, nan=-1) - support[0], len(support)).T
+    return Sweep(x, values, expected, Chances(support, table / table.sum(axis=0).clip(1e-300)))
+
+
+def _support(variable: Variable, values: np.ndarray) -> np.ndarray | None:
+    """The values that a discrete variable takes, if they are few."""
+    kind, labels = kind_of(variable)
+    if labels is not None:
+        return np.arange(float(len(labels)))
+    few = kind == "counts" and np.isfinite(values).all() and np.ptp(values) < MOST_COUNTS
+    return np.arange(values.min(), values.max() + 1) if few else None
+
+
+def _probabilities(simulation: Simulation, node: Random, support: np.ndarray) -> np.ndarray:
+    """Each value's probability, summed over draws. Counting replicates would make steps flicker."""
+    stride = -(-simulation.shape[1] * node.size * len(support) // _MOST_TERMS)
+    total = np.zeros((len(support), *node.shape))
+    for block in simulation.blocks(causes(node), node.size):
+        with np.errstate(all="ignore"):
+            dist = block.distribution(node).map(lambda argument, _: argument[::stride])
+            terms = np.exp(dist.logpdf(support.reshape(-1, 1, *[1] * node.ndim)))
+        total += block.count * np.nan_to_num(terms).mean(axis=1)
+    return total

@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 
 NEW, UNKNOWN = "a new group", "unknown"
 MOST_SLIDERS = 30
-DRAWS = 2000
 
 
 class Explore(FormView):
@@ -38,7 +37,8 @@ class Explore(FormView):
         self.close()
 
     def close(self) -> None:
-        self._thinned = lru_cache(1)(partial(exactly, count=DRAWS))
+        self._thinned = lru_cache(1)(exactly)
+        self._can_vary = lru_cache(1)(_can_vary)
         self._inputs = lru_cache(2)(partial(predictors, self.fit.graph))
 
     def fill(self, form: Form) -> Page:
@@ -46,9 +46,10 @@ class Explore(FormView):
         if not offered:
             raise NothingToShow("Nothing in this model varies from row to row.")
         label = form.choose("outcome", "Show", self.names or list(offered))
-        response, posterior = offered[label], self._thinned(self.posterior())
+        response = offered[label]
+        posterior = self._thinned(self.posterior(), sweeps.affordable_draws(response.variable))
         name, inputs = response.variable.name, self._inputs(response.variable.name)
-        if sweeps.goes_by_position(response.variable):
+        if not self._can_vary(posterior, name):
             return self._over_rows(form, label, response, posterior)
         varied = {each.name: each for each in inputs if len(each.distinct) > 1}
         along = varied[form.choose("along", "along", list(varied))] if varied else None
@@ -77,12 +78,17 @@ class Explore(FormView):
         rows = spaced(count, sweeps.MOST_ROWS).astype(float)
         found = sweeps.over_rows(_simulator(posterior, name, fixed), response, rows, int(row))
         scene = scene_of(label, response, Predictor("row", "", 0, np.arange(count, dtype=float)))
-        note = f"`{name}` depends on the place of each row, so these are the fitted rows."
+        note = f"`{name}` cannot be predicted between its rows, so these are the fitted ones."
         charts = explored(scene, found, row, np.ones(count, bool), "")
         return Page(charts, notes=[note, *_notes(scene, [], None)], layout="traces")
 
 
 _NO_PREDICTOR = "No predictor varies between the rows, so this distribution holds for them all."
+
+
+def _can_vary(posterior: Posterior, name: str) -> bool:
+    graph = posterior.graph
+    return sweeps.can_vary(_simulator(posterior, name, {}), graph, graph.variables[name])
 
 
 def _simulator(posterior: Posterior, name: str, fixed: dict[str, np.ndarray]) -> Simulate:

@@ -12,9 +12,9 @@ from jbayes.analysis.exploring.replication import Replication, draws_for, exactl
 from jbayes.analysis.prediction import Simulation, predictive, prior_predictive
 from jbayes.analysis.selection import Selection
 from jbayes.widgets.form import Form, FormView
-from jbayes.widgets.page import Page
+from jbayes.widgets.page import Control, Page
 from jbayes.widgets.replicates import MASS, SHOWN, SINGLE, forms
-from jbayes.widgets.rowwise import MOST_ROWS, Foresight, orders, row_chart
+from jbayes.widgets.rowwise import MOST_ROWS, Foresight, is_narrow, orders, row_chart
 from jbayes.widgets.statistic import statistic_chart
 from jbayes.widgets.view import NothingToShow, Request
 
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from jbayes.graph import Graph
 
 ALL = "all rows"
+RESIDUALS = Control("toggle", "residuals", "residuals", group=" ")
 FEW_VALUES = 6
 """A numeric predictor with no more values than this can be a group."""
 
@@ -31,7 +32,7 @@ FEW_VALUES = 6
 def checkable(graph: Graph, held_out: bool) -> list[str]:
     """The outcomes, and for the fitted rows the predictors that have a `~` line too."""
     observed = [each for each in graph.variables.values() if each.role == "observed"]
-    outcomes = [each.name for each in observed if each.is_outcome]
+    outcomes = [each.name for each in reversed(observed) if each.is_outcome]
     return outcomes + [each.name for each in observed if not (each.is_outcome or held_out)]
 
 
@@ -71,13 +72,15 @@ class Checks(FormView):
         order = form.choose("order", "Rows by", orders(data, inputs))
         for slider in (MASS, SHOWN, SINGLE):
             form(slider, group=" ")
+        centred = not foresight.by_sets and form(RESIDUALS, value=bool(is_narrow(foresight)))
         node = simulation.graph.variables[name].node
         whole = Selection(name, node, node.axes, np.arange(node.size))
-        rows = row_chart(data, foresight, whole, inputs, order)
-        many = len(data.rows) > MOST_ROWS
-        notes = [*data.notes, *[f"The last chart draws a random {MOST_ROWS:,} of them."] * many]
-        if many and not any("random sample" in note for note in data.notes):
-            notes[-1] = f"The last chart draws a random {MOST_ROWS:,} of {len(data.rows):,} rows."
+        rows = row_chart(data, foresight, whole, inputs, order, centred)
+        notes = list(data.notes)
+        if len(data.rows) > MOST_ROWS:
+            notes.append(
+                f"Of {len(data.rows):,} values, {MOST_ROWS:,} random ones are drawn row by row."
+            )
         table = None if self.new is None else foresight.table()
         return Page([shape, statistic, rows], table, notes=notes)
 

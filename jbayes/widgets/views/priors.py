@@ -31,6 +31,7 @@ PRIOR_DRAWS = 250
 MOST_CARDS = 9
 MOST_DRAWS = 1000
 """For each chain of a refit, however long the fit itself is."""
+RESET = Control("button", "reset", "Reset", clears=["prior:"])
 PAUSE = 0.4
 """Seconds between two pictures of a refit that is under way."""
 
@@ -99,9 +100,7 @@ class Priors(FormView):
         values = {constant: form(slider) for constant, slider in sliders.items()}
         source = sensitivity.edited(self.fit.graph.source, values)
         changed = source != self.fit.graph.source
-        form(
-            Control("button", "reset", "Reset", clears=["prior:"], group=" "), disabled=not changed
-        )
+        form(RESET, group=form.controls[0].group, disabled=not changed)
         fit = self.refit.of(source)
         simulation, charts, notes = self._prior(fit.graph)
         # The status is read first, so that a page never calls unfinished draws final.
@@ -169,11 +168,13 @@ def _named(constant: PriorConstant) -> tuple[str, str]:
 def _prior(seed: int, graph: Graph) -> tuple[Any, list, list[str]]:
     """Draws from the prior, the charts of what they predict, and notes on those."""
 
+    widest = max(each.size for each in graph.randoms if each.data is None)
+    parameters = prior_predictive(graph, int(np.clip(1_000_000 // widest, 100, 4000)), seed)
     simulate = partial(prior_predictive, graph, PRIOR_DRAWS, seed, None)
     try:
-        return prior_predictive(graph, 4000, seed), *prior_charts(graph, simulate)
+        return parameters, *prior_charts(graph, simulate)
     except ModelError as error:
-        return prior_predictive(graph, 4000, seed), [], [f"No prior predictive: {error.cause}"]
+        return parameters, [], [f"There is no prior predictive. {error.cause}"]
 
 
 def _progress(fit: Fit, snapshot: Snapshot) -> tuple[str, list[str]]:
