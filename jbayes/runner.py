@@ -11,9 +11,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-# Imported here, on the user's thread: a worker's import would race with the user's own.
-import jax
-
+# This imports JAX on the user's thread: a worker's import would race with the user's own.
 from jbayes import threads
 from jbayes.inference import named, saved
 from jbayes.inference.method import Job, Report, State
@@ -150,7 +148,7 @@ class Run:
     def _follow_method(self, me: threading.Thread) -> None:
         options, state, before = self._options, self._report.state or None, self.snapshot
         began = time.perf_counter() - before.seconds
-        with jax.enable_x64(True), threads.pool(options.chains) as each:
+        with threads.own_settings(), threads.pool(options.chains) as each:
             job = Job(
                 self._target,
                 options,

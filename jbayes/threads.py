@@ -6,6 +6,7 @@ import contextlib
 import contextvars
 import functools
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,7 +15,23 @@ from typing import Any
 import jax
 from threadpoolctl import ThreadpoolController
 
-_BLAS = threading.RLock()
+_BLAS = threading.Lock()
+_limits: dict[ThreadpoolController, Any] = {}
+_holders: list[None] = []
+
+
+@contextlib.contextmanager
+def own_settings() -> Iterator[None]:
+    """JAX as jbayes needs it, on this thread alone, whatever the user has set for the process."""
+    with (
+        jax.enable_x64(True),
+        jax.disable_jit(False),
+        jax.debug_nans(False),
+        jax.debug_infs(False),
+        jax.numpy_rank_promotion("allow"),
+        jax.numpy_dtype_promotion("standard"),
+    ):
+        yield
 
 
 @contextlib.contextmanager
@@ -27,7 +44,7 @@ def pool(most: int) -> Iterator[Callable[[Callable[[Any], Any], Sequence[Any]], 
         results, waiting = [None] * len(items), enumerate(items)
 
         def work() -> None:
-            with jax.enable_x64(True):
+            with own_settings():
                 for index, item in waiting:
                     results[index] = function(item)
 
@@ -44,11 +61,25 @@ def pool(most: int) -> Iterator[Callable[[Callable[[Any], Any], Sequence[Any]], 
 
 @contextlib.contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """The limit holds for the whole process, so it is for short steps, taken one at a time."""
-    with _BLAS, _libraries().limit(limits=1):
+    """BLAS's own threads would spin against ours.
+
+    The limit holds for the whole process, so it is lifted whenever no such block is running.
+    """
+    with _BLAS:
+        # JAX calls SciPy's BLAS, which can be limited only once it is loaded.
+        libraries = _libraries("scipy.linalg._flapack" in sys.modules)
+        if libraries not in _limits:
+            _limits[libraries] = libraries.limit(limits=1)
+        _holders.append(None)
+    try:
         yield
+    finally:
+        with _BLAS:
+            _holders.pop()
+            while _limits and not _holders:
+                _limits.popitem()[1].restore_original_limits()
 
 
 @functools.cache
-def _libraries() -> ThreadpoolController:
+def _libraries(with_scipy: bool) -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")

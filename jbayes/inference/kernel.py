@@ -6,15 +6,21 @@ import contextlib
 import functools
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from jbayes.inference import cache, native
 from jbayes.target import Program
+from jbayes.threads import one_blas_thread
 
 _SLOTS = threading.Lock()
+
+
+class _Executable(NamedTuple):
+    compiled: jax.stages.Compiled
+    calls_lapack: bool
 
 
 class Kernel:
@@ -54,15 +60,17 @@ class Kernel:
         keys = [program.key for program in programs]
         name = function.__module__, function.__qualname__
         self._key = repr((name, keys, native, sorted(static.items()), _signature(self._constants)))
-        self._executables: dict[Any, jax.stages.Compiled] = {}
+        self._executables: dict[Any, _Executable] = {}
 
     def __call__(self, *arguments: Any) -> Any:
         with jax.enable_x64(True):
-            results = self.compile(*arguments)(self._constants, *arguments)[0]
-        return jax.tree.map(np.asarray, results)
+            executable = self._executable(arguments)
+            with one_blas_thread() if executable.calls_lapack else contextlib.nullcontext():
+                results = executable.compiled(self._constants, *arguments)[0]
+                return jax.tree.map(np.asarray, results)
 
-    def compile(self, *arguments: Any) -> jax.stages.Compiled:
-        """The executable for arguments like these: from memory, from disk, or made now."""
+    def _executable(self, arguments: Any) -> _Executable:
+        """The one for arguments like these: from memory, from disk, or made now."""
         signature = _signature(arguments)
         if signature not in self._executables:
             key = f"{self._key} {signature}"
@@ -70,7 +78,8 @@ class Kernel:
                 lock, slot = _slot(key, self._devices)
             with lock:
                 if not slot:
-                    slot.append(cache.load(key, self._devices) or self._build(key, arguments))
+                    compiled = cache.load(key, self._devices) or self._build(key, arguments)
+                    slot.append(_Executable(compiled, "lapack_" in (compiled.as_text() or "")))
             self._executables[signature] = slot[0]
         return self._executables[signature]
 
@@ -115,7 +124,7 @@ def bind(
 
 
 @functools.lru_cache(maxsize=48)
-def _slot(key: str, devices: Any) -> tuple[threading.Lock, list[jax.stages.Compiled]]:
+def _slot(key: str, devices: Any) -> tuple[threading.Lock, list[_Executable]]:
     """Where the executable for `key` is held, for as long as it is among the latest used."""
     return threading.Lock(), []
 

@@ -59,6 +59,8 @@ class Tree(NamedTuple):
     stack: Subtree
     energy: Array
     random: Array
+    uniform: Array
+    """Drawn a step ahead, or XLA would compile the generator into each choice that it decides."""
     weight: Any = np.float64(1)
     offered_weight: Any = np.float64(0)
     accepted: Any = np.float64(0)
@@ -83,13 +85,12 @@ def plant(point: Point, p: Array, step: Array, random: Array, stack: Subtree) ->
     energy = 0.5 * dot(p, p) - point.lp
     point, end = point._replace(energy=energy), End(point.x, point.force, p)
     stack = stack._replace(total=put(stack.total, np.int32(0), p))
-    return Tree(end, end, step, point, point, stack, energy, random)
+    return Tree(end, end, step, point, point, stack, energy, **_draw(random))
 
 
 def aim(tree: Tree) -> Tree:
     """Choose the end at which to double the trajectory."""
-    random, u = _uniform(tree.random)
-    flip = u < 0.5
+    flip = tree.uniform < 0.5
     near, far = pick(flip, tree.far, tree.near), pick(flip, tree.near, tree.far)
     first, last, total = tree.stack
     return tree._replace(
@@ -98,7 +99,7 @@ def aim(tree: Tree) -> Tree:
         step=lax.select(flip, -tree.step, tree.step),
         stack=Subtree(put(first, tree.level, far.p), put(last, tree.level, near.p), total),
         offered_weight=np.float64(0),
-        random=random,
+        **_draw(tree.random),
     )
 
 
@@ -119,11 +120,12 @@ def grow(
     # The bound matters only far from the posterior, where it keeps the sums finite.
     weight = lax.select(sound, lax.exp(lax.min(-error, 600.0)), 0.0)
     offered_weight = tree.offered_weight + weight
-    random, u = _uniform(tree.random)
     level, subtree, turned = merge(tree.stack, tree.leaves, p)
     return tree._replace(
         near=End(x, force, p),
-        offered=pick(u * offered_weight < weight, Point(x, force, lp, energy), tree.offered),
+        offered=pick(
+            tree.uniform * offered_weight < weight, Point(x, force, lp, energy), tree.offered
+        ),
         offered_weight=offered_weight,
         stack=jax.tree.map(lambda rows, row: put(rows, level, row), tree.stack, subtree),
         leaves=tree.leaves + 1,
@@ -131,18 +133,17 @@ def grow(
         accepted=tree.accepted + lax.min(weight, 1.0),
         turned=turned,
         diverged=~sound,
-        random=random,
+        **_draw(tree.random),
     )
 
 
 def join(tree: Tree) -> Tree:
     """Move to the new subtree's candidate by its weight, if the subtree was completed."""
-    random, u = _uniform(tree.random)
-    take = tree.whole & ~tree.diverged & (u * tree.weight < tree.offered_weight)
+    take = tree.whole & ~tree.diverged & (tree.uniform * tree.weight < tree.offered_weight)
     return tree._replace(
         chosen=pick(take, tree.offered, tree.chosen),
         weight=tree.weight + tree.offered_weight,
-        random=random,
+        **_draw(tree.random),
     )
 
 
@@ -184,14 +185,14 @@ def _turns(left: Subtree, right: Subtree) -> Array:
     return reduce(lax.min, [dot(total, end) for total, *ends in spans for end in ends]) <= 0
 
 
-def _uniform(state: Array) -> tuple[Array, Array]:
+def _draw(state: Array) -> dict[str, Any]:
     """SplitMix64 (Steele et al. 2014), which compiles and runs far faster than Threefry."""
     bits = state = lax.add(state, np.uint64(0x9E3779B97F4A7C15))
     for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
         shifted = lax.shift_right_logical(bits, np.uint64(shift))
         bits = lax.mul(lax.bitwise_xor(bits, shifted), np.uint64(factor))
     top = lax.shift_right_logical(bits, np.uint64(11))
-    return state, lax.convert_element_type(top, np.float64) * 2.0**-53
+    return {"random": state, "uniform": lax.convert_element_type(top, np.float64) * 2.0**-53}
 
 
 def dot(a: Array, b: Array) -> Array:

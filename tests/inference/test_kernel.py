@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import threadpoolctl
 from jax import lax
 
 from jbayes.inference import cache, kernel
@@ -117,6 +118,30 @@ def test_a_fresh_process_loads_an_executable_that_needs_lapack(folder):
         assert subprocess.check_output([sys.executable, "-c", script, step], text=True) == "2.0\n"
 
 
+def blas_threads(a):
+    def count(_):
+        return np.float64(
+            max(
+                each["num_threads"]
+                for each in threadpoolctl.threadpool_info()
+                if each["user_api"] == "blas"
+            )
+        )
+
+    return jax.pure_callback(count, a[0, 0], jnp.linalg.cholesky(a))
+
+
+def test_lapack_gets_one_thread_while_a_kernel_runs():
+    Kernel(blas_threads)(np.eye(2))
+    with threadpoolctl.threadpool_limits(2):
+        assert Kernel(blas_threads)(np.eye(2)) == 1
+        assert {
+            each["num_threads"]
+            for each in threadpoolctl.threadpool_info()
+            if each["user_api"] == "blas"
+        } == {2}
+
+
 INDEX = np.array([3, 0, 0, 2, 1, 3])
 OPERATIONS = {
     "gather": lambda x: (x[INDEX] ** 3).sum(),
@@ -143,7 +168,7 @@ def test_one_machine_function_computes_what_plain_jax_does(folder, name):
     np.testing.assert_allclose(
         whole(*arguments) - arguments[0], np.asarray(expected) - arguments[0], rtol=1e-7
     )
-    entry = whole.compile(*arguments).as_text().partition("\nENTRY")[2]
+    entry = whole._executable(arguments).compiled.as_text().partition("\nENTRY")[2]
     if name not in ("sort", "lapack", "callback"):
         assert "xla_cpu_small_call" in entry
         assert " while(" not in entry

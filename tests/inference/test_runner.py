@@ -10,9 +10,9 @@ import threadpoolctl
 
 from jbayes.inference import nuts, saved
 from jbayes.inference.method import Report
-from jbayes.snapshot import Snapshot
 from jbayes.options import Options
 from jbayes.runner import Run
+from jbayes.snapshot import Snapshot
 
 ENDLESS = Options(seed=1, draws=10**9)
 
