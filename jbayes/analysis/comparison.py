@@ -124,7 +124,7 @@ def _alike(one: xr.DataArray, other: xr.DataArray) -> bool:
 
 def _named(fits: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:
     if len(fits) == 1 and isinstance(fits[0], Mapping):
-        fits, named = (), {**fits[0], **named}
+        named, fits = {**fits[0], **named}, []
     elif len(fits) == 1 and isinstance(fits[0], list | tuple):
         fits = fits[0]
     for name, fit in [*((f"Argument {n}", fit) for n, fit in enumerate(fits, 1)), *named.items()]:

@@ -68,7 +68,7 @@ class Gradients:
     def __call__(
         self, x: np.ndarray, z: np.ndarray, centring: np.ndarray, *rows: np.ndarray
     ) -> list[np.ndarray]:
-        """Values and gradients. For a minibatch, `x[i]` is several positions that share `rows[i]`."""
+        """Values and gradients. In a minibatch, the positions `x[i]` share the rows `rows[i]`."""
 
         def call(start: int) -> list[np.ndarray]:
             count = min(self.width, len(x) - start)
