@@ -118,6 +118,8 @@ function build(models, chart, colours) {
       (mark) =>
         new models.GlyphRenderer({
           data_source: new models.ColumnDataSource(),
+          // At this level, a long label may run into the margin.
+          level: mark.kind === "text" ? "annotation" : "glyph",
           glyph: glyph(models, mark, colours[mark.colour]),
         }),
     ),

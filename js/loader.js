@@ -66,8 +66,9 @@ export default () => {
       const hello = setTimeout(() => times < 0 && model.send({ type: "hello" }), 150);
       const hide = document.createElement("style");
       hide.textContent = `.${model.get("twin")} { display: none }`;
-      el.append(hide);
+      // A widget that is restored from a saved state hears nothing, and leaves its twin in sight.
       library.then(async (loaded) => {
+        el.append(hide);
         const { mount } = await loaded.load("panel.js");
         if (!signal.aborted) mount(el, model, store, loaded, signal);
       });
@@ -77,7 +78,13 @@ export default () => {
         places -= 1;
         // A cell that is moved is drawn again at once; one that is cleared is not.
         const gone = { type: "gone", times };
-        setTimeout(() => places || model.send(gone), 1000);
+        setTimeout(() => {
+          try {
+            if (!places) model.send(gone);
+          } catch {
+            // The notebook was closed with it. The kernel keeps the view for when it is reopened.
+          }
+        }, 1000);
       };
     },
   };

@@ -12,7 +12,7 @@ export function written(value, scale = value) {
   const places = 2 - Math.floor(Math.log10(size));
   const extra = Math.floor(Math.log10(Math.abs(value) || size)) + places;
   const text =
-    places > -5 && places < 7
+    places > -5 && places < (Math.abs(value) > 0.01 ? 16 : 7)
       ? value.toFixed(Math.max(places, 0))
       : value.toExponential(Math.min(Math.max(extra, 0), 12));
   return text.replace(/^-(?=[0.]*$)/, "").replaceAll("-", "−");

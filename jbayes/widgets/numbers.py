@@ -17,7 +17,7 @@ def written(value: float, scale: float | None = None) -> str:
         return "" if math.isnan(value) else "∞" if value > 0 else "−∞"
     size = abs(scale if scale and math.isfinite(scale) else value) or 1.0
     places = 2 - math.floor(math.log10(size))
-    if -5 < places < 7:
+    if -5 < places < (16 if abs(value) > 0.01 else 7):
         text = f"{round(value, max(places, 0)) + 0.0:.{max(places, 0)}f}"
     else:
         extra = math.floor(math.log10(abs(value) or size)) + places

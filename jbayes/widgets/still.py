@@ -17,10 +17,15 @@ if TYPE_CHECKING:
     from jbayes.fit import Fit
 
 WIDTH = 720
+# In a reopened notebook the widget above is gone, and JupyterLab would put an error in its place.
+_HUSH = (
+    "<style>.jp-OutputArea-child:has(>.jupyter-widgets:not(:has(*))):has(+* .jbayes)"
+    "{display:none}</style>"
+)
 
 
 def bundle(
-    page: Page, fit: Fit | None, heading: str, twin: str = "jbayes", pending: bool = False
+    page: Page, fit: Fit | None, heading: str, twin: str = "", pending: bool = False
 ) -> dict[str, str]:
     """The page by MIME type. The plain text holds no figures, so that reruns compare equal."""
     state = _state(fit, pending)
@@ -30,8 +35,10 @@ def bundle(
     parts += [f"<p>⚠ {_with_code(problem)}</p>" for problem in page.problems]
     parts += [f"<p>{_with_code(note)}</p>" for note in page.notes]
     parts += [f"<pre>{escape(page.code)}</pre>"] if page.code else []
+    parts += [_HUSH] if twin else []
     # MathJax would read a label with two dollar signs as a formula.
-    html = f'<div class="{twin} tex2jax_ignore mathjax_ignore">{"".join(parts)}{page.html}</div>'
+    classes = f"jbayes {twin} tex2jax_ignore mathjax_ignore"
+    html = f'<div class="{classes}">{"".join(parts)}{page.html}</div>'
     return {"text/html": html, "text/plain": f"<jbayes result: {heading or 'figure'}>"}
 
 
@@ -42,7 +49,7 @@ def _state(fit: Fit | None, pending: bool) -> str:
     if snapshot.status == "failed":
         return f"The run failed: {snapshot.error}"
     if pending:
-        return "Partial: saved before there was a result. Run the cell again to see it."
+        return "Partial: no result yet."
     if snapshot.status == "stopped":
         return "Partial: the run was stopped."
     return "" if snapshot.status == "done" else "Partial: saved while the run was going on."
@@ -82,9 +89,8 @@ def _table(table: Table) -> str:
         data = (f"<td>{escape(cell)}{sign}</td>" for cell, sign in zip(cells, marks, strict=True))
         rows.append(f"<th>{escape(label)}</th>{''.join(data)}")
     head, *body = (f"<tr>{row}</tr>" for row in rows)
-    return (
-        f'<table style="margin-left:0"><thead>{head}</thead><tbody>{"".join(body)}</tbody></table>'
-    )
+    style = "margin-left:0;white-space:nowrap"
+    return f'<table style="{style}"><thead>{head}</thead><tbody>{"".join(body)}</tbody></table>'
 
 
 def _with_code(words: str) -> str:

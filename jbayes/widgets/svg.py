@@ -11,6 +11,7 @@ from typing import cast
 
 import numpy as np
 
+from jbayes.widgets.marginal import cut
 from jbayes.widgets.numbers import spaced
 from jbayes.widgets.page import PALETTE, Axis, Chart, Kind, Mark
 
@@ -56,7 +57,10 @@ def draw(chart: Chart, width: int, legend: bool = True) -> str:
 
 def _heading(chart: Chart, keys: dict[str, Mark], width: int) -> tuple[str, int]:
     """The title, subtitle and legend, flowed over lines, and the height that they take."""
-    words = [(chart.title, 'font-weight="bold" font-size="12"'), (chart.subtitle, "")]
+    words = [
+        (cut(chart.title, width // 7), 'font-weight="bold" font-size="12"'),
+        (chart.subtitle, ""),
+    ]
     parts, across, line = [], 8, 14
     for place, (label, style) in enumerate(words + [(label, "") for label in keys]):
         indent = 16 * (place >= len(words))

@@ -65,7 +65,7 @@ def test_a_run_is_live_and_survives_stop_reload_and_continue(jupyter, app):
         view.wait("stopped")
         kept = np.array(notebook.evaluate("m['mu'].values[0]"))
         assert len(kept) > 0
-        static = notebook.cell(1).locator(".tex2jax_ignore")
+        static = notebook.cell(1).locator(".jbayes")
         expect(static).to_contain_text("Partial: the run was stopped")
         expect(static).to_be_hidden()
         shown = first_trace(view.settle())
@@ -102,17 +102,20 @@ def test_run_all_draws_while_the_kernel_is_busy_and_the_result_is_saved(jupyter)
         assert len(saved) < 40_000
         assert "Partial" not in saved
 
-        # Edited elsewhere, the file is no longer trusted; and its widgets die with the kernel.
+        # Widgets die with their kernel; and once edited elsewhere, the file is no longer trusted.
         notebook.page.evaluate("jupyterapp.shell.currentWidget.sessionContext.shutdown()")
-        notebook.path.write_text(saved.replace("print(", "print( "))
-        notebook.page.reload()
-        notebook.wait_for_kernel()
-        pictures = notebook.cell(1).locator("img")
-        expect(pictures).to_have_count(6)
-        expect(pictures.first).to_be_visible()
-        assert pictures.evaluate_all("all => all.every((image) => image.naturalWidth > 0)")
-        expect(notebook.cell(1).locator("tbody th").nth(2)).to_have_text(f"a[{MARKUP}]")
-        notebook.page.screenshot(path="/tmp/dash/untrusted.png")
+        for trusted in (True, False):
+            if not trusted:
+                notebook.path.write_text(saved.replace("print(", "print( "))
+            notebook.page.reload()
+            notebook.wait_for_kernel()
+            cell = notebook.cell(1)
+            expect(cell.locator("img")).to_have_count(6)
+            expect(cell.locator("img").first).to_be_visible()
+            assert cell.locator("img").evaluate_all("all => all.every((i) => i.naturalWidth > 0)")
+            expect(cell.locator("tbody th").nth(2)).to_have_text(f"a[{MARKUP}]")
+            expect(cell.get_by_text("model not found")).to_have_count(int(trusted))
+            expect(cell.get_by_text("model not found")).to_be_hidden()
 
 
 @pytest.fixture(scope="module")
@@ -185,7 +188,7 @@ def test_closing_a_view_leaves_nothing_behind(notebook, how):
     assert notebook.evaluate("leftovers(m)")[1:] == [1, 2]
     if how == "close":
         notebook.evaluate("view.close()")
-        expect(notebook.cell(2).locator(".tex2jax_ignore")).to_be_visible()
+        expect(notebook.cell(2).locator(".jbayes")).to_be_visible()
     else:
         notebook.command("notebook:clear-cell-output")
     until(notebook, lambda: notebook.evaluate("leftovers(m)") == [[], 0, 0])

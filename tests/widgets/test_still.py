@@ -14,7 +14,7 @@ from jbayes.widgets import dashboard
 from jbayes.widgets.page import Axis, Chart, mark
 from jbayes.widgets.still import bundle
 from jbayes.widgets.svg import draw
-from jbayes.widgets.views.kruschke import Kruschke
+from jbayes.widgets.views.forest import Forest
 
 from .conftest import MARKUP
 
@@ -29,8 +29,8 @@ def test_the_dashboard_is_saved_small_and_with_markup_as_text(fit):
     assert len(html) < 25_000
     assert "<img src=x" not in html
     assert f"<th>a[{escape(MARKUP)}]</th>" in html
-    (image,) = images(bundle(Kruschke(fit, f"a[{MARKUP}]").still(), fit, "")["text/html"])
-    assert f"a[{MARKUP}]" in image.itertext()
+    (image,) = images(bundle(Forest(fit, f"a[{MARKUP}]").still(), fit, "")["text/html"])
+    assert "<img src=x on…)> $$x$$ & co" in image.itertext()
     assert "Partial" not in html
 
 

@@ -41,4 +41,10 @@ def _curve(history: np.ndarray, name: str, title: str, subtitle: str) -> Chart:
         mark("line", x=steps, y=values, tips={"step": "x", name: "y"}),
         mark("points", x=steps[-1], y=values[-1], size=7),
     ]
-    return Chart(marks, Axis("step", whole=True), Axis(name), title, subtitle, height=240)
+    # A start can be wrong by many orders of magnitude, so the axis may cut it off.
+    later = values[len(values) // 8 :]
+    reach = 3 * np.ptp(later) or np.inf
+    low, high = max(values.min(), later.min() - reach), min(values.max(), later.max() + reach)
+    margin = 0.05 * (high - low) or 0.5
+    y = Axis(name, low - margin, high + margin)
+    return Chart(marks, Axis("step", whole=True), y, title, subtitle, height=240)

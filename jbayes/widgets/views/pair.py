@@ -44,7 +44,8 @@ class Pairs(PickerView):
         if len(shown) == 1:
             notes.append(f"A pair plot needs a second entry beside `{shown[0].name}`.")
         elif charts and count > most:
-            notes.append(f"Showing {most:,} of {count:,} draws, and the divergent ones.")
+            more = ", and the divergent ones" * bool(len(divergent))
+            notes.append(f"Showing {most:,} of {count:,} draws{more}.")
         return Page(charts, notes=notes, controls=picked.controls, layout="triangle")
 
 

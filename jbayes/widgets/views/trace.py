@@ -10,7 +10,7 @@ import numpy as np
 
 from jbayes.widgets.marginal import Bins, value_axis
 from jbayes.widgets.numbers import density, spaced
-from jbayes.widgets.page import SERIES, Axis, Chart, Mark, Page, mark
+from jbayes.widgets.page import SERIES, Axis, Chart, Kind, Mark, Page, mark
 from jbayes.widgets.picker import Entry, Names, PickerView, value_for, with_extent
 from jbayes.widgets.view import NothingToShow, Request, why_no_draws
 
@@ -21,6 +21,7 @@ FEW_POINTS = 300
 """For each chain, while redrawing competes with the run, and in a saved picture."""
 MOST_POINTS = 1200
 MOST_CHAINS = 8
+FEW_VALUES = 4
 HEIGHT = 100
 
 
@@ -76,15 +77,21 @@ class Traces(PickerView):
 def _trace(entry: Entry, x: Axis, stride: int, divergent: np.ndarray, ref: float | None) -> Chart:
     values = entry.values[:MOST_CHAINS]
     at = (x.low or 0) + stride * np.arange(values.shape[1])
-    tips = {"draw": "x", entry.name: "y"}
-    marks = [
-        mark("line", x=at, y=chain, size=0.8, alpha=0.65, tips=tips, **_chain(n))
-        for n, chain in enumerate(values)
-    ]
     known = np.append(values, [] if ref is None else ref)
     known = known[np.isfinite(known)]
     low, high = (known.min(), known.max()) if known.size else (0.0, 1.0)
     room = high - low or abs(low) / 10 or 1.0
+    tips = {"draw": "x", entry.name: "value"}
+    kind: Kind = "line"
+    lanes, style = np.zeros(len(values)), {"size": 0.8, "alpha": 0.65, "tips": tips}
+    if entry.of.discrete and high - low < FEW_VALUES:
+        # Lines between a few values would fill the chart, so each chain's dots get a lane.
+        kind, lanes, style["size"] = "points", np.linspace(0.2, -0.2, len(values)), 2.5
+        low, high, room = low - 0.25, high + 0.25, high - low + 0.5
+    marks = [
+        mark(kind, x=at, y=chain + lanes[n], value=chain, **style, **_chain(n))
+        for n, chain in enumerate(values)
+    ]
     y = value_axis("", low - 0.14 * room, high + 0.06 * room, entry.of.discrete, entry.of.labels)
     marks.append(
         mark(

@@ -65,7 +65,7 @@ def _cell(key: Any, record: pd.Series) -> str:
         return f"{value:.3f}" if key == "r_hat" else f"{value:,.0f}"
     if key == "mcse_mean":
         return written(value, 10 * value)
-    if key.startswith("hdi") and value % 1 == 0 and abs(value) < 1e9:
+    if key.startswith("hdi") and abs(value) < 1e9 and value % 1 == 0:
         return written(value, 100)
     spread = record.get("sd", abs(value) / 10)
     return written(value, spread if spread > 1e-12 * abs(value) else None)
