@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from jbayes.compiler.density import State
-from jbayes.compiler.terms import per_event
 from jbayes.graph.evaluate import Evaluator
 from jbayes.graph.nodes import Input, Node, Random, Take, in_order
 
@@ -47,7 +46,7 @@ class Block(Evaluator):
     """Some consecutive draws of one chain."""
 
     def __init__(self, posterior: Posterior, chain: int, draws: slice) -> None:
-        super().__init__(1, self.entries)
+        super().__init__(1)
         self.posterior, self.chain, self.draws = posterior, chain, draws
         self.count = draws.stop - draws.start
 
@@ -55,6 +54,9 @@ class Block(Evaluator):
         return () if _picks_rows(node) else super()._needs(node)
 
     def _value(self, node: Node) -> np.ndarray:
+        # Not through `resolve`: that cycle would keep spent blocks alive until a collection.
+        if isinstance(node, Random):
+            return self.entries(node)
         if _picks_rows(node):
             source, rows = node.parents
             return self.entries(source, rows.filled.astype(int))  # type: ignore[attr-defined, arg-type]
@@ -91,19 +93,3 @@ class Block(Evaluator):
         compiled, draws = self.posterior.compiled, self.posterior.draws
         x, z = (each[self.chain, self.draws] for each in (draws.x, draws.z))
         return (compiled.plain if plain else compiled.fast).state(x, z, draws.centring)
-
-    def log_likelihood(self, name: str) -> np.ndarray:
-        """The (draw, *events) log density of a variable's present values; 0 where it has none.
-
-        Discrete unknowns are summed out, given the other observations that share them.
-        """
-        node, summed = self.posterior.likelihood(name)
-        if summed is None:
-            return self.value(node)
-        table, term = summed
-        with np.errstate(all="ignore"):
-            own = table.pointwise(self.state(plain=True), term)
-        found = np.zeros((self.count, *node.shape))
-        found[:, ... if term.rows is None else term.rows] = own
-        random = self.posterior.graph.variables[name].node
-        return np.where(per_event(random, random.known), found, 0.0)  # type: ignore[attr-defined, arg-type]

@@ -13,7 +13,7 @@ from jbayes.analysis.block import Block, block_length, width_of
 from jbayes.analysis.unknowns import Unknowns
 from jbayes.compiler import Compiled
 from jbayes.compiler.summing import Table
-from jbayes.compiler.terms import Term, filled
+from jbayes.compiler.terms import Term, filled, per_event
 from jbayes.data import Column
 from jbayes.errors import ModelError
 from jbayes.graph.nodes import Input, Node, Random
@@ -91,15 +91,29 @@ class Posterior:
         )
 
     def log_likelihood(self, name: str, entries: Any) -> np.ndarray:
-        """The (chain, draw, n) log densities of n flat events of an observed variable."""
+        """The (chain, draw, n) log densities of n flat events of an observed variable.
+
+        It is 0 at a gap. Discrete unknowns are summed out, given the other rows that share them.
+        """
         node, summed = self.likelihood(name)
         if summed is None:
             return self.values(node, entries)
-        found = np.empty((*self.shape, len(entries)))
-        for block in self.blocks():
-            found[block.chain, block.draws] = block.log_likelihood(name).reshape(block.count, -1)[
-                :, entries
-            ]
+        table, term = summed
+        random, entries = self.graph.variables[name].node, np.asarray(entries, dtype=int)
+        assert isinstance(random, Random)
+        # Where each event stands in the term, which leaves out rows that have nothing known.
+        places = np.full(node.shape, -1)
+        places[... if term.rows is None else term.rows] = np.arange(term.node.size).reshape(
+            term.node.shape
+        )
+        places = np.where(per_event(random, random.known), places, -1).flat[entries]
+        found, present = np.zeros((*self.shape, len(entries))), places >= 0
+        if present.any():
+            table, term, places = table.around(term, places[present])
+            for block in self.blocks([], table.states * sum(t.node.size for t in table.terms)):
+                with np.errstate(all="ignore"):
+                    own = table.pointwise(block.state(plain=True), term)
+                found[block.chain, block.draws][:, present] = own.reshape(len(own), -1)[:, places]
         return found
 
 

@@ -19,6 +19,8 @@ from jbayes.graph.evaluate import instantiate
 from jbayes.graph.nodes import Random, causes
 from jbayes.graph.ops import constant
 from jbayes.graph.rows import select_dist
+from jbayes.library.distributions import Distribution
+from jbayes.library.numerics import trailing
 
 _CACHE_BYTES = 200_000_000
 
@@ -107,16 +109,14 @@ class Unknowns:
             return self._in_gappy_rows(random)
 
         def make(block: Block) -> Entries:
-            dist, rng = block.distribution(random), block.rng(random.name)
-            given = random.known | self.needed.get(random, False)
+            dist, given = block.distribution(random), random.known | self.needed.get(random, False)
             if not given.any():
-                return {
-                    random: dist.sample(rng, (block.count, *random.shape)).reshape(block.count, -1)
-                }
+                return {random: _drawn(dist, block, random, random.shape).reshape(block.count, -1)}
             values = np.repeat(filled(random)[None], block.count, axis=0)
             if random in self.needed:
                 values[:, self.needed[random]] = self._from(self._sampled[random], random, block)
-            return {random: dist.conditional(rng, values, given)[:, ~random.known]}
+            drawn = dist.conditional(block.rng(random.name), values, given)
+            return {random: drawn[:, ~random.known]}
 
         return Source(block_length(width_of([random, *causes(random)])), make)
 
@@ -128,13 +128,25 @@ class Unknowns:
 
         def make(block: Block) -> Entries:
             instance = instantiate(dist, random.ndim, block)
-            values = instance.sample(block.rng(random.name), (block.count, *gaps.shape))[:, gaps]
+            values = _drawn(instance, block, random, gaps.shape)[:, gaps]
             if random in self.needed:
                 sampled = self.needed[random][~random.known]
                 values[:, sampled] = self._from(self._sampled[random], random, block)
             return {random: values}
 
         return Source(block_length(max(gaps.size, width_of(n for n, _ in dist.leaves()))), make)
+
+
+def _drawn(dist: Distribution, block: Block, random: Random, shape: tuple[int, ...]) -> np.ndarray:
+    """Draws; for a mode, the most probable of the mean and of many draws that no seed changes."""
+    if not block.posterior.compiled.plan.mode:
+        return dist.sample(block.rng(random.name), (block.count, *shape))
+    rng, best = np.random.default_rng(0), np.broadcast_to(dist.mean(), (block.count, *shape))
+    for _ in range(100):
+        other = dist.sample(rng, best.shape)
+        kept = trailing(dist.logpdf(best) >= dist.logpdf(other), dist.event_rank)
+        best = np.where(kept, best, other)
+    return best
 
 
 def _positions(block: Block) -> Entries:
@@ -145,5 +157,6 @@ def _positions(block: Block) -> Entries:
 
 def _memberships(table: Table, block: Block) -> Entries:
     randoms = [latent.random for latent in table.latents]
-    drawn = table.draw(block.state(), block.rng(randoms[0].name), block.count)
+    rng = None if block.posterior.compiled.plan.mode else block.rng(randoms[0].name)
+    drawn = table.draw(block.state(), rng, block.count)
     return dict(zip(randoms, drawn, strict=True))

@@ -55,7 +55,8 @@ class Compiled:
 
     @cached_property
     def _rewritten(self) -> tuple[Density, list[str]]:
-        done = [rewritten(term, self._without) for term in self.plan.terms]
+        summed = [latent.random for latent in self.plan.summed]
+        done = [rewritten(term, self._without, summed) for term in self.plan.terms]
         return Density(self.plan, [term for term, _ in done]), [note for _, note in done if note]
 
     @property

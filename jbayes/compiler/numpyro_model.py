@@ -141,6 +141,6 @@ def _summed_draws(density: Density, state: State, keys: Iterator[Any]) -> Iterat
         with np.errstate(all="ignore"):
             cells = jnp.asarray(table.cells(table.at_each_state(state)))
         chosen = jax.random.categorical(next(keys), cells, axis=0, shape=(table.count,))
-        parts = zip(table.latents, table._settings, table.groups, table.slots, strict=True)
+        parts = zip(table.latents, table.settings, table.groups, table.slots, strict=True)
         for latent, settings, groups, slots in parts:
             yield latent.random, latent.value(jnp.asarray(settings)[chosen[groups], slots])

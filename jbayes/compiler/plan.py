@@ -31,6 +31,7 @@ class Plan:
     needed: dict[Random, np.ndarray]
     """The unknown entries that the density depends on, in the order of placing. The others are
     drawn afterwards."""
+    mode: bool
 
 
 def make_plan(graph: Graph, without: Collection[str], mode: bool) -> Plan:
@@ -52,7 +53,7 @@ def make_plan(graph: Graph, without: Collection[str], mode: bool) -> Plan:
         sites = swept(sites, terms)
     last = {site.random for site in sites if site.shifts}
     needed = dict(sorted(needed.items(), key=lambda item: item[0] in last))
-    return Plan(sites, summed, [x for x in latents if x not in summed], terms, needed)
+    return Plan(sites, summed, [x for x in latents if x not in summed], terms, needed, mode)
 
 
 def _needed(

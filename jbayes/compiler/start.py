@@ -7,10 +7,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from jbayes.compiler.density import Density, State
+from jbayes.compiler.sites import Site
 from jbayes.compiler.summing import log_total
 from jbayes.errors import ModelError, Span
 from jbayes.graph.nodes import Random
 from jbayes.library.distributions import DISTRIBUTIONS, Distribution
+from jbayes.library.distributions.bounded import Uniform
 
 _RUNGS = np.concatenate([[0], *(sign * 2.0 ** np.arange(-2, 6) for sign in (1, -1))])
 _FAR_RUNGS = np.concatenate([[0], *(sign * 2.0 ** np.arange(-2, 40) for sign in (1, -1))])
@@ -43,7 +45,7 @@ class Starter:
                 centre, spread * self.rng.uniform(-1, 1, (chains, self.width)), level
             )
             if self._has_components():
-                points = np.array([self._climb(point, _RUNGS, 2, single=1) for point in points])
+                points = np.array([self._climb(point, _RUNGS, single=1) for point in points])
         return points[:, : self.size], points[:, self.size :]
 
     def _has_components(self) -> bool:
@@ -84,21 +86,26 @@ class Starter:
                 centre[self.size :][part] = own
                 state.values[random] = latent.value(own[None])
             elif site := sites.get(random):
-                dist = site.distribution(state)
-                middle, half = np.zeros(site.size), np.full(site.size, np.inf)
-                if dist.proper and dist.normalised:
-                    u = dist.to_free(self._sample(dist, random))
-                    draws = np.sort(site.locate(state, u, self.centring), axis=0)
-                    low, middle, high = draws[
-                        [len(draws) // 6, len(draws) // 2, -1 - len(draws) // 6]
-                    ]
-                    half = (high - low) / 2
-                # A vague prior says little, and 0 is the safer guess wherever it allows that.
-                vague = ~(half < 1.5) & ~(np.abs(middle) > 4 * half)
-                centre[site.part] = np.where(vague | ~np.isfinite(middle), 0.0, middle)
-                spread[site.part] = np.where(half < 1.5, 1.5 * half, 2.0)
+                centre[site.part], spread[site.part] = self._site_bulk(site, state)
                 site.place(state, centre[None, : self.size], self.centring)
         return centre, spread
+
+    def _site_bulk(self, site: Site, state: State) -> tuple[np.ndarray, np.ndarray]:
+        dist = site.distribution(state)
+        middle, half = np.zeros(site.size), np.full(site.size, np.inf)
+        if dist.proper and dist.normalised:
+            u = dist.to_free(self._sample(dist, site.random))
+            draws = np.sort(site.locate(state, u, self.centring), axis=0)
+            middle = draws[len(draws) // 2]
+            half = (draws[-1 - len(draws) // 6] - draws[len(draws) // 6]) / 2
+        # A vague prior says little, and 0 (for a scale, 1) is the safer guess where it allows that.
+        vague = ~(half < 1.5) & ~(np.abs(middle) > 4 * half)
+        middle = np.where(vague | ~np.isfinite(middle), 0.0, middle)
+        if isinstance(dist, Uniform):
+            wide = (dist.lower < 1) & (dist.upper > 10)
+            one = site.locate(state, np.where(wide, dist.to_free(1.0), np.nan), self.centring)[0]
+            middle = np.where(np.isnan(one), middle, one)
+        return middle, np.where(half < 1.5, 1.5 * half, 2.0)
 
     def _apart(self, centre: np.ndarray, offsets: np.ndarray, level: float) -> np.ndarray:
         """Each offset, shortened until the density there is not absurdly low."""
@@ -126,18 +133,21 @@ class Starter:
             if 1 < part.stop - part.start <= single:
                 yield from ((slice(i, i + 1), counts) for i in range(part.start, part.stop))
 
-    def _climb(self, point: np.ndarray, rungs: np.ndarray, sweeps: int, single: int) -> np.ndarray:
-        """Shifts one variable at a time by the best of the rungs."""
-        for part, counts in [*self._moves(single)] * sweeps:
+    def _climb(self, point: np.ndarray, rungs: np.ndarray, single: int) -> np.ndarray:
+        """Shifts one variable at a time by the best of the rungs, twice over."""
+        for part, counts in [*self._moves(single)] * 2:
             shifts = rungs[rungs % 1 == 0] if counts else rungs
-            points = np.tile(point, (len(shifts), 1))
-            points[:, part] += shifts[:, None]
-            if counts:
-                points = self._within_bounds(points)
-            densities = self._densities(points)
-            point = points[
-                np.argmax(densities if densities.max() > -np.inf else -self._faults(points))
-            ]
+            for _ in range(12):
+                points = np.tile(point, (len(shifts), 1))
+                points[:, part] += shifts[:, None]
+                densities = self._densities(self._within_bounds(points))
+                feasible = densities.max() > -np.inf
+                best = np.argmax(densities if feasible else -self._faults(points))
+                point, far = points[best], abs(shifts[best])
+                if far < 16 or not feasible:
+                    break
+                # After a long move, look again on its scale.
+                shifts = _RUNGS * far / 4
         return point
 
     def _within_bounds(self, points: np.ndarray) -> np.ndarray:
@@ -174,7 +184,7 @@ class Starter:
                 scales = np.geomspace(0.1, 30, 200)[:, None]
                 points = point + scales * spread * self.rng.standard_normal((200, self.width))
                 point = points[np.argmin(self._faults(points))]
-            point = self._climb(point, _FAR_RUNGS, 2, single)
+            point = self._climb(point, _FAR_RUNGS, single)
             if np.isfinite(self._densities(point[None])[0]):
                 return point
         raise self._hopeless(next(self._states(point[None]))[0])

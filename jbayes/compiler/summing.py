@@ -6,11 +6,13 @@ groups are evaluated together at each joint state, which gives a table of states
 
 from __future__ import annotations
 
+import copy
 import itertools
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -67,7 +69,7 @@ class Latent:
         return blocks, owned
 
 
-def sum_by(values: Array, groups: np.ndarray, count: int) -> Array:
+def sum_by(values: Any, groups: np.ndarray, count: int) -> Array:
     """Sums of the last axes' entries by their group; those of group -1 are left out."""
     values = stretched(values, groups.shape)
     values = reshaped(values, (*values.shape[: values.ndim - groups.ndim], groups.size))
@@ -144,7 +146,7 @@ class Table:
         return self.states <= 16 or cost <= limits.ENUMERATION
 
     @cached_property
-    def _settings(self) -> list[np.ndarray]:
+    def settings(self) -> list[np.ndarray]:
         """For each latent, its (state, slot) values."""
         sets = [
             x.states
@@ -158,7 +160,7 @@ class Table:
     def _repeated(self) -> np.ndarray | None:
         """The (state, group) cells that differ only in a slot which the group does not have."""
         repeated = np.zeros((self.states, self.count), bool)
-        for settings, groups in zip(self._settings, self.groups, strict=True):
+        for settings, groups in zip(self.settings, self.groups, strict=True):
             moved = settings != settings[0]
             highest = (moved * np.arange(1, settings.shape[1] + 1)).max(axis=1)
             repeated |= highest[:, None] > np.bincount(groups, minlength=self.count)
@@ -175,7 +177,7 @@ class Table:
     def at_each_state(self, evaluate: Evaluator) -> Evaluator:
         """An evaluator whose values start with an axis of joint states."""
         each = _AtEachState(evaluate, self._varying)
-        for latent, settings, slots in zip(self.latents, self._settings, self.slots, strict=True):
+        for latent, settings, slots in zip(self.latents, self.settings, self.slots, strict=True):
             own = settings if settings.shape[1] == 1 else settings[:, slots]
             each.values[latent.random] = latent.value(own[:, *[None] * evaluate.lead])
         return each
@@ -200,12 +202,38 @@ class Table:
                 density = density + xp.sum(unowned, axis=tuple(range(-groups.ndim, 0)))
         return density
 
-    def draw(self, evaluate: Evaluator, rng: np.random.Generator, draws: int) -> list[np.ndarray]:
-        """For each latent, (draws, size) entries from their joint conditional distribution."""
+    def draw(
+        self, evaluate: Evaluator, rng: np.random.Generator | None, draws: int
+    ) -> list[np.ndarray]:
+        """For each latent, (draws, size) entries given all else: drawn, or the most probable."""
         table = np.moveaxis(self.cells(self.at_each_state(evaluate)), 0, -1)
-        state = choose(rng, table - table.max(-1, keepdims=True), (draws, self.count)).astype(int)
-        parts = zip(self._settings, self.groups, self.slots, strict=True)
+        table = np.broadcast_to(table - table.max(-1, keepdims=True), (draws, *table.shape[1:]))
+        state = (
+            table.argmax(-1) if rng is None else choose(rng, table, table.shape[:-1]).astype(int)
+        )
+        parts = zip(self.settings, self.groups, self.slots, strict=True)
         return [settings[state[:, groups], slots] for settings, groups, slots in parts]
+
+    def around(self, term: Term, entries: np.ndarray) -> tuple[Table, Term, np.ndarray]:
+        """The table of only those groups that some of a term's flat entries belong to.
+
+        The term and the entries come back as they stand in it.
+        """
+        if any(each.node.ndim != 1 for each in self.terms):
+            return self, term, entries
+        kept = np.union1d(self.terms[term][entries], self.terms[term].max())
+        kept = kept[kept >= 0]
+        numbers = np.full(self.count + 1, -1)
+        numbers[kept] = np.arange(len(kept))
+        rows = {each: np.flatnonzero(numbers[groups] >= 0) for each, groups in self.terms.items()}
+        rows[term] = np.union1d(rows[term], entries)
+        parts = {each: each.at(some) for each, some in rows.items() if len(some)}
+        table = copy.copy(self)
+        table.terms = {part: numbers[self.terms[each][rows[each]]] for each, part in parts.items()}
+        table.count = len(kept)
+        table._repeated = None if self._repeated is None else self._repeated[:, kept]
+        vars(table).pop("_varying", None)
+        return table, parts[term], np.searchsorted(rows[term], entries)
 
     def pointwise(self, evaluate: Evaluator, term: Term) -> np.ndarray:
         """The log density of each of a term's entries, given all else in its group."""

@@ -43,6 +43,10 @@ MODELS = {
         TOP + "z[g] ~ Categorical([0.2, 0.3, 0.5])\nk ~ Poisson(s * exp(b[z[g]]))",
         "merged",
     ),
+    "linear and summed": (
+        TOP + "z[h] ~ Categorical([0.2, 0.3, 0.5])\na[h] = b[z]\ny ~ Normal(a[h] + s * x, s)",
+        "statistics",
+    ),
     "sweep": (
         TOP + "u[g] ~ Normal(0.5, s)\nv[h] ~ Normal(0, s)\n"
         "t ~ Bernoulli(logit_p=b[0] + u[g] + b[1] * w + v[h] * w)",

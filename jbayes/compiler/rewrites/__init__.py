@@ -6,7 +6,8 @@ from collections.abc import Collection
 
 from jbayes.compiler.rewrites.merging import merge_rows, sufficient_statistics
 from jbayes.compiler.rewrites.regression import qr_reduction
-from jbayes.compiler.terms import Term
+from jbayes.compiler.terms import Term, depends_on
+from jbayes.graph.nodes import Node
 
 # A term takes the first of these that applies to it, so the greater savings come first.
 _OF_TERMS = {"qr": qr_reduction, "statistics": sufficient_statistics, "merging": merge_rows}
@@ -15,8 +16,11 @@ REWRITES = ("centring", "sticks", "sweep", *_OF_TERMS)
 """The names that `without=` switches off. The first three choose coordinates, in `plan.py`."""
 
 
-def rewritten(term: Term, without: Collection[str]) -> tuple[Term, str]:
+def rewritten(term: Term, without: Collection[str], summed: Collection[Node]) -> tuple[Term, str]:
     """The term in its cheapest form, and what was done to it, if anything."""
+    if depends_on(term.node, summed):
+        # QR mixes the rows, and summing out needs each to keep its own latents.
+        without = {*without, "qr"}
     for name, rewrite in _OF_TERMS.items():
         if name not in without and (done := rewrite(term)):
             return done[0], f"`{term.name}`: {done[1]}."
