@@ -5,7 +5,6 @@ fit after a prior's constant has been raised by 1%, which leaves the posterior a
 """
 
 import importlib
-import importlib.metadata
 import json
 import resource
 import sys
@@ -13,6 +12,7 @@ import time
 
 import models
 import numpy as np
+import xarray
 from suite import MODELS, TOOLS
 
 SHARES = np.array([0.1, 0.5, 0.9])
@@ -52,7 +52,8 @@ def main(model, tool, seed, draws, data, reference):
     parameters, scale = MODELS[model].parameters.split(), MODELS[model].scale
     arrays = models.load(model, data)
     fit = module.fitter(model, arrays, parameters, seed, draws, **TOOLS[tool].settings)
-    versions = {name: importlib.metadata.version(name) for name in module.PACKAGES}
+    xarray.DataArray(np.zeros(1), {"i": [0]})  # The first one imports further libraries.
+    versions = {name: sys.modules[name].__version__ for name in module.PACKAGES}
     print(json.dumps({"versions": versions}), flush=True)
     for stage, constant in [("first", scale), ("edit", scale * 1.01)]:
         started = time.perf_counter()
