@@ -32,8 +32,9 @@ def load(key: str, devices: Sequence[Any]) -> jax.stages.Compiled | None:
             if digest == _digest(path, payload):
                 path.touch()
                 _prepare_lapack(payload)
+                code, arguments, results = pickle.loads(payload)
                 return serialize_executable.deserialize_and_load(
-                    *pickle.loads(payload), backend=devices[0].client, execution_devices=devices
+                    code, arguments, results, devices[0].client, devices
                 )
     return None
 

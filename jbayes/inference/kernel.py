@@ -50,7 +50,7 @@ class Kernel:
         self._runs = [program.run for program in programs]
         self._devices = device if isinstance(device, tuple) else (device or jax.devices("cpu")[0],)
         self._shared: Any = jax.sharding.SingleDeviceSharding(self._devices[0])
-        self._split = self._shared
+        self._split: Any = self._shared
         if len(self._devices) > 1:
             mesh = jax.sharding.Mesh(np.array(self._devices), ("device",))
             self._shared = jax.NamedSharding(mesh, jax.P())

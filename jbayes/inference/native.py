@@ -17,8 +17,11 @@ import numpy as np
 from jax import lax
 from jax.experimental.xla_metadata import set_xla_metadata
 
-PLAIN_OPTIONS = {"xla_backend_optimization_level": 1, "xla_cpu_prefer_vector_width": 512}
-OPTIONS = PLAIN_OPTIONS | {
+PLAIN_OPTIONS: dict[str, Any] = {
+    "xla_backend_optimization_level": 1,
+    "xla_cpu_prefer_vector_width": 512,
+}
+OPTIONS: dict[str, Any] = PLAIN_OPTIONS | {
     # These passes split work for the runtime that is being left out.
     "xla_disable_hlo_passes": (
         "small-while-loop-hoisting,cpu-parallel-task-assigner,tree_reduction_rewriter"
@@ -48,7 +51,7 @@ def whole(function: Callable[..., Any]) -> Callable[..., Any]:
             every = [next(rest) if a.size else np.zeros(a.shape, a.dtype) for a in leaves]
             firsts = (lax.slice(a, [0] * a.ndim, [1] * a.ndim) for a in given)
             read = [lax.convert_element_type(lax.reshape(a, ()), np.float64) for a in firsts]
-            return function(*structure.unflatten(every)), functools.reduce(lax.add, read)
+            return function(*jax.tree.unflatten(structure, every)), functools.reduce(lax.add, read)
 
         result, read = jax.jit(reading_all)(*(a for a in leaves if a.size))
         return result, set_xla_metadata(read, xla_cpu_small_call="true", inlineable="false")

@@ -23,6 +23,8 @@ from jbayes.snapshot import Draws, Progress, Snapshot
 DRAWS, MOST_DRAWS = 1000, 10_000
 ESS, RHAT = 400, 1.01
 _PILOT = 120
+_MOST_BYTES = 2**31
+"""A run does not extend itself past this."""
 
 
 def nuts(job: Job) -> Iterator[Report]:
@@ -87,7 +89,9 @@ class _Sampler:
             (self.plan, self.position), self.at = again, 0
             self.record = Record(None, 0 * self.record.pending)
         else:
-            self.wanted = _draws_needed(target.monitor(draws.x, draws.z, draws.centring))
+            needed = _draws_needed(target.monitor(draws.x, draws.z, draws.centring))
+            room = _MOST_BYTES // (draws.x[:, 0].nbytes + draws.z[:, 0].nbytes)
+            self.wanted = max(self.wanted, min(needed, room))
 
     def _run(self, left: int) -> np.ndarray:
         plan, began = self.plan, time.perf_counter()

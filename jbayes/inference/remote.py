@@ -40,7 +40,9 @@ class Parcel:
     ) -> Parcel:
         constants, structure = jax.tree.flatten([program.constants for program in programs])
         bound = bind(function, [program.run for program in programs], {})
-        flat = jax.jit(lambda leaves, *arguments: bound(structure.unflatten(leaves), *arguments))
+        flat = jax.jit(
+            lambda leaves, *arguments: bound(jax.tree.unflatten(structure, leaves), *arguments)
+        )
         arguments = [jax.ShapeDtypeStruct(shape, np.float64) for shape in shapes]
         export = jax.export.export(flat, platforms=["cpu"])
         try:

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import lax
 
 from jbayes.inference import tree as trees
-from jbayes.inference.tree import MOST_DEPTH, Point, Subtree, Tree, dot, get, pick, put
+from jbayes.inference.tree import MOST_DEPTH, Array, Point, Subtree, Tree, dot, get, pick, put
 
 STATS = "lp", "energy", "acceptance_rate", "n_steps", "diverging", "step_size"
 AXIS = "chain"

@@ -15,7 +15,10 @@ from typing import Any, NamedTuple, TypeVar
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import lax
+
+Array = Any
+"""A traced array, or the NumPy scalar that it starts as."""
 
 MOST_DEPTH = 10
 DIVERGENCE = 1000.0

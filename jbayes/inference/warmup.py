@@ -121,7 +121,7 @@ def _seek(
     log_step = np.where(stuck, position.log_step - 1, first_step(size))
     position = replace(position, scale=scale, log_step=log_step)
     # In the posterior the log density wanders with a variance of about half the dimension.
-    climbing = lp[:, -1] - lp[:, 0] > 6 + 3 * np.sqrt(size)
+    climbing = lp[:, -1] - lp[:, 0] > 6 + 3 * np.sqrt(size + position.z.shape[1])
     if plan.turn < 2 or ((climbing | stuck).any() and plan.spent < _MOST_SEEKING):
         return plan.then(SEEKING, 5 if plan.turn < 1 else 10), position
     plan, position = _rescue(plan, position, lp[:, -5:].mean(1) + np.log(scale).sum(1))
@@ -133,7 +133,8 @@ def _rescue(plan: Plan, position: Position, log_mass: np.ndarray) -> tuple[Plan,
 
     The margin is far beyond the noise of the estimates, so a mode that matters keeps its chains.
     """
-    lost = log_mass < log_mass.max() - (20 + 2.5 * np.sqrt(position.size))
+    size = position.size + position.z.shape[1]
+    lost = log_mass < log_mass.max() - (20 + 2.5 * np.sqrt(size) + 0.05 * size)
     if not lost.any():
         return plan, position
     sources = np.arange(len(lost))
@@ -207,7 +208,7 @@ def _check(plan: Plan, position: Position, window: dict[str, np.ndarray]) -> tup
 def _reach_turn(position: Position, steps: float) -> Position:
     """Lengthens the step a little, if half as many steps then just reach a Normal's U-turn."""
     needed = np.log(1.03 * np.pi / max(steps // 2, 1))
-    near = (position.log_step < needed) & (needed < position.log_step + 0.2)
+    near = (steps < 20) & (position.log_step < needed) & (needed < position.log_step + 0.2)
     return replace(position, log_step=np.where(near, needed, position.log_step))
 
 
