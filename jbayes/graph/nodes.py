@@ -157,14 +157,8 @@ class Dist:
         return found
 
     def _filled(self, leaves: Iterator[Any], make: Callable[[Dist, dict[str, Any]], Any]) -> Any:
-        def fill(item: Any) -> Any:
-            if isinstance(item, list):
-                return [fill(part) for part in item]
-            if isinstance(item, Dist):
-                return item._filled(leaves, make)
-            return next(leaves) if isinstance(item, Node) else item
-
-        return make(self, {name: fill(item) for name, item in self.arguments.items()})
+        arguments = {name: _fill(item, leaves, make) for name, item in self.arguments.items()}
+        return make(self, arguments)
 
     def instance(self, values: Iterable[Array]) -> Distribution:
         """The distribution whose leaves have these values."""
@@ -176,6 +170,15 @@ class Dist:
         """The same distribution with other nodes for leaves."""
         dist = self._filled(iter(leaves), lambda d, given: replace(d, arguments=given))
         return replace(dist, axes=axes)
+
+
+def _fill(item: Any, leaves: Iterator[Any], make: Callable[[Dist, dict[str, Any]], Any]) -> Any:
+    # As a recursive closure, this would keep the leaves' arrays alive until a collection.
+    if isinstance(item, list):
+        return [_fill(part, leaves, make) for part in item]
+    if isinstance(item, Dist):
+        return item._filled(leaves, make)
+    return next(leaves) if isinstance(item, Node) else item
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
