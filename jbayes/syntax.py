@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import bisect
+import itertools
 import re
 import warnings
 from collections.abc import Iterator
@@ -34,6 +35,13 @@ _HINTS = {
     '"': "Close the label with a second quote.",
     "'": "Close the label with a second quote.",
 }
+_WORDS = {
+    "in": 'Write `g == "a" or g == "b"`.',
+    "for": "Axes replace loops: `a[county] ~ ...`.",
+    "is": "Write `==`, or `isnan(x)` for a gap.",
+    "T": "Write `Truncated(d, lower=..., upper=...)`.",
+}
+_SIDE_BY_SIDE = re.compile(r"[\d')\]][\d'_]")
 _FORMS = "A line is `name ~ Distribution(...)`, `name = expression` or `target += expression`."
 
 
@@ -141,7 +149,9 @@ def _statement(tokens: list[_Token]) -> Statement:
         remedy = "Axes replace loops: `a[county] ~ ...`. Python code belongs in another cell."
         raise ModelError(f"A model has no `{first.text}`.", remedy, first.span)
     if at == 0:
-        raise ModelError("This line is not a statement.", _FORMS, first.span)
+        arrow = "<-" in "".join(token.text for token in tokens)
+        remedy = "Write `=` in place of `<-`." if arrow else _FORMS
+        raise ModelError("This line is not a statement.", remedy, first.span)
     if at == len(tokens) - 1:
         remedy = "To continue on the next line, open a bracket on this one."
         raise ModelError(f"Nothing follows `{sign.text}`.", remedy, sign.span)
@@ -152,6 +162,10 @@ def _statement(tokens: list[_Token]) -> Statement:
     name = dotted(head)
     if name is None:
         remedy = "Name the expression first: `log_y = log(y)`, then `log_y ~ ...`."
+        if sign.text == "=":
+            remedy = "A link goes on the right, inverted: `p = invlogit(...)`, `mu = exp(...)`."
+        elif isinstance(left, ast.List | ast.Tuple):
+            remedy = "Join the columns first: `Y = stack([y1, y2], axis=1)`, then `Y ~ ...`."
         raise ModelError(f"The left of `{sign.text}` must be a name.", remedy, span_of(left))
     if sign.text == "+=" and (name != "target" or axes):
         raise ModelError("Only `target` can be added to.", _FORMS, span_of(left))
@@ -197,6 +211,9 @@ def _expression(tokens: list[_Token]) -> ast.expr:
         tree = ast.parse(" ".join(words), mode="eval").body
     except SyntaxError as error:
         at = place(error.offset - 1) if error.offset else len(tokens) - 1
+        # Python points at the start of an expression that an operand follows.
+        pairs = enumerate(itertools.pairwise(words), 1)
+        at = next((i for i, (a, b) in pairs if _SIDE_BY_SIDE.match(f"{a[-1]}{b[0]}")), at)
         raise _unreadable(tokens[at], error) from None
     except (RecursionError, MemoryError):
         raise too_deep(tokens[0].span) from None
@@ -216,12 +233,11 @@ def _expression(tokens: list[_Token]) -> ast.expr:
 def _unreadable(token: _Token, error: SyntaxError) -> ModelError:
     if "argument" in error.msg:
         return ModelError("Arguments without names must come first.", "Reorder them.", token.span)
-    return ModelError(
-        f"The line cannot be read at `{token.text}`.",
+    remedy = _WORDS.get(token.text) or (
         "Look for a missing operator, comma or `else`. Equality is `==`, a product needs its `*`,"
-        " and a line continues only inside brackets.",
-        token.span,
+        " and a line continues only inside brackets."
     )
+    return ModelError(f"The line cannot be read at `{token.text}`.", remedy, token.span)
 
 
 def _restore(node: ast.AST, tokens: list[_Token], first: int, last: int) -> None:

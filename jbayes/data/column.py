@@ -23,7 +23,7 @@ class Column:
     """Float64, with NaN at the gaps. For labels, positions in `levels`."""
     levels: pd.Index | None = None
     index: pd.Index | None = None
-    """The rows' labels, if they have any."""
+    """The rows' labels, if they have any, under the name that the user gave them."""
     inner: tuple[pd.Index | None, ...] = ()
     """The labels of the further axes, such as a table's column names."""
     ordered: bool = False
@@ -31,6 +31,7 @@ class Column:
     listed: bool = False
     """Whether it is a list of names, whose own order an axis keeps."""
     boolean: bool = False
+    integer: bool = False
 
     def labels(self) -> np.ndarray:
         """The values as the user had them: numbers, or labels with None at the gaps."""
@@ -67,13 +68,16 @@ def sorted_labels(labels: Any) -> pd.Index:
 
 
 def to_column(name: str, value: Any) -> Column:
-    """A copy of a number, label, list, array, Series, DataArray or table."""
+    """A copy of a number, label, list, array, Series, DataArray, table or dict of numbers."""
     if isinstance(value, Column):
         return value
     if is_table(value):
         return _matrix(name, value)
+    if isinstance(value, dict) and all(map(pd.api.types.is_scalar, value.values())):
+        value = pd.Series(value).rename_axis("key")
     if isinstance(value, pd.Series):
-        return replace(_flat(name, value), index=as_labels(value.index))
+        named = None if value.index.name is None else str(value.index.name)
+        return replace(_flat(name, value), index=as_labels(value.index).rename(named))
     if hasattr(value, "null_count"):
         return _flat(name, _from_polars(value))
     if isinstance(value, pd.MultiIndex):
@@ -86,6 +90,7 @@ def to_column(name: str, value: Any) -> Column:
         first, *rest = (
             as_labels(value.indexes[dim]) if dim in value.indexes else None for dim in value.dims
         )
+        first = None if first is None else first.rename(str(value.dims[0]))
         return replace(column, index=first, inner=tuple(rest))
     if isinstance(value, list | tuple | pd.Index) and column.values.ndim == 1:
         return replace(column, listed=len(pd.unique(column.values)) == len(column.values))
@@ -97,7 +102,7 @@ def _array(name: str, value: Any) -> Column:
     if not (scalar or isinstance(value, list | tuple | range) or hasattr(value, "__array__")):
         raise ModelError(
             f"`{name}` is a {type(value).__name__}, not a number, a list, an array or a table.",
-            "Convert it in another cell.",
+            f"Convert it in another cell{' with `.toarray()`' * hasattr(value, 'toarray')}.",
         )
     array = np.array(value, dtype=object) if isinstance(value, list | tuple) else np.asarray(value)
     flat = array.ravel()
@@ -124,7 +129,7 @@ def _flat(name: str, series: pd.Series) -> Column:
     if kind in _NUMERIC and not (kind == "integer" and present.abs().max() > 2**53):
         values = np.full(len(series), np.nan)
         values[series.notna().to_numpy()] = present.to_numpy(dtype=float)
-        return Column(values, boolean=kind == "boolean")
+        return Column(values, boolean=kind == "boolean", integer=kind == "integer")
     if kind == "complex" or (kind.startswith("mixed") and present.map(np.ndim).any()):
         raise ModelError(
             f"`{name}` holds complex numbers, or lists of unequal length.",

@@ -85,6 +85,12 @@ def lookalikes(labels: Iterable[object]) -> list[list[str]]:
     return [group for group in groups.values() if len(group) > 1]
 
 
+def blank_labels(labels: Iterable[object]) -> list[str]:
+    """The labels that are how a spreadsheet, or `astype(str)`, writes a gap."""
+    blanks = ("", ".", "-", "?", "nan", "n/a", "<na>", "null", "#n/a")
+    return [x for x in labels if isinstance(x, str) and x.strip().casefold() in blanks]
+
+
 def sentinel(values: np.ndarray) -> float | None:
     """A value such as -999 that lies far from all the others, and so probably marks a gap."""
     present = values[np.isfinite(values)]

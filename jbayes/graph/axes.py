@@ -117,10 +117,15 @@ def _check_levels(a: Axis, b: Axis, span: Span) -> None:
             return
         remedy = f"Index each by its own column, `u[{a.name}]` and `v[{b.name}]`, or declare both"
         remedy += " over the same labels in the same order."
+        if a.header or b.header:
+            remedy = "Declare it over the table's `X.columns`, or pick those: `X[:, names]`."
     elif b.kind == "rows":
         if a.header and a.size == b.size and b.labels is None:
             return
-        remedy = f"Pick each row's level by its label: `{a.name}` goes in square brackets."
+        remedy = (
+            f"Pick each row's level by its label: `{a.name}` goes in square brackets. Values for"
+            " each level need their labels: make them a Series or a table indexed by those."
+        )
     elif (a.listed or b.uniform) and a.size == b.size:
         return
     else:

@@ -20,7 +20,7 @@ from jbayes.graph.axes import Axes, Axis, check_size, describe
 from jbayes.graph.grouping import Grouping, levels_axis
 from jbayes.graph.labels import whole_number
 from jbayes.graph.names import Names
-from jbayes.graph.nodes import Input, Node, Random, ancestors
+from jbayes.graph.nodes import Input, Node, Random, ancestors, in_order
 from jbayes.graph.ops import constant, label_traits, take
 from jbayes.graph.reader import Reader
 from jbayes.library.distributions import DISTRIBUTIONS
@@ -50,6 +50,19 @@ def names_in(tree: ast.expr) -> Iterator[str]:
             pending += ast.iter_child_nodes(node)
         elif dotted(node.func) not in ("len", "levels"):
             pending += [*node.args, *node.keywords]
+
+
+def _declared(tree: ast.expr, name: str) -> ast.expr:
+    """An axis in a declaration, where other languages would pick a part of the variable."""
+    label = isinstance(tree, ast.Constant) and (isinstance(tree.value, str) or tree.value == 0)
+    if isinstance(tree, ast.Slice) or label:
+        raise ModelError(
+            f"On the left, `[ ]` declares the axes of `{name}`; it cannot pick a part of it.",
+            "Name a part of the data first, `later = y[1:]`; give a size as `a[J]` and crossed"
+            " groups as `a[g, h]`; build a vector with `concat` or `x if condition else y`.",
+            span_of(tree),
+        )
+    return tree
 
 
 class Builder:
@@ -91,7 +104,8 @@ class Builder:
             )
             raise ModelError(
                 f"`{statement.name}` depends on itself: {cycle}.",
-                "Give the new quantity a new name. A series is built with `cumsum`,"
+                "Give the new quantity a new name. A series on its own past is `later = y[1:]`"
+                " with `later ~ Normal(rho * y[:-1], s)`; a latent one is built with `cumsum`,"
                 " `GaussianRandomWalk` or a notebook function.",
                 statement.span,
             )
@@ -116,6 +130,12 @@ class Builder:
             self._is_data[name] = False
             self._is_data[name] = self.is_data(self.derived_lines[name].value)
         return self._is_data[name]
+
+    def reads_own_line(self, tree: ast.expr) -> bool:
+        """Whether an expression is of data alone, among it the variable that is being built."""
+        lines = self.derived_lines
+        read = in_order(names_in(tree), lambda n: names_in(lines[n].value) if n in lines else ())
+        return bool(self.path) and self.path[-1] in read and self.is_data(tree)
 
     def function_named(self, name: str) -> Any:
         """The notebook's function, if that is what a bare name means."""
@@ -153,6 +173,11 @@ class Builder:
         if name in self.derived_lines:
             return self.derived(name, raw)
         if name in _CONSTANTS and name not in self.names.data:
+            own = self.names.scope.get(name, _CONSTANTS[name])
+            if not (np.isscalar(own) and own == _CONSTANTS[name]):
+                cause = f"`{name}` could be the constant, or the notebook's own `{name}`."
+                remedy = f"Rename the notebook's value, or `del {name}` to use the constant."
+                raise ModelError(cause, remedy, span)
             return constant(_CONSTANTS[name], span)
         return self.names.read(name, span) or self._undefined(name, span)
 
@@ -161,6 +186,12 @@ class Builder:
         otherwise = f"Give it a prior, `{name} ~ ...`, or add it to the data."
         if name in FUNCTIONS or name in DISTRIBUTIONS:
             otherwise = f"To call the built-in, write `{name}(...)`. {otherwise}"
+        if name.endswith(".shape"):
+            otherwise = "The rows are counted by `len(X)`, and the columns by `len(X.T)`."
+        elif name == "e" and span.text[span.end :].lstrip().startswith(("^", "**")):
+            otherwise = "Write `exp(...)`."
+        elif name in ("i", "j") and span.text[: span.start].rstrip().endswith(("[", ",")):
+            otherwise = f"A line stands for all the rows at once: drop each `[{name}]`."
         remedy = did_you_mean(name, known, "") or why_no_column(name, self.names.data.names())
         raise ModelError(f"`{name}` is not defined.", remedy or otherwise, span)
 
@@ -171,9 +202,10 @@ class Builder:
         found = (named[n] for n in reversed(ancestors([node])) if n in named and axis in n.axes)
         return next(found, None)
 
-    def levels(self, trees: Sequence[ast.expr], name: str | None = None) -> Grouping:
+    def levels(self, trees: Sequence[ast.expr]) -> Grouping:
         """The axis of the labels in these columns."""
-        name = name or f"levels({', '.join(map(text_of, trees))})"
+        name = ", ".join(dotted(tree) or text_of(tree) for tree in trees)
+        name = f"levels({name})" if len(trees) > 1 else name
         columns = []
         for tree in trees:
             column = Reader(self).as_given(tree)
@@ -196,14 +228,14 @@ class Builder:
         axes, groupings = [], []
         with self.inside(statement, f"{statement.name}[]"):
             for tree in statement.axes:
-                node = Reader(self).as_given(tree)
+                node = Reader(self).as_given(_declared(tree, statement.name))
                 if isinstance(node, Input) and node.ndim == 0:
                     axes.append(node.counts or Axis(whole_number(node, "A size")))
                 elif isinstance(tree, ast.Call) and dotted(tree.func) == "levels":
                     axes.append(node.axes[0])
                     groupings += [self.levels(tree.args)] if len(tree.args) == 1 else []
                 else:
-                    groupings.append(self.levels([tree], dotted(tree) or text_of(tree)))
+                    groupings.append(self.levels([tree]))
                     axes.append(groupings[-1].axis)
         check_size(tuple(axes), statement.span)
         by_row = any(axis.kind == "rows" for axis in axes)

@@ -10,7 +10,7 @@ from jbayes.errors import ModelError, nearest
 from jbayes.graph.builder import Builder, Learned, names_in
 from jbayes.graph.model import Graph, Variable
 from jbayes.graph.names import Names
-from jbayes.graph.nodes import Input, Node, causes, in_order, randoms_in
+from jbayes.graph.nodes import Input, Node, in_order
 from jbayes.graph.process import is_process, written_out
 from jbayes.graph.reader import Reader
 from jbayes.syntax import Statement, parse, text_of, too_deep
@@ -145,14 +145,6 @@ def _check_roles(graph: Graph) -> None:
                 random.span,
             )
     observed = [random for random in graph.randoms if random.data is not None]
-    for random in observed:
-        if random.known.all() and not randoms_in(causes(random)):
-            raise ModelError(
-                f"`{random.name}` is data, so this line observes it, but it involves no parameter"
-                " and imputes nothing.",
-                "If it was meant as a prior, give the parameter a name that no column has.",
-                random.span,
-            )
     if not (observed or graph.potentials or graph.prior):
         last = (childless or graph.randoms or graph.statements)[-1]
         remedy = why_no_column(last.name, columns) or (

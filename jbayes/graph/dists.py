@@ -13,7 +13,7 @@ from jbayes.errors import ModelError, Span, did_you_mean, pointing_at
 from jbayes.graph import notebook, stable
 from jbayes.graph.axes import Axes, Axis, describe, join
 from jbayes.graph.evaluate import instantiate
-from jbayes.graph.grouping import per_level
+from jbayes.graph.grouping import between_levels, per_level
 from jbayes.graph.labels import numeric, whole_number
 from jbayes.graph.nodes import Dist, Input, Node, head, tail
 from jbayes.graph.ops import constant, free_axes, moved, repeated
@@ -28,6 +28,16 @@ _ELSEWHERE = {
     "TruncatedNormal": "Truncated(Normal(...), lower=...)", "InvGamma": "InverseGamma",
     "ZeroInflatedPoisson": "ZeroInflated(Poisson(...), p_zero=...)", "LKJ": "LKJCholesky",
     "NormalMixture": "Mixture(w, Normal(mu, sigma))", "DirichletProcess": "DP",
+    "Hurdle": "ZeroInflated(Truncated(Poisson(...), lower=1), p_zero=...)",
+    "OrderedProbit": "Categorical([invprobit(c[0] - eta), ..., 1 - invprobit(c[-1] - eta)])",
+    "ChiSquared": "Gamma(nu / 2, 1 / 2)", "Wishart": "LKJCholesky", "LKJCorr": "LKJCholesky",
+}  # fmt: skip
+_REMEDIES = {
+    "shape": "Declare axes on the left: `b[3] ~ ...`.", "dims": "Declare axes on the left: `b[g]`.",
+    "observed": "A variable is observed when it has the name of a column.",
+    "lower": "Write `Truncated(d, lower=...)`.", "upper": "Write `Truncated(d, upper=...)`.",
+    "Gamma mu": "For a mean and a shape, write `Gamma(shape, shape / mu)`.",
+    "Beta mu": "For a mean and a precision, write `Beta(mu * kappa, (1 - mu) * kappa)`.",
 }  # fmt: skip
 _IN_LOG_SPACE = {
     "logit_p": stable.logit_of,
@@ -55,7 +65,8 @@ def bind(tree: ast.Call, name: str, params: tuple[Param, ...]) -> dict[str, tupl
     for keyword in tree.keywords:
         spelling, span = str(keyword.arg), span_of(keyword)
         if spelling not in spellings:
-            remedy = f"{did_you_mean(spelling, spellings)} {usage}".strip()
+            advice = _REMEDIES.get(f"{name} {spelling}") or _REMEDIES.get(spelling)
+            remedy = f"{advice or did_you_mean(spelling, spellings)} {usage}".strip()
             raise ModelError(f"`{name}` has no argument `{spelling}`.", remedy, span)
         param = spellings[spelling]
         if param.name in given:
@@ -91,8 +102,10 @@ def read_distribution(read: Reader, tree: ast.expr, axes: Axes, components: bool
         raise ModelError("`DP` cannot be a part of another distribution.", "Give it a line.", span)
     if (function := read.builder.names.function(name)) is not None:
         return _foreign(read, function, tree, axes)
-    remedy = did_you_mean(name.rpartition(".")[2], [*DISTRIBUTIONS, "DP"], "Tab lists them.")
-    remedy = f"Write `{_ELSEWHERE[name]}`." if name in _ELSEWHERE else remedy
+    last = name.rpartition(".")[2]
+    remedy = did_you_mean(last, [*DISTRIBUTIONS, "DP"], "Tab lists them.")
+    if last in _ELSEWHERE or last in DISTRIBUTIONS:
+        remedy = f"Write `{_ELSEWHERE.get(last, last)}`."
     raise ModelError(f"`{name}` is not a distribution.", remedy, span_of(tree.func))
 
 
@@ -168,21 +181,38 @@ def _argument(
         if param.core == "k" and isinstance(tree, ast.List) and tree.elts:
             return [read_distribution(read, item, axes, components) for item in tree.elts]
         return read_distribution(read, tree, axes, components or param.core == "k")
-    node = read.number(tree)
+    # A total or a flag that is worked out from the outcome itself describes the data as given.
+    describes = spelling in ("n", "left", "right") and read.builder.reads_own_line(tree)
+    node = (replace(read, raw=True) if describes else read).number(tree)
+    if describes and node.boolean and isinstance(node, Input):
+        node = replace(node, value=np.nan_to_num(node.value), missing=None)
+    if spelling in ("lower", "upper") and node.boolean and node.ndim:
+        side = "left" if spelling == "lower" else "right"
+        cause = f"`{spelling}` is a bound on the values, but this is a yes or no for each row."
+        raise ModelError(cause, f"Mark censored rows with `Censored(d, {side}=...)`.", node.span)
     if param.kind == "size":
         size = whole_number(node, f"`{spelling}`")
         return (node.counts if isinstance(node, Input) else None) or Axis(size)
     read.builder.note_argument(spelling, tree)
-    if (len(param.core) == 1 or (components and not param.core)) and stable.is_list_of_columns(
-        node
-    ):
+    loops = axes[:-1] if param.core == "n" else axes
+    if (len(param.core) == 1 or (components and not param.core)) and _by_row(read, node, loops):
         node = moved(node, 0, -1)
     if node.ndim < len(param.core) and param.core != "n":
         kind = "a matrix" if len(param.core) > 1 else "a list or a vector"
         cause = f"`{spelling}` must be {kind}, but this is {describe(node.axes)}."
         remedy = "Write it as `[p, 1 - p]`, or declare its size: `p[3] ~ Dirichlet(1)`."
         raise ModelError(cause, remedy, span_of(tree))
-    return per_level(node, read.groupings)
+    return (between_levels if param.core == "nn" else per_level)(node, read.groupings)
+
+
+def _by_row(read: Reader, node: Node, loops: Axes) -> bool:
+    """Whether it is a list such as `[p, 1 - p]` of columns, and not one of vectors of means."""
+    if not stable.is_list_of_columns(node):
+        return False
+    last, square = node.axes[-1], node.shape[0] == node.shape[-1]
+    known = [*loops, *(grouping.column.axes[0] for grouping in read.groupings)]
+    alike = [axis for axis in known if axis.size == last.size]
+    return not (loops and square) or any(axis.kind == last.kind for axis in alike)
 
 
 def _in_log_space(spelling: str, param: Param, value: Any) -> tuple[str, Any]:
@@ -229,7 +259,15 @@ def _event(
     if not found:
         cause = f"Nothing says how many entries this `{family.__name__}` has."
         raise ModelError(cause, "Declare them on the left, as in `x[3] ~` or `x[group] ~`.", span)
-    return (functools.reduce(lambda a, b: join(a, b, span), found),) * family.event_rank
+    try:
+        return (functools.reduce(lambda a, b: join(a, b, span), found),) * family.event_rank
+    except ModelError as error:
+        if found[0].size == found[1].size:
+            raise
+        cause = f"This `{family.__name__}` has {found[1]} entries, but the last axis on the left is"
+        remedy = "Declare its own axis last, as in `u[group, 2]`. Columns are observed together"
+        remedy += " as `Y = stack([y1, y2], axis=1)`."
+        raise ModelError(f"{cause} {found[0]}.", remedy, span) from error
 
 
 def sketch(dist: Dist) -> Distribution:

@@ -70,7 +70,7 @@ def per_level(node: Node, groupings: Sequence[Grouping], observed: bool = False)
         return node
     rows = node.axes[0]
     for grouping in groupings:
-        if _indexed_by(rows, grouping.axis):
+        if _indexed_by(rows, grouping):
             places = rows.coordinates().get_indexer(grouping.axis.coordinates())
             return first_rows(node, places, grouping.axis)
     usable = [g for g in groupings if same_rows(g.column.axes[0], rows)]
@@ -90,11 +90,30 @@ def per_level(node: Node, groupings: Sequence[Grouping], observed: bool = False)
     raise errors[-1]
 
 
-def _indexed_by(rows: Axis, axis: Axis) -> bool:
-    """Whether these are the rows of a Series whose index holds the axis's labels."""
-    if rows.labels is None or rows.labels.inferred_type != "string" or not rows.labels.is_unique:
+def between_levels(node: Node, groupings: Sequence[Grouping]) -> Node:
+    """A matrix of rows against rows, such as distances, as one of levels against levels."""
+    node = per_level(node, groupings[-1:])
+    if not groupings or node.ndim != 2 or node.axes[0] is not groupings[-1].axis:
+        return node
+    grouping, (levels, other) = groupings[-1], node.axes
+    if other.header and other.coordinates().is_unique:
+        places = other.coordinates().get_indexer(levels.coordinates())
+        return first_rows(node, places, levels, 1) if (places >= 0).all() else node
+    if same_rows(other, grouping.column.axes[0]):
+        return first_rows(node, _first_of_each(node, [grouping], False, 1), levels, 1)
+    return node
+
+
+def _indexed_by(rows: Axis, grouping: Grouping) -> bool:
+    """Whether these are the rows of a Series whose index holds the levels' labels."""
+    labels, own = rows.labels, grouping.column.axes[0]
+    if labels is None or not labels.is_unique:
         return False
-    return bool((rows.labels.get_indexer(axis.coordinates()) >= 0).all())
+    apart = own.labels is None or not same_rows(rows, own)
+    named = rows.name == str(grouping.axis.name).rpartition(".")[2]
+    if not (named or (apart and labels.inferred_type == "string")):
+        return False
+    return bool((labels.get_indexer(grouping.axis.coordinates()) >= 0).all())
 
 
 def _cells(node: Node, first: np.ndarray, axes: Sequence[Axis]) -> Node:
@@ -104,15 +123,17 @@ def _cells(node: Node, first: np.ndarray, axes: Sequence[Axis]) -> Node:
     return take(node, [replace(index, missing=gaps if gaps.any() else None)], 0, node.span)
 
 
-def _first_of_each(node: Node, groupings: Sequence[Grouping], observed: bool) -> np.ndarray:
-    """For each cell, a row that stands for all of its rows."""
+def _first_of_each(
+    node: Node, groupings: Sequence[Grouping], observed: bool, place: int = 0
+) -> np.ndarray:
+    """For each cell, a row that stands for all of its rows, which lie along the axis at `place`."""
     codes = np.array([grouping.codes() for grouping in groupings])
     sizes = [grouping.axis.size for grouping in groupings]
     rows = np.flatnonzero((codes >= 0).all(axis=0))
     cells = np.ravel_multi_index(tuple(codes[:, rows]), sizes)
     table = np.column_stack([
         row_table(along)[rows] if isinstance(along[0], Input) else rows
-        for along in row_sources([(node, -node.ndim)])
+        for along in row_sources([(node, place - node.ndim)])
     ] or [0 * rows])  # fmt: skip
     # Of a cell's rows, the one with the fewest gaps is written last.
     order = np.argsort(-np.isnan(table).sum(axis=1), kind="stable")
@@ -123,7 +144,7 @@ def _first_of_each(node: Node, groupings: Sequence[Grouping], observed: bool) ->
         raise _in_cells(node, groupings, cells[~same.all(axis=1)], "varies within", node.span)
     if not observed and (best < 0).any():
         raise _in_cells(node, groupings, np.flatnonzero(best < 0), "has no row for", node.span)
-    return np.where(best < 0, -1, rows[best])
+    return np.append(rows, -1)[best]
 
 
 def _in_cells(

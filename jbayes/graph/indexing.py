@@ -11,9 +11,9 @@ import numpy as np
 
 from jbayes.errors import ModelError, Span, pointing_at
 from jbayes.graph.axes import UNIT, Axis, describe, same_rows
-from jbayes.graph.labels import positions, whole_number
+from jbayes.graph.labels import numeric, positions, whole_number
 from jbayes.graph.nodes import Input, Node
-from jbayes.graph.ops import constant, expanded, permuted, take
+from jbayes.graph.ops import constant, expanded, permuted, repeated, stacked, take
 from jbayes.syntax import dotted, items_of, span_of, text_of
 
 if TYPE_CHECKING:
@@ -28,6 +28,8 @@ def subscript(read: Reader, tree: ast.Subscript) -> Node:
     """`source[items]`, with NumPy's rule for where the indexed axes go."""
     span, owner = span_of(tree), text_of(tree.value)
     name = dotted(tree.value)
+    if name and (picked := _columns(read, name, tree.slice, span)):
+        return picked
     node = read.builder.per_level_variable(name, span, read.raw) or read(tree.value)
     items = _spelled_out(items_of(tree.slice), node, owner, span)
     arrays: dict[int, Node] = {}
@@ -53,6 +55,23 @@ def subscript(read: Reader, tree: ast.Subscript) -> Node:
     return take(node, read.together(list(arrays.values()), span), first, span)
 
 
+def _columns(read: Reader, table: str, item: ast.expr, span: Span) -> Node | None:
+    """`df["x"]` and `df[["x", "w"]]`, as pandas reads them."""
+    builder, several = read.builder, isinstance(item, ast.List)
+    labels = [getattr(each, "value", None) for each in getattr(item, "elts", [item])]
+    own = table in builder.random_lines or table in builder.derived_lines
+    if own or isinstance(item, ast.Tuple) or not labels:
+        return None
+    if not all(isinstance(x, str) and builder.names.is_column(table, x) for x in labels):
+        return None
+    columns = [builder.value(f"{table}.{label}", span, read.raw) for label in labels]
+    if not several:
+        return columns[0]
+    matrix = stacked([*map(numeric, columns)], span)
+    header = replace(builder.levels([item]).axis, header=True)
+    return repeated(matrix, (*matrix.axes[:-1], header))
+
+
 def _spelled_out(items: list[ast.expr], node: Node, owner: str, span: Span) -> list[ast.expr]:
     """The items, with `...` replaced by the slices that it stands for."""
     spare = node.ndim - sum(not (_is(item, None) or _is(item, ...)) for item in items)
@@ -76,6 +95,10 @@ def _index(read: Reader, item: ast.expr, axis: Axis, owner: str) -> Node:
         codes = np.arange(axes[0].size).reshape([a.size for a in axes])
         return positions(constant(codes, span_of(item), axes, levels=axes[0].labels), axis, owner)
     index = read(item)
+    if axis.header and index.ndim == 1 and index.levels is not None and read.builder.is_data(item):
+        # Columns that are picked by a list of names are on that list's axis.
+        listed = read.builder.levels([item]).axis if isinstance(index, Input) else UNIT
+        index = replace(index, axes=(listed,)) if listed.listed else index
     if index.boolean and index.ndim == 1 and same_rows(index.axes[0], axis):
         return _mask(index, axis)
     with pointing_at(span_of(item)):

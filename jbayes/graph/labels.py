@@ -47,7 +47,8 @@ def whole_number(node: Node, what: str, least: float = 1) -> int:
     """The value of a size or an axis number, which must be known before sampling."""
     value = node.value.item() if isinstance(node, Input) and node.ndim == 0 else math.nan
     if node.levels is not None or not (value >= least and value.is_integer()):
-        found = f"{value:g}" if value == value else describe(node.axes) if node.ndim else "not"
+        found = describe(node.axes) if node.ndim else "not"
+        found = f"{value:g}" if value == value and node.levels is None else found
         bound = f" of at least {least}" if least > -math.inf else ""
         raise ModelError(
             f"{what} must be one whole number{bound}, known before sampling; this is {found}.",
@@ -147,14 +148,39 @@ def _checkable(index: Node) -> np.ndarray:
     return values
 
 
+def _by_row_label(index: Node, axis: Axis, owner: str) -> bool:
+    """Whether the index picks rows by their labels, as in a Series with a value for each group."""
+    labels = axis.labels
+    if labels is None or not labels.is_unique:
+        return False
+    if index.levels is not None:
+        return True
+    is_column = isinstance(index, Input) and bool(index.ndim and index.columns)
+    if not (pd.api.types.is_numeric_dtype(labels) and (axis.name or is_column)):
+        return False
+    if axis.name and is_column:
+        return True
+    values = _checkable(index)
+    places = labels.get_indexer(as_labels(values))
+    if (places >= 0).all() and (places != values).any():
+        raise ModelError(
+            f"`{name_of(index)}` could be a label in the index of `{owner}` ({quoted(labels, 3)}),"
+            " or a position from 0.",
+            "For labels, name the index with `.rename_axis(...)` and pick by a column. For"
+            " positions, use `.reset_index(drop=True)`.",
+            index.span,
+        )
+    return False
+
+
 def positions(index: Node, axis: Axis, owner: str) -> Node:
     """The index as checked positions along an axis of `owner`."""
-    named_rows = axis.kind == "rows" and axis.labels is not None and index.levels is not None
-    if axis.kind == "levels" or (named_rows and axis.labels.is_unique):  # type: ignore[union-attr]
-        assert axis.labels is not None
-        return label_positions(index, axis.labels, f"`{owner}`")
+    if axis.kind == "levels" or _by_row_label(index, axis, owner):
+        return label_positions(index, axis.coordinates(), f"`{owner}`")
     column = name_of(index)
     declare = f"Declare `{owner}[{column}]` in place of a size, and it is indexed by label."
+    if not owner.isidentifier():
+        declare = f"Name it on a line that labels its entries: `effect[{column}] = {owner}`."
     if index.levels is not None and not pd.api.types.is_numeric_dtype(index.levels):
         cause = f"`{owner}` is indexed by position, but `{column}` holds labels."
         raise ModelError(cause, declare, index.span)
@@ -176,6 +202,10 @@ def on_one_scale(a: Node, b: Node, by_order: bool, span: Span) -> tuple[Node, No
     """Two nodes as numbers that compare as their labels do."""
     sides = [n for n in (a, b) if n.levels is not None and n.levels.inferred_type != "integer"]
     if not sides or a.levels is None or b.levels is None:
+        text, other = (a, b) if a.levels is not None else (b, a)
+        if other.ndim and not text.ndim and sides and sides[0].levels.inferred_type == "string":  # type: ignore[union-attr]
+            cause = f"`{name_of(other)}` holds numbers, so it is never {name_of(text)}."
+            raise ModelError(cause, "Compare it with a number, or with True or False.", span)
         return numeric(a), numeric(b)
     swap = a.ndim < b.ndim or (a.ndim == b.ndim and len(a.levels) < len(b.levels))
     main, other = (b, a) if swap else (a, b)
@@ -191,6 +221,19 @@ def on_one_scale(a: Node, b: Node, by_order: bool, span: Span) -> tuple[Node, No
     main = recoded(main, scale.get_indexer(main.levels))
     other = recoded(other, scale.get_indexer(given))
     return (other, main) if swap else (main, other)
+
+
+def require_order(axis: Axis, span: Span) -> None:
+    """Refuse to go step by step along labels whose order means nothing, or is not their own."""
+    if axis.kind != "levels":
+        return
+    labels = axis.coordinates()
+    if not (axis.ordered or axis.listed):
+        raise unordered(str(axis.name), span)
+    monotonic = labels.is_monotonic_increasing or labels.is_monotonic_decreasing
+    if labels.dtype.kind in "iufMm" and axis.listed and not monotonic:
+        cause = f"Order matters here, but `{axis.name}` lists {quoted(labels)}."
+        raise ModelError(cause, "Sort the list, or make it an array or a column.", span)
 
 
 def unordered(name: str, span: Span) -> ModelError:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ast
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -12,13 +14,14 @@ from jbayes.graph.axes import UNIT, Axes, Axis, describe
 from jbayes.graph.dists import read_distribution
 from jbayes.graph.gaps import not_a_number
 from jbayes.graph.grouping import per_level
-from jbayes.graph.labels import label_positions, numeric, unordered
-from jbayes.graph.nodes import Dist, Input, Node, Random, head
+from jbayes.graph.labels import label_positions, numeric, require_order
+from jbayes.graph.nodes import Dist, Input, Node, Random, head, randoms_in
 from jbayes.graph.observed import outcome_labels
 from jbayes.graph.ops import free_axes, repeated
 from jbayes.graph.reader import Reader
 from jbayes.library.distributions import DISTRIBUTIONS
-from jbayes.syntax import Statement, span_of
+from jbayes.library.functions import FUNCTIONS
+from jbayes.syntax import Statement, dotted, span_of, text_of
 
 
 def derived(read: Reader, line: Statement) -> Node:
@@ -26,10 +29,26 @@ def derived(read: Reader, line: Statement) -> Node:
     node = per_level(read(line.value), read.groupings)
     if not read.axes:
         return node
+    if read.groupings and not node.ndim:
+        _refuse_totals(read, line)
     pairs = zip(free_axes(node)[::-1], read.axes[::-1], strict=False)
     own = [_relabelled(axis, declared, isinstance(node, Input)) for axis, declared in pairs]
     _conform(read, line, (*head(node.axes, len(read.axes)), *own[::-1]), read.axes, [node])
     return repeated(node, read.axes)
+
+
+def _refuse_totals(read: Reader, line: Statement) -> None:
+    """`xbar[g] = mean(x)` looks like each group's mean, and would be the mean of all the rows."""
+    for tree in ast.walk(line.value):
+        function = FUNCTIONS.get(str(dotted(tree.func))) if isinstance(tree, ast.Call) else None
+        if function and function.kind == "reduce":
+            raise ModelError(
+                f"`{text_of(tree)}` is one value for all, but `{line.name}` is declared with one"
+                f" for each level of `{read.groupings[0].axis.name}`.",
+                "For each level's own, add a column with `groupby(...).transform(...)`. For one"
+                " value, drop the `[ ]`.",
+                span_of(tree),
+            )
 
 
 def parameter(read: Reader, line: Statement) -> Random:
@@ -65,9 +84,11 @@ def observations(read: Reader, line: Statement) -> Input:
     assert isinstance(grouped, Input)
     if grouped is not data:
         builder.grouped[name] = read.groupings
-    if len(read.axes) != grouped.ndim:
-        cause = f"`{name}` is declared {describe(read.axes)}, but its data is"
-        raise ModelError(f"{cause} {describe(grouped.axes)}.", "Drop the `[ ]`.", line.span)
+    sizes = [axis.size for axis in read.axes]
+    if len(read.axes) != grouped.ndim or (grouped is data and data.size != math.prod(sizes)):
+        cause = f"`{name}` is declared {describe(read.axes)}, but it is data, of shape"
+        remedy = "To observe it, drop the `[ ]`. A parameter needs a name that no column has."
+        raise ModelError(f"{cause} {describe(data.axes)}.", remedy, line.span)
     _conform(read, line, read.axes, grouped.axes, [])
     return replace(grouped, span=line.span)
 
@@ -75,7 +96,8 @@ def observations(read: Reader, line: Statement) -> Input:
 def observed(read: Reader, line: Statement) -> Random:
     """A `~` line whose name is data."""
     builder, name, data = read.builder, line.name, observations(read, line)
-    dist = _distribution(read, line, data.axes)
+    whole = data.missing is None and not builder.fitted.labels
+    dist = _distribution(read, line, data.axes, whole)
     spoiled = np.isnan(data.value) & (True if data.missing is None else ~data.missing)
     if spoiled.any():
         raise not_a_number(data, spoiled)
@@ -100,14 +122,21 @@ def observed(read: Reader, line: Statement) -> Random:
     )
 
 
-def _distribution(read: Reader, line: Statement, axes: Axes | None) -> Dist:
+def _distribution(read: Reader, line: Statement, axes: Axes | None, whole: bool = False) -> Dist:
+    """The line's distribution. `whole` says that it observes data in which nothing is missing."""
     dist = read_distribution(read, line.value, axes or ())
+    if whole and not randoms_in(leaf for leaf, _ in dist.leaves()):
+        raise ModelError(
+            f"`{line.name}` is data, so this line observes it, but it involves no parameter and"
+            " imputes nothing.",
+            "If it was meant as a prior, give the parameter a name that no column has.",
+            line.span,
+        )
     if axes is not None:
         _conform(read, line, dist.axes + dist.event, axes, [leaf for leaf, _ in dist.leaves()])
     for part in dist.parts():
-        axis = part.event[-1] if part.family is DISTRIBUTIONS["GaussianRandomWalk"] else UNIT
-        if axis.kind == "levels" and not axis.ordered:
-            raise unordered(str(axis.name), line.span)
+        if part.family is DISTRIBUTIONS["GaussianRandomWalk"]:
+            require_order(part.event[-1], line.span)
     return dist
 
 
@@ -128,8 +157,8 @@ def _conform(
     if grown:
         raise ModelError(
             f"`{line.name}` is {describe(target)}, but the right-hand side is {describe(axes)}.",
-            "Give both sides the same shape. A column of shape (n, 1) becomes (n,) with `.ravel()`"
-            " or `[:, 0]`; declared axes include a multivariate distribution's own.",
+            "Give both sides the same shape. A column of shape (n, 1) becomes (n,) with `[:, 0]`,"
+            " and a matrix times a vector is `X @ beta`.",
             span,
         )
     read.check_axes([target, axes], nodes, span)

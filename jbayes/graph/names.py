@@ -51,6 +51,11 @@ class Names:
         dotted = self.data.options(table) or self._notebook_table(table).options(table)
         return [*own, *self.data.names(), *dotted]
 
+    def is_column(self, table: str, column: str) -> bool:
+        """Whether `table.column` is a column of a table or a mapping, or the copy of one."""
+        name = f"{table}.{column}"
+        return name in self.data or name in self.scope or name in self._notebook_table(table)
+
     def _notebook_table(self, name: str) -> Data:
         return Data({name: self.scope[name]} if has_columns(self.scope.get(name)) else None)
 
@@ -120,9 +125,10 @@ class Names:
     def _rows(self, size: int, labels: pd.Index | None) -> Axis:
         if size == 1 and labels is None:
             return Axis(1)
-        axis = Axis(size, "rows", labels=labels)
+        axis = Axis(size, "rows", getattr(labels, "name", None), labels)
         for other in self.row_axes:
-            if (other.labels is None) == (labels is None) and same_rows(axis, other):
+            alike = other.name == axis.name and (other.labels is None) == (labels is None)
+            if alike and same_rows(axis, other):
                 return other
         self.row_axes.append(axis)
         return axis

@@ -60,12 +60,38 @@ def call(read: Reader, name: str, function: Callable[..., Any], tree: ast.Call) 
     """The node for a call of a notebook function."""
     args, keywords = read_arguments(read, tree)
     fixed = all(isinstance(arg, Input) or not isinstance(arg, Node) for arg in args)
+    make = _on_host if fixed else _traced
     try:
-        return (_on_host if fixed else _traced)(name, function, args, keywords, span_of(tree))
+        try:
+            return make(name, function, args, keywords, span_of(tree))
+        except (IndexError, TypeError):
+            # Codes are floats in a model, and the function may index or count with them.
+            function = _with_integers(read, function, args, keywords)
+            return make(name, function, args, keywords, span_of(tree))
     except ModelError as error:
         raise ModelError(error.cause, error.remedy, error.span or span_of(tree)) from None
     except Exception as error:
         raise failure(name, error, span_of(tree)) from None
+
+
+def _with_integers(
+    read: Reader, function: Callable[..., Any], args: list[Any], keywords: list[str]
+) -> Callable[..., Any]:
+    """The function, given integers for the whole numbers that were made from integers alone."""
+    copies = read.builder.names.copies()
+    whole = [
+        isinstance(arg, Input)
+        and (arg.levels is None or arg.levels.dtype.kind == "i")
+        and all(copies[name].integer or copies[name].levels is not None for name in arg.columns)
+        and bool(np.all(np.round(arg.value) == arg.value))
+        for arg in args
+    ]
+
+    def converting(*values: Any, **named: Any) -> Any:
+        given = zip(whole, (*values, *named.values()), strict=True)
+        return invoke(function, [np.int64(v) if to else v for to, v in given], keywords)
+
+    return converting
 
 
 def _host_value(arg: Any) -> Any:

@@ -104,6 +104,8 @@ def permuted(x: Node, order: Sequence[int]) -> Node:
     kept = next((i for i, axis in enumerate(order) if i != axis), x.ndim)
     if kept == x.ndim:
         return x
+    if x.ndim == 2 and isinstance(x, Op) and x.name == "transpose":
+        return x.args[0]
     origins, places = [axis - x.ndim for axis in order[kept:]], list(range(kept - x.ndim, 0))
     out = tuple(x.axes[axis] for axis in origins)
     return rearranged("transpose", lambda v: xp.moveaxis(v, origins, places), x, len(out), out)

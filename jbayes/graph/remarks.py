@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from jbayes.data.hints import lookalikes, quoted, sentinel
+from jbayes.data.hints import blank_labels, lookalikes, quoted, sentinel
 from jbayes.errors import Span
 from jbayes.graph.nodes import Random, Take, ancestors
 from jbayes.graph.reader import literal
@@ -59,12 +59,18 @@ def remarks(graph: Graph) -> Iterator[str]:
     """Questions for `diagnose` to ask."""
     yield from _precisions(graph)
     yield from _single_memberships(graph)
+    yield from _uneven_steps(graph)
     yield from graph.builder.names.confusable
     for name, column in graph.columns.items():
         for group in lookalikes([] if column.levels is None else column.levels)[:3]:
             yield (
                 f"The labels {quoted(group)} of `{name}` differ only by case or spaces, and count"
                 " as different. If they are one, clean them with `.str.strip().str.lower()`."
+            )
+        if blanks := blank_labels([] if column.levels is None else column.levels):
+            yield (
+                f"{quoted(blanks)} in `{name}` counts as a label like any other. If it marks a gap,"
+                " replace it with NaN."
             )
         if column.levels is None and (code := sentinel(column.values)) is not None:
             yield (
@@ -73,7 +79,7 @@ def remarks(graph: Graph) -> Iterator[str]:
             )
     for random in graph.randoms:
         categories = random.dist.categories
-        if categories and random.levels is None and random.known.sum() > 5 * categories.size:
+        if categories and random.levels is None and random.known.sum() > categories.size:
             assert random.data is not None
             if np.nanmin(random.data) == 1:
                 yield (
@@ -91,6 +97,21 @@ def _precisions(graph: Graph) -> Iterator[str]:
                 yield (
                     f"Line {line.span.line} gives `{line.name}` a standard deviation of {text}. Was"
                     f" a precision meant, as in BUGS? Write `tau={text}`, or `sigma={text}` if not."
+                )
+
+
+def _uneven_steps(graph: Graph) -> Iterator[str]:
+    for random in graph.randoms:
+        walks = random.dist.family is DISTRIBUTIONS["GaussianRandomWalk"]
+        if not walks or random.axes[-1].kind != "levels" or random.dist.arguments["sigma"].ndim:
+            continue
+        if (times := random.axes[-1].coordinates()).dtype.kind in "iufMm":
+            steps = np.abs(np.diff(times.values).astype(float))
+            if steps.size and steps.max() > 1.5 * steps.min():
+                yield (
+                    f"`{random.name}` takes one step from {times[steps.argmax()]} to"
+                    f" {times[steps.argmax() + 1]}, though its other times lie closer. To walk"
+                    " through the absent ones, declare it over a list of all the times."
                 )
 
 

@@ -67,9 +67,10 @@ def select(roots: Sequence[Along], rows: Node) -> list[Node]:
     return [chosen[root] for root in roots]
 
 
-def first_rows(node: Node, rows: np.ndarray, axis: Axis | None = None) -> Node:
-    """The node at these positions along its first axis."""
-    return select([(node, -node.ndim)], constant(rows, node.span, (axis,) if axis else None))[0]
+def first_rows(node: Node, rows: np.ndarray, axis: Axis | None = None, place: int = 0) -> Node:
+    """The node at these positions along its first axis, or the one at `place`."""
+    index = constant(rows, node.span, (axis,) if axis else None)
+    return select([(node, place - node.ndim)], index)[0]
 
 
 def dist_rows(dist: Dist, size: int, loops: int) -> list[Along | Node]:

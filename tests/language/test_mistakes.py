@@ -23,6 +23,7 @@ TABLE = pd.DataFrame(
 )
 DATA = [TABLE, {"tall": np.ones((3, 1)), "other": pd.Series([1.0, 2, 3], [2, 1, 0]), "two": [1, 2]}]
 SCOPE = {"np": np, "f": lambda b: 1 if b > 0 else 0, "ys": [1, 2], "thing": object()}
+SCOPE |= {"pi": 0.3, "times": [3, 1, 2]}
 
 MISTAKES = [
     ("y ~ Normal(m, sigm); sigma ~ HalfFlat()", "sigm", "Did you mean `sigma`?"),
@@ -94,6 +95,32 @@ MISTAKES = [
     ("y ~ Normal(m * thing, 1)", "thing", "not a number, a list"),
     ("y ~ Normal(f(m), 1)", "f(m)", "jax.numpy"),
     ("y ~ Normal(np.exp(m), 1)", "np.exp(m)", "built-in `exp`"),
+    ("y ~ Normal(m * (code == '1'), 1)", "code == '1'", "`code` holds numbers"),
+    ("y ~ Normal(m * pi, 1)", "pi", "the notebook's own"),
+    ("y ~ Normal(std(m), 1)", "std(m)", "no standard deviation"),
+    ("y ~ Censored(Normal(m, 1), upper=x > 0)", "x > 0", "right="),
+    ("w[times] ~ GaussianRandomWalk(sigma=1)", "w", "lists 3, 1 and 2"),
+    ("xbar[h] = mean(x)", "mean(x)", "groupby"),
+    ("y ~ Normal(m * other[code - 1], 1)", "code - 1", "could be a label"),
+    ("two[3] ~ Normal(m, 1)", "two", "a name that no column has"),
+    ("x ~ HalfNormal(1); y ~ Normal(m, x)", "x", "meant as a prior"),
+    ("u[g] ~ MvNormal([m, m], cov=eye(2))", "MvNormal([m, m], cov=eye(2))", "`u[group, 2]`"),
+    # Habits from other languages
+    ("y[1:] ~ Normal(m * y[:-1], 1)", "1:", "`later = y[1:]`"),
+    ("b[0] ~ Normal(0, 1)", "0", "cannot pick a part"),
+    ("y[i] ~ Normal(m, 1)", "i", "drop each `[i]`"),
+    ("logit(p) = m * x", "logit(p)", "`p = invlogit(...)`"),
+    ("mu <- m * x", "mu", "in place of `<-`"),
+    ("[x, y] ~ MvNormal(m, cov=eye(2))", "[x, y]", "stack("),
+    ("y ~ Normal(m, 1) T[0, ]", "T", "Truncated("),
+    ("y ~ pm.Normal(m, 1)", "pm.Normal", "Write `Normal`"),
+    ("b ~ Normal(0, 1, shape=3)", "shape=3", "on the left"),
+    ("y ~ Gamma(mu=m, sigma=1)", "mu=m", "shape / mu"),
+    ("b[tall.shape[1]] ~ Flat()", "tall.shape", "`len(X.T)`"),
+    ("y ~ Normal(m + 2x, 1)", "x", "a product needs its `*`"),
+    ("y ~ Normal(m(x - 1), 1)", "m", "`m * (...)`"),
+    ("y ~ Normal(e^m, 1)", "e", "`exp(...)`"),
+    ("y ~ Normal(m * (g in ['a']), 1)", "in", " or g =="),
     # Limits
     ("b[100000, 100000] ~ Flat()", "b", "The limits are"),
     ("target += m * arange(1e12)", "arange(1e12)", "The limits are"),

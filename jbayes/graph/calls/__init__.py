@@ -63,8 +63,11 @@ def _not_built_in(read: Reader, name: str, tree: ast.Call) -> Node:
     if function is not None:
         return notebook.call(read, name, function, tree)
     last = name.rpartition(".")[2]
-    remedy = did_you_mean(last, FUNCTIONS, "Define it in another cell, or index with `[ ]`.")
-    if last in FUNCTIONS or last in _ELSEWHERE:
+    own = "Define it in another cell, or import it there from `jax.numpy` or `jax.scipy.special`."
+    remedy = f"{did_you_mean(last, FUNCTIONS)} {own}".strip()
+    if name in read.builder.random_lines or name in read.builder.derived_lines:
+        remedy = f"A product needs its sign, `{name} * (...)`, and an index is `{name}[...]`."
+    elif last in FUNCTIONS or last in _ELSEWHERE:
         remedy = f"Write `{_ELSEWHERE.get(last, last)}`."
     raise ModelError(f"`{name}` is not a function.", remedy, span)
 

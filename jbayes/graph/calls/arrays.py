@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import math
 import operator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,19 +17,11 @@ from jbayes.graph.nodes import Input, Node
 from jbayes.library.linalg import cholesky
 from jbayes.syntax import text_of
 
-if TYPE_CHECKING:
-    pass
-
 
 def _items(this: Call) -> list[Node]:
     one = this.args[0] if len(this.args) == 1 else None
     trees = one.elts if isinstance(one, ast.List | ast.Tuple) else this.args
-    if not trees or (
-        trees is this.args
-        and isinstance(this.args[0], ast.List)
-        and len(trees) == 2
-        and isinstance(trees[1], ast.Constant)
-    ):
+    if not trees or [*map(type, this.args)] == [ast.List, ast.Constant]:
         raise this.misuse(f"`{this.name}` takes one list, and `axis=` by name.")
     return [this.read.number(tree) for tree in trees]
 

@@ -6,7 +6,6 @@ import ast
 import operator
 import warnings
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,15 +14,12 @@ from jbayes.graph import ops, stable
 from jbayes.graph.axes import Axis
 from jbayes.graph.calls.call import Call
 from jbayes.graph.indexing import sliced
-from jbayes.graph.labels import name_of, numeric, unordered
+from jbayes.graph.labels import name_of, numeric, require_order
 from jbayes.graph.nodes import Input, Node
 from jbayes.library import xp
 from jbayes.library.functions import FUNCTIONS, log_softmax, log_sticks
 from jbayes.library.xp import Array
 from jbayes.syntax import text_of
-
-if TYPE_CHECKING:
-    pass
 
 _STATISTICS: dict[str, Callable[..., Array]] = {
     "mean": np.nanmean,
@@ -58,6 +54,8 @@ def _reduced(this: Call, name: str, tree: ast.expr, place: Callable[[Node], int 
     x, run = this.read.number(tree), FUNCTIONS[name].run
     assert run is not None
     axis = place(x)
+    if name == "std" and (x.size if axis is None else x.shape[axis]) < 2:
+        raise this.misuse("One value has no standard deviation.")
     if axis is not None:
         return ops.gufunc(name, run, [ops.moved(x, axis, -1)], this.span, [1])
 
@@ -94,8 +92,7 @@ def scaled(this: Call) -> Node:
 
 def _in_order(this: Call, x: Node, default: int) -> int:
     place = this.place(x.ndim, default)
-    if x.axes[place].kind == "levels" and not (x.axes[place].ordered or x.axes[place].listed):
-        raise unordered(str(x.axes[place].name), this.span)
+    require_order(x.axes[place], this.span)
     return place
 
 

@@ -87,8 +87,8 @@ class ZeroSumNormal(Distribution):
     event_rank = 1
     coordinates = "zero sum"
 
-    def location_scale(self) -> tuple[Array, Array]:
-        return 0.0, trailing(self.sigma)
+    def location_scale(self) -> tuple[Array, Array] | None:
+        return (0.0, trailing(self.sigma)) if self.size > 1 else None
 
     def outside(self, x: Array) -> Array:
         off = abs(xp.sum(x, axis=-1)) > tolerance(x) * xp.sum(abs(x), axis=-1)
