@@ -148,3 +148,30 @@ def test_no_starting_point_names_the_line_and_the_rule():
     with pytest.raises(jbayes.ModelError, match="`sigma` must be positive") as caught:
         fitted("s ~ HalfNormal(1)\ny ~ Normal(0, -s)", {"y": [1.0, 2.0]})
     assert caught.value.span.line == 2
+
+
+@pytest.mark.parametrize(("centre", "unit"), [(0, 1), (5000, 100)])
+def test_a_dirichlet_process_finds_its_clusters_on_any_scale(centre, unit):
+    rng = np.random.default_rng(4)
+    groups, truth = np.repeat(np.arange(12), 10), np.tile([-3.0, 0, 3], 4)
+    data = {"g": groups, "y": centre + unit * (truth[groups] + rng.normal(0, 0.5, 120))}
+    source = f"""
+        m ~ Normal(0, 10000); t ~ HalfNormal({5 * unit}); s ~ Uniform(0, 10000)
+        a[g] ~ DP(0.5, Normal(m, t), K=12)
+        y ~ Normal(a[g], s)"""
+    fit = fitted(source, data, draws=150, warmup=200)
+    clusters = fit["a_cluster"].values.reshape(-1, 12)
+    together = (clusters[:, :, None] == clusters[:, None]).mean(0)
+    np.testing.assert_allclose(together, truth[:, None] == truth, atol=0.35)
+    np.testing.assert_allclose((fit["a"].mean(["chain", "draw"]) - centre) / unit, truth, atol=0.25)
+
+
+def test_the_mode_of_what_the_optimiser_does_not_see():
+    source = (
+        "m ~ Flat(); k ~ Bernoulli(0.5); y ~ Normal(m + 9 * k * x, 1); n ~ Poisson(3.7 + 0 * m)"
+    )
+    data = {"x": [0, 0, 1, 0], "y": [1, 3, 11, np.nan], "n": [1, 1, 1, np.nan]}
+    fit = fitted(source, data, method="map")
+    assert [fit[name].item() for name in ("k", "y[3]", "n[3]")] == pytest.approx(
+        [1, 2, 3], abs=1e-4
+    )
