@@ -68,7 +68,9 @@ class Scene:
     def across(self, x: np.ndarray) -> Axis:
         label = cut(self.along, 40)
         if self.words:
-            ticks = [(float(at), cut(word, 16)) for at, word in enumerate(self.words)]
+            ticks = [
+                (float(at), cut(word, max(96 // len(x), 12))) for at, word in enumerate(self.words)
+            ]
             return Axis(label, -0.6, len(x) - 0.4, ticks)
         margin = max(0.025 * np.ptp(x), 0.7 * self.spacing(x))
         return Axis(label, x[0] - margin, x[-1] + margin, whole=not np.any(x % 1))
@@ -97,7 +99,7 @@ def explored(scene: Scene, found: Sweep, at: float, alike: np.ndarray, words: st
     point = mark("vline", x=at, colour="contrast", size=1.5, dashed=True)
     if scene.kind == "labels":
         marks, up = [point, *_chances(scene, found, x)], Axis("chance", 0, 1.02)
-        chart = Chart(marks, scene.across(x), up, cut(scene.name), height=HEIGHT)
+        chart = Chart(marks, scene.across(x), up, _title(scene), height=HEIGHT)
         return [chart, _side(scene, found, up)]
     count, spacing = int(np.sum(alike & scene.present)), scene.spacing(x)
     dot, alpha = (8, 0.9) if count <= 30 else (5, 0.7) if count <= 250 else (3.5, 0.45)
@@ -127,7 +129,8 @@ def _bands(scene: Scene, found: Sweep, x: np.ndarray) -> list[Mark]:
     at = x if scene.words is None else scene.words
     layers = [(found.expected, "{}% for the expected value", 0.38)]
     if found.predicted is not None and scene.kind != "binary":
-        layers.insert(0, (found.predicted, "{}% predictive", 0.17))
+        layers = [(found.predicted, "{}% predictive", 0.2), *layers]
+        layers = layers[:1] if found.expected is found.predicted else layers
     marks = []
     for values, legend, alpha in layers:
         whole = values is found.predicted and found.chances is not None
@@ -203,6 +206,8 @@ def _expected(scene: Scene, found: Sweep) -> Any:
     values = found.expected[:, -1]
     if not np.isfinite(values).all():
         return "This distribution has no expected value here."
+    if found.expected is found.predicted:
+        return f"expected {written(values.mean(), 10 * values.std())}"
     low, high = checks.intervals(values, MASSES)
     write = percent if scene.kind == "binary" else partial(written, scale=_scale(low, high, False))
     return _in_words(f"expected {write(values.mean())}, ", low, high, write)

@@ -63,7 +63,7 @@ def _among(
     drawn = subsample(drawn, 20_000)
     ends = np.array(checks.stretch(observed, drawn) if labels is None else [0, len(labels) - 1])
     few = discrete and np.ptp(ends) < MOST_BARS
-    bins = Bins.of(ends.round(), True, labels) if few else Bins(np.linspace(*ends, 41), False)
+    bins = Bins.of(ends.round(), True, labels) if few else Bins(np.linspace(*ends, 33), False)
     (left, right), shares = bins.sides(), bins.shares(drawn)
     top, seen = 1.06 * (shares.max() or 1), np.unique(subsample(observed, 300))
     told = {"value": bins.words(labels), "tips": {name: "value", "share": "top"}}
@@ -133,7 +133,7 @@ def overlay(part: Selection, prior: Any, before: Posterior, after: Posterior | N
         mark("line", x=x, y=now, size=2.2, legend="new posterior", tips=tips),
         mark("line", x=x, y=believed, colour="teal", dashed=True, legend="prior", tips=tips),
     ]
-    words = " → ".join(_brief(values, both.std()) for values in (old, new) if values.size)
+    words = " → ".join(_brief(values) for values in (old, new) if values.size)
     across = value_axis("", low, high, part.discrete, part.labels)
     up = Axis(low=0, high=1.08 * np.nanmax([was, now]) or 1.0, hidden=True)
     return Chart(marks, across, up, cut(name), words * (part.labels is None), height=115)
@@ -149,7 +149,7 @@ def _values(source: Any, part: Selection) -> np.ndarray:
     return values[np.abs(values) < HUGE]
 
 
-def _brief(values: np.ndarray, scale: float) -> str:
-    spread = values.std()
-    scale = 10 * scale or abs(values.mean())
-    return written(values.mean(), scale) + f" ± {written(spread, scale)}" * bool(spread)
+def _brief(values: np.ndarray) -> str:
+    mean, spread = values.mean(), values.std()
+    scale = 10 * spread or abs(mean)
+    return written(mean, scale) + f" ± {written(spread, scale)}" * bool(spread)

@@ -54,7 +54,7 @@ def _fan(x: np.ndarray, curves: np.ndarray, tips: dict[str, str], **columns: Any
 
 def _top(observed: np.ndarray, curves: np.ndarray) -> float:
     """A height that holds the data and all but the tallest replicates."""
-    return 1.06 * max(observed.max(), np.quantile(curves.max(axis=1), 0.9)) or 1.0
+    return 1.06 * max(observed.max(), np.quantile(curves.max(axis=1), 0.96)) or 1.0
 
 
 def density(data: Replication) -> Chart:

@@ -109,7 +109,7 @@ def row_chart(
     )
     if data.expected is not None and len(y) > 50:
         y = y + np.random.default_rng(0).uniform(-0.035, 0.035, len(y))
-    dot, bar = (8, 9) if len(x) <= 40 else (5, 4) if len(x) <= 250 else (3.5, 1.2)
+    dot, bar = (9, 14) if len(x) <= 40 else (5, 4) if len(x) <= 250 else (3.5, 1.2)
     centre, up = _scale(data, seen, np.r_[y, *np.median([low[-2], high[-2]], axis=1)], centred)
     ends = {"x0": x, "x1": x, "y0": Dial(MASS, low), "y1": Dial(MASS, high), "row": names}
     ends["tips"] = {"row": "row", "from": "y0", "to": "y1"}

@@ -11,7 +11,7 @@ import numpy as np
 from jbayes.analysis.exploring import checks
 from jbayes.widgets.dials import Dial
 from jbayes.widgets.marginal import Bins, cut
-from jbayes.widgets.numbers import written
+from jbayes.widgets.numbers import extent, written
 from jbayes.widgets.page import Axis, Chart, Control, mark
 from jbayes.widgets.replicates import HEIGHT
 
@@ -63,7 +63,7 @@ def histogram(data: Replication, name: str, observed: np.ndarray, values: np.nda
     line = {"x0": own, "x1": own, "y0": 0, "y1": top, "tips": {name: "x0"}}
     marks = [
         mark("bars", bottom=above, top=shares, alpha=0.35, **sides),
-        mark("bars", bottom=0, top=above, alpha=0.85, legend="replicates", **sides),
+        mark("bars", bottom=0, top=above, alpha=0.85, legend="replicates above", **sides),
         mark("segments", colour="ink", size=2.2, **line),
     ]
     chance, value = checks.p_value(own, values), written(own, min(abs(own), high - low))
@@ -77,7 +77,9 @@ def histogram(data: Replication, name: str, observed: np.ndarray, values: np.nda
 def _bins(values: np.ndarray, count: int, data: Replication) -> Bins:
     """A share or a mean of counts moves in steps of 1 / `count`, which the bins must not split."""
     steps = values * count
-    if data.kind == "continuous" or not np.allclose(steps, steps.round(), rtol=0, atol=1e-6):
+    whole = np.abs(steps).max() < 1e9 and np.allclose(steps, steps.round(), rtol=0, atol=1e-6)
+    if data.kind == "continuous" or not whole:
         return Bins.of(values, False)
-    bins = Bins.of(steps.round(), True)
-    return Bins(bins.edges / count, bins.discrete)
+    low, high = np.round(extent(steps))
+    size = np.ceil((high - low + 1) / min(1.5 * len(values) ** 0.5, 40))
+    return Bins(np.arange(low - 0.5, high + size, size) / count, True)

@@ -56,9 +56,7 @@ def responses(graph: Graph) -> dict[str, Response]:
     """What can be explored, by name: the outcomes, the last written first, then what has rows."""
 
     found = {}
-    for variable in sorted(
-        reversed(graph.variables.values()), key=lambda each: not each.is_outcome
-    ):
+    for variable in sorted(graph.variables.values(), key=lambda each: each.is_outcome)[::-1]:
         kinds = [axis.kind for axis in variable.axes]
         rowwise = kinds[:1] == ["rows"] and "rows" not in kinds[1:]
         if variable.is_outcome or (rowwise and variable.role in ("derived", "parameter")):
@@ -84,8 +82,10 @@ def can_vary(simulate: Simulate, graph: Graph, variable: Variable) -> bool:
     if not variable.axes or variable.axes[0].kind != "rows":
         return not variable.axes
     inputs = predictors(graph, variable.name)
+    values = {each: np.full(2, each.typical) for each in inputs}
+    _keep_levels_whole(values, None)
     try:
-        trial = simulate(new_rows(graph, inputs, {p: np.full(2, p.typical) for p in inputs}))
+        trial = simulate(new_rows(graph, inputs, values))
     except ModelError:
         return False
     return not trial.continues or bool(inputs and _tied_rows(variable))
@@ -119,6 +119,7 @@ class Sweep:
     predicted: np.ndarray | None
     """None for a quantity that has no distribution of its own."""
     expected: np.ndarray
+    """The very same array as `predicted`, if only the mean of that is known."""
     chances: Chances | None = None
     """For a quantity that takes few values."""
     even: bool = False
@@ -202,11 +203,8 @@ def _swept(simulation: Simulation, response: Response, x: np.ndarray, rows: np.n
     values = replicates(simulation, response, rows)
     if not isinstance(variable.node, Random) and not variable.discrete:
         return Sweep(x, None, values)
-    expected = values
-    if isinstance(node, Random):
-        expected = column(pooled(simulation.mean(node)))
-    elif isinstance(variable.node, Random) and not variable.node.dist.event:
-        expected = column(pooled(simulation.mean(variable.name)))
+    # Rows that are drawn jointly have no expected values apart from their draws.
+    expected = column(pooled(simulation.mean(node))) if isinstance(node, Random) else values
     support = _support(variable, values)
     if support is None:
         return Sweep(x, values, expected)

@@ -9,7 +9,7 @@ import numpy as np
 
 from jbayes.analysis.exploring import sweeps
 from jbayes.analysis.exploring.predictors import MOST_LEVELS, Predictor, predictors
-from jbayes.analysis.exploring.replication import exactly
+from jbayes.analysis.exploring.replication import exactly, kind_of
 from jbayes.analysis.exploring.sweeps import Point, Response, Simulate, responses
 from jbayes.analysis.prediction import predictive
 from jbayes.widgets.curves import MOST_POINTS, Scene, alone, explored, scene_of
@@ -53,7 +53,8 @@ class Explore(FormView):
             return self._over_rows(form, label, response, posterior)
         varied = {each.name: each for each in inputs if len(each.distinct) > 1}
         along = varied[form.choose("along", "along", list(varied))] if varied else None
-        form(MASS)
+        if kind_of(response.variable)[0] != "labels":
+            form(MASS)
         point, levels = _point(form, inputs, along)
         simulate = _simulator(posterior, name, held(form, pins(graph, name, levels), posterior))
         if not inputs:

@@ -70,8 +70,11 @@ class Checks(FormView):
         shape = shapes[form.choose("form", "Form", list(shapes))](data)
         statistic = statistic_chart(data, form)
         order = form.choose("order", "Rows by", orders(data, inputs))
-        for slider in (MASS, SHOWN, SINGLE):
-            form(slider, group=" ")
+        # Among a handful of counts, replicates only criss-cross.
+        sparse = data.kind != "continuous" and len(data.observed) < 20
+        form(MASS, group=" ")
+        form(SHOWN, group=" ", value=0 if sparse else SHOWN.value)
+        form(SINGLE, group=" ")
         centred = not foresight.by_sets and form(RESIDUALS, value=bool(is_narrow(foresight)))
         node = simulation.graph.variables[name].node
         whole = Selection(name, node, node.axes, np.arange(node.size))

@@ -27,8 +27,8 @@ if TYPE_CHECKING:
     from jbayes.graph import Graph
     from jbayes.graph.remarks import PriorConstant
 
-PRIOR_DRAWS = 250
-MOST_CARDS = 9
+PRIOR_DRAWS = 500
+MOST_CARDS = 8
 MOST_DRAWS = 1000
 """For each chain of a refit, however long the fit itself is."""
 RESET = Control("button", "reset", "Reset", clears=["prior:"])
