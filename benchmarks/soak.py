@@ -54,19 +54,29 @@ class Session:
         self.errors = []
 
     def run(self, code, interrupt_after=None, expected=(), **expressions):
-        self.client.execute(code, user_expressions=expressions, stop_on_error=False)
+        request = self.client.execute(code, user_expressions=expressions, stop_on_error=False)
         if interrupt_after is not None:
-            while self.client.get_iopub_msg(timeout=120)["msg_type"] != "execute_input":
-                pass
+            self._hear_until(request, "execute_input")
             time.sleep(interrupt_after)
             self.manager.interrupt_kernel()
-        reply = self.client.get_shell_msg(timeout=120)["content"]
-        for message in self.client.iopub_channel.get_msgs():
-            if "Traceback" in message["content"].get("text", ""):
-                self.errors.append(message["content"]["text"])
+        # A slow start leaves spare answers to the client's greetings.
+        while (answer := self.client.get_shell_msg(timeout=120))["msg_type"] != "execute_reply":
+            pass
+        reply = answer["content"]
+        self._hear_until(request, "idle")
         if reply["status"] != "ok" and reply["ename"] not in expected:
             self.errors.append(f"{code}\n{reply['ename']}: {reply['evalue']}")
         return reply
+
+    def _hear_until(self, request, event):
+        while True:
+            message = self.client.get_iopub_msg(timeout=120)
+            content = message["content"]
+            if "Traceback" in content.get("text", ""):
+                self.errors.append(content["text"])
+            ours = message["parent_header"].get("msg_id") == request
+            if ours and event in (message["msg_type"], content.get("execution_state")):
+                return
 
     def value(self, expression):
         found = self.run("", value=expression)["user_expressions"]["value"]

@@ -13,7 +13,7 @@ from collections.abc import Generator, Iterable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from jbayes import waiting
+from jbayes import preload, waiting
 from jbayes.errors import ModelError
 from jbayes.frontend import headless, kernel
 from jbayes.options import Options, checked_options
@@ -59,6 +59,7 @@ def prepare(graph: Graph, options: Options, name: str = "fit", urgent: bool = Fa
     from jbayes.storage.results import Results
 
     options = with_plain_start(options, graph)
+    preload.for_sampling()
     seeded = replace(options, seed=secrets.randbits(31)) if options.seed is None else options
     compiled = compile_model(graph, without=options.without, mode=options.method == "map")
     if options.cache is None:
@@ -183,7 +184,7 @@ class Fit:
     def posterior_so_far(self) -> Posterior | None:
         """The posterior of the draws that the run has by now, if it has any."""
         draws = self.snapshot.draws
-        return draws and self._results(draws)
+        return None if draws is None else self._results(draws)
 
     def summary_so_far(self, var_names: Names = None) -> pd.DataFrame | None:
         """Like `summary`, without waiting. None until there are draws."""
@@ -197,7 +198,7 @@ class Fit:
         from jbayes.analysis.diagnose import diagnose
 
         snapshot = self.snapshot
-        posterior = snapshot.draws and self._results(snapshot.draws)
+        posterior = None if snapshot.draws is None else self._results(snapshot.draws)
         unwritten = [str(self._cache.error)] if self._cache and self._cache.error else []
         found = [*unwritten, *diagnose(posterior, snapshot, self.options), *self.graph.remarks]
         return [problem.replace("`fit.", f"`{self.name}.") for problem in found]
@@ -292,8 +293,8 @@ class Fit:
         from jbayes.analysis.prediction import prior
 
         own = {k: fixed.pop(k) for k in ("draws", "seed") if k in fixed and k not in self}
-        settings = Options(**{"draws": 4000, "seed": self.seed} | own)
-        return prior(self.graph, settings.draws, settings.seed, fixed)
+        given = checked_options({"draws": 4000, "seed": self.seed, **own})
+        return prior(self.graph, given.draws or 4000, given.seed or 0, fixed)
 
     def loo(self, var: Names = None) -> Any:
         """Leave-one-out cross-validation, by Pareto-smoothed importance sampling."""
@@ -347,53 +348,53 @@ class Fit:
 
     def plot_trace(self, var_names: Names = None, **options: Any) -> Any:
         """Traces and marginal densities. `ref=` marks a reference value."""
-        return _widgets().plot_trace(self, var_names=var_names, **options)
+        return self._widgets.plot_trace(self, var_names=var_names, **options)
 
     def plot_posterior(self, var_names: Names = None, **options: Any) -> Any:
         """Histograms with their HDI. They take `ref=`, `rope=`, `hdi_prob=` and `point=`."""
-        return _widgets().plot_posterior(self, var_names=var_names, **options)
+        return self._widgets.plot_posterior(self, var_names=var_names, **options)
 
     def plot_forest(self, var_names: Names = None, **options: Any) -> Any:
         """The intervals of labelled parameters, side by side."""
-        return _widgets().plot_forest(self, var_names=var_names, **options)
+        return self._widgets.plot_forest(self, var_names=var_names, **options)
 
     def plot_pair(self, var_names: Names = None, **options: Any) -> Any:
         """Scatter plots of pairs of parameters, with divergences marked."""
-        return _widgets().plot_pair(self, var_names=var_names, **options)
+        return self._widgets.plot_pair(self, var_names=var_names, **options)
 
     def plot_rank(self, var_names: Names = None, **options: Any) -> Any:
         """Each chain's histogram of ranks, which is flat when the chains agree."""
-        return _widgets().plot_rank(self, var_names=var_names, **options)
+        return self._widgets.plot_rank(self, var_names=var_names, **options)
 
     def plot_process(self, **options: Any) -> Any:
         """Draws of a Dirichlet process's random measure, and its number of clusters."""
-        return _widgets().plot_process(self, **options)
+        return self._widgets.plot_process(self, **options)
 
     def ppc(self, new: Any = None, **options: Any) -> Any:
         """The observed data, or held-out data, against replicates from the model."""
-        return _widgets().ppc(self, new, **options)
+        return self._widgets.ppc(self, new, **options)
 
     def explore(self, var_names: Names = None, **options: Any) -> Any:
         """Sliders for the predictors, and the predictions that follow from them."""
-        return _widgets().explore(self, var_names=var_names, **options)
+        return self._widgets.explore(self, var_names=var_names, **options)
 
     def priors(self, var_names: Names = None, **options: Any) -> Any:
         """A slider for each constant in a prior. Dragging one refits a copy of the model."""
-        return _widgets().priors(self, var_names=var_names, **options)
+        return self._widgets.priors(self, var_names=var_names, **options)
+
+    @property
+    def _widgets(self) -> Any:
+        from jbayes import widgets
+
+        return widgets
 
     def _ipython_display_(self) -> None:
         if kernel() is None:
             print(repr(self))
         else:
-            _widgets().show(self.wait(progress=False) if headless() else self, headless())
+            self._widgets.show(self.wait(progress=False) if headless() else self, headless())
 
     def __repr__(self) -> str:
         draws = self.snapshot.draws
         size = "no draws" if draws is None else "{} × {:,} draws".format(*draws.x.shape[:2])
         return f"<Fit {self.name}: {self.options.method}, {self.status}, {size}, seed {self.seed}>"
-
-
-def _widgets() -> Any:
-    from jbayes import widgets
-
-    return widgets

@@ -38,8 +38,9 @@ def load(path: str | os.PathLike[str], scope: Mapping[str, Any] | None = None) -
         options = Options(**record["options"])
         try:
             return _rebuilt(record, tree, options, scope or {})
-        except ModelError as error:
-            return SavedDraws(record, tree.load(), options, error)
+        except Exception as error:  # Whatever has become of the model, its draws load.
+            why = error if isinstance(error, ModelError) else ModelError(repr(error))
+            return SavedDraws(record, tree.load(), options, why)
 
 
 def _rebuilt(record: Any, tree: xr.DataTree, options: Options, scope: Mapping[str, Any]) -> Fit:
@@ -87,6 +88,10 @@ class SavedDraws(Fit):
 
     def wait(self, timeout: float | None = None, progress: bool | None = None) -> Fit:
         return self
+
+    @property
+    def _widgets(self) -> Any:
+        return self.graph
 
     def stop(self) -> Fit:
         return self

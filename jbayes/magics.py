@@ -106,7 +106,7 @@ class ModelMagics(Magics):
             from jbayes import widgets
 
             display(widgets.comparison(table))
-        return table
+        return table.round(3).drop(columns=[] if any(table["warning"]) else "warning")
 
     def _fits(self) -> dict[str, Fit]:
         """The notebook's fits, less those that only its output history holds."""

@@ -51,7 +51,9 @@ def _is_start(value: Any) -> bool:
 
 
 _SWITCH = Kind("", "True or False", lambda v: str(v) in ("True", "False") and v in (0, 1), bool)
-_SHARE = Kind("P", "between 0 and 1", lambda v: isinstance(v, numbers.Real) and 0 < v < 1, float)
+_SHARE = Kind(
+    "P", "between 0 and 1", lambda v: isinstance(v, numbers.Real) and 0 < float(v) < 1, float
+)
 _START = Kind(
     "map|advi|NAME",
     "map, advi, a dict of values or an earlier fit",

@@ -12,19 +12,33 @@ import threading
 from collections import deque
 from collections.abc import Iterable
 
-MODULES = (
-    "pandas",
-    "jbayes.graph",
+_FOR_SAMPLING = (
     "scipy.special",
     "jax",
-    "jbayes.compiler",
     "jbayes.runner",
+    "jbayes.inference.nuts",
+    "jbayes.compiler.tracing",
+    "jax.scipy.special",
+    "numpy.fft",
+)
+MODULES = (
+    "pandas",
+    "jbayes.compiler",
+    *_FOR_SAMPLING,
+    "jbayes.request",
     "jbayes.analysis.diagnose",
     "jbayes.widgets.dashboard",
     "xarray",
+    "dask.array",  # If it is installed, the first DataArray imports it.
 )
 # Under "Run All" the next cell arrives within this time, and so waits for nothing.
 _GRACE_SECONDS = 0.05
+
+
+def for_sampling() -> None:
+    """Import now what a run's thread would otherwise import beside the user's own code."""
+    for name in _FOR_SAMPLING:
+        importlib.import_module(name)
 
 
 class Preloader:

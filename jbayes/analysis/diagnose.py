@@ -56,8 +56,8 @@ def run_problems(snapshot: Snapshot, options: Options, table: pd.DataFrame | Non
     chains = len(snapshot.draws.x)
     if (moved := snapshot.figures.get("moved_chains", 0)) > chains / 2:
         found.append(
-            f"{moved:.0f} of {chains} chains began in far poorer modes, and warm-up moved them to the"
-            f" best that it found. A better one may exist: try `--chains {4 * chains}`."
+            f"{moved:.0f} of {chains} chains began in far poorer modes, and warm-up moved them to"
+            f" the best that it found. A better one may exist: try `--chains {4 * chains}`."
         )
     return [*found, *_trajectories(snapshot.draws.stats, snapshot.figures, options)]
 
@@ -153,12 +153,13 @@ def _trajectories(
 
 def _approximation(method: str, snapshot: Snapshot) -> Iterator[str]:
     figures, verdict = snapshot.figures, ""
-    if (k := figures.get("pareto_k")) is not None and not np.isnan(k):
-        verdict = f" Pareto k is {k:.2f}, " + (
-            f"above {MOST_PARETO_K}: the approximation is poor, above all in the tails."
-            if k > MOST_PARETO_K
-            else f"below {MOST_PARETO_K}: the approximation is {'good' if k < 0.5 else 'usable'}."
-        )
+    k, efficiency = figures.get("pareto_k", np.nan), figures.get("efficiency", 0.5)
+    # When the importance weights are nearly constant, the shape of their tail says nothing.
+    if not np.isnan(k):
+        poor = efficiency < 0.05 or (k > MOST_PARETO_K and efficiency < 0.9)
+        quality = "poor" if poor else "good" if k < 0.5 or efficiency >= 0.9 else "usable"
+        share = f", and the draws are {efficiency:.0%} efficient" * ("efficiency" in figures)
+        verdict = f" The approximation is {quality}: Pareto k is {k:.2f}{share}."
     yield f"{_APPROXIMATIONS[method]}.{verdict} {_USE_NUTS}"
     if snapshot.status == "done" and not figures.get("converged", True):
         yield (

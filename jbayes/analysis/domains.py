@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -30,7 +31,8 @@ def strays(posterior: Posterior) -> Iterator[str]:
     lines = [r for r in graph.randoms if not all(isinstance(c, Input) for c in causes(r))]
     largest = max((node.size for node in graph.nodes), default=1)
     count = int(np.clip(_PROBED_VALUES // largest, _LEAST_PROBES, _MOST_PROBES))
-    probes = [[block.value for block in _widened(posterior, count).blocks()], _prior(graph, count)]
+    widened: list[_Value] = [block.value for block in _widened(posterior, count).blocks()]
+    probes = [widened, _prior(graph, count)]
     for random in lines:
         rules = (rule for values in probes for rule in _often_broken(random, values))
         if rule := next(rules, None):
@@ -95,7 +97,7 @@ def _broken(random: Random, value: _Value) -> dict[str, np.ndarray]:
         if any(where.any() for where in broken.values()):
             again = instantiate(random.dist, len(random.events), rounded_in).violations()
             broken = {rule: where & _by_probe(again[rule]) for rule, where in broken.items()}
-    undefined = sum(_by_probe(np.isnan(value(leaf))) for leaf in causes(random))
+    undefined: Any = sum(_by_probe(np.isnan(value(leaf))) for leaf in causes(random))
     if np.any(undefined):
         computed = [node for node in ancestors(causes(random)) if not isinstance(node, Input)]
         excused = (
@@ -106,9 +108,9 @@ def _broken(random: Random, value: _Value) -> dict[str, np.ndarray]:
     return {**broken, nan: _by_probe(undefined)}
 
 
-def _by_probe(where: np.ndarray | int) -> np.ndarray:
+def _by_probe(where: Any) -> Any:
     flags = np.atleast_1d(where)
-    return flags.reshape(len(flags), -1).any(axis=1)
+    return flags.any(axis=tuple(range(1, flags.ndim)))
 
 
 def short_truncations(posterior: Posterior) -> Iterator[str]:

@@ -11,6 +11,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import xarray as xr
+
 from jbayes.compiler import Compiled
 from jbayes.data.frozen import digest
 from jbayes.errors import ModelError, listing
@@ -50,6 +52,7 @@ class Cache:
                     self.options = replace(options, seed=record["options"]["seed"])
                 self._require_same(record)
                 state, kept = restore(record, tree, compiled)
+        xr.DataArray(0)  # The first one imports more, which must not fall to the run's thread.
         netcdf.remove_partial_files(self.path)
         self.results = Results(compiled, self.options.seed, kept)
         self.run = Run(compiled.target, self.options, state)

@@ -8,6 +8,7 @@ from __future__ import annotations
 import datetime
 import decimal
 from collections.abc import Callable, Mapping
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -156,7 +157,9 @@ _BUILD: dict[str, Callable[..., Any]] = {
     "boxed": lambda array: pd.Series(array).iloc[0],
     "as_is": lambda array: array,
     "objects": _objects,
-    "column": lambda fields: Column(**fields),
+    "column": lambda saved: Column(
+        **{f.name: saved[f.name] for f in fields(Column) if f.name in saved}
+    ),
     "index": _plain_index,
     "intervals": pd.arrays.IntervalArray.from_arrays,
     "periods": lambda ordinals, kind: pd.arrays.PeriodArray(ordinals, dtype=kind),

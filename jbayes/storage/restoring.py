@@ -77,7 +77,11 @@ def _reproduces(compiled: Compiled, draws: Draws, named: Named) -> bool:
         random = compiled.graph.variables[name].node
         assert isinstance(random, Random)
         unknown = np.flatnonzero(~random.known)
-        found, expected = few.values(random, unknown)[0][:, sampled], named[name][picks][:, sampled]
+        try:
+            found = few.values(random, unknown)[0][:, sampled]
+        except (ValueError, IndexError):  # The layout of `centring` is the release's own.
+            return False
+        expected = named[name][picks][:, sampled]
         slack = 1e-6 * np.ptp(expected, axis=0) + 1e-9 * np.abs(expected) + 1e-300
         if not np.all(np.abs(found - expected) <= slack):
             return False

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from jbayes.analysis.block import Block
 from jbayes.analysis.posterior import Posterior
+from jbayes.analysis.unknowns import Unknowns
 from jbayes.compiler import Compiled
 from jbayes.graph import Random
 from jbayes.snapshot import Draws
@@ -37,23 +39,22 @@ class Results:
     def __call__(self, draws: Draws) -> Posterior:
         posterior, kept = self._latest, self._kept
         if posterior is None or posterior.draws.x is not draws.x:
+            posterior = Posterior(self.compiled, draws, self._seed)
             if kept and np.array_equal(draws.x[:, : kept.x.shape[1]], kept.x):
-                posterior = _Remembering(self.compiled, draws, self._seed, kept.named)
-            else:
-                posterior = Posterior(self.compiled, draws, self._seed)
+                posterior.unknowns = _Remembered(self.compiled, kept.named)
             self._latest = posterior
         return posterior
 
 
-class _Remembering(Posterior):
-    def __init__(self, compiled: Compiled, draws: Draws, seed: int, named: Named) -> None:
-        super().__init__(compiled, draws, seed)
+class _Remembered(Unknowns):
+    def __init__(self, compiled: Compiled, named: Named) -> None:
+        super().__init__(compiled)
         self._named = named
 
-    def unknown(self, random: Random, chain: int, draws: slice) -> np.ndarray:
+    def __call__(self, random: Random, block: Block) -> np.ndarray:
         if random.name not in self._named:
-            return super().unknown(random, chain, draws)
-        kept = self._named[random.name][chain, draws].astype(float)
-        if len(kept) == draws.stop - draws.start:
+            return super().__call__(random, block)
+        kept = self._named[random.name][block.chain, block.draws].astype(float)
+        if len(kept) == block.count:
             return kept
-        return np.concatenate([kept, super().unknown(random, chain, draws)[len(kept) :]])
+        return np.concatenate([kept, super().__call__(random, block)[len(kept) :]])

@@ -98,7 +98,7 @@ def terms(graph: Graph, witnesses: Mapping[str, np.ndarray]) -> dict[str, np.nda
     """At each witness, a weighted sum of each line's log densities, or else of its values."""
 
     def given(random: Random) -> Any:
-        return witnesses[random.name] if random.name in witnesses else value.constant(random.data)
+        return witnesses[random.name] if random.name in witnesses else np.asarray(random.data)[None]
 
     value = Evaluator(1, given)
     lines = {name: variable.node for name, variable in graph.variables.items()}
@@ -106,8 +106,9 @@ def terms(graph: Graph, witnesses: Mapping[str, np.ndarray]) -> dict[str, np.nda
     found = {}
     with np.errstate(all="ignore"):
         for name, node in lines.items():
-            drawn = isinstance(node, Random)
-            each = value.distribution(node).logpdf(value(node)) if drawn else value.full(node)
+            each = value.full(node)
+            if isinstance(node, Random):
+                each = value.distribution(node).logpdf(each)
             each = np.nan_to_num(each.reshape(len(each), -1), posinf=0, neginf=0)
             # Unequal weights notice entries that changed places; the sizes set the tolerance.
             found[name] = np.stack(

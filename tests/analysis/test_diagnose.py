@@ -85,9 +85,19 @@ def test_a_run_in_progress_gets_no_verdict_on_convergence():
     assert problems(change=lambda x: x[:, :20], status="running") == []
 
 
-@pytest.mark.parametrize(("k", "word"), [(0.2, "good"), (0.6, "usable"), (0.9, "poor")])
-def test_an_approximation_says_so_and_how_good_it_is(k, word):
-    found = problems(change=lambda x: x[:1, :50], method="advi", figures={"pareto_k": k})
+@pytest.mark.parametrize(
+    ("k", "efficiency", "word"),
+    [
+        (0.2, 0.5, "good"),
+        (0.6, 0.5, "usable"),
+        (0.9, 0.5, "poor"),
+        (1.2, 0.99, "good"),
+        (0.4, 0.01, "poor"),
+    ],
+)
+def test_an_approximation_says_so_and_how_good_it_is(k, efficiency, word):
+    figures = {"pareto_k": k, "efficiency": efficiency}
+    found = problems(change=lambda x: x[:1, :50], method="advi", figures=figures)
     only(found, "approximate", f"Pareto k is {k}", word)
 
 

@@ -18,7 +18,7 @@ TABLE = pd.DataFrame(
 )
 SOURCE = """
 a[g, 2] ~ Normal(0, 1)
-sex ~ Bernoulli(0.99)
+sex ~ Bernoulli(0.8)
 mu = a[g, 0] + (sex == "M")
 y ~ Normal(mu, 1)
 b ~ Normal(a["a", 1], 1)
@@ -51,7 +51,7 @@ def test_the_figures_are_those_of_arviz():
     ]
     table = statistics(x[..., None], "nuts", 0.95)
     assert list(table.columns[:4]) == ["mean", "sd", "hdi_2.5%", "hdi_97.5%"]
-    assert list(table.iloc[0]) == pytest.approx(expected, rel=1e-3)
+    assert list(table.iloc[0]) == pytest.approx(np.array(expected), rel=1e-3)
 
 
 def test_the_hdi_of_an_exponential_starts_at_zero():
@@ -71,7 +71,8 @@ def test_rows_are_labelled_and_imputed_entries_go_by_their_row_labels(posterior)
     parameters = ["a[a, 0]", "a[a, 1]", "a[b, c, 0]", "a[b, c, 1]", "b"]
     assert list(table.index) == [*parameters, "mu[30]", "mu[20]", "mu[10]", "sex[10]", "y[20]"]
     assert table.loc["y[20]", "mean"] == pytest.approx(posterior.values("y")[..., 1].mean())
-    assert table.loc["sex[10]", "most_probable"].startswith("M (9")
+    share = posterior.values("sex")[..., 2].mean()
+    assert table.loc["sex[10]", "most_probable"] == f"M ({share:.0%})"
 
 
 def test_var_names_take_entries_and_expressions(posterior):

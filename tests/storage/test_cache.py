@@ -14,19 +14,23 @@ from jbayes.storage import cache
 SOURCE = "mu ~ Normal(0, width)\ny ~ Normal(mu, 2)"
 DATA = {"y": [1.0, 2.5, 0.5, 4.0]}
 LONG = {"warmup": 10_000, "draws": 1000, "thin": 20}
-# It writes at every report, and is killed in the middle of its second write in the given phase.
+# It writes at every report of the given phase, and is killed in the middle of its second write.
 CHILD = f"""
 import os, sys, jbayes
 from jbayes.storage import cache
-cache.LEAST_SECONDS, cache.SHARE, phases = 0, 1e9, []
+cache.LEAST_SECONDS, cache.SHARE, save, writes = 0, 1e9, cache.save, []
+
+def save_in_phase(*args):
+    if fit.snapshot.progress[0].phase == sys.argv[2]:
+        save(*args)
 
 def fsync(file):
-    phases.append(fit.snapshot.progress[0].phase)
-    if phases.count(sys.argv[2]) == 2:
+    writes.append(file)
+    if len(writes) == 2:
         os.ftruncate(file, 1000)
         os.kill(os.getpid(), 9)
 
-os.fsync = fsync
+cache.save, os.fsync = save_in_phase, fsync
 fit = jbayes.fit({SOURCE!r}, {DATA}, scope={{"width": 10}}, cache=sys.argv[1], **{LONG})
 fit.wait()
 """

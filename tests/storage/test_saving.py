@@ -18,9 +18,9 @@ FIXTURE = Path(__file__).with_name("format_1.nc")
 SOURCE = """
 s ~ HalfNormal(width)
 a[month] ~ Normal(0, s)
-M ~ Bernoulli(0.5)
+M ~ DiscreteUniform(0, 20)
 `mg/L` ~ Normal(0, 1)
-effect = a[month] + M * `mg/L` + standardize(draw)
+effect = a[month] + M / 20 * `mg/L` + standardize(draw)
 grade ~ OrderedLogistic(effect, [-1, 1])
 """
 NAMES = ["s", "a", "M", "mg/L", "effect", "grade"]
@@ -127,7 +127,9 @@ def test_a_release_with_another_sampler_gives_the_saved_draws_and_extends(
         monkeypatch.setattr("jbayes.limits.ENUMERATION", 0)
     loaded = jbayes.load(saved)
     assert (loaded.compiled.treatment["M"] == "Metropolis") == (coordinates == "unsummed")
-    assert np.allclose(loaded.snapshot.draws.x, fit.snapshot.draws.x) == (coordinates == "the same")
+    assert np.array_equal(loaded.snapshot.draws.x, fit.snapshot.draws.x) == (
+        coordinates == "the same"
+    )
     if coordinates == "the same":
         assert loaded.extend(20)["s"].shape == (2, 120)
     for name in NAMES:
