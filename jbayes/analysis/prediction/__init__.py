@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import math
+import os
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from jbayes import limits
+from jbayes.analysis.block import Block
 from jbayes.analysis.posterior import Posterior
 from jbayes.analysis.prediction.planning import UNSEEN, Request, on_fitted_rows, on_new_rows
 from jbayes.analysis.prediction.simulation import Simulation
 from jbayes.errors import ModelError
 from jbayes.graph import Graph, Node
 from jbayes.snapshot import Draws
+from jbayes.threads import one_blas_thread
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -24,6 +28,7 @@ __all__ = ["Simulation", "predict", "predictive", "prior", "prior_predictive", "
 
 Names = str | Sequence[str] | None
 Fixed = Mapping[str, Any] | None
+_MOST_THREADS = 4
 
 
 def predict(
@@ -119,9 +124,13 @@ def _dataset(simulation: Simulation) -> xr.Dataset:
         )
     _check_size(simulation, nodes)
     values = {name: np.empty(simulation.shape + node.shape) for name, node in nodes.items()}
-    for block in simulation.blocks(list(nodes.values())):
+
+    def fill(block: Block) -> None:
         for name, node in nodes.items():
             values[name][block.chain, block.draws] = block.value(node)
+
+    with one_blas_thread(), ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+        list(pool.map(fill, simulation.blocks(list(nodes.values()))))
     problems = [note for note in simulation.notes if note.startswith(UNSEEN)]
     undefined = list(_undefined(simulation, values))
     for problem in problems + undefined:

@@ -248,7 +248,7 @@ def _sliced(joint: Joint, rng: np.random.Generator) -> np.ndarray:
     wide = least + 8 * np.max([abs(point - joint.unmeasured(rng)[0]) for _ in range(4)], axis=0)
     point = np.where(joint(point) > -np.inf, point, joint.unmeasured(rng, echo=True)[0])
     width, height, done = wide, joint(point), np.zeros(joint.shape, int)
-    starting, level, low, high = np.ones(joint.shape, bool), 0.0, 0.0, 0.0
+    starting, (level, low, high) = np.ones(joint.shape, bool), np.zeros((3, *joint.shape))
     for tries in range(_PATIENCE * _UPDATES * size):
         if not (running := done < _UPDATES * size).any():
             break

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import ast
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -22,7 +22,7 @@ from jbayes.data.hints import quoted
 from jbayes.errors import ModelError
 from jbayes.graph import Axis, Graph, Input, Node, Op, Random, Take, build
 from jbayes.graph.axes import same_rows
-from jbayes.graph.nodes import causes, in_order, mixes_rows, tail
+from jbayes.graph.nodes import ancestors, causes, in_order, mixes_rows, tail
 from jbayes.graph.ops import constant
 from jbayes.graph.rows import select
 from jbayes.library.distributions import DISTRIBUTIONS
@@ -100,10 +100,9 @@ class Extension:
 
     def mixes_levels(self) -> bool:
         """Whether an expression reads all the levels of an axis that has new ones."""
-        return bool(self.unseen) and any(
-            any(map(self.grown, read_whole(node))) and not node.moves
-            for node in in_order(self.graph.randoms, causes)
-            if isinstance(node, Op)
+        ops = (n for n in behind(self.graph.randoms) if isinstance(n, Op) and not n.moves)
+        return bool(self.unseen) and (
+            _calls(self.graph, "levels") or any(self.grown(a) for n in ops for a in read_whole(n))
         )
 
 
@@ -111,6 +110,11 @@ def picked(node: Node, place: int, positions: np.ndarray, axis: Axis | None = No
     """The node at some positions along one axis, computed for those alone."""
     rows = constant(positions, node.span, (axis or Axis(len(positions), "rows"),))
     return select([(node, place - node.ndim)], rows)[0]
+
+
+def behind(nodes: Iterable[Node]) -> list[Node]:
+    """The nodes and all their causes, through `~` lines too."""
+    return in_order(nodes, causes)
 
 
 def read_whole(node: Node) -> list[Axis]:
@@ -125,13 +129,14 @@ def read_whole(node: Node) -> list[Axis]:
 def contexts(graph: Graph, new: NewData, wanted: list[Node]) -> list[dict[Table, np.ndarray]]:
     """The contexts to try, cheapest first: no fitted rows, a few of them, and all."""
     by_row = [node for node in wanted if any(map(new.table_of, node.axes))]
-    lines, derived = in_order(graph.randoms, causes), in_order(by_row, lambda node: node.parents)
+    lines, derived = behind(graph.randoms), ancestors(by_row)
     # A derived quantity that sums over rows is about the new rows alone.
     derived = [node for node in derived if any(axis.kind == "rows" for axis in node.axes)]
     mixers = [node for node in (*lines, *derived) if _mixes(node, new)]
     options = [{table: np.arange(table.fitted.size) for table in new.tables}]
     doubtful = (isinstance(n, Input) or getattr(n, "name", "")[:9] == "notebook " for n in mixers)
-    if all(doubtful) and not (mixers and _reads_positions(graph)):
+    # These surely read a row's position, in ways that a sample of the rows could miss.
+    if all(doubtful) and not (mixers and _calls(graph, "arange", "cumsum", "diff", ":")):
         options.insert(0, {table: _few(graph, table) for table in new.tables})
     if not mixers:
         options.insert(0, {table: np.arange(0) for table in new.tables})
@@ -145,11 +150,11 @@ def _mixes(node: Node, new: NewData) -> bool:
     return mixes_rows(node) and any(map(new.table_of, read_whole(node)))
 
 
-def _reads_positions(graph: Graph) -> bool:
-    """Whether a built-in may read a row's position, which a sample of rows could miss."""
+def _calls(graph: Graph, *names: str) -> bool:
+    """Whether a right-hand side calls one of these functions. ":" stands for a slice."""
     return any(
-        (isinstance(part, ast.Call) and dotted(part.func) in ("arange", "cumsum", "diff"))
-        or (isinstance(part, ast.Slice) and bool(part.lower or part.upper or part.step))
+        (isinstance(part, ast.Call) and dotted(part.func) in names)
+        or (":" in names and isinstance(part, ast.Slice) and any(ast.iter_child_nodes(part)))
         for statement in graph.statements
         for part in ast.walk(statement.value)
     )
@@ -172,8 +177,8 @@ def _stand_ins(graph: Graph) -> Iterator[tuple[Axis, np.ndarray]]:
     columns = builder.names.copies()
     for line in (*builder.random_lines.values(), *builder.derived_lines.values()):
         node = graph.variables[line.name].node
-        behind = in_order([node, *causes(node)] if line.axes else [], lambda n: n.parents)
-        read = {k for n in behind if isinstance(n, Input) and n.mixes_rows for k in n.columns}
+        used = ancestors([node, *causes(node)] if line.axes else [])
+        read = {k for n in used if isinstance(n, Input) and n.mixes_rows for k in n.columns}
         groupings = builder.reader(line).groupings if read else ()
         for rows in {grouping.column.axes[0] for grouping in groupings}:
             cells = pd.DataFrame(np.transpose(
@@ -243,6 +248,7 @@ def _continued(old: Any, unseen: Any) -> pd.Index | None:
     """The steps after the `old` that hold the `unseen`. Evenly spaced ones keep their spacing."""
     if old.inferred_type == "string" or unseen.min() < old.max():
         return None
+    steps: pd.Index
     if isinstance(old, pd.PeriodIndex) and np.all(np.diff(old.astype(int)) == 1):
         steps = pd.period_range(old[-1], unseen[-1])
     elif isinstance(old, pd.DatetimeIndex) and (unit := pd.DatetimeIndex(old, "infer").freq):

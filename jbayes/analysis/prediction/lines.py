@@ -74,7 +74,7 @@ class Line:
 
 
 def any_in_row(mask: np.ndarray) -> np.ndarray:
-    return mask.reshape(len(mask), -1).any(axis=1)
+    return np.asarray(mask.reshape(len(mask), -1).any(axis=1))
 
 
 def uncensored(dist: Dist) -> Dist:

@@ -9,12 +9,13 @@ from functools import cached_property
 import numpy as np
 
 from jbayes.analysis.block import width_of
+from jbayes.analysis.prediction.extension import behind
 from jbayes.analysis.prediction.lines import Line, any_in_row
 from jbayes.errors import ModelError, listing
 from jbayes.graph import Axis, Dist, Graph, Input, Node, Random, Take
 from jbayes.graph.axes import same_rows
 from jbayes.graph.gaps import needed
-from jbayes.graph.nodes import ancestors, causes, in_order, randoms_in
+from jbayes.graph.nodes import ancestors, causes, randoms_in
 from jbayes.graph.ops import constant
 from jbayes.graph.rows import select_dist
 
@@ -96,7 +97,7 @@ def measurements(graph: Graph, lines: Lines, given: Sequence[str] | None) -> lis
         return [leaf for leaf in supplied if leaf.name in given]
     found: list[Random] = []
     for latent in graph.randoms if len(leaves) > 1 and supplied else ():
-        own = [leaf for leaf in leaves if leaf is not latent and latent in in_order([leaf], causes)]
+        own = [leaf for leaf in leaves if leaf is not latent and latent in behind([leaf])]
         present = [
             leaf
             for leaf in own

@@ -93,7 +93,6 @@ def _lines(request: Request, extension: Extension) -> dict[Random, Line]:
 
 def _checked(request: Request, extension: Extension) -> Simulation:
     graph, lines = extension.graph, _lines(request, extension)
-    notes = list(_unseen_labels(extension))
     if extension.new.tables:
         for random in measurements(graph, lines, request.given):
             lines[random] = replace(lines[random], values=graph.variables[random.name].data)
@@ -103,19 +102,26 @@ def _checked(request: Request, extension: Extension) -> Simulation:
         return Simulation(extension, request.base, request.shape, request.seed, lines, groups)
 
     plain = simulation()
-    plain.wanted = list(request.var_names or _essential(plain))
-    if request.base is not None:
-        for name in plain.wanted:
-            refusals.require_inputs(plain, plain.node(name))
-        refusals.require_same_fit(plain)
     for name, value in request.fixed.items():
         random, values = _fixed(extension, name, value)
         lines[random] = replace(lines[random], values=values)
     final = simulation() if request.fixed else plain
-    for name in plain.wanted:
+    asked = list(request.var_names or _essential(final))
+    for name in asked:
         refusals.require_inputs(final, final.node(name))
-    wanted = _sound(request, plain, notes)
-    final.wanted, final.notes = wanted, notes + list(_sources(final))
+    if request.base is not None and extension.new.tables:
+        refusals.require_same_fit(plain, asked)
+    final.notes = [*_unseen_labels(extension), *_sources(final)]
+    usual = (name for name, v in graph.variables.items() if name in asked or _extra(final, v))
+    for name in request.var_names or usual:
+        try:
+            refusals.require_inputs(final, final.node(name))
+            refusals.require_same_values(plain, name)
+            final.wanted.append(name)
+        except ModelError as error:
+            if name in asked:
+                raise
+            final.notes.append(f"`{name}` is left out. {error.cause}")
     return final
 
 
@@ -130,12 +136,10 @@ def _fixed(extension: Extension, name: str, value: Any) -> tuple[Any, np.ndarray
 
 
 def _about_new_rows(simulation: Simulation, variable: Variable) -> bool:
-    """Whether it is on no fitted table's rows, and is no matrix of rows by rows."""
+    """Whether it is on no table that the new data leaves as fitted."""
     extension = simulation.extension
-    rows = [axis for axis in variable.axes if axis.kind == "rows"]
-    return len(rows) < 2 and (
-        not extension.new.tables or all(a in extension.new_rows for a in rows)
-    )
+    rows = (axis for axis in variable.axes if axis.kind == "rows")
+    return not extension.new.tables or all(axis in extension.new_rows for axis in rows)
 
 
 def _essential(simulation: Simulation) -> list[str]:
@@ -147,30 +151,13 @@ def _essential(simulation: Simulation) -> list[str]:
     return names
 
 
-def _sound(request: Request, simulation: Simulation, notes: list[str]) -> list[str]:
-    """The names to return. One that was not asked for is left out, and noted, if it is unsound."""
-    variables = simulation.graph.variables
-    optional = [] if request.var_names else [v for v in variables.values() if _extra(simulation, v)]
-    names = [*simulation.wanted, *(variable.name for variable in optional)]
-    for name in list(names) if simulation.extension.new.tables else ():
-        try:
-            refusals.require_inputs(simulation, simulation.node(name))
-            if request.base is not None and not refusals.keeps_fitted_values(simulation, name):
-                raise refusals.changed_by_rows(name, simulation.graph.expression(name).span)
-        except ModelError as error:
-            if name in simulation.wanted:
-                raise
-            names.remove(name)
-            notes.append(f"`{name}` is left out. {error.cause}")
-    return names if request.var_names else [name for name in variables if name in names]
-
-
 def _extra(simulation: Simulation, variable: Variable) -> bool:
-    """Whether it is a derived quantity, or observed with gaps to fill."""
+    """Whether it is observed with gaps to fill, or derived and no matrix of rows by rows."""
     if variable.role == "observed" and variable.name not in simulation.outcomes:
-        gaps = np.isnan(simulation.observed(variable.name)).any()
-        return bool(gaps) and _about_new_rows(simulation, variable)
-    return variable.role == "derived" and _about_new_rows(simulation, variable)
+        shown = bool(np.isnan(simulation.observed(variable.name)).any())
+    else:
+        shown = variable.role == "derived" and sum(a.kind == "rows" for a in variable.axes) < 2
+    return shown and _about_new_rows(simulation, variable)
 
 
 def _unseen_labels(extension: Extension) -> Iterator[str]:
@@ -179,7 +166,7 @@ def _unseen_labels(extension: Extension) -> Iterator[str]:
         text = labels.inferred_type == "string" and len(known) < 10_000
         close = nearest(labels[0], map(str, known), cutoff=0.85) if text else None
         hint = f" Is {labels[0]!r} a slip for {close!r}?" if close else ""
-        yield f"{UNSEEN} {name} {quoted(labels)}: each was drawn once from its `~` line.{hint}"
+        yield f"{UNSEEN} {name} {quoted(labels)}. A new level is drawn from its `~` line.{hint}"
     old = extension.fitted.builder.names.copies()
     for table in extension.new.tables:
         for name, column in table.columns.items():

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from jbayes.analysis.block import Block
-from jbayes.analysis.prediction.extension import Extension, picked, read_whole
+from jbayes.analysis.prediction.extension import Extension, behind, picked, read_whole
 from jbayes.data.hints import quoted
 from jbayes.errors import ModelError, Span, nearest
 from jbayes.graph import Input, Node, Random
 from jbayes.graph.gaps import GapError, needed, require_present
-from jbayes.graph.nodes import ancestors, causes, in_order, randoms_in
+from jbayes.graph.nodes import ancestors, in_order
 from jbayes.graph.observed import where_in
 from jbayes.graph.ops import density
 
@@ -28,7 +28,7 @@ class ChangedError(ModelError):
     """With the new rows, the fitted ones are not what they were."""
 
 
-def drawn_behind(simulation: Simulation, node: Node) -> list[Random]:
+def _drawn_behind(simulation: Simulation, node: Node) -> list[Random]:
     """The variables whose lines are drawn from to compute a node."""
 
     def parents(each: Node) -> list[Node]:
@@ -43,7 +43,7 @@ def drawn_behind(simulation: Simulation, node: Node) -> list[Random]:
 
 def require_inputs(simulation: Simulation, node: Node) -> None:
     """Refuse a node that rests on a missing value which has no `~` line, or on `target +=`."""
-    randoms = drawn_behind(simulation, node)
+    randoms = _drawn_behind(simulation, node)
     needs = [(node, np.asarray(True))]
     for random in randoms:
         needs += needed(simulation.line(random).part[0])
@@ -80,8 +80,8 @@ def _require_own_lines(simulation: Simulation, randoms: list[Random]) -> None:
     observes = any(variable.is_outcome for variable in graph.variables.values())
     for term in graph.potentials:
         reads = any(isinstance(node, Input) and node.columns for node in ancestors([term]))
-        behind = in_order([term], causes) if observes or not reads else []
-        if drawn := [r for r in randoms if r.data is None and r in behind]:
+        weighed = behind([term]) if observes or not reads else []
+        if drawn := [r for r in randoms if r.data is None and r in weighed]:
             remedy = "Add the new rows to the fitted data with the outcome missing, and fit again."
             if simulation.base is None:
                 remedy = "Fit with `--prior`, which samples the terms too, or fix that parameter."
@@ -110,10 +110,10 @@ def _agree(now: np.ndarray, then: np.ndarray, tolerance: float = 1e-7) -> bool:
     return now.shape == then.shape and np.allclose(now, then, tolerance, 1e-7, equal_nan=True)
 
 
-def require_same_fit(simulation: Simulation) -> None:
+def require_same_fit(simulation: Simulation, names: list[str]) -> None:
     """Refuse new data that changes the density of what was fitted."""
     extension, block = simulation.extension, _block(simulation)
-    for random in _at_stake(simulation):
+    for random in _at_stake(simulation, names):
         line = simulation.line(random)
         assert line.fitted is not None
         old, carried = line.fitted, line.sources >= 0
@@ -130,49 +130,39 @@ def require_same_fit(simulation: Simulation) -> None:
             raise _changes(extension, random)
 
 
-def _at_stake(simulation: Simulation) -> Iterator[Random]:
-    """The lines with carried entries that could read new ones, among those that are wanted."""
+def _at_stake(simulation: Simulation, names: list[str]) -> Iterator[Random]:
+    """The lines with carried entries that could read new ones, among those behind the names."""
     extension = simulation.extension
-    wanted = [simulation.graph.expression(name) for name in simulation.wanted]
-    behind = set(in_order([*wanted, *simulation.measured], causes))
+    wanted = [simulation.graph.expression(name) for name in names]
+    evidence = [line.random for group in simulation.measured.values() for line in group.evidence]
+    used = set(behind([*wanted, *evidence]))
     for random in simulation.graph.randoms:
         line = simulation.line(random)
         exposed = extension.appends or any(map(extension.grown, random.dist.event))
-        related = random in behind or not behind.isdisjoint(randoms_in(causes(random)))
-        sound = random in behind or _has_inputs(simulation, random)
-        if exposed and related and sound and (line.sources >= 0).any():
+        if exposed and random in used and (line.sources >= 0).any():
             yield random
 
 
-def _has_inputs(simulation: Simulation, node: Node) -> bool:
-    try:
-        require_inputs(simulation, node)
-    except GapError:
-        return False
-    return True
-
-
-def keeps_fitted_values(simulation: Simulation, name: str) -> bool:
-    """Whether a derived quantity is, on the fit's own entries, what it was in the fit."""
+def require_same_values(simulation: Simulation, name: str) -> None:
+    """Refuse a derived quantity that sums over the context, or that new rows change there."""
     extension, node = simulation.extension, simulation.graph.expression(name)
-    if not extension.appends or isinstance(node, Random):
-        return True
+    if simulation.base is None or not extension.appends or isinstance(node, Random):
+        return
     if not any(axis in extension.new_rows for axis in node.axes):
-        lines = set(in_order(simulation.graph.randoms, causes))
+        lines = set(behind(simulation.graph.randoms))
         read = (a for each in ancestors([node]) if each not in lines for a in read_whole(each))
         if any(axis in extension.new_rows for axis in read):
-            return False
+            raise _changed_by_rows(name, node.span)
     block, old = _block(simulation), extension.fitted.expression(name)
-    return _agree(block.value(node), _as_fitted(extension, old, block.fitted))
+    if not _agree(block.value(node), _as_fitted(extension, old, block.fitted)):
+        raise _changed_by_rows(name, node.span)
 
 
 def _changes(extension: Extension, random: Random) -> ModelError:
     if any(map(extension.grown, random.dist.event)) or extension.mixes_levels():
-        name, labels = next(
-            (name, labels)
-            for name, labels in extension.unseen.items()
-            if any(a.name == name for node in in_order([random], causes) for a in node.axes)
-        )
+        grown = (a.name for node in behind([random]) for a in node.axes if extension.grown(a))
+        name = next(grown, None) or next(iter(extension.unseen))
+        labels = extension.unseen[name]
         return ChangedError(
             f"The fit has no {name} {quoted(labels)}, and this line holds for the fitted levels as"
             " a whole, so it cannot take one more.",
@@ -180,11 +170,10 @@ def _changes(extension: Extension, random: Random) -> ModelError:
             " too, and fit again.",
             random.span,
         )
-    return changed_by_rows(random.name, random.span)
+    return _changed_by_rows(random.name, random.span)
 
 
-def changed_by_rows(name: str, span: Span) -> ModelError:
-    """The error for a quantity that cannot be continued."""
+def _changed_by_rows(name: str, span: Span) -> ModelError:
     return ChangedError(
         f"`{name}` reads all the rows at once, and new rows would change it for the fitted ones.",
         "Make each row depend on itself or on earlier rows alone: fix a basis's knots in the"

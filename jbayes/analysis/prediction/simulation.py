@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -26,14 +27,15 @@ from jbayes.graph.rows import select_dist
 if TYPE_CHECKING:
     import xarray as xr
 
-_CACHE_BYTES = 48_000_000
+_CACHE_BYTES = 24_000_000
+
+
+class _Remembered(Remembered, threading.local):
+    """Each thread has a cache of its own."""
 
 
 class Simulation(Posterior):
-    """Like a posterior, but a name stands for the new rows alone.
-
-    It is for one thread at a time.
-    """
+    """Like a posterior, but a name stands for the new rows alone."""
 
     def __init__(
         self,
@@ -47,7 +49,7 @@ class Simulation(Posterior):
         self.extension, self.base, self.lines = extension, base, dict(lines)
         self.graph, self.shape, self.seed = extension.graph, shape, seed
         self.measured = {latent: group for group in measured for latent in group.latents}
-        self.remembered = Remembered(_CACHE_BYTES)
+        self.remembered = _Remembered(_CACHE_BYTES)
         self.notes: list[str] = []
         """What was done that the user may not expect, in words."""
         self.wanted: list[str] = []

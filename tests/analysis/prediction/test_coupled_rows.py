@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import jbayes
 from jbayes import ModelError
 from jbayes.analysis.prediction import predict, predictive
 
@@ -175,3 +176,13 @@ def test_a_prior_written_as_a_term_is_not_ignored(known):
     assert predict(fit, {"t": [4]})["y"].shape == (1, 5, 1)
     with pytest.raises(ModelError, match="this term weighs it"):
         predict(fit, {"t": [2 * N]})
+
+
+def test_a_forecast_is_the_fit_with_those_outcomes_missing():
+    source = "s ~ HalfNormal(1)\nf[len(y)] ~ GaussianRandomWalk(sigma=s)\ny ~ Normal(f, 0.5)"
+    past = SERIES.y[:40].to_numpy()
+    forecast = jbayes.fit(source, {"y": past}, seed=1, quiet=True).predict(AHEAD)["y"]
+    padded = jbayes.fit(source, {"y": np.append(past, [np.nan] * 4)}, seed=2, quiet=True)
+    ours, theirs = (y.values.reshape(-1, 4) for y in (forecast, padded["y"][..., 40:]))
+    assert ours.mean(0) == pytest.approx(theirs.mean(0), abs=0.2)
+    assert ours.std(0) == pytest.approx(theirs.std(0), rel=0.1)

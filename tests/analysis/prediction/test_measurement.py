@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+import jbayes
 from jbayes import ModelError
 from jbayes.analysis.prediction import predict
 
@@ -175,3 +176,14 @@ def test_an_impossible_measurement_is_refused(known):
     fit = known("t[len(x)] ~ Bernoulli(0.5)\nx ~ Binomial(3 + t, 0.5)" + OUTCOME, TABLE)
     with pytest.raises(ModelError, match="in row 1"):
         predict(fit, {"x": [2, 5]})
+
+
+def test_intervals_cover_simulated_truth():
+    rng = np.random.default_rng(3)
+    t = rng.normal(1, 2, 700)
+    table = pd.DataFrame({"x": rng.normal(t, 1), "y": rng.normal(3 * t, 1)})
+    fit = jbayes.fit(NOISY, table[:200], seed=1, quiet=True)
+    result = fit.predict(table[200:], var_names=["t", "y"], draws=1000)
+    for name, truth in (("t", t[200:]), ("y", table.y[200:])):
+        low, high = result[name].quantile([0.1, 0.9], ["chain", "draw"]).values
+        assert np.mean((low < truth) & (truth < high)) == pytest.approx(0.8, abs=0.06)

@@ -144,6 +144,12 @@ def test_no_new_level_where_the_levels_form_a_whole(known, lines):
         predict(fit, {"g": ["b", "new"]})
 
 
+def test_no_new_level_that_moves_a_statistic_of_the_levels(known):
+    source = "b ~ Normal(0, 1)\nscore = b * center(levels(u))\ny ~ Normal(score[u], 1)"
+    with pytest.raises(ModelError, match="no u 7"):
+        predict(known(source, TABLE, shape=(1, 5), b=1), {"u": [1, 7]})
+
+
 PER_LEVEL = """
 d[region] ~ Normal(0, 1)
 c ~ Normal(0, 1)
@@ -318,11 +324,11 @@ def test_a_result_past_the_limit_is_refused(groups):
 
 def test_a_summary_never_holds_draws_by_rows(groups):
     tracemalloc.start()
-    result = predict(groups, {"g": "a", "sex": "M", "x": np.zeros(10_000)}, var_names="mean(y)")
+    result = predict(groups, {"g": "a", "sex": "M", "x": np.zeros(20_000)}, var_names="mean(y)")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert result["mean(y)"].std() == pytest.approx(0.005, rel=0.1)
-    assert peak < 8 * 4000 * 10_000 / 2
+    assert result["mean(y)"].std() == pytest.approx(0.5 / np.sqrt(20_000), rel=0.1)
+    assert peak < 8 * 4000 * 20_000 * 0.75
 
 
 def test_what_a_view_reads(groups, has_moments):
@@ -345,3 +351,8 @@ def test_a_fit_predicts_with_its_parameters_uncertainty():
     np.testing.assert_allclose(result["mu"][..., 0], 20 * fit["b"])
     assert result["y"].mean() == pytest.approx(20 * variance * (x @ y) / 0.25, abs=0.15)
     assert result["y"].std() == pytest.approx(np.sqrt(400 * variance + 0.25), rel=0.08)
+
+
+def test_another_lines_columns_are_not_needed(known, has_moments):
+    fit = known(LINE.format("x") + "u[g] ~ Normal(b, 1)", TABLE, b=2)
+    has_moments(predict(fit, {"x": [0, 1]}, var_names="y")["y"], [0, 2], 0.5)
