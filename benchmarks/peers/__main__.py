@@ -46,6 +46,8 @@ def measure(python, job, limit):
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as empty:
         caches = dict.fromkeys(CACHES, empty) | {"PYTENSOR_FLAGS": f"base_compiledir={empty}"}
         command, env = [python, HERE / "measure.py"], os.environ | caches
+        if job["tool"] != "jbayes":
+            env["OPENBLAS_NUM_THREADS"] = "1"  # The chains fill the cores already.
         worker = subprocess.Popen(command, stdin=pipe, stdout=pipe, env=env, process_group=0)
 
         def end(**why):

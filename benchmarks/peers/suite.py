@@ -38,14 +38,13 @@ class Tool(NamedTuple):
     groups: tuple = ("main", "held out", "discrete")
 
 
-TUNED = {"tuned": True, "adaptation": "low_rank"}
 TOOLS = {
     "jbayes": Tool("jbayes", "with_jbayes", {}),
     "numpyro": Tool("NumPyro", "with_numpyro", {}),
     "nutpie": Tool("PyMC, nutpie", "with_pymc", {"adaptation": "diag"}),
     "lowrank": Tool("PyMC, nutpie low-rank", "with_pymc", {"adaptation": "low_rank"}),
     "stan": Tool("CmdStan", "with_stan", {}, ("main", "held out")),
-    "expert": Tool("PyMC, tuned by hand", "with_pymc", TUNED),
-    "reference": Tool("reference", "with_pymc", TUNED | {"target_accept": 0.95}),
+    "expert": Tool("PyMC, tuned by hand", "with_pymc", {"tuned": True}),
+    "reference": Tool("reference", "with_pymc", {"tuned": True, "target_accept": 0.95}),
 }
 PEERS = ("numpyro", "nutpie", "lowrank", "stan")

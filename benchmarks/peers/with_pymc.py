@@ -1,6 +1,7 @@
 """The models in PyMC, sampled by nutpie with its defaults.
 
-A tuned model has its group effects non-centred, and takes the edited constant as data.
+A tuned model has its group effects non-centred, takes the edited constant as data, and has the
+low-rank metric if its parameters are strongly correlated.
 """
 
 import time
@@ -13,6 +14,7 @@ import pytensor.tensor as pt
 from models import levels
 
 PACKAGES = ("pymc", "nutpie")
+CORRELATED = ("wells", "diamonds", "election", "veteran")
 
 
 def centred(name, mu, sigma, size):
@@ -128,6 +130,7 @@ def radon_dp(scale, effects, county, floor, log_radon, **_):
 
 def fitter(name, data, parameters, seed, draws, tuned=False, **settings):
     compiled = None
+    settings.setdefault("adaptation", "low_rank" if name in CORRELATED else "diag")
 
     def fit(scale):
         nonlocal compiled
