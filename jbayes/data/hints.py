@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -77,11 +78,11 @@ def why_no_column(name: str, columns: list[str]) -> str | None:
 
 
 def lookalikes(labels: Iterable[object]) -> list[list[str]]:
-    """The groups of labels that differ only by case or stray spaces."""
+    """The groups of labels that differ only by case, stray spaces or Unicode form."""
     groups = defaultdict(list)
     for label in labels:
         if isinstance(label, str):
-            groups[" ".join(label.casefold().split())].append(label)
+            groups[" ".join(unicodedata.normalize("NFKC", label).casefold().split())].append(label)
     return [group for group in groups.values() if len(group) > 1]
 
 

@@ -198,9 +198,11 @@ def _argument(
     if (len(param.core) == 1 or (components and not param.core)) and _by_row(read, node, loops):
         node = moved(node, 0, -1)
     if node.ndim < len(param.core) and param.core != "n":
-        kind = "a matrix" if len(param.core) > 1 else "a list or a vector"
-        cause = f"`{spelling}` must be {kind}, but this is {describe(node.axes)}."
+        kind = "a list or a vector"
         remedy = "Write it as `[p, 1 - p]`, or declare its size: `p[3] ~ Dirichlet(1)`."
+        if len(param.core) > 1:
+            kind, remedy = "a matrix", "Make one with `diag(...)`, `eye(n)` or `[[a, b], [b, c]]`."
+        cause = f"`{spelling}` must be {kind}, but this is {describe(node.axes)}."
         raise ModelError(cause, remedy, span_of(tree))
     return (between_levels if param.core == "nn" else per_level)(node, read.groupings)
 

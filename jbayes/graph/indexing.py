@@ -11,7 +11,7 @@ import numpy as np
 
 from jbayes.errors import ModelError, Span, pointing_at
 from jbayes.graph.axes import UNIT, Axis, describe, same_rows
-from jbayes.graph.labels import numeric, positions, whole_number
+from jbayes.graph.labels import numeric, positions, require_order, whole_number
 from jbayes.graph.nodes import Input, Node
 from jbayes.graph.ops import constant, expanded, permuted, repeated, stacked, take
 from jbayes.syntax import dotted, items_of, span_of, text_of
@@ -128,6 +128,8 @@ def _slice(read: Reader, node: Node, place: int, item: ast.Slice, owner: str) ->
             f"List the labels, `{owner}[[{axis.labels[0]}, ...]]`, or use `diff` or `cumsum`.",
             span,
         )
+    if read.builder.path:
+        require_order(axis, span)
     ends = [part and whole_number(read(part), "A slice's end", -math.inf) for part in parts]
     inside = all(end is None or abs(end) <= axis.size for end in ends[:2])  # type: ignore[arg-type]
     picked = np.arange(axis.size)[slice(*ends)] if inside and ends[2] != 0 else np.arange(0)

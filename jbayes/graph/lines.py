@@ -135,7 +135,7 @@ def _distribution(read: Reader, line: Statement, axes: Axes | None, whole: bool 
     if axes is not None:
         _conform(read, line, dist.axes + dist.event, axes, [leaf for leaf, _ in dist.leaves()])
     for part in dist.parts():
-        if part.family is DISTRIBUTIONS["GaussianRandomWalk"]:
+        if part.family in (DISTRIBUTIONS["GaussianRandomWalk"], DISTRIBUTIONS["Ordered"]):
             require_order(part.event[-1], line.span)
     return dist
 

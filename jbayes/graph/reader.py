@@ -136,6 +136,9 @@ class Reader:
 
     def together(self, nodes: Sequence[Node], span: Span) -> list[Node]:
         """Nodes that broadcast; where rows meet a declared level, they are read once for each."""
+        # The first of two declared axes would otherwise broadcast against the rows.
+        if any(grouping.axis in node.axes for grouping in self.groupings[:-1] for node in nodes):
+            nodes = [per_level(node, self.groupings) for node in nodes]
         try:
             broadcast([free_axes(node) for node in nodes], span)
         except AxisError:

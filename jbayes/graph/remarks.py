@@ -65,7 +65,8 @@ def remarks(graph: Graph) -> Iterator[str]:
         for group in lookalikes([] if column.levels is None else column.levels)[:3]:
             yield (
                 f"The labels {quoted(group)} of `{name}` differ only by case or spaces, and count"
-                " as different. If they are one, clean them with `.str.strip().str.lower()`."
+                " as different. If they are one, clean them with"
+                ' `.str.normalize("NFKC").str.strip().str.lower()`.'
             )
         if blanks := blank_labels([] if column.levels is None else column.levels):
             yield (

@@ -181,6 +181,7 @@ def test_a_numpyro_class_stands_after_the_tilde():
         ("a[g] ~ Normal(0, 1)\ny ~ Normal(a[g], 1)", {"g": ["a", "A ", "b", "b"]}, "'A '"),
         ("b ~ Normal(0, 1)\ny ~ Normal(b * x, 1)", {"x": [1, -999, 0, 3]}, "-999"),
         ("a[g] ~ Normal(0, 1)\ny ~ Normal(a[g], 1)", {"g": ["a", "nan", "b", "b"]}, "'nan' in `g`"),
+        ("a[g] ~ Flat()\ny ~ Normal(a[g], 1)", {"g": ["é", "e\u0301", "b", "b"]}, "normalize"),
         ("a[t] ~ GaussianRandomWalk(sigma=1)\ny ~ Normal(a[t], 1)", {"t": [1, 2, 2, 9]}, "2 to 9"),
         ("b ~ Normal(0, 1)\ny ~ Normal(b, 1)", {"Y ": [1, 2, 3, 4]}, "'Y '"),
     ],

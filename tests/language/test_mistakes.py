@@ -78,6 +78,8 @@ MISTAKES = [
     ("c[2] ~ Ordered(Normal(0, 1)); rating ~ OrderedLogistic(m, c)", "rating", "ordered=True"),
     ("w[g] ~ GaussianRandomWalk(sigma=1)", "w", "ordered=True"),
     ("w[g] ~ Flat(); target += cumsum(w)", "cumsum(w)", "ordered=True"),
+    ("w[g] ~ Flat(); target += w[1:] - w[:-1]", "1:", "ordered=True"),
+    ("w[g] ~ Ordered(Normal(0, 1))", "w", "ordered=True"),
     # Values
     ("x ~ Poisson(exp(m))", "x", "is 0.5 and -1.0 in rows 0 and 1"),
     ("code ~ Binomial(2, invlogit(m))", "code", "is 3 in row 2"),
@@ -105,6 +107,7 @@ MISTAKES = [
     ("two[3] ~ Normal(m, 1)", "two", "a name that no column has"),
     ("x ~ HalfNormal(1); y ~ Normal(m, x)", "x", "meant as a prior"),
     ("u[g] ~ MvNormal([m, m], cov=eye(2))", "MvNormal([m, m], cov=eye(2))", "`u[group, 2]`"),
+    ("tall ~ MvNormal(0, cov=m)", "m", "`diag(...)`"),
     # Habits from other languages
     ("y[1:] ~ Normal(m * y[:-1], 1)", "1:", "`later = y[1:]`"),
     ("b[0] ~ Normal(0, 1)", "0", "cannot pick a part"),

@@ -17,6 +17,7 @@ Y, C = rng.normal(size=(6, 2)), rng.multinomial(np.arange(1, 7), [0.2, 0.3, 0.5]
 V, k = rng.normal(size=(3, 2)), np.array([0, 3, 1, 0, 2, 5])
 names = np.array(["ash", "elm", "oak"])
 DF = pd.DataFrame({"x": x, "y": y, "t": t, "k": k, "g": names[at], "code": at + 1, "u": u[at]})
+DF["odd"] = np.arange(6) % 2
 DF["grade"] = pd.Categorical.from_codes(at, ["low", "mid", "high"], ordered=True)
 near = np.exp(-(np.subtract.outer(u, u) ** 2))
 DATA = {"df": DF, "Y": Y, "C": C, "X": pd.DataFrame(Y, columns=["x1", "x2"])}
@@ -63,6 +64,11 @@ STAPLES = [
         "a[g] ~ Flat(); c[g] = a * (levels(g) != 'ash'); y ~ Normal(c[g], 1)",
         {"a": u},
         normal(y, (u * [0, 1, 1])[at]),
+    ),
+    (
+        "a[g] ~ Flat(); c[g, odd] = a[g] + m * u + odd; y ~ Normal(c[g, odd], 1)",
+        {"a": V[:, 0], "m": m},
+        normal(y, (V[:, 0] + m * u)[at] + np.arange(6) % 2),
     ),
     ("a[3] ~ Flat(); y ~ Normal(pick(a, code - 1), 1)", {"a": u}, normal(y, u[at])),
     ('y ~ Normal(df[["x", "t"]] @ b, 1)', {"b": b}, normal(y, b[0] * x + b[1] * t)),
