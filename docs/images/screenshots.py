@@ -32,6 +32,13 @@ b         ~ Normal(0, 10)
 sigma     ~ HalfNormal(1)
 log_radon ~ Normal(a[county] + b * floor, sigma)"""
 
+BIOASSAY = """%%model bioassay --data trial --seed 1 --quiet --wait
+alpha ~ Normal(0, 10)
+beta  ~ Normal(0, 10)
+LD50  = -alpha / beta
+deaths ~ Binomial(n, invlogit(alpha + beta * dose))"""
+TRIAL = 'trial = {"dose": [-0.86, -0.3, -0.05, 0.73], "n": [5] * 4, "deaths": [0, 1, 3, 5]}'
+
 
 def shoot(element, name):
     """Save a picture of part of the page, in 256 colours, which is a third of the size."""
@@ -44,18 +51,31 @@ def shoot(element, name):
     )
 
 
+def sliders(notebook):
+    shoot(notebook.run(2, "radon.ppc()").settle().root, "ppc")
+    notebook.run(2, TRIAL)
+    notebook.run(2, BIOASSAY)
+    shoot(notebook.run(2, "bioassay.explore(at={'dose': -0.16})").settle().root, "explore")
+    view = notebook.run(2, "bioassay.priors()").settle().drag("prior:1", 0.33).drag("prior:3", 0.38)
+    expect(view.sheet).to_contain_text("Refitted in")
+    view.control("prior:3").blur()
+    shoot(view.settle().root, "priors")
+
+
 def main(notebook):
     notebook.run(0)
     notebook.run(1, RADON.format("")).wait()
-    notebook.select(2)
+    notebook.select(0)
     shoot(notebook.cell(1), "dashboard")
 
     shoot(notebook.run(2, POSTERIOR).settle().root, "posterior")
     notebook.run(2, PROCESS)
     shoot(notebook.run(2, "clustered.plot_process()").settle().root, "process")
 
+    sliders(notebook)
+
     notebook.theme("Dark")
-    view = notebook.run(1, RADON.format(" --thin 200")).wait("running")
+    view = notebook.run(1, RADON.format(" --draws 500000")).wait("running")
     expect(view.sheet).to_contain_text("The lines join")
     expect(view.sheet).not_to_contain_text("Warm-up")
     shoot(view.root, "traces")

@@ -45,16 +45,18 @@ class Explore(FormView):
         graph, offered = self.fit.graph, responses(self.fit.graph)
         if not offered:
             raise NothingToShow("Nothing in this model varies from row to row.")
-        label = form.choose("outcome", "Show", self.names or list(offered))
+        label = form.choose("outcome", "quantity", self.names or list(offered), group="Plot")
         response = offered[label]
         posterior = self._thinned(self.posterior(), sweeps.affordable_draws(response.variable))
         name, inputs = response.variable.name, self._inputs(response.variable.name)
         if not self._can_vary(posterior, name):
             return self._over_rows(form, label, response, posterior)
         varied = {each.name: each for each in inputs if len(each.distinct) > 1}
-        along = varied[form.choose("along", "along", list(varied))] if varied else None
+        along = (
+            varied[form.choose("along", "along", list(varied), group="Plot")] if varied else None
+        )
         if kind_of(response.variable)[0] != "labels":
-            form(MASS)
+            form(MASS, group="Plot", label="interval")
         point, levels = _point(form, inputs, along)
         simulate = _simulator(posterior, name, held(form, pins(graph, name, levels), posterior))
         if not inputs:
@@ -73,7 +75,7 @@ class Explore(FormView):
     def _over_rows(self, form: Form, label: str, response: Response, posterior: Posterior) -> Page:
         """The fitted rows, since no others lie among them."""
         name, count = response.variable.name, response.rows
-        form(MASS)
+        form(MASS, group="Plot", label="interval")
         row = form(stepped("row", "row", count // 2, 0, count - 1, True, group="At"))
         fixed = held(form, pins(self.fit.graph, name, {}), posterior)
         rows = spaced(count, sweeps.MOST_ROWS).astype(float)
