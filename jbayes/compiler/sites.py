@@ -63,8 +63,8 @@ class Site:
     """The unit normal of a reflection along the first axis, in whose image it is centred."""
     basis: np.ndarray | None = None
     """For a few levels, the orthogonal matrix that takes the reflection's place."""
-    shifts: tuple[tuple[int, Node], ...] = ()
-    """Entries whose coordinates include the mean of a node."""
+    shifts: tuple[tuple[int, Node, np.ndarray], ...] = ()
+    """Entries whose coordinates include the mean of a node, with its entries' weights."""
 
     @cached_property
     def size(self) -> int:
@@ -113,7 +113,7 @@ class Site:
         return u - (self.mirror + self.mirror) * along  # type: ignore[operator]
 
     def _shift(self, evaluate: Evaluator) -> Array:
-        means = [(entry, xp.mean(evaluate.full(node), axis=-1)) for entry, node in self.shifts]
+        means = [(at, xp.sum(evaluate.full(node) * w, axis=-1)) for at, node, w in self.shifts]
         if not self.free:
             return sum(mean for _, mean in means)
         return sum((np.arange(self.size) == entry) * mean[..., None] for entry, mean in means)

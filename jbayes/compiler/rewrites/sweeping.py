@@ -1,6 +1,6 @@
 """Moving the mean of a group effect into the intercept beside it.
 
-In `b + u[group]` the data fix `b + mean(u)` and the contrasts of `u`, and say nothing of
+In `b + u[group]` the data fix `b + mean(u[group])` and the contrasts of `u`, and say nothing of
 `mean(u)`. So the intercept's coordinate is that sum, and a reflection gives `mean(u)` a coordinate
 of its own, which can then be non-centred while the contrasts stay centred.
 """
@@ -42,10 +42,13 @@ def swept(sites: Sequence[Site], terms: Sequence[Term]) -> list[Site]:
             if group and beside and effect.node is not None:
                 seen.add(effect.node)
                 intercept, entry = beside
-                shifts = (*found[intercept].shifts, (entry, effect.node))
+                assert effect.index is not None
+                rows = np.bincount(effect.index.astype(int), minlength=group.shape[0])
+                # By rows, so that a level with next to no data cannot drag the intercept about.
+                shifts = (*found[intercept].shifts, (entry, effect.node, rows / rows.sum()))
                 found[intercept] = replace(found[intercept], shifts=shifts)
                 found[group] = replace(
-                    found[group], mirror=_mirror(effect, group), basis=_helmert(effect, group)
+                    found[group], mirror=_mirror(rows, group), basis=_helmert(rows, group)
                 )
     return sorted((found.get(site.random, site) for site in sites), key=lambda s: bool(s.shifts))
 
@@ -89,29 +92,26 @@ def _intercepts(
             yield node, entry
 
 
-def _mirror(effect: Piece, group: Random) -> np.ndarray:
+def _mirror(rows: np.ndarray, group: Random) -> np.ndarray:
     """The unit normal of the reflection that swaps the mean's direction with one level's.
 
     That level becomes a sum of all the contrasts, so it is the one with the fewest rows.
     """
-    assert effect.index is not None
     count = group.shape[0]
     normal = np.full(count, count**-0.5)
-    normal[np.argmin(np.bincount(effect.index.astype(int), minlength=count))] += 1
+    normal[np.argmin(rows)] += 1
     return (normal / np.linalg.norm(normal)).reshape((count,) + (1,) * (group.ndim - 1))
 
 
-def _helmert(effect: Piece, group: Random) -> np.ndarray | None:
+def _helmert(rows: np.ndarray, group: Random) -> np.ndarray | None:
     """Columns for the mean, and for each level against the mean of those with more rows.
 
     Among a few levels, a reflection would mix one that is barely observed into every contrast.
     """
-    assert effect.index is not None
     count = group.shape[0]
     if count > _FEW_LEVELS or group.ndim > 2:
         return None
     contrasts = np.diag(np.arange(count)) - np.triu(np.ones((count, count)), 1)
     contrasts[:, 0] = 1
-    rows = np.bincount(effect.index.astype(int), minlength=count)
     places = np.argsort(np.argsort(-rows, kind="stable"))
     return (contrasts / np.linalg.norm(contrasts, axis=0))[places]
