@@ -83,10 +83,10 @@ class _Sampler:
         return self.record.count < self.wanted
 
     def _judge(self, draws: Draws) -> None:
-        """Tune again if the first draws diverged, and otherwise ask for as many as are needed."""
-        target, first = self.job.target, self.wanted == DRAWS
-        if again := first and warmup.retune(target, self.chains, self.plan, self.position, draws):
-            (self.plan, self.position), self.at = again, 0
+        """Tune again if the draws diverged, and otherwise ask for as many as are needed."""
+        target = self.job.target
+        if again := warmup.retune(target, self.chains, self.plan, self.position, draws):
+            (self.plan, self.position), self.at, self.wanted = again, 0, DRAWS
             self.record = Record(None, 0 * self.record.pending)
         else:
             needed = _draws_needed(target.monitor(draws.x, draws.z, draws.centring))

@@ -1,3 +1,4 @@
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -42,7 +43,8 @@ def test_the_metric_equals_blackjaxs():
     rng = np.random.default_rng(1)
     x = rng.normal(size=(3000, 3)) @ np.array([[1, 2, 3], [0, 0.4, 0.1], [0, 0, 0.2]])
     gradient = -np.tanh(np.linalg.solve(np.cov(x.T), x.T).T / 5)
-    sigma, axes, values = map(np.asarray, fisher_score_low_rank(x, gradient, 3, cutoff=1.0))
+    with jax.enable_x64(True):
+        sigma, axes, values = map(np.asarray, fisher_score_low_rank(x, gradient, 3, cutoff=1.0))
     theirs = np.outer(sigma, sigma) * (np.eye(3) + axes * (values - 1) @ axes.T)
     assert mismatch(covariance_of(x, gradient, 16), theirs) < 0.02
 
@@ -141,3 +143,13 @@ def test_a_start_at_the_mode_needs_no_burn_in():
     z = (fit["p"].values - stats.beta(301, 99701).mean()) / stats.beta(301, 99701).std()
     assert np.abs(z[:, :3]).max() < 4
     assert [z.mean(), z.std()] == pytest.approx([0, 1], abs=0.15)
+
+
+def test_a_level_whose_few_rows_all_failed_does_not_trap_a_chain():
+    rng = np.random.default_rng(0)
+    data = {"g": np.repeat(list("abcde"), [3000, 3000, 3000, 3000, 12])}
+    data["y"] = rng.random(12_012) < np.repeat([0.48, 0.55, 0.62, 0.56, 0], [3000] * 4 + [12])
+    model = "b ~ Normal(0, 100)\ns ~ Uniform(0, 100)\nu[g] ~ Normal(0, s)\n"
+    fit = jbayes.fit(model + "y ~ Bernoulli(logit_p=b + u[g])", data, seed=1, quiet=True).wait()
+    assert fit.diagnose() == []
+    assert fit.snapshot.draws.stats["n_steps"].mean() < 20
