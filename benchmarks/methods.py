@@ -115,7 +115,7 @@ def with_pymc(model, method, rate, steps):
     import pymc as pm
 
     data, began = load(model), time.perf_counter()
-    with pm.Model() as joint:
+    with pm.Model():
         if model == "radon":
             a = pm.Normal("a", pm.Normal("mu", 0, 10), pm.HalfNormal("tau", 1), shape=85)
             mean = a[data["county"]] + pm.Normal("b", 0, 10) * data["floor"]

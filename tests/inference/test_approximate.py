@@ -140,7 +140,8 @@ def test_a_funnel_needs_no_rewriting(method, unit):
     weights = np.exp(log_p - logsumexp(log_p))
     data = SCHOOLS.assign(effect=SCHOOLS.effect * unit, se=SCHOOLS.se * unit)
     result = fit(GROUPS, data, method, {"unit": unit})
-    assert np.log(result["tau"] / unit).mean() == pytest.approx(weights @ np.log(tau), abs=0.45)
+    centre = np.log(tau[np.argmax(weights * tau)]) if method == "laplace" else weights @ np.log(tau)
+    assert np.log(result["tau"] / unit).mean() == pytest.approx(centre, abs=0.2)
     assert result["mu"].mean() / unit == pytest.approx(weights @ (pull / precision), abs=0.6)
     assert 3.5 < result["theta"].std(["chain", "draw"]).mean() / unit < 7
 

@@ -131,25 +131,30 @@ def _line_search(
     return best
 
 
+def advance(search: Search[Q]) -> tuple[Step[Any], bool]:
+    """The next step, or the result, and whether it is the result."""
+    try:
+        return next(search), False
+    except StopIteration as end:
+        return end.value, True
+
+
+def finish(search: Search[Q]) -> Step[Q]:
+    """A search's result."""
+    ended = False
+    while not ended:
+        step, ended = advance(search)
+    return step
+
+
 def race(searches: list[Search[Q]]) -> Generator[Step[Any], None, list[Step[Q]]]:
     """Advance the searches together, yielding the leader. Returns their results, best first."""
     latest: dict[int, Step[Q]] = {}
     running = dict(enumerate(searches))
     while running:
         for place, search in list(running.items()):
-            try:
-                latest[place] = next(search)
-            except StopIteration as end:
-                latest[place] = end.value
+            latest[place], ended = advance(search)
+            if ended:
                 del running[place]
         yield replace(max(latest.values(), key=lambda step: step.value), converged=False)
     return sorted(latest.values(), key=lambda step: -step.value)
-
-
-def finish(search: Search[Q]) -> Step[Q]:
-    """A search's result."""
-    while True:
-        try:
-            next(search)
-        except StopIteration as end:
-            return end.value

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from jbayes.inference.centring import in_full
 from jbayes.inference.gradients import Gradients
 from jbayes.target import Program, Target
 
@@ -66,7 +67,13 @@ class Density:
     @classmethod
     def of(cls, target: Target, program: Program, device: Any = None, each: Any = map) -> Density:
         evaluate = Gradients.of(program, target.cost, target.size, device, each)
-        return cls(target, evaluate, target.initial_centring)
+        return cls(target, evaluate, in_full(target, target.initial_centring))
+
+    def centred(self, starts: np.ndarray) -> tuple[Density, np.ndarray]:
+        """The density with every effect as the model wrote it, and these points there."""
+        ones = in_full(self.target, np.ones(self.target.size))
+        moved = self.target.to_centred(starts, starts[:, :0], self.centring)[0]
+        return replace(self, centring=ones), moved
 
     def __call__(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return _finite(*self.evaluate(x, x[:, :0], self.centring))

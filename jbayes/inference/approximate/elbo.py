@@ -14,7 +14,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from jbayes.inference.approximate.centring import Effects
+from jbayes.inference.approximate.centring import recentred
 from jbayes.inference.approximate.climb import Chart, Search, Step, climb, race
 from jbayes.inference.approximate.density import Density, Slopes
 from jbayes.inference.approximate.gaussian import Gaussian, curved, dense_is_cheap
@@ -61,15 +61,14 @@ def rough_fit(density: Density, starts: np.ndarray, rng: np.random.Generator) ->
     noise = few_draws(density, rng)
     ends = yield from race([rough_search(density, noise, x) for x in starts])
     best = ends[0]
-    for _ in range(2 if density.target.recentrable.any() else 0):
-        effects = Effects.of(density, best.q, rng)
-        centring, q = effects.moved(effects.least_correlated())
-        if np.abs(centring - density.centring).max() < 0.25:
-            break
+    for _ in range(3 if density.target.recentrable.any() else 0):
+        centring, q = recentred(density, best.q, rng)
         other = yield from rough_search(replace(density, centring=centring), noise, q.mean, q.root)
-        if not other.value > best.value - 0.5:
+        gain = other.value - best.value
+        if gain > -0.5:
+            best, density = other, replace(density, centring=centring)
+        if not gain > 0.1:
             break
-        best, density = other, replace(density, centring=centring)
     return replace(best, optima=count_optima(ends, 3 + 0.1 * starts.shape[1]))
 
 

@@ -69,11 +69,6 @@ def dense_is_cheap(density: Density) -> bool:
     return density.target.size <= density.afford(2e8, 24, 200)
 
 
-def first_frame(density: Density, q: Gaussian) -> Gaussian:
-    """`q`, as a matrix where that is cheap."""
-    return q.as_dense() if dense_is_cheap(density) else q
-
-
 def curved(density: Slopes, frame: Gaussian) -> Gaussian:
     """The Gaussian at `frame`'s mean under which the density's curvature is about 1 in size.
 

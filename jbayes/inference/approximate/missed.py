@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
-from jbayes.inference.approximate.centring import under
 from jbayes.inference.approximate.climb import finish
 from jbayes.inference.approximate.density import Density
 from jbayes.inference.approximate.elbo import few_draws, rough_search
@@ -24,11 +21,9 @@ def missed_peak(target: Target, draws: Draws, rng: np.random.Generator) -> int |
     """
     if target.discrete_size or not target.size:
         return None
-    # In the sampler's own layout, so that the bridge can use the same executable.
-    centring = np.pad(target.initial_centring, (0, len(draws.centring) - target.size))
-    density = replace(Density.of(target, target.density()), centring=centring)
-    seen = under(target.initial_centring, *target.to_centred(draws.x, draws.z, draws.centring))
-    starts, _ = target.start(rng, density.afford(2**15, 4, 8))
+    density = Density.of(target, target.density())
+    density, starts = density.centred(target.start(rng, density.afford(2**15, 4, 8))[0])
+    seen = target.to_centred(draws.x, draws.z, draws.centring)[0]
     noise = few_draws(density, rng)
     own, *others = (finish(rough_search(density, noise, x)) for x in (seen[0, -1], *starts))
     low, high = seen.min(axis=(0, 1)), seen.max(axis=(0, 1))

@@ -8,11 +8,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from jbayes.errors import ModelError
-from jbayes.inference.approximate.centring import Effects
-from jbayes.inference.approximate.climb import Chart, Search, Step, climb, race
+from jbayes.inference.approximate.climb import Chart, Search, Step, advance, climb, race
 from jbayes.inference.approximate.density import Density
 from jbayes.inference.approximate.elbo import count_optima, rough_fit
-from jbayes.inference.approximate.gaussian import Gaussian, bends, curved, first_frame
+from jbayes.inference.approximate.gaussian import Gaussian, bends, curved, dense_is_cheap
 
 _TOLERANCE = 1e-9
 
@@ -30,51 +29,42 @@ class Points:
 def find_map(density: Density, starts: np.ndarray, rng: np.random.Generator) -> Search[Points]:
     """The highest mode that any of the starts leads to."""
     # Centred effects keep to a local mode where there is one; non-centred ones leap over it.
-    starts = density.target.to_centred(starts, starts[:, :0], density.centring)[0]
-    density = replace(density, centring=np.ones(starts.shape[1]))
+    density, starts = density.centred(starts)
     search = _best_mode(density, [Gaussian(x, np.ones(x.size)) for x in starts])
-    try:
-        while True:
-            step = next(search)
-            yield replace(step, q=Points(step.q.mean[None]))
-    except StopIteration as end:
-        return replace(end.value, q=Points(end.value.q.mean[None]))
+    while True:
+        step, ended = advance(search)
+        step = replace(step, q=Points(step.q.mean[None]))
+        if ended:
+            return step
+        yield step
 
 
 def fit_laplace(density: Density, starts: np.ndarray, rng: np.random.Generator) -> Search[Gaussian]:
     """The Gaussian that matches the curvature at the mode, in unconstrained coordinates.
 
-    A variational fit chooses those coordinates' centring, under which a hierarchical model's mode
-    exists and lies near the bulk of the posterior.
+    A variational fit first standardises the group effects. That gives a hierarchical model a mode,
+    and one near that of its scales' marginal posterior.
     """
     rough = yield from rough_fit(density, starts, rng)
-    effects = Effects.of(replace(density, centring=rough.centring), rough.q, rng)
-    for share in (1.0, 0.5) if density.target.recentrable.any() else ():
-        with contextlib.suppress(ModelError):
-            return replace((yield from _laplace(effects, share)), optima=rough.optima)
-    # Without any centring, a scale of 0 is no peak.
-    return replace((yield from _laplace(effects, 0.0)), optima=rough.optima)
-
-
-def _laplace(effects: Effects, share: float) -> Search[Gaussian]:
-    centring, q = effects.moved(share * effects.data_share())
-    density = replace(effects.density, centring=centring)
-    mode = yield from _best_mode(density, [q])
-    frame = mode.q.as_dense()
-    hessian = np.nan_to_num(bends(density, frame, np.eye(len(centring))))
-    hidden = effects.hidden_curvature(centring, frame) if centring.min() < 1 else 0.0
-    try:
-        whiten = np.linalg.inv(np.linalg.cholesky((hessian + hessian.T) / 2 + hidden))
-    except np.linalg.LinAlgError:
-        whiten = None
-    if whiten is None or not mode.converged:
-        raise ModelError(
-            "The density has no smooth peak: there is a corner or an edge at its mode.",
-            "Laplace's approximation needs one. Use the method fullrank or nuts.",
-        )
-    # That curvature is about the point where the weights were chosen, and pulls towards it.
-    pull = np.dot(hidden, np.linalg.solve(frame.root, q.mean - frame.mean))
-    return replace(mode, q=Gaussian(frame.place(whiten.T @ (whiten @ pull)), frame.root @ whiten.T))
+    density = replace(density, centring=rough.centring)
+    search = _best_mode(density, [rough.q])
+    # From the bulk, a peak that stands for it is a few steps away.
+    for _ in range(200 if dense_is_cheap(density) else 2000):
+        mode, ended = advance(search)
+        if ended:
+            break
+        yield mode
+    if mode.converged:
+        frame = mode.q.as_dense()
+        hessian = np.nan_to_num(bends(density, frame, np.eye(starts.shape[1])))
+        with contextlib.suppress(np.linalg.LinAlgError):
+            root = frame.root @ np.linalg.inv(np.linalg.cholesky((hessian + hessian.T) / 2)).T
+            return replace(mode, q=replace(frame, root=root), optima=rough.optima)
+    raise ModelError(
+        "Laplace's approximation needs a smooth peak near the bulk of the posterior. This density "
+        "has a corner or an edge there, or goes on rising along a narrow ridge.",
+        "Use the method fullrank or nuts.",
+    )
 
 
 def _best_mode(density: Density, frames: list[Gaussian]) -> Search[Gaussian]:
@@ -111,7 +101,12 @@ def _seek(density: Density, frame: Gaussian) -> Search[Gaussian]:
 
         return Chart(frame, frame.mean.size, objective, point)
 
-    return climb(chart_at, first_frame(density, frame), density.centring, _TOLERANCE)
+    return climb(
+        chart_at,
+        frame.as_dense() if dense_is_cheap(density) else frame,
+        density.centring,
+        _TOLERANCE,
+    )
 
 
 def _fault(density: Density, end: Step[Gaussian]) -> ModelError | None:

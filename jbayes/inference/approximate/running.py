@@ -12,7 +12,7 @@ import numpy as np
 
 from jbayes.errors import ModelError
 from jbayes.inference import devices, pareto
-from jbayes.inference.approximate.climb import Search, Step
+from jbayes.inference.approximate.climb import Search, Step, advance
 from jbayes.inference.approximate.density import Batches, Density
 from jbayes.inference.approximate.gaussian import Gaussian
 from jbayes.inference.method import PACE, Job, Report, State
@@ -59,7 +59,7 @@ def reports(job: Job, recipe: Recipe) -> Iterator[Report]:
     began, ended = time.perf_counter(), False
     while not ended:
         with np.errstate(all="ignore"), job.one_thread():
-            step, ended = _advance(search, history, job.options.steps or MOST_STEPS)
+            step, ended = _stride(search, history, job.options.steps or MOST_STEPS)
             if ended or not earlier or len(history) > earlier.state["steps"]:
                 x, state = _outcome(
                     job, recipe, replace(density, centring=step.centring), step, ended
@@ -75,15 +75,13 @@ def reports(job: Job, recipe: Recipe) -> Iterator[Report]:
         yield earlier
 
 
-def _advance(search: Search[Any], history: list[float], most: int) -> tuple[Step[Any], bool]:
+def _stride(search: Search[Any], history: list[float], most: int) -> tuple[Step[Any], bool]:
     """The step reached in `PACE` seconds, and whether it is the last."""
     until = time.perf_counter() + PACE
     while True:
-        try:
-            step, ended = next(search), len(history) + 1 >= most
-        except StopIteration as end:
-            step, ended = end.value, True
+        step, ended = advance(search)
         history.append(step.value)
+        ended |= len(history) >= most
         if ended or time.perf_counter() > until:
             return step, ended
 
