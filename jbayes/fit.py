@@ -110,10 +110,11 @@ class Fit:
         """The fit that this one replaced, or that it was refitted from."""
         return self._previous and (self._previous[0]() or self._previous[1])
 
-    def wait(self, timeout: float | None = None, progress: bool | None = None) -> Fit:
+    def wait(self, timeout: float | None = None) -> Fit:
         """Wait for the run to end, and return the fit or raise the run's error."""
-        shown = not (self.options.quiet or self._request) if progress is None else progress
-        waiting.block(self.run, self.name if shown else None, timeout)
+        has_dashboard = self._request and kernel()
+        silent = self.options.quiet or has_dashboard or headless()
+        waiting.block(self.run, None if silent else self.name, timeout)
         if self._cache:
             self._cache.write()
         if error := self.snapshot.error:
@@ -392,7 +393,7 @@ class Fit:
         if kernel() is None:
             print(repr(self))
         else:
-            self._widgets.show(self.wait(progress=False) if headless() else self, headless())
+            self._widgets.show(self.wait() if headless() else self, headless())
 
     def __repr__(self) -> str:
         draws = self.snapshot.draws

@@ -86,7 +86,7 @@ class SavedDraws(Fit):
     def snapshot(self) -> Snapshot:
         return self._snapshot
 
-    def wait(self, timeout: float | None = None, progress: bool | None = None) -> Fit:
+    def wait(self, timeout: float | None = None) -> Fit:
         return self
 
     @property

@@ -65,13 +65,13 @@ class ModelMagics(Magics):
         if view := self._views.pop(name, None):
             view.close()
         if headless():
-            fit.wait(progress=False)
+            fit.wait()
         if kernel() and not quiet:
             from jbayes import widgets
 
             self._views[name] = widgets.show(fit, headless())
         if wait:
-            fit.wait(progress=not (kernel() or quiet))
+            fit.wait()
         if not (kernel() or quiet):
             print(repr(fit))
 

@@ -28,6 +28,7 @@ MODULES = (
     "jbayes.request",
     "jbayes.analysis.diagnose",
     "jbayes.widgets.dashboard",
+    "bokeh.util.paths",
     "xarray",
     "dask.array",  # If it is installed, the first DataArray imports it.
 )

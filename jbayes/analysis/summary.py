@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import weakref
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -63,14 +64,21 @@ def statistics(
             tail = 100 * (1 - hdi_prob) / 2
             columns["sd"] = np.sqrt(((pooled - columns["mean"]) ** 2).sum(0) / (len(pooled) - 1))
             columns[f"hdi_{tail:.4g}%"], columns[f"hdi_{100 - tail:.4g}%"] = hdi(pooled, hdi_prob)
-        if method == "nuts":
-            figures = {"mcse_mean": mcse_mean, "ess_bulk": ess_bulk, "ess_tail": ess_tail}
-            enough = values.shape[1] >= 4 and values.size
-            for name, figure in {**figures, "r_hat": rhat}.items():
-                columns[name] = figure(values) if enough else np.nan
+    if method == "nuts":
+        columns |= _convergence(values)
     if labels is not None:
         columns["most_probable"] = [_most_probable(entry, labels) for entry in pooled.T]
     return pd.DataFrame(columns)
+
+
+def _convergence(values: np.ndarray) -> dict[str, np.ndarray]:
+    figures = {"mcse_mean": mcse_mean, "ess_bulk": ess_bulk, "ess_tail": ess_tail, "r_hat": rhat}
+    # NumPy sorts and transforms without the GIL. The pool starts no thread until it is used.
+    with ThreadPoolExecutor() as pool:
+        each: Any = pool.map if values.size > 200_000 else map
+        return dict(
+            zip(figures, each(lambda figure: figure(values), figures.values()), strict=True)
+        )
 
 
 def hdi(pooled: np.ndarray, mass: float) -> tuple[np.ndarray, np.ndarray]:

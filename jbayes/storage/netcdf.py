@@ -14,6 +14,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import h5netcdf  # noqa: F401 (xarray would import these two later, on a run's thread)
+import h5py  # noqa: F401
 import numpy as np
 import xarray as xr
 

@@ -14,6 +14,7 @@ from jbayes.analysis.selection import spread, stored
 from jbayes.compiler import Compiled
 from jbayes.errors import ModelError
 from jbayes.graph import Random
+from jbayes.graph.evaluate import probe
 from jbayes.inference import saved
 from jbayes.inference.method import Report
 from jbayes.snapshot import Draws, Progress, Snapshot
@@ -120,4 +121,9 @@ def _whole(random: Random, unknown: np.ndarray) -> np.ndarray:
     whole = np.empty((*unknown.shape[:2], *random.shape))
     whole[...] = np.nan if random.data is None else random.data
     whole.reshape(*unknown.shape[:2], -1)[..., np.flatnonzero(~random.known)] = unknown
-    return whole
+    if random.dist.discrete:
+        return whole
+    # A value that was rounded onto an end of its support has no unconstrained position.
+    low, high = probe(random).bounds()
+    whole = np.where(whole == low, np.nextafter(low, np.inf) + 1e-305, whole)
+    return np.where(whole == high, np.nextafter(high, -np.inf), whole)

@@ -136,6 +136,16 @@ def test_a_release_with_another_sampler_gives_the_saved_draws_and_extends(
         xr.testing.assert_allclose(loaded[name][:, :100], fit[name], rtol=1e-9)
 
 
+def test_values_that_rounded_onto_a_bound_are_recovered_too(tmp_path, monkeypatch):
+    source = "c ~ Gamma(1, 50)\nv[3] ~ Beta(1, c)\ny ~ Normal(stick_breaking(v)[0], 1)"
+    fit = jbayes.fit(source, {"y": 1.0}, seed=1, draws=50, quiet=True)
+    fit.save(tmp_path / "fit.nc")
+    monkeypatch.setattr(loading, "compile_model", lambda g, *_, **__: compile_model(g, REWRITES))
+    loaded = jbayes.load(tmp_path / "fit.nc")
+    assert (fit["v"] == 1).any() and not np.allclose(loaded.snapshot.draws.x, fit.snapshot.draws.x)
+    xr.testing.assert_allclose(loaded["v"], fit["v"], rtol=1e-12)
+
+
 def test_a_file_of_format_1_opens_whole():
     """`FIXTURE` was written by `fitted(draws=20).save(FIXTURE)`. Never write it again."""
     loaded, plain = jbayes.load(FIXTURE), xr.open_datatree(FIXTURE, engine="h5netcdf")
