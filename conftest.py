@@ -5,7 +5,8 @@ import tempfile
 
 import pytest
 
-collect_ignore = ["examples/execute.py"]
+# `xp` answers to any name, so pytest would take it to declare plugins.
+collect_ignore = ["jbayes/library/xp.py"]
 
 
 def pytest_configure(config):
