@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextvars
+import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -137,7 +138,7 @@ class Feed:
         name, packed = library()
         self._send({"type": "library", "name": name}, [packed])
         self._lay_out()
-        self._seen, self._drawn = None, [None] * len(self._views)
+        self._seen, self._saved, self._drawn = None, None, [None] * len(self._views)
 
     def _lay_out(self) -> None:
         tabs = [{"title": view.title, "script": view.script} for view in self._views]
@@ -153,7 +154,11 @@ class Feed:
             if settled and tab != active and self._views[tab].eager:
                 self._answer(tab, snapshot)
         if self._saved is not snapshot and (settled or now > self._save_after):
-            self._saved, self._save_after = snapshot, _paced(self._save, STILL_PAUSE)
+            self._saved = snapshot
+            try:
+                self._save_after = _paced(self._save, STILL_PAUSE)
+            except Exception:
+                logging.getLogger("jbayes").exception("The static result could not be drawn.")
 
     def _answer(self, tab: int, snapshot: Snapshot) -> None:
         number, request = self._requests[tab]

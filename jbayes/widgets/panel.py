@@ -65,16 +65,16 @@ class Panel(anywidget.AnyWidget):
             self._model_id, self.layout = None, Layout()
             self.open()
         # Where the widget cannot be shown, the empty HTML keeps its description off the page.
-        shown = {"version_major": 2, "version_minor": 1, "model_id": self.model_id}
-        live = {"application/vnd.jupyter.widget-view+json": shown, "text/html": "<span></span>"}
-        display(live | {"text/plain": repr(self)}, raw=True)
+        live, metadata = super()._repr_mimebundle_() or ({}, {})
+        display(live | {"text/html": "<span></span>"}, metadata=metadata, raw=True)
         first = bundle(Page(), self._fit, self.heading, self.twin, pending=True)
         self._handles.append(display(first, raw=True, display_id=True))
         self.send({"type": "shown", "times": len(self._handles)})
-        if self._feed:
-            self._feed.close()
-        self._feed = Feed(self.views, self._fit, self.send, self._save)
-        self._feed.greet()
+        self._fed().greet()
+
+    def _fed(self) -> Feed:
+        self._feed = self._feed or Feed(self.views, self._fit, self.send, self._save)
+        return self._feed
 
     def _save(self) -> None:
         if handles := self._handles:
@@ -83,14 +83,12 @@ class Panel(anywidget.AnyWidget):
                 handle.update(result, raw=True)
 
     def _hear(self, _: Any, message: dict[str, Any], buffers: Any) -> None:
-        # Inside a box of other widgets, the browser's first word is the only sign of being shown.
-        self._feed = self._feed or Feed(self.views, self._fit, self.send, self._save)
         match message["type"]:
             case "hello":
                 self.send({"type": "shown", "times": len(self._handles)})
-                self._feed.greet()
+                self._fed().greet()
             case "ask":
-                self._feed.ask(message["tab"], message["number"], message["request"])
+                self._fed().ask(message["tab"], message["number"], message["request"])
             case "stop" if self._fit:
                 self._fit.run.stop()
             case "continue" if self._fit:

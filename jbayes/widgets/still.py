@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 WIDTH = 720
 # In a reopened notebook the widget above is gone, and JupyterLab would put an error in its place.
 _HUSH = (
-    "<style>.jp-OutputArea-child:has(>.jupyter-widgets:not(:has(*))):has(+* .jbayes)"
+    "<style>.jp-OutputArea-child:has(+* .jbayes)>.jupyter-widgets:not(:has(*))"
     "{display:none}</style>"
 )
 
@@ -61,7 +61,7 @@ def _charts(page: Page) -> str:
     told: set[str] = set()
     for place, chart in enumerate(page.charts):
         width = {
-            "cards": WIDTH // 3,
+            "cards": WIDTH // (3 if len(page.charts) > 2 else 2),
             "halves": WIDTH // 2,
             "mosaic": WIDTH // (2 if place < 2 else 3),
             "traces": WIDTH // 4 * (1 if place % 2 else 3),

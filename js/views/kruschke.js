@@ -60,7 +60,7 @@ function annotated(chart, card, mass, point) {
     ),
     label(`${mass}% HDI  ${number(low)} to ${number(high)}`, (low + high) / 2, -0.25, "ink"),
   ];
-  let lane = 1.13;
+  let lane = 1.16;
   if (ref !== null) {
     const [below, above] = [shareBelow(ordered, ref), 1 - shareBelow(ordered, ref, true)];
     const style = { colour: "contrast", dashed: true };
@@ -68,7 +68,7 @@ function annotated(chart, card, mass, point) {
     marks.push(
       label(`${percent(below)} < ${plain(ref)} < ${percent(above)}`, ref, lane, "contrast"),
     );
-    lane += 0.17;
+    lane += 0.19;
   }
   if (rope !== null) {
     const [left, right] = rope;
@@ -77,13 +77,13 @@ function annotated(chart, card, mass, point) {
       mark("bars", { left, right, bottom: 0, top: 1.04 }, { colour: "teal", alpha: 0.25 }),
     );
     marks.push(label(`${percent(within)} in ROPE`, (left + right) / 2, lane, "teal"));
-    lane += 0.17;
+    lane += 0.19;
   }
   return {
     ...chart,
     marks,
     x: { ...chart.x, low: start, high: end },
-    y: { ...chart.y, high: lane - 0.06 },
+    y: { ...chart.y, high: lane - 0.08 },
     subtitle: `${point} ${number(card.points[point])}`,
   };
 }

@@ -30,7 +30,7 @@ def test_the_dashboard_is_saved_small_and_with_markup_as_text(fit):
     assert "<img src=x" not in html
     assert f"<th>a[{escape(MARKUP)}]</th>" in html
     (image,) = images(bundle(Forest(fit, f"a[{MARKUP}]").still(), fit, "")["text/html"])
-    assert "<img src=x on…)> $$x$$ & co" in image.itertext()
+    assert "<img src=x on…1)> $$x$$ & co" in image.itertext()
     assert "Partial" not in html
 
 

@@ -171,7 +171,7 @@ def _annotated(chart: Chart, card: Card, mass: float, point: str) -> Chart:
             f"{100 * mass:g}% HDI  {number(low)} to {number(high)}", (low + high) / 2, -0.25, "ink"
         ),
     ]
-    lane = 1.13
+    lane = 1.16
     if ref is not None:
         below, above = percent(np.mean(ordered < ref)), percent(np.mean(ordered > ref))
         marks.append(
@@ -180,14 +180,14 @@ def _annotated(chart: Chart, card: Card, mass: float, point: str) -> Chart:
         marks.append(
             label(f"{below} < {ref:.12g} < {above}".replace("-", "−"), ref, lane, "contrast")
         )
-        lane += 0.17
+        lane += 0.19
     if rope is not None:
         within = percent(np.mean((ordered >= rope[0]) & (ordered <= rope[1])))
         zone = {"left": rope[0], "right": rope[1], "bottom": 0, "top": 1.04}
         marks.append(mark("bars", **zone, colour="teal", alpha=0.25))
         marks.append(label(f"{within} in ROPE", (rope[0] + rope[1]) / 2, lane, "teal"))
-        lane += 0.17
-    x, y = replace(chart.x, low=start, high=end), Axis("", -0.37, lane - 0.06, hidden=True)
+        lane += 0.19
+    x, y = replace(chart.x, low=start, high=end), Axis("", -0.37, lane - 0.08, hidden=True)
     return replace(chart, marks=marks, x=x, y=y, subtitle=f"{point} {number(card.points[point])}")
 
 

@@ -36,8 +36,8 @@ class Measure(View):
         which = Control("select", "process", "Process", next(iter(processes)), list(processes))
         process = processes[which.read(request)]
         posterior = self.posterior()
-        members = math.prod(process.cluster.shape) if process.cluster else 1
-        if (stride := math.ceil(math.prod(posterior.shape) * members / MOST_VALUES)) > 1:
+        width = math.prod(process.cluster.shape) if process.cluster else 1
+        if (stride := math.ceil(math.prod(posterior.shape) * width / MOST_VALUES)) > 1:
             posterior = self.thinned(posterior.draws, stride)
         count, size = math.prod(posterior.shape), process.weights.shape[-1]
         # Of several measures in one array, or of atoms that are vectors, the first is drawn.

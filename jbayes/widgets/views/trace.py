@@ -83,7 +83,7 @@ def _trace(entry: Entry, x: Axis, stride: int, divergent: np.ndarray, ref: float
     room = high - low or abs(low) / 10 or 1.0
     tips = {"draw": "x", entry.name: "value"}
     kind: Kind = "line"
-    lanes, style = np.zeros(len(values)), {"size": 0.8, "alpha": 0.65, "tips": tips}
+    lanes, style = np.zeros(len(values)), {"size": 0.9, "alpha": 0.8, "tips": tips}
     if entry.of.discrete and high - low < FEW_VALUES:
         # Lines between a few values would fill the chart, so each chain's dots get a lane.
         kind, lanes, style["size"] = "points", np.linspace(0.2, -0.2, len(values)), 2.5
