@@ -35,7 +35,7 @@ if jax.__version_info__ < (0, 11):
     OPTIONS["xla_cpu_use_fusion_emitters"] = False
 
 _NEEDS_RUNTIME = re.compile(
-    r"stablehlo\.(custom_call|sort|fft|convolution|rng|cholesky|triangular)"
+    r"hlo\.(custom_call|sort|top_k|fft|convolution|rng|cholesky|triangular)"
 )
 
 

@@ -150,6 +150,7 @@ OPERATIONS = {
     "scans": lambda x: lax.scan(lambda c, a: (c * a + 1, c), 0.0, jnp.cumsum(x))[1].sum(),
     "logs": lambda x: jax.nn.logsumexp(jnp.log1p(x) * jnp.log(x) + lax.lgamma(x)),
     "sort": lambda x: jnp.sort(x)[3],
+    "top": lambda x: lax.top_k(x, 3)[0].sum(),
     "lapack": lambda x: jnp.linalg.cholesky(jnp.outer(x, x) + jnp.eye(40)).sum(),
     "callback": lambda x: x[0] * jax.pure_callback(np.sum, x[0], lax.stop_gradient(x)),
 }
@@ -160,7 +161,7 @@ def descend(x, unused, empty, steps, *, name):
 
 
 @pytest.mark.parametrize("name", OPERATIONS)
-def test_one_machine_function_computes_what_plain_jax_does(folder, name):
+def test_one_machine_function_computes_what_plain_jax_does(folder, name, capfd):
     arguments = np.random.default_rng(0).uniform(0.1, 0.9, 40), np.ones(3), np.ones(0), 3
     whole = Kernel(descend, native=True, name=name)
     with jax.enable_x64(True):
@@ -168,7 +169,8 @@ def test_one_machine_function_computes_what_plain_jax_does(folder, name):
     np.testing.assert_allclose(
         whole(*arguments) - arguments[0], np.asarray(expected) - arguments[0], rtol=1e-7
     )
+    assert "LLVM" not in capfd.readouterr().err
     entry = whole._executable(arguments).compiled.as_text().partition("\nENTRY")[2]
-    if name not in ("sort", "lapack", "callback"):
+    if name not in ("sort", "top", "lapack", "callback"):
         assert "xla_cpu_small_call" in entry
         assert " while(" not in entry
