@@ -164,8 +164,8 @@ def _statement(tokens: list[_Token]) -> Statement:
         remedy = "Name the expression first: `log_y = log(y)`, then `log_y ~ ...`."
         if sign.text == "=":
             remedy = "A link goes on the right, inverted: `p = invlogit(...)`, `mu = exp(...)`."
-        elif isinstance(left, ast.List | ast.Tuple):
-            remedy = "Join the columns first: `Y = stack([y1, y2], axis=1)`, then `Y ~ ...`."
+        if isinstance(left, ast.List | ast.Tuple):
+            remedy = "Give each a line, or observe them jointly: `Y = stack([y1, y2], axis=1)`."
         raise ModelError(f"The left of `{sign.text}` must be a name.", remedy, span_of(left))
     if sign.text == "+=" and (name != "target" or axes):
         raise ModelError("Only `target` can be added to.", _FORMS, span_of(left))

@@ -206,7 +206,8 @@ def on_one_scale(a: Node, b: Node, by_order: bool, span: Span) -> tuple[Node, No
         if other.ndim and not text.ndim and sides and sides[0].levels.inferred_type == "string":  # type: ignore[union-attr]
             cause = f"`{name_of(other)}` holds numbers, so it is never {name_of(text)}."
             raise ModelError(cause, "Compare it with a number, or with True or False.", span)
-        return numeric(a), numeric(b)
+        a, b = numeric(a), numeric(b)
+        return _as_stored(a, b), _as_stored(b, a)
     swap = a.ndim < b.ndim or (a.ndim == b.ndim and len(a.levels) < len(b.levels))
     main, other = (b, a) if swap else (a, b)
     assert main.levels is not None and other.levels is not None
@@ -221,6 +222,16 @@ def on_one_scale(a: Node, b: Node, by_order: bool, span: Span) -> tuple[Node, No
     main = recoded(main, scale.get_indexer(main.levels))
     other = recoded(other, scale.get_indexer(given))
     return (other, main) if swap else (main, other)
+
+
+def _as_stored(number: Node, column: Node) -> Node:
+    """A number as a float32 column holds it, so that its 0.1 is neither above nor below 0.1."""
+    if not (isinstance(number, Input) and isinstance(column, Input) and not number.ndim):
+        return number
+    with np.errstate(over="ignore"):
+        single = np.float32(number.value)
+    held = float(str(single)) == number.value and np.any(column.value == float(single))
+    return replace(number, value=np.asarray(float(single))) if held else number
 
 
 def require_order(axis: Axis, span: Span) -> None:

@@ -6,7 +6,7 @@ import ast
 import functools
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +14,7 @@ import numpy as np
 from jbayes.data import Column, to_column
 from jbayes.errors import ModelError, Span
 from jbayes.graph.axes import Axes, Axis
+from jbayes.graph.grouping import per_level
 from jbayes.graph.labels import numeric
 from jbayes.graph.nodes import Input, Node, Op
 from jbayes.graph.ops import constant
@@ -61,6 +62,10 @@ def call(read: Reader, name: str, function: Callable[..., Any], tree: ast.Call) 
     args, keywords = read_arguments(read, tree)
     fixed = all(isinstance(arg, Input) or not isinstance(arg, Node) for arg in args)
     make = _on_host if fixed else _traced
+    if not fixed:
+        # A function that is given what varies within a level must be one that sums over rows.
+        with suppress(ModelError):
+            args = [per_level(a, read.groupings) if isinstance(a, Node) else a for a in args]
     try:
         try:
             return make(name, function, args, keywords, span_of(tree))

@@ -28,6 +28,7 @@ SCOPE = {
     "backwards": ["x2", "x1"],
     "first": [0.0, 1.0],
     "second": [2.0, 3.0],
+    "times": lambda first, second: first * second,
     "pick": lambda values, index: values[index],
 }
 PRIORS = {"m": "m ~ Flat()", "b": "b[2] ~ Flat()"}
@@ -69,6 +70,11 @@ STAPLES = [
         "a[g] ~ Flat(); c[g, odd] = a[g] + m * u + odd; y ~ Normal(c[g, odd], 1)",
         {"a": V[:, 0], "m": m},
         normal(y, (V[:, 0] + m * u)[at] + np.arange(6) % 2),
+    ),
+    (
+        "a[g] ~ Normal(times(m, u), 1); y ~ Normal(a[g], 1)",
+        {"m": m, "a": V[:, 0]},
+        normal(V[:, 0], m * u) + normal(y, V[at, 0]),
     ),
     ("a[3] ~ Flat(); y ~ Normal(pick(a, code - 1), 1)", {"a": u}, normal(y, u[at])),
     ('y ~ Normal(df[["x", "t"]] @ b, 1)', {"b": b}, normal(y, b[0] * x + b[1] * t)),
