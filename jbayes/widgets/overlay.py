@@ -47,13 +47,13 @@ def prior_charts(graph: Graph, simulate: sweeps.Simulate) -> tuple[list[Chart], 
 
 
 def _means(scene: Scene, observed: np.ndarray, drawn: np.ndarray) -> Chart:
-    name = f"mean of {scene.name}"
+    name, title = f"mean of {scene.name}", "Mean of each replicate"
     if scene.labels is not None:
         name, last = f"share of {scene.labels[-1]}", len(scene.labels) - 1
-        observed, drawn = observed == last, drawn == last
+        observed, drawn, title = observed == last, drawn == last, "Share in each replicate"
     own = observed.mean(keepdims=True) if observed.size else observed
     means = np.nan_to_num(drawn, posinf=HUGE, neginf=-HUGE).clip(-HUGE, HUGE).mean(axis=1)
-    return _among(own, means, False, None, name, "Whole replicates")
+    return _among(own, means, False, None, name, title)
 
 
 def _among(
@@ -63,7 +63,11 @@ def _among(
     drawn = subsample(drawn, 20_000)
     ends = np.array(checks.stretch(observed, drawn) if labels is None else [0, len(labels) - 1])
     few = discrete and np.ptp(ends) < MOST_BARS
-    bins = Bins.of(ends.round(), True, labels) if few else Bins(np.linspace(*ends, 33), False)
+    bins = (
+        Bins.of(ends.round(), True, labels)
+        if few
+        else Bins(np.linspace(ends[0], ends[1], 33), False)
+    )
     (left, right), shares = bins.sides(), bins.shares(drawn)
     top, seen = 1.06 * (shares.max() or 1), np.unique(subsample(observed, 300))
     told = {"value": bins.words(labels), "tips": {name: "value", "share": "top"}}

@@ -162,8 +162,9 @@ def calibration(data: Replication) -> Chart:
 def forms(data: Replication) -> dict[str, Callable[[Replication], Chart]]:
     """The forms that suit the data, the best first."""
     if data.kind == "continuous":
-        smooth = {"density": density, "ECDF": ecdf}
-        return smooth if len(np.unique(data.observed)) >= 20 else dict(reversed(smooth.items()))
+        if len(np.unique(data.observed)) < 20:
+            return {"ECDF": ecdf, "density": density}
+        return {"density": density, "ECDF": ecdf}
     if data.kind == "counts":
         return {"rootogram": rootogram, "ECDF": ecdf}
     graded = data.kind == "binary" and len(checks.Binned.by(data.chances[:, 1]).sizes) > 1

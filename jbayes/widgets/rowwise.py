@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from jbayes.analysis.selection import Selection
 
 MOST_ROWS = 1000
+_SINGLED = {"marker": "ring", "colour": "contrast"}
 BY_PREDICTION, BY_ROW = "prediction", "row"
 
 
@@ -110,7 +111,8 @@ def row_chart(
     if data.expected is not None and len(y) > 50:
         y = y + np.random.default_rng(0).uniform(-0.035, 0.035, len(y))
     dot, bar = (9, 14) if len(x) <= 40 else (5, 4) if len(x) <= 250 else (3.5, 1.2)
-    centre, up = _scale(data, seen, np.r_[y, *np.median([low[-2], high[-2]], axis=1)], centred)
+    reach = np.quantile(low[-5], 0.02), np.quantile(high[-5], 0.98)
+    centre, up = _scale(data, seen, np.r_[y, reach], centred)
     ends = {"x0": x, "x1": x, "y0": Dial(MASS, low), "y1": Dial(MASS, high), "row": names}
     ends["tips"] = {"row": "row", "from": "y0", "to": "y1"}
     told = _told(data, shown, inputs, names, centre, seen.middle[shown])
@@ -120,7 +122,7 @@ def row_chart(
         mark("points", x=x, y=y, colour="ink", size=dot, alpha=0.8, legend=data.legend, **told),
         _misses(x, y, seen.coverage.inside[:, shown], dot),
         _imputed(x, y, [each.values[data.rows[shown]] for each in inputs], dot),
-        mark("points", x=x, y=single(drawn), colour="contrast", size=dot, legend=SINGLE_LEGEND),
+        mark("points", x=x, y=single(drawn), size=dot + 2, legend=SINGLE_LEGEND, **_SINGLED),
     ]
     marks = marks[1:-1] if seen.by_sets and data.expected is None else marks
     return Chart(marks, across, up, "Row by row", Dial(MASS, seen.verdicts()), 220, wide=True)

@@ -148,8 +148,18 @@ def test_new_rows_hold_labels_of_the_columns_own_types():
     every = predictors(graph, "k")
     values = {each: np.array([0.0, 3.0 if each.name == "site" else 1.0]) for each in every}
     columns = new_rows(graph, every, values)
-    assert columns["site"].labels().tolist() == [10, 31]
+    known, new = columns["site"].labels()
+    assert known == 10 and new > 30
     assert columns["sex"].labels().tolist() == ["F", "M"]
+
+
+@pytest.mark.parametrize("teams", [[1, 2, 3], ["a", "b", "c"]])
+def test_new_groups_in_two_columns_of_one_axis_are_new_and_differ(teams):
+    data = {"home": teams[:2], "away": teams[1:], "y": [0.1, 0.2]}
+    graph = build("k[levels(home, away)] ~ Normal(0, 1)\ny ~ Normal(k[home] - k[away], 1)", data)
+    every = predictors(graph, "y")
+    columns = new_rows(graph, every, {each: np.array([2.0]) for each in every})
+    assert len({*teams, *(column.labels()[0] for column in columns.values())}) == 5
 
 
 def test_a_matrix_gives_a_predictor_for_each_column():

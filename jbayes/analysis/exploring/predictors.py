@@ -44,7 +44,7 @@ class Predictor:
     def distinct(self) -> np.ndarray:
         """The values that occur, in order."""
         values = np.sort(pd.unique(self.values))
-        return values[~np.isnan(values)]
+        return values[np.isfinite(values)]
 
     @cached_property
     def whole(self) -> bool:
@@ -53,7 +53,7 @@ class Predictor:
     @cached_property
     def typical(self) -> float:
         """The most frequent level, or the middle value; NaN if there is none."""
-        present = self.values[~np.isnan(self.values)]
+        present = self.values[np.isfinite(self.values)]
         if not present.size:
             return np.nan
         if self.levels is not None:
@@ -157,13 +157,14 @@ def new_rows(
 ) -> dict[str, Column]:
     """New data from each predictor's values. A position past a group's levels is a new level."""
     columns, copies = {}, graph.builder.names.copies()
-    for label in dict.fromkeys(each.column for each in every):
+    for turn, label in enumerate(dict.fromkeys(each.column for each in every)):
         parts, fitted = [each for each in every if each.column == label], copies[label]
         table = np.stack([values[each] for each in parts], axis=1)
         table, levels = table.reshape(-1, *fitted.values.shape[1:]), parts[0].levels
         if levels is not None:
             unseen = int(np.nanmax(table, initial=0)) + 1 - len(levels)
-            levels = _extended(levels, unseen) if unseen > 0 else levels
+            if unseen > 0:
+                levels = levels.append(_unseen(graph, levels, 1000 * turn + np.arange(unseen)))
             if fitted.levels is None:
                 table = Column(table, levels).labels().astype(float)
         own = None if fitted.levels is None else levels
@@ -171,11 +172,14 @@ def new_rows(
     return columns
 
 
-def _extended(levels: pd.Index, count: int) -> pd.Index:
-    """The levels, and after them more of their type that are none of theirs."""
-    if pd.api.types.is_numeric_dtype(levels) and levels.dtype != bool:
-        return levels.append(pd.Index(levels.max() + 1 + np.arange(count)))
+def _unseen(graph: Graph, levels: pd.Index, numbers: np.ndarray) -> pd.Index:
+    """Labels of the levels' type that no axis has, since two columns may share one axis."""
+    taken = levels.append(
+        [each for each in graph.learned.levels.values() if each.dtype == levels.dtype]
+    )
+    if levels.dtype.kind in "iuf":
+        return pd.Index(taken.max() + 1 + numbers)
     if isinstance(levels, pd.DatetimeIndex):
-        return levels.append(levels.max() + pd.to_timedelta(1 + np.arange(count), "D"))
-    longest = "·" * int(levels.astype(str).str.len().max())
-    return levels.append(pd.Index([f"new{longest}{number}" for number in range(count)]))
+        return taken.max() + pd.to_timedelta(1 + numbers, "D")
+    longest = "·" * int(taken.astype(str).str.len().max())
+    return pd.Index([f"new{longest}{number}" for number in numbers])

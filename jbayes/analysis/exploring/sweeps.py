@@ -55,7 +55,7 @@ class Response:
 def responses(graph: Graph) -> dict[str, Response]:
     """What can be explored, by name: the outcomes, the last written first, then what has rows."""
 
-    found = {}
+    found: dict[str, Response] = {}
     for variable in sorted(graph.variables.values(), key=lambda each: each.is_outcome)[::-1]:
         kinds = [axis.kind for axis in variable.axes]
         rowwise = kinds[:1] == ["rows"] and "rows" not in kinds[1:]
@@ -175,7 +175,7 @@ def _keep_levels_whole(values: dict[Predictor, np.ndarray], along: Predictor | N
     """
     groups: Mapping[str, Predictor] = {each.column: each for each in values}
     chain: Sequence[Predictor] = [each for each in values if each.within in groups]
-    if along in chain:
+    if along is not None and along in chain:
         group = along
         while group in chain:
             group = groups[group.within]

@@ -43,15 +43,15 @@ class Refit:
         self._original, self._changed = fit, changed
         self._fit: Fit | None = None
         self._unsubscribe: Callable[[], Any] = lambda: None
-        self._told, self._lock = 0.0, threading.RLock()
+        self._told, self._closed, self._lock = 0.0, False, threading.Lock()
 
     def of(self, source: str) -> Fit:
         """The fit of this text, started if it is not the latest."""
         with self._lock:
             if self._fit is not None and self._fit.graph.source == source:
                 return self._fit
-            self.stop()
-            if source == self._original.graph.source:
+            self._stop()
+            if self._closed or source == self._original.graph.source:
                 return self._original
             draws = self._original.options.draws
             draws = draws and min(draws, MOST_DRAWS)
@@ -60,12 +60,17 @@ class Refit:
             self._unsubscribe = fit.run.subscribe(self._moved)
             return fit
 
-    def stop(self) -> None:
+    def close(self) -> None:
+        """Stop for good, so that a page that is under way on another thread starts nothing."""
         with self._lock:
-            self._unsubscribe()
-            if self._fit is not None:
-                self._fit.run.stop()
-            self._fit = None
+            self._closed = True
+            self._stop()
+
+    def _stop(self) -> None:
+        self._unsubscribe()
+        if self._fit is not None:
+            self._fit.run.stop()
+        self._fit = None
 
     def _moved(self, snapshot: Snapshot) -> None:
         if snapshot.status in SETTLED or (snapshot.draws and time.monotonic() > self._told + PAUSE):
@@ -81,11 +86,14 @@ class Priors(FormView):
     ) -> None:
         super().__init__(fit, preset)
         self.chosen = chosen
-        self.refit = Refit(fit, lambda: self.refresh())
-        self.close()
+        self._open()
 
     def close(self) -> None:
-        self.refit.stop()
+        self.refit.close()
+        self._open()
+
+    def _open(self) -> None:
+        self.refit = Refit(self.fit, lambda: self.refresh())
         self._prior = lru_cache(2)(partial(_prior, self.fit.seed))
         self._sliders = lru_cache(1)(self._make_sliders)
 
@@ -94,29 +102,28 @@ class Priors(FormView):
         return Priors(self.fit, self.chosen).page({})
 
     def fill(self, form: Form) -> Page:
-        sliders = self._sliders()
+        refit, sliders = self.refit, self._sliders()
         if not sliders:
             raise NothingToShow("No prior in this model has a number in it to drag.")
         values = {constant: form(slider) for constant, slider in sliders.items()}
         source = sensitivity.edited(self.fit.graph.source, values)
         changed = source != self.fit.graph.source
         form(RESET, group=form.controls[0].group, disabled=not changed)
-        fit = self.refit.of(source)
+        fit = refit.of(source)
         simulation, charts, notes = self._prior(fit.graph)
+        layout: Any = "mosaic" if charts else "cards"
         # The status is read first, so that a page never calls unfinished draws final.
         snapshot, after = fit.snapshot, fit.posterior_so_far() if changed else None
         before = self.fit.posterior_so_far()
         edited = {
             constant.variable for constant, value in values.items() if value != constant.value
         }
-        cards = [
-            overlay(part, simulation, before, after)
-            for part in (self._shown(before, edited) if before else ())
-        ]
+        if before is not None:
+            parts = self._shown(before, edited)
+            charts = [*charts, *(overlay(part, simulation, before, after) for part in parts)]
         words, problems = _progress(fit, snapshot) if changed else (_INVITATION, [])
         notes = [*notes, words, *[why_no_draws(self.fit.status)] * (before is None)]
-        layout: Any = "mosaic" if charts else "cards"
-        return Page([*charts, *cards], None, problems, notes, source.strip("\n"), layout=layout)
+        return Page(charts, None, problems, notes, source.strip("\n"), layout=layout)
 
     def _make_sliders(self) -> dict[PriorConstant, Control]:
         graph, sliders = self.fit.graph, {}
