@@ -293,7 +293,9 @@ class Fit:
         """
         from jbayes.analysis.prediction import prior
 
-        own = {k: fixed.pop(k) for k in ("draws", "seed") if k in fixed and k not in self}
+        own: dict[str, Any] = {
+            k: fixed.pop(k) for k in {"draws", "seed"} & {*fixed} if k not in self
+        }
         given = checked_options({"draws": 4000, "seed": self.seed, **own})
         return prior(self.graph, given.draws or 4000, given.seed or 0, fixed)
 

@@ -66,21 +66,23 @@ class Cache:
             retry = self.error and began >= self._due
             if state is None or (snapshot is self._written and not retry):
                 return
-            self._written = snapshot
+            warned = self.error is not None
             try:
-                if not self._overtaken(snapshot):
-                    brief = snapshot.status != "done"
-                    save(self.path, self.results, state, self.options, self._name, brief)
-                    self._stamp = _stamp(self.path)
+                self._save(snapshot, state)
                 self.error = None
-            except ModelError as error:
-                first = self.error is None
-                self.error = ModelError(f"The cache is not up to date. {error.cause}", error.remedy)
-                if first:
-                    warnings.warn(str(self.error), stacklevel=1)
-            finally:
-                ended = time.monotonic()
-                self._due = ended + max(LEAST_SECONDS, (ended - began) / SHARE)
+            except Exception as error:
+                why = error if isinstance(error, ModelError) else ModelError(repr(error))
+                self.error = ModelError(f"The cache is not up to date. {why.cause}", why.remedy)
+            self._written, ended = snapshot, time.monotonic()
+            self._due = ended + max(LEAST_SECONDS, (ended - began) / SHARE)
+            if self.error and not warned:
+                warnings.warn(str(self.error), stacklevel=1)
+
+    def _save(self, snapshot: Snapshot, state: Mapping[str, Any]) -> None:
+        if not self._overtaken(snapshot):
+            brief = snapshot.status != "done"
+            save(self.path, self.results, state, self.options, self._name, brief)
+            self._stamp = _stamp(self.path)
 
     def _heard(self, snapshot: Snapshot) -> None:
         due = snapshot.status == "running" and time.monotonic() >= self._due
