@@ -7,9 +7,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from jbayes.compiler.density import Density, State
+from jbayes.compiler.faults import faults, no_finite_density
 from jbayes.compiler.sites import Site
-from jbayes.compiler.summing import log_total
-from jbayes.errors import ModelError, Span
 from jbayes.graph.nodes import Random
 from jbayes.library.distributions import DISTRIBUTIONS, Distribution
 from jbayes.library.distributions.bounded import Uniform
@@ -38,12 +37,13 @@ class Starter:
     def __call__(self, chains: int) -> tuple[np.ndarray, np.ndarray]:
         with np.errstate(all="ignore"):
             centre, spread = self._bulk()
-            if not np.isfinite(level := self._densities(centre[None])[0]):
-                centre = self._feasible(centre, spread)
-                level = self._densities(centre[None])[0]
-            points = self._apart(
-                centre, spread * self.rng.uniform(-1, 1, (chains, self.width)), level
-            )
+            offsets = spread * self.rng.uniform(-1, 1, (chains, self.width))
+            # The centre itself may be a lone valid point, such as a whole power of a negative x.
+            nudged = centre + 1e-3 * offsets[0]
+            if not np.isfinite(level := self._densities(nudged[None])[0]):
+                nudged = self._feasible(nudged, spread)
+                level = self._densities(nudged[None])[0]
+            points = self._apart(nudged, offsets, level)
             if self._has_components():
                 points = np.array([self._climb(point, _RUNGS, single=1) for point in points])
         return points[:, : self.size], points[:, self.size :]
@@ -157,26 +157,13 @@ class Starter:
                 np.clip(own, latent.states[0], latent.states[-1], out=own)
         return points
 
-    def _lines(self, state: State) -> Iterator[tuple[str, Span, np.ndarray]]:
-        """Each line's log densities, as (batch, entries)."""
-        for site, placed in state.placed.items():
-            yield site.random.name, site.random.span, np.reshape(placed.density, (-1, 1))
-        for term in self.density.loose:
-            values = state.full(term.node)
-            yield term.name, term.span, values.reshape(len(values), -1)
-        for table in self.density.tables:
-            term = list(table.terms)[-1]
-            groups = log_total(table.cells(table.at_each_state(state)))
-            whole = np.reshape(table.log_density(state), (-1, 1))
-            yield term.name, term.span, groups
-            yield term.name, term.span, whole
-
     def _faults(self, points: np.ndarray) -> np.ndarray:
         """How many entries of the log density are not finite."""
-        return np.concatenate([
-            sum((np.sum(~np.isfinite(v), axis=1) for *_, v in self._lines(state)), np.zeros(count))
+        counts = [
+            sum((fault.sum(axis=1) for _, fault in faults(self.density, state)), np.zeros(count))
             for state, count in self._states(points)
-        ])  # fmt: skip
+        ]
+        return np.concatenate(counts)
 
     def _feasible(self, point: np.ndarray, spread: np.ndarray) -> np.ndarray:
         for attempt, single in enumerate((1, 60, 1, 60)):
@@ -184,19 +171,10 @@ class Starter:
                 scales = np.geomspace(0.1, 30, 200)[:, None]
                 points = point + scales * spread * self.rng.standard_normal((200, self.width))
                 point = points[np.argmin(self._faults(points))]
-            point = self._climb(point, _FAR_RUNGS, single)
-            if np.isfinite(self._densities(point[None])[0]):
-                return point
-        raise self._hopeless(next(self._states(point[None]))[0])
-
-    def _hopeless(self, state: State) -> ModelError:
-        name, span = next((n, s) for n, s, v in self._lines(state) if not np.isfinite(v).all())
-        dists = [state.distribution(random) for random in self.randoms if random.name == name]
-        rules = [rule for d in dists for rule, broken in d.violations().items() if np.any(broken)]
-        return ModelError(
-            f"No values of the parameters were found at which `{name}` has a finite log density"
-            f"{': ' + rules[0] if rules else ''}.",
-            "Look for an argument that cannot be valid (a negative scale, probabilities that do"
-            " not sum to 1), data outside a bound, or priors that rule the data out.",
-            span,
-        )
+            # Short moves first: a long one can reach a scale that has rounded to 0.
+            for rungs in (_RUNGS, _FAR_RUNGS):
+                point = self._climb(point, rungs, single)
+                if np.isfinite(self._densities(point[None])[0]):
+                    return point
+        x, z = point[None, : self.size], point[None, self.size :]
+        raise no_finite_density(self.density.plan, self.randoms, x, z, self.centring)

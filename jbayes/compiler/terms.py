@@ -38,7 +38,8 @@ class Term:
 
     def at(self, rows: np.ndarray) -> Term:
         """The term of some of its rows."""
-        node = first_rows(self.node, rows, Axis(len(rows), "rows"))
+        labels = self.node.axes[0].coordinates()[rows]
+        node = first_rows(self.node, rows, Axis(len(rows), "rows", labels=labels))
         dist = self.dist if isinstance(node, Op) else None
         kept = rows if self.rows is None else self.rows[rows]
         return replace(self, node=node, dist=dist, rows=kept)

@@ -144,9 +144,19 @@ def test_far_from_zero(source, y, expected):
     assert fit.summary().loc["m", "r_hat"] < 1.02
 
 
-def test_no_starting_point_names_the_line_and_the_rule():
-    with pytest.raises(jbayes.ModelError, match="`sigma` must be positive") as caught:
-        fitted("s ~ HalfNormal(1)\ny ~ Normal(0, -s)", {"y": [1.0, 2.0]})
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("y ~ Normal(0, -s)", "`sigma` must be positive"),
+        ("y ~ Normal(s * log(dose), 1)", "in row 1: `log\\(dose\\)` is infinite in row 1"),
+        ("y ~ Poisson(s * dose)", "density in row 1"),
+        ("b ~ Normal(0, 5); y ~ Normal((dose - 1)^b, s)", "density in row 1"),
+        ("z ~ Bernoulli(0.5); y ~ Poisson(s * dose * (1 + z))", "density in row 1"),
+    ],
+)
+def test_no_starting_point_names_the_line_the_rows_and_the_cause(line, words):
+    with pytest.raises(jbayes.ModelError, match=words) as caught:
+        fitted(f"s ~ HalfFlat()\n{line}", {"y": [np.nan, 2, 1], "dose": [1, 0, 2]})
     assert caught.value.span.line == 2
 
 
