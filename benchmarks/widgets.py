@@ -62,6 +62,11 @@ DRAG = """async (sheet, key) => {
     }
     return times;
 }"""
+# Playwright puts no limit on a script's time.
+LIMITED = """(...given) => Promise.race([
+    ({})(...given),
+    new Promise((_, fail) => setTimeout(fail, 180_000, "The page did not finish in time.")),
+])"""
 WAITS = ("The cell returns", "The header is painted", "The first plot", "The finished result")
 
 
@@ -69,12 +74,12 @@ def dashboard(notebook, data, seeds):
     """The first run, which compiles; then the medians of later ones, and of drags."""
     notebook.select(1)
     sources = (MODEL.format(data=data, seed=seed, flags="") for seed in range(seeds + 1))
-    first, *later = (notebook.page.evaluate(RUN, source) for source in sources)
+    first, *later = (notebook.page.evaluate(LIMITED.format(RUN), source) for source in sources)
     rows = {f"{name}, first run": time for name, time in zip(WAITS, first, strict=True)}
     rows |= dict(zip(WAITS, map(statistics.median, zip(*later, strict=True)), strict=True))
     view = notebook.view(1).wait()
     for name, tab in [("in the browser", "Posterior"), ("through the kernel", "Forest")]:
-        times = view.tab(tab).sheet.evaluate(DRAG, "mass")
+        times = view.tab(tab).sheet.evaluate(LIMITED.format(DRAG), "mass")
         rows[f"Drag to redraw, {name} ({tab})"] = statistics.median(times)
     return rows
 
