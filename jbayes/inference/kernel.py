@@ -49,7 +49,7 @@ class Kernel:
         self._function, self._static, self._native = function, static, native
         self._runs = [program.run for program in programs]
         self._devices = device if isinstance(device, tuple) else (device or jax.devices("cpu")[0],)
-        self._shared: Any = jax.sharding.SingleDeviceSharding(self._devices[0])
+        self._shared: Any = jax.sharding.make_single_device_sharding(self._devices[0])
         self._split: Any = self._shared
         if len(self._devices) > 1:
             mesh = jax.sharding.Mesh(np.array(self._devices), ("device",))

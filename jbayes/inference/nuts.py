@@ -94,8 +94,9 @@ class _Sampler:
             self.wanted = max(self.wanted, min(needed, room))
 
     def _run(self, left: int) -> np.ndarray:
-        plan, began = self.plan, time.perf_counter()
-        guess = self.rate * self.chains.pace if self.rate else 1e5 / (1 + self.job.target.cost)
+        plan, pace = self.plan, self.chains.pace + min(100 * _lag(), 1)
+        began = time.perf_counter()
+        guess = self.rate * pace if self.rate else 1e5 / (1 + self.job.target.cost)
         count = int(max(1, min(guess, left)))
         seed = self.job.options.seed or 0
         stretch = Stretch(seed, plan.window, self.at, self.at + count, plan.depth, plan.patience)
@@ -145,6 +146,13 @@ class _Sampler:
         snapshot = Snapshot("running", self.device, tuple(bars), draws, shown, figures=figures)
         own = {"at": self.at, "window": self.window, "origin": self.origin, "wanted": self.wanted}
         return Report(snapshot, _state(position, plan, pending=self.record.pending, **own))
+
+
+def _lag() -> float:
+    """The wait for the interpreter while the user's code runs, which a stretch pays many times."""
+    began = time.perf_counter()
+    time.sleep(0)
+    return time.perf_counter() - began
 
 
 def _draws_needed(values: np.ndarray) -> int:

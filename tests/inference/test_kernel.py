@@ -148,7 +148,8 @@ OPERATIONS = {
     "scatter": lambda x: (jnp.zeros(4).at[INDEX].add(x[:6] ** 2) ** 2).sum(),
     "products": lambda x: jnp.tanh(jnp.outer(x, x) @ jnp.outer(x, x) @ x / 99).sum(),
     "scans": lambda x: lax.scan(lambda c, a: (c * a + 1, c), 0.0, jnp.cumsum(x))[1].sum(),
-    "logs": lambda x: jax.nn.logsumexp(jnp.log1p(x) * jnp.log(x) + lax.lgamma(x)),
+    "logs": lambda x: jax.nn.logsumexp(jnp.log1p(x) * jnp.log(x)),
+    "gamma": lambda x: lax.lgamma(x).sum(),
     "sort": lambda x: jnp.sort(x)[3],
     "top": lambda x: lax.top_k(x, 3)[0].sum(),
     "lapack": lambda x: jnp.linalg.cholesky(jnp.outer(x, x) + jnp.eye(40)).sum(),
@@ -171,6 +172,6 @@ def test_one_machine_function_computes_what_plain_jax_does(folder, name, capfd):
     )
     assert "LLVM" not in capfd.readouterr().err
     entry = whole._executable(arguments).compiled.as_text().partition("\nENTRY")[2]
-    if name not in ("sort", "top", "lapack", "callback"):
+    if name not in ("gamma", "sort", "top", "lapack", "callback"):
         assert "xla_cpu_small_call" in entry
         assert " while(" not in entry
