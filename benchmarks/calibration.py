@@ -3,7 +3,7 @@
 Parameters and data are simulated by hand in NumPy and fitted with `jbayes.fit`. If the posterior is
 right, each true value's rank among its draws is uniform (Talts et al. 2018). Every model also ranks
 a quantity that mixes parameters with data, without which the prior itself would pass (Modrák et al.
-2023). The last rows plant an error each, and must fail.
+2023). The last rows plant an error each, and must fail on a quarter of the fits.
 """
 
 import argparse
@@ -43,6 +43,22 @@ def model(covers: str, source: str) -> Callable:
 
 def hidden(values: np.ndarray, *gaps: int) -> np.ndarray:
     return np.where(np.isin(np.arange(len(values)), gaps), np.nan, values)
+
+
+@model(
+    "Jacobians, where the data say little",
+    """
+    rate[10] ~ Gamma(2, 1)
+    p ~ Beta(2, 3)
+    count ~ Poisson(rate)
+    hits ~ Binomial(2, p)
+    """,
+)
+def scales(rng):
+    rate, p = rng.gamma(2, size=10), rng.beta(2, 3)
+    count = rng.poisson(rate)
+    truth = {"sum(rate)": rate.sum(), "p": p, "sum((count - rate)^2)": np.sum((count - rate) ** 2)}
+    return {"count": count, "hits": rng.binomial(2, p)}, truth
 
 
 @model(
@@ -250,7 +266,7 @@ def padding_counted():
 
 
 PLANTED = {
-    "a dropped Jacobian": ("constraints", dropped_jacobian),
+    "a dropped Jacobian": ("scales", dropped_jacobian),
     "padding counted as data": ("repeats", padding_counted),
 }
 
@@ -299,15 +315,16 @@ def main() -> int:
     print("|---|---|---:|---:|---:|---:|---|---:|")
     surprises = 0
     for name, covers, fault in runs:
-        began = time.process_time()
+        planted, began = fault is not contextlib.nullcontext, time.process_time()
+        fits = max(args.fits // 4, 40) if planted else args.fits
         with fault():
-            found = ranks(MODELS[name], args.fits, args.seed)
+            found = ranks(MODELS[name], fits, args.seed)
         worst, p = verdict(found)
         inside = np.mean([np.abs(places - 0.5) < 0.45 for places in found.values()])
         said = "uniform" if p > LEVEL else f"not uniform: `{worst}`"
-        cells = [name, covers, args.fits, len(found), f"{inside:.1%}", f"{p:.2g}", said]
+        cells = [name, covers, fits, len(found), f"{inside:.1%}", f"{p:.2g}", said]
         print("|", *(f"{cell} |" for cell in cells), f"{time.process_time() - began:.0f} |")
-        surprises += (p > LEVEL) != (fault is contextlib.nullcontext)
+        surprises += (p > LEVEL) == planted
     return surprises
 
 

@@ -20,7 +20,7 @@ def test_ranks_are_uniform(name):
 @pytest.mark.parametrize(("name", "fault"), PLANTED.values(), ids=list(PLANTED))
 def test_a_planted_error_is_caught(name, fault):
     with fault():
-        assert verdict(ranks(MODELS[name], FITS, seed=1))[1] < LEVEL
+        assert verdict(ranks(MODELS[name], 40, seed=1))[1] < LEVEL
 
 
 def test_the_models_cover_every_rewrite_and_treatment():
