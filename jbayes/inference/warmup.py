@@ -232,7 +232,7 @@ def retune(
     window = {"x": draws.x, "z": draws.z, **draws.stats}
     divergent = window["diverging"].mean()
     cheap = target.cost * window["n_steps"].mean() < 1e5
-    if divergent <= (0 if cheap else 0.002) or not (
+    if divergent <= (0 if cheap else 0.001) or not (
         raised := _raise_target(plan, position, divergent)
     ):
         return None

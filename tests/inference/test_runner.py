@@ -65,6 +65,25 @@ def test_every_saved_state_resumes_to_the_same_draws(request, sample, walk, extr
         assert_same(resumed.wait().draws, unbroken)
 
 
+def test_a_run_that_goes_back_to_warm_up_resumes_to_the_same_draws(handmade, short_chunks):
+    target = handmade(lambda x: jax.numpy.where(x[0] > -3.6, -0.5 * x[0] ** 2, -np.inf), 1)
+    run, phases, states = Run(target, Options(seed=1)), [], []
+
+    def note(snapshot):
+        if snapshot.progress and phases[-1:] != [snapshot.progress[0].phase]:
+            phases.append(snapshot.progress[0].phase)
+            states.append(run.state)
+
+    run.subscribe(note)
+    run.start()
+    draws = run.wait().draws
+    assert phases[:4] == ["warm-up", "sampling"] * 2
+    for state in states[1:3]:
+        resumed = Run(target, Options(seed=1), state)
+        resumed.start()
+        assert_same(resumed.wait().draws, draws)
+
+
 def test_stopping_at_every_chunk_changes_nothing(sample, walk, short_chunks):
     run, stops = Run(walk, Options(seed=1, draws=150)), 0
     seen = []
