@@ -37,13 +37,17 @@ MODELS = {"bioassay": "bioassay", "919 rows": "radon(919)", "100,000 rows": "rad
 STEPS = """async (sheet, [key, words]) => {
     const [input, times] = [sheet.querySelector(`[data-key="${key}"] :is(input, select)`), []];
     const pause = (ms) => new Promise((go) => setTimeout(go, ms));
+    const drawn = () => new Promise((go) => {
+        const watcher = new MutationObserver(() => go(watcher.disconnect()));
+        watcher.observe(sheet, { attributeFilter: ["aria-busy"] });
+    });
     for (let step = 0; step < 9; step++) {
         const [before, start] = [sheet.page, performance.now()];
         if (input.type === "range") input.stepUp();
         else input.selectedIndex = (input.selectedIndex + 1) % input.length;
         input.dispatchEvent(new Event(input.type === "range" ? "input" : "change"));
         const answered = () => sheet.page !== before && sheet.ariaBusy === "false";
-        while (!(answered() && sheet.textContent.includes(words))) await pause(0);
+        while (!(answered() && sheet.page.notes.join().includes(words))) await drawn();
         // Bokeh paints in the next frame, and a timer that is set there runs after it.
         await new Promise(requestAnimationFrame);
         await pause(0);

@@ -134,7 +134,7 @@ def overlay(part: Selection, prior: Any, before: Posterior, after: Posterior | N
         mark("band", x=x, low=0, high=was, colour="muted", alpha=0.3, legend="original posterior"),
         mark("line", x=x, y=was, colour="muted", size=1, tips=tips),
         mark("band", x=x, low=0, high=now, alpha=0.25),
-        mark("line", x=x, y=now, size=2.2, legend="new posterior", tips=tips),
+        mark("line", x=x, y=now, size=2.2, legend="new posterior" * bool(new.size), tips=tips),
         mark("line", x=x, y=believed, colour="teal", dashed=True, legend="prior", tips=tips),
     ]
     words = " → ".join(_brief(values) for values in (old, new) if values.size)

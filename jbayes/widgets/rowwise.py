@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from jbayes.analysis.selection import Selection
 
 MOST_ROWS = 1000
+CROWD = 250
 _SINGLED = {"marker": "ring", "colour": "contrast"}
 BY_PREDICTION, BY_ROW = "prediction", "row"
 
@@ -110,15 +111,12 @@ def row_chart(
     )
     if data.expected is not None and len(y) > 50:
         y = y + np.random.default_rng(0).uniform(-0.035, 0.035, len(y))
-    dot, bar = (9, 14) if len(x) <= 40 else (5, 4) if len(x) <= 250 else (3.5, 1.2)
+    dot, _ = _sizes(x)
     reach = np.quantile(low[-5], 0.02), np.quantile(high[-5], 0.98)
     centre, up = _scale(data, seen, np.r_[y, reach], centred)
-    ends = {"x0": x, "x1": x, "y0": Dial(MASS, low), "y1": Dial(MASS, high), "row": names}
-    ends["tips"] = {"row": "row", "from": "y0", "to": "y1"}
     told = _told(data, shown, inputs, names, centre, seen.middle[shown])
     marks = [
-        mark("segments", size=bar, alpha=0.33, legend=by_mass("{}% interval"), **ends),
-        mark("points", x=x, y=middle, size=dot * 0.65, legend=centre),
+        *_predictions(x, low, middle, high, centre, order == BY_PREDICTION),
         mark("points", x=x, y=y, colour="ink", size=dot, alpha=0.8, legend=data.legend, **told),
         _misses(x, y, seen.coverage.inside[:, shown], dot),
         _imputed(x, y, [each.values[data.rows[shown]] for each in inputs], dot),
@@ -126,6 +124,26 @@ def row_chart(
     ]
     marks = marks[1:-1] if seen.by_sets and data.expected is None else marks
     return Chart(marks, across, up, "Row by row", Dial(MASS, seen.verdicts()), 220, wide=True)
+
+
+def _sizes(x: np.ndarray) -> tuple[float, float]:
+    """The width of a point and of an interval, in pixels."""
+    return (9, 14) if len(x) <= 40 else (5, 4) if len(x) <= CROWD else (3.5, 1.2)
+
+
+def _predictions(
+    x: np.ndarray, low: np.ndarray, middle: np.ndarray, high: np.ndarray, centre: str, ranked: bool
+) -> list[Mark]:
+    """Intervals and their centres. A ranked crowd is one band, which is far quicker to paint."""
+    (dot, bar), style = _sizes(x), {"alpha": 0.33, "legend": by_mass("{}% interval")}
+    if ranked and len(x) > CROWD:
+        order = np.argsort(x)
+        ends = {"low": Dial(MASS, low[:, order]), "high": Dial(MASS, high[:, order])}
+        band = mark("band", x=x[order], tips={"from": "low", "to": "high"}, **ends, **style)
+        return [band, mark("line", x=x[order], y=middle[order], size=2, legend=centre)]
+    ends = {"x0": x, "x1": x, "y0": Dial(MASS, low), "y1": Dial(MASS, high)}
+    bars = mark("segments", size=bar, tips={"from": "y0", "to": "y1"}, **ends, **style)
+    return [bars, mark("points", x=x, y=middle, size=dot * 0.65, legend=centre)]
 
 
 def _told(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -10,8 +10,7 @@ import numpy as np
 import pandas as pd
 
 from jbayes.analysis.exploring import checks
-from jbayes.analysis.posterior import Posterior
-from jbayes.analysis.prediction import Simulation, thinned
+from jbayes.analysis.prediction import Simulation
 from jbayes.errors import ModelError
 from jbayes.graph.evaluate import probe
 from jbayes.graph.nodes import Input, Random
@@ -58,14 +57,6 @@ def subsample(rows: np.ndarray, most: int) -> np.ndarray:
 def draws_for(entries: int) -> int:
     """How many replicates of so many values can be made and summarised while a user waits."""
     return 1000 if entries <= 500 else 500 if entries <= 1200 else 200
-
-
-def exactly(posterior: Posterior, count: int) -> Posterior:
-    """So many evenly spaced draws. If there are fewer, such as one mode, they are repeated."""
-    few = thinned(posterior, count)
-    again = np.arange(count) % few.shape[1]
-    draws = replace(few.draws, x=few.draws.x[:, again], z=few.draws.z[:, again])
-    return Posterior(few.compiled, draws, few.seed)
 
 
 def pooled(values: np.ndarray) -> np.ndarray:

@@ -9,9 +9,9 @@ import numpy as np
 
 from jbayes.analysis.exploring import sweeps
 from jbayes.analysis.exploring.predictors import MOST_LEVELS, Predictor, predictors
-from jbayes.analysis.exploring.replication import exactly, kind_of
+from jbayes.analysis.exploring.replication import kind_of
 from jbayes.analysis.exploring.sweeps import Point, Response, Simulate, responses
-from jbayes.analysis.prediction import predictive
+from jbayes.analysis.prediction import predictive, thinned
 from jbayes.widgets.curves import MOST_POINTS, Scene, alone, explored, scene_of
 from jbayes.widgets.form import Form, FormView
 from jbayes.widgets.numbers import spaced
@@ -37,7 +37,7 @@ class Explore(FormView):
         self.close()
 
     def close(self) -> None:
-        self._thinned = lru_cache(1)(exactly)
+        self._thinned = lru_cache(1)(thinned)
         self._can_vary = lru_cache(1)(_can_vary)
         self._inputs = lru_cache(2)(partial(predictors, self.fit.graph))
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jbayes.analysis.exploring.predictors import Predictor, predictors
-from jbayes.analysis.exploring.replication import Replication, draws_for, exactly, replicate
-from jbayes.analysis.prediction import Simulation, predictive, prior_predictive
+from jbayes.analysis.exploring.replication import Replication, draws_for, replicate
+from jbayes.analysis.prediction import Simulation, predictive, prior_predictive, thinned
 from jbayes.analysis.selection import Selection
 from jbayes.widgets.form import Form, FormView
 from jbayes.widgets.page import Control, Page
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 ALL = "all rows"
 RESIDUALS = Control("toggle", "residuals", "residuals", group=" ")
+HANDFUL = 15
 FEW_VALUES = 6
 """A numeric predictor with no more values than this can be a group."""
 
@@ -70,10 +71,10 @@ class Checks(FormView):
         shape = shapes[form.choose("form", "Form", list(shapes))](data)
         statistic = statistic_chart(data, form)
         order = form.choose("order", "Rows by", orders(data, inputs))
-        # Among a handful of counts, replicates only criss-cross.
-        sparse = data.kind != "continuous" and len(data.observed) < 20
+        # A handful of values says most one by one, and replicates of their counts only criss-cross.
+        few = len(data.observed) < HANDFUL
         form(MASS, group=" ")
-        form(SHOWN, group=" ", value=0 if sparse else SHOWN.value)
+        form(SHOWN, group=" ", value=0 if few and data.kind != "continuous" else SHOWN.value)
         form(SINGLE, group=" ")
         centred = not foresight.by_sets and form(RESIDUALS, value=bool(is_narrow(foresight)))
         node = simulation.graph.variables[name].node
@@ -85,7 +86,9 @@ class Checks(FormView):
                 f"Of {len(data.rows):,} values, {MOST_ROWS:,} random ones are drawn row by row."
             )
         table = None if self.new is None else foresight.table()
-        return Page([shape, statistic, rows], table, notes=notes)
+        return Page(
+            [rows, shape, statistic] if few else [shape, statistic, rows], table, notes=notes
+        )
 
     def _simulate(self, posterior: Posterior | None, name: str) -> Simulation:
 
@@ -93,7 +96,7 @@ class Checks(FormView):
         count = draws_for(graph.variables[name].node.size if self.new is None else 1000)
         if posterior is None:
             return prior_predictive(graph, count, self.fit.seed, None, self.new, [name])
-        return predictive(exactly(posterior, count), self.new, var_names=[name])
+        return predictive(thinned(posterior, count), self.new, var_names=[name])
 
     def _replicate(
         self, simulation: Simulation, name: str, group: Predictor | None, level: float
