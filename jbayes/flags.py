@@ -10,7 +10,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from jbayes.errors import ModelError, did_you_mean, listing
-from jbayes.options import Options
+from jbayes.options import ELSEWHERE, Options
 
 FLAGS = {f"--{option.name.replace('_', '-')}": option for option in fields(Options)}
 _EXAMPLE = "`%%model radon --data df`"
@@ -100,6 +100,8 @@ def _split(line: str, known: list[str]) -> tuple[list[str], dict[str, list[str]]
         flag = flag.replace("_", "-")
         if flag not in known:
             remedy = did_you_mean(flag, known, f"The flags are {listing(known, len(known))}.")
+            ours = "--" + ELSEWHERE.get(flag[2:].replace("-", "_"), "").replace("_", "-")
+            remedy = f"Here it is `{ours}`." if ours in known else remedy
             raise ModelError(f"There is no flag `{flag}`.", remedy)
         current = flags.setdefault(flag, [])
         current.extend([value] if value else [])

@@ -13,6 +13,14 @@ from typing import Any
 from jbayes.errors import ModelError, did_you_mean, listing
 
 METHODS = ("nuts", "map", "laplace", "advi", "fullrank", "flow", "svgd")
+ELSEWHERE = {
+    "samples": "draws", "num_samples": "draws", "iter": "draws", "iter_sampling": "draws",
+    "tune": "warmup", "burn": "warmup", "burnin": "warmup", "num_warmup": "warmup",
+    "iter_warmup": "warmup", "num_chains": "chains", "random_seed": "seed", "rng_key": "seed",
+    "adapt_delta": "target_accept", "target_accept_prob": "target_accept", "initvals": "init",
+    "algorithm": "method", "sampler": "method", "thinning": "thin",
+}  # fmt: skip
+"""What PyMC, Stan, NumPyro and BUGS call the options."""
 
 
 @dataclass(frozen=True)
@@ -131,6 +139,7 @@ def checked_options(given: Mapping[str, Any], base: Options | None = None) -> Op
     known = [option.name for option in fields(Options)]
     for name in given.keys() - known:
         remedy = did_you_mean(name, known, f"The options are {listing(known, len(known))}.")
+        remedy = f"Here it is `{ELSEWHERE[name]}`." if name in ELSEWHERE else remedy
         raise ModelError(f"There is no option `{name}`.", remedy)
     options = Options(**{**(vars(base) if base else {}), **given})
     if options.method == "nuts" and given.get("batch"):

@@ -16,6 +16,8 @@ NOTEBOOK = {"df": pd.DataFrame({"y": [1.0]}), "x": np.ones(2), "extra": {"K": 3}
     ("given", "words"),
     [
         ({"drawz": 10}, "Did you mean `draws`"),
+        ({"tune": 10}, "Here it is `warmup`"),
+        ({"num_samples": 10}, "Here it is `draws`"),
         ({"method": "NUTS"}, "Did you mean `nuts`"),
         ({"method": ["nuts"]}, "one of nuts, map"),
         ({"draws": 0}, "whole number from 1"),
@@ -79,6 +81,7 @@ def test_a_line_gives_the_name_the_data_and_the_options():
         ("m --data radon.csv", "read_csv"),
         ("m --draw 10", "Did you mean `--draws`"),
         ("m -draws 10", "Did you mean `--draws`"),
+        ("m --adapt-delta 0.9", "Here it is `--target-accept`"),
         ("m --draws", "takes one value"),
         ("m --draws 1 --draws 2", "takes one value"),
         ("m --draws -5", "not -5"),
