@@ -14,8 +14,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from jbayes import preload, waiting
-from jbayes.errors import ModelError
-from jbayes.frontend import headless, kernel
+from jbayes.errors import ModelError, did_you_mean, listing
+from jbayes.frontend import headless, kernel, name_in_notebook
 from jbayes.options import Options, checked_options
 from jbayes.snapshot import Snapshot, Status
 
@@ -31,6 +31,11 @@ if TYPE_CHECKING:
     from jbayes.storage.results import Results
 
 Names = str | Iterable[str] | None
+_ELSEWHERE = {
+    "sample": "extend(draws)", "trace": "idata", "get_samples": "idata", "draws": "idata",
+    "plot": "plot_posterior()", "describe": "summary()", "params": "summary()",
+    "sample_posterior_predictive": "predict()", "sample_prior_predictive": "prior()",
+}  # fmt: skip
 
 
 def fit(
@@ -47,6 +52,11 @@ def fit(
     """
     from jbayes.graph import build
 
+    if not isinstance(source, str):
+        raise ModelError(
+            f"The first argument is the model's text, but this is a {type(source).__name__}.",
+            "Write `jbayes.fit(text, data)`. For a model in a file, pass `path.read_text()`.",
+        )
     checked = checked_options(options)
     return prepare(build(source, data, scope, prior=checked.prior), checked)._begin()
 
@@ -202,7 +212,8 @@ class Fit:
         posterior = None if snapshot.draws is None else self._results(snapshot.draws)
         unwritten = [str(self._cache.error)] if self._cache and self._cache.error else []
         found = [*unwritten, *diagnose(posterior, snapshot, self.options), *self.graph.remarks]
-        return [problem.replace("`fit.", f"`{self.name}.") for problem in found]
+        name = name_in_notebook(self, self.name)
+        return [problem.replace("`fit.", f"`{name}.") for problem in found]
 
     # The results.
 
@@ -213,7 +224,7 @@ class Fit:
         if posterior is None:
             raise ModelError(
                 "The run was stopped before its first draw, and warm-up is no result.",
-                f"`{self.name}.resume()` goes on with it.",
+                f"`{name_in_notebook(self, self.name)}.resume()` goes on with it.",
             )
         return posterior
 
@@ -224,6 +235,19 @@ class Fit:
         if expression not in self.graph.variables:
             self.graph.expression(expression)  # A slip is refused before the wait.
         return self.posterior.array(expression)
+
+    if not TYPE_CHECKING:  # A type checker would take it to mean that any attribute exists.
+
+        def __getattr__(self, name: str) -> Any:
+            if name.startswith("_") or hasattr(type(self), name) or "graph" not in vars(self):
+                return object.__getattribute__(self, name)
+            own = name_in_notebook(self, self.name)
+            remedy = did_you_mean(name, [known for known in dir(self) if known[0] != "_"])
+            if name in self:
+                remedy = f'Its draws are `{own}["{name}"]`.'
+            elif name in _ELSEWHERE:
+                remedy = f"Try `{own}.{_ELSEWHERE[name]}`."
+            raise AttributeError(f"A fit has no attribute `{name}`. {remedy}".strip())
 
     def __contains__(self, name: object) -> bool:
         return name in self._ipython_key_completions_()
@@ -284,6 +308,14 @@ class Fit:
         """Draws of the outcomes and the derived quantities, for the fitted rows or for new ones."""
         from jbayes.analysis.prediction import predict
 
+        known = predict.__kwdefaults__ or {}
+        for name in options.keys() - known:
+            remedy = did_you_mean(name, known, f"The options are {listing(known)}.")
+            if name in self.graph.columns or name in ("data", "newdata", "new_data"):
+                remedy = 'New data is the first argument, a table or a dict: `predict({"x": 1})`.'
+            elif name in self:
+                remedy = f'To fix a parameter, write `fixed={{"{name}": ...}}`.'
+            raise ModelError(f"`predict` has no option `{name}`.", remedy)
         return predict(self.posterior, new, **options)
 
     def prior(self, /, **fixed: Any) -> xr.Dataset:

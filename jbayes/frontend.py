@@ -23,3 +23,11 @@ def headless() -> bool:
         return override.lower() not in ("0", "false", "no")
     running = kernel()
     return bool(running) and not running.get_parent().get("content", {}).get("allow_stdin", True)
+
+
+def name_in_notebook(value: object, usual: str) -> str:
+    """The user's name for a value: `usual`, unless the notebook has it only under other names."""
+    shell = ipython.get_ipython() if (ipython := sys.modules.get("IPython")) else None
+    notebook = dict(shell.user_ns) if shell else {}
+    names = [name for name, held in notebook.items() if held is value and name[:1] != "_"]
+    return names[0] if names and usual not in names else usual

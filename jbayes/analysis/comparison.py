@@ -15,6 +15,7 @@ from jbayes.analysis.criteria import error_of_sum
 from jbayes.analysis.likelihood import Names, observations
 from jbayes.analysis.trust import doubt
 from jbayes.errors import ModelError, did_you_mean, listing
+from jbayes.frontend import name_in_notebook
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -56,7 +57,7 @@ def bayes_factor(a: Any, b: Any) -> BayesFactor:
     """The ratio of two fits' evidence, in favour of `a`."""
     fits = _named([a, b], {})
     require_same(fits, None, covariates=True)
-    first, second = a.evidence(), b.evidence()
+    first, second = _each(fits, "evidence")
     names = list(fits)
     return BayesFactor(
         first.log_z - second.log_z, math.hypot(first.se, second.se), (names[0], names[1])
@@ -130,7 +131,7 @@ def _named(fits: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:
     for name, fit in [*((f"Argument {n}", fit) for n, fit in enumerate(fits, 1)), *named.items()]:
         if not hasattr(type(fit), "posterior"):
             raise ModelError(f"{name} is not a fit but a {type(fit).__name__}.")
-    names = [fit.name for fit in fits]
+    names = [name_in_notebook(fit, fit.name) for fit in fits]
     if len({*names, *named}) < len(names) + len(named):
         names = [f"{name} {place}" for place, name in enumerate(names, 1)]
     if len(fits) + len(named) < 2:
@@ -138,8 +139,19 @@ def _named(fits: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:
     return {**dict(zip(names, fits, strict=True)), **named}
 
 
+def _each(fits: Mapping[str, Any], by: str, **options: Any) -> list[Any]:
+    """Each fit's criterion. A refusal says whose it is."""
+    results = []
+    for name, fit in fits.items():
+        try:
+            results.append(getattr(fit, by)(**options))
+        except ModelError as error:
+            raise ModelError(f"`{name}`: {error.cause}", error.remedy, error.span) from None
+    return results
+
+
 def _by_prediction(fits: Mapping[str, Any], by: str, var: Names) -> pd.DataFrame:
-    results = [getattr(fit, by)(var=var) for fit in fits.values()]
+    results = _each(fits, by, var=var)
     points = np.array([result.pointwise for result in results])
     elpd = points / -2 if by == "dic" else points
     with np.errstate(invalid="ignore"):
@@ -180,7 +192,7 @@ def _stacking(elpd: np.ndarray) -> np.ndarray:
 
 def _by_evidence(fits: Mapping[str, Any], prior: Any) -> pd.DataFrame:
     odds = _odds(prior, list(fits))
-    log_z, se = np.array([(e.log_z, e.se) for e in (fit.evidence() for fit in fits.values())]).T
+    log_z, se = np.array([(e.log_z, e.se) for e in _each(fits, "evidence")]).T
     best = np.argmax(log_z)
     weights = odds * np.exp(np.minimum(log_z - log_z[odds > 0].max(), 0))
     columns = {

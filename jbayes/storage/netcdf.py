@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import glob
 import io
 import json
@@ -57,9 +58,10 @@ def _replacing(path: Path) -> Iterator[io.BufferedWriter]:
             os.fsync(file.fileno())
         partial.replace(target)
     except OSError as error:
+        cure = "Free some space" if error.errno == errno.ENOSPC else "Check the folder"
         raise ModelError(
             f"`{path}` could not be written: {error.strerror or error}.",
-            "The fit in memory is intact, and so is any earlier file. Free some space, or choose"
+            f"The fit in memory is intact, and so is any earlier file. {cure}, or choose"
             " another path with `fit.save(path)`.",
         ) from None
     finally:

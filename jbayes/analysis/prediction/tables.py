@@ -58,7 +58,9 @@ def _rows(column: Column) -> Axis:
 
 def read_new(graph: Graph, new: Any) -> NewData:
     """Match new data to the columns that the model read, by name."""
-    data, fitted = Data(new), graph.builder.names.copies()
+    fitted = graph.builder.names.copies()
+    new = _as_table(new, fitted) if isinstance(new, pd.Series) else new
+    data = Data(new)
     fitted = {name: column for name, column in fitted.items() if not name.endswith(".columns")}
     outcomes = [name for name, variable in graph.variables.items() if variable.is_outcome]
     rows = {name: _rows(column) for name, column in fitted.items() if column.values.ndim}
@@ -82,6 +84,14 @@ def read_new(graph: Graph, new: Any) -> NewData:
             whole = {k: _rows(c) for k, c in own.items() if c.values.ndim == old[k].values.ndim}
             tables.append(_table(axis, old, own, _common(whole) if whole else _any_rows(new)))
     return NewData(tables, {k: c for k, c in given.items() if k not in rows}, data.names())
+
+
+def _as_table(series: pd.Series, fitted: Mapping[str, Column]) -> Any:
+    """One column, `df["x"]`, or one row, `df.loc[3]`, as a table."""
+    names = {*fitted, *(name.partition(".")[2] for name in fitted)}
+    if series.name in names:
+        return series.to_frame()
+    return series.to_frame().T.infer_objects() if series.index.isin(names).any() else series
 
 
 def _given(data: Data, fitted: Mapping[str, Column], main: list[Axis]) -> dict[str, Column]:
