@@ -83,7 +83,7 @@ def _difference(a: Observations, b: Observations, one: str, two: str) -> tuple[s
                 )
     place = int(np.argmax(unequal))
     what = "have their gaps in different places" if np.isnan(x + y)[place] else "differ"
-    where = np.unravel_index(place, a.node.shape)
+    where = map(int, np.unravel_index(place, a.node.shape))
     row = ", ".join(str(axis.coordinates()[i]) for axis, i in zip(a.node.axes, where, strict=True))
     first = f", first at [{row}]" if row else ""
     return f"{one} and {two} {what}: {unequal.sum():,} of {x.size:,} values{first}.", _SAME_DATA

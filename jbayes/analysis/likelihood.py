@@ -147,7 +147,8 @@ def log_likelihood(posterior: Posterior, var: Names = None) -> xr.Dataset:
             values = values.reshape(*posterior.shape, *shape)
         else:
             plain = len(shape) == 1 and each.index().nlevels == 1
-            coords = {f"{name}_present": each.index() if plain else each.names(slice(None))}
+            labels = each.index() if plain else pd.Index(each.names(slice(None)))
+            coords = {f"{name}_present": labels}
         chains, draws = map(range, posterior.shape)
         arrays[name] = xr.DataArray(values, [*{"chain": chains, "draw": draws, **coords}.items()])
     return xr.Dataset(arrays)

@@ -12,7 +12,6 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -69,24 +68,19 @@ class Latent:
         return blocks, owned
 
 
-def sum_by(values: Any, groups: np.ndarray, count: int) -> Array:
+def sum_by(values: Array, groups: np.ndarray, count: int) -> Array:
     """Sums of the last axes' entries by their group; those of group -1 are left out."""
     values = stretched(values, groups.shape)
     values = reshaped(values, (*values.shape[: values.ndim - groups.ndim], groups.size))
     groups = groups.ravel()
-    if groups.size % count == 0 and np.array_equal(
-        groups, np.arange(groups.size) // (groups.size // count)
-    ):
-        return (
-            values
-            if groups.size == count
-            else values.reshape((*values.shape[:-1], count, -1)).sum(-1)
-        )
+    each = groups.size // count
+    if np.array_equal(groups, np.repeat(np.arange(count), each)):
+        return values if each == 1 else values.reshape((*values.shape[:-1], count, each)).sum(-1)
     if xp.traced(values):
-        import jax
+        from jax.ops import segment_sum
 
-        summed = jax.ops.segment_sum(xp.moveaxis(values, -1, 0), groups.astype(np.int32), count)
-        return xp.moveaxis(summed, 0, -1)
+        by_row = xp.moveaxis(values, -1, 0)
+        return xp.moveaxis(segment_sum(by_row, groups.astype(np.int32), count), 0, -1)
     order = np.argsort(groups, kind="stable")[np.count_nonzero(groups < 0) :]
     present, starts = np.unique(groups[order], return_index=True)
     summed = np.zeros((*values.shape[:-1], count))

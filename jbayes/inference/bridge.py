@@ -72,7 +72,8 @@ def _proposal(x: np.ndarray, gradients: np.ndarray) -> Gaussian:
         return Gaussian(x.mean(axis=0), scale)
 
     def root(rows: np.ndarray) -> np.ndarray:
-        return np.linalg.qr((rows - rows.mean(axis=0)) / math.sqrt(len(rows)), mode="r")
+        centred = (rows - rows.mean(axis=0)) / math.sqrt(len(rows))
+        return np.asarray(np.linalg.qr(centred, mode="r"))
 
     # Square roots throughout, since covariances can be too ill-conditioned to hold.
     wide = root(x / scale)

@@ -80,8 +80,8 @@ def _intercepts(
     """The parameters' entries that are multiplied by what the effect is multiplied by."""
     for piece in pieces:
         node, entry = piece.node, 0
-        if isinstance(node, Take) and node.ndim == 0 and isinstance(node.indices[0], Input):
-            node, entry = node.source, int(node.indices[0].value)
+        if isinstance(node, Take) and node.ndim == 0 and isinstance(at := node.indices[0], Input):
+            node, entry = node.source, int(at.value)
         if not isinstance(node, Random) or node not in allowed or piece.index is not None:
             continue
         if piece.matrix is not None:
