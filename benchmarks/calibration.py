@@ -325,7 +325,7 @@ def main() -> int:
         cells = [name, covers, fits, len(found), f"{inside:.1%}", f"{p:.2g}", said]
         print("|", *(f"{cell} |" for cell in cells), f"{time.process_time() - began:.0f} |")
         surprises += (p > LEVEL) == planted
-    return surprises
+    return int(surprises)
 
 
 if __name__ == "__main__":

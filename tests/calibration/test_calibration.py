@@ -8,12 +8,12 @@ from scipy import special
 from jbayes.compiler import REWRITES, compile_model
 from jbayes.graph import build
 
-FITS = 15
+QUICK = ["regression", "groups", "repeats", "gaps", "process", "abundance"]
 
 
-@pytest.mark.parametrize("name", [name for name in MODELS if name != "constraints"])
+@pytest.mark.parametrize("name", QUICK)
 def test_ranks_are_uniform(name):
-    worst, p = verdict(ranks(MODELS[name], FITS, seed=1))
+    worst, p = verdict(ranks(MODELS[name], 15, seed=1))
     assert p > LEVEL, worst
 
 
@@ -23,9 +23,9 @@ def test_a_planted_error_is_caught(name, fault):
         assert verdict(ranks(MODELS[name], 40, seed=1))[1] < LEVEL
 
 
-def test_the_models_cover_every_rewrite_and_treatment():
+def test_the_quick_models_cover_every_rewrite_and_treatment():
     rewrites, treatments = set(), set()
-    for model in MODELS.values():
+    for model in map(MODELS.get, QUICK):
         graph = build(model.source, model.simulate(np.random.default_rng(0))[0])
         compiled = compile_model(graph)
         treatments |= set(compiled.treatment.values())
