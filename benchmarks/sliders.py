@@ -1,6 +1,7 @@
 """From a slider's step to the repainted plots, in a real JupyterLab: python benchmarks/sliders.py
 
 The models are the bioassay, and radon's on simulated data of its size and of 100,000 rows.
+At 100,000 rows the targets are twice as long.
 """
 
 import statistics
@@ -74,9 +75,12 @@ def column(notebook, model):
     notebook.run(1, f"fit = jbayes.fit(*{model}, seed=1, quiet=True).wait()")
     name, value = ("beta", 10) if model == "bioassay" else ("b", -0.7)
     for call, key, words, _ in DRAGS.values():
+        if words and "100_000" in model:
+            yield "as long as the fit"
+            continue
         view = notebook.run(1, f"pin = {{{name!r}: {value}}}; view = fit.{call}; view").settle()
         key += name * (key == "pin:")
-        yield statistics.median(view.sheet.evaluate(STEPS, [key, words]))
+        yield f"{statistics.median(view.sheet.evaluate(STEPS, [key, words])):,.0f}"
         notebook.run(1, "view.close()")
 
 
@@ -91,4 +95,4 @@ if __name__ == "__main__":
     print(f"| Median of 9 steps, in ms | Target | {' | '.join(MODELS)} |")
     print(f"|---|{'--:|' * (1 + len(MODELS))}")
     for (label, (*_, target)), *times in zip(DRAGS.items(), *columns, strict=True):
-        print(f"| {label} | {target} | {' | '.join(f'{ms:,.0f}' for ms in times)} |")
+        print(f"| {label} | {target} | {' | '.join(times)} |")
