@@ -75,9 +75,9 @@ class Dic:
 
 
 def error_of_sum(values: np.ndarray) -> float:
-    """The standard error of a sum over observations, as other data would vary it."""
+    """The standard error of a sum over observations. One observation cannot show it."""
     with np.errstate(invalid="ignore"):
-        return float(np.sqrt(len(values) * values.var()))
+        return float(np.sqrt(len(values) * values.var())) if len(values) > 1 else math.nan
 
 
 def loo(posterior: Posterior, var: Names = None) -> Elpd:

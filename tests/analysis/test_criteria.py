@@ -270,3 +270,14 @@ def test_the_evidence_of_a_modelled_covariate_is_not_comparable(sloped):
 def test_mistakes_in_a_comparison(sloped, level, options, words):
     with pytest.raises(ModelError, match=words):
         jbayes.compare(a=sloped, b=level, **options)
+
+
+def test_kfold_on_a_cluster_gives_what_it_gives_here(sloped):
+    distributed = pytest.importorskip("distributed")
+    layout = {"n_workers": 1, "processes": False, "host": "127.0.0.1", "dashboard_address": None}
+    with (
+        distributed.LocalCluster(protocol="tcp", **layout) as cluster,
+        cluster.get_client() as client,
+    ):
+        remote = fit(LINE, executor=client).kfold(2)
+    np.testing.assert_allclose(remote.pointwise, sloped.kfold(2).pointwise, atol=0.08)
