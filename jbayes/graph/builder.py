@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from jbayes.data.hints import why_no_column
-from jbayes.errors import ModelError, Span, did_you_mean
+from jbayes.errors import ModelError, Span, did_you_mean, listing
 from jbayes.graph import gaps, lines, observed
 from jbayes.graph.axes import Axes, Axis, check_size, describe
 from jbayes.graph.grouping import Grouping, levels_axis
@@ -67,6 +67,9 @@ def _declared(tree: ast.expr, name: str) -> ast.expr:
 
 class Builder:
     """Resolves names for the readers. `hidden` masks observed entries to treat as missing."""
+
+    finished = False
+    """Whether it reads an expression of a model that can take no more lines."""
 
     def __init__(
         self,
@@ -184,6 +187,11 @@ class Builder:
     def _undefined(self, name: str, span: Span) -> Node:
         known = [*self.names.options(name), *self.derived_lines, *self.random_lines]
         otherwise = f"Give it a prior, `{name} ~ ...`, or add it to the data."
+        if self.finished:
+            usable = dict.fromkeys([*self.random_lines, *self.derived_lines, *self.names.columns])
+            otherwise = f"An expression can use the model's names: {listing(usable, 12)}."
+        elif table := self.names.table_with(name):
+            otherwise = f"It is a column of `{table}`: add `--data {table}`, or pass that as data."
         if name in FUNCTIONS or name in DISTRIBUTIONS:
             otherwise = f"To call the built-in, write `{name}(...)`. {otherwise}"
         if name.endswith(".shape"):

@@ -11,11 +11,11 @@ import numpy as np
 
 from jbayes.errors import ModelError, Span, did_you_mean, pointing_at
 from jbayes.graph import notebook, stable
-from jbayes.graph.axes import Axes, Axis, describe, join
+from jbayes.graph.axes import Axes, Axis, describe, join, same_rows
 from jbayes.graph.evaluate import instantiate
 from jbayes.graph.grouping import between_levels, per_level
 from jbayes.graph.labels import numeric, whole_number
-from jbayes.graph.nodes import Dist, Input, Node, head, tail
+from jbayes.graph.nodes import Dist, Input, Node, Random, head, tail
 from jbayes.graph.ops import constant, free_axes, moved, repeated
 from jbayes.library.distributions import DISTRIBUTIONS, Choice, Distribution, Foreign, Param
 from jbayes.syntax import dotted, span_of, text_of
@@ -56,7 +56,8 @@ def bind(tree: ast.Call, name: str, params: tuple[Param, ...]) -> dict[str, tupl
     usage = f"It is `{signature(name, params)}`."
     by_place = [param for param in params if not param.keyword_only]
     if len(tree.args) > len(by_place):
-        cause = f"`{name}` takes {len(by_place)} unnamed arguments, not {len(tree.args)}."
+        most = f"{len(by_place)} unnamed argument{'s' * (len(by_place) != 1)}"
+        cause = f"`{name}` takes {most}, not {len(tree.args)}."
         if len(by_place) < len(params):
             usage += " Libraries disagree on the order of the rest, so name them."
         raise ModelError(cause, usage, span_of(tree.args[len(by_place)]))
@@ -204,7 +205,20 @@ def _argument(
             kind, remedy = "a matrix", "Make one with `diag(...)`, `eye(n)` or `[[a, b], [b, c]]`."
         cause = f"`{spelling}` must be {kind}, but this is {describe(node.axes)}."
         raise ModelError(cause, remedy, span_of(tree))
+    if param.core in ("k", "c") and _one_for_each_row(node, axes):
+        raise ModelError(
+            f"`{spelling}` needs a vector across the categories, but this is a number in each row.",
+            "Give the parameter a last axis for them, as in `p[group, 3] ~ Dirichlet(1)`, or write"
+            " a list, `[1 - p, p]`. If the rows are the categories, add `[None, :]`.",
+            span_of(tree),
+        )
     return (between_levels if param.core == "nn" else per_level)(node, read.groupings)
+
+
+def _one_for_each_row(node: Node, axes: Axes) -> bool:
+    """Whether it is computed row by row. A named vector may have the rows' length by chance."""
+    computed = node.ndim == 1 and not isinstance(node, Input | Random)
+    return computed and any(same_rows(node.axes[0], axis) for axis in axes)
 
 
 def _by_row(read: Reader, node: Node, loops: Axes) -> bool:

@@ -124,7 +124,7 @@ class Graph:
         if text in self.variables:
             return self.variables[text].node
         builder = copy.copy(self.builder)
-        builder.path, builder.arguments = [], []
+        builder.path, builder.arguments, builder.finished = [], [], True
         if text in self.columns:
             return builder.value(text, Span(1, 0, len(text), text), raw=False)
         node = Reader(builder)(parse_expression(text))

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from jbayes.data import Column, Data, to_column
+from jbayes.data.column import is_table
 from jbayes.data.frozen import freeze
 from jbayes.data.hints import lookalikes, quoted
 from jbayes.data.sources import has_columns
@@ -50,6 +51,11 @@ class Names:
         own = [other for other in self.scope if not other.startswith("_")]
         dotted = self.data.options(table) or self._notebook_table(table).options(table)
         return [*own, *self.data.names(), *dotted]
+
+    def table_with(self, column: str) -> str | None:
+        """A table of the notebook that has this column."""
+        tables = [k for k, value in self.scope.items() if k[:1] != "_" and is_table(value)]
+        return next((k for k in tables if column in self.scope[k].columns), None)
 
     def is_column(self, table: str, column: str) -> bool:
         """Whether `table.column` is a column of a table or a mapping, or the copy of one."""
