@@ -16,6 +16,11 @@ from jbayes.target import Program
 from jbayes.threads import one_blas_thread
 
 _SLOTS = threading.Lock()
+# A GPU would otherwise add a group's rows in any order, and a seed would not fix the draws.
+_OPTIONS: dict[str, Any] = {
+    "cpu": native.PLAIN_OPTIONS,
+    "gpu": {"xla_gpu_exclude_nondeterministic_ops": True},
+}
 
 
 class _Executable(NamedTuple):
@@ -85,7 +90,7 @@ class Kernel:
 
     def _build(self, key: str, arguments: Any) -> jax.stages.Compiled:
         bound = bind(self._function, self._runs, self._static)
-        compiled, on_cpu = None, self._devices[0].platform == "cpu"
+        compiled, platform = None, self._devices[0].platform
 
         def lower(function: Callable[..., Any]) -> jax.stages.Lowered:
             layout = (self._shared, *[self._split] * len(arguments))
@@ -102,11 +107,15 @@ class Kernel:
             return jitted.lower(self._constants, *arguments)
 
         with jax.enable_x64(True):
-            if on_cpu and self._native and native.possible(lowered := lower(native.whole(bound))):
+            if (
+                platform == "cpu"
+                and self._native
+                and native.possible(lowered := lower(native.whole(bound)))
+            ):
                 # A release of XLA that refuses still gives the same function the plain way.
                 with contextlib.suppress(jax.errors.JaxRuntimeError):
                     compiled = lowered.compile(native.OPTIONS)
-            options = native.PLAIN_OPTIONS if on_cpu else {}
+            options = _OPTIONS.get(platform, {})
             compiled = compiled or lower(lambda *every: (bound(*every),)).compile(options)
         cache.save(key, self._devices, compiled)
         return compiled
