@@ -88,6 +88,20 @@ def measure(source, rows, groups, limit):
     return [*cells, f"over {limit:.0f} s", *"–" * len(STEPS)][: len(STEPS)]
 
 
+def cost_of_gaps():
+    """Median seconds for a compiled fit of 1,000 outcomes, alone and with 10,000 missing ones."""
+    padded = simulated(11_000, 80)
+    padded["y"][1000:] = np.nan
+    tables = {name: column[:1000] for name, column in padded.items()}, padded
+
+    def seconds(data, seed):
+        started = time.perf_counter()
+        jbayes.fit(GROUPED, data, seed=seed, quiet=True)["b"]
+        return time.perf_counter() - started
+
+    return np.median([[seconds(data, seed) for data in tables] for seed in range(9)], axis=0)
+
+
 def main(limit=60):
     os.environ["JBAYES_CACHE_DIR"] = "off"
     cases = [("Varying intercepts", GROUPED, rows, size - 4, size) for rows, size in SIZES]
@@ -96,6 +110,8 @@ def main(limit=60):
     for title, source, rows, groups, parameters in cases:
         cells = measure(source, rows, groups, float(limit))
         print(f"| {title} | {rows:,} | {parameters:,} | {' | '.join(cells)} |", flush=True)
+    plain, gappy = cost_of_gaps()
+    print(f"\n10,000 missing outcomes take a fit of 1,000 rows from {plain:.3f} s to {gappy:.3f} s.")
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 python examples/execute.py [NOTEBOOK ...]
 """
 
+import re
 import sys
 import time
 from pathlib import Path
@@ -19,6 +20,9 @@ def execute(path):
     NotebookClient(
         notebook, resources=folder, store_widget_state=False, record_timing=False
     ).execute()
+    for output in (output for cell in notebook.cells for output in cell.get("outputs", ())):
+        if output.get("name") == "stderr":  # A warning starts with the kernel's temporary file.
+            output.text = re.sub(r"(?m)^\S+\.py:\d+: ", "", output.text)
     nbformat.write(notebook, path)
 
 
