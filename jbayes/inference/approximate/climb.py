@@ -147,14 +147,28 @@ def finish(search: Search[Q]) -> Step[Q]:
     return step
 
 
-def race(searches: list[Search[Q]]) -> Generator[Step[Any], None, list[Step[Q]]]:
-    """Advance the searches together, yielding the leader. Returns their results, best first."""
-    latest: dict[int, Step[Q]] = {}
-    running = dict(enumerate(searches))
-    while running:
-        for place, search in list(running.items()):
-            latest[place], ended = advance(search)
+def race(
+    searches: list[Search[Q]], grace: float = np.inf
+) -> Generator[Step[Any], None, list[Step[Q]]]:
+    """Advance the searches together, yielding the leader. Returns their results, best first.
+
+    One that still trails `grace` steps after twice those of the best result is dropped.
+    """
+    running: dict[Search[Q], Step[Q] | None] = dict.fromkeys(searches)
+    ends: list[Step[Q]] = []
+    best, patience = -np.inf, np.inf
+    for turn in itertools.count():
+        for search in list(running):
+            step, ended = advance(search)
+            running[search] = step
             if ended:
-                del running[place]
-        yield replace(max(latest.values(), key=lambda step: step.value), converged=False)
-    return sorted(latest.values(), key=lambda step: -step.value)
+                ends.append(step)
+                if step.value > best + 1:
+                    best, patience = step.value, 2 * turn + grace
+            if ended or (turn > patience and step.value < best):
+                del running[search]
+        standing = [*ends, *filter(None, running.values())]
+        yield replace(max(standing, key=lambda step: step.value), converged=False)
+        if not running:
+            break
+    return sorted(ends, key=lambda step: -step.value)

@@ -59,7 +59,7 @@ def rough_search(
 def rough_fit(density: Density, starts: np.ndarray, rng: np.random.Generator) -> Search[Gaussian]:
     """The best rough fit from any of the starts, under a centring that suits it."""
     noise = few_draws(density, rng)
-    ends = yield from race([rough_search(density, noise, x) for x in starts])
+    ends = yield from race([rough_search(density, noise, x) for x in starts], grace=50)
     best = ends[0]
     for _ in range(3 if density.target.recentrable.any() else 0):
         centring, q = recentred(density, best.q, rng)
