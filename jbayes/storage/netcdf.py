@@ -39,7 +39,7 @@ def write(path: Path, groups: Mapping[str, xr.Dataset], record: Mapping[str, Any
     # Built in memory, because HDF5 does not survive a full disk.
     buffer = io.BytesIO()
     xr.DataTree.from_dict({"/": root, **groups, _RECORD: own}).to_netcdf(buffer, engine="h5netcdf")
-    content = buffer.getbuffer()
+    content = buffer.getvalue()
     with _replacing(path) as file:
         file.write(content)
         file.write(_SEAL + zlib.crc32(content).to_bytes(4))

@@ -24,7 +24,7 @@ tau      ~ HalfNormal(2)
 a[group] ~ Normal(mu, tau)
 y ~ StudentT(5, a[group], 1)
 """
-ENDLESS, SHORT = MODEL.format("--draws 100000 --thin 20"), MODEL.format("")
+ENDLESS, SHORT = MODEL.format("--draws 100000 --thin 100"), MODEL.format("")
 
 
 def first_trace(view):
