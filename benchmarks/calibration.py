@@ -261,8 +261,8 @@ def dropped_jacobian():
 
 def padding_counted():
     """The rows that pad a merged table count as data."""
-    right = merging._cells
-    return mock.patch.object(merging, "_cells", lambda kinds: (*right(kinds)[:2], 1.0))
+    right = merging.padded_cells
+    return mock.patch.object(merging, "padded_cells", lambda kinds: (*right(kinds)[:2], 1.0))
 
 
 PLANTED = {

@@ -111,7 +111,9 @@ def main(limit=60):
         cells = measure(source, rows, groups, float(limit))
         print(f"| {title} | {rows:,} | {parameters:,} | {' | '.join(cells)} |", flush=True)
     plain, gappy = cost_of_gaps()
-    print(f"\n10,000 missing outcomes take a fit of 1,000 rows from {plain:.3f} s to {gappy:.3f} s.")
+    print(
+        f"\n10,000 missing outcomes take a fit of 1,000 rows from {plain:.3f} s to {gappy:.3f} s."
+    )
 
 
 if __name__ == "__main__":

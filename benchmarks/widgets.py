@@ -87,10 +87,10 @@ def dashboard(notebook, data, seeds):
 def sampling(notebook, data, draws):
     """The same long run with and without its dashboard, in turns."""
     times = {"": [], "--quiet": []}
-    for seed in range(3):
-        for flags, found in times.items():
-            notebook.run(1, MODEL.format(data=data, seed=seed, flags=f"--draws {draws} {flags}"))
-            found.append(1000 * notebook.evaluate("m.wait().snapshot.seconds"))
+    # Each has its own seed, since `--quiet` alone would show the same fit again.
+    for seed, flags in enumerate([*times] * 3):
+        notebook.run(1, MODEL.format(data=data, seed=seed, flags=f"--draws {draws} {flags}"))
+        times[flags].append(1000 * notebook.evaluate("m.wait().snapshot.seconds"))
     names = ("A long run, with the dashboard", "The same with --quiet")
     return dict(zip(names, map(statistics.median, times.values()), strict=True))
 

@@ -36,6 +36,11 @@ MODELS = {
         TOP + "c[h] ~ Flat()\ny ~ Normal(c[h] * w + stack([x, w, se], axis=1) @ b, s)",
         "QR",
     ),
+    "qr within groups": (
+        TOP + "a[g] ~ Normal(0, s)\nc[h] ~ Flat()\nd[x] ~ Flat()\n"
+        "y ~ Normal(b[0] - a[g] / 2 + c[h] + (b[1] + d[x]) * w + se, s)",
+        "within groups",
+    ),
     "cells": (TOP + "a[g] ~ Normal(b[0], s)\ny ~ Normal(a[g] + b[1] * x, se * s)", "statistics"),
     "trials": (TOP + "t ~ Bernoulli(invlogit(b[h]) * invlogit(s * x))", "statistics"),
     "counts": (TOP + "k ~ NegativeBinomial(mu=exp(b[h] + x), alpha=s)", "merged"),

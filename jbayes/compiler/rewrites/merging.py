@@ -22,7 +22,7 @@ def _kinds(term: Term, roots: list[tuple[Node, int]]) -> np.ndarray | None:
     return row_kinds(row_sources(roots), rows, int(0.75 * rows)) if rows >= _LEAST_ROWS else None
 
 
-def _cells(kinds: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def padded_cells(kinds: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The kind that each merged row stands for, its first row, and its share of that kind.
 
     The last kind is repeated up to a round number, so that other data seldom needs a compile.
@@ -40,7 +40,7 @@ def merge_rows(term: Term) -> tuple[Term, str] | None:
     kinds = _kinds(term, [(term.node, -term.node.ndim)])
     if kinds is None:
         return None
-    cells, first, share = _cells(kinds)
+    cells, first, share = padded_cells(kinds)
     note = f"merged {len(kinds):,} rows into the {cells[-1] + 1:,} that differ"
     return term.at(first).weighted(np.bincount(kinds)[cells] * share), note
 
@@ -55,7 +55,7 @@ def sufficient_statistics(term: Term) -> tuple[Term, str] | None:
     if kinds is None:
         return None
     assert isinstance(y, Input)
-    cells, first, share = _cells(kinds)
+    cells, first, share = padded_cells(kinds)
     count = np.bincount(kinds)
     mean = np.bincount(kinds, y.value) / count
     squares = np.bincount(kinds, (y.value - mean[kinds]) ** 2)

@@ -1,47 +1,64 @@
 """A Normal outcome whose mean is linear in the parameters, as the R of a QR decomposition.
 
 With `[X, y] = QR`, the sum of squares of `y - X b` is that of `R @ [-b, 1]`, whatever the rows.
+With an intercept for each group, it is that of the groups' means plus that of what is left of the
+rows, in which the intercepts cancel.
 """
 
 from __future__ import annotations
 
+import functools
+import operator
+
 import numpy as np
 
 from jbayes.compiler.rewrites.linear import Piece, pieces_of
+from jbayes.compiler.rewrites.merging import padded_cells
 from jbayes.compiler.terms import Term
-from jbayes.graph.nodes import Input
-from jbayes.graph.ops import concatenated, constant, expanded, gufunc, matmul
+from jbayes.graph.nodes import Input, Node
+from jbayes.graph.ops import concatenated, constant, expanded, gufunc, matmul, take
+from jbayes.graph.rows import row_kinds
 from jbayes.library import xp
 from jbayes.library.distributions import DISTRIBUTIONS
 from jbayes.library.xp import Array
 
 _MOST_COLUMNS = 500
 _MOST_LEVELS = 20
-"""Past this, group effects are cheaper to gather, once rows are merged, than to multiply."""
+"""Past this, group effects are cheaper to gather than to multiply."""
 _BLOCK = 4096
 
 
-def qr_reduction(term: Term) -> tuple[Term, str] | None:
+def qr_reduction(term: Term, within_groups: bool = False) -> tuple[Term, str] | None:
     """Make the cost of a linear regression independent of its rows."""
     if term.dist is None or term.dist.family is not DISTRIBUTIONS["Normal"] or term.node.ndim != 1:
         return None
     y, arguments = term.parts()
     mean, rows, span = arguments.pop("mu"), term.node.size, term.span
     ((spelling, scale),) = arguments.items()
-    if not isinstance(y, Input) or scale.size > 1:
+    if not isinstance(y, Input) or scale.size > 1 or rows < 32:
         return None
     pieces = pieces_of(mean)
     free = {piece: piece.node for piece in pieces if piece.node is not None}
-    width = sum(node.size for node in free.values())
-    levels = sum(node.size for piece, node in free.items() if piece.index is not None)
-    if not 0 < width <= min(_MOST_COLUMNS, rows // 2) or levels > _MOST_LEVELS or rows < 32:
+    intercepts = [p for p in free if within_groups and p.index is not None and p.weight.size == 1]
+    slopes = {piece: node for piece, node in free.items() if piece not in intercepts}
+    width = sum(node.size for node in slopes.values())
+    levels = sum(node.size for piece, node in slopes.items() if piece.index is not None)
+    if not 0 < width <= min(_MOST_COLUMNS, rows // 2) or levels > _MOST_LEVELS:
         return None
-    rest = y.value - sum(piece.weight for piece in pieces if piece.node is None)
-    factor = _triangular([*free, Piece(rest)], rows)
-    if not np.isfinite(factor).all():
+    columns = [*slopes, Piece(y.value - sum(p.weight for p in pieces if p.node is None))]
+    with np.errstate(all="ignore"):
+        reduced = (
+            _by_group(columns, intercepts, y) if intercepts else (_triangular(columns, rows), [])
+        )
+    if reduced is None or not np.isfinite(reduced[0]).all():
         return None
-    stacked = concatenated([n if n.ndim else expanded(n, 0) for n in free.values()], span)
-    fitted = matmul(constant(factor[:, :-1], span), stacked, span)
+    factor, effects = reduced
+    stacked = concatenated([n if n.ndim else expanded(n, 0) for n in slopes.values()], span)
+    fitted = functools.reduce(
+        lambda a, b: gufunc("+", operator.add, [a, b], span),
+        effects,
+        matmul(constant(factor[:, :-1], span), stacked, span),
+    )
 
     def run(fitted: Array, target: Array, rows: Array, scale: Array) -> Array:
         distance = xp.sum(xp.square(target - fitted), axis=-1)
@@ -51,15 +68,37 @@ def qr_reduction(term: Term) -> tuple[Term, str] | None:
     args = [fitted, constant(factor[:, -1], span), constant(rows, span), scale]
     node = gufunc("regression", run, args, span, [1, 1, 0, 0])
     note = f"reduced {rows:,} rows to {len(factor):,} by a QR decomposition"
-    return Term(term.name, span, node), note
+    return Term(term.name, span, node), note + " within groups" * bool(effects)
+
+
+def _by_group(
+    columns: list[Piece], intercepts: list[Piece], y: Input
+) -> tuple[np.ndarray, list[Node]] | None:
+    """The groups' means above the R of the rest, and each intercept's part in those rows."""
+    indices = [constant(piece.index, y.span) for piece in intercepts]
+    kinds = row_kinds([(index, -1) for index in indices], y.size, y.size // 2)
+    if kinds is None:
+        return None
+    table, counts = np.hstack([p.columns(slice(0, y.size)) for p in columns]), np.bincount(kinds)
+    means = np.column_stack([np.bincount(kinds, column) / counts for column in table.T])
+    table -= means[kinds]
+    within = _triangular([Piece(np.ones(()), matrix=table)], y.size)
+    cells, first, share = padded_cells(kinds)
+    root, below = np.sqrt(counts[cells] * share), (0, len(within))
+    effects = []
+    for piece, index in zip(intercepts, indices, strict=True):
+        assert piece.node is not None
+        picked = take(piece.node, [constant(np.pad(index.value[first], below), y.span)], 0, y.span)
+        weight = constant(np.pad(piece.weight * root, below), y.span)
+        effects.append(gufunc("*", operator.mul, [weight, picked], y.span))
+    return np.vstack([root[:, None] * means[cells], within]), effects
 
 
 def _triangular(pieces: list[Piece], rows: int) -> np.ndarray:
     """The R factor of the pieces' columns, from blocks of rows that stay in the cache."""
     factor: list[Array] = []
     for start in range(0, rows, _BLOCK):
-        with np.errstate(all="ignore"):
-            block = np.hstack([p.columns(slice(start, min(start + _BLOCK, rows))) for p in pieces])
+        block = np.hstack([p.columns(slice(start, min(start + _BLOCK, rows))) for p in pieces])
         if not np.isfinite(block).all():
             return block
         factor = [np.linalg.qr(np.vstack([*factor, block]), mode="r")]
