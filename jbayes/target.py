@@ -8,7 +8,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from jbayes.errors import Span
+from jbayes.errors import ModelError, Span
+
+LogDensity = Callable[[np.ndarray, np.ndarray], np.ndarray]
+"""From rows of `x` and `z` to their log densities under `initial_centring`; -inf if not finite."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,9 @@ class Target(Protocol):
     discrete_size: int
     recentrable: np.ndarray
     """Which entries' weights have any effect."""
+    circular: np.ndarray
+    """Those of them that are the logit of a share of a circle. Their weight is 1 plus the share at
+    which the circle is cut open."""
     initial_centring: np.ndarray
     """The weights to start from, and to keep for a method that does not adapt them."""
 
@@ -65,14 +71,34 @@ class Target(Protocol):
     def minibatch(self, size: int) -> Program:
         """`(x, z, centring, rows)` to an unbiased estimate of `density` from `size` row numbers."""
 
-    def discrete_step(self) -> Program:
-        """`(key, x, z, centring)` to the next `z`, by Metropolis. `key` is a typed JAX key."""
+    def metropolis_step(self) -> Program | None:
+        """`(key, x, z, centring)` to the next `x` and `z`, end to end. `key` is a typed JAX key.
+
+        None if gradients alone move the chains.
+        """
 
     def start(self, rng: np.random.Generator, chains: int) -> tuple[np.ndarray, np.ndarray]:
         """Dispersed `x` and `z` of finite density under `initial_centring`, one row a chain.
 
         Raises `ModelError`, naming the line, when there is no such point.
         """
+
+    @property
+    def may_be_multimodal(self) -> bool:
+        """Whether the model's form allows modes that a search should look for."""
+
+    def candidates(
+        self, rng: np.random.Generator, count: int, density: LogDensity
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Like `start`, but promising points from all over the priors' range and the data's."""
+
+    def rivals(
+        self, rng: np.random.Generator, x: np.ndarray, z: np.ndarray, density: LogDensity
+    ) -> np.ndarray:
+        """Rows of `x` that may lie in other modes than this one point does, the densest first."""
+
+    def no_finite_gradient(self, x: np.ndarray, z: np.ndarray, centring: np.ndarray) -> ModelError:
+        """The error for a point of finite density whose gradient is not, naming line and rows."""
 
     def locate(self, values: dict[str, Any], x: np.ndarray, z: np.ndarray) -> tuple[Any, Any]:
         """Starting points `x` and `z`, moved to where the named parameters have these values."""

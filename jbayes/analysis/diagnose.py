@@ -151,16 +151,23 @@ def _trajectories(
             )
 
 
+def _verdict(figures: Mapping[str, float]) -> str:
+    """How good an approximation is by its importance weights, as a sentence after a space."""
+    if "pareto_k" not in figures or np.isnan(k := figures["pareto_k"]):
+        return ""
+    efficiency = figures["efficiency"]
+    share = f"the draws are {efficiency:.0%} efficient"
+    if efficiency >= 0.99:
+        # The weights are all but constant, so the shape of their tail says nothing.
+        return f" The approximation is nearly exact: {share}."
+    poor = efficiency < 0.05 or (k > MOST_PARETO_K and efficiency < 0.9)
+    quality = "poor" if poor else "good" if k < 0.5 else "usable"
+    return f" The approximation is {quality}: Pareto k is {k:.2f}, and {share}."
+
+
 def _approximation(method: str, snapshot: Snapshot) -> Iterator[str]:
-    figures, verdict = snapshot.figures, ""
-    k, efficiency = figures.get("pareto_k", np.nan), figures.get("efficiency", 0.5)
-    # When the importance weights are nearly constant, the shape of their tail says nothing.
-    if not np.isnan(k):
-        poor = efficiency < 0.05 or (k > MOST_PARETO_K and efficiency < 0.9)
-        quality = "poor" if poor else "good" if k < 0.5 or efficiency >= 0.9 else "usable"
-        share = f", and the draws are {efficiency:.0%} efficient" * ("efficiency" in figures)
-        verdict = f" The approximation is {quality}: Pareto k is {k:.2f}{share}."
-    yield f"{_APPROXIMATIONS[method]}.{verdict} {_USE_NUTS}"
+    figures = snapshot.figures
+    yield f"{_APPROXIMATIONS[method]}.{_verdict(figures)} {_USE_NUTS}"
     if snapshot.status == "done" and not figures.get("converged", True):
         yield (
             f"The optimiser had not converged when it ended after {figures.get('steps', 0):,.0f}"
@@ -168,7 +175,7 @@ def _approximation(method: str, snapshot: Snapshot) -> Iterator[str]:
         )
     if figures.get("optima", 1) > 1:
         yield (
-            f"Different starting points led to {figures['optima']:.0f} different optima, and this"
-            " result describes only the best. Try `--method nuts`, or a constraint such as"
-            " `Ordered` that leaves one."
+            f"Different starting points led to {figures['optima']:.0f} different optima of like"
+            " height, and this result describes only the best. Try `--method nuts`, or a"
+            " constraint such as `Ordered` that leaves one."
         )

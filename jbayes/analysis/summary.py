@@ -45,11 +45,22 @@ def rows(
     if key not in known:
         slices = math.ceil(math.prod(posterior.shape) * len(chosen.flat) / _VALUES_AT_ONCE)
         parts = [
-            statistics(posterior.values(chosen.node, flat), method, hdi_prob, chosen.labels)
+            statistics(unwrapped(posterior, chosen.node, flat), method, hdi_prob, chosen.labels)
             for flat in np.array_split(chosen.flat, max(1, min(slices, len(chosen.flat))))
         ]
         known[key] = pd.concat(parts).set_axis(chosen.names())
     return known[key]
+
+
+def unwrapped(posterior: Posterior, node: Any, flat: np.ndarray) -> np.ndarray:
+    """(chain, draw, entry) values. An angle's lie within half a turn of their mean direction."""
+    values = posterior.values(node, flat)
+    if node not in posterior.compiled.circles:
+        return values
+    lower, upper = posterior.compiled.circles[node]
+    shares = (values - lower) / (upper - lower)
+    centre = np.angle(np.exp(2j * np.pi * shares).sum(axis=(0, 1))) / (2 * np.pi) % 1
+    return values - (upper - lower) * np.round(shares - centre)
 
 
 def statistics(

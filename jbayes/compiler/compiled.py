@@ -9,18 +9,24 @@ from typing import Any
 import numpy as np
 
 from jbayes.compiler.density import Density, State
+from jbayes.compiler.faults import no_finite_gradient
+from jbayes.compiler.jumps import Jump, jumps_for
+from jbayes.compiler.multimodality import multimodal_sites
 from jbayes.compiler.plan import Plan, make_plan
 from jbayes.compiler.rewrites import REWRITES, rewritten
 from jbayes.compiler.rewrites.sticks import Stick
+from jbayes.compiler.scan import Scanner
 from jbayes.compiler.sites import Site
 from jbayes.compiler.start import Starter
 from jbayes.data.frozen import digest
 from jbayes.errors import ModelError, Span, did_you_mean, listing
 from jbayes.graph import Graph
-from jbayes.graph.nodes import causes, randoms_in
+from jbayes.graph.evaluate import probe
+from jbayes.graph.nodes import Node, causes, randoms_in
 from jbayes.library import xp
+from jbayes.library.distributions.bounded import VonMises
 from jbayes.library.xp import Array
-from jbayes.target import Program
+from jbayes.target import LogDensity, Program
 
 
 def compile_model(graph: Graph, without: Collection[str] = (), mode: bool = False) -> Compiled:
@@ -40,9 +46,11 @@ class Compiled:
         self.size = sum(site.size for site in plan.sites)
         self.discrete_size = sum(latent.size for latent in plan.walked)
         self.recentrable = np.zeros(self.size, bool)
+        self.circular = np.zeros(self.size, bool)
         self.initial_centring = np.ones(self.size)
         for site in plan.sites:
-            self.recentrable[site.part] = site.centring == "adaptive"
+            self.recentrable[site.part] = site.centring in ("adaptive", "circular")
+            self.circular[site.part] = site.centring == "circular"
 
     @property
     def target(self) -> Compiled:
@@ -67,14 +75,18 @@ class Compiled:
     @property
     def notes(self) -> list[str]:
         """The rewrites that were made, in words."""
-        words = {"adaptive": "centred as far as its data call for", "non-centred": "non-centred"}
+        words = {
+            "adaptive": "centred as far as its data call for",
+            "non-centred": "non-centred",
+            "circular": "sampled on a circle",
+        }
         return [
             f"`{site.random.name}`: {words[site.centring]}"
             f"{', and sampled in log space' * (site.dist.family is Stick)}"
             f"{', with its mean moved into the intercept' * (site.mirror is not None)}."
             for site in self.plan.sites
             if site.centring in words
-        ] + self._rewritten[1]
+        ] + [*self._rewritten[1], *(jump.note for jump in self._jumps)]
 
     @cached_property
     def treatment(self) -> dict[str, str]:
@@ -96,6 +108,14 @@ class Compiled:
                 if sources and (by_component or sources == {process.cluster}):
                     found.add(name)
         return found
+
+    @cached_property
+    def circles(self) -> dict[Node, tuple[float, float]]:
+        """The variables that are angles, each with the two values at which its ends meet."""
+        angles = [site.random for site in self.plan.sites if site.centring == "circular"]
+        angles += [r for r in self.graph.randoms if probe(r).coordinates == VonMises.coordinates]
+        ends = {random: probe(random).bounds() for random in angles}
+        return {random: (np.min(lower), np.max(upper)) for random, (lower, upper) in ends.items()}
 
     @property
     def cost(self) -> int:
@@ -158,13 +178,42 @@ class Compiled:
             program.key, lambda c, *a: run(c, *a[:3], a[3].astype(np.int32)), program.constants
         )
 
-    def discrete_step(self) -> Program:
-        from jbayes.compiler.metropolis import discrete_step
+    @cached_property
+    def _jumps(self) -> list[Jump]:
+        return [] if self.plan.mode or "jumps" in self._without else jumps_for(self.plan)
 
-        return discrete_step(self.fast, self._density, self._shapes, self._salt)
+    def metropolis_step(self) -> Program | None:
+        from jbayes.compiler.metropolis import metropolis_step
+
+        if not (self.discrete_size or self._jumps):
+            return None
+        return metropolis_step(self.fast, self._jumps, self._density, self._shapes, self._salt)
 
     def start(self, rng: np.random.Generator, chains: int) -> tuple[np.ndarray, np.ndarray]:
         return Starter(self.fast, self.graph.randoms, self.initial_centring, rng)(chains)
+
+    @cached_property
+    def _suspects(self) -> list[Site]:
+        # A Dirichlet process has spare components, so its chains leave a poor mode by themselves.
+        return [] if self.graph.processes else multimodal_sites(self.plan)
+
+    @property
+    def may_be_multimodal(self) -> bool:
+        return bool(self._suspects)
+
+    def candidates(
+        self, rng: np.random.Generator, count: int, density: LogDensity
+    ) -> tuple[np.ndarray, np.ndarray]:
+        x, z = self.start(rng, count)
+        return Scanner(self.plain, self._suspects, density, self.cost, rng).explore(x, z), z
+
+    def rivals(
+        self, rng: np.random.Generator, x: np.ndarray, z: np.ndarray, density: LogDensity
+    ) -> np.ndarray:
+        return Scanner(self.plain, self._suspects, density, self.cost, rng).rivals(x, z)
+
+    def no_finite_gradient(self, x: np.ndarray, z: np.ndarray, centring: np.ndarray) -> ModelError:
+        return no_finite_gradient(self.plain, x, z, centring)
 
     def locate(self, values: dict[str, Any], x: np.ndarray, z: np.ndarray) -> tuple[Any, Any]:
         lead = x.shape[:-1]
@@ -191,7 +240,7 @@ class Compiled:
 
     def _located(self, site: Site, state: State, value: np.ndarray) -> np.ndarray:
         dist, random = site.distribution(state), site.random
-        found = site.locate(state, dist.to_free(value), self.initial_centring)
+        found = site.locate(state, dist.to_free(value), self.initial_centring, self.size)
         if np.isnan(found).any() or (site.sampled is None and np.any(dist.outside(value))):
             cause = f"The value given for `{random.name}` must be {dist.support()}."
             raise ModelError(cause, "Choose another.", random.span)
@@ -217,10 +266,9 @@ class Compiled:
         for state in self.states(x, z, centring) if self.recentrable.any() else ():
             for site, placed in state.placed.items():
                 rows = slice(start, start + len(placed.u))
-                for each, part in (
-                    zip(found, placed[2:], strict=True) if site.centring == "adaptive" else ()
-                ):
-                    each[rows, site.part] = site.flat(np.broadcast_to(part, placed.u.shape))
+                if site.centring in ("adaptive", "circular"):
+                    for each, part in zip(found, placed[-3:], strict=True):
+                        each[rows, site.part] = site.flat(np.broadcast_to(part, placed.u.shape))
             start = rows.stop
         u, loc, log_scale = found.reshape(3, *x.shape)
         return u, loc, log_scale

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
+from jbayes.compiler.gradients import gated, guarded_operations
 from jbayes.compiler.plan import Plan
 from jbayes.compiler.sites import Placed, Site, total
 from jbayes.compiler.summing import Latent, Table, tables_for
@@ -18,22 +18,6 @@ from jbayes.graph.ops import constant
 from jbayes.graph.rows import select
 from jbayes.library import xp
 from jbayes.library.xp import Array
-
-_LINEAR = ("+", "-", "neg", "repeat", "where")
-
-
-@functools.cache
-def _gate() -> Any:
-    """The identity, whose gradient turns NaN into 0.
-
-    Reverse mode multiplies the zero from a branch that was not taken by that branch's derivative,
-    which may be infinite.
-    """
-    import jax
-
-    gate = jax.custom_vjp(lambda x: x)
-    gate.defvjp(lambda x: (x, None), lambda _, g: (xp.where(xp.isnan(g), 0.0, g),))
-    return gate
 
 
 class State(Evaluator):
@@ -48,11 +32,7 @@ class State(Evaluator):
         if node not in self.guarded or not xp.traced(values):
             return compute(node, values)
         assert isinstance(node, Op)
-        args = arguments_of(node, values)
-        if not any(node.cores):
-            shape = np.broadcast_shapes(*(arg.shape for arg in args))
-            args = [xp.broadcast_to(arg, shape) if xp.traced(arg) else arg for arg in args]
-        return node.run(*(_gate()(arg) if xp.traced(arg) else arg for arg in args))
+        return gated(node, arguments_of(node, values), self.guarded[node])
 
 
 class Density:
@@ -64,11 +44,7 @@ class Density:
         self.loose = [t for t in terms if not any(t in table.terms for table in self.tables)]
         roots = [*(t.node for t in terms), *(c for site in plan.sites for c in causes(site.random))]
         self.nodes = ancestors(roots)
-        masking = [node for node in self.nodes if isinstance(node, Op) and node.masks]
-        masked = ancestors(parent for node in masking for parent in node.parents)
-        self.guarded = {
-            n for n in masked if isinstance(n, Op) and not n.moves and n.name not in _LINEAR
-        }
+        self.guarded = guarded_operations(self.nodes)
         self.filled = functools.cache(filled)
 
     def walked(self) -> Iterator[tuple[Latent, slice]]:

@@ -10,10 +10,12 @@ from jbayes.compiler.density import Density, State
 from jbayes.compiler.plan import Plan
 from jbayes.compiler.terms import Term
 from jbayes.errors import ModelError
+from jbayes.graph import ops
 from jbayes.graph.evaluate import stretched
 from jbayes.graph.labels import name_of
 from jbayes.graph.nodes import Input, Random, ancestors
 from jbayes.graph.observed import where_in
+from jbayes.library.xp import Array
 
 
 def faults(density: Density, state: State) -> Iterator[tuple[Term, np.ndarray]]:
@@ -54,3 +56,40 @@ def no_finite_density(plan: Plan, randoms: Sequence[Random], *position: np.ndarr
         " that do not sum to 1), data outside a bound, or priors that rule the data out.",
         term.span,
     )
+
+
+def no_finite_gradient(density: Density, x: Array, z: Array, centring: Array) -> ModelError:
+    """The error for a position at which the density is finite, and its gradient is not."""
+    import jax
+
+    def slopes(term: Term) -> np.ndarray:
+        def entries(x: Array) -> Array:
+            state = density.begin(z)
+            state.guarded = {}  # The gates have no forward mode.
+            for site in density.plan.sites:
+                site.place(state, x, centring)
+            tables = [table for table in density.tables if term in table.terms]
+            return jax.numpy.asarray(
+                (tables[0].at_each_state(state) if tables else state).full(term.node)
+            )
+
+        try:
+            found = jax.jvp(entries, (x,), (np.random.default_rng(0).standard_normal(len(x)),))[1]
+        except TypeError:  # Nor has a notebook function with a gradient of its own.
+            found = jax.grad(lambda x: entries(x).sum())(x).sum() * np.ones(term.node.shape)
+        return ~np.isfinite(found).reshape(-1, *term.node.shape).all(axis=0)
+
+    priors = [
+        Term(site.random.name, site.random.span, ops.density(site.random.dist, site.random))
+        for site in density.plan.sites
+    ]
+    remedy = (
+        "Look for a root, a power or a logarithm of something that is exactly 0 there. Adding a"
+        " tiny number to it helps, and so does `x if condition else y` around those rows."
+    )
+    for term in (*density.terms, *priors):
+        if (fault := slopes(term)).any():
+            where = "" if fault.all() else where_in(term.node.axes, fault)
+            cause = f"The log density of `{term.name}` has no finite slope{where}."
+            return ModelError(cause, remedy, term.span)
+    return ModelError("The log density has no finite slope where the chains would start.", remedy)

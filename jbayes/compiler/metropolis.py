@@ -1,8 +1,10 @@
-"""One sweep of Metropolis over the discrete unknowns that are not summed out."""
+"""The Metropolis step between NUTS transitions: over discrete unknowns, and then any jumps."""
 
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import jax
@@ -10,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jbayes.compiler.density import Density
+from jbayes.compiler.jumps import TRIES, UNIFORMS, Jump
 from jbayes.compiler.plan import moves_bounds
 from jbayes.compiler.summing import Latent, sum_by
 from jbayes.compiler.terms import depends_on
@@ -93,28 +96,65 @@ def _sweep(score: Any, key: Array, z: Array, part: slice, bounds: Array, togethe
     return jax.lax.fori_loop(0, steps + 1, step, (z, jnp.zeros(noise.shape[-1])))[0]
 
 
-def discrete_step(density: Density, whole: Program, shapes: list[Any], salt: str) -> Program:
-    """`(key, x, z, centring)` to the next `z`."""
-    moves: list[tuple[Program, slice, slice, bool]] = []
+def _jump(score: Any, propose: Any, key: Array, point: Array) -> Array:
+    """Tries a jump a few times. `propose` gives a point and then the log of its Hastings ratio."""
+    noise = jax.random.uniform(key, (TRIES + 1, UNIFORMS + 1))
+
+    def step(i: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        point, current = carry
+        proposed = propose(point, noise[i, 1:])
+        # As in `_sweep`, step 0 only evaluates.
+        proposal = jnp.where(i == 0, point, proposed[:-1])
+        new = score(proposal)
+        accept = (i == 0) | ((new - current + proposed[-1] > jnp.log(noise[i, 0])) & (new < np.inf))
+        return jnp.where(accept, proposal, point), jnp.where(accept, new, current)
+
+    return jax.lax.fori_loop(0, TRIES + 1, step, (point, jnp.zeros(())))[0]
+
+
+def metropolis_step(
+    density: Density, jumps: Sequence[Jump], whole: Program, shapes: list[Any], salt: str
+) -> Program:
+    """`(key, x, z, centring)` to the next `x` and `z`, end to end."""
     constants: list[np.ndarray] = []
+    keys: list[Any] = []
+
+    def included(program: Program) -> Callable[..., Array]:
+        # The closure outlives the fit in the cache of executables, so it holds no data.
+        run, own = program.run, slice(len(constants), len(constants) + len(program.constants))
+        constants.extend(program.constants)
+        keys.append(program.key)
+        return lambda every, *inputs: run(every[own], *inputs)
+
+    joint, sweeps = included(whole), []
     for latent, part in density.walked():
-        program = _separately(density, latent, shapes, salt) or whole
-        own = slice(len(constants) + 1, len(constants) + 1 + len(program.constants))
-        constants += [_bounds(latent), *program.constants]
-        moves.append((program, own, part, program is not whole))
-    # The closure outlives the fit in the cache of executables, so it holds no data.
-    steps = [(move[0].run, *move[1:]) for move in moves]
+        separate = _separately(density, latent, shapes, salt)
+        score = included(separate) if separate else joint
+        sweeps.append((score, part, len(constants), separate is not None))
+        constants.append(_bounds(latent))
+    proposals = [
+        included(trace(partial(jump.propose, density), *shapes, (UNIFORMS,), salt=salt))
+        for jump in jumps
+    ]
 
-    def run(constants: list[Array], key: Array, x: Array, z: Array, centring: Array) -> Array:
-        for number, (score, own, part, together) in enumerate(steps):
+    def run(every: list[Array], key: Array, x: Array, z: Array, centring: Array) -> Array:
+        for number, (score, part, bounds, together) in enumerate(sweeps):
 
-            def at(z: Array, score: Any = score, own: Any = own) -> Array:
-                return score(constants[own], x, z, centring)
+            def at(z: Array, score: Any = score) -> Array:
+                return score(every, x, z, centring)
 
-            z = _sweep(
-                at, jax.random.fold_in(key, number), z, part, constants[own.start - 1], together
+            z = _sweep(at, jax.random.fold_in(key, number), z, part, every[bounds], together)
+
+        def on_points(program: Any) -> Callable[..., Array]:
+            return lambda point, *rest: program(
+                every, point[: len(x)], point[len(x) :], centring, *rest
             )
-        return z
 
-    words = str([(program.key, *rest) for program, *rest in moves])
+        point = jnp.concatenate([x, z])
+        for number, propose in enumerate(proposals, len(sweeps)):
+            own = jax.random.fold_in(key, number)
+            point = _jump(on_points(joint), on_points(propose), own, point)
+        return point
+
+    words = str([keys, [rest for _, *rest in sweeps]])
     return Program(hashlib.sha256(words.encode()).hexdigest(), run, constants)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from jbayes import limits
+from jbayes.compiler.rewrites.circles import on_circles
 from jbayes.compiler.rewrites.sticks import as_stick
 from jbayes.compiler.rewrites.sweeping import swept
 from jbayes.compiler.sites import Site
@@ -32,6 +33,9 @@ class Plan:
     """The unknown entries that the density depends on, in the order of placing. The others are
     drawn afterwards."""
     mode: bool
+    lines: list[Random]
+    """The `~` lines that have a part in the density."""
+    potentials: list[Node]
 
 
 def make_plan(graph: Graph, without: Collection[str], mode: bool) -> Plan:
@@ -49,11 +53,16 @@ def make_plan(graph: Graph, without: Collection[str], mode: bool) -> Plan:
         start = sites[-1].start + sites[-1].size if sites else 0
         site = _site(random, needed[random], start, in_terms=random not in apart)
         sites.append(_rewritten(site, graph, without) if random in apart and not mode else site)
+    if "centring" not in without and not mode:
+        sites = on_circles(sites, terms)
     if "sweep" not in without and not mode:
         sites = swept(sites, terms)
     last = {site.random for site in sites if site.shifts}
     needed = dict(sorted(needed.items(), key=lambda item: item[0] in last))
-    return Plan(sites, summed, [x for x in latents if x not in summed], terms, needed, mode)
+    walked = [latent for latent in latents if latent not in summed]
+    lines = [random for random, _ in owned if random is not None]
+    potentials = [term.node for random, term in owned if random is None]
+    return Plan(sites, summed, walked, terms, needed, mode, lines, potentials)
 
 
 def _needed(

@@ -17,7 +17,7 @@ from jbayes.graph.evaluate import Evaluator, instantiate, reshaped, stretched
 from jbayes.graph.nodes import Dist, Node, Random
 from jbayes.library import linalg, quick_log, xp
 from jbayes.library.distributions import Distribution
-from jbayes.library.numerics import spread
+from jbayes.library.numerics import log, log_sigmoids, select, spread
 from jbayes.library.xp import Array
 
 
@@ -26,6 +26,10 @@ class Placed(NamedTuple):
 
     density: Array
     jacobian: Array
+    free: Array
+    """The unconstrained value, which does not depend on the choice of coordinates."""
+    stretch: Array
+    """The log Jacobian from the coordinates to `free`."""
     u: Array
     loc: Array
     log_scale: Array
@@ -56,7 +60,8 @@ class Site:
     sampled: np.ndarray | None = None
     in_terms: bool = False
     """Whether a term has its density, so that only the Jacobian is counted here."""
-    centring: Literal["centred", "adaptive", "non-centred"] = "centred"
+    centring: Literal["centred", "adaptive", "non-centred", "circular"] = "centred"
+    """A circular site's interval has its ends joined, and is cut open where `centring` says."""
     logits: tuple[Node, ...] = ()
     """Nodes for its logit, which the coordinates give exactly where the value rounds to 1."""
     mirror: np.ndarray | None = None
@@ -89,10 +94,11 @@ class Site:
         part = part if self.chosen is None else part[..., self._sources]
         return reshaped(part, part.shape[:-1] + self.free)
 
-    def flat(self, value: np.ndarray) -> np.ndarray:
-        """A (batch, *free) array as (batch, size) coordinates."""
-        rows = stretched(value, self.free).reshape(len(value), -1)
-        return rows if self.chosen is None else rows[:, self.chosen.ravel()]
+    def flat(self, value: Array) -> Array:
+        """A (..., *free) array as (..., size) coordinates."""
+        lead = value.shape[: value.ndim - len(self.free)]
+        rows = stretched(value, self.free).reshape(*lead, -1)
+        return rows if self.chosen is None else rows[..., np.flatnonzero(self.chosen)]
 
     def _pull(self, centring: Array, size: int) -> _Pull | None:
         if self.centring != "adaptive":
@@ -122,14 +128,15 @@ class Site:
         """Give the evaluator this variable's value at the position `x`."""
         random, dist = self.random, self.distribution(evaluate)
         u, loc, log_scale, stretch = self._shaped(x), np.zeros(()), np.zeros(()), None
-        if self.centring != "centred":
+        if self.centring == "circular":
+            u, stretch = _rotated(u, self._shaped(centring) - 1)
+            stretch = stretch if self.chosen is None else xp.where(self.chosen, stretch, 0.0)
+        elif self.centring != "centred":
             pull = self._pull(centring, x.shape[-1])
             u, loc, log_scale, stretch = _uncentred(*self._family(dist), u, pull)
-            stretch = total(spread(stretch, (1,) * u.ndim), self.free)
         free = u if self.mirror is None else dist.mu + self._reflected(u)
-        value, density, jacobian = dist.from_free(
-            free - self._shift(evaluate) if self.shifts else free
-        )
+        free = free - self._shift(evaluate) if self.shifts else free
+        value, density, jacobian = dist.from_free(free)
         events = random.shape[: density.ndim - evaluate.lead]
         if self.sampled is not None:
             value = xp.where(self.sampled, value, self.filled)
@@ -140,22 +147,36 @@ class Site:
             evaluate.values[node] = getattr(dist, "logit", lambda u: u)(u)
         jacobian = total(jacobian, events)
         density = jacobian if self.in_terms else total(density, events)
-        if stretch is not None:
-            density, jacobian = density + stretch, jacobian + stretch
-        return Placed(density, jacobian, u, loc, log_scale)
+        if stretch is None:
+            return Placed(density, jacobian, free, 0.0, u, loc, log_scale)
+        stretch = total(spread(stretch, (1,) * u.ndim), self.free)
+        return Placed(density + stretch, jacobian + stretch, free, stretch, u, loc, log_scale)
 
-    def locate(self, evaluate: Evaluator, u: np.ndarray, centring: np.ndarray) -> np.ndarray:
-        """The coordinates at which the centred, unconstrained value is `u`, by weights alone."""
+    def locate(self, evaluate: Evaluator, free: Array, centring: Array, size: int) -> Array:
+        """The coordinates at which `place` gives this unconstrained value, of `size` in all."""
         if self.centring == "centred":
-            return self.flat(u + self._shift(evaluate) if self.shifts else u)
+            return self.flat(free + self._shift(evaluate) if self.shifts else free)
+        if self.centring == "circular":
+            return self.flat(_rotated(free, 1 - self._shaped(centring))[0])
         dist = self.distribution(evaluate)
-        weights = self._shaped(centring) if self.centring == "adaptive" else np.zeros(())
-        u = u if self.mirror is None else self._reflected(u - dist.mu, back=True)
+        u = free if self.mirror is None else self._reflected(free - dist.mu, back=True)
         loc, scale, matrix = self._family(dist)
         if matrix:
             white, scale = linalg.solve_lower(scale, u - loc), linalg.diagonal(scale)
             loc = u - scale * white
-        return self.flat(weights * loc + (u - loc) * scale ** (weights - 1))
+        pull = self._pull(centring, size) or _Pull(0.0, 0.0, 0.0)
+        share, log_left = pull.given(scale)
+        loc = loc + share * (pull.anchor - loc)
+        return self.flat(pull.weights * loc + (u - loc) * xp.exp((pull.weights - 1) * log_left))
+
+
+def _rotated(logit: Array, turns: Array) -> tuple[Array, Array]:
+    """The logit of a share of a circle after so many more `turns`, and the log Jacobian."""
+    log_p, log_q = log_sigmoids(logit)
+    # Each is measured from its own end, so that a share near 1 keeps its digits.
+    ahead, behind = log((xp.exp(log_p) + turns) % 1), log((xp.exp(log_q) - turns) % 1)
+    ahead, behind = select(turns == 0, log_p, ahead), select(turns == 0, log_q, behind)
+    return ahead - behind, log_p + log_q - ahead - behind
 
 
 class _Pull(NamedTuple):

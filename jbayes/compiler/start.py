@@ -15,6 +15,8 @@ from jbayes.library.distributions.bounded import Uniform
 
 _RUNGS = np.concatenate([[0], *(sign * 2.0 ** np.arange(-2, 6) for sign in (1, -1))])
 _FAR_RUNGS = np.concatenate([[0], *(sign * 2.0 ** np.arange(-2, 40) for sign in (1, -1))])
+_FARTHEST = 36
+"""A share whose logit is past this rounds to 1. No scale that anyone means has such a log."""
 _BUDGET = 4_000_000
 """Entries in one batch of evaluations."""
 
@@ -95,17 +97,27 @@ class Starter:
         middle, half = np.zeros(site.size), np.full(site.size, np.inf)
         if dist.proper and dist.normalised:
             u = dist.to_free(self._sample(dist, site.random))
-            draws = np.sort(site.locate(state, u, self.centring), axis=0)
+            draws = np.sort(site.locate(state, u, self.centring, self.size), axis=0)
             middle = draws[len(draws) // 2]
             half = (draws[-1 - len(draws) // 6] - draws[len(draws) // 6]) / 2
+            # Half the draws of Gamma(0.001, 0.001) round to its end, and so seem close together.
+            half[self._rounded(site, dist, u)] = np.inf
         # A vague prior says little, and 0 (for a scale, 1) is the safer guess where it allows that.
         vague = ~(half < 1.5) & ~(np.abs(middle) > 4 * half)
         middle = np.where(vague | ~np.isfinite(middle), 0.0, middle)
         if isinstance(dist, Uniform):
             wide = (dist.lower < 1) & (dist.upper > 10)
-            one = site.locate(state, np.where(wide, dist.to_free(1.0), np.nan), self.centring)[0]
+            u = np.where(wide, dist.to_free(1.0), np.nan)
+            one = site.locate(state, u, self.centring, self.size)[0]
             middle = np.where(np.isnan(one), middle, one)
         return middle, np.where(half < 1.5, 1.5 * half, 2.0)
+
+    @staticmethod
+    def _rounded(site: Site, dist: Distribution, u: np.ndarray) -> np.ndarray:
+        """The coordinates of which some draw has run into the end of the floating-point numbers."""
+        if dist.coordinates in ("real", "zero sum", "cosines", "ordered real"):
+            return np.zeros(site.size, bool)
+        return site.flat(~(np.abs(u) < _FARTHEST)).any(axis=0)
 
     def _apart(self, centre: np.ndarray, offsets: np.ndarray, level: float) -> np.ndarray:
         """Each offset, shortened until the density there is not absurdly low."""

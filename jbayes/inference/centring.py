@@ -9,6 +9,7 @@ together. At no precision this is non-centring, and at infinite precision it is 
 from __future__ import annotations
 
 import numpy as np
+from scipy.special import expit, logit
 
 from jbayes.target import Target
 
@@ -50,13 +51,20 @@ def learn(u: np.ndarray, loc: np.ndarray, log_scale: np.ndarray) -> tuple[np.nda
 
 def improved(target: Target, centred: tuple[np.ndarray, ...], centring: np.ndarray) -> np.ndarray:
     """The centring that suits draws, as `Target.to_centred` gives them."""
-    free = np.flatnonzero(target.recentrable)
+    free = np.flatnonzero(target.recentrable & ~target.circular)
     draws = centred[0].size // target.size
-    every = -(-draws // max(200, 40_000 // len(free)))
+    every = -(-draws // max(200, 40_000 // max(len(free), 1)))
     weights, precision, anchor = blocks = centring.reshape(3, -1).copy()
+    weights[target.circular] = cuts(target, centred[0])
     weights[free] = 0
     precision[free], anchor[free] = learn(*(a.reshape(draws, -1)[::every, free] for a in centred))
     return blocks.ravel()
+
+
+def cuts(target: Target, u: np.ndarray) -> np.ndarray:
+    """The weights that cut each circle open opposite the mean direction of these draws."""
+    shares = expit(u.reshape(-1, target.size)[:, target.circular])
+    return 1 + np.angle(-np.exp(2j * np.pi * shares).sum(0)) / (2 * np.pi)
 
 
 def from_centred(
@@ -68,6 +76,8 @@ def from_centred(
     ratio = precision * np.exp(2 * log_scale)
     loc = (loc + ratio * anchor) / (1 + ratio)
     x = weights * loc + (u - loc) * np.exp((weights - 1) * (log_scale - 0.5 * np.log1p(ratio)))
+    circular = target.circular
+    x[..., circular] = logit((expit(u[..., circular]) + 1 - weights[circular]) % 1)
     return np.where(target.recentrable, x, u)
 
 

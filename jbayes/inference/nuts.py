@@ -140,7 +140,8 @@ class _Sampler:
             "max_tree_depth": MOST_DEPTH,
             "target_accept": position.target_accept,
             "warmup": plan.spent,
-            "moved_chains": plan.moved,
+            # With one mode, those that were moved had only been slow to climb.
+            "moved_chains": plan.moved if self.job.target.may_be_multimodal else 0,
         }
         shown = None if draws else self.shown
         snapshot = Snapshot("running", self.device, tuple(bars), draws, shown, figures=figures)

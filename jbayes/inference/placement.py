@@ -20,7 +20,7 @@ _MOST_NATIVE = 10**7
 def place(job: Job) -> Iterator[tuple[Chains, str]]:
     """The chains, and where they run in words."""
     target, count = job.target, job.options.chains
-    programs = [target.density(), *([target.discrete_step()] if target.discrete_size else [])]
+    programs = list(filter(None, [target.density(), target.metropolis_step()]))
     singly = [range(chain, chain + 1) for chain in range(count)]
     native = target.cost < _MOST_NATIVE
     if job.options.executor is not None:

@@ -41,7 +41,7 @@ class _Chain(NamedTuple):
 
 def transitions(
     density: Callable[..., Array],
-    discrete_step: Callable[..., Array] | None,
+    metropolis_step: Callable[..., Array] | None,
     setting: Array,
     start: Array,
     noise: Array,
@@ -80,13 +80,14 @@ def transitions(
             x=lax.select(replay, row[:size], point.x),
             force=lax.select(chain.stale, np.zeros(size), point.force),
         )
-        if discrete_step:
+        if metropolis_step:
             key = jax.random.key(random, impl="threefry2x32")
-            z = lax.cond(
+            moved = lax.cond(
                 chain.stale & ~replay,
-                lambda: discrete_step(key, point.x, chain.z, centring),
-                lambda: lax.select(replay, row[size:-2], chain.z),
+                lambda: metropolis_step(key, point.x, chain.z, centring),
+                lambda: jnp.concatenate([point.x, lax.select(replay, row[size:-2], chain.z)]),
             )
+            point, z = point._replace(x=moved[:size]), moved[size:]
         step = lax.select(chain.stale, 0.0, lax.exp(chain.log_step))
         tree = trees.plant(point, row[:size], step, random, chain.tree.stack)
         return chain._replace(tree=tree, z=z)
@@ -113,7 +114,7 @@ def transitions(
         row = jnp.concatenate([lax.select(replay, force, x), chain.z, jnp.stack(stats)])
         return chain._replace(
             log_step=log_step,
-            stale=replay | (counts if discrete_step else False),
+            stale=replay | (counts if metropolis_step else False),
             done=lax.min(chain.done + counts, count),
             rows=put(chain.rows, chain.done, row),
         )
@@ -145,7 +146,7 @@ def transitions(
     tree = trees.plant(point, x, np.float64(0), np.uint64(0), Subtree(empty, empty, empty))
     rows = lax.full((len(noise) + 1, len(start) + len(STATS) + 1), 0.0)
     chain = _Chain(tree, start[size:], log_step, np.True_, np.int32(0), rows)
-    if vectorised and not discrete_step:
+    if vectorised and not metropolis_step:
         chain = begin(chain)
         chain = chain._replace(tree=trees.aim(chain.tree))
         # A chain that has finished idles on the spare row until the others have.
@@ -154,7 +155,7 @@ def transitions(
 
 
 def one_chain(density: Callable[..., Array], *rest: Any) -> Array:
-    """`transitions` with a leading axis of length 1, and the discrete step only if there is one."""
+    """`transitions` with a leading axis of length 1, and the Metropolis step if there is one."""
     step, arrays = rest[:-5], [array[0] for array in rest[-5:]]
     return transitions(density, step[0] if step else None, *arrays, vectorised=False)[None]
 

@@ -28,6 +28,8 @@ _SHAPING = 20, 40, 100, 150, 250, 400
 _LEAST_SHAPING = 3
 _CHECKING = 75
 _MOST_DRAWS = 1000
+_MINOR = 6
+"""A mode whose log mass is this far below the best one's loses its chains."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,10 @@ class Plan:
             return self.budget or self.spent + self.length
         shaping = _SHAPING[self.turn + 1 if self.stage == SHAPING else 0 : _LEAST_SHAPING]
         return max(self.spent + self.length, 20) + sum(shaping) + _CHECKING
+
+    def seek_on(self) -> Plan:
+        """The next window of seeking."""
+        return self.then(SEEKING, 5 if self.turn < 1 else 10)
 
     def then(self, stage: int, length: int) -> Plan:
         """The next window, cut to the budget, whose last fifth is for the step size."""
@@ -111,35 +117,68 @@ def adapt(
     return plan, position
 
 
-def _seek(
-    chains: Chains, plan: Plan, position: Position, window: dict[str, np.ndarray]
-) -> tuple[Plan, Position]:
+def seek(
+    chains: Chains, position: Position, window: dict[str, np.ndarray]
+) -> tuple[Position, np.ndarray, bool]:
+    """Each chain's own scales; roughly the log mass around it; and whether any still climbs."""
     x, lp, size = window["x"], window["lp"], position.size
     gradient = chains.evaluate(position, x, window["z"])["gradient"]
     scale = metric.scales(x, gradient, position.scale)
     stuck = (x == x[:, :1]).all((1, 2)) & (size > 0)
     log_step = np.where(stuck, position.log_step - 1, first_step(size))
-    position = replace(position, scale=scale, log_step=log_step)
     # In the posterior the log density wanders with a variance of about half the dimension.
     climbing = lp[:, -1] - lp[:, 0] > 6 + 3 * np.sqrt(size + position.z.shape[1])
-    if plan.turn < 2 or ((climbing | stuck).any() and plan.spent < _MOST_SEEKING):
-        return plan.then(SEEKING, 5 if plan.turn < 1 else 10), position
-    plan, position = _rescue(plan, position, lp[:, -5:].mean(1) + np.log(scale).sum(1))
+    log_mass = lp[:, -5:].mean(1) + np.log(scale).sum(1)
+    return replace(position, scale=scale, log_step=log_step), log_mass, (climbing | stuck).any()
+
+
+def _seek(
+    chains: Chains, plan: Plan, position: Position, window: dict[str, np.ndarray]
+) -> tuple[Plan, Position]:
+    position, log_mass, climbing = seek(chains, position, window)
+    if plan.turn < 2 or (climbing and plan.spent < _MOST_SEEKING):
+        return plan.seek_on(), position
+    lost = log_mass < log_mass.max() - rough_margin(position.size + position.z.shape[1])
+    plan, position = _rescue(plan, position, lost)
     return plan.then(SHAPING, _SHAPING[0]), position
 
 
-def _rescue(plan: Plan, position: Position, log_mass: np.ndarray) -> tuple[Plan, Position]:
-    """Moves the chains whose surroundings hold next to none of the posterior to the others.
+def rough_margin(size: int) -> float:
+    """A difference in log mass that is far beyond the noise of an estimate from ten draws."""
+    return 20 + 2.5 * size**0.5 + 0.05 * size
 
-    The margin is far beyond the noise of the estimates, so a mode that matters keeps its chains.
-    """
-    size = position.size + position.z.shape[1]
-    lost = log_mass < log_mass.max() - (20 + 2.5 * np.sqrt(size) + 0.05 * size)
-    if not lost.any():
-        return plan, position
+
+def stand_ins(lost: np.ndarray) -> np.ndarray:
+    """For each chain its own number, or if it is lost, that of one which is not."""
     sources = np.arange(len(lost))
     sources[lost] = np.resize(sources[~lost], lost.sum())
-    return replace(plan, moved=max(plan.moved, int(lost.sum()))), position.of(sources)
+    return sources
+
+
+def _rescue(plan: Plan, position: Position, lost: np.ndarray) -> tuple[Plan, Position]:
+    """Moves the chains whose surroundings hold next to none of the posterior to the others."""
+    return replace(plan, moved=max(plan.moved, int(lost.sum()))), position.of(stand_ins(lost))
+
+
+def _in_minor_modes(x: np.ndarray, gradient: np.ndarray, lp: np.ndarray) -> np.ndarray:
+    """The chains that keep apart from the best one, in modes of under a thousandth of its mass.
+
+    A mode's log mass is its mean log density plus its entropy. That is taken as a Gaussian's, whose
+    covariance the draws and their gradients give exactly, however poorly they have mixed.
+    """
+    size = x.shape[2]
+    if 4 * size < x.shape[1]:
+        wide, steep = (
+            np.linalg.slogdet(a.mT @ a)[1]
+            for a in (b - b.mean(1, keepdims=True) for b in (x, gradient))
+        )
+        log_mass = lp.mean(1) + (wide - steep) / 4
+    else:
+        log_mass = lp.mean(1) + np.log(x.std(1) / gradient.std(1)).sum(1) / 2
+    best = np.argmax(np.where(np.isfinite(log_mass), log_mass, -np.inf))
+    apart = ((x.min(1) > x[best].max(0)) | (x.max(1) < x[best].min(0))).any(axis=1)
+    # The error of the Gaussian's entropy grows with the dimension.
+    return apart & (log_mass < log_mass[best] - (_MINOR + 0.5 * size**0.5 + 0.05 * size))
 
 
 def _shape(
@@ -161,14 +200,19 @@ def _shape(
         position = replace(position, centring=centring, x=x[:, -1].copy())
     there = chains.evaluate(position, x, z)
     gradient = there["gradient"]
+    lost = np.zeros(count, bool)
     if plan.turn < 2:
-        volume = np.log(metric.scales(x, gradient, position.scale)).sum(1)
-        plan, position = _rescue(plan, position, there["lp"].mean(1) + volume)
-    position = _fit(position, x, gradient, slow=window["n_steps"].mean() > 24)
+        log_mass = there["lp"].mean(1) + np.log(metric.scales(x, gradient, position.scale)).sum(1)
+        lost = log_mass < log_mass.max() - rough_margin(position.size + position.z.shape[1])
+        plan, position = _rescue(plan, position, lost)
+    elif target.may_be_multimodal and plan.turn < len(_SHAPING) - 1:
+        lost = _in_minor_modes(x, gradient, there["lp"])
+        position = position.of(stand_ins(lost))
+    position = _fit(position, x[~lost], gradient[~lost], slow=window["n_steps"].mean() > 24)
     if plan.turn == 0:
         position = replace(position, log_step=np.full(count, first_step(target.size)))
     turn = plan.turn + 1
-    settled = turn >= _LEAST_SHAPING and _mixed(window)
+    settled = turn >= _LEAST_SHAPING and _mixed(window) and not lost.any()
     if not plan.budget and (settled or turn == len(_SHAPING)):
         return plan.then(CHECKING, _CHECKING), position
     return plan.then(SHAPING, _SHAPING[min(turn, len(_SHAPING) - 1)]), position

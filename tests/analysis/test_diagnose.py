@@ -91,7 +91,7 @@ def test_a_run_in_progress_gets_no_verdict_on_convergence():
         (0.2, 0.5, "good"),
         (0.6, 0.5, "usable"),
         (0.9, 0.5, "poor"),
-        (1.2, 0.99, "good"),
+        (1.2, 0.95, "usable"),
         (0.4, 0.01, "poor"),
     ],
 )
@@ -99,6 +99,13 @@ def test_an_approximation_says_so_and_how_good_it_is(k, efficiency, word):
     figures = {"pareto_k": k, "efficiency": efficiency}
     found = problems(change=lambda x: x[:1, :50], method="advi", figures=figures)
     only(found, "approximate", f"Pareto k is {k}", word)
+
+
+def test_weights_that_are_all_but_constant_have_no_tail_to_judge():
+    figures = {"pareto_k": 3.73, "efficiency": 0.999}
+    found = problems(change=lambda x: x[:1, :50], method="advi", figures=figures)
+    only(found, "nearly exact: the draws are 100% efficient.")
+    assert "Pareto" not in found[0]
 
 
 def test_an_optimiser_that_ran_out_of_steps_or_found_several_optima_says_so():

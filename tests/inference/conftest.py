@@ -1,5 +1,6 @@
 import uuid
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -11,23 +12,33 @@ from jbayes.target import Program
 class Handmade:
     """A Target from a plain log density `lp(x)`, or `lp(x, z)` with a Metropolis `step`."""
 
-    cost, rows = 100, 0
+    cost, rows, may_be_multimodal = 100, 0, False
 
     def __init__(self, lp, size, step=None, starts=None):
         self.lp, self.size, self.step, self.starts = lp, size, step, starts
         self.discrete_size = int(step is not None)
         self.recentrable, self.initial_centring = np.zeros(size, bool), np.ones(size)
+        self.circular = np.zeros(size, bool)
         self.key = uuid.uuid4().hex
 
     def density(self):
         return Program(self.key, lambda _, x, z, c: self.lp(x, z) if self.step else self.lp(x), [])
 
-    def discrete_step(self):
-        return Program(self.key, lambda _, key, x, z, c: self.step(key, x, z), [])
+    def metropolis_step(self):
+        def run(_, key, x, z, centring):
+            return jnp.concatenate([x, self.step(key, x, z)])
+
+        return Program(self.key, run, []) if self.step else None
 
     def start(self, rng, chains):
         x = rng.uniform(-2, 2, (chains, self.size)) if self.starts is None else self.starts
         return np.array(x, dtype=float), np.zeros((chains, self.discrete_size))
+
+    def candidates(self, rng, count, density):
+        return tuple(np.resize(part, (count, part.shape[1])) for part in self.start(rng, count))
+
+    def rivals(self, rng, x, z, density):
+        return np.empty((0, self.size))
 
     def locate(self, values, x, z):
         return np.full_like(x, values["x"]), z

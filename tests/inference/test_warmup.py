@@ -99,17 +99,18 @@ def test_badly_scaled_and_far_away(sample, handmade):
 
 
 @pytest.mark.parametrize(
-    ("log_weight", "width", "moved"), [(0, 1, 0), (-8, 1, 0), (0, 1e-3, 0), (-200, 1, 1)]
+    ("log_weight", "width", "kept"),
+    [(0, 1, True), (-4, 1, True), (0, 1e-3, True), (-12, 1, False), (-200, 1, False)],
 )
-def test_only_a_mode_of_no_weight_loses_its_chain(sample, handmade, log_weight, width, moved):
+def test_only_a_mode_of_no_weight_loses_its_chain(sample, handmade, log_weight, width, kept):
     def lp(x):
         second = log_weight - 0.5 * (((x - 50) / width) ** 2).sum() - 5 * np.log(width)
         return jnp.logaddexp(-0.5 * x @ x, second)
 
     target = handmade(lp, 5, starts=np.outer([0.1, -1, 1, 50 + width], np.ones(5)))
-    snapshot = sample(target, draws=300)
-    assert snapshot.figures["moved_chains"] == moved
-    assert (rhat(snapshot.draws.x).max() < 1.05) == bool(moved)
+    target.may_be_multimodal = True
+    x = sample(target, draws=300).draws.x
+    assert (x > 25).any() == (rhat(x).max() > 1.05) == kept
 
 
 def test_divergences_raise_the_target_unless_the_user_set_it(sample, handmade):

@@ -18,8 +18,8 @@ _OF_TERMS: tuple[tuple[str, Callable[[Term], tuple[Term, str] | None]], ...] = (
     ("merging", merge_rows),
 )
 
-REWRITES = ("centring", "sticks", "sweep", *dict(_OF_TERMS))
-"""The names that `without=` switches off. The first three choose coordinates, in `plan.py`."""
+REWRITES = ("centring", "sticks", "sweep", "jumps", *dict(_OF_TERMS))
+"""The names that `without=` switches off. `plan.py` and `jumps.py` apply the first four."""
 
 
 def rewritten(term: Term, without: Collection[str], summed: Collection[Node]) -> tuple[Term, str]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from jbayes.inference.approximate.density import Density
 from jbayes.inference.approximate.gaussian import Gaussian
-from jbayes.inference.centring import from_centred
+from jbayes.inference.centring import cuts, from_centred
 
 
 def recentred(
@@ -17,7 +17,7 @@ def recentred(
     A mean-field fit has each effect's precision given all else. What the prior does not explain of
     that precision, and of the effect's mean, is the data's.
     """
-    target, free = density.target, density.target.recentrable
+    target, free = density.target, density.target.recentrable & ~density.target.circular
     noise = rng.standard_normal((16, target.size))
     x = q.place(np.vstack([noise, -noise]) / np.sqrt(np.mean(noise**2, axis=0)))
     u, loc, log_scale = centred = target.to_centred(x, x[:, :0], density.centring)
@@ -38,5 +38,7 @@ def recentred(
     anchor = u.mean(axis=0) + np.clip(tilt / np.sqrt(precision), -4, 4) / np.sqrt(precision)
     known = free & np.isfinite(anchor) & np.isfinite(precision)
     centring = np.concatenate([1.0 * ~free, np.where(known, [precision, anchor], 0).ravel()])
-    mean = from_centred(target, centred, centring).mean(axis=0)
-    return centring, Gaussian(np.where(free, mean, q.mean), np.where(free, 1.0, q.root))
+    centring[: target.size][target.circular] = cuts(target, u)
+    moved = from_centred(target, centred, centring)
+    mean = np.where(target.recentrable, moved.mean(axis=0), q.mean)
+    return centring, Gaussian(mean, np.select([free, target.circular], [1, moved.std(0)], q.root))

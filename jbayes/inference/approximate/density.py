@@ -17,6 +17,9 @@ Slopes = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 """From rows of points to values and gradients. Where either is not finite: -inf and zeros."""
 
 
+_CANDIDATES = 8
+
+
 def _finite(values: np.ndarray, gradients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     broken = ~(np.isfinite(values) & np.isfinite(gradients).all(axis=-1))
     values[broken], gradients[broken] = -np.inf, 0.0
@@ -63,11 +66,18 @@ class Density:
     evaluate: Gradients
     centring: np.ndarray
     batches: Batches | None = None
+    explores: bool = False
+    """Whether a search also looks for modes far from its starts."""
 
     @classmethod
     def of(cls, target: Target, program: Program, device: Any = None, each: Any = map) -> Density:
         evaluate = Gradients.of(program, target.cost, target.size, device, each)
-        return cls(target, evaluate, in_full(target, target.initial_centring))
+        return cls(
+            target,
+            evaluate,
+            in_full(target, target.initial_centring),
+            explores=target.may_be_multimodal,
+        )
 
     def centred(self, starts: np.ndarray) -> tuple[Density, np.ndarray]:
         """The density with every effect as the model wrote it, and these points there."""
@@ -77,6 +87,13 @@ class Density:
 
     def __call__(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return _finite(*self.evaluate(x, x[:, :0], self.centring))
+
+    def starts(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        """Starting points. If the model may have several modes, there are more, the best first."""
+        if not self.explores:
+            return self.target.start(rng, count)[0]
+        x, _ = self.target.candidates(rng, max(count, _CANDIDATES), lambda x, _: self(x)[0])
+        return x[np.argsort(-self(x)[0], kind="stable")]
 
     def afford(self, entries: float, least: int, most: int) -> int:
         """How many evaluations touch about this many array entries."""

@@ -15,9 +15,10 @@ from dataclasses import replace
 import numpy as np
 
 from jbayes.inference.approximate.centring import recentred
-from jbayes.inference.approximate.climb import Chart, Search, Step, climb, race
+from jbayes.inference.approximate.climb import Chart, Search, Step, climb
 from jbayes.inference.approximate.density import Density, Slopes
 from jbayes.inference.approximate.gaussian import Gaussian, curved, dense_is_cheap
+from jbayes.inference.approximate.optima import count_optima, optima
 
 
 def fit_meanfield(
@@ -59,7 +60,9 @@ def rough_search(
 def rough_fit(density: Density, starts: np.ndarray, rng: np.random.Generator) -> Search[Gaussian]:
     """The best rough fit from any of the starts, under a centring that suits it."""
     noise = few_draws(density, rng)
-    ends = yield from race([rough_search(density, noise, x) for x in starts], grace=50)
+    ends = yield from optima(
+        density, functools.partial(rough_search, density, noise), starts, rng, 50
+    )
     best = ends[0]
     for _ in range(3 if density.target.recentrable.any() else 0):
         centring, q = recentred(density, best.q, rng)
@@ -69,16 +72,11 @@ def rough_fit(density: Density, starts: np.ndarray, rng: np.random.Generator) ->
             best, density = other, replace(density, centring=centring)
         if not gain > 0.1:
             break
-    return replace(best, optima=count_optima(ends, 3 + 0.1 * starts.shape[1]))
-
-
-def count_optima(ends: list[Step[Gaussian]], apart: float) -> int:
-    """How many of the results differ in their objective by more than `apart`."""
-    return 1 + int(np.sum(-np.diff([end.value for end in ends]) > apart))
+    return replace(best, optima=count_optima(density, ends))
 
 
 def _refine(density: Density, step: Step[Gaussian], rng: np.random.Generator) -> Search[Gaussian]:
-    density, size, optima = replace(density, centring=step.centring), step.q.mean.size, step.optima
+    density, size, found = replace(density, centring=step.centring), step.q.mean.size, step.optima
     pairs = max(density.afford(2**16, 16, 1024), 2 * size * step.q.dense)
     most = 0 if density.batches else density.afford(2**23 / (1 + step.q.dense), 0, 4096)
     while True:
@@ -87,7 +85,7 @@ def _refine(density: Density, step: Step[Gaussian], rng: np.random.Generator) ->
         step = yield from _maximise(density, step.q, noise, 1e-3 + 1e-4 * size)
         pairs *= 4
         if pairs > most or step.value - before < 0.02 + 0.005 * size:
-            return replace(step, optima=optima)
+            return replace(step, optima=found)
 
 
 def _noise(density: Density, rng: np.random.Generator, pairs: int) -> np.ndarray:

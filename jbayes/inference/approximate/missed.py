@@ -22,7 +22,8 @@ def missed_peak(target: Target, draws: Draws, rng: np.random.Generator) -> int |
     if target.discrete_size or not target.size:
         return None
     density = Density.of(target, target.density())
-    density, starts = density.centred(target.start(rng, density.afford(2**15, 4, 8))[0])
+    count = density.afford(2**15, 4, 8)
+    density, starts = density.centred(density.starts(rng, count)[:count])
     seen = target.to_centred(draws.x, draws.z, draws.centring)[0]
     noise = few_draws(density, rng)
     own, *others = (finish(rough_search(density, noise, x)) for x in (seen[0, -1], *starts))

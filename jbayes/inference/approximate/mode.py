@@ -8,10 +8,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from jbayes.errors import ModelError
-from jbayes.inference.approximate.climb import Chart, Search, Step, advance, climb, race
+from jbayes.inference.approximate.climb import Chart, Search, Step, advance, climb
 from jbayes.inference.approximate.density import Density
-from jbayes.inference.approximate.elbo import count_optima, rough_fit
+from jbayes.inference.approximate.elbo import rough_fit
 from jbayes.inference.approximate.gaussian import Gaussian, bends, curved, dense_is_cheap
+from jbayes.inference.approximate.optima import count_optima, optima
 
 _TOLERANCE = 1e-9
 
@@ -30,7 +31,7 @@ def find_map(density: Density, starts: np.ndarray, rng: np.random.Generator) -> 
     """The highest mode that any of the starts leads to."""
     # Centred effects keep to a local mode where there is one; non-centred ones leap over it.
     density, starts = density.centred(starts)
-    search = _best_mode(density, [Gaussian(x, np.ones(x.size)) for x in starts])
+    search = _best_mode(density, starts, np.ones(starts.shape[1]), rng)
     while True:
         step, ended = advance(search)
         step = replace(step, q=Points(step.q.mean[None]))
@@ -47,7 +48,7 @@ def fit_laplace(density: Density, starts: np.ndarray, rng: np.random.Generator) 
     """
     rough = yield from rough_fit(density, starts, rng)
     density = replace(density, centring=rough.centring)
-    search = _best_mode(density, [rough.q])
+    search = _best_mode(replace(density, explores=False), rough.q.mean[None], rough.q.root, rng)
     # From the bulk, a peak that stands for it is a few steps away.
     for _ in range(200 if dense_is_cheap(density) else 2000):
         mode, ended = advance(search)
@@ -67,8 +68,10 @@ def fit_laplace(density: Density, starts: np.ndarray, rng: np.random.Generator) 
     )
 
 
-def _best_mode(density: Density, frames: list[Gaussian]) -> Search[Gaussian]:
-    ends = yield from race([_seek(density, frame) for frame in frames])
+def _best_mode(
+    density: Density, starts: np.ndarray, sd: np.ndarray, rng: np.random.Generator
+) -> Search[Gaussian]:
+    ends = yield from optima(density, lambda x: _seek(density, Gaussian(x, sd)), starts, rng)
     faults = [_fault(density, end) for end in ends]
     sound = [end for end, fault in zip(ends, faults, strict=True) if fault is None]
     # A search that stopped on a slope has found a corner only if another stopped there too.
@@ -76,7 +79,7 @@ def _best_mode(density: Density, frames: list[Gaussian]) -> Search[Gaussian]:
         a for a in sound if a.converged or sum(abs(a.value - b.value) < 0.01 for b in sound) > 1
     ]
     if modes:
-        return replace(modes[0], converged=True, optima=count_optima(modes, 0.01))
+        return replace(modes[0], converged=True, optima=count_optima(density, modes))
     if any(faults):
         raise next(filter(None, faults))
     return ends[0]

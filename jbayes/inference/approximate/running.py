@@ -125,9 +125,13 @@ def _begin(job: Job, recipe: Recipe, device: Any) -> tuple[Density, Search[Any]]
     density = Density.of(target, program, device, job.each)
     if not target.size:
         return density, _nothing_to_fit(density)
-    x, z = target.start(rng, options.chains)
     if isinstance(options.init, Mapping):
-        x, z = target.locate(dict(options.init), x, z)
+        x, _ = target.locate(dict(options.init), *target.start(rng, options.chains))
+        density = replace(density, explores=False)
+    else:
+        x = density.starts(rng, options.chains)
+        if np.isinf(density(x)[0]).all():
+            raise target.no_finite_gradient(x[0], x[0, :0], density.centring)
     if options.batch and options.batch < target.rows:
         needed = target.size if options.method != "advi" and target.size <= 2000 else 1
         pairs = 2 ** math.ceil(math.log2(max(64, needed)))

@@ -1,0 +1,113 @@
+"""Which parameters can give a posterior separate modes, judged from the form of the model.
+
+A generalised linear model with group effects has one mode, and is not worth a search. Modes come
+from heavy tails, from mixtures and other discrete unknowns, and from curves that are not linear in
+their parameters.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from jbayes.compiler.plan import Plan
+from jbayes.compiler.sites import Site
+from jbayes.graph.evaluate import probe
+from jbayes.graph.nodes import Dist, Input, Node, Op, Random, Take, ancestors, causes, randoms_in
+from jbayes.library.distributions import DISTRIBUTIONS
+from jbayes.library.distributions.bounded import VonMises
+from jbayes.library.distributions.real import CauchyShape, LocationScale, StudentShape
+
+_SUMS = {"+", "-", "neg", "repeat", "sum", "mean", "cumsum", "where"}
+_PRODUCTS = {"*", "dot"}
+_LINKS = {
+    "exp", "expm1", "log", "log1p", "log10", "sqrt", "invlogit", "logit", "invprobit", "probit",
+    "probit_odds", "softplus", "log_softmax", "log_sticks", "tanh",
+}  # fmt: skip
+"""Monotone functions. One between a linear predictor and its distribution adds no mode."""
+
+
+def multimodal_sites(plan: Plan) -> list[Site]:
+    """The sites that can have several modes, and those that their locations rest on."""
+    suspects = set(randoms_in([*_nonlinear(plan), *_awkward_locations(plan)]))
+    for site in reversed(plan.sites):
+        if site.random in suspects:
+            suspects.update(randoms_in(_locations(site.dist, strictly=True)))
+    return [site for site in plan.sites if site.random in suspects]
+
+
+def _locations(dist: Dist, strictly: bool = False) -> list[Node]:
+    """The arguments that can be any number; or, unless `strictly`, all if a family has none.
+
+    Scales are left out on purpose. Where data are rounded, the density of a mixture grows without
+    limit as a component shrinks onto tied values, and nobody wants that spike to be found.
+    """
+    found: list[Node] = []
+    for part in dist.parts():
+        given = {name: node for name, node in part.arguments.items() if isinstance(node, Node)}
+        if len(given) < len(part.arguments) and not part.opaque and len(list(part.parts())) > 1:
+            continue
+        params = getattr(part.family, "params", ())
+        free = [given[p.name] for p in params if p.domain is None and p.name in given]
+        found += free if free or strictly else given.values()
+    return found
+
+
+def _awkward_locations(plan: Plan) -> Iterator[Node]:
+    """The locations of densities that are not log-concave, and what is drawn from those."""
+    discrete = {latent.random for latent in (*plan.summed, *plan.walked)}
+    for random in plan.lines:
+        mixed = not discrete.isdisjoint(ancestors(causes(random)))
+        if mixed or any(map(_has_several_peaks, random.dist.parts())):
+            yield from (random, *_locations(random.dist))
+
+
+def _has_several_peaks(dist: Dist) -> bool:
+    """Whether a product of such densities can have several peaks in their location."""
+    if dist.opaque or dist.family in (DISTRIBUTIONS["Mixture"], VonMises):
+        return True
+    return issubclass(dist.family, StudentShape | CauchyShape) and issubclass(
+        dist.family, LocationScale
+    )
+
+
+def _nonlinear(plan: Plan) -> Iterator[Node]:
+    """The operations that are neither linear in the parameters, nor a link, nor of scales alone."""
+    signed: set[Node] = set()  # Depends on a parameter that may have either sign.
+    by_row: set[Node] = set()  # Depends on a parameter and on a column of data.
+    linked: set[Node] = set()  # Has passed through a link.
+    roots = [*(c for random in plan.lines for c in causes(random)), *plan.potentials]
+    for node in ancestors(roots):
+        if isinstance(node, Random):
+            known = probe(node)
+            if node in plan.needed and not (known.discrete or np.all(known.bounds()[0] >= 0)):
+                signed.add(node)
+            continue
+        moving = [parent for parent in node.parents if not isinstance(parent, Input)]
+        for marked in (signed, by_row, linked):
+            if not marked.isdisjoint(moving):
+                marked.add(node)
+        if isinstance(node, Take | Input) or node.moves:  # type: ignore[attr-defined]
+            continue
+        assert isinstance(node, Op)
+        if any(isinstance(arg, Input) and arg.columns and arg.ndim for arg in node.args):
+            by_row.add(node)
+        if node not in signed and node not in by_row:
+            continue
+        if node.name in _LINKS:
+            linked.add(node)
+            signed.difference_update([node] if node.name == "exp" else [])
+        elif not _stays_linear(node, moving, signed | by_row, linked & by_row):
+            yield node
+
+
+def _stays_linear(node: Op, moving: list[Node], varied: set[Node], curves: set[Node]) -> bool:
+    if len(moving) > 1 and not curves.isdisjoint(moving):
+        return False
+    if node.name in _SUMS:
+        return node.name != "where" or isinstance(node.args[0], Input)
+    if node.name == "/":
+        return node.args[1] not in varied
+    # An effect times its scale is a hierarchy, written non-centred.
+    return node.name in _PRODUCTS and sum(arg in varied for arg in moving) < 2
