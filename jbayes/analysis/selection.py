@@ -61,7 +61,7 @@ def entries(variable: Variable) -> Selection:
 
 def uncertain_entries(variable: Variable) -> int:
     """How many of a variable's entries differ between draws."""
-    if variable.role == "observed":
+    if variable.data is not None:
         return 0 if variable.gaps is None else int(np.count_nonzero(variable.gaps))
     return 0 if variable.role == "data" else math.prod(variable.shape)
 
@@ -94,6 +94,7 @@ def default_variables(posterior: Posterior) -> list[Variable]:
         for variable in affordable(posterior)
         if not (_derived_by_row(variable) and variable.node.size > LISTED_ROWS)
         and variable.name not in posterior.compiled.label_dependent
+        and variable.node not in posterior.graph.recurrence.lines
     ]
     return sorted(chosen, key=lambda each: ("parameter", "derived", "observed").index(each.role))
 

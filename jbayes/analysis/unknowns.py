@@ -7,6 +7,7 @@ from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -15,9 +16,10 @@ from jbayes.compiler import Compiled
 from jbayes.compiler.summing import Table
 from jbayes.compiler.terms import filled
 from jbayes.graph.axes import Axis
-from jbayes.graph.evaluate import instantiate
-from jbayes.graph.nodes import Random, causes
+from jbayes.graph.evaluate import Evaluator, instantiate
+from jbayes.graph.nodes import Dist, Random, causes
 from jbayes.graph.ops import constant
+from jbayes.graph.recurrence import Lagged
 from jbayes.graph.rows import select_dist
 from jbayes.library.distributions import Distribution
 from jbayes.library.numerics import trailing
@@ -83,8 +85,57 @@ class Unknowns:
         with self._lock:
             if random not in self._sources:
                 whole = random in self.needed and np.all(self.needed[random] | random.known)
-                self._sources[random] = self._sampled[random] if whole else self.afterwards(random)
+                self._sources[random] = self._sampled[random] if whole else self._rest(random)
             return self._from(self._sources[random], random, block)
+
+    def _rest(self, random: Random) -> Source:
+        if isinstance(random, Lagged):
+            return self._step_by_step
+        lines = self.compiled.graph.recurrence.lines
+        lagged = next((lagged for lagged, line in lines.items() if line is random), None)
+        return self.afterwards(random) if lagged is None else self._as_lagged(random, lagged)
+
+    def _as_lagged(self, random: Random, lagged: Lagged) -> Source:
+        """A line that reads its own gaps has the values that it read. Held-out entries are new."""
+        own, shared = self.afterwards(random), ~lagged.known[~random.known]
+
+        def make(block: Block) -> Entries:
+            values = np.empty((block.count, len(shared))) if shared.all() else own.make(block)[random]
+            values[:, shared] = self(lagged, block)
+            return {random: values}
+
+        return Source(own.length, make)
+
+    @cached_property
+    def _step_by_step(self) -> Source:
+        """The gaps of lines that read them, each drawn after those that it reads: a forecast."""
+        recurrence = self.compiled.graph.recurrence
+        steps = []
+        for lagged, flat in (pair for step in recurrence.steps for pair in step.items()):
+            wanted = np.zeros(lagged.shape, bool)
+            wanted.flat[flat] = True
+            wanted &= ~self.needed.get(lagged, np.False_)
+            if wanted.any():
+                steps.append((lagged, *_rows_of(recurrence.lines[lagged], wanted)))
+
+        def make(block: Block) -> Entries:
+            values = {x: np.repeat(filled(x)[None], block.count, axis=0) for x in recurrence.lines}
+            for lagged in values.keys() & self.needed.keys():
+                sampled = self._from(self._sampled[lagged], lagged, block)
+                values[lagged][:, self.needed[lagged]] = sampled
+            for number, (lagged, dist, rows, wanted) in enumerate(steps):
+                value = Evaluator(1, lambda x: values[x] if isinstance(x, Lagged) else block(x))
+                instance = instantiate(dist, len(lagged.events), value)
+                now, key = values[lagged][:, rows], f"{lagged.name} {number}"
+                if dist.event:
+                    drawn = instance.conditional(block.rng(key), now, ~wanted)
+                else:
+                    drawn = _drawn(instance, block, key, wanted.shape)
+                values[lagged][:, rows] = np.where(wanted, drawn, now)
+            return {lagged: whole[:, ~lagged.known] for lagged, whole in values.items()}
+
+        nodes = [node for line in recurrence.lines.values() for node in (line, *causes(line))]
+        return Source(block_length(width_of(nodes)), make)
 
     def places(self, random: Random) -> np.ndarray:
         """Where each entry stands among the variable's unknown ones."""
@@ -111,7 +162,7 @@ class Unknowns:
         def make(block: Block) -> Entries:
             dist, given = block.distribution(random), random.known | self.needed.get(random, False)
             if not given.any():
-                return {random: _drawn(dist, block, random, random.shape).reshape(block.count, -1)}
+                return {random: _drawn(dist, block, random.name, random.shape).reshape(block.count, -1)}
             values = np.repeat(filled(random)[None], block.count, axis=0)
             if random in self.needed:
                 values[:, self.needed[random]] = self._from(self._sampled[random], random, block)
@@ -122,13 +173,11 @@ class Unknowns:
 
     def _in_gappy_rows(self, random: Random) -> Source:
         """The same for single values, at a cost that goes with the gaps and not with the rows."""
-        rows = np.flatnonzero(~random.known.reshape(random.shape[0], -1).all(axis=1))
-        picked = constant(rows, random.span, (Axis(len(rows), "rows"),))
-        dist, gaps = select_dist(random.dist, random.axes, picked), ~random.known[rows]
+        dist, _, gaps = _rows_of(random, ~random.known)
 
         def make(block: Block) -> Entries:
             instance = instantiate(dist, random.ndim, block)
-            values = _drawn(instance, block, random, gaps.shape)[:, gaps]
+            values = _drawn(instance, block, random.name, gaps.shape)[:, gaps]
             if random in self.needed:
                 sampled = self.needed[random][~random.known]
                 values[:, sampled] = self._from(self._sampled[random], random, block)
@@ -137,10 +186,19 @@ class Unknowns:
         return Source(block_length(max(gaps.size, width_of(n for n, _ in dist.leaves()))), make)
 
 
-def _drawn(dist: Distribution, block: Block, random: Random, shape: tuple[int, ...]) -> np.ndarray:
+def _rows_of(random: Random, wanted: np.ndarray) -> tuple[Dist, Any, np.ndarray]:
+    """The distribution of the rows that have wanted entries, those rows, and the mask in them."""
+    if not random.events or random.dist.opaque:
+        return random.dist, ..., wanted
+    rows = np.flatnonzero(wanted.reshape(len(wanted), -1).any(axis=1))
+    picked = constant(rows, random.span, (Axis(len(rows), "rows"),))
+    return select_dist(random.dist, random.events, picked), rows, wanted[rows]
+
+
+def _drawn(dist: Distribution, block: Block, name: str, shape: tuple[int, ...]) -> np.ndarray:
     """Draws; for a mode, the most probable of the mean and of many draws that no seed changes."""
     if not block.posterior.compiled.plan.mode:
-        return dist.sample(block.rng(random.name), (block.count, *shape))
+        return dist.sample(block.rng(name), (block.count, *shape))
     rng, best = np.random.default_rng(0), np.broadcast_to(dist.mean(), (block.count, *shape))
     for _ in range(100):
         other = dist.sample(rng, best.shape)

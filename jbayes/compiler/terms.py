@@ -12,10 +12,10 @@ from jbayes.errors import Span
 from jbayes.graph.axes import Axis
 from jbayes.graph.labels import states
 from jbayes.graph.nodes import Dist, Node, Op, Random, ancestors
-from jbayes.graph.ops import constant, density, gufunc
+from jbayes.graph.ops import constant, density, gufunc, where_nonzero
 from jbayes.graph.reach import owners
 from jbayes.graph.rows import first_rows
-from jbayes.library import xp
+from jbayes.graph.recurrence import Lagged
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +69,8 @@ def per_event(random: Random, mask: np.ndarray) -> np.ndarray:
 
 def own_term(random: Random, sampled: np.ndarray) -> Term | None:
     """The density of a variable's known and `sampled` entries. The rest integrate to 1."""
+    if isinstance(random, Lagged):
+        return _lagged_term(random, sampled)
     live, span = random.known | sampled, random.span
     events = per_event(random, live)
     if not events.any():
@@ -79,19 +81,32 @@ def own_term(random: Random, sampled: np.ndarray) -> Term | None:
         term = Term(random.name, span, density(random.dist, value, "marginal_logpdf", known))
     else:
         term = Term(random.name, span, density(random.dist, value), random.dist)
+    return _at_events(term, events)
+
+
+def _lagged_term(lagged: Lagged, sampled: np.ndarray) -> Term | None:
+    """The density of the sampled gaps, given the known entries, which the line's own term has."""
+    dist, span = lagged.recurrence.lines[lagged].dist, lagged.span
+    events = per_event(lagged, sampled)
+    if not events.any():
+        return None
+    node = density(dist, lagged)
+    if (per_event(lagged, lagged.known) & events).any():
+        known = density(dist, lagged, "marginal_logpdf", constant(lagged.known, span, lagged.axes))
+        node = gufunc("-", operator.sub, [node, known], span)
+    return _at_events(Term(lagged.name, span, node), events)
+
+
+def _at_events(term: Term, events: np.ndarray) -> Term:
+    """The term of the events in a mask."""
+    span = term.span
     rows = events.reshape(len(events), -1).any(axis=1) if events.ndim else np.ones(1, bool)
     if not rows.all():
         term, events = term.at(np.flatnonzero(rows)), events[rows]
     if events.all():
         return term
     args = [constant(events, span, term.node.axes), term.node]
-    node = gufunc(
-        "where",
-        lambda m, v, z: xp.where(m != 0, v, z),
-        [*args, constant(0, span)],
-        span,
-        masks=True,
-    )
+    node = gufunc("where", where_nonzero, [*args, constant(0, span)], span, masks=True)
     return replace(term, node=node, dist=None)
 
 
@@ -115,6 +130,31 @@ def needed_gaps(random: Random, terms: Sequence[Term]) -> np.ndarray:
     needed = np.zeros(random.shape, bool)
     needed[gaps] = found
     if random.dist.event and found.any():
-        touched = per_event(random, needed | random.known)
-        return gaps & touched[(..., *[None] * len(random.dist.event))]
-    return needed
+        needed = gaps & _whole_events(random, needed | random.known)
+    return _with_their_lags(random, needed) if isinstance(random, Lagged) else needed
+
+
+def _whole_events(random: Random, mask: np.ndarray) -> np.ndarray:
+    return per_event(random, mask)[(..., *[None] * len(random.dist.event))]
+
+
+def _with_their_lags(lagged: Lagged, needed: np.ndarray) -> np.ndarray:
+    """These gaps, and all those that their distributions read in turn."""
+    gaps, recurrence = ~lagged.known, lagged.recurrence
+    if len(recurrence.lines) > 1:
+        # The other lines' terms may be yet to come, so what they need is not known.
+        return gaps
+    node = recurrence.log_density(lagged)
+    if node not in (ranges := owners([node], lagged, gaps)):
+        return needed
+    events = np.arange(node.size).reshape(node.shape)[(..., *[None] * len(lagged.dist.event))]
+    events = np.broadcast_to(events, lagged.shape)[gaps]
+    first, last = (ends.ravel()[events] for ends in ranges[node])
+    found, more = np.zeros(len(events), bool), needed[gaps]
+    while more.any():
+        found |= more
+        more &= last >= 0
+        more = np.isin(events, events[covered(first[more], last[more] + 1, len(found))]) & ~found
+    closed = np.zeros(lagged.shape, bool)
+    closed[gaps] = found
+    return closed

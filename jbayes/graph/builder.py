@@ -18,6 +18,8 @@ from jbayes.errors import ModelError, Span, did_you_mean, listing
 from jbayes.graph import gaps, lines, observed
 from jbayes.graph.axes import Axes, Axis, check_size, describe
 from jbayes.graph.grouping import Grouping, levels_axis
+from jbayes.graph.datums import Datums
+from jbayes.graph.imputation import CycleError, Imputation, Imputers
 from jbayes.graph.labels import whole_number
 from jbayes.graph.names import Names
 from jbayes.graph.nodes import Input, Node, Random, ancestors, in_order
@@ -37,6 +39,7 @@ class Learned:
     levels: dict[str, pd.Index] = field(default_factory=dict)
     labels: dict[str, pd.Index | None] = field(default_factory=dict)
     statistics: dict[tuple[Span, str], Input] = field(default_factory=dict)
+    imputers: Imputers = field(default_factory=Imputers)
 
 
 def names_in(tree: ast.expr) -> Iterator[str]:
@@ -66,7 +69,14 @@ def _declared(tree: ast.expr, name: str) -> ast.expr:
 
 
 class Builder:
-    """Resolves names for the readers. `hidden` masks observed entries to treat as missing."""
+    """Resolves names for the readers.
+
+    `hidden` masks observed entries to treat as missing. `recurrent` has the lines that are known to
+    read their own gaps.
+    """
+
+    leaves_gaps_open = False
+    """Whether the gaps of recurrent lines are read as gaps, before those have a variable."""
 
     finished = False
     """Whether it reads an expression of a model that can take no more lines."""
@@ -78,12 +88,15 @@ class Builder:
         fitted: Learned | None,
         hidden: Mapping[str, Any],
         checks_gaps: bool = True,
+        recurrent: Sequence[str] = (),
     ) -> None:
         self.checks_gaps = checks_gaps
         self.drawn: frozenset[str] = frozenset()
         """Outcomes whose statistics, in a later expression, are of their draws and not of data."""
         self.names, self.fitted, self.hidden = names, fitted or Learned(), hidden
-        self.learned = Learned(statistics=dict(self.fitted.statistics))
+        imputers = fitted.imputers if fitted else Imputers(recurrent=dict.fromkeys(recurrent))
+        self.learned = Learned(statistics=dict(self.fitted.statistics), imputers=imputers)
+        self.imputation = Imputation(Datums(names, imputers.columns), imputers, fitted is not None)
         self.derived_lines = {s.name: s for s in statements if s.kind == "="}
         self.random_lines = {s.name: s for s in statements if s.kind == "~"}
         self.randoms: dict[str, Random] = {}
@@ -92,7 +105,7 @@ class Builder:
         self.arguments: list[tuple[str, str, ast.expr]] = []
         self.depth = 0
         self.path: list[str] = []
-        self._derived: dict[tuple[str, bool], Node] = {}
+        self._derived: dict[tuple[str, bool, bool], Node] = {}
         self.grouped: dict[str, tuple[Grouping, ...]] = {}
         self._axes: dict[str, Axis] = {}
         self._is_data: dict[str, bool] = {}
@@ -105,18 +118,28 @@ class Builder:
             cycle = " → ".join(
                 f"`{k.strip('=[]')}`" for k in [*self.path[self.path.index(key) :], key]
             )
-            raise ModelError(
+            raise CycleError(
                 f"`{statement.name}` depends on itself: {cycle}.",
                 "Give the new quantity a new name. A series on its own past is `later = y[1:]`"
                 " with `later ~ Normal(rho * y[:-1], s)`; a latent one is built with `cumsum`,"
                 " `GaussianRandomWalk` or a notebook function.",
                 statement.span,
+                self.path.index(key),
             )
         self.path.append(key)
         try:
             yield
         finally:
             self.path.pop()
+
+    @contextmanager
+    def leaving_gaps_open(self, leaves: bool) -> Iterator[None]:
+        """Sets `leaves_gaps_open` for a while."""
+        outer, self.leaves_gaps_open = self.leaves_gaps_open, leaves
+        try:
+            yield
+        finally:
+            self.leaves_gaps_open = outer
 
     def note_argument(self, spelling: str, tree: ast.expr) -> None:
         """Records an argument of the distribution that is being read."""
@@ -138,7 +161,7 @@ class Builder:
         """Whether an expression is of data alone, among it the variable that is being built."""
         lines = self.derived_lines
         read = in_order(names_in(tree), lambda n: names_in(lines[n].value) if n in lines else ())
-        return bool(self.path) and self.path[-1] in read and self.is_data(tree)
+        return bool(self.path) and self.path[-1].strip("[]") in read and self.is_data(tree)
 
     def function_named(self, name: str) -> Any:
         """The notebook's function, if that is what a bare name means."""
@@ -167,6 +190,8 @@ class Builder:
         raw = raw and self.name_is_data(name)
         if not raw and self.path:
             self.reads[self.path[-1]].add(name)
+        if name in self.learned.imputers.recurrent and not raw:
+            return self.imputation.recurrent_value(self, name)
         if name in self.random_lines and not raw:
             random = self.random(name)
             if random.data is None or not random.known.all():
@@ -182,7 +207,9 @@ class Builder:
                 remedy = f"Rename the notebook's value, or `del {name}` to use the constant."
                 raise ModelError(cause, remedy, span)
             return constant(_CONSTANTS[name], span)
-        return self.names.read(name, span) or self._undefined(name, span)
+        if (column := self.names.read(name, span)) is None:
+            return self._undefined(name, span)
+        return column if raw else self.imputation.filled(self, column)
 
     def _undefined(self, name: str, span: Span) -> Node:
         known = [*self.names.options(name), *self.derived_lines, *self.random_lines]
@@ -205,7 +232,7 @@ class Builder:
 
     def name_over(self, node: Node, axis: Axis) -> str | None:
         """A variable on this axis from which the node is computed."""
-        named = {node: name for (name, _), node in self._derived.items()}
+        named = {node: name for (name, *_), node in self._derived.items()}
         named.update((random, name) for name, random in self.randoms.items())
         found = (named[n] for n in reversed(ancestors([node])) if n in named and axis in n.axes)
         return next(found, None)
@@ -257,11 +284,12 @@ class Builder:
 
     def derived(self, name: str, raw: bool = False) -> Node:
         """The node of an `=` line."""
-        if (name, raw) not in self._derived:
+        key = name, raw, self.leaves_gaps_open and not raw
+        if key not in self._derived:
             line = self.derived_lines[name]
-            with self.inside(line, f"={name}" if raw else name):
-                self._derived[name, raw] = lines.derived(self.reader(line, raw), line)
-        return self._derived[name, raw]
+            with self.inside(line, f"={name}" if raw else f"[={name}]" if key[2] else name):
+                self._derived[key] = lines.derived(self.reader(line, raw), line)
+        return self._derived[key]
 
     def random(self, name: str) -> Random:
         """The node of a `~` line."""
@@ -273,7 +301,7 @@ class Builder:
                     "Put the prior on those parameters, or use `target += logpdf(...)`.",
                     line.span,
                 )
-            with self.inside(line):
+            with self.inside(line), self.leaving_gaps_open(False):
                 make = lines.observed if self.name_is_data(name) else lines.parameter
                 random = make(self.reader(line), line)
             for node, used in gaps.needed(random.dist):
@@ -284,5 +312,8 @@ class Builder:
 
     def require_present(self, node: Node, used: Any = np.True_) -> None:
         """Refuse a node that needs entries which are missing."""
-        if self.checks_gaps:
-            gaps.require_present(node, self.names.copies(), used)
+        try:
+            if self.checks_gaps:
+                gaps.require_present(node, self.names.copies(), used)
+        except gaps.GapError as error:
+            raise self.imputation.reworded(self, error) from None

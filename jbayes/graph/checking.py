@@ -8,6 +8,7 @@ from typing import Any
 from jbayes.data.hints import why_no_column
 from jbayes.errors import ModelError, nearest
 from jbayes.graph.builder import Builder, Learned, names_in
+from jbayes.graph.imputation import RecurrenceError
 from jbayes.graph.model import Graph, Variable
 from jbayes.graph.names import Names
 from jbayes.graph.nodes import Input, Node, in_order
@@ -40,8 +41,14 @@ def build(
     names = Names(data, scope)
     statements = [line for each in written for line in _expanded(each, names)]
     _check_names(statements)
-    builder = Builder(statements, names, fitted, hidden or {}, gaps)
-    potentials = _build_all(builder, statements)
+    recurrent: list[str] = []
+    while True:
+        builder = Builder(statements, names, fitted, hidden or {}, gaps, recurrent)
+        try:
+            potentials = _build_all(builder, statements)
+            break
+        except RecurrenceError as error:
+            recurrent.append(error.line)
     variables = _variables(builder, statements, {s.name: s for s in written if is_process(s)})
     graph = Graph(source, written, variables, potentials, prior, builder)
     if fitted is None:
@@ -94,6 +101,7 @@ def _build_all(builder: Builder, statements: Sequence[Statement]) -> tuple[Node,
                 with builder.inside(line, "+="):
                     potentials.append(Reader(builder).number(line.value))
                 builder.require_present(potentials[-1])
+        builder.imputation.finish(builder)
     except RecursionError:
         raise too_deep(line.span) from None
     read = {name for each in statements for name in names_in(each.value)}
@@ -121,6 +129,10 @@ def _variables(
                 is_outcome=given is not None and name not in feeding,
                 data=None if given is None else given.value,
             )
+            if lagged := builder.imputation.lagged.get(name):
+                variables[lagged.name] = Variable(
+                    lagged.name, "parameter", lagged, line.span, random.dist.text, data=lagged.data
+                )
         elif line.kind == "=" and name not in builder.random_lines:
             node = builder.derived(name)
             role: Any = "data" if isinstance(node, Input) else "derived"

@@ -80,8 +80,37 @@ def _gap(source: Input, columns: Mapping[str, Column]) -> GapError:
     return GapError(f"`{name}` has {count}{here}.", remedy, source.span, name)
 
 
+def uncovered_gaps(column: Input, covered: np.ndarray, line: str, span: Span | None) -> GapError:
+    """The error for gaps of a column that `line` reads too, and of which it imputes `covered`."""
+    assert column.missing is not None
+    name, gaps = str(column.name), column.missing & ~covered
+    spelled = _spelled(name)
+    remedy = (
+        f"`{line}` is computed from it in a way that cannot be undone. Put the `~` line on"
+        f" `{name}` itself, or compute `{line}` in the notebook and use that column throughout. Or"
+        " drop those rows yourself."
+    )
+    if covered.any() and gaps.any() and column.ndim:
+        rows = np.flatnonzero(gaps.reshape(len(gaps), -1).any(axis=1))
+        first, last = rows[0], rows[-1] + 1
+        part = f"{spelled}[{first}:{last}]"
+        if covered[first:last].any():
+            part = f"{spelled}[...]"
+        remedy = (
+            f"Name the part that `{line}` leaves out, `rest = {part}`, and add a line that imputes"
+            f" it, such as `rest ~ Normal(mean({spelled}), std({spelled}))`. Or drop those rows"
+            " yourself."
+        )
+    cause = f"`{name}` is missing{where_in(column.axes, gaps)}, and no line imputes it there."
+    return GapError(cause, remedy, span, name)
+
+
+def _spelled(name: str) -> str:
+    return name if name.replace(".", "_").isidentifier() else f"`{name}`"
+
+
 def _imputing_line(name: str, column: Column) -> str:
-    spelled = name if name.replace(".", "_").isidentifier() else f"`{name}`"
+    spelled = _spelled(name)
     present = column.values[~np.isnan(column.values)]
     if column.levels is not None:
         return f"`{spelled} ~ Categorical(share)` with `share[{spelled}] ~ Dirichlet(1)`"

@@ -20,6 +20,7 @@ from jbayes.graph.gaps import require_present
 from jbayes.graph.nodes import Input, Node, Random, causes, in_order
 from jbayes.graph.process import Process, find_processes
 from jbayes.graph.reader import Reader
+from jbayes.graph.recurrence import Recurrence
 from jbayes.graph.remarks import PriorConstant, prior_constants, remarks
 from jbayes.syntax import Statement, parse_expression
 
@@ -89,6 +90,11 @@ class Graph:
     @property
     def learned(self) -> Learned:
         return self.builder.learned
+
+    @property
+    def recurrence(self) -> Recurrence:
+        """The lines that read their own gaps."""
+        return self.builder.imputation.recurrence
 
     @cached_property
     def nodes(self) -> list[Node]:

@@ -108,6 +108,7 @@ class Names:
             value=column.values,
             missing=gaps if gaps.any() else None,
             columns=frozenset([name]),
+            name=name,
             axes=self._axes(name, column),
             span=span,
             levels=column.levels,

@@ -66,6 +66,10 @@ class Input(Node):
     """The axis whose length it is, for `len(x)`."""
     mixes_rows: bool = False
     """Whether an entry depends on a row's position or on other rows."""
+    name: str | None = None
+    """The name in the data or the notebook, if it is that value itself."""
+    recipe: Node | None = None
+    """The operation on other inputs that gave it, if it was computed from named values."""
 
     @cached_property
     def filled(self) -> np.ndarray:

@@ -40,10 +40,12 @@ def folded(node: Node) -> Node:
     nans = [np.isnan(parent.value) for parent in parents]
     spoiled = spread(node, [mask if mask.any() else None for mask in nans])
     value = value if spoiled is None else np.where(spoiled, np.nan, value)
+    columns = frozenset().union(*(parent.columns for parent in parents))
     return Input(
         value=np.broadcast_to(value, node.shape),
         missing=spread(node, [parent.missing for parent in parents]),
-        columns=frozenset().union(*(parent.columns for parent in parents)),
+        columns=columns,
+        recipe=node if columns else None,
         mixes_rows=any(map(mixes_rows, (node, *parents))),
         axes=node.axes,
         span=node.span,
@@ -82,6 +84,11 @@ def gufunc(
         **traits,
     )
     return folded(op)
+
+
+def where_nonzero(condition: Array, yes: Array, no: Array) -> Array:
+    """What the operation `where` computes."""
+    return xp.where(condition != 0, yes, no)
 
 
 def take(source: Node, indices: Sequence[Node], first: int, span: Span) -> Node:

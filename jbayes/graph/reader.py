@@ -19,8 +19,7 @@ from jbayes.graph.axes import Axes, AxisError, broadcast
 from jbayes.graph.grouping import Grouping, per_level
 from jbayes.graph.labels import numeric, on_one_scale
 from jbayes.graph.nodes import Input, Node
-from jbayes.graph.ops import constant, free_axes, gufunc, matmul, moved, permuted, stacked
-from jbayes.library import xp
+from jbayes.graph.ops import constant, free_axes, gufunc, matmul, moved, permuted, stacked, where_nonzero
 from jbayes.library.xp import Array
 from jbayes.syntax import dotted, span_of, too_deep
 
@@ -166,7 +165,7 @@ class Reader:
     def where(self, args: Sequence[Node], span: Span) -> Node:
         """`yes if condition else no`."""
         boolean = args[1].boolean and args[2].boolean
-        return self.each("where", _where, args, span, masks=True, boolean=boolean)
+        return self.each("where", where_nonzero, args, span, masks=True, boolean=boolean)
 
     def _test(self, op: ast.AST, args: Sequence[Node], span: Span) -> Node:
         return self.each(type(op).__name__, _TESTS[type(op)], args, span, boolean=True)
@@ -203,7 +202,3 @@ class Reader:
         if exponent is not None and exponent.is_integer() and abs(exponent) < 100:
             return self.each(f"**{exponent:g}", lambda x: x ** int(exponent), [left], span)
         return self.each(*_ARITHMETIC[type(step.op)], [left, self.number(step.right)], span)
-
-
-def _where(condition: Array, yes: Array, no: Array) -> Array:
-    return xp.where(condition != 0, yes, no)

@@ -1,0 +1,72 @@
+"""A number for each datum, the same under every name that the datum goes by."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from jbayes.data import Column
+from jbayes.graph.names import Names
+
+Part = tuple[str, int | None]
+"""A name of the data or the notebook, and for a table the position of one of its columns."""
+
+_STRIDE = 2**32
+"""More than any array's entries, so that the numbers of different columns never meet."""
+
+
+class Datums:
+    """`y`, `table.y` and the column `y` of a matrix are one column, if they hold the same values.
+
+    A graph for other data is given the `numbers` of the fitted one, and so agrees with it.
+    """
+
+    def __init__(self, names: Names, numbers: dict[Part, int]) -> None:
+        self.names, self.numbers = names, numbers
+
+    def __call__(self, name: str) -> np.ndarray:
+        """The flat numbers of a value's entries."""
+        column = self.names.copies()[name]
+        starts = _STRIDE * np.array(self.columns(name))
+        return (np.arange(column.values.size // len(starts))[:, None] + starts).ravel()
+
+    def columns(self, name: str) -> list[int]:
+        """The number of each of a value's columns. Anything but a table is one column."""
+        parts = list(self._parts(name))
+        for part in parts:
+            if part not in self.numbers:
+                same = (n for other, n in self.numbers.items() if self._same(part, other))
+                self.numbers[part] = next(same, len(self.numbers))
+        return [self.numbers[part] for part in parts]
+
+    def _parts(self, name: str) -> Iterator[Part]:
+        column = self.names.copies()[name]
+        if len(column.inner) == 1 and column.inner[0] is not None:
+            yield from ((name, place) for place in range(len(column.inner[0])))
+        else:
+            yield name, None
+
+    def _spelling(self, part: Part) -> tuple[str, str, Column | None]:
+        """The table if one is named, the column's own name, and the value that holds it."""
+        name, place = part
+        column = self.names.copies().get(name)
+        if place is not None and column is not None:
+            return name, str(column.inner[0][place]), column  # type: ignore[index]
+        table, _, own = name.partition(".")
+        return (table, own, column) if own else ("", name, column)
+
+    def _same(self, a: Part, b: Part) -> bool:
+        if a[0] == b[0]:
+            return False
+        (table_a, own_a, column_a), (table_b, own_b, column_b) = map(self._spelling, (a, b))
+        if column_a is None or column_b is None or own_a != own_b:
+            return False
+        values_a, values_b = (
+            column.values if place is None else column.values[:, place]
+            for column, (_, place) in ((column_a, a), (column_b, b))
+        )
+        # Two small tables can hold equal counts by chance, but hardly with equal gaps too.
+        if table_a and table_b and table_a != table_b and not np.isnan(values_a).any():
+            return False
+        return np.array_equal(values_a, values_b, equal_nan=True)

@@ -1,0 +1,179 @@
+"""Tracing a quantity that was computed from data back to the entries of the columns behind it."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from jbayes.graph.evaluate import aligned, arguments_of, compute
+from jbayes.graph.nodes import Input, Node, Op, Take, in_order
+from jbayes.library import xp
+from jbayes.library.xp import Array
+
+_INVERSES: dict[tuple[str, int], Callable[..., Array]] = {
+    ("log", 0): xp.exp,
+    ("exp", 0): xp.log,
+    ("log1p", 0): xp.expm1,
+    ("expm1", 0): xp.log1p,
+    ("log10", 0): lambda result: 10.0**result,
+    ("logit", 0): xp.expit,
+    ("invlogit", 0): xp.logit,
+    ("probit", 0): xp.ndtr,
+    ("invprobit", 0): xp.ndtri,
+    ("neg", 0): operator.neg,
+    ("+", 0): operator.sub,
+    ("+", 1): operator.sub,
+    ("-", 0): operator.add,
+    ("-", 1): lambda result, other: other - result,
+    ("*", 0): operator.truediv,
+    ("*", 1): operator.truediv,
+    ("/", 0): operator.mul,
+    ("/", 1): lambda result, other: other / result,
+}
+"""For a one-to-one operation and one of its arguments, that argument from the result and the rest.
+
+`sqrt` is absent: a line could impute a negative root, which no value of the column has.
+"""
+
+
+@dataclass(frozen=True, eq=False)
+class Inverse:
+    """One step back from a result to its argument. `others` has a value for each entry."""
+
+    run: Callable[..., Array]
+    others: tuple[np.ndarray, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Copy:
+    """Entries of a quantity that are entries of a column, moved or transformed one to one."""
+
+    column: Input
+    entries: np.ndarray
+    """Flat positions in the column."""
+    places: np.ndarray
+    """For each of those, its flat position in the quantity."""
+    inverses: tuple[Inverse, ...] = ()
+    """The steps that lead from the quantity's values back to the column's."""
+
+    def only(self, kept: np.ndarray) -> Copy:
+        """The same for some of the entries."""
+        steps = (replace(s, others=tuple(v[kept] for v in s.others)) for s in self.inverses)
+        return Copy(self.column, self.entries[kept], self.places[kept], tuple(steps))
+
+
+def _numbered(node: Node, start: int = 0) -> np.ndarray:
+    return np.arange(start, start + node.size).reshape(node.shape)
+
+
+def _arguments(recipe: Node) -> list[Input]:
+    return [parent for parent in recipe.parents if isinstance(parent, Input)]
+
+
+def _moved_from(recipe: Node) -> list[np.ndarray] | None:
+    """If it only moves entries: each one's flat position in each source, and -1 in the others."""
+    arguments = _arguments(recipe)
+    if isinstance(recipe, Take):
+        found = compute(recipe, [_numbered(recipe.source), *(i.value for i in arguments[1:])])
+        rank = recipe.ndim - recipe.first - recipe.after
+        for index in arguments[1:]:
+            blank = aligned(np.isnan(index.value), index, 0, rank)
+            found = np.where(blank[(..., *[None] * recipe.after)], -1, found)
+        return [np.broadcast_to(found, recipe.shape)]
+    assert isinstance(recipe, Op)
+    if not (recipe.moves or recipe.name == "repeat"):
+        return None
+    starts = np.cumsum([0, *(argument.size for argument in arguments)])
+    found = compute(recipe, [*map(_numbered, arguments, starts)])
+    found = np.broadcast_to(found, recipe.shape)
+    return [
+        np.where((start <= found) & (found < start + argument.size), found - start, -1)
+        for start, argument in zip(starts, arguments, strict=False)
+    ]
+
+
+def copies_in(quantity: Input) -> Iterator[Copy]:
+    """The parts of the quantity from which entries of a column could be worked out again."""
+    every = np.arange(quantity.size)
+    pending = [Copy(quantity, every, every)]
+    while pending:
+        copy = pending.pop()
+        recipe = copy.column.recipe
+        if recipe is None:
+            yield from [copy] if copy.column.name is not None else []
+        elif (sources := _moved_from(recipe)) is not None:
+            for source, positions in zip(_arguments(recipe), sources, strict=False):
+                entries = positions.flat[copy.entries]
+                if source.columns and (entries >= 0).any():
+                    pending.append(replace(copy, column=source, entries=entries).only(entries >= 0))
+        elif isinstance(recipe, Op):
+            pending += _undone(copy, recipe)
+
+
+def _undone(copy: Copy, recipe: Op) -> Iterator[Copy]:
+    """The copy one step further back, if the step is one to one and has only constants besides."""
+    arguments = _arguments(recipe)
+    data = [place for place, argument in enumerate(arguments) if argument.columns]
+    if len(data) != 1 or (run := _INVERSES.get((recipe.name, data[0]))) is None:
+        return
+
+    def at_entries(value: np.ndarray) -> np.ndarray:
+        return np.broadcast_to(value, recipe.shape).flat[copy.entries]
+
+    source = arguments.pop(data[0])
+    step = Inverse(run, tuple(at_entries(other.value) for other in arguments))
+    yield Copy(source, at_entries(_numbered(source)), copy.places, (*copy.inverses, step))
+
+
+def gaps_behind(quantity: Input, marks: np.ndarray) -> dict[Input, np.ndarray]:
+    """For each gap of each source, the greatest of the positive marks on the entries it spoils.
+
+    A source is a column, or the result of a notebook function, which has no recipe.
+    """
+
+    def gappy(node: Input) -> list[Input]:
+        arguments = [] if node.recipe is None else _arguments(node.recipe)
+        return [argument for argument in arguments if argument.missing is not None]
+
+    if quantity.missing is None:
+        return {}
+    found = {quantity: np.where(quantity.missing, marks, 0)}
+    for node in reversed(in_order([quantity], gappy)):
+        if node.recipe is None:
+            continue
+        for argument, positions, mark in _read_by(node.recipe, found.pop(node)):
+            if argument.missing is not None:
+                positions, mark = _paired(positions, mark)
+                used = (positions >= 0) & (mark > 0) & argument.missing.flat[positions]
+                own = found.setdefault(argument, np.zeros(argument.shape, int))
+                np.maximum.at(own.reshape(-1), positions[used], mark[used])
+    return found
+
+
+def _read_by(recipe: Node, marks: np.ndarray) -> Iterator[tuple[Input, np.ndarray, np.ndarray]]:
+    """Each argument, with the positions read in it and their readers' marks, which broadcast."""
+    arguments = _arguments(recipe)
+    sources = _moved_from(recipe)
+    for source, positions in zip(arguments, sources or (), strict=False):
+        yield source, positions, marks
+    if isinstance(recipe, Take):
+        rank = recipe.ndim - recipe.first - recipe.after
+        for index in arguments[1:]:
+            positions = aligned(_numbered(index), index, 0, rank)
+            yield index, positions[(..., *[None] * recipe.after)], marks
+    elif isinstance(recipe, Op) and sources is None:
+        marks = marks.max(axis=tuple(range(-recipe.core, 0)))
+        numbers = arguments_of(recipe, [*map(_numbered, arguments)])
+        for argument, positions, core in zip(arguments, numbers, recipe.cores, strict=True):
+            yield argument, positions, np.asarray(marks)[(..., *[None] * core)]
+
+
+def _paired(positions: np.ndarray, marks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Both as vectors, with the greatest mark along any axis on which the position is the same."""
+    positions = np.reshape(positions, (1,) * (marks.ndim - np.ndim(positions)) + positions.shape)
+    same = tuple(axis for axis, length in enumerate(positions.shape) if length == 1)
+    positions, marks = np.broadcast_arrays(positions, marks.max(axis=same, keepdims=True))
+    return positions.ravel(), marks.ravel()
