@@ -93,8 +93,8 @@ def default_variables(posterior: Posterior) -> list[Variable]:
         variable
         for variable in affordable(posterior)
         if not (_derived_by_row(variable) and variable.node.size > LISTED_ROWS)
-        and variable.name not in posterior.compiled.label_dependent
-        and variable.node not in posterior.graph.recurrence.lines
+        and variable.name not in posterior.graph.label_dependent
+        and not variable.internal
     ]
     return sorted(chosen, key=lambda each: ("parameter", "derived", "observed").index(each.role))
 

@@ -17,10 +17,11 @@ from jbayes.compiler.summing import Table
 from jbayes.compiler.terms import filled
 from jbayes.graph.axes import Axis
 from jbayes.graph.evaluate import Evaluator, instantiate
-from jbayes.graph.nodes import Dist, Random, causes
+from jbayes.graph.nodes import Dist, Node, Random, causes
 from jbayes.graph.ops import constant
 from jbayes.graph.recurrence import Lagged
 from jbayes.graph.rows import select_dist
+from jbayes.graph.ties import Tied
 from jbayes.library.distributions import Distribution
 from jbayes.library.numerics import trailing
 
@@ -91,20 +92,25 @@ class Unknowns:
     def _rest(self, random: Random) -> Source:
         if isinstance(random, Lagged):
             return self._step_by_step
-        lines = self.compiled.graph.recurrence.lines
-        lagged = next((lagged for lagged, line in lines.items() if line is random), None)
-        return self.afterwards(random) if lagged is None else self._as_lagged(random, lagged)
+        if isinstance(random, Tied):
+            return self._partly_from(random, random.completed, random.tied)
+        for lagged, line in self.compiled.graph.recurrence.lines.items():
+            if line is random:
+                return self._partly_from(random, lagged, ~lagged.known)
+        return self.afterwards(random)
 
-    def _as_lagged(self, random: Random, lagged: Lagged) -> Source:
-        """A line that reads its own gaps has the values that it read. Held-out entries are new."""
-        own, shared = self.afterwards(random), ~lagged.known[~random.known]
+    def _partly_from(self, random: Random, source: Node, mask: np.ndarray) -> Source:
+        """Gaps in the mask have the values of the source. Any others are drawn afterwards."""
+        own, shared = self.afterwards(random), mask[~random.known]
 
         def make(block: Block) -> Entries:
-            values = np.empty((block.count, len(shared))) if shared.all() else own.make(block)[random]
-            values[:, shared] = self(lagged, block)
+            values = np.empty((block.count, len(shared)))
+            if not shared.all():
+                values[:] = own.make(block)[random]
+            values[:, shared] = block.value(source)[:, mask]
             return {random: values}
 
-        return Source(own.length, make)
+        return Source(min(own.length, block_length(width_of([source]))), make)
 
     @cached_property
     def _step_by_step(self) -> Source:
@@ -162,7 +168,8 @@ class Unknowns:
         def make(block: Block) -> Entries:
             dist, given = block.distribution(random), random.known | self.needed.get(random, False)
             if not given.any():
-                return {random: _drawn(dist, block, random.name, random.shape).reshape(block.count, -1)}
+                drawn = _drawn(dist, block, random.name, random.shape)
+                return {random: drawn.reshape(block.count, -1)}
             values = np.repeat(filled(random)[None], block.count, axis=0)
             if random in self.needed:
                 values[:, self.needed[random]] = self._from(self._sampled[random], random, block)

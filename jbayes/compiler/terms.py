@@ -14,8 +14,9 @@ from jbayes.graph.labels import states
 from jbayes.graph.nodes import Dist, Node, Op, Random, ancestors
 from jbayes.graph.ops import constant, density, gufunc, where_nonzero
 from jbayes.graph.reach import owners
-from jbayes.graph.rows import first_rows
 from jbayes.graph.recurrence import Lagged
+from jbayes.graph.rows import first_rows
+from jbayes.graph.ties import Free, Tied
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +72,12 @@ def own_term(random: Random, sampled: np.ndarray) -> Term | None:
     """The density of a variable's known and `sampled` entries. The rest integrate to 1."""
     if isinstance(random, Lagged):
         return _lagged_term(random, sampled)
+    if isinstance(random, Free):
+        return None
+    if isinstance(random, Tied):
+        value = random.value if sampled.any() else random.completed
+        term = Term(random.name, random.span, density(random.dist, value))
+        return _at_events(term, random.known | sampled | random.tied)
     live, span = random.known | sampled, random.span
     events = per_event(random, live)
     if not events.any():

@@ -1,6 +1,7 @@
 """Tables and arrays to plain arrays, levels and gaps."""
 
-from jbayes.data.column import Column, as_labels, sorted_labels, to_column
+from jbayes.data.column import Column, to_column
+from jbayes.data.labels import as_labels, joined_labels, sorted_labels
 from jbayes.data.sources import Data
 
-__all__ = ["Column", "Data", "as_labels", "sorted_labels", "to_column"]
+__all__ = ["Column", "Data", "as_labels", "joined_labels", "sorted_labels", "to_column"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 import numbers
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,10 +10,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jbayes.data.dates import as_dates
+from jbayes.data.foreign import column_names, columns_of, conversion_hint, is_table, to_pandas
 from jbayes.data.hints import why_not_numbers
+from jbayes.data.labels import EXACT_INTEGERS, as_labels, sorted_labels
 from jbayes.errors import ModelError
 
 _NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
+_ORDERED = {"date", "datetime", "datetime64", "period", "time", "timedelta", "timedelta64"}
+_SCALARS = (numbers.Number, str, datetime.date, datetime.time, datetime.timedelta)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,32 +47,6 @@ class Column:
         return table[np.nan_to_num(self.values, nan=-1).astype(int)]
 
 
-def is_table(value: Any) -> bool:
-    """Whether a value is a pandas or Polars table."""
-    return isinstance(value, pd.DataFrame) or hasattr(value, "get_columns")
-
-
-def as_labels(values: Any) -> pd.Index:
-    """Values as labels. Whole floats become integers, since a gap makes a column of codes float."""
-    index = pd.Index(values)
-    if isinstance(index, pd.MultiIndex):
-        return pd.Index([", ".join(map(str, parts)) for parts in index])
-    if isinstance(index, pd.CategoricalIndex):
-        index = pd.Index(np.asarray(index))
-    if index.dtype.kind == "f" and np.all((np.abs(index) < 2**53) & (np.round(index) == index)):
-        index = index.astype(np.int64)
-    return index.rename(None)
-
-
-def sorted_labels(labels: Any) -> pd.Index:
-    """The distinct labels in order. Labels of mixed types go by their text."""
-    distinct = as_labels(labels).unique()
-    try:
-        return distinct.sort_values()
-    except TypeError:
-        return distinct[np.argsort([str(label) for label in distinct], kind="stable")]
-
-
 def to_column(name: str, value: Any) -> Column:
     """A copy of a number, label, list, array, Series, DataArray, table or dict of numbers."""
     if isinstance(value, Column):
@@ -74,16 +54,16 @@ def to_column(name: str, value: Any) -> Column:
     if is_table(value):
         return _matrix(name, value)
     if isinstance(value, dict) and all(map(pd.api.types.is_scalar, value.values())):
-        value = pd.Series(value).rename_axis("key")
+        value = pd.Series(value, dtype=object).rename_axis("key")
     if isinstance(value, pd.Series):
         named = None if value.index.name is None else str(value.index.name)
-        return replace(_flat(name, value), index=as_labels(value.index).rename(named))
-    if hasattr(value, "null_count"):
-        return _flat(name, _from_polars(value))
+        return replace(_series(name, value), index=as_labels(value.index).rename(named))
+    if isinstance(value := to_pandas(value), pd.Series):
+        return _series(name, value)
     if isinstance(value, pd.MultiIndex):
         value = as_labels(value)
     if isinstance(value, pd.Index | pd.api.extensions.ExtensionArray):
-        column = _flat(name, pd.Series(value))
+        column = _series(name, pd.Series(value))
     else:
         column = _array(name, value)
     if hasattr(value, "dims") and value.ndim:
@@ -98,25 +78,41 @@ def to_column(name: str, value: Any) -> Column:
 
 
 def _array(name: str, value: Any) -> Column:
-    scalar = isinstance(value, numbers.Number | str | pd.Timestamp)
+    scalar = isinstance(value, _SCALARS)
     if not (scalar or isinstance(value, list | tuple | range) or hasattr(value, "__array__")):
         raise ModelError(
             f"`{name}` is a {type(value).__name__}, not a number, a list, an array or a table.",
-            f"Convert it in another cell{' with `.toarray()`' * hasattr(value, 'toarray')}.",
+            f"Convert it in another cell{conversion_hint(value)}.",
         )
     array = np.array(value, dtype=object) if isinstance(value, list | tuple) else np.asarray(value)
     flat = array.ravel()
     if np.ma.is_masked(value):
         flat = np.where(np.ma.getmaskarray(value).ravel(), None, flat)  # type: ignore[call-overload]
-    column = _flat(name, pd.Series(flat.astype(object) if flat.dtype.kind in "SV" else flat))
+    column = _flat(name, pd.Series(flat, dtype=object if flat.dtype.kind in "OSV" else None))
     return replace(column, values=column.values.reshape(array.shape))
 
 
-def _from_polars(series: Any) -> pd.Series:
-    if hasattr(series.dtype, "categories") and type(series.dtype).__name__ == "Enum":
-        order = series.dtype.categories.to_list()
-        return pd.Series(pd.Categorical(series.to_list(), order, ordered=True))
-    return pd.Series(series.to_numpy())
+def _series(name: str, series: pd.Series) -> Column:
+    """A column, or a matrix if each of its entries is a list of one length."""
+    series = to_pandas(series)
+    present = series.dropna() if series.dtype == object else series[:0]
+    if not len(present) or not all(isinstance(row, list | np.ndarray) for row in present):
+        return _flat(name, series)
+    blank = np.full(np.array(present.iloc[0], dtype=object).shape, None)
+    rows = [
+        blank if gap else np.array(row, dtype=object)
+        for row, gap in zip(series, series.isna(), strict=True)
+    ]
+    if any(row.shape != blank.shape for row in rows):
+        raise _not_plain(name, "lists of unequal length")
+    return _array(name, np.stack(rows))
+
+
+def _not_plain(name: str, what: str) -> ModelError:
+    return ModelError(
+        f"`{name}` holds {what}.",
+        "Give one real number or label for each entry, with NaN where one is missing.",
+    )
 
 
 def _flat(name: str, series: pd.Series) -> Column:
@@ -125,23 +121,42 @@ def _flat(name: str, series: pd.Series) -> Column:
         return Column(_codes(series.cat.codes), levels, ordered=bool(series.cat.ordered))
     present = series.dropna()
     kind = pd.api.types.infer_dtype(present) if len(present) else "empty"
-    # Identifiers past 2**53 would merge as floats.
-    if kind in _NUMERIC and not (kind == "integer" and present.abs().max() > 2**53):
-        values = np.full(len(series), np.nan)
-        values[series.notna().to_numpy()] = present.to_numpy(dtype=float)
-        return Column(values, boolean=kind == "boolean", integer=kind == "integer")
-    if kind == "complex" or (kind.startswith("mixed") and present.map(np.ndim).any()):
-        raise ModelError(
-            f"`{name}` holds complex numbers, or lists of unequal length.",
-            "Give one real number or label for each entry, with NaN where one is missing.",
-        )
-    dated = kind in ("date", "datetime", "datetime64")
-    if dated:
-        series = pd.to_datetime(series)
+    if kind in _NUMERIC:
+        if not _are_long_integers(present, kind):
+            values = np.full(len(series), np.nan)
+            values[series.notna().to_numpy()] = present.to_numpy(dtype=float)
+            return Column(values, boolean=kind == "boolean", integer=kind == "integer")
+        if series.dtype == object:
+            series = pd.Series([None if pd.isna(x) else int(x) for x in series], dtype=object)
+    elif kind == "complex":
+        raise _not_plain(name, "complex numbers")
+    elif kind.startswith("mixed"):
+        if any(isinstance(entry, dict | set) for entry in present):
+            cause = f"`{name}` holds records, not numbers or labels."
+            raise ModelError(cause, "Give each field a column, as `unnest` does in Polars.")
+        if present.map(np.ndim).any():
+            raise _not_plain(name, "lists of unequal length")
+    elif kind in ("date", "datetime", "datetime64"):
+        series = as_dates(name, series)
+    elif kind in ("timedelta", "timedelta64"):
+        series = pd.to_timedelta(series)
     codes, found = pd.factorize(series)
     levels = sorted_labels(found)
-    codes = np.append(levels.get_indexer(found), -1)[codes]
-    return Column(_codes(codes), levels, ordered=dated or kind in ("period", "timedelta64"))
+    codes = np.append(levels.get_indexer(as_labels(found)), -1)[codes]
+    return Column(_codes(codes), levels, ordered=kind in _ORDERED)
+
+
+def _are_long_integers(present: pd.Series, kind: str) -> bool:
+    """Whether these numbers are identifiers that would merge as floats, and so must be labels."""
+    if kind not in ("integer", "decimal", "mixed-integer-float"):
+        return False
+    if present.min() > -EXACT_INTEGERS and present.max() < EXACT_INTEGERS:
+        return False
+    # A float among them is only a short identifier that a gap elsewhere turned into one.
+    return kind == "integer" or all(
+        abs(x) < (EXACT_INTEGERS if isinstance(x, float) else np.inf) and x == int(x)
+        for x in present
+    )
 
 
 def _codes(codes: Any) -> np.ndarray:
@@ -149,11 +164,14 @@ def _codes(codes: Any) -> np.ndarray:
 
 
 def _matrix(name: str, table: Any) -> Column:
-    names = as_labels(list(table.columns))
+    names = as_labels(column_names(table))
     if not names.is_unique or not len(names):
         raise ModelError(f"`{name}` needs columns of distinct names.", "Rename or add columns.")
-    columns = [to_column(f"{name}.{label}", table[label]) for label in table.columns]
+    columns = [to_column(f"{name}.{k}", v) for k, v in zip(names, columns_of(table), strict=True)]
     for label, column in zip(names, columns, strict=True):
+        if column.values.ndim > 1:
+            cause = f"`{name}` is used as a matrix, but its column `{label}` holds lists."
+            raise ModelError(cause, f"That column is a matrix itself: write `{name}.{label}`.")
         if column.levels is not None:
             cause, remedy = why_not_numbers(f"{name}.{label}", column.levels)
             raise ModelError(f"`{name}` is used as a matrix, but {cause}", remedy)

@@ -10,6 +10,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
+from jbayes.data.labels import has_long_integers
 from jbayes.errors import listing
 
 _SPELLINGS = (
@@ -37,6 +38,12 @@ def why_not_numbers(name: str, levels: pd.Index) -> tuple[str, str]:
     if isinstance(levels, pd.DatetimeIndex | pd.PeriodIndex | pd.TimedeltaIndex):
         days = f"df[{name!r}]" if levels.dtype.kind == "m" else f"(df[{name!r}] - start)"
         return f"`{name}` holds dates.", f'Make them numbers first: `df["days"] = {days}.dt.days`.'
+    if has_long_integers(levels):
+        return (
+            f"`{name}` holds integers such as {levels.max()}, too long for a float to tell apart.",
+            "As identifiers, they can be compared and can index an axis. To compute with them,"
+            " subtract the least or use `.astype(float)`, in the notebook.",
+        )
     text = pd.Series([str(label) for label in levels], dtype=object)
     odd = text[pd.to_numeric(text.str.strip(), errors="coerce").isna()]
     if odd.empty:

@@ -8,7 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-from jbayes.data.column import Column, is_table, to_column
+from jbayes.data.column import Column, to_column
+from jbayes.data.foreign import column_names, columns_of, conversion_hint, is_table
 from jbayes.errors import ModelError, listing
 
 
@@ -25,10 +26,13 @@ class Data:
         items = [] if data is None else data if isinstance(data, list | tuple) else [data]
         for number, item in enumerate(items, 1):
             if not has_columns(item):
-                raise ModelError(
-                    f"The data is a {type(item).__name__}, which gives its values no names.",
-                    'Pass a table or a mapping such as `{"y": values}`. Read files with pandas.',
+                remedy = (
+                    'Pass a table or a mapping such as `{"y": values}`. Read files with pandas.'
                 )
+                if hint := conversion_hint(item):
+                    remedy = f"Convert it{hint}. {remedy}"
+                cause = f"The data is a {type(item).__name__}, which gives its values no names."
+                raise ModelError(cause, remedy)
             self._add(f"table {number}", item)
 
     def _add(self, owner: str, table: Any) -> None:
@@ -88,10 +92,10 @@ def members(table: Any) -> list[tuple[str, Any]]:
                 )
         return found
     if is_table(table):
-        return [(column.name, column) for column in table.get_columns()]
+        return list(zip(column_names(table), columns_of(table), strict=True))
     return [(str(name), table[name]) for name in (*table, *getattr(table, "coords", ()))]
 
 
 def attributes(table: Any) -> dict[str, Any]:
     """What can follow a table's name and a dot."""
-    return ({"columns": list(table.columns)} if is_table(table) else {}) | dict(members(table))
+    return ({"columns": column_names(table)} if is_table(table) else {}) | dict(members(table))

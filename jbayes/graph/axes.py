@@ -77,6 +77,15 @@ def same_rows(a: Axis, b: Axis) -> bool:
     return a.labels is None or b.labels is None or a.labels.equals(b.labels)
 
 
+def same_axis(a: Axis, b: Axis) -> bool:
+    """Whether two labelled axes are the same rows, or the same levels."""
+    if a.kind == b.kind == "levels":
+        return (a.name == b.name or a.listed or b.listed) and a.coordinates().equals(
+            b.coordinates()
+        )
+    return same_rows(a, b)
+
+
 def join(a: Axis, b: Axis, span: Span) -> Axis:
     """The axis that two axes make together, the first's if both are labelled."""
     if a is b or _stretches(b):
@@ -111,9 +120,8 @@ def _stretches(axis: Axis) -> bool:
 
 
 def _check_levels(a: Axis, b: Axis, span: Span) -> None:
-    assert a.labels is not None
     if b.kind == "levels":
-        if (a.name == b.name or a.listed or b.listed) and a.labels.equals(b.labels):
+        if same_axis(a, b):
             return
         remedy = f"Index each by its own column, `u[{a.name}]` and `v[{b.name}]`, or declare both"
         remedy += " over the same labels in the same order."

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,14 +17,15 @@ from jbayes.data.hints import why_no_column
 from jbayes.errors import ModelError, Span, did_you_mean, listing
 from jbayes.graph import gaps, lines, observed
 from jbayes.graph.axes import Axes, Axis, check_size, describe
-from jbayes.graph.grouping import Grouping, levels_axis
 from jbayes.graph.datums import Datums
+from jbayes.graph.grouping import Grouping, levels_axis
 from jbayes.graph.imputation import CycleError, Imputation, Imputers
 from jbayes.graph.labels import whole_number
 from jbayes.graph.names import Names
 from jbayes.graph.nodes import Input, Node, Random, ancestors, in_order
 from jbayes.graph.ops import constant, label_traits, take
 from jbayes.graph.reader import Reader
+from jbayes.graph.ties import Tied
 from jbayes.library.distributions import DISTRIBUTIONS
 from jbayes.library.functions import FUNCTIONS
 from jbayes.syntax import Statement, dotted, span_of, text_of
@@ -39,6 +40,8 @@ class Learned:
     levels: dict[str, pd.Index] = field(default_factory=dict)
     labels: dict[str, pd.Index | None] = field(default_factory=dict)
     statistics: dict[tuple[Span, str], Input] = field(default_factory=dict)
+    codes: dict[Span, pd.Index | None] = field(default_factory=dict)
+    """For each `logpdf` and `logcdf`, the labels that its distribution's values stand for."""
     imputers: Imputers = field(default_factory=Imputers)
 
 
@@ -95,7 +98,11 @@ class Builder:
         """Outcomes whose statistics, in a later expression, are of their draws and not of data."""
         self.names, self.fitted, self.hidden = names, fitted or Learned(), hidden
         imputers = fitted.imputers if fitted else Imputers(recurrent=dict.fromkeys(recurrent))
-        self.learned = Learned(statistics=dict(self.fitted.statistics), imputers=imputers)
+        self.learned = Learned(
+            statistics=dict(self.fitted.statistics),
+            codes=dict(self.fitted.codes),
+            imputers=imputers,
+        )
         self.imputation = Imputation(Datums(names, imputers.columns), imputers, fitted is not None)
         self.derived_lines = {s.name: s for s in statements if s.kind == "="}
         self.random_lines = {s.name: s for s in statements if s.kind == "~"}
@@ -163,6 +170,26 @@ class Builder:
         read = in_order(names_in(tree), lambda n: names_in(lines[n].value) if n in lines else ())
         return bool(self.path) and self.path[-1].strip("[]") in read and self.is_data(tree)
 
+    def _behind(self, names: Iterable[str]) -> list[str]:
+        """These names, and all that their lines read."""
+
+        def read(name: str) -> Iterator[str]:
+            for line in (self.derived_lines.get(name), self.random_lines.get(name)):
+                yield from names_in(line.value) if line else ()
+
+        return in_order(names, read)
+
+    def parameters_behind(self, tree: ast.expr) -> set[str]:
+        """The parameters that an expression rests on, found without building them."""
+        behind = self._behind(names_in(tree))
+        return {
+            name for name in behind if name in self.random_lines and not self.name_is_data(name)
+        }
+
+    def rests_on_path(self, name: str) -> bool:
+        """Whether a line reads one that is being built, and so cannot be built yet."""
+        return not {key.strip("=[]") for key in self.path}.isdisjoint(self._behind([name]))
+
     def function_named(self, name: str) -> Any:
         """The notebook's function, if that is what a bare name means."""
         taken = name in self.derived_lines or name in self.random_lines or name in self.names.data
@@ -195,7 +222,7 @@ class Builder:
         if name in self.random_lines and not raw:
             random = self.random(name)
             if random.data is None or not random.known.all():
-                return random
+                return random.value if isinstance(random, Tied) else random
             columns = self.given[name].columns
             return constant(random.data, span, random.axes, columns=columns, **label_traits(random))
         if name in self.derived_lines:

@@ -100,7 +100,7 @@ def _build_all(builder: Builder, statements: Sequence[Statement]) -> tuple[Node,
             if line.kind == "+=":
                 with builder.inside(line, "+="):
                     potentials.append(Reader(builder).number(line.value))
-                builder.require_present(potentials[-1])
+                    builder.require_present(potentials[-1])
         builder.imputation.finish(builder)
     except RecursionError:
         raise too_deep(line.span) from None
@@ -120,6 +120,16 @@ def _variables(
         name = line.name
         if line.kind == "~":
             random, given = builder.random(name), builder.given.get(name)
+            if own := builder.imputation.stand_in(random):
+                variables[own.name] = Variable(
+                    own.name,
+                    "parameter",
+                    own,
+                    line.span,
+                    random.dist.text,
+                    data=own.data,
+                    internal=True,
+                )
             variables[name] = Variable(
                 name,
                 "parameter" if given is None else "observed",
@@ -129,10 +139,6 @@ def _variables(
                 is_outcome=given is not None and name not in feeding,
                 data=None if given is None else given.value,
             )
-            if lagged := builder.imputation.lagged.get(name):
-                variables[lagged.name] = Variable(
-                    lagged.name, "parameter", lagged, line.span, random.dist.text, data=lagged.data
-                )
         elif line.kind == "=" and name not in builder.random_lines:
             node = builder.derived(name)
             role: Any = "data" if isinstance(node, Input) else "derived"

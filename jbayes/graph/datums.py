@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
@@ -24,6 +25,7 @@ class Datums:
 
     def __init__(self, names: Names, numbers: dict[Part, int]) -> None:
         self.names, self.numbers = names, numbers
+        self._by_label: dict[str, list[Part]] = defaultdict(list)
 
     def __call__(self, name: str) -> np.ndarray:
         """The flat numbers of a value's entries."""
@@ -36,8 +38,10 @@ class Datums:
         parts = list(self._parts(name))
         for part in parts:
             if part not in self.numbers:
-                same = (n for other, n in self.numbers.items() if self._same(part, other))
+                namesakes = self._by_label[self._spelling(part)[1]]
+                same = (self.numbers[other] for other in namesakes if self._same(part, other))
                 self.numbers[part] = next(same, len(self.numbers))
+                namesakes.append(part)
         return [self.numbers[part] for part in parts]
 
     def _parts(self, name: str) -> Iterator[Part]:
@@ -47,21 +51,17 @@ class Datums:
         else:
             yield name, None
 
-    def _spelling(self, part: Part) -> tuple[str, str, Column | None]:
+    def _spelling(self, part: Part) -> tuple[str, str, Column]:
         """The table if one is named, the column's own name, and the value that holds it."""
         name, place = part
-        column = self.names.copies().get(name)
-        if place is not None and column is not None:
+        column = self.names.copies()[name]
+        if place is not None:
             return name, str(column.inner[0][place]), column  # type: ignore[index]
         table, _, own = name.partition(".")
         return (table, own, column) if own else ("", name, column)
 
     def _same(self, a: Part, b: Part) -> bool:
-        if a[0] == b[0]:
-            return False
-        (table_a, own_a, column_a), (table_b, own_b, column_b) = map(self._spelling, (a, b))
-        if column_a is None or column_b is None or own_a != own_b:
-            return False
+        (table_a, _, column_a), (table_b, _, column_b) = map(self._spelling, (a, b))
         values_a, values_b = (
             column.values if place is None else column.values[:, place]
             for column, (_, place) in ((column_a, a), (column_b, b))

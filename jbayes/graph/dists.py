@@ -11,7 +11,7 @@ import numpy as np
 
 from jbayes.errors import ModelError, Span, did_you_mean, pointing_at
 from jbayes.graph import notebook, stable
-from jbayes.graph.axes import Axes, Axis, describe, join, same_rows
+from jbayes.graph.axes import Axes, Axis, describe, join, same_axis, same_rows
 from jbayes.graph.evaluate import instantiate
 from jbayes.graph.grouping import between_levels, per_level
 from jbayes.graph.labels import numeric, whole_number
@@ -195,8 +195,8 @@ def _argument(
         size = whole_number(node, f"`{spelling}`")
         return (node.counts if isinstance(node, Input) else None) or Axis(size)
     read.builder.note_argument(spelling, tree)
-    loops = axes[:-1] if param.core == "n" else axes
-    if (len(param.core) == 1 or (components and not param.core)) and _by_row(read, node, loops):
+    vector = len(param.core) == 1 or (components and not param.core)
+    if vector and _by_row(read, node, axes, own_event=param.core == "n"):
         node = moved(node, 0, -1)
     if node.ndim < len(param.core) and param.core != "n":
         kind = "a list or a vector"
@@ -221,14 +221,25 @@ def _one_for_each_row(node: Node, axes: Axes) -> bool:
     return computed and any(same_rows(node.axes[0], axis) for axis in axes)
 
 
-def _by_row(read: Reader, node: Node, loops: Axes) -> bool:
-    """Whether it is a list such as `[p, 1 - p]` of columns, and not one of vectors of means."""
+def _by_row(read: Reader, node: Node, axes: Axes, own_event: bool) -> bool:
+    """Whether it is a list such as `[p, 1 - p]` of columns, and not one of vectors of means.
+
+    `own_event` says that the argument's vectors run along the last of the variable's `axes`.
+    """
     if not stable.is_list_of_columns(node):
         return False
-    last, square = node.axes[-1], node.shape[0] == node.shape[-1]
-    known = [*loops, *(grouping.column.axes[0] for grouping in read.groupings)]
-    alike = [axis for axis in known if axis.size == last.size]
-    return not (loops and square) or any(axis.kind == last.kind for axis in alike)
+    if not (own_event and axes):
+        return True
+    last = node.axes[-1]
+    loops = [*axes[:-1], *(grouping.column.axes[0] for grouping in read.groupings)]
+    if any(same_axis(last, axis) for axis in loops):
+        return True
+    if same_axis(last, axes[-1]):
+        return False
+    # Plain positions take any entries in order. Rows go to the loop, and levels to the vectors.
+    return any(a.kind == "positions" for a in loops) and (
+        last.kind == "rows" or axes[-1].kind != "positions"
+    )
 
 
 def _in_log_space(spelling: str, param: Param, value: Any) -> tuple[str, Any]:

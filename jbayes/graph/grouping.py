@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from jbayes.data import as_labels, sorted_labels
+from jbayes.data import as_labels, joined_labels, sorted_labels
 from jbayes.data.hints import quoted
 from jbayes.errors import ModelError, Span
 from jbayes.graph.axes import Axis, same_rows
-from jbayes.graph.labels import label_positions, name_of
+from jbayes.graph.labels import comparable, label_positions, name_of, require_exact
 from jbayes.graph.nodes import Input, Node
 from jbayes.graph.ops import constant, take
 from jbayes.graph.rows import first_rows, row_sources, row_table
@@ -41,6 +41,7 @@ def labels_in(column: Input, every: bool = True) -> pd.Index:
     """A column's labels in order of appearance, or all of a categorical's in its own order."""
     present = pd.unique(column.value[~np.isnan(column.value)])
     if column.levels is None:
+        require_exact(present, f"`{name_of(column)}`", column.span)
         return as_labels(present)
     return column.levels if every else column.levels[present.astype(int)]
 
@@ -48,11 +49,11 @@ def labels_in(column: Input, every: bool = True) -> pd.Index:
 def levels_axis(name: str, columns: Sequence[Input], listed: bool, fitted: pd.Index | None) -> Axis:
     """The axis of the labels in any of the columns. New labels follow the `fitted` ones."""
     found = [labels_in(column, not listed and fitted is None) for column in columns]
-    labels = as_labels(found[0].append(found[1:])).unique()
+    labels = joined_labels([comparable(each, found[0]) for each in found]).unique()
     own_order = columns[0].levels is not None and all(found[0].equals(f) for f in found)
     if fitted is not None:
         unseen = labels[fitted.get_indexer(labels) < 0]
-        labels = fitted.append(sorted_labels(unseen)) if len(unseen) else fitted
+        labels = joined_labels([fitted, sorted_labels(unseen)]) if len(unseen) else fitted
     elif not (listed or own_order):
         labels = sorted_labels(labels)
     if not len(labels):

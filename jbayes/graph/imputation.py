@@ -15,11 +15,12 @@ from jbayes.graph import lines
 from jbayes.graph.datums import Datums, Part
 from jbayes.graph.filling import chosen, filled_from
 from jbayes.graph.gaps import GapError, uncovered_gaps
-from jbayes.graph.nodes import Input, Node
+from jbayes.graph.nodes import Input, Node, Random
 from jbayes.graph.ops import label_traits
 from jbayes.graph.overlaps import Observation, check_overlaps
 from jbayes.graph.provenance import Copy, copies_in
 from jbayes.graph.recurrence import Lagged, Recurrence
+from jbayes.graph.ties import Tied, tied
 
 if TYPE_CHECKING:
     from jbayes.graph.builder import Builder
@@ -118,8 +119,24 @@ class Imputation:
                 if not recurrent:
                     wanted |= np.isnan(column.value.flat[copy.entries])
                 if wanted.any():
-                    node = filled_from(node, random, copy.only(wanted))
+                    value = random.value if isinstance(random, Tied) else random
+                    node = filled_from(node, value, copy.only(wanted))
         return node
+
+    def with_ties(self, builder: Builder, random: Random, data: Input) -> Random:
+        """An observed line in which a gap that spoils several entries has one value.
+
+        A graph for other data, or with rows held out, treats those entries as unrelated gaps.
+        """
+        if self.fixed:
+            return random
+        recurrent = random.name in self.imputers.recurrent
+        name = None if recurrent else _unused(builder, f"{random.name}_free")
+        return tied(Observation(random, data, self.datums), name)
+
+    def stand_in(self, random: Random) -> Random | None:
+        """The variable that the sampler moves in place of a line's gaps, if there is one."""
+        return random.free if isinstance(random, Tied) else self.lagged.get(random.name)
 
     def lagged_of(self, builder: Builder, name: str) -> Lagged:
         """The variable that holds the gaps of a line which reads them."""
@@ -132,11 +149,8 @@ class Imputation:
                 self.imputers.recurrent[name] = np.isnan(data)
             else:
                 data = _with_fitted_gaps(data, gaps)
-            own = f"{name}_lagged"
-            while own in builder.random_lines or own in builder.derived_lines:
-                own += "_"
             self.lagged[name] = Lagged(
-                name=own,
+                name=_unused(builder, f"{name}_lagged"),
                 dist=provisional.dist,
                 data=data,
                 axes=provisional.axes,
@@ -168,10 +182,10 @@ class Imputation:
         ])  # fmt: skip
         self.recurrence.check()
         # A later expression may read any column, and must do so alike in graphs for other data.
-        for data in self.observations(builder).values():
-            for name in builder.names.copies().keys() - builder.random_lines.keys():
-                if data.missing is not None and (column := builder.names.read(name, data.span)):
-                    self.lines_of(builder, column)
+        gappy = [data for data in self.observations(builder).values() if data.missing is not None]
+        for name in builder.names.copies() if gappy else ():
+            if name not in builder.random_lines:
+                self.lines_of(builder, builder.names.read(name, gappy[0].span))  # type: ignore[arg-type]
 
     def reworded(self, builder: Builder, error: GapError) -> GapError:
         """The error for an open gap, with a remedy that gives no datum a second `~` line."""
@@ -186,12 +200,24 @@ class Imputation:
             if any(numbers.intersection(self.datums.columns(other)) for other in data.columns)
         ]
         if not readers:
-            return error
+            if builder.path[-1:] != ["+="]:
+                return error
+            remedy = (
+                f"If this term is the likelihood of `{name}`, write `{name} ~ ...` in place of the"
+                f" term, and the gaps are imputed. If it is not:\n{error.remedy}"
+            )
+            return GapError(error.cause, remedy, span, name)
         covered = np.zeros(column.shape, bool)
         for line in readers:
             for copy in self._copies(builder, column, line):
                 covered.flat[copy.entries] = True
         return uncovered_gaps(column, covered, readers[0], span)
+
+
+def _unused(builder: Builder, name: str) -> str:
+    while name in builder.random_lines or name in builder.derived_lines:
+        name += "_"
+    return name
 
 
 @contextmanager

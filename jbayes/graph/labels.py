@@ -11,8 +11,10 @@ import numpy as np
 import pandas as pd
 
 from jbayes.data import as_labels
+from jbayes.data.dates import as_dates_like
 from jbayes.data.hints import quoted, why_not_numbers
-from jbayes.errors import ModelError, Span, did_you_mean
+from jbayes.data.labels import EXACT_INTEGERS, has_long_integers
+from jbayes.errors import ModelError, Span, did_you_mean, pointing_at
 from jbayes.graph.axes import Axis, describe
 from jbayes.graph.evaluate import probe
 from jbayes.graph.nodes import Input, Node, Op, Random, Take, in_order
@@ -38,9 +40,34 @@ def numeric(node: Node) -> Node:
     """The node as numbers. Labels will do only if they are numbers."""
     if node.levels is None:
         return node
-    if not pd.api.types.is_numeric_dtype(node.levels):
-        raise ModelError(*why_not_numbers(name_of(node), node.levels), node.span)
-    return recoded(node, node.levels.to_numpy(dtype=float))
+    long = has_long_integers(node.levels)
+    if long or pd.api.types.is_numeric_dtype(node.levels):
+        table = np.array([rounded(x) for x in node.levels] if long else node.levels, dtype=float)
+        if not long or len(np.unique(table)) == len(table):
+            return recoded(node, table)
+    raise ModelError(*why_not_numbers(name_of(node), node.levels), node.span)
+
+
+def rounded(number: float) -> float:
+    """The nearest float, which for an enormous integer is infinite."""
+    return float(number) if abs(number) < 1.7e308 else math.inf if number > 0 else -math.inf
+
+
+def require_exact(values: Any, name: str, span: Span | None) -> None:
+    """Refuse floats that stand for identifiers, if they are so large that those may have merged."""
+    values = np.asarray(values)
+    if values.dtype.kind == "f" and len(lost := values[_inexact(values)]):
+        raise ModelError(
+            f"{name} holds floats such as {lost[0]:.17g}, so large that different identifiers have"
+            " become one. A gap or arithmetic turns integers into floats.",
+            'Read the column again with `dtype="Int64"` or `dtype=str`, and write identifiers out'
+            " in full. If these are measurements, make them labels with `.astype(str)`.",
+            span,
+        )
+
+
+def _inexact(values: np.ndarray) -> np.ndarray:
+    return np.isfinite(values) & (np.abs(values) >= EXACT_INTEGERS)
 
 
 def whole_number(node: Node, what: str, least: float = 1) -> int:
@@ -101,10 +128,9 @@ def _values(node: Node, parents: list[Any]) -> np.ndarray | None:
 
 def comparable(labels: pd.Index, like: pd.Index) -> pd.Index:
     """Labels in the type of others: text that is compared with dates is read as dates."""
-    if isinstance(like, pd.DatetimeIndex) and labels.inferred_type == "string":
-        dates = pd.to_datetime(labels, errors="coerce", format="ISO8601")
-        return labels if dates.hasnans else dates.tz_localize(None).tz_localize(like.tz)
-    return labels
+    if has_long_integers(like):
+        require_exact(labels, "This", None)
+    return as_dates_like(labels, like) if isinstance(like, pd.DatetimeIndex) else labels
 
 
 def unknown_labels(labels: pd.Index, known: pd.Index, owner: str, span: Span) -> ModelError:
@@ -123,6 +149,7 @@ def label_positions(index: Node, labels: pd.Index, owner: str) -> Node:
         given = comparable(index.levels, labels)
         used = given[values.astype(int)]
     elif isinstance(index, Input):
+        require_exact(values, f"`{name_of(index)}`", index.span)
         given = used = as_labels(values)
         codes = pd.Index(values).get_indexer(pd.Index(index.value.ravel())).reshape(index.shape)
         index = replace(index, value=np.where(codes < 0, np.nan, codes))
@@ -200,6 +227,8 @@ def positions(index: Node, axis: Axis, owner: str) -> Node:
 
 def on_one_scale(a: Node, b: Node, by_order: bool, span: Span) -> tuple[Node, Node]:
     """Two nodes as numbers that compare as their labels do."""
+    if isinstance(a, Input) and isinstance(b, Input) and (ranks := _exactly_ranked(a, b, by_order)):
+        return ranks
     sides = [n for n in (a, b) if n.levels is not None and n.levels.inferred_type != "integer"]
     if not sides or a.levels is None or b.levels is None:
         text, other = (a, b) if a.levels is not None else (b, a)
@@ -211,7 +240,8 @@ def on_one_scale(a: Node, b: Node, by_order: bool, span: Span) -> tuple[Node, No
     swap = a.ndim < b.ndim or (a.ndim == b.ndim and len(a.levels) < len(b.levels))
     main, other = (b, a) if swap else (a, b)
     assert main.levels is not None and other.levels is not None
-    given = comparable(other.levels, main.levels)
+    with pointing_at(span):
+        given = comparable(other.levels, main.levels)
     scale = main.levels.append(given).unique()
     if isinstance(scale, pd.DatetimeIndex):
         scale = scale.sort_values()
@@ -222,6 +252,36 @@ def on_one_scale(a: Node, b: Node, by_order: bool, span: Span) -> tuple[Node, No
     main = recoded(main, scale.get_indexer(main.levels))
     other = recoded(other, scale.get_indexer(given))
     return (other, main) if swap else (main, other)
+
+
+def _exactly_ranked(a: Input, b: Input, by_order: bool) -> tuple[Node, Node] | None:
+    """Two sets of numbers as their ranks, if one has integers that a float cannot hold."""
+    long = has_long_integers(a.levels) or has_long_integers(b.levels)
+    if not by_order and (long or (a.columns and b.columns and _inexact(b.value).any())):
+        for side in (a, b):
+            require_exact(side.value, f"`{name_of(side)}`", side.span)
+    sides = [_as_levels(side) for side in (a, b)] if long else []
+    if not sides or not all(_are_numbers(levels) for _, levels in sides):
+        return None
+    # Python compares its integers with floats exactly.
+    ranks = {x: i for i, x in enumerate(sorted({x for _, xs in sides for x in xs.tolist()}))}
+    first, second = (
+        recoded(codes, np.array([ranks[x] for x in levels.tolist()] or [0]))
+        for codes, levels in sides
+    )
+    return first, second
+
+
+def _are_numbers(labels: pd.Index) -> bool:
+    return pd.api.types.is_numeric_dtype(labels) or has_long_integers(labels)
+
+
+def _as_levels(node: Input) -> tuple[Input, pd.Index]:
+    if node.levels is not None:
+        return node, node.levels
+    codes, found = pd.factorize(node.value.ravel())
+    value = np.where(codes < 0, np.nan, codes).reshape(node.shape)
+    return replace(node, value=value, boolean=False), pd.Index(found)
 
 
 def _as_stored(number: Node, column: Node) -> Node:

@@ -110,7 +110,7 @@ def observed(read: Reader, line: Statement) -> Random:
     assert isinstance(coded, Input)
     builder.learned.labels[name], builder.given[name] = labels, coded
     hidden = builder.hidden.get(name)
-    return Random(
+    random = Random(
         name=name,
         dist=dist,
         axes=data.axes,
@@ -120,6 +120,7 @@ def observed(read: Reader, line: Statement) -> Random:
         ordered=data.ordered,
         boolean=data.boolean,
     )
+    return builder.imputation.with_ties(builder, random, data)
 
 
 def _distribution(read: Reader, line: Statement, axes: Axes | None, whole: bool = False) -> Dist:

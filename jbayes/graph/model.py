@@ -38,6 +38,8 @@ class Variable:
     """Whether it is observed and feeds no other `~` line."""
     data: np.ndarray | None = None
     """The observations, with NaN at the gaps. Held-out entries are still here."""
+    internal: bool = False
+    """Whether it only holds, for the sampler, gaps that are shown under their own line's name."""
 
     @property
     def axes(self) -> Axes:
@@ -109,6 +111,12 @@ class Graph:
     @cached_property
     def processes(self) -> list[Process]:
         return list(find_processes(self.randoms, self.nodes))
+
+    @cached_property
+    def label_dependent(self) -> set[str]:
+        """The variables whose values change when a process's components are relabelled."""
+        nodes = {node for process in self.processes for node in process.label_dependent}
+        return {name for name, variable in self.variables.items() if variable.node in nodes}
 
     @cached_property
     def remarks(self) -> list[str]:

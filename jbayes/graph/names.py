@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from jbayes.data import Column, Data, to_column
-from jbayes.data.column import is_table
+from jbayes.data.foreign import column_names, is_table
 from jbayes.data.frozen import freeze
 from jbayes.data.hints import lookalikes, quoted
 from jbayes.data.sources import has_columns
@@ -55,7 +55,7 @@ class Names:
     def table_with(self, column: str) -> str | None:
         """A table of the notebook that has this column."""
         tables = [k for k, value in self.scope.items() if k[:1] != "_" and is_table(value)]
-        return next((k for k in tables if column in self.scope[k].columns), None)
+        return next((k for k in tables if column in column_names(self.scope[k])), None)
 
     def is_column(self, table: str, column: str) -> bool:
         """Whether `table.column` is a column of a table or a mapping, or the copy of one."""

@@ -11,12 +11,19 @@ from jbayes.errors import ModelError
 from jbayes.graph.axes import Axes
 from jbayes.graph.dists import sketch
 from jbayes.graph.evaluate import probe
-from jbayes.graph.labels import unordered
+from jbayes.graph.labels import require_exact, unordered
 from jbayes.graph.nodes import Dist, Input, Random
 from jbayes.library.distributions import DISTRIBUTIONS
 
 _PAIRS = (("no", "yes"), ("n", "y"), ("false", "true"), ("f", "t"), ("failure", "success"),
           ("absent", "present"), ("negative", "positive"), ("fail", "pass"))  # fmt: skip
+
+
+def takes_labels(dist: Dist) -> bool:
+    """Whether its values may stand for labels: it has categories, or is a yes or no."""
+    if dist.categories is not None:
+        return True
+    return dist.discrete and bool(np.all(sketch(dist).bounds()[1] == 1))
 
 
 def outcome_labels(name: str, data: Input, dist: Dist) -> pd.Index | None:
@@ -28,7 +35,7 @@ def outcome_labels(name: str, data: Input, dist: Dist) -> pd.Index | None:
             raise unordered(name, data.span)
         labels = dist.categories.labels
         return labels if dist.categories.kind == "levels" else _categories(name, data, dist)
-    if text and dist.discrete and np.all(sketch(dist).bounds()[1] == 1):
+    if text and takes_labels(dist):
         assert data.levels is not None
         return _yes_and_no(name, data.levels, data)
     return None
@@ -54,6 +61,7 @@ def _categories(name: str, data: Input, dist: Dist) -> pd.Index | None:
     assert dist.categories is not None
     count, levels = dist.categories.size, data.levels
     if levels is None:
+        require_exact(data.value, f"`{name}`", data.span)
         levels = sorted_labels(pd.unique(data.value[~np.isnan(data.value)]))
         if levels.isin(range(count)).all() or levels.dtype.kind == "f":
             return None

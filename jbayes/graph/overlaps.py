@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from jbayes.errors import ModelError, listing
+from jbayes.errors import ModelError
 from jbayes.graph.datums import Datums
 from jbayes.graph.nodes import Input, Random, causes, in_order
 from jbayes.graph.provenance import copies_in, gaps_behind
@@ -55,6 +55,23 @@ class Observation:
         return found
 
     @cached_property
+    def spreads_gaps(self) -> bool:
+        """Whether some gap leaves entries of several events missing."""
+        if self.data.recipe is None or self.data.missing is None:
+            return False
+        top = int(self.events.max()) + 1
+        last, first = (gaps_behind(self.data, marks) for marks in (self.events, top - self.events))
+        datums, events = [_NONE], [_NONE]
+        for source, marks in last.items():
+            used = np.ravel(marks > 0)
+            # The entries of a notebook function's result stand for themselves.
+            own = self.datums(source.name) if source.name else -1 - np.arange(source.size)
+            datums += [own[used], own[used]]
+            events += [marks.ravel()[used], top - first[source].ravel()[used]]
+        pairs = np.unique(np.stack([np.concatenate(datums), np.concatenate(events)]), axis=1)
+        return len(np.unique(pairs[0])) < pairs.shape[1]
+
+    @cached_property
     def unknowns(self) -> set[Random]:
         """The parameters that its distribution rests on."""
         behind = in_order([self.random], causes)
@@ -69,8 +86,6 @@ _NONE = np.zeros(0, np.int64)
 
 def check_overlaps(observations: list[Observation]) -> None:
     """Refuse two values for a gap, and a datum that informs one parameter through two lines."""
-    for observation in observations:
-        _check_alone(observation)
     if len(observations) < 2:
         return
     columns = {observation: observation.columns() for observation in observations}
@@ -78,9 +93,13 @@ def check_overlaps(observations: list[Observation]) -> None:
         if columns[a].isdisjoint(columns[b]):
             continue
         if name := _shared(a.gaps, b.gaps):
-            raise _twice(a, b, name, f"impute the same gaps of `{name}`, which would get two values")
+            raise _twice(
+                a, b, name, f"impute the same gaps of `{name}`, which would get two values"
+            )
         if a.unknowns & b.unknowns and (name := _shared(a.copied, b.copied)):
-            raise _twice(a, b, name, f"observe the same values of `{name}`, which would count twice")
+            raise _twice(
+                a, b, name, f"observe the same values of `{name}`, which would count twice"
+            )
 
 
 def _shared(a: _BY_NAME, b: _BY_NAME) -> str | None:
@@ -104,30 +123,3 @@ def _twice(a: Observation, b: Observation, name: str, fault: str) -> ModelError:
         remedy,
         b.random.span,
     )
-
-
-def _check_alone(observation: Observation) -> None:
-    """Refuse a gap that spoils several of a line's events, each of which it would impute apart."""
-    data, events = observation.data, observation.events
-    if data.recipe is None:
-        return
-    top = int(events.max()) + 1
-    last, first = gaps_behind(data, events), gaps_behind(data, top - events)
-    datums, ends = [_NONE], [_NONE]
-    for source, marks in last.items():
-        used = np.ravel(marks > 0)
-        # The entries of a notebook function's result stand for themselves.
-        own = observation.datums(source.name) if source.name else -1 - np.arange(source.size)
-        datums += [own[used], own[used]]
-        ends += [marks.ravel()[used], top - first[source].ravel()[used]]
-    pairs = np.unique(np.stack([np.concatenate(datums), np.concatenate(ends)]), axis=1)
-    if len(np.unique(pairs[0])) < pairs.shape[1]:
-        names = listing(f"`{name}`" for name in sorted(observation.gaps))
-        raise ModelError(
-            f"One gap of {names} leaves several entries of `{observation.random.name}` missing."
-            " Each would be imputed apart, which gives the gap several values.",
-            "Observe each value once, and move the arithmetic to the right. For the steps of a"
-            " series, write `later = y[1:]` and `later ~ Normal(y[:-1] + drift, s)`. Or drop the"
-            " rows with gaps yourself.",
-            observation.random.span,
-        )

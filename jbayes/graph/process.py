@@ -8,9 +8,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from jbayes.errors import ModelError
+from jbayes.graph.components import by_component, holding, indexed_by
 from jbayes.graph.dists import bind
-from jbayes.graph.nodes import Dist, Node, Op, Random, Take, ancestors, randoms_in
+from jbayes.graph.nodes import Dist, Node, Op, Random, Take, randoms_in
 from jbayes.graph.ops import gufunc
+from jbayes.graph.rows import Along
 from jbayes.library import xp
 from jbayes.library.distributions import DISTRIBUTIONS, Param
 from jbayes.syntax import Statement, dotted, parse, span_of, text_of
@@ -69,9 +71,13 @@ class Process:
     name: str
     weights: Node
     atoms: Node | None
+    component_axis: int
+    """The axis of `atoms` that runs over the components, counted from the right."""
     cluster: Random | None
     components: frozenset[Random]
     """The random variables whose values depend on how the components are labelled."""
+    label_dependent: frozenset[Node]
+    """Those, and the nodes that have an entry for each component or hold components' numbers."""
 
 
 def _log_weights(dist: Dist) -> Node | None:
@@ -88,21 +94,35 @@ def find_processes(randoms: Sequence[Random], nodes: Sequence[Node]) -> Iterator
             logs, mixture = _log_weights(part), part.family is DISTRIBUTIONS["Mixture"]
             if logs is None or not (mixture or random.data is None):
                 continue
-            if mixture:
-                atoms = [leaf for leaf, _ in part.leaves() if leaf is not logs]
-                atoms = [leaf for leaf in atoms if logs.shape[-1] in leaf.shape]
-            else:
-                atoms = [
-                    node.source
-                    for node in nodes
-                    if isinstance(node, Take) and random in ancestors(node.indices)
-                ]
-            sized = (logs.shape[-1], logs.shape[-1] - 1)
-            components = [r for r in randoms_in([logs, *atoms]) if set(sized) & set(r.shape)]
-            yield Process(
-                name=random.name.removesuffix("_cluster"),
-                weights=gufunc("exp", xp.exp, [logs], logs.span),
-                atoms=atoms[0] if atoms else None,
-                cluster=None if mixture else random,
-                components=frozenset(components + ([] if mixture else [random])),
-            )
+            yield _process(random, logs, part if mixture else None, nodes)
+
+
+def _process(random: Random, logs: Node, mixture: Dist | None, nodes: Sequence[Node]) -> Process:
+    if mixture is None:
+        numbers = holding(random, nodes)
+        atoms = list(indexed_by(numbers, nodes))
+    else:
+        numbers, atoms = set(), list(_component_arguments(mixture))
+    found = {node for node, _ in by_component([(logs, -1), *atoms], nodes)}
+    components = {node for node in found | numbers if isinstance(node, Random)}
+    # With the atoms, the numbers can give what does not depend on them, as a one-hot product does.
+    found.update(node for node in numbers if components & {*randoms_in([node])} == {random})
+    return Process(
+        name=random.name.removesuffix("_cluster"),
+        weights=gufunc("exp", xp.exp, [logs], logs.span),
+        atoms=atoms[0][0] if atoms else None,
+        component_axis=atoms[0][1] if atoms else -1,
+        cluster=random if mixture is None else None,
+        components=frozenset(components),
+        label_dependent=frozenset(found),
+    )
+
+
+def _component_arguments(mixture: Dist) -> Iterator[Along]:
+    """The arguments of a mixture's components that differ between them, each with that axis."""
+    for name, parts in mixture.arguments.items():
+        if isinstance(parts, Dist):
+            for leaf, core in parts.leaves():
+                axis = -core - mixture.cores[name]
+                if leaf.ndim >= -axis and leaf.shape[axis] > 1:
+                    yield leaf, axis

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -37,6 +37,7 @@ _INVERSES: dict[tuple[str, int], Callable[..., Array]] = {
 
 `sqrt` is absent: a line could impute a negative root, which no value of the column has.
 """
+_SIGNS = {"+": (1.0, 1.0), "-": (1.0, -1.0), "neg": (-1.0,)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +46,12 @@ class Inverse:
 
     run: Callable[..., Array]
     others: tuple[np.ndarray, ...]
+
+    @property
+    def key(self) -> Hashable:
+        """Equal for two steps that apply the same function to every entry."""
+        uniform = all(np.all(other == other[0]) for other in self.others)
+        return (self.run, *(other[0] for other in self.others)) if uniform else self
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,3 +184,67 @@ def _paired(positions: np.ndarray, marks: np.ndarray) -> tuple[np.ndarray, np.nd
     same = tuple(axis for axis, length in enumerate(positions.shape) if length == 1)
     positions, marks = np.broadcast_arrays(positions, marks.max(axis=same, keepdims=True))
     return positions.ravel(), marks.ravel()
+
+
+@dataclass(frozen=True, eq=False)
+class Linear:
+    """The missing entries of a quantity, as `offsets` plus a sparse matrix times the gaps."""
+
+    offsets: np.ndarray
+    places: np.ndarray
+    gaps: np.ndarray
+    coefficients: np.ndarray
+
+
+def linear_in_gaps(quantity: Input, numbers: Callable[[str], np.ndarray]) -> Linear | None:
+    """The quantity's missing entries, if they are linear in the gaps or in one function of those.
+
+    `numbers` gives a number for each entry of a named value.
+    """
+    missing = np.flatnonzero(False if quantity.missing is None else quantity.missing)
+    offsets, found, functions = np.zeros(quantity.size), [], set()
+    pending = [(quantity, missing, missing, np.ones(len(missing)))]
+    while pending:
+        node, entries, places, weights = pending.pop()
+        gap = np.isnan(values := node.value.flat[entries])
+        np.add.at(offsets, places[~gap], (weights * values)[~gap])
+        entries, places, weights = entries[gap], places[gap], weights[gap]
+        if not len(entries):
+            continue
+        if (terms := _linear_terms(node, entries)) is not None:
+            for argument, at, factors in terms:
+                used = at >= 0
+                pending.append((argument, at[used], places[used], (weights * factors)[used]))
+            continue
+        gaps = np.full(node.size, -1)
+        for copy in copies_in(node):
+            gaps[copy.places] = numbers(str(copy.column.name))[copy.entries]
+            functions.add(tuple(step.key for step in copy.inverses))
+        if (gaps[entries] < 0).any() or len(functions) > 1:
+            return None
+        found.append((places, gaps[entries], weights))
+    return Linear(offsets, *map(np.concatenate, zip(*found, strict=True))) if found else None
+
+
+def _linear_terms(node: Input, entries: np.ndarray) -> list[tuple[Input, np.ndarray, Array]] | None:
+    """Some entries as a sum over arguments: the positions in each, or -1, and their factors."""
+    if node.recipe is None:
+        return None
+    arguments = _arguments(node.recipe)
+    if (sources := _moved_from(node.recipe)) is not None:
+        at = [positions.flat[entries] for positions in sources]
+        moved = np.all(np.max(at, axis=0) >= 0)
+        return [(a, p, 1.0) for a, p in zip(arguments, at, strict=False)] if moved else None
+    assert isinstance(node.recipe, Op)
+    name = node.recipe.name
+    if name not in (*_SIGNS, "*", "/"):
+        return None
+    at = [np.broadcast_to(_numbered(a), node.shape).flat[entries] for a in arguments]
+    if name in _SIGNS:
+        return list(zip(arguments, at, _SIGNS[name], strict=True))
+    values = [a.value.flat[positions] for a, positions in zip(arguments, at, strict=True)]
+    if not np.isnan(values[1]).any():
+        return [(arguments[0], at[0], values[1] if name == "*" else 1 / values[1])]
+    if name == "*" and not np.isnan(values[0]).any():
+        return [(arguments[1], at[1], values[0])]
+    return None

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import functools
-import math
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -13,13 +12,24 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from jbayes import limits
+from jbayes.data import as_labels
+from jbayes.data.labels import EXACT_INTEGERS
 from jbayes.errors import ModelError, Span, pointing_at
 from jbayes.graph import calls, indexing
 from jbayes.graph.axes import Axes, AxisError, broadcast
 from jbayes.graph.grouping import Grouping, per_level
-from jbayes.graph.labels import numeric, on_one_scale
+from jbayes.graph.labels import name_of, numeric, on_one_scale, require_exact, rounded
 from jbayes.graph.nodes import Input, Node
-from jbayes.graph.ops import constant, free_axes, gufunc, matmul, moved, permuted, stacked, where_nonzero
+from jbayes.graph.ops import (
+    constant,
+    free_axes,
+    gufunc,
+    matmul,
+    moved,
+    permuted,
+    stacked,
+    where_nonzero,
+)
 from jbayes.library.xp import Array
 from jbayes.syntax import dotted, span_of, too_deep
 
@@ -53,13 +63,26 @@ _TESTS: dict[type, Callable[..., Array]] = {
 }
 
 
-def literal(tree: ast.expr) -> float | None:
-    """The number that an expression spells out, with its sign, if it is one."""
+def _spelled_number(tree: ast.expr) -> int | float | None:
     if isinstance(tree, ast.UnaryOp) and isinstance(tree.op, ast.USub):
-        value = literal(tree.operand)
+        value = _spelled_number(tree.operand)
         return None if value is None else -value
     if isinstance(tree, ast.Constant) and type(tree.value) in (int, float):
-        return float(tree.value) if abs(tree.value) < 1.7e308 else math.inf  # type: ignore[arg-type]
+        return tree.value  # type: ignore[return-value]
+    return None
+
+
+def literal(tree: ast.expr) -> float | None:
+    """The number that an expression spells out, with its sign, if it is one."""
+    value = _spelled_number(tree)
+    return None if value is None else rounded(value)
+
+
+def _identifiers(trees: Sequence[ast.expr]) -> pd.Index | None:
+    """Spelled-out integers as labels, if a float could not hold them all."""
+    values = [_spelled_number(tree) for tree in trees]
+    if all(isinstance(x, int) for x in values) and any(abs(x) >= EXACT_INTEGERS for x in values):  # type: ignore[arg-type]
+        return as_labels(pd.Index(values, dtype=object))
     return None
 
 
@@ -98,7 +121,8 @@ class Reader:
 
     def _read(self, tree: ast.expr, span: Span) -> Node:
         if (value := literal(tree)) is not None:
-            return constant(value, span)
+            levels = _identifiers([tree])
+            return constant(value if levels is None else 0, span, levels=levels)
         if (name := dotted(tree)) is not None:
             return self.builder.value(name, span, self.raw)
         match tree:
@@ -172,8 +196,9 @@ class Reader:
 
     def _list(self, items: Sequence[ast.expr], span: Span) -> Node:
         labels = [item.value for item in items if isinstance(item, ast.Constant)]
-        if len(labels) == len(items) and all(isinstance(label, str) for label in labels):
-            codes, levels = pd.factorize(pd.Index(labels))
+        text = len(labels) == len(items) and all(isinstance(label, str) for label in labels)
+        if (listed := pd.Index(labels) if text else _identifiers(items)) is not None:
+            codes, levels = pd.factorize(listed)
             return constant(codes, span, levels=levels)
         return moved(stacked(self.together([*map(self.number, items)], span), span), -1, 0)
 
@@ -198,6 +223,8 @@ class Reader:
     def _binary(self, step: ast.BinOp, left: Node, span: Span) -> Node:
         if isinstance(step.op, ast.MatMult):
             return matmul(left, self.number(step.right), span)
+        if isinstance(step.op, ast.Mod | ast.FloorDiv) and isinstance(left, Input) and left.columns:
+            require_exact(left.value, f"`{name_of(left)}`", span)
         exponent = literal(step.right) if isinstance(step.op, ast.Pow) else None
         if exponent is not None and exponent.is_integer() and abs(exponent) < 100:
             return self.each(f"**{exponent:g}", lambda x: x ** int(exponent), [left], span)

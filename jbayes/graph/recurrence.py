@@ -48,10 +48,12 @@ class Recurrence:
         waiting = {lagged: ~lagged.known for lagged in self.lines}
         steps = []
         while any(gaps.any() for gaps in waiting.values()):
-            marks = reach(nodes.values(), {lagged: gaps for lagged, gaps in waiting.items()})
+            marks = reach(nodes.values(), dict(waiting.items()))
             step = {}
             for lagged, node in nodes.items():
-                blocked = np.asarray(marks.get(node, False))[(..., *[None] * len(lagged.dist.event))]
+                blocked = np.asarray(marks.get(node, False))[
+                    (..., *[None] * len(lagged.dist.event))
+                ]
                 if len(ready := np.flatnonzero(waiting[lagged] & ~blocked)):
                     step[lagged] = ready
                 waiting[lagged] = waiting[lagged] & blocked

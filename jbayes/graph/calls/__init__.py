@@ -10,10 +10,8 @@ import numpy as np
 
 from jbayes.errors import ModelError, did_you_mean
 from jbayes.graph import notebook, ops
-from jbayes.graph.calls import arrays, reductions
+from jbayes.graph.calls import arrays, probabilities, reductions
 from jbayes.graph.calls.call import Call
-from jbayes.graph.dists import read_distribution, require_cdf
-from jbayes.graph.grouping import per_level
 from jbayes.graph.nodes import Input, Node
 from jbayes.library import xp
 from jbayes.library.distributions import DISTRIBUTIONS
@@ -85,17 +83,6 @@ def _isnan(this: Call) -> Node:
     return ops.constant(gaps, this.span, x.axes, boolean=True, columns=x.columns)
 
 
-def _log_probability(this: Call) -> Node:
-    tree, value = this.trees(2)
-    x = per_level(this.read.number(value), this.read.groupings)
-    dist = read_distribution(this.read, tree, x.axes)
-    if this.name == "logcdf":
-        require_cdf(dist)
-    return ops.density(
-        dist, ops.repeated(x, ops.broadcast([x.axes, dist.event], this.span)), this.name
-    )
-
-
 _SPECIAL: dict[str, Callable[[Call], Node]] = {
     "softmax": reductions.softmax,
     "stick_breaking": reductions.stick_breaking,
@@ -113,6 +100,6 @@ _SPECIAL: dict[str, Callable[[Call], Node]] = {
     "center": reductions.scaled,
     "standardize": reductions.scaled,
     "isnan": _isnan,
-    "logpdf": _log_probability,
-    "logcdf": _log_probability,
+    "logpdf": probabilities.log_probability,
+    "logcdf": probabilities.log_probability,
 }

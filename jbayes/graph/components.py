@@ -1,0 +1,87 @@
+"""Following the components of a mixture along the axes that carry them, never by their number."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+
+from jbayes.graph.nodes import Node, Op, Random, Take, in_order
+from jbayes.graph.rows import Along, row_parents
+
+
+def _sources_along(along: Along) -> list[Along]:
+    """The axes of a node's parents whose entries its entries along this axis stand for."""
+    node, axis = along
+    if not isinstance(node, Op) or axis < -node.core:
+        return row_parents(along)
+    read = [
+        (arg, place)
+        for arg, core in zip(node.args, node.cores, strict=True)
+        for place in range(-min(core, arg.ndim), 0)
+    ]
+    if kept := [(arg, place) for arg, place in read if arg.axes[place] is node.axes[axis]]:
+        return kept
+    if node.name.startswith("notebook "):
+        # Of a notebook function, only the shapes are known.
+        return [(arg, place) for arg, place in read if arg.shape[place] == node.shape[axis]]
+    return [(arg, place) for arg, place in read if arg.axes[place] not in node.axes]
+
+
+def _causes_along(along: Along) -> list[Along]:
+    """The same, and on through a `~` line to the arguments that differ by component."""
+    node, axis = along
+    if isinstance(node, Take) and (picked := _picked_axis(along)):
+        return [picked, *row_parents(along)]
+    if not isinstance(node, Random):
+        return _sources_along(along)
+    loop = axis + len(node.dist.event)
+    if loop >= 0 or node.dist.opaque:
+        return []
+    return [
+        (leaf, loop - core)
+        for leaf, core in node.dist.leaves()
+        if leaf.ndim >= core - loop and leaf.shape[loop - core] > 1
+    ]
+
+
+def _picked_axis(along: Along) -> Along | None:
+    """The source's axis, if this is a slice of it or a list of fixed positions in it."""
+    node, axis = along
+    assert isinstance(node, Take)
+    fixed = len(node.indices) == 1 and not any(map(_is_drawn, node.indices))
+    if fixed and node.first <= axis + node.ndim < node.ndim - node.after:
+        plain = node.axes[axis].kind == "positions"
+        return (node.source, node.first - node.source.ndim) if plain else None
+    return None
+
+
+def _is_drawn(node: Node) -> bool:
+    return isinstance(node, Random) or bool(node.parents)
+
+
+def by_component(roots: Sequence[Along], nodes: Sequence[Node]) -> set[Along]:
+    """The axes of these nodes, causes first, that run over the same components as the roots."""
+    behind = in_order(roots, _causes_along)
+    found = {along for along in behind if isinstance(along[0], Random)}
+    for node in nodes:
+        if isinstance(node, Op | Take):
+            axes = ((node, axis) for axis in range(-node.ndim, 0))
+            found.update(along for along in axes if not found.isdisjoint(_causes_along(along)))
+    return found
+
+
+def holding(cluster: Random, nodes: Sequence[Node]) -> set[Node]:
+    """The nodes that are computed from the components' numbers, except by indexing."""
+    found: set[Node] = {cluster}
+    for node in nodes:
+        if not found.isdisjoint([node.source] if isinstance(node, Take) else node.parents):
+            found.add(node)
+    return found
+
+
+def indexed_by(numbers: Collection[Node], nodes: Sequence[Node]) -> Iterator[Along]:
+    """The axes along which any of `numbers` picks entries."""
+    for node in nodes:
+        if isinstance(node, Take):
+            for place, index in enumerate(node.indices, node.first - node.source.ndim):
+                if index in numbers:
+                    yield node.source, place
