@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -19,9 +19,8 @@ from jbayes.graph.axes import Axis
 from jbayes.graph.evaluate import Evaluator, instantiate
 from jbayes.graph.nodes import Dist, Node, Random, causes
 from jbayes.graph.ops import constant
-from jbayes.graph.recurrence import Lagged
+from jbayes.graph.recurrence import Lagged, Recurrence
 from jbayes.graph.rows import select_dist
-from jbayes.graph.ties import Tied
 from jbayes.library.distributions import Distribution
 from jbayes.library.numerics import trailing
 
@@ -92,12 +91,8 @@ class Unknowns:
     def _rest(self, random: Random) -> Source:
         if isinstance(random, Lagged):
             return self._step_by_step
-        if isinstance(random, Tied):
-            return self._partly_from(random, random.completed, random.tied)
-        for lagged, line in self.compiled.graph.recurrence.lines.items():
-            if line is random:
-                return self._partly_from(random, lagged, ~lagged.known)
-        return self.afterwards(random)
+        shared = self.compiled.graph.shared_gaps(random)
+        return self.afterwards(random) if shared is None else self._partly_from(random, *shared)
 
     def _partly_from(self, random: Random, source: Node, mask: np.ndarray) -> Source:
         """Gaps in the mask have the values of the source. Any others are drawn afterwards."""
@@ -114,34 +109,11 @@ class Unknowns:
 
     @cached_property
     def _step_by_step(self) -> Source:
-        """The gaps of lines that read them, each drawn after those that it reads: a forecast."""
-        recurrence = self.compiled.graph.recurrence
-        steps = []
-        for lagged, flat in (pair for step in recurrence.steps for pair in step.items()):
-            wanted = np.zeros(lagged.shape, bool)
-            wanted.flat[flat] = True
-            wanted &= ~self.needed.get(lagged, np.False_)
-            if wanted.any():
-                steps.append((lagged, *_rows_of(recurrence.lines[lagged], wanted)))
+        def sampled(lagged: Random, block: Block) -> np.ndarray:
+            return self._from(self._sampled[lagged], lagged, block)
 
-        def make(block: Block) -> Entries:
-            values = {x: np.repeat(filled(x)[None], block.count, axis=0) for x in recurrence.lines}
-            for lagged in values.keys() & self.needed.keys():
-                sampled = self._from(self._sampled[lagged], lagged, block)
-                values[lagged][:, self.needed[lagged]] = sampled
-            for number, (lagged, dist, rows, wanted) in enumerate(steps):
-                value = Evaluator(1, lambda x: values[x] if isinstance(x, Lagged) else block(x))
-                instance = instantiate(dist, len(lagged.events), value)
-                now, key = values[lagged][:, rows], f"{lagged.name} {number}"
-                if dist.event:
-                    drawn = instance.conditional(block.rng(key), now, ~wanted)
-                else:
-                    drawn = _drawn(instance, block, key, wanted.shape)
-                values[lagged][:, rows] = np.where(wanted, drawn, now)
-            return {lagged: whole[:, ~lagged.known] for lagged, whole in values.items()}
-
-        nodes = [node for line in recurrence.lines.values() for node in (line, *causes(line))]
-        return Source(block_length(width_of(nodes)), make)
+        compiled = self.compiled
+        return step_by_step(compiled.graph.recurrence, self.needed, sampled, compiled.plan.mode)
 
     def places(self, random: Random) -> np.ndarray:
         """Where each entry stands among the variable's unknown ones."""
@@ -191,6 +163,46 @@ class Unknowns:
             return {random: values}
 
         return Source(block_length(max(gaps.size, width_of(n for n, _ in dist.leaves()))), make)
+
+
+def step_by_step(
+    recurrence: Recurrence,
+    needed: Mapping[Random, np.ndarray] | None = None,
+    sampled: Callable[[Random, Block], np.ndarray] | None = None,
+    mode: bool = False,
+) -> Source:
+    """The gaps of lines that read them, each drawn after those that it reads, as in a forecast.
+
+    Entries that are `needed` are not drawn, but come from `sampled`.
+    """
+    needed, steps = needed or {}, []
+    for lagged, flat in (pair for step in recurrence.steps for pair in step.items()):
+        wanted = np.zeros(lagged.shape, bool)
+        wanted.flat[flat] = True
+        wanted &= ~needed.get(lagged, np.False_)
+        if wanted.any():
+            steps.append((lagged, *_rows_of(recurrence.lines[lagged], wanted)))
+
+    def make(block: Block) -> Entries:
+        values = {x: np.repeat(filled(x)[None], block.count, axis=0) for x in recurrence.lines}
+        for lagged, whole in values.items():
+            if sampled and lagged in needed:
+                whole[:, needed[lagged]] = sampled(lagged, block)
+        for number, (lagged, dist, rows, wanted) in enumerate(steps):
+            value = Evaluator(1, lambda x: values[x] if isinstance(x, Lagged) else block(x))
+            instance = instantiate(dist, len(lagged.events), value)
+            now, key = values[lagged][:, rows], f"{lagged.name} {number}"
+            if dist.event:
+                drawn = instance.conditional(block.rng(key), now, ~wanted)
+            elif mode:
+                drawn = _drawn(instance, block, key, wanted.shape)
+            else:
+                drawn = instance.sample(block.rng(key), now.shape)
+            values[lagged][:, rows] = np.where(wanted, drawn, now)
+        return {lagged: whole[:, ~lagged.known] for lagged, whole in values.items()}
+
+    nodes = [node for line in recurrence.lines.values() for node in (line, *causes(line))]
+    return Source(block_length(width_of(nodes)), make)
 
 
 def _rows_of(random: Random, wanted: np.ndarray) -> tuple[Dist, Any, np.ndarray]:

@@ -93,7 +93,7 @@ def own_term(random: Random, sampled: np.ndarray) -> Term | None:
 
 def _lagged_term(lagged: Lagged, sampled: np.ndarray) -> Term | None:
     """The density of the sampled gaps, given the known entries, which the line's own term has."""
-    dist, span = lagged.recurrence.lines[lagged].dist, lagged.span
+    dist, span = lagged.line.dist, lagged.span
     events = per_event(lagged, sampled)
     if not events.any():
         return None

@@ -13,7 +13,7 @@ import pandas as pd
 from jbayes.data.dates import as_dates
 from jbayes.data.foreign import column_names, columns_of, conversion_hint, is_table, to_pandas
 from jbayes.data.hints import why_not_numbers
-from jbayes.data.labels import EXACT_INTEGERS, as_labels, sorted_labels
+from jbayes.data.labels import EXACT_INTEGERS, as_labels, has_long_integers, sorted_labels
 from jbayes.errors import ModelError
 
 _NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
@@ -46,6 +46,15 @@ class Column:
         table = np.append(self.levels.to_numpy(dtype=object), np.array(None))
         return table[np.nan_to_num(self.values, nan=-1).astype(int)]
 
+    def like(self, other: Column) -> Column:
+        """Its integers as labels, if the other's are so long that they had to be labels."""
+        if self.levels is not None or not (self.integer and has_long_integers(other.levels)):
+            return self
+        codes, found = pd.factorize(self.values.ravel(), sort=True)
+        return replace(
+            self, values=_codes(codes).reshape(self.values.shape), levels=as_labels(found)
+        )
+
 
 def to_column(name: str, value: Any) -> Column:
     """A copy of a number, label, list, array, Series, DataArray, table or dict of numbers."""
@@ -54,7 +63,9 @@ def to_column(name: str, value: Any) -> Column:
     if is_table(value):
         return _matrix(name, value)
     if isinstance(value, dict) and all(map(pd.api.types.is_scalar, value.values())):
-        value = pd.Series(value, dtype=object).rename_axis("key")
+        # As objects, since a gap would turn the integers of a dict into floats.
+        value = pd.Series(np.array([*value.values()], object), pd.Series(value).index)
+        value = value.rename_axis("key")
     if isinstance(value, pd.Series):
         named = None if value.index.name is None else str(value.index.name)
         return replace(_series(name, value), index=as_labels(value.index).rename(named))
@@ -88,7 +99,7 @@ def _array(name: str, value: Any) -> Column:
     flat = array.ravel()
     if np.ma.is_masked(value):
         flat = np.where(np.ma.getmaskarray(value).ravel(), None, flat)  # type: ignore[call-overload]
-    column = _flat(name, pd.Series(flat, dtype=object if flat.dtype.kind in "OSV" else None))
+    column = _flat(name, pd.Series(flat.astype(object) if flat.dtype.kind in "SV" else flat))
     return replace(column, values=column.values.reshape(array.shape))
 
 

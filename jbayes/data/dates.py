@@ -25,6 +25,11 @@ def as_dates_like(labels: pd.Index, like: pd.DatetimeIndex) -> pd.Index:
     return labels
 
 
+def spells_dates(labels: pd.Index) -> bool:
+    """Whether these are dates, or text that begins like 2020-03-01."""
+    return bool(labels.astype(str).str.match(r"\d{4}-\d\d-\d\d").all())
+
+
 def _localised(date: pd.Timestamp, like: pd.DatetimeIndex) -> pd.Timestamp:
     if date.tz is not None or like.tz is None:
         return date

@@ -48,6 +48,11 @@ def why_not_numbers(name: str, levels: pd.Index) -> tuple[str, str]:
     odd = text[pd.to_numeric(text.str.strip(), errors="coerce").isna()]
     if odd.empty:
         return f"`{name}` holds numbers as text: {quoted(text)}.", "Use `pd.to_numeric` on it."
+    if pd.to_numeric(odd.str.normalize("NFKC"), errors="coerce").notna().all():
+        return (
+            f"`{name}` holds numbers in unusual digits: {quoted(odd, 3)}.",
+            'Convert it: `pd.to_numeric(column.str.normalize("NFKC"))`.',
+        )
     for pattern, cause, remedy in _SPELLINGS:
         if odd.str.strip().str.fullmatch(pattern).mean() > 0.7:
             return f"`{name}` holds text such as {quoted(odd, 3)}: probably {cause}.", remedy

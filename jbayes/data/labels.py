@@ -26,9 +26,13 @@ def as_labels(values: Any) -> pd.Index:
     if index.dtype.kind == "f":
         if np.all((np.abs(index) < EXACT_INTEGERS) & (np.round(index) == index)):
             index = index.astype(np.int64)
-    elif index.dtype != np.int64 and index.inferred_type == "integer" and not index.hasnans:
+    elif not _is_signed(index) and index.inferred_type == "integer" and not index.hasnans:
         index = _integers(index.tolist())
     return index.rename(None)
+
+
+def _is_signed(index: pd.Index) -> bool:
+    return isinstance(index.dtype, np.dtype) and index.dtype.kind == "i"
 
 
 def _integers(values: list[int]) -> pd.Index:

@@ -20,9 +20,8 @@ def _sources_along(along: Along) -> list[Along]:
     ]
     if kept := [(arg, place) for arg, place in read if arg.axes[place] is node.axes[axis]]:
         return kept
-    if node.name.startswith("notebook "):
-        # Of a notebook function, only the shapes are known.
-        return [(arg, place) for arg, place in read if arg.shape[place] == node.shape[axis]]
+    if _is_opaque(node):
+        return []
     return [(arg, place) for arg, place in read if arg.axes[place] not in node.axes]
 
 
@@ -54,14 +53,34 @@ def _picked_axis(along: Along) -> Along | None:
     return None
 
 
+def _is_opaque(node: Node) -> bool:
+    return isinstance(node, Op) and node.name.startswith("notebook ")
+
+
+def _behind_atoms(along: Along) -> list[Along]:
+    """The causes of an axis that is known to run over the components.
+
+    Of a notebook function only the shapes are known, so its arguments of that length count too.
+    """
+    node, axis = along
+    if not _is_opaque(node):
+        return _causes_along(along)
+    return _causes_along(along) or [
+        (arg, place)
+        for arg in node.parents
+        for place in range(-arg.ndim, 0)
+        if arg.shape[place] == node.shape[axis] and arg.axes[place].kind == "positions"
+    ]
+
+
 def _is_drawn(node: Node) -> bool:
     return isinstance(node, Random) or bool(node.parents)
 
 
 def by_component(roots: Sequence[Along], nodes: Sequence[Node]) -> set[Along]:
     """The axes of these nodes, causes first, that run over the same components as the roots."""
-    behind = in_order(roots, _causes_along)
-    found = {along for along in behind if isinstance(along[0], Random)}
+    behind = in_order(roots, _behind_atoms)
+    found = {along for along in behind if _is_drawn(along[0])}
     for node in nodes:
         if isinstance(node, Op | Take):
             axes = ((node, axis) for axis in range(-node.ndim, 0))

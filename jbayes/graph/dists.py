@@ -15,7 +15,7 @@ from jbayes.graph.axes import Axes, Axis, describe, join, same_axis, same_rows
 from jbayes.graph.evaluate import instantiate
 from jbayes.graph.grouping import between_levels, per_level
 from jbayes.graph.labels import numeric, whole_number
-from jbayes.graph.nodes import Dist, Input, Node, Random, head, tail
+from jbayes.graph.nodes import Dist, Input, Node, Random, ancestors, head, tail
 from jbayes.graph.ops import constant, free_axes, moved, repeated
 from jbayes.library.distributions import DISTRIBUTIONS, Choice, Distribution, Foreign, Param
 from jbayes.syntax import dotted, span_of, text_of
@@ -205,7 +205,7 @@ def _argument(
             kind, remedy = "a matrix", "Make one with `diag(...)`, `eye(n)` or `[[a, b], [b, c]]`."
         cause = f"`{spelling}` must be {kind}, but this is {describe(node.axes)}."
         raise ModelError(cause, remedy, span_of(tree))
-    if param.core in ("k", "c") and _one_for_each_row(node, axes):
+    if param.core in ("k", "c") and _one_for_each_row(read, node, axes):
         raise ModelError(
             f"`{spelling}` needs a vector across the categories, but this is a number in each row.",
             "Give the parameter a last axis for them, as in `p[group, 3] ~ Dirichlet(1)`, or write"
@@ -215,10 +215,15 @@ def _argument(
     return (between_levels if param.core == "nn" else per_level)(node, read.groupings)
 
 
-def _one_for_each_row(node: Node, axes: Axes) -> bool:
-    """Whether it is computed row by row. A named vector may have the rows' length by chance."""
-    computed = node.ndim == 1 and not isinstance(node, Input | Random)
-    return computed and any(same_rows(node.axes[0], axis) for axis in axes)
+def _one_for_each_row(read: Reader, node: Node, axes: Axes) -> bool:
+    """Whether it is computed row by row. A vector may have the rows' length by chance."""
+    if node.ndim != 1 or isinstance(node, Input | Random):
+        return False
+    # Weights that sum to 1 over a notebook's list, and read no column, are across categories.
+    used = {name for each in ancestors([node]) if isinstance(each, Input) for name in each.columns}
+    if stable.log_weights_of(node) and used.isdisjoint(read.builder.names.columns):
+        return False
+    return any(same_rows(node.axes[0], axis) for axis in axes)
 
 
 def _by_row(read: Reader, node: Node, axes: Axes, own_event: bool) -> bool:

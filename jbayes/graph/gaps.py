@@ -98,8 +98,8 @@ def uncovered_gaps(column: Input, covered: np.ndarray, line: str, span: Span | N
             part = f"{spelled}[...]"
         remedy = (
             f"Name the part that `{line}` leaves out, `rest = {part}`, and add a line that imputes"
-            f" it, such as `rest ~ Normal(mean({spelled}), std({spelled}))`. Or drop those rows"
-            " yourself."
+            f" it, such as {_imputing_line(name, Column(column.value, column.levels), 'rest')}. Or"
+            " drop those rows yourself."
         )
     cause = f"`{name}` is missing{where_in(column.axes, gaps)}, and no line imputes it there."
     return GapError(cause, remedy, span, name)
@@ -109,11 +109,13 @@ def _spelled(name: str) -> str:
     return name if name.replace(".", "_").isidentifier() else f"`{name}`"
 
 
-def _imputing_line(name: str, column: Column) -> str:
+def _imputing_line(name: str, column: Column, left: str | None = None) -> str:
+    """A line for the column, or for the part of it that is named `left`."""
     spelled = _spelled(name)
+    left = left or spelled
     present = column.values[~np.isnan(column.values)]
     if column.levels is not None:
-        return f"`{spelled} ~ Categorical(share)` with `share[{spelled}] ~ Dirichlet(1)`"
+        return f"`{left} ~ Categorical(share)` with `share[{spelled}] ~ Dirichlet(1)`"
     if np.isin(present, (0, 1)).all():
-        return f"`{spelled} ~ Bernoulli(share)` with `share ~ Beta(1, 1)`"
-    return f"`{spelled} ~ Normal(mean({spelled}), std({spelled}))`"
+        return f"`{left} ~ Bernoulli(share)` with `share ~ Beta(1, 1)`"
+    return f"`{left} ~ Normal(mean({spelled}), std({spelled}))`"

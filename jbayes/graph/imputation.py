@@ -162,6 +162,8 @@ class Imputation:
 
     def recurrent_value(self, builder: Builder, name: str) -> Node:
         """What the name of a line that reads its own gaps stands for."""
+        if name in builder.path:
+            return builder.random(name)  # It refuses the cycle.
         if builder.leaves_gaps_open:
             return self.observations(builder)[name]
         lagged = self.lagged_of(builder, name)
@@ -206,6 +208,9 @@ class Imputation:
                 f"If this term is the likelihood of `{name}`, write `{name} ~ ...` in place of the"
                 f" term, and the gaps are imputed. If it is not:\n{error.remedy}"
             )
+            return GapError(error.cause, remedy, span, name)
+        if by_level := next((line for line in readers if line in builder.grouped), None):
+            remedy = f"`{by_level}` imputes it once for each level. Write this in terms of that."
             return GapError(error.cause, remedy, span, name)
         covered = np.zeros(column.shape, bool)
         for line in readers:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from jbayes.data import as_labels
-from jbayes.data.dates import as_dates_like
+from jbayes.data.dates import as_dates_like, spells_dates
 from jbayes.data.hints import quoted, why_not_numbers
 from jbayes.data.labels import EXACT_INTEGERS, has_long_integers
 from jbayes.errors import ModelError, Span, did_you_mean, pointing_at
@@ -128,8 +128,9 @@ def _values(node: Node, parents: list[Any]) -> np.ndarray | None:
 
 def comparable(labels: pd.Index, like: pd.Index) -> pd.Index:
     """Labels in the type of others: text that is compared with dates is read as dates."""
-    if has_long_integers(like):
-        require_exact(labels, "This", None)
+    for floats, integers in ((labels, like), (like, labels)):
+        if floats.dtype.kind == "f" and has_long_integers(integers):
+            require_exact(floats, "A column of identifiers", None)
     return as_dates_like(labels, like) if isinstance(like, pd.DatetimeIndex) else labels
 
 
@@ -246,6 +247,9 @@ def on_one_scale(a: Node, b: Node, by_order: bool, span: Span) -> tuple[Node, No
     if isinstance(scale, pd.DatetimeIndex):
         scale = scale.sort_values()
     elif by_order and not main.ordered:
+        if spells_dates(other.levels):
+            cause = f"`{name_of(main)}` holds text, which is compared here with a date."
+            raise ModelError(cause, "Convert it with `pd.to_datetime`, giving its `format=`.", span)
         raise unordered(name_of(main), span)
     elif len(scale) > len(main.levels) and (by_order or other.ndim == 0):
         raise unknown_labels(scale[len(main.levels) :], main.levels, f"`{name_of(main)}`", span)

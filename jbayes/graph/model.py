@@ -22,6 +22,7 @@ from jbayes.graph.process import Process, find_processes
 from jbayes.graph.reader import Reader
 from jbayes.graph.recurrence import Recurrence
 from jbayes.graph.remarks import PriorConstant, prior_constants, remarks
+from jbayes.graph.ties import Tied
 from jbayes.syntax import Statement, parse_expression
 
 
@@ -132,6 +133,17 @@ class Graph:
         """The same, in any process, for the same source, data and notebook values."""
         hidden = dict(self.builder.hidden)
         return digest([self.source, self.columns, self.notebook, self.prior, hidden])
+
+    def stand_in(self, random: Random) -> Random | None:
+        """The internal variable that the sampler moves in place of a line's gaps, if it has one."""
+        return self.builder.imputation.stand_in(random)
+
+    def shared_gaps(self, random: Random) -> tuple[Node, np.ndarray] | None:
+        """For such a line, the node from which its gaps take their values, and a mask of those."""
+        if isinstance(random, Tied):
+            return random.completed, random.tied
+        lagged = self.stand_in(random)
+        return None if lagged is None else (lagged, ~lagged.known)
 
     def expression(self, text: str) -> Node:
         """A variable by its name, or an expression of the variables and the model's data."""

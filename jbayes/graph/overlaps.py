@@ -74,7 +74,7 @@ class Observation:
     @cached_property
     def unknowns(self) -> set[Random]:
         """The parameters that its distribution rests on."""
-        behind = in_order([self.random], causes)
+        behind = in_order(causes(self.random), causes)
         return {node for node in behind if isinstance(node, Random) and node.data is None}
 
     def columns(self) -> set[int]:

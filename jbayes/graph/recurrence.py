@@ -13,7 +13,7 @@ import numpy as np
 
 from jbayes.errors import ModelError
 from jbayes.graph.evaluate import instantiate
-from jbayes.graph.nodes import Input, Node, Random, randoms_in
+from jbayes.graph.nodes import Input, Node, Op, Random, ancestors, randoms_in
 from jbayes.graph.observed import where_in
 from jbayes.graph.ops import density
 from jbayes.graph.reach import reach
@@ -24,10 +24,15 @@ class Lagged(Random):
     """The data of a line that reads its own gaps.
 
     Its `dist` is the line's with those gaps left open, which gives the support and a place to
-    start. The density of its gaps is that of the line itself, `recurrence.lines[self].dist`.
+    start. The density of its gaps is that of the line itself, `line.dist`.
     """
 
     recurrence: Recurrence
+
+    @property
+    def line(self) -> Random:
+        """The line whose gaps it holds."""
+        return self.recurrence.lines[self]
 
 
 class Recurrence:
@@ -65,6 +70,16 @@ class Recurrence:
     def _circular(self, waiting: dict[Lagged, np.ndarray]) -> ModelError:
         lagged = next(lagged for lagged, gaps in waiting.items() if gaps.any())
         line = self.lines[lagged]
+        behind = ancestors([self.log_density(lagged)])
+        for node in (n for n in behind if isinstance(n, Op) and n.ndim == n.core > 0):
+            if not node.moves and any(random in self.lines for random in randoms_in([node])):
+                return ModelError(
+                    f"`{line.name}` reads its own gaps through this, which takes the series as a"
+                    " whole, so it is not known that each entry depends on earlier ones alone.",
+                    "Write it with operators and built-in functions that work entry by entry, or"
+                    " fill the gaps in.",
+                    node.span,
+                )
         return ModelError(
             f"The gaps of `{line.name}`{where_in(line.axes, waiting[lagged])} are among the"
             " arguments of their own distribution, so the line does not define them.",

@@ -9,6 +9,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
+from typing import Any
 
 import numpy as np
 
@@ -72,9 +73,12 @@ def tied(observation: Observation, free_name: str | None) -> Random:
     is_free, follows = np.zeros((2, *random.shape), bool)
     is_free.flat[np.concatenate([tie.free for tie in ties])] = True
     follows.flat[[tie.place for tie in ties]] = True
-    own = {each.name: getattr(random, each.name) for each in fields(random) if each.init}
+    own: dict[str, Any] = {
+        each.name: getattr(random, each.name) for each in fields(random) if each.init
+    }
     data = np.where(is_free, np.nan, np.nan_to_num(observation.data.value))
-    free = Free(**own | {"name": free_name, "data": data})
+    changes: dict[str, Any] = {"name": free_name, "data": data}
+    free = Free(**own | changes)
     completed = chosen(follows, _following(free, ties), free)
     return Tied(**own, tied=is_free | follows, free=free, completed=completed)
 

@@ -175,3 +175,15 @@ def test_an_arrow_table_is_a_matrix_with_labelled_columns():
 )
 def test_columns_that_are_not_plain_are_explained(data, words):
     assert words in str(refusal(GROUPS, data))
+
+
+@pytest.mark.parametrize(
+    ("expression", "x", "words"),
+    [
+        ("x < '2020-03-01'", ["2/28/2020", "3/2/2020"], "pd.to_datetime"),
+        ("2 * x", ["\uff11\uff12", "3"], "NFKC"),
+    ],
+)
+def test_text_that_stands_for_dates_or_digits_is_explained(expression, x, words):
+    with pytest.raises(ModelError, match=words):
+        value(expression, {"x": x})

@@ -39,6 +39,7 @@ MODELS = {
     "categories": """B[X.columns, K] ~ Normal(0, 1); k ~ Categorical(logit_p=X @ B)
         a[g] ~ Normal(0, 1); p = invlogit(a); z[g] ~ Categorical([1 - p, p])
         y ~ Normal(z[g], 1)""",
+    "weights from the notebook": """b ~ Normal(0, 1); k ~ Categorical(softmax(b * score))""",
     "vectors of means": """m[X.columns] ~ Normal(0, 1); n[X.columns] ~ Normal(0, 1)
         w[2] ~ Dirichlet(1); X ~ Mixture(w, MvNormal([m, n], cov=eye(P)))""",
 }
@@ -56,7 +57,13 @@ def graph_of(name, sizes):
     X = pd.DataFrame(rng.normal(size=(len(row), sizes["columns"]))).add_prefix("x")
     table = pd.DataFrame({"g": level, "u": level / 2, "j": row % sizes["J"], "k": row % sizes["K"]})
     data = [table.assign(y=rng.normal(size=len(row))), {"X": X}]
-    return build(MODELS[name], data, {"K": sizes["K"], "J": sizes["J"], "P": sizes["columns"]})
+    scope = {
+        "K": sizes["K"],
+        "J": sizes["J"],
+        "P": sizes["columns"],
+        "score": np.arange(sizes["K"]),
+    }
+    return build(MODELS[name], data, scope)
 
 
 def shapes(graph):

@@ -63,6 +63,13 @@ def test_an_expression_reads_codes_as_the_line_does(k, x, positions):
     np.testing.assert_allclose(evaluated(graph, f"logcdf({dist}, {x})"), CUMULATIVE[positions])
 
 
+@pytest.mark.parametrize("text", ["logpdf({}, 0)", "logcdf({}, k - 1)"])
+def test_a_code_that_the_line_does_not_have_is_refused(text):
+    graph = build(f"{ORDINAL[0]}; k ~ {ORDINAL[1]}", {"k": [1, 2, 3]})
+    with pytest.raises(ModelError, match="`k` has no label 0"):
+        graph.expression(text.format(ORDINAL[1]))
+
+
 def test_other_data_keeps_the_fitted_codes():
     source = f"{ORDINAL[0]}; q = logpdf({ORDINAL[1]}, k); target += q"
     fitted = build(source, {"k": [1, 2, 3]})

@@ -64,7 +64,6 @@ def test_an_autoregression_has_the_exact_posterior_and_forecast(tmp_path):
     [
         "later = y[1:]; later ~ Normal(r * y[:-1], 0.7)",
         "mu = r * before; before = y[:-1]; later ~ Normal(mu, 0.7); later = y[1:]",
-        "later = y[1:]; later ~ Normal(r * concat([y[0], later[:-1]]), 0.7)",
         "w = y; later = w[arange(1, 8)]; later ~ Normal(r * w[:-1], 0.7)",
         "ly = log(exp(y)); later = ly[1:]; later ~ Normal(r * ly[:-1], 0.7)",
     ],
@@ -197,6 +196,7 @@ def test_the_remedy_for_a_missing_first_value_gives_a_right_model():
         ("w = y[1:7]; w ~ Normal(m * (y[:6] + y[2:8]), 1)", "does not define them"),
         ("w = y[1:]; w ~ Uniform(y[:-1] - 5, m)", "bounds"),
         ("w = y^3; w ~ Normal(0, 1); target += -sum((y - m)^2)", "cannot be undone"),
+        ("w = y[1:]; w ~ Normal(m * cumsum(y[:-1]), 1)", "as a whole"),
         ("w = y[1:] / y[:-1]; w ~ Normal(m, 1)", "several values"),
         ("target += logpdf(Normal(m, 1), y)", "in place of the term"),
     ],

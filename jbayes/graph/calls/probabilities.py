@@ -15,7 +15,7 @@ from jbayes.graph import ops
 from jbayes.graph.calls.call import Call
 from jbayes.graph.dists import read_distribution, require_cdf
 from jbayes.graph.grouping import per_level
-from jbayes.graph.labels import label_positions, name_of, numeric, possible_values
+from jbayes.graph.labels import label_positions, name_of, numeric, possible_values, unknown_labels
 from jbayes.graph.nodes import Dist, Input, Node, Random, ancestors
 from jbayes.graph.observed import outcome_labels, takes_labels
 from jbayes.syntax import span_of
@@ -57,12 +57,18 @@ def _read_codes(this: Call, x: Node, dist: Dist) -> pd.Index | None:
     # A few values, such as `3` or `"high"`, do not show how the categories are coded. The line
     # that observes the same distribution does.
     given = as_labels(values) if x.levels is None else x.levels[values.astype(int)]
+    # In `logcdf(d, rating - 1)`, a full set of other codes may still be on the line's scale.
+    coded_anew = len(given) == _count(dist) and this.name == "logpdf"
     for line in _same_distribution(this.read.builder, this.args[0], dist, x):
         if line.levels is None:
             if x.levels is None and (this.name == "logcdf" or _are_positions(given, dist)):
                 return None
-        elif given.isin(line.levels).all() or this.name == "logcdf":
+        elif given.isin(line.levels).all():
             return line.levels
+        elif line.levels.inferred_type == given.inferred_type and not coded_anew:
+            raise unknown_labels(
+                given[~given.isin(line.levels)], line.levels, f"`{line.name}`", x.span
+            )
     seen = x if isinstance(x, Input) else ops.constant(values, x.span, **ops.label_traits(x))
     return outcome_labels(name_of(x), seen, dist)
 
