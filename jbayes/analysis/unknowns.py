@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import threading
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -15,9 +16,10 @@ from jbayes.compiler import Compiled
 from jbayes.compiler.summing import Table
 from jbayes.compiler.terms import filled
 from jbayes.graph.axes import Axis
-from jbayes.graph.evaluate import instantiate
-from jbayes.graph.nodes import Random, causes
+from jbayes.graph.evaluate import Evaluator, instantiate
+from jbayes.graph.nodes import Dist, Node, Random, causes
 from jbayes.graph.ops import constant
+from jbayes.graph.recurrence import Lagged, Recurrence
 from jbayes.graph.rows import select_dist
 from jbayes.library.distributions import Distribution
 from jbayes.library.numerics import trailing
@@ -83,8 +85,35 @@ class Unknowns:
         with self._lock:
             if random not in self._sources:
                 whole = random in self.needed and np.all(self.needed[random] | random.known)
-                self._sources[random] = self._sampled[random] if whole else self.afterwards(random)
+                self._sources[random] = self._sampled[random] if whole else self._rest(random)
             return self._from(self._sources[random], random, block)
+
+    def _rest(self, random: Random) -> Source:
+        if isinstance(random, Lagged):
+            return self._step_by_step
+        shared = self.compiled.graph.shared_gaps(random)
+        return self.afterwards(random) if shared is None else self._partly_from(random, *shared)
+
+    def _partly_from(self, random: Random, source: Node, mask: np.ndarray) -> Source:
+        """Gaps in the mask have the values of the source. Any others are drawn afterwards."""
+        own, shared = self.afterwards(random), mask[~random.known]
+
+        def make(block: Block) -> Entries:
+            values = np.empty((block.count, len(shared)))
+            if not shared.all():
+                values[:] = own.make(block)[random]
+            values[:, shared] = block.value(source)[:, mask]
+            return {random: values}
+
+        return Source(min(own.length, block_length(width_of([source]))), make)
+
+    @cached_property
+    def _step_by_step(self) -> Source:
+        def sampled(lagged: Random, block: Block) -> np.ndarray:
+            return self._from(self._sampled[lagged], lagged, block)
+
+        compiled = self.compiled
+        return step_by_step(compiled.graph.recurrence, self.needed, sampled, compiled.plan.mode)
 
     def places(self, random: Random) -> np.ndarray:
         """Where each entry stands among the variable's unknown ones."""
@@ -111,7 +140,8 @@ class Unknowns:
         def make(block: Block) -> Entries:
             dist, given = block.distribution(random), random.known | self.needed.get(random, False)
             if not given.any():
-                return {random: _drawn(dist, block, random, random.shape).reshape(block.count, -1)}
+                drawn = _drawn(dist, block, random.name, random.shape)
+                return {random: drawn.reshape(block.count, -1)}
             values = np.repeat(filled(random)[None], block.count, axis=0)
             if random in self.needed:
                 values[:, self.needed[random]] = self._from(self._sampled[random], random, block)
@@ -122,13 +152,11 @@ class Unknowns:
 
     def _in_gappy_rows(self, random: Random) -> Source:
         """The same for single values, at a cost that goes with the gaps and not with the rows."""
-        rows = np.flatnonzero(~random.known.reshape(random.shape[0], -1).all(axis=1))
-        picked = constant(rows, random.span, (Axis(len(rows), "rows"),))
-        dist, gaps = select_dist(random.dist, random.axes, picked), ~random.known[rows]
+        dist, _, gaps = _rows_of(random, ~random.known)
 
         def make(block: Block) -> Entries:
             instance = instantiate(dist, random.ndim, block)
-            values = _drawn(instance, block, random, gaps.shape)[:, gaps]
+            values = _drawn(instance, block, random.name, gaps.shape)[:, gaps]
             if random in self.needed:
                 sampled = self.needed[random][~random.known]
                 values[:, sampled] = self._from(self._sampled[random], random, block)
@@ -137,10 +165,59 @@ class Unknowns:
         return Source(block_length(max(gaps.size, width_of(n for n, _ in dist.leaves()))), make)
 
 
-def _drawn(dist: Distribution, block: Block, random: Random, shape: tuple[int, ...]) -> np.ndarray:
+def step_by_step(
+    recurrence: Recurrence,
+    needed: Mapping[Random, np.ndarray] | None = None,
+    sampled: Callable[[Random, Block], np.ndarray] | None = None,
+    mode: bool = False,
+) -> Source:
+    """The gaps of lines that read them, each drawn after those that it reads, as in a forecast.
+
+    Entries that are `needed` are not drawn, but come from `sampled`.
+    """
+    needed, steps = needed or {}, []
+    for lagged, flat in (pair for step in recurrence.steps for pair in step.items()):
+        wanted = np.zeros(lagged.shape, bool)
+        wanted.flat[flat] = True
+        wanted &= ~needed.get(lagged, np.False_)
+        if wanted.any():
+            steps.append((lagged, *_rows_of(recurrence.lines[lagged], wanted)))
+
+    def make(block: Block) -> Entries:
+        values = {x: np.repeat(filled(x)[None], block.count, axis=0) for x in recurrence.lines}
+        for lagged, whole in values.items():
+            if sampled and lagged in needed:
+                whole[:, needed[lagged]] = sampled(lagged, block)
+        for number, (lagged, dist, rows, wanted) in enumerate(steps):
+            value = Evaluator(1, lambda x: values[x] if isinstance(x, Lagged) else block(x))
+            instance = instantiate(dist, len(lagged.events), value)
+            now, key = values[lagged][:, rows], f"{lagged.name} {number}"
+            if dist.event:
+                drawn = instance.conditional(block.rng(key), now, ~wanted)
+            elif mode:
+                drawn = _drawn(instance, block, key, wanted.shape)
+            else:
+                drawn = instance.sample(block.rng(key), now.shape)
+            values[lagged][:, rows] = np.where(wanted, drawn, now)
+        return {lagged: whole[:, ~lagged.known] for lagged, whole in values.items()}
+
+    nodes = [node for line in recurrence.lines.values() for node in (line, *causes(line))]
+    return Source(block_length(width_of(nodes)), make)
+
+
+def _rows_of(random: Random, wanted: np.ndarray) -> tuple[Dist, Any, np.ndarray]:
+    """The distribution of the rows that have wanted entries, those rows, and the mask in them."""
+    if not random.events or random.dist.opaque:
+        return random.dist, ..., wanted
+    rows = np.flatnonzero(wanted.reshape(len(wanted), -1).any(axis=1))
+    picked = constant(rows, random.span, (Axis(len(rows), "rows"),))
+    return select_dist(random.dist, random.events, picked), rows, wanted[rows]
+
+
+def _drawn(dist: Distribution, block: Block, name: str, shape: tuple[int, ...]) -> np.ndarray:
     """Draws; for a mode, the most probable of the mean and of many draws that no seed changes."""
     if not block.posterior.compiled.plan.mode:
-        return dist.sample(block.rng(random.name), (block.count, *shape))
+        return dist.sample(block.rng(name), (block.count, *shape))
     rng, best = np.random.default_rng(0), np.broadcast_to(dist.mean(), (block.count, *shape))
     for _ in range(100):
         other = dist.sample(rng, best.shape)

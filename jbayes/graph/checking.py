@@ -8,6 +8,7 @@ from typing import Any
 from jbayes.data.hints import why_no_column
 from jbayes.errors import ModelError, nearest
 from jbayes.graph.builder import Builder, Learned, names_in
+from jbayes.graph.imputation import RecurrenceError
 from jbayes.graph.model import Graph, Variable
 from jbayes.graph.names import Names
 from jbayes.graph.nodes import Input, Node, in_order
@@ -40,8 +41,14 @@ def build(
     names = Names(data, scope)
     statements = [line for each in written for line in _expanded(each, names)]
     _check_names(statements)
-    builder = Builder(statements, names, fitted, hidden or {}, gaps)
-    potentials = _build_all(builder, statements)
+    recurrent: list[str] = []
+    while True:
+        builder = Builder(statements, names, fitted, hidden or {}, gaps, recurrent)
+        try:
+            potentials = _build_all(builder, statements)
+            break
+        except RecurrenceError as error:
+            recurrent.append(error.line)
     variables = _variables(builder, statements, {s.name: s for s in written if is_process(s)})
     graph = Graph(source, written, variables, potentials, prior, builder)
     if fitted is None:
@@ -93,7 +100,8 @@ def _build_all(builder: Builder, statements: Sequence[Statement]) -> tuple[Node,
             if line.kind == "+=":
                 with builder.inside(line, "+="):
                     potentials.append(Reader(builder).number(line.value))
-                builder.require_present(potentials[-1])
+                    builder.require_present(potentials[-1])
+        builder.imputation.finish(builder)
     except RecursionError:
         raise too_deep(line.span) from None
     read = {name for each in statements for name in names_in(each.value)}
@@ -112,6 +120,16 @@ def _variables(
         name = line.name
         if line.kind == "~":
             random, given = builder.random(name), builder.given.get(name)
+            if own := builder.imputation.stand_in(random):
+                variables[own.name] = Variable(
+                    own.name,
+                    "parameter",
+                    own,
+                    line.span,
+                    random.dist.text,
+                    data=own.data,
+                    internal=True,
+                )
             variables[name] = Variable(
                 name,
                 "parameter" if given is None else "observed",

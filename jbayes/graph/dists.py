@@ -11,11 +11,11 @@ import numpy as np
 
 from jbayes.errors import ModelError, Span, did_you_mean, pointing_at
 from jbayes.graph import notebook, stable
-from jbayes.graph.axes import Axes, Axis, describe, join, same_rows
+from jbayes.graph.axes import Axes, Axis, describe, join, same_axis, same_rows
 from jbayes.graph.evaluate import instantiate
 from jbayes.graph.grouping import between_levels, per_level
 from jbayes.graph.labels import numeric, whole_number
-from jbayes.graph.nodes import Dist, Input, Node, Random, head, tail
+from jbayes.graph.nodes import Dist, Input, Node, Random, ancestors, head, tail
 from jbayes.graph.ops import constant, free_axes, moved, repeated
 from jbayes.library.distributions import DISTRIBUTIONS, Choice, Distribution, Foreign, Param
 from jbayes.syntax import dotted, span_of, text_of
@@ -195,8 +195,8 @@ def _argument(
         size = whole_number(node, f"`{spelling}`")
         return (node.counts if isinstance(node, Input) else None) or Axis(size)
     read.builder.note_argument(spelling, tree)
-    loops = axes[:-1] if param.core == "n" else axes
-    if (len(param.core) == 1 or (components and not param.core)) and _by_row(read, node, loops):
+    vector = len(param.core) == 1 or (components and not param.core)
+    if vector and _by_row(read, node, axes, own_event=param.core == "n"):
         node = moved(node, 0, -1)
     if node.ndim < len(param.core) and param.core != "n":
         kind = "a list or a vector"
@@ -205,7 +205,7 @@ def _argument(
             kind, remedy = "a matrix", "Make one with `diag(...)`, `eye(n)` or `[[a, b], [b, c]]`."
         cause = f"`{spelling}` must be {kind}, but this is {describe(node.axes)}."
         raise ModelError(cause, remedy, span_of(tree))
-    if param.core in ("k", "c") and _one_for_each_row(node, axes):
+    if param.core in ("k", "c") and _one_for_each_row(read, node, axes):
         raise ModelError(
             f"`{spelling}` needs a vector across the categories, but this is a number in each row.",
             "Give the parameter a last axis for them, as in `p[group, 3] ~ Dirichlet(1)`, or write"
@@ -215,20 +215,36 @@ def _argument(
     return (between_levels if param.core == "nn" else per_level)(node, read.groupings)
 
 
-def _one_for_each_row(node: Node, axes: Axes) -> bool:
-    """Whether it is computed row by row. A named vector may have the rows' length by chance."""
-    computed = node.ndim == 1 and not isinstance(node, Input | Random)
-    return computed and any(same_rows(node.axes[0], axis) for axis in axes)
+def _one_for_each_row(read: Reader, node: Node, axes: Axes) -> bool:
+    """Whether it is computed row by row. A vector may have the rows' length by chance."""
+    if node.ndim != 1 or isinstance(node, Input | Random):
+        return False
+    # Weights that sum to 1 over a notebook's list, and read no column, are across categories.
+    used = {name for each in ancestors([node]) if isinstance(each, Input) for name in each.columns}
+    if stable.log_weights_of(node) and used.isdisjoint(read.builder.names.columns):
+        return False
+    return any(same_rows(node.axes[0], axis) for axis in axes)
 
 
-def _by_row(read: Reader, node: Node, loops: Axes) -> bool:
-    """Whether it is a list such as `[p, 1 - p]` of columns, and not one of vectors of means."""
+def _by_row(read: Reader, node: Node, axes: Axes, own_event: bool) -> bool:
+    """Whether it is a list such as `[p, 1 - p]` of columns, and not one of vectors of means.
+
+    `own_event` says that the argument's vectors run along the last of the variable's `axes`.
+    """
     if not stable.is_list_of_columns(node):
         return False
-    last, square = node.axes[-1], node.shape[0] == node.shape[-1]
-    known = [*loops, *(grouping.column.axes[0] for grouping in read.groupings)]
-    alike = [axis for axis in known if axis.size == last.size]
-    return not (loops and square) or any(axis.kind == last.kind for axis in alike)
+    if not (own_event and axes):
+        return True
+    last = node.axes[-1]
+    loops = [*axes[:-1], *(grouping.column.axes[0] for grouping in read.groupings)]
+    if any(same_axis(last, axis) for axis in loops):
+        return True
+    if same_axis(last, axes[-1]):
+        return False
+    # Plain positions take any entries in order. Rows go to the loop, and levels to the vectors.
+    return any(a.kind == "positions" for a in loops) and (
+        last.kind == "rows" or axes[-1].kind != "positions"
+    )
 
 
 def _in_log_space(spelling: str, param: Param, value: Any) -> tuple[str, Any]:

@@ -20,7 +20,9 @@ from jbayes.graph.gaps import require_present
 from jbayes.graph.nodes import Input, Node, Random, causes, in_order
 from jbayes.graph.process import Process, find_processes
 from jbayes.graph.reader import Reader
+from jbayes.graph.recurrence import Recurrence
 from jbayes.graph.remarks import PriorConstant, prior_constants, remarks
+from jbayes.graph.ties import Tied
 from jbayes.syntax import Statement, parse_expression
 
 
@@ -37,6 +39,8 @@ class Variable:
     """Whether it is observed and feeds no other `~` line."""
     data: np.ndarray | None = None
     """The observations, with NaN at the gaps. Held-out entries are still here."""
+    internal: bool = False
+    """Whether it only holds, for the sampler, gaps that are shown under their own line's name."""
 
     @property
     def axes(self) -> Axes:
@@ -90,6 +94,11 @@ class Graph:
     def learned(self) -> Learned:
         return self.builder.learned
 
+    @property
+    def recurrence(self) -> Recurrence:
+        """The lines that read their own gaps."""
+        return self.builder.imputation.recurrence
+
     @cached_property
     def nodes(self) -> list[Node]:
         """Every node, causes first."""
@@ -105,6 +114,12 @@ class Graph:
         return list(find_processes(self.randoms, self.nodes))
 
     @cached_property
+    def label_dependent(self) -> set[str]:
+        """The variables whose values change when a process's components are relabelled."""
+        nodes = {node for process in self.processes for node in process.label_dependent}
+        return {name for name, variable in self.variables.items() if variable.node in nodes}
+
+    @cached_property
     def remarks(self) -> list[str]:
         """What looks like a slip, though it may be meant."""
         return list(remarks(self))
@@ -118,6 +133,17 @@ class Graph:
         """The same, in any process, for the same source, data and notebook values."""
         hidden = dict(self.builder.hidden)
         return digest([self.source, self.columns, self.notebook, self.prior, hidden])
+
+    def stand_in(self, random: Random) -> Random | None:
+        """The internal variable that the sampler moves in place of a line's gaps, if it has one."""
+        return self.builder.imputation.stand_in(random)
+
+    def shared_gaps(self, random: Random) -> tuple[Node, np.ndarray] | None:
+        """For such a line, the node from which its gaps take their values, and a mask of those."""
+        if isinstance(random, Tied):
+            return random.completed, random.tied
+        lagged = self.stand_in(random)
+        return None if lagged is None else (lagged, ~lagged.known)
 
     def expression(self, text: str) -> Node:
         """A variable by its name, or an expression of the variables and the model's data."""
