@@ -8,12 +8,11 @@ import numbers
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from jbayes.analysis.exploring import checks
 from jbayes.analysis.exploring.predictors import Predictor, predictors
+from jbayes.analysis.exploring.replication import require_held_out
 from jbayes.analysis.exploring.sweeps import responses
-from jbayes.analysis.prediction import prior_predictive
+from jbayes.analysis.prediction import planned
 from jbayes.analysis.selection import select
 from jbayes.errors import ModelError
 from jbayes.widgets.form import one_of
@@ -44,7 +43,9 @@ def ppc(
         preset["statistic"] = one_of(statistic, [*checks.STATISTICS, "quantile"], "a statistic")
     names = _names(var_names, checkable(fit.graph, new is not None), "an outcome")
     if new is not None:
-        _check_held_out(fit, new, names or checkable(fit.graph, True)[:1])
+        # A slip in the new data is refused now, and not when the page is drawn.
+        for name in names or checkable(fit.graph, True)[:1]:
+            require_held_out(planned(fit.graph, new, name), name)
     # The view reads it later and on another thread, by when the user's table may have changed.
     return Panel([Checks(fit, copy.deepcopy(new), names, preset)], fit)
 
@@ -80,14 +81,6 @@ def priors(fit: Fit, var_names: Names = None) -> Panel:
     """A slider for each constant in a prior, and the posteriors of `var_names` before and after."""
     holder: Any = fit  # Given names, `select` reads nothing but the graph.
     return Panel([Priors(fit, None if var_names is None else select(holder, var_names))], fit)
-
-
-def _check_held_out(fit: Fit, new: Any, names: list[str]) -> None:
-    """A slip in the new data is refused now. Planning from the prior waits for no draws."""
-    for name in names:
-        if np.isnan(prior_predictive(fit.graph, 1, 0, None, new, [name]).observed(name)).all():
-            remedy = "Add the held-out values, or call `predict` to predict without them."
-            raise ModelError(f"The new data has no values of `{name}` to check.", remedy)
 
 
 def _names(var_names: Names, options: list[str], what: str) -> list[str]:

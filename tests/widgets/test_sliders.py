@@ -127,6 +127,54 @@ def test_held_out_rows_report_their_coverage(linear):
     assert Checks(linear, new).page({}).table.rows[0][1:] == ["0.0%"] * 4
 
 
+SLIPS = pd.DataFrame(
+    {"k": [0, 1, 2], "said": "yes", "n": 4, "y": [1.0, 2, 3], "gone": [True, False, False]}
+)
+CHANCE = "p ~ Beta(1, 1)\n"
+
+
+@pytest.mark.parametrize(
+    ("source", "slip", "message"),
+    [
+        ("p[3] ~ Dirichlet(1)\nk ~ Categorical(p)", {"k": [0, -1, 2]}, "is -1 in row 1"),
+        (
+            "c[2] ~ Ordered(Normal(0, 1))\nk ~ OrderedLogistic(0, c)",
+            {"k": [0, 9, 2]},
+            "is 9 in row",
+        ),
+        (CHANCE + "k ~ Binomial(n, p)", {"n": [4, 4, 1]}, "is 2 in row 2"),
+        (CHANCE + "k ~ Poisson(p)", {"k": [0.5, 1, 2]}, "is 0.5 in row 0"),
+        (CHANCE + "y ~ Normal(p, 1)", {"y": ["1", "2", "n/a"]}, "'n/a'"),
+        (CHANCE + "w = log(y)\nw ~ Normal(p, 1)", {"y": [1, 0, 2]}, "is -inf in row 1"),
+        (CHANCE + "said ~ Bernoulli(p)", {"said": ["yes", "no", "maybe"]}, "no said 'maybe'"),
+        (CHANCE + "y ~ Censored(Exponential(p), right=gone)", {"gone": np.nan}, "is censored"),
+    ],
+)
+def test_held_out_values_are_checked_as_fitted_ones_are(source, slip, message):
+    fit = from_prior(source, SLIPS)
+    with pytest.raises(jbayes.ModelError, match=message):
+        fit.ppc(SLIPS.assign(**slip))
+
+
+def test_a_held_out_label_may_be_one_that_the_fit_allowed_and_never_saw():
+    fit = from_prior(CHANCE + "said ~ Bernoulli(p)", SLIPS)
+    view = fit.ppc(pd.DataFrame({"said": ["no", None, "yes"]})).views[0]
+    assert view.page({}).table.rows[0][-1] == "100.0%"
+
+
+def test_the_explorer_moves_along_a_solvers_times():
+    def solve(t):
+        assert np.all(np.diff(t) > 0)
+        return np.r_[0, np.cumsum(np.diff(t))]
+
+    source = "b ~ Normal(2, 1e-9)\nmu = b * solve(t)\ny ~ Normal(mu, 1)"
+    data = {"t": [1.5, 2, 4, 7], "y": np.zeros(4)}
+    fit = jbayes.fit(source, data, scope={"solve": solve}, prior=True, quiet=True).wait()
+    curve = layer(Explore(fit).page({}).charts[0], "expected")
+    assert len(curve["x"]) > 40
+    np.testing.assert_allclose(curve["y"], 2 * (curve["x"] - 1.5), atol=1e-5)
+
+
 def test_held_out_rows_that_lack_something_are_refused_at_once(linear, rows):
     with pytest.raises(jbayes.ModelError, match="`x`"):
         linear.ppc(rows.drop(columns="x"))

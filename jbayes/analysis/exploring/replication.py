@@ -11,9 +11,11 @@ import pandas as pd
 
 from jbayes.analysis.exploring import checks
 from jbayes.analysis.prediction import Simulation
-from jbayes.errors import ModelError
+from jbayes.analysis.prediction.outcomes import require_possible
+from jbayes.errors import ModelError, listing
 from jbayes.graph.evaluate import probe
 from jbayes.graph.nodes import Input, Random
+from jbayes.graph.observed import where_in
 from jbayes.graph.ops import constant
 
 if TYPE_CHECKING:
@@ -96,6 +98,25 @@ class Replication:
         return event(self.name, self.labels)
 
 
+def require_held_out(simulation: Simulation, name: str) -> None:
+    """Refuse held-out values that the fit would have refused, or that lack censoring flags."""
+    variable = simulation.graph.variables[name]
+    require_possible(simulation.graph, simulation.extension.new, name)
+    present = ~np.isnan(simulation.observed(name))
+    if not present.any():
+        remedy = "Add the held-out values, or call `predict` to predict without them."
+        raise ModelError(f"The new data has no values of `{name}` to check.", remedy)
+    sides = _censoring(simulation, variable)
+    if sides is not None and (unknown := present & np.isnan(sides)).any():
+        flags = sorted({column for flag, _ in _flags(variable) for column in flag.columns})
+        raise ModelError(
+            f"The new data does not say whether `{name}` is censored"
+            f"{where_in(simulation.node(name).axes, unknown)}.",
+            f"Give it {listing(f'`{flag}`' for flag in flags)} for each value, as in the fit.",
+            variable.span,
+        )
+
+
 def replicate(
     simulation: Simulation,
     name: str,
@@ -104,6 +125,8 @@ def replicate(
 ) -> Replication:
     """Replicates of the rows that the mask `among` chooses, or of a sample if they are many."""
     variable = simulation.graph.variables[name]
+    if simulation.extension.new.tables:
+        require_held_out(simulation, name)
     given = np.atleast_1d(simulation.observed(name))
     table = given.reshape(len(given), -1)
     rows = np.flatnonzero(~np.isnan(table).all(axis=1) & (True if among is None else among))
@@ -130,7 +153,7 @@ def replicate(
     at, inner = np.divmod(present, table.shape[1])
     entries, replicates = some[at] * table.shape[1] + inner, replicates[usable]
     sides = _censoring(simulation, variable)
-    sides = np.zeros(len(entries)) if sides is None else sides.ravel()[entries]
+    sides = np.zeros(len(entries)) if sides is None else np.nan_to_num(sides.ravel()[entries])
     if sides.any():
         notes.append(
             f"Each of the {np.count_nonzero(sides):,} censored values is completed by a draw from"
@@ -151,15 +174,20 @@ def replicate(
     )
 
 
-def _censoring(simulation: Simulation, variable: Variable) -> np.ndarray | None:
-    """1 where a recorded value is only a lower bound, and -1 where it is an upper one."""
+def _flags(variable: Variable) -> list[tuple[Input, int]]:
+    """The line's flags of censoring, with -1 for the left and 1 for the right."""
     assert isinstance(variable.node, Random)
-    flags = [
-        sign * np.nan_to_num(flag.value)
+    return [
+        (flag, sign)
         for part in variable.node.dist.parts()
         for side, sign in (("left", -1), ("right", 1))
         if isinstance(flag := part.arguments.get(side), Input)
     ]
+
+
+def _censoring(simulation: Simulation, variable: Variable) -> np.ndarray | None:
+    """1 where a recorded value is only a lower bound, -1 where an upper one, and NaN if unknown."""
+    flags = [sign * flag.value for flag, sign in _flags(variable)]
     if not flags:
         return None
     sides = constant(np.broadcast_to(sum(flags), variable.shape), variable.span, variable.axes)

@@ -24,7 +24,7 @@ from jbayes.threads import one_blas_thread
 if TYPE_CHECKING:
     import xarray as xr
 
-__all__ = ["Simulation", "predict", "predictive", "prior", "prior_predictive", "thinned"]
+__all__ = ["Simulation", "planned", "predict", "predictive", "prior", "prior_predictive", "thinned"]
 
 Names = str | Sequence[str] | None
 Fixed = Mapping[str, Any] | None
@@ -43,7 +43,8 @@ def predict(
 ) -> xr.Dataset:
     """Draws of the outcomes and the derived quantities.
 
-    `given` names the outcomes to take as measurements, where the model leaves that open.
+    `given` names the outcomes to take as measurements, where the model leaves that open. Calls
+    with one `seed` share their noise; by default each table has its own.
     """
     posterior = posterior if draws is None else thinned(posterior, draws)
     request = _request(posterior, fixed, var_names, given, seed)
@@ -61,9 +62,10 @@ def predictive(
     fixed: Fixed = None,
     var_names: Names = None,
     given: Names = None,
+    seed: int | None = None,
 ) -> Simulation:
     """What `predict` draws from, for a view that needs only some of it."""
-    request = _request(posterior, fixed, var_names, given, None)
+    request = _request(posterior, fixed, var_names, given, seed)
     return on_fitted_rows(request) if new is None else on_new_rows(request, new)
 
 
@@ -78,6 +80,11 @@ def prior_predictive(
     """What `prior` draws from, for a view that needs only some of it."""
     request = Request(graph, None, (1, draws), seed, fixed or {}, _listed(var_names))
     return on_fitted_rows(request) if new is None else on_new_rows(request, new)
+
+
+def planned(graph: Graph, new: Any, name: str) -> Simulation:
+    """A prediction of no draws. It shows any slip in the new data, and waits for no run."""
+    return on_new_rows(Request(graph, None, (1, 0), 0, var_names=[name]), new)
 
 
 def thinned(posterior: Posterior, draws: int) -> Posterior:
@@ -97,9 +104,11 @@ def _listed(names: Names) -> list[str] | None:
 def _request(
     posterior: Posterior, fixed: Fixed, var_names: Names, given: Names, seed: int | None
 ) -> Request:
-    seed = posterior.seed if seed is None else seed
+    own_noise, seed = seed is None, posterior.seed if seed is None else seed
     names = _listed(var_names), _listed(given)
-    return Request(posterior.graph, posterior, posterior.shape, seed, fixed or {}, *names)
+    return Request(
+        posterior.graph, posterior, posterior.shape, seed, fixed or {}, *names, own_noise
+    )
 
 
 def _replicates(request: Request) -> Simulation:

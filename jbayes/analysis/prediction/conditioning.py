@@ -1,168 +1,62 @@
 """Latent values given their measurements: a small posterior for each draw and row, all at once.
 
 A few discrete states are enumerated, and a posterior that is Normal in the unconstrained
-coordinates is drawn exactly. Any other is slice sampled (Neal 2003), whose shrinking intervals
-find a narrow peak in a number of steps that grows as the log of its narrowness.
+coordinates is drawn exactly. One continuous value is drawn by quadrature. Several are slice sampled
+(Neal 2003), which cannot cross between narrow peaks, so a second chain checks that there is one.
 """
 
 from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
+from jbayes.analysis.prediction import quadrature
+from jbayes.analysis.prediction.joint import Joint, refusal
 from jbayes.analysis.prediction.measurement import Measured
 from jbayes.analysis.unknowns import Entries
 from jbayes.errors import ModelError
-from jbayes.graph import Node, Random
-from jbayes.graph.evaluate import Evaluator, instantiate, probe
+from jbayes.graph import Axis
 from jbayes.graph.labels import states
 from jbayes.graph.nodes import causes, randoms_in
 from jbayes.graph.observed import where_in
-from jbayes.library.distributions.base import Distribution
-
-if TYPE_CHECKING:
-    from jbayes.analysis.prediction.simulation import Simulated
+from jbayes.graph.ops import constant
 
 ARRAYS = 20
 """Blocks are this many times shorter than others, so that the many passes stay in the cache."""
 _MOST_STATES = 256
+_MOST_QUADRATURES = 16
+"""Discrete states beside one continuous value. Each takes a quadrature of its own."""
+_QUADRATURE_ROWS = 256
+_MOST_COUNTS = 4096
+"""Of a latent count with several peaks, the values that can be tried one by one."""
 _CANDIDATES = 24
 _UPDATES = 40
 """Of each coordinate. The first 3/4 adapt the intervals' widths."""
 _PATIENCE = 50
 """Evaluations for each update, past which a row is taken to have no possible value."""
-
-
-class _State(Evaluator):
-    """The nodes at some values of the latents. What does not rest on those is the block's."""
-
-    def __init__(self, joint: Joint) -> None:
-        super().__init__(1)
-        self.joint = joint
-        self.latents: dict[Random, np.ndarray] = {}
-
-    def _needs(self, node: Node) -> Iterable[Node]:
-        follows = node in self.joint.moving and not self.joint.group.read_by(node)
-        return super()._needs(node) if follows else ()
-
-    def _value(self, node: Node) -> np.ndarray:
-        if latent := self.joint.group.read_by(node):
-            return self.latents[latent]
-        return super()._value(node) if node in self.joint.moving else self.joint.block(node)
-
-    def dist(self, random: Random) -> Distribution:
-        return instantiate(self.joint.group.dists[random], len(random.events), self)
-
-
-class Joint:
-    """The log density of each (draw, row), at points whose first axis holds the coordinates.
-
-    A continuous coordinate is unconstrained; a discrete value is its coordinate's floor.
-    """
-
-    def __init__(self, group: Measured, block: Simulated) -> None:
-        self.group, self.block = group, block
-        self.rows = group.rows.value.astype(int)
-        self.shape = (block.count, len(self.rows))
-        self.moving: set[Node] = set(group.latents)
-        for node in group.nodes:
-            self.moving |= {node} if self.moving.intersection(node.parents) else set()
-        self.fresh, self.settled = {}, {}
-        for random in group.latents:
-            _require_plain(random)
-            line = block.posterior.line(random)
-            flat = np.arange(random.size).reshape(random.shape)[self.rows]
-            self.fresh[random], self.settled[random] = (
-                line.fresh[self.rows],
-                block.settled(line, flat),
-            )
-        self.owners = [r for r in group.latents for _ in range(r.size // r.shape[0])]
-        self.discrete = np.array([random.dist.discrete for random in self.owners])
-        # A coordinate whose value is given moves under a standard Normal, and is never read.
-        self.idle = ~np.concatenate([m.reshape(len(m), -1).T for m in self.fresh.values()])[:, None]
-
-    def _by_row(self, density: np.ndarray) -> np.ndarray:
-        return density.sum(axis=tuple(range(2, density.ndim))) if density.ndim > 2 else density
-
-    def _evidence(self, state: _State) -> Any:
-        total: Any = 0.0
-        for line in self.group.evidence:
-            assert line.values is not None
-            values, known = np.nan_to_num(line.values[self.rows], nan=1.0), line.given[self.rows]
-            total = total + self._by_row(
-                state.dist(line.random).marginal_logpdf(values[None], known)
-            )
-        return total
-
-    def at(self, point: np.ndarray) -> tuple[np.ndarray, dict[Random, np.ndarray]]:
-        """The log density, and the latents' values."""
-        state, total = _State(self), np.zeros(self.shape)
-        for random, fresh in self.fresh.items():
-            own = point[[owner is random for owner in self.owners]]
-            own = np.moveaxis(own, 0, -1).reshape(*self.shape, *random.shape[1:])
-            dist, settled = state.dist(random), self.settled[random]
-            if random.dist.discrete or random.dist.event:
-                value = np.where(fresh, np.floor(own) if random.dist.discrete else own, settled)
-                density = dist.logpdf(value)
-            else:
-                value, density, _ = dist.from_free(own)
-                if not fresh.all():
-                    value = np.where(fresh, value, settled)
-                    density = np.where(fresh, density, dist.logpdf(settled))
-            state.latents[random] = value
-            total += self._by_row(density)
-        if self.idle.any():
-            total -= 0.5 * np.sum(self.idle * point**2, axis=0)
-        total += self._evidence(state)
-        return np.where(np.isnan(total), -np.inf, total), state.latents
-
-    def __call__(self, point: np.ndarray) -> np.ndarray:
-        return self.at(point)[0]
-
-    def unmeasured(self, rng: np.random.Generator, echo: bool = False) -> tuple[Any, Any]:
-        """A point drawn from the latents' own lines, and the log density of the evidence there.
-
-        With `echo`, a latent takes its measurement's value in place of a draw.
-        """
-        state, parts = _State(self), []
-        for random, fresh in self.fresh.items():
-            dist = state.dist(random)
-            value = dist.conditional(rng, self.settled[random], ~fresh)
-            for line in self.group.evidence if echo else ():
-                if line.random.shape == random.shape and random in randoms_in(causes(line.random)):
-                    value = np.where(line.given[self.rows] & fresh, line.values[self.rows], value)  # type: ignore[index]
-            state.latents[random] = value
-            own = value + rng.random(value.shape) if random.dist.discrete else dist.to_free(value)
-            parts.append(np.moveaxis(own.reshape(*self.shape, -1), -1, 0))
-        point = np.nan_to_num(np.concatenate(parts), posinf=40, neginf=-40)
-        if self.idle.any():
-            point = np.where(self.idle, rng.standard_normal(point.shape), point)
-        return point, np.nan_to_num(self._evidence(state), nan=-np.inf, neginf=-np.inf)
-
-
-def _require_plain(random: Random) -> None:
-    if random.dist.event and probe(random).coordinates != "real":
-        raise _refusal(random, f"a `{random.dist.family.__name__}` value cannot be drawn given it")
-
-
-def _refusal(random: Random, why: str) -> ModelError:
-    return ModelError(
-        f"The new data measures `{random.name}`, but {why}.",
-        "Add the new rows to the fitted data with the outcome missing, and fit again.",
-        random.span,
-    )
+_SECOND_CHAINS = (8, 32)
+"""The fewest and the most in a block."""
+_VALLEY = 15.0
+"""A fall in log density between two chains' ends that a single peak does not have."""
+_VAGUE = 3.0
+"""If the evidence's log density differs by less between two draws of the prior, the candidates
+that start the chains weigh the peaks well enough."""
 
 
 def draw(group: Measured, block: Any) -> Entries:
     """The fresh entries of the latents, given the evidence."""
-    joint, rng = Joint(group, block), block.rng(group.latents[0].name)
+    joint, rng = Joint(group, block), block.noise(group.latents[0])
     point = _enumerated(joint, rng)
     point = _normal(joint, rng) if point is None and not joint.discrete.any() else point
-    density, values = joint.at(_sliced(joint, rng) if point is None else point)
+    point = _integrated(joint, rng) if point is None else point
+    point = _across_peaks(joint, _sliced(joint, rng), rng) if point is None else point
+    density, values = joint.at(point)
     if (stuck := np.isneginf(density).any(axis=0)).any():
         line = group.evidence[0].random
         rows = np.isin(np.arange(line.shape[0]), joint.rows[stuck])
@@ -188,12 +82,85 @@ def _choose(rng: np.random.Generator, weighed: Iterable[tuple[np.ndarray, np.nda
     return best
 
 
-def _enumerated(joint: Joint, rng: np.random.Generator) -> np.ndarray | None:
-    options: list[Any] = [states(random) for random in joint.owners]
-    if any(each is None for each in options) or math.prod(map(len, options)) > _MOST_STATES:
+def _states(joint: Joint, most: int) -> Iterator[np.ndarray] | None:
+    """A point for each joint state of the discrete coordinates, if they are few."""
+    options: list[Any] = [states(r) if r.dist.discrete else [0.0] for r in joint.owners]
+    if any(each is None for each in options) or math.prod(map(len, options)) > most:
         return None
-    points = (np.multiply.outer(each, np.ones(joint.shape)) for each in itertools.product(*options))
-    return _choose(rng, ((point, joint(point)) for point in points))
+    return (np.multiply.outer(each, np.ones(joint.shape)) for each in itertools.product(*options))
+
+
+def _enumerated(joint: Joint, rng: np.random.Generator) -> np.ndarray | None:
+    points = _states(joint, _MOST_STATES) if joint.discrete.all() else None
+    return None if points is None else _choose(rng, ((point, joint(point)) for point in points))
+
+
+def _integrated(joint: Joint, rng: np.random.Generator) -> np.ndarray | None:
+    """A draw by quadrature, if there is one continuous coordinate and its support is found."""
+    (continuous,) = np.nonzero(~joint.discrete)
+    points = _states(joint, _MOST_QUADRATURES) if len(continuous) == 1 else None
+    if points is None:
+        return None
+    point = _choose(rng, (_redrawn(joint, each, continuous[0], rng) for each in points))
+    return point if np.all(joint(point) > -np.inf) else None
+
+
+def _redrawn(
+    joint: Joint, point: np.ndarray, free: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """The point with one coordinate drawn given the others, and the log mass along that one."""
+    point, mass = point.copy(), np.empty(joint.shape)
+    for start in range(0, len(joint.rows), _QUADRATURE_ROWS):
+        some, part = slice(start, start + _QUADRATURE_ROWS), joint
+        if len(rows := joint.rows[some]) < len(joint.rows):
+            chosen = constant(rows, joint.group.rows.span, (Axis(len(rows), "rows"),))
+            part = Joint(replace(joint.group, rows=chosen), joint.block)
+        prior = np.stack([part.unmeasured(rng)[0][free].ravel() for _ in range(_CANDIDATES)])
+        hint = part.unmeasured(rng, echo=True)[0][free].ravel()
+        density = partial(part.along, point[:, :, some], free)
+        try:
+            # Under a discrete state a support may well be empty, and is not searched for.
+            found = quadrature.sample(density, prior, hint, rng, not joint.discrete.any())
+        except quadrature.TooManyPeaksError:
+            raise refusal(joint.owners[free], "that leaves it with too many peaks") from None
+        point[free, :, some], mass[:, some] = (each.reshape(part.shape) for each in found)
+    return point, mass
+
+
+def _across_peaks(joint: Joint, point: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The slice sampler's draws if they are of one peak, and else draws with the right shares."""
+    draws = np.arange(np.clip(joint.shape[0], *_SECOND_CHAINS)) % joint.shape[0]
+    few = joint.at_draws(draws)
+    one, other = point[:, draws], _sliced(few, rng)
+    # Labels have nothing between them.
+    labels = np.array([states(random) is not None for random in joint.owners])[:, None, None]
+    labels &= len(labels) > 1
+    between = np.where(labels, one, one + rng.uniform(0.3, 0.7, few.shape) * (other - one))
+    valleys = np.minimum(few(one), few(other)) - few(between) > _VALLEY
+    sharp = ~(np.abs(few.unmeasured(rng)[1] - few.unmeasured(rng)[1]) < _VAGUE)
+    if not np.any((valleys.sum(axis=0) > 1) & (sharp.mean(axis=0) > 0.5)):
+        return point
+    if joint.discrete.tolist() == [True]:
+        seen = np.r_[point.ravel(), joint.unmeasured(rng)[0].ravel()]
+        counts = np.floor(seen.min() - np.ptp(seen) / 2) + np.arange(2 * np.ptp(seen) + 2)
+        if len(counts) <= _MOST_COUNTS:
+            points = (np.full(point.shape, count) for count in counts)
+            return _choose(rng, ((each, joint(each)) for each in points))
+    elif not joint.discrete.any() and _independent(few, one, other):
+        for free in range(len(point)):
+            point = _redrawn(joint, point, free, rng)[0]
+        return point
+    raise refusal(joint.owners[-1], "it has separate peaks, whose shares cannot be found")
+
+
+def _independent(joint: Joint, one: np.ndarray, other: np.ndarray) -> bool:
+    """Whether the log density is a sum over coordinates: two points can then trade any one."""
+    total = joint(one) + joint(other)
+    for traded in np.eye(len(one), dtype=bool)[..., None, None]:
+        after = joint(np.where(traded, other, one)) + joint(np.where(traded, one, other))
+        if not np.allclose(after, total, rtol=0, atol=1e-6):
+            return False
+    return True
 
 
 def _normal(joint: Joint, rng: np.random.Generator) -> np.ndarray | None:
@@ -201,9 +168,11 @@ def _normal(joint: Joint, rng: np.random.Generator) -> np.ndarray | None:
     centre, size = joint.unmeasured(rng)[0], len(joint.owners)
     step = np.abs(centre - joint.unmeasured(rng)[0]).mean(axis=1, keepdims=True)
     # Differences over the prior's width lose digits on a narrow peak, so it gets a second look.
-    for _ in range(2):
+    for look in range(2):
         height, slope, precision = _differences(joint, centre, step)
         if not (np.isfinite(precision).all() and np.isfinite(slope).all()):
+            return None
+        if not look and not _is_quadratic(joint, centre, step, (height, slope, precision), rng):
             return None
         if size == 1:
             scales, basis = precision[..., 0], np.ones((1, 1))
@@ -222,6 +191,26 @@ def _normal(joint: Joint, rng: np.random.Generator) -> np.ndarray | None:
             return centre
         step = step * np.sqrt(np.einsum("...ij,...j->i...", basis**2, 1 / scales))
     return None
+
+
+def _is_quadratic(
+    joint: Joint,
+    centre: np.ndarray,
+    step: np.ndarray,
+    differences: tuple[np.ndarray, ...],
+    rng: np.random.Generator,
+) -> bool:
+    """Whether the parabola holds across the prior. Under `abs(x)` it holds on each side alone."""
+    height, slope, precision = differences
+    for _ in range(3):
+        point = joint.unmeasured(rng)[0]
+        move = np.moveaxis((point - centre) / step, 0, -1)
+        rise = np.sum(slope * move, axis=-1)
+        fall = 0.5 * np.einsum("...i,...ij,...j->...", move, precision, move)
+        rounding = 1e-6 * (np.abs(height) + np.abs(rise) + np.abs(fall))
+        if not np.all(np.abs(joint(point) - (height + rise - fall)) < 1e-4 + rounding):
+            return False
+    return True
 
 
 def _differences(joint: Joint, centre: np.ndarray, step: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -282,4 +271,4 @@ def _require_no_ridge(joint: Joint) -> None:
             why = (
                 f"`{line.random.name}` measures several values together, and is not Normal in them"
             )
-            raise _refusal(continuous[0], why)
+            raise refusal(continuous[0], why)

@@ -17,6 +17,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pandas as pd
 
+from jbayes.analysis.prediction.merging import Merger
 from jbayes.analysis.prediction.tables import NewData, Table
 from jbayes.data.hints import quoted
 from jbayes.errors import ModelError
@@ -44,6 +45,8 @@ class Extension:
     contexts: Mapping[Table, np.ndarray]
     continues: bool = False
     """Whether the context is all the fitted rows, because the model needs no fewer."""
+    merger: Merger | None = None
+    """How notebook functions were given the new rows."""
 
     @property
     def appends(self) -> bool:
@@ -65,7 +68,9 @@ class Extension:
         """For each axis that ends in new rows, those rows alone."""
         found = {}
         for old, axis in self.pairs():
-            if table := self.new.table_of(old):
+            table = self.new.table_of(old)
+            # An axis that did not change with the table was as long as it by chance.
+            if table and axis.size == len(self.contexts[table]) + table.rows.size:
                 found[axis] = table.rows
             elif old.kind != "levels" and axis.size > old.size and self.appends:
                 extra = axis.size - old.size
@@ -80,6 +85,37 @@ class Extension:
             if rows.size < axis.size:
                 node = picked(node, place, np.arange(axis.size - rows.size, axis.size), rows)
         return node
+
+    def over_new_rows(self, node: Node) -> Node | None:
+        """A sum, mean or the like over rows, taken without the context; None if it cannot be."""
+        if self.continues or not self.appends or any(a in self.new_rows for a in node.axes):
+            return None
+        lines, made = set(behind(self.graph.randoms)), dict[Node, Node]()
+        pointwise = self.merger is not None and self.merger.pointwise
+
+        def is_sound(each: Node) -> bool:
+            called = pointwise and each.span in self.fitted.learned.calls
+            return each in lines or (called and any(a in self.new_rows for a in each.axes))
+
+        for each in in_order([node], lambda n: () if is_sound(n) else n.parents):
+            if is_sound(each):
+                continue
+            changed = any(parent in made for parent in each.parents)
+            mixes = any(axis in self.new_rows for axis in read_whole(each))
+            if isinstance(each, Input):
+                mixes = _mixes(each, self.new)
+            if any(axis in self.new_rows for axis in each.axes):
+                if mixes or changed:
+                    return None
+            elif mixes:
+                # A total of data alone is computed already, and a function has its data bound.
+                if not isinstance(each, Op) or each.span in self.fitted.learned.calls:
+                    return None
+                parents = [self.new_part(made.get(p, p)) for p in each.parents]
+                made[each] = each.with_parents(parents)
+            elif changed:
+                made[each] = each.with_parents([made.get(p, p) for p in each.parents])
+        return made.get(node)
 
     @cached_property
     def unseen(self) -> dict[str, pd.Index]:
@@ -137,7 +173,11 @@ def contexts(graph: Graph, new: NewData, wanted: list[Node]) -> list[dict[Table,
     doubtful = (isinstance(n, Input) or getattr(n, "name", "")[:9] == "notebook " for n in mixers)
     # These surely read a row's position, in ways that a sample of the rows could miss.
     if all(doubtful) and not (mixers and _calls(graph, "arange", "cumsum", "diff", ":")):
-        options.insert(0, {table: _few(graph, table) for table in new.tables})
+        few = {table: _few(graph, table) for table in new.tables}
+        # A function's rows are told from its other arguments by their change in number.
+        unchanged = any(len(few[t]) + t.rows.size == t.fitted.size for t in new.tables)
+        if not (unchanged and graph.learned.calls):
+            options.insert(0, few)
     if not mixers:
         options.insert(0, {table: np.arange(0) for table in new.tables})
     return options
@@ -189,7 +229,9 @@ def _stand_ins(graph: Graph) -> Iterator[tuple[Axis, np.ndarray]]:
                 yield rows, cells[whole].drop_duplicates().index.to_numpy()
 
 
-def rebuilt(fitted: Graph, new: NewData, context: Mapping[Table, np.ndarray]) -> Extension:
+def rebuilt(
+    fitted: Graph, new: NewData, context: Mapping[Table, np.ndarray], merger: Merger
+) -> Extension:
     """The model on the new rows, after these fitted ones. Outcomes are hidden."""
     old = fitted.builder.names.copies()
     levels = fitted.learned.levels
@@ -198,20 +240,23 @@ def rebuilt(fitted: Graph, new: NewData, context: Mapping[Table, np.ndarray]) ->
         columns = dict(new.scalars)
         for table, rows in context.items():
             columns |= table.after(old, rows)
+        own = merger.for_context(all(len(context[t]) == t.fitted.size for t in context))
         graph = build(
             fitted.source,
             {name: columns.get(name, column) for name, column in fitted.columns.items()},
             {name: columns.get(name, value) for name, value in fitted.notebook.items()},
-            fitted=replace(fitted.learned, levels=levels),
+            fitted=replace(fitted.learned, levels=levels, calls=own.calls()),
             hidden={name: True for name, v in fitted.variables.items() if v.is_outcome},
             gaps=False,
         )
         graph.builder.drawn = frozenset(graph.builder.hidden)
-        return Extension(fitted, graph, new, context)
+        return Extension(fitted, graph, new, context, merger=own)
 
     if any(len(rows) + table.rows.size == table.fitted.size for table, rows in context.items()):
         # Only another length shows up an axis such as `z[100]`, which would pass for the rows.
-        on({table: np.arange(table.fitted.size) for table in context})
+        whole = on({table: np.arange(table.fitted.size) for table in context})
+        if whole.merger and any(each.orders for each in whole.merger.readings.values()):
+            raise ModelError("A notebook function needs all the fitted rows.")
     extension = on(context)
     if steps := dict(_steps(extension)):
         levels = levels | steps

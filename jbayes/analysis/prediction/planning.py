@@ -3,25 +3,33 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from jbayes.analysis.block import Block
 from jbayes.analysis.posterior import Posterior
 from jbayes.analysis.prediction import refusals
 from jbayes.analysis.prediction.extension import Extension, contexts, rebuilt
 from jbayes.analysis.prediction.lines import Line, fixed_values
 from jbayes.analysis.prediction.measurement import measured, measurements
+from jbayes.analysis.prediction.merging import Merger
+from jbayes.analysis.prediction.noise import table_key
+from jbayes.analysis.prediction.outcomes import columns_behind, names_behind
 from jbayes.analysis.prediction.simulation import Simulation
 from jbayes.analysis.prediction.tables import NewData, read_new
 from jbayes.data.hints import quoted
 from jbayes.errors import ModelError, listing, nearest
-from jbayes.graph import Graph, Random, Variable
+from jbayes.graph import Graph, Node, Random, Variable
+from jbayes.graph.builder import names_in
 
 UNSEEN = "The fit has no"
 """How a note on unseen labels starts."""
+_MOST_SPARE = 6
+"""Absent columns that are tried as arrays of their own. Each try builds the model again."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +43,8 @@ class Request:
     fixed: Mapping[str, Any] = field(default_factory=dict)
     var_names: Sequence[str] | None = None
     given: Sequence[str] | None = None
+    own_noise: bool = False
+    """Whether the noise depends on the new data too, and not on the seed alone."""
 
 
 def on_fitted_rows(request: Request, graph: Graph | None = None) -> Simulation:
@@ -44,26 +54,91 @@ def on_fitted_rows(request: Request, graph: Graph | None = None) -> Simulation:
 
 
 def on_new_rows(request: Request, new: Any) -> Simulation:
+    """Predictions for new data.
+
+    Columns of one length and index pass for one table, though knots or a second table may be as
+    long as the rows by chance. If the model still builds when they keep their length, they are.
+    """
+    data = read_new(request.graph, new)
+    absent = {name for table in data.tables for name in table.absent}
+    observed = {c for given in request.graph.builder.given.values() for c in given.columns}
+    if others := _of_other_tables(data):
+        bare = {name for name in absent if "." not in name}
+        for names in (others | bare, others | (bare - observed)):
+            with contextlib.suppress(ModelError):
+                found = _after_context(request, data.without(names), all_rows=True)
+                if found.wanted:
+                    return found
+    try:
+        return _after_context(request, data)
+    except ModelError:
+        spare = sorted(absent - observed)[:_MOST_SPARE]
+        for some in dict.fromkeys([*((name,) for name in spare), tuple(spare)]) if spare else ():
+            with contextlib.suppress(ModelError):
+                found = _after_context(request, data.without(some), all_rows=True)
+                asked = request.var_names or _essential(found)
+                # A quantity on other rows alone would answer for the fitted data.
+                rows = found.extension.new_rows.keys()
+                if asked and all(rows & set(found.expression(name).axes) for name in asked):
+                    return found
+        raise
+
+
+def _of_other_tables(data: NewData) -> set[str]:
+    """The absent columns whose names, as `census.age` does, put them in a table that is not new."""
+    found = set()
+    for table in data.tables:
+        owners = {name: name.partition(".")[0] for name in table.columns if "." in name}
+        new = {owner for name, owner in owners.items() if name not in table.absent}
+        found |= {name for name, owner in owners.items() if new and owner not in new}
+    return found
+
+
+def _after_context(request: Request, data: NewData, all_rows: bool = False) -> Simulation:
     """Predictions after the fewest fitted rows that leave the fitted model as it was."""
     graph = request.graph
-    data = read_new(graph, new)
     named = request.var_names or [v.name for v in graph.variables.values() if v.role == "derived"]
     *cheap, whole = contexts(graph, data, [graph.expression(name) for name in named])
-    for context in cheap:
+    merger = _merger(request, named)
+    for context in [] if all_rows else cheap:
         try:
-            extension = rebuilt(graph, data, context)
+            extension = rebuilt(graph, data, context, merger)
         except ModelError:
             # It may be for want of fitted rows. If not, it will be raised again.
             continue
         if not extension.resized() and (extension.appends or not extension.mixes_levels()):
             with contextlib.suppress(refusals.ChangedError):
                 return _checked(request, extension)
-    return _checked(request, replace(_with_remedy(graph, data, whole), continues=True))
+    extension = _with_remedy(graph, data, whole, merger)
+    assert extension.merger is not None
+    among = cheap and (all_rows or extension.merger.merges) and extension.merger.pointwise
+    return _checked(request, replace(extension, continues=not among))
 
 
-def _with_remedy(graph: Graph, data: NewData, context: Any) -> Extension:
+def _merger(request: Request, named: Sequence[str]) -> Merger:
+    """What gives notebook functions their rows. It tries them on a few draws, if there are any."""
+    graph = request.graph
+
+    @functools.cache
+    def block() -> Block:
+        if request.base is not None:
+            return Block(request.base, 0, slice(0, min(refusals.DRAWS, request.shape[1])))
+        fitted = Extension(graph, graph, NewData([], {}, []), {})
+        lines = _lines(request, fitted)
+        return refusals.first_draws(Simulation(fitted, None, request.shape, request.seed, lines))
+
+    def evaluate(node: Node) -> np.ndarray:
+        return block().value(node)
+
+    terms = [n for line in graph.statements if line.kind == "+=" for n in names_in(line.value)]
+    roots = [*named, *graph.builder.random_lines, *(n for n in terms if n in graph.variables)]
+    lines = {name for root in roots for name in (root, *names_behind(graph, root, True))}
+    return Merger(graph, evaluate if request.shape[1] else None, request.base is None, lines)
+
+
+def _with_remedy(graph: Graph, data: NewData, context: Any, merger: Merger) -> Extension:
     try:
-        return rebuilt(graph, data, context)
+        return rebuilt(graph, data, context, merger)
     except ModelError as error:
         sizes = {table.fitted.size for table in data.tables}
         for variable in graph.variables.values():
@@ -97,9 +172,11 @@ def _checked(request: Request, extension: Extension) -> Simulation:
         for random in measurements(graph, lines, request.given):
             lines[random] = replace(lines[random], values=graph.variables[random.name].data)
 
+    key = _noise_key(extension, lines) if request.own_noise and extension.new.tables else ""
+
     def simulation() -> Simulation:
         groups = measured(graph, lines) if extension.new.tables else []
-        return Simulation(extension, request.base, request.shape, request.seed, lines, groups)
+        return Simulation(extension, request.base, request.shape, request.seed, lines, groups, key)
 
     plain = simulation()
     for name, value in request.fixed.items():
@@ -109,6 +186,7 @@ def _checked(request: Request, extension: Extension) -> Simulation:
     asked = list(request.var_names or _essential(final))
     for name in asked:
         refusals.require_inputs(final, final.node(name))
+        refusals.require_merged(plain, name)
     if request.base is not None and extension.new.tables:
         refusals.require_same_fit(plain, asked)
     final.notes = [*_unseen_labels(extension), *_sources(final)]
@@ -116,13 +194,26 @@ def _checked(request: Request, extension: Extension) -> Simulation:
     for name in request.var_names or usual:
         try:
             refusals.require_inputs(final, final.node(name))
+            if name not in asked:
+                refusals.require_merged(plain, name)
             refusals.require_same_values(plain, name)
             final.wanted.append(name)
+            if supplied := final.reader.supplied(name):
+                own = listing(f"`{each}`" for each in supplied)
+                final.notes.append(f"`{name}` uses the new data's own {own}.")
         except ModelError as error:
             if name in asked:
                 raise
             final.notes.append(f"`{name}` is left out. {error.cause}")
     return final
+
+
+def _noise_key(extension: Extension, lines: Mapping[Random, Line]) -> str:
+    """The new data's hash, without the outcomes that are drawn, whose values must not matter."""
+    fitted = extension.fitted
+    names = [random.name for random, line in lines.items() if line.values is None]
+    drawn = [name for name in names if fitted.variables[name].is_outcome]
+    return table_key(extension.new, {c for name in drawn for c in columns_behind(fitted, name)})
 
 
 def _fixed(extension: Extension, name: str, value: Any) -> tuple[Any, np.ndarray]:
@@ -188,5 +279,9 @@ def _sources(simulation: Simulation) -> Iterator[str]:
         variable = simulation.graph.variables.get(name)
         if variable and variable.role == "observed" and not variable.is_outcome:
             yield f"The new data has no `{name}`, so it was drawn from its `~` line."
-    if simulation.continues:
+    merges = list(extension.merger.merges.values()) if extension.merger else []
+    for merge in merges:
+        if merge.before is not None:
+            yield f"`{merge.call.name}` got the new rows among the fitted ones, by `{merge.by}`."
+    if simulation.continues and not any(merge.before for merge in merges):
         yield "The new rows continue the fitted ones."

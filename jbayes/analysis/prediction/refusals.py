@@ -9,6 +9,7 @@ import numpy as np
 
 from jbayes.analysis.block import Block
 from jbayes.analysis.prediction.extension import Extension, behind, picked, read_whole
+from jbayes.analysis.prediction.outcomes import names_behind
 from jbayes.data.hints import quoted
 from jbayes.errors import ModelError, Span, nearest
 from jbayes.graph import Input, Node, Random
@@ -20,7 +21,7 @@ from jbayes.graph.ops import density
 if TYPE_CHECKING:
     from jbayes.analysis.prediction.simulation import Simulated, Simulation
 
-_DRAWS = 3
+DRAWS = 3
 """How many draws are compared with the fit's."""
 
 
@@ -61,16 +62,32 @@ def _missing(extension: Extension, error: GapError) -> GapError:
     table = next((table for table in new.tables if name in table.columns), None)
     if table is None:
         return error
-    remedy = f"To predict without it, give it a line such as `{name} ~ ...` and fit again."
+    column, levels = table.columns[name], extension.fitted.learned.levels
     if name in table.absent:
-        where = " from the notebook" * (name in extension.fitted.notebook)
+        where = " from the notebook" if name in extension.fitted.notebook else ""
         cause = f"The new data has no `{name}`, which the fit read{where} for each row."
-        close = nearest(name, new.offered)
-        remedy = f"Add it{f', or rename `{close}`' if close else ''}. {remedy}"
+        close = nearest(name, set(new.offered) - table.columns.keys())
+        remedy = f"Add it, or rename `{close}`." if close else "Add it."
     else:
-        gaps = np.isnan(table.columns[name].values).reshape(table.rows.size, -1).any(axis=1)
+        gaps = np.isnan(column.values).reshape(table.rows.size, -1).any(axis=1)
         cause = f"In the new data, `{name}` is missing{where_in((table.rows,), gaps)}."
-        remedy = f"Fill it in, or drop those rows. {remedy}"
+        remedy = "Fill it in, or drop those rows."
+    if column.values.ndim > 1:
+        if name in table.absent:
+            header = column.inner[0] if column.inner else None
+            shape = ", ".join(map(str, column.values.shape[1:]))
+            what = f"a table with the columns {quoted(header)}" if header is not None else ""
+            what = what or f"an array of shape (rows, {shape})"
+            remedy = f'Pass it under its name, `{{"{name}": ...}}`, as {what}.'
+    elif axes := [k for k in levels if name in k.removeprefix("levels(").rstrip(")").split(", ")]:
+        remedy += (
+            f" A fitted label ({quoted(levels[axes[0]], 3)}) predicts for that group, and any other"
+            " label for a new group."
+        )
+    elif (labels := extension.fitted.builder.names.copies()[name].levels) is not None:
+        remedy += f" Its labels are {quoted(labels)}."
+    else:
+        remedy += f" To predict without it, give it a line such as `{name} ~ ...` and fit again."
     return GapError(cause, remedy, error.span, name)
 
 
@@ -93,9 +110,10 @@ def _require_own_lines(simulation: Simulation, randoms: list[Random]) -> None:
             )
 
 
-def _block(simulation: Simulation) -> Simulated:
+def first_draws(simulation: Simulation) -> Simulated:
+    """A block of a few draws, on which to check things."""
     block = next(simulation.blocks([]))
-    return type(block)(simulation, 0, slice(0, min(_DRAWS, block.count)))
+    return type(block)(simulation, 0, slice(0, min(DRAWS, block.count)))
 
 
 def _as_fitted(extension: Extension, node: Node, block: Block) -> np.ndarray:
@@ -110,9 +128,17 @@ def _agree(now: np.ndarray, then: np.ndarray, tolerance: float = 1e-7) -> bool:
     return now.shape == then.shape and np.allclose(now, then, tolerance, 1e-7, equal_nan=True)
 
 
+def require_merged(simulation: Simulation, name: str) -> None:
+    """Refuse a quantity that rests on a function among whose fitted rows the new have no place."""
+    merger = simulation.extension.merger
+    if merger and merger.merges and simulation.shape[1]:
+        for merge in merger.behind([name, *names_behind(simulation.graph, name, True)]):
+            merge.require_sound(first_draws(simulation).value)
+
+
 def require_same_fit(simulation: Simulation, names: list[str]) -> None:
     """Refuse new data that changes the density of what was fitted."""
-    extension, block = simulation.extension, _block(simulation)
+    extension, block = simulation.extension, first_draws(simulation)
     for random in _at_stake(simulation, names):
         line = simulation.line(random)
         assert line.fitted is not None
@@ -133,7 +159,7 @@ def require_same_fit(simulation: Simulation, names: list[str]) -> None:
 def _at_stake(simulation: Simulation, names: list[str]) -> Iterator[Random]:
     """The lines with carried entries that could read new ones, among those behind the names."""
     extension = simulation.extension
-    wanted = [simulation.graph.expression(name) for name in names]
+    wanted = [simulation.expression(name) for name in names]
     evidence = [line.random for group in simulation.measured.values() for line in group.evidence]
     used = set(behind([*wanted, *evidence]))
     for random in simulation.graph.randoms:
@@ -145,16 +171,22 @@ def _at_stake(simulation: Simulation, names: list[str]) -> Iterator[Random]:
 
 def require_same_values(simulation: Simulation, name: str) -> None:
     """Refuse a derived quantity that sums over the context, or that new rows change there."""
-    extension, node = simulation.extension, simulation.graph.expression(name)
+    extension, node = simulation.extension, simulation.expression(name)
     if simulation.base is None or not extension.appends or isinstance(node, Random):
+        return
+    if name in simulation.totals:
         return
     if not any(axis in extension.new_rows for axis in node.axes):
         lines = set(behind(simulation.graph.randoms))
         read = (a for each in ancestors([node]) if each not in lines for a in read_whole(each))
         if any(axis in extension.new_rows for axis in read):
             raise _changed_by_rows(name, node.span)
-    block, old = _block(simulation), extension.fitted.expression(name)
-    if not _agree(block.value(node), _as_fitted(extension, old, block.fitted)):
+    block, old = first_draws(simulation), extension.fitted.expression(name)
+    now, then = block.value(node), _as_fitted(extension, old, block.fitted)
+    if isinstance(old, Input) and old.missing is not None:
+        # The column behind an outcome is drawn at its gaps.
+        then = np.where(np.isnan(then), now[tuple(map(slice, then.shape))], then)
+    if not _agree(now, then):
         raise _changed_by_rows(name, node.span)
 
 

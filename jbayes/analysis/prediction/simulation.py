@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import hashlib
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections import OrderedDict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -12,11 +14,13 @@ import numpy as np
 
 from jbayes.analysis.block import Block, block_length, width_of
 from jbayes.analysis.posterior import Posterior, check_result, labelled
-from jbayes.analysis.prediction import conditioning, refusals
+from jbayes.analysis.prediction import conditioning, noise, refusals
 from jbayes.analysis.prediction.extension import Extension, picked
 from jbayes.analysis.prediction.lines import Line, uncensored
 from jbayes.analysis.prediction.measurement import Measured
+from jbayes.analysis.prediction.outcomes import Outcomes
 from jbayes.analysis.unknowns import Entries, Remembered, Source
+from jbayes.data.frozen import digest
 from jbayes.errors import ModelError
 from jbayes.graph import Axis, Input, Node, Random
 from jbayes.graph.evaluate import instantiate
@@ -28,6 +32,8 @@ if TYPE_CHECKING:
     import xarray as xr
 
 _CACHE_BYTES = 24_000_000
+_LONGER = 10
+"""Blocks of new levels may be this many times larger than others, so that most have one length."""
 
 
 class _Remembered(Remembered, threading.local):
@@ -45,6 +51,7 @@ class Simulation(Posterior):
         seed: int,
         lines: Mapping[Random, Line],
         measured: Sequence[Measured] = (),
+        key: str = "",
     ) -> None:
         self.extension, self.base, self.lines = extension, base, dict(lines)
         self.graph, self.shape, self.seed = extension.graph, shape, seed
@@ -54,7 +61,13 @@ class Simulation(Posterior):
         """What was done that the user may not expect, in words."""
         self.wanted: list[str] = []
         """The names that were asked for and checked."""
+        self.key = key
+        """What the new rows' noise depends on, besides the seed."""
+        self.reader = Outcomes(extension.fitted, extension.graph, extension.new)
+        self.totals: set[str] = set()
+        """The quantities that sum over rows, and from which the context has been taken out."""
         self._sources: dict[Any, Source] = {}
+        self._expressions: dict[str, Node] = {}
 
     @property
     def outcomes(self) -> list[str]:
@@ -81,10 +94,35 @@ class Simulation(Posterior):
                 length = block_length(conditioning.ARRAYS * group.width)
                 self._sources[key] = Source(length, partial(conditioning.draw, group))
             else:
-                dist, flat = self.line(random).part
-                width = max(flat.size, width_of(leaf for leaf, _ in dist.leaves()))
-                self._sources[key] = Source(block_length(width), partial(_drawn, random))
+                self._sources[key] = self._own_line(random)
         return self._sources[key]
+
+    def _own_line(self, random: Random) -> Source:
+        line = self.line(random)
+        dist, flat = line.part
+        width = max(flat.size, width_of(leaf for leaf, _ in dist.leaves()))
+        if self._on_new_levels(random) and line.by_row:
+            fresh = line.fresh.reshape(*random.shape[: len(random.events)], -1)
+            events = np.asarray(fresh.all(axis=-1))
+            # Two calls agree only if they cut the draws into the same blocks.
+            length = block_length(width // _LONGER)
+            affordable = events.sum() * block_length(1) <= noise.MOST_LEVELS_APART * length
+            if affordable and np.array_equal(events, fresh.any(axis=-1)):
+                names = noise.level_names(random.events, events)
+                return Source(length, _shared(partial(_drawn_by_label, random, names)))
+        return Source(block_length(width), partial(_drawn, random))
+
+    def _on_new_levels(self, random: Random) -> bool:
+        """Whether it has entries for unseen labels, and none for rows."""
+        rows = any(a.kind == "rows" or a in self.extension.new_rows for a in random.axes)
+        return not rows and any(map(self.extension.grown, random.axes))
+
+    def key_of(self, random: Random) -> str:
+        """What a variable's fresh entries depend on, besides the seed."""
+        if not self._on_new_levels(random):
+            return self.key
+        grown = filter(self.extension.grown, random.axes)
+        return digest([self.extension.unseen[str(axis.name)] for axis in grown])
 
     def blocks(self, nodes: Sequence[Node] | None = None, width: int = 0) -> Iterator[Simulated]:
         length = block_length(max(width, width_of(self.graph.nodes if nodes is None else nodes)))
@@ -92,8 +130,19 @@ class Simulation(Posterior):
             for start in range(0, self.shape[1], length):
                 yield Simulated(self, chain, slice(start, min(start + length, self.shape[1])))
 
+    def expression(self, what: str | Node) -> Node:
+        """A quantity for the context's rows and the new ones."""
+        if not isinstance(what, str):
+            return what
+        if what not in self._expressions:
+            node = self.reader.expression(what)
+            if (total := self.extension.over_new_rows(node)) is not None:
+                self.totals.add(what)
+            self._expressions[what] = total or node
+        return self._expressions[what]
+
     def node(self, what: str | Node) -> Node:
-        return self.extension.new_part(super().node(what)) if isinstance(what, str) else what
+        return self.extension.new_part(self.expression(what)) if isinstance(what, str) else what
 
     def values(self, what: str | Node, entries: Any = None) -> np.ndarray:
         node = self.node(what)
@@ -106,7 +155,7 @@ class Simulation(Posterior):
 
     def label(self, values: np.ndarray, what: str | Node, name: str) -> xr.DataArray:
         """The values of a quantity, with their coordinates."""
-        whole = super().node(what)
+        whole = self.expression(what)
         counts = whole.boolean or (isinstance(whole, Random) and whole.dist.discrete)
         axes = tuple(self.extension.new_rows.get(axis, axis) for axis in whole.axes)
         like = Node(axes=axes, span=whole.span, levels=whole.levels, boolean=counts)
@@ -122,7 +171,7 @@ class Simulation(Posterior):
     def rows(self, name: str, positions: Any = None) -> Node:
         """A node for some rows alone. An observed variable is replicated from its `~` line."""
         variable = self.graph.variables[name]
-        random = variable.node
+        random = self.expression(name)
         if not random.ndim:
             return random
         axis = random.axes[0]
@@ -138,7 +187,7 @@ class Simulation(Posterior):
 
     def mean(self, what: str | Node) -> np.ndarray:
         """The (chain, draw, *shape) expected values of a `~` line, NaN where none is known."""
-        node = super().node(what)
+        node = self.expression(what)
         node = self.rows(what) if isinstance(what, str) and self.extension.appends else node
         check_result(node, self.shape + node.shape)
         found = np.full(self.shape + node.shape, np.nan)
@@ -163,9 +212,15 @@ class Simulated(Block):
         assert self.posterior.base is not None
         return Block(self.posterior.base, self.chain, self.draws)
 
-    def rng(self, name: str) -> np.random.Generator:
-        # The fit drew its own gaps under the plain name.
-        return super().rng(f"new {name}")
+    def noise(self, random: Random, key: str | None = None) -> np.random.Generator:
+        """A generator for a variable's fresh entries, by default under the simulation's key."""
+        key = self.posterior.key_of(random) if key is None else key
+        if not key:
+            # The fit drew its own gaps under the plain name.
+            return self.rng(f"new {random.name}")
+        # Among thousands of labels, two would share the 32-bit checksum that `rng` takes.
+        stream = int.from_bytes(hashlib.sha256(f"{random.name} {key}".encode()).digest()[:16])
+        return np.random.default_rng([self.posterior.seed, stream, self.chain, self.draws.start])
 
     def entries(self, random: Random, flat: np.ndarray | None = None) -> np.ndarray:
         line = self.posterior.line(random)
@@ -197,7 +252,8 @@ def _drawn(random: Random, block: Any) -> Entries:
     """A variable's fresh entries, from its own line given its other entries."""
     line = block.posterior.line(random)
     dist, flat = line.part
-    instance, rng = instantiate(dist, len(random.events), block), block.rng(random.name)
+    instance = instantiate(dist, len(random.events), block)
+    rng = block.noise(random)
     fresh = line.fresh.ravel()[flat]
     try:
         if not fresh.all():
@@ -205,3 +261,34 @@ def _drawn(random: Random, block: Any) -> Entries:
         return {random: instance.sample(rng, (block.count, *flat.shape)).reshape(block.count, -1)}
     except ModelError as error:
         raise ModelError(error.cause, error.remedy, error.span or random.span) from None
+
+
+def _shared(make: Callable[[Block], Entries]) -> Callable[[Block], Entries]:
+    """The same, made once for all the threads that are at work on one block's draws."""
+    lock, latest = threading.Lock(), OrderedDict[tuple[int, int], Entries]()
+
+    def once(block: Block) -> Entries:
+        with lock:
+            if (key := (block.chain, block.draws.start)) not in latest:
+                latest[key] = make(block)
+                if len(latest) > 2:
+                    latest.popitem(last=False)
+            return latest[key]
+
+    return once
+
+
+def _drawn_by_label(random: Random, names: list[str], block: Any) -> Entries:
+    """The entries for unseen labels, each from random numbers that depend on its label alone."""
+    line, rank = block.posterior.line(random), len(random.events)
+    dist, flat = line.part
+    chosen = line.fresh.ravel()[flat].reshape(*flat.shape[:rank], -1)[..., 0]
+    events = instantiate(dist, rank, block).at(
+        np.broadcast_to(chosen, (block.count, *chosen.shape))
+    )
+    shape = (block.count, *random.shape[rank:])
+    try:
+        values = noise.drawn_apart(events, names, shape, partial(block.noise, random))
+    except ModelError as error:
+        raise ModelError(error.cause, error.remedy, error.span or random.span) from None
+    return {random: values.reshape(block.count, -1)}

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from jbayes.analysis.prediction import matrices
 from jbayes.data import Column, Data, as_labels, sorted_labels, to_column
 from jbayes.data.hints import lookalikes, quoted, why_not_numbers
 from jbayes.errors import ModelError, listing
@@ -46,10 +49,26 @@ class NewData:
     scalars: dict[str, Column]
     offered: list[str]
     """Every name in it, used or not."""
+    unreadable: dict[str, ModelError] = field(default_factory=dict)
+    """What is wrong with the outcome's column, if it was set aside as a placeholder."""
+    unread: Callable[[], dict[str, Column]] = dict
+    """The columns that the model does not read, such as identifiers."""
 
     def table_of(self, axis: Axis) -> Table | None:
         """The table that replaces these fitted rows."""
         return next((table for table in self.tables if same_rows(table.fitted, axis)), None)
+
+    def without(self, names: Collection[str]) -> NewData:
+        """The same, with these absent columns left as they were fitted."""
+        tables = [
+            replace(
+                table,
+                columns={k: column for k, column in table.columns.items() if k not in names},
+                absent=table.absent.difference(names),
+            )
+            for table in self.tables
+        ]
+        return replace(self, tables=tables)
 
 
 def _rows(column: Column) -> Axis:
@@ -65,14 +84,18 @@ def read_new(graph: Graph, new: Any) -> NewData:
     outcomes = [name for name, variable in graph.variables.items() if variable.is_outcome]
     rows = {name: _rows(column) for name, column in fitted.items() if column.values.ndim}
     main = [rows[k] for name in outcomes for k in graph.builder.given[name].columns if k in rows]
-    given = {}
-    for name, column in _given(data, fitted, main).items():
+    given, unreadable = {}, {}
+    for name, column in _given(graph, data, fitted, main).items():
+        labels = graph.variables[name].labels if name in outcomes else None
         try:
-            given[name] = _like(name, column, fitted[name], closed=name in outcomes)
-        except ModelError:
-            # The only outcome is never read, so a placeholder in it is no mistake.
+            if column.values.ndim == fitted[name].values.ndim > 1:
+                matrices.require_same_columns(graph, name, column, fitted[name])
+            given[name] = _like(name, column, fitted[name], name in outcomes, labels)
+        except ModelError as error:
+            # The only outcome is seldom read, so a placeholder in it is no mistake until it is.
             if [name] != outcomes:
                 raise
+            unreadable[name] = error
     # A notebook's list of labels is an axis, however long it happens to be.
     lists = {k for k in rows.keys() & graph.notebook.keys() - given.keys() if fitted[k].listed}
     rows = {k: axis for k, axis in rows.items() if k not in lists or k not in graph.learned.levels}
@@ -83,7 +106,21 @@ def read_new(graph: Graph, new: Any) -> NewData:
             own = {name: given[name] for name in old if name in given}
             whole = {k: _rows(c) for k, c in own.items() if c.values.ndim == old[k].values.ndim}
             tables.append(_table(axis, old, own, _common(whole) if whole else _any_rows(new)))
-    return NewData(tables, {k: c for k, c in given.items() if k not in rows}, data.names())
+    scalars = {name: column for name, column in given.items() if name not in rows}
+    return NewData(tables, scalars, data.names(), unreadable, partial(_unread, data, fitted))
+
+
+def _unread(data: Data, fitted: Mapping[str, Column]) -> dict[str, Column]:
+    """The single columns of the new data that stand for nothing in the model."""
+    headers = [column.inner[0] for column in fitted.values() if column.inner]
+    read = {str(label) for header in headers if header is not None for label in header}
+    read |= {*fitted, *(name.partition(".")[2] for name in fitted)}
+    found = {}
+    for name in data.names():
+        if name not in read and not data.options(name):
+            with suppress(ModelError, TypeError, ValueError):
+                found[name] = data.read(name)
+    return found
 
 
 def _as_table(series: pd.Series, fitted: Mapping[str, Column]) -> Any:
@@ -94,7 +131,9 @@ def _as_table(series: pd.Series, fitted: Mapping[str, Column]) -> Any:
     return series.to_frame().T.infer_objects() if series.index.isin(names).any() else series
 
 
-def _given(data: Data, fitted: Mapping[str, Column], main: list[Axis]) -> dict[str, Column]:
+def _given(
+    graph: Graph, data: Data, fitted: Mapping[str, Column], main: list[Axis]
+) -> dict[str, Column]:
     """The new values by the model's names. A bare table stands for `df.x`, or for a matrix."""
     given = {name: data.read(name) for name in fitted if name in data}
     if any(name.partition(".")[0] in data for name in fitted if "." in name):
@@ -113,6 +152,7 @@ def _given(data: Data, fitted: Mapping[str, Column], main: list[Axis]) -> dict[s
             values = {label: part.labels()[()] for label, part in parts.items()}
             table = to_column(name, pd.DataFrame(values, index=range(size)))
             given[name] = replace(table, index=index)
+            matrices.require_no_new_dummy(graph, name, table, column, _unread(data, fitted))
     return given
 
 
@@ -155,17 +195,19 @@ def _table(fitted: Axis, old: Mapping[str, Column], own: Mapping[str, Column], r
     return Table(fitted, rows, columns, frozenset(old.keys() - own.keys()))
 
 
-def _like(name: str, new: Column, old: Column, closed: bool) -> Column:
+def _like(name: str, new: Column, old: Column, closed: bool, allowed: pd.Index | None) -> Column:
     """New values in the fitted column's terms: its levels first, and its order of columns.
 
-    A `closed` column takes no further labels.
+    A `closed` column takes no further labels, but for those that its line has `allowed`.
     """
     values, levels = _in_order(name, new, old), old.levels
     if old.levels is not None:
         values, levels = _on_levels(name, replace(new, values=values), old)
-        if closed and len(levels) > len(old.levels):
-            cause = f"The fit has no {name} {quoted(levels[len(old.levels) :])}."
-            raise ModelError(cause, f"Its labels are {quoted(old.levels)}.")
+        allowed = old.levels if allowed is None else allowed
+        further = levels[len(old.levels) :]
+        if closed and len(stray := further[allowed.get_indexer(further) < 0]):
+            cause = f"The fit has no {name} {quoted(stray)}."
+            raise ModelError(cause, f"Its labels are {quoted(allowed)}. A gap is None or NaN.")
     elif new.levels is not None:
         if not pd.api.types.is_numeric_dtype(new.levels):
             cause, remedy = why_not_numbers(name, new.levels)

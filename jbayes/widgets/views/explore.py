@@ -95,8 +95,8 @@ def _can_vary(posterior: Posterior, name: str) -> bool:
 
 
 def _simulator(posterior: Posterior, name: str, fixed: dict[str, np.ndarray]) -> Simulate:
-
-    return partial(predictive, posterior, fixed=fixed, var_names=[name])
+    # With one seed for every position of the sliders, the bands move and do not flicker.
+    return partial(predictive, posterior, fixed=fixed, var_names=[name], seed=posterior.seed)
 
 
 def choices(predictor: Predictor) -> dict[str, float]:
