@@ -191,7 +191,7 @@ def call(read: Reader, name: str, function: Callable[..., Any], tree: ast.Call) 
         # A function that is given what varies within a level must be one that sums over rows.
         with suppress(ModelError):
             args = [per_level(a, read.groupings) if isinstance(a, Node) else a for a in args]
-    line = builder.path[-1].removeprefix("=").removesuffix("[]") if builder.path else ""
+    line = builder.path[-1].strip("=[]") if builder.path else ""
     whole = tuple(_is_whole(arg, builder.names.copies()) for arg in args)
     this = Invocation(name, function, tuple(args), tuple(keywords), whole, span, line)
     if (fitted := builder.fitted.calls.get(span)) is not None:
