@@ -7,6 +7,7 @@ floating-point warnings.
 
 Before sampling, the checker passes NaN for each argument that depends on a parameter. So
 `violations`, `outside` and `bounds` report only what is certain, and NaN is never a violation.
+`readings` reports all that is possible.
 
 A family writes `_logpdf`, `_sample`, `_mean` and `_from_free` for valid arguments and values. The
 public methods put stand-ins in place of the others, so that gradients stay finite, and mask the
@@ -25,6 +26,7 @@ import numpy as np
 from jbayes.errors import ModelError
 from jbayes.library import xp
 from jbayes.library.distributions.domains import LOG_WEIGHTS, SIMPLEX, Domain
+from jbayes.library.distributions.readings import DENSITY, EXACT
 from jbayes.library.numerics import either, masked, never, select, spread, trailing
 from jbayes.library.xp import Array, traced
 
@@ -47,6 +49,9 @@ class Param:
     optional: bool = False
     """Left out of the constructor's keywords when the model does not give it."""
     domain: Domain | None = None
+    decides: Literal["branch", "bound", "flag", "weight"] | None = None
+    """How it bears on point masses: it chooses a distribution, places a mass, says that a value is
+    censored, or can leave a mass no probability."""
 
     def domain_of(self, spelling: str) -> Domain | None:
         """The rule on this spelling. A log or a logit can be any number."""
@@ -66,6 +71,10 @@ class Distribution:
     event_rank: int = 0
     """Of a class, the rank that it gives itself. One made from others takes theirs."""
     discrete: bool = False
+    mixed: bool = False
+    """Whether it can have both point masses and a density."""
+    singular: bool = False
+    """Whether its density is on a surface, with fewer dimensions than the value has entries."""
     proper: bool = True
     normalised: bool = True
     """False if the density lacks a constant, which may depend on the arguments."""
@@ -111,6 +120,8 @@ class Distribution:
         self, part: Distribution, relevant: Callable[[Array], Array] = lambda m: m
     ) -> None:
         """Takes on a part's traits, and its violations where they are `relevant`."""
+        self.mixed |= part.mixed
+        self.singular |= part.singular
         self.proper &= part.proper
         self.normalised &= part.normalised
         for rule, broken in part.violations().items():
@@ -195,6 +206,17 @@ class Distribution:
     def atom(self, x: Array) -> Array:
         """Where `logpdf` is the log of a probability, and not of a density."""
         return np.bool_(self.discrete)
+
+    def continuous_logpdf(self, x: Array) -> Array:
+        """The log density of what is left without the point masses. Not for a discrete family."""
+        return self.logpdf(x)
+
+    def readings(self, x: np.ndarray) -> np.ndarray:
+        """For each event, the bits of `readings.py` that can account for it; 0 if none can.
+
+        Unlike `atom`, it leaves out a point mass that is certain to have no probability.
+        """
+        return np.where(self.outside(x), 0, EXACT if self.discrete else DENSITY)
 
     def logcdf(self, x: Array) -> Array:
         """log P(X <= x). Only those with `has_cdf` can be truncated or censored."""
@@ -313,6 +335,16 @@ class Distribution:
             "formula for the others alone.",
             "Fill those entries in, or mark the whole of that value as missing.",
         )
+
+
+def not_a_parameter(what: str, parts: str) -> ModelError:
+    """The error for sampling a value of mixed kind. `parts` says how to make it from others."""
+    return ModelError(
+        f"{what} cannot be sampled as a parameter, or as a gap that another line depends on,"
+        " because some of its values have a probability and others a density.",
+        f"{parts} For gaps in `x`, keep its line, make such a `value` for each row, and let the"
+        " other lines use `value if isnan(x) else x`.",
+    )
 
 
 def _loop(value: Array, core: int) -> Shape:

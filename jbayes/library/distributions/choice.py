@@ -26,7 +26,7 @@ class Choice(OneOf):
     """`yes if condition else no`, for each event."""
 
     params = (
-        Param("condition"),
+        Param("condition", decides="branch"),
         Param("yes", kind="distribution"),
         Param("no", kind="distribution"),
     )
@@ -64,6 +64,13 @@ class Choice(OneOf):
 
     def atom(self, x: Array) -> Array:
         return either(both(self._is_yes, self.yes.atom(x)), both(self._is_no, self.no.atom(x)))
+
+    def continuous_logpdf(self, x: Array) -> Array:
+        return self._either(lambda d: d.continuous_logpdf(x))
+
+    def readings(self, x: np.ndarray) -> np.ndarray:
+        yes, no = self.yes.readings(x), self.no.readings(x)
+        return np.where(self._is_no, 0, yes) | np.where(self._is_yes, 0, no)
 
     def _logpdf(self, x: Array) -> Array:
         return self._either(lambda d: d.logpdf(x))

@@ -30,6 +30,7 @@ class LKJCholesky(Distribution):
     )
     event_rank = 2
     coordinates = "partial correlations"
+    singular = True
 
     def _prepare(self) -> None:
         self.size = int(self.n)

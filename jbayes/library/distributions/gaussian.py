@@ -86,6 +86,7 @@ class ZeroSumNormal(Distribution):
     params = (Param("sigma", domain=POSITIVE),)
     event_rank = 1
     coordinates = "zero sum"
+    singular = True
 
     def location_scale(self) -> tuple[Array, Array] | None:
         return (0.0, trailing(self.sigma)) if self.size > 1 else None

@@ -8,8 +8,15 @@ import numpy as np
 
 from jbayes.errors import ModelError
 from jbayes.library import xp
-from jbayes.library.distributions.base import Param, Shape
+from jbayes.library.distributions.base import Param, Shape, not_a_parameter
 from jbayes.library.distributions.domains import FLAG, fractional
+from jbayes.library.distributions.readings import (
+    AT_LEAST,
+    AT_MOST,
+    MASS,
+    UNKNOWN_BOUND,
+    UNKNOWN_FLAG,
+)
 from jbayes.library.distributions.real import Normal
 from jbayes.library.distributions.scalar import Cumulative, quantile
 from jbayes.library.distributions.tails import Tails, certain
@@ -27,8 +34,6 @@ from jbayes.library.numerics import (
 from jbayes.library.xp import Array
 
 D = Param("d", kind="distribution")
-LOWER = Param("lower", keyword_only=True, optional=True)
-UPPER = Param("upper", keyword_only=True, optional=True)
 
 
 def log_between(start: Tails, end: Tails) -> Array:
@@ -73,7 +78,11 @@ class Limited(Cumulative):
 class Truncated(Limited):
     """`d`, given that it lies from `lower` to `upper`, both included."""
 
-    params = (D, LOWER, UPPER)
+    params = (
+        D,
+        Param("lower", keyword_only=True, optional=True, decides="weight"),
+        Param("upper", keyword_only=True, optional=True, decides="weight"),
+    )
 
     def _prepare(self) -> None:
         super()._prepare()
@@ -97,6 +106,12 @@ class Truncated(Limited):
 
     def atom(self, x: Array) -> Array:
         return self.d.atom(x)
+
+    def continuous_logpdf(self, x: Array) -> Array:
+        return masked(self._excluded(x), self._normalise(self.d.continuous_logpdf(x)))
+
+    def readings(self, x: np.ndarray) -> np.ndarray:
+        return np.where(self._excluded(x), 0, self.d.readings(x))
 
     def free_shape(self) -> Shape:
         return self.d.free_shape()
@@ -195,14 +210,15 @@ class Censored(Limited):
 
     params = (
         D,
-        LOWER,
-        UPPER,
-        Param("left", keyword_only=True, optional=True, domain=FLAG),
-        Param("right", keyword_only=True, optional=True, domain=FLAG),
+        Param("lower", keyword_only=True, optional=True, decides="bound"),
+        Param("upper", keyword_only=True, optional=True, decides="bound"),
+        Param("left", keyword_only=True, optional=True, domain=FLAG, decides="flag"),
+        Param("right", keyword_only=True, optional=True, domain=FLAG, decides="flag"),
     )
 
     def _prepare(self) -> None:
         super()._prepare()
+        self.mixed = not self.discrete
         self._flags = [np.False_ if v is None else v == 1 for v in (self.left, self.right)]
         self._require("`left` and `right` must not both be true", both(*self._flags))
         if self.discrete:
@@ -232,7 +248,24 @@ class Censored(Limited):
         return lower | self._flags[0], upper | self._flags[1]
 
     def atom(self, x: Array) -> Array:
-        return either(self.d.atom(x), *self._at_bound(x))
+        return either(self.d.atom(x), *self._sides(x))
+
+    def continuous_logpdf(self, x: Array) -> Array:
+        return masked(either(self._excluded(x), *self._flags), self.d.continuous_logpdf(x))
+
+    def readings(self, x: np.ndarray) -> np.ndarray:
+        (lower, upper), (left, right) = self.d.bounds(), self._sides(x)
+        own = self.d.readings(x)
+        own = np.where(either(*self._flags), own & MASS, own)
+        # At an end of its support, `d` has nothing beyond the value to add to it.
+        found = np.where(left & ~(x <= lower), AT_MOST, own)
+        found = np.where(right & ~(x >= upper), AT_LEAST, found)
+        if not self.discrete:
+            found = found | np.where(np.isnan(self.low) | np.isnan(self.high), UNKNOWN_BOUND, 0)
+        for flag in (self.left, self.right):
+            if flag is not None:
+                found = found | np.where(np.isnan(flag), UNKNOWN_FLAG, 0)
+        return np.where(self._excluded(x), 0, found)
 
     def _logpdf(self, x: Array) -> Array:
         (left, right), density = self._sides(x), self.d.logpdf(x)
@@ -251,10 +284,8 @@ class Censored(Limited):
     def free_shape(self) -> Shape:
         if self.discrete:
             return ()
-        raise ModelError(
-            "A censored value cannot be sampled as a parameter, because some of its values have "
-            "a probability and others a density.",
-            "Give the uncensored value a name and a `~` line, and `clip` it.",
+        raise not_a_parameter(
+            "A censored value", "Give the uncensored value a name and a `~` line, and `clip` it."
         )
 
     def _mean(self) -> Array:

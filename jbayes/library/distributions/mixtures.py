@@ -10,10 +10,11 @@ import numpy as np
 
 from jbayes.errors import ModelError
 from jbayes.library import xp
-from jbayes.library.distributions.base import Distribution, Param, Shape
+from jbayes.library.distributions.base import Distribution, Param, Shape, not_a_parameter
 from jbayes.library.distributions.counts import log_chances
 from jbayes.library.distributions.domains import PROBABILITY, SIMPLEX
 from jbayes.library.distributions.labels import choose, log_weights
+from jbayes.library.distributions.readings import EXACT
 from jbayes.library.distributions.scalar import Cumulative
 from jbayes.library.distributions.tails import Tails
 from jbayes.library.numerics import (
@@ -45,6 +46,20 @@ class OneOf(Cumulative):
         if all(d.coordinates == first.coordinates for d in parts):
             self.coordinates = first.coordinates
 
+    def require_comparable(self) -> None:
+        """Refuse parts whose densities cannot be weighed against each other."""
+        if not self.proper or not self.normalised:
+            raise ModelError(
+                "The odds between distributions mean nothing unless each integrates to 1.",
+                "Use proper distributions, such as a wide `Normal` in place of `Flat`.",
+            )
+        if len({d.singular for d in self.parts}) > 1:
+            raise ModelError(
+                "One of these distributions ties its entries together, as by a fixed sum, and"
+                " another does not, so their densities have different dimensions.",
+                "Use distributions of one family.",
+            )
+
     def support(self) -> str:
         return ", or ".join(dict.fromkeys(d.support() for d in self.parts))
 
@@ -66,7 +81,7 @@ class Mixture(OneOf):
     """One of the components `d`, with probabilities `w`. They are a list, or on the last axis."""
 
     params = (
-        Param("w", ("logit_w",), core="k", domain=SIMPLEX),
+        Param("w", ("logit_w",), core="k", domain=SIMPLEX, decides="weight"),
         Param("d", core="k", kind="distribution"),
     )
 
@@ -75,11 +90,7 @@ class Mixture(OneOf):
         self._join(self.d if self._listed else [self.d])
         for part in self.parts:
             self._inherit(part, lambda broken: broken if self._listed else _any(broken))
-        if not self.proper or not self.normalised:
-            raise ModelError(
-                "A mixture's weights mean nothing unless each component integrates to 1.",
-                "Use proper distributions, such as a wide `Normal` in place of `Flat`.",
-            )
+        self.require_comparable()
 
     @cached_property
     def _log_w(self) -> Array:
@@ -129,6 +140,13 @@ class Mixture(OneOf):
 
     def atom(self, x: Array) -> Array:
         return _any(self._each(lambda d, v: d.atom(v), x))
+
+    def continuous_logpdf(self, x: Array) -> Array:
+        return logsumexp(self._log_w + self._each(lambda d, v: d.continuous_logpdf(v), x))
+
+    def readings(self, x: np.ndarray) -> np.ndarray:
+        each = np.where(self._log_w == -np.inf, 0, self._each(lambda d, v: d.readings(v), x))
+        return np.bitwise_or.reduce(each, axis=-1)
 
     def _logpdf(self, x: Array) -> Array:
         # Where one component has a point mass, the others' densities count for nothing.
@@ -202,7 +220,7 @@ class ZeroInflated(Cumulative):
 
     params = (
         Param("d", kind="distribution"),
-        Param("p_zero", ("logit_p_zero",), keyword_only=True, domain=PROBABILITY),
+        Param("p_zero", ("logit_p_zero",), keyword_only=True, domain=PROBABILITY, decides="weight"),
     )
 
     def _prepare(self) -> None:
@@ -213,6 +231,7 @@ class ZeroInflated(Cumulative):
             )
         self.discrete, self.has_cdf = self.d.discrete, self.d.has_cdf
         self._inherit(self.d)
+        self.mixed = not self.discrete
 
     @cached_property
     def _chances(self) -> tuple[Array, Array]:
@@ -234,6 +253,14 @@ class ZeroInflated(Cumulative):
     def atom(self, x: Array) -> Array:
         return self.d.atom(x) | (x == 0)
 
+    def continuous_logpdf(self, x: Array) -> Array:
+        return self._chances[1] + self.d.continuous_logpdf(x)
+
+    def readings(self, x: np.ndarray) -> np.ndarray:
+        log_zero, log_rest = self._chances
+        zero = np.where((x == 0) & (log_zero != -np.inf), EXACT, 0)
+        return zero | np.where(log_rest == -np.inf, 0, self.d.readings(x))
+
     def _logpdf(self, x: Array) -> Array:
         log_zero, log_rest = self._chances
         rest, atom = log_rest + self.d.logpdf(x), self.d.atom(x)
@@ -251,8 +278,8 @@ class ZeroInflated(Cumulative):
     def free_shape(self) -> Shape:
         if self.discrete:
             return ()
-        raise ModelError(
-            "A continuous value with extra zeros cannot be sampled as a parameter.",
+        raise not_a_parameter(
+            "A continuous value with extra zeros",
             "Multiply a `Bernoulli` parameter by a continuous one.",
         )
 

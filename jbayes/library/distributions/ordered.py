@@ -17,16 +17,17 @@ from jbayes.library.xp import Array
 class Ordered(Distribution):
     """Entries from `d`, given that they are in increasing order.
 
-    If the entries have different distributions, the density lacks its constant.
+    If the entries have different distributions, the density lacks its constant, so it serves only
+    as a prior.
     """
 
     params = (Param("d", core="n", kind="distribution"),)
     event_rank = 1
 
     def _prepare(self) -> None:
-        if self.d.discrete or self.d.event_rank:
+        if self.d.discrete or self.d.mixed or self.d.event_rank:
             raise ModelError(
-                "`Ordered` needs a continuous distribution of single numbers.",
+                "`Ordered` needs a continuous distribution of numbers, without point masses.",
                 "For example `cutpoints[4] ~ Ordered(Normal(0, 5))`.",
             )
         self._alike = self.d.loop_shape[-1:] in ((), (1,))

@@ -31,6 +31,7 @@ class Dirichlet(Distribution):
     params = (Param("a", core="n", domain=ALL_POSITIVE),)
     event_rank = 1
     coordinates = "simplex"
+    singular = True
 
     def bounds(self) -> tuple[Array, Array]:
         return 0.0, 1.0

@@ -35,9 +35,10 @@ class GaussianRandomWalk(Distribution):
 
     def _prepare(self) -> None:
         self.start: Distribution = self.init_dist or Normal(mu=0.0, sigma=100.0)
-        if self.start.discrete or self.start.event_rank:
+        if self.start.discrete or self.start.mixed or self.start.event_rank:
             raise ModelError(
-                "`init_dist` must be a continuous distribution of one number.",
+                "`init_dist` must be a continuous distribution of one number, without point"
+                " masses.",
                 "For example `init_dist=Normal(0, 10)`.",
             )
         self._inherit(self.start)
