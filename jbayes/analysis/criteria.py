@@ -15,9 +15,12 @@ from jbayes.analysis.deviance import deviances
 from jbayes.analysis.likelihood import Names, Observations, observations
 from jbayes.analysis.trust import doubt
 from jbayes.errors import ModelError, listing
-from jbayes.graph.nodes import causes
+from jbayes.graph.masses import deciding
+from jbayes.graph.nodes import causes, randoms_in
+from jbayes.graph.observed import where_in
 from jbayes.inference import pareto
 from jbayes.inference.pareto import log_mean_exp
+from jbayes.library.distributions import FixedMeasure
 
 if TYPE_CHECKING:
     from jbayes.analysis.posterior import Posterior
@@ -90,6 +93,7 @@ def loo(posterior: Posterior, var: Names = None) -> Elpd:
     scored, (elpd, k, fitted) = _by_point(posterior, var, score)
     limit = min(1 - 1 / math.log10(math.prod(posterior.shape)), 0.7)
     warnings = _flagged(scored, k, limit, "Pareto k", "LOO is unreliable there. Use `kfold`.")
+    warnings += _ruling_out(posterior, scored)
     p = float(np.sum(fitted - elpd))
     return Elpd("LOO", _labelled(scored, elpd), p, _labelled(scored, k), warnings)
 
@@ -99,6 +103,7 @@ def waic(posterior: Posterior, var: Names = None) -> Elpd:
     scored, (spread, fitted) = _by_point(posterior, var, lambda v: [v.var(axis=1, ddof=1)])
     what, advice = "The variance of the log-likelihood", "WAIC is unreliable there. Use `loo`."
     warnings = _flagged(scored, spread, MOST_WAIC_VARIANCE, what, advice)
+    warnings += _ruling_out(posterior, scored)
     return Elpd("WAIC", _labelled(scored, fitted - spread), float(spread.sum()), None, warnings)
 
 
@@ -205,6 +210,27 @@ def _labelled(scored: list[Observations], values: np.ndarray) -> pd.Series:
         return pd.Series(values, scored[0].index(), name=scored[0].variable.name)
     parts = _split(scored, values)
     return pd.concat({s.variable.name: pd.Series(v, s.index().to_flat_index()) for s, v in parts})
+
+
+def _ruling_out(posterior: Posterior, scored: list[Observations]) -> tuple[str, ...]:
+    """A warning for point masses that rule out values of an unknown which is not summed out.
+
+    Without the row those values would be possible, and no weighting of the draws can reach them.
+    """
+    summed, warnings = {latent.random for latent in posterior.compiled.plan.summed}, []
+    for each in scored:
+        dist = each.node.dist
+        if dist.family is not FixedMeasure or "mass_at" not in dist.arguments:
+            continue
+        rows = np.isfinite(dist.arguments["mass_at"].value) & each.node.known
+        behind = randoms_in(deciding(dist, "branch", "bound"))
+        if (names := [f"`{r.name}`" for r in behind if r not in summed]) and rows.any():
+            warnings.append(
+                f"The point masses of `{each.variable.name}`{where_in(each.axes, rows)} rule out"
+                f" values of {listing(names)} that no draw has, so they may score too well. Use"
+                " `kfold`."
+            )
+    return tuple(warnings)
 
 
 def _flagged(

@@ -10,10 +10,11 @@ import numpy as np
 
 from jbayes.analysis.likelihood import Observations
 from jbayes.graph.evaluate import instantiate
+from jbayes.graph.masses import deciding
 from jbayes.graph.nodes import Dist, Input, Node, causes
 from jbayes.inference.pareto import log_mean_exp
 from jbayes.library import xp
-from jbayes.library.distributions import DISTRIBUTIONS, Choice
+from jbayes.library.distributions import DISTRIBUTIONS
 
 if TYPE_CHECKING:
     from jbayes.analysis.posterior import Posterior
@@ -24,8 +25,9 @@ _Map = Callable[[np.ndarray], np.ndarray]
 def deviances(posterior: Posterior, scored: Observations) -> np.ndarray:
     """Each point's mean deviance, and its deviance at the mean of the likelihood's arguments.
 
-    Some arguments have no meaningful mean: a choice between distributions, a count, a mixture's
-    components when their labels switch. There the mean density serves (Celeux et al. 2006).
+    Some arguments have no meaningful mean: a choice between distributions, a bound of censoring, a
+    count, a mixture's components when their labels switch. There the mean density serves (Celeux et
+    al. 2006).
     """
     node, parts = scored.node, list(scored.node.dist.parts())
     links = {leaf: link for part in parts for leaf, link in _links(part).items()}
@@ -48,7 +50,7 @@ def deviances(posterior: Posterior, scored: Observations) -> np.ndarray:
         for leaf, (unlink, _) in links.items():
             means[leaf] += share * unlink(block.value(leaf)).mean(axis=0, keepdims=True)
     plugged = score(instantiate(node.dist, len(node.events), plugged_in))[0]
-    chosen = any(d.family is Choice and d.arguments["condition"] in means for d in parts)
+    chosen = any(leaf in means for leaf in deciding(node.dist, "branch", "bound"))
     mixed = any(d.family is DISTRIBUTIONS["Mixture"] for d in parts)
     if chosen or not np.isfinite(plugged).all() or (mixed and np.sum(plugged - mean) < 0):
         plugged = density

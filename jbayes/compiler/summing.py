@@ -19,6 +19,7 @@ from jbayes import limits
 from jbayes.compiler.terms import Term, covered, depends_on, filled
 from jbayes.graph.evaluate import Evaluator, reshaped, stretched
 from jbayes.graph.labels import states
+from jbayes.graph.masses import require_unflagged
 from jbayes.graph.nodes import Node, Random, ancestors
 from jbayes.graph.reach import owners
 from jbayes.library import xp
@@ -33,6 +34,9 @@ class Latent:
 
     random: Random
     entries: np.ndarray
+
+    def __post_init__(self) -> None:
+        require_unflagged(self.random, self.entries)
 
     @cached_property
     def size(self) -> int:
