@@ -1,4 +1,4 @@
-"""Refusing to compare fits of different observations, and saying how they differ."""
+"""Refusing to compare fits that score different observations, or score them differently."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from jbayes.analysis.events import require_same_events
 from jbayes.analysis.likelihood import Names, Observations, observations
 from jbayes.errors import ModelError, listing
 
@@ -19,8 +20,8 @@ _TRANSFORMS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 _SAME_DATA = "Fit both models to the same rows, in the same order."
 
 
-def require_same(fits: Mapping[str, Any], var: Names, covariates: bool) -> str:
-    """Raise unless all fits score the same values. Returns a caution, if one is due.
+def require_same(fits: Mapping[str, Any], var: Names, covariates: bool) -> None:
+    """Raise unless all fits score the same values, as the same events.
 
     With `covariates`, every observed variable counts, as it does in the evidence.
     """
@@ -29,8 +30,8 @@ def require_same(fits: Mapping[str, Any], var: Names, covariates: bool) -> str:
         observed = [name for name, v in graph.variables.items() if v.role == "observed"]
         return observations(graph, observed if covariates else var)
 
-    (name, first), *others = ((name, scored(fit.graph)) for name, fit in fits.items())
-    caution = ""
+    every = {name: scored(fit.graph) for name, fit in fits.items()}
+    (name, first), *others = every.items()
     for other_name, other in others:
         if len(first) != len(other):
             ours, theirs = (
@@ -48,9 +49,8 @@ def require_same(fits: Mapping[str, Any], var: Names, covariates: bool) -> str:
                 raise ModelError(
                     f"These fits are of different data: {difference[0]}", difference[1]
                 )
-            if a.node.dist.discrete != b.node.dist.discrete:
-                caution = "Probabilities are compared with densities, as if over a width of 1."
-    return caution
+    for variable in zip(*every.values(), strict=True):
+        require_same_events(dict(zip(every, variable, strict=True)))
 
 
 def _difference(a: Observations, b: Observations, one: str, two: str) -> tuple[str, str] | None:

@@ -80,9 +80,8 @@ def compare(
         raise ModelError('`prior` gives the models\' odds, which only `by="evidence"` uses.')
     if by == "evidence" and var is not None:
         raise ModelError("The evidence is of all the observed data, so it takes no `var`.")
-    note = require_same(every, var, covariates=by == "evidence")
+    require_same(every, var, covariates=by == "evidence")
     table = _by_evidence(every, prior) if by == "evidence" else _by_prediction(every, by, var)
-    table["warning"] = [" ".join(filter(None, [text, note])) for text in table["warning"]]
     table = table.sort_values(table.columns[0], ascending=by == "dic", kind="stable")
     table.attrs["by"] = by
     return table.rename_axis("fit")
