@@ -1,0 +1,97 @@
+"""The copy of a class that the user wrote, with copies of its methods and its constants."""
+
+from __future__ import annotations
+
+import abc
+import enum
+import inspect
+import sys
+import types
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from jbayes.data.objects import set_attributes
+
+_MADE_WITH_THE_CLASS = {"_abc_impl", "__abstractmethods__", "__dict__", "__weakref__"}
+_CODE = types.FunctionType, staticmethod, classmethod, property
+
+
+def members(kind: type) -> dict[str, Any]:
+    """A class's own methods and constants, without what Python keeps there for itself."""
+    return {
+        name: member
+        for name, member in _definition(kind).items()
+        if isinstance(member, _CODE) or not (name.startswith("__") and name.endswith("__"))
+    }
+
+
+def copy_class(kind: Any, copy: Callable[[Any], Any], remember: Callable[[Any, Any], Any]) -> Any:
+    """The class defined again, on copies of its bases. `remember` hears of it before its members.
+
+    Enumerations, exceptions and metaclasses are known by their identity, and so are shared.
+    """
+    if issubclass(kind, enum.Enum | BaseException | type):
+        return kind
+    meta: Any = type(kind)
+    bases = tuple(map(copy, kind.__bases__))
+    if meta.__new__ in (type.__new__, abc.ABCMeta.__new__):
+        twin = meta(kind.__name__, bases, _definition(kind))
+    else:
+        # Such a metaclass may not take its own output for a definition, but it takes a subclass.
+        copied = (base for base in bases if base not in kind.__bases__)
+        twin = meta(
+            kind.__name__, (kind, *copied), {"__module__": kind.__module__, "__slots__": ()}
+        )
+        for cell in _cells_of_super(kind):
+            remember(cell, cell)
+    twin.__qualname__ = kind.__qualname__
+    _register_alike(kind, twin)
+    remember(kind, twin)
+    for name, member in members(kind).items():
+        type.__setattr__(twin, name, copy(member))
+    return twin
+
+
+def _definition(kind: type) -> dict[str, Any]:
+    """The body of the class. A copy has no `__del__`, which would close what the original uses."""
+    return {
+        name: member
+        for name, member in vars(kind).items()
+        if name not in {*_MADE_WITH_THE_CLASS, "__del__"}
+        and not isinstance(member, types.MemberDescriptorType)
+    }
+
+
+def _cells_of_super(kind: type) -> Iterator[types.CellType]:
+    """Where `super()` finds the class whose bases it is to search."""
+    for member in vars(kind).values():
+        function: Any = member.fget if isinstance(member, property) else member
+        function = inspect.unwrap(function) if isinstance(function, _CODE) else None
+        if isinstance(function, types.FunctionType):
+            cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+            yield from (cell for name, cell in cells if name == "__class__")
+
+
+def _register_alike(kind: Any, twin: Any) -> None:
+    """JAX's pytrees and NumPyro's constraints are looked up by their exact class."""
+    jax: Any = sys.modules.get("jax")
+    transforms: Any = sys.modules.get("numpyro.distributions.transforms")
+
+    def flatten(node: Any) -> Any:
+        root = _recast(node, kind)
+        return jax.tree.flatten(root, is_leaf=lambda part: part is not root)
+
+    def unflatten(structure: Any, children: Any) -> Any:
+        return _recast(structure.unflatten(children), twin)
+
+    if jax and jax.tree_util.is_tree_node(kind) and not jax.tree_util.is_tree_node(twin):
+        jax.tree_util.register_pytree_node(twin, flatten, unflatten)
+    if transforms and issubclass(kind, transforms.constraints.Constraint):
+        transforms.biject_to.register(twin, lambda own: transforms.biject_to(_recast(own, kind)))
+
+
+def _recast(instance: Any, kind: type) -> Any:
+    """An instance of `kind` with the same attributes."""
+    made: Any = object.__new__(kind)
+    set_attributes(made, object.__getstate__(instance))
+    return made
