@@ -21,10 +21,13 @@ _FOR_SAMPLING = (
     "jax.scipy.special",
     "numpy.fft",
 )
+_OPTIONAL = ("jax.experimental.serialize_executable", "jax.experimental.xla_metadata")
+"""They only save time, so a release of JAX that has moved them fits all the same."""
 MODULES = (
     "pandas",
     "jbayes.compiler",
     *_FOR_SAMPLING,
+    *_OPTIONAL,
     "jbayes.request",
     "jbayes.analysis.diagnose",
     "jbayes.widgets.dashboard",
@@ -40,6 +43,9 @@ def for_sampling() -> None:
     """Import now what a run's thread would otherwise import beside the user's own code."""
     for name in _FOR_SAMPLING:
         importlib.import_module(name)
+    for name in _OPTIONAL:
+        with contextlib.suppress(ImportError):
+            importlib.import_module(name)
 
 
 class Preloader:

@@ -1,4 +1,4 @@
-"""The runner's share of the processor: a pool for the chains, and BLAS held to one thread."""
+"""A thread's JAX settings, a pool for the chains, and BLAS held to one thread."""
 
 from __future__ import annotations
 
@@ -22,8 +22,15 @@ _holders: list[None] = []
 
 @contextlib.contextmanager
 def own_settings() -> Iterator[None]:
-    """JAX as jbayes needs it, on this thread alone, whatever the user has set for the process."""
+    """JAX as jbayes needs it, on this thread alone, whatever the user has set for the process.
+
+    Whatever is not placed on a device explicitly runs on the CPU. The first array on a GPU would
+    have JAX reserve most of its memory.
+    """
     with (
+        jax.default_device("cpu"),
+        jax.transfer_guard("allow"),
+        jax.threefry_partitionable(True),
         jax.enable_x64(True),
         jax.disable_jit(False),
         jax.debug_nans(False),

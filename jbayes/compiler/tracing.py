@@ -12,6 +12,9 @@ import numpy as np
 from jax.extend import core
 
 from jbayes.target import Program
+from jbayes.threads import own_settings
+
+_CALLBACK = "a call back into Python"
 
 
 def trace(function: Callable[..., Any], *shapes: Any, salt: str = "") -> Program:
@@ -19,23 +22,41 @@ def trace(function: Callable[..., Any], *shapes: Any, salt: str = "") -> Program
 
     The trace does not show custom derivative rules, so `salt` stands for them in the key.
     """
-    specs = [jax.ShapeDtypeStruct(s, np.float64) if isinstance(s, tuple) else s for s in shapes]
-    with jax.enable_x64():
-        closed = jax.make_jaxpr(function)(*specs)
+    closed = _jaxpr(function, shapes)
     jaxpr, constants = _lifted(closed)
+    keys = {at: jax.random.key_impl(c) for at, c in enumerate(closed.consts) if _is_key(c)}
     words = list(_words(jaxpr))
-    words += [salt] if any(word.startswith("custom_") for word in words) else []
+    if any(word.startswith("custom_") for word in words):
+        words.append(salt)
+    if _CALLBACK in words:
+        # Nothing identifies a Python callback from one process, or one cell, to the next.
+        words.append(uuid.uuid4().hex)
 
     def run(constants: list[Any], *inputs: Any) -> Any:
-        return jax.core.eval_jaxpr(jaxpr, [], *constants, *inputs)[0]
+        given = [
+            jax.random.wrap_key_data(c, impl=keys[at]) if at in keys else c
+            for at, c in enumerate(constants)
+        ]
+        return jax.core.eval_jaxpr(jaxpr, [], *given, *inputs)[0]
 
     return Program(hashlib.sha256("\n".join(words).encode()).hexdigest(), run, constants)
+
+
+def computation(function: Callable[..., Any], *shapes: Any) -> list[str]:
+    """What a function computes, with its constants, as text to compare. Callbacks are all alike."""
+    return list(_words(_jaxpr(function, shapes)))
+
+
+def _jaxpr(function: Callable[..., Any], shapes: tuple[Any, ...]) -> Any:
+    specs = [jax.ShapeDtypeStruct(s, np.float64) if isinstance(s, tuple) else s for s in shapes]
+    with own_settings():
+        return jax.make_jaxpr(function)(*specs)
 
 
 def _lifted(closed: Any) -> tuple[Any, list[np.ndarray]]:
     """The jaxpr with its constants and real literals as its first arguments, and their values."""
     jaxpr = closed.jaxpr
-    variables, values = list(jaxpr.constvars), [np.asarray(value) for value in closed.consts]
+    variables, values = list(jaxpr.constvars), [_on_host(value) for value in closed.consts]
 
     def lift(atom: Any) -> Any:
         kind = atom.aval
@@ -60,10 +81,19 @@ def _words(value: Any) -> Iterator[str]:
         for item in (*value, ";"):
             yield from _words(item)
     elif hasattr(value, "__array__") and not isinstance(value, type):
-        yield hashlib.sha256(np.asarray(value).tobytes()).hexdigest()
+        yield hashlib.sha256(_on_host(value).tobytes()).hexdigest()
     else:
         text = str(value)
         yield type(value).__name__ if " at 0x" in text or "\n" in text else text
+
+
+def _is_key(value: Any) -> bool:
+    return isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
+
+
+def _on_host(value: Any) -> np.ndarray:
+    """A constant as a NumPy array. A random key becomes its bits."""
+    return np.asarray(jax.random.key_data(value) if _is_key(value) else value)
 
 
 def _equations(jaxpr: Any) -> Iterator[str]:
@@ -83,8 +113,7 @@ def _equations(jaxpr: Any) -> Iterator[str]:
 
     yield declared([*jaxpr.constvars, *jaxpr.invars])
     for eqn in jaxpr.eqns:
-        # Nothing identifies a Python callback from one process, or one cell, to the next.
-        yield uuid.uuid4().hex if "callback" in eqn.primitive.name else eqn.primitive.name
+        yield _CALLBACK if "callback" in eqn.primitive.name else eqn.primitive.name
         yield from used(eqn.invars)
         yield from _words(sorted(eqn.params.items()))
         yield declared(eqn.outvars)

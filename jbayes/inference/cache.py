@@ -9,23 +9,27 @@ import os
 import pickle
 import platform
 import tempfile
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import jax
 import jaxlib
 import platformdirs
-from jax.experimental import serialize_executable
 
 MOST_BYTES = 256 * 2**20
 _DIGEST_BYTES = 32
+_JAX_CACHE_HIT = "/jax/compilation_cache/cache_hits"
+_this_thread = threading.local()
 
 
 def load(key: str, devices: Sequence[Any]) -> jax.stages.Compiled | None:
     """The executable saved under `key`, or None if there is none that is whole."""
     # Whatever is wrong with an entry, compiling again puts it right.
     with contextlib.suppress(Exception):
+        from jax.experimental import serialize_executable
+
         if path := _path(key, devices):
             stored = path.read_bytes()
             digest, payload = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
@@ -39,10 +43,43 @@ def load(key: str, devices: Sequence[Any]) -> jax.stages.Compiled | None:
     return None
 
 
-def save(key: str, devices: Sequence[Any], compiled: jax.stages.Compiled) -> None:
+def compile_and_save(
+    key: str, devices: Sequence[Any], compile: Callable[[], jax.stages.Compiled]
+) -> jax.stages.Compiled:
+    """What `compile` gives, which replaces any entry under `key`."""
+    _listen_to_jax()
+    _this_thread.served_by_jax = False
+    compiled = compile()
+    # An executable out of JAX's own cache runs, but saved again it lacks its machine code.
+    if _this_thread.served_by_jax:
+        _discard(key, devices)
+    else:
+        _save(key, devices, compiled)
+    return compiled
+
+
+@functools.cache
+def _listen_to_jax() -> None:
+    def heard(event: str, **_: Any) -> None:
+        if event == _JAX_CACHE_HIT:
+            _this_thread.served_by_jax = True
+
+    with contextlib.suppress(AttributeError):
+        jax.monitoring.register_event_listener(heard)
+
+
+def _discard(key: str, devices: Sequence[Any]) -> None:
+    with contextlib.suppress(OSError):
+        if path := _path(key, devices):
+            path.unlink()
+
+
+def _save(key: str, devices: Sequence[Any], compiled: jax.stages.Compiled) -> None:
     """Keep `compiled` if that can be done, and drop the entries that were used longest ago."""
     # A full disk, or a program that calls back into Python, only means compiling next time.
     with contextlib.suppress(Exception):
+        from jax.experimental import serialize_executable
+
         if path := _path(key, devices):
             payload = pickle.dumps(serialize_executable.serialize(compiled))
             handle, partial = tempfile.mkstemp(".xla", dir=path.parent)
@@ -52,15 +89,22 @@ def save(key: str, devices: Sequence[Any], compiled: jax.stages.Compiled) -> Non
             _trim(path.parent)
 
 
-def _path(key: str, devices: Sequence[Any]) -> Path | None:
+def private_folder(name: str) -> Path | None:
+    """A folder of the cache, or None if the cache is off or others can write there."""
     chosen = os.environ.get("JBAYES_CACHE_DIR") or platformdirs.user_cache_dir("jbayes")
     if chosen == "off":
         return None
-    folder = Path(chosen).expanduser() / "executables"
+    folder = Path(chosen).expanduser() / name
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     # An entry is machine code, so nobody else may be able to put one here.
     status = folder.stat()
     if os.name == "posix" and (status.st_uid != os.getuid() or status.st_mode & 0o022):
+        return None
+    return folder
+
+
+def _path(key: str, devices: Sequence[Any]) -> Path | None:
+    if not (folder := private_folder("executables")):
         return None
     hardware = [(d.id, d.device_kind, d.client.platform_version) for d in devices]
     name = hashlib.sha256(repr((key, hardware, _installation())).encode()).hexdigest()
@@ -83,14 +127,14 @@ def _trim(folder: Path) -> None:
 def _installation() -> str:
     """All that shapes an executable besides its program: our code, JAX and the processor."""
     versions = jax.__version__, jaxlib.__version__, platform.python_version()
-    digest = hashlib.sha256(repr((versions, os.environ.get("XLA_FLAGS"), _processor())).encode())
+    digest = hashlib.sha256(repr((versions, os.environ.get("XLA_FLAGS"), processor())).encode())
     for source in sorted(Path(__file__).parents[1].rglob("*.py")):
         digest.update(source.read_bytes())
     return digest.hexdigest()
 
 
-def _processor() -> str:
-    """Its instruction set where the system tells, since machines may share a home folder."""
+def processor() -> str:
+    """The CPU's instruction set where the system tells, since machines may share a home folder."""
     with contextlib.suppress(OSError), open("/proc/cpuinfo") as lines:
         for line in lines:
             if line.startswith(("flags", "Features")):
@@ -99,6 +143,7 @@ def _processor() -> str:
 
 
 def _prepare_lapack(payload: bytes) -> None:
-    """JAX binds LAPACK while it lowers, and an executable loaded before that would crash."""
+    """JAX binds LAPACK while it lowers for a CPU. An executable that ran before would crash."""
     if b"lapack_" in payload:
-        jax.jit(jax.numpy.linalg.cholesky).lower(jax.ShapeDtypeStruct((2, 2), "float32"))
+        traced = jax.jit(jax.numpy.linalg.cholesky).trace(jax.ShapeDtypeStruct((2, 2), "float32"))
+        traced.lower(lowering_platforms=("cpu",))

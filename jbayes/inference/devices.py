@@ -1,17 +1,27 @@
-"""Chooses between the CPU and an accelerator, by timing the model's gradient on each."""
+"""Chooses between the CPU and an accelerator, by timing the model's gradient on each.
+
+Timings vary and devices round differently. So that a seed repeats a run, a model is timed once, and
+the verdict is kept for this process and on disk for the next.
+"""
 
 from __future__ import annotations
 
+import contextlib
+import hashlib
+import json
+import textwrap
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from jbayes.errors import ModelError
+from jbayes.inference import cache
 from jbayes.inference.kernel import Kernel
+from jbayes.inference.method import Job, Method, Report
 from jbayes.options import Options
 from jbayes.target import Target
 
@@ -19,6 +29,16 @@ _SMALL = 100_000
 """A model that touches fewer entries is not worth the compile that timing it takes."""
 _STEP_SECONDS = 200e-6
 """What launching one step of a sampler costs on an accelerator, whatever the model."""
+_REASON_CHARACTERS = 160
+"""XLA's errors run to pages, and the dashboard has one line."""
+
+
+class _Verdict(NamedTuple):
+    accelerated: bool
+    words: str
+
+
+_verdicts: dict[str, _Verdict] = {}
 
 
 @dataclass(frozen=True)
@@ -42,19 +62,89 @@ def choose(target: Target, options: Options) -> Choice:
             f"JAX finds no {options.device.upper()} in this kernel.",
             f'Leave `device` out, or install "jax[{extra}]" and restart the kernel.',
         )
-    name = f"{_platform(cards).upper()} ({cards[0].device_kind})"
     if options.device != "auto":
-        return Choice(cards, name, vectorised=True)
+        return Choice(cards, _name(cards), vectorised=True)
     if target.cost < _SMALL or not target.size:
-        return Choice(cpu, f"CPU: this model is too small to gain from the {name}")
+        return Choice(cpu, f"CPU: this model is too small to gain from the {_name(cards)}")
+    key = _key(target, options, cards)
+    if key not in _verdicts:
+        _verdicts[key] = _recall(key) or _measure(target, options, cards, key)
+    accelerated, words = _verdicts[key]
+    return Choice(cards if accelerated else cpu, words, accelerated)
+
+
+def falling_back(method: Method, job: Job) -> Generator[Report, None, None]:
+    """The method's reports. If an accelerator that "auto" chose fails, the CPU takes over."""
+    try:
+        with contextlib.closing(method(job)) as reports:  # type: ignore[type-var]
+            for report in reports:
+                if report.state:
+                    job = replace(job, state=report.state, draws=report.snapshot.draws)
+                yield report
+        return
+    except Exception as error:
+        key = _accelerated_key(job.target, job.options)
+        if job.stopped() or key is None:
+            raise
+        earlier, _verdicts[key] = _verdicts[key], _failure(accelerators(), error)
+    try:
+        yield from method(job)
+    except Exception:
+        _verdicts[key] = earlier  # The fault is the model's.
+        raise
+
+
+def _accelerated_key(target: Target, options: Options) -> str | None:
+    """The key of the model's verdict, if "auto" has put the model on an accelerator."""
+    if options.device != "auto" or not _verdicts or target.cost < _SMALL:
+        return None
+    key = _key(target, options, accelerators())
+    return key if key in _verdicts and _verdicts[key].accelerated else None
+
+
+def _failure(cards: tuple[Any, ...], error: Exception) -> _Verdict:
+    reason = textwrap.shorten(f"{type(error).__name__}: {error}", _REASON_CHARACTERS)
+    return _Verdict(False, f"CPU: the {_name(cards)} could not run this model ({reason})")
+
+
+def _measure(target: Target, options: Options, cards: tuple[Any, ...], key: str) -> _Verdict:
+    name = _name(cards)
     x, z = target.start(np.random.default_rng(0), 1)
-    here = _seconds(target, x, z, cpu[0])
+    here = _seconds(target, x, z, jax.devices("cpu")[0])
     if here < _STEP_SECONDS:
-        return Choice(cpu, f"CPU: a gradient takes {here * 1e3:.2g} ms, too little for the {name}")
-    there = _seconds(target, x.repeat(options.chains, 0), z.repeat(options.chains, 0), cards[0])
+        words = f"CPU: a gradient takes {here * 1e3:.2g} ms, too little for the {name}"
+        return _keep(key, _Verdict(False, words))
+    try:
+        there = _seconds(target, x.repeat(options.chains, 0), z.repeat(options.chains, 0), cards[0])
+    except Exception as error:
+        # Not kept on disk: the device may only have been out of memory.
+        return _failure(cards, error)
     if here < there + _STEP_SECONDS / 2:
-        return Choice(cpu, f"CPU: a gradient takes {_against(here, there)} on the {name}")
-    return Choice(cards, f"{name}: a gradient takes {_against(there, here)} on the CPU", True)
+        words = f"CPU: a gradient takes {_against(here, there)} on the {name}"
+        return _keep(key, _Verdict(False, words))
+    words = f"{name}: a gradient takes {_against(there, here)} on the CPU"
+    return _keep(key, _Verdict(True, words))
+
+
+def _key(target: Target, options: Options, cards: tuple[Any, ...]) -> str:
+    """What the timings depend on: the model's structure and sizes, the chains and the hardware."""
+    hardware = cache.processor(), [card.device_kind for card in cards]
+    asked = target.density().key, target.cost, options.chains, hardware
+    return hashlib.sha256(repr(asked).encode()).hexdigest()
+
+
+def _recall(key: str) -> _Verdict | None:
+    with contextlib.suppress(OSError, TypeError, ValueError):
+        if folder := cache.private_folder("devices"):
+            return _Verdict(**json.loads((folder / f"{key}.json").read_text("utf-8")))
+    return None
+
+
+def _keep(key: str, verdict: _Verdict) -> _Verdict:
+    with contextlib.suppress(OSError):
+        if folder := cache.private_folder("devices"):
+            (folder / f"{key}.json").write_text(json.dumps(verdict._asdict()), "utf-8")
+    return verdict
 
 
 def accelerators() -> tuple[Any, ...]:
@@ -64,6 +154,10 @@ def accelerators() -> tuple[Any, ...]:
 
 def _platform(cards: tuple[Any, ...]) -> str:
     return "tpu" if cards[0].platform == "tpu" else "gpu"
+
+
+def _name(cards: tuple[Any, ...]) -> str:
+    return f"{_platform(cards).upper()} ({cards[0].device_kind})"
 
 
 def _against(seconds: float, others: float) -> str:

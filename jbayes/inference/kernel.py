@@ -13,7 +13,7 @@ import numpy as np
 
 from jbayes.inference import cache, native
 from jbayes.target import Program
-from jbayes.threads import one_blas_thread
+from jbayes.threads import one_blas_thread, own_settings
 
 _SLOTS = threading.Lock()
 # A GPU would otherwise add a group's rows in any order, and a seed would not fix the draws.
@@ -26,6 +26,11 @@ _OPTIONS: dict[str, Any] = {
 class _Executable(NamedTuple):
     compiled: jax.stages.Compiled
     calls_lapack: bool
+    from_disk: bool
+
+    @classmethod
+    def of(cls, compiled: jax.stages.Compiled, from_disk: bool) -> _Executable:
+        return cls(compiled, "lapack_" in (compiled.as_text() or ""), from_disk)
 
 
 class Kernel:
@@ -60,7 +65,7 @@ class Kernel:
             mesh = jax.sharding.Mesh(np.array(self._devices), ("device",))
             self._shared = jax.NamedSharding(mesh, jax.P())
             self._split = jax.NamedSharding(mesh, jax.P("device"))
-        with jax.enable_x64(True):
+        with own_settings():
             self._constants = jax.device_put([p.constants for p in programs], self._shared)
         keys = [program.key for program in programs]
         name = function.__module__, function.__qualname__
@@ -70,27 +75,41 @@ class Kernel:
     def __call__(self, *arguments: Any) -> Any:
         with jax.enable_x64(True):
             executable = self._executable(arguments)
-            with one_blas_thread() if executable.calls_lapack else contextlib.nullcontext():
-                results = executable.compiled(self._constants, *arguments)[0]
-                return jax.tree.map(np.asarray, results)
+            try:
+                return self._run(executable, arguments)
+            except jax.errors.JaxRuntimeError:
+                if not executable.from_disk:
+                    raise
+            return self._run(self._executable(arguments, broken=executable), arguments)
 
-    def _executable(self, arguments: Any) -> _Executable:
-        """The one for arguments like these: from memory, from disk, or made now."""
+    def _run(self, executable: _Executable, arguments: Any) -> Any:
+        with one_blas_thread() if executable.calls_lapack else contextlib.nullcontext():
+            return jax.tree.map(np.asarray, executable.compiled(self._constants, *arguments)[0])
+
+    def _executable(self, arguments: Any, broken: _Executable | None = None) -> _Executable:
+        """The one for arguments like these: from memory, from disk, or made now.
+
+        An entry on disk may load and yet fail to run. Given as `broken`, it is compiled again.
+        """
         signature = _signature(arguments)
-        if signature not in self._executables:
+        if broken or signature not in self._executables:
             key = f"{self._key} {signature}"
             with _SLOTS:
                 lock, slot = _slot(key, self._devices)
-            with lock:
-                if not slot:
-                    compiled = cache.load(key, self._devices) or self._build(key, arguments)
-                    slot.append(_Executable(compiled, "lapack_" in (compiled.as_text() or "")))
-            self._executables[signature] = slot[0]
+            with lock, own_settings():
+                if not slot and not broken and (loaded := cache.load(key, self._devices)):
+                    slot.append(_Executable.of(loaded, from_disk=True))
+                if not slot or (broken and slot[0].from_disk):
+                    slot[:] = [_Executable.of(self._build(key, arguments), from_disk=False)]
+                self._executables[signature] = slot[0]
         return self._executables[signature]
 
     def _build(self, key: str, arguments: Any) -> jax.stages.Compiled:
+        return cache.compile_and_save(key, self._devices, lambda: self._compile(arguments))
+
+    def _compile(self, arguments: Any) -> jax.stages.Compiled:
         bound = bind(self._function, self._runs, self._static)
-        compiled, platform = None, self._devices[0].platform
+        platform = self._devices[0].platform
 
         def lower(function: Callable[..., Any]) -> jax.stages.Lowered:
             layout = (self._shared, *[self._split] * len(arguments))
@@ -106,19 +125,27 @@ class Kernel:
             jitted = jax.jit(function, in_shardings=layout, out_shardings=self._split)
             return jitted.lower(self._constants, *arguments)
 
-        with jax.enable_x64(True):
-            if (
-                platform == "cpu"
-                and self._native
-                and native.possible(lowered := lower(native.whole(bound)))
-            ):
-                # A release of XLA that refuses still gives the same function the plain way.
-                with contextlib.suppress(jax.errors.JaxRuntimeError):
-                    compiled = lowered.compile(native.OPTIONS)
-            options = _OPTIONS.get(platform, {})
-            compiled = compiled or lower(lambda *every: (bound(*every),)).compile(options)
-        cache.save(key, self._devices, compiled)
-        return compiled
+        if platform == "cpu" and self._native and (whole := native.attempt(bound, lower)):
+            return whole
+        plain = lower(lambda *every: (bound(*every),))
+        options = _OPTIONS.get(platform, {})
+        try:
+            return plain.compile(options)
+        except Exception:
+            known = {k: v for k, v in options.items() if _accepts(self._devices[0], k, v)}
+            if known == options:
+                raise
+        return plain.compile(known)
+
+
+def _accepts(device: Any, option: str, value: Any) -> bool:
+    """Whether this release of XLA has the option. Every release renames or drops some."""
+    sharding = jax.sharding.make_single_device_sharding(device)
+    try:
+        jax.jit(jax.lax.neg, in_shardings=sharding).lower(np.float32(0)).compile({option: value})
+    except Exception:
+        return False
+    return True
 
 
 def bind(

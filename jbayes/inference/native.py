@@ -7,6 +7,7 @@ finds small, by the attribute used here; its threshold cannot be set for one pro
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import re
 from collections.abc import Callable
@@ -15,7 +16,6 @@ from typing import Any
 import jax
 import numpy as np
 from jax import lax
-from jax.experimental.xla_metadata import set_xla_metadata
 
 PLAIN_OPTIONS: dict[str, Any] = {
     "xla_backend_optimization_level": 1,
@@ -37,10 +37,29 @@ if jax.__version_info__ < (0, 11):
 _NEEDS_RUNTIME = re.compile(
     r"hlo\.(custom_call|sort|top_k|fft|convolution|rng|cholesky|triangular)"
 )
+"""LAPACK, sorting and whatever else only the runtime provides."""
 
 
-def whole(function: Callable[..., Any]) -> Callable[..., Any]:
-    """`function`, marked to be compiled in one piece. It gives its result and a number to drop."""
+def attempt(
+    function: Callable[..., Any], lower: Callable[..., jax.stages.Lowered]
+) -> jax.stages.Compiled | None:
+    """`function` in one piece, or None if this program or this release of JAX does not allow it.
+
+    The executable gives the function's result and a number to drop.
+    """
+    # XLA may abort on what it does not expect, so only releases that were tried are asked.
+    if jax.__version_info__ >= (0, 13):
+        return None
+    # Whatever has been renamed or is refused, the plain way gives the same function.
+    with contextlib.suppress(Exception):
+        lowered = lower(_whole(function))
+        if not _NEEDS_RUNTIME.search(lowered.as_text()):
+            return lowered.compile(OPTIONS)
+    return None
+
+
+def _whole(function: Callable[..., Any]) -> Callable[..., Any]:
+    from jax.experimental.xla_metadata import set_xla_metadata
 
     def marked(*arguments: Any) -> Any:
         leaves, structure = jax.tree.flatten(arguments)
@@ -57,9 +76,3 @@ def whole(function: Callable[..., Any]) -> Callable[..., Any]:
         return result, set_xla_metadata(read, xla_cpu_small_call="true", inlineable="false")
 
     return marked
-
-
-def possible(lowered: jax.stages.Lowered) -> bool:
-    """Whether the program does without LAPACK, sorting and whatever else the runtime provides."""
-    # XLA may abort on what it does not expect, so only releases that were tried are asked.
-    return jax.__version_info__ < (0, 13) and not _NEEDS_RUNTIME.search(lowered.as_text())

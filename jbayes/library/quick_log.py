@@ -1,7 +1,8 @@
 """Logarithms in plain arithmetic, for long traced arrays.
 
 On a CPU, JAX 0.10 calls the C library once for each float64 logarithm, which is most of the cost of
-a logistic regression's gradient. Arithmetic vectorises, and is as exact.
+a logistic regression's gradient. Arithmetic vectorises, and is as exact. Other devices keep their
+own logarithm: a TPU emulates float64, and cannot read its bits.
 """
 
 from __future__ import annotations
@@ -41,8 +42,7 @@ def _arithmetic(shift: int) -> Callable[[Array], Array]:
     import jax
     from jax import lax
 
-    @jax.custom_jvp
-    def logarithm(x: Array) -> Array:
+    def by_series(x: Array) -> Array:
         # x + shift = 2^k (1 + f), with 1 + f between √½ and √2, and log(1 + f) = 2 artanh(s).
         bits = lax.bitcast_convert_type(x + 1 if shift else x, np.int64)
         k = (bits - _ROOT_HALF) >> 52
@@ -56,6 +56,10 @@ def _arithmetic(shift: int) -> Callable[[Array], Array]:
         return lax.select(
             x < np.inf, k.astype(np.int32).astype(x.dtype) * math.log(2) + s * series, x
         )
+
+    @jax.custom_jvp
+    def logarithm(x: Array) -> Array:
+        return lax.platform_dependent(x, cpu=by_series, default=lax.log1p if shift else lax.log)
 
     @logarithm.defjvp
     def derivative(primals: Any, tangents: Any) -> tuple[Array, Array]:

@@ -10,7 +10,7 @@ import pytest
 import threadpoolctl
 from jax import lax
 
-from jbayes.inference import cache, kernel
+from jbayes.inference import cache, kernel, native
 from jbayes.inference.kernel import Kernel
 from jbayes.target import Program
 
@@ -108,14 +108,70 @@ def test_without_a_private_folder_nothing_is_kept(folder, monkeypatch, kind):
 
 def test_a_fresh_process_loads_an_executable_that_needs_lapack(folder):
     script = """if True:
-        import sys, jax.numpy as jnp, numpy as np
+        import functools, sys, jax, jax.numpy as jnp, numpy as np
         from jbayes.inference.kernel import Kernel
         def factor(a): return jnp.linalg.cholesky(a)
-        if sys.argv[1] == "load": Kernel._build = None
+        if sys.argv[1] == "load":
+            Kernel._build = None
+            # As where the default backend is an accelerator.
+            lower = functools.partialmethod(jax.stages.Traced.lower, lowering_platforms=("tpu",))
+            jax.stages.Traced.lower = lower
         print(Kernel(factor)(4 * np.eye(2))[0, 0])
     """
     for step in "build", "load":
         assert subprocess.check_output([sys.executable, "-c", script, step], text=True) == "2.0\n"
+
+
+@pytest.fixture
+def jax_cache(tmp_path):
+    from jax.experimental.compilation_cache.compilation_cache import reset_cache
+
+    settings = {
+        "jax_compilation_cache_dir": str(tmp_path / "jax"),
+        "jax_persistent_cache_min_compile_time_secs": 0,
+    }
+    before = {name: getattr(jax.config, name) for name in settings}
+    for each in settings, before:
+        for name, value in each.items():
+            jax.config.update(name, value)
+        reset_cache()
+        if each is settings:
+            yield
+
+
+def squashed(a):
+    return jnp.tanh(a).sum() * a
+
+
+@pytest.mark.parametrize("noticed", [True, False])
+def test_an_executable_from_the_cache_of_jax_breaks_no_later_kernel(
+    folder, jax_cache, monkeypatch, noticed
+):
+    if not noticed:
+        monkeypatch.setattr(cache, "_JAX_CACHE_HIT", "renamed")
+    restart()
+    Kernel(squashed)(np.ones(3))
+    (entry,) = folder.iterdir()
+    entry.unlink()
+    for _ in range(3):
+        restart()
+        assert Kernel(squashed)(np.ones(3)) == pytest.approx(3 * np.tanh(1))
+        assert entry.exists() != noticed
+
+
+@pytest.mark.parametrize("whole", [False, True])
+def test_a_flag_that_xla_does_not_know_is_left_out(folder, monkeypatch, whole):
+    for options in native.PLAIN_OPTIONS, native.OPTIONS:
+        monkeypatch.setitem(options, "xla_cpu_flag_of_yesteryear", True)
+    monkeypatch.setitem(native.PLAIN_OPTIONS, "xla_cpu_prefer_vector_width", "wide")
+    assert Kernel(scaled, shift(uuid.uuid4().hex, 1), native=whole)(np.ones(2)).tolist() == [2, 2]
+
+
+@pytest.mark.parametrize("module", ["xla_metadata", "serialize_executable"])
+def test_no_experimental_module_of_jax_is_needed(folder, monkeypatch, module):
+    monkeypatch.setitem(sys.modules, f"jax.experimental.{module}", None)
+    monkeypatch.delattr(jax.experimental, module, raising=False)
+    assert Kernel(scaled, shift(uuid.uuid4().hex, 1), native=True)(np.ones(2)).tolist() == [2, 2]
 
 
 def blas_threads(a):

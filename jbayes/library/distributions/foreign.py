@@ -94,6 +94,8 @@ class Foreign(Distribution):
         """`task(distribution, *values)`. Results are padded to `rank` axes, besides the draws'."""
         import jax
 
+        from jbayes.threads import own_settings
+
         inputs = [*self._arrays, *values]
         axes = tuple(0 if len(v) > 1 else None for v in inputs) if self._batched else ()
         if self._batched:
@@ -101,7 +103,7 @@ class Foreign(Distribution):
         run = _compiled(self._recipe, task, axes, self._batched, rank, tuple(static.items()))
         if traced(inputs):
             return run(*inputs)
-        with jax.enable_x64(), jax.core.eval_context():
+        with own_settings(), jax.core.eval_context():
             return jax.tree.map(np.asarray, run(*inputs))
 
     def _aligned(self, x: Array, rank: int) -> Array:
@@ -169,6 +171,8 @@ def _describe(recipe: _Recipe, shapes: tuple[Shape, ...]) -> Description:
     import jax
     from numpyro import distributions
 
+    from jbayes.threads import own_settings
+
     found = []
 
     def look(arrays: list[Array]) -> None:
@@ -184,7 +188,7 @@ def _describe(recipe: _Recipe, shapes: tuple[Shape, ...]) -> Description:
         _logpdf(d, jax.numpy.zeros(d.shape()))
 
     try:
-        with jax.enable_x64():
+        with own_settings():
             jax.eval_shape(look, [jax.ShapeDtypeStruct(shape, float) for shape in shapes])
     except Exception as error:
         raise ModelError(
@@ -269,8 +273,9 @@ def _mean(d: Any) -> Array:
 def _sample(d: Any, seed: Array, shape: Shape) -> Array:
     import jax
 
+    key = jax.random.key(seed, impl="threefry2x32")
     try:
-        return d.expand(shape[: len(shape) - d.event_dim]).sample(jax.random.key(seed))
+        return d.expand(shape[: len(shape) - d.event_dim]).sample(key)
     except NotImplementedError:
         raise ModelError(
             f"Nothing can be drawn from `{type(d).__name__}`.", "Give the class a `sample` method."
