@@ -5,10 +5,8 @@ The other stages are imported where they are called, so that `import jbayes` sta
 
 from __future__ import annotations
 
-import copy
 import os
 import secrets
-import weakref
 from collections.abc import Generator, Iterable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -16,7 +14,9 @@ from typing import TYPE_CHECKING, Any
 from jbayes import preload, waiting
 from jbayes.errors import ModelError, did_you_mean, listing
 from jbayes.frontend import headless, kernel, name_in_notebook
-from jbayes.options import Options, checked_options
+from jbayes.lineage import Predecessor, predecessor
+from jbayes.options import Options, checked_options, checked_place
+from jbayes.slips import no_attribute
 from jbayes.snapshot import Snapshot, Status
 
 if TYPE_CHECKING:
@@ -31,11 +31,6 @@ if TYPE_CHECKING:
     from jbayes.storage.results import Results
 
 Names = str | Iterable[str] | None
-_ELSEWHERE = {
-    "sample": "extend(draws)", "trace": "idata", "get_samples": "idata", "draws": "idata",
-    "plot": "plot_posterior()", "describe": "summary()", "params": "summary()",
-    "sample_posterior_predictive": "predict()", "sample_prior_predictive": "prior()",
-}  # fmt: skip
 
 
 def fit(
@@ -64,7 +59,7 @@ def fit(
 def prepare(graph: Graph, options: Options, name: str = "fit", urgent: bool = False) -> Fit:
     """A fit that has passed every check and has not been started."""
     from jbayes.compiler import compile_model
-    from jbayes.request import with_plain_start
+    from jbayes.request import check_size, with_plain_start
     from jbayes.runner import Run
     from jbayes.storage.results import Results
 
@@ -72,6 +67,7 @@ def prepare(graph: Graph, options: Options, name: str = "fit", urgent: bool = Fa
     preload.for_sampling()
     seeded = replace(options, seed=secrets.randbits(31)) if options.seed is None else options
     compiled = compile_model(graph, without=options.without, mode=options.method == "map")
+    check_size(compiled, options)
     if options.cache is None:
         run = Run(compiled.target, seeded, urgent=urgent)
         return Fit(Results(compiled, seeded.seed), run, seeded, name)
@@ -94,7 +90,7 @@ class Fit:
         self._results, self._cache = results, cache
         self._request: Any = None
         """What the `%%model` cell that made it asked for."""
-        self._previous: tuple[weakref.ref[Fit], Fit] | None = None
+        self._previous: Predecessor | None = None
         self._idata: tuple[Posterior, Any] | None = None
 
     # The run.
@@ -117,8 +113,8 @@ class Fit:
 
     @property
     def previous(self) -> Fit | None:
-        """The fit that this one replaced, or that it was refitted from."""
-        return self._previous and (self._previous[0]() or self._previous[1])
+        """The last fit with results that this one replaced, or that it was refitted from."""
+        return self._previous.fit if self._previous else None
 
     def wait(self, timeout: float | None = None) -> Fit:
         """Wait for the run to end, and return the fit or raise the run's error."""
@@ -131,6 +127,16 @@ class Fit:
             raise error
         return self
 
+    def _wait_for_draws(self) -> Fit:
+        """Like `wait`, but a failure that left draws is only warned of."""
+        try:
+            return self.wait()
+        except Exception as error:
+            if error is not self.snapshot.error or not self.run.has_result:
+                raise
+        waiting.warn_of_failure(self.snapshot, name_in_notebook(self, self.name))
+        return self
+
     def __await__(self) -> Generator[Any, None, Fit]:
         yield from waiting.yield_until_ended(self.run).__await__()
         return self.wait()
@@ -140,14 +146,19 @@ class Fit:
         self.run.stop()
         return self
 
-    def resume(self) -> Fit:
-        """Go on with a stopped run, to the end that it would have reached."""
-        self.run.start()
+    def resume(self, **place: Any) -> Fit:
+        """Go on with a stopped or failed run, on another `device` or `executor` if one is given."""
+        self.options = checked_place(place, self.options)
+        self.run.start(place=place)
         return self
 
     def extend(self, draws: int) -> Fit:
         """Continue the same chains for this many more draws each."""
-        self.run.extend(Options(draws=draws or 0).draws or 0)
+        from jbayes.request import check_size
+
+        more = Options(draws=draws or 0).draws or 0
+        check_size(self.compiled, self.options, self.run.expected_draws + more)
+        self.run.extend(more)
         return self
 
     def refit(
@@ -164,30 +175,23 @@ class Fit:
         An `urgent` one does not queue behind other runs. This fit does not change.
         """
         from jbayes.graph import build
+        from jbayes.request import inherited, with_scope
 
-        checked = checked_options(options, self._inherited())
+        checked = checked_options(options, inherited(self.options))
         graph = build(
             self.graph.source if source is None else source,
             self.graph.data if data is None else data,
-            {**self.graph.notebook, **(scope or {})},
+            with_scope(self.graph, scope or {}),
             prior=checked.prior,
         )
         return prepare(graph, checked, self.name, urgent)._follow(self)._begin()
-
-    def _inherited(self) -> Options:
-        """The options that suit another fit: no file is shared, and values may no longer fit."""
-        start = self.options.init if isinstance(self.options.init, str) else None
-        return replace(self.options, init=start, cache=None, wait=False)
 
     def _begin(self) -> Fit:
         self.run.start()
         return self.wait() if self.options.wait else self
 
     def _follow(self, earlier: Fit) -> Fit:
-        # The stand-in has no `previous` of its own, so that a chain of edits holds just two fits.
-        stand_in = copy.copy(earlier)
-        stand_in._previous = None
-        self._previous = weakref.ref(earlier), stand_in
+        self._previous = predecessor(earlier)
         return self
 
     # The results so far, for views.
@@ -220,7 +224,7 @@ class Fit:
     @property
     def posterior(self) -> Posterior:
         """The draws, from which every named quantity is computed on demand."""
-        posterior = self.wait().posterior_so_far()
+        posterior = self._wait_for_draws().posterior_so_far()
         if posterior is None:
             raise ModelError(
                 "The run was stopped before its first draw, and warm-up is no result.",
@@ -241,13 +245,7 @@ class Fit:
         def __getattr__(self, name: str) -> Any:
             if name.startswith("_") or hasattr(type(self), name) or "graph" not in vars(self):
                 return object.__getattribute__(self, name)
-            own = name_in_notebook(self, self.name)
-            remedy = did_you_mean(name, [known for known in dir(self) if known[0] != "_"])
-            if name in self:
-                remedy = f'Its draws are `{own}["{name}"]`.'
-            elif name in _ELSEWHERE:
-                remedy = f"Try `{own}.{_ELSEWHERE[name]}`."
-            raise AttributeError(f"A fit has no attribute `{name}`. {remedy}".strip())
+            raise no_attribute(self, name)
 
     def __contains__(self, name: object) -> bool:
         return name in self._ipython_key_completions_()
@@ -294,7 +292,7 @@ class Fit:
 
     def diagnose(self) -> list[str]:
         """The problems with this fit in plain words, each with what to try. Empty if none."""
-        return self.wait().diagnose_so_far()
+        return self._wait_for_draws().diagnose_so_far()
 
     @property
     def elbo(self) -> float:
@@ -352,8 +350,9 @@ class Fit:
     def kfold(self, k: int = 10, var: Names = None) -> Any:
         """Cross-validation by refitting `k` times, for when `loo` is unreliable."""
         from jbayes.analysis.criteria import kfold
+        from jbayes.request import inherited
 
-        options = replace(self._inherited(), quiet=True)
+        options = replace(inherited(self.options), quiet=True)
 
         def refit(graph: Graph) -> Fit:
             return prepare(graph, options, self.name, urgent=True)._begin()
@@ -370,7 +369,7 @@ class Fit:
         """Write one NetCDF file with the model, the draws and the data. `jbayes.load` reads it."""
         from jbayes.storage.saving import save
 
-        save(path, self._results, self.wait().run.state, self.options, self.name)
+        save(path, self._results, self._wait_for_draws().run.state, self.options, self.name)
 
     # The views.
 
@@ -427,7 +426,7 @@ class Fit:
         if kernel() is None:
             print(repr(self))
         else:
-            self._widgets.show(self.wait() if headless() else self, headless())
+            self._widgets.show(self._wait_for_draws() if headless() else self, headless())
 
     def __repr__(self) -> str:
         draws = self.snapshot.draws

@@ -148,3 +148,13 @@ def checked_options(given: Mapping[str, Any], base: Options | None = None) -> Op
             "Choose the method advi, or leave `batch` out.",
         )
     return options
+
+
+def checked_place(given: Mapping[str, Any], base: Options) -> Options:
+    """The options of a run that goes on elsewhere. Nothing that decides its draws may change."""
+    for name in given.keys() - {"device", "executor"}:
+        raise ModelError(
+            f"A run that goes on can change its `device` or its `executor`, but not `{name}`.",
+            "`extend(draws)` takes more draws, and `refit` takes any option.",
+        )
+    return checked_options(given, base)

@@ -1,28 +1,97 @@
-"""What a fit was asked for, in a form that can be compared and saved."""
+"""What a fit was asked for, in a form that can be compared and saved, and is within limits."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from jbayes.analysis.selection import uncertain_entries
-from jbayes.data.frozen import digest
+from jbayes import limits
+from jbayes.analysis.selection import stored, uncertain_entries
+from jbayes.compiler.tracing import computation
+from jbayes.data.frozen import digest, is_opaque
 from jbayes.errors import ModelError, did_you_mean, listing
+from jbayes.graph.evaluate import instantiate
+from jbayes.graph.nodes import Input, Node, Op, Random
+from jbayes.inference.method import OUTPUTS
+from jbayes.inference.remote import is_connected
 from jbayes.options import Options
 
 if TYPE_CHECKING:
     from jbayes.analysis.posterior import Posterior
+    from jbayes.compiler import Compiled
     from jbayes.graph import Graph, Variable
 
 
 def identity(graph: Graph, options: Options) -> tuple[Any, ...]:
     """Equal for two requests that one run answers."""
     where = options.device, options.executor, options.cache
-    return graph.fingerprint, digest(options.decisive()), *where
+    functions = [value for value in graph.notebook.values() if callable(value)]
+    if any(map(is_opaque, functions)):
+        return (object(),)  # Nothing shows that they are unchanged, so it equals no other.
+    results = digest(list(_results(graph))) if functions else None
+    return graph.fingerprint, results, digest(options.decisive()), *where
+
+
+def _results(graph: Graph) -> Iterator[Any]:
+    """What the notebook's functions gave. It also shows a change in a file that one reads."""
+    for node in graph.nodes:
+        if isinstance(node, Input):
+            yield node.value, node.levels
+        elif isinstance(node, Op) and node.name.startswith("notebook "):
+            yield computation(node.run, *(argument.shape for argument in node.args))
+        elif isinstance(node, Random) and node.dist.opaque:
+            yield computation(instantiate(node.dist, 0, _value_or_ones).logpdf, node.shape)
+
+
+def _value_or_ones(node: Node) -> np.ndarray:
+    return node.value if isinstance(node, Input) else np.ones(node.shape)
+
+
+def inherited(options: Options) -> Options:
+    """The options that suit another fit: no file is shared, and values may no longer fit."""
+    start = options.init if isinstance(options.init, str) else None
+    executor = options.executor if is_connected(options.executor) else None
+    return replace(options, init=start, cache=None, wait=False, executor=executor)
+
+
+def with_scope(graph: Graph, scope: Mapping[str, Any]) -> dict[str, Any]:
+    """The fit's notebook values under a new scope, where a new `lab` also replaces `lab.rate`."""
+    kept = {k: v for k, v in graph.notebook.items() if k.partition(".")[0] not in scope}
+    return {**kept, **scope}
+
+
+def check_size(compiled: Compiled, options: Options, total: int | None = None) -> None:
+    """Refuse a run whose draws would be past the limit. `total` is that of an extended one.
+
+    What has a value for each row of the data does not count unless the sampler holds it, since it
+    is computed on demand and can be read in parts.
+    """
+    output = OUTPUTS[options.method]
+    chains, draws = output.shape(options.chains, total or options.draws)
+    held, variables = stored(compiled), compiled.graph.variables
+    sizes = {
+        name: uncertain_entries(variables[name])
+        for name in compiled.treatment.keys() & variables.keys()
+        if name in held or all(axis.kind != "rows" for axis in variables[name].axes)
+    }
+    entries = max(1, compiled.size + compiled.discrete_size, *sizes.values())
+    if chains * draws * entries <= limits.RESULT_ENTRIES:
+        return
+    most = limits.RESULT_ENTRIES // (chains * entries)
+    remedy = f"Ask for at most {most:,} draws in all." if most else "Ask for fewer chains."
+    if most and output.chains:
+        remedy += " With `thin`, the chains run as long and keep fewer."
+    largest = max(sorted(sizes), key=sizes.__getitem__, default=None)
+    raise ModelError(
+        f"The result would have {chains * draws * entries:,} entries: chains × draws × unknowns is"
+        f" {chains:,} × {draws:,} × {entries:,}. The limit is {limits.RESULT_ENTRIES:,}.",
+        remedy,
+        variables[largest].span if largest else None,
+    )
 
 
 def with_plain_start(options: Options, graph: Graph) -> Options:

@@ -7,14 +7,16 @@ import contextvars
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
 # This imports JAX on the user's thread: a worker's import would race with the user's own.
 from jbayes import threads
 from jbayes.inference import named, saved
-from jbayes.inference.method import Job, Report, State
+from jbayes.inference.devices import falling_back
+from jbayes.inference.method import OUTPUTS, Job, Report, State
+from jbayes.inference.remote import ClusterLost
 from jbayes.options import Options
 from jbayes.snapshot import Snapshot, Status
 from jbayes.target import Target
@@ -46,6 +48,9 @@ class Run:
         """Whose reports count. A stopped worker ends its chunk unheard."""
         self._latest: threading.Thread | None = None
         self._more = 0
+        self._output = OUTPUTS[options.method]
+        self._before: Report | None = None
+        """What it had when it last went on, if that had draws. A failure must not lose them."""
         self._listeners: dict[object, Listener] = {}
 
     @property
@@ -60,9 +65,37 @@ class Run:
             report, asked = self._report, self._options.draws
         return saved.flatten(report, asked) if report.state or report.snapshot.draws else None
 
-    def start(self, queue: bool = True) -> None:
-        """Begin, or go on after a stop or a failure, to the end that an unbroken run reaches."""
+    @property
+    def began_with_draws(self) -> bool:
+        """Whether it already had results when it was last resumed or extended."""
+        return self._before is not None
+
+    @property
+    def has_result(self) -> bool:
+        """Whether the snapshot's draws may be read, now that the run has ended."""
+        sound = self.snapshot.status != "failed" or self._output.chains or self.began_with_draws
+        return sound and self.snapshot.draws is not None
+
+    @property
+    def expected_draws(self) -> int:
+        """The draws a chain that `extend` would add to: those it has, or will have when it ends."""
         with _CHANGE:
+            if not self._worker:
+                return self._count + self._more
+            return max(self._count, self._options.draws or self._output.draws) + self._more
+
+    @property
+    def _count(self) -> int:
+        draws = self.snapshot.draws
+        return draws.x.shape[1] if draws else 0
+
+    def start(self, queue: bool = True, place: Mapping[str, Any] | None = None) -> None:
+        """Begin, or go on after a stop or a failure, to the end that an unbroken run reaches.
+
+        `place` has the `device` or the `executor` to use whenever it next begins to work.
+        """
+        with _CHANGE:
+            self._move(place or {})
             if self._worker or self.snapshot.status == "done":
                 return
             self._launch(queue)
@@ -73,6 +106,7 @@ class Run:
         with _CHANGE:
             self._more += draws
             if not self._worker:
+                self._move({})
                 self._raise_total()
                 self._launch(queue=True)
         self._notify()
@@ -110,7 +144,13 @@ class Run:
         self._listeners[token] = listener
         return lambda: self._listeners.pop(token, None)
 
+    def _move(self, place: Mapping[str, Any]) -> None:
+        if isinstance(self.snapshot.error, ClusterLost):
+            place = {"executor": None, **place}
+        self._options = replace(self._options, **place)
+
     def _launch(self, queue: bool) -> None:
+        self._before = self._report if self.has_result else None
         # In a notebook the context says which cell a thread's output belongs to.
         work = contextvars.copy_context().run
         thread = threading.Thread(target=work, args=(self._work,), name="jbayes run")
@@ -132,12 +172,14 @@ class Run:
             while self._worker is me:
                 self._follow_method(me)
                 with _CHANGE:
-                    if self._worker is me and not self._raise_total():
+                    if self._worker is me and self._raise_total():
+                        self._before = self._report
+                    elif self._worker is me:
                         self._end("done")
         except BaseException as error:
             with _CHANGE:
                 if self._worker is me:
-                    self._end("failed", error)
+                    self._fail(error)
         finally:
             with _CHANGE:
                 if me in _QUEUE:
@@ -158,7 +200,7 @@ class Run:
                 threads.one_blas_thread,
                 lambda: self._worker is not me,
             )
-            with contextlib.closing(named(options.method)(job)) as reports:  # type: ignore[type-var]
+            with contextlib.closing(falling_back(named(options.method), job)) as reports:
                 for report in reports:
                     with _CHANGE:
                         if self._worker is not me:
@@ -171,9 +213,13 @@ class Run:
     def _raise_total(self) -> bool:
         more, self._more = self._more, 0
         if more:
-            draws = self.snapshot.draws
-            self._options = replace(self._options, draws=more + (draws.x.shape[1] if draws else 0))
+            self._options = replace(self._options, draws=more + self._count)
         return bool(more)
+
+    def _fail(self, error: BaseException) -> None:
+        if self._before and not (self._output.chains and self.snapshot.draws):
+            self._report = self._before
+        self._end("failed", error)
 
     def _end(self, status: Status, error: BaseException | None = None) -> None:
         self._set(status=status, error=error)

@@ -6,6 +6,7 @@ import asyncio
 import sys
 import time
 import traceback
+import warnings
 from typing import TYPE_CHECKING, Any
 
 from jbayes.snapshot import Snapshot
@@ -55,6 +56,16 @@ async def yield_until_ended(run: Run) -> None:
     except (asyncio.CancelledError, KeyboardInterrupt):
         run.stop()
         raise
+
+
+def warn_of_failure(snapshot: Snapshot, name: str) -> None:
+    """Tell whoever reads the draws of a failed run that they are fewer than were asked for."""
+    assert snapshot.draws is not None
+    warnings.warn(
+        f"The run of `{name}` failed. These are the {snapshot.draws.x.shape[1]:,} draws a chain"
+        f" that it had by then, and `{name}.resume()` tries to go on.\n{snapshot.error}",
+        stacklevel=1,
+    )
 
 
 class _TextBar:

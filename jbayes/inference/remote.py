@@ -9,8 +9,10 @@ from __future__ import annotations
 import contextlib
 import functools
 import hashlib
+import textwrap
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +26,25 @@ from jbayes.inference.method import PACE, Job
 from jbayes.target import Program
 
 _POLL = 0.2
+_REASON_CHARACTERS = 120
+"""Dask quotes the whole message that it could not send."""
+
+
+class ClusterLost(ModelError):
+    """The client can no longer be given work."""
+
+
+def is_connected(client: Any) -> bool:
+    """Whether a client has its scheduler, as far as it tells."""
+    return getattr(client, "status", "running") == "running"
+
+
+def _lost(error: BaseException) -> ClusterLost:
+    return ClusterLost(
+        "The Dask client is closed, or cannot reach its cluster: "
+        + textwrap.shorten(f"{type(error).__name__}: {error}", _REASON_CHARACTERS),
+        "`resume()` goes on in this kernel, and `resume(executor=client)` on another cluster.",
+    )
 
 
 @dataclass
@@ -71,11 +92,11 @@ class Cluster:
     def __init__(self, job: Job, parcel: Parcel) -> None:
         self._client, self._stopped = job.options.executor, job.stopped
         # Scattered data dies with its worker; the scheduler can make a task's result again.
-        self._parcel = self._client.submit(_call, Parcel, *parcel.__reduce__()[1], pure=False)
+        self._parcel = self._submit(_call, Parcel, *parcel.__reduce__()[1])
         began = 0.0
         for _ in range(2):
             began = time.perf_counter()
-            self._gather([self._client.submit(bool, self._parcel, pure=False)])
+            self._gather([self._submit(bool, self._parcel)])
         self.pace = float(np.clip(10 * (time.perf_counter() - began), 3 * PACE, 2))
         workers = len(self._client.nthreads())
         self.words = f"Dask cluster of {workers} worker{'s' * (workers != 1)}"
@@ -87,10 +108,23 @@ class Cluster:
         self._parcel.release()
 
     def perform(self, tasks: list[Task]) -> list[np.ndarray]:
-        submit = functools.partial(self._client.submit, _perform, self._parcel, pure=False)
-        return self._gather([submit(task) for task in tasks])
+        return self._gather([self._submit(_perform, self._parcel, task) for task in tasks])
+
+    def _submit(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            return self._client.submit(function, *arguments, pure=False)
+        except Exception as error:
+            raise _lost(error) from error
 
     def _gather(self, futures: list[Any]) -> list[Any]:
+        try:
+            return self._results(futures)
+        except Exception as error:
+            if is_connected(self._client) and not isinstance(error, CancelledError):
+                raise
+            raise _lost(error) from error
+
+    def _results(self, futures: list[Any]) -> list[Any]:
         """Their results. With no worker left this waits for one, unless the run is stopped."""
         while not self._stopped():
             if not (waiting := [future for future in futures if not future.done()]):

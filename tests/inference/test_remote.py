@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 
+import jbayes
 from jbayes.errors import ModelError
 from jbayes.options import Options
 from jbayes.runner import Run
@@ -58,6 +59,31 @@ def test_a_model_that_calls_back_into_python_is_refused(client, sample, handmade
 
     with pytest.raises(ModelError, match="cannot be sent to the cluster"):
         sample(handmade(lp, 1), executor=client)
+
+
+def test_a_fit_outlives_its_client(client):
+    source, data = "mu ~ Normal(0, 10)\ny ~ Normal(mu, 2)", {"y": [1.0, 2.5, 0.5, 4.0]}
+    options = {"seed": 1, "quiet": True, "warmup": 20, "chains": 2}
+    with Client(client.scheduler.address, set_as_default=False) as own:
+        fit = jbayes.fit(source, data, draws=10, executor=own, **options).wait()
+    with pytest.raises(ModelError, match="goes on in this kernel"):
+        fit.extend(10).wait()
+    with pytest.warns(UserWarning, match="client is closed"):
+        assert fit["mu"].shape == (2, 10)
+    assert fit.resume().wait().snapshot.device == "CPU"
+    assert fit.resume(executor=client).extend(10).wait().snapshot.device.startswith("Dask")
+    assert fit["mu"].equals(jbayes.fit(source, data, draws=30, **options)["mu"])
+
+
+def test_a_client_that_closes_in_mid_run_is_left_behind(client, sample, walk):
+    own = Client(client.scheduler.address, set_as_default=False)
+    run = Run(walk, Options(seed=1, draws=300, executor=own))
+    run.subscribe(lambda snapshot: snapshot.warmup and own.close())
+    run.start()
+    with pytest.raises(ModelError, match="client is closed"):
+        run.wait()
+    run.start()
+    np.testing.assert_equal(vars(run.wait().draws), vars(sample(walk, draws=300).draws))
 
 
 def test_a_run_that_waits_for_workers_can_be_stopped(walk):

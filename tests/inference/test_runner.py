@@ -201,7 +201,7 @@ def test_python_exits_cleanly_in_mid_run():
     script = """if True:
         import time, jbayes
         fits = [jbayes.fit("a ~ Normal(0, 1); y ~ Cauchy(a, 1)".replace("; ", "\\n"), {"y": 1.0},
-                           draws=10**9, quiet=True) for _ in range(2)]
+                           draws=10**8, quiet=True) for _ in range(2)]
         while fits[0].snapshot.draws is None and fits[0].status != "failed":
             time.sleep(0.01)
         print(fits[0].status, fits[1].status)

@@ -91,6 +91,67 @@ def test_a_functions_changed_global_is_used_and_the_old_fit_keeps_the_old_value(
     np.testing.assert_allclose(old["moved - mu"], 1)
 
 
+@pytest.mark.parametrize("call", ["move(mu)", "mu + move(0)"])
+def test_a_change_in_a_file_that_a_function_reads_is_used(shell, tmp_path, call):
+    cell, file = f"{CELL}moved = {call}\n", tmp_path / "step.txt"
+    file.write_text("1")
+    run(shell, f"import numpy as np\nmove = lambda x: x + np.loadtxt({str(file)!r})")
+    old = run(shell, cell)
+    assert run(shell, cell) is old
+    file.write_text("5")
+    np.testing.assert_allclose(run(shell, cell)["moved - mu"], 5)
+
+
+def test_a_change_in_what_a_distribution_computes_is_used(shell):
+    cell = CELL.replace("y ~ Normal(mu, 2)", "y ~ Own(mu)")
+    run(shell, "from numpyro.distributions import Normal as N; widths = {'a': 1.0, 'b': 2.0}")
+    run(shell, "Own = lambda mu: N(mu, next(iter(widths.values())))")
+    old = run(shell, cell)
+    assert run(shell, cell) is old
+    run(shell, "widths = {'b': 2.0, 'a': 1.0}")
+    assert run(shell, cell) is not old
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "odeint(lambda y, t: -x * y, 1.0, jnp.arange(2.0))[1]",
+        "x + jax.pure_callback(np.sin, x, jax.lax.stop_gradient(x), vmap_method='sequential')",
+        "x + jax.random.normal(key) + rng.normal()",
+        "x + first['mu'].values.mean()",
+    ],
+)
+def test_an_unchanged_function_shows_the_same_fit(shell, body):
+    run(shell, CELL.replace("model m", "model first"))
+    run(shell, "import jax, jax.numpy as jnp, numpy as np; from jax.experimental.ode import odeint")
+    run(shell, f"key, rng = jax.random.key(0), np.random.default_rng(0); move = lambda x: {body}")
+    assert run(shell, f"{CELL}moved = move(mu)") is run(shell, f"{CELL}moved = move(mu)")
+
+
+def test_a_function_that_reads_what_cannot_be_compared_is_always_fitted_again(shell):
+    run(shell, "import sqlite3; db = sqlite3.connect(':memory:')")
+    run(shell, "look_up = lambda x: db.execute('select 2').fetchone()[0]")
+    old = run(shell, f"{CELL}k = look_up(0)")
+    assert run(shell, f"{CELL}k = look_up(0)") is not old
+    run(shell, "db.close()")
+
+
+def test_runs_that_come_to_nothing_leave_the_last_good_fit_in_previous(shell):
+    good = run(shell, CELL).wait()
+    for _ in range(2):
+        with pytest.raises(ModelError, match="no TPU"):
+            run(shell, CELL.replace("--draws", "--device tpu --wait --draws"))
+    run(shell, CELL.replace("--draws", "--warmup 10000000 --draws"))
+    assert run(shell, CELL.replace("50", "60")).previous is good
+
+
+def test_a_result_past_the_limit_leaves_the_fit_as_it_is(shell):
+    fit = run(shell, CELL)
+    with pytest.raises(ModelError, match="The limit is"):
+        run(shell, CELL.replace("50", "900000000"))
+    assert shell.user_ns["m"] is fit
+
+
 def test_the_old_run_stops_only_once_the_new_model_has_passed_its_checks(shell):
     old = run(shell, ENDLESS)
     for broken in (ENDLESS.replace("Normal", "Norml"), ENDLESS.replace("--thin 20", "--without x")):
