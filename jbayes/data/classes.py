@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import abc
 import enum
-import inspect
 import sys
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from jbayes.data.objects import set_attributes
@@ -34,22 +33,27 @@ def copy_class(kind: Any, copy: Callable[[Any], Any], remember: Callable[[Any, A
         return kind
     meta: Any = type(kind)
     bases = tuple(map(copy, kind.__bases__))
-    if meta.__new__ in (type.__new__, abc.ABCMeta.__new__):
+    if is_defined_again(kind):
         twin = meta(kind.__name__, bases, _definition(kind))
     else:
-        # Such a metaclass may not take its own output for a definition, but it takes a subclass.
         copied = (base for base in bases if base not in kind.__bases__)
         twin = meta(
             kind.__name__, (kind, *copied), {"__module__": kind.__module__, "__slots__": ()}
         )
-        for cell in _cells_of_super(kind):
-            remember(cell, cell)
     twin.__qualname__ = kind.__qualname__
     _register_alike(kind, twin)
     remember(kind, twin)
     for name, member in members(kind).items():
         type.__setattr__(twin, name, copy(member))
     return twin
+
+
+def is_defined_again(kind: type) -> bool:
+    """Whether a class's copy is its sibling. If not, it is a subclass.
+
+    A metaclass that rewrites a definition may not take its own output for one.
+    """
+    return type(kind).__new__ in (type.__new__, abc.ABCMeta.__new__)
 
 
 def _definition(kind: type) -> dict[str, Any]:
@@ -60,16 +64,6 @@ def _definition(kind: type) -> dict[str, Any]:
         if name not in {*_MADE_WITH_THE_CLASS, "__del__"}
         and not isinstance(member, types.MemberDescriptorType)
     }
-
-
-def _cells_of_super(kind: type) -> Iterator[types.CellType]:
-    """Where `super()` finds the class whose bases it is to search."""
-    for member in vars(kind).values():
-        function: Any = member.fget if isinstance(member, property) else member
-        function = inspect.unwrap(function) if isinstance(function, _CODE) else None
-        if isinstance(function, types.FunctionType):
-            cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
-            yield from (cell for name, cell in cells if name == "__class__")
 
 
 def _register_alike(kind: Any, twin: Any) -> None:

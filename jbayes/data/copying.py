@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jbayes.data.classes import copy_class
+from jbayes.data.classes import copy_class, is_defined_again
 from jbayes.data.objects import (
     ATOMS,
     Fixtures,
@@ -50,6 +50,11 @@ class Namespace(types.ModuleType):
     __copied__: dict[str, Any]
 
 
+def namespace_of(function: types.FunctionType) -> Namespace | None:
+    """The namespace of a function that is a copy, or None for an original."""
+    return function.__globals__.get("__namespace__")
+
+
 class Copier:
     """Makes copies that share among themselves what the originals share."""
 
@@ -60,7 +65,7 @@ class Copier:
         self._copies: dict[int, tuple[Any, Any]] = {}
         """By the original's id. The original is held too, so that its id is not used again."""
         self._namespaces: dict[int, tuple[Any, Namespace]] = {}
-        """By the id of the original globals, and by that of their stand-in's."""
+        """By the id of the original globals."""
         self._modules: dict[int, types.ModuleType] = {}
         self._words = {"__getattr__"}
         self._imported: dict[str, Namespace] = {}
@@ -89,11 +94,6 @@ class Copier:
         """Note a copy before it is filled, since its parts may refer to it."""
         self._copies[id(value)] = value, twin
         return twin
-
-    def namespace_of(self, function: Any) -> Namespace | None:
-        """The namespace of a function that this copier made, or None for any other."""
-        _, namespace = self._namespaces.get(id(function.__globals__), (None, None))
-        return namespace if namespace and vars(namespace) is function.__globals__ else None
 
     def _made(self, value: Any) -> Any:
         kind = type(value)
@@ -188,18 +188,23 @@ class Copier:
         self.fixtures.add(function.__globals__)
         space = vars(self._namespace(function.__globals__)) if own else function.__globals__
         originals = function.__closure__ or ()
-        fresh = [cell for cell in originals if id(cell) not in self._copies]
-        for cell in fresh:
-            self.remember(cell, types.CellType())
+        fresh = [
+            (name, cell, self.remember(cell, types.CellType()))
+            for name, cell in zip(code.co_freevars, originals, strict=True)
+            if id(cell) not in self._copies
+        ]
         cells = tuple(map(self.copy, originals))
         twin = self.remember(function, types.FunctionType(code, space, closure=cells))
         for name in ("__name__", "__qualname__", "__module__", "__doc__"):
             setattr(twin, name, getattr(function, name))
         twin.__defaults__ = self.copy(function.__defaults__)
         twin.__kwdefaults__ = self.copy(function.__kwdefaults__)
-        for cell in fresh:
+        for name, cell, new in fresh:
             with contextlib.suppress(ValueError):  # The variable has no value yet.
-                self.copy(cell).cell_contents = self.copy(cell.cell_contents)
+                item = cell.cell_contents
+                # From a subclass, `super()` would find the original of this very method.
+                stays = name == "__class__" and not is_defined_again(item)
+                new.cell_contents = item if stays else self.copy(item)
         vars(twin).update(self.copy(vars(function)))
         if own:
             self._copy_what_is_read(function)
@@ -229,13 +234,13 @@ class Copier:
         """The one stand-in for these globals, which all the functions that had them share."""
         if id(source) not in self._namespaces:
             twin = Namespace("")
-            twin.__copied__ = {}
+            twin.__copied__, vars(twin)["__namespace__"] = {}, twin
             vars(twin).update({name: source.get(name) for name in _ABOUT_MODULE if name in source})
             vars(twin)["__name__"] = source.get("__name__", "__main__")
             plain = self._builtins(source)
             importer = functools.partial(_import_copy, plain.get("__import__"), self._imported)
             vars(twin)["__builtins__"] = plain | {"__import__": importer}
-            self._namespaces[id(source)] = self._namespaces[id(vars(twin))] = source, twin
+            self._namespaces[id(source)] = source, twin
         return self._namespaces[id(source)][1]
 
     @staticmethod

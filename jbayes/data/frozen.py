@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from jbayes.data.copying import Copier
 from jbayes.data.hashing import Hasher
+from jbayes.data.objects import Fixtures
 
 
 class _Record(NamedTuple):
@@ -37,7 +38,7 @@ def freeze(function: Any) -> Any:
     if twin is function:
         return twin
     if not record:
-        hasher = Hasher(copier)
+        hasher = Hasher(copier.fixtures)
         unused = Copier()(function) if copier.has_generators else None
         record = _Record(hasher(twin), hasher.complete, unused)
     with contextlib.suppress(TypeError):  # It takes no weak reference, and is hashed each time.
@@ -51,12 +52,12 @@ def digest(value: Any) -> str:
 
     Something whose content cannot be read, such as a connection, counts by its type alone.
     """
-    return hashlib.sha256(_Hasher(Copier())(value)).hexdigest()
+    return hashlib.sha256(_Hasher(Fixtures())(value)).hexdigest()
 
 
 def is_opaque(function: Any) -> bool:
     """Whether a function reads something that could change without changing its digest."""
-    hasher = _Hasher(Copier())
+    hasher = _Hasher(Fixtures())
     hasher(function)
     return not hasher.complete
 

@@ -14,18 +14,18 @@ import numpy as np
 import pandas as pd
 
 from jbayes.data.classes import members
-from jbayes.data.copying import CACHED_FUNCTION, Copier, Namespace
-from jbayes.data.objects import ATOMS, is_a, python_function_of, take_apart
+from jbayes.data.copying import CACHED_FUNCTION, Copier, Namespace, namespace_of
+from jbayes.data.objects import ATOMS, Fixtures, is_a, python_function_of, take_apart
 from jbayes.data.origins import is_users_function
 
 
 class Hasher:
     """Hashes what a `Copier` made, in which a function's namespace holds just what it reads."""
 
-    def __init__(self, copier: Copier) -> None:
+    def __init__(self, fixtures: Fixtures) -> None:
         self.complete = True
         """Whether everything so far had a content. What has none counts by its type alone."""
-        self._copier = copier
+        self._fixtures = fixtures
         self._hashes: dict[int, tuple[Any, bytes]] = {}
         self._depth = 0
 
@@ -63,7 +63,7 @@ class Hasher:
         return hasher.digest()
 
     def _fixture(self, value: Any) -> list[Any] | None:
-        name = self._copier.fixtures.name(value)
+        name = self._fixtures.name(value)
         return ["library", name] if name and not isinstance(value, np.ndarray) else None
 
     def _code(self, value: Any) -> list[Any] | None:
@@ -98,7 +98,7 @@ class Hasher:
         if kind is np.ufunc:
             return ["ufunc", python_function_of(value), value.nin, value.nout]
         if isinstance(value, types.ModuleType) or kind.__name__ == "PjitFunction":
-            twin = self._copier(value)
+            twin = Copier()(value)
             return [value.__wrapped__ if twin is value else twin]
         return None
 
@@ -109,9 +109,9 @@ class Hasher:
                 return ["dispatcher", dict(function.registry)]
             name = function.__globals__.get("__name__"), function.__code__.co_qualname
             return ["library function", name, state]
-        namespace = self._copier.namespace_of(function)
+        namespace = namespace_of(function)
         if namespace is None:  # It belongs to something that was shared.
-            return [self._copier(function)]
+            return [Copier()(function)]
         # `functools.wraps` brings along whatever the wrapped function has cached.
         attributes = {k: v for k, v in vars(function).items() if not k.startswith("__")}
         wrapped = getattr(function, "__wrapped__", None)

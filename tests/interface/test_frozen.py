@@ -263,6 +263,13 @@ def test_what_a_function_does_not_read_is_no_change(package):
     assert digest(freeze(scope["f"])) == before
 
 
+def test_the_methods_of_a_shared_class_count():
+    scope = defined("class E(enum.Enum):\n  A = 1\n  def g(self): return K\nf = lambda x: E.A.g()")
+    before = digest(freeze(scope["f"]))
+    scope["K"] = 3.0
+    assert digest(freeze(scope["f"])) != before
+
+
 def test_functions_that_shared_a_global_still_do():
     code = "def load():\n  global TABLE\n  TABLE = [K]\ndef f(x):\n  load()\n  return TABLE[0]"
     assert freeze(defined(code)["f"])(1) == 2
