@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import re
+import math
 import warnings
 from collections.abc import Iterable, Mapping
 from importlib import metadata
@@ -12,57 +12,99 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from jbayes.analysis.selection import affordable, entries
+from jbayes.analysis.datasets import DRAWS, Dimension, Labelled, datasets
+from jbayes.analysis.likelihood import Observations, log_likelihood, observations
+from jbayes.analysis.selection import Selection, affordable, entries
 from jbayes.graph import Graph, Node, Variable
 
 if TYPE_CHECKING:
     from jbayes.analysis.posterior import Posterior
 
-_DRAWS = ("chain", "draw")
-
 
 def groups(
-    posterior: Posterior, method: str, var_names: str | Iterable[str] | None = None
+    posterior: Posterior,
+    method: str,
+    var_names: str | Iterable[str] | None = None,
+    *,
+    scored: bool = False,
+    prior: xr.Dataset | None = None,
+    predicted: xr.Dataset | None = None,
 ) -> dict[str, xr.Dataset]:
-    """`posterior`, `sample_stats`, `observed_data` and `constant_data`."""
-    graph, (chains, draws) = posterior.graph, posterior.shape
+    """`posterior`, `sample_stats`, `observed_data` and `constant_data`.
+
+    `scored` adds `log_likelihood`; draws from the `prior` add `prior` and `prior_predictive`; and
+    `predicted` draws for the fitted rows add `posterior_predictive`.
+    """
+    graph = posterior.graph
     names = [var_names] if isinstance(var_names, str) else var_names
     chosen = [variable.name for variable in affordable(posterior)] if names is None else names
-    arrays = dict(_draws_of(posterior, name) for name in chosen)
     stats = {"diverging": np.zeros(posterior.shape, bool), **posterior.draws.stats}
-    observed = {
-        name: _labelled(graph, name, variable.node, _typed(variable, variable.data.copy()))
-        for name, variable in graph.variables.items()
-        if variable.data is not None
+    observed, constant = _data(graph, scored or prior is not None or predicted is not None)
+    found = {
+        "posterior": dict(_draws_of(posterior, name) for name in chosen),
+        "sample_stats": {name: Labelled(values.copy()) for name, values in stats.items()},
+        "observed_data": observed,
+        "constant_data": constant,
     }
-    coords = {"chain": np.arange(chains), "draw": np.arange(draws)}
+    if scored:
+        found["log_likelihood"] = {
+            each.variable.name: _scores(posterior, each) for each in observations(graph)
+        }
+    if prior is not None:
+        found["prior"] = _simulated(graph, prior, outcomes=False)
+        found["prior_predictive"] = _simulated(graph, prior, outcomes=True)
+    if predicted is not None:
+        found["posterior_predictive"] = _simulated(graph, predicted, outcomes=True)
+    made = datasets(found)
+    draws = dict(zip(DRAWS, map(np.arange, posterior.shape), strict=True))
     about = {"inference_library": "jbayes", "method": method}
-    return {
-        "posterior": dataset(arrays).assign_coords(coords).assign_attrs(about),
-        "sample_stats": xr.Dataset(
-            {name: (_DRAWS, each.copy()) for name, each in stats.items()}, coords
-        ),
-        "observed_data": dataset(observed),
-        "constant_data": dataset(_constants(graph)),
-    }
+    return made | {"posterior": made["posterior"].assign_coords(draws).assign_attrs(about)}
 
 
-def _draws_of(posterior: Posterior, name: str) -> tuple[str, xr.DataArray]:
+def _data(graph: Graph, checked: bool) -> tuple[dict[str, Labelled], dict[str, Labelled]]:
+    """The observed variables, and the other columns that the model read.
+
+    ArviZ's checks look for every observed variable in the other groups, which have only outcomes.
+    So for a model that is to be `checked`, a predictor with a `~` line counts as a constant.
+    """
+    observed: dict[str, Labelled] = {}
+    constant: dict[str, Labelled] = {}
+    for name, column in graph.columns.items():
+        if name not in graph.variables:
+            dimensions = _dimensions(graph, graph.expression(name), name)
+            constant[name] = Labelled(np.array(column.labels()), dimensions)
+    for name, variable in graph.variables.items():
+        if variable.data is not None:
+            group = constant if checked and not variable.is_outcome else observed
+            group[name] = _of_variable(graph, variable, variable.data.copy())
+    return observed, constant
+
+
+def _dimensions(graph: Graph, node: Node, name: str) -> tuple[Dimension, ...]:
+    return tuple(map(Dimension, graph.dims(node, name), (a.coordinates() for a in node.axes)))
+
+
+def _along(name: str, chosen: Selection) -> Dimension:
+    """A dimension of some entries, under their own labels if they lie along one axis."""
+    if len(chosen.axes) == 1:
+        return Dimension(name, chosen.axes[0].coordinates()[chosen.flat])
+    return Dimension(name, pd.Index(chosen.subscripts() if chosen.axes else [chosen.name]))
+
+
+def _draws_of(posterior: Posterior, name: str) -> tuple[str, Labelled]:
     """A variable's draws, or for an observed one those of its gaps, under their labels."""
     graph = posterior.graph
     if (variable := graph.variables.get(name)) is None:
-        return name, posterior.array(name)
+        dimensions = _dimensions(graph, graph.expression(name), name)
+        return name, Labelled(posterior.array(name).values, dimensions)
     if variable.gaps is None:
         values = _typed(variable, posterior.values(name))
-        return name, _labelled(graph, name, variable.node, values, variable=name)
-    gaps, dim, key = entries(variable), f"{name}_gap", f"{name}_imputed"
+        return name, Labelled(values, _dimensions(graph, variable.node, name), {"variable": name})
+    gaps, key = entries(variable), f"{name}_imputed"
     while key in graph.variables:
         key += "_"
     values = _typed(variable, posterior.values(name, gaps.flat))
-    labels: Any = gaps.subscripts() if gaps.axes else [name]
-    if len(gaps.axes) == 1:
-        labels = gaps.axes[0].coordinates()[gaps.flat]
-    return key, xr.DataArray(values, {dim: labels}, (*_DRAWS, dim), attrs={"variable": name})
+    return key, Labelled(values, (_along(f"{name}_gap", gaps),), {"variable": name})
 
 
 def _typed(variable: Variable, values: np.ndarray) -> np.ndarray:
@@ -71,50 +113,53 @@ def _typed(variable: Variable, values: np.ndarray) -> np.ndarray:
     return values.astype(np.int64) if whole else values
 
 
-def _labelled(graph: Graph, name: str, node: Node, values: Any, **attrs: Any) -> xr.DataArray:
-    dims = graph.dims(node, name)
-    coords = {dim: axis.coordinates() for dim, axis in zip(dims, node.axes, strict=True)}
-    return xr.DataArray(values, coords, (*_DRAWS[: values.ndim - node.ndim], *dims), attrs=attrs)
+def _present(variable: Variable) -> Selection | None:
+    """The points of an outcome that have a value, if some do and some do not.
+
+    ArviZ cannot score a gap, so every group that has the outcome keeps just these.
+    """
+    if not variable.is_outcome or variable.gaps is None:
+        return None
+    axes = Observations(variable).axes
+    empty = variable.gaps.reshape(math.prod(axis.size for axis in axes), -1).all(axis=1)
+    if empty.all() or not empty.any():
+        return None
+    return Selection(variable.name, variable.node, axes, np.flatnonzero(~empty))
 
 
-def _constants(graph: Graph) -> dict[str, xr.DataArray]:
-    """The columns that the model read and does not observe."""
-    return {
-        name: _labelled(graph, name, graph.expression(name), np.array(column.labels()))
-        for name, column in graph.columns.items()
-        if name not in graph.variables
-    }
+def _of_variable(graph: Graph, variable: Variable, values: np.ndarray) -> Labelled:
+    """Data or draws in the variable's shape, less an outcome's gaps."""
+    dimensions = _dimensions(graph, variable.node, variable.name)
+    if present := _present(variable):
+        leading, rank = values.ndim - len(dimensions), len(present.axes)
+        by_point = values.reshape(*values.shape[:leading], -1, *variable.shape[rank:])
+        values = by_point.take(present.flat, axis=leading)
+        dimensions = (_along(f"{variable.name}_present", present), *dimensions[rank:])
+    return Labelled(_typed(variable, values), dimensions)
 
 
-def dataset(arrays: Mapping[Any, xr.DataArray]) -> xr.Dataset:
-    """The arrays under names that a tree of groups can hold. `long_name` keeps any other."""
-    taken = {*_DRAWS, *(_plain(dim) for array in arrays.values() for dim in array.dims)}
-    named = {}
-    for name, array in arrays.items():
-        key = _plain(name)
-        while key in taken or key in named or (key != name and key in arrays):
-            key += "_"
-        array = array.rename({dim: _plain(dim) for dim in array.dims if _plain(dim) != dim})
-        named[key] = array if key == name else array.assign_attrs(long_name=name)
-    return xr.Dataset(named)
+def _scores(posterior: Posterior, scored: Observations) -> Labelled:
+    variable, values = scored.variable, log_likelihood(posterior, scored)
+    if present := _present(variable):
+        return Labelled(values, (_along(f"{variable.name}_present", present),))
+    dimensions = _dimensions(posterior.graph, variable.node, variable.name)[: len(scored.axes)]
+    shape = [axis.size for axis in scored.axes]
+    return Labelled(values.reshape(*posterior.shape, *shape), dimensions)
 
 
-def _plain(name: Any) -> str:
-    return re.sub(r"[/\x00-\x1f]|^\.+$", "_", str(name))
-
-
-def numbers(graph: Graph, draws: xr.Dataset, outcomes: bool) -> xr.Dataset:
+def _simulated(graph: Graph, draws: xr.Dataset, outcomes: bool) -> dict[str, Labelled]:
     """The outcomes among these draws, or the rest, as a group: labels become positions."""
-    arrays = {}
-    for name, array in draws.items():
-        variable = graph.variables.get(str(name))
-        if not variable or variable.is_outcome != outcomes:
+    found = {}
+    for name, variable in graph.variables.items():
+        if name not in draws.data_vars or variable.is_outcome != outcomes:
             continue
-        if variable.labels is not None and array.dtype.kind not in "f":
-            positions = variable.labels.get_indexer(pd.Index(array.values.ravel()))
-            array = array.copy(data=positions.reshape(array.shape))
-        arrays[name] = array
-    return dataset(arrays)
+        values = draws[name].values
+        if variable.labels is not None:
+            labels = pd.Index(values.ravel(), tupleize_cols=False)
+            positions = variable.labels.get_indexer(labels).reshape(values.shape)
+            values = np.where(positions < 0, np.nan, positions)
+        found[name] = _of_variable(graph, variable, values)
+    return found
 
 
 def for_arviz(named: Mapping[str, xr.Dataset]) -> Any:

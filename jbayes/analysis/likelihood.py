@@ -16,8 +16,6 @@ from jbayes.errors import ModelError, did_you_mean, listing
 from jbayes.graph.nodes import Random
 
 if TYPE_CHECKING:
-    import xarray as xr
-
     from jbayes.analysis.posterior import Posterior
     from jbayes.graph import Axis, Graph, Variable
     from jbayes.library.distributions import Distribution
@@ -129,26 +127,10 @@ def observations(graph: Graph, var: Names = None) -> list[Observations]:
     return found
 
 
-def log_likelihood(posterior: Posterior, var: Names = None) -> xr.Dataset:
-    """The `log_likelihood` group for ArviZ. It leaves gaps out, which ArviZ cannot score."""
-    import xarray as xr
-
-    arrays = {}
-    for each in observations(posterior.graph, var):
-        name, shape = each.variable.name, [axis.size for axis in each.axes]
-        values = np.empty((*posterior.shape, len(each.flat)))
-        done = 0
-        for batch in each.batches(posterior):
-            values[..., done : done + len(batch)] = batch.T.reshape(*posterior.shape, -1)
-            done += len(batch)
-        if done == math.prod(shape):
-            dims = posterior.graph.dims(each.node, name)
-            coords = dict(zip(dims, (axis.coordinates() for axis in each.axes), strict=False))
-            values = values.reshape(*posterior.shape, *shape)
-        else:
-            plain = len(shape) == 1 and each.index().nlevels == 1
-            labels = each.index() if plain else pd.Index(each.names(slice(None)))
-            coords = {f"{name}_present": labels}
-        chains, draws = map(range, posterior.shape)
-        arrays[name] = xr.DataArray(values, [*{"chain": chains, "draw": draws, **coords}.items()])
-    return xr.Dataset(arrays)
+def log_likelihood(posterior: Posterior, scored: Observations) -> np.ndarray:
+    """The (chain, draw, point) log-likelihoods of one variable."""
+    values, done = np.empty((*posterior.shape, len(scored.flat))), 0
+    for batch in scored.batches(posterior):
+        values[..., done : done + len(batch)] = batch.T.reshape(*posterior.shape, -1)
+        done += len(batch)
+    return values

@@ -3,6 +3,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import jbayes
 
@@ -68,3 +69,85 @@ def test_with_its_further_groups_arviz_computes_the_same_loo(fit):
     for group in ("posterior_predictive", "prior_predictive", "observed_data"):
         assert set(np.unique(idata[group]["sick"])) == {0, 1}
         assert idata[group]["sick"].dims[-1] == "row"
+
+
+CHECKS = {"log_likelihood": True, "prior": True, "posterior_predictive": True}
+VALUES = np.random.default_rng(2).normal(size=(8, 2))
+
+
+def with_gaps(values, *places):
+    values = values.copy()
+    for place in places:
+        values[place] = np.nan
+    return values
+
+
+def checked(source, data):
+    """Its one parameter is summed out, so the draws are independent and need no compile."""
+    fit = jbayes.fit(f"m ~ Bernoulli(0.5)\n{source}", data, seed=1, draws=1000, quiet=True)
+    idata = fit.to_idata(**CHECKS)
+    observed = idata["observed_data"]["y"]
+    for group in ("posterior_predictive", "prior_predictive", "log_likelihood"):
+        dims = idata[group]["y"].dims[2:]
+        assert dims == observed.dims[: len(dims) if group == "log_likelihood" else None]
+        assert all(idata[group]["y"].indexes[dim].equals(observed.indexes[dim]) for dim in dims)
+    return idata
+
+
+def loo_pit(idata):
+    return az.loo_pit(idata, y="y") if az.__version__ < "1" else az.loo_pit(idata)["y"].values
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        with_gaps(VALUES[:, 0], 0, 5),
+        pd.Series(with_gaps(VALUES[:, 0], 3), pd.Index(list("aabbccdd"), name="site")),
+        pd.DataFrame(with_gaps(VALUES, 2, (4, 1)), columns=["left", "right"]),
+    ],
+    ids=["column", "repeated labels", "matrix"],
+)
+def test_with_gaps_arviz_checks_the_values_that_are_present(y):
+    # The gap in `x` is drawn, and bears on nothing.
+    source = "x ~ Bernoulli(0.5)\ny ~ Normal(0.3 + 0 * (m + sum(x)), 1)"
+    idata = checked(source, {"y": y, "x": [0, None, 1]})
+    present = np.asarray(y)[~np.isnan(np.asarray(y))]
+    np.testing.assert_array_equal(idata["observed_data"]["y"], present)
+    np.testing.assert_allclose(idata["log_likelihood"]["y"][0, 0], stats.norm.logpdf(present, 0.3))
+    # ArviZ cannot fit a tail to weights that are all equal.
+    idata["log_likelihood"]["y"].values[...] += np.random.default_rng(0).normal(0, 1e-3, (1000, 1))
+    np.testing.assert_allclose(loo_pit(idata), stats.norm.cdf(present, 0.3), atol=0.03)
+    if hasattr(az, "loo_metrics"):
+        rmse = np.sqrt(np.mean((present - 0.3) ** 2))
+        assert az.loo_metrics(idata).mean == pytest.approx(rmse, abs=0.06)
+
+
+def test_a_multivariate_row_is_one_point_unless_all_of_it_is_missing():
+    y = with_gaps(VALUES, 2, (4, 1))
+    idata = checked("y ~ MvNormal(0 * m * [1, 1], cov=eye(2))", {"y": y})
+    rows = [0, 1, 3, 4, 5, 6, 7]
+    assert list(idata["observed_data"].indexes["y_present"]) == rows
+    np.testing.assert_array_equal(idata["observed_data"]["y"], y[rows])
+    wanted = np.nansum(stats.norm.logpdf(y[rows]), axis=1)
+    np.testing.assert_allclose(idata["log_likelihood"]["y"][0, 0], wanted)
+
+
+def test_labels_with_gaps_are_whole_positions_in_every_group():
+    y = pd.Categorical([0.5, None, 2.5, 0.5])
+    idata = checked("y ~ Categorical(softmax([0, m]))", {"y": y})
+    assert idata["observed_data"]["y"].values.tolist() == [0, 1, 0]
+    for group in ("observed_data", "posterior_predictive", "prior_predictive"):
+        assert idata[group]["y"].dtype.kind == "i" and set(np.unique(idata[group]["y"])) == {0, 1}
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [pd.period_range("2020", periods=2, freq="M"), pd.date_range("2020", periods=2, tz="CET")],
+    ids=["periods", "zoned"],
+)
+def test_arviz_summarises_along_labels_of_the_types_of_pandas(labels):
+    source = "a[g] ~ Bernoulli(0.5)\ny ~ Normal(a[g], 1)"
+    fit = jbayes.fit(source, {"g": labels, "y": [0.0, 1]}, seed=1, draws=100, quiet=True)
+    means = az.summary(fit.idata, kind="stats", round_to="none")["mean"]
+    np.testing.assert_allclose(means.astype(float), fit.summary()["mean"])
+    assert fit.idata["posterior"]["a"].sel(g=labels[1]).shape == (4, 100)
