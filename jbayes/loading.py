@@ -15,7 +15,7 @@ from jbayes.analysis import idata
 from jbayes.analysis.diagnose import run_problems
 from jbayes.analysis.summary import statistics
 from jbayes.compiler import REWRITES, compile_model
-from jbayes.errors import ModelError, listing
+from jbayes.errors import ModelError
 from jbayes.fit import Fit, Names
 from jbayes.graph import build
 from jbayes.options import Options
@@ -24,6 +24,7 @@ from jbayes.snapshot import Snapshot
 from jbayes.storage import netcdf
 from jbayes.storage.restoring import restore, snapshot_of
 from jbayes.storage.results import Results
+from jbayes.storage.scope import FileScope, Forbidden
 
 
 def load(path: str | os.PathLike[str], scope: Mapping[str, Any] | None = None) -> Fit:
@@ -31,6 +32,9 @@ def load(path: str | os.PathLike[str], scope: Mapping[str, Any] | None = None) -
 
     If the model calls notebook functions, pass them in `scope`, such as `scope=globals()`. Without
     them, or with functions that give another density, the fit has only its saved draws.
+
+    From a namespace or a module, the file gets only pure array functions and those that you wrote.
+    Any other must be passed by name, in a dict of your own: `scope={"lib.f": lib.f}`.
     """
     file = Path(path).expanduser()
     record, tree = netcdf.read(file)
@@ -44,13 +48,7 @@ def load(path: str | os.PathLike[str], scope: Mapping[str, Any] | None = None) -
 
 
 def _rebuilt(record: Any, tree: xr.DataTree, options: Options, scope: Mapping[str, Any]) -> Fit:
-    # A function such as `jnp.exp` is found through its module.
-    owners = {
-        name: name if name in scope else name.partition(".")[0] for name in record["functions"]
-    }
-    if missing := [f"`{name}`" for name, owner in owners.items() if owner not in scope]:
-        raise ModelError(f"The model calls {listing(missing)}, and the file holds no code.")
-    notebook = {owner: scope[owner] for owner in owners.values()} | record["notebook"]
+    notebook = FileScope(record["notebook"], record["functions"], scope)
     graph = build(record["source"], record["data"], notebook, prior=options.prior)
     without = [name for name in options.without if name in REWRITES]
     compiled = compile_model(graph, without, mode=options.method == "map")
@@ -71,11 +69,12 @@ class SavedDraws(Fit):
         self._arrays = {array.attrs["variable"]: array for array in arrays}
         self._previous = self._request = None
         remedy = "Load it with the functions that it was fitted with: `scope=globals()`."
-        self._refusal = ModelError(
-            f"This fit has only its saved draws. {why.cause}",
-            remedy if record["functions"] else f"It was saved by jbayes {record['release']}.",
-            why.span,
-        )
+        if isinstance(why, Forbidden):
+            remedy = why.remedy
+        elif not record["functions"]:
+            remedy = f"It was saved by jbayes {record['release']}."
+        cause = f"This fit has only its saved draws. {why.cause}"
+        self._refusal = ModelError(cause, remedy, why.span)
 
     def __getattr__(self, name: str) -> Any:
         if name in ("compiled", "graph", "run", "_results"):

@@ -9,6 +9,12 @@ from typing import Any
 from jbayes.inference.method import Report, State
 from jbayes.snapshot import Draws, Progress, Snapshot
 
+STATE_VERSION = 1
+"""Raise it when a method's state gains, loses or reinterprets an entry.
+
+A saved state of another version is not resumed: its draws are kept, and the chains warm up again.
+"""
+
 
 def flatten(report: Report, draws_asked: int | None) -> dict[str, Any]:
     """All that `restore` needs. The arrays are shared, not copied."""

@@ -6,7 +6,7 @@ import os
 import threading
 import time
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,20 +14,23 @@ from typing import Any
 import xarray as xr
 
 from jbayes.compiler import Compiled
-from jbayes.data.frozen import digest
 from jbayes.errors import ModelError, listing
 from jbayes.options import Options
 from jbayes.runner import Run
 from jbayes.snapshot import Snapshot
 from jbayes.storage import netcdf
+from jbayes.storage.differences import differences
 from jbayes.storage.restoring import restore
 from jbayes.storage.results import Results
-from jbayes.storage.saving import describe, save
+from jbayes.storage.saving import save
 
 LEAST_SECONDS = 1.0
 """Between two writes."""
 SHARE = 0.03
 """The most of a run's time that writing takes."""
+
+_CLAIMS: dict[Path, object] = {}
+"""For each file, a token of the run that last asked for it, even if that run was refused."""
 
 
 class Cache:
@@ -39,12 +42,14 @@ class Cache:
         self.error: ModelError | None = None
         """Why the latest write failed, if it did."""
         self._compiled, self._name, self._lock = compiled, name, threading.RLock()
+        self._file, self._token = self.path.resolve(), object()
         self._due, self._stamp, state, kept = 0.0, _stamp(self.path), None, None
         if not os.access(self.path.parent, os.W_OK) or not self.path.parent.is_dir():
             raise ModelError(
                 f"The cache `{self.path}` cannot be written: its folder is missing or read-only.",
                 "Create the folder, or choose another path.",
             )
+        self._claim()
         if self._stamp:
             record, tree = netcdf.read(self.path)
             with netcdf.intact(self.path):
@@ -59,11 +64,24 @@ class Cache:
         self._written: Snapshot = self.run.snapshot
         self.run.subscribe(self._heard)
 
+    def renew(self) -> None:
+        """The run has been asked for again, so write its file if that has been deleted."""
+        self._claim()
+        if self._deleted():
+            self.write()
+
     def write(self) -> None:
         """Bring the file up to date. A failure is reported, and never reaches the run."""
         with self._lock:
             snapshot, state, began = self.run.snapshot, self.run.state, time.monotonic()
-            retry = self.error and began >= self._due
+            deleted = self._deleted()
+            # The user may have deleted the file to make room for another run.
+            if deleted and _CLAIMS[self._file] is not self._token:
+                if snapshot is not self._written:
+                    cause = f"The cache `{self.path}` was deleted, and another run asked for it."
+                    self.error = ModelError(cause, "Keep this one with `fit.save(path)`.")
+                return
+            retry = began >= self._due if self.error else deleted and self.path.parent.is_dir()
             if state is None or (snapshot is self._written and not retry):
                 return
             warned = self.error is not None
@@ -84,7 +102,15 @@ class Cache:
             save(self.path, self.results, state, self.options, self._name, brief)
             self._stamp = _stamp(self.path)
 
+    def _claim(self) -> None:
+        _CLAIMS[self._file] = self._token
+
+    def _deleted(self) -> bool:
+        return self._stamp is not None and _stamp(self.path) is None
+
     def _heard(self, snapshot: Snapshot) -> None:
+        if snapshot.status in ("queued", "compiling"):  # It was started, resumed or extended.
+            self._claim()
         due = snapshot.status == "running" and time.monotonic() >= self._due
         if due or snapshot.status in ("done", "stopped", "failed"):
             self.write()
@@ -99,25 +125,12 @@ class Cache:
         return theirs > (snapshot.draws.x.shape[1] if snapshot.draws else 0)
 
     def _require_same(self, record: Mapping[str, Any]) -> None:
-        if changed := list(_differences(record, describe(self._compiled.graph, self.options))):
+        if changed := differences(record, self._compiled, self.options):
             raise ModelError(
                 f"`{self.path}` holds another run, which differs in {listing(changed)}.",
                 "It has been left as it is, and `jbayes.load` opens it. Give this run another"
                 " path, or delete the file if you no longer need it.",
             )
-
-
-def _differences(saved: Mapping[str, Any], now: Mapping[str, Any]) -> Iterator[str]:
-    if saved["source"] != now["source"]:
-        yield "the model's text"
-        return
-    kinds = {"data": "the data", "notebook": "the value", "functions": "the function"}
-    for part, words in {**kinds, "options": "the option"}.items():
-        # A later release may have options that the file does not know.
-        earlier = Options(**saved[part]).decisive() if part == "options" else saved[part]
-        for name in {**earlier, **now[part]}:
-            if digest(earlier.get(name)) != digest(now[part].get(name)):
-                yield f"{words} `{name}`"
 
 
 def _stamp(path: Path) -> tuple[int, int, int] | None:

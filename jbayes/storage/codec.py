@@ -1,12 +1,12 @@
 """Columns, labels, arrays and plain values as JSON plus numeric arrays, with no pickle.
 
-Decoding builds only the types that are listed here, so a file can run no code.
+Decoding builds only the types that are listed here and in `labels.py`, so a file can run no code.
 """
 
 from __future__ import annotations
 
-import datetime
-import decimal
+import json
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import fields
 from typing import Any
@@ -16,18 +16,11 @@ import pandas as pd
 
 from jbayes.data import Column
 from jbayes.errors import ModelError
+from jbayes.storage import zones
+from jbayes.storage.labels import SCALARS, Storable
 
 Json = Any
-
-# The types that are kept as text: how to write each, and how to read it back. Subclasses first.
-_AS_TEXT: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
-    "bytes": (bytes, bytes.hex, bytes.fromhex),
-    "decimal": (decimal.Decimal, str, decimal.Decimal),
-    "time": (datetime.time, datetime.time.isoformat, datetime.time.fromisoformat),
-    "date": (datetime.date, datetime.date.isoformat, datetime.date.fromisoformat),
-}
-_BOXED = (datetime.datetime, datetime.timedelta, pd.Period, pd.Interval)
-_SINGLETONS = {"NA": pd.NA, "NaT": pd.NaT}
+_PLAIN = (type(None), bool, int, float, str)
 
 
 class Encoder:
@@ -35,31 +28,27 @@ class Encoder:
 
     def __init__(self) -> None:
         self.arrays: dict[str, np.ndarray] = {}
+        self._storable = Storable()
 
     def encode(self, value: Any) -> Json:
         """A JSON scalar, or a list of a tag and its parts."""
-        if isinstance(value, np.generic) and value.dtype.kind in "biufU":
-            value = value.item()
-        if value is None or type(value) in (bool, int, float, str):
+        if isinstance(value, np.generic) and value.dtype.kind in "biufcSU":
+            value = float(value) if isinstance(value, np.floating) else value.item()
+        if type(value) in _PLAIN:
             return value
         tag, *parts = self._take_apart(value)
         return [tag, *(parts if tag == "array" else map(self.encode, parts))]
 
     def _take_apart(self, value: Any) -> tuple[Any, ...]:
-        for tag, singleton in _SINGLETONS.items():
-            if value is singleton:
-                return (tag,)
         match value:
-            case str():
-                return "str", str.__str__(value)
             case list() | tuple():
                 return "list" if isinstance(value, list) else "tuple", *value
-            case range():
-                return "range", value.start, value.stop, value.step
+            case frozenset():
+                return "frozenset", *value
             case np.ndarray():
                 return self._array(value)
-            case np.generic():
-                return "scalar", np.asarray(value)
+            case np.datetime64() | np.timedelta64():
+                return "ticks", value.astype(np.int64), value.dtype.str
             case Column():
                 return "column", vars(value)
             case pd.Index():
@@ -68,21 +57,19 @@ class Encoder:
                 return _extension(value)
             case Mapping():
                 return "dict", *value.items()
-        if isinstance(value, _BOXED):
-            return "boxed", pd.Series([value]).array
-        for tag, (kind, write, _) in _AS_TEXT.items():
-            if isinstance(value, kind):
-                return tag, write(value)
+        for tag, scalar in SCALARS.items():
+            if isinstance(value, scalar.kind):
+                return tag, *scalar.parts(value)
         raise ModelError(
             f"A value of type `{type(value).__name__}` cannot be saved.",
-            "Use text, numbers or dates as labels.",
+            "Use text, numbers or dates.",
         )
 
     def _array(self, value: np.ndarray) -> tuple[Any, ...]:
-        if value.dtype.kind in "OUST":
-            return "objects", value.dtype.str if value.dtype.kind in "US" else "O", *_pool(value)
         if value.dtype.kind not in "biufmM":
-            raise ModelError(f"An array of type `{value.dtype}` cannot be saved.")
+            distinct, codes = pool(value)
+            kind = value.dtype.str if value.dtype.kind in "USc" else "O"
+            return "objects", kind, [*map(self._storable, distinct)], codes
         # As bytes of the same width, which NetCDF keeps without interpreting them.
         stored = value.astype(float) if value.dtype.itemsize > 8 else value
         flat = np.ascontiguousarray(stored).reshape(-1).view(f"u{stored.dtype.itemsize}")
@@ -101,13 +88,15 @@ def _values(index: Any) -> Any:
     return index.to_numpy() if isinstance(index.dtype, np.dtype) else index.array
 
 
-def _pool(objects: np.ndarray) -> tuple[list[Any], np.ndarray]:
-    """The distinct objects, and the position among them of each entry."""
-    seen: dict[tuple[type, Any], int] = {}
-    # NaN equals nothing, so every NaN goes under one key.
-    keys = ((type(o), np.nan if isinstance(o, float) and o != o else o) for o in objects.flat)
+def pool(objects: np.ndarray) -> tuple[list[Any], np.ndarray]:
+    """The objects without repeats, and the position among them of each entry."""
+    flat = objects.ravel().tolist()
+    # Other objects may be unhashable, or equal and yet read differently, as 1.0 and 1.00 do.
+    keys = (item if type(item) is str else id(item) for item in flat)
+    seen: dict[Any, int] = {}
     codes = np.array([seen.setdefault(key, len(seen)) for key in keys], dtype=np.int32)
-    return [value for _, value in seen], codes.reshape(objects.shape)
+    first = np.unique(codes, return_index=True)[1]
+    return [flat[place] for place in first], codes.reshape(objects.shape)
 
 
 def _index(index: pd.Index) -> tuple[Any, ...]:
@@ -123,17 +112,23 @@ def _extension(array: Any) -> tuple[Any, ...]:
     if isinstance(kind, pd.PeriodDtype):
         return "periods", array.asi8, str(kind)
     if isinstance(kind, pd.DatetimeTZDtype):
-        return "zoned", np.asarray(array.tz_convert(None)), str(kind.tz)
+        utc, east = np.asarray(array.tz_convert(None)), zones.offsets(pd.DatetimeIndex(array))
+        return "times", utc, zones.name_of(kind.tz), east
     if isinstance(kind, np.dtype):
         return "as_is", np.asarray(array)
-    codes, distinct = pd.factorize(array)
+    try:
+        codes, distinct = pd.factorize(array)
+    except NotImplementedError:  # Arrow's lists and records.
+        return "as_is", np.fromiter(array, dtype=object, count=len(array))
     plain = getattr(kind, "numpy_dtype", object) if kind.kind in "biuf" else object
-    return "nullable", np.asarray(distinct, dtype=plain), codes, str(kind)
+    # Pandas would read Arrow's usual name for text as that of its own type.
+    name = re.sub(r"^string(?=\[)", "utf8", str(kind))
+    return "nullable", np.asarray(distinct, dtype=plain), codes, name
 
 
 def _objects(kind: str, distinct: list[Any], codes: np.ndarray) -> np.ndarray:
-    pool = np.fromiter(distinct, dtype=object, count=len(distinct))
-    return pool[codes.reshape(-1)].reshape(codes.shape).astype(kind)
+    each = np.fromiter(distinct, dtype=object, count=len(distinct))
+    return each[codes.reshape(-1)].reshape(codes.shape).astype(kind)
 
 
 def _plain_index(values: Any, name: Any) -> pd.Index:
@@ -141,20 +136,20 @@ def _plain_index(values: Any, name: Any) -> pd.Index:
 
 
 def _nullable(distinct: np.ndarray, codes: np.ndarray, kind: str) -> Any:
-    return pd.array(distinct, dtype=kind).take(codes, allow_fill=True)  # type: ignore[call-overload]
+    try:
+        return pd.array(distinct, dtype=kind).take(codes, allow_fill=True)  # type: ignore[call-overload]
+    except (ImportError, NotImplementedError, TypeError, ValueError):
+        # Arrow is not installed here, or pandas cannot read its own name for the type.
+        return np.append(distinct.astype(object), np.array(pd.NA))[codes]
 
 
 _BUILD: dict[str, Callable[..., Any]] = {
-    **{tag: read for tag, (_, _, read) in _AS_TEXT.items()},
-    "NA": lambda: pd.NA,
-    "NaT": lambda: pd.NaT,
-    "str": str,
+    **{tag: scalar.build for tag, scalar in SCALARS.items()},
     "list": lambda *items: list(items),
     "tuple": lambda *items: items,
-    "range": range,
+    "frozenset": lambda *items: frozenset(items),
     "dict": lambda *pairs: dict(pairs),
-    "scalar": lambda array: array[()],
-    "boxed": lambda array: pd.Series(array).iloc[0],
+    "ticks": lambda count, kind: np.int64(count).view(kind),
     "as_is": lambda array: array,
     "objects": _objects,
     "column": lambda saved: Column(
@@ -163,12 +158,17 @@ _BUILD: dict[str, Callable[..., Any]] = {
     "index": _plain_index,
     "intervals": pd.arrays.IntervalArray.from_arrays,
     "periods": lambda ordinals, kind: pd.arrays.PeriodArray(ordinals, dtype=kind),
-    "zoned": lambda utc, zone: pd.DatetimeIndex(utc, tz="UTC").tz_convert(zone).array,
+    "times": lambda utc, zone, east: zones.zoned(utc, zone, east).array,
     "nullable": _nullable,
+    # Only release 0.1 wrote these, and "zoned".
+    "scalar": lambda array: array[()],
+    "boxed": lambda array: pd.Series(array).iloc[0],
 }
 
 
-def decode(encoded: Json, arrays: Mapping[str, np.ndarray]) -> Any:
+def decode(
+    encoded: Json, arrays: Mapping[str, np.ndarray], shown: zones.ShownTimes | None = None
+) -> Any:
     """The value that `Encoder.encode` was given."""
     if not isinstance(encoded, list):
         return encoded
@@ -176,4 +176,13 @@ def decode(encoded: Json, arrays: Mapping[str, np.ndarray]) -> Any:
     if tag == "array":
         name, kind, shape = parts
         return arrays[name].view(kind).reshape(shape)
-    return _BUILD[tag](*(decode(part, arrays) for part in parts))
+    values = [decode(part, arrays, shown) for part in parts]
+    if tag == "zoned":
+        return (shown or zones.ShownTimes()).zoned(*values).array
+    return _BUILD[tag](*values)
+
+
+def round_trip(value: Any) -> Any:
+    """The value as it would come back from a file."""
+    encoder = Encoder()
+    return decode(json.loads(json.dumps(encoder.encode(value))), encoder.arrays)

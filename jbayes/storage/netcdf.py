@@ -15,13 +15,14 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import h5netcdf  # noqa: F401 (xarray would import these two later, on a run's thread)
-import h5py  # noqa: F401
+import h5netcdf  # noqa: F401 (xarray would import it later, on a run's thread)
+import h5py
 import numpy as np
 import xarray as xr
 
 from jbayes.errors import ModelError
 from jbayes.storage.codec import Encoder, decode
+from jbayes.storage.zones import ShownTimes
 
 FORMAT = 1
 _RECORD = "jbayes"
@@ -50,6 +51,7 @@ def _replacing(path: Path) -> Iterator[io.BufferedWriter]:
     target = path.resolve()
     partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}.partial")
     try:
+        _require_replaceable(path)
         with partial.open("xb") as file:
             if target.exists():
                 shutil.copymode(target, partial)
@@ -67,6 +69,27 @@ def _replacing(path: Path) -> Iterator[io.BufferedWriter]:
     finally:
         with contextlib.suppress(OSError):
             partial.unlink()
+
+
+def _require_replaceable(path: Path) -> None:
+    """Only a fit or an empty file may be written over."""
+    if path.exists() and not (path.is_file() and (not path.stat().st_size or _is_fit(path))):
+        raise ModelError(
+            f"`{path}` exists, and is not a saved fit.",
+            "It has been left as it is. Choose another path, or delete it first.",
+        )
+
+
+def _is_fit(path: Path) -> bool:
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - len(_SEAL) - 4))
+        if file.read().startswith(_SEAL):
+            return True
+        try:  # Another program has edited it, which drops the seal.
+            with h5py.File(file, "r") as content:
+                return "jbayes_format" in content.attrs and _RECORD in content
+        except OSError:
+            return False
 
 
 def remove_partial_files(path: Path) -> None:
@@ -89,11 +112,25 @@ def read(path: Path) -> tuple[dict[str, Any], xr.DataTree]:
         body, seal = memoryview(content)[: -len(_SEAL) - 4], content[-len(_SEAL) - 4 :]
         if seal.startswith(_SEAL) and seal != _SEAL + zlib.crc32(body).to_bytes(4):
             raise ValueError("its checksum is wrong")
-        tree = xr.open_datatree(io.BytesIO(content), engine="h5netcdf")
+        tree = _open(content)
         _check_format(path, tree.attrs.get("jbayes_format"))
         arrays = {str(name): array.values for name, array in tree[_RECORD].data_vars.items()}
         encoded = json.loads(arrays["record"].tobytes())
-        return {key: decode(value, arrays) for key, value in encoded.items()}, tree
+        shown = ShownTimes(lambda: _texts(tree))
+        return {key: decode(value, arrays, shown) for key, value in encoded.items()}, tree
+
+
+def _open(content: bytes) -> xr.DataTree:
+    try:
+        return xr.open_datatree(io.BytesIO(content), engine="h5netcdf")
+    except ValueError:
+        # Release 0.1 wrote dates that xarray cannot read back. The record has them too.
+        return xr.open_datatree(io.BytesIO(content), engine="h5netcdf", decode_times=False)
+
+
+def _texts(tree: xr.DataTree) -> Iterator[np.ndarray]:
+    for group in tree.children.values():
+        yield from (each.values for each in group.variables.values() if each.dtype.kind in "OUT")
 
 
 def _check_format(path: Path, number: Any) -> None:

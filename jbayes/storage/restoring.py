@@ -19,7 +19,7 @@ from jbayes.inference import saved
 from jbayes.inference.method import Report
 from jbayes.snapshot import Draws, Progress, Snapshot
 from jbayes.storage.results import Kept, Named
-from jbayes.storage.saving import sampler_digest, terms
+from jbayes.storage.saving import terms
 
 _CHECKED_DRAWS = 64
 _LOCATED_VALUES = 4_000_000
@@ -37,10 +37,11 @@ def restore(
     record: Mapping[str, Any], tree: xr.DataTree, compiled: Compiled
 ) -> tuple[Mapping[str, Any] | None, Kept | None]:
     """The state for a `Run`, and the saved values. A model with another density is refused."""
-    run, state = record["run"], record["state"] if record["sampler"] == sampler_digest() else None
+    run = record["run"]
+    state = record["state"] if record["sampler"] == saved.STATE_VERSION else None
     if run is None:
         return state if record["sizes"] == [compiled.size, compiled.discrete_size] else None, None
-    _check_density(compiled, run)
+    check_density(compiled, run)
     snapshot, draws = snapshot_of(run), Draws(**run["draws"])
     named = {
         array.attrs["variable"]: array.values.reshape(*array.shape[:2], -1)
@@ -55,7 +56,8 @@ def restore(
     return state, Kept(draws.x, {k: v for k, v in named.items() if k not in stored(compiled)})
 
 
-def _check_density(compiled: Compiled, run: Mapping[str, Any]) -> None:
+def check_density(compiled: Compiled, run: Mapping[str, Any]) -> None:
+    """Refuse a model of which some line does not give its saved values at the saved draws."""
     graph, witnesses = compiled.graph, run["witnesses"]
     shapes = {r.name: r.shape for r in graph.randoms if not r.known.all()}
     if shapes != {name: values.shape[1:] for name, values in witnesses.items()}:
@@ -109,12 +111,18 @@ def _located(compiled: Compiled, named: Named, earlier: Draws) -> Draws:
         some = np.s_[:, start : start + step]
         values = {random.name: _whole(random, named[random.name][some]) for random in randoms}
         x[some], z[some] = compiled.locate(values, x[some], z[some])
-    # The log density belongs to the former coordinates.
-    stats = {name: values for name, values in earlier.stats.items() if name != "lp"}
-    draws = Draws(x, z, compiled.initial_centring, stats)
+    draws = Draws(x, z, compiled.initial_centring, earlier.stats)
     if not _reproduces(compiled, draws, named):
         raise ModelError("The saved draws could not be placed in this release's sampler.")
-    return draws
+    return _in_new_coordinates(compiled, draws) if "lp" in draws.stats else draws
+
+
+def _in_new_coordinates(compiled: Compiled, draws: Draws) -> Draws:
+    """The draws with the log density of their positions, and their former kinetic energy."""
+    states = compiled.states(draws.x, draws.z, draws.centring)
+    lp = np.concatenate([compiled.fast(state) for state in states]).reshape(draws.x.shape[:2])
+    energy = draws.stats["energy"] + draws.stats["lp"] - lp
+    return replace(draws, stats={**draws.stats, "lp": lp, "energy": energy})
 
 
 def _whole(random: Random, unknown: np.ndarray) -> np.ndarray:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import functools
 import os
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from jbayes import inference
 from jbayes.analysis import idata
 from jbayes.analysis.posterior import Posterior
 from jbayes.analysis.selection import spread, stored
@@ -25,10 +24,13 @@ from jbayes.inference import saved
 from jbayes.options import Options
 from jbayes.snapshot import Draws
 from jbayes.storage import netcdf
+from jbayes.storage.codec import pool
 from jbayes.storage.results import Results
 from jbayes.version import __version__
 
 _WITNESSES = 4
+_FIRST_YEAR, _LAST_YEAR, _MOST_YEARS = 1678, 2261, 290
+"""xarray writes and reads dates as nanoseconds from the first, which must fit in 64 bits."""
 
 
 def save(
@@ -47,7 +49,7 @@ def save(
     record = describe(compiled.graph, options) | {
         "release": __version__,
         "name": name,
-        "sampler": sampler_digest(),
+        "sampler": saved.STATE_VERSION,
         "sizes": [compiled.size, compiled.discrete_size],
         "state": state,
         "run": None,
@@ -77,15 +79,10 @@ def describe(graph: Graph, options: Options) -> dict[str, Any]:
         "data": graph.columns,
         "notebook": values,
         "functions": {k: digest(f) for k, f in graph.notebook.items() if k not in values},
+        # A function's hash is of its bytecode, so another Python or release gives another.
+        "hashed_by": f"jbayes {__version__}, {sys.implementation.cache_tag}",
         "options": options.decisive(),
     }
-
-
-@functools.cache
-def sampler_digest() -> str:
-    """A hash of the inference code. A saved state means something only to the code that made it."""
-    files = sorted(Path(inference.__file__).parent.rglob("*.py"))
-    return digest([file.read_text("utf-8") for file in files])
 
 
 def _witnesses(compiled: Compiled, draws: Draws) -> dict[str, np.ndarray]:
@@ -121,12 +118,28 @@ def _storable(group: xr.Dataset) -> xr.Dataset:
     """The group with text for every label that NetCDF has no type for."""
 
     def plain(array: xr.Variable) -> Any:
-        if isinstance(array.dtype, np.dtype) and array.dtype.kind in "biufMU":
+        if _has_netcdf_type(array):
             return array
         values = np.asarray(array.to_index() if array.ndim == 1 else array, dtype=object)
-        codes, labels = pd.factorize(values.ravel())
-        text = np.array([*(str(label).replace("\0", "") for label in labels), ""], dtype=object)
-        return array.dims, text[codes].reshape(values.shape), array.attrs
+        labels, codes = pool(values)
+        text = np.array([*map(_text, labels)], dtype=object)
+        return array.dims, text[codes.ravel()].reshape(values.shape), array.attrs
 
     coords = {name: plain(array.variable) for name, array in group.coords.items()}
     return xr.Dataset({k: plain(v.variable) for k, v in group.items()}, coords, group.attrs)
+
+
+def _has_netcdf_type(array: xr.Variable) -> bool:
+    if not isinstance(array.dtype, np.dtype):
+        return False
+    if array.dtype.kind != "M":
+        return array.dtype.kind in "biuf"
+    years = pd.DatetimeIndex(array.values.ravel()).year
+    first, last = years.min(), years.max()
+    return first >= _FIRST_YEAR and last <= _LAST_YEAR and last - first <= _MOST_YEARS
+
+
+def _text(label: Any) -> str:
+    if not isinstance(label, str) and pd.api.types.is_scalar(label) and pd.isna(label):
+        return ""
+    return str(label).replace("\0", "").encode(errors="backslashreplace").decode()

@@ -1,11 +1,14 @@
+import enum
 import errno
 import os
 import subprocess
 import sys
 import time
 
+import pandas as pd
 import pytest
 import xarray as xr
+from IPython.core.interactiveshell import InteractiveShell
 
 import jbayes
 from jbayes import ModelError
@@ -89,6 +92,69 @@ def test_a_changed_run_neither_reuses_nor_destroys_the_file(path, change, words)
     with pytest.raises(ModelError, match=f"differs in {words}"):
         start(path, **change)
     assert path.read_bytes() == before
+
+
+def test_comments_and_spacing_are_no_change(path):
+    first = start(path).wait()
+    again = start(
+        path, source="# The mean.\n\nmu~Normal( 0,width )  # Vague.\ny ~ Normal((mu),\n 2)"
+    )
+    assert again.status == "done" and again["mu"].equals(first["mu"])
+    for other in ("Normal(2, mu)", "Normal(mu, sigma=2)", "Normal(-mu, 2)", "Laplace(mu, 2)"):
+        with pytest.raises(ModelError, match="the model's text"):
+            start(path, source=SOURCE.replace("Normal(mu, 2)", other))
+
+
+def test_labels_that_a_file_holds_as_stand_ins_are_no_change(path):
+    data = {"y": pd.Series(DATA["y"], list(enum.Enum("Site", "A B C D")))}
+    start(path, data=data).wait()
+    assert start(path, data=data).status == "done"
+
+
+def test_a_function_is_judged_by_its_hash_or_else_by_the_density(path, monkeypatch):
+    def run(shift):
+        source = "m ~ Bernoulli(0.5)\ny ~ Normal(m + shift(1), 2)"
+        return jbayes.fit(source, DATA, scope={"shift": shift}, cache=path, draws=10, quiet=True)
+
+    run(lambda x: x).wait()
+    with pytest.raises(ModelError, match="differs in the function `shift`"):
+        run(lambda x: 1 * x)
+    monkeypatch.setattr("jbayes.storage.saving.__version__", "later")
+    assert run(lambda x: 1 * x).status == "done"
+    with pytest.raises(ModelError, match="differs in the function `shift`"):
+        run(lambda x: 2 * x)
+
+
+def test_a_deleted_file_is_written_again(path):
+    fit = start(path).wait()
+    path.unlink()
+    fit.wait()
+    xr.testing.assert_identical(jbayes.load(path)["mu"], fit["mu"])
+
+
+def test_a_file_deleted_to_make_room_goes_to_the_new_run(path):
+    earlier = start(path, draws=10**7)
+    while not path.exists():
+        time.sleep(0.01)
+    with pytest.raises(ModelError, match="delete the file"):
+        start(path, width=5)
+    with earlier._cache._lock:  # Not in the middle of a write.
+        path.unlink()
+    earlier.stop().wait()
+    assert not path.exists() and "was deleted" in earlier.diagnose_so_far()[0]
+    later = start(path, width=5).wait()
+    assert jbayes.load(path).seed == later.seed
+
+
+def test_a_cell_that_is_run_again_writes_its_deleted_file(path):
+    shell = InteractiveShell.instance()
+    shell.run_cell(f"%load_ext jbayes\ny, width = {DATA['y']}, 10", silent=True)
+    cell = f"%%model kept --data y --draws 100 --quiet --cache {path}\n{SOURCE}"
+    shell.run_cell(cell, silent=True).raise_error()
+    fit = shell.user_ns["kept"].wait()
+    path.unlink()
+    shell.run_cell(cell, silent=True).raise_error()
+    assert shell.user_ns.pop("kept") is fit and jbayes.load(path).seed == fit.seed
 
 
 def test_a_file_that_another_run_wrote_meanwhile_is_not_destroyed(path):

@@ -1,6 +1,5 @@
 import datetime
 import decimal
-import json
 
 import numpy as np
 import pandas as pd
@@ -9,7 +8,7 @@ import pytest
 from jbayes.data import to_column
 from jbayes.data.frozen import digest
 from jbayes.errors import ModelError
-from jbayes.storage.codec import Encoder, decode
+from jbayes.storage.codec import Encoder, round_trip
 
 DAYS = pd.date_range("2020-03-28", periods=3)
 COLUMNS = {
@@ -35,11 +34,6 @@ COLUMNS = {
     "days": [datetime.date(2020, 1, d) for d in (1, 2, 3)],
     "decimal": [decimal.Decimal("1.10")] * 3,
 }
-
-
-def round_trip(value):
-    encoder = Encoder()
-    return decode(json.loads(json.dumps(encoder.encode(value))), encoder.arrays)
 
 
 @pytest.mark.parametrize("name", COLUMNS)

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from scipy import stats
 
 import jbayes
 from jbayes import ModelError, loading
 from jbayes.compiler import REWRITES, compile_model
-from jbayes.storage import restoring
 
 FIXTURE = Path(__file__).with_name("format_1.nc")
 SOURCE = """
@@ -118,7 +118,7 @@ def test_a_fit_that_was_stopped_before_any_draw_loads_and_resumes(fit, tmp_path)
 def test_a_release_with_another_sampler_gives_the_saved_draws_and_extends(
     fit, saved, monkeypatch, coordinates
 ):
-    monkeypatch.setattr(restoring, "sampler_digest", lambda: "later")
+    monkeypatch.setattr("jbayes.inference.saved.STATE_VERSION", -1)
     if coordinates == "centred":
         monkeypatch.setattr(
             loading, "compile_model", lambda g, *_, **__: compile_model(g, REWRITES)
@@ -134,6 +134,19 @@ def test_a_release_with_another_sampler_gives_the_saved_draws_and_extends(
         assert loaded.extend(20)["s"].shape == (2, 120)
     for name in NAMES:
         xr.testing.assert_allclose(loaded[name][:, :100], fit[name], rtol=1e-9)
+
+
+def test_recovered_positions_have_their_own_log_density(monkeypatch):
+    path = FIXTURE.with_name("release_0_1") / "groups.nc"
+    before = jbayes.load(path).idata["sample_stats"]["lp"]
+    monkeypatch.setattr(loading, "compile_model", lambda g, *_, **__: compile_model(g, REWRITES))
+    loaded = jbayes.load(path)
+    s, a, mu = (loaded[name].values for name in ("s", "a", "mu"))
+    wanted = stats.halfnorm.logpdf(s, 0, 2) + np.log(s)
+    wanted += stats.norm.logpdf(a, 0, s[..., None]).sum(-1)
+    wanted += stats.norm.logpdf(loaded.graph.columns["y"].values, mu).sum(-1)
+    assert not np.allclose(before, wanted)
+    np.testing.assert_allclose(loaded.idata["sample_stats"]["lp"], wanted)
 
 
 def test_values_that_rounded_onto_a_bound_are_recovered_too(tmp_path, monkeypatch):
@@ -227,11 +240,11 @@ def test_a_full_disk_leaves_the_earlier_file_and_no_other(fit, copy, monkeypatch
     def full(_):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-    copy.write_text("earlier")
+    earlier = copy.read_bytes()
     monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(ModelError, match="No space left"):
         fit.save(copy)
-    assert copy.read_text() == "earlier" and list(copy.parent.iterdir()) == [copy]
+    assert copy.read_bytes() == earlier and list(copy.parent.iterdir()) == [copy]
 
 
 def test_saving_again_keeps_the_files_permissions_and_links(fit, copy):
@@ -239,3 +252,31 @@ def test_saving_again_keeps_the_files_permissions_and_links(fit, copy):
     (link := copy.with_name("link.nc")).symlink_to(copy)
     fit.save(link)
     assert link.is_symlink() and copy.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("kind", ["text", "NetCDF", "link", "folder", "pipe"])
+def test_saving_spares_what_is_no_fit(fit, tmp_path, kind):
+    path, table = tmp_path / "target", tmp_path / "table.csv"
+    table.write_text("y\n1\n")
+    make = {
+        "text": lambda: path.write_text("x"),
+        "NetCDF": lambda: xr.Dataset({"a": 1}).to_netcdf(path, engine="h5netcdf"),
+        "link": lambda: path.symlink_to(table),
+        "folder": path.mkdir,
+        "pipe": lambda: os.mkfifo(path),
+    }
+    make[kind]()
+    before = path.stat()
+    with pytest.raises(ModelError, match="exists, and is not a saved fit"):
+        fit.save(path)
+    assert (path.stat().st_ino, path.stat().st_mtime_ns) == (before.st_ino, before.st_mtime_ns)
+    assert sorted(tmp_path.iterdir()) == [table, path]
+
+
+def test_saving_replaces_an_empty_file_and_a_fit_that_another_program_edited(fit, saved, copy):
+    with h5py.File(copy, "r+") as file:
+        file["notes"] = np.arange(1000)
+    (empty := copy.with_name("empty")).touch()
+    for path in (copy, empty):
+        fit.save(path)
+        assert path.stat().st_size == saved.stat().st_size

@@ -1,0 +1,32 @@
+import pytest
+
+import jbayes
+from jbayes.inference.saved import STATE_VERSION
+
+# When a state changes, raise `STATE_VERSION` and add its keys here. Never edit an entry.
+KEYS = {
+    1: {
+        "nuts": """
+            draws.centring draws.x draws.z method.Plan.budget method.Plan.divergent
+            method.Plan.length method.Plan.moved method.Plan.repair method.Plan.spent
+            method.Plan.stage method.Plan.turn method.Plan.window method.Position.centring
+            method.Position.directions method.Position.log_step method.Position.scale
+            method.Position.target_accept method.Position.x method.Position.z method.at
+            method.origin method.pending method.wanted method.window run stats.acceptance_rate
+            stats.diverging stats.energy stats.lp stats.n_steps stats.step_size stats.tree_depth
+        """,
+        "advi": """
+            draws.centring draws.x draws.z method.centring method.converged method.device
+            method.efficiency method.elbo method.elbo_se method.finished method.objective
+            method.optima method.pareto_k method.steps objective run
+        """,
+    },
+}
+
+
+@pytest.mark.parametrize("method", ["nuts", "advi"])
+def test_a_state_with_other_keys_has_another_version(method):
+    source, data = "b ~ Normal(0, 2)\nmu = b * x\ny ~ Normal(mu, 1)", {"x": [-1, 0.5, 1, 2]}
+    data["y"] = [-0.5, 0.1, 1.2, 2.3]
+    fit = jbayes.fit(source, data, method=method, chains=2, draws=50, seed=1, quiet=True).wait()
+    assert sorted(fit.run.state) == KEYS[STATE_VERSION][method].split()
