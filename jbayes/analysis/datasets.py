@@ -72,7 +72,7 @@ def _dimension_names(array: Labelled, labels: dict[str, pd.Index]) -> list[str]:
 
 def _numpy_backed(labels: pd.Index) -> pd.Index:
     """The same labels without pandas's own types, which ArviZ's functions refuse."""
-    if isinstance(labels.dtype, np.dtype) or labels.inferred_type == "string":
+    if isinstance(labels.dtype, np.dtype | pd.StringDtype):
         return labels
     values = labels.to_numpy()
     return pd.Index(values, dtype=values.dtype, tupleize_cols=False)

@@ -91,12 +91,11 @@ def _values(index: Any) -> Any:
 def pool(objects: np.ndarray) -> tuple[list[Any], np.ndarray]:
     """The objects without repeats, and the position among them of each entry."""
     flat = objects.ravel().tolist()
-    # Other objects may be unhashable, or equal and yet read differently, as 1.0 and 1.00 do.
-    keys = (item if type(item) is str else id(item) for item in flat)
-    seen: dict[Any, int] = {}
-    codes = np.array([seen.setdefault(key, len(seen)) for key in keys], dtype=np.int32)
-    first = np.unique(codes, return_index=True)[1]
-    return [flat[place] for place in first], codes.reshape(objects.shape)
+    # By identity, for they may be unhashable, or equal and yet read differently, as 1.0 and 1.00.
+    codes, found = pd.factorize(np.fromiter(map(id, flat), np.uint64, len(flat)))
+    places = np.empty(len(found), int)
+    places[codes] = np.arange(len(flat))
+    return [flat[place] for place in places], codes.astype(np.int32).reshape(objects.shape)
 
 
 def _index(index: pd.Index) -> tuple[Any, ...]:

@@ -27,6 +27,7 @@ class StandIn:
     kind: str
     """The name of the original's class."""
     text: str
+    representation: str
     key: Any
     """What tells it from others of its class, and hashes as the original does."""
     order: Any = None
@@ -43,8 +44,11 @@ class StandIn:
     def __lt__(self, other: object) -> bool:
         return self.order < other.order if isinstance(other, StandIn) else NotImplemented
 
-    def __repr__(self) -> str:
+    def __str__(self) -> str:
         return self.text
+
+    def __repr__(self) -> str:
+        return self.representation
 
 
 def _key(label: Any) -> Any:
@@ -122,7 +126,7 @@ SCALARS: dict[str, Scalar] = {
     ),
     "interval": Scalar(pd.Interval, lambda v: (v.left, v.right, v.closed), pd.Interval),
     "range": Scalar(range, lambda v: (v.start, v.stop, v.step), range),
-    "stand_in": Scalar(StandIn, lambda v: (v.kind, v.text, v.key, v.order), StandIn),
+    "stand_in": Scalar(StandIn, lambda v: tuple(vars(v).values()), StandIn),
 }
 _REBUILT = (type(None), np.generic, *(scalar.kind for scalar in SCALARS.values()))
 
@@ -140,7 +144,7 @@ class Storable:
             return (tuple if isinstance(label, tuple) else frozenset)(map(self, label))
         text, key = str(label), _key(label)
         if key is not None or isinstance(label, enum.Enum):  # The empty `Flag` has no name.
-            return StandIn(type(label).__name__, text, self(key), self(_order(label)))
+            return StandIn(type(label).__name__, text, repr(label), self(key), self(_order(label)))
         alike = self._alike[text]
         number = alike.setdefault(label, len(alike)) if isinstance(label, Hashable) else 0
         return f"{text} #{number + 1}" if number else text

@@ -13,7 +13,8 @@ MODULES = (
     "numpy", "numpy.fft", "numpy.linalg", "numpy.lib.scimath", "numpy.lib.stride_tricks",
     "numpy.polynomial.chebyshev", "numpy.polynomial.hermite", "numpy.polynomial.hermite_e",
     "numpy.polynomial.laguerre", "numpy.polynomial.legendre", "numpy.polynomial.polynomial",
-    "scipy.interpolate", "scipy.linalg", "scipy.spatial.distance", "scipy.special", "scipy.stats",
+    "scipy.integrate", "scipy.interpolate", "scipy.linalg", "scipy.ndimage", "scipy.signal",
+    "scipy.spatial.distance", "scipy.special", "scipy.stats",
     "jax.experimental.ode", "jax.lax", "jax.lax.linalg", "jax.nn",
     "jax.numpy", "jax.numpy.fft", "jax.numpy.linalg", "jax.ops",
     "numpyro.distributions",
@@ -28,11 +29,12 @@ _EFFECTS = frozenset({
     "as_strided", "frombuffer", "from_dlpack",  # Raw memory.
 })  # fmt: skip
 _NUMPY_MAKERS = frozenset({
-    "arange", "array", "asanyarray", "asarray", "ascontiguousarray", "bartlett", "blackman",
-    "eye", "fromfunction", "full", "hamming", "hanning", "identity", "indices", "kaiser", "ones",
-    "tri", "tril_indices", "triu_indices", "zeros",
+    "arange", "array", "asanyarray", "asarray", "asarray_chkfinite", "ascontiguousarray",
+    "asfortranarray", "bartlett", "blackman", "diag_indices", "eye", "fromfunction", "full",
+    "hamming", "hanning", "identity", "indices", "kaiser", "ones", "row_stack", "tri",
+    "tril_indices", "triu_indices", "zeros",
 })  # fmt: skip
-"""NumPy's array functions that take no array, and so are not marked as array functions."""
+"""NumPy's functions that make arrays, which it does not mark as array functions."""
 
 _CURVES = ("numpy.poly1d", "numpy.polynomial.", "scipy.interpolate.", "scipy.special.")
 _DISTRIBUTIONS = ("scipy.stats.", "numpyro.distributions.")

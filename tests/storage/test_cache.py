@@ -132,9 +132,10 @@ def test_a_deleted_file_is_written_again(path):
     xr.testing.assert_identical(jbayes.load(path)["mu"], fit["mu"])
 
 
-def test_a_file_deleted_to_make_room_goes_to_the_new_run(path):
+def test_a_file_deleted_to_make_room_goes_to_the_new_run(path, request):
     earlier = start(path, draws=10**7)
-    while not path.exists():
+    request.addfinalizer(earlier.stop)
+    while not path.exists() and earlier.status != "failed":
         time.sleep(0.01)
     with pytest.raises(ModelError, match="delete the file"):
         start(path, width=5)

@@ -135,7 +135,8 @@ ROWS_ONLY = {
     "Arrow lists": lambda: arrow([[1], [2, 3], []]),
     "any objects": lambda: objects(Alike(), Alike(), ipaddress.ip_address("192.0.2.1")),
 }
-READ_AS_THEIR_VALUES = ("named tuples", "text enum")
+READ_OTHERWISE = ("named tuples", "text enum", "any objects")
+"""They come back as their base types, or as text that keeps them apart."""
 # Nothing here needs the sampler, so that no case waits for a compile.
 EVERYWHERE = """
 u[g] ~ Bernoulli(0.5)
@@ -211,7 +212,7 @@ def test_as_the_rows_of_a_saved_file(tmp_path):
         assert ours[y].values.tolist() == [0.5, 1, 2], kind
         saved, given = loaded.graph.columns[y].index, fit.graph.columns[y].index
         assert saved.name == given.name, kind
-        if kind not in READ_AS_THEIR_VALUES:
+        if kind not in READ_OTHERWISE:
             assert list(map(str, saved)) == list(map(str, given)), kind
 
 
