@@ -271,17 +271,14 @@ class Fit:
         """Like `idata`, with the groups that `az.loo` and ArviZ's predictive plots need."""
         from jbayes.analysis import idata
 
-        groups = idata.groups(self.posterior, self.options.method, var_names)
-        if log_likelihood:
-            from jbayes.analysis.likelihood import log_likelihood as pointwise
-
-            groups["log_likelihood"] = idata.dataset(pointwise(self.posterior))
-        if prior:
-            simulated = self.prior()
-            groups["prior"] = idata.numbers(self.graph, simulated, outcomes=False)
-            groups["prior_predictive"] = idata.numbers(self.graph, simulated, outcomes=True)
-        if posterior_predictive:
-            groups["posterior_predictive"] = idata.numbers(self.graph, self.predict(), True)
+        groups = idata.groups(
+            self.posterior,
+            self.options.method,
+            var_names,
+            scored=log_likelihood,
+            prior=self.prior() if prior else None,
+            predicted=self.predict() if posterior_predictive else None,
+        )
         return idata.for_arviz(groups)
 
     def summary(self, var_names: Names = None, hdi_prob: float = 0.95) -> pd.DataFrame:

@@ -57,6 +57,8 @@ class ModelMagics(Magics):
             fit.resume()
         elif fit.snapshot.draws is None:
             fit.resume()
+        if fit._cache:
+            fit._cache.renew()
         self._show(name, fit, options.quiet, options.wait)
 
     model.__doc__ = f"{model.__doc__}{flags.usage()}".replace("\n        ", "\n")

@@ -67,10 +67,15 @@ class Model:
     def _rows(self) -> Iterator[_Row]:
         graph = self.compiled.graph
         for name, variable in graph.variables.items():
+            if variable.internal:
+                continue
+            moved = graph.stand_in(variable.node) if isinstance(variable.node, Random) else None
             drawn = variable.role in ("parameter", "observed")
             shape = " × ".join(map(str, variable.axes)).replace("`", "") or "scalar"
             definition = f"{'~' if drawn else '='} {_bare(variable.definition)}"
-            notes = "; ".join(_notes(variable, self.compiled.treatment.get(name)))
+            notes = "; ".join(
+                _notes(variable, self.compiled.treatment.get(moved.name if moved else name))
+            )
             yield _Row(name, variable.role, shape, definition, notes)
         for name, column in graph.columns.items():
             if name not in graph.variables:

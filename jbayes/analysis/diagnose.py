@@ -37,7 +37,7 @@ _APPROXIMATIONS = {
 
 def diagnose(posterior: Posterior | None, snapshot: Snapshot, options: Options) -> list[str]:
     """The problems of a run and its model. Convergence is judged only once the run has ended."""
-    if posterior is None or snapshot.status not in ("done", "stopped"):
+    if posterior is None or snapshot.status not in ("done", "stopped", "failed"):
         return run_problems(snapshot, options, None)
     table = _judged(posterior) if options.method == "nuts" else None
     model = [*strays(posterior), *short_truncations(posterior)]

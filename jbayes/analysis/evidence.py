@@ -47,7 +47,7 @@ def evidence(posterior: Posterior, snapshot: Snapshot, options: Options) -> Evid
             f"The evidence needs draws from the posterior itself. This fit {reason}.",
             "`diagnose()` says what to try." if sampled else "Use the method nuts.",
         )
-    if names := sorted(posterior.compiled.label_dependent):
+    if names := sorted(posterior.graph.label_dependent):
         raise ModelError(
             f"The components behind {listing(f'`{name}`' for name in names)} can swap labels. The"
             " chains visit few of those copies of the posterior, and the evidence counts them all.",

@@ -221,8 +221,10 @@ def _drawn(dist: Distribution, block: Block, name: str, shape: tuple[int, ...]) 
     rng, best = np.random.default_rng(0), np.broadcast_to(dist.mean(), (block.count, *shape))
     for _ in range(100):
         other = dist.sample(rng, best.shape)
-        kept = trailing(dist.logpdf(best) >= dist.logpdf(other), dist.event_rank)
-        best = np.where(kept, best, other)
+        # A point mass is more probable than any value that has only a density.
+        ours, theirs = dist.atom(best), dist.atom(other)
+        kept = np.where(ours == theirs, dist.logpdf(best) >= dist.logpdf(other), ours)
+        best = np.where(trailing(kept, dist.event_rank), best, other)
     return best
 
 

@@ -22,7 +22,7 @@ from jbayes.data.frozen import digest
 from jbayes.errors import ModelError, Span, did_you_mean, listing
 from jbayes.graph import Graph
 from jbayes.graph.evaluate import probe
-from jbayes.graph.nodes import Node, causes, randoms_in
+from jbayes.graph.nodes import Node, causes
 from jbayes.library import xp
 from jbayes.library.distributions.bounded import VonMises
 from jbayes.library.xp import Array
@@ -95,19 +95,6 @@ class Compiled:
         found |= {site.random.name: "sampled" for site in self.plan.sites}
         found |= {latent.random.name: "summed out" for latent in self.plan.summed}
         return found | {latent.random.name: "Metropolis" for latent in self.plan.walked}
-
-    @cached_property
-    def label_dependent(self) -> set[str]:
-        """The variables whose values change when a process's components are relabelled."""
-        found = set()
-        for process in self.graph.processes:
-            sizes = {process.weights.shape[-1], process.weights.shape[-1] - 1}
-            for name, variable in self.graph.variables.items():
-                sources = process.components.intersection(randoms_in([variable.node]))
-                by_component = any(a.size in sizes and a.kind == "positions" for a in variable.axes)
-                if sources and (by_component or sources == {process.cluster}):
-                    found.add(name)
-        return found
 
     @cached_property
     def circles(self) -> dict[Node, tuple[float, float]]:
@@ -274,7 +261,7 @@ class Compiled:
         return u, loc, log_scale
 
     def monitor(self, x: np.ndarray, z: np.ndarray, centring: np.ndarray) -> np.ndarray:
-        names = self.label_dependent
+        names = self.graph.label_dependent
         sites = [site for site in self.plan.sites if site.random.name not in names]
         batches = (
             [np.hstack(_values(state, sites)) for state in self.states(x, z, centring)]

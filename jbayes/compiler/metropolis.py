@@ -78,7 +78,9 @@ def _sweep(score: Any, key: Array, z: Array, part: slice, bounds: Array, togethe
     """Moves a latent's entries: all at once, several times, or else one after another."""
     size = part.stop - part.start
     steps = _REPEATS if together else max(size, _REPEATS // 2)
-    noise = jax.random.uniform(key, (steps + 1, 3, size if together else 1))
+    # `jax.random.uniform` gives these numbers by a 64-bit bit cast, which a TPU lacks.
+    bits = jax.random.bits(key, (steps + 1, 3, size if together else 1), np.uint64)
+    noise = (bits >> 12).astype(np.float64) * 2.0**-52
 
     def step(i: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         z, current = carry

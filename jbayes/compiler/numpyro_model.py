@@ -23,6 +23,7 @@ from jbayes.errors import ModelError
 from jbayes.graph import Graph
 from jbayes.graph.evaluate import Evaluator
 from jbayes.graph.nodes import Random
+from jbayes.graph.recurrence import Lagged
 from jbayes.library.xp import Array
 
 
@@ -39,6 +40,9 @@ def numpyro_model(graph: Graph) -> Callable[..., None]:
         """
         if prior:
             values = Evaluator(0)
+            if lagged := next(iter(graph.recurrence.lines), None):
+                cause = f"`{lagged.line.name}` reads its own gaps, which NumPyro cannot simulate."
+                raise ModelError(cause, "Use `fit.prior()`.", lagged.span)
             for random in graph.randoms:
                 values.values[random] = _sample(random.name, random, Adapter(random, values))
         else:
@@ -89,13 +93,33 @@ def _conditioned(graph: Graph, density: Density, redrawn: list[Any]) -> Evaluato
         for random in later:
             known = (random.known | plan.needed.get(random, False)) & (random not in redrawn)
             value = values.values.get(random, filled(random))
-            if not known.all():
+            if (shared := graph.shared_gaps(random)) and random not in redrawn:
+                value, known = (
+                    jnp.where(shared[1], values.full(shared[0]), value),
+                    known | shared[1],
+                )
+            if isinstance(random, Lagged):
+                value = _forecast(random, value, known, values, keys)
+            elif not known.all():
                 value = jnp.broadcast_to(value, random.shape)
                 value = Adapter(random, values).completed(next(keys), value, np.asarray(known))
             values.values[random] = value
             if random in redrawn or not random.known.all():
                 numpyro.deterministic(random.name, values.full(random))
     return values
+
+
+def _forecast(
+    lagged: Lagged, value: Array, known: np.ndarray, values: Evaluator, keys: Iterator[Any]
+) -> Array:
+    """The value with the gaps that were not sampled, each drawn after those that it reads."""
+    for step in lagged.recurrence.steps:
+        kept = np.ones(lagged.shape, bool)
+        kept.flat[step.get(lagged, [])] = False
+        if not (kept := kept | known).all():
+            now = Evaluator(0, lambda x, value=value: value if x is lagged else values(x))  # type: ignore[misc]
+            value = Adapter(lagged.line, now).completed(next(keys), value, kept)
+    return value
 
 
 def _sample(name: str, random: Random, adapter: Adapter, counted: bool = True) -> Array:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from jbayes.compiler.allowed import allowed_states
 from jbayes.compiler.density import Density, State
 from jbayes.compiler.faults import faults, no_finite_density
 from jbayes.compiler.sites import Site
@@ -183,6 +184,8 @@ class Starter:
                 scales = np.geomspace(0.1, 30, 200)[:, None]
                 points = point + scales * spread * self.rng.standard_normal((200, self.width))
                 point = points[np.argmin(self._faults(points))]
+            x, z = point[: self.size], point[self.size :]
+            point = np.concatenate([x, allowed_states(self.density, x, z, self.centring)])
             # Short moves first: a long one can reach a scale that has rounded to 0.
             for rungs in (_RUNGS, _FAR_RUNGS):
                 point = self._climb(point, rungs, single)

@@ -15,7 +15,7 @@ import pandas as pd
 
 from jbayes.data.hints import why_no_column
 from jbayes.errors import ModelError, Span, did_you_mean, listing
-from jbayes.graph import gaps, lines, observed
+from jbayes.graph import gaps, lines, masses, observed
 from jbayes.graph.axes import Axes, Axis, check_size, describe
 from jbayes.graph.datums import Datums
 from jbayes.graph.grouping import Grouping, levels_axis
@@ -37,6 +37,8 @@ _CONSTANTS = {"pi": math.pi, "inf": math.inf}
 class Learned:
     """What the fitted data taught, which a graph for other data reuses."""
 
+    calls: dict[Span, Any] = field(default_factory=dict)
+    """The `notebook.Invocation` at each place where a notebook function is called."""
     levels: dict[str, pd.Index] = field(default_factory=dict)
     labels: dict[str, pd.Index | None] = field(default_factory=dict)
     statistics: dict[tuple[Span, str], Input] = field(default_factory=dict)
@@ -334,7 +336,7 @@ class Builder:
             for node, used in gaps.needed(random.dist):
                 self.require_present(node, used)
             observed.check_support(random)
-            self.randoms[name] = random
+            self.randoms[name] = masses.for_line(random, self.given.get(name))
         return self.randoms[name]
 
     def require_present(self, node: Node, used: Any = np.True_) -> None:

@@ -12,7 +12,7 @@ from jbayes.graph.labels import name_of
 from jbayes.graph.nodes import Dist, Input, Node, ancestors
 from jbayes.graph.observed import where_in
 from jbayes.graph.reach import reach
-from jbayes.library.distributions import Choice
+from jbayes.library.distributions import Choice, FixedMeasure
 
 
 class GapError(ModelError):
@@ -26,7 +26,9 @@ class GapError(ModelError):
 def needed(dist: Dist, rows: np.ndarray = np.True_) -> Iterator[tuple[Node, np.ndarray]]:  # type: ignore[assignment]
     """Each argument, with the entries that are in use: a branch serves only its own rows."""
     condition = dist.arguments.get("condition")
-    if dist.family is Choice and isinstance(condition, Input):
+    if dist.family is FixedMeasure:
+        yield from needed(dist.arguments["d"], rows)
+    elif dist.family is Choice and isinstance(condition, Input):
         yield condition, rows
         yield from needed(dist.arguments["yes"], rows & (condition.value != 0))
         yield from needed(dist.arguments["no"], rows & (condition.value == 0))

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import ast
 import functools
-import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -239,8 +238,9 @@ def axes_like(shape: Sequence[int], nodes: Sequence[Node]) -> Axes:
 def _on_host(
     name: str, function: Any, args: Sequence[Any], keywords: Sequence[str], span: Span
 ) -> Node:
-    jax = sys.modules.get("jax")
-    with jax.enable_x64() if jax else nullcontext(), np.errstate(all="ignore"):
+    from jbayes.threads import own_settings
+
+    with own_settings(), np.errstate(all="ignore"):
         result = to_column(name, invoke(function, [*map(_host_value, args)], keywords))
     if not result.values.size:
         raise ModelError(f"`{name}` returned nothing.", "Return a number or an array.")
@@ -274,6 +274,8 @@ def over_leading_axes(single: Callable[..., Array], ranks: Sequence[int]) -> Cal
     """A JAX function of arrays of these ranks, made to take leading axes, and NumPy's arrays."""
     import jax
 
+    from jbayes.threads import own_settings
+
     def mapped(*values: Array) -> Array:
         if values[0].ndim == ranks[0]:
             return single(*values)
@@ -286,7 +288,7 @@ def over_leading_axes(single: Callable[..., Array], ranks: Sequence[int]) -> Cal
     def run(*values: Array) -> Array:
         if xp.traced(*values):
             return mapped(*values)
-        with jax.enable_x64():
+        with own_settings():
             return np.asarray(compiled(*values))
 
     return run
@@ -311,11 +313,13 @@ def _traced(
     import jax
     import jax.numpy as jnp
 
+    from jbayes.threads import own_settings
+
     def single(*values: Array) -> Array:
         return jnp.asarray(invoke(function, _filled(args, values), keywords), dtype=float)
 
     nodes = list(filter(_is_unknown, args))
-    with jax.enable_x64():
+    with own_settings():
         shapes = [jax.ShapeDtypeStruct(node.shape, np.float64) for node in nodes]
         shape = jax.eval_shape(single, *shapes).shape
     return _op(name, over_leading_axes(single, [node.ndim for node in nodes]), args, shape, span)
@@ -325,10 +329,10 @@ def _draw_by_draw(
     name: str, function: Any, args: Sequence[Any], keywords: Sequence[str], span: Span
 ) -> Node:
     """A function that JAX cannot trace, called on the host for each draw."""
-    import jax
+    from jbayes.threads import own_settings
 
     def single(values: Iterable[np.ndarray]) -> np.ndarray:
-        with jax.enable_x64(), np.errstate(all="ignore"):
+        with own_settings(), np.errstate(all="ignore"):
             return np.asarray(invoke(function, _filled(args, values), keywords), dtype=float)
 
     nodes = list(filter(_is_unknown, args))

@@ -253,10 +253,13 @@ def rebuilt(
         return Extension(fitted, graph, new, context, merger=own)
 
     if any(len(rows) + table.rows.size == table.fitted.size for table, rows in context.items()):
-        # Only another length shows up an axis such as `z[100]`, which would pass for the rows.
+        # Only another length shows up an axis such as `z[100]`, which would pass for the rows, or
+        # one that follows their number, as that of `diff(y)` does.
         whole = on({table: np.arange(table.fitted.size) for table in context})
         if whole.merger and any(each.orders for each in whole.merger.readings.values()):
             raise ModelError("A notebook function needs all the fitted rows.")
+        if whole.resized():
+            raise ModelError("The new rows can only continue all the fitted ones.")
     extension = on(context)
     if steps := dict(_steps(extension)):
         levels = levels | steps

@@ -162,6 +162,8 @@ class Joint:
 
 
 def _require_plain(random: Random) -> None:
+    if probe(random).mixed:
+        raise refusal(random, "a value with point masses and a density cannot be drawn given it")
     if random.dist.event and probe(random).coordinates != "real":
         raise refusal(random, f"a `{random.dist.family.__name__}` value cannot be drawn given it")
 

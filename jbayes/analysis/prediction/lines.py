@@ -18,6 +18,7 @@ from jbayes.graph.axes import describe
 from jbayes.graph.evaluate import probe
 from jbayes.graph.labels import comparable, unknown_labels
 from jbayes.graph.ops import constant
+from jbayes.graph.recurrence import Lagged
 from jbayes.graph.rows import select_dist
 from jbayes.library.distributions import DISTRIBUTIONS
 
@@ -65,7 +66,8 @@ class Line:
     @cached_property
     def part(self) -> tuple[Dist, np.ndarray]:
         """The distribution of the rows that have fresh entries, and those rows' flat positions."""
-        random, dist = self.random, uncensored(self.random.dist)
+        random = self.random
+        dist = uncensored((random.line if isinstance(random, Lagged) else random).dist)
         flat = np.arange(random.size).reshape(random.shape)
         if not self.by_row or (rows := any_in_row(self.fresh)).all():
             return dist, flat

@@ -238,7 +238,7 @@ def _essential(simulation: Simulation) -> list[str]:
     variables = simulation.graph.variables
     names = [name for name in simulation.outcomes if _about_new_rows(simulation, variables[name])]
     if simulation.base is None:
-        names += [variable.name for variable in variables.values() if variable.role == "parameter"]
+        names += [v.name for v in variables.values() if v.role == "parameter" and not v.internal]
     return names
 
 

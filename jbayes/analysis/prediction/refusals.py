@@ -86,7 +86,8 @@ def _missing(extension: Extension, error: GapError) -> GapError:
         )
     elif (labels := extension.fitted.builder.names.copies()[name].levels) is not None:
         remedy += f" Its labels are {quoted(labels)}."
-    else:
+    elif not any(name in given.columns for given in extension.fitted.builder.given.values()):
+        # A column that a line observes in part cannot take a second line.
         remedy += f" To predict without it, give it a line such as `{name} ~ ...` and fit again."
     return GapError(cause, remedy, error.span, name)
 

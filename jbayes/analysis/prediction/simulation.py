@@ -19,13 +19,14 @@ from jbayes.analysis.prediction.extension import Extension, picked
 from jbayes.analysis.prediction.lines import Line, uncensored
 from jbayes.analysis.prediction.measurement import Measured
 from jbayes.analysis.prediction.outcomes import Outcomes
-from jbayes.analysis.unknowns import Entries, Remembered, Source
+from jbayes.analysis.unknowns import Entries, Remembered, Source, step_by_step
 from jbayes.data.frozen import digest
 from jbayes.errors import ModelError
 from jbayes.graph import Axis, Input, Node, Random
 from jbayes.graph.evaluate import instantiate
 from jbayes.graph.nodes import causes
 from jbayes.graph.ops import constant
+from jbayes.graph.recurrence import Lagged
 from jbayes.graph.rows import select_dist
 
 if TYPE_CHECKING:
@@ -86,8 +87,14 @@ class Simulation(Posterior):
             self.lines[random] = Line(random)
         return self.lines[random]
 
+    @cached_property
+    def _recurrence(self) -> Source:
+        return step_by_step(self.graph.recurrence)
+
     def source(self, random: Random) -> Source:
         """What makes the variable's fresh entries."""
+        if isinstance(random, Lagged):
+            return self._recurrence
         group = self.measured.get(random)
         if (key := group or random) not in self._sources:
             if group:

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from jbayes.analysis.prediction import matrices
-from jbayes.data import Column, Data, as_labels, sorted_labels, to_column
+from jbayes.data import Column, Data, as_labels, joined_labels, sorted_labels, to_column
 from jbayes.data.hints import lookalikes, quoted, why_not_numbers
 from jbayes.errors import ModelError, listing
 from jbayes.graph import Axis, Graph
@@ -35,8 +35,8 @@ class Table:
         if len(context):
             index = self.fitted.coordinates()[context].append(index)
         return {
-            name: replace(new, values=np.concatenate([old[name].values[context], new.values]),
-                          index=index)
+            name: replace(new, index=index,
+                          values=np.concatenate([old[name].like(new).values[context], new.values]))
             for name, new in self.columns.items()
         }  # fmt: skip
 
@@ -200,6 +200,7 @@ def _like(name: str, new: Column, old: Column, closed: bool, allowed: pd.Index |
 
     A `closed` column takes no further labels, but for those that its line has `allowed`.
     """
+    old = old.like(new)
     values, levels = _in_order(name, new, old), old.levels
     if old.levels is not None:
         values, levels = _on_levels(name, replace(new, values=values), old)
@@ -246,8 +247,7 @@ def _on_levels(name: str, new: Column, old: Column) -> tuple[np.ndarray, pd.Inde
     levels = old.levels
     if len(unseen):
         _check_unseen(name, unseen, new, old)
-        levels = levels.append(unseen)
-        levels = levels if new.ordered else old.levels.append(sorted_labels(unseen))
+        levels = joined_labels([levels, unseen if new.ordered else sorted_labels(unseen)])
     values = np.full(new.values.shape, np.nan)
     values[present] = levels.get_indexer(labels)[codes]
     return values, levels

@@ -11,14 +11,14 @@ import pandas as pd
 
 from jbayes.data import as_labels
 from jbayes.errors import pointing_at
-from jbayes.graph import ops
+from jbayes.graph import masses, ops
 from jbayes.graph.calls.call import Call
 from jbayes.graph.dists import read_distribution, require_cdf
 from jbayes.graph.grouping import per_level
 from jbayes.graph.labels import label_positions, name_of, numeric, possible_values, unknown_labels
 from jbayes.graph.nodes import Dist, Input, Node, Random, ancestors
 from jbayes.graph.observed import outcome_labels, takes_labels
-from jbayes.syntax import span_of
+from jbayes.syntax import span_of, text_of
 
 if TYPE_CHECKING:
     from jbayes.graph.builder import Builder
@@ -33,6 +33,8 @@ def log_probability(this: Call) -> Node:
     with pointing_at(span_of(value)):
         labels = _labels(this, x, dist)
         x = numeric(x) if labels is None else label_positions(x, labels, "This distribution")
+    if this.name == "logpdf":
+        dist = masses.for_logpdf(dist, x, text_of(value))
     return ops.density(
         dist, ops.repeated(x, ops.broadcast([x.axes, dist.event], this.span)), this.name
     )

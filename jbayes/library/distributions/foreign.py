@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from jbayes.errors import ModelError
+from jbayes.library.distributions import readings
 from jbayes.library.distributions.base import Distribution, Shape
 from jbayes.library.numerics import either, spread
 from jbayes.library.xp import Array, traced
@@ -136,6 +137,9 @@ class Foreign(Distribution):
     def outside(self, x: Array) -> Array:
         return self._run(_outside, self._aligned(x, self._rank), rank=self._loop_rank)
 
+    def readings(self, x: np.ndarray) -> np.ndarray:
+        return self._run(_readings, self._aligned(x, self._rank), rank=self._loop_rank)
+
     def support(self) -> str:
         return f"within the distribution's support ({self._about.support})"
 
@@ -245,6 +249,24 @@ def _outside(d: Any, x: Array) -> Array:
     for end in jax.tree.leaves(d.support):
         off &= ~jnp.isnan(end).any()
     return off & ~_per_event(d, jnp.isnan(x), 0, jnp.any)
+
+
+def _readings(d: Any, x: Array) -> Array:
+    """NumPyro declares no point masses, so its classes that have them are listed here."""
+    import jax.numpy as jnp
+    from numpyro import distributions
+
+    def is_a(name: str) -> bool:
+        return isinstance(d, getattr(distributions, name, ()))
+
+    usual = readings.EXACT if d.support.is_discrete else readings.DENSITY
+    if is_a("HurdleProbs"):
+        return jnp.where(x == 0, readings.EXACT, usual)
+    if is_a("LeftCensoredDistribution"):
+        return jnp.where(d.censored, readings.AT_MOST, usual)
+    if is_a("RightCensoredDistribution"):
+        return jnp.where(d.censored, readings.AT_LEAST, usual)
+    return jnp.array(usual)
 
 
 def _checked(d: Any, x: Array) -> Array:

@@ -153,7 +153,7 @@ class Priors(FormView):
             parts = [
                 entries(variable)
                 for variable in default_variables(posterior)
-                if variable.name not in posterior.compiled.label_dependent
+                if variable.name not in posterior.graph.label_dependent
                 and (variable.name in own or not variable.axes)
             ] or [entries(variable) for variable in default_variables(posterior)]
         ranked = [

@@ -48,8 +48,8 @@ class Measure(View):
         if process.atoms is None:
             atoms, name = np.broadcast_to(np.arange(size), weights.shape), "component"
         else:
-            along = process.atoms.shape.index(size) + 2
-            every = np.moveaxis(posterior.values(process.atoms), along, -1).reshape(count, -1, size)
+            values = np.moveaxis(posterior.values(process.atoms), process.component_axis, -1)
+            every = values.reshape(count, -1, size)
             atoms, name = every[:, 0], _name(posterior, process)
             notes += ["The atoms are vectors, whose first entry is drawn."] * (every.shape[1] > 1)
         x = _stretch(weights, atoms, name)

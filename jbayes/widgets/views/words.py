@@ -46,7 +46,7 @@ def summary_table(posterior: Posterior, parts: list[Selection], method: str) -> 
     if not parts:
         return None
     records = pd.concat([rows(posterior, part, method) for part in parts])
-    unjudged = posterior.compiled.label_dependent
+    unjudged = posterior.graph.label_dependent
     judged = [part.name not in unjudged for part in parts for _ in part.flat]
     cells, flagged = [], []
     for row, (name, record) in enumerate(records.iterrows()):
