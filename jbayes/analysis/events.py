@@ -15,7 +15,7 @@ import numpy as np
 from jbayes.analysis.likelihood import Observations
 from jbayes.errors import ModelError
 from jbayes.graph.evaluate import probe
-from jbayes.graph.masses import scoring
+from jbayes.graph.masses import deciding, scoring
 from jbayes.graph.nodes import Random
 from jbayes.graph.observed import where_in
 from jbayes.graph.ops import constant
@@ -68,6 +68,8 @@ def require_same_events(fits: Mapping[str, Observations]) -> None:
                 )
             why = "A density changes with the unit of the data, and so would the winner."
             raise _refusal(a, b, rows, why, remedy)
+        if all(e.random.dist.discrete and not deciding(e.random.dist, "flag") for e in (a, b)):
+            continue  # Each gives the recorded count a probability, which has no unit.
         unmatched = (a.sides & ~(b.sides | b.ends)) | (b.sides & ~(a.sides | a.ends))
         if (rows := known & (unmatched != 0)).any():
             remedy = "Give both models the same bounds or flags in `Censored(d, ...)`."

@@ -8,25 +8,18 @@ from __future__ import annotations
 
 import functools
 import inspect
-import os
 import sys
-import sysconfig
 import types
 from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from jbayes.data import Column
+from jbayes.data.origins import is_users_function
 from jbayes.errors import ModelError, listing
 from jbayes.storage import pure
 
-_LIBRARIES = (
-    *(sysconfig.get_path(key) for key in ("stdlib", "platstdlib", "purelib", "platlib")),
-    f"{Path(__file__).parents[1]}{os.sep}",  # jbayes itself, which may run from a checkout.
-    "<frozen",
-)
 _ABSENT, _REFUSED = object(), object()
 
 
@@ -96,7 +89,7 @@ def _attribute(owner: Any, name: str) -> Any:
         return _REFUSED
     if isinstance(owner, types.ModuleType):
         lazy = pure.is_module(owner.__name__) and pure.is_module(f"{owner.__name__}.{name}")
-        if lazy or name in vars(owner) or _is_users(vars(owner).get("__getattr__")):
+        if lazy or name in vars(owner) or is_users_function(vars(owner).get("__getattr__")):
             return getattr(owner, name, _ABSENT)
         return _REFUSED if "__getattr__" in vars(owner) else _ABSENT
     member = inspect.getattr_static(owner, name, _ABSENT)
@@ -104,9 +97,9 @@ def _attribute(owner: Any, name: str) -> Any:
         fallback = inspect.getattr_static(type(owner), "__getattr__", None)
         if fallback is None:
             return _ABSENT
-        return getattr(owner, name, _ABSENT) if _is_users(fallback) else _REFUSED
+        return getattr(owner, name, _ABSENT) if is_users_function(fallback) else _REFUSED
     if isinstance(member, property | functools.cached_property):
-        harmless = _is_users(member.fget if isinstance(member, property) else member.func)
+        harmless = is_users_function(member.fget if isinstance(member, property) else member.func)
     else:
         stored = types.MemberDescriptorType | staticmethod | classmethod
         field = isinstance(owner, tuple) and name in getattr(type(owner), "_fields", ())
@@ -117,14 +110,16 @@ def _attribute(owner: Any, name: str) -> Any:
 
 def _is_allowed(function: Any) -> bool:
     """Whether the code that a call runs is the user's or pure, through any wrappers round it."""
-    if _is_users(function) or pure.is_pure(function):
+    if is_users_function(function) or pure.is_pure(function):
         return True
     if isinstance(function, type):
         families = sys.modules.get("numpyro.distributions")
         if families and issubclass(function, families.Distribution):
             return True
-        return any(_is_users(inspect.getattr_static(function, m)) for m in ("__init__", "__new__"))
-    if _is_users(inspect.getattr_static(type(function), "__call__", None)):
+        return any(
+            is_users_function(inspect.getattr_static(function, m)) for m in ("__init__", "__new__")
+        )
+    if is_users_function(inspect.getattr_static(type(function), "__call__", None)):
         return True
     inner = _wrapped(function)
     return callable(inner) and _is_allowed(inner)
@@ -140,18 +135,3 @@ def _wrapped(function: Any) -> Any:
             return function.pyfunc
     # As `jax.jit`, `jax.vmap` and `functools.cache` leave it.
     return getattr(function, "__dict__", {}).get("__wrapped__")
-
-
-def _is_users(function: Any) -> bool:
-    """Whether it is a Python function from a notebook, or from a file that is not installed."""
-    if not isinstance(function, types.FunctionType):
-        return False
-    path = function.__code__.co_filename
-    if path.startswith("<") and not path.startswith(_LIBRARIES):
-        # It was compiled from text, as a cell is, and as some libraries make their functions.
-        module = sys.modules.get(function.__module__)
-        own = function.__module__ == "__main__" or module is None
-        path = path if own else getattr(module, "__file__", None) or path
-    return not (
-        path.startswith(_LIBRARIES) or {"site-packages", "dist-packages"} & {*Path(path).parts}
-    )

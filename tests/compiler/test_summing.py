@@ -206,7 +206,7 @@ def test_a_dirichlet_process_equals_its_longhand_and_keeps_tiny_weights():
     assert found == pytest.approx(expected)
 
     compiled = compile_model(build(short, data))
-    assert graph.label_dependent == {"a_sticks", "a_weights", "a_atoms", "a_cluster"}
+    assert compiled.graph.label_dependent == {"a_sticks", "a_weights", "a_atoms", "a_cluster"}
     x, z, centring = located(compiled, {"alpha": 1e-3})
     logs = compiled.graph.processes[0].weights.args[0]
     np.testing.assert_allclose(compiled.fast.state(x, z, centring)(logs), [[0, -1e3, -2e3, -3e3]])
