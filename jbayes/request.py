@@ -15,9 +15,10 @@ from jbayes.compiler.tracing import computation
 from jbayes.data.frozen import digest, is_opaque
 from jbayes.errors import ModelError, did_you_mean, listing
 from jbayes.graph.evaluate import instantiate
-from jbayes.graph.nodes import Input, Node, Op, Random
+from jbayes.graph.nodes import Input, Node, Random, is_op
 from jbayes.inference.method import OUTPUTS
 from jbayes.inference.remote import is_connected
+from jbayes.library import primitives as prim
 from jbayes.options import Options
 
 if TYPE_CHECKING:
@@ -41,8 +42,8 @@ def _results(graph: Graph) -> Iterator[Any]:
     for node in graph.nodes:
         if isinstance(node, Input):
             yield node.value, node.levels
-        elif isinstance(node, Op) and node.name.startswith("notebook "):
-            yield computation(node.run, *(argument.shape for argument in node.args))
+        elif is_op(node, prim.NOTEBOOK):
+            yield computation(node.primitive.run, *(argument.shape for argument in node.args))
         elif isinstance(node, Random) and node.dist.opaque:
             yield computation(instantiate(node.dist, 0, _value_or_ones).logpdf, node.shape)
 

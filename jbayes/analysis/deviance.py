@@ -14,7 +14,6 @@ from jbayes.graph.masses import deciding
 from jbayes.graph.nodes import Dist, Input, Node, causes
 from jbayes.inference.pareto import log_mean_exp
 from jbayes.library import xp
-from jbayes.library.distributions import DISTRIBUTIONS
 
 if TYPE_CHECKING:
     from jbayes.analysis.posterior import Posterior
@@ -51,7 +50,7 @@ def deviances(posterior: Posterior, scored: Observations) -> np.ndarray:
             means[leaf] += share * unlink(block.value(leaf)).mean(axis=0, keepdims=True)
     plugged = score(instantiate(node.dist, len(node.events), plugged_in))[0]
     chosen = any(leaf in means for leaf in deciding(node.dist, "branch", "bound"))
-    mixed = any(d.family is DISTRIBUTIONS["Mixture"] for d in parts)
+    mixed = any(d.traits.mixture for d in parts)
     if chosen or not np.isfinite(plugged).all() or (mixed and np.sum(plugged - mean) < 0):
         plugged = density
     return -2 * np.array([mean, plugged])

@@ -11,9 +11,10 @@ import numpy as np
 from jbayes.analysis.posterior import Posterior
 from jbayes.analysis.selection import spread
 from jbayes.errors import ModelError
-from jbayes.graph import Graph, Input, Node, Op, Random
+from jbayes.graph import Graph, Input, Node, Random
 from jbayes.graph.evaluate import Evaluator, instantiate, probe
-from jbayes.graph.nodes import ancestors, causes
+from jbayes.graph.nodes import ancestors, causes, is_op
+from jbayes.library import primitives as prim
 
 _Value = Callable[[Node], np.ndarray]
 _MOST_PROBES, _LEAST_PROBES, _PROBED_VALUES = 200, 4, 1_000_000
@@ -52,7 +53,7 @@ def _widened(posterior: Posterior, count: int) -> Posterior:
 
 def _prior(graph: Graph, count: int) -> list[_Value]:
     """Draws of the prior, unless it has none or they would try the notebook's own functions."""
-    foreign = any(isinstance(n, Op) and n.name.startswith("notebook") for n in graph.nodes)
+    foreign = any(is_op(n, prim.NOTEBOOK) for n in graph.nodes)
     if foreign or graph.potentials or not all(probe(r).proper for r in graph.randoms):
         return []
     rng = np.random.default_rng(0)

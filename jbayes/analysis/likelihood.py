@@ -24,8 +24,6 @@ Names = str | Iterable[str] | None
 
 _FETCHED, _BATCH = 2**22, 2**17
 """Draws times rows: computed at once, and then scored at once, in the processor's cache."""
-_DIVISIBLE = ("MvNormal", "GaussianRandomWalk")
-"""One draw of these may span a table's rows, each of which can be scored given the others."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,8 +40,9 @@ class Observations:
     @property
     def linked(self) -> bool:
         """Whether the points are the rows of one multivariate draw, as of a Gaussian process."""
+        dist = self.node.dist
         rows = self.node.ndim == 1 and self.node.axes[0].kind == "rows"
-        return rows and self.node.dist.family.__name__ in _DIVISIBLE
+        return rows and bool(dist.event) and (dist.traits.gaussian or dist.traits.sequential)
 
     @property
     def axes(self) -> tuple[Axis, ...]:

@@ -9,7 +9,6 @@ from jbayes.compiler.plan import Plan
 from jbayes.compiler.sites import Site
 from jbayes.compiler.terms import depends_on
 from jbayes.graph.nodes import Node, Take, ancestors, causes, randoms_in
-from jbayes.library.distributions import DISTRIBUTIONS
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,7 @@ class Components:
 
 
 def is_ordered(site: Site) -> bool:
-    return site.dist.family is DISTRIBUTIONS["Ordered"]
+    return site.dist.traits.increasing
 
 
 def mixtures(plan: Plan) -> Iterator[Components]:
@@ -42,7 +41,7 @@ def mixtures(plan: Plan) -> Iterator[Components]:
         ]
         yield from _components(plan, picked, causes(latent.random))
     for dist in (part for random in plan.lines for part in random.dist.parts()):
-        if dist.family is DISTRIBUTIONS["Mixture"] and not isinstance(dist.arguments["d"], list):
+        if dist.traits.mixture and not isinstance(dist.arguments["d"], list):
             arrays = [(leaf, leaf.ndim - 1 - core) for leaf, core in dist.arguments["d"].leaves()]
             weights = [node for node in dist.arguments.values() if isinstance(node, Node)]
             yield from _components(plan, arrays, weights)

@@ -13,9 +13,10 @@ from jbayes.compiler.sites import Placed, Site, total
 from jbayes.compiler.summing import Latent, Table, tables_for
 from jbayes.compiler.terms import Term, filled
 from jbayes.graph.evaluate import Evaluator, arguments_of, compute
-from jbayes.graph.nodes import Node, Op, Random, ancestors, causes
+from jbayes.graph.nodes import Node, Op, Random, ancestors, causes, is_op
 from jbayes.graph.ops import constant
 from jbayes.graph.rows import select
+from jbayes.library import primitives as prim
 from jbayes.library import xp
 from jbayes.library.xp import Array
 
@@ -93,11 +94,7 @@ class Density:
     def cost(self) -> int:
         """Roughly how many entries one evaluation touches."""
         own = sum(node.size for node in self.nodes if isinstance(node, Op | Random) or node.parents)
-        own += sum(
-            n.size * n.args[0].shape[-1]
-            for n in self.nodes
-            if isinstance(n, Op) and n.name == "dot"
-        )
+        own += sum(n.size * n.args[0].shape[-1] for n in self.nodes if is_op(n, prim.DOT))
         return own + sum(3 * t.states * term.node.size for t in self.tables for term in t.terms)
 
     def widest(self, nodes: Sequence[Node] | None = None) -> int:

@@ -14,11 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from jbayes.graph.nodes import Input, Node, Op, Take, ancestors
+from jbayes.graph.nodes import Input, Node, Op, Take, ancestors, is_op
+from jbayes.library import primitives as prim
 from jbayes.library import xp
 from jbayes.library.xp import Array
 
-_LINEAR = ("+", "-", "neg", "repeat", "where")
 _PRIMITIVES = {
     "mul",
     "div",
@@ -36,7 +36,7 @@ _PRIMITIVES = {
 
 def guarded_operations(nodes: Sequence[Node]) -> dict[Node, bool]:
     """The operations that need `gated`, and whether each is in a branch. Parents come first."""
-    masking = [node for node in nodes if isinstance(node, Op) and node.masks]
+    masking = [node for node in nodes if isinstance(node, Op) and node.primitive.masks]
     exposed = set(ancestors(parent for node in masking for parent in node.parents))
     zeros: set[Node] = set()
     singular: set[Node] = set()
@@ -51,42 +51,44 @@ def guarded_operations(nodes: Sequence[Node]) -> dict[Node, bool]:
     return {
         node: node in exposed
         for node in nodes
-        if isinstance(node, Op) and not node.moves and node.name not in _LINEAR
+        if isinstance(node, Op) and not _passes_gradients(node.primitive)
         # A sum over entries would lose the sound ones' gradients too, and nobody would know.
-        if node in exposed or (node in singular and (_is_notebook(node) or not any(node.cores)))
+        if node in exposed
+        or (node in singular and (node.primitive == prim.NOTEBOOK or not any(node.cores)))
     }
 
 
-def _is_notebook(node: Op) -> bool:
-    return node.name.startswith("notebook ")
+def _passes_gradients(primitive: prim.Primitive) -> bool:
+    """Whether it hands a gradient on as it is, and so can make no NaN."""
+    return primitive.moves or bool(primitive.signs) or primitive == prim.WHERE
 
 
 def _is_singular(node: Node, zeros: set[Node]) -> bool:
     """Whether the operation's value or derivative can be infinite at an entry fixed at 0."""
     if not isinstance(node, Op):
         return False
-    if node.name in ("sqrt", "**"):
-        # A matrix of distances between parameters has zeros on its diagonal.
-        return node.args[0] in zeros or node.ndim > 1
-    if node.name in ("log", "log10") or node.name.startswith("**-") or _is_notebook(node):
+    if node.primitive == prim.NOTEBOOK:
         return not zeros.isdisjoint(node.args)
-    return node.name == "/" and node.args[1] in zeros
+    if (place := node.primitive.singular) is None:
+        return False
+    # A matrix of distances between parameters has zeros on its diagonal.
+    return node.args[place] in zeros or (is_op(node, prim.SQRT, prim.POWER) and node.ndim > 1)
 
 
 def gated(node: Op, args: Sequence[Array], in_branch: bool) -> Array:
     """The operation's value. Entries whose gradient is not finite pass none back."""
-    if _is_notebook(node):
+    if node.primitive == prim.NOTEBOOK:
         import jax
 
         traced = [place for place, arg in enumerate(args) if xp.traced(arg)]
 
         def run(*values: Array) -> Array:
             given = dict(zip(traced, values, strict=True))
-            return node.run(*(given.get(place, arg) for place, arg in enumerate(args)))
+            return node.primitive.run(*(given.get(place, arg) for place, arg in enumerate(args)))
 
         values = [_gate()(args[place]) if in_branch else args[place] for place in traced]
         return _gated_jaxpr(jax.make_jaxpr(run)(*values), values)[0]
-    return _gated_call(node.run, args, elementwise=not any(node.cores))
+    return _gated_call(node.primitive.run, args, elementwise=not any(node.cores))
 
 
 def _gated_call(run: Callable[..., Array], args: Sequence[Array], elementwise: bool) -> Array:

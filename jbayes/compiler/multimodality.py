@@ -14,18 +14,8 @@ import numpy as np
 from jbayes.compiler.plan import Plan
 from jbayes.compiler.sites import Site
 from jbayes.graph.evaluate import probe
-from jbayes.graph.nodes import Dist, Input, Node, Op, Random, Take, ancestors, causes, randoms_in
-from jbayes.library.distributions import DISTRIBUTIONS
-from jbayes.library.distributions.bounded import VonMises
-from jbayes.library.distributions.real import CauchyShape, LocationScale, StudentShape
-
-_SUMS = {"+", "-", "neg", "repeat", "sum", "mean", "cumsum", "where"}
-_PRODUCTS = {"*", "dot"}
-_LINKS = {
-    "exp", "expm1", "log", "log1p", "log10", "sqrt", "invlogit", "logit", "invprobit", "probit",
-    "probit_odds", "softplus", "log_softmax", "log_sticks", "tanh",
-}  # fmt: skip
-"""Monotone functions. One between a linear predictor and its distribution adds no mode."""
+from jbayes.graph.nodes import Dist, Input, Node, Op, Random, ancestors, causes, randoms_in
+from jbayes.library import primitives as prim
 
 
 def multimodal_sites(plan: Plan) -> list[Site]:
@@ -65,11 +55,8 @@ def _awkward_locations(plan: Plan) -> Iterator[Node]:
 
 def _has_several_peaks(dist: Dist) -> bool:
     """Whether a product of such densities can have several peaks in their location."""
-    if dist.opaque or dist.family in (DISTRIBUTIONS["Mixture"], VonMises):
-        return True
-    return issubclass(dist.family, StudentShape | CauchyShape) and issubclass(
-        dist.family, LocationScale
-    )
+    traits = dist.traits
+    return dist.opaque or traits.mixture or traits.circular or traits.heavy_tailed
 
 
 def _nonlinear(plan: Plan) -> Iterator[Node]:
@@ -88,16 +75,16 @@ def _nonlinear(plan: Plan) -> Iterator[Node]:
         for marked in (signed, by_row, linked):
             if not marked.isdisjoint(moving):
                 marked.add(node)
-        if isinstance(node, Take | Input) or node.moves:  # type: ignore[attr-defined]
+        if not isinstance(node, Op) or node.primitive.moves:
             continue
-        assert isinstance(node, Op)
         if any(isinstance(arg, Input) and arg.columns and arg.ndim for arg in node.args):
             by_row.add(node)
         if node not in signed and node not in by_row:
             continue
-        if node.name in _LINKS:
+        if node.primitive.monotone:
             linked.add(node)
-            signed.difference_update([node] if node.name == "exp" else [])
+            if node.primitive.positive:
+                signed.discard(node)
         elif not _stays_linear(node, moving, signed | by_row, linked & by_row):
             yield node
 
@@ -105,9 +92,11 @@ def _nonlinear(plan: Plan) -> Iterator[Node]:
 def _stays_linear(node: Op, moving: list[Node], varied: set[Node], curves: set[Node]) -> bool:
     if len(moving) > 1 and not curves.isdisjoint(moving):
         return False
-    if node.name in _SUMS:
-        return node.name != "where" or isinstance(node.args[0], Input)
-    if node.name == "/":
+    if node.primitive.linear:
+        return True
+    if node.primitive == prim.WHERE:
+        return isinstance(node.args[0], Input)
+    if node.primitive == prim.DIVIDE:
         return node.args[1] not in varied
     # An effect times its scale is a hierarchy, written non-centred.
-    return node.name in _PRODUCTS and sum(arg in varied for arg in moving) < 2
+    return node.primitive.bilinear and sum(arg in varied for arg in moving) < 2

@@ -17,7 +17,8 @@ from jbayes.compiler.terms import Term, depends_on, filled, needed_gaps, own_ter
 from jbayes.errors import ModelError, pointing_at
 from jbayes.graph import Graph
 from jbayes.graph.evaluate import probe
-from jbayes.graph.nodes import Dist, Node, Op, Random, ancestors, causes, randoms_in
+from jbayes.graph.nodes import Dist, Node, Random, ancestors, causes, is_op, randoms_in
+from jbayes.library import primitives as prim
 from jbayes.library.distributions import DISTRIBUTIONS
 
 
@@ -123,7 +124,7 @@ def _summable(latents: list[Latent], terms: list[Term], continuous: list[Random]
             remedy = "Observe it, or give each item a `Categorical` of its own."
             raise ModelError(cause, remedy, latent.random.span)
     nodes = ancestors(term.node for term in terms)
-    opaque = [node for node in nodes if isinstance(node, Op) and node.name == "NumPyro"]
+    opaque = [node for node in nodes if is_op(node, prim.FOREIGN_DENSITY)]
     summed = [
         latent
         for latent in latents
@@ -176,9 +177,5 @@ def _rewritten(site: Site, graph: Graph, without: Collection[str]) -> Site:
         centring = "non-centred" if switches else "adaptive"
     logits: list[Node] = []
     if known.coordinates == "logit":
-        logits = [
-            n
-            for n in graph.nodes
-            if isinstance(n, Op) and n.name == "logit" and n.args == (random,)
-        ]
+        logits = [n for n in graph.nodes if is_op(n, prim.LOGIT) and n.args == (random,)]
     return replace(site, dist=dist, centring=centring, logits=tuple(logits))  # type: ignore[arg-type]

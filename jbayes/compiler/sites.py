@@ -13,11 +13,11 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from jbayes.graph.evaluate import Evaluator, instantiate, reshaped, stretched
+from jbayes.graph.evaluate import Evaluator, instantiate, stretched
 from jbayes.graph.nodes import Dist, Node, Random
 from jbayes.library import linalg, quick_log, xp
 from jbayes.library.distributions import Distribution
-from jbayes.library.numerics import log, log_sigmoids, select, spread
+from jbayes.library.numerics import log, log_sigmoids, reshaped, select, spread
 from jbayes.library.xp import Array
 
 

@@ -11,7 +11,7 @@ from jbayes.compiler.density import Density, State
 from jbayes.compiler.faults import faults, no_finite_density
 from jbayes.compiler.sites import Site
 from jbayes.graph.nodes import Random
-from jbayes.library.distributions import DISTRIBUTIONS, Distribution
+from jbayes.library.distributions import Distribution
 from jbayes.library.distributions.bounded import Uniform
 
 _RUNGS = np.concatenate([[0], *(sign * 2.0 ** np.arange(-2, 6) for sign in (1, -1))])
@@ -55,7 +55,7 @@ class Starter:
         """From far off, one component takes all the data and the others never recover."""
         dists = [part for random in self.randoms for part in random.dist.parts()]
         latent = any(table.count > 1 for table in self.density.tables)
-        return latent or any(dist.family is DISTRIBUTIONS["Mixture"] for dist in dists)
+        return latent or any(dist.traits.mixture for dist in dists)
 
     def _states(self, points: np.ndarray) -> Iterator[tuple[State, int]]:
         step = max(1, _BUDGET // self.density.widest())

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
@@ -12,11 +11,12 @@ from jbayes.errors import Span
 from jbayes.graph.axes import Axis
 from jbayes.graph.labels import states
 from jbayes.graph.nodes import Dist, Node, Op, Random, ancestors
-from jbayes.graph.ops import constant, density, gufunc, where_nonzero
+from jbayes.graph.ops import constant, density, gufunc
 from jbayes.graph.reach import owners
 from jbayes.graph.recurrence import Lagged
 from jbayes.graph.rows import first_rows
 from jbayes.graph.ties import Free, Tied
+from jbayes.library import primitives as prim
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,7 @@ class Term:
         """The term with each row counted so many times."""
         shape = (-1,) + (1,) * (self.node.ndim - 1)
         factors = [self.node, constant(weights.reshape(shape), self.span)]
-        return Term(self.name, self.span, gufunc("*", operator.mul, factors, self.span))
+        return Term(self.name, self.span, gufunc(prim.MULTIPLY, factors, self.span))
 
 
 def filled(random: Random) -> np.ndarray:
@@ -100,7 +100,7 @@ def _lagged_term(lagged: Lagged, sampled: np.ndarray) -> Term | None:
     node = density(dist, lagged)
     if (per_event(lagged, lagged.known) & events).any():
         known = density(dist, lagged, "marginal_logpdf", constant(lagged.known, span, lagged.axes))
-        node = gufunc("-", operator.sub, [node, known], span)
+        node = gufunc(prim.SUBTRACT, [node, known], span)
     return _at_events(Term(lagged.name, span, node), events)
 
 
@@ -113,7 +113,7 @@ def _at_events(term: Term, events: np.ndarray) -> Term:
     if events.all():
         return term
     args = [constant(events, span, term.node.axes), term.node]
-    node = gufunc("where", where_nonzero, [*args, constant(0, span)], span, masks=True)
+    node = gufunc(prim.WHERE, [*args, constant(0, span)], span)
     return replace(term, node=node, dist=None)
 
 

@@ -54,7 +54,7 @@ def _picked_axis(along: Along) -> Along | None:
 
 
 def _is_opaque(node: Node) -> bool:
-    return isinstance(node, Op) and node.name.startswith("notebook ")
+    return isinstance(node, Op) and node.primitive.opaque
 
 
 def _behind_atoms(along: Along) -> list[Along]:

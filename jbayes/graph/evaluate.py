@@ -15,12 +15,8 @@ import numpy as np
 from jbayes.graph.nodes import Dist, Input, Node, Op, Random, Take, in_order
 from jbayes.library import xp
 from jbayes.library.distributions.base import Distribution
+from jbayes.library.numerics import reshaped
 from jbayes.library.xp import Array
-
-
-def reshaped(value: Array, shape: tuple[int, ...]) -> Array:
-    """`value.reshape`, which adds nothing to a trace if the shape is right already."""
-    return value if value.shape == shape else value.reshape(shape)
 
 
 def stretched(value: Array, shape: tuple[int, ...]) -> Array:
@@ -48,7 +44,7 @@ def compute(node: Node, values: Sequence[Array]) -> Array:
     if isinstance(node, Take):
         return _gather(node, values[0], values[1:])
     assert isinstance(node, Op)
-    result = node.run(*arguments_of(node, values))
+    result = node.primitive.run(*arguments_of(node, values))
     return result if xp.traced(result) else np.asarray(result)
 
 

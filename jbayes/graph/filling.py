@@ -8,8 +8,9 @@ from jbayes.data import joined_labels
 from jbayes.graph.axes import same_rows
 from jbayes.graph.labels import numeric, recoded
 from jbayes.graph.nodes import Node
-from jbayes.graph.ops import constant, expanded, gufunc, label_traits, take, where_nonzero
+from jbayes.graph.ops import constant, expanded, gufunc, label_traits, take
 from jbayes.graph.provenance import Copy
+from jbayes.library import primitives as prim
 
 
 def filled_from(column: Node, variable: Node, copy: Copy) -> Node:
@@ -24,16 +25,16 @@ def filled_from(column: Node, variable: Node, copy: Copy) -> Node:
     values = _aligned(variable, column, copy)
     for step in copy.inverses:
         others = [constant(spread(other, other[0]), span, axes) for other in step.others]
-        values = gufunc("inverse", step.run, [numeric(values), *others], span)
+        values = gufunc(prim.INVERSE.bound(step.run), [numeric(values), *others], span)
     column, values, traits = _on_same_labels(column, values)
     taken = constant(spread(np.ones(len(copy.entries)), 0), span, axes)
-    return gufunc("where", where_nonzero, [taken, values, column], span, **traits)
+    return gufunc(prim.WHERE, [taken, values, column], span, **traits)
 
 
 def chosen(mask: np.ndarray, yes: Node, no: Node) -> Node:
     """Entries of two nodes that have the same axes and labels."""
     args = [constant(mask, no.span, no.axes), yes, no]
-    return gufunc("where", where_nonzero, args, no.span, **label_traits(no))
+    return gufunc(prim.WHERE, args, no.span, **label_traits(no))
 
 
 def _aligned(variable: Node, column: Node, copy: Copy) -> Node:

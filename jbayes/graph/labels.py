@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import operator
 from dataclasses import replace
 from typing import Any
 
@@ -19,6 +18,7 @@ from jbayes.graph.axes import Axis, describe
 from jbayes.graph.evaluate import probe
 from jbayes.graph.nodes import Input, Node, Op, Random, Take, in_order
 from jbayes.graph.ops import constant, gufunc, take
+from jbayes.library import primitives as prim
 
 _MOST_VALUES = 1_000_000
 
@@ -113,17 +113,17 @@ def _values(node: Node, parents: list[Any]) -> np.ndarray | None:
     if isinstance(node, Take):
         return parents[0]
     assert isinstance(node, Op)
-    parents = parents[1:] if node.name == "where" else parents
+    parents = parents[1:] if node.primitive == prim.WHERE else parents
     if any(values is None for values in parents):
         return None
-    if node.moves or node.name == "where":
+    if node.primitive.moves or node.primitive == prim.WHERE:
         return np.unique(np.concatenate(parents))
-    if node.name == "sum" and set(parents[0]) <= {0, 1}:
+    if node.primitive == prim.SUM and set(parents[0]) <= {0, 1}:
         return np.arange(node.args[0].size // node.size + 1.0)
     if any(node.cores) or math.prod(map(len, parents)) > _MOST_VALUES:
         return None
     with np.errstate(all="ignore"):
-        return np.unique(node.run(*np.meshgrid(*parents)))
+        return np.unique(node.primitive.run(*np.meshgrid(*parents)))
 
 
 def comparable(labels: pd.Index, like: pd.Index) -> pd.Index:
@@ -157,7 +157,7 @@ def label_positions(index: Node, labels: pd.Index, owner: str) -> Node:
     else:
         used, least = as_labels(values), values.min()
         given = as_labels(np.arange(least, values.max() + 1))
-        index = gufunc("-", operator.sub, [index, constant(least, index.span)], index.span)
+        index = gufunc(prim.SUBTRACT, [index, constant(least, index.span)], index.span)
     absent = used[labels.get_indexer(used) < 0]
     if len(absent):
         raise unknown_labels(absent, labels, owner, index.span)

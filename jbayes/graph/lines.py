@@ -19,7 +19,6 @@ from jbayes.graph.nodes import Dist, Input, Node, Random, head, randoms_in
 from jbayes.graph.observed import outcome_labels
 from jbayes.graph.ops import free_axes, repeated
 from jbayes.graph.reader import Reader
-from jbayes.library.distributions import DISTRIBUTIONS
 from jbayes.library.functions import FUNCTIONS
 from jbayes.syntax import Statement, dotted, span_of, text_of
 
@@ -136,7 +135,7 @@ def _distribution(read: Reader, line: Statement, axes: Axes | None, whole: bool 
     if axes is not None:
         _conform(read, line, dist.axes + dist.event, axes, [leaf for leaf, _ in dist.leaves()])
     for part in dist.parts():
-        if part.family in (DISTRIBUTIONS["GaussianRandomWalk"], DISTRIBUTIONS["Ordered"]):
+        if part.traits.sequential or part.traits.increasing:
             require_order(part.event[-1], line.span)
     return dist
 

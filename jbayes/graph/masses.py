@@ -20,7 +20,7 @@ from jbayes.graph.nodes import Dist, Input, Node, Random, randoms_in
 from jbayes.graph.observed import where_in
 from jbayes.graph.ops import constant, density
 from jbayes.graph.possible import Source, joint_states, sources_of, values_at
-from jbayes.library.distributions import DISTRIBUTIONS, Choice, FixedMeasure, readings
+from jbayes.library.distributions import Choice, FixedMeasure, readings
 
 _FLAGS_AS_DATA = (
     "Give `left=` and `right=` as data, outside any choice:"
@@ -241,7 +241,7 @@ def _require_constant(random: Random) -> None:
     """Refuse a likelihood that does not integrate to the same at all values of the unknowns."""
     for part in random.dist.parts():
         unknown = randoms_in(leaf for leaf, _ in part.leaves())
-        if part.family is DISTRIBUTIONS["Ordered"] and unknown and not sketch(part).normalised:
+        if part.traits.increasing and unknown and not sketch(part).normalised:
             raise ModelError(
                 f"`{random.name}` is observed, but its density lacks a constant that depends on"
                 f" `{unknown[0].name}`.",

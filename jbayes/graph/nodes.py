@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, TypeGuard, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ import pandas as pd
 from jbayes.errors import Span
 from jbayes.graph.axes import Axes, Axis, check_size
 from jbayes.library.distributions.base import Distribution
+from jbayes.library.primitives import Primitive
 from jbayes.library.xp import Array
 
 
@@ -80,20 +81,15 @@ class Input(Node):
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class Op(Node):
-    """A gufunc: `run` reads the last `cores` axes of its arguments whole and loops over the rest.
+    """A gufunc: it reads the last `cores` axes of its arguments whole, and loops over the rest.
 
     It gets arguments of equal loop rank, so it uses negative axes and allows any leading ones.
     """
 
-    name: str
-    run: Callable[..., Array]
+    primitive: Primitive
     args: tuple[Node, ...]
     cores: tuple[int, ...]
     core: int = 0
-    moves: bool = False
-    """Whether it only rearranges entries."""
-    masks: bool = False
-    """Whether it can ignore an argument's entry, which must then not spoil the gradient."""
 
     @property
     def parents(self) -> tuple[Node, ...]:
@@ -142,6 +138,11 @@ class Dist:
     """The axis whose positions it draws, if it draws labels."""
     opaque: bool = False
     """Whether it is a NumPyro class, of whose arguments' axes nothing is known."""
+
+    @property
+    def traits(self) -> type[Distribution]:
+        """The class whose attributes say what kind of family this is."""
+        return Distribution if self.opaque else self.family
 
     def parts(self) -> Iterator[Dist]:
         """Itself and the distributions that it is made from."""
@@ -226,6 +227,11 @@ def in_order(roots: Iterable[T], parents: Callable[[T], Iterable[T]]) -> list[T]
 def ancestors(nodes: Iterable[Node]) -> list[Node]:
     """The nodes and all that they are computed from, as far as the random variables."""
     return in_order(nodes, lambda node: node.parents)
+
+
+def is_op(node: Node | None, *primitives: Primitive) -> TypeGuard[Op]:
+    """Whether the node applies one of these primitives."""
+    return isinstance(node, Op) and node.primitive in primitives
 
 
 def causes(node: Node) -> Sequence[Node]:

@@ -20,6 +20,7 @@ from jbayes.graph.labels import numeric
 from jbayes.graph.nodes import Input, Node, Op
 from jbayes.graph.ops import constant
 from jbayes.graph.rows import first_rows
+from jbayes.library import primitives as prim
 from jbayes.library import xp
 from jbayes.library.functions import FUNCTIONS
 from jbayes.library.xp import Array
@@ -322,7 +323,7 @@ def _traced(
     with own_settings():
         shapes = [jax.ShapeDtypeStruct(node.shape, np.float64) for node in nodes]
         shape = jax.eval_shape(single, *shapes).shape
-    return _op(name, over_leading_axes(single, [node.ndim for node in nodes]), args, shape, span)
+    return _op(over_leading_axes(single, [node.ndim for node in nodes]), args, shape, span)
 
 
 def _draw_by_draw(
@@ -348,18 +349,15 @@ def _draw_by_draw(
         found = [single(np.array(value[at]) for value in whole) for at in np.ndindex(lead)]
         return np.reshape(found, lead + shape)
 
-    return _op(name, run, args, shape, span)
+    return _op(run, args, shape, span)
 
 
-def _op(
-    name: str, run: Callable[..., Array], args: Sequence[Any], shape: tuple[int, ...], span: Span
-) -> Op:
+def _op(run: Callable[..., Array], args: Sequence[Any], shape: tuple[int, ...], span: Span) -> Op:
     nodes = [numeric(arg) for arg in args if _is_unknown(arg)]
     # The data is among the arguments too, so that its gaps are noticed.
     data = [arg for arg in args if isinstance(arg, Input)]
     return Op(
-        name=f"notebook {name}",
-        run=functools.partial(_first_arguments, run, len(nodes)),
+        primitive=prim.NOTEBOOK.bound(functools.partial(_first_arguments, run, len(nodes))),
         args=(*nodes, *data),
         cores=tuple(node.ndim for node in (*nodes, *data)),
         core=len(shape),

@@ -13,7 +13,6 @@ from jbayes.graph.dists import sketch
 from jbayes.graph.evaluate import probe
 from jbayes.graph.labels import require_exact, unordered
 from jbayes.graph.nodes import Dist, Input, Random
-from jbayes.library.distributions import DISTRIBUTIONS
 
 _PAIRS = (("no", "yes"), ("n", "y"), ("false", "true"), ("f", "t"), ("failure", "success"),
           ("absent", "present"), ("negative", "positive"), ("fail", "pass"))  # fmt: skip
@@ -30,7 +29,7 @@ def outcome_labels(name: str, data: Input, dist: Dist) -> pd.Index | None:
     """The labels that the distribution's values 0, 1, ... stand for, if they are not numbers."""
     text = data.levels is not None and not pd.api.types.is_numeric_dtype(data.levels)
     if dist.categories is not None:
-        ordinal = any(part.family is DISTRIBUTIONS["OrderedLogistic"] for part in dist.parts())
+        ordinal = any(part.traits.ordinal for part in dist.parts())
         if ordinal and text and not data.ordered:
             raise unordered(name, data.span)
         labels = dist.categories.labels

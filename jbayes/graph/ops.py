@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,10 +10,12 @@ import numpy as np
 
 from jbayes.errors import ModelError, Span
 from jbayes.graph.axes import UNIT, Axes, Axis, broadcast, join
-from jbayes.graph.evaluate import compute, reshaped
-from jbayes.graph.nodes import Dist, Input, Node, Op, Take, head, mixes_rows
+from jbayes.graph.evaluate import compute
+from jbayes.graph.nodes import Dist, Input, Node, Op, Take, head, is_op, mixes_rows
 from jbayes.graph.reach import spread
+from jbayes.library import primitives as prim
 from jbayes.library import xp
+from jbayes.library.primitives import Primitive
 from jbayes.library.xp import Array
 
 
@@ -61,21 +63,19 @@ def free_axes(node: Node) -> Axes:
 
 
 def gufunc(
-    name: str,
-    run: Callable[..., Array],
+    primitive: Primitive,
     args: Sequence[Node],
     span: Span,
     cores: Sequence[int] | None = None,
     out: Axes = (),
     **traits: Any,
 ) -> Node:
-    """`run` over the arguments' last `cores` axes, which it replaces with `out`."""
+    """The primitive over the arguments' last `cores` axes, which it replaces with `out`."""
     cores = tuple(cores or [0] * len(args))
     loops = broadcast([head(free_axes(a), core) for a, core in zip(args, cores, strict=True)], span)
     loops = tuple(replace(axis, uniform=False) if axis.uniform else axis for axis in loops)
     op = Op(
-        name=name,
-        run=run,
+        primitive=primitive,
         args=tuple(args),
         cores=cores,
         core=len(out),
@@ -84,11 +84,6 @@ def gufunc(
         **traits,
     )
     return folded(op)
-
-
-def where_nonzero(condition: Array, yes: Array, no: Array) -> Array:
-    """What the operation `where` computes."""
-    return xp.where(condition != 0, yes, no)
 
 
 def take(source: Node, indices: Sequence[Node], first: int, span: Span) -> Node:
@@ -101,9 +96,9 @@ def take(source: Node, indices: Sequence[Node], first: int, span: Span) -> Node:
     )
 
 
-def rearranged(name: str, run: Callable[..., Array], x: Node, core: int, out: Axes) -> Node:
+def rearranged(primitive: Primitive, x: Node, core: int, out: Axes) -> Node:
     """A node whose last `core` axes are rearranged into `out`."""
-    return gufunc(name, run, [x], x.span, [core], out, moves=True, **label_traits(x))
+    return gufunc(primitive, [x], x.span, [core], out, **label_traits(x))
 
 
 def permuted(x: Node, order: Sequence[int]) -> Node:
@@ -111,11 +106,13 @@ def permuted(x: Node, order: Sequence[int]) -> Node:
     kept = next((i for i, axis in enumerate(order) if i != axis), x.ndim)
     if kept == x.ndim:
         return x
-    if x.ndim == 2 and isinstance(x, Op) and x.name == "transpose":
+    if x.ndim == 2 and is_op(x, prim.TRANSPOSE):
         return x.args[0]
     origins, places = [axis - x.ndim for axis in order[kept:]], list(range(kept - x.ndim, 0))
     out = tuple(x.axes[axis] for axis in origins)
-    return rearranged("transpose", lambda v: xp.moveaxis(v, origins, places), x, len(out), out)
+    return rearranged(
+        prim.TRANSPOSE.bound(lambda v: xp.moveaxis(v, origins, places)), x, len(out), out
+    )
 
 
 def moved(x: Node, origin: int, place: int) -> Node:
@@ -129,7 +126,7 @@ def expanded(x: Node, place: int) -> Node:
     """The node with a new axis of length 1 at `place`."""
     core = x.ndim - place
     out = (UNIT, *x.axes[place:])
-    return rearranged("expand", lambda v: xp.expand_dims(v, -core - 1), x, core, out)
+    return rearranged(prim.EXPAND.bound(lambda v: xp.expand_dims(v, -core - 1)), x, core, out)
 
 
 def repeated(x: Node, axes: Axes) -> Node:
@@ -137,41 +134,20 @@ def repeated(x: Node, axes: Axes) -> Node:
     if x.axes == axes:
         return x
     traits = label_traits(x)
-    op = Op(name="repeat", run=lambda v: v, args=(x,), cores=(0,), axes=axes, span=x.span, **traits)
+    op = Op(primitive=prim.REPEAT, args=(x,), cores=(0,), axes=axes, span=x.span, **traits)
     return folded(op)
 
 
 def stacked(items: Sequence[Node], span: Span) -> Node:
     """The items along a new last axis."""
-
-    def run(*values: Array) -> Array:
-        return xp.stack(xp.broadcast_arrays(*values), axis=-1)
-
     out = (Axis(len(items), listed=True),)
-    return gufunc("stack", run, items, span, out=out, moves=True)
+    return gufunc(prim.STACK, items, span, out=out)
 
 
 def concatenated(items: Sequence[Node], span: Span) -> Node:
     """The items end to end along their last axes."""
-
-    def run(*values: Array) -> Array:
-        loops = np.broadcast_shapes(*(value.shape[:-1] for value in values))
-        return xp.concatenate([xp.broadcast_to(v, loops + v.shape[-1:]) for v in values], axis=-1)
-
     out = (Axis(sum(item.shape[-1] for item in items)),)
-    return gufunc("concat", run, items, span, [1] * len(items), out, moves=True)
-
-
-def contract(a: Array, b: Array) -> Array:
-    """The sum of products along the last axis, as a matrix product wherever it is one."""
-    shape = np.broadcast_shapes(a.shape[:-1], b.shape[:-1])
-    used = [[i for i, n in enumerate(s) if n > 1] for s in (a.shape[:-1], b.shape[:-1], shape)]
-    a, b = (reshaped(v, (*(n for n in v.shape[:-1] if n > 1), v.shape[-1])) for v in (a, b))
-    if b.ndim == 1 and a.ndim == 2 and xp.traced(b) and not xp.traced(a):
-        # XLA multiplies about twice as fast with the long axis last.
-        return reshaped(b @ np.ascontiguousarray(a.T), shape)
-    left, right, out = ("".join(chr(ord("a") + i) for i in axes) for axes in used)
-    return reshaped(xp.einsum(f"{left}z,{right}z->{out}", a, b, optimize=True), shape)
+    return gufunc(prim.CONCAT, items, span, [1] * len(items), out)
 
 
 def matmul(a: Node, b: Node, span: Span) -> Node:
@@ -186,7 +162,7 @@ def matmul(a: Node, b: Node, span: Span) -> Node:
         cause = f"`@` cannot multiply along an axis of {a.axes[-1]} and one of {b.axes[-1]}."
         raise ModelError(cause, "Give one coefficient for each column.", span)
     join(free_axes(a)[-1], free_axes(b)[-1], span)
-    return gufunc("dot", contract, [a, b], span, [1, 1])
+    return gufunc(prim.DOT, [a, b], span, [1, 1])
 
 
 def density(dist: Dist, x: Node, method: str = "logpdf", known: Node | None = None) -> Node:
@@ -203,14 +179,13 @@ def density(dist: Dist, x: Node, method: str = "logpdf", known: Node | None = No
     if dist.opaque:
         events = [repeated(event, loops + dist.event) for event in events]
         rank += len(loops)
+    primitive = prim.FOREIGN_DENSITY if dist.opaque else prim.DENSITY
     op = Op(
-        name="NumPyro" if dist.opaque else method,
-        run=run,
+        primitive=replace(primitive, run=run, masks=len(list(dist.parts())) > 1),
         args=(*events, *(leaf for leaf, _ in leaves)),
         cores=(*[rank] * len(events), *(core for _, core in leaves)),
         core=len(loops) if dist.opaque else 0,
         axes=loops,
         span=dist.span,
-        masks=len(list(dist.parts())) > 1,
     )
     return folded(op)

@@ -13,9 +13,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from jbayes.graph.labels import states
-from jbayes.graph.nodes import Input, Node, Op, Random, ancestors
+from jbayes.graph.nodes import Input, Node, Random, ancestors, is_op
 from jbayes.graph.ops import folded
 from jbayes.graph.reach import owners, spread
+from jbayes.library import primitives as prim
 
 _FEW_STATES, _MOST_STATES = 16, 1024
 """Joint states that are listed for any number of rows, and at all. Each takes a pass in Python."""
@@ -91,6 +92,6 @@ def _computed(node: Node, parents: Sequence[Input]) -> np.ndarray:
     # A notebook function, such as a solver, is spared a call from which nothing would be kept.
     spared = unknown is not None and unknown.all()
     value = np.array(np.nan) if spared else folded(known).value  # type: ignore[attr-defined]
-    if isinstance(node, Op) and node.name == "*":
+    if is_op(node, prim.MULTIPLY):
         value = np.where((parents[0].value == 0) | (parents[1].value == 0), 0.0, value)
     return value

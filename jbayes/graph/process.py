@@ -10,10 +10,10 @@ from typing import Any
 from jbayes.errors import ModelError
 from jbayes.graph.components import by_component, holding, indexed_by
 from jbayes.graph.dists import bind
-from jbayes.graph.nodes import Dist, Node, Op, Random, Take, randoms_in
+from jbayes.graph.nodes import Dist, Node, Random, Take, is_op, randoms_in
 from jbayes.graph.ops import gufunc
 from jbayes.graph.rows import Along
-from jbayes.library import xp
+from jbayes.library import primitives as prim
 from jbayes.library.distributions import DISTRIBUTIONS, Param
 from jbayes.syntax import Statement, dotted, parse, span_of, text_of
 
@@ -84,14 +84,14 @@ def _log_weights(dist: Dist) -> Node | None:
     node = dist.arguments.get("logit_p") or dist.arguments.get("logit_w")
     while isinstance(node, Take):
         node = node.source
-    return node if isinstance(node, Op) and node.name == "log_sticks" else None
+    return node if is_op(node, prim.LOG_STICKS) else None
 
 
 def find_processes(randoms: Sequence[Random], nodes: Sequence[Node]) -> Iterator[Process]:
     """The stick-breaking measures behind latent memberships and mixtures."""
     for random in randoms:
         for part in random.dist.parts():
-            logs, mixture = _log_weights(part), part.family is DISTRIBUTIONS["Mixture"]
+            logs, mixture = _log_weights(part), part.traits.mixture
             if logs is None or not (mixture or random.data is None):
                 continue
             yield _process(random, logs, part if mixture else None, nodes)
@@ -109,7 +109,7 @@ def _process(random: Random, logs: Node, mixture: Dist | None, nodes: Sequence[N
     found.update(node for node in numbers if components & {*randoms_in([node])} == {random})
     return Process(
         name=random.name.removesuffix("_cluster"),
-        weights=gufunc("exp", xp.exp, [logs], logs.span),
+        weights=gufunc(prim.EXP, [logs], logs.span),
         atoms=atoms[0][0] if atoms else None,
         component_axis=atoms[0][1] if atoms else -1,
         cluster=random if mixture is None else None,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 
@@ -10,34 +9,8 @@ import numpy as np
 
 from jbayes.graph.evaluate import aligned, arguments_of, compute
 from jbayes.graph.nodes import Input, Node, Op, Take, in_order
-from jbayes.library import xp
+from jbayes.library import primitives as prim
 from jbayes.library.xp import Array
-
-_INVERSES: dict[tuple[str, int], Callable[..., Array]] = {
-    ("log", 0): xp.exp,
-    ("exp", 0): xp.log,
-    ("log1p", 0): xp.expm1,
-    ("expm1", 0): xp.log1p,
-    ("log10", 0): lambda result: 10.0**result,
-    ("logit", 0): xp.expit,
-    ("invlogit", 0): xp.logit,
-    ("probit", 0): xp.ndtr,
-    ("invprobit", 0): xp.ndtri,
-    ("neg", 0): operator.neg,
-    ("+", 0): operator.sub,
-    ("+", 1): operator.sub,
-    ("-", 0): operator.add,
-    ("-", 1): lambda result, other: other - result,
-    ("*", 0): operator.truediv,
-    ("*", 1): operator.truediv,
-    ("/", 0): operator.mul,
-    ("/", 1): lambda result, other: other / result,
-}
-"""For a one-to-one operation and one of its arguments, that argument from the result and the rest.
-
-`sqrt` is absent: a line could impute a negative root, which no value of the column has.
-"""
-_SIGNS = {"+": (1.0, 1.0), "-": (1.0, -1.0), "neg": (-1.0,)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +64,7 @@ def _moved_from(recipe: Node) -> list[np.ndarray] | None:
             found = np.where(blank[(..., *[None] * recipe.after)], -1, found)
         return [np.broadcast_to(found, recipe.shape)]
     assert isinstance(recipe, Op)
-    if not (recipe.moves or recipe.name == "repeat"):
+    if not (recipe.primitive.moves or recipe.primitive == prim.REPEAT):
         return None
     starts = np.cumsum([0, *(argument.size for argument in arguments)])
     found = compute(recipe, [*map(_numbered, arguments, starts)])
@@ -124,8 +97,9 @@ def _undone(copy: Copy, recipe: Op) -> Iterator[Copy]:
     """The copy one step further back, if the step is one to one and has only constants besides."""
     arguments = _arguments(recipe)
     data = [place for place, argument in enumerate(arguments) if argument.columns]
-    if len(data) != 1 or (run := _INVERSES.get((recipe.name, data[0]))) is None:
+    if len(data) != 1 or not recipe.primitive.inverses:
         return
+    run = recipe.primitive.inverses[data[0]]
 
     def at_entries(value: np.ndarray) -> np.ndarray:
         return np.broadcast_to(value, recipe.shape).flat[copy.entries]
@@ -236,15 +210,15 @@ def _linear_terms(node: Input, entries: np.ndarray) -> list[tuple[Input, np.ndar
         moved = np.all(np.max(at, axis=0) >= 0)
         return [(a, p, 1.0) for a, p in zip(arguments, at, strict=False)] if moved else None
     assert isinstance(node.recipe, Op)
-    name = node.recipe.name
-    if name not in (*_SIGNS, "*", "/"):
+    primitive = node.recipe.primitive
+    if not (primitive.signs or primitive in (prim.MULTIPLY, prim.DIVIDE)):
         return None
     at = [np.broadcast_to(_numbered(a), node.shape).flat[entries] for a in arguments]
-    if name in _SIGNS:
-        return list(zip(arguments, at, _SIGNS[name], strict=True))
+    if primitive.signs:
+        return list(zip(arguments, at, primitive.signs, strict=True))
     values = [a.value.flat[positions] for a, positions in zip(arguments, at, strict=True)]
     if not np.isnan(values[1]).any():
-        return [(arguments[0], at[0], values[1] if name == "*" else 1 / values[1])]
-    if name == "*" and not np.isnan(values[0]).any():
+        return [(arguments[0], at[0], values[1] if primitive == prim.MULTIPLY else 1 / values[1])]
+    if primitive == prim.MULTIPLY and not np.isnan(values[0]).any():
         return [(arguments[1], at[1], values[0])]
     return None

@@ -9,6 +9,7 @@ import numpy as np
 
 from jbayes.graph.evaluate import aligned, arguments_of, compute
 from jbayes.graph.nodes import Input, Node, Op, Take, ancestors
+from jbayes.library import primitives as prim
 
 
 def spread(node: Node, marks: Sequence[np.ndarray | None]) -> np.ndarray | None:
@@ -25,13 +26,13 @@ def spread(node: Node, marks: Sequence[np.ndarray | None]) -> np.ndarray | None:
 
 def _through_op(node: Node, marks: Sequence[np.ndarray]) -> np.ndarray:
     assert isinstance(node, Op)
-    if node.moves:
+    if node.primitive.moves:
         return compute(node, marks)
     each = [
         mark.max(axis=tuple(range(-core, 0)))
         for mark, core in zip(arguments_of(node, marks), node.cores, strict=True)
     ]
-    if node.name == "where" and isinstance(node.args[0], Input):
+    if node.primitive == prim.WHERE and isinstance(node.args[0], Input):
         condition = node.args[0].value
         taken = np.where(condition != 0, each[1], each[2])
         each = [each[0], np.where(np.isnan(condition), False, taken)]

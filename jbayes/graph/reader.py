@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import ast
 import functools
-import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -28,38 +27,32 @@ from jbayes.graph.ops import (
     moved,
     permuted,
     stacked,
-    where_nonzero,
 )
-from jbayes.library.xp import Array
+from jbayes.library import primitives as prim
+from jbayes.library.primitives import Primitive
 from jbayes.syntax import dotted, span_of, too_deep
 
 if TYPE_CHECKING:
     from jbayes.graph.builder import Builder
 
 
-def _flag(test: Callable[..., Array]) -> Callable[..., Array]:
-    return lambda *values: test(*values).astype(float)
-
-
-_ARITHMETIC: dict[type, tuple[str, Callable[..., Array]]] = {
-    ast.Add: ("+", operator.add),
-    ast.Sub: ("-", operator.sub),
-    ast.Mult: ("*", operator.mul),
-    ast.Div: ("/", operator.truediv),
-    ast.FloorDiv: ("//", operator.floordiv),
-    ast.Mod: ("%", operator.mod),
-    ast.Pow: ("**", operator.pow),
-}
-_TESTS: dict[type, Callable[..., Array]] = {
-    ast.Eq: _flag(operator.eq),
-    ast.NotEq: _flag(operator.ne),
-    ast.Lt: _flag(operator.lt),
-    ast.LtE: _flag(operator.le),
-    ast.Gt: _flag(operator.gt),
-    ast.GtE: _flag(operator.ge),
-    ast.And: _flag(lambda a, b: (a != 0) & (b != 0)),
-    ast.Or: _flag(lambda a, b: (a != 0) | (b != 0)),
-    ast.Not: _flag(lambda a: a == 0),
+_OPERATORS: dict[type, Primitive] = {
+    ast.Add: prim.ADD,
+    ast.Sub: prim.SUBTRACT,
+    ast.Mult: prim.MULTIPLY,
+    ast.Div: prim.DIVIDE,
+    ast.FloorDiv: prim.FLOOR_DIVIDE,
+    ast.Mod: prim.MODULO,
+    ast.Pow: prim.POWER,
+    ast.Eq: prim.EQUAL,
+    ast.NotEq: prim.UNEQUAL,
+    ast.Lt: prim.LESS,
+    ast.LtE: prim.AT_MOST,
+    ast.Gt: prim.GREATER,
+    ast.GtE: prim.AT_LEAST,
+    ast.And: prim.AND,
+    ast.Or: prim.OR,
+    ast.Not: prim.NOT,
 }
 
 
@@ -138,7 +131,7 @@ class Reader:
             case ast.UnaryOp(op=ast.UAdd(), operand=inner):
                 return self.number(inner)
             case ast.UnaryOp(op=ast.USub(), operand=inner):
-                return self.each("neg", operator.neg, [self.number(inner)], span)
+                return self.each(prim.NEGATE, [self.number(inner)], span)
             case ast.UnaryOp(op=ast.Not(), operand=inner):
                 return self._test(ast.Not(), [self.number(inner)], span)
             case ast.BinOp():
@@ -180,19 +173,17 @@ class Reader:
             remedy = f"Pick each row's entry by its label: write `{names[0]}[{error.levels.name}]`."
             raise ModelError(error.cause, remedy, span) from None
 
-    def each(
-        self, name: str, run: Callable[..., Array], args: Sequence[Node], span: Span, **traits: Any
-    ) -> Node:
+    def each(self, primitive: Primitive, args: Sequence[Node], span: Span, **traits: Any) -> Node:
         """An elementwise operation."""
-        return gufunc(name, run, self.together(args, span), span, **traits)
+        return gufunc(primitive, self.together(args, span), span, **traits)
 
     def where(self, args: Sequence[Node], span: Span) -> Node:
         """`yes if condition else no`."""
         boolean = args[1].boolean and args[2].boolean
-        return self.each("where", where_nonzero, args, span, masks=True, boolean=boolean)
+        return self.each(prim.WHERE, args, span, boolean=boolean)
 
     def _test(self, op: ast.AST, args: Sequence[Node], span: Span) -> Node:
-        return self.each(type(op).__name__, _TESTS[type(op)], args, span, boolean=True)
+        return self.each(_OPERATORS[type(op)], args, span, boolean=True)
 
     def _list(self, items: Sequence[ast.expr], span: Span) -> Node:
         labels = [item.value for item in items if isinstance(item, ast.Constant)]
@@ -227,5 +218,5 @@ class Reader:
             require_exact(left.value, f"`{name_of(left)}`", span)
         exponent = literal(step.right) if isinstance(step.op, ast.Pow) else None
         if exponent is not None and exponent.is_integer() and abs(exponent) < 100:
-            return self.each(f"**{exponent:g}", lambda x: x ** int(exponent), [left], span)
-        return self.each(*_ARITHMETIC[type(step.op)], [left, self.number(step.right)], span)
+            return self.each(prim.integer_power(int(exponent)), [left], span)
+        return self.each(_OPERATORS[type(step.op)], [left, self.number(step.right)], span)

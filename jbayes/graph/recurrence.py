@@ -72,7 +72,9 @@ class Recurrence:
         line = self.lines[lagged]
         behind = ancestors([self.log_density(lagged)])
         for node in (n for n in behind if isinstance(n, Op) and n.ndim == n.core > 0):
-            if not node.moves and any(random in self.lines for random in randoms_in([node])):
+            if not node.primitive.moves and any(
+                random in self.lines for random in randoms_in([node])
+            ):
                 return ModelError(
                     f"`{line.name}` reads its own gaps through this, which takes the series as a"
                     " whole, so it is not known that each entry depends on earlier ones alone.",

@@ -103,7 +103,7 @@ def _precisions(graph: Graph) -> Iterator[str]:
 
 def _uneven_steps(graph: Graph) -> Iterator[str]:
     for random in graph.randoms:
-        walks = random.dist.family is DISTRIBUTIONS["GaussianRandomWalk"]
+        walks = random.dist.traits.sequential
         if not walks or random.axes[-1].kind != "levels" or random.dist.arguments["sigma"].ndim:
             continue
         if (times := random.axes[-1].coordinates()).dtype.kind in "iufMm":

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable
 
-from jbayes.graph.nodes import Input, Node, Op, Take
+from jbayes.graph.nodes import Input, Node, Op, Take, is_op
 from jbayes.graph.ops import gufunc, take
-from jbayes.library import xp
+from jbayes.library import primitives as prim
 
 
 def is_list_of_columns(node: Node) -> bool:
@@ -18,8 +17,8 @@ def is_list_of_columns(node: Node) -> bool:
     return first.listed and first.kind == "positions" and last.kind != "positions"
 
 
-def _args(node: Node, name: str) -> tuple[Node, ...]:
-    return node.args if isinstance(node, Op) and node.name == name else ()
+def _args(node: Node, *primitives: prim.Primitive) -> tuple[Node, ...]:
+    return node.args if is_op(node, *primitives) else ()
 
 
 def _is_one(node: Node) -> bool:
@@ -30,7 +29,7 @@ def _through_moves(node: Node, undo: Callable[[Node], Node | None]) -> Node | No
     if isinstance(node, Take):
         source = undo(node.source)
         return source and take(source, node.indices, node.first, node.span)
-    for arg in _args(node, "transpose") + _args(node, "repeat"):
+    for arg in _args(node, prim.TRANSPOSE, prim.REPEAT):
         source = undo(arg)
         return source and node.with_parents([source])
     return None
@@ -38,15 +37,15 @@ def _through_moves(node: Node, undo: Callable[[Node], Node | None]) -> Node | No
 
 def log_of(node: Node) -> Node | None:
     """`x`, if the node is `exp(x)`."""
-    return next(iter(_args(node, "exp")), None) or _through_moves(node, log_of)
+    return next(iter(_args(node, prim.EXP)), None) or _through_moves(node, log_of)
 
 
 def log_weights_of(node: Node) -> Node | None:
     """The logs of weights that come from `softmax` or `stick_breaking`, and so sum to 1."""
     logs = inner = log_of(node)
-    while isinstance(inner, Take) or (inner is not None and _args(inner, "transpose")):
+    while isinstance(inner, Take) or is_op(inner, prim.TRANSPOSE):
         inner = inner.parents[0]
-    if isinstance(inner, Op) and inner.name in ("log_softmax", "log_sticks"):
+    if is_op(inner, prim.LOG_SOFTMAX, prim.LOG_STICKS):
         return logs if inner.axes[-1] is node.axes[-1] else None
     return None
 
@@ -54,14 +53,14 @@ def log_weights_of(node: Node) -> Node | None:
 def logit_of(node: Node) -> Node | None:
     """The logit of a probability, if the node was made from something on that scale."""
     span = node.span
-    match node.name if isinstance(node, Op) else None, node.parents:
-        case "invlogit", (x,):
+    match node.primitive if isinstance(node, Op) else None, node.parents:
+        case prim.INVLOGIT, (x,):
             return x
-        case "invprobit", (x,):
-            return gufunc("probit_odds", lambda v: xp.log_ndtr(v) - xp.log_ndtr(-v), [x], span)
-        case "-", (one, p) if _is_one(one) and (odds := logit_of(p)):
-            return gufunc("neg", operator.neg, [odds], span)
-        case "/", (one, below) if _is_one(one) and (terms := _args(below, "+")):
+        case prim.INVPROBIT, (x,):
+            return gufunc(prim.PROBIT_ODDS, [x], span)
+        case prim.SUBTRACT, (one, p) if _is_one(one) and (odds := logit_of(p)):
+            return gufunc(prim.NEGATE, [odds], span)
+        case prim.DIVIDE, (one, below) if _is_one(one) and (terms := _args(below, prim.ADD)):
             logs = [log_of(b) for a, b in (terms, terms[::-1]) if _is_one(a)]
-            return gufunc("neg", operator.neg, [logs[0]], span) if logs and logs[0] else None
+            return gufunc(prim.NEGATE, [logs[0]], span) if logs and logs[0] else None
     return _through_moves(node, logit_of)

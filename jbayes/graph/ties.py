@@ -6,7 +6,6 @@ are unknown as the gaps leave free, and the others follow from those.
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from typing import Any
@@ -17,9 +16,10 @@ from jbayes.errors import ModelError, listing
 from jbayes.graph.evaluate import probe
 from jbayes.graph.filling import chosen
 from jbayes.graph.nodes import Node, Random
-from jbayes.graph.ops import constant, contract, gufunc, take
+from jbayes.graph.ops import constant, gufunc, take
 from jbayes.graph.overlaps import Observation
 from jbayes.graph.provenance import Linear, linear_in_gaps
+from jbayes.library import primitives as prim
 
 _MOST_ENTRIES = 2000
 """Entries that share gaps are solved as one dense system, whose cost is cubic in their number."""
@@ -91,8 +91,8 @@ def _following(free: Random, ties: list[_Tie]) -> Node:
         places[row], weights[row, : len(tie.free)] = np.resize(tie.free, width), tie.weights
     picks = [constant(index, span) for index in np.unravel_index(places, free.shape)]
     parts = [take(free, picks, 0, span), constant(weights, span)]
-    sums = gufunc("dot", contract, parts, span, [1, 1])
-    values = gufunc("+", operator.add, [sums, constant([t.offset for t in ties], span)], span)
+    sums = gufunc(prim.DOT, parts, span, [1, 1])
+    values = gufunc(prim.ADD, [sums, constant([t.offset for t in ties], span)], span)
     rows = np.zeros(free.shape)
     rows.flat[[tie.place for tie in ties]] = np.arange(len(ties))
     return take(values, [constant(rows, span, free.axes)], 0, span)

@@ -1,47 +1,23 @@
-"""The functions of the language. Each runs in NumPy and in JAX, under any leading axes."""
+"""The functions of the language. The checks, completion and the manual all read this table."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-import numpy as np
-
-from jbayes.library import xp
-from jbayes.library.numerics import log_sigmoids, logsumexp
-from jbayes.library.xp import Array
+from jbayes.library import primitives as prim
+from jbayes.library.primitives import Primitive
 
 
 @dataclass(frozen=True)
 class Function:
-    """A built-in. One that reduces or runs along an axis is written for the last axis."""
+    """A built-in: how it is called, what it means, and the operation that computes it."""
 
     call: str
     doc: str
-    run: Callable[..., Array] | None = None
+    primitive: Primitive | None = None
     kind: Literal["each", "reduce", "along", "special"] = "each"
     """The graph builds the special ones from others, since they read shapes or labels."""
-
-
-def softplus(x: Array) -> Array:
-    return -log_sigmoids(x)[1]
-
-
-def log_softmax(x: Array) -> Array:
-    return x - logsumexp(x)[..., None]
-
-
-def log_sticks(logits: Array) -> Array:
-    """The log weights of stick-breaking, from the logits of the fractions."""
-    zero = np.zeros((*logits.shape[:-1], 1))
-    taken, kept = log_sigmoids(logits)
-    left = xp.concatenate([zero, xp.cumsum(kept, axis=-1)], axis=-1)
-    return left + xp.concatenate([taken, zero], axis=-1)
-
-
-def _last(name: str, **options: int) -> Callable[[Array], Array]:
-    return lambda x: getattr(xp, name)(x, axis=-1, **options)
 
 
 def _special(call: str, doc: str) -> Function:
@@ -49,35 +25,31 @@ def _special(call: str, doc: str) -> Function:
 
 
 _ALL = (
-    Function("exp(x)", "e to the power of x.", xp.exp),
-    Function("log(x)", "The natural logarithm.", xp.log),
-    Function("log1p(x)", "log(1 + x), exact for small x.", xp.log1p),
-    Function("expm1(x)", "exp(x) - 1, exact for small x.", xp.expm1),
-    Function("log10(x)", "The logarithm to base 10.", xp.log10),
-    Function("sqrt(x)", "The square root.", xp.sqrt),
-    Function("abs(x)", "The absolute value.", xp.abs),
-    Function("sin(x)", "The sine, of radians.", xp.sin),
-    Function("cos(x)", "The cosine, of radians.", xp.cos),
-    Function("tanh(x)", "The hyperbolic tangent.", xp.tanh),
-    Function("invlogit(x)", "1 / (1 + exp(-x)).", xp.expit),
-    Function("logit(p)", "log(p / (1 - p)).", xp.logit),
-    Function("probit(p)", "The standard normal quantile.", xp.ndtri),
-    Function("invprobit(x)", "The standard normal distribution function.", xp.ndtr),
-    Function("softplus(x)", "log(1 + exp(x)), without overflow.", softplus),
+    Function("exp(x)", "e to the power of x.", prim.EXP),
+    Function("log(x)", "The natural logarithm.", prim.LOG),
+    Function("log1p(x)", "log(1 + x), exact for small x.", prim.LOG1P),
+    Function("expm1(x)", "exp(x) - 1, exact for small x.", prim.EXPM1),
+    Function("log10(x)", "The logarithm to base 10.", prim.LOG10),
+    Function("sqrt(x)", "The square root.", prim.SQRT),
+    Function("abs(x)", "The absolute value.", prim.ABS),
+    Function("sin(x)", "The sine, of radians.", prim.SIN),
+    Function("cos(x)", "The cosine, of radians.", prim.COS),
+    Function("tanh(x)", "The hyperbolic tangent.", prim.TANH),
+    Function("invlogit(x)", "1 / (1 + exp(-x)).", prim.INVLOGIT),
+    Function("logit(p)", "log(p / (1 - p)).", prim.LOGIT),
+    Function("probit(p)", "The standard normal quantile.", prim.PROBIT),
+    Function("invprobit(x)", "The standard normal distribution function.", prim.INVPROBIT),
+    Function("softplus(x)", "log(1 + exp(x)), without overflow.", prim.SOFTPLUS),
+    Function("clip(x, lower, upper)", "x, held within the bounds.", prim.CLIP),
+    Function("sum(x, *, axis)", "The sum, of all entries by default.", prim.SUM, "reduce"),
+    Function("mean(x, *, axis)", "The mean, of all entries by default.", prim.MEAN, "reduce"),
+    Function("std(x, *, axis)", "The sd, dividing by n - 1.", prim.STD, "reduce"),
+    Function("min(x, *, axis)", "The least; `min(a, b)` is elementwise.", prim.MIN, "reduce"),
+    Function("max(x, *, axis)", "The most; `max(a, b)` is elementwise.", prim.MAX, "reduce"),
     Function(
-        "clip(x, lower, upper)",
-        "x, held within the bounds.",
-        lambda x, lower, upper: xp.minimum(xp.maximum(x, lower), upper),
+        "logsumexp(x, *, axis)", "log(sum(exp(x))), without overflow.", prim.LOGSUMEXP, "reduce"
     ),
-    Function("sum(x, *, axis)", "The sum, of all entries by default.", _last("sum"), "reduce"),
-    Function("mean(x, *, axis)", "The mean, of all entries by default.", _last("mean"), "reduce"),
-    Function("std(x, *, axis)", "The sd, dividing by n - 1.", _last("std", ddof=1), "reduce"),
-    Function("min(x, *, axis)", "The least; `min(a, b)` is elementwise.", _last("min"), "reduce"),
-    Function("max(x, *, axis)", "The most; `max(a, b)` is elementwise.", _last("max"), "reduce"),
-    Function("logsumexp(x, *, axis)", "log(sum(exp(x))), without overflow.", logsumexp, "reduce"),
-    Function(
-        "cumsum(x, *, axis)", "Running sums. A matrix needs `axis`.", _last("cumsum"), "along"
-    ),
+    Function("cumsum(x, *, axis)", "Running sums. A matrix needs `axis`.", prim.CUMSUM, "along"),
     _special("softmax(x, *, axis)", "exp(x), scaled to sum to 1 along the last axis."),
     _special("stick_breaking(v)", "K weights from K - 1 fractions, along the last axis."),
     _special("diff(x, *, axis)", "Differences of neighbours, along the last axis."),

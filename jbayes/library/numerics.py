@@ -56,6 +56,11 @@ def spread(value: Array, *shapes: tuple[int, ...]) -> Array:
     return value if shape == np.shape(value) else xp.broadcast_to(value, shape)
 
 
+def reshaped(value: Array, shape: tuple[int, ...]) -> Array:
+    """`value.reshape`, which adds nothing to a trace if the shape is right already."""
+    return value if value.shape == shape else value.reshape(shape)
+
+
 def trailing(value: Array, rank: int = 1) -> Array:
     """`value` with `rank` more axes of length 1 at its end."""
     return xp.reshape(value, np.shape(value) + (1,) * rank) if rank and np.ndim(value) else value

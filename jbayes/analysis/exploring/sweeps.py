@@ -15,7 +15,6 @@ from jbayes.analysis.prediction import Simulation
 from jbayes.analysis.selection import Selection
 from jbayes.errors import ModelError
 from jbayes.graph.nodes import Random, causes, in_order, mixes_rows
-from jbayes.library.distributions import DISTRIBUTIONS
 
 if TYPE_CHECKING:
     from jbayes.graph import Graph, Variable
@@ -70,7 +69,7 @@ def responses(graph: Graph) -> dict[str, Response]:
 def _tied_rows(variable: Variable) -> int:
     """How many rows a Gaussian process behind the variable ties together, or 0."""
     lines = [node for node in in_order([variable.node], causes) if isinstance(node, Random)]
-    joint = (line for line in lines if line.dist.family is DISTRIBUTIONS["MvNormal"])
+    joint = (line for line in lines if line.dist.traits.gaussian)
     return max((line.size for line in joint if mixes_rows(line)), default=0)
 
 

@@ -23,10 +23,10 @@ from jbayes.data.hints import quoted
 from jbayes.errors import ModelError
 from jbayes.graph import Axis, Graph, Input, Node, Op, Random, Take, build
 from jbayes.graph.axes import same_rows
-from jbayes.graph.nodes import ancestors, causes, in_order, mixes_rows, tail
+from jbayes.graph.nodes import ancestors, causes, in_order, is_op, mixes_rows, tail
 from jbayes.graph.ops import constant
 from jbayes.graph.rows import select
-from jbayes.library.distributions import DISTRIBUTIONS
+from jbayes.library import primitives as prim
 from jbayes.syntax import dotted
 
 _PROBES = 24
@@ -136,7 +136,7 @@ class Extension:
 
     def mixes_levels(self) -> bool:
         """Whether an expression reads all the levels of an axis that has new ones."""
-        ops = (n for n in behind(self.graph.randoms) if isinstance(n, Op) and not n.moves)
+        ops = (n for n in behind(self.graph.randoms) if isinstance(n, Op) and not n.primitive.moves)
         return bool(self.unseen) and (
             _calls(self.graph, "levels") or any(self.grown(a) for n in ops for a in read_whole(n))
         )
@@ -170,7 +170,7 @@ def contexts(graph: Graph, new: NewData, wanted: list[Node]) -> list[dict[Table,
     derived = [node for node in derived if any(axis.kind == "rows" for axis in node.axes)]
     mixers = [node for node in (*lines, *derived) if _mixes(node, new)]
     options = [{table: np.arange(table.fitted.size) for table in new.tables}]
-    doubtful = (isinstance(n, Input) or getattr(n, "name", "")[:9] == "notebook " for n in mixers)
+    doubtful = (isinstance(n, Input) or is_op(n, prim.NOTEBOOK) for n in mixers)
     # These surely read a row's position, in ways that a sample of the rows could miss.
     if all(doubtful) and not (mixers and _calls(graph, "arange", "cumsum", "diff", ":")):
         few = {table: _few(graph, table) for table in new.tables}
@@ -288,8 +288,8 @@ def _steps(extension: Extension) -> Iterator[tuple[str, pd.Index]]:
 
 def _is_series(node: Node) -> bool:
     if isinstance(node, Random):
-        return any(d.family is DISTRIBUTIONS["GaussianRandomWalk"] for d in node.dist.parts())
-    return isinstance(node, Op) and node.name == "cumsum"
+        return any(d.traits.sequential for d in node.dist.parts())
+    return isinstance(node, Op) and node.primitive.sequential
 
 
 def _continued(old: Any, unseen: Any) -> pd.Index | None:

@@ -24,6 +24,7 @@ from jbayes.graph.labels import whole_number
 from jbayes.graph.nodes import ancestors, in_order
 from jbayes.graph.observed import check_support
 from jbayes.graph.reader import Reader
+from jbayes.library import primitives as prim
 from jbayes.library import xp
 from jbayes.library.xp import Array
 from jbayes.syntax import dotted, parse_expression, span_of, text_of
@@ -251,13 +252,14 @@ class _Solver:
             return self.solve(builder.derived_lines[name].value, value)
         match tree:
             case ast.UnaryOp(op=ast.USub(), operand=inner):
-                return self.solve(inner, ops.gufunc("neg", operator.neg, [value], span))
+                return self.solve(inner, ops.gufunc(prim.NEGATE, [value], span))
             case ast.BinOp(left=left, op=op, right=right) if type(op) in _UNDO:
                 if self._reads(left) != self._reads(right):
                     inner, other = (left, right) if self._reads(left) else (right, left)
                     undo = _UNDO[type(op)][inner is right]
                     return self.solve(
-                        inner, ops.gufunc("undo", undo, [value, self._data(other)], span)
+                        inner,
+                        ops.gufunc(prim.INVERSE.bound(undo), [value, self._data(other)], span),
                     )
             case ast.Call(func=function, args=[inner]):
                 return self._call(str(dotted(function)), tree, inner, value)
@@ -266,12 +268,12 @@ class _Solver:
     def _call(self, name: str, tree: ast.Call, inner: ast.expr, value: Node) -> dict[str, Node]:
         span, statistics = span_of(tree), self.graph.learned.statistics
         if name in _INVERSES:
-            return self.solve(inner, ops.gufunc("undo", _INVERSES[name], [value], span))
+            return self.solve(inner, ops.gufunc(prim.INVERSE.bound(_INVERSES[name]), [value], span))
         if name in ("center", "standardize") and (span, "mean") in statistics:
             if name == "standardize":
-                value = ops.gufunc("*", operator.mul, [value, statistics[span, "std"]], span)
+                value = ops.gufunc(prim.MULTIPLY, [value, statistics[span, "std"]], span)
             mean = statistics[span, "mean"]
-            return self.solve(inner, ops.gufunc("+", operator.add, [value, mean], span))
+            return self.solve(inner, ops.gufunc(prim.ADD, [value, mean], span))
         if name == "stack" and isinstance(inner, ast.List | ast.Tuple):
             axes = [
                 whole_number(self._data(each.value), "`axis`", -np.inf) for each in tree.keywords

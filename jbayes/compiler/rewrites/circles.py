@@ -16,6 +16,7 @@ from jbayes.compiler.sites import Site
 from jbayes.compiler.terms import Term
 from jbayes.graph.evaluate import probe
 from jbayes.graph.nodes import Dist, Input, Node, Op, Take, ancestors, causes
+from jbayes.library import primitives as prim
 from jbayes.library.distributions.bounded import Uniform, VonMises
 
 _TOLERANCE = 2e-3
@@ -46,7 +47,7 @@ def _is_angle(site: Site, sites: Sequence[Site], terms: Sequence[Term]) -> bool:
         moving = [parent for parent in node.parents if parent in rises]
         if not moving or (node in directions and moving == [site.random] == [node.parents[0]]):
             continue
-        periodic = isinstance(node, Op) and node.name in ("sin", "cos")
+        periodic = isinstance(node, Op) and node.primitive.period == 2 * math.pi
         if periodic or (node in directions and all(_wraps(directions[node], p) for p in moving)):
             if not all(_whole_turns(rises[parent]) for parent in moving):
                 return False
@@ -61,7 +62,7 @@ def _is_angle(site: Site, sites: Sequence[Site], terms: Sequence[Term]) -> bool:
 
 
 def _wraps(dist: Dist, argument: Node) -> bool:
-    return dist.family is VonMises and argument is dist.arguments["mu"]
+    return dist.traits.circular and argument is dist.arguments["mu"]
 
 
 def _whole_turns(rise: np.ndarray) -> bool:
@@ -77,13 +78,11 @@ def _linear_rise(node: Node, rises: dict[Node, np.ndarray]) -> np.ndarray | None
         return rises[first] if alike else None
     assert isinstance(node, Op)
     own = [rises.get(parent, np.zeros(())) for parent in node.parents]
-    match node.name, first, last:
-        case "+" | "repeat", _, _:
-            return np.asarray(sum(own))
-        case "-" | "neg", _, _:
-            return np.asarray(sum(own[:-1]) - own[-1])
-        case ("*", Input() as factor, _) | ("*", _, Input() as factor):
+    if signs := node.primitive.signs:
+        return np.asarray(sum(sign * rise for sign, rise in zip(signs, own, strict=True)))
+    match node.primitive, first, last:
+        case (prim.MULTIPLY, Input() as factor, _) | (prim.MULTIPLY, _, Input() as factor):
             return np.asarray(sum(own) * factor.filled)
-        case "/", _, Input() as divisor:
+        case prim.DIVIDE, _, Input() as divisor:
             return np.asarray(own[0] / divisor.filled)
     return None

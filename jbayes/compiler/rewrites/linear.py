@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from jbayes.graph.nodes import Input, Node, Op, Take, in_order
+from jbayes.graph.nodes import Input, Node, Op, Take, in_order, is_op
+from jbayes.library import primitives as prim
 
 _MOST_PIECES = 200
 
@@ -44,10 +45,12 @@ def summands(node: Node) -> tuple[Node, ...]:
     """The parents in which a vector is linear, if it is a sum, or a multiple by data."""
     if not isinstance(node, Op) or node.ndim != 1 or node.size == 1:
         return ()
-    scaled = node.name == "*" or (node.name == "/" and isinstance(node.args[1], Input))
+    scaled = node.primitive == prim.MULTIPLY or (
+        node.primitive == prim.DIVIDE and isinstance(node.args[1], Input)
+    )
     if scaled and any(isinstance(arg, Input) for arg in node.args):
         return tuple(arg for arg in node.args if not isinstance(arg, Input))
-    return node.args if node.name in ("+", "-", "neg", "repeat") else ()
+    return node.args if node.primitive.signs else ()
 
 
 def pieces_of(vector: Node) -> list[Piece]:
@@ -70,7 +73,7 @@ def _single(node: Node) -> Piece:
         return (
             Piece(one, node.source, index.filled) if isinstance(index, Input) else Piece(one, node)
         )
-    if node.size > 1 and isinstance(node, Op) and node.name == "dot":
+    if node.size > 1 and is_op(node, prim.DOT):
         matrix, vector = sorted(node.args, key=lambda arg: -arg.ndim)
         if isinstance(matrix, Input) and vector.ndim == 1:
             return Piece(one, vector, matrix=matrix.filled)
@@ -78,9 +81,13 @@ def _single(node: Node) -> Piece:
 
 
 def _combined(node: Op, parts: list[list[Piece]]) -> list[Piece]:
-    if node.name in ("*", "/"):
-        data = next(arg.filled for arg in node.args if isinstance(arg, Input))
-        return [piece.times(data if node.name == "*" else 1 / data) for piece in parts[0]]
-    *kept, last = parts
-    last = [piece.times(-1) for piece in last] if node.name in ("-", "neg") else last
-    return [piece for part in (*kept, last) for piece in part]
+    if signs := node.primitive.signs:
+        return [
+            p if sign > 0 else p.times(-1)
+            for sign, part in zip(signs, parts, strict=True)
+            for p in part
+        ]
+    data = next(arg.filled for arg in node.args if isinstance(arg, Input))
+    return [
+        piece.times(data if node.primitive == prim.MULTIPLY else 1 / data) for piece in parts[0]
+    ]

@@ -8,6 +8,7 @@ from jbayes.compiler.terms import Term
 from jbayes.graph.nodes import Input, Node
 from jbayes.graph.ops import constant, gufunc
 from jbayes.graph.rows import row_kinds, row_parents, row_sources
+from jbayes.library import primitives as prim
 from jbayes.library import xp
 from jbayes.library.distributions import DISTRIBUTIONS
 from jbayes.library.distributions.counts import log_chances
@@ -71,6 +72,6 @@ def sufficient_statistics(term: Term) -> tuple[Term, str] | None:
         return masked(next(iter(dist.violations().values()), np.False_), both)
 
     inputs = [constant(each, term.span) for each in statistics]
-    node = gufunc("sufficient", run, [*inputs, *arguments.values()], term.span)
+    node = gufunc(prim.DENSITY.bound(run), [*inputs, *arguments.values()], term.span)
     note = f"summarised {len(kinds):,} rows by the statistics of {cells[-1] + 1:,} cells"
     return Term(term.name, term.span, node), note

@@ -8,7 +8,6 @@ rows, in which the intercepts cancel.
 from __future__ import annotations
 
 import functools
-import operator
 
 import numpy as np
 
@@ -18,6 +17,7 @@ from jbayes.compiler.terms import Term
 from jbayes.graph.nodes import Input, Node
 from jbayes.graph.ops import concatenated, constant, expanded, gufunc, matmul, take
 from jbayes.graph.rows import row_kinds
+from jbayes.library import primitives as prim
 from jbayes.library import xp
 from jbayes.library.distributions import DISTRIBUTIONS
 from jbayes.library.xp import Array
@@ -55,7 +55,7 @@ def qr_reduction(term: Term, within_groups: bool = False) -> tuple[Term, str] | 
     factor, effects = reduced
     stacked = concatenated([n if n.ndim else expanded(n, 0) for n in slopes.values()], span)
     fitted = functools.reduce(
-        lambda a, b: gufunc("+", operator.add, [a, b], span),
+        lambda a, b: gufunc(prim.ADD, [a, b], span),
         effects,
         matmul(constant(factor[:, :-1], span), stacked, span),
     )
@@ -66,7 +66,7 @@ def qr_reduction(term: Term, within_groups: bool = False) -> tuple[Term, str] | 
         return rows * dist.logpdf(0.0) - distance * (0.5 / xp.square(dist.sigma))
 
     args = [fitted, constant(factor[:, -1], span), constant(rows, span), scale]
-    node = gufunc("regression", run, args, span, [1, 1, 0, 0])
+    node = gufunc(prim.DENSITY.bound(run), args, span, [1, 1, 0, 0])
     note = f"reduced {rows:,} rows to {len(factor):,} by a QR decomposition"
     return Term(term.name, span, node), note + " within groups" * bool(effects)
 
@@ -90,7 +90,7 @@ def _by_group(
         assert piece.node is not None
         picked = take(piece.node, [constant(np.pad(index.value[first], below), y.span)], 0, y.span)
         weight = constant(np.pad(piece.weight * root, below), y.span)
-        effects.append(gufunc("*", operator.mul, [weight, picked], y.span))
+        effects.append(gufunc(prim.MULTIPLY, [weight, picked], y.span))
     return np.vstack([root[:, None] * means[cells], within]), effects
 
 

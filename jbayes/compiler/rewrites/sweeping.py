@@ -18,9 +18,7 @@ from jbayes.compiler.terms import Term
 from jbayes.graph.evaluate import probe
 from jbayes.graph.nodes import Input, Node, Random, Take, ancestors, causes, randoms_in
 from jbayes.graph.rows import dist_rows
-from jbayes.library.distributions import DISTRIBUTIONS
 
-_ROUND = (DISTRIBUTIONS["Normal"], DISTRIBUTIONS["MvNormal"])
 _FEW_LEVELS = 32
 
 
@@ -66,7 +64,7 @@ def _group_of(effect: Piece, sites: dict[Random, Site]) -> Random | None:
     node = node.source if isinstance(node, Take) and node.first == 1 and node.ndim == 1 else node
     if not isinstance(node, Random) or node not in sites or sites[node].centring != "adaptive":
         return None
-    if node.dist.family not in _ROUND or not node.events or node.shape[0] < 2:
+    if not node.dist.traits.gaussian or not node.events or node.shape[0] < 2:
         return None
     alike = not any(
         isinstance(x, tuple) for x in dist_rows(node.dist, node.shape[0], len(node.events))

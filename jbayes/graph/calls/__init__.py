@@ -13,7 +13,7 @@ from jbayes.graph import notebook, ops
 from jbayes.graph.calls import arrays, probabilities, reductions
 from jbayes.graph.calls.call import Call
 from jbayes.graph.nodes import Input, Node
-from jbayes.library import xp
+from jbayes.library import primitives as prim
 from jbayes.library.distributions import DISTRIBUTIONS
 from jbayes.library.functions import FUNCTIONS
 from jbayes.syntax import dotted, span_of, text_of
@@ -42,14 +42,14 @@ def read_call(read: Reader, tree: ast.Call) -> Node:
         raise this.misuse(f"`{name}` has no argument `{next(iter(keywords))}=`.")
     if function.kind == "special":
         return _SPECIAL[name](this)
-    assert function.run is not None
+    assert function.primitive is not None
     if name in ("min", "max") and len(tree.args) == 2 and axis is None:
-        return read.each(f"{name}imum", getattr(xp, f"{name}imum"), this.numbers(2), span)
+        return read.each(prim.MINIMUM if name == "min" else prim.MAXIMUM, this.numbers(2), span)
     if function.kind == "reduce":
-        return reductions.reduce(this, function.run)
+        return reductions.reduce(this)
     if function.kind == "along":
-        return reductions.cumulative(this, function.run)
-    return read.each(name, function.run, this.numbers(function.call.count(",") + 1), span)
+        return reductions.cumulative(this, function.primitive)
+    return read.each(function.primitive, this.numbers(function.call.count(",") + 1), span)
 
 
 def _not_built_in(read: Reader, name: str, tree: ast.Call) -> Node:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import math
-import operator
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from jbayes.graph.axes import Axis, check_size, describe, join
 from jbayes.graph.calls.call import Call
 from jbayes.graph.labels import whole_number
 from jbayes.graph.nodes import Input, Node
-from jbayes.library.linalg import cholesky
+from jbayes.library import primitives as prim
 from jbayes.syntax import text_of
 
 
@@ -96,7 +95,7 @@ def _square(this: Call, x: Node) -> Axis:
 def diag(this: Call) -> Node:
     (x,) = this.numbers(1)
     if x.ndim == 1:
-        return ops.gufunc("*", operator.mul, [_identity(x.axes[0], this.span), x], this.span)
+        return ops.gufunc(prim.MULTIPLY, [_identity(x.axes[0], this.span), x], this.span)
     axis = _square(this, x)
     index = ops.constant(np.arange(axis.size), this.span, (axis,))
     return ops.take(x, [index, index], x.ndim - 2, this.span)
@@ -105,4 +104,4 @@ def diag(this: Call) -> Node:
 def factor(this: Call) -> Node:
     (x,) = this.numbers(1)
     axis = _square(this, x)
-    return ops.gufunc("cholesky", cholesky, [x], this.span, [2], (axis, axis))
+    return ops.gufunc(prim.CHOLESKY, [x], this.span, [2], (axis, axis))

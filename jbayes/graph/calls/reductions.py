@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import operator
 import warnings
 from collections.abc import Callable
 
@@ -16,8 +15,9 @@ from jbayes.graph.calls.call import Call
 from jbayes.graph.indexing import sliced
 from jbayes.graph.labels import name_of, numeric, require_order
 from jbayes.graph.nodes import Input, Node
-from jbayes.library import xp
-from jbayes.library.functions import FUNCTIONS, log_softmax, log_sticks
+from jbayes.library import primitives as prim
+from jbayes.library.functions import FUNCTIONS
+from jbayes.library.primitives import Primitive
 from jbayes.library.xp import Array
 from jbayes.syntax import text_of
 
@@ -51,21 +51,21 @@ def _reduced(this: Call, name: str, tree: ast.expr, place: Callable[[Node], int 
         x = numeric(this.read.as_given(tree))
         if (found := _statistic(this, name, x, place(x))) is not None:
             return found
-    x, run = this.read.number(tree), FUNCTIONS[name].run
-    assert run is not None
+    x, primitive = this.read.number(tree), FUNCTIONS[name].primitive
+    assert primitive is not None
     axis = place(x)
     if name == "std" and (x.size if axis is None else x.shape[axis]) < 2:
         raise this.misuse("One value has no standard deviation.")
     if axis is not None:
-        return ops.gufunc(name, run, [ops.moved(x, axis, -1)], this.span, [1])
+        return ops.gufunc(primitive, [ops.moved(x, axis, -1)], this.span, [1])
 
     def whole(value: Array) -> Array:
-        return run(value.reshape((*value.shape[: value.ndim - x.ndim], -1)))
+        return primitive.run(value.reshape((*value.shape[: value.ndim - x.ndim], -1)))
 
-    return ops.gufunc(name, whole, [x], this.span, [x.ndim])
+    return ops.gufunc(primitive.bound(whole), [x], this.span, [x.ndim])
 
 
-def reduce(this: Call, run: Callable[..., Array]) -> Node:
+def reduce(this: Call) -> Node:
     def place(x: Node) -> int | None:
         if this.axis is None and stable.is_list_of_columns(x):
             raise this.misuse(
@@ -80,14 +80,14 @@ def reduce(this: Call, run: Callable[..., Array]) -> Node:
 def scaled(this: Call) -> Node:
     (tree,), (x,) = this.trees(1), this.numbers(1)
     mean = _reduced(this, "mean", tree, lambda v: this.place(v.ndim, 0))
-    x = ops.gufunc("-", operator.sub, [x, mean], this.span)
+    x = ops.gufunc(prim.SUBTRACT, [x, mean], this.span)
     if this.name == "center":
         return x
     sd = _reduced(this, "std", tree, lambda _: 0)
     if isinstance(sd, Input) and not np.all(sd.value > 0):
         cause = f"`{text_of(tree)}` has a column that does not vary, so it cannot be standardized."
         raise ModelError(cause, "Leave that column out; the intercept covers it.", this.span)
-    return ops.gufunc("/", operator.truediv, [x, sd], this.span)
+    return ops.gufunc(prim.DIVIDE, [x, sd], this.span)
 
 
 def _in_order(this: Call, x: Node, default: int) -> int:
@@ -96,32 +96,30 @@ def _in_order(this: Call, x: Node, default: int) -> int:
     return place
 
 
-def _along(this: Call, name: str, run: Callable[..., Array], x: Node, place: int) -> Node:
-    done = ops.gufunc(name, run, [ops.moved(x, place, -1)], this.span, [1], (x.axes[place],))
+def _along(this: Call, primitive: Primitive, x: Node, place: int) -> Node:
+    done = ops.gufunc(primitive, [ops.moved(x, place, -1)], this.span, [1], (x.axes[place],))
     return ops.moved(done, -1, place)
 
 
-def cumulative(this: Call, run: Callable[..., Array]) -> Node:
+def cumulative(this: Call, primitive: Primitive) -> Node:
     (x,) = this.numbers(1)
     if x.ndim > 1 and this.axis is None:
         raise this.misuse("This could run down the columns (`axis=0`) or along rows (`axis=1`).")
-    return _along(this, this.name, run, x, _in_order(this, x, 0))
+    return _along(this, primitive, x, _in_order(this, x, 0))
 
 
 def softmax(this: Call) -> Node:
     (x,) = this.numbers(1)
     place = this.place(x.ndim, 0 if stable.is_list_of_columns(x) else -1)
-    return ops.gufunc(
-        "exp", xp.exp, [_along(this, "log_softmax", log_softmax, x, place)], this.span
-    )
+    return ops.gufunc(prim.EXP, [_along(this, prim.LOG_SOFTMAX, x, place)], this.span)
 
 
 def stick_breaking(this: Call) -> Node:
     (v,) = this.numbers(1)
     out = (Axis(v.shape[this.place(v.ndim, -1)] + 1),)
-    logits = stable.logit_of(v) or ops.gufunc("logit", xp.logit, [v], this.span)
-    logs = ops.gufunc("log_sticks", log_sticks, [logits], this.span, [1], out)
-    return ops.gufunc("exp", xp.exp, [logs], this.span)
+    logits = stable.logit_of(v) or ops.gufunc(prim.LOGIT, [v], this.span)
+    logs = ops.gufunc(prim.LOG_STICKS, [logits], this.span, [1], out)
+    return ops.gufunc(prim.EXP, [logs], this.span)
 
 
 def diff(this: Call) -> Node:
@@ -131,4 +129,4 @@ def diff(this: Call) -> Node:
     if not steps.size:
         raise this.misuse("There is only one entry, so no difference.")
     ends = [sliced(x, place, picked, this.span) for picked in (steps, steps - 1)]
-    return ops.gufunc("-", operator.sub, ends, this.span)
+    return ops.gufunc(prim.SUBTRACT, ends, this.span)

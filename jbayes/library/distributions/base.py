@@ -84,6 +84,21 @@ class Distribution:
     matrix_scale: bool = False
     """Whether `location_scale` gives a triangular factor, and not one scale for each entry."""
 
+    gaussian: ClassVar[bool] = False
+    """Whether it is a Normal distribution with the mean `mu`, of one number or of several."""
+    heavy_tailed: ClassVar[bool] = False
+    """Whether an outlier can give the likelihood of its location a peak of its own."""
+    circular: ClassVar[bool] = False
+    """Whether its values, and its location `mu`, are angles."""
+    sequential: ClassVar[bool] = False
+    """Whether its event is a series, in which each entry follows from those before it."""
+    increasing: ClassVar[bool] = False
+    """Whether the entries of its event are in increasing order."""
+    ordinal: ClassVar[bool] = False
+    """Whether its values are categories whose order has a meaning."""
+    mixture: ClassVar[bool] = False
+    """Whether it is a weighted sum of components `d`."""
+
     if TYPE_CHECKING:
 
         def __getattr__(self, spelling: str) -> Any: ...

@@ -93,6 +93,7 @@ class VonMises(Scalar):
     """An angle from -π to π, with mean direction `mu` and concentration `kappa`."""
 
     params = (Param("mu"), Param("kappa", domain=NON_NEGATIVE))
+    circular = True
     coordinates = "angle"
 
     def bounds(self) -> tuple[Array, Array]:

@@ -22,6 +22,7 @@ class MvNormal(Distribution):
     """Mean `mu` and covariance `cov`, or its lower Cholesky factor `chol`."""
 
     params = (Param("mu", core="n"), Param("cov", ("chol",), core="nn", keyword_only=True))
+    gaussian = True
     event_rank = 1
     coordinates = "real"
     matrix_scale = True

@@ -84,6 +84,7 @@ class OrderedLogistic(Labelled):
     """An ordered category: how many of the `cutpoints` lie below `eta` plus logistic noise."""
 
     params = (Param("eta"), Param("cutpoints", core="c", domain=INCREASING))
+    ordinal = True
 
     def _prepare(self) -> None:
         self.categories = np.shape(self.cutpoints)[-1] + 1

@@ -84,6 +84,7 @@ class Mixture(OneOf):
         Param("w", ("logit_w",), core="k", domain=SIMPLEX, decides="weight"),
         Param("d", core="k", kind="distribution"),
     )
+    mixture = True
 
     def _prepare(self) -> None:
         self._listed = isinstance(self.d, list | tuple)

@@ -22,6 +22,7 @@ class Ordered(Distribution):
     """
 
     params = (Param("d", core="n", kind="distribution"),)
+    increasing = True
     event_rank = 1
 
     def _prepare(self) -> None:

@@ -144,18 +144,21 @@ class Normal(LocationScale, GaussianShape):
     """Mean `mu` and standard deviation `sigma` (or `sd`), or precision `tau`."""
 
     params = (MU, SIGMA)
+    gaussian = True
 
 
 class StudentT(LocationScale, StudentShape):
     """Student's t with `nu` degrees of freedom, location `mu` and scale `sigma`."""
 
     params = (NU, MU, SIGMA)
+    heavy_tailed = True
 
 
 class Cauchy(LocationScale, CauchyShape):
     """Location `alpha` and scale `beta`. It has no mean."""
 
     params = (Param("alpha"), Param("beta", domain=POSITIVE))
+    heavy_tailed = True
 
 
 class Laplace(LocationScale):

@@ -31,6 +31,7 @@ class GaussianRandomWalk(Distribution):
         Param("init_dist", kind="distribution", keyword_only=True, optional=True),
         Param("mu", keyword_only=True, optional=True),
     )
+    sequential = True
     event_rank = 1
 
     def _prepare(self) -> None:
