@@ -95,7 +95,7 @@ CONTENDERS = {
 def measure(name, rows, predictors):
     import jax
 
-    from jbayes.inference.convergence import ess_bulk, ess_tail
+    from jbayes.statistics.convergence import ess_bulk, ess_tail
 
     X, y = simulate(rows, predictors)
     sample, seconds = CONTENDERS[name](X, y), []

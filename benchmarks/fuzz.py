@@ -23,12 +23,12 @@ import numpy as np
 import pandas as pd
 
 import jbayes
-from jbayes.analysis import prediction
-from jbayes.analysis.posterior import Posterior
+from jbayes import prediction
 from jbayes.compiler import REWRITES, compile_model
-from jbayes.graph import build
+from jbayes.language import build
 from jbayes.library.distributions import DISTRIBUTIONS
 from jbayes.library.functions import FUNCTIONS
+from jbayes.posterior.draws import Posterior
 from jbayes.snapshot import Draws
 
 # `<kind>` is any choice of that kind. `$` is the shape at hand, which a lower-case word can fix:

@@ -64,7 +64,7 @@ def with_jbayes(model, method, rows=3000, **options):
 
     import jbayes.compiler.tracing
     import jbayes.inference.approximate
-    import jbayes.runner
+    import jbayes.runtime.run
 
     data = load(model, rows)
     options |= {"method": method, "seed": 1, "quiet": True}

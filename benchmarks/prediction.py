@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 import jbayes
-from jbayes.analysis.prediction import predictive, thinned
+from jbayes.prediction import predictive, thinned
 
 GROUPS = """
 m ~ Normal(0, 5)

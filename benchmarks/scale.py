@@ -15,11 +15,11 @@ import time
 import numpy as np
 
 import jbayes
-from jbayes.preload import MODULES
+from jbayes.runtime.preload import MODULES
 
 SIZES = [(100, 10), (10_000, 10), (1_000_000, 10), (10_000, 5_000), (1_000_000, 5_000)]
 STEPS = ["Checking", "First result", "Summary", "Diagnose", "Predict 100 rows", "LOO"]
-LAZY = ["arviz_stats.base", "jbayes.analysis.criteria", "jbayes.analysis.prediction"]
+LAZY = ["arviz_stats.base", "jbayes.assessment.criteria", "jbayes.prediction"]
 
 GROUPED = """
 mu       ~ Normal(0, 10)

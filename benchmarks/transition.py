@@ -10,9 +10,9 @@ import blackjax
 import jax
 import numpy as np
 
-from jbayes.inference.chains import Position, Stretch, Task, columns
-from jbayes.inference.kernel import Kernel
-from jbayes.inference.transitions import one_chain
+from jbayes.backend.kernel import Kernel
+from jbayes.inference.nuts.chains import Position, Stretch, Task, columns
+from jbayes.inference.nuts.transitions import one_chain
 from jbayes.target import Program
 
 DRAWS, STEP = 2000, 0.3

@@ -13,14 +13,14 @@ from jbayes.fit import Fit, fit
 from jbayes.version import __version__
 
 if TYPE_CHECKING:
-    from jbayes.analysis.comparison import average, bayes_factor, compare
+    from jbayes.assessment.comparison import average, bayes_factor, compare
     from jbayes.loading import load
 
 __all__ = ["Fit", "ModelError", "__version__", "average", "bayes_factor", "compare", "fit", "load"]
 
 # These need heavy libraries, so they are imported on first use.
 _HOMES = {"load": "loading"} | dict.fromkeys(
-    ["average", "bayes_factor", "compare"], "analysis.comparison"
+    ["average", "bayes_factor", "compare"], "assessment.comparison"
 )
 
 
@@ -36,9 +36,9 @@ def __dir__() -> list[str]:
 
 def load_ipython_extension(shell: Any) -> None:
     """What `%load_ext jbayes` calls."""
-    import_module("jbayes.magics").load(shell)
+    import_module("jbayes.notebook.magics").load(shell)
 
 
 def unload_ipython_extension(shell: Any) -> None:
     """What `%unload_ext jbayes` and `%reload_ext jbayes` call."""
-    import_module("jbayes.magics").unload(shell)
+    import_module("jbayes.notebook.magics").unload(shell)

@@ -11,11 +11,11 @@ from collections.abc import Generator, Iterable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from jbayes import preload, waiting
 from jbayes.errors import ModelError, did_you_mean, listing
 from jbayes.frontend import headless, kernel, name_in_notebook
 from jbayes.lineage import Predecessor, predecessor
 from jbayes.options import Options, checked_options, checked_place
+from jbayes.runtime import preload, waiting
 from jbayes.slips import no_attribute
 from jbayes.snapshot import Snapshot, Status
 
@@ -23,10 +23,10 @@ if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
 
-    from jbayes.analysis.posterior import Posterior
     from jbayes.graph import Graph
     from jbayes.model import Model
-    from jbayes.runner import Run
+    from jbayes.posterior.draws import Posterior
+    from jbayes.runtime.run import Run
     from jbayes.storage.cache import Cache
     from jbayes.storage.results import Results
 
@@ -45,7 +45,7 @@ def fit(
     `data` is a table or a mapping, or a list of them. `scope` stands in for the notebook. The
     options are those of `%%model`, as keywords.
     """
-    from jbayes.graph import build
+    from jbayes.language import build
 
     if not isinstance(source, str):
         raise ModelError(
@@ -60,7 +60,7 @@ def prepare(graph: Graph, options: Options, name: str = "fit", urgent: bool = Fa
     """A fit that has passed every check and has not been started."""
     from jbayes.compiler import compile_model
     from jbayes.request import check_size, with_plain_start
-    from jbayes.runner import Run
+    from jbayes.runtime.run import Run
     from jbayes.storage.results import Results
 
     options = with_plain_start(options, graph)
@@ -174,13 +174,13 @@ class Fit:
 
         An `urgent` one does not queue behind other runs. This fit does not change.
         """
-        from jbayes.graph import build
+        from jbayes.language import build
         from jbayes.request import inherited, with_scope
 
         checked = checked_options(options, inherited(self.options))
         graph = build(
             self.graph.source if source is None else source,
-            self.graph.data if data is None else data,
+            self.graph.columns if data is None else data,
             with_scope(self.graph, scope or {}),
             prior=checked.prior,
         )
@@ -203,14 +203,14 @@ class Fit:
 
     def summary_so_far(self, var_names: Names = None) -> pd.DataFrame | None:
         """Like `summary`, without waiting. None until there are draws."""
-        from jbayes.analysis.summary import summarise
+        from jbayes.assessment.summary import summarise
 
         posterior = self.posterior_so_far()
         return None if posterior is None else summarise(posterior, var_names, self.options.method)
 
     def diagnose_so_far(self) -> list[str]:
         """Like `diagnose`, without waiting."""
-        from jbayes.analysis.diagnose import diagnose
+        from jbayes.assessment.diagnose import diagnose
 
         snapshot = self.snapshot
         posterior = None if snapshot.draws is None else self._results(snapshot.draws)
@@ -269,7 +269,7 @@ class Fit:
         posterior_predictive: bool = False,
     ) -> Any:
         """Like `idata`, with the groups that `az.loo` and ArviZ's predictive plots need."""
-        from jbayes.analysis import idata
+        from jbayes.assessment import idata
 
         groups = idata.groups(
             self.posterior,
@@ -283,7 +283,7 @@ class Fit:
 
     def summary(self, var_names: Names = None, hdi_prob: float = 0.95) -> pd.DataFrame:
         """Mean, sd, HDI, Monte Carlo error, bulk and tail ESS and R-hat, a row for each entry."""
-        from jbayes.analysis.summary import summarise
+        from jbayes.assessment.summary import summarise
 
         return summarise(self.posterior, var_names, self.options.method, hdi_prob)
 
@@ -301,7 +301,7 @@ class Fit:
 
     def predict(self, new: Any = None, **options: Any) -> xr.Dataset:
         """Draws of the outcomes and the derived quantities, for the fitted rows or for new ones."""
-        from jbayes.analysis.prediction import predict
+        from jbayes.prediction import predict
 
         known = predict.__kwdefaults__ or {}
         for name in options.keys() - known:
@@ -318,7 +318,7 @@ class Fit:
 
         `draws=` and `seed=` are settings, unless the model has variables of those names.
         """
-        from jbayes.analysis.prediction import prior
+        from jbayes.prediction import prior
 
         own: dict[str, Any] = {
             k: fixed.pop(k) for k in {"draws", "seed"} & {*fixed} if k not in self
@@ -328,25 +328,25 @@ class Fit:
 
     def loo(self, var: Names = None) -> Any:
         """Leave-one-out cross-validation, by Pareto-smoothed importance sampling."""
-        from jbayes.analysis.criteria import loo
+        from jbayes.assessment.criteria import loo
 
         return loo(self.posterior, var)
 
     def waic(self, var: Names = None) -> Any:
         """The widely applicable information criterion, as an expected log predictive density."""
-        from jbayes.analysis.criteria import waic
+        from jbayes.assessment.criteria import waic
 
         return waic(self.posterior, var)
 
     def dic(self, var: Names = None) -> Any:
         """The deviance information criterion."""
-        from jbayes.analysis.criteria import dic
+        from jbayes.assessment.criteria import dic
 
         return dic(self.posterior, var)
 
     def kfold(self, k: int = 10, var: Names = None) -> Any:
         """Cross-validation by refitting `k` times, for when `loo` is unreliable."""
-        from jbayes.analysis.criteria import kfold
+        from jbayes.assessment.criteria import kfold
         from jbayes.request import inherited
 
         options = replace(inherited(self.options), quiet=True)
@@ -358,7 +358,7 @@ class Fit:
 
     def evidence(self) -> Any:
         """The log marginal likelihood and its Monte Carlo error, by bridge sampling."""
-        from jbayes.analysis.evidence import evidence
+        from jbayes.assessment.evidence import evidence
 
         return evidence(self.posterior, self.snapshot, self.options)
 

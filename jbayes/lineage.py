@@ -6,7 +6,7 @@ import copy
 import weakref
 from typing import TYPE_CHECKING
 
-from jbayes.waiting import active
+from jbayes.runtime.waiting import active
 
 if TYPE_CHECKING:
     from jbayes.fit import Fit

@@ -11,15 +11,15 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from jbayes.analysis import idata
-from jbayes.analysis.diagnose import run_problems
-from jbayes.analysis.summary import statistics
+from jbayes.assessment import idata
+from jbayes.assessment.diagnose import run_problems
+from jbayes.assessment.summary import statistics
 from jbayes.compiler import REWRITES, compile_model
 from jbayes.errors import ModelError
 from jbayes.fit import Fit, Names
-from jbayes.graph import build
+from jbayes.language import build
 from jbayes.options import Options
-from jbayes.runner import Run
+from jbayes.runtime.run import Run
 from jbayes.snapshot import Snapshot
 from jbayes.storage import netcdf
 from jbayes.storage.restoring import restore, snapshot_of

@@ -10,21 +10,21 @@ import numpy as np
 import pandas as pd
 
 from jbayes import limits
-from jbayes.analysis.selection import stored, uncertain_entries
 from jbayes.compiler.tracing import computation
 from jbayes.data.frozen import digest, is_opaque
 from jbayes.errors import ModelError, did_you_mean, listing
 from jbayes.graph.evaluate import instantiate
 from jbayes.graph.nodes import Input, Node, Random, is_op
 from jbayes.inference.method import OUTPUTS
-from jbayes.inference.remote import is_connected
+from jbayes.inference.nuts.remote import is_connected
 from jbayes.library import primitives as prim
 from jbayes.options import Options
+from jbayes.posterior.selection import stored, uncertain_entries
 
 if TYPE_CHECKING:
-    from jbayes.analysis.posterior import Posterior
     from jbayes.compiler import Compiled
     from jbayes.graph import Graph, Variable
+    from jbayes.posterior.draws import Posterior
 
 
 def identity(graph: Graph, options: Options) -> tuple[Any, ...]:

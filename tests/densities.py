@@ -5,7 +5,7 @@ import pytest
 
 from jbayes.compiler import compile_model
 from jbayes.errors import ModelError
-from jbayes.graph import build
+from jbayes.language import build
 
 
 def located(compiled, values):

@@ -6,7 +6,7 @@ import time
 import jax
 
 import jbayes
-from jbayes.preload import MODULES
+from jbayes.runtime.preload import MODULES
 
 PACKAGES = ("jbayes", "jax")
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from jbayes.compiler.density import Density
+from jbayes.compiler.elimination import sum_by
 from jbayes.compiler.faults import faults
-from jbayes.compiler.summing import sum_by
-from jbayes.graph.reach import owners
+from jbayes.graph.dependence import owners
 
 _SHIFTS = sorted(range(-16, 17), key=abs)
 """Enough to reach every state of an indicator between distributions. The nearest come first."""
@@ -21,7 +21,7 @@ def allowed_states(
     One row may need its indicator to be 0 and the next row 1, which no shift of them all can give.
     """
     z = z.copy()
-    for latent, part in density.walked():
+    for latent, part in density.metropolis():
         read = owners([term.node for term in density.terms], latent.random, latent.entries)
         own = {node: np.where(first == last, last, -1) for node, (first, last) in read.items()}
         ends = (-np.inf, np.inf) if latent.states is None else latent.states[[0, -1]]

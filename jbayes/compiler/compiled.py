@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from jbayes.compiler.density import Density, State
+from jbayes.compiler.density import Density, Evaluation
 from jbayes.compiler.faults import no_finite_gradient
 from jbayes.compiler.jumps import Jump, jumps_for
 from jbayes.compiler.multimodality import multimodal_sites
@@ -44,7 +44,7 @@ class Compiled:
     def __init__(self, graph: Graph, plan: Plan, without: Collection[str]) -> None:
         self.graph, self.plan, self._without = graph, plan, without
         self.size = sum(site.size for site in plan.sites)
-        self.discrete_size = sum(latent.size for latent in plan.walked)
+        self.discrete_size = sum(latent.size for latent in plan.metropolis)
         self.recentrable = np.zeros(self.size, bool)
         self.circular = np.zeros(self.size, bool)
         self.initial_centring = np.ones(self.size)
@@ -63,7 +63,7 @@ class Compiled:
 
     @cached_property
     def _rewritten(self) -> tuple[Density, list[str]]:
-        summed = [latent.random for latent in self.plan.summed]
+        summed = [latent.random for latent in self.plan.marginalised]
         done = [rewritten(term, self._without, summed) for term in self.plan.terms]
         return Density(self.plan, [term for term, _ in done]), [note for _, note in done if note]
 
@@ -93,8 +93,8 @@ class Compiled:
         """How each variable with unknown entries gets its draws."""
         found = {r.name: "drawn afterwards" for r in self.graph.randoms if not r.known.all()}
         found |= {site.random.name: "sampled" for site in self.plan.sites}
-        found |= {latent.random.name: "summed out" for latent in self.plan.summed}
-        return found | {latent.random.name: "Metropolis" for latent in self.plan.walked}
+        found |= {latent.random.name: "summed out" for latent in self.plan.marginalised}
+        return found | {latent.random.name: "Metropolis" for latent in self.plan.metropolis}
 
     @cached_property
     def circles(self) -> dict[Node, tuple[float, float]]:
@@ -214,7 +214,7 @@ class Compiled:
                 raise ModelError(cause, "Give numbers, one for each entry.", random.span) from None
             return value.reshape(len(flat_x), *random.shape)
 
-        for latent, part in self.fast.walked():
+        for latent, part in self.fast.metropolis():
             if latent.random.name in values:
                 flat_z[:, part] = given(latent.random)[:, latent.entries]
         state = self.fast.begin(flat_z)
@@ -225,7 +225,7 @@ class Compiled:
                 site.place(state, flat_x, self.initial_centring)
         return flat_x.reshape(x.shape), flat_z.reshape(z.shape)
 
-    def _located(self, site: Site, state: State, value: np.ndarray) -> np.ndarray:
+    def _located(self, site: Site, state: Evaluation, value: np.ndarray) -> np.ndarray:
         dist, random = site.distribution(state), site.random
         found = site.locate(state, dist.to_free(value), self.initial_centring, self.size)
         if np.isnan(found).any() or (site.sampled is None and np.any(dist.outside(value))):
@@ -233,7 +233,7 @@ class Compiled:
             raise ModelError(cause, "Choose another.", random.span)
         return np.clip(found, -700, 700) if np.isinf(found).any() else found
 
-    def states(self, x: np.ndarray, z: np.ndarray, centring: np.ndarray) -> Iterator[State]:
+    def states(self, x: np.ndarray, z: np.ndarray, centring: np.ndarray) -> Iterator[Evaluation]:
         """The states at positions with any leading axes, in batches of bounded memory."""
         sites = [site.random for site in self.plan.sites]
         step = max(1, 200_000 // self.fast.widest([*sites, *(c for r in sites for c in causes(r))]))
@@ -270,7 +270,7 @@ class Compiled:
         )
         parts = [
             _rows(z)[:, part]
-            for latent, part in self.fast.walked()
+            for latent, part in self.fast.metropolis()
             if latent.random.name not in names
         ]
         found = np.hstack([np.vstack(batches) if batches else _rows(x)[:, :0], *parts])
@@ -281,7 +281,7 @@ def _rows(array: np.ndarray) -> np.ndarray:
     return array.reshape(int(np.prod(array.shape[:-1])), array.shape[-1])
 
 
-def _values(state: State, sites: Sequence[Site]) -> list[np.ndarray]:
+def _values(state: Evaluation, sites: Sequence[Site]) -> list[np.ndarray]:
     whole = [(state.full(site.random), site.sampled) for site in sites]
     return [
         value.reshape(len(value), -1) if mask is None else value[:, mask] for value, mask in whole

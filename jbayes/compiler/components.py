@@ -31,7 +31,7 @@ def is_ordered(site: Site) -> bool:
 def mixtures(plan: Plan) -> Iterator[Components]:
     """The mixtures whose components have parameters."""
     nodes = ancestors(term.node for term in plan.terms)
-    for latent in plan.summed:
+    for latent in plan.marginalised:
         picked = [
             (node.source, node.first + place)
             for node in nodes

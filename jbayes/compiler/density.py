@@ -7,21 +7,21 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from jbayes.compiler.elimination import Latent, StateTable, tables_for
 from jbayes.compiler.gradients import gated, guarded_operations
 from jbayes.compiler.plan import Plan
 from jbayes.compiler.sites import Placed, Site, total
-from jbayes.compiler.summing import Latent, Table, tables_for
 from jbayes.compiler.terms import Term, filled
 from jbayes.graph.evaluate import Evaluator, arguments_of, compute
 from jbayes.graph.nodes import Node, Op, Random, ancestors, causes, is_op
 from jbayes.graph.ops import constant
-from jbayes.graph.rows import select
+from jbayes.graph.rows import take_rows
 from jbayes.library import primitives as prim
 from jbayes.library import xp
 from jbayes.library.xp import Array
 
 
-class State(Evaluator):
+class Evaluation(Evaluator):
     """The model's nodes at one position, or at a batch of them."""
 
     def __init__(self, density: Density, lead: int) -> None:
@@ -41,28 +41,28 @@ class Density:
 
     def __init__(self, plan: Plan, terms: Sequence[Term]) -> None:
         self.plan, self.terms = plan, terms
-        self.tables: list[Table] = tables_for(plan.summed, terms)
+        self.tables: list[StateTable] = tables_for(plan.marginalised, terms)
         self.loose = [t for t in terms if not any(t in table.terms for table in self.tables)]
         roots = [*(t.node for t in terms), *(c for site in plan.sites for c in causes(site.random))]
         self.nodes = ancestors(roots)
         self.guarded = guarded_operations(self.nodes)
         self.filled = functools.cache(filled)
 
-    def walked(self) -> Iterator[tuple[Latent, slice]]:
+    def metropolis(self) -> Iterator[tuple[Latent, slice]]:
         """Each latent that Metropolis moves, with its stretch of `z`."""
         start = 0
-        for latent in self.plan.walked:
+        for latent in self.plan.metropolis:
             yield latent, slice(start, start + latent.size)
             start += latent.size
 
-    def begin(self, z: Array) -> State:
+    def begin(self, z: Array) -> Evaluation:
         """A state in which only the discrete unknowns have their values."""
-        state = State(self, z.ndim - 1)
-        for latent, part in self.walked():
+        state = Evaluation(self, z.ndim - 1)
+        for latent, part in self.metropolis():
             state.values[latent.random] = latent.value(z[..., part])
         return state
 
-    def state(self, x: Array, z: Array, centring: Array) -> State:
+    def state(self, x: Array, z: Array, centring: Array) -> Evaluation:
         """The state at a position, or at a (batch, size) array of them."""
         state = self.begin(z)
         with np.errstate(all="ignore"):
@@ -70,7 +70,7 @@ class Density:
                 state.placed[site] = site.place(state, x, centring)
         return state
 
-    def __call__(self, state: State, rows: Array = None) -> Array:
+    def __call__(self, state: Evaluation, rows: Array = None) -> Array:
         """The log density, or its estimate from some `rows` of the largest terms."""
         with np.errstate(all="ignore"):
             parts = [placed.density for placed in state.placed.values()]
@@ -80,7 +80,10 @@ class Density:
                 if rows is not None and term in self.batchable():
                     slot = Node(axes=constant(np.zeros(len(rows)), term.span).axes, span=term.span)
                     state.values[slot] = rows
-                    node, weight = select([(node, -node.ndim)], slot)[0], node.shape[0] / len(rows)
+                    node, weight = (
+                        take_rows([(node, -node.ndim)], slot)[0],
+                        node.shape[0] / len(rows),
+                    )
                 part = total(state(node), node.shape)
                 parts.append(part if weight == 1 else weight * part)
             return sum(parts[1:], parts[0]) if parts else np.zeros((1,) * state.lead)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from jbayes.compiler.density import Density, State
+from jbayes.compiler.density import Density, Evaluation
 from jbayes.compiler.plan import Plan
 from jbayes.compiler.terms import Term
 from jbayes.errors import ModelError
@@ -18,7 +18,7 @@ from jbayes.graph.observed import where_in
 from jbayes.library.xp import Array
 
 
-def faults(density: Density, state: State) -> Iterator[tuple[Term, np.ndarray]]:
+def faults(density: Density, state: Evaluation) -> Iterator[tuple[Term, np.ndarray]]:
     """Each line, with a (batch, entries) mask of where its log density is not finite."""
     for site, placed in state.placed.items():
         term = Term(site.random.name, site.random.span, site.random)

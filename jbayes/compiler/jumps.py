@@ -13,10 +13,10 @@ from typing import Protocol
 import numpy as np
 
 from jbayes.compiler.components import Components, is_ordered, mixtures
-from jbayes.compiler.density import Density, State
+from jbayes.compiler.density import Density, Evaluation
+from jbayes.compiler.elimination import Latent
 from jbayes.compiler.plan import Plan
 from jbayes.compiler.sites import Site, total
-from jbayes.compiler.summing import Latent
 from jbayes.compiler.terms import Term, depends_on
 from jbayes.errors import listing
 from jbayes.graph.evaluate import probe
@@ -88,7 +88,7 @@ class Rescaling:
         # Logistic steps: mostly within a factor of e squared, and now and then far longer.
         steps = chosen * xp.logit(noise[1])
 
-        def change(site: Site, new: State) -> tuple[Array, Array]:
+        def change(site: Site, new: Evaluation) -> tuple[Array, Array]:
             free = old.placed[site].free
             if site in self.scales:
                 return free + steps[site.part].reshape(site.free), 0.0
@@ -170,10 +170,10 @@ class Exchange:
         first, second, ratio = (_pick(each, noise[0]) for each in (*self.pairs.T, self.ratios))
         order = _swapped(places, first, second)
         factors = xp.where(places == first, 1 / ratio, xp.where(places == second, ratio, 1.0))
-        for latent, part in density.walked():
+        for latent, part in density.metropolis():
             z = z.at[part].set(z[part][order]) if latent is self.indicator else z
 
-        def change(site: Site, new: State) -> tuple[Array, Array]:
+        def change(site: Site, new: Evaluation) -> tuple[Array, Array]:
             free = old.placed[site].free
             if site not in self.coefficients:
                 return free, 0.0
@@ -184,7 +184,7 @@ class Exchange:
 
 
 def _exchanges(plan: Plan) -> Iterator[Exchange]:
-    for latent in (*plan.summed, *plan.walked):
+    for latent in (*plan.marginalised, *plan.metropolis):
         indicator = latent.random
         if indicator.ndim != 1 or indicator.data is not None:
             continue
@@ -243,7 +243,7 @@ class Relabelling:
         first = _pick(places[:-1], noise[0])
         order = _swapped(places, first, first + 1)
 
-        def change(site: Site, new: State) -> tuple[Array, Array]:
+        def change(site: Site, new: Evaluation) -> tuple[Array, Array]:
             free, axis = old.placed[site].free, self.mixture.axes.get(site)
             return free if axis is None else xp.take(free, order, axis=axis), 0.0
 
@@ -260,11 +260,11 @@ def _pick(options: np.ndarray, uniform: Array) -> Array:
 
 def _proposal(
     density: Density,
-    old: State,
+    old: Evaluation,
     x: Array,
     z: Array,
     centring: Array,
-    change: Callable[[Site, State], tuple[Array, Array]],
+    change: Callable[[Site, Evaluation], tuple[Array, Array]],
 ) -> Array:
     """The point at which each site has the unconstrained value that `change` gives it.
 

@@ -12,9 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from jbayes.compiler.density import Density
+from jbayes.compiler.elimination import Latent, sum_by
 from jbayes.compiler.jumps import TRIES, UNIFORMS, Jump
 from jbayes.compiler.plan import moves_bounds
-from jbayes.compiler.summing import Latent, sum_by
 from jbayes.compiler.terms import depends_on
 from jbayes.compiler.tracing import trace
 from jbayes.graph.evaluate import probe
@@ -129,7 +129,7 @@ def metropolis_step(
         return lambda every, *inputs: run(every[own], *inputs)
 
     joint, sweeps = included(whole), []
-    for latent, part in density.walked():
+    for latent, part in density.metropolis():
         separate = _separately(density, latent, shapes, salt)
         score = included(separate) if separate else joint
         sweeps.append((score, part, len(constants), separate is not None))

@@ -46,7 +46,7 @@ def _locations(dist: Dist, strictly: bool = False) -> list[Node]:
 
 def _awkward_locations(plan: Plan) -> Iterator[Node]:
     """The locations of densities that are not log-concave, and what is drawn from those."""
-    discrete = {latent.random for latent in (*plan.summed, *plan.walked)}
+    discrete = {latent.random for latent in (*plan.marginalised, *plan.metropolis)}
     for random in plan.lines:
         mixed = not discrete.isdisjoint(ancestors(causes(random)))
         if mixed or any(map(_has_several_peaks, random.dist.parts())):

@@ -12,12 +12,12 @@ import numpy as np
 import numpyro
 from numpyro.distributions import ImproperUniform, constraints
 
-from jbayes.compiler.density import Density, State
+from jbayes.compiler.density import Density, Evaluation
+from jbayes.compiler.elimination import Latent
 from jbayes.compiler.numpyro_adapter import Adapter
 from jbayes.compiler.plan import make_plan
 from jbayes.compiler.rewrites import REWRITES
 from jbayes.compiler.sites import Site
-from jbayes.compiler.summing import Latent
 from jbayes.compiler.terms import filled
 from jbayes.errors import ModelError
 from jbayes.graph import Graph
@@ -58,10 +58,10 @@ def numpyro_model(graph: Graph) -> Callable[..., None]:
 
 def _conditioned(graph: Graph, density: Density, redrawn: list[Any]) -> Evaluator:
     """States the log density, and gives an evaluator that knows every random variable."""
-    plan, state = density.plan, State(density, 0)
+    plan, state = density.plan, Evaluation(density, 0)
     loose = {term.name: term for term in density.loose}
     unknowns: dict[Random, Site | Latent] = {x.random: x for x in plan.sites}
-    unknowns |= {x.random: x for x in plan.walked}
+    unknowns |= {x.random: x for x in plan.metropolis}
     tabled = {term.name for table in density.tables for term in table.terms}
     sites, stated = set(), set()
     for random in graph.randoms:
@@ -134,7 +134,7 @@ def _sample(name: str, random: Random, adapter: Adapter, counted: bool = True) -
     return jnp.broadcast_to(value, random.shape)
 
 
-def _sample_gaps(unknown: Site | Latent, state: State) -> None:
+def _sample_gaps(unknown: Site | Latent, state: Evaluation) -> None:
     """A site for the gaps that other lines depend on. Continuous ones are unconstrained in it."""
     random, name = unknown.random, f"{unknown.random.name}_gaps"
     if isinstance(unknown, Latent):
@@ -159,7 +159,7 @@ def _keys(values: list[Array]) -> Iterator[Any]:
         yield given
 
 
-def _summed_draws(density: Density, state: State, keys: Iterator[Any]) -> Iterator[Any]:
+def _summed_draws(density: Density, state: Evaluation, keys: Iterator[Any]) -> Iterator[Any]:
     """Each summed-out variable, with a draw from its conditional distribution."""
     for table in density.tables:
         with np.errstate(all="ignore"):

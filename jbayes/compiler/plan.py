@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from jbayes import limits
+from jbayes.compiler.elimination import Latent, tables_for
 from jbayes.compiler.rewrites.circles import on_circles
+from jbayes.compiler.rewrites.recentring import recentred
 from jbayes.compiler.rewrites.sticks import as_stick
-from jbayes.compiler.rewrites.sweeping import swept
 from jbayes.compiler.sites import Site
-from jbayes.compiler.summing import Latent, tables_for
 from jbayes.compiler.terms import Term, depends_on, filled, needed_gaps, own_term, per_event
 from jbayes.errors import ModelError, pointing_at
 from jbayes.graph import Graph
@@ -27,8 +27,8 @@ class Plan:
     """The sampler's coordinates, and the terms as the model wrote them."""
 
     sites: list[Site]
-    summed: list[Latent]
-    walked: list[Latent]
+    marginalised: list[Latent]
+    metropolis: list[Latent]
     terms: list[Term]
     needed: dict[Random, np.ndarray]
     """The unknown entries that the density depends on, in the order of placing. The others are
@@ -48,7 +48,7 @@ def make_plan(graph: Graph, without: Collection[str], mode: bool) -> Plan:
     discrete = {latent.random for latent in latents}
     apart = {r for r in continuous if r.data is None and discrete.isdisjoint(ancestors(causes(r)))}
     terms = [term for random, term in owned if random not in apart]
-    summed = _summable(latents, terms, continuous)
+    marginalised = _summable(latents, terms, continuous)
     sites: list[Site] = []
     for random in continuous:
         start = sites[-1].start + sites[-1].size if sites else 0
@@ -57,13 +57,13 @@ def make_plan(graph: Graph, without: Collection[str], mode: bool) -> Plan:
     if "centring" not in without and not mode:
         sites = on_circles(sites, terms)
     if "sweep" not in without and not mode:
-        sites = swept(sites, terms)
+        sites = recentred(sites, terms)
     last = {site.random for site in sites if site.shifts}
     needed = dict(sorted(needed.items(), key=lambda item: item[0] in last))
-    walked = [latent for latent in latents if latent not in summed]
+    metropolis = [latent for latent in latents if latent not in marginalised]
     lines = [random for random, _ in owned if random is not None]
     potentials = [term.node for random, term in owned if random is None]
-    return Plan(sites, summed, walked, terms, needed, mode, lines, potentials)
+    return Plan(sites, marginalised, metropolis, terms, needed, mode, lines, potentials)
 
 
 def _needed(
@@ -125,7 +125,7 @@ def _summable(latents: list[Latent], terms: list[Term], continuous: list[Random]
             raise ModelError(cause, remedy, latent.random.span)
     nodes = ancestors(term.node for term in terms)
     opaque = [node for node in nodes if is_op(node, prim.FOREIGN_DENSITY)]
-    summed = [
+    marginalised = [
         latent
         for latent in latents
         if latent.states is not None
@@ -133,9 +133,9 @@ def _summable(latents: list[Latent], terms: list[Term], continuous: list[Random]
         and not any(depends_on(node, [latent.random]) for node in opaque)
         and not moves_bounds(latent, continuous)
     ]
-    while dear := [table for table in tables_for(summed, terms) if not table.affordable()]:
-        summed.remove(dear[0].latents[int(np.argmax(dear[0].log_states()))])
-    return summed
+    while dear := [table for table in tables_for(marginalised, terms) if not table.affordable()]:
+        marginalised.remove(dear[0].latents[int(np.argmax(dear[0].log_states()))])
+    return marginalised
 
 
 def _site(random: Random, entries: np.ndarray, start: int, in_terms: bool) -> Site:

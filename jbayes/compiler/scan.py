@@ -12,9 +12,9 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from jbayes.compiler.components import Components, is_ordered, mixtures
-from jbayes.compiler.density import Density, State
+from jbayes.compiler.density import Density, Evaluation
+from jbayes.compiler.elimination import Latent, sum_by
 from jbayes.compiler.sites import Site
-from jbayes.compiler.summing import Latent, sum_by
 from jbayes.compiler.terms import Term, depends_on
 from jbayes.graph.evaluate import Evaluator
 from jbayes.graph.nodes import Input, Take, ancestors, causes, randoms_in
@@ -125,13 +125,13 @@ class Scanner:
         return self._with_values(np.repeat(x[None], count, axis=0), state, site, values)
 
     def _with_values(
-        self, x: np.ndarray, state: State, site: Site, values: np.ndarray
+        self, x: np.ndarray, state: Evaluation, site: Site, values: np.ndarray
     ) -> np.ndarray:
         free = site.distribution(state).to_free(values)
         x[..., site.part] = site.locate(state, free, self.centring, self.size)
         return x
 
-    def _values(self, state: State, site: Site, count: int, points: int) -> np.ndarray:
+    def _values(self, state: Evaluation, site: Site, count: int, points: int) -> np.ndarray:
         """(count, point, *shape) values, in equal shares from the prior, the data and nearby."""
         dist, shape = site.distribution(state), (count, points, *site.random.shape)
         dist = dist.d if is_ordered(site) else dist
@@ -207,7 +207,7 @@ class Scanner:
         return x
 
     def _own_values(
-        self, state: State, site: Site, count: int, points: int
+        self, state: Evaluation, site: Site, count: int, points: int
     ) -> Iterator[np.ndarray]:
         """Values for each entry: general ones, and between them those of its own rows."""
         columns = [
@@ -225,7 +225,7 @@ class Scanner:
                 values = self._jittered(values[:-1]).reshape(site.random.shape)
                 yield np.broadcast_to(values, (points, *values.shape))
 
-    def _swaps(self, x: np.ndarray, state: State, mixture: Components) -> Iterator[np.ndarray]:
+    def _swaps(self, x: np.ndarray, state: Evaluation, mixture: Components) -> Iterator[np.ndarray]:
         """Two components' parameters exchanged, but not their weights.
 
         Where the weights are ordered, each wrong order of the components is a mode of its own.
@@ -237,7 +237,7 @@ class Scanner:
                 yield self._blended(x.copy(), state, mixture, blend)
 
     def _splits(
-        self, x: np.ndarray, z: np.ndarray, state: State, mixture: Components
+        self, x: np.ndarray, z: np.ndarray, state: Evaluation, mixture: Components
     ) -> Iterator[np.ndarray]:
         """One component set beside another, with the weights reset (Ueda et al. 2000).
 
@@ -254,7 +254,7 @@ class Scanner:
             yield points[np.argmax(self._heights(points, z)[:, 0] + np.log(_SPLITS))]
 
     def _blended(
-        self, x: np.ndarray, state: State, mixture: Components, blend: np.ndarray
+        self, x: np.ndarray, state: Evaluation, mixture: Components, blend: np.ndarray
     ) -> np.ndarray:
         """The point at which each component is a weighted mean of the present ones."""
         values = {s: np.moveaxis(state.full(s.random), a + 1, -1) for s, a in mixture.axes.items()}

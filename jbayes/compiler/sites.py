@@ -17,7 +17,7 @@ from jbayes.graph.evaluate import Evaluator, instantiate, stretched
 from jbayes.graph.nodes import Dist, Node, Random
 from jbayes.library import linalg, quick_log, xp
 from jbayes.library.distributions import Distribution
-from jbayes.library.numerics import log, log_sigmoids, reshaped, select, spread
+from jbayes.library.numerics import broadcast_against, log, log_sigmoids, reshaped, select
 from jbayes.library.xp import Array
 
 
@@ -149,7 +149,7 @@ class Site:
         density = jacobian if self.in_terms else total(density, events)
         if stretch is None:
             return Placed(density, jacobian, free, 0.0, u, loc, log_scale)
-        stretch = total(spread(stretch, (1,) * u.ndim), self.free)
+        stretch = total(broadcast_against(stretch, (1,) * u.ndim), self.free)
         return Placed(density + stretch, jacobian + stretch, free, stretch, u, loc, log_scale)
 
     def locate(self, evaluate: Evaluator, free: Array, centring: Array, size: int) -> Array:

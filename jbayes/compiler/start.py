@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from jbayes.compiler.allowed import allowed_states
-from jbayes.compiler.density import Density, State
+from jbayes.compiler.density import Density, Evaluation
 from jbayes.compiler.faults import faults, no_finite_density
 from jbayes.compiler.sites import Site
 from jbayes.graph.nodes import Random
@@ -35,7 +35,7 @@ class Starter:
         self.randoms = randoms
         self.density, self.centring, self.rng = density, centring, rng
         self.size = len(centring)
-        self.width = self.size + sum(latent.size for latent in density.plan.walked)
+        self.width = self.size + sum(latent.size for latent in density.plan.metropolis)
 
     def __call__(self, chains: int) -> tuple[np.ndarray, np.ndarray]:
         with np.errstate(all="ignore"):
@@ -57,7 +57,7 @@ class Starter:
         latent = any(table.count > 1 for table in self.density.tables)
         return latent or any(dist.traits.mixture for dist in dists)
 
-    def _states(self, points: np.ndarray) -> Iterator[tuple[State, int]]:
+    def _states(self, points: np.ndarray) -> Iterator[tuple[Evaluation, int]]:
         step = max(1, _BUDGET // self.density.widest())
         for some in np.split(points, range(step, len(points), step)):
             yield (
@@ -80,7 +80,7 @@ class Starter:
         centre, spread = np.zeros(self.width), np.zeros(self.width)
         plan, state = self.density.plan, self.density.begin(np.zeros((1, self.width - self.size)))
         sites = {site.random: site for site in plan.sites}
-        walked = {latent.random: (latent, part) for latent, part in self.density.walked()}
+        walked = {latent.random: (latent, part) for latent, part in self.density.metropolis()}
         for random in plan.needed:
             if random in walked:
                 latent, part = walked[random]
@@ -93,7 +93,7 @@ class Starter:
                 site.place(state, centre[None, : self.size], self.centring)
         return centre, spread
 
-    def _site_bulk(self, site: Site, state: State) -> tuple[np.ndarray, np.ndarray]:
+    def _site_bulk(self, site: Site, state: Evaluation) -> tuple[np.ndarray, np.ndarray]:
         dist = site.distribution(state)
         middle, half = np.zeros(site.size), np.full(site.size, np.inf)
         if dist.proper and dist.normalised:
@@ -139,7 +139,8 @@ class Starter:
             (site.part, False) for site in self.density.plan.sites if site.centring != "non-centred"
         ]
         parts += [
-            (slice(self.size + p.start, self.size + p.stop), True) for _, p in self.density.walked()
+            (slice(self.size + p.start, self.size + p.stop), True)
+            for _, p in self.density.metropolis()
         ]
         for part, counts in parts:
             yield part, counts
@@ -164,7 +165,7 @@ class Starter:
         return point
 
     def _within_bounds(self, points: np.ndarray) -> np.ndarray:
-        for latent, part in self.density.walked():
+        for latent, part in self.density.metropolis():
             if latent.states is not None:
                 own = points[:, self.size :][:, part]
                 np.clip(own, latent.states[0], latent.states[-1], out=own)

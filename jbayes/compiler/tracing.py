@@ -11,8 +11,8 @@ import jax
 import numpy as np
 from jax.extend import core
 
+from jbayes.backend.threads import own_settings
 from jbayes.target import Program
-from jbayes.threads import own_settings
 
 _CALLBACK = "a call back into Python"
 

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
 from jbayes.data import Column
-from jbayes.graph.names import Names
 
 Part = tuple[str, int | None]
 """A name of the data or the notebook, and for a table the position of one of its columns."""
@@ -23,13 +22,15 @@ class Datums:
     A graph for other data is given the `numbers` of the fitted one, and so agrees with it.
     """
 
-    def __init__(self, names: Names, numbers: dict[Part, int]) -> None:
-        self.names, self.numbers = names, numbers
+    def __init__(
+        self, columns: Callable[[], Mapping[str, Column]], numbers: dict[Part, int]
+    ) -> None:
+        self.copies, self.numbers = columns, numbers
         self._by_label: dict[str, list[Part]] = defaultdict(list)
 
     def __call__(self, name: str) -> np.ndarray:
         """The flat numbers of a value's entries."""
-        column = self.names.copies()[name]
+        column = self.copies()[name]
         starts = _STRIDE * np.array(self.columns(name))
         return (np.arange(column.values.size // len(starts))[:, None] + starts).ravel()
 
@@ -45,7 +46,7 @@ class Datums:
         return [self.numbers[part] for part in parts]
 
     def _parts(self, name: str) -> Iterator[Part]:
-        column = self.names.copies()[name]
+        column = self.copies()[name]
         if len(column.inner) == 1 and column.inner[0] is not None:
             yield from ((name, place) for place in range(len(column.inner[0])))
         else:
@@ -54,7 +55,7 @@ class Datums:
     def _spelling(self, part: Part) -> tuple[str, str, Column]:
         """The table if one is named, the column's own name, and the value that holds it."""
         name, place = part
-        column = self.names.copies()[name]
+        column = self.copies()[name]
         if place is not None:
             return name, str(column.inner[0][place]), column  # type: ignore[index]
         table, _, own = name.partition(".")

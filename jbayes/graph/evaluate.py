@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from jbayes.errors import pointing_at
 from jbayes.graph.nodes import Dist, Input, Node, Op, Random, Take, in_order
 from jbayes.library import xp
 from jbayes.library.distributions.base import Distribution
@@ -146,3 +147,9 @@ def probe(random: Random) -> Distribution:
         return node.value if isinstance(node, Input) else np.full((1,) * node.ndim, np.nan)
 
     return instantiate(random.dist, len(random.events), value)
+
+
+def sketch(dist: Dist) -> Distribution:
+    """An instance with nothing known of its arguments, to ask about its kind."""
+    with pointing_at(dist.span):
+        return instantiate(dist, len(dist.axes), lambda node: np.full((1,) * node.ndim, np.nan))

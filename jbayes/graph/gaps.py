@@ -8,10 +8,10 @@ import numpy as np
 
 from jbayes.data import Column
 from jbayes.errors import ModelError, Span
+from jbayes.graph.dependence import reach
 from jbayes.graph.labels import name_of
 from jbayes.graph.nodes import Dist, Input, Node, ancestors
 from jbayes.graph.observed import where_in
-from jbayes.graph.reach import reach
 from jbayes.library.distributions import Choice, FixedMeasure
 
 

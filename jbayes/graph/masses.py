@@ -14,8 +14,7 @@ import numpy as np
 
 from jbayes.errors import ModelError, pointing_at
 from jbayes.graph.axes import broadcast
-from jbayes.graph.dists import sketch
-from jbayes.graph.evaluate import instantiate
+from jbayes.graph.evaluate import instantiate, sketch
 from jbayes.graph.nodes import Dist, Input, Node, Random, randoms_in
 from jbayes.graph.observed import where_in
 from jbayes.graph.ops import constant, density

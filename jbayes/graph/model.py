@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 import numpy as np
 import pandas as pd
@@ -15,15 +14,10 @@ from jbayes.data import Column
 from jbayes.data.frozen import digest
 from jbayes.errors import Span
 from jbayes.graph.axes import Axes, Axis, same_rows
-from jbayes.graph.builder import Builder, Learned
-from jbayes.graph.gaps import require_present
 from jbayes.graph.nodes import Input, Node, Random, causes, in_order
 from jbayes.graph.process import Process, find_processes
-from jbayes.graph.reader import Reader
 from jbayes.graph.recurrence import Recurrence
-from jbayes.graph.remarks import PriorConstant, prior_constants, remarks
 from jbayes.graph.ties import Tied
-from jbayes.syntax import Statement, parse_expression
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,38 +60,60 @@ class Variable:
         return mask if mask is not None and mask.any() else None
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
+class PriorConstant:
+    """A number written in a prior. Replacing the text at `span` changes no shape."""
+
+    variable: str
+    argument: str
+    value: float
+    span: Span
+
+
+class FrontEnd(Protocol):
+    """What only the language that a graph was written in can answer. No answer changes a graph."""
+
+    def expression(self, graph: Graph, text: str) -> Node:
+        """The node of an expression of the graph's variables and data."""
+
+    def holding_out(self, graph: Graph, masks: Mapping[str, Any]) -> Graph:
+        """The same model, levels and statistics, with these observations treated as missing."""
+
+    def remarks(self, graph: Graph) -> Iterable[str]:
+        """What looks like a slip, though it may be meant."""
+
+    def prior_constants(self, graph: Graph) -> Iterable[PriorConstant]:
+        """The numbers in the parameters' distributions, in the order written."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Graph:
     """A model that has passed its checks."""
 
     source: str
-    statements: tuple[Statement, ...]
-    variables: dict[str, Variable]
+    variables: Mapping[str, Variable]
     potentials: tuple[Node, ...]
     """The `target +=` terms."""
     prior: bool
-    builder: Builder = field(repr=False)
+    columns: Mapping[str, Column]
+    """The data that the model read, under the names that it used."""
+    notebook: Mapping[str, Any]
+    """The notebook's values (as columns) and functions that it used."""
+    levels: Mapping[str, pd.Index]
+    """The labels of each axis of levels, by the axis's name."""
+    given: Mapping[str, Input]
+    """For each observed variable, its data as the distribution reads it."""
+    hidden: Mapping[str, Any]
+    """For observed variables, masks (or True) of the entries that are treated as missing."""
+    recurrence: Recurrence
+    """The lines that read their own gaps."""
+    front_end: FrontEnd
 
     @property
-    def columns(self) -> dict[str, Column]:
-        """The data that the model read, under the names that it used."""
-        return self.builder.names.columns
-
-    data = columns
-
-    @property
-    def notebook(self) -> dict[str, Any]:
-        """The notebook's values (as columns) and functions that it used."""
-        return self.builder.names.notebook
-
-    @property
-    def learned(self) -> Learned:
-        return self.builder.learned
-
-    @property
-    def recurrence(self) -> Recurrence:
-        """The lines that read their own gaps."""
-        return self.builder.imputation.recurrence
+    def inputs(self) -> dict[str, Column]:
+        """Every value that the model read, from the data or the notebook."""
+        own = {name: value for name, value in self.notebook.items() if isinstance(value, Column)}
+        return {**own, **self.columns}
 
     @cached_property
     def nodes(self) -> list[Node]:
@@ -122,21 +138,23 @@ class Graph:
     @cached_property
     def remarks(self) -> list[str]:
         """What looks like a slip, though it may be meant."""
-        return list(remarks(self))
+        return list(self.front_end.remarks(self))
 
     @cached_property
     def prior_constants(self) -> list[PriorConstant]:
-        return list(prior_constants(self))
+        return list(self.front_end.prior_constants(self))
 
     @cached_property
     def fingerprint(self) -> str:
         """The same, in any process, for the same source, data and notebook values."""
-        hidden = dict(self.builder.hidden)
-        return digest([self.source, self.columns, self.notebook, self.prior, hidden])
+        parts = map(dict, (self.columns, self.notebook, self.hidden))
+        return digest([self.source, self.prior, *parts])
 
     def stand_in(self, random: Random) -> Random | None:
         """The internal variable that the sampler moves in place of a line's gaps, if it has one."""
-        return self.builder.imputation.stand_in(random)
+        if isinstance(random, Tied):
+            return random.free
+        return next((x for x, line in self.recurrence.lines.items() if line is random), None)
 
     def shared_gaps(self, random: Random) -> tuple[Node, np.ndarray] | None:
         """For such a line, the node from which its gaps take their values, and a mask of those."""
@@ -149,20 +167,11 @@ class Graph:
         """A variable by its name, or an expression of the variables and the model's data."""
         if text in self.variables:
             return self.variables[text].node
-        builder = copy.copy(self.builder)
-        builder.path, builder.arguments, builder.finished = [], [], True
-        if text in self.columns:
-            return builder.value(text, Span(1, 0, len(text), text), raw=False)
-        node = Reader(builder)(parse_expression(text))
-        if not isinstance(node, Input):
-            require_present(node, builder.names.copies())
-        return node
+        return self.front_end.expression(self, text)
 
     def holding_out(self, masks: Mapping[str, Any]) -> Graph:
         """The same model, levels and statistics, with these observations treated as missing."""
-        from jbayes.graph.checking import build
-
-        return build(self.source, self.columns, self.notebook, self.prior, self.learned, masks)
+        return self.front_end.holding_out(self, masks)
 
     def dims(self, node: Node, name: str) -> list[str]:
         """Names for a node's axes, the same wherever the same axis appears."""

@@ -9,8 +9,7 @@ from jbayes.data import as_labels, sorted_labels
 from jbayes.data.hints import lookalikes, quoted, why_not_numbers
 from jbayes.errors import ModelError
 from jbayes.graph.axes import Axes
-from jbayes.graph.dists import sketch
-from jbayes.graph.evaluate import probe
+from jbayes.graph.evaluate import probe, sketch
 from jbayes.graph.labels import require_exact, unordered
 from jbayes.graph.nodes import Dist, Input, Random
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from jbayes.errors import ModelError, Span
 from jbayes.graph.axes import UNIT, Axes, Axis, broadcast, join
+from jbayes.graph.dependence import propagate
 from jbayes.graph.evaluate import compute
 from jbayes.graph.nodes import Dist, Input, Node, Op, Take, head, is_op, mixes_rows
-from jbayes.graph.reach import spread
 from jbayes.library import primitives as prim
 from jbayes.library import xp
 from jbayes.library.primitives import Primitive
@@ -40,12 +40,12 @@ def folded(node: Node) -> Node:
         value = np.asarray(compute(node, [parent.value for parent in parents]), dtype=float)
     # A comparison would otherwise turn a NaN into an innocent 0.
     nans = [np.isnan(parent.value) for parent in parents]
-    spoiled = spread(node, [mask if mask.any() else None for mask in nans])
+    spoiled = propagate(node, [mask if mask.any() else None for mask in nans])
     value = value if spoiled is None else np.where(spoiled, np.nan, value)
     columns = frozenset().union(*(parent.columns for parent in parents))
     return Input(
         value=np.broadcast_to(value, node.shape),
-        missing=spread(node, [parent.missing for parent in parents]),
+        missing=propagate(node, [parent.missing for parent in parents]),
         columns=columns,
         recipe=node if columns else None,
         mixes_rows=any(map(mixes_rows, (node, *parents))),

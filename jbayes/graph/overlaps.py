@@ -49,7 +49,7 @@ class Observation:
         for source, marks in gaps_behind(self.data, self.events).items():
             for name in source.columns if marks.any() else ():
                 # Which gaps a notebook function read is not known, so all of them count.
-                gaps = np.isnan(self.datums.names.copies()[name].values)
+                gaps = np.isnan(self.datums.copies()[name].values)
                 used = np.ravel(gaps if source.name is None else marks > 0)
                 found[name] = np.append(found.get(name, _NONE), self.datums(name)[used])
         return found

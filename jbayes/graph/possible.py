@@ -12,10 +12,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from jbayes.graph.dependence import owners, propagate
 from jbayes.graph.labels import states
 from jbayes.graph.nodes import Input, Node, Random, ancestors, is_op
 from jbayes.graph.ops import folded
-from jbayes.graph.reach import owners, spread
 from jbayes.library import primitives as prim
 
 _FEW_STATES, _MOST_STATES = 16, 1024
@@ -88,7 +88,7 @@ def values_at(nodes: Sequence[Node], state: Mapping[Node, float]) -> dict[Node, 
 
 def _computed(node: Node, parents: Sequence[Input]) -> np.ndarray:
     known = node.with_parents(parents)
-    unknown = spread(known, [np.isnan(parent.value) for parent in parents])
+    unknown = propagate(known, [np.isnan(parent.value) for parent in parents])
     # A notebook function, such as a solver, is spared a call from which nothing would be kept.
     spared = unknown is not None and unknown.all()
     value = np.array(np.nan) if spared else folded(known).value  # type: ignore[attr-defined]

@@ -12,11 +12,11 @@ from functools import cached_property
 import numpy as np
 
 from jbayes.errors import ModelError
+from jbayes.graph.dependence import reach
 from jbayes.graph.evaluate import instantiate
 from jbayes.graph.nodes import Input, Node, Op, Random, ancestors, randoms_in
 from jbayes.graph.observed import where_in
 from jbayes.graph.ops import density
-from jbayes.graph.reach import reach
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)

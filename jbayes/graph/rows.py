@@ -49,7 +49,7 @@ def row_sources(roots: Sequence[Along]) -> list[Along]:
     return [along for along in in_order(roots, row_parents) if _parent_axes(*along) is None]
 
 
-def select(roots: Sequence[Along], rows: Node) -> list[Node]:
+def take_rows(roots: Sequence[Along], rows: Node) -> list[Node]:
     """The roots at the positions `rows`, a vector, with the choice pushed up to their sources."""
     chosen: dict[Along, Node] = {}
     for node, axis in in_order(roots, row_parents):
@@ -70,7 +70,7 @@ def select(roots: Sequence[Along], rows: Node) -> list[Node]:
 def first_rows(node: Node, rows: np.ndarray, axis: Axis | None = None, place: int = 0) -> Node:
     """The node at these positions along its first axis, or the one at `place`."""
     index = constant(rows, node.span, (axis,) if axis else None)
-    return select([(node, place - node.ndim)], index)[0]
+    return take_rows([(node, place - node.ndim)], index)[0]
 
 
 def dist_rows(dist: Dist, size: int, loops: int) -> list[Along | Node]:
@@ -84,7 +84,7 @@ def dist_rows(dist: Dist, size: int, loops: int) -> list[Along | Node]:
 def select_dist(dist: Dist, events: Sequence[Axis], rows: Node) -> Dist:
     """The distribution of the events at the positions `rows` along the first of their axes."""
     leaves = dist_rows(dist, events[0].size, len(events))
-    chosen = iter(select([leaf for leaf in leaves if isinstance(leaf, tuple)], rows))
+    chosen = iter(take_rows([leaf for leaf in leaves if isinstance(leaf, tuple)], rows))
     new = [next(chosen) if isinstance(leaf, tuple) else leaf for leaf in leaves]
     return dist.with_leaves(new, (rows.axes[0], *events[1:]))
 

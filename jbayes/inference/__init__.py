@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from jbayes.inference.method import Method
 
 METHODS = {
-    "nuts": "nuts:nuts",
+    "nuts": "nuts.sampler:nuts",
     "map": "approximate:map_",
     "laplace": "approximate:laplace",
     "advi": "approximate:advi",

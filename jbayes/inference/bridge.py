@@ -12,10 +12,10 @@ import math
 
 import numpy as np
 
+from jbayes.backend.gradients import Gradients
 from jbayes.inference.approximate.gaussian import Gaussian
-from jbayes.inference.convergence import ess_bulk, mcse_mean
-from jbayes.inference.gradients import Gradients
 from jbayes.snapshot import Draws
+from jbayes.statistics.convergence import ess_bulk, mcse_mean
 from jbayes.target import Target
 
 _BUDGET = 1e9

@@ -18,9 +18,9 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from jbayes.backend import cache
+from jbayes.backend.kernel import Kernel
 from jbayes.errors import ModelError
-from jbayes.inference import cache
-from jbayes.inference.kernel import Kernel
 from jbayes.inference.method import Job, Method, Report
 from jbayes.options import Options
 from jbayes.target import Target

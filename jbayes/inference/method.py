@@ -11,7 +11,7 @@ from jbayes.options import Options
 from jbayes.snapshot import Draws, Snapshot
 from jbayes.target import Target
 
-State = Mapping[str, Any]
+MethodState = Mapping[str, Any]
 """A flat mapping from names to NumPy arrays and numbers, none of which is changed afterwards."""
 
 PACE = 0.1
@@ -25,7 +25,7 @@ class Job:
     target: Target
     options: Options
     """`seed` is set. To extend a run, `draws` is raised to the new total."""
-    state: State | None = None
+    state: MethodState | None = None
     """The state of an earlier report, to go on from."""
     each: Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]] = map
     """Like `map`, but perhaps in parallel."""
@@ -45,7 +45,7 @@ class Report:
     """
 
     snapshot: Snapshot
-    state: State
+    state: MethodState
 
 
 Method = Callable[[Job], Iterator[Report]]

@@ -6,7 +6,7 @@ import json
 from dataclasses import astuple
 from typing import Any
 
-from jbayes.inference.method import Report, State
+from jbayes.inference.method import MethodState, Report
 from jbayes.snapshot import Draws, Progress, Snapshot
 
 STATE_VERSION = 1
@@ -36,7 +36,7 @@ def flatten(report: Report, draws_asked: int | None) -> dict[str, Any]:
     return flat | {f"method.{name}": value for name, value in report.state.items()}
 
 
-def restore(flat: State) -> tuple[Report, int | None]:
+def restore(flat: MethodState) -> tuple[Report, int | None]:
     """The report that was flattened, and the draws that had been asked for."""
 
     def under(prefix: str) -> dict[str, Any]:

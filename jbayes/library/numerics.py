@@ -50,7 +50,7 @@ def masked(bad: Array, value: Array, filler: Array = -np.inf) -> Array:
     return value if never(bad) else select(bad, filler, value)
 
 
-def spread(value: Array, *shapes: tuple[int, ...]) -> Array:
+def broadcast_against(value: Array, *shapes: tuple[int, ...]) -> Array:
     """`value` broadcast against the shapes."""
     shape = np.broadcast_shapes(np.shape(value), *shapes)
     return value if shape == np.shape(value) else xp.broadcast_to(value, shape)
@@ -88,7 +88,7 @@ def pick(table: Array, position: Array) -> Array:
         chosen = table[..., 0]
         for k in range(1, count):
             chosen = select(position == k, table[..., k], chosen)
-        return spread(chosen, np.shape(position))
+        return broadcast_against(chosen, np.shape(position))
     index = position.astype("int32") if traced(position) else np.nan_to_num(position).astype(int)
     rank = max(np.ndim(table), np.ndim(index) + 1)
     table = xp.reshape(table, (1,) * (rank - np.ndim(table)) + np.shape(table))

@@ -16,7 +16,7 @@ import xarray as xr
 from jbayes.compiler import Compiled
 from jbayes.errors import ModelError, listing
 from jbayes.options import Options
-from jbayes.runner import Run
+from jbayes.runtime.run import Run
 from jbayes.snapshot import Snapshot
 from jbayes.storage import netcdf
 from jbayes.storage.differences import differences

@@ -11,11 +11,11 @@ from jbayes.compiler import Compiled
 from jbayes.data import Column
 from jbayes.data.frozen import digest
 from jbayes.errors import ModelError
+from jbayes.language.syntax import parse
 from jbayes.options import Options
 from jbayes.storage.codec import round_trip
 from jbayes.storage.restoring import check_density
 from jbayes.storage.saving import describe
-from jbayes.syntax import parse
 
 _PARTS = {"data": "the data", "notebook": "the value", "options": "the option"}
 

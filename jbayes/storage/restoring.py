@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from jbayes.analysis.posterior import Posterior
-from jbayes.analysis.selection import spread, stored
 from jbayes.compiler import Compiled
 from jbayes.errors import ModelError
 from jbayes.graph import Random
 from jbayes.graph.evaluate import probe
 from jbayes.inference import saved
 from jbayes.inference.method import Report
+from jbayes.posterior.draws import Posterior
+from jbayes.posterior.selection import evenly_spaced, stored
 from jbayes.snapshot import Draws, Progress, Snapshot
 from jbayes.storage.results import Kept, Named
 from jbayes.storage.saving import terms
@@ -74,7 +74,7 @@ def _reproduces(compiled: Compiled, draws: Draws, named: Named) -> bool:
     sizes = draws.x.shape[-1], draws.z.shape[-1]
     if sizes != (compiled.size, compiled.discrete_size) or stored(compiled) - set(named):
         return False
-    picks, chosen = spread(draws, _CHECKED_DRAWS)
+    picks, chosen = evenly_spaced(draws, _CHECKED_DRAWS)
     few = Posterior(compiled, chosen, 0)
     for name, sampled in _sampled_entries(compiled).items():
         random = compiled.graph.variables[name].node
@@ -94,7 +94,7 @@ def _reproduces(compiled: Compiled, draws: Draws, named: Named) -> bool:
 def _sampled_entries(compiled: Compiled) -> dict[str, Any]:
     """Which of each stored variable's unknown entries the sampler holds."""
     masks = [(site.random, site.sampled) for site in compiled.plan.sites]
-    masks += [(latent.random, latent.entries) for latent in compiled.plan.walked]
+    masks += [(latent.random, latent.entries) for latent in compiled.plan.metropolis]
     return {r.name: slice(None) if mask is None else mask[~r.known] for r, mask in masks}
 
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jbayes.analysis.block import Block
-from jbayes.analysis.posterior import Posterior
-from jbayes.analysis.unknowns import Unknowns
 from jbayes.compiler import Compiled
 from jbayes.graph import Random
+from jbayes.posterior.block import Block
+from jbayes.posterior.draws import Posterior
+from jbayes.posterior.unknowns import Unknowns
 from jbayes.snapshot import Draws
 
 Named = Mapping[str, np.ndarray]

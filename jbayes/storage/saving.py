@@ -12,9 +12,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from jbayes.analysis import idata
-from jbayes.analysis.posterior import Posterior
-from jbayes.analysis.selection import spread, stored
+from jbayes.assessment import idata
 from jbayes.compiler import Compiled
 from jbayes.data import Column
 from jbayes.data.frozen import digest
@@ -22,6 +20,8 @@ from jbayes.graph import Graph, Random
 from jbayes.graph.evaluate import Evaluator
 from jbayes.inference import saved
 from jbayes.options import Options
+from jbayes.posterior.draws import Posterior
+from jbayes.posterior.selection import evenly_spaced, stored
 from jbayes.snapshot import Draws
 from jbayes.storage import netcdf
 from jbayes.storage.codec import pool
@@ -87,7 +87,7 @@ def describe(graph: Graph, options: Options) -> dict[str, Any]:
 
 def _witnesses(compiled: Compiled, draws: Draws) -> dict[str, np.ndarray]:
     """A few draws of every unknown, at which a rebuilt model must have the same density."""
-    few = Posterior(compiled, spread(draws, _WITNESSES)[1], 0)
+    few = Posterior(compiled, evenly_spaced(draws, _WITNESSES)[1], 0)
     return {r.name: few.values(r)[0] for r in compiled.graph.randoms if not r.known.all()}
 
 

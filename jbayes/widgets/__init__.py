@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from jbayes.errors import ModelError, did_you_mean
+from jbayes.widgets.controls.picker import Names
 from jbayes.widgets.dashboard import show as show
-from jbayes.widgets.panel import Panel
-from jbayes.widgets.picker import Names
+from jbayes.widgets.live.panel import Panel
 from jbayes.widgets.sliders import explore as explore
 from jbayes.widgets.sliders import ppc as ppc
 from jbayes.widgets.sliders import priors as priors

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 from IPython.display import display
 
-from jbayes.widgets.feed import attempt
+from jbayes.widgets.live.feed import attempt
+from jbayes.widgets.live.panel import Panel
 from jbayes.widgets.page import Page
-from jbayes.widgets.panel import Panel
-from jbayes.widgets.still import bundle
+from jbayes.widgets.render.still import bundle
 from jbayes.widgets.view import View
 from jbayes.widgets.views.explore import Explore
 from jbayes.widgets.views.forest import Forest

@@ -61,7 +61,7 @@ def mark(kind: Kind, **named: Any) -> Mark:
 
 
 @dataclass(frozen=True)
-class Axis:
+class ChartAxis:
     """An end that is not given is taken from the marks, with a margin."""
 
     label: str = ""
@@ -79,8 +79,8 @@ class Chart:
     """One figure. While only its columns, ends and titles change, it is redrawn in place."""
 
     marks: Sequence[Mark]
-    x: Axis = Axis()
-    y: Axis = Axis()
+    x: ChartAxis = ChartAxis()
+    y: ChartAxis = ChartAxis()
     title: str = ""
     subtitle: str = ""
     height: int = 280

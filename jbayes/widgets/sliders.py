@@ -8,18 +8,18 @@ import numbers
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from jbayes.analysis.exploring import checks
-from jbayes.analysis.exploring.predictors import Predictor, predictors
-from jbayes.analysis.exploring.replication import require_held_out
-from jbayes.analysis.exploring.sweeps import responses
-from jbayes.analysis.prediction import planned
-from jbayes.analysis.selection import select
 from jbayes.errors import ModelError
-from jbayes.widgets.form import one_of
-from jbayes.widgets.panel import Panel
-from jbayes.widgets.picker import Names
-from jbayes.widgets.pins import pins
-from jbayes.widgets.replicates import MASS
+from jbayes.posterior.selection import selections
+from jbayes.prediction import planned
+from jbayes.widgets.charts.replicates import MASS
+from jbayes.widgets.controls.form import one_of
+from jbayes.widgets.controls.picker import Names
+from jbayes.widgets.controls.pins import pins
+from jbayes.widgets.exploring import checks
+from jbayes.widgets.exploring.predictors import Predictor, predictors
+from jbayes.widgets.exploring.replication import require_held_out
+from jbayes.widgets.exploring.sweeps import responses
+from jbayes.widgets.live.panel import Panel
 from jbayes.widgets.views.explore import UNKNOWN, Explore, choices
 from jbayes.widgets.views.ppc import Checks, checkable
 from jbayes.widgets.views.priors import Priors
@@ -79,8 +79,8 @@ def explore(
 
 def priors(fit: Fit, var_names: Names = None) -> Panel:
     """A slider for each constant in a prior, and the posteriors of `var_names` before and after."""
-    holder: Any = fit  # Given names, `select` reads nothing but the graph.
-    return Panel([Priors(fit, None if var_names is None else select(holder, var_names))], fit)
+    holder: Any = fit  # Given names, `selections` reads nothing but the graph.
+    return Panel([Priors(fit, None if var_names is None else selections(holder, var_names))], fit)
 
 
 def _names(var_names: Names, options: list[str], what: str) -> list[str]:

@@ -9,8 +9,8 @@ from jbayes.snapshot import Draws
 from jbayes.widgets.page import Page
 
 if TYPE_CHECKING:
-    from jbayes.analysis.posterior import Posterior
     from jbayes.fit import Fit
+    from jbayes.posterior.draws import Posterior
 
 Request = Mapping[str, Any]
 SETTLED = ("done", "stopped", "failed")
@@ -62,7 +62,7 @@ class View:
 
     def thinned(self, draws: Draws, stride: int) -> Posterior:
         """The posterior of one draw in `stride`."""
-        from jbayes.analysis.posterior import Posterior
+        from jbayes.posterior.draws import Posterior
 
         fewer = Draws(draws.x[:, ::stride], draws.z[:, ::stride], draws.centring)
         return Posterior(self.fit.compiled, fewer, self.fit.seed)

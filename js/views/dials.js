@@ -1,4 +1,4 @@
-// Sliders whose answers come with the page, as tables. See jbayes/widgets/dials.py.
+// Sliders whose answers come with the page, as tables. See jbayes/widgets/controls/dials.py.
 
 /**
  * @typedef {object} Dial

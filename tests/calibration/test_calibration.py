@@ -6,7 +6,7 @@ from calibration import LEVEL, MODELS, PLANTED, ranks, uniformity, verdict
 from scipy import special
 
 from jbayes.compiler import REWRITES, compile_model
-from jbayes.graph import build
+from jbayes.language import build
 
 QUICK = ["regression", "groups", "repeats", "gaps", "process", "abundance"]
 

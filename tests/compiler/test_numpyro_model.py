@@ -11,7 +11,7 @@ from scipy import stats
 from scipy.special import logsumexp
 
 from jbayes.compiler.numpyro_model import numpyro_model
-from jbayes.graph import build
+from jbayes.language import build
 
 KEY = jax.random.key(0)
 Y = np.array([0.3, 1.9, 1.1, 2.4])

@@ -16,12 +16,12 @@ from scipy.special import logsumexp
 
 import jbayes
 from jbayes import ModelError
-from jbayes.analysis import criteria
-from jbayes.analysis.posterior import Posterior
-from jbayes.analysis.prediction import predict
+from jbayes.assessment import criteria
 from jbayes.compiler import compile_model
 from jbayes.compiler.numpyro_model import numpyro_model
-from jbayes.graph import build
+from jbayes.language import build
+from jbayes.posterior.draws import Posterior
+from jbayes.prediction import predict
 from jbayes.snapshot import Draws
 
 WIDTH = 1e-30

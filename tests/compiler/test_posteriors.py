@@ -8,7 +8,7 @@ import pytest
 from scipy import special, stats
 
 import jbayes
-from jbayes.inference.convergence import mcse_mean
+from jbayes.statistics.convergence import mcse_mean
 
 GRID = (np.arange(200) + 0.5) / 200
 

@@ -6,9 +6,9 @@ import pytest
 from densities import log_density, traced
 
 from jbayes.compiler import REWRITES, compile_model
-from jbayes.graph import build
 from jbayes.graph.nodes import Random
 from jbayes.inference.centring import from_centred
+from jbayes.language import build
 
 
 def table(seed, rows=240):

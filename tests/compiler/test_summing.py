@@ -7,9 +7,9 @@ import pytest
 from densities import located, log_density, traced
 from scipy import special, stats
 
-from jbayes.analysis.posterior import Posterior
 from jbayes.compiler import compile_model
-from jbayes.graph import build
+from jbayes.language import build
+from jbayes.posterior.draws import Posterior
 from jbayes.snapshot import Draws
 
 norm, bernoulli = stats.norm.logpdf, stats.bernoulli.logpmf

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from jbayes.options import Options
-from jbayes.runner import Run
+from jbayes.runtime.run import Run
 from jbayes.target import Program
 
 

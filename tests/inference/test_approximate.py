@@ -9,9 +9,9 @@ from scipy.special import expit, gammaln, logsumexp
 import jbayes
 from jbayes import ModelError
 from jbayes.compiler import compile_model
-from jbayes.graph import build
 from jbayes.inference import named
 from jbayes.inference.method import Job
+from jbayes.language import build
 from jbayes.options import Options
 
 DENSITIES = ["laplace", "advi", "fullrank", "flow"]

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from arviz_stats.base import array_stats
 
-from jbayes.inference import convergence
-from jbayes.inference.convergence import ess_bulk, ess_tail, mcse_mean, rhat
+from jbayes.statistics import convergence
+from jbayes.statistics.convergence import ess_bulk, ess_tail, mcse_mean, rhat
 
 AXES = {"chain_axis": 0, "draw_axis": 1}
 ORACLES = {

@@ -8,16 +8,17 @@ import jax
 import numpy as np
 import pytest
 
+from jbayes.backend.kernel import Kernel, bind
 from jbayes.compiler import compile_model
 from jbayes.errors import ModelError
-from jbayes.graph import build
-from jbayes.inference import devices, placement
+from jbayes.inference import devices
 from jbayes.inference.centring import in_full
-from jbayes.inference.chains import argument_shapes
-from jbayes.inference.convergence import mcse_mean
-from jbayes.inference.kernel import Kernel, bind
-from jbayes.inference.transitions import many_chains
+from jbayes.inference.nuts import placement
+from jbayes.inference.nuts.chains import argument_shapes
+from jbayes.inference.nuts.transitions import many_chains
+from jbayes.language import build
 from jbayes.options import Options
+from jbayes.statistics.convergence import mcse_mean
 
 
 @pytest.fixture

@@ -10,8 +10,8 @@ import pytest
 import threadpoolctl
 from jax import lax
 
-from jbayes.inference import cache, kernel, native
-from jbayes.inference.kernel import Kernel
+from jbayes.backend import cache, kernel, native
+from jbayes.backend.kernel import Kernel
 from jbayes.target import Program
 
 
@@ -109,7 +109,7 @@ def test_without_a_private_folder_nothing_is_kept(folder, monkeypatch, kind):
 def test_a_fresh_process_loads_an_executable_that_needs_lapack(folder):
     script = """if True:
         import functools, sys, jax, jax.numpy as jnp, numpy as np
-        from jbayes.inference.kernel import Kernel
+        from jbayes.backend.kernel import Kernel
         def factor(a): return jnp.linalg.cholesky(a)
         if sys.argv[1] == "load":
             Kernel._build = None

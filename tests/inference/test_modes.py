@@ -10,7 +10,7 @@ from scipy import special, stats
 
 import jbayes
 from jbayes.compiler import compile_model
-from jbayes.graph import build
+from jbayes.language import build
 
 RNG = np.random.default_rng
 ROBUST = "m ~ Normal(0, 500); y ~ StudentT(4, m, 2)"

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from jbayes.errors import ModelError
-from jbayes.inference.convergence import ess_bulk, ess_tail, mcse_mean, rhat
+from jbayes.statistics.convergence import ess_bulk, ess_tail, mcse_mean, rhat
 
 
 def assert_mean(values, expected):

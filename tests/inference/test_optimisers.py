@@ -7,10 +7,10 @@ import pytest
 from scipy import optimize, stats
 from scipy.special import logsumexp
 
-from jbayes.inference import pareto
-from jbayes.inference.approximate.climb import Chart, climb, finish
+from jbayes.inference.approximate.climb import Preconditioned, climb, finish
 from jbayes.inference.approximate.gaussian import Gaussian, curved
 from jbayes.inference.approximate.normalizing import Flow
+from jbayes.statistics import pareto
 
 
 @pytest.mark.parametrize("draws", [100, 4000])
@@ -47,7 +47,7 @@ def test_climbing_a_curved_valley(root):
             values, gradients = rosenbrock(frame.place(y)[None])
             return values[0], frame.pull(gradients[0])
 
-        return Chart(frame, 6, objective, lambda y: replace(frame, mean=frame.place(y)))
+        return Preconditioned(frame, 6, objective, lambda y: replace(frame, mean=frame.place(y)))
 
     end = finish(climb(chart_at, Gaussian(np.full(6, 3.0), root), np.ones(6), 1e-10))
     assert end.converged

@@ -10,7 +10,7 @@ from distributed import Client, LocalCluster
 import jbayes
 from jbayes.errors import ModelError
 from jbayes.options import Options
-from jbayes.runner import Run
+from jbayes.runtime.run import Run
 
 
 def local(workers):

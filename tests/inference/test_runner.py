@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 import threadpoolctl
 
-from jbayes.inference import nuts, saved
+from jbayes.inference import saved
 from jbayes.inference.method import Report
+from jbayes.inference.nuts import sampler
 from jbayes.options import Options
-from jbayes.runner import Run
+from jbayes.runtime.run import Run
 from jbayes.snapshot import Snapshot
 
 ENDLESS = Options(seed=1, draws=10**9)
@@ -29,9 +30,9 @@ def no_stray_threads():
 @pytest.fixture
 def short_chunks(monkeypatch):
     """A report after every 37 iterations at most."""
-    run = nuts._Sampler._run
-    monkeypatch.setattr(nuts, "PACE", 0)
-    monkeypatch.setattr(nuts._Sampler, "_run", lambda self, left: run(self, min(left, 37)))
+    run = sampler._Sampler._run
+    monkeypatch.setattr(sampler, "PACE", 0)
+    monkeypatch.setattr(sampler._Sampler, "_run", lambda self, left: run(self, min(left, 37)))
 
 
 def until(run, condition):

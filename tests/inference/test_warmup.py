@@ -6,8 +6,9 @@ from blackjax.adaptation.metric_estimators import fisher_score_low_rank
 from scipy import stats
 
 import jbayes
-from jbayes.inference import centring, metric
-from jbayes.inference.convergence import ess_bulk, mcse_mean, rhat
+from jbayes.inference import centring
+from jbayes.inference.nuts import metric
+from jbayes.statistics.convergence import ess_bulk, mcse_mean, rhat
 
 EFFECT = np.array([28.0, 8, -3, 7, -1, 1, 18, 12])
 SE = np.array([15.0, 10, 16, 11, 9, 11, 10, 18])

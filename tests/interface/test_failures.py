@@ -3,9 +3,10 @@
 import pytest
 
 import jbayes
-from jbayes import ModelError, limits, runner
+from jbayes import ModelError, limits
 from jbayes.inference.method import OUTPUTS
 from jbayes.options import METHODS
+from jbayes.runtime import run
 
 SOURCE = "mu ~ Normal(0, 10)\nshift = mu + 1\ny ~ Normal(mu, 2)"
 DATA = {"y": [1.0, 2.5, 0.5, 4.0]}
@@ -25,7 +26,7 @@ def failed(fit):
 
 def break_methods(patch, reports=0):
     """Every method fails after this many reports."""
-    named = runner.named
+    named = run.named
 
     def breaking(name):
         def method(job):
@@ -34,7 +35,7 @@ def break_methods(patch, reports=0):
 
         return method
 
-    patch.setattr(runner, "named", breaking)
+    patch.setattr(run, "named", breaking)
 
 
 @pytest.mark.parametrize("method", ["nuts", "laplace"])

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from jbayes.compiler import compile_model
-from jbayes.graph import build
+from jbayes.language import build
 from jbayes.model import Model
 
 MARKUP = "<img src=x onerror=alert(1)>"

@@ -5,8 +5,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jbayes import ModelError, flags
+from jbayes import ModelError
 from jbayes.inference import METHODS as IMPLEMENTED
+from jbayes.notebook import flags
 from jbayes.options import METHODS, Options, checked_options
 
 NOTEBOOK = {"df": pd.DataFrame({"y": [1.0]}), "x": np.ones(2), "extra": {"K": 3}, "start": {"a": 1}}

@@ -6,7 +6,7 @@ import pytest
 from densities import log_density
 from scipy.stats import multivariate_normal, norm
 
-from jbayes.graph import build
+from jbayes.language import build
 
 HOMES = pd.DataFrame(
     {

@@ -14,7 +14,7 @@ from scipy import stats
 
 from jbayes import ModelError
 from jbayes.data import to_column
-from jbayes.graph import build
+from jbayes.language import build
 
 A, B, C = (10**18 + k for k in (1, 2, 3))
 GROUPS = "a[g] ~ Flat(); y ~ Normal(a[g], 1)"

@@ -10,7 +10,7 @@ import xarray as xr
 from densities import log_density
 from scipy import stats
 
-from jbayes.graph import build
+from jbayes.language import build
 
 MODEL = "b ~ Flat()\ny ~ Bernoulli(logit_p=b * x)"
 X = [0.5, 1.0, 2.0]

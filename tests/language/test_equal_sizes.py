@@ -8,10 +8,10 @@ import pytest
 from densities import log_density
 from scipy import special, stats
 
-from jbayes.analysis.posterior import Posterior
-from jbayes.analysis.selection import default_variables
 from jbayes.compiler import compile_model
-from jbayes.graph import build
+from jbayes.language import build
+from jbayes.posterior.draws import Posterior
+from jbayes.posterior.selection import default_variables
 from jbayes.snapshot import Draws
 
 SIZES = ("rows", "levels", "K", "J", "columns")

@@ -8,8 +8,8 @@ from densities import located, log_density, traced
 from scipy import special, stats
 
 from jbayes.compiler import compile_model
-from jbayes.graph import build
 from jbayes.graph.evaluate import Evaluator
+from jbayes.language import build
 from jbayes.library.functions import FUNCTIONS
 
 rng = np.random.default_rng(0)

@@ -7,8 +7,9 @@ from densities import log_density
 from scipy import special
 
 from jbayes import ModelError
-from jbayes.graph import build
 from jbayes.graph.evaluate import Evaluator
+from jbayes.language import build
+from jbayes.language.checking import source_of
 
 ORDINAL = "c[2] ~ Ordered(Normal(0, 5))", "OrderedLogistic(0, c)", {"c": [-1, 0.5]}
 SHARES = "p[3] ~ Dirichlet(1)", "Categorical(p)", {"p": [0.2, 0.3, 0.5]}
@@ -73,7 +74,7 @@ def test_a_code_that_the_line_does_not_have_is_refused(text):
 def test_other_data_keeps_the_fitted_codes():
     source = f"{ORDINAL[0]}; q = logpdf({ORDINAL[1]}, k); target += q"
     fitted = build(source, {"k": [1, 2, 3]})
-    other = build(source, {"k": [1, 2]}, fitted=fitted.learned)
+    other = build(source, {"k": [1, 2]}, fitted=source_of(fitted).builder.learned)
     np.testing.assert_allclose(evaluated(other, "q"), CHANCES[:2])
 
 

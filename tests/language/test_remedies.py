@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from jbayes import ModelError
-from jbayes.graph import build
+from jbayes.language import build
 
 TABLE = pd.DataFrame({"g": list("abcabc"), "dose": range(6), "k": [0, 1, 1, 0, 1, 0]})
 

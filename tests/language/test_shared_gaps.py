@@ -9,9 +9,9 @@ from densities import log_density, refusal
 from scipy import special, stats
 
 import jbayes
-from jbayes.analysis.posterior import Posterior
 from jbayes.compiler import compile_model
-from jbayes.graph import build
+from jbayes.language import build
+from jbayes.posterior.draws import Posterior
 from jbayes.snapshot import Draws
 
 GAP = np.nan

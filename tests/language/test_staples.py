@@ -6,7 +6,7 @@ import pytest
 from densities import log_density
 from scipy import special, stats
 
-from jbayes.graph import build
+from jbayes.language import build
 
 rng = np.random.default_rng(0)
 x, y, t = rng.normal(size=6), rng.normal(size=6), rng.gamma(2, size=6)
@@ -134,7 +134,7 @@ def test_staple(source, values, expected):
     source = "\n".join([source, *(PRIORS[name] for name in values if name in PRIORS)])
     assert log_density(source, DATA, values, SCOPE) == pytest.approx(expected)
     graph = build(source, DATA, SCOPE)
-    assert log_density(source, graph.data, values, graph.notebook) == pytest.approx(expected)
+    assert log_density(source, graph.columns, values, graph.notebook) == pytest.approx(expected)
 
 
 def test_a_groups_series_is_read_by_label_when_each_group_has_one_row():

@@ -2,7 +2,7 @@ import pytest
 
 from jbayes import limits
 from jbayes.errors import ModelError
-from jbayes.syntax import parse
+from jbayes.language.syntax import parse
 
 
 @pytest.mark.parametrize(

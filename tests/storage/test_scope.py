@@ -11,7 +11,7 @@ import pytest
 import jbayes
 from jbayes import ModelError
 from jbayes.data import to_column
-from jbayes.graph import build
+from jbayes.language import build
 from jbayes.storage import netcdf, pure
 from jbayes.storage.scope import FileScope
 

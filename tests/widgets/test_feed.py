@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from jbayes.widgets import dashboard
-from jbayes.widgets.feed import Feed
+from jbayes.widgets.live.feed import Feed
+from jbayes.widgets.live.wire import encode
 from jbayes.widgets.page import Page
 from jbayes.widgets.view import View
-from jbayes.widgets.wire import encode
 
 
 class Browser:

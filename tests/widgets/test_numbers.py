@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from jbayes.widgets.marginal import Bins
+from jbayes.widgets.charts.marginal import Bins
 from jbayes.widgets.numbers import density, extent, percent, written
 
 

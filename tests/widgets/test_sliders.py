@@ -9,11 +9,11 @@ import pytest
 from scipy import stats
 
 import jbayes
-from jbayes.widgets.still import bundle
+from jbayes.widgets.live.wire import encode
+from jbayes.widgets.render.still import bundle
 from jbayes.widgets.views.explore import Explore
 from jbayes.widgets.views.ppc import Checks
 from jbayes.widgets.views.priors import Priors
-from jbayes.widgets.wire import encode
 
 MARKUP = "<b onmouseover=alert(1)>north</b>"
 SOURCE = """

@@ -11,9 +11,9 @@ import nbformat
 import numpy as np
 
 from jbayes.widgets import dashboard
-from jbayes.widgets.page import Axis, Chart, mark
-from jbayes.widgets.still import bundle
-from jbayes.widgets.svg import draw
+from jbayes.widgets.page import Chart, ChartAxis, mark
+from jbayes.widgets.render.still import bundle
+from jbayes.widgets.render.svg import draw
 from jbayes.widgets.views.forest import Forest
 
 from .conftest import MARKUP
@@ -45,7 +45,9 @@ def test_every_tab_can_be_saved(fit):
 
 def test_marks_land_on_their_ticks():
     dots = mark("points", x=np.array([2.0, np.nan]), y=np.array([30.0, 10.0]), size=7)
-    image = ElementTree.fromstring(draw(Chart([dots], Axis("\0x", 0, 4), Axis("y", 0, 50)), 400))
+    image = ElementTree.fromstring(
+        draw(Chart([dots], ChartAxis("\0x", 0, 4), ChartAxis("y", 0, 50)), 400)
+    )
     ticks = {text.text: text.attrib for text in image.iterfind(".//{*}text")}
     (path,) = image.iterfind(".//{*}path[@stroke-width='7']")
     assert path.get("d") == f"M{ticks['2']['x']} {int(ticks['30']['y']) - 4}h0"

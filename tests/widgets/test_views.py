@@ -12,7 +12,7 @@ from scipy import stats
 
 import jbayes
 from jbayes.widgets import dashboard
-from jbayes.widgets.feed import attempt
+from jbayes.widgets.live.feed import attempt
 from jbayes.widgets.numbers import percent
 from jbayes.widgets.views.forest import Forest
 from jbayes.widgets.views.kruschke import Kruschke

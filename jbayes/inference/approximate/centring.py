@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from jbayes.inference.approximate.density import Density
+from jbayes.inference.approximate.density import BatchedDensity
 from jbayes.inference.approximate.gaussian import Gaussian
 from jbayes.inference.centring import cuts, from_centred
 
 
 def recentred(
-    density: Density, q: Gaussian, rng: np.random.Generator
+    density: BatchedDensity, q: Gaussian, rng: np.random.Generator
 ) -> tuple[np.ndarray, Gaussian]:
     """Pseudo-observations that stand for each effect's data, and about `q` in their coordinates.
 

@@ -36,7 +36,7 @@ Search = Generator[Step[Any], None, Step[Q]]
 
 
 @dataclass(frozen=True)
-class Chart(Generic[Q]):
+class Preconditioned(Generic[Q]):
     """Coordinates about a point, in which the objective's curvature is near 1."""
 
     frame: Gaussian
@@ -57,7 +57,7 @@ class Chart(Generic[Q]):
 
 
 def climb(
-    chart_at: Callable[[Q], Chart[Q]], q: Q, centring: np.ndarray, tolerance: float
+    chart_at: Callable[[Q], Preconditioned[Q]], q: Q, centring: np.ndarray, tolerance: float
 ) -> Search[Q]:
     """Maximise until a fresh chart gains less than `tolerance`.
 
@@ -79,7 +79,9 @@ def climb(
     return Step(q, value, centring, bool(level))
 
 
-def _ascend(chart: Chart[Any], tolerance: float) -> Iterator[tuple[np.ndarray, float, np.ndarray]]:
+def _ascend(
+    chart: Preconditioned[Any], tolerance: float
+) -> Iterator[tuple[np.ndarray, float, np.ndarray]]:
     """The origin and each better point, until the next step promises less than `tolerance`."""
     y = np.zeros(chart.size)
     value, gradient = chart.origin or chart.objective(y)
@@ -111,7 +113,7 @@ def _direction(gradient: np.ndarray, memory: deque[tuple[np.ndarray, np.ndarray]
 
 
 def _line_search(
-    chart: Chart[Any], y: np.ndarray, value: float, direction: np.ndarray, slope: float
+    chart: Preconditioned[Any], y: np.ndarray, value: float, direction: np.ndarray, slope: float
 ) -> tuple[np.ndarray, float, np.ndarray] | None:
     """A point that meets the weak Wolfe conditions, or else the best found, or else None."""
     short, long, length, best = 0.0, np.inf, chart.safe_length(y, direction), None

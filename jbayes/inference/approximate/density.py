@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from jbayes.backend.gradients import Gradients
 from jbayes.inference.centring import in_full
-from jbayes.inference.gradients import Gradients
 from jbayes.target import Program, Target
 
 Slopes = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -59,7 +59,7 @@ class Batches:
 
 
 @dataclass(frozen=True)
-class Density:
+class BatchedDensity:
     """The log density under one choice of centring weights. Calling it is exact; see `Slopes`."""
 
     target: Target
@@ -70,7 +70,9 @@ class Density:
     """Whether a search also looks for modes far from its starts."""
 
     @classmethod
-    def of(cls, target: Target, program: Program, device: Any = None, each: Any = map) -> Density:
+    def of(
+        cls, target: Target, program: Program, device: Any = None, each: Any = map
+    ) -> BatchedDensity:
         evaluate = Gradients.of(program, target.cost, target.size, device, each)
         return cls(
             target,
@@ -79,7 +81,7 @@ class Density:
             explores=target.may_be_multimodal,
         )
 
-    def centred(self, starts: np.ndarray) -> tuple[Density, np.ndarray]:
+    def centred(self, starts: np.ndarray) -> tuple[BatchedDensity, np.ndarray]:
         """The density with every effect as the model wrote it, and these points there."""
         ones = in_full(self.target, np.ones(self.target.size))
         moved = self.target.to_centred(starts, starts[:, :0], self.centring)[0]

@@ -15,21 +15,21 @@ from dataclasses import replace
 import numpy as np
 
 from jbayes.inference.approximate.centring import recentred
-from jbayes.inference.approximate.climb import Chart, Search, Step, climb
-from jbayes.inference.approximate.density import Density, Slopes
+from jbayes.inference.approximate.climb import Preconditioned, Search, Step, climb
+from jbayes.inference.approximate.density import BatchedDensity, Slopes
 from jbayes.inference.approximate.gaussian import Gaussian, curved, dense_is_cheap
 from jbayes.inference.approximate.optima import count_optima, optima
 
 
 def fit_meanfield(
-    density: Density, starts: np.ndarray, rng: np.random.Generator
+    density: BatchedDensity, starts: np.ndarray, rng: np.random.Generator
 ) -> Search[Gaussian]:
     rough = yield from rough_fit(density, starts, rng)
     return (yield from _refine(density, rough, rng))
 
 
 def fit_fullrank(
-    density: Density, starts: np.ndarray, rng: np.random.Generator
+    density: BatchedDensity, starts: np.ndarray, rng: np.random.Generator
 ) -> Search[Gaussian]:
     rough = yield from rough_fit(density, starts, rng)
     density = replace(density, centring=rough.centring)
@@ -40,24 +40,26 @@ def fit_fullrank(
 
 
 def fit_gaussian(
-    density: Density, starts: np.ndarray, rng: np.random.Generator
+    density: BatchedDensity, starts: np.ndarray, rng: np.random.Generator
 ) -> Search[Gaussian]:
     """The best Gaussian that is cheap, for other methods to build on."""
     return (fit_fullrank if dense_is_cheap(density) else fit_meanfield)(density, starts, rng)
 
 
-def few_draws(density: Density, rng: np.random.Generator) -> np.ndarray:
+def few_draws(density: BatchedDensity, rng: np.random.Generator) -> np.ndarray:
     return _noise(density, rng, density.afford(2**15, 4, 16))
 
 
 def rough_search(
-    density: Density, noise: np.ndarray, x: np.ndarray, sd: np.ndarray | float = 0.1
+    density: BatchedDensity, noise: np.ndarray, x: np.ndarray, sd: np.ndarray | float = 0.1
 ) -> Search[Gaussian]:
     """A mean-field fit to a loose tolerance. It starts narrow, as growing is the safer way."""
     return _maximise(density, Gaussian(x, sd + 0 * x), noise, 0.02 + 1e-3 * x.size)
 
 
-def rough_fit(density: Density, starts: np.ndarray, rng: np.random.Generator) -> Search[Gaussian]:
+def rough_fit(
+    density: BatchedDensity, starts: np.ndarray, rng: np.random.Generator
+) -> Search[Gaussian]:
     """The best rough fit from any of the starts, under a centring that suits it."""
     noise = few_draws(density, rng)
     ends = yield from optima(
@@ -75,7 +77,9 @@ def rough_fit(density: Density, starts: np.ndarray, rng: np.random.Generator) ->
     return replace(best, optima=count_optima(density, ends))
 
 
-def _refine(density: Density, step: Step[Gaussian], rng: np.random.Generator) -> Search[Gaussian]:
+def _refine(
+    density: BatchedDensity, step: Step[Gaussian], rng: np.random.Generator
+) -> Search[Gaussian]:
     density, size, found = replace(density, centring=step.centring), step.q.mean.size, step.optima
     pairs = max(density.afford(2**16, 16, 1024), 2 * size * step.q.dense)
     most = 0 if density.batches else density.afford(2**23 / (1 + step.q.dense), 0, 4096)
@@ -88,7 +92,7 @@ def _refine(density: Density, step: Step[Gaussian], rng: np.random.Generator) ->
             return replace(step, optima=found)
 
 
-def _noise(density: Density, rng: np.random.Generator, pairs: int) -> np.ndarray:
+def _noise(density: BatchedDensity, rng: np.random.Generator, pairs: int) -> np.ndarray:
     """Mirrored standard draws whose first two moments are exact, and so is a Gaussian posterior."""
     size = density.target.size
     if density.batches:
@@ -110,12 +114,12 @@ def _entropy(q: Gaussian) -> float:
     return q.log_volume() + q.mean.size * math.log(2 * math.pi * math.e) / 2
 
 
-def _elbo(density: Density, q: Gaussian, noise: np.ndarray) -> float:
+def _elbo(density: BatchedDensity, q: Gaussian, noise: np.ndarray) -> float:
     return density.mirrored(q.mean)(q.place(noise))[0].mean() + _entropy(q)
 
 
 def _maximise(
-    density: Density, q: Gaussian, noise: np.ndarray, tolerance: float
+    density: BatchedDensity, q: Gaussian, noise: np.ndarray, tolerance: float
 ) -> Search[Gaussian]:
     for _ in range(0 if density.batches else 60):
         if np.isfinite(_elbo(density, q, noise)):
@@ -126,7 +130,7 @@ def _maximise(
     return climb(charts, q, density.centring, tolerance)
 
 
-def _smeared(density: Density, q: Gaussian) -> Slopes:
+def _smeared(density: BatchedDensity, q: Gaussian) -> Slopes:
     """The density averaged over two typical offsets of `q`.
 
     At the mean itself, group effects are too alike to show how they pin down their scale.
@@ -140,12 +144,14 @@ def _smeared(density: Density, q: Gaussian) -> Slopes:
     return average
 
 
-def _meanfield_charts(density: Density, noise: np.ndarray) -> Callable[[Gaussian], Chart[Gaussian]]:
+def _meanfield_charts(
+    density: BatchedDensity, noise: np.ndarray
+) -> Callable[[Gaussian], Preconditioned[Gaussian]]:
     """The mean moves in the Hessian's coordinates, which know the correlations that `q` lacks."""
     size, dense = noise.shape[1], dense_is_cheap(density)
     hessian, framed_at = np.zeros(0), -np.inf
 
-    def chart_at(q: Gaussian) -> Chart[Gaussian]:
+    def chart_at(q: Gaussian) -> Preconditioned[Gaussian]:
         nonlocal hessian, framed_at
         slopes = density.mirrored(q.mean)
 
@@ -170,14 +176,16 @@ def _meanfield_charts(density: Density, noise: np.ndarray) -> Callable[[Gaussian
         def whitened(value: float, *by: np.ndarray) -> tuple[float, np.ndarray]:
             return value, np.concatenate([frame.pull(by[0]), pace * by[1]])
 
-        return Chart(
+        return Preconditioned(
             frame, 2 * size, lambda y: whitened(*measure(point(y))), point, whitened(*here)
         )
 
     return chart_at
 
 
-def _full_chart(density: Density, noise: np.ndarray, q: Gaussian) -> Chart[Gaussian]:
+def _full_chart(
+    density: BatchedDensity, noise: np.ndarray, q: Gaussian
+) -> Preconditioned[Gaussian]:
     """The mean and a triangular factor move in `q`'s own coordinates, as by a natural gradient."""
     size, slopes, entropy = q.mean.size, density.mirrored(q.mean), _entropy(q)
     below = np.tril_indices(size, -1)
@@ -195,4 +203,4 @@ def _full_chart(density: Density, noise: np.ndarray, q: Gaussian) -> Chart[Gauss
         gradient = [q.pull(gradients.mean(axis=0)), by_diagonal, by_factor[below]]
         return values.mean() + entropy + log_diagonal.sum(), np.concatenate(gradient)
 
-    return Chart(q, size * (size + 3) // 2, objective, point)
+    return Preconditioned(q, size * (size + 3) // 2, objective, point)

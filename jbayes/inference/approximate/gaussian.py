@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from jbayes.inference.approximate.density import Density, Slopes
+from jbayes.inference.approximate.density import BatchedDensity, Slopes
 
 _STEP = 1e-4
 """Of finite differences, in standard deviations."""
@@ -64,7 +64,7 @@ def standard_log_density(noise: np.ndarray) -> np.ndarray:
     return -0.5 * (np.sum(noise**2, axis=-1) + noise.shape[-1] * math.log(2 * math.pi))
 
 
-def dense_is_cheap(density: Density) -> bool:
+def dense_is_cheap(density: BatchedDensity) -> bool:
     """Whether a whole Hessian costs no more than a few steps of an optimiser."""
     return density.target.size <= density.afford(2e8, 24, 200)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from jbayes.inference.approximate.climb import finish
-from jbayes.inference.approximate.density import Density
+from jbayes.inference.approximate.density import BatchedDensity
 from jbayes.inference.approximate.elbo import few_draws, rough_search
 from jbayes.snapshot import Draws
 from jbayes.target import Target
@@ -21,7 +21,7 @@ def missed_peak(target: Target, draws: Draws, rng: np.random.Generator) -> int |
     """
     if target.discrete_size or not target.size:
         return None
-    density = Density.of(target, target.density())
+    density = BatchedDensity.of(target, target.density())
     count = density.afford(2**15, 4, 8)
     density, starts = density.centred(density.starts(rng, count)[:count])
     seen = target.to_centred(draws.x, draws.z, draws.centring)[0]

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from jbayes.errors import ModelError
-from jbayes.inference.approximate.climb import Chart, Search, Step, advance, climb
-from jbayes.inference.approximate.density import Density
+from jbayes.inference.approximate.climb import Preconditioned, Search, Step, advance, climb
+from jbayes.inference.approximate.density import BatchedDensity
 from jbayes.inference.approximate.elbo import rough_fit
 from jbayes.inference.approximate.gaussian import Gaussian, bends, curved, dense_is_cheap
 from jbayes.inference.approximate.optima import count_optima, optima
@@ -27,7 +27,9 @@ class Points:
         return self.x
 
 
-def find_map(density: Density, starts: np.ndarray, rng: np.random.Generator) -> Search[Points]:
+def find_map(
+    density: BatchedDensity, starts: np.ndarray, rng: np.random.Generator
+) -> Search[Points]:
     """The highest mode that any of the starts leads to."""
     # Centred effects keep to a local mode where there is one; non-centred ones leap over it.
     density, starts = density.centred(starts)
@@ -40,7 +42,9 @@ def find_map(density: Density, starts: np.ndarray, rng: np.random.Generator) -> 
         yield step
 
 
-def fit_laplace(density: Density, starts: np.ndarray, rng: np.random.Generator) -> Search[Gaussian]:
+def fit_laplace(
+    density: BatchedDensity, starts: np.ndarray, rng: np.random.Generator
+) -> Search[Gaussian]:
     """The Gaussian that matches the curvature at the mode, in unconstrained coordinates.
 
     A variational fit first standardises the group effects. That gives a hierarchical model a mode,
@@ -69,7 +73,7 @@ def fit_laplace(density: Density, starts: np.ndarray, rng: np.random.Generator) 
 
 
 def _best_mode(
-    density: Density, starts: np.ndarray, sd: np.ndarray, rng: np.random.Generator
+    density: BatchedDensity, starts: np.ndarray, sd: np.ndarray, rng: np.random.Generator
 ) -> Search[Gaussian]:
     ends = yield from optima(density, lambda x: _seek(density, Gaussian(x, sd)), starts, rng)
     faults = [_fault(density, end) for end in ends]
@@ -85,10 +89,10 @@ def _best_mode(
     return ends[0]
 
 
-def _seek(density: Density, frame: Gaussian) -> Search[Gaussian]:
+def _seek(density: BatchedDensity, frame: Gaussian) -> Search[Gaussian]:
     warnings = 0
 
-    def chart_at(frame: Gaussian) -> Chart[Gaussian]:
+    def chart_at(frame: Gaussian) -> Preconditioned[Gaussian]:
         nonlocal warnings
         frame = curved(density, frame)
         # A scale that is merely tiny looks like one on its way to 0, but only for a few laps.
@@ -102,7 +106,7 @@ def _seek(density: Density, frame: Gaussian) -> Search[Gaussian]:
         def point(y: np.ndarray) -> Gaussian:
             return replace(frame, mean=frame.place(y))
 
-        return Chart(frame, frame.mean.size, objective, point)
+        return Preconditioned(frame, frame.mean.size, objective, point)
 
     return climb(
         chart_at,
@@ -112,7 +116,7 @@ def _seek(density: Density, frame: Gaussian) -> Search[Gaussian]:
     )
 
 
-def _fault(density: Density, end: Step[Gaussian]) -> ModelError | None:
+def _fault(density: BatchedDensity, end: Step[Gaussian]) -> ModelError | None:
     """Why the point where a search ended is no mode, if it is none."""
     entry = _unbounded(density, end.q, beyond=8, sloping=not end.converged)
     if entry is not None:
@@ -136,7 +140,9 @@ def _fault(density: Density, end: Step[Gaussian]) -> ModelError | None:
     return None
 
 
-def _unbounded(density: Density, frame: Gaussian, beyond: float, sloping: bool) -> int | None:
+def _unbounded(
+    density: BatchedDensity, frame: Gaussian, beyond: float, sloping: bool
+) -> int | None:
     """The entry that drives the density to infinity, if one does.
 
     A corner or an edge stops a search on a slope too. What marks this case is an entry far out on
@@ -160,11 +166,11 @@ def _unbounded(density: Density, frame: Gaussian, beyond: float, sloping: bool) 
     return int(far[np.argmax(guilty)]) if guilty.any() else None
 
 
-def _parameters(density: Density, x: np.ndarray) -> np.ndarray:
+def _parameters(density: BatchedDensity, x: np.ndarray) -> np.ndarray:
     return density.target.monitor(x[None], np.zeros((1, len(x), 0)), density.centring)[0]
 
 
-def _level(density: Density, end: Step[Gaussian]) -> int | None:
+def _level(density: BatchedDensity, end: Step[Gaussian]) -> int | None:
     """An entry along which the parameters can go on for ever at no loss."""
     frame, size = end.q, end.q.mean.size
     if frame.dense:

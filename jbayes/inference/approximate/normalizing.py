@@ -16,7 +16,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from jbayes.inference.approximate.climb import Search, Step
-from jbayes.inference.approximate.density import Density, Slopes
+from jbayes.inference.approximate.density import BatchedDensity, Slopes
 from jbayes.inference.approximate.elbo import fit_gaussian
 from jbayes.inference.approximate.gaussian import Gaussian, standard_log_density
 
@@ -123,7 +123,7 @@ class Flow:
         return self.draw_with_density(rng, count)[0]
 
 
-def fit_flow(density: Density, starts: np.ndarray, rng: np.random.Generator) -> Search[Flow]:
+def fit_flow(density: BatchedDensity, starts: np.ndarray, rng: np.random.Generator) -> Search[Flow]:
     """Adam, whose rate falls to a third whenever a window of steps fails to raise the ELBO."""
     gaussian = yield from fit_gaussian(density, starts, rng)
     base, size = gaussian.q, starts.shape[1]

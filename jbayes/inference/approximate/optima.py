@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from jbayes.inference.approximate.climb import Search, Step, race
-from jbayes.inference.approximate.density import Density
+from jbayes.inference.approximate.density import BatchedDensity
 from jbayes.inference.approximate.gaussian import Gaussian
 
 _MOST_ROUNDS = 5
@@ -21,7 +21,7 @@ _APART = 3.0
 
 
 def optima(
-    density: Density,
+    density: BatchedDensity,
     search_from: Callable[[np.ndarray], Search[Gaussian]],
     starts: np.ndarray,
     rng: np.random.Generator,
@@ -42,7 +42,7 @@ def optima(
     return ends
 
 
-def count_optima(density: Density, ends: list[Step[Gaussian]]) -> int:
+def count_optima(density: BatchedDensity, ends: list[Step[Gaussian]]) -> int:
     """How many different places are nearly as good as the best end, which comes first."""
     if not density.target.may_be_multimodal:
         return 1

@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 
 from jbayes.errors import ModelError
-from jbayes.inference import devices, pareto
+from jbayes.inference import devices
 from jbayes.inference.approximate.climb import Search, Step, advance
-from jbayes.inference.approximate.density import Batches, Density
+from jbayes.inference.approximate.density import BatchedDensity, Batches
 from jbayes.inference.approximate.gaussian import Gaussian
-from jbayes.inference.method import PACE, Job, Report, State
+from jbayes.inference.method import PACE, Job, MethodState, Report
 from jbayes.snapshot import Draws, Progress, Snapshot
+from jbayes.statistics import pareto
 
 MOST_STEPS = 10_000
 """Unless `steps` says otherwise."""
@@ -37,7 +38,7 @@ _FIGURES = (
 class Recipe:
     """What tells one method from another."""
 
-    search: Callable[[Density, np.ndarray, np.random.Generator], Search[Any]]
+    search: Callable[[BatchedDensity, np.ndarray, np.random.Generator], Search[Any]]
     draws: int
     as_written: bool = False
     variational: bool = False
@@ -118,11 +119,11 @@ def _check(job: Job, recipe: Recipe) -> None:
         )
 
 
-def _begin(job: Job, recipe: Recipe, device: Any) -> tuple[Density, Search[Any]]:
+def _begin(job: Job, recipe: Recipe, device: Any) -> tuple[BatchedDensity, Search[Any]]:
     target, options = job.target, job.options
     rng = np.random.default_rng([options.seed or 0, 0])
     program = target.density_as_written() if recipe.as_written else target.density()
-    density = Density.of(target, program, device, job.each)
+    density = BatchedDensity.of(target, program, device, job.each)
     if not target.size:
         return density, _nothing_to_fit(density)
     if isinstance(options.init, Mapping):
@@ -141,14 +142,14 @@ def _begin(job: Job, recipe: Recipe, device: Any) -> tuple[Density, Search[Any]]
     return density, recipe.search(density, x[: density.afford(2**19, 1, len(x))], rng)
 
 
-def _nothing_to_fit(density: Density) -> Search[Gaussian]:
+def _nothing_to_fit(density: BatchedDensity) -> Search[Gaussian]:
     yield from ()
     value = density(np.zeros((1, 0)))[0][0]
     return Step(Gaussian(np.zeros(0), np.zeros(0)), value, density.centring, converged=True)
 
 
 def _outcome(
-    job: Job, recipe: Recipe, density: Density, step: Step[Any], ended: bool
+    job: Job, recipe: Recipe, density: BatchedDensity, step: Step[Any], ended: bool
 ) -> tuple[np.ndarray, dict[str, Any]]:
     """Draws and figures. Before the end, only enough draws for the views."""
     rng = np.random.default_rng([job.options.seed or 0, 1])
@@ -171,7 +172,7 @@ def _outcome(
 
 
 def _judged(
-    density: Density, q: Any, rng: np.random.Generator, draws: int
+    density: BatchedDensity, q: Any, rng: np.random.Generator, draws: int
 ) -> tuple[np.ndarray, dict[str, float]]:
     """Draws of `q`, with its ELBO and Pareto k from as many as the density's cost allows.
 
@@ -203,7 +204,9 @@ def _judged(
     return x[:draws], figures
 
 
-def _report(state: State, x: np.ndarray, rate: float = 0.0, most: int | None = None) -> Report:
+def _report(
+    state: MethodState, x: np.ndarray, rate: float = 0.0, most: int | None = None
+) -> Report:
     steps = int(state["steps"])
     total = steps if state["finished"] else most or max(100, steps * 3 // 2)
     snapshot = Snapshot(

@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from jbayes.inference.approximate.climb import Search, Step
-from jbayes.inference.approximate.density import Density
+from jbayes.inference.approximate.density import BatchedDensity
 from jbayes.inference.approximate.elbo import fit_gaussian
 from jbayes.inference.approximate.mode import Points
 
@@ -20,7 +20,7 @@ _TOLERANCE = 0.003
 
 
 def fit_svgd(
-    density: Density, starts: np.ndarray, rng: np.random.Generator, count: int
+    density: BatchedDensity, starts: np.ndarray, rng: np.random.Generator, count: int
 ) -> Search[Points]:
     gaussian = yield from fit_gaussian(density, starts, rng)
     base = gaussian.q

@@ -27,7 +27,7 @@ from jbayes.errors import ModelError
 from jbayes.library import xp
 from jbayes.library.distributions.domains import LOG_WEIGHTS, SIMPLEX, Domain
 from jbayes.library.distributions.readings import DENSITY, EXACT
-from jbayes.library.numerics import either, masked, never, select, spread, trailing
+from jbayes.library.numerics import broadcast_against, either, masked, never, select, trailing
 from jbayes.library.xp import Array, traced
 
 Shape = tuple[int, ...]
@@ -198,7 +198,7 @@ class Distribution:
         """The density for every event, and -inf where an argument breaks a rule."""
         if not never(self._invalid):
             density = density + select(self._invalid, -np.inf, 0.0)
-        return spread(density, loop, self.loop_shape)
+        return broadcast_against(density, loop, self.loop_shape)
 
     def logpdf(self, x: Array) -> Array:
         """The normalised log density of each event; -inf outside the support or the domain."""
@@ -251,7 +251,7 @@ class Distribution:
     def mean(self) -> Array:
         """The expected value, NaN where there is none."""
         mean = masked(trailing(self._invalid, self.event_rank), self._mean(), np.nan)
-        return spread(mean, self.loop_shape + self.event_shape)
+        return broadcast_against(mean, self.loop_shape + self.event_shape)
 
     def _mean(self) -> Array:
         return np.nan
@@ -302,7 +302,7 @@ class Distribution:
         """
         x, density, jacobian = self._from_free(u)
         density = self._finish(density, _loop(u, len(self.free_shape())))
-        return x, density, spread(jacobian, np.shape(density))
+        return x, density, broadcast_against(jacobian, np.shape(density))
 
     def _from_free(self, u: Array) -> tuple[Array, Array, Array]:
         return u, self._logpdf(u), np.zeros(())
@@ -321,7 +321,7 @@ class Distribution:
 
     def marginal_logpdf(self, x: Array, known: np.ndarray) -> Array:
         """The log density of each event's `known` entries alone, 0 where there are none."""
-        known = spread(np.asarray(known), self.event_shape)
+        known = broadcast_against(np.asarray(known), self.event_shape)
         axes = tuple(range(-self.event_rank, 0))
         some, whole = known.any(axes), known.all(axes)
         if np.array_equal(some, whole):
@@ -333,9 +333,9 @@ class Distribution:
 
     def conditional(self, rng: np.random.Generator, x: np.ndarray, known: np.ndarray) -> Array:
         """`x` with its other entries drawn given the `known` ones, which lack its leading axis."""
-        known = spread(np.asarray(known), self.event_shape)
+        known = broadcast_against(np.asarray(known), self.event_shape)
         axes = tuple(range(-self.event_rank, 0))
-        x = spread(x, self.loop_shape + self.event_shape, known.shape)
+        x = broadcast_against(x, self.loop_shape + self.event_shape, known.shape)
         if np.array_equal(known.any(axes), known.all(axes)):
             return np.where(known, x, self.sample(rng, x.shape))
         drawn = self._conditional(rng, x, known)

@@ -13,7 +13,7 @@ import numpy as np
 from jbayes.errors import ModelError
 from jbayes.library.distributions import readings
 from jbayes.library.distributions.base import Distribution, Shape
-from jbayes.library.numerics import either, spread
+from jbayes.library.numerics import broadcast_against, either
 from jbayes.library.xp import Array, traced
 
 _SETTING = (int, str, tuple, type(None))
@@ -95,7 +95,7 @@ class Foreign(Distribution):
         """`task(distribution, *values)`. Results are padded to `rank` axes, besides the draws'."""
         import jax
 
-        from jbayes.threads import own_settings
+        from jbayes.backend.threads import own_settings
 
         inputs = [*self._arrays, *values]
         axes = tuple(0 if len(v) > 1 else None for v in inputs) if self._batched else ()
@@ -108,7 +108,7 @@ class Foreign(Distribution):
             return jax.tree.map(np.asarray, run(*inputs))
 
     def _aligned(self, x: Array, rank: int) -> Array:
-        return spread(x, (1,) * (rank + self._batched)) if not traced(x) else x
+        return broadcast_against(x, (1,) * (rank + self._batched)) if not traced(x) else x
 
     @property
     def event_shape(self) -> Shape:
@@ -175,7 +175,7 @@ def _describe(recipe: _Recipe, shapes: tuple[Shape, ...]) -> Description:
     import jax
     from numpyro import distributions
 
-    from jbayes.threads import own_settings
+    from jbayes.backend.threads import own_settings
 
     found = []
 

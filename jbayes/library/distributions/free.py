@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from jbayes.library import xp
-from jbayes.library.numerics import both, log, log_sigmoids, masked, never, spread
+from jbayes.library.numerics import both, broadcast_against, log, log_sigmoids, masked, never
 from jbayes.library.xp import Array
 
 
@@ -29,7 +29,7 @@ def into_interval(u: Array, lower: Array, upper: Array) -> tuple[Array, Array]:
         inside = xp.clip(lower * xp.exp(log_q) + upper * xp.exp(log_p), lower, upper)
         x = xp.where(case, inside, x)
         jacobian = xp.where(case, log(upper - lower) + log_p + log_q, jacobian)
-    return x, spread(jacobian, np.shape(x))
+    return x, broadcast_against(jacobian, np.shape(x))
 
 
 def out_of_interval(x: Array, lower: Array, upper: Array) -> Array:

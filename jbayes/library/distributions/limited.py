@@ -23,13 +23,13 @@ from jbayes.library.distributions.tails import Tails, certain
 from jbayes.library.numerics import (
     LOG_2,
     both,
+    broadcast_against,
     either,
     log_difference,
     logaddexp,
     masked,
     never,
     select,
-    spread,
 )
 from jbayes.library.xp import Array
 
@@ -152,12 +152,12 @@ class Truncated(Limited):
 
     def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
         x = np.array(self.d.sample(rng, shape))
-        again = spread(self._excluded(x), shape)
+        again = broadcast_against(self._excluded(x), shape)
         rest, places = self.at(again), np.flatnonzero(again)
         # Drawing again is far cheaper than inverting, for as long as it often succeeds.
         while places.size:
             x.flat[places] = draws = rest.d.sample(rng, places.shape)
-            again = spread(rest._excluded(draws), places.shape)
+            again = broadcast_against(rest._excluded(draws), places.shape)
             rest, places = rest.at(again), places[again]
             if again.mean() > 0.98:
                 x.flat[places] = rest._quantile(rng.random(places.size), places.shape)

@@ -9,7 +9,7 @@ from jbayes.library.distributions.base import Distribution, Param, Shape
 from jbayes.library.distributions.domains import POSITIVE, fractional
 from jbayes.library.distributions.free import into_interval, out_of_interval
 from jbayes.library.distributions.tails import Tails, certain
-from jbayes.library.numerics import either, masked, spread
+from jbayes.library.numerics import broadcast_against, either, masked
 from jbayes.library.xp import Array, traced
 
 SIGMA = Param("sigma", ("sd", "tau"), domain=POSITIVE)
@@ -31,7 +31,7 @@ class Scalar(Distribution):
         lower, upper = self.bounds()
         beyond = (x < lower) | (x > upper) if self.closed else (x <= lower) | (x >= upper)
         off = either(beyond, xp.isinf(x), self.discrete and fractional(x))
-        return spread(off, np.shape(x))
+        return broadcast_against(off, np.shape(x))
 
     def _from_free(self, u: Array) -> tuple[Array, Array, Array]:
         x, jacobian = into_interval(u, *self.bounds())

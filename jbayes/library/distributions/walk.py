@@ -16,7 +16,7 @@ from jbayes.library import xp
 from jbayes.library.distributions.base import Distribution, Param, Shape
 from jbayes.library.distributions.domains import POSITIVE
 from jbayes.library.distributions.real import Normal
-from jbayes.library.numerics import LOG_ROOT_2PI, masked, select, spread, trailing
+from jbayes.library.numerics import LOG_ROOT_2PI, broadcast_against, masked, select, trailing
 from jbayes.library.xp import Array, traced
 
 
@@ -148,7 +148,9 @@ class GaussianRandomWalk(Distribution):
 
 
 def _take(x: Array, index: np.ndarray) -> Array:
-    return xp.take_along_axis(spread(x, index.shape), spread(index, np.shape(x)), axis=-1)
+    return xp.take_along_axis(
+        broadcast_against(x, index.shape), broadcast_against(index, np.shape(x)), axis=-1
+    )
 
 
 def _basis(size: int) -> np.ndarray:

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jbayes.widgets.marginal import cut
+from jbayes.widgets.charts.marginal import cut
 from jbayes.widgets.numbers import percent
-from jbayes.widgets.page import Axis, Chart, Page, mark
+from jbayes.widgets.page import Chart, ChartAxis, Page, mark
 from jbayes.widgets.view import Request, View
 
 SCORES = {"elpd": "elpd (higher is better)", "dic": "DIC (lower is better)"}
@@ -42,7 +42,7 @@ class Comparison(View):
                 style = {"colour": colour, "legend": legend, "size": 2.5, "tips": tips}
                 marks.append(mark("segments", se=error, **ends, **rows, **style))
         marks.append(mark("points", x=score, y=at + 0.12, size=9, se=se, tips=tips, **rows))
-        y = Axis("", at[-1] - 0.6, 0.6, list(zip(at, map(cut, names), strict=True)))
+        y = ChartAxis("", at[-1] - 0.6, 0.6, list(zip(at, map(cut, names), strict=True)))
         height, by = 70 + 38 * len(at), str(table.attrs.get("by", ""))
         title = "Evidence" if key == "log_z" else by.upper()
         sides = {"left": 0, "right": weight, "bottom": at - 0.22, "top": at + 0.22}
@@ -51,9 +51,9 @@ class Comparison(View):
             mark("bars", name=names, tips={"model": "name", "weight": "right"}, **sides),
             mark("text", x=weight, y=at, text=words, align="left", colour="ink"),
         ]
-        shares = Axis("weight", 0, 1.22, [(n / 4, f"{n / 4:.0%}") for n in range(5)])
+        shares = ChartAxis("weight", 0, 1.22, [(n / 4, f"{n / 4:.0%}") for n in range(5)])
         charts = [
-            Chart(marks, Axis(SCORES[key]), y, title, height=height),
+            Chart(marks, ChartAxis(SCORES[key]), y, title, height=height),
             Chart(weights, shares, y, "Weights", height=height),
         ]
         warned: Any = table.get("warning", {})

@@ -7,22 +7,22 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from jbayes.analysis.exploring import sweeps
-from jbayes.analysis.exploring.predictors import MOST_LEVELS, Predictor, predictors
-from jbayes.analysis.exploring.replication import kind_of
-from jbayes.analysis.exploring.sweeps import Point, Response, Simulate, responses
-from jbayes.analysis.prediction import predictive, thinned
-from jbayes.widgets.curves import MOST_POINTS, Scene, alone, explored, scene_of
-from jbayes.widgets.form import Form, FormView
+from jbayes.prediction import predictive, thinned
+from jbayes.widgets.charts.curves import MOST_POINTS, Scene, alone, explored, scene_of
+from jbayes.widgets.charts.replicates import MASS
+from jbayes.widgets.controls.form import Form, FormView
+from jbayes.widgets.controls.pins import held, pins, stepped
+from jbayes.widgets.exploring import sweeps
+from jbayes.widgets.exploring.predictors import MOST_LEVELS, Predictor, predictors
+from jbayes.widgets.exploring.replication import kind_of
+from jbayes.widgets.exploring.sweeps import Point, Response, Simulate, responses
 from jbayes.widgets.numbers import spaced
 from jbayes.widgets.page import Control, Page
-from jbayes.widgets.pins import held, pins, stepped
-from jbayes.widgets.replicates import MASS
 from jbayes.widgets.view import NothingToShow, Request
 
 if TYPE_CHECKING:
-    from jbayes.analysis.posterior import Posterior
     from jbayes.fit import Fit
+    from jbayes.posterior.draws import Posterior
 
 NEW, UNKNOWN = "a new group", "unknown"
 MOST_SLIDERS = 30

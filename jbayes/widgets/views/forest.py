@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from jbayes.analysis.selection import Selection
-from jbayes.analysis.summary import hdi, rows
-from jbayes.widgets.marginal import cut
-from jbayes.widgets.page import Axis, Chart, Control, Page, mark
-from jbayes.widgets.picker import PickerView
+from jbayes.assessment.summary import hdi, rows
+from jbayes.posterior.selection import Selection
+from jbayes.widgets.charts.marginal import cut
+from jbayes.widgets.controls.picker import PickerView
+from jbayes.widgets.page import Chart, ChartAxis, Control, Page, mark
 from jbayes.widgets.view import Request
 
 if TYPE_CHECKING:
-    from jbayes.analysis.posterior import Posterior
+    from jbayes.posterior.draws import Posterior
 
 ROW = 16
 MOST_SORTED = 10_000
@@ -71,7 +71,7 @@ def _forest(parts: list[Selection], posterior: Posterior, mass: float) -> Chart:
         marks.insert(0, mark("vline", x=0, colour="muted", dashed=True, size=1))
     ticks = list(zip(at, map(cut, first.subscripts() if first.axes else names), strict=True))
     label = cut(", ".join(axis.name or "" for axis in first.axes if axis.kind == "levels"))
-    y = Axis(label * (len(at) > 5), at[-1] - 0.7, 0.7, ticks)
-    x = Axis(first.name if first.axes else "value")
+    y = ChartAxis(label * (len(at) > 5), at[-1] - 0.7, 0.7, ticks)
+    x = ChartAxis(first.name if first.axes else "value")
     title = first.name if first.axes else ""
     return Chart(marks, x, y, title, height=56 + ROW * len(at) + 12, wide=True)

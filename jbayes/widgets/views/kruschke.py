@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jbayes.analysis.summary import hdi
-from jbayes.widgets.marginal import Bins, value_axis
+from jbayes.assessment.summary import hdi
+from jbayes.widgets.charts.marginal import Bins, value_axis
+from jbayes.widgets.controls.picker import Entry, Names, PickerView, value_for
 from jbayes.widgets.numbers import density, percent, spaced, written
-from jbayes.widgets.page import Axis, Chart, Control, Mark, Page, mark
-from jbayes.widgets.picker import Entry, Names, PickerView, value_for
+from jbayes.widgets.page import Chart, ChartAxis, Control, Mark, Page, mark
 from jbayes.widgets.view import NothingToShow, Request
 from jbayes.widgets.views.words import summary_table
 
@@ -92,7 +92,7 @@ class Kruschke(PickerView):
         tips = {entry.name: "value", "probability": "share"}
         bars = mark("bars", left=left, right=right, bottom=0, alpha=0.85, tips=tips, **columns)
         x = value_axis("", bins.edges[0], bins.edges[-1], bins.discrete, labels)
-        chart = Chart([bars], x, Axis(low=0, high=1.2, hidden=True), entry.name, height=HEIGHT)
+        chart = Chart([bars], x, ChartAxis(low=0, high=1.2, hidden=True), entry.name, height=HEIGHT)
         if bins.discrete and (labels is not None or len(shares) <= 2):
             return _alternatives(chart, bins, entry, ordered), None
         card = Card(
@@ -187,7 +187,7 @@ def _annotated(chart: Chart, card: Card, mass: float, point: str) -> Chart:
         marks.append(mark("bars", **zone, colour="teal", alpha=0.25))
         marks.append(label(f"{within} in ROPE", (rope[0] + rope[1]) / 2, lane, "teal"))
         lane += 0.19
-    x, y = replace(chart.x, low=start, high=end), Axis("", -0.37, lane - 0.08, hidden=True)
+    x, y = replace(chart.x, low=start, high=end), ChartAxis("", -0.37, lane - 0.08, hidden=True)
     return replace(chart, marks=marks, x=x, y=y, subtitle=f"{point} {number(card.points[point])}")
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from jbayes.widgets.numbers import spaced, written
-from jbayes.widgets.page import Axis, Chart, Page, mark
+from jbayes.widgets.page import Chart, ChartAxis, Page, mark
 from jbayes.widgets.view import NothingToShow, Request, View, why_no_draws
 
 NAMES = {"map": "log density", "laplace": "log density", "svgd": "size of the update"}
@@ -46,5 +46,5 @@ def _curve(history: np.ndarray, name: str, title: str, subtitle: str) -> Chart:
     reach = 3 * np.ptp(later) or np.inf
     low, high = max(values.min(), later.min() - reach), min(values.max(), later.max() + reach)
     margin = 0.05 * (high - low) or 0.5
-    y = Axis(name, low - margin, high + margin)
-    return Chart(marks, Axis("step", whole=True), y, title, subtitle, height=240)
+    y = ChartAxis(name, low - margin, high + margin)
+    return Chart(marks, ChartAxis("step", whole=True), y, title, subtitle, height=240)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from jbayes.widgets.marginal import cut, value_axis
+from jbayes.widgets.charts.marginal import cut, value_axis
+from jbayes.widgets.controls.picker import Entry, PickerView
 from jbayes.widgets.numbers import extent, spaced, written
-from jbayes.widgets.page import Axis, Chart, Page, mark
-from jbayes.widgets.picker import Entry, PickerView
+from jbayes.widgets.page import Chart, ChartAxis, Page, mark
 from jbayes.widgets.view import NothingToShow, Request
 
 MOST_POINTS = 1000
@@ -84,7 +84,7 @@ def _spread(entry: Entry, seed: int) -> np.ndarray:
     return values + entry.of.discrete * np.random.default_rng(seed).uniform(-0.3, 0.3, values.size)
 
 
-def _axis(entry: Entry, divergent: np.ndarray, labelled: bool) -> Axis:
+def _axis(entry: Entry, divergent: np.ndarray, labelled: bool) -> ChartAxis:
     values = entry.values.ravel()
     ends = np.append(extent(values), values[divergent])
     low, high = ends[np.isfinite(ends)].min(), ends[np.isfinite(ends)].max()

@@ -7,21 +7,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jbayes.analysis.exploring.predictors import Predictor, predictors
-from jbayes.analysis.exploring.replication import Replication, draws_for, replicate
-from jbayes.analysis.prediction import Simulation, predictive, prior_predictive, thinned
-from jbayes.analysis.selection import Selection
-from jbayes.widgets.form import Form, FormView
+from jbayes.posterior.selection import Selection
+from jbayes.prediction import Simulation, predictive, prior_predictive, thinned
+from jbayes.widgets.charts.replicates import MASS, SHOWN, SINGLE, forms
+from jbayes.widgets.charts.rowwise import MOST_ROWS, Foresight, is_narrow, orders, row_chart
+from jbayes.widgets.charts.statistic import statistic_chart
+from jbayes.widgets.controls.form import Form, FormView
+from jbayes.widgets.exploring.predictors import Predictor, predictors
+from jbayes.widgets.exploring.replication import Replication, draws_for, replicate
 from jbayes.widgets.page import Control, Page
-from jbayes.widgets.replicates import MASS, SHOWN, SINGLE, forms
-from jbayes.widgets.rowwise import MOST_ROWS, Foresight, is_narrow, orders, row_chart
-from jbayes.widgets.statistic import statistic_chart
 from jbayes.widgets.view import NothingToShow, Request
 
 if TYPE_CHECKING:
-    from jbayes.analysis.posterior import Posterior
     from jbayes.fit import Fit
     from jbayes.graph import Graph
+    from jbayes.posterior.draws import Posterior
 
 ALL = "all rows"
 RESIDUALS = Control("toggle", "residuals", "residuals", group=" ")

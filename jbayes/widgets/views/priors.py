@@ -11,21 +11,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jbayes.analysis.exploring import checks, sensitivity
-from jbayes.analysis.prediction import prior_predictive
-from jbayes.analysis.selection import Selection, default_variables, entries
 from jbayes.errors import ModelError
+from jbayes.posterior.selection import Selection, default_variables, entries
+from jbayes.prediction import prior_predictive
 from jbayes.snapshot import Snapshot
-from jbayes.widgets.form import Form, FormView
-from jbayes.widgets.overlay import overlay, prior_charts
+from jbayes.widgets.charts.overlay import overlay, prior_charts
+from jbayes.widgets.controls.form import Form, FormView
+from jbayes.widgets.exploring import checks, sensitivity
 from jbayes.widgets.page import Control, Page
 from jbayes.widgets.view import SETTLED, NothingToShow, Request, why_no_draws
 
 if TYPE_CHECKING:
-    from jbayes.analysis.posterior import Posterior
     from jbayes.fit import Fit
     from jbayes.graph import Graph
-    from jbayes.graph.remarks import PriorConstant
+    from jbayes.graph.model import PriorConstant
+    from jbayes.posterior.draws import Posterior
 
 PRIOR_DRAWS = 500
 MOST_CARDS = 8

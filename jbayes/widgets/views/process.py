@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from jbayes.widgets.marginal import Bins
+from jbayes.widgets.charts.marginal import Bins
 from jbayes.widgets.numbers import spaced
-from jbayes.widgets.page import Axis, Chart, Control, Page, mark
+from jbayes.widgets.page import Chart, ChartAxis, Control, Page, mark
 from jbayes.widgets.view import NothingToShow, Request, View
 
 if TYPE_CHECKING:
-    from jbayes.analysis.posterior import Posterior
     from jbayes.graph.process import Process
+    from jbayes.posterior.draws import Posterior
 
 MOST_VALUES = 5_000_000
 """Draws times memberships, past which the picture is made from fewer draws."""
@@ -69,16 +69,16 @@ def _name(posterior: Posterior, process: Process) -> str:
     return name.removesuffix("_atoms")
 
 
-def _stretch(weights: np.ndarray, atoms: np.ndarray, name: str) -> Axis:
+def _stretch(weights: np.ndarray, atoms: np.ndarray, name: str) -> ChartAxis:
     """Where the weight lies. Atoms that have next to none can be anywhere."""
     order = np.argsort(atoms, axis=None)
     held = np.cumsum(weights.ravel()[order]) / weights.sum()
     low, high = atoms.ravel()[order[np.searchsorted(held, [0.01, 0.99])]]
     margin = 0.15 * (high - low) or 0.5
-    return Axis(name, low - margin, high + margin)
+    return ChartAxis(name, low - margin, high + margin)
 
 
-def _cumulative(weights: np.ndarray, atoms: np.ndarray, draw: int, x: Axis) -> Chart:
+def _cumulative(weights: np.ndarray, atoms: np.ndarray, draw: int, x: ChartAxis) -> Chart:
     grid = np.linspace(x.low or 0, x.high or 0, 200)
     rows = np.append(spaced(len(weights), 1000), draw)
     cells = np.searchsorted(grid, atoms[rows]) + 201 * np.arange(len(rows))[:, None]
@@ -100,17 +100,17 @@ def _cumulative(weights: np.ndarray, atoms: np.ndarray, draw: int, x: Axis) -> C
         mark("line", x=grid, y=curves.mean(axis=0), colour="ink", size=2, legend="mean", tips=tips),
         mark("line", x=grid, y=chosen, colour="contrast", size=2, legend="this draw"),
     ]
-    y = Axis("cumulative weight", 0, 1.02)
+    y = ChartAxis("cumulative weight", 0, 1.02)
     return Chart(marks, x, y, "The random measure", height=HEIGHT + 20, wide=True)
 
 
-def _sticks(weights: np.ndarray, atoms: np.ndarray, x: Axis) -> Chart:
+def _sticks(weights: np.ndarray, atoms: np.ndarray, x: ChartAxis) -> Chart:
     at, top = atoms[weights > 1e-3], weights[weights > 1e-3]
     marks = [
         mark("segments", x0=at, x1=at, y0=0, y1=top, colour="contrast"),
         mark("points", x=at, y=top, colour="contrast", size=6, tips={x.label: "x", "weight": "y"}),
     ]
-    return Chart(marks, x, Axis("weight", low=0), "This draw's atoms", height=HEIGHT)
+    return Chart(marks, x, ChartAxis("weight", low=0), "This draw's atoms", height=HEIGHT)
 
 
 def _counts(counts: np.ndarray, label: str) -> Chart:
@@ -120,5 +120,5 @@ def _counts(counts: np.ndarray, label: str) -> Chart:
     bars = mark(
         "bars", bottom=0, alpha=0.85, tips={label: "count", "probability": "top"}, **columns
     )
-    axes = Axis(label, whole=True), Axis("probability", low=0)
+    axes = ChartAxis(label, whole=True), ChartAxis("probability", low=0)
     return Chart([bars], *axes, "Number of clusters", f"mean {counts.mean():.1f}", HEIGHT)

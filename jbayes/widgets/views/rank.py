@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from jbayes.widgets.page import SERIES, Axis, Chart, Page, mark
-from jbayes.widgets.picker import Entry, PickerView
+from jbayes.widgets.controls.picker import Entry, PickerView
+from jbayes.widgets.page import SERIES, Chart, ChartAxis, Page, mark
 from jbayes.widgets.view import NothingToShow, Request
 
 BINS = 20
@@ -61,5 +61,5 @@ def _ranks(entry: Entry) -> Chart:
     ]
     level = floors + unit * counts.mean()
     marks.append(mark("hline", y=level, colour="ink", dashed=True, size=1, legend="expected"))
-    x, y = Axis("rank", 0, edges[-1], whole=True), Axis("", floors[-1], 1, hidden=True)
+    x, y = ChartAxis("rank", 0, edges[-1], whole=True), ChartAxis("", floors[-1], 1, hidden=True)
     return Chart(marks, x, y, entry.name, height=55 + 30 * len(counts))

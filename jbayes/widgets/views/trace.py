@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jbayes.widgets.marginal import Bins, value_axis
+from jbayes.widgets.charts.marginal import Bins, value_axis
+from jbayes.widgets.controls.picker import Entry, Names, PickerView, value_for, with_extent
 from jbayes.widgets.numbers import density, spaced
-from jbayes.widgets.page import SERIES, Axis, Chart, Kind, Mark, Page, mark
-from jbayes.widgets.picker import Entry, Names, PickerView, value_for, with_extent
+from jbayes.widgets.page import SERIES, Chart, ChartAxis, Kind, Mark, Page, mark
 from jbayes.widgets.view import NothingToShow, Request, why_no_draws
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ class Traces(PickerView):
         charts = []
         for entry in shown:
             label = ("warm-up iteration" if warmup else "draw") * (entry is shown[-1])
-            x = Axis(label, first, first + max(count, 2), whole=True)
+            x = ChartAxis(label, first, first + max(count, 2), whole=True)
             drawn = entry if live else replace(entry, values=entry.values[:, ::stride])
             ref = value_for(self.ref, entry)
             charts += [_trace(drawn, x, stride, divergent, ref), _marginal(entry, x, ref)]
@@ -74,7 +74,9 @@ class Traces(PickerView):
         return Page(charts, notes=notes, controls=picked.controls, layout="traces")
 
 
-def _trace(entry: Entry, x: Axis, stride: int, divergent: np.ndarray, ref: float | None) -> Chart:
+def _trace(
+    entry: Entry, x: ChartAxis, stride: int, divergent: np.ndarray, ref: float | None
+) -> Chart:
     values = entry.values[:MOST_CHAINS]
     at = (x.low or 0) + stride * np.arange(values.shape[1])
     known = np.append(values, [] if ref is None else ref)
@@ -110,7 +112,7 @@ def _trace(entry: Entry, x: Axis, stride: int, divergent: np.ndarray, ref: float
     return Chart(marks, x, y, entry.name, height=HEIGHT + 20 * bool(x.label))
 
 
-def _marginal(entry: Entry, trace: Axis, ref: float | None) -> Chart:
+def _marginal(entry: Entry, trace: ChartAxis, ref: float | None) -> Chart:
     bins = Bins.of(entry.values, entry.of.discrete, entry.of.labels)
     low, high = bins.edges[[0, -1]]
     chains = entry.values[:MOST_CHAINS]
@@ -134,7 +136,7 @@ def _marginal(entry: Entry, trace: Axis, ref: float | None) -> Chart:
         marks.append(mark("vline", x=ref, colour="ink", dashed=True, size=1))
     x = value_axis("value" * bool(trace.label), low, high, bins.discrete, entry.of.labels)
     kind = "probability" if bins.discrete else "density"
-    return Chart(marks, x, Axis(low=0, hidden=True), "", kind, HEIGHT + 20 * bool(x.label))
+    return Chart(marks, x, ChartAxis(low=0, hidden=True), "", kind, HEIGHT + 20 * bool(x.label))
 
 
 def _chain(number: int) -> dict[str, Any]:

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from jbayes.analysis.diagnose import LEAST_ESS, MOST_RHAT
-from jbayes.analysis.selection import Selection
-from jbayes.analysis.summary import rows
+from jbayes.assessment.diagnose import LEAST_ESS, MOST_RHAT
+from jbayes.assessment.summary import rows
+from jbayes.posterior.selection import Selection
+from jbayes.widgets.controls.picker import PickerView
 from jbayes.widgets.numbers import written
 from jbayes.widgets.page import Page, Table
-from jbayes.widgets.picker import PickerView
 from jbayes.widgets.view import SETTLED, Request, View
 
 if TYPE_CHECKING:
-    from jbayes.analysis.posterior import Posterior
+    from jbayes.posterior.draws import Posterior
 
 HEADS = {
     "hdi_2.5%": "95% HDI from",

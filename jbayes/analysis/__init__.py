@@ -1,1 +1,0 @@
-"""What follows from a model and its draws: summaries, diagnostics, predictions, criteria."""

@@ -1,0 +1,1 @@
+"""Judging and exporting a fit: summaries, diagnoses, criteria, evidence and ArviZ's groups."""

@@ -1,0 +1,100 @@
+"""The marginal likelihood of a fit, and the reasons why a model or a run may not have one."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from jbayes.assessment.domains import domain_violations
+from jbayes.assessment.trust import doubt
+from jbayes.backend import threads
+from jbayes.errors import ModelError, listing
+from jbayes.graph.evaluate import probe
+from jbayes.inference.approximate.missed import missed_peak
+from jbayes.inference.bridge import bridge
+
+if TYPE_CHECKING:
+    from jbayes.graph import Graph
+    from jbayes.options import Options
+    from jbayes.posterior.draws import Posterior
+    from jbayes.snapshot import Snapshot
+
+MOST_ERROR = 0.25
+"""Past this, a handful of draws carry the estimate, and its error cannot be trusted either."""
+
+
+@dataclass(frozen=True, repr=False)
+class Evidence:
+    """The log of the probability that the model, priors included, gives to the observed data."""
+
+    log_z: float
+    se: float
+    """The Monte Carlo error of `log_z`."""
+
+    def __repr__(self) -> str:
+        return f"log evidence {self.log_z:,.3f} ± {max(self.se, 0.001):.3f}"
+
+
+def evidence(posterior: Posterior, snapshot: Snapshot, options: Options) -> Evidence:
+    """By bridge sampling, in the sampler's own coordinates."""
+    rng = np.random.default_rng([options.seed or 0, 2])
+    _require_constants(posterior.graph)
+    if reason := doubt(posterior, snapshot, options):
+        sampled = options.method == "nuts"
+        raise ModelError(
+            f"The evidence needs draws from the posterior itself. This fit {reason}.",
+            "`diagnose()` says what to try." if sampled else "Use the method nuts.",
+        )
+    if names := sorted(posterior.graph.label_dependent):
+        raise ModelError(
+            f"The components behind {listing(f'`{name}`' for name in names)} can swap labels. The"
+            " chains visit few of those copies of the posterior, and the evidence counts them all.",
+            "Compare the fits by `loo` or `kfold`.",
+        )
+    if stray := next(domain_violations(posterior), None):
+        raise ModelError("The evidence needs the priors' normalising constants.", stray)
+    target, draws = posterior.compiled.target, posterior.draws
+    with np.errstate(all="ignore"), threads.one_blas_thread():
+        if (entry := missed_peak(target, draws, rng)) is not None:
+            name, span = target.owner(entry)
+            raise ModelError(
+                f"The posterior has another peak, at other values of `{name}`, that no chain found."
+                " The evidence would leave it out.",
+                "If labels or signs can switch, fix them: with `Ordered`, or a positive prior.",
+                span,
+            )
+        log_z, se = bridge(target, draws, rng)
+    if not (se < MOST_ERROR and np.isfinite(log_z)):
+        raise ModelError(
+            "This posterior is too unlike a Gaussian for bridge sampling from this many draws.",
+            "`extend` the fit to ten times as many, or compare the fits by `loo`.",
+        )
+    return Evidence(log_z, se)
+
+
+def _require_constants(graph: Graph) -> None:
+    if graph.prior:
+        raise ModelError("A fit of the prior has no evidence.", "Fit the model without `prior`.")
+    if graph.potentials:
+        raise ModelError(
+            "The evidence needs every normalising constant, and that of `target +=` is unknown.",
+            "Write the term as a `~` line, or compare the fits by `loo`.",
+            graph.potentials[0].span,
+        )
+    for random in graph.randoms:
+        distribution = probe(random)
+        if not distribution.proper:
+            raise ModelError(
+                f"The prior of `{random.name}` is improper, so the evidence is not defined.",
+                "Give it a proper prior. The evidence depends on its width, so choose it well.",
+                random.dist.span,
+            )
+        if not distribution.normalised:
+            raise ModelError(
+                f"The evidence needs every normalising constant, and that of `{random.name}` is"
+                " unknown.",
+                "`Ordered` knows its constant when all entries have the same distribution.",
+                random.dist.span,
+            )

@@ -1,0 +1,1 @@
+"""Compiling and calling JAX programs: their settings, threads and cached executables."""

@@ -1,0 +1,106 @@
+"""Calls of built-in functions."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from jbayes.errors import ModelError, did_you_mean
+from jbayes.graph import ops
+from jbayes.graph.nodes import Input, Node
+from jbayes.language import user_functions
+from jbayes.language.calls import arrays, probabilities, reductions
+from jbayes.language.calls.call import Call
+from jbayes.language.syntax import dotted, span_of, text_of
+from jbayes.library import primitives as prim
+from jbayes.library.distributions import DISTRIBUTIONS
+from jbayes.library.functions import FUNCTIONS
+
+if TYPE_CHECKING:
+    from jbayes.language.reader import Reader
+
+_ELSEWHERE = {
+    "sigmoid": "invlogit", "expit": "invlogit", "logistic": "invlogit", "inv_logit": "invlogit",
+    "ilogit": "invlogit", "plogis": "invlogit", "Phi": "invprobit", "pnorm": "invprobit",
+    "sd": "std", "scale": "standardize", "length": "len", "range": "arange", "ifelse": "where",
+    "maximum": "max", "minimum": "min", "ln": "log", "pow": "x ** y", "c": "[a, b]",
+}  # fmt: skip
+
+
+def read_call(read: Reader, tree: ast.Call) -> Node:
+    """A call of a built-in or of a notebook function."""
+    name, span = dotted(tree.func) or text_of(tree.func), span_of(tree)
+    if name not in FUNCTIONS:
+        return _not_built_in(read, name, tree)
+    function = FUNCTIONS[name]
+    keywords = {keyword.arg: keyword.value for keyword in tree.keywords}
+    axis = keywords.pop("axis", None) if "axis" in function.call else None
+    this = Call(read, name, tree.args, axis, span)
+    if keywords:
+        raise this.misuse(f"`{name}` has no argument `{next(iter(keywords))}=`.")
+    if function.kind == "special":
+        return _SPECIAL[name](this)
+    assert function.primitive is not None
+    if name in ("min", "max") and len(tree.args) == 2 and axis is None:
+        return read.each(prim.MINIMUM if name == "min" else prim.MAXIMUM, this.numbers(2), span)
+    if function.kind == "reduce":
+        return reductions.reduce(this)
+    if function.kind == "along":
+        return reductions.cumulative(this, function.primitive)
+    return read.each(function.primitive, this.numbers(function.call.count(",") + 1), span)
+
+
+def _not_built_in(read: Reader, name: str, tree: ast.Call) -> Node:
+    span = span_of(tree.func)
+    if name in DISTRIBUTIONS or name == "DP":
+        remedy = f"Give it a line of its own, `x ~ {name}(...)`, and use `x` here."
+        raise ModelError(f"`{name}` is a distribution, not a value.", remedy, span)
+    function = read.builder.names.function(name)
+    if function is not None:
+        return user_functions.call(read, name, function, tree)
+    last = name.rpartition(".")[2]
+    own = "Define it in another cell, or import it there from `jax.numpy` or `jax.scipy.special`."
+    remedy = f"{did_you_mean(last, FUNCTIONS)} {own}".strip()
+    if name in read.builder.random_lines or name in read.builder.derived_lines:
+        remedy = f"A product needs its sign, `{name} * (...)`, and an index is `{name}[...]`."
+    elif last in FUNCTIONS or last in _ELSEWHERE:
+        remedy = f"Write `{_ELSEWHERE.get(last, last)}`."
+    raise ModelError(f"`{name}` is not a function.", remedy, span)
+
+
+def _dot(this: Call) -> Node:
+    a, b = this.numbers(2)
+    return ops.matmul(a, b, this.span)
+
+
+def _isnan(this: Call) -> Node:
+    x = this.read.as_given(this.trees(1)[0])
+    if not isinstance(x, Input):
+        raise this.misuse("Only data has gaps.")
+    gaps = np.broadcast_to(False if x.missing is None else x.missing, x.shape)
+    return ops.constant(gaps, this.span, x.axes, boolean=True, columns=x.columns)
+
+
+_SPECIAL: dict[str, Callable[[Call], Node]] = {
+    "softmax": reductions.softmax,
+    "stick_breaking": reductions.stick_breaking,
+    "diff": reductions.diff,
+    "where": lambda this: this.read.where(this.numbers(3), this.span),
+    "dot": _dot,
+    "stack": arrays.stack,
+    "concat": arrays.concat,
+    "len": arrays.length,
+    "levels": arrays.levels,
+    "arange": arrays.arange,
+    "eye": arrays.eye,
+    "diag": arrays.diag,
+    "cholesky": arrays.factor,
+    "center": reductions.scaled,
+    "standardize": reductions.scaled,
+    "isnan": _isnan,
+    "logpdf": probabilities.log_probability,
+    "logcdf": probabilities.log_probability,
+}

@@ -1,0 +1,102 @@
+"""`logpdf` and `logcdf`, which read labels and codes as a `~` line does."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from jbayes.data import as_labels
+from jbayes.errors import pointing_at
+from jbayes.graph import masses, ops
+from jbayes.graph.labels import label_positions, name_of, numeric, possible_values, unknown_labels
+from jbayes.graph.nodes import Dist, Input, Node, Random, ancestors
+from jbayes.graph.observed import outcome_labels, takes_labels
+from jbayes.language.calls.call import Call
+from jbayes.language.dists import read_distribution, require_cdf
+from jbayes.language.grouping import per_level
+from jbayes.language.syntax import span_of, text_of
+
+if TYPE_CHECKING:
+    from jbayes.language.builder import Builder
+
+
+def log_probability(this: Call) -> Node:
+    tree, value = this.trees(2)
+    x = per_level(this.read(value), this.read.groupings)
+    dist = read_distribution(this.read, tree, x.axes)
+    if this.name == "logcdf":
+        require_cdf(dist)
+    with pointing_at(span_of(value)):
+        labels = _labels(this, x, dist)
+        x = numeric(x) if labels is None else label_positions(x, labels, "This distribution")
+    if this.name == "logpdf":
+        dist = masses.for_logpdf(dist, x, text_of(value))
+    return ops.density(
+        dist, ops.repeated(x, ops.broadcast([x.axes, dist.event], this.span)), this.name
+    )
+
+
+def _labels(this: Call, x: Node, dist: Dist) -> pd.Index | None:
+    """The labels that the distribution's values stand for. Other data keeps the fitted ones."""
+    if not takes_labels(dist):
+        return None
+    if dist.categories is not None and dist.categories.kind == "levels":
+        return dist.categories.labels
+    codes = this.read.builder.learned.codes
+    if this.span not in codes:
+        codes[this.span] = _read_codes(this, x, dist)
+    return codes[this.span]
+
+
+def _read_codes(this: Call, x: Node, dist: Dist) -> pd.Index | None:
+    values = possible_values(x)
+    if values is None:
+        return None
+    # A few values, such as `3` or `"high"`, do not show how the categories are coded. The line
+    # that observes the same distribution does.
+    given = as_labels(values) if x.levels is None else x.levels[values.astype(int)]
+    # In `logcdf(d, rating - 1)`, a full set of other codes may still be on the line's scale.
+    coded_anew = len(given) == _count(dist) and this.name == "logpdf"
+    for line in _same_distribution(this.read.builder, this.args[0], dist, x):
+        if line.levels is None:
+            if x.levels is None and (this.name == "logcdf" or _are_positions(given, dist)):
+                return None
+        elif given.isin(line.levels).all():
+            return line.levels
+        elif line.levels.inferred_type == given.inferred_type and not coded_anew:
+            raise unknown_labels(
+                given[~given.isin(line.levels)], line.levels, f"`{line.name}`", x.span
+            )
+    seen = x if isinstance(x, Input) else ops.constant(values, x.span, **ops.label_traits(x))
+    return outcome_labels(name_of(x), seen, dist)
+
+
+def _are_positions(values: pd.Index, dist: Dist) -> bool:
+    return dist.categories is None or bool(np.all(values.isin(range(dist.categories.size))))
+
+
+def _same_distribution(builder: Builder, tree: ast.expr, dist: Dist, x: Node) -> Iterator[Random]:
+    """The observed lines that have a parameter and their categories in common with `dist`.
+
+    Those on the data that `x` is made from come first.
+    """
+    parameters = builder.parameters_behind(tree)
+    lines = [
+        builder.random(name)
+        for name, line in builder.random_lines.items()
+        if builder.name_is_data(name)
+        and not builder.rests_on_path(name)
+        and parameters & builder.parameters_behind(line.value)
+    ]
+    behind = ancestors([x])
+    columns = {name for node in behind if isinstance(node, Input) for name in node.columns}
+    lines.sort(key=lambda r: r not in behind and columns.isdisjoint(builder.given[r.name].columns))
+    return (r for r in lines if takes_labels(r.dist) and _count(r.dist) == _count(dist))
+
+
+def _count(dist: Dist) -> int | None:
+    return None if dist.categories is None else dist.categories.size

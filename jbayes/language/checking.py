@@ -1,0 +1,224 @@
+"""Source and data to a checked graph."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from jbayes.data.hints import why_no_column
+from jbayes.errors import ModelError, Span, nearest
+from jbayes.graph.gaps import require_present
+from jbayes.graph.model import Graph, PriorConstant, Variable
+from jbayes.graph.nodes import Input, Node, in_order
+from jbayes.language.builder import Builder, Learned, names_in
+from jbayes.language.imputation import RecurrenceError
+from jbayes.language.names import Names
+from jbayes.language.process import is_process, written_out
+from jbayes.language.reader import Reader
+from jbayes.language.remarks import prior_constants, remarks
+from jbayes.language.syntax import Statement, parse, parse_expression, text_of, too_deep
+
+
+def build(
+    source: str,
+    data: Any = None,
+    scope: Mapping[str, Any] | None = None,
+    prior: bool = False,
+    fitted: Learned | None = None,
+    hidden: Mapping[str, Any] | None = None,
+    gaps: bool = True,
+) -> Graph:
+    """Check a model against its data. `scope` stands in for the notebook.
+
+    With `fitted`, levels and statistics are those of an earlier graph. `hidden` has, for observed
+    variables, masks (or True) of entries to treat as missing. Without `gaps`, the caller must
+    itself refuse the gaps in whatever it reads.
+
+    >>> build("mu ~ Normal(0, 1)\\ny ~ Normal(mu, 1)", {"y": [0.3, 1.2]}).variables["mu"].role
+    'parameter'
+    """
+    written = parse(source)
+    if not written:
+        raise ModelError("The model is empty.", "Write lines such as `mu ~ Normal(0, 1)`.")
+    names = Names(data, scope)
+    statements = [line for each in written for line in _expanded(each, names)]
+    _check_names(statements)
+    recurrent: list[str] = []
+    while True:
+        builder = Builder(statements, names, fitted, hidden or {}, gaps, recurrent)
+        try:
+            potentials = _build_all(builder, statements)
+            break
+        except RecurrenceError as error:
+            recurrent.append(error.line)
+    variables = _variables(builder, statements, {s.name: s for s in written if is_process(s)})
+    graph = Graph(
+        source=source,
+        variables=variables,
+        potentials=potentials,
+        prior=prior,
+        columns=names.columns,
+        notebook=names.notebook,
+        levels=dict(builder.learned.levels),
+        given=builder.given,
+        hidden=builder.hidden,
+        recurrence=builder.imputation.recurrence,
+        front_end=Source(written, builder),
+    )
+    if fitted is None:
+        _check_roles(graph, builder, written)
+    names.close()
+    outcomes = {name: True for name, variable in variables.items() if variable.is_outcome}
+    if not prior or hidden is not None:
+        return graph
+    return graph.holding_out(outcomes)
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """The statements behind a graph, and the builder that read them: the graph's `FrontEnd`."""
+
+    statements: tuple[Statement, ...]
+    builder: Builder
+
+    def expression(self, graph: Graph, text: str) -> Node:
+        builder = copy.copy(self.builder)
+        builder.path, builder.arguments, builder.finished = [], [], True
+        if text in graph.columns:
+            return builder.value(text, Span(1, 0, len(text), text), raw=False)
+        node = Reader(builder)(parse_expression(text))
+        if not isinstance(node, Input):
+            require_present(node, graph.inputs)
+        return node
+
+    def holding_out(self, graph: Graph, masks: Mapping[str, Any]) -> Graph:
+        learned = self.builder.learned
+        return build(graph.source, graph.columns, graph.notebook, graph.prior, learned, masks)
+
+    def remarks(self, graph: Graph) -> Iterable[str]:
+        return remarks(graph, self.statements, self.builder.names.confusable)
+
+    def prior_constants(self, graph: Graph) -> Iterable[PriorConstant]:
+        return prior_constants(graph, self.builder.arguments)
+
+
+def source_of(graph: Graph) -> Source:
+    """The front end of a graph that `build` made."""
+    assert isinstance(graph.front_end, Source)
+    return graph.front_end
+
+
+def _expanded(statement: Statement, names: Names) -> list[Statement]:
+    if not is_process(statement):
+        return [statement]
+    if statement.name in names.data:
+        remedy = "Use it for a parameter, and let the data depend on that."
+        raise ModelError("A Dirichlet process cannot be observed.", remedy, statement.span)
+    return written_out(statement)
+
+
+def _check_names(statements: Sequence[Statement]) -> None:
+    seen: dict[tuple[str, str], Statement] = {}
+    for line in statements:
+        if line.name in ("chain", "draw"):
+            cause = f"`{line.name}` names an axis of the results, so no variable can have it."
+            raise ModelError(cause, f"Rename it, for example to `{line.name}_`.", line.span)
+        first = seen.setdefault((line.name, line.kind), line)
+        if first is not line and line.kind != "+=":
+            raise ModelError(
+                f"`{line.name}` is defined twice, here and on line {first.span.line}.",
+                "Each name has one line. Entries get different priors through a list:"
+                " `b[2] ~ Normal(0, [10, 1])`.",
+                line.span,
+            )
+
+
+def _build_all(builder: Builder, statements: Sequence[Statement]) -> tuple[Node, ...]:
+    """Builds each line after those that it reads, so that long chains need no recursion."""
+    lines = builder.derived_lines | builder.random_lines
+    potentials = []
+    line = statements[0]
+    try:
+        for name in in_order(
+            lines, lambda name: [n for n in names_in(lines[name].value) if n in lines]
+        ):
+            line = lines[name]
+            builder.random(name) if line.kind == "~" else builder.derived(name)
+        for line in statements:
+            if line.kind == "+=":
+                with builder.inside(line, "+="):
+                    potentials.append(Reader(builder).number(line.value))
+                    builder.require_present(potentials[-1])
+        builder.imputation.finish(builder)
+    except RecursionError:
+        raise too_deep(line.span) from None
+    read = {name for each in statements for name in names_in(each.value)}
+    for name in builder.derived_lines.keys() - read - builder.random_lines.keys():
+        builder.require_present(builder.derived(name))
+    return tuple(potentials)
+
+
+def _variables(
+    builder: Builder, statements: Sequence[Statement], processes: Mapping[str, Statement]
+) -> dict[str, Variable]:
+    direct = [name for line in (*builder.random_lines, "+=") for name in builder.reads[line]]
+    feeding = set(in_order(direct, lambda name: builder.reads.get(name, ())))
+    variables = {}
+    for line in statements:
+        name = line.name
+        if line.kind == "~":
+            random, given = builder.random(name), builder.given.get(name)
+            if own := builder.imputation.stand_in(random):
+                variables[own.name] = Variable(
+                    own.name,
+                    "parameter",
+                    own,
+                    line.span,
+                    random.dist.text,
+                    data=own.data,
+                    internal=True,
+                )
+            variables[name] = Variable(
+                name,
+                "parameter" if given is None else "observed",
+                random,
+                line.span,
+                random.dist.text,
+                is_outcome=given is not None and name not in feeding,
+                data=None if given is None else given.value,
+            )
+        elif line.kind == "=" and name not in builder.random_lines:
+            node = builder.derived(name)
+            role: Any = "data" if isinstance(node, Input) else "derived"
+            role, line = ("parameter", processes[name]) if name in processes else (role, line)
+            variables[name] = Variable(name, role, node, line.span, text_of(line.value))
+    return variables
+
+
+def _check_roles(graph: Graph, builder: Builder, written: Sequence[Statement]) -> None:
+    """Refuse a model whose lines are unlikely to have the roles that their author meant."""
+    names = builder.names
+    columns = names.data.names()
+    read = {name for reads in builder.reads.values() for name in reads}
+    childless = [r for r in graph.randoms if r.data is None and r.name not in read]
+    unused = [c for c in columns if c not in names.columns]
+    for random in childless:
+        if close := nearest(random.name, unused, cutoff=0.8):
+            raise ModelError(
+                f"`{random.name}` is not in the data, so nothing observes it, but there is a"
+                f" column `{close}`.",
+                f"Write `{close}` to observe that column, or give the parameter another name.",
+                random.span,
+            )
+    observed = [random for random in graph.randoms if random.data is not None]
+    if not (observed or graph.potentials or graph.prior):
+        last = (childless or graph.randoms or written)[-1]
+        remedy = why_no_column(last.name, columns) or (
+            f"Pass the data that holds `{last.name}` (`--data NAME`), or add `--prior` to sample"
+            " the prior alone."
+        )
+        if last.name in names.scope:
+            remedy = f"A notebook value is observed only when it is passed as data. {remedy}"
+        raise ModelError("The model observes nothing.", remedy, last.span)

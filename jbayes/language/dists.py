@@ -1,0 +1,346 @@
+"""The right-hand side of a `~` line: its arguments by name, and its axes."""
+
+from __future__ import annotations
+
+import ast
+import functools
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jbayes.errors import ModelError, Span, did_you_mean, pointing_at
+from jbayes.graph.axes import Axes, Axis, describe, join, same_axis, same_rows
+from jbayes.graph.evaluate import sketch
+from jbayes.graph.labels import numeric, whole_number
+from jbayes.graph.nodes import Dist, Input, Node, Random, ancestors, head, tail
+from jbayes.graph.ops import constant, free_axes, moved, repeated
+from jbayes.language import links, user_functions
+from jbayes.language.grouping import between_levels, per_level
+from jbayes.language.syntax import dotted, span_of, text_of
+from jbayes.library.distributions import DISTRIBUTIONS, Choice, Distribution, Foreign, Param
+
+if TYPE_CHECKING:
+    from jbayes.language.reader import Reader
+
+_ELSEWHERE = {
+    "Gaussian": "Normal", "N": "Normal", "dnorm": "Normal", "MultivariateNormal": "MvNormal",
+    "TruncatedNormal": "Truncated(Normal(...), lower=...)", "InvGamma": "InverseGamma",
+    "ZeroInflatedPoisson": "ZeroInflated(Poisson(...), p_zero=...)", "LKJ": "LKJCholesky",
+    "NormalMixture": "Mixture(w, Normal(mu, sigma))", "DirichletProcess": "DP",
+    "Hurdle": "ZeroInflated(Truncated(Poisson(...), lower=1), p_zero=...)",
+    "OrderedProbit": "Categorical([invprobit(c[0] - eta), ..., 1 - invprobit(c[-1] - eta)])",
+    "ChiSquared": "Gamma(nu / 2, 1 / 2)", "Wishart": "LKJCholesky", "LKJCorr": "LKJCholesky",
+}  # fmt: skip
+_REMEDIES = {
+    "shape": "Declare axes on the left: `b[3] ~ ...`.", "dims": "Declare axes on the left: `b[g]`.",
+    "observed": "A variable is observed when it has the name of a column.",
+    "lower": "Write `Truncated(d, lower=...)`.", "upper": "Write `Truncated(d, upper=...)`.",
+    "Gamma mu": "For a mean and a shape, write `Gamma(shape, shape / mu)`.",
+    "Beta mu": "For a mean and a precision, write `Beta(mu * kappa, (1 - mu) * kappa)`.",
+}  # fmt: skip
+_IN_LOG_SPACE = {
+    "logit_p": links.logit_of,
+    "logit_p_zero": links.logit_of,
+    "log_mu": links.log_of,
+}
+
+
+def signature(name: str, params: tuple[Param, ...]) -> str:
+    """How a family is called: `Normal(mu, sigma)`, `Weibull(shape=, scale=)`."""
+    return f"{name}({', '.join(p.name + '=' * p.keyword_only for p in params)})"
+
+
+def bind(tree: ast.Call, name: str, params: tuple[Param, ...]) -> dict[str, tuple[Param, ast.expr]]:
+    """The call's arguments under their spellings, in the family's order."""
+    usage = f"It is `{signature(name, params)}`."
+    by_place = [param for param in params if not param.keyword_only]
+    if len(tree.args) > len(by_place):
+        most = f"{len(by_place)} unnamed argument{'s' * (len(by_place) != 1)}"
+        cause = f"`{name}` takes {most}, not {len(tree.args)}."
+        if len(by_place) < len(params):
+            usage += " Libraries disagree on the order of the rest, so name them."
+        raise ModelError(cause, usage, span_of(tree.args[len(by_place)]))
+    given = {p.name: (p.name, p, arg) for p, arg in zip(by_place, tree.args, strict=False)}
+    spellings = {spelling: p for p in params for spelling in (p.name, *p.others)}
+    for keyword in tree.keywords:
+        spelling, span = str(keyword.arg), span_of(keyword)
+        if spelling not in spellings:
+            advice = _REMEDIES.get(f"{name} {spelling}") or _REMEDIES.get(spelling)
+            remedy = f"{advice or did_you_mean(spelling, spellings)} {usage}".strip()
+            raise ModelError(f"`{name}` has no argument `{spelling}`.", remedy, span)
+        param = spellings[spelling]
+        if param.name in given:
+            raise ModelError(f"`{name}` is given `{param.name}` twice.", usage, span)
+        given[param.name] = (spelling, param, keyword.value)
+    for param in params:
+        if param.name not in given and not param.optional:
+            raise ModelError(f"`{name}` needs `{param.name}`.", usage, span_of(tree))
+    return {given[p.name][0]: given[p.name][1:] for p in params if p.name in given}
+
+
+def read_distribution(read: Reader, tree: ast.expr, axes: Axes, components: bool = False) -> Dist:
+    """A distribution for a variable on `axes`, if it has any yet.
+
+    `components` says that its last axis lists the components of a mixture.
+    """
+    span = span_of(tree)
+    if isinstance(tree, ast.IfExp):
+        parts = zip(Choice.params, (tree.test, tree.body, tree.orelse), strict=True)
+        dist = _family(read, Choice, {p.name: (p, t) for p, t in parts}, axes, span, components)
+        yes, no = dist.arguments["yes"].text, dist.arguments["no"].text
+        return replace(dist, text=f"{yes} if {text_of(tree.test)} else {no}")
+    name = dotted(tree.func if isinstance(tree, ast.Call) else tree)
+    if not isinstance(tree, ast.Call) or name is None:
+        remedy = f"Add its arguments: `{name}(...)`." if name in DISTRIBUTIONS else (
+            "Write `y ~ Normal(a + b * x, sigma)`, or use `=` for a derived quantity."
+        )  # fmt: skip
+        raise ModelError("A distribution must stand here.", remedy, span)
+    if name in DISTRIBUTIONS:
+        family = DISTRIBUTIONS[name]
+        return _family(read, family, bind(tree, name, family.params), axes, span, components)
+    if name == "DP":
+        raise ModelError("`DP` cannot be a part of another distribution.", "Give it a line.", span)
+    if (function := read.builder.names.function(name)) is not None:
+        return _foreign(read, function, tree, axes)
+    last = name.rpartition(".")[2]
+    remedy = did_you_mean(last, [*DISTRIBUTIONS, "DP"], "Tab lists them.")
+    if last in _ELSEWHERE or last in DISTRIBUTIONS:
+        remedy = f"Write `{_ELSEWHERE.get(last, last)}`."
+    raise ModelError(f"`{name}` is not a distribution.", remedy, span_of(tree.func))
+
+
+def _family(
+    read: Reader,
+    family: type[Distribution],
+    given: dict[str, tuple[Param, ast.expr]],
+    axes: Axes,
+    span: Span,
+    components: bool,
+) -> Dist:
+    arguments: dict[str, Any] = {}
+    params, words = {}, []
+    for written, (param, tree) in given.items():
+        value = _argument(read, written, param, tree, axes, components)
+        spelling, arguments[spelling] = _in_log_space(written, param, value)
+        params[spelling] = param
+        words.append(f"{written}={_words(value, tree)}")
+    parts = [d for a in arguments.values() for d in _listed(a) if isinstance(d, Dist)]
+    if any(part.opaque for part in parts):
+        cause = "A NumPyro class cannot be a part of another distribution."
+        raise ModelError(cause, "Combine them in a notebook function, with NumPyro.", span)
+    named = _core_axes(arguments, params, span)
+    event = _event(family, named, parts, axes, span)
+    cores, loops, nodes = {}, [], []
+    for spelling, param in params.items():
+        value = arguments[spelling]
+        cores[spelling] = 0 if isinstance(value, list) else len(param.core)
+        if isinstance(value, Node) and param.core == "n":
+            value = arguments[spelling] = repeated(value, head(value.axes, 1) + event)
+        for item in _listed(value):
+            if isinstance(item, Node):
+                loops.append(head(free_axes(item), cores[spelling]))
+                nodes.append(item)
+            elif isinstance(item, Dist):
+                loops.append(head(item.axes, cores[spelling]))
+                nodes += [leaf for leaf, _ in item.leaves()]
+    dist = Dist(
+        family=family,
+        arguments={k: v.size if isinstance(v, Axis) else v for k, v in arguments.items()},
+        cores=cores,
+        axes=read.check_axes(loops, nodes, span),
+        event=event,
+        span=span,
+        text=f"{family.__name__}({', '.join(words)})",
+    )
+    discrete = sketch(dist).discrete
+    own = named.get("k") if discrete and not parts else None
+    return replace(dist, discrete=discrete, categories=own or _shared_categories(parts))
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _words(value: Any, tree: ast.expr) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(part.text for part in value)}]"
+    return value.text if isinstance(value, Dist) else text_of(tree)
+
+
+def _shared_categories(parts: list[Dist]) -> Axis | None:
+    axes = [part.categories for part in parts if part.categories is not None]
+    if not axes or len(axes) < len(parts):
+        return None
+    return functools.reduce(lambda a, b: join(a, b, parts[0].span), axes)
+
+
+def _argument(
+    read: Reader, spelling: str, param: Param, tree: ast.expr, axes: Axes, components: bool
+) -> Any:
+    if param.kind == "distribution":
+        if param.core == "k" and isinstance(tree, ast.List) and tree.elts:
+            return [read_distribution(read, item, axes, components) for item in tree.elts]
+        return read_distribution(read, tree, axes, components or param.core == "k")
+    # A total or a flag that is worked out from the outcome itself describes the data as given.
+    describes = spelling in ("n", "left", "right") and read.builder.reads_own_line(tree)
+    node = (replace(read, raw=True) if describes else read).number(tree)
+    if describes and node.boolean and isinstance(node, Input):
+        node = replace(node, value=np.nan_to_num(node.value), missing=None)
+    if spelling in ("lower", "upper") and node.boolean and node.ndim:
+        side = "left" if spelling == "lower" else "right"
+        cause = f"`{spelling}` is a bound on the values, but this is a yes or no for each row."
+        raise ModelError(cause, f"Mark censored rows with `Censored(d, {side}=...)`.", node.span)
+    if param.kind == "size":
+        size = whole_number(node, f"`{spelling}`")
+        return (node.counts if isinstance(node, Input) else None) or Axis(size)
+    read.builder.note_argument(spelling, tree)
+    vector = len(param.core) == 1 or (components and not param.core)
+    if vector and _by_row(read, node, axes, own_event=param.core == "n"):
+        node = moved(node, 0, -1)
+    if node.ndim < len(param.core) and param.core != "n":
+        kind = "a list or a vector"
+        remedy = "Write it as `[p, 1 - p]`, or declare its size: `p[3] ~ Dirichlet(1)`."
+        if len(param.core) > 1:
+            kind, remedy = "a matrix", "Make one with `diag(...)`, `eye(n)` or `[[a, b], [b, c]]`."
+        cause = f"`{spelling}` must be {kind}, but this is {describe(node.axes)}."
+        raise ModelError(cause, remedy, span_of(tree))
+    if param.core in ("k", "c") and _one_for_each_row(read, node, axes):
+        raise ModelError(
+            f"`{spelling}` needs a vector across the categories, but this is a number in each row.",
+            "Give the parameter a last axis for them, as in `p[group, 3] ~ Dirichlet(1)`, or write"
+            " a list, `[1 - p, p]`. If the rows are the categories, add `[None, :]`.",
+            span_of(tree),
+        )
+    return (between_levels if param.core == "nn" else per_level)(node, read.groupings)
+
+
+def _one_for_each_row(read: Reader, node: Node, axes: Axes) -> bool:
+    """Whether it is computed row by row. A vector may have the rows' length by chance."""
+    if node.ndim != 1 or isinstance(node, Input | Random):
+        return False
+    # Weights that sum to 1 over a notebook's list, and read no column, are across categories.
+    used = {name for each in ancestors([node]) if isinstance(each, Input) for name in each.columns}
+    if links.log_weights_of(node) and used.isdisjoint(read.builder.names.columns):
+        return False
+    return any(same_rows(node.axes[0], axis) for axis in axes)
+
+
+def _by_row(read: Reader, node: Node, axes: Axes, own_event: bool) -> bool:
+    """Whether it is a list such as `[p, 1 - p]` of columns, and not one of vectors of means.
+
+    `own_event` says that the argument's vectors run along the last of the variable's `axes`.
+    """
+    if not links.is_list_of_columns(node):
+        return False
+    if not (own_event and axes):
+        return True
+    last = node.axes[-1]
+    loops = [*axes[:-1], *(grouping.column.axes[0] for grouping in read.groupings)]
+    if any(same_axis(last, axis) for axis in loops):
+        return True
+    if same_axis(last, axes[-1]):
+        return False
+    # Plain positions take any entries in order. Rows go to the loop, and levels to the vectors.
+    return any(a.kind == "positions" for a in loops) and (
+        last.kind == "rows" or axes[-1].kind != "positions"
+    )
+
+
+def _in_log_space(spelling: str, param: Param, value: Any) -> tuple[str, Any]:
+    """`logit_p=x` for `p=invlogit(x)`, and the like: exact where the probability would round."""
+    for other in param.others if spelling == param.name else ():
+        undo = (
+            links.log_weights_of
+            if param.core and other.startswith("logit")
+            else _IN_LOG_SPACE.get(other)
+        )
+        if undo and (undone := undo(value)):
+            return other, undone
+    return spelling, value
+
+
+def _core_axes(arguments: dict[str, Any], params: dict[str, Param], span: Span) -> dict[str, Axis]:
+    """The axis behind each letter of the arguments' cores."""
+    named: dict[str, Axis] = {}
+    for spelling, value in arguments.items():
+        letters = params[spelling].core
+        found: Axes
+        if isinstance(value, Axis):
+            letters, found = "n", (value,)
+        elif isinstance(value, list):
+            found = (Axis(len(value)),)
+        else:
+            found = tail(free_axes(value) if isinstance(value, Node) else value.axes, len(letters))
+        for letter, axis in zip(letters, found, strict=False):
+            if letter == "c":
+                letter, axis = "k", Axis(axis.size + 1)
+            if letter == "k" and isinstance(value, list) and axis.size != named["k"].size:
+                cause = f"There are {named['k'].size} weights for {axis.size} components."
+                raise ModelError(cause, "Give one weight for each.", span)
+            named[letter] = join(named.get(letter, axis), axis, span)
+    return named
+
+
+def _event(
+    family: type[Distribution], named: dict[str, Axis], parts: list[Dist], axes: Axes, span: Span
+) -> Axes:
+    if not family.event_rank:
+        return parts[0].event if parts else ()
+    found = [*axes[-1:], *([named["n"]] if "n" in named else [])]
+    if not found:
+        cause = f"Nothing says how many entries this `{family.__name__}` has."
+        raise ModelError(cause, "Declare them on the left, as in `x[3] ~` or `x[group] ~`.", span)
+    try:
+        return (functools.reduce(lambda a, b: join(a, b, span), found),) * family.event_rank
+    except ModelError as error:
+        if found[0].size == found[1].size:
+            raise
+        cause = f"This `{family.__name__}` has {found[1]} entries, but the last axis on the left is"
+        remedy = "Declare its own axis last, as in `u[group, 2]`. Columns are observed together"
+        remedy += " as `Y = stack([y1, y2], axis=1)`."
+        raise ModelError(f"{cause} {found[0]}.", remedy, span) from error
+
+
+def require_cdf(dist: Dist) -> None:
+    """Refuse a distribution that has no cumulative distribution function."""
+    if not sketch(dist).has_cdf:
+        cause = "This distribution has no cumulative distribution function here."
+        raise ModelError(cause, "Choose another, or write the term out.", dist.span)
+
+
+def _foreign(read: Reader, function: Any, tree: ast.Call, axes: Axes) -> Dist:
+    values, keywords = user_functions.read_arguments(read, tree)
+    values = [per_level(numeric(v), read.groupings) if isinstance(v, Node) else v for v in values]
+    nodes = [value for value in values if isinstance(value, Node)]
+    blanks = [np.broadcast_to(1.0, v.shape) if isinstance(v, Node) else v for v in values]
+    with pointing_at(span_of(tree)):
+        about = user_functions.invoke(
+            lambda *a, **k: Foreign.describe(function, a, k), blanks, keywords
+        )
+    shape = user_functions.axes_like((*about.batch_shape, *about.event_shape), nodes)
+    rank = max(len(axes), len(shape))
+
+    def family(size: int | None, lead: np.ndarray, **given: Any) -> Foreign:
+        def make(*args: Any, **kwargs: Any) -> Foreign:
+            batched = bool(lead.ndim)
+            return Foreign(
+                size, family=function, args=args, kwargs=kwargs, batched=batched, rank=rank
+            )
+
+        return user_functions.invoke(make, list(given.values()), keywords)
+
+    family.__name__ = text_of(tree.func)
+    # The blank argument shows whether values have a leading axis.
+    arguments = {"lead": constant(0, span_of(tree))} | {f"_{i}": v for i, v in enumerate(values)}
+    return Dist(
+        family=family,
+        arguments=arguments,
+        cores={name: v.ndim if isinstance(v, Node) else 0 for name, v in arguments.items()},
+        axes=shape[: len(about.batch_shape)],
+        event=shape[len(about.batch_shape) :],
+        span=span_of(tree),
+        text=text_of(tree),
+        discrete=about.discrete,
+        opaque=True,
+    )

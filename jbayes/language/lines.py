@@ -1,0 +1,164 @@
+"""The three kinds of line: a derived quantity, a parameter and an observation."""
+
+from __future__ import annotations
+
+import ast
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from jbayes.errors import ModelError
+from jbayes.graph.axes import UNIT, Axes, Axis, describe
+from jbayes.graph.gaps import not_a_number
+from jbayes.graph.labels import label_positions, numeric, require_order
+from jbayes.graph.nodes import Dist, Input, Node, Random, head, randoms_in
+from jbayes.graph.observed import outcome_labels
+from jbayes.graph.ops import free_axes, repeated
+from jbayes.language.dists import read_distribution
+from jbayes.language.grouping import per_level
+from jbayes.language.reader import Reader
+from jbayes.language.syntax import Statement, dotted, span_of, text_of
+from jbayes.library.functions import FUNCTIONS
+
+
+def derived(read: Reader, line: Statement) -> Node:
+    """`name[axes] = expression`."""
+    node = per_level(read(line.value), read.groupings)
+    if not read.axes:
+        return node
+    if read.groupings and not node.ndim:
+        _refuse_totals(read, line)
+    pairs = zip(free_axes(node)[::-1], read.axes[::-1], strict=False)
+    own = [_relabelled(axis, declared, isinstance(node, Input)) for axis, declared in pairs]
+    _conform(read, line, (*head(node.axes, len(read.axes)), *own[::-1]), read.axes, [node])
+    return repeated(node, read.axes)
+
+
+def _refuse_totals(read: Reader, line: Statement) -> None:
+    """`xbar[g] = mean(x)` looks like each group's mean, and would be the mean of all the rows."""
+    for tree in ast.walk(line.value):
+        function = FUNCTIONS.get(str(dotted(tree.func))) if isinstance(tree, ast.Call) else None
+        if function and function.kind == "reduce":
+            raise ModelError(
+                f"`{text_of(tree)}` is one value for all, but `{line.name}` is declared with one"
+                f" for each level of `{read.groupings[0].axis.name}`.",
+                "For each level's own, add a column with `groupby(...).transform(...)`. For one"
+                " value, drop the `[ ]`.",
+                span_of(tree),
+            )
+
+
+def parameter(read: Reader, line: Statement) -> Random:
+    """A `~` line whose name is not data."""
+    dist = _distribution(read, line, read.axes or None)
+    own = tuple(replace(a, uniform=False) if a.uniform else a for a in dist.axes + dist.event)
+    labelled = dist.categories if dist.categories and dist.categories.kind == "levels" else UNIT
+    return Random(
+        name=line.name,
+        dist=dist,
+        axes=read.axes or own,
+        span=line.span,
+        levels=labelled.labels,
+        ordered=labelled.ordered,
+    )
+
+
+def observations(read: Reader, line: Statement) -> Input:
+    """The data that a `~` line observes: as given, or once for each declared level."""
+    builder, name = read.builder, line.name
+    data = builder.value(name, line.span, raw=True)
+    assert isinstance(data, Input)
+    data = replace(data, span=line.span)
+    if not data.columns & set(builder.names.columns) and not builder.fitted.labels:
+        raise ModelError(
+            f"`{name}` is defined by `=` and by `~`, but is not made from data.",
+            "Remove one of the lines. To observe a notebook value, pass it as data.",
+            line.span,
+        )
+    if not read.axes:
+        return data
+    grouped = per_level(data, read.groupings, observed=True)
+    assert isinstance(grouped, Input)
+    if grouped is not data:
+        builder.grouped[name] = read.groupings
+    sizes = [axis.size for axis in read.axes]
+    if len(read.axes) != grouped.ndim or (grouped is data and data.size != math.prod(sizes)):
+        cause = f"`{name}` is declared {describe(read.axes)}, but it is data, of shape"
+        remedy = "To observe it, drop the `[ ]`. A parameter needs a name that no column has."
+        raise ModelError(f"{cause} {describe(data.axes)}.", remedy, line.span)
+    _conform(read, line, read.axes, grouped.axes, [])
+    return replace(grouped, span=line.span)
+
+
+def observed(read: Reader, line: Statement) -> Random:
+    """A `~` line whose name is data."""
+    builder, name, data = read.builder, line.name, observations(read, line)
+    whole = data.missing is None and not builder.fitted.labels
+    dist = _distribution(read, line, data.axes, whole)
+    spoiled = np.isnan(data.value) & (True if data.missing is None else ~data.missing)
+    if spoiled.any():
+        raise not_a_number(data, spoiled)
+    labelled = dist.categories is not None and dist.categories.kind == "levels"
+    if name in builder.fitted.labels and not labelled:
+        labels = builder.fitted.labels[name]
+    else:
+        labels = outcome_labels(name, data, dist)
+    coded = numeric(data) if labels is None else label_positions(data, labels, f"`{name}`")
+    assert isinstance(coded, Input)
+    builder.learned.labels[name], builder.given[name] = labels, coded
+    hidden = builder.hidden.get(name)
+    random = Random(
+        name=name,
+        dist=dist,
+        axes=data.axes,
+        span=line.span,
+        data=coded.value if hidden is None else np.where(hidden, np.nan, coded.value),
+        levels=labels,
+        ordered=data.ordered,
+        boolean=data.boolean,
+    )
+    return builder.imputation.with_ties(builder, random, data)
+
+
+def _distribution(read: Reader, line: Statement, axes: Axes | None, whole: bool = False) -> Dist:
+    """The line's distribution. `whole` says that it observes data in which nothing is missing."""
+    dist = read_distribution(read, line.value, axes or ())
+    if whole and not randoms_in(leaf for leaf, _ in dist.leaves()):
+        raise ModelError(
+            f"`{line.name}` is data, so this line observes it, but it involves no parameter and"
+            " imputes nothing.",
+            "If it was meant as a prior, give the parameter a name that no column has.",
+            line.span,
+        )
+    if axes is not None:
+        _conform(read, line, dist.axes + dist.event, axes, [leaf for leaf, _ in dist.leaves()])
+    for part in dist.parts():
+        if part.traits.sequential or part.traits.increasing:
+            require_order(part.event[-1], line.span)
+    return dist
+
+
+def _relabelled(axis: Axis, declared: Axis, is_data: bool) -> Axis:
+    """Declaring a derived quantity labels its plain positions, unless their order is in doubt."""
+    plain = axis.kind == "positions" and axis.size == declared.size
+    return declared if plain and (declared.ordered or not is_data) else axis
+
+
+def _conform(
+    read: Reader, line: Statement, axes: Axes, target: Axes, nodes: Sequence[Node]
+) -> None:
+    """Refuse a right-hand side that does not broadcast to the variable's own axes."""
+    span = span_of(line.value)
+    grown = len(axes) > len(target) or any(
+        a.size != 1 and b.size == 1 for a, b in zip(axes[::-1], target[::-1], strict=False)
+    )
+    if grown:
+        raise ModelError(
+            f"`{line.name}` is {describe(target)}, but the right-hand side is {describe(axes)}.",
+            "Give both sides the same shape. A column of shape (n, 1) becomes (n,) with `[:, 0]`,"
+            " and a matrix times a vector is `X @ beta`.",
+            span,
+        )
+    read.check_axes([target, axes], nodes, span)

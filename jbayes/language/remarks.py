@@ -1,0 +1,118 @@
+"""The constants of the priors, and what in a model or its data looks like a slip."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from jbayes.data.hints import blank_labels, lookalikes, quoted, sentinel
+from jbayes.graph.model import Graph, PriorConstant
+from jbayes.graph.nodes import Random, Take, ancestors
+from jbayes.language.reader import literal
+from jbayes.language.syntax import Statement, dotted, span_of, text_of
+from jbayes.library.distributions import DISTRIBUTIONS
+
+
+def prior_constants(
+    graph: Graph, arguments: Sequence[tuple[str, str, ast.expr]]
+) -> Iterator[PriorConstant]:
+    """The numbers in the parameters' distributions, in the order written."""
+    found = [
+        PriorConstant(name, spelling, value, span_of(tree))
+        for name, spelling, argument in arguments
+        if name in graph.variables and graph.variables[name].role == "parameter"
+        for tree, value in _literals(argument)
+    ]
+    return iter(sorted(found, key=lambda each: (each.span.line, each.span.start)))
+
+
+def _literals(tree: ast.expr) -> Iterator[tuple[ast.expr, float]]:
+    pending = [tree]
+    while pending:
+        tree = pending.pop()
+        if (value := literal(tree)) is not None:
+            yield from [] if hasattr(tree, "made") else [(tree, value)]
+        elif isinstance(tree, ast.BinOp):
+            pending += [tree.left] if isinstance(tree.op, ast.Pow) else [tree.left, tree.right]
+        elif isinstance(tree, ast.List):
+            pending += tree.elts
+        elif isinstance(tree, ast.Call) and dotted(tree.func) in ("log", "sqrt", "exp", "logit"):
+            pending += tree.args
+
+
+def remarks(
+    graph: Graph, statements: Sequence[Statement], confusable: Sequence[str]
+) -> Iterator[str]:
+    """Questions for `diagnose` to ask."""
+    yield from _precisions(statements)
+    yield from _single_memberships(graph)
+    yield from _uneven_steps(graph)
+    yield from confusable
+    for name, column in graph.columns.items():
+        for group in lookalikes([] if column.levels is None else column.levels)[:3]:
+            yield (
+                f"The labels {quoted(group)} of `{name}` differ only by case or spaces, and count"
+                " as different. If they are one, clean them with"
+                ' `.str.normalize("NFKC").str.strip().str.lower()`.'
+            )
+        if blanks := blank_labels([] if column.levels is None else column.levels):
+            yield (
+                f"{quoted(blanks)} in `{name}` counts as a label like any other. If it marks a gap,"
+                " replace it with NaN."
+            )
+        if column.levels is None and (code := sentinel(column.values)) is not None:
+            yield (
+                f"`{name}` holds {code:g}, far from its other values. If that marks a gap, replace"
+                " it with NaN."
+            )
+    for random in graph.randoms:
+        categories = random.dist.categories
+        if categories and random.levels is None and random.known.sum() > categories.size:
+            assert random.data is not None
+            if np.nanmin(random.data) == 1:
+                yield (
+                    f"`{random.name}` is read as positions from 0, but is never 0. If its codes"
+                    " start at 1, make it a `pd.Categorical` that lists every category."
+                )
+
+
+def _precisions(statements: Sequence[Statement]) -> Iterator[str]:
+    for line in statements:
+        tree = line.value
+        if isinstance(tree, ast.Call) and dotted(tree.func) == "Normal" and len(tree.args) == 2:
+            sd, text = literal(tree.args[1]), text_of(tree.args[1])
+            if sd is not None and sd <= 0.01 and literal(tree.args[0]) == 0:
+                yield (
+                    f"Line {line.span.line} gives `{line.name}` a standard deviation of {text}. Was"
+                    f" a precision meant, as in BUGS? Write `tau={text}`, or `sigma={text}` if not."
+                )
+
+
+def _uneven_steps(graph: Graph) -> Iterator[str]:
+    for random in graph.randoms:
+        walks = random.dist.traits.sequential
+        if not walks or random.axes[-1].kind != "levels" or random.dist.arguments["sigma"].ndim:
+            continue
+        if (times := random.axes[-1].coordinates()).dtype.kind in "iufMm":
+            steps = np.abs(np.diff(times.values).astype(float))
+            if steps.size and steps.max() > 1.5 * steps.min():
+                yield (
+                    f"`{random.name}` takes one step from {times[steps.argmax()]} to"
+                    f" {times[steps.argmax() + 1]}, though its other times lie closer. To walk"
+                    " through the absent ones, declare it over a list of all the times."
+                )
+
+
+def _single_memberships(graph: Graph) -> Iterator[str]:
+    indices = ancestors(i for node in graph.nodes if isinstance(node, Take) for i in node.indices)
+    outcomes = [v.name for v in graph.variables.values() if v.is_outcome and v.shape]
+    for z in indices:
+        single = isinstance(z, Random) and z.ndim == 0 and z.data is None
+        if single and outcomes and z.dist.family is DISTRIBUTIONS["Categorical"]:  # type: ignore[attr-defined]
+            name = z.name  # type: ignore[attr-defined]
+            yield (
+                f"`{name}` on line {z.span.line} is one choice, shared by every row. Was"
+                f" `{name}[len({outcomes[0]})]` meant, one for each row?"
+            )

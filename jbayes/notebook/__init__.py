@@ -1,0 +1,1 @@
+"""The magics, their flags and Tab completion."""

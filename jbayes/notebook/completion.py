@@ -1,0 +1,94 @@
+"""Tab completion inside a `%%model` cell."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from IPython import get_ipython
+from IPython.core.completer import CompletionContext, SimpleCompletion, context_matcher
+
+from jbayes.notebook.flags import FLAGS
+
+_DEFINED = re.compile(r"^\s*(\w+|`[^`\n]+`)\s*(?:\[[^\n~]*?\])?\s*(?:~|=(?!=))", re.MULTILINE)
+_DATA_FLAG = re.compile(r"--data[ =]((?:(?! --).)*)")
+_OPEN_CALL = re.compile(r"(\w+)\((?:[^()]|\([^()]*\))*$")
+
+
+@context_matcher(priority=100)
+def complete(context: CompletionContext) -> Any:
+    """Flags and notebook names on the first line; below it, whatever a model can name."""
+    cell = context.full_text.lstrip()
+    if not re.match(r"%%model\s", cell):
+        return {"completions": []}
+    typed, notebook = context.text_until_cursor, get_ipython().user_ns
+    if typed.lstrip().startswith("%%"):
+        fragment, offers = re.split(r"[\s=,]", typed)[-1], _on_first_line(typed, notebook)
+    else:
+        quoted = typed.count("`") % 2
+        fragment = typed[typed.rindex("`") :] if quoted else re.split(r"[^\w\\]", typed)[-1]
+        offers = _in_model(cell, typed.removesuffix(fragment), notebook)
+    found = [
+        SimpleCompletion(text, type=kind)
+        for text, kind in offers.items()
+        if text.lstrip("`").startswith(fragment.lstrip("`"))
+    ]
+    return {"completions": found, "matched_fragment": fragment, "suppress": True}
+
+
+def _on_first_line(typed: str, notebook: Mapping[str, Any]) -> dict[str, str]:
+    *before, word = re.split(r"[\s=,]+", typed)
+    flag = next((each for each in reversed(before) if each.startswith("--")), "")
+    if flag == "--data" and not word.startswith("-"):
+        return {name: "data" for name, value in _public(notebook) if _is_data(value)}
+    if before and before[-1] in FLAGS and FLAGS[flag].metadata["kind"].placeholder:
+        kind = FLAGS[flag].metadata["kind"]
+        named = _public(notebook) if flag in ("--init", "--executor") else []
+        fitting = [name for name, value in named if _accepts(kind, value)]
+        return dict.fromkeys([*kind.choices, *fitting], "value")
+    return {each: "keyword" for each in ("--data", *FLAGS) if each not in before}
+
+
+def _in_model(cell: str, before: str, notebook: Mapping[str, Any]) -> dict[str, str]:
+    from jbayes.library.distributions import DISTRIBUTIONS
+    from jbayes.library.functions import FUNCTIONS
+
+    families = dict.fromkeys([*DISTRIBUTIONS, "DP"], "class")
+    if before.rstrip().endswith("~"):
+        return families
+    if table := re.search(r"(\w+)\.$", before):
+        return dict.fromkeys(_columns(notebook.get(table[1])), "column")
+    line, _, body = cell.partition("\n")
+    offers = dict.fromkeys(_DEFINED.findall(body), "parameter")
+    for item in re.findall(r"\w+", " ".join(_DATA_FLAG.findall(line))):
+        value = notebook.get(item)
+        names = _columns(value) + ([] if isinstance(value, Mapping) else [item])
+        offers |= dict.fromkeys(names, "column")
+    if (call := _OPEN_CALL.search(before)) and call[1] in DISTRIBUTIONS:
+        spellings = [n for p in DISTRIBUTIONS[call[1]].params for n in (p.name, *p.others)]
+        offers |= {f"{name}=": "param" for name in spellings}
+    offers |= dict.fromkeys(FUNCTIONS, "function") | families
+    return {name: "instance" for name, _ in _public(notebook)} | offers
+
+
+def _public(notebook: Mapping[str, Any]) -> list[tuple[str, Any]]:
+    hidden = get_ipython().user_ns_hidden
+    return [(n, v) for n, v in notebook.items() if not n.startswith("_") and n not in hidden]
+
+
+def _accepts(kind: Any, value: Any) -> bool:
+    return not isinstance(value, str | type) and kind.accepts(value)
+
+
+def _is_data(value: Any) -> bool:
+    return isinstance(value, Mapping | list | tuple | int | float) or hasattr(type(value), "shape")
+
+
+def _columns(value: Any) -> list[str]:
+    """The names that a table or a mapping gives, as a model writes them."""
+    if isinstance(value, Mapping):
+        names = [*value, *getattr(value, "coords", ())]
+    else:
+        names = list(value.columns) if hasattr(type(value), "columns") else []
+    return [n if n.isidentifier() else f"`{n}`" for n in names if isinstance(n, str)]

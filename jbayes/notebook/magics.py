@@ -1,0 +1,145 @@
+"""The magics `%%model`, `%models` and `%compare`, over `jbayes.fit`."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any
+
+from IPython.core.interactiveshell import InteractiveShell
+from IPython.core.magic import Magics, cell_magic, line_magic, magics_class
+from IPython.display import display
+
+from jbayes.errors import ModelError
+from jbayes.fit import Fit, prepare
+from jbayes.frontend import headless, kernel
+from jbayes.notebook import flags
+from jbayes.notebook.completion import complete
+from jbayes.options import checked_options
+from jbayes.runtime.preload import Preloader
+
+
+@magics_class
+class ModelMagics(Magics):
+    """The magics of one shell."""
+
+    def __init__(self, shell: InteractiveShell) -> None:
+        super().__init__(shell)
+        self.notebook = shell.user_ns
+        self.preloader = Preloader()
+        self._views: dict[str, Any] = {}
+
+    @cell_magic
+    def model(self, line: str, cell: str) -> None:
+        """Fit the model in this cell in the background, and bind NAME to the fit.
+
+        %%model NAME [flags]
+
+        """
+        from jbayes.language import build
+        from jbayes.request import identity, with_plain_start
+
+        request = flags.parse(line, self.notebook)
+        options = checked_options(request.options)
+        graph = build(cell, request.data, self.notebook, prior=options.prior)
+        name = request.name
+        if name in request.read or name in (read.partition(".")[0] for read in graph.notebook):
+            raise ModelError(
+                f"The fit would replace `{name}`, which this cell reads.",
+                f"Give the fit another name, such as `{name}_fit`.",
+            )
+        options = with_plain_start(options, graph)
+        fit, asked = self.notebook.get(name), identity(graph, options)
+        if not isinstance(fit, Fit) or fit._request != asked or fit.status == "failed":
+            earlier, fit = fit, prepare(graph, options, name)
+            fit._request, self.notebook[name] = asked, fit
+            if isinstance(earlier, Fit):
+                fit._follow(earlier.stop())
+            fit.resume()
+        elif fit.snapshot.draws is None:
+            fit.resume()
+        if fit._cache:
+            fit._cache.renew()
+        self._show(name, fit, options.quiet, options.wait)
+
+    model.__doc__ = f"{model.__doc__}{flags.usage()}".replace("\n        ", "\n")
+
+    def _show(self, name: str, fit: Fit, quiet: bool, wait: bool) -> None:
+        if view := self._views.pop(name, None):
+            view.close()
+        if headless():
+            fit.wait()
+        if kernel() and not quiet:
+            from jbayes import widgets
+
+            self._views[name] = widgets.show(fit, headless())
+        if wait:
+            fit.wait()
+        if not (kernel() or quiet):
+            print(repr(fit))
+
+    @line_magic
+    def models(self, line: str) -> Any:
+        """List the notebook's fits with their state."""
+        import pandas as pd
+
+        columns = ["fit", "status", "method", "chains", "draws", "seconds", "seed"]
+        rows = [(name, *_state(fit)) for name, fit in self._fits().items()]
+        return pd.DataFrame(rows, columns=columns).set_index("fit")
+
+    @line_magic
+    def compare(self, line: str) -> Any:
+        """Compare fits of the same observations: the named ones, or else all.
+
+        %compare [NAME ...] [--by loo|waic|dic|evidence] [--var NAME]
+        """
+        from jbayes.assessment.comparison import compare
+
+        names, options = flags.parse_comparison(line)
+        names = names or [name for name, fit in self._fits().items() if not fit.options.prior]
+        fits = {name: flags.look_up(name, self.notebook) for name in names}
+        for name, fit in fits.items():
+            if not isinstance(fit, Fit):
+                raise ModelError(f"`{name}` is not a fit.", "`%models` lists the fits.")
+            # Not as keywords, since a fit may well be called `prior`.
+            fits[name] = copy.copy(fit)
+            fits[name].name = name
+        table = compare(*fits.values(), **options)
+        if kernel():
+            from jbayes import widgets
+
+            display(widgets.comparison(table))
+        return table.round(3).drop(columns=[] if any(table["warning"]) else "warning")
+
+    def _fits(self) -> dict[str, Fit]:
+        """The notebook's fits, less those that only its output history holds."""
+        return {
+            name: value
+            for name, value in self.notebook.items()
+            if isinstance(value, Fit) and not name.startswith("_")
+        }
+
+
+def _state(fit: Fit) -> tuple[Any, ...]:
+    snapshot = fit.snapshot
+    size = (0, 0) if snapshot.draws is None else snapshot.draws.x.shape[:2]
+    return snapshot.status, fit.options.method, *size, round(snapshot.seconds, 1), fit.seed
+
+
+def load(shell: InteractiveShell) -> None:
+    """Give the shell the magics and their completion, and load the libraries when it is idle."""
+    magics = ModelMagics(shell)
+    shell.register_magics(magics)
+    shell.events.register("pre_run_cell", magics.preloader.pause)
+    shell.events.register("post_run_cell", magics.preloader.resume)
+    shell.Completer.custom_matchers.append(complete)
+
+
+def unload(shell: Any) -> None:
+    """Undo `load`. Runs go on."""
+    magics = shell.magics_manager.registry.pop(ModelMagics.__name__)
+    shell.events.unregister("pre_run_cell", magics.preloader.pause)
+    shell.events.unregister("post_run_cell", magics.preloader.resume)
+    shell.Completer.custom_matchers.remove(complete)
+    for kind, names in magics.magics.items():
+        for name in names:
+            del shell.magics_manager.magics[kind][name]

@@ -1,0 +1,1 @@
+"""Draws of any quantity of a model, computed on demand from the sampler's positions."""

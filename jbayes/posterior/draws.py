@@ -1,0 +1,149 @@
+"""A model with its draws. Only positions are stored; all else is computed on demand, in blocks."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jbayes import limits
+from jbayes.compiler import Compiled
+from jbayes.compiler.elimination import StateTable
+from jbayes.compiler.terms import Term, filled, per_event
+from jbayes.data import Column
+from jbayes.errors import ModelError
+from jbayes.graph.nodes import Input, Node, Random
+from jbayes.graph.ops import constant, density
+from jbayes.graph.rows import first_rows
+from jbayes.posterior.block import Block, block_length, width_of
+from jbayes.posterior.unknowns import Unknowns
+from jbayes.snapshot import Draws
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+class Posterior:
+    """The draws of every variable and expression of a model."""
+
+    def __init__(self, compiled: Compiled, draws: Draws, seed: int) -> None:
+        self.compiled, self.draws, self.seed = compiled, draws, seed
+        self.graph = compiled.graph
+        self.shape: tuple[int, int] = draws.x.shape[:2]
+        self.unknowns = Unknowns(compiled)
+
+    def blocks(self, nodes: Sequence[Node] | None = None, width: int = 0) -> Iterator[Block]:
+        """All the draws, in blocks that are small enough for these nodes, or for any."""
+        if nodes is None:
+            nodes, width = self.graph.nodes, self.compiled.plain.widest()
+        length = block_length(max(width, width_of(nodes)))
+        for chain in range(self.shape[0]):
+            for start in range(0, self.shape[1], length):
+                yield Block(self, chain, slice(start, min(start + length, self.shape[1])))
+
+    def node(self, what: str | Node) -> Node:
+        return self.graph.expression(what) if isinstance(what, str) else what
+
+    def values(self, what: str | Node, entries: Any = None) -> np.ndarray:
+        """(chain, draw, *shape) values, or (chain, draw, n) for n flat `entries`, as numbers."""
+        node = self.node(what)
+        shape = node.shape if entries is None else (len(entries),)
+        check_result(node, self.shape + shape)
+        if isinstance(node, Input):
+            value = node.value if entries is None else node.value.flat[entries]
+            return np.broadcast_to(value, self.shape + shape).copy()
+        flat = None if entries is None else np.asarray(entries, dtype=int)
+        if flat is not None and node.ndim and not isinstance(node, Random):
+            rows, places = np.unique(
+                flat // (inner := node.size // node.shape[0]), return_inverse=True
+            )
+            if 0 < len(rows) < node.shape[0]:
+                node, flat = first_rows(node, rows), places * inner + flat % inner
+        found = np.empty(self.shape + shape)
+        direct = flat is not None and isinstance(node, Random)
+        for block in self.blocks([] if direct else [node], found[0, :1].size):
+            if direct:
+                value = block.entries(node, flat)  # type: ignore[arg-type]
+            else:
+                value = block.value(node)
+                value = value if flat is None else value.reshape(block.count, -1)[:, flat]
+            found[block.chain, block.draws] = value
+        return found
+
+    def array(self, what: str | Node, name: str | None = None) -> xr.DataArray:
+        """The values with their coordinates: labels as labels, and counts as integers."""
+        name = name or (what if isinstance(what, str) else "value")
+        node = self.node(what)
+        return labelled(self.values(node), node, name, self.graph.dims(node, name))
+
+    def likelihood(self, name: str) -> tuple[Node, tuple[StateTable, Term] | None]:
+        """The node of a variable's pointwise log density, and its table if it is in one."""
+        random = self.graph.variables[name].node
+        assert isinstance(random, Random)
+        value = constant(filled(random), random.span, random.axes)
+        known = None if random.known.all() else constant(random.known, random.span, random.axes)
+        node = density(random.dist, value, "logpdf" if known is None else "marginal_logpdf", known)
+        tables = self.compiled.plain.tables
+        return node, next(
+            ((t, term) for t in tables for term in t.terms if term.name == name), None
+        )
+
+    def log_likelihood(self, name: str, entries: Any) -> np.ndarray:
+        """The (chain, draw, n) log densities of n flat events of an observed variable.
+
+        It is 0 at a gap. Discrete unknowns are summed out, given the other rows that share them.
+        """
+        node, summed = self.likelihood(name)
+        if summed is None:
+            return self.values(node, entries)
+        table, term = summed
+        random, entries = self.graph.variables[name].node, np.asarray(entries, dtype=int)
+        assert isinstance(random, Random)
+        # Where each event stands in the term, which leaves out rows that have nothing known.
+        places = np.full(node.shape, -1)
+        places[... if term.rows is None else term.rows] = np.arange(term.node.size).reshape(
+            term.node.shape
+        )
+        places = np.where(per_event(random, random.known), places, -1).flat[entries]
+        found, present = np.zeros((*self.shape, len(entries))), places >= 0
+        if present.any():
+            table, term, places = table.around(term, places[present])
+            for block in self.blocks([], table.states * sum(t.node.size for t in table.terms)):
+                with np.errstate(all="ignore"):
+                    own = table.pointwise(block.state(plain=True), term)
+                found[block.chain, block.draws][:, present] = own.reshape(len(own), -1)[:, places]
+        return found
+
+
+def check_result(node: Node, shape: tuple[int, ...]) -> None:
+    """Refuse an array of results past the limit."""
+    if math.prod(shape) > limits.RESULT_ENTRIES:
+        raise ModelError(
+            f"All the draws of this would take {8e-9 * math.prod(shape):,.0f} GB; the limit is"
+            f" {8e-9 * limits.RESULT_ENTRIES:,.0f} GB.",
+            'Ask for some rows or for a summary of them: `fit["mu[:100]"]`, `fit["mean(mu)"]`.',
+            node.span,
+        )
+
+
+def labelled(values: np.ndarray, node: Node, name: str, dims: Sequence[str]) -> xr.DataArray:
+    """A node's (chain, draw, ...) values with their coordinates."""
+    import xarray as xr
+
+    whole = node.boolean or (isinstance(node, Random) and node.dist.discrete)
+    if node.levels is not None:
+        gaps = np.isnan(values).any()
+        values = (
+            Column(values, node.levels).labels()
+            if gaps
+            else node.levels.to_numpy()[values.astype(int)]
+        )
+    elif whole and np.all(np.abs(values) < 2**62):
+        values = values.astype(np.int64)
+    coords: dict[str, Any] = {"chain": np.arange(len(values)), "draw": np.arange(values.shape[1])}
+    coords |= {
+        dim: axis.coordinates().to_numpy() for dim, axis in zip(dims, node.axes, strict=True)
+    }
+    return xr.DataArray(values, coords, ["chain", "draw", *dims], name=name)

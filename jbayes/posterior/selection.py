@@ -1,0 +1,160 @@
+"""Which of a model's quantities a table or a plot shows, and what their entries are called."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from jbayes.snapshot import Draws
+
+if TYPE_CHECKING:
+    from jbayes.compiler import Compiled
+    from jbayes.graph import Axis, Graph, Variable
+    from jbayes.posterior.draws import Posterior
+
+LISTED_ROWS = 25
+"""A derived quantity with a row axis and more entries than this is shown only when asked for."""
+COMPUTED_VALUES = 50_000_000
+"""Draws times entries, past which whatever the sampler did not store must be asked for."""
+DERIVED_VALUES = 5_000_000
+"""The same for a derived quantity with a row axis."""
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """Some entries of a variable or of an expression."""
+
+    name: str
+    node: Any
+    axes: tuple[Axis, ...]
+    flat: np.ndarray
+    """The entries' flat positions, as `Posterior.values` takes them."""
+    discrete: bool = False
+    labels: pd.Index | None = None
+    """The labels that the values stand for, if they are positions among labels."""
+
+    def subscripts(self, part: Any = slice(None)) -> list[str]:
+        """For these of the entries, what stands between the brackets: `HENNEPIN`, `22, 1`."""
+        where = np.unravel_index(self.flat[part], [axis.size for axis in self.axes])
+        return [", ".join(parts) for parts in zip(*map(_text, self.axes, where), strict=True)]
+
+    def names(self, part: Any = slice(None)) -> list[str]:
+        """What these of the entries are called: `sigma`, `a[HENNEPIN]`, `X[22, 1]`."""
+        if not self.axes:
+            return [self.name] * len(self.flat[part])
+        return [f"{self.name}[{subscript}]" for subscript in self.subscripts(part)]
+
+
+def entries(variable: Variable) -> Selection:
+    """The entries of a variable that are uncertain: all, or the gaps of an observed one."""
+    gaps = variable.gaps
+    flat = np.arange(math.prod(variable.shape)) if gaps is None else np.flatnonzero(gaps)
+    return Selection(
+        variable.name, variable.node, variable.axes, flat, variable.discrete, variable.labels
+    )
+
+
+def uncertain_entries(variable: Variable) -> int:
+    """How many of a variable's entries differ between draws."""
+    if variable.data is not None:
+        return 0 if variable.gaps is None else int(np.count_nonzero(variable.gaps))
+    return 0 if variable.role == "data" else math.prod(variable.shape)
+
+
+def stored(compiled: Compiled) -> set[str]:
+    """The variables that the sampler's positions hold."""
+    return {name for name, how in compiled.treatment.items() if how in ("sampled", "Metropolis")}
+
+
+def affordable(posterior: Posterior) -> list[Variable]:
+    """The variables with uncertain entries, less those of a size like draws times rows."""
+    draws, kept = math.prod(posterior.shape), stored(posterior.compiled)
+
+    def fits(variable: Variable) -> bool:
+        size = uncertain_entries(variable)
+        most = DERIVED_VALUES if _derived_by_row(variable) else COMPUTED_VALUES
+        return size > 0 and (variable.name in kept or size * draws <= most)
+
+    return list(filter(fits, posterior.graph.variables.values()))
+
+
+def default_variables(posterior: Posterior) -> list[Variable]:
+    """What is shown unasked: parameters, then derived quantities, then imputed ones.
+
+    Left out are long columns of derived values, and whatever depends on how the components of a
+    Dirichlet process happen to be numbered.
+    """
+    chosen = [
+        variable
+        for variable in affordable(posterior)
+        if not (_derived_by_row(variable) and variable.node.size > LISTED_ROWS)
+        and variable.name not in posterior.graph.label_dependent
+        and not variable.internal
+    ]
+    return sorted(chosen, key=lambda each: ("parameter", "derived", "observed").index(each.role))
+
+
+def _derived_by_row(variable: Variable) -> bool:
+    return variable.role == "derived" and any(axis.kind == "rows" for axis in variable.axes)
+
+
+def selections(
+    posterior: Posterior, var_names: str | Iterable[str] | None = None
+) -> list[Selection]:
+    """What `var_names` asks for: variables, entries such as `a[HENNEPIN]`, or expressions."""
+    if var_names is None:
+        return [entries(variable) for variable in default_variables(posterior)]
+    names = [var_names] if isinstance(var_names, str) else var_names
+    return [_select(posterior.graph, name) for name in names]
+
+
+def evenly_spaced(draws: Draws, count: int) -> tuple[Any, Draws]:
+    """Up to `count` draws from all over the run: their (chain, draw) index, and them as a chain."""
+    total = math.prod(draws.x.shape[:2])
+    picks = np.unravel_index(np.arange(0, total, math.ceil(total / count)), draws.x.shape[:2])
+    return picks, Draws(draws.x[picks][None], draws.z[picks][None], draws.centring)
+
+
+def _select(graph: Graph, text: str) -> Selection:
+    if text in graph.variables:
+        return entries(graph.variables[text])
+    for name, variable in graph.variables.items():
+        if variable.axes and text.startswith(f"{name}[") and text.endswith("]"):
+            where = _find(variable.axes, text[len(name) + 1 : -1])
+            if where is not None:
+                flat = np.array([np.ravel_multi_index(where, variable.shape)])
+                return replace(entries(variable), flat=flat)
+    node = graph.expression(text)
+    name = f"({text})" if node.axes else text
+    return Selection(name, node, node.axes, np.arange(node.size), node.boolean, node.levels)
+
+
+def _labels(axis: Axis) -> pd.Index:
+    """The axis's labels as integers or as text, which are quick to take from and to search."""
+    if axis.labels is None:
+        return pd.RangeIndex(axis.size)
+    return axis.labels if axis.labels.dtype.kind in "iu" else axis.labels.astype(str)
+
+
+def _text(axis: Axis, positions: np.ndarray) -> list[str]:
+    return [str(label) for label in _labels(axis)[positions]]
+
+
+def _find(axes: Sequence[Axis], subscript: str) -> tuple[int, ...] | None:
+    """The positions that a subscript names. A label may itself hold commas."""
+    labels = _labels(axes[0])
+    ends = [i for i, c in enumerate(subscript) if c == ","] if axes[1:] else [len(subscript)]
+    for end in ends:
+        word: Any = subscript[:end]
+        if labels.dtype.kind in "iu" and word.strip().removeprefix("-").isdecimal():
+            word = int(word)
+        found = np.flatnonzero(labels == word)
+        rest = _find(axes[1:], subscript[end + 1 :].removeprefix(" ")) if axes[1:] else ()
+        if found.size and rest is not None:
+            return (int(found[0]), *rest)
+    return None

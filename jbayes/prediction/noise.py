@@ -1,0 +1,64 @@
+"""Which random numbers a prediction uses, so that the results of separate calls can be joined.
+
+Rows of different tables get independent noise. An unseen level gets the same draws in every call
+that names it, as it would if the tables were one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jbayes.data import Column
+from jbayes.data.frozen import digest
+from jbayes.graph import Axis
+from jbayes.library.distributions import Distribution
+from jbayes.prediction.tables import NewData
+
+MOST_LEVELS_APART = 5000
+"""Each new level has a generator of its own, at about half a millisecond for 4,000 draws. More
+than this many are drawn together, and agree only between calls that have the same new levels."""
+
+
+def table_key(new: NewData, ignored: Collection[str]) -> str:
+    """A hash of the new rows' labels and values. It is the same for every form of one table."""
+    columns = dict(new.scalars)
+    parts: list[Any] = []
+    for table in new.tables:
+        columns |= {name: c for name, c in table.columns.items() if name not in table.absent}
+        # An index that the model reads is among the columns.
+        positions = table.rows.coordinates()
+        if positions.name in table.columns or positions.equals(pd.RangeIndex(table.rows.size)):
+            parts.append(table.rows.size)
+        else:
+            parts.append(positions.astype(str))
+    columns |= new.unread()
+    return digest([parts, {k: _content(c) for k, c in columns.items() if k not in ignored}])
+
+
+def _content(column: Column) -> Any:
+    if column.levels is None:
+        return np.where(np.isnan(column.values), np.nan, column.values + 0.0)
+    codes, used = pd.factorize(np.nan_to_num(column.values.ravel(), nan=-1).astype(int))
+    return codes, np.append(column.levels.astype(str).to_numpy(object), "")[used]
+
+
+def level_names(axes: tuple[Axis, ...], chosen: np.ndarray) -> list[str]:
+    """The labels of each entry that a mask over these axes chooses."""
+    places = zip(axes, np.nonzero(chosen), strict=True)
+    labels = [map(str, axis.coordinates()[positions]) for axis, positions in places]
+    return [repr(each) for each in zip(*labels, strict=True)]
+
+
+def drawn_apart(
+    events: Distribution, names: list[str], shape: tuple[int, ...], rng: Callable[[str], Any]
+) -> np.ndarray:
+    """(draw, name, *event) values of a flat run of events, each name's from its own generator."""
+
+    def own(place: int) -> Distribution:
+        return events.map(lambda v, core: v[place :: len(names)] if v.ndim > core else v)
+
+    return np.stack([own(i).sample(rng(name), shape) for i, name in enumerate(names)], axis=1)

@@ -1,0 +1,251 @@
+"""`Run` hosts a method in the background. Only it knows of threads, the queue and stopping."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import logging
+import threading
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+# This imports JAX on the user's thread: a worker's import would race with the user's own.
+from jbayes.backend import threads
+from jbayes.inference import named, saved
+from jbayes.inference.devices import falling_back
+from jbayes.inference.method import OUTPUTS, Job, MethodState, Report
+from jbayes.inference.nuts.remote import ClusterLost
+from jbayes.options import Options
+from jbayes.snapshot import Snapshot, Status
+from jbayes.target import Target
+
+Listener = Callable[[Snapshot], Any]
+
+_CHANGE = threading.Condition()
+"""Guards every run and the queue."""
+_QUEUE: list[threading.Thread] = []
+_ACTIVE: set[Run] = set()
+
+
+class Run:
+    """One method at work on one target. Every method of it may be called from any thread.
+
+    Runs take turns, but an `urgent` one starts at once. Given the `state` of an earlier run, it
+    is that run, stopped or done.
+    """
+
+    def __init__(
+        self,
+        target: Target,
+        options: Options,
+        state: MethodState | None = None,
+        urgent: bool = False,
+    ) -> None:
+        self._target, self._options, self._urgent = target, options, urgent
+        self._report = Report(Snapshot(), {})
+        if state:
+            self._report, asked = saved.restore(state)
+            self._options = replace(options, draws=asked)
+        self._worker: threading.Thread | None = None
+        """Whose reports count. A stopped worker ends its chunk unheard."""
+        self._latest: threading.Thread | None = None
+        self._more = 0
+        self._output = OUTPUTS[options.method]
+        self._before: Report | None = None
+        """What it had when it last went on, if that had draws. A failure must not lose them."""
+        self._listeners: dict[object, Listener] = {}
+
+    @property
+    def snapshot(self) -> Snapshot:
+        """What the run has produced so far."""
+        return self._report.snapshot
+
+    @property
+    def state(self) -> dict[str, Any] | None:
+        """A flat mapping of arrays, numbers and text to resume from; None before any work."""
+        with _CHANGE:
+            report, asked = self._report, self._options.draws
+        return saved.flatten(report, asked) if report.state or report.snapshot.draws else None
+
+    @property
+    def began_with_draws(self) -> bool:
+        """Whether it already had results when it was last resumed or extended."""
+        return self._before is not None
+
+    @property
+    def has_result(self) -> bool:
+        """Whether the snapshot's draws may be read, now that the run has ended."""
+        sound = self.snapshot.status != "failed" or self._output.chains or self.began_with_draws
+        return sound and self.snapshot.draws is not None
+
+    @property
+    def expected_draws(self) -> int:
+        """The draws a chain that `extend` would add to: those it has, or will have when it ends."""
+        with _CHANGE:
+            if not self._worker:
+                return self._count + self._more
+            return max(self._count, self._options.draws or self._output.draws) + self._more
+
+    @property
+    def _count(self) -> int:
+        draws = self.snapshot.draws
+        return draws.x.shape[1] if draws else 0
+
+    def start(self, queue: bool = True, place: Mapping[str, Any] | None = None) -> None:
+        """Begin, or go on after a stop or a failure, to the end that an unbroken run reaches.
+
+        `place` has the `device` or the `executor` to use whenever it next begins to work.
+        """
+        with _CHANGE:
+            self._move(place or {})
+            if self._worker or self.snapshot.status == "done":
+                return
+            self._launch(queue)
+        self._notify()
+
+    def extend(self, draws: int) -> None:
+        """Take this many more draws: after those it has, or if it is at work, after it ends."""
+        with _CHANGE:
+            self._more += draws
+            if not self._worker:
+                self._move({})
+                self._raise_total()
+                self._launch(queue=True)
+        self._notify()
+
+    def stop(self) -> None:
+        """Stop at once. The snapshot keeps its draws."""
+        with _CHANGE:
+            if self._worker or self.snapshot.status == "queued":
+                self._more = 0
+                self._end("stopped")
+        self._notify()
+
+    def join(self, timeout: float | None = None) -> None:
+        """Wait until the run's thread has ended, or for `timeout` seconds."""
+        if (thread := self._latest) and thread is not threading.current_thread():
+            thread.join(timeout)
+
+    def wait(self, timeout: float | None = None) -> Snapshot:
+        """The snapshot at the end, or after `timeout` seconds. An interrupt stops the run."""
+        try:
+            with _CHANGE:
+                ended = _CHANGE.wait_for(lambda: not self._worker, timeout)
+            if ended:
+                self.join(timeout)
+        except KeyboardInterrupt:
+            self.stop()
+            raise
+        if error := self.snapshot.error:
+            raise error
+        return self.snapshot
+
+    def subscribe(self, listener: Listener) -> Callable[[], Any]:
+        """Call `listener` with each new snapshot, on any thread, until the result is called."""
+        token = object()
+        self._listeners[token] = listener
+        return lambda: self._listeners.pop(token, None)
+
+    def _move(self, place: Mapping[str, Any]) -> None:
+        if isinstance(self.snapshot.error, ClusterLost):
+            place = {"executor": None, **place}
+        self._options = replace(self._options, **place)
+
+    def _launch(self, queue: bool) -> None:
+        self._before = self._report if self.has_result else None
+        # In a notebook the context says which cell a thread's output belongs to.
+        work = contextvars.copy_context().run
+        thread = threading.Thread(target=work, args=(self._work,), name="jbayes run")
+        thread.start()
+        self._worker = self._latest = thread
+        if queue and not self._urgent:
+            _QUEUE.append(thread)
+        _ACTIVE.add(self)
+        self._set(status="queued" if thread in _QUEUE[1:] else "compiling", error=None)
+
+    def _work(self) -> None:
+        me = threading.current_thread()
+        try:
+            with _CHANGE:
+                _CHANGE.wait_for(lambda: me not in _QUEUE[1:] or self._worker is not me)
+                if self._worker is me:
+                    self._set(status="compiling")
+            self._notify()
+            while self._worker is me:
+                self._follow_method(me)
+                with _CHANGE:
+                    if self._worker is me and self._raise_total():
+                        self._before = self._report
+                    elif self._worker is me:
+                        self._end("done")
+        except BaseException as error:
+            with _CHANGE:
+                if self._worker is me:
+                    self._fail(error)
+        finally:
+            with _CHANGE:
+                if me in _QUEUE:
+                    _QUEUE.remove(me)
+                _CHANGE.notify_all()
+            self._notify()
+
+    def _follow_method(self, me: threading.Thread) -> None:
+        options, state, before = self._options, self._report.state or None, self.snapshot
+        began = time.perf_counter() - before.seconds
+        with threads.own_settings(), threads.pool(options.chains) as each:
+            job = Job(
+                self._target,
+                options,
+                state,
+                each,
+                before.draws,
+                threads.one_blas_thread,
+                lambda: self._worker is not me,
+            )
+            with contextlib.closing(falling_back(named(options.method), job)) as reports:
+                for report in reports:
+                    with _CHANGE:
+                        if self._worker is not me:
+                            return
+                        seconds = time.perf_counter() - began
+                        snapshot = replace(report.snapshot, status="running", seconds=seconds)
+                        self._report = Report(snapshot, report.state)
+                    self._notify()
+
+    def _raise_total(self) -> bool:
+        more, self._more = self._more, 0
+        if more:
+            self._options = replace(self._options, draws=more + self._count)
+        return bool(more)
+
+    def _fail(self, error: BaseException) -> None:
+        if self._before and not (self._output.chains and self.snapshot.draws):
+            self._report = self._before
+        self._end("failed", error)
+
+    def _end(self, status: Status, error: BaseException | None = None) -> None:
+        self._set(status=status, error=error)
+        self._worker = None
+        _ACTIVE.discard(self)
+        _CHANGE.notify_all()
+
+    def _set(self, **changes: Any) -> None:
+        self._report = Report(replace(self.snapshot, **changes), self._report.state)
+
+    def _notify(self) -> None:
+        for listener in list(self._listeners.values()):
+            try:
+                listener(self.snapshot)
+            except Exception:
+                logging.getLogger("jbayes").exception("A view of the run failed; the run goes on.")
+
+
+def _stop_all() -> None:
+    for run in list(_ACTIVE):
+        run.stop()
+
+
+# `atexit` would be too late: Python joins threads and closes pools before it.
+threading._register_atexit(_stop_all)  # type: ignore[attr-defined]

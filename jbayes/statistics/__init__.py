@@ -1,0 +1,1 @@
+"""Statistics of arrays of draws, which know nothing of models."""

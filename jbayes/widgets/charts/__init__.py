@@ -1,0 +1,1 @@
+"""Charts that several views share."""

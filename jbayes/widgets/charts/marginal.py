@@ -1,0 +1,73 @@
+"""The shape of one entry's draws, as bars, and the axis that its values lie on."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from jbayes.widgets.numbers import extent
+from jbayes.widgets.page import ChartAxis
+
+MOST_BARS = 60
+LONGEST_TICK = 28
+
+
+@dataclass(frozen=True)
+class Bins:
+    """Equal bins. Those of a discrete quantity hold whole numbers, one each if there are few."""
+
+    edges: np.ndarray
+    discrete: bool
+
+    @classmethod
+    def of(cls, values: np.ndarray, discrete: bool, labels: pd.Index | None = None) -> Bins:
+        finite = values[np.isfinite(values)]
+        low, high = extent(finite)
+        if not discrete or not finite.size or np.any(finite % 1):
+            count = int(np.clip(math.sqrt(finite.size), 5, 40))
+            return cls(np.linspace(low, high, count + 1), False)
+        if labels is not None and len(labels) <= MOST_BARS:
+            low, high = 0, len(labels) - 1
+        elif np.ptp(finite) < MOST_BARS:
+            low, high = finite.min(), finite.max()
+        low, high = math.floor(low), math.ceil(high)
+        step = math.ceil((high - low + 1) / MOST_BARS)
+        return cls(np.arange(low - 0.5, high + step, step), True)
+
+    @property
+    def centres(self) -> np.ndarray:
+        return (self.edges[:-1] + self.edges[1:]) / 2
+
+    def sides(self) -> tuple[np.ndarray, np.ndarray]:
+        """The left and right of each bar. Discrete values stand apart."""
+        gap = (self.edges[1] - self.edges[0]) * (0.12 if self.discrete else 0.04)
+        return self.edges[:-1] + gap, self.edges[1:] - gap
+
+    def shares(self, values: np.ndarray) -> np.ndarray:
+        places = np.searchsorted(self.edges[:-1], values[values <= self.edges[-1]], "right")
+        return np.bincount(places, minlength=len(self.edges))[1:] / max(values.size, 1)
+
+    def words(self, labels: pd.Index | None) -> list[str] | np.ndarray:
+        """What each bar stands for."""
+        if labels is None or len(self.centres) != len(labels):
+            return self.centres
+        return [str(label) for label in labels]
+
+
+def value_axis(
+    label: str, low: float, high: float, discrete: bool, labels: pd.Index | None
+) -> ChartAxis:
+    if labels is None or len(labels) > MOST_BARS:
+        return ChartAxis(label, low, high, whole=discrete)
+    return ChartAxis(label, low, high, [(at, cut(str(word), 12)) for at, word in enumerate(labels)])
+
+
+def cut(words: str, most: int = LONGEST_TICK) -> str:
+    """Words short enough for an axis. Labels tend to differ at their ends, so the middle goes."""
+    words = " ".join(words.split())
+    return (
+        words if len(words) <= most else f"{words[: most - most // 2 - 1]}…{words[-(most // 2) :]}"
+    )

@@ -1,0 +1,175 @@
+"""The shape of the data against the shapes of its replicates, in the form that suits its kind."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jbayes.widgets.charts.marginal import cut, value_axis
+from jbayes.widgets.controls.dials import Dial
+from jbayes.widgets.exploring import checks
+from jbayes.widgets.page import Chart, ChartAxis, Control, Mark, mark
+
+if TYPE_CHECKING:
+    from jbayes.widgets.exploring.replication import Replication
+
+MASS = Control("slider", "mass", "Interval", 90, low=50, high=99, step=1, unit="%", local=True)
+SHOWN = Control("slider", "shown", "Replicates", 25, low=0, high=100, step=1, local=True)
+SINGLE = Control("slider", "single", "Single draw", 0, low=0, high=50, step=1, local=True)
+PERCENTS = np.arange(int(MASS.low), int(MASS.high) + 1)
+MASSES = PERCENTS / 100
+HEIGHT = 220
+MOST_COUNTS = 50
+
+
+def by_mass(words: str) -> Any:
+    """Words that follow the mass slider, which fills their braces."""
+    return Dial(MASS, [words.format(percent) for percent in PERCENTS])
+
+
+def single(values: np.ndarray) -> Any:
+    """The replicate that the single-draw slider is at. At 0 there is none."""
+    rows = np.arange(int(SINGLE.high)) % len(values)
+    return Dial(SINGLE, np.vstack([np.full(values.shape[1:], np.nan), values[rows]]))
+
+
+SINGLE_LEGEND = Dial(SINGLE, ["", *(f"draw {n + 1}" for n in range(int(SINGLE.high)))])
+
+
+def _fan(x: np.ndarray, curves: np.ndarray, tips: dict[str, str], **columns: Any) -> list[Mark]:
+    """The replicates' interval, some of them as thin lines, and the one that is singled out."""
+    low, high = (Dial(MASS, end) for end in checks.intervals(curves, MASSES))
+    few = Dial(SHOWN, curves[: int(SHOWN.high)], np.arange(int(SHOWN.high) + 1))
+    tips = tips | {"from": "low", "to": "high"}
+    legend = by_mass("{}% interval")
+    return [
+        mark("band", x=x, low=low, high=high, alpha=0.2, legend=legend, tips=tips, **columns),
+        mark("lines", x=x, y=few, size=1, alpha=0.28, legend="replicates"),
+        mark("line", x=x, y=single(curves), colour="contrast", size=2, legend=SINGLE_LEGEND),
+    ]
+
+
+def _top(observed: np.ndarray, curves: np.ndarray) -> float:
+    """A height that holds the data and all but the tallest replicates."""
+    return 1.06 * max(observed.max(), np.quantile(curves.max(axis=1), 0.96)) or 1.0
+
+
+def density(data: Replication) -> Chart:
+    width = checks.bandwidth(data.observed)
+    low, high = checks.stretch(data.observed, data.replicates)
+    # The curves are reflected at the ends, which suits a bound and does no harm beyond a margin.
+    low = max(low - 2 * width, min(low, data.replicates.min()))
+    high = min(high + 2 * width, max(high, data.replicates.max()))
+    edges = np.linspace(low, high, 121)
+    x = (edges[:-1] + edges[1:]) / 2
+    own, curves = (checks.densities(y, edges, width) for y in (data.observed, data.replicates))
+    marks = [*_fan(x, curves, {data.name: "x"}), _observed_line(data, x, own, "density")]
+    y = ChartAxis("density", 0, _top(own, curves))
+    return Chart(marks, ChartAxis(cut(data.name, 40), low, high), y, "Distribution", height=HEIGHT)
+
+
+def ecdf(data: Replication) -> Chart:
+    low, high = checks.stretch(data.observed, data.replicates)
+    whole = data.kind != "continuous" and high - low < 100
+    grid = np.arange(math.floor(low) - 1, high + 2) if whole else np.linspace(low, high, 200)
+    own, curves = (checks.ecdfs(y, grid) for y in (data.observed, data.replicates))
+    if whole:
+        grid = np.repeat(grid, 2)[1:]
+        own, curves = (np.repeat(y, 2, axis=-1)[..., :-1] for y in (own, curves))
+    marks = [*_fan(grid, curves, {data.name: "x"}), _observed_line(data, grid, own, "share")]
+    x = ChartAxis(cut(data.name, 40), grid[0], grid[-1], whole=whole)
+    return Chart(marks, x, ChartAxis("share at or below", 0, 1.02), "ECDF", height=HEIGHT)
+
+
+def _observed_line(data: Replication, x: np.ndarray, y: np.ndarray, what: str) -> Mark:
+    tips = {data.name: "x", what: "y"}
+    return mark("line", x=x, y=y, colour="ink", size=2.2, legend=data.legend, tips=tips)
+
+
+def rootogram(data: Replication) -> Chart:
+    """Counts on a square-root scale, on which rare and common values stray about equally far."""
+    low, high = checks.stretch(data.observed, data.replicates)
+    low, high = math.ceil(low), math.floor(high)
+    step = math.ceil((high - low + 1) / MOST_COUNTS)
+    edges = np.arange(low - 0.5, high + step, step)
+    own, counts = (checks.frequencies(y, edges) for y in (data.observed, data.replicates))
+    starts = (edges[:-1] + 0.5).astype(int)
+    words = [f"{at}" if step == 1 else f"{at} to {at + step - 1}" for at in starts]
+    marks = _bars(data, edges, words, own, counts, np.sqrt)
+    # The ticks depend on the data alone, so that they stay put while a prior is dragged.
+    unit = math.ceil(math.sqrt(own.max()) / 4)
+    unit = unit if unit < 5 else 5 * round(unit / 5)
+    ticks = [(float(root), f"{root**2:,}") for root in range(0, 20 * unit, unit)]
+    y = ChartAxis("rows (square-root scale)", 0, _top(np.sqrt(own), np.sqrt(counts)), ticks)
+    x = ChartAxis(cut(data.name, 40), edges[0], edges[-1], whole=True)
+    return Chart(marks, x, y, "Rootogram", height=HEIGHT)
+
+
+def bars(data: Replication) -> Chart:
+    edges, words = np.arange(len(data.labels) + 1) - 0.5, list(data.labels.astype(str))
+    own, counts = (checks.frequencies(y, edges) for y in (data.observed, data.replicates))
+    marks = _bars(data, edges, words, own, counts, lambda count: count)
+    x = value_axis(cut(data.name, 40), edges[0], edges[-1], True, data.labels)
+    return Chart(
+        marks, x, ChartAxis("rows", 0, _top(own, counts), whole=True), "Counts", height=HEIGHT
+    )
+
+
+def _bars(
+    data: Replication,
+    edges: np.ndarray,
+    words: list[str],
+    own: np.ndarray,
+    counts: np.ndarray,
+    scale: Callable[[np.ndarray], np.ndarray],
+) -> list[Mark]:
+    x, gap = (edges[:-1] + edges[1:]) / 2, 0.08 * (edges[1] - edges[0])
+    low, high = (Dial(MASS, end) for end in checks.intervals(scale(counts), MASSES))
+    mean = counts.mean(axis=0)
+    told = {"value": words, "rows": own, "mean": mean}
+    told["tips"] = {data.name: "value", data.legend: "rows", "expected": "mean"}  # type: ignore[assignment]
+    sides = {"left": edges[:-1] + gap, "right": edges[1:] - gap, "bottom": 0, "top": scale(own)}
+    _, few, one = _fan(x, scale(counts), {})
+    return [
+        mark("bars", colour="muted", alpha=0.4, legend=data.legend, **sides, **told),
+        few,
+        mark("segments", x0=x, x1=x, y0=low, y1=high, size=2.5, legend=by_mass("{}% interval")),
+        mark("points", x=x, y=scale(mean), size=7, legend="expected", **told),
+        one,
+    ]
+
+
+def calibration(data: Replication) -> Chart:
+    """Among rows of about the same predicted chance, how often the event happened."""
+    chance = data.chances[:, 1]
+    binned = checks.Binned.by(chance)
+    x, own, curves = (binned.means(y) for y in (chance, data.observed, data.replicates))
+    tips = {"predicted": "x", "observed": "y", "rows": "rows"}
+    seen = {"x": x, "y": own, "colour": "ink"}
+    marks = [
+        mark("segments", x0=0, y0=0, x1=1, y1=1, colour="muted", dashed=True, size=1),
+        *_fan(x, curves, {"predicted": "x"}),
+        mark("line", size=1.2, **seen),
+        mark("points", size=7, legend=data.legend, rows=binned.sizes, tips=tips, **seen),
+    ]
+    every = np.r_[x, own, *np.quantile(curves, [0.01, 0.99], axis=0)]
+    low, high = every.min() - 0.03, every.max() + 0.03
+    across = ChartAxis(f"predicted chance of {data.event}", x.min() - 0.03, x.max() + 0.03)
+    return Chart(
+        marks, across, ChartAxis("observed share", low, high), "Calibration", height=HEIGHT
+    )
+
+
+def forms(data: Replication) -> dict[str, Callable[[Replication], Chart]]:
+    """The forms that suit the data, the best first."""
+    if data.kind == "continuous":
+        if len(np.unique(data.observed)) < 20:
+            return {"ECDF": ecdf, "density": density}
+        return {"density": density, "ECDF": ecdf}
+    if data.kind == "counts":
+        return {"rootogram": rootogram, "ECDF": ecdf}
+    graded = data.kind == "binary" and len(checks.Binned.by(data.chances[:, 1]).sizes) > 1
+    return {"calibration": calibration, "bars": bars} if graded else {"bars": bars}

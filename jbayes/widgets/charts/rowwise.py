@@ -1,0 +1,228 @@
+"""Each observation beside what the model predicted for it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jbayes.widgets.charts.marginal import cut, value_axis
+from jbayes.widgets.charts.replicates import (
+    MASS,
+    MASSES,
+    PERCENTS,
+    SINGLE,
+    SINGLE_LEGEND,
+    by_mass,
+    single,
+)
+from jbayes.widgets.controls.dials import Dial
+from jbayes.widgets.exploring import checks
+from jbayes.widgets.exploring.replication import Replication, subsample
+from jbayes.widgets.page import Chart, ChartAxis, Mark, Table, mark
+
+if TYPE_CHECKING:
+    from jbayes.posterior.selection import Selection
+    from jbayes.widgets.exploring.predictors import Predictor
+
+MOST_ROWS = 1000
+CROWD = 250
+_SINGLED = {"marker": "ring", "colour": "contrast"}
+BY_PREDICTION, BY_ROW = "prediction", "row"
+
+
+@dataclass(frozen=True)
+class Foresight:
+    """What was predicted for each value, on the scale that it is drawn on, and how that went."""
+
+    seen: np.ndarray
+    middle: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    coverage: checks.Coverage
+    by_sets: bool
+    """Whether the prediction is a set of labels, and not an interval."""
+
+    @classmethod
+    def of(cls, data: Replication) -> Foresight:
+        if data.ordered and data.kind != "binary":
+            low, high = checks.intervals(data.replicates, np.r_[0, MASSES])
+            coverage = checks.Coverage.of_intervals(
+                data.observed, data.replicates, low[1:], high[1:]
+            )
+            return cls(data.observed, low[0], low[1:], high[1:], coverage, False)
+        coverage = checks.Coverage.of_labels(data.observed, data.chances, MASSES)
+        if data.expected is not None:
+            low, high = checks.intervals(data.expected, MASSES)
+            return cls(data.observed, data.chances[:, 1], low, high, coverage, True)
+        own = data.chances[np.arange(len(data.observed)), data.observed.astype(int)]
+        nothing = np.full(coverage.inside.shape, np.nan)
+        return cls(own, data.chances.max(axis=1), nothing, nothing, coverage, True)
+
+    @property
+    def region(self) -> str:
+        return "set of labels" if self.by_sets else "interval"
+
+    def verdicts(self) -> list[str]:
+        """The coverage in words, for each mass."""
+        inside, words = self.coverage.inside, []
+        for mass, hits, expected in zip(PERCENTS, inside, self.coverage.expected, strict=True):
+            rider = f" (replicates: {expected:.0%})" if abs(100 * expected - mass) > 1.5 else ""
+            share = f"{hits.sum():,} of {len(hits):,} ({hits.mean():.0%})"
+            words.append(f"{share} inside their {mass}% {self.region}{rider}")
+        return words
+
+    def table(self) -> Table:
+        at = np.searchsorted(PERCENTS, [50, 80, 90, 95])
+        shares = {
+            "held-out values inside": self.coverage.inside[at].mean(axis=1),
+            "replicates inside": self.coverage.expected[at],
+        }
+        rows = [[label, *(f"{share:.1%}" for share in row)] for label, row in shares.items()]
+        return Table(["Coverage", *(f"{mass}% {self.region}" for mass in PERCENTS[at])], rows)
+
+
+def orders(data: Replication, inputs: Sequence[Predictor]) -> list[str]:
+    """What the rows can be laid out by, the most telling first."""
+    numeric = [p for p in inputs if p.levels is None and len(p.distinct) > 2]
+    names = [p.name for p in numeric if not np.isnan(p.values).any()]
+    varied = [p for p in inputs if len(p.distinct) > 1]
+    if len(varied) == len(names) == 1 and 2 * len(numeric[0].distinct) > len(numeric[0].values):
+        return [*names, BY_PREDICTION, BY_ROW]
+    plain = [BY_PREDICTION, BY_ROW] if varied and len(data.rows) > 30 else [BY_ROW, BY_PREDICTION]
+    return [*plain, *names]
+
+
+def is_narrow(seen: Foresight) -> bool:
+    """Whether the intervals would be too thin to read beside the spread of the predictions."""
+    return not seen.by_sets and 4 * np.median(seen.high[-10] - seen.low[-10]) < np.ptp(seen.middle)
+
+
+def row_chart(
+    data: Replication,
+    seen: Foresight,
+    whole: Selection,
+    inputs: Sequence[Predictor],
+    order: str,
+    centred: bool,
+) -> Chart:
+    """If `centred`, each row's median is taken off all its values."""
+    shown = subsample(np.arange(len(data.rows)), MOST_ROWS)
+    names = whole.subscripts(data.entries[shown]) if whole.axes else [data.name]
+    x, across = _places(order, seen.middle[shown], data.rows[shown], names, inputs)
+    drawn = (data.replicates if data.expected is None else data.expected)[: int(SINGLE.high)]
+    y, middle, low, high, drawn = (
+        values[..., shown] - seen.middle[shown] * centred
+        for values in (seen.seen, seen.middle, seen.low, seen.high, drawn)
+    )
+    if data.expected is not None and len(y) > 50:
+        y = y + np.random.default_rng(0).uniform(-0.035, 0.035, len(y))
+    dot, _ = _sizes(x)
+    reach = np.quantile(low[-5], 0.02), np.quantile(high[-5], 0.98)
+    centre, up = _scale(data, seen, np.r_[y, reach], centred)
+    told = _told(data, shown, inputs, names, centre, seen.middle[shown])
+    marks = [
+        *_predictions(x, low, middle, high, centre, order == BY_PREDICTION),
+        mark("points", x=x, y=y, colour="ink", size=dot, alpha=0.8, legend=data.legend, **told),
+        _misses(x, y, seen.coverage.inside[:, shown], dot),
+        _imputed(x, y, [each.values[data.rows[shown]] for each in inputs], dot),
+        mark("points", x=x, y=single(drawn), size=dot + 2, legend=SINGLE_LEGEND, **_SINGLED),
+    ]
+    marks = marks[1:-1] if seen.by_sets and data.expected is None else marks
+    return Chart(marks, across, up, "Row by row", Dial(MASS, seen.verdicts()), 220, wide=True)
+
+
+def _sizes(x: np.ndarray) -> tuple[float, float]:
+    """The width of a point and of an interval, in pixels."""
+    return (9, 14) if len(x) <= 40 else (5, 4) if len(x) <= CROWD else (3.5, 1.2)
+
+
+def _predictions(
+    x: np.ndarray, low: np.ndarray, middle: np.ndarray, high: np.ndarray, centre: str, ranked: bool
+) -> list[Mark]:
+    """Intervals and their centres. A ranked crowd is one band, which is far quicker to paint."""
+    (dot, bar), style = _sizes(x), {"alpha": 0.33, "legend": by_mass("{}% interval")}
+    if ranked and len(x) > CROWD:
+        order = np.argsort(x)
+        ends = {"low": Dial(MASS, low[:, order]), "high": Dial(MASS, high[:, order])}
+        band = mark("band", x=x[order], tips={"from": "low", "to": "high"}, **ends, **style)
+        return [band, mark("line", x=x[order], y=middle[order], size=2, legend=centre)]
+    ends = {"x0": x, "x1": x, "y0": Dial(MASS, low), "y1": Dial(MASS, high)}
+    bars = mark("segments", size=bar, tips={"from": "y0", "to": "y1"}, **ends, **style)
+    return [bars, mark("points", x=x, y=middle, size=dot * 0.65, legend=centre)]
+
+
+def _told(
+    data: Replication,
+    shown: np.ndarray,
+    inputs: Sequence[Predictor],
+    names: list[str],
+    centre: str,
+    middle: np.ndarray,
+) -> dict[str, Any]:
+    """The columns and the tips that describe an observation."""
+    lines = {"row": names, data.name: _words(data, shown), centre: middle}
+    for each in inputs[:5]:
+        values = each.values[data.rows[shown]]
+        plain = each.levels is None and not np.isnan(values).any()
+        lines[each.name] = values if plain else each.words(values)
+    columns = {f"tip{place}": values for place, values in enumerate(lines.values())}
+    return columns | {"tips": dict(zip(lines, columns, strict=True))}
+
+
+def _imputed(x: np.ndarray, y: np.ndarray, inputs: list[np.ndarray], size: float) -> Mark:
+    gappy = np.isnan([np.zeros(len(x)), *inputs]).any(axis=0)
+    style = {"marker": "ring", "colour": "teal", "size": size + 8}
+    legend = "imputed predictor" if gappy.any() else ""
+    return mark("points", x=x[gappy], y=y[gappy], legend=legend, **style)
+
+
+def _words(data: Replication, shown: np.ndarray) -> Any:
+    values = data.observed[shown]
+    return values if data.labels is None else list(data.labels[values.astype(int)].astype(str))
+
+
+def _misses(x: np.ndarray, y: np.ndarray, inside: np.ndarray, size: float) -> Mark:
+    """Whatever a wide interval misses, a narrower one misses too, so one order serves them all."""
+    worst, counts = np.argsort(inside.sum(axis=0), kind="stable"), np.sum(~inside, axis=1)
+    x, y = (Dial(MASS, each[worst], counts) for each in (x, y))
+    return mark("points", x=x, y=y, colour="alert", size=size + 0.6, legend="outside")
+
+
+def _scale(
+    data: Replication, seen: Foresight, y: np.ndarray, centred: bool
+) -> tuple[str, ChartAxis]:
+    """What the prediction is called, and an upright axis that holds the values `y`."""
+    if seen.by_sets and data.expected is None:
+        return "likeliest label", ChartAxis("chance of the label", 0, 1.03)
+    if seen.by_sets:
+        return "predicted chance", ChartAxis(cut(data.event), -0.07, 1.07)
+    margin = 0.06 * np.ptp(y) or 0.5
+    ends = y.min() - margin, y.max() + margin, data.kind != "continuous"
+    if centred:
+        return "median", value_axis(f"{cut(data.name, 18)} − median", *ends, None)
+    return "median", value_axis(cut(data.name), *ends, data.labels)
+
+
+def _places(
+    order: str,
+    middle: np.ndarray,
+    rows: np.ndarray,
+    names: list[str],
+    inputs: Sequence[Predictor],
+) -> tuple[np.ndarray, ChartAxis]:
+    if order not in (BY_PREDICTION, BY_ROW):
+        along = next(each for each in inputs if each.name == order)
+        return along.values[rows], ChartAxis(cut(order, 40), whole=along.whole)
+    ranks = np.argsort(np.argsort(middle if order == BY_PREDICTION else rows, kind="stable"))
+    label = "rows, in order of their prediction" if order == BY_PREDICTION else "rows, in order"
+    if len(rows) > 30:
+        return ranks.astype(float), ChartAxis(
+            label, -0.01 * len(rows), 1.01 * len(rows), whole=True
+        )
+    naming = (p for p in inputs if p.levels is not None and len(p.distinct) == len(p.values))
+    words = next((each.words(each.values[rows]) for each in naming), names)
+    ticks = sorted((float(at), cut(word, 16)) for at, word in zip(ranks, words, strict=True))
+    return ranks.astype(float), ChartAxis(label, -0.6, len(rows) - 0.4, ticks)

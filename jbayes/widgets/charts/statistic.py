@@ -1,0 +1,88 @@
+"""A test statistic of the data among those of its replicates, with its predictive p-value."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from jbayes.widgets.charts.marginal import Bins, cut
+from jbayes.widgets.charts.replicates import HEIGHT
+from jbayes.widgets.controls.dials import Dial
+from jbayes.widgets.exploring import checks
+from jbayes.widgets.numbers import extent, written
+from jbayes.widgets.page import Chart, ChartAxis, Control, mark
+
+if TYPE_CHECKING:
+    from jbayes.widgets.controls.form import Form
+    from jbayes.widgets.exploring.replication import Replication
+
+QUANTILE = Control("slider", "quantile", "at", 50, low=5, high=95, step=5, unit="%", local=True)
+MOST_SHARES = 30
+TITLES = {"sd": "Standard deviation", "min": "Minimum", "max": "Maximum"}
+
+
+def statistic_chart(data: Replication, form: Form) -> Chart:
+    """The chart of whichever statistic the user chooses among those that suit the data."""
+    offered = _statistics(data)
+    names = [*offered, *["quantile"] * (data.labels is None)]
+    zeros = data.kind == "counts" and len(data.observed) > 20 and np.any(data.observed == 0)
+    usual = "share of zeros" if zeros else "sd" if "sd" in names else names[0]
+    name = form.choose("statistic", "Statistic", names, value=usual)
+    if name != "quantile":
+        return histogram(data, name, offered[name](data.observed), offered[name](data.replicates))
+    form(QUANTILE)
+    levels = np.arange(QUANTILE.low, QUANTILE.high + 1, QUANTILE.step)
+    own, others = (checks.quantiles(y, levels / 100) for y in (data.observed, data.replicates))
+    each = zip(levels, own, others, strict=True)
+    return Dial(QUANTILE, [histogram(data, f"{at:g}% quantile", *both) for at, *both in each])
+
+
+def _statistics(data: Replication) -> dict[str, Callable[[np.ndarray], np.ndarray]]:
+    if data.labels is None:
+        return {k: f for k, f in checks.STATISTICS.items() if k != "sd" or len(data.observed) > 1}
+    places = [1, 0] if data.kind == "binary" else range(len(data.labels))[:MOST_SHARES]
+    return {f"share of {data.labels[at]}": partial(_share, at) for at in places}
+
+
+def _share(position: int, values: np.ndarray) -> np.ndarray:
+    return (values == position).mean(axis=-1)
+
+
+def histogram(data: Replication, name: str, observed: np.ndarray, values: np.ndarray) -> Chart:
+    own = float(observed)
+    bins = _bins(values, len(data.observed) if name.startswith(("share", "mean")) else 1, data)
+    (left, right), shares = bins.sides(), bins.shares(values)
+    above = bins.shares(np.where(values > own, values, np.inf))
+    low, high = min(bins.edges[0], own), max(bins.edges[-1], own)
+    margin, top = 0.04 * (high - low), 1.06 * (shares.max() or 1)
+    sides = {"left": left, "right": right, "at": bins.centres, "share": shares}
+    sides["tips"] = {name: "at", "share of replicates": "share"}  # type: ignore[assignment]
+    line = {"x0": own, "x1": own, "y0": 0, "y1": top, "tips": {name: "x0"}}
+    marks = [
+        mark("bars", bottom=above, top=shares, alpha=0.35, **sides),
+        mark("bars", bottom=0, top=above, alpha=0.85, legend="replicates above", **sides),
+        mark("segments", colour="ink", size=2.2, **line),
+    ]
+    chance, value = checks.p_value(own, values), written(own, min(abs(own), high - low))
+    verdict = f"{data.legend} {value}, p = {chance:.{2 + (min(chance, 1 - chance) < 0.01)}f}"
+    label = f"{name} in {data.name}" if name.startswith("share") else f"{name} of {data.name}"
+    x, y = (
+        ChartAxis(cut(label, 44), low - margin, high + margin),
+        ChartAxis("share of replicates", 0, top),
+    )
+    title = TITLES.get(name, name[0].upper() + name[1:])
+    return Chart(marks, x, y, cut(title), verdict, height=HEIGHT)
+
+
+def _bins(values: np.ndarray, count: int, data: Replication) -> Bins:
+    """A share or a mean of counts moves in steps of 1 / `count`, which the bins must not split."""
+    steps = values * count
+    whole = np.abs(steps).max() < 1e9 and np.allclose(steps, steps.round(), rtol=0, atol=1e-6)
+    if data.kind == "continuous" or not whole:
+        return Bins.of(values, False)
+    low, high = np.round(extent(steps))
+    size = np.ceil((high - low + 1) / min(1.5 * len(values) ** 0.5, 40))
+    return Bins(np.arange(low - 0.5, high + size, size) / count, True)

@@ -1,0 +1,1 @@
+"""The controls of views: pickers, sliders and forms."""

@@ -1,0 +1,75 @@
+"""The controls of a view whose choices depend on one another, gathered as they are read."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from jbayes.errors import ModelError, did_you_mean, listing
+from jbayes.widgets.controls.dials import turned
+from jbayes.widgets.page import Control, Page
+from jbayes.widgets.view import NothingToShow, Request, View
+
+if TYPE_CHECKING:
+    from jbayes.fit import Fit
+
+
+class Form:
+    """Calling it with a control puts that on the page, and gives its value."""
+
+    def __init__(self, request: Request, preset: Request) -> None:
+        self.request, self.preset = request, preset
+        self.controls: list[Control] = []
+
+    def __call__(self, control: Control, **changes: Any) -> Any:
+        self.controls.append(self._started(replace(control, **changes)))
+        return self.controls[-1].read(self.request)
+
+    def peek(self, control: Control) -> Any:
+        """The value of a control that comes later on the page."""
+        return self._started(control).read(self.request)
+
+    def _started(self, control: Control) -> Control:
+        value = self.preset.get(control.key)
+        if control.kind == "slider" and value is not None:
+            control = replace(control, low=min(control.low, value), high=max(control.high, value))
+        return replace(control, value=control.read(self.preset))
+
+    def choose(self, key: str, label: str, options: Sequence[str], **named: Any) -> str:
+        """One of the options, by default the first. With just one, no control is shown."""
+        control = Control("select", key, label, **{"value": options[0], **named}, options=options)
+        return self(control) if len(options) > 1 else options[0]
+
+
+class FormView(View):
+    """A view whose controls stay when there is no picture, so that the user can go back."""
+
+    script = "dials"
+
+    def __init__(self, fit: Fit, preset: Request | None = None) -> None:
+        super().__init__(fit)
+        self.preset = preset or {}
+        """Where the controls start, by their keys."""
+
+    def fill(self, form: Form) -> Page:
+        """The page without its controls."""
+        raise NotImplementedError
+
+    def page(self, request: Request) -> Page:
+        form = Form(request, self.preset)
+        try:
+            page = self.fill(form)
+        except NothingToShow as reason:
+            page = Page(notes=[str(reason)])
+        except ModelError as error:
+            page = Page(problems=[f"{error.cause} {error.remedy}"])
+        return turned(replace(page, controls=form.controls), request)
+
+
+def one_of(value: Any, options: Sequence[str], what: str) -> str:
+    """A user's argument, which must be among the options."""
+    if str(value) not in options:
+        otherwise = f"Choose among {listing(options, 12)}." if options else "This model has none."
+        raise ModelError(f"`{value}` is not {what}.", did_you_mean(str(value), options, otherwise))
+    return str(value)

@@ -1,0 +1,157 @@
+"""The variable picker: a view computes and draws only one page of entries, however many exist."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from jbayes.errors import ModelError
+from jbayes.posterior.selection import (
+    Selection,
+    default_variables,
+    entries,
+    selections,
+    uncertain_entries,
+)
+from jbayes.widgets.page import Control, Page
+from jbayes.widgets.view import NothingToShow, Request, View
+
+if TYPE_CHECKING:
+    from jbayes.fit import Fit
+    from jbayes.posterior.draws import Posterior
+
+Names = str | Iterable[str] | None
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One number of the model, and its (chain, draw) values."""
+
+    name: str
+    of: Selection
+    values: np.ndarray
+
+
+@dataclass(frozen=True)
+class Picked:
+    """The page of entries that a request asks for, and the controls that choose another."""
+
+    parts: list[Selection]
+    controls: list[Control]
+    notes: list[str]
+
+    def entries(self, posterior: Posterior) -> Iterator[Entry]:
+        for part in self.parts:
+            values = np.asarray(posterior.values(part.node, part.flat), dtype=float)
+            for place, name in enumerate(part.names()):
+                yield Entry(name, part, values[..., place])
+
+
+class PickerView(View):
+    """A view of the entries that the user picks."""
+
+    default_size: ClassVar[int]
+
+    def __init__(self, fit: Fit, var_names: Names = None, size: int | None = None) -> None:
+        super().__init__(fit)
+        self.size = size or self.default_size
+        # Given names, `selections` reads nothing but the graph, so a slip is refused at once.
+        holder: Any = fit
+        self.asked = None if var_names is None else selections(holder, var_names)
+
+    def default(self, everything: list[Selection]) -> list[Selection]:
+        """What to show until the user picks, from all that is worth showing."""
+        return everything
+
+    def arrange(self, chosen: Selection, posterior: Posterior, request: Request) -> Selection:
+        """The entries in the order to show them."""
+        return chosen
+
+    def still(self) -> Page:
+        return with_extent(self.page({}))
+
+    def pick(self, posterior: Posterior, request: Request) -> Picked:
+        variables = self.fit.graph.variables
+        offered = [name for name, variable in variables.items() if uncertain_entries(variable)]
+        offered = offered if self.asked is None else [chosen.name for chosen in self.asked]
+        names = [name for name in request.get("names", ()) if name in offered]
+        text = request.get("search", "").strip()
+        pool = self._pool(posterior, names, everything=bool(text)) or selections(posterior, offered)
+        pool = _search(pool, text, posterior) if text else pool
+        pool = [self.arrange(chosen, posterior, request) for chosen in pool]
+        total = sum(len(chosen.flat) for chosen in pool)
+        if not (total or text):
+            raise NothingToShow("Nothing here is uncertain, so there is nothing to draw.")
+        pager = Control("pager", "page", value=0, high=max(math.ceil(total / self.size) - 1, 0))
+        start = int(pager.read(request)) * self.size
+        stretch = f"{start + 1:,}–{min(start + self.size, total):,} of {total:,}"
+        both: dict[str, Any] = {"shared": True, "clears": ["page"]}
+        controls = [
+            Control("chips", "names", value=[], options=list(dict.fromkeys(offered)), **both),
+            Control("text", "search", unit="Label or expression", value="", **both),
+            *([replace(pager, label=stretch)] if total > self.size else []),
+        ]
+        notes = [] if total else [f"No entry matches “{text}”, nor is it an expression."]
+        return Picked(_stretch(pool, start, self.size), controls, notes)
+
+    def _pool(self, posterior: Posterior, names: list[str], everything: bool) -> list[Selection]:
+        if self.asked is not None:
+            return [chosen for chosen in self.asked if not names or chosen.name in names]
+        if names:
+            return selections(posterior, names)
+        listed = [entries(variable) for variable in default_variables(posterior)]
+        # Single numbers lead, since a model's headline results are usually among them.
+        listed.sort(key=lambda chosen: len(chosen.flat))
+        return listed if everything else self.default(listed)
+
+
+def with_extent(page: Page) -> Page:
+    """The page, saying in words what its pager would: that there are more entries."""
+    pages = [control.label for control in page.controls if control.kind == "pager"]
+    return replace(page, notes=[*page.notes, *(f"Entries {label}." for label in pages)])
+
+
+def value_for(setting: Any, entry: Entry) -> Any:
+    """An entry's part of an argument such as `ref`, which may map names to values."""
+    if isinstance(setting, Mapping):
+        return setting.get(entry.name, setting.get(entry.of.name))
+    return setting
+
+
+def _search(pool: list[Selection], text: str, posterior: Posterior) -> list[Selection]:
+    """The entries whose name holds the text, or else the text as an entry or an expression."""
+    found = [
+        replace(chosen, flat=chosen.flat[_matches(chosen, text.casefold())]) for chosen in pool
+    ]
+    if any(len(chosen.flat) for chosen in found):
+        return found
+    try:
+        return selections(posterior, text)
+    except ModelError:
+        return []
+
+
+def _matches(chosen: Selection, text: str) -> np.ndarray:
+    name = chosen.name.casefold()
+    word = text.removeprefix(f"{name}[")
+    hits = np.full(len(chosen.flat), (word in name and word == text) or not word)
+    if chosen.axes and not hits.all():
+        places = np.unravel_index(chosen.flat, [axis.size for axis in chosen.axes])
+        for axis, at in zip(chosen.axes, places, strict=True):
+            labels = pd.Index(at) if axis.labels is None else axis.labels[at]
+            hits |= np.asarray(labels.astype(str).str.contains(word, case=False, regex=False))
+    return hits
+
+
+def _stretch(pool: list[Selection], start: int, size: int) -> list[Selection]:
+    parts = []
+    for chosen in pool:
+        flat = chosen.flat[max(start, 0) : max(start + size, 0)]
+        parts += [replace(chosen, flat=flat)] if len(flat) else []
+        start -= len(chosen.flat)
+    return parts

@@ -1,0 +1,109 @@
+"""Sliders that hold parameters at chosen values, while the others keep their draws."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from jbayes.graph.evaluate import probe
+from jbayes.graph.nodes import Random, causes, in_order, randoms_in
+from jbayes.posterior.selection import entries
+from jbayes.widgets.numbers import extent
+from jbayes.widgets.page import Control
+
+if TYPE_CHECKING:
+    from jbayes.graph import Graph, Variable
+    from jbayes.posterior.draws import Posterior
+    from jbayes.widgets.controls.form import Form
+
+MOST_ENTRIES = 30
+"""A parameter with more entries offers only that of the chosen group."""
+
+
+@dataclass(frozen=True)
+class Pin:
+    variable: Variable
+    flat: int
+
+
+def pins(graph: Graph, name: str, levels: dict[str, str]) -> dict[str, Pin]:
+    """The entries behind a variable that can be held one by one, given each group's level."""
+    return {label: pin for variable in _behind(graph, name) for label, pin in _of(variable, levels)}
+
+
+def _behind(graph: Graph, name: str) -> Iterator[Variable]:
+
+    nodes = set(in_order(causes(graph.variables[name].node), causes))
+    parts = {part.name for process in graph.processes for part in _unlabelled(process)}
+    for variable in graph.variables.values():
+        node = variable.node
+        # The entries of a simplex or of ordered cutpoints cannot move alone.
+        single = isinstance(node, Random) and not node.dist.event and variable.labels is None
+        rowwise = any(axis.kind == "rows" for axis in node.axes)
+        if variable.role == "parameter" and node in nodes and single and not rowwise:
+            yield from [variable] * (variable.name not in parts)
+
+
+def _unlabelled(process: object) -> list:
+    """A Dirichlet process's own parts, whose entries mean nothing one by one."""
+
+    nodes = [getattr(process, part) for part in ("weights", "atoms", "cluster")]
+    return randoms_in(node for node in nodes if node is not None)
+
+
+def _of(variable: Variable, levels: dict[str, str]) -> Iterator[tuple[str, Pin]]:
+    every, axes = entries(variable), variable.axes
+    flat = every.flat if len(every.flat) <= MOST_ENTRIES else every.flat[:0]
+    if axes and axes[0].kind == "levels" and axes[0].name in levels:
+        inner = len(every.flat) // axes[0].size
+        (rows,) = np.nonzero(axes[0].coordinates().astype(str) == levels[str(axes[0].name)])
+        flat = (inner * rows[:1, None] + np.arange(min(inner, MOST_ENTRIES))).ravel()
+    return zip(every.names(flat), (Pin(variable, int(at)) for at in flat), strict=True)
+
+
+def held(form: Form, offered: dict[str, Pin], posterior: Posterior) -> dict[str, np.ndarray]:
+    """Each pinned parameter's values, with NaN for the entries that stay free."""
+    if not offered:
+        return {}
+    fixed: dict[str, np.ndarray] = {}
+    chosen = form(Control("chips", "pins", value=[], options=list(offered), group="Pin"))
+    for label, pin in offered.items():
+        if label in chosen:
+            variable = pin.variable
+            values = fixed.setdefault(variable.name, np.full(variable.shape, np.nan))
+            values.flat[pin.flat] = form(_slider(label, pin, posterior))
+    return fixed
+
+
+def _slider(label: str, pin: Pin, posterior: Posterior) -> Control:
+    """It reaches well past the posterior, to 0 if that is in sight, and stays in the support."""
+
+    variable = pin.variable
+    draws = posterior.values(variable.node, [pin.flat]).ravel()
+    (low, high), middle = extent(draws), float(np.median(draws))
+    width = high - low if np.ptp(draws) else abs(middle) or 1.0
+    low, high = low - width, high + width
+    if abs(middle) < 10 * width:
+        low, high = min(low, 0), max(high, 0)
+    bounds = probe(variable.node).bounds()  # type: ignore[arg-type]
+    least, most = (np.broadcast_to(end, variable.shape).flat[pin.flat] for end in bounds)
+    inset = 0 if variable.discrete else 1e-9 * width
+    low, high = np.fmax(low, least + inset), np.fmin(high, most - inset)
+    return stepped(f"pin:{label}", label, middle, low, high, variable.discrete, group="Pin")
+
+
+def stepped(
+    key: str, label: str, value: float, low: float, high: float, whole: bool, group: str
+) -> Control:
+    """A slider of round steps that stays between two ends."""
+    power = math.floor(math.log10((high - low) / 60 or 1))
+    step = max(size for size in (1, 2, 5) if size * 10.0**power <= ((high - low) / 60 or 1))
+    size = float(max(step * 10.0**power, 1) if whole else f"{step}e{power}")
+    first, last = math.ceil(low / size - 1e-9), math.floor(high / size + 1e-9)
+    places = min(max(round(value / size), first), last), first, last
+    value, low, high = (float(f"{place * size:.14g}") for place in places)
+    return Control("slider", key, label, value, low=low, high=high, step=size, group=group)

@@ -1,0 +1,194 @@
+"""An outcome's observations beside their replicates, for few enough rows to answer at once."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from jbayes.errors import ModelError, listing
+from jbayes.graph.evaluate import probe
+from jbayes.graph.nodes import Input, Random
+from jbayes.graph.observed import where_in
+from jbayes.graph.ops import constant
+from jbayes.prediction import Simulation
+from jbayes.prediction.outcomes import require_possible
+from jbayes.widgets.exploring import checks
+
+if TYPE_CHECKING:
+    from jbayes.graph import Variable
+
+Kind = Literal["continuous", "counts", "binary", "labels"]
+MOST_ENTRIES = 2500
+HUGE = 1e150
+"""Past this, a value's square overflows."""
+
+
+def kind_of(variable: Variable) -> tuple[Kind, pd.Index | None]:
+    """What sort of values a variable takes, and their labels if they have any."""
+
+    node, labels = variable.node, variable.labels
+    if labels is None and isinstance(node, Random) and node.dist.discrete:
+        low, high = probe(node).bounds()
+        if node.dist.categories:
+            labels = pd.RangeIndex(node.dist.categories.size)
+        elif np.all(low == 0) and np.all(high == 1):
+            labels = pd.RangeIndex(2)
+        else:
+            return "counts", None
+    if labels is None:
+        return ("binary", pd.RangeIndex(2)) if node.boolean else ("continuous", None)
+    return "binary" if len(labels) == 2 else "labels", labels
+
+
+def event(name: str, labels: pd.Index) -> str:
+    """In words, the second value of a binary variable."""
+    return f"{name} = {labels[1]}"
+
+
+def subsample(rows: np.ndarray, most: int) -> np.ndarray:
+    """At most so many of the rows, in order. They are drawn at random, but the same each time."""
+    if len(rows) <= most:
+        return rows
+    return rows[np.sort(np.random.default_rng(0).choice(len(rows), most, replace=False))]
+
+
+def draws_for(entries: int) -> int:
+    """How many replicates of so many values can be made and summarised while a user waits."""
+    return 1000 if entries <= 500 else 500 if entries <= 1200 else 200
+
+
+def pooled(values: np.ndarray) -> np.ndarray:
+    """(chain, draw, ...) values as a (draw, entry) matrix."""
+    return values.reshape(values.shape[0] * values.shape[1], -1)
+
+
+@dataclass(frozen=True, eq=False)
+class Replication:
+    """The present values of some rows of an outcome, and (draw, value) replicates of them."""
+
+    name: str
+    kind: Kind
+    labels: Any
+    ordered: bool
+    rows: np.ndarray
+    """The row of each value."""
+    entries: np.ndarray
+    """Each value's flat position in the outcome."""
+    observed: np.ndarray
+    replicates: np.ndarray
+    expected: np.ndarray | None
+    """For a binary outcome, the (draw, value) chances of its second value."""
+    legend: str
+    notes: list[str]
+
+    @cached_property
+    def chances(self) -> np.ndarray:
+        """The (value, label) predictive probabilities."""
+        if self.expected is None:
+            return checks.tallies(self.replicates.T, len(self.labels)) / len(self.replicates)
+        chance = self.expected.mean(axis=0)
+        return np.stack([1 - chance, chance], axis=1)
+
+    @property
+    def event(self) -> str:
+        return event(self.name, self.labels)
+
+
+def require_held_out(simulation: Simulation, name: str) -> None:
+    """Refuse held-out values that the fit would have refused, or that lack censoring flags."""
+    variable = simulation.graph.variables[name]
+    require_possible(simulation.graph, simulation.extension.new, name)
+    present = ~np.isnan(simulation.observed(name))
+    if not present.any():
+        remedy = "Add the held-out values, or call `predict` to predict without them."
+        raise ModelError(f"The new data has no values of `{name}` to check.", remedy)
+    sides = _censoring(simulation, variable)
+    if sides is not None and (unknown := present & np.isnan(sides)).any():
+        flags = sorted({column for flag, _ in _flags(variable) for column in flag.columns})
+        raise ModelError(
+            f"The new data does not say whether `{name}` is censored"
+            f"{where_in(simulation.node(name).axes, unknown)}.",
+            f"Give it {listing(f'`{flag}`' for flag in flags)} for each value, as in the fit.",
+            variable.span,
+        )
+
+
+def replicate(
+    simulation: Simulation,
+    name: str,
+    among: np.ndarray | None = None,
+    legend: str = "observed",
+) -> Replication:
+    """Replicates of the rows that the mask `among` chooses, or of a sample if they are many."""
+    variable = simulation.graph.variables[name]
+    if simulation.extension.new.tables:
+        require_held_out(simulation, name)
+    given = np.atleast_1d(simulation.observed(name))
+    table = given.reshape(len(given), -1)
+    rows = np.flatnonzero(~np.isnan(table).all(axis=1) & (True if among is None else among))
+    if not len(rows):
+        raise ModelError(f"There is no value of `{name}` here to compare with replicates.")
+    some = subsample(rows, max(MOST_ENTRIES // table.shape[1], 1))
+    notes = list(simulation.notes)
+    if len(some) < len(rows):
+        notes.append(f"This uses a random sample of {len(some):,} of the {len(rows):,} rows.")
+    node = simulation.rows(name, some)
+    present = subsample(np.flatnonzero(~np.isnan(table[some])), MOST_ENTRIES)
+    replicates = pooled(simulation.values(node))[:, present]
+    usable = (np.abs(replicates) < HUGE).all(axis=1)
+    if not usable.any():
+        cause = f"No replicate of `{name}` is finite: its arguments overflow or leave their domain."
+        raise ModelError(cause, "Narrow the priors.")
+    if not usable.all():
+        notes.append(
+            f"{np.sum(~usable):,} of {len(usable):,} replicates are left out, because the"
+            f" arguments of `{name}` overflow or leave their domain."
+        )
+    kind, labels = kind_of(variable)
+    expected = pooled(simulation.mean(node))[usable][:, present] if kind == "binary" else None
+    at, inner = np.divmod(present, table.shape[1])
+    entries, replicates = some[at] * table.shape[1] + inner, replicates[usable]
+    sides = _censoring(simulation, variable)
+    sides = np.zeros(len(entries)) if sides is None else np.nan_to_num(sides.ravel()[entries])
+    if sides.any():
+        notes.append(
+            f"Each of the {np.count_nonzero(sides):,} censored values is completed by a draw from"
+            " the model beyond its bound."
+        )
+    return Replication(
+        name,
+        kind,
+        labels,
+        ordered=kind != "labels" or variable.node.ordered,
+        rows=some[at],
+        entries=entries,
+        observed=checks.completed(table.ravel()[entries], sides, replicates),
+        replicates=replicates,
+        expected=expected if expected is not None and np.isfinite(expected).all() else None,
+        legend=legend,
+        notes=notes,
+    )
+
+
+def _flags(variable: Variable) -> list[tuple[Input, int]]:
+    """The line's flags of censoring, with -1 for the left and 1 for the right."""
+    assert isinstance(variable.node, Random)
+    return [
+        (flag, sign)
+        for part in variable.node.dist.parts()
+        for side, sign in (("left", -1), ("right", 1))
+        if isinstance(flag := part.arguments.get(side), Input)
+    ]
+
+
+def _censoring(simulation: Simulation, variable: Variable) -> np.ndarray | None:
+    """1 where a recorded value is only a lower bound, -1 where an upper one, and NaN if unknown."""
+    flags = [sign * flag.value for flag, sign in _flags(variable)]
+    if not flags:
+        return None
+    sides = constant(np.broadcast_to(sum(flags), variable.shape), variable.span, variable.axes)
+    return simulation.extension.new_part(sides).value  # type: ignore[attr-defined]

@@ -1,0 +1,235 @@
+"""Predictions along one predictor, with the others held at a chosen point."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jbayes.errors import ModelError
+from jbayes.graph.nodes import Random, causes, in_order, mixes_rows
+from jbayes.posterior.selection import Selection
+from jbayes.prediction import Simulation
+from jbayes.widgets.exploring import checks
+from jbayes.widgets.exploring.predictors import GRID, Predictor, new_rows, predictors
+from jbayes.widgets.exploring.replication import kind_of, pooled
+
+if TYPE_CHECKING:
+    from jbayes.graph import Graph, Variable
+
+MOST_GROUPS = 100
+MOST_ROWS = 150
+MOST_ENTRIES = 12
+MOST_COUNTS = 60
+MOST_DRAWS = 2000
+_MOST_TERMS = 600_000
+
+Point = Mapping[Predictor, float]
+"""A value for each predictor: NaN if it is unknown, and past a group's levels for a new group."""
+Simulate = Callable[[Any], Simulation]
+"""From new data, or None for the fitted rows, to a lazy simulation."""
+
+
+@dataclass(frozen=True)
+class Response:
+    """A variable with a value for each row, or one column of it."""
+
+    variable: Variable
+    place: int
+
+    @property
+    def observed(self) -> np.ndarray | None:
+        data = self.variable.data
+        return (
+            None if data is None else np.atleast_2d(data.T).T.reshape(self.rows, -1)[:, self.place]
+        )
+
+    @property
+    def rows(self) -> int:
+        return self.variable.shape[0] if self.variable.shape else 1
+
+
+def responses(graph: Graph) -> dict[str, Response]:
+    """What can be explored, by name: the outcomes, the last written first, then what has rows."""
+
+    found: dict[str, Response] = {}
+    for variable in sorted(graph.variables.values(), key=lambda each: each.is_outcome)[::-1]:
+        kinds = [axis.kind for axis in variable.axes]
+        rowwise = kinds[:1] == ["rows"] and "rows" not in kinds[1:]
+        if variable.is_outcome or (rowwise and variable.role in ("derived", "parameter")):
+            inner = variable.axes[1:]
+            count = min(int(np.prod(variable.shape[1:])), MOST_ENTRIES)
+            names = Selection(variable.name, variable.node, inner, np.arange(count)).names()
+            found |= {name: Response(variable, place) for place, name in enumerate(names)}
+    return found
+
+
+def _tied_rows(variable: Variable) -> int:
+    """How many rows a Gaussian process behind the variable ties together, or 0."""
+    lines = [node for node in in_order([variable.node], causes) if isinstance(node, Random)]
+    joint = (line for line in lines if line.dist.traits.gaussian)
+    return max((line.size for line in joint if mixes_rows(line)), default=0)
+
+
+def can_vary(simulate: Simulate, graph: Graph, variable: Variable) -> bool:
+    """Whether new rows can lie among the fitted ones.
+
+    In a series they would come after them. A Gaussian process places them by their inputs.
+    """
+    if not variable.axes or variable.axes[0].kind != "rows":
+        return not variable.axes
+    inputs = predictors(graph, variable.name)
+    values = {each: np.full(2, each.typical) for each in inputs}
+    _keep_levels_whole(values, None)
+    try:
+        trial = simulate(new_rows(graph, inputs, values))
+    except ModelError:
+        return False
+    return not trial.continues or bool(inputs and _tied_rows(variable))
+
+
+def affordable_draws(variable: Variable) -> int:
+    """How many draws a drag can wait for. A Gaussian process factorises a matrix for each."""
+    tied = _tied_rows(variable)
+    return int(np.clip(1.5e6 / (tied + GRID) ** 2, 100, MOST_DRAWS)) if tied else MOST_DRAWS
+
+
+@dataclass(frozen=True)
+class Chances:
+    """The (value, place) predictive probabilities of a run of whole numbers."""
+
+    values: np.ndarray
+    table: np.ndarray
+
+    def intervals(self, masses: np.ndarray) -> list[np.ndarray]:
+        """The (mass, place) ends of the equal-tailed intervals."""
+        below = self.table.cumsum(axis=0)[:-1] / self.table.sum(axis=0)
+        levels = ((1 + side * masses)[:, None, None] / 2 for side in (-1, 1))
+        return [self.values[np.sum(below < level, axis=1)] for level in levels]
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """(draw, place) values at the places `x`, and in the last column at the chosen point."""
+
+    x: np.ndarray
+    predicted: np.ndarray | None
+    """None for a quantity that has no distribution of its own."""
+    expected: np.ndarray
+    """The very same array as `predicted`, if only the mean of that is known."""
+    chances: Chances | None = None
+    """For a quantity that takes few values."""
+    even: bool = False
+    """Whether the places are an even grid, along which curves are smooth but for steps."""
+
+    def centre(self) -> np.ndarray:
+        """The expected value at each place."""
+        values = self.expected[:, :-1]
+        return self._steady(values.mean(axis=0), 3 * values.std(axis=0) / len(values) ** 0.5)
+
+    def bands(self, values: np.ndarray, masses: np.ndarray) -> list[np.ndarray]:
+        """The (mass, place) ends of the intervals of `predicted` or of `expected`."""
+        if self.chances and values is self.predicted:
+            return [end[:, :-1] for end in self.chances.intervals(masses)]
+        # The draws' own quantiles, two standard errors to either side, bound the Monte Carlo error.
+        slack = 4 * np.sqrt((1 - masses**2) / 4 / len(values))
+        ends = checks.intervals(values[:, :-1], np.stack([masses, masses + slack, masses - slack]))
+        return [self._steady(end, np.abs(outer - inner) / 2) for end, outer, inner in ends]
+
+    def _steady(self, curves: np.ndarray, error: np.ndarray) -> np.ndarray:
+        return checks.steadied(curves, error) if self.even else curves
+
+
+def sweep(
+    simulate: Simulate, graph: Graph, response: Response, point: Point, along: Predictor | None
+) -> Sweep:
+    """Predictions for new rows that differ from the point in `along` alone."""
+    x = np.empty(0) if along is None else _places(along)
+    values = {each: np.full(len(x) + 1, value) for each, value in point.items()}
+    if along is not None and not np.isnan(point[along]):
+        values[along][:-1] = x
+    _keep_levels_whole(values, along)
+    simulation = simulate(new_rows(graph, list(point), values))
+    found = _swept(simulation, response, x, np.arange(len(x) + 1))
+    return replace(found, even=along is not None and along.levels is None)
+
+
+def over_rows(simulate: Simulate, response: Response, rows: np.ndarray, chosen: int) -> Sweep:
+    """Predictions for some of the fitted rows, and for a chosen one."""
+    return _swept(simulate(None), response, rows, np.r_[rows, chosen].astype(int))
+
+
+def _places(along: Predictor) -> np.ndarray:
+    if along.levels is None:
+        return along.grid()
+    return np.array(list(along.choices(MOST_GROUPS).values()))
+
+
+def _keep_levels_whole(values: dict[Predictor, np.ndarray], along: Predictor | None) -> None:
+    """A predictor that is read once for each level of a group cannot vary within that level.
+
+    A fitted level has its own value, and along such a predictor each row is another new level.
+    """
+    groups: Mapping[str, Predictor] = {each.column: each for each in values}
+    chain: Sequence[Predictor] = [each for each in values if each.within in groups]
+    if along is not None and along in chain:
+        group = along
+        while group in chain:
+            group = groups[group.within]
+            values[group] = len(group.levels) + np.arange(len(values[group]), dtype=float)  # type: ignore[arg-type]
+    for each in [*chain] * len(chain):
+        group = groups[each.within]
+        known = ~np.isnan(each.values + group.values)
+        own = np.full(len(group.levels) + 1, np.nan)  # type: ignore[arg-type]
+        own[group.values[known].astype(int)] = each.values[known]
+        codes = np.minimum(np.nan_to_num(values[group], nan=len(own)), len(own) - 1).astype(int)
+        values[each] = np.where(codes < len(own) - 1, own[codes], values[each])
+
+
+def replicates(simulation: Simulation, response: Response, rows: np.ndarray) -> np.ndarray:
+    """(draw, row) values of a response."""
+    values = pooled(simulation.values(simulation.rows(response.variable.name, rows)))
+    return values.reshape(len(values), len(rows), -1)[..., response.place]
+
+
+def _swept(simulation: Simulation, response: Response, x: np.ndarray, rows: np.ndarray) -> Sweep:
+    def column(values: np.ndarray) -> np.ndarray:
+        return values.reshape(len(values), len(rows), -1)[..., response.place]
+
+    variable, node = response.variable, simulation.rows(response.variable.name, rows)
+    values = replicates(simulation, response, rows)
+    if not isinstance(variable.node, Random) and not variable.discrete:
+        return Sweep(x, None, values)
+    # Rows that are drawn jointly have no expected values apart from their draws.
+    expected = column(pooled(simulation.mean(node))) if isinstance(node, Random) else values
+    support = _support(variable, values)
+    if support is None:
+        return Sweep(x, values, expected)
+    if isinstance(node, Random) and not (node.dist.event or node.dist.opaque):
+        table = column(_probabilities(simulation, node, support))
+    else:
+        table = checks.tallies(np.nan_to_num(values.T, nan=-1) - support[0], len(support)).T
+    return Sweep(x, values, expected, Chances(support, table / table.sum(axis=0).clip(1e-300)))
+
+
+def _support(variable: Variable, values: np.ndarray) -> np.ndarray | None:
+    """The values that a discrete variable takes, if they are few."""
+    kind, labels = kind_of(variable)
+    if labels is not None:
+        return np.arange(float(len(labels)))
+    few = kind == "counts" and np.isfinite(values).all() and np.ptp(values) < MOST_COUNTS
+    return np.arange(values.min(), values.max() + 1) if few else None
+
+
+def _probabilities(simulation: Simulation, node: Random, support: np.ndarray) -> np.ndarray:
+    """Each value's probability, summed over draws. Counting replicates would make steps flicker."""
+    stride = -(-simulation.shape[1] * node.size * len(support) // _MOST_TERMS)
+    total = np.zeros((len(support), *node.shape))
+    for block in simulation.blocks(causes(node), node.size):
+        with np.errstate(all="ignore"):
+            dist = block.distribution(node).map(lambda argument, _: argument[::stride])
+            terms = np.exp(dist.logpdf(support.reshape(-1, 1, *[1] * node.ndim)))
+        total += block.count * np.nan_to_num(terms).mean(axis=1)
+    return total

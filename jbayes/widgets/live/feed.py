@@ -1,0 +1,194 @@
+"""Keeps a browser supplied with a run's progress and with pages, from a background thread."""
+
+from __future__ import annotations
+
+import contextvars
+import logging
+import threading
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from jbayes.errors import ModelError
+from jbayes.snapshot import Snapshot
+from jbayes.widgets.live.wire import encode, library
+from jbayes.widgets.page import PALETTE, Page
+from jbayes.widgets.view import SETTLED, NothingToShow, Request, View
+
+if TYPE_CHECKING:
+    from jbayes.fit import Fit
+
+TICK = 0.2
+"""The fewest seconds between two reports of progress."""
+PAUSE = 0.5
+"""The fewest seconds between two pages that nobody asked for."""
+STILL_PAUSE = 10.0
+SHARE = 0.05
+"""The most of one core that such pages may take from the run."""
+
+
+def attempt(make: Callable[[], Page]) -> Page:
+    """The page, or one that says why there is none."""
+    try:
+        return make()
+    except NothingToShow as reason:
+        return Page(notes=[str(reason)])
+    except ModelError as error:
+        return Page(problems=[f"{error.cause} {error.remedy}"])
+    except Exception as error:
+        return Page(problems=[f"This view failed. {type(error).__name__}: {error}"])
+
+
+class Feed:
+    """It pushes and never waits for an answer, because a busy kernel would not hear one.
+
+    Its thread lives only while there is something to do. Of the requests that arrive while it
+    works, only the latest is answered.
+    """
+
+    def __init__(
+        self,
+        views: Sequence[View],
+        fit: Fit | None,
+        send: Callable[[dict[str, Any], list[bytes]], None],
+        save: Callable[[], None],
+    ) -> None:
+        self._views, self._fit, self._send, self._save = views, fit, send, save
+        self._requests: list[tuple[int, Request]] = [(0, {})] * len(views)
+        self._active, self._chosen = 0, False
+        self._seen: Snapshot | None = None
+        self._drawn: list[Snapshot | None] = [None] * len(views)
+        self._saved: Snapshot | None = None
+        self._page_after, self._save_after = 0.0, time.monotonic() + STILL_PAUSE
+        self._due: set[int | str] = set()
+        self._lock, self._wake = threading.Lock(), threading.Event()
+        self._reporting, self._report_after = threading.Lock(), 0.0
+        self._thread: threading.Thread | None = None
+        self._context = contextvars.copy_context()
+        self._closed = False
+        for tab, view in enumerate(views):
+            view.refresh = partial(self._post, tab)
+        self._unsubscribe = fit.run.subscribe(self._moved) if fit else lambda: None
+
+    def greet(self) -> None:
+        """Send all that a browser needs when it starts from nothing."""
+        self._post("greeting")
+
+    def ask(self, tab: int, number: int, request: Request) -> None:
+        """Bring a tab into sight and answer a request. The answer carries its `number`."""
+        with self._lock:
+            self._active, self._chosen, self._requests[tab] = tab, True, (number, request)
+        self._post(tab)
+
+    def close(self) -> None:
+        self._closed = True
+        self._unsubscribe()
+        self._wake.set()
+        for view in self._views:
+            view.close()
+
+    def _moved(self, snapshot: Snapshot) -> None:
+        # Progress is sent from the run's thread, so that the bars move while a slow page is made.
+        self._report()
+        self._post(None, hurry=snapshot.status in SETTLED)
+
+    def _report(self) -> None:
+        with self._reporting:
+            if self._fit is None or (snapshot := self._fit.run.snapshot) is self._seen:
+                return
+            steady = self._seen is not None and self._seen.status == snapshot.status == "running"
+            if not steady or time.monotonic() > self._report_after:
+                self._seen, self._report_after = snapshot, time.monotonic() + TICK
+                self._emit(type="progress", **_progress(snapshot))
+
+    def _post(self, job: int | str | None, hurry: bool = True) -> None:
+        with self._lock:
+            if job is not None:
+                self._due.add(job)
+            if hurry:
+                self._wake.set()
+            if self._thread is None and not self._closed:
+                run = partial(self._context.copy().run, self._work)
+                self._thread = threading.Thread(target=run, name="jbayes-view", daemon=True)
+                self._thread.start()
+
+    def _work(self) -> None:
+        while not self._closed:
+            with self._lock:
+                self._wake.clear()
+                due, self._due = self._due, set()
+                snapshot = self._fit.run.snapshot if self._fit else _NO_RUN
+                if not due and snapshot is self._drawn[self._active] is self._saved:
+                    self._thread = None
+                    return
+                # The result comes forward when the run is done, unless the user chose otherwise.
+                if turn := snapshot.status == "done" and not self._chosen:
+                    eager = (tab for tab, view in enumerate(self._views) if tab and view.eager)
+                    self._active, self._chosen = next(eager, 0), True
+            if "greeting" in due:
+                self._greet()
+            elif turn:
+                self._lay_out()
+            self._report()
+            self._update(snapshot, self._active in due)
+            self._wake.wait(TICK)
+
+    def _greet(self) -> None:
+        name, packed = library()
+        self._send({"type": "library", "name": name}, [packed])
+        self._lay_out()
+        self._seen, self._saved, self._drawn = None, None, [None] * len(self._views)
+
+    def _lay_out(self) -> None:
+        tabs = [{"title": view.title, "script": view.script} for view in self._views]
+        self._emit(type="layout", tabs=tabs, active=self._active, palette=PALETTE)
+
+    def _update(self, snapshot: Snapshot, asked: bool) -> None:
+        settled, active, now = snapshot.status in SETTLED, self._active, time.monotonic()
+        stale = [tab for tab, drawn in enumerate(self._drawn) if drawn is not snapshot]
+        turned = getattr(self._drawn[active], "status", None) != snapshot.status
+        if asked or (active in stale and (settled or turned or now > self._page_after)):
+            self._page_after = _paced(partial(self._answer, active, snapshot), PAUSE)
+        for tab in stale:
+            if settled and tab != active and self._views[tab].eager:
+                self._answer(tab, snapshot)
+        if self._saved is not snapshot and (settled or now > self._save_after):
+            self._saved = snapshot
+            try:
+                self._save_after = _paced(self._save, STILL_PAUSE)
+            except Exception:
+                logging.getLogger("jbayes").exception("The static result could not be drawn.")
+
+    def _answer(self, tab: int, snapshot: Snapshot) -> None:
+        number, request = self._requests[tab]
+        page = attempt(partial(self._views[tab].page, request))
+        self._drawn[tab] = snapshot
+        self._emit(
+            type="page", tab=tab, number=number, request=request, status=snapshot.status, page=page
+        )
+
+    def _emit(self, **message: Any) -> None:
+        buffers: list[bytes] = []
+        if not self._closed:
+            self._send(encode(message, buffers), buffers)
+
+
+_NO_RUN = Snapshot(status="done")
+
+
+def _paced(job: Callable[[], None], pause: float) -> float:
+    """Do a job, and say when it may next be done unasked."""
+    start = time.thread_time()
+    job()
+    return time.monotonic() + max(pause, (time.thread_time() - start) / SHARE)
+
+
+def _progress(snapshot: Snapshot) -> dict[str, Any]:
+    return {
+        "status": snapshot.status,
+        "device": snapshot.device,
+        "seconds": snapshot.seconds,
+        "bars": snapshot.progress,
+        "error": str(snapshot.error or ""),
+    }

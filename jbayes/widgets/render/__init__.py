@@ -1,0 +1,1 @@
+"""Pages as static figures, for saved notebooks."""

@@ -1,0 +1,178 @@
+"""A chart as a small SVG image, for where no script runs. Its colours suit light and dark pages."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from html import escape
+from typing import cast
+
+import numpy as np
+
+from jbayes.widgets.charts.marginal import cut
+from jbayes.widgets.numbers import spaced
+from jbayes.widgets.page import PALETTE, Chart, ChartAxis, Kind, Mark
+
+ACROSS = ("x", "x0", "x1", "left", "right")
+UP = ("y", "y0", "y1", "low", "high", "bottom", "top")
+AREAS = ("band", "bars", "vband")
+LETTER = 6.2
+"""The width of an average letter, in pixels."""
+MOST_POINTS = 600
+MOST_LINES = 25
+
+Scale = Callable[[np.ndarray], np.ndarray]
+
+
+def draw(chart: Chart, width: int, legend: bool = True) -> str:
+    keys = {mark.legend: mark for mark in chart.marks if mark.legend and legend}
+    heading, top = _heading(chart, keys, width)
+    x_ends, y_ends = _ends(chart, chart.x, ACROSS), _ends(chart, chart.y, UP)
+    y_ticks = _ticks(chart.y, *y_ends, chart.height / 55)
+    left = 12 + 16 * bool(chart.y.label) + LETTER * max((len(t) for _, t in y_ticks), default=0)
+    left, right, height = round(max(left, 48 * bool(y_ticks))), width - 16, top + chart.height
+    bottom = height - 22 - 16 * bool(chart.x.label)
+    x, y = _scale(*x_ends, left, right), _scale(*y_ends, bottom, top + 6)
+    parts = [heading, f'<path d="M{left} {bottom}H{right}" stroke="{PALETTE["muted"]}"/>']
+    for at, label in _ticks(chart.x, *x_ends, (right - left) / 60):
+        parts.append(_text(x(np.array(at)), bottom + 14, label))
+    for at, label in y_ticks:
+        level = y(np.array(at))
+        parts.append(f'<path d="M{left} {level:g}H{right}" stroke="#888" opacity=".15"/>')
+        parts.append(_text(left - 5, level + 4, label, 'text-anchor="end"'))
+    parts.append(_text((left + right) // 2, height - 7, chart.x.label))
+    parts.append(_text(-(top + bottom) // 2, 12, chart.y.label, 'transform="rotate(-90)"'))
+    # An inner image of the frame's size clips the marks to it.
+    frame = f"{left} {top} {right - left} {bottom - top}"
+    parts.append('<svg x="{}" y="{}" width="{}" height="{}" '.format(*frame.split()))
+    parts.append(f'viewBox="{frame}">{"".join(_mark(m, x, y) for m in chart.marks)}</svg>')
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" font-size="11" '
+        f'font-family="sans-serif" fill="{PALETTE["ink"]}" text-anchor="middle">'
+        f"{''.join(parts)}</svg>"
+    )
+
+
+def _heading(chart: Chart, keys: dict[str, Mark], width: int) -> tuple[str, int]:
+    """The title, subtitle and legend, flowed over lines, and the height that they take."""
+    words = [
+        (cut(chart.title, width // 7), 'font-weight="bold" font-size="12"'),
+        (chart.subtitle, ""),
+    ]
+    parts, across, line = [], 8, 14
+    for place, (label, style) in enumerate(words + [(label, "") for label in keys]):
+        indent = 16 * (place >= len(words))
+        length = round(len(label) * (LETTER + bool(style))) + indent + 10 * bool(label)
+        if across > 8 and across + length > width:
+            across, line = 8, line + 15
+        parts += [_swatch(keys[label], across, line - 4)] if indent else []
+        parts.append(_text(across + indent, line, label, f'text-anchor="start" {style}'))
+        across += length
+    return "".join(parts), line + 4 if any(parts) else 0
+
+
+def _swatch(mark: Mark, x: int, y: int) -> str:
+    """A legend's key: the mark itself, on a few pixels."""
+    if mark.kind in AREAS:
+        kind, columns = "bars", {"left": x, "right": x + 12, "bottom": y + 4, "top": y - 4}
+    elif mark.kind == "points":
+        kind, columns = "points", {"x": x + 6, "y": y}
+    else:
+        kind, columns = "segments", {"x0": x, "x1": x + 12, "y0": y, "y1": y}
+    key = replace(mark, kind=cast(Kind, kind), columns=columns, size=max(mark.size, 2))
+    return _mark(key, np.asarray, np.asarray)
+
+
+def _ends(chart: Chart, axis: ChartAxis, names: tuple[str, ...]) -> tuple[float, float]:
+    columns = [
+        np.ravel(m.columns[name]) for m in chart.marks for name in names if name in m.columns
+    ]
+    values = np.concatenate([[], *columns]).astype(float)
+    values = values[np.isfinite(values)]
+    low, high = (values.min(), values.max()) if values.size else (0.0, 1.0)
+    margin = 0.04 * (high - low) or abs(low) / 100 or 0.5
+    low = low - margin if axis.low is None else axis.low
+    return low, high + margin if axis.high is None else axis.high
+
+
+def _scale(low: float, high: float, start: int, end: int) -> Scale:
+    ratio = (end - start) / (high - low or 1)
+    return lambda values: np.clip(start + (values - low) * ratio, -9999, 9999).round()
+
+
+def _ticks(axis: ChartAxis, low: float, high: float, about: float) -> list[tuple[float, str]]:
+    if axis.hidden or axis.ticks is not None:
+        return [] if axis.hidden else list(axis.ticks or ())
+    rough = max(abs(high - low) / max(about, 3), float(axis.whole), 1e-300)
+    power = math.floor(math.log10(rough))
+    step = min((m * 10.0**power for m in (1, 2, 5, 10)), key=lambda s: abs(math.log(s / rough)))
+    places = step * np.arange(math.ceil(low / step), math.floor(high / step) + 1)
+    return [(at, f"{round(at, 1 - power) + 0.0:.12g}".replace("-", "−")) for at in places]
+
+
+def _text(x: object, y: object, words: str, style: str = "") -> str:
+    # XML forbids control characters, and one of them would blank the whole image.
+    words = escape(re.sub("[\0-\x1f\ud800-\udfff\ufffe\uffff]", " ", words), quote=False)
+    return f'<text x="{x:g}" y="{y:g}" {style}'.rstrip() + f">{words}</text>" if words else ""
+
+
+def _mark(mark: Mark, x: Scale, y: Scale) -> str:
+    names = [name for name in mark.columns if name in ACROSS + UP]
+    scaled = [(x if n in ACROSS else y)(np.array(mark.columns[n], float, ndmin=1)) for n in names]
+    columns = dict(zip(names, np.broadcast_arrays(*scaled), strict=True))
+    colour = PALETTE[mark.colour]
+    if mark.kind == "text":
+        anchor = {"left": "start", "center": "middle", "right": "end"}[mark.align]
+        style = f'fill="{colour}" text-anchor="{anchor}"'
+        rows = zip(columns["x"], columns["y"], mark.columns["text"], strict=True)
+        return "".join(_text(at, up + 4 - mark.lift, words, style) for at, up, words in rows)
+    if mark.kind in AREAS:
+        style = f'fill="{colour}"'
+    else:
+        size = mark.size if mark.kind != "points" or mark.marker == "circle" else 1.3
+        style = f'fill="none" stroke="{colour}" stroke-width="{size:g}" stroke-linejoin="round"'
+        style += ' stroke-dasharray="4 3"' * mark.dashed
+        style += ' stroke-linecap="round"' * (mark.kind == "points")
+    # The pieces of one path do not darken one another, as a crowd of faint marks is meant to.
+    alpha = mark.alpha**0.6 if mark.kind in ("points", "lines") else mark.alpha
+    style += f' opacity="{alpha:.2g}"' * (alpha < 1)
+    pieces = (piece for piece in _outline(mark, columns) if "nan" not in piece)
+    return f'<path d="{"".join(dict.fromkeys(pieces))}" {style}/>'
+
+
+def _outline(mark: Mark, columns: dict[str, np.ndarray]) -> Iterator[str]:
+    """A mark's path, piece by piece, from its columns in pixels."""
+    if mark.kind == "band":
+        x, low, high = columns["x"], columns["low"], columns["high"]
+        yield _through(np.r_[x, x[::-1]], np.r_[low, high[::-1]])
+    elif mark.kind in ("line", "lines"):
+        xs, ys = np.atleast_2d(columns["x"], columns["y"])
+        yield from (_through(xs[row], ys[row]) for row in spaced(len(ys), MOST_LINES))
+    else:
+        half = mark.size / 2
+        pattern = {
+            "bars": "M{left:g} {bottom:g}V{top:g}H{right:g}V{bottom:g}",
+            "segments": "M{x0:g} {y0:g}L{x1:g} {y1:g}",
+            "vline": "M{x:g} 0V9999",
+            "hline": "M0 {y:g}H9999",
+            "vband": "M{left:g} 0V9999H{right:g}V0",
+            "circle": "M{x:g} {y:g}h0",
+            "tick": f"M{{x:g}} {{y:g}}m0 -{half:g}v{mark.size:g}",
+            "ring": f"M{{x:g}} {{y:g}}m0 {half:g}a{half:g} {half:g} 0 1 1 .01 0",
+        }[mark.marker if mark.kind == "points" else mark.kind]
+        for row in spaced(len(next(iter(columns.values()))), MOST_POINTS):
+            yield pattern.format(**{name: column[row] for name, column in columns.items()})
+
+
+def _through(x: np.ndarray, y: np.ndarray) -> str:
+    """A path of short relative steps through the points, broken where one is missing."""
+    path, last = [], None
+    for at, up in np.column_stack([x, y])[spaced(len(x), MOST_POINTS)].tolist():
+        if math.isnan(at + up):
+            last = None
+        elif (at, up) != last:
+            path.append(f"{at - last[0]:g} {up - last[1]:g}" if last else f"M{at:g} {up:g}l0 0")
+            last = at, up
+    return " ".join(path).replace(" -", "-")

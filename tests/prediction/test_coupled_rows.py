@@ -1,0 +1,188 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import jbayes
+from jbayes import ModelError
+from jbayes.prediction import predict, predictive
+
+pytestmark = pytest.mark.filterwarnings("ignore:The fit has no")
+
+rng = np.random.default_rng(1)
+N = 200
+PATH = np.cumsum(rng.normal(size=N))
+SERIES = pd.DataFrame({"y": PATH + 0.1, "x": rng.uniform(0, 10, N), "t": 2 * np.arange(N)})
+AHEAD = pd.DataFrame(index=range(N, N + 4))
+STEPS = np.arange(1, 5)
+
+
+@pytest.mark.parametrize(
+    ("lines", "values"),
+    [
+        ("f[len(y)] ~ GaussianRandomWalk(sigma=2)", {"f": PATH}),
+        ("e[len(y)] ~ Normal(0, 2)\nf = cumsum(e)", {"e": np.diff(PATH, prepend=0)}),
+        (
+            "e[len(y) - 1] ~ Normal(0, 2)\nf0 ~ Normal(0, 1)\nf = cumsum(concat([f0, e]))",
+            {"e": np.diff(PATH), "f0": PATH[0]},
+        ),
+    ],
+)
+def test_a_latent_walk_goes_on_from_its_last_value(known, has_moments, lines, values):
+    result = predict(known(lines + "\ny ~ Normal(f, 1)", SERIES, **values), AHEAD)
+    has_moments(result["y"], PATH[-1], np.sqrt(4 * STEPS + 1))
+    assert list(result["y"]["row"]) == list(AHEAD.index)
+    assert "continue" in result.attrs["notes"]
+
+
+def test_an_observed_walk_ignores_the_new_outcomes(known, has_moments):
+    fit = known("s ~ HalfNormal(1)\ny ~ GaussianRandomWalk(sigma=s, mu=1)", SERIES, s=2)
+    has_moments(predict(fit, AHEAD.assign(y=999))["y"], PATH[-1] + 0.1 + STEPS, 2 * np.sqrt(STEPS))
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        2 * np.arange(N + 4),
+        np.arange(N + 4) / 10,
+        pd.date_range("2000-01-01", periods=N + 4, freq="MS"),
+        pd.period_range("2000-01", periods=N + 4, freq="M"),
+    ],
+)
+def test_a_walk_over_levels_takes_the_steps_that_are_skipped(known, has_moments, times):
+    source = "f[t] ~ GaussianRandomWalk(sigma=2)\nmu = f[t]\ny ~ Normal(mu, 1)"
+    fit = known(source, SERIES.assign(t=times[:N]), f=PATH, shape=(1, 2000))
+    result = predict(fit, {"t": times[[N + 3, 5, N]]})
+    has_moments(result["mu"], PATH[[-1, 5, -1]], [4, 0, 2])
+
+
+def test_a_walk_over_an_ordered_categorical_follows_its_order(known, has_moments):
+    names = ["one", "two", "three", "four", "five"]
+    table = {"t": pd.Categorical(names[:3], names[:3], ordered=True), "y": np.zeros(3)}
+    fit = known("f[t] ~ GaussianRandomWalk(sigma=1)\nmu = f[t]\ny ~ Normal(mu, 1)", table, f=1.0)
+    new = {"t": pd.Categorical(["five", "four"], names, ordered=True)}
+    has_moments(predict(fit, new)["mu"], 1, np.sqrt([2, 1]))
+    with pytest.raises(ModelError, match="no place in that order"):
+        predict(fit, {"t": ["four"]})
+
+
+@pytest.mark.parametrize("t", [-2, 3, 2 * N + 1])
+@pytest.mark.parametrize(
+    "lines", ["f[t] ~ GaussianRandomWalk(sigma=2)", "e[t] ~ Normal(0, 1)\nf[t] = cumsum(e)"]
+)
+def test_a_level_off_the_walks_steps_is_refused(known, lines, t):
+    fit = known(lines + "\ny ~ Normal(f[t], 1)", SERIES, shape=(1, 5))
+    with pytest.raises(ModelError, match="does not continue it"):
+        predict(fit, {"t": [t]})
+
+
+def kernel(a, b):
+    return 4 * np.exp(-0.5 * (a[:, None] - b) ** 2)
+
+
+@pytest.mark.parametrize("latent", [False, True])
+def test_a_gaussian_process_at_new_inputs(known, has_moments, latent):
+    x, new = np.linspace(0, 6, 8), np.array([0.4, 0.5, 7.0, 30.0])
+    y, noise = np.sin(x), 1e-6 if latent else 0.25
+    source = "a ~ HalfNormal(1)\nK = a^2 * exp(-0.5 * (x[:, None] - x)^2)\n"
+    source += f"{'f' if latent else 'y'} ~ MvNormal(0, cov=K + {noise} * eye(len(x)))\n"
+    source += "y ~ Normal(f, 0.5)" * latent
+    result = predict(known(source, {"x": x, "y": y}, a=2, f=y), {"x": new})
+    weights = np.linalg.solve(kernel(x, x) + noise * np.eye(8), kernel(x, new)).T
+    cov = kernel(new, new) - weights @ kernel(x, new) + 0.25 * np.eye(4)
+    assert list(result) == ["y"]
+    has_moments(result["y"], weights @ y, np.sqrt(np.diag(cov)))
+    has_moments(result["y"][..., 0] - result["y"][..., 1], np.subtract(*(weights @ y)[:2]),
+                np.sqrt(cov[0, 0] + cov[1, 1] - 2 * cov[0, 1]))  # fmt: skip
+
+
+def lagged(x):
+    return np.concatenate([[0], x[:-1]])
+
+
+def traced_square(b, x):
+    return (b * x) ** 2
+
+
+SCOPE = {
+    "lagged": lagged,
+    "square": np.square,
+    "traced_square": traced_square,
+    "running": np.cumsum,
+    "scaled": lambda x: x / x.max(),
+    "ranks": lambda x: np.argsort(np.argsort(x)),
+}
+X = SERIES.x.to_numpy()
+
+
+@pytest.mark.parametrize(
+    ("mean", "expected", "continues"),
+    [
+        ("b * arange(len(y))", [N, N + 1], True),
+        ("b * (arange(len(y)) == 1)", [0, 0], True),
+        ("b * cumsum(x)", X.sum() + np.array([1, 3]), True),
+        ("b * running(x)", X.sum() + np.array([1, 3]), True),
+        ("b * lagged(x)", [X[-1], 1], True),
+        ("b * scaled(x)", np.array([1, 2]) / X.max(), None),
+        ("b * square(x)", [1, 4], False),
+        ("traced_square(b, x)", [1, 4], False),
+    ],
+)
+def test_new_rows_never_restart(known, mean, expected, continues):
+    source = f"b ~ Normal(0, 1)\nmu = {mean}\ny ~ Normal(mu, 1)"
+    simulation = predictive(known(source, SERIES, SCOPE, (1, 5), b=1), {"x": [1, 2]})
+    np.testing.assert_allclose(simulation.values("mu")[0, 0], expected)
+    np.testing.assert_allclose(simulation.mean("y")[0, 0], expected)
+    assert continues in (None, simulation.continues)
+
+
+@pytest.mark.parametrize(
+    "mean",
+    ["b * ranks(x)", "b * scaled(x)", "b * x / sum(x)", "b * x / len(x)", "center(b * x)"],
+)
+def test_rows_that_would_change_the_fit_are_refused(known, mean):
+    fit = known(f"b ~ Normal(0, 1)\ny ~ Normal({mean}, 1)", SERIES, SCOPE, (1, 5), b=1)
+    with pytest.raises(ModelError, match="new rows would change it"):
+        predict(fit, {"x": [0.5, 20]})
+
+
+def test_a_summary_of_rows_forces_no_refusal(known):
+    source = "b ~ Normal(0, 1)\nmu = b * {}\ny ~ Normal(mu, 1)\nshare = mu / sum(mu)\ntop = max(mu)"
+    result = predict(known(source.format("x"), SERIES, shape=(1, 5), b=1), {"x": [1, 3]})
+    np.testing.assert_allclose(result["share"][0, 0], [0.25, 0.75])
+    assert result["top"][0, 0] == pytest.approx(3)
+    result = predict(known(source.format("cumsum(x)"), SERIES, shape=(1, 5), b=1), {"x": [1, 3]})
+    assert list(result) == ["mu", "y"]
+
+
+def test_a_derived_running_total_continues(known):
+    source = "b ~ Normal(0, 1)\ny ~ Normal(b * x, 1)\ntotal = cumsum(b * x)"
+    result = predict(known(source, SERIES, shape=(1, 5), b=1), {"x": [1, 3]})
+    np.testing.assert_allclose(result["total"][0, 0], X.sum() + np.array([1, 4]))
+
+
+def test_an_autoregression_predicts_one_step_ahead(known, has_moments):
+    source = "r ~ Normal(0, 1)\nnow = y[1:]\nnow ~ Normal(r * y[:-1], 1)"
+    fit = known(source, SERIES, r=0.5)
+    result = predict(fit, pd.DataFrame({"y": [4, np.nan]}, ["p", "q"]))
+    has_moments(result["now"], [0.5 * SERIES.y.iloc[-1], 2], 1)
+    assert list(result["now"][result["now"].dims[2]]) == ["p", "q"]
+    with pytest.raises(ModelError, match="`y`"):
+        predict(fit, AHEAD)
+
+
+def test_a_prior_written_as_a_term_is_not_ignored(known):
+    source = "f[t] ~ Normal(0, 9)\ntarget += -sum(diff(f)^2)\ny ~ Normal(f[t], 1)"
+    fit = known(source, SERIES, shape=(1, 5))
+    assert predict(fit, {"t": [4]})["y"].shape == (1, 5, 1)
+    with pytest.raises(ModelError, match="this term weighs it"):
+        predict(fit, {"t": [2 * N]})
+
+
+def test_a_forecast_is_the_fit_with_those_outcomes_missing():
+    source = "s ~ HalfNormal(1)\nf[len(y)] ~ GaussianRandomWalk(sigma=s)\ny ~ Normal(f, 0.5)"
+    past = SERIES.y[:40].to_numpy()
+    forecast = jbayes.fit(source, {"y": past}, seed=1, quiet=True).predict(AHEAD)["y"]
+    padded = jbayes.fit(source, {"y": np.append(past, [np.nan] * 4)}, seed=2, quiet=True)
+    ours, theirs = (y.values.reshape(-1, 4) for y in (forecast, padded["y"][..., 40:]))
+    assert ours.mean(0) == pytest.approx(theirs.mean(0), abs=0.2)
+    assert ours.std(0) == pytest.approx(theirs.std(0), rel=0.1)
