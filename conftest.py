@@ -1,6 +1,7 @@
 """What the tests, the docstrings' examples and the example notebooks share."""
 
 import os
+import signal
 import tempfile
 
 import pytest
@@ -10,6 +11,8 @@ collect_ignore = ["jbayes/library/xp.py"]
 
 
 def pytest_configure(config):
+    # A shell's background jobs ignore interrupts, and some tests send one.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # One compile cache for the whole run, and never the user's. Workers and kernels inherit it.
     if not hasattr(config, "workerinput"):
         folder = tempfile.TemporaryDirectory(prefix="jbayes-tests-", ignore_cleanup_errors=True)

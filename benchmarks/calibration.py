@@ -248,6 +248,48 @@ def abundance(rng):
     return {"site": site, "seen": seen, "caught": rng.binomial(total, p)}, truth
 
 
+@model(
+    "jumps of a scale with its effects, where most groups' outcomes all agree",
+    """
+    tau ~ LogNormal(2, 0.7)
+    u[g] ~ Normal(0, tau)
+    y ~ Bernoulli(logit_p=u[g])
+    """,
+)
+def agreeing(rng):
+    g, tau = np.repeat(np.arange(12), 2), rng.lognormal(2, 0.7)
+    u = rng.normal(0, tau, 12)
+    y = rng.binomial(1, special.expit(u[g]))
+    return {"g": g, "y": y}, {"tau": tau, "u[0]": u[0], "mean(abs(u))": np.abs(u).mean()}
+
+
+@model(
+    "jumps between predictors that are near copies",
+    """
+    z[2] ~ Bernoulli(0.4)
+    b[2] ~ Normal(0, 2)
+    y ~ Normal(X @ (z * b), 1)
+    """,
+)
+def copies(rng):
+    X = rng.normal(size=(12, 1)) * [1, -2] + rng.normal(0, 0.1, (12, 2))
+    z, b = rng.binomial(1, 0.4, 2), rng.normal(0, 2, 2)
+    return {"X": X, "y": rng.normal(X @ (z * b))}, {"z": z, "b": b, "z * b": z * b}
+
+
+@model(
+    "an angle, and the search for modes",
+    """
+    phase ~ Uniform(0, 2 * pi)
+    y ~ Normal(cos(t - phase), 1)
+    """,
+)
+def angle(rng):
+    t, phase = np.arange(10.0), rng.uniform(0, 2 * np.pi)
+    truth = {"phase": phase, "cos(phase)": np.cos(phase)}
+    return {"t": t, "y": rng.normal(np.cos(t - phase))}, truth
+
+
 def dropped_jacobian():
     """The density of a constrained value, as if it were that of its free coordinates."""
     right = Distribution.from_free

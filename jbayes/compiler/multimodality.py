@@ -13,9 +13,21 @@ import numpy as np
 
 from jbayes.compiler.plan import Plan
 from jbayes.compiler.sites import Site
-from jbayes.graph.evaluate import probe
-from jbayes.graph.nodes import Dist, Input, Node, Op, Random, ancestors, causes, randoms_in
+from jbayes.compiler.tracing import has_open_loop
+from jbayes.graph.evaluate import compute, probe
+from jbayes.graph.nodes import (
+    Dist,
+    Input,
+    Node,
+    Op,
+    Random,
+    ancestors,
+    causes,
+    in_order,
+    randoms_in,
+)
 from jbayes.library import primitives as prim
+from jbayes.library.xp import Array
 
 
 def multimodal_sites(plan: Plan) -> list[Site]:
@@ -24,7 +36,27 @@ def multimodal_sites(plan: Plan) -> list[Site]:
     for site in reversed(plan.sites):
         if site.random in suspects:
             suspects.update(randoms_in(_locations(site.dist, strictly=True)))
+    # An adaptive solver may never finish at the absurd values that a scan tries.
+    solvers = filter(_loops_until_done, ancestors(_roots(plan)))
+    suspects.difference_update(in_order(list(solvers), causes))
     return [site for site in plan.sites if site.random in suspects]
+
+
+def _roots(plan: Plan) -> list[Node]:
+    return [*(cause for random in plan.lines for cause in causes(random)), *plan.potentials]
+
+
+def _loops_until_done(node: Node) -> bool:
+    """Whether it is somebody else's code, whose running time may depend on its arguments."""
+    if not (isinstance(node, Op) and node.primitive.opaque):
+        return False
+    free = [arg for arg in node.args if not isinstance(arg, Input)]
+
+    def run(*values: Array) -> Array:
+        given = dict(zip(free, values, strict=True))
+        return compute(node, [a.filled if isinstance(a, Input) else given[a] for a in node.args])
+
+    return has_open_loop(run, *(arg.shape for arg in free))
 
 
 def _locations(dist: Dist, strictly: bool = False) -> list[Node]:
@@ -64,8 +96,7 @@ def _nonlinear(plan: Plan) -> Iterator[Node]:
     signed: set[Node] = set()  # Depends on a parameter that may have either sign.
     by_row: set[Node] = set()  # Depends on a parameter and on a column of data.
     linked: set[Node] = set()  # Has passed through a link.
-    roots = [*(c for random in plan.lines for c in causes(random)), *plan.potentials]
-    for node in ancestors(roots):
+    for node in ancestors(_roots(plan)):
         if isinstance(node, Random):
             known = probe(node)
             if node in plan.needed and not (known.discrete or np.all(known.bounds()[0] >= 0)):

@@ -14,6 +14,7 @@ import numpy as np
 from jbayes.compiler.components import Components, is_ordered, mixtures
 from jbayes.compiler.density import Density, Evaluation
 from jbayes.compiler.elimination import Latent, sum_by
+from jbayes.compiler.ridges import ridges
 from jbayes.compiler.sites import Site
 from jbayes.compiler.terms import Term, depends_on
 from jbayes.graph.evaluate import Evaluator
@@ -32,8 +33,16 @@ _MAGNITUDES = -1.5, 4
 """The powers of ten between which a move's length is spread evenly."""
 _MOST_COMPONENTS = 12
 """Past this, trying each pair of a mixture's components costs more than it finds."""
+_RIDGES = 16, 3, 8
+"""The most coordinates among which ridges are sought, ridges followed, and rivals moved on them."""
+_FAR = np.geomspace(1, 1e4, 24)
+"""The lengths of the moves along a ridge, in standard deviations."""
 _SPLITS = np.geomspace(1e-4, 0.3, 6)
 """The shares of its distance from another that a component may keep when it is set beside it."""
+
+
+Entry = int | slice
+"""One of a variable's flat entries, or a vector of them that is the location of rows of data."""
 
 
 class Scanner:
@@ -52,7 +61,12 @@ class Scanner:
         self.size = sum(site.size for site in model.plan.sites)
         self.centring = np.ones(self.size)
         self.owners = {s: owners for s in self.sites if (owners := self._separable(s))}
-        self.entries = [(s, k) for s in self.sites if s not in self.owners for k in range(s.size)]
+        single = [site for site in self.sites if site not in self.owners]
+        self.entries: list[tuple[Site, Entry]] = [(s, k) for s in single for k in range(s.size)]
+        self.coordinates = np.array([s.start + k for s in single for k in range(s.size)], int)
+        for site in single:
+            if self._like_rows(site):
+                self.entries += [(site, row) for row in _rows_of(site)]
 
     def explore(self, x: np.ndarray, z: np.ndarray) -> np.ndarray:
         """The points, every other one first thrown somewhere at random, after greedy scans."""
@@ -63,8 +77,9 @@ class Scanner:
                 x[thrown] = np.where(
                     self.density(moved, z[thrown])[:, None] > -np.inf, moved, x[thrown]
                 )
-            x = self._greedy(x, z)
-            return self._greedy(self._together(x, z), z)
+            x = self._greedy(self._together(self._greedy(x, z), z), z)
+            best = self._heights(x, z).argmax()
+            return self._along(self._ridges(x[best], z[best]), x, z)
 
     def rivals(self, x: np.ndarray, z: np.ndarray) -> np.ndarray:
         """From one point: the other peaks of each scan, and its mixtures rearranged.
@@ -77,7 +92,9 @@ class Scanner:
             kinds = [[self._together(x, z)] if self.owners else []]
             for mixture in mixtures(self.model.plan):
                 kinds += [[*self._swaps(x, state, mixture)], [*self._splits(x, z, state, mixture)]]
-            kinds.append([self._other_peaks(x, z, site, entry, count) for site, entry in entries])
+            peaks = [self._other_peaks(x, z, site, entry, count) for site, entry in entries]
+            highest = self._ranked(np.concatenate([x[:0], *peaks]), z)[: _RIDGES[2]]
+            kinds.append([self._along(self._ridges(x[0], z[0]), highest, z)])
             ranked = [self._ranked(np.concatenate(kind), z) for kind in kinds if kind]
         turns = np.concatenate([np.arange(len(points)) for points in (x[:0], *ranked)])
         return np.concatenate([x[:0], *ranked])[np.argsort(turns, kind="stable")]
@@ -100,7 +117,7 @@ class Scanner:
             )
         return heights.reshape(lead)
 
-    def _some_entries(self, points: int) -> tuple[list[tuple[Site, int]], int]:
+    def _some_entries(self, points: int) -> tuple[list[tuple[Site, Entry]], int]:
         """The entries that a pass can afford, shuffled, and how many values of each."""
         budget = np.clip(_WORK / self.cost, *_EVALUATIONS) / points
         count = int(np.clip(budget / max(len(self.entries), 1), *_VALUES))
@@ -114,11 +131,30 @@ class Scanner:
             x = lines[self._heights(lines, z).argmax(axis=0), np.arange(len(x))]
         return x
 
-    def _line(self, x: np.ndarray, z: np.ndarray, site: Site, entry: int, count: int) -> np.ndarray:
+    def _ridges(self, x: np.ndarray, z: np.ndarray) -> np.ndarray:
+        some = self.rng.permutation(self.coordinates)[: _RIDGES[0]]
+        if len(some) < 2:
+            return np.zeros((0, self.size))
+        return ridges(lambda points: self._heights(points, z), x, some)[: _RIDGES[1]]
+
+    def _along(self, directions: np.ndarray, x: np.ndarray, z: np.ndarray) -> np.ndarray:
+        """Each point moved to the best place on each line through it, roughly and then finely."""
+        for direction in directions if len(x) else ():
+            moves = np.tile(np.r_[-_FAR, 0, _FAR][:, None], len(x))
+            for _ in range(2):
+                lines = x + moves[..., None] * direction
+                best = self._heights(lines, z).argmax(axis=0), np.arange(len(x))
+                x, moves = lines[best], np.linspace(-0.5, 0.5, 21)[:, None] * moves[best]
+        return x
+
+    def _line(
+        self, x: np.ndarray, z: np.ndarray, site: Site, entry: Entry, count: int
+    ) -> np.ndarray:
         """(count, point, size) positions that differ from `x` in the value of one entry."""
         state = self.model.state(x, z, self.centring)
         values = np.repeat(state.full(site.random)[None], count, axis=0)
-        tried = self._values(state, site, count, len(x))
+        pick = self._values if isinstance(entry, int) else self._data_rows
+        tried = pick(state, site, count, len(x))
         values.reshape(count, len(x), -1)[..., entry] = tried.reshape(count, len(x), -1)[..., entry]
         if is_ordered(site):
             values.sort(axis=-1)
@@ -142,13 +178,25 @@ class Scanner:
         ]
         if dist.proper and dist.normalised:
             sources.append(dist.sample(self.rng, shape))
-        columns = _columns(
-            term for term in self.model.terms if depends_on(term.node, [site.random])
-        )
-        if columns:
+        if columns := self._data(site):
             picks = [self._jittered(self.rng.choice(c.filled.ravel(), shape)) for c in columns]
             sources.append(self._any_of(picks))
         return self._any_of(sources)
+
+    def _data(self, site: Site) -> list[Input]:
+        return _columns(term for term in self.model.terms if depends_on(term.node, [site.random]))
+
+    def _like_rows(self, site: Site) -> list[Input]:
+        """The matrices of data whose rows are as long as the site's."""
+        length = site.random.shape[-1:]
+        fitting = (c for c in self._data(site) if c.ndim > 1 and c.shape[-1:] == length)
+        return list(fitting) if length > (1,) else []
+
+    def _data_rows(self, state: Evaluation, site: Site, count: int, points: int) -> np.ndarray:
+        """Like `_values`, but whole rows of data: a far cluster is near no move of one entry."""
+        *outer, length = site.random.shape
+        rows = np.concatenate([c.filled.reshape(-1, length) for c in self._like_rows(site)])
+        return self._jittered(self.rng.choice(rows, (count, points, *outer)))
 
     def _any_of(self, options: Sequence[np.ndarray]) -> np.ndarray:
         which = self.rng.integers(len(options), size=(1, *options[0].shape))
@@ -159,11 +207,11 @@ class Scanner:
         return values + 1e-3 * np.nanstd(values) * self.rng.standard_normal(values.shape)
 
     def _other_peaks(
-        self, x: np.ndarray, z: np.ndarray, site: Site, entry: int, count: int
+        self, x: np.ndarray, z: np.ndarray, site: Site, entry: Entry, count: int
     ) -> np.ndarray:
         """The points of a scan that are above both neighbours, but for the peak that `x` is on."""
         line = np.concatenate([x, self._line(x, z, site, entry, count)[:, 0]])
-        order = np.argsort(line[:, site.start + entry])
+        order = np.argsort(line[:, site.part][:, entry].reshape(len(line), -1)[:, 0])
         heights = np.pad(self._heights(line, z)[order], 1, constant_values=-np.inf)
         rising = np.diff(heights) > 0
         hills = np.cumsum(rising[:-1] & ~np.append(True, rising[:-2]))
@@ -263,6 +311,11 @@ class Scanner:
         for site, axis in mixture.axes.items():
             x = self._with_values(x, state, site, np.moveaxis(values[site] @ blend.T, -1, axis + 1))
         return x
+
+
+def _rows_of(site: Site) -> Iterator[slice]:
+    length = site.random.shape[-1]
+    return (slice(start, start + length) for start in range(0, site.size, length))
 
 
 def _columns(terms: Iterable[Term]) -> list[Input]:

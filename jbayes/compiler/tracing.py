@@ -47,6 +47,11 @@ def computation(function: Callable[..., Any], *shapes: Any) -> list[str]:
     return list(_words(_jaxpr(function, shapes)))
 
 
+def has_open_loop(function: Callable[..., Any], *shapes: Any) -> bool:
+    """Whether a function has a `while` loop or calls back into Python, and so may take any time."""
+    return not {"while", _CALLBACK}.isdisjoint(computation(function, *shapes))
+
+
 def _jaxpr(function: Callable[..., Any], shapes: tuple[Any, ...]) -> Any:
     specs = [jax.ShapeDtypeStruct(s, np.float64) if isinstance(s, tuple) else s for s in shapes]
     with own_settings():

@@ -6,10 +6,12 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from densities import traced
+from jax.experimental.ode import odeint
 from scipy import special, stats
 
 import jbayes
 from jbayes.compiler import compile_model
+from jbayes.compiler.ridges import ridges
 from jbayes.language import build
 
 RNG = np.random.default_rng
@@ -47,6 +49,45 @@ def test_two_modes_of_like_mass_each_get_a_chain_and_are_reported():
     data = {"y": np.append(half, half + 95)}
     assert "chains disagree" in fitted(ROBUST, data).diagnose()[0]
     assert fitted(ROBUST, data, method="advi").snapshot.figures["optima"] == 2
+
+
+@pytest.mark.parametrize("seed", [1, 4])
+def test_a_robust_line_through_calendar_years_is_not_captured_by_zeros(seed):
+    year = np.linspace(1990, 2020, 90)
+    y = np.where(np.arange(90) % 3, RNG(0).normal(80 - 3 * (year - 2005)), 0)
+    source = "a ~ Normal(0, 1e4); b ~ Normal(0, 100); y ~ StudentT(3, a + b * year, 1)"
+    fit = fitted(source, {"year": year, "y": y}, seed=seed, draws=100)
+    assert float(fit["b"].mean()) == pytest.approx(-3, abs=0.1)
+
+
+def test_a_ridge_is_the_direction_of_least_curvature():
+    cov = np.array([[1e6, -499.999, 0], [-499.999, 0.25, 0], [0, 0, 9]])
+    precision = np.linalg.inv(cov)
+    (ridge,) = ridges(lambda x: -np.sum(x @ precision * x, axis=-1) / 2, np.zeros(3), np.arange(3))
+    assert ridge @ np.linalg.solve(cov, ridge) == pytest.approx(1, rel=0.01)
+    np.testing.assert_allclose(np.abs(ridge), [1000, 0.5, 0], rtol=0.01, atol=1e-3)
+
+
+def test_a_vector_finds_a_cluster_that_is_far_off_in_every_entry():
+    centre = [70, -30, 15]
+    rows = np.r_[RNG(0).normal(centre, 1, (80, 3)), RNG(1).normal(0, 1, (20, 3))]
+    source = """
+    m[3] ~ Normal(0, 100)
+    Y ~ Mixture([0.5, 0.5], [MvNormal(m, cov=eye(3)), MvNormal(0 * m, cov=1e4 * eye(3))])
+    """
+    found = fitted(source, {"Y": rows}, draws=100)["m"].mean(["chain", "draw"])
+    np.testing.assert_allclose(found, rows[:80].mean(axis=0), atol=0.05)
+
+
+def test_the_parameters_of_an_adaptive_solver_are_not_scanned():
+    scope = {
+        "solved": lambda t, k: odeint(lambda y, _, k: -k * y, 10.0, jnp.asarray(t), k),
+        "exact": lambda t, k: 10 * jnp.exp(-k * t),
+    }
+    data = {"t": np.arange(5.0), "y": 10 * np.exp(-np.arange(5.0))}
+    source = "m ~ Normal(0, 9); k ~ LogNormal(m, 1); y ~ Normal({}(t, k), 1)"
+    searched = [compiled(source.format(name), data, scope).may_be_multimodal for name in scope]
+    assert searched == [False, True]
 
 
 def test_each_group_finds_its_own_mode():
