@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -27,26 +27,87 @@ class Program:
     constants: list[np.ndarray]
 
 
+@dataclass(frozen=True)
+class Centring:
+    """The tuning of a target's coordinates, which inference learns: four numbers an entry of `x`.
+
+    Compiled programs and saved files hold it as one `flat` array, whose layout only this class
+    knows. Reading is lazy, so that a trace has nothing of the parts that a model does not use.
+    """
+
+    flat: Any
+    size: int
+    select: Callable[[Any], Any] | None = None
+    """Picks some entries from an array that begins with one number for each entry of `x`."""
+
+    @staticmethod
+    def pack(
+        weights: np.ndarray, precision: np.ndarray, anchor: np.ndarray, cut: np.ndarray
+    ) -> np.ndarray:
+        """The flat array. Only an angle has a cut, and its weight is 1, so they share a place."""
+        return np.concatenate([weights + cut, precision, anchor])
+
+    @staticmethod
+    def length(recentrable: np.ndarray) -> int:
+        """Of a flat array with room for all that a target can use. Zeros pad a shorter one."""
+        return (3 if recentrable.any() else 1) * len(recentrable)
+
+    @property
+    def weights(self) -> Any:
+        """In [0, 1]. At 1 an effect is as the model wrote it, and at 0 it is non-centred."""
+        return self._block(0)
+
+    @property
+    def precision(self) -> Any:
+        """Of a Normal pseudo-observation, which stands for an effect's data.
+
+        The effect is centred on, and scaled by, what its prior and that observation say together.
+        """
+        return self._block(1)
+
+    @property
+    def anchor(self) -> Any:
+        """The value of the pseudo-observation."""
+        return self._block(2)
+
+    @property
+    def cut(self) -> Any:
+        """For an angle, the share of a turn at which its circle is cut open."""
+        return self._block(0) - 1
+
+    def _block(self, number: int) -> Any:
+        if number and self.flat.shape[-1] == self.size:
+            return 0.0
+        rest = self.flat[..., number * self.size :]
+        return self.select(rest) if self.select else rest[..., : self.size]
+
+
+class Centred(NamedTuple):
+    """Points in a form that does not depend on the centring."""
+
+    u: Any
+    """The position that they have when every weight is 1 and every cut is 0."""
+    loc: Any
+    """Each effect's prior location, given all that comes before it."""
+    log_scale: Any
+
+
 class Target(Protocol):
     """A density over a position `x` of `size` reals and `z`, `discrete_size` whole floats.
 
-    `centring` has one weight in [0, 1] for each entry of `x`; at 1 the entry is as the model wrote
-    it, at 0 it is non-centred. Two more blocks of `size` may follow: the precision and the value of
-    a Normal pseudo-observation of each entry. The entry is then centred on, and scaled by, what its
-    prior and that observation say together. The methods are NumPy's and take any number of
-    leading axes.
+    Every `centring` is the flat array of a `Centring`. The methods are NumPy's and take any number
+    of leading axes.
     """
 
     size: int
     """May be 0, when everything is summed out, discrete, or drawn afterwards."""
     discrete_size: int
     recentrable: np.ndarray
-    """Which entries' weights have any effect."""
+    """The entries on which the centring has any effect."""
     circular: np.ndarray
-    """Those of them that are the logit of a share of a circle. Their weight is 1 plus the share at
-    which the circle is cut open."""
+    """Those of them that are angles: each the logit of a share of a turn. The rest are effects."""
     initial_centring: np.ndarray
-    """The weights to start from, and to keep for a method that does not adapt them."""
+    """The centring to start from, and to keep for a method that does not adapt it."""
 
     @property
     def cost(self) -> int:
@@ -103,13 +164,11 @@ class Target(Protocol):
     def locate(self, values: dict[str, Any], x: np.ndarray, z: np.ndarray) -> tuple[Any, Any]:
         """Starting points `x` and `z`, moved to where the named parameters have these values."""
 
-    def to_centred(
-        self, x: np.ndarray, z: np.ndarray, centring: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """`(u, loc, log_scale)`: the position `u` that `x` would have with all weights 1.
+    def to_centred(self, x: np.ndarray, z: np.ndarray, centring: np.ndarray) -> Centred:
+        """The points that the positions `x` stand for under this centring."""
 
-        Under weights `c` alone the same point is `c * loc + (u - loc) * exp((c - 1) * log_scale)`.
-        """
+    def from_centred(self, points: Centred, centring: np.ndarray) -> np.ndarray:
+        """The positions of the points under a centring, which may be another."""
 
     def monitor(self, x: np.ndarray, z: np.ndarray, centring: np.ndarray) -> np.ndarray:
         """From (chain, draw, ...) positions, the (chain, draw, m) quantities that must converge.

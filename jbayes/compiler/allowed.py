@@ -21,7 +21,7 @@ def allowed_states(
     One row may need its indicator to be 0 and the next row 1, which no shift of them all can give.
     """
     z = z.copy()
-    for latent, part in density.metropolis():
+    for latent, part in density.plan.discrete_parts():
         read = owners([term.node for term in density.terms], latent.random, latent.entries)
         own = {node: np.where(first == last, last, -1) for node, (first, last) in read.items()}
         ends = (-np.inf, np.inf) if latent.states is None else latent.states[[0, -1]]

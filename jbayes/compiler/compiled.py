@@ -4,20 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from jbayes.compiler.density import Density, Evaluation
 from jbayes.compiler.faults import no_finite_gradient
-from jbayes.compiler.jumps import Jump, jumps_for
 from jbayes.compiler.multimodality import multimodal_sites
 from jbayes.compiler.plan import Plan, make_plan
-from jbayes.compiler.rewrites import REWRITES, rewritten
-from jbayes.compiler.rewrites.sticks import Stick
+from jbayes.compiler.rewrites import OF_COMPUTATION, OF_COORDINATES, REWRITES, rewritten
 from jbayes.compiler.scan import Scanner
 from jbayes.compiler.sites import Site
 from jbayes.compiler.start import Starter
+from jbayes.compiler.transforms import Rotation
 from jbayes.data.frozen import digest
 from jbayes.errors import ModelError, Span, did_you_mean, listing
 from jbayes.graph import Graph
@@ -26,7 +26,12 @@ from jbayes.graph.nodes import Node, causes
 from jbayes.library import xp
 from jbayes.library.distributions.bounded import VonMises
 from jbayes.library.xp import Array
-from jbayes.target import LogDensity, Program
+from jbayes.target import Centred, Centring, LogDensity, Program
+
+_BATCH_ENTRIES = 200_000
+"""In the largest array of a batch of states, which then stays in the cache."""
+_LARGEST_COORDINATE = 700
+"""It stands for a value on an end of its support: its exponential is still finite."""
 
 
 def compile_model(graph: Graph, without: Collection[str] = (), mode: bool = False) -> Compiled:
@@ -35,22 +40,22 @@ def compile_model(graph: Graph, without: Collection[str] = (), mode: bool = Fals
         if name not in REWRITES:
             remedy = did_you_mean(name, REWRITES, f"They are {listing(REWRITES, 9)}.")
             raise ModelError(f"There is no rewrite `{name}`.", remedy)
-    return Compiled(graph, make_plan(graph, without, mode), without)
+    return Compiled(rewritten(make_plan(graph, mode), OF_COORDINATES, without), without)
 
 
 class Compiled:
     """A model's density, as `jbayes.target.Target` describes it, and what was done to get it."""
 
-    def __init__(self, graph: Graph, plan: Plan, without: Collection[str]) -> None:
-        self.graph, self.plan, self._without = graph, plan, without
+    def __init__(self, plan: Plan, without: Collection[str]) -> None:
+        self.graph, self.plan, self._without = plan.graph, plan, without
         self.size = sum(site.size for site in plan.sites)
         self.discrete_size = sum(latent.size for latent in plan.metropolis)
         self.recentrable = np.zeros(self.size, bool)
         self.circular = np.zeros(self.size, bool)
         self.initial_centring = np.ones(self.size)
         for site in plan.sites:
-            self.recentrable[site.part] = site.centring in ("adaptive", "circular")
-            self.circular[site.part] = site.centring == "circular"
+            self.recentrable[site.part] = site.tuned is not None
+            self.circular[site.part] = site.has(Rotation)
 
     @property
     def target(self) -> Compiled:
@@ -59,47 +64,31 @@ class Compiled:
     @cached_property
     def plain(self) -> Density:
         """The density with a term for each row, as the model wrote it."""
-        return Density(self.plan, self.plan.terms)
+        return Density(self.plan)
 
     @cached_property
-    def _rewritten(self) -> tuple[Density, list[str]]:
-        summed = [latent.random for latent in self.plan.marginalised]
-        done = [rewritten(term, self._without, summed) for term in self.plan.terms]
-        return Density(self.plan, [term for term, _ in done]), [note for _, note in done if note]
-
-    @property
     def fast(self) -> Density:
         """The same density, rewritten."""
-        return self._rewritten[0]
+        return Density(rewritten(self.plan, OF_COMPUTATION, self._without))
 
     @property
     def notes(self) -> list[str]:
         """The rewrites that were made, in words."""
-        words = {
-            "adaptive": "centred as far as its data call for",
-            "non-centred": "non-centred",
-            "circular": "sampled on a circle",
-        }
-        return [
-            f"`{site.random.name}`: {words[site.centring]}"
-            f"{', and sampled in log space' * (site.dist.family is Stick)}"
-            f"{', with its mean moved into the intercept' * (site.mirror is not None)}."
-            for site in self.plan.sites
-            if site.centring in words
-        ] + [*self._rewritten[1], *(jump.note for jump in self._jumps)]
+        return self.fast.plan.notes
 
     @cached_property
     def treatment(self) -> dict[str, str]:
         """How each variable with unknown entries gets its draws."""
         found = {r.name: "drawn afterwards" for r in self.graph.randoms if not r.known.all()}
         found |= {site.random.name: "sampled" for site in self.plan.sites}
+        found |= {each.random.name: "integrated out" for each in self.plan.integrated}
         found |= {latent.random.name: "summed out" for latent in self.plan.marginalised}
         return found | {latent.random.name: "Metropolis" for latent in self.plan.metropolis}
 
     @cached_property
     def circles(self) -> dict[Node, tuple[float, float]]:
         """The variables that are angles, each with the two values at which its ends meet."""
-        angles = [site.random for site in self.plan.sites if site.centring == "circular"]
+        angles = [site.random for site in self.plan.sites if site.has(Rotation)]
         angles += [r for r in self.graph.randoms if probe(r).coordinates == VonMises.coordinates]
         ends = {random: probe(random).bounds() for random in angles}
         return {random: (np.min(lower), np.max(upper)) for random, (lower, upper) in ends.items()}
@@ -122,8 +111,7 @@ class Compiled:
 
     @property
     def _shapes(self) -> list[Any]:
-        blocks = 3 if self.recentrable.any() else 1
-        return [(self.size,), (self.discrete_size,), (blocks * self.size,)]
+        return [(self.size,), (self.discrete_size,), (Centring.length(self.recentrable),)]
 
     def _trace(self, function: Callable[..., Array], *more: Any) -> Program:
         from jbayes.compiler.tracing import trace
@@ -165,19 +153,15 @@ class Compiled:
             program.key, lambda c, *a: run(c, *a[:3], a[3].astype(np.int32)), program.constants
         )
 
-    @cached_property
-    def _jumps(self) -> list[Jump]:
-        return [] if self.plan.mode or "jumps" in self._without else jumps_for(self.plan)
-
     def metropolis_step(self) -> Program | None:
         from jbayes.compiler.metropolis import metropolis_step
 
-        if not (self.discrete_size or self._jumps):
+        if not (self.discrete_size or self.fast.plan.jumps):
             return None
-        return metropolis_step(self.fast, self._jumps, self._density, self._shapes, self._salt)
+        return metropolis_step(self.fast, self._density, self._shapes, self._salt)
 
     def start(self, rng: np.random.Generator, chains: int) -> tuple[np.ndarray, np.ndarray]:
-        return Starter(self.fast, self.graph.randoms, self.initial_centring, rng)(chains)
+        return Starter(self.fast, self.plan, self.initial_centring, rng)(chains)
 
     @cached_property
     def _suspects(self) -> list[Site]:
@@ -214,7 +198,7 @@ class Compiled:
                 raise ModelError(cause, "Give numbers, one for each entry.", random.span) from None
             return value.reshape(len(flat_x), *random.shape)
 
-        for latent, part in self.fast.metropolis():
+        for latent, part in self.plan.discrete_parts():
             if latent.random.name in values:
                 flat_z[:, part] = given(latent.random)[:, latent.entries]
         state = self.fast.begin(flat_z)
@@ -231,12 +215,15 @@ class Compiled:
         if np.isnan(found).any() or (site.sampled is None and np.any(dist.outside(value))):
             cause = f"The value given for `{random.name}` must be {dist.support()}."
             raise ModelError(cause, "Choose another.", random.span)
-        return np.clip(found, -700, 700) if np.isinf(found).any() else found
+        if np.isinf(found).any():
+            return np.clip(found, -_LARGEST_COORDINATE, _LARGEST_COORDINATE)
+        return found
 
     def states(self, x: np.ndarray, z: np.ndarray, centring: np.ndarray) -> Iterator[Evaluation]:
         """The states at positions with any leading axes, in batches of bounded memory."""
         sites = [site.random for site in self.plan.sites]
-        step = max(1, 200_000 // self.fast.widest([*sites, *(c for r in sites for c in causes(r))]))
+        widest = self.fast.widest([*sites, *(c for random in sites for c in causes(random))])
+        step = max(1, _BATCH_ENTRIES // widest)
         x, z = _rows(x), _rows(z)
         centring = _rows(np.broadcast_to(centring, x.shape)) if centring.ndim > 1 else centring
         for start in range(0, len(x), step):
@@ -245,20 +232,26 @@ class Compiled:
                 x[some], z[some], centring[some] if centring.ndim > 1 else centring
             )
 
-    def to_centred(
-        self, x: np.ndarray, z: np.ndarray, centring: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def to_centred(self, x: np.ndarray, z: np.ndarray, centring: np.ndarray) -> Centred:
         found = np.stack([_rows(x), *[np.zeros(_rows(x).shape)] * 2])
         start = 0
         for state in self.states(x, z, centring) if self.recentrable.any() else ():
             for site, placed in state.placed.items():
-                rows = slice(start, start + len(placed.u))
-                if site.centring in ("adaptive", "circular"):
-                    for each, part in zip(found, placed[-3:], strict=True):
-                        each[rows, site.part] = site.flat(np.broadcast_to(part, placed.u.shape))
+                rows = slice(start, start + len(placed.free))
+                for each, part in zip(found, placed.centred or (), strict=False):
+                    whole = np.broadcast_to(part, placed.free.shape)
+                    each[rows, site.part] = site.entries.inverse(whole)
             start = rows.stop
-        u, loc, log_scale = found.reshape(3, *x.shape)
-        return u, loc, log_scale
+        return Centred(*found.reshape(len(found), *x.shape))
+
+    def from_centred(self, points: Centred, centring: np.ndarray) -> np.ndarray:
+        x = points.u.copy()
+        for site in self.plan.sites:
+            if site.tuned:
+                own = itemgetter((..., site.part))
+                tuning = Centring(centring, self.size, own)
+                x[..., site.part] = site.tuned.from_centred(Centred(*map(own, points)), tuning)
+        return x
 
     def monitor(self, x: np.ndarray, z: np.ndarray, centring: np.ndarray) -> np.ndarray:
         names = self.graph.label_dependent
@@ -270,7 +263,7 @@ class Compiled:
         )
         parts = [
             _rows(z)[:, part]
-            for latent, part in self.fast.metropolis()
+            for latent, part in self.plan.discrete_parts()
             if latent.random.name not in names
         ]
         found = np.hstack([np.vstack(batches) if batches else _rows(x)[:, :0], *parts])

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from jbayes.compiler.elimination import Latent, StateTable, tables_for
+from jbayes.compiler.elimination import StateTable, tables_for
 from jbayes.compiler.gradients import gated, guarded_operations
 from jbayes.compiler.plan import Plan
 from jbayes.compiler.sites import Placed, Site, total
@@ -37,10 +37,11 @@ class Evaluation(Evaluator):
 
 
 class Density:
-    """The plan's sites with these terms, which are the plan's own or rewritten ones."""
+    """Evaluates a plan."""
 
-    def __init__(self, plan: Plan, terms: Sequence[Term]) -> None:
-        self.plan, self.terms = plan, terms
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.terms = terms = plan.terms
         self.tables: list[StateTable] = tables_for(plan.marginalised, terms)
         self.loose = [t for t in terms if not any(t in table.terms for table in self.tables)]
         roots = [*(t.node for t in terms), *(c for site in plan.sites for c in causes(site.random))]
@@ -48,17 +49,10 @@ class Density:
         self.guarded = guarded_operations(self.nodes)
         self.filled = functools.cache(filled)
 
-    def metropolis(self) -> Iterator[tuple[Latent, slice]]:
-        """Each latent that Metropolis moves, with its stretch of `z`."""
-        start = 0
-        for latent in self.plan.metropolis:
-            yield latent, slice(start, start + latent.size)
-            start += latent.size
-
     def begin(self, z: Array) -> Evaluation:
         """A state in which only the discrete unknowns have their values."""
         state = Evaluation(self, z.ndim - 1)
-        for latent, part in self.metropolis():
+        for latent, part in self.plan.discrete_parts():
             state.values[latent.random] = latent.value(z[..., part])
         return state
 
@@ -76,16 +70,10 @@ class Density:
             parts = [placed.density for placed in state.placed.values()]
             parts += [table.log_density(state) for table in self.tables]
             for term in self.loose:
-                node, weight = term.node, 1.0
                 if rows is not None and term in self.batchable():
-                    slot = Node(axes=constant(np.zeros(len(rows)), term.span).axes, span=term.span)
-                    state.values[slot] = rows
-                    node, weight = (
-                        take_rows([(node, -node.ndim)], slot)[0],
-                        node.shape[0] / len(rows),
-                    )
-                part = total(state(node), node.shape)
-                parts.append(part if weight == 1 else weight * part)
+                    parts.append(_estimate(term, state, rows))
+                else:
+                    parts.append(total(state(term.node), term.node.shape))
             return sum(parts[1:], parts[0]) if parts else np.zeros((1,) * state.lead)
 
     def batchable(self) -> list[Term]:
@@ -102,14 +90,16 @@ class Density:
 
     def widest(self, nodes: Sequence[Node] | None = None) -> int:
         """The entries of the largest array in an evaluation of one position."""
-        if nodes is not None:
-            return max(
-                (
-                    node.size
-                    for node in ancestors(nodes)
-                    if node.parents or isinstance(node, Random)
-                ),
-                default=1,
-            )
-        tables = [table.states * term.node.size for table in self.tables for term in table.terms]
-        return max([self.widest([*self.nodes, *(s.random for s in self.plan.sites)]), *tables])
+        if nodes is None:
+            tables = [t.states * term.node.size for t in self.tables for term in t.terms]
+            return max([self.widest([*self.nodes, *(s.random for s in self.plan.sites)]), *tables])
+        sizes = (n.size for n in ancestors(nodes) if n.parents or isinstance(n, Random))
+        return max(sizes, default=1)
+
+
+def _estimate(term: Term, state: Evaluation, rows: Array) -> Array:
+    """A term's total, scaled up from that of some of its rows."""
+    index = Node(axes=constant(np.zeros(len(rows)), term.span).axes, span=term.span)
+    state.values[index] = rows
+    (node,) = take_rows([(term.node, -term.node.ndim)], index)
+    return term.node.shape[0] / len(rows) * total(state(node), node.shape)

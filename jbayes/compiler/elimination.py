@@ -27,6 +27,15 @@ from jbayes.library.distributions.labels import choose
 from jbayes.library.numerics import constant, log, masked, reshaped
 from jbayes.library.xp import Array
 
+_FEW_STATES = 16
+"""A table of so few states is affordable for any number of rows: Metropolis would cost as much."""
+_MANY_JOINT_STATES = 256
+"""The states of several entries multiply quickly, and past this Metropolis is the faster..."""
+_SMALL_TABLE = 100_000
+"""...unless the table has so few cells in all that its cost does not matter."""
+_MOST_LOG_STATES = 100
+"""Far past any table that is affordable. It keeps the count from overflowing."""
+
 
 @dataclass(frozen=True, eq=False)
 class Latent:
@@ -134,14 +143,14 @@ class StateTable:
 
     @property
     def states(self) -> int:
-        return round(math.exp(min(sum(self.log_states()), 100)))
+        return round(math.exp(min(sum(self.log_states()), _MOST_LOG_STATES)))
 
     def affordable(self) -> bool:
-        """Joint states multiply quickly, and past a few hundred Metropolis is the faster."""
+        """Whether summing is likely to be faster than Metropolis steps."""
         cost = self.states * sum(term.node.size for term in self.terms)
-        if sum(self.widths) > 1 and self.states > 256:
-            return cost <= 100_000
-        return self.states <= 16 or cost <= limits.ENUMERATION
+        if sum(self.widths) > 1 and self.states > _MANY_JOINT_STATES:
+            return cost <= _SMALL_TABLE
+        return self.states <= _FEW_STATES or cost <= limits.ENUMERATION
 
     @cached_property
     def settings(self) -> list[np.ndarray]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from jbayes.errors import ModelError
 from jbayes.graph import ops
 from jbayes.graph.evaluate import stretched
 from jbayes.graph.labels import name_of
-from jbayes.graph.nodes import Input, Random, ancestors
+from jbayes.graph.nodes import Input, ancestors
 from jbayes.graph.observed import where_in
 from jbayes.library.xp import Array
 
@@ -35,12 +35,12 @@ def faults(density: Density, state: Evaluation) -> Iterator[tuple[Term, np.ndarr
         yield term, ~np.isfinite(np.reshape(table.log_density(state), (-1, 1)))
 
 
-def no_finite_density(plan: Plan, randoms: Sequence[Random], *position: np.ndarray) -> ModelError:
+def no_finite_density(plan: Plan, *position: np.ndarray) -> ModelError:
     """The error for a model whose density is not finite even at the best position found."""
-    density = Density(plan, plan.terms)
+    density = Density(plan)
     state = density.state(*position)
     term, fault = next((term, fault) for term, fault in faults(density, state) if fault.any())
-    random = next((each for each in randoms if each.name == term.name), None)
+    random = next((each for each in plan.graph.randoms if each.name == term.name), None)
     by_row = fault.size == term.node.size and not fault.all()
     where = where_in(term.node.axes, fault.reshape(term.node.shape)) if by_row else ""
     broken = {} if random is None else state.distribution(random).violations()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -13,8 +13,8 @@ import numpy as np
 
 from jbayes.compiler.density import Density
 from jbayes.compiler.elimination import Latent, sum_by
-from jbayes.compiler.jumps import TRIES, UNIFORMS, Jump
 from jbayes.compiler.plan import moves_bounds
+from jbayes.compiler.proposals import UNIFORMS, Jump, Origin
 from jbayes.compiler.terms import depends_on
 from jbayes.compiler.tracing import trace
 from jbayes.graph.evaluate import probe
@@ -22,24 +22,25 @@ from jbayes.library.xp import Array
 from jbayes.target import Program
 
 _FEW_STATES = 32
+"""Among up to this many states, a proposal from all of them is accepted often enough."""
 _REPEATS = 6
+"""Steps of a latent before each transition. Together they cost about as much as a short one."""
+_JUMP_TRIES = 3
+"""Of each jump, before each transition. One costs about half a leapfrog step."""
+_LEAST_REACH, _RELATIVE_REACH = 4, 0.5
+"""The longest step from a count is the first plus the second times the count: its sd can grow as
+fast as the count itself."""
 
 
 def _bounds(latent: Latent) -> np.ndarray:
-    ends = [
-        np.broadcast_to(end, latent.random.shape)[latent.entries]
-        for end in probe(latent.random).bounds()
-    ]
-    return np.stack(
-        [
-            np.nan_to_num(ends[0], nan=-np.inf, neginf=-np.inf),
-            np.nan_to_num(ends[1], nan=np.inf, posinf=np.inf),
-        ]
-    )
+    """The (2, size) least and greatest values of the entries; infinite where they are unknown."""
+    bounds, shape = probe(latent.random).bounds(), latent.random.shape
+    ends = np.stack([np.broadcast_to(end, shape)[latent.entries] for end in bounds])
+    return np.where(np.isnan(ends), [[-np.inf], [np.inf]], ends)
 
 
 def _reach(z: Array) -> Array:
-    return jnp.floor(4 + 0.5 * jnp.abs(z))
+    return jnp.floor(_LEAST_REACH + _RELATIVE_REACH * jnp.abs(z))
 
 
 def _propose(noise: Array, z: Array, lower: Array, upper: Array) -> tuple[Array, Array]:
@@ -91,16 +92,31 @@ def _sweep(score: Any, key: Array, z: Array, part: slice, bounds: Array, togethe
         proposal = jnp.where(i == 0, own, proposal)
         new = jnp.reshape(score(z.at[part.start + at].set(proposal)), -1)
         accept = (i == 0) | (new - current > needs)
-        return z.at[part.start + at].set(jnp.where(accept, proposal, own)), jnp.where(
-            accept, new, current
-        )
+        z = z.at[part.start + at].set(jnp.where(accept, proposal, own))
+        return z, jnp.where(accept, new, current)
 
     return jax.lax.fori_loop(0, steps + 1, step, (z, jnp.zeros(noise.shape[-1])))[0]
 
 
+def _proposal(
+    density: Density, jump: Jump, x: Array, z: Array, centring: Array, uniforms: Array
+) -> Array:
+    """The `x` and `z` that a jump proposes and then the log of its Hastings ratio, end to end."""
+    old = density.state(x, z, centring)
+    free = {site: placed.free for site, placed in old.placed.items()}
+    z, change = jump.propose(Origin(old, free, z), uniforms)
+    new, log_ratio = density.begin(z), 0.0
+    for site, before in old.placed.items():
+        moved, log_jacobian = change(site, new)
+        x = x.at[site.part].set(site.locate(new, moved, centring, len(x)))
+        after = site.place(new, x, centring)
+        log_ratio += log_jacobian + before.transform_jacobian - after.transform_jacobian
+    return jnp.hstack([x, z, log_ratio])
+
+
 def _jump(score: Any, propose: Any, key: Array, point: Array) -> Array:
     """Tries a jump a few times. `propose` gives a point and then the log of its Hastings ratio."""
-    noise = jax.random.uniform(key, (TRIES + 1, UNIFORMS + 1))
+    noise = jax.random.uniform(key, (_JUMP_TRIES + 1, UNIFORMS + 1))
 
     def step(i: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         point, current = carry
@@ -111,12 +127,10 @@ def _jump(score: Any, propose: Any, key: Array, point: Array) -> Array:
         accept = (i == 0) | ((new - current + proposed[-1] > jnp.log(noise[i, 0])) & (new < np.inf))
         return jnp.where(accept, proposal, point), jnp.where(accept, new, current)
 
-    return jax.lax.fori_loop(0, TRIES + 1, step, (point, jnp.zeros(())))[0]
+    return jax.lax.fori_loop(0, _JUMP_TRIES + 1, step, (point, jnp.zeros(())))[0]
 
 
-def metropolis_step(
-    density: Density, jumps: Sequence[Jump], whole: Program, shapes: list[Any], salt: str
-) -> Program:
+def metropolis_step(density: Density, whole: Program, shapes: list[Any], salt: str) -> Program:
     """`(key, x, z, centring)` to the next `x` and `z`, end to end."""
     constants: list[np.ndarray] = []
     keys: list[Any] = []
@@ -129,14 +143,14 @@ def metropolis_step(
         return lambda every, *inputs: run(every[own], *inputs)
 
     joint, sweeps = included(whole), []
-    for latent, part in density.metropolis():
+    for latent, part in density.plan.discrete_parts():
         separate = _separately(density, latent, shapes, salt)
         score = included(separate) if separate else joint
         sweeps.append((score, part, len(constants), separate is not None))
         constants.append(_bounds(latent))
     proposals = [
-        included(trace(partial(jump.propose, density), *shapes, (UNIFORMS,), salt=salt))
-        for jump in jumps
+        included(trace(partial(_proposal, density, jump), *shapes, (UNIFORMS,), salt=salt))
+        for jump in density.plan.jumps
     ]
 
     def run(every: list[Array], key: Array, x: Array, z: Array, centring: Array) -> Array:

@@ -16,7 +16,6 @@ from jbayes.compiler.density import Density, Evaluation
 from jbayes.compiler.elimination import Latent
 from jbayes.compiler.numpyro_adapter import Adapter
 from jbayes.compiler.plan import make_plan
-from jbayes.compiler.rewrites import REWRITES
 from jbayes.compiler.sites import Site
 from jbayes.compiler.terms import filled
 from jbayes.errors import ModelError
@@ -29,7 +28,7 @@ from jbayes.library.xp import Array
 
 def numpyro_model(graph: Graph) -> Callable[..., None]:
     """The model as written, bound to its data, in the precision that its caller's JAX is set to."""
-    density = Density(plan := make_plan(graph, REWRITES, mode=True), plan.terms)
+    density = Density(make_plan(graph, mode=True))
 
     def model(*, predict: bool = False, prior: bool = graph.prior) -> None:
         """Parameters and observations are sample sites, and derived quantities deterministic.

@@ -2,45 +2,91 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from jbayes import limits
 from jbayes.compiler.elimination import Latent, tables_for
-from jbayes.compiler.rewrites.circles import on_circles
-from jbayes.compiler.rewrites.recentring import recentred
-from jbayes.compiler.rewrites.sticks import as_stick
+from jbayes.compiler.proposals import Jump
 from jbayes.compiler.sites import Site
 from jbayes.compiler.terms import Term, depends_on, filled, needed_gaps, own_term, per_event
+from jbayes.compiler.transforms import Entries, SomeEntries
 from jbayes.errors import ModelError, pointing_at
 from jbayes.graph import Graph
-from jbayes.graph.evaluate import probe
+from jbayes.graph.evaluate import Evaluator, probe
 from jbayes.graph.nodes import Dist, Node, Random, ancestors, causes, is_op, randoms_in
 from jbayes.library import primitives as prim
 from jbayes.library.distributions import DISTRIBUTIONS
 
 
 @dataclass(frozen=True, eq=False)
+class Integrated:
+    """A continuous unknown that a rewrite has integrated out of the density."""
+
+    random: Random
+    draw: Callable[[Evaluator, np.random.Generator, int], np.ndarray]
+    """So many draws of it, as (draw, *shape), given the data and the other unknowns' values."""
+    note: str
+
+
+@dataclass(frozen=True, eq=False)
 class Plan:
-    """The sampler's coordinates, and the terms as the model wrote them."""
+    """The sampler's coordinates, and the terms of the density over them."""
 
-    sites: list[Site]
-    marginalised: list[Latent]
-    metropolis: list[Latent]
-    terms: list[Term]
-    needed: dict[Random, np.ndarray]
-    """The unknown entries that the density depends on, in the order of placing. The others are
-    drawn afterwards."""
+    graph: Graph
     mode: bool
-    lines: list[Random]
+    """Whether it is for finding the mode, and not for sampling."""
+    sites: Sequence[Site]
+    """In an order in which they can be placed."""
+    marginalised: Sequence[Latent]
+    metropolis: Sequence[Latent]
+    terms: Sequence[Term]
+    needed: dict[Random, np.ndarray]
+    """The unknown entries that the data inform, in the order of placing. The others are drawn
+    afterwards from their own lines."""
+    lines: Sequence[Random]
     """The `~` lines that have a part in the density."""
-    potentials: list[Node]
+    potentials: Sequence[Node]
+    integrated: Sequence[Integrated] = ()
+    jumps: Sequence[Jump] = ()
+
+    @property
+    def notes(self) -> list[str]:
+        """What the rewrites did, a sentence each."""
+        named = [(each.random.name, each.note) for each in self.integrated]
+        named += [(site.random.name, site.note) for site in self.sites]
+        named += [(term.name, term.note) for term in self.terms]
+        sentences = [f"`{name}`: {note}." for name, note in named if note]
+        return sentences + [jump.note for jump in self.jumps]
+
+    def discrete_parts(self) -> Iterator[tuple[Latent, slice]]:
+        """Each latent that Metropolis moves, with its slice of `z`."""
+        start = 0
+        for latent in self.metropolis:
+            yield latent, slice(start, start + latent.size)
+            start += latent.size
+
+    def with_terms(self, rewrite: Callable[[Term], Term | None]) -> Plan:
+        """The plan with a rewrite tried on each term that none has changed yet."""
+        return replace(self, terms=[t if t.note else rewrite(t) or t for t in self.terms])
+
+    def without_site(self, integrated: Integrated, terms: Sequence[Term]) -> Plan:
+        """The plan with a site integrated out. Neither these terms nor another site may read it."""
+        (gone,) = [site for site in self.sites if site.random is integrated.random]
+        sites = [
+            replace(site, start=site.start - gone.size) if site.start > gone.start else site
+            for site in self.sites
+            if site is not gone
+        ]
+        read = [*(term.node for term in terms), *(c for s in sites for c in causes(s.random))]
+        assert gone.random not in ancestors(read), gone.random.name
+        return replace(self, sites=sites, terms=terms, integrated=[*self.integrated, integrated])
 
 
-def make_plan(graph: Graph, without: Collection[str], mode: bool) -> Plan:
-    """With `mode`, every continuous parameter keeps coordinates, so that all of it has a mode."""
+def make_plan(graph: Graph, mode: bool) -> Plan:
+    """The plan of the model as written. With `mode`, every continuous parameter has coordinates."""
     needed, owned = _needed(graph, mode)
     latents = [Latent(r, entries) for r, entries in needed.items() if r.dist.discrete]
     continuous = [random for random in needed if not random.dist.discrete]
@@ -53,17 +99,11 @@ def make_plan(graph: Graph, without: Collection[str], mode: bool) -> Plan:
     for random in continuous:
         start = sites[-1].start + sites[-1].size if sites else 0
         site = _site(random, needed[random], start, in_terms=random not in apart)
-        sites.append(_rewritten(site, graph, without) if random in apart and not mode else site)
-    if "centring" not in without and not mode:
-        sites = on_circles(sites, terms)
-    if "sweep" not in without and not mode:
-        sites = recentred(sites, terms)
-    last = {site.random for site in sites if site.shifts}
-    needed = dict(sorted(needed.items(), key=lambda item: item[0] in last))
+        sites.append(_with_logits(site, graph) if random in apart and not mode else site)
     metropolis = [latent for latent in latents if latent not in marginalised]
     lines = [random for random, _ in owned if random is not None]
     potentials = [term.node for random, term in owned if random is None]
-    return Plan(sites, marginalised, metropolis, terms, needed, mode, lines, potentials)
+    return Plan(graph, mode, sites, marginalised, metropolis, terms, needed, lines, potentials)
 
 
 def _needed(
@@ -117,7 +157,7 @@ def moves_bounds(latent: Latent, continuous: Collection[Random]) -> bool:
 
 
 def _summable(latents: list[Latent], terms: list[Term], continuous: list[Random]) -> list[Latent]:
-    """The latents to sum out: those of finitely many states, less the dearest of dear tables."""
+    """The latents to sum out: those of finitely many states, as far as their tables are cheap."""
     for latent in latents:
         if latent.random.dist.event:
             cause = f"`{latent.random.name}` is an unknown vector of counts with a fixed total."
@@ -133,8 +173,9 @@ def _summable(latents: list[Latent], terms: list[Term], continuous: list[Random]
         and not any(depends_on(node, [latent.random]) for node in opaque)
         and not moves_bounds(latent, continuous)
     ]
-    while dear := [table for table in tables_for(marginalised, terms) if not table.affordable()]:
-        marginalised.remove(dear[0].latents[int(np.argmax(dear[0].log_states()))])
+    # Metropolis takes over the latent with the most states, until every table is affordable.
+    while costly := [table for table in tables_for(marginalised, terms) if not table.affordable()]:
+        marginalised.remove(costly[0].latents[int(np.argmax(costly[0].log_states()))])
     return marginalised
 
 
@@ -144,7 +185,7 @@ def _site(random: Random, entries: np.ndarray, start: int, in_terms: bool) -> Si
     with pointing_at(random.span):
         free = events + known.free_shape()
     if entries.all():
-        return Site(random, dist, start, free, in_terms=in_terms)
+        return Site(random, dist, start, Entries(free), in_terms=in_terms)
     whole = per_event(random, entries) == ~per_event(random, ~entries)
     if np.all(whole):
         rank = len(free) - len(events)
@@ -160,22 +201,12 @@ def _site(random: Random, entries: np.ndarray, start: int, in_terms: bool) -> Si
             "Fill those entries in, or mark the whole of each such value as missing.",
             random.span,
         )
-    return Site(random, dist, start, free, chosen, filled(random), entries, in_terms)
+    some = SomeEntries(chosen, entries, filled(random))
+    return Site(random, dist, start, some, in_terms=in_terms)
 
 
-def _rewritten(site: Site, graph: Graph, without: Collection[str]) -> Site:
-    """The site in better coordinates than those that the model wrote."""
-    random = site.random
-    dist = site.dist if "sticks" in without else as_stick(site.dist)
-    known = probe(replace(random, dist=dist))
-    family = known.location_scale()
-    hierarchical = family is not None and any(np.isnan(part).any() for part in family)
-    centring = "centred"
-    if hierarchical and "centring" not in without:
-        # The weights are chosen entry by entry, which has no meaning where labels switch.
-        switches = any(random in process.components for process in graph.processes)
-        centring = "non-centred" if switches else "adaptive"
-    logits: list[Node] = []
-    if known.coordinates == "logit":
-        logits = [n for n in graph.nodes if is_op(n, prim.LOGIT) and n.args == (random,)]
-    return replace(site, dist=dist, centring=centring, logits=tuple(logits))  # type: ignore[arg-type]
+def _with_logits(site: Site, graph: Graph) -> Site:
+    if probe(site.random).coordinates != "logit":
+        return site
+    logits = (n for n in graph.nodes if is_op(n, prim.LOGIT) and n.args == (site.random,))
+    return replace(site, logits=tuple(logits))

@@ -9,31 +9,56 @@ import numpy as np
 from jbayes.compiler.allowed import allowed_states
 from jbayes.compiler.density import Density, Evaluation
 from jbayes.compiler.faults import faults, no_finite_density
+from jbayes.compiler.plan import Plan
 from jbayes.compiler.sites import Site
+from jbayes.compiler.transforms import NonCentring
 from jbayes.graph.nodes import Random
 from jbayes.library.distributions import Distribution
 from jbayes.library.distributions.bounded import Uniform
 
-_RUNGS = np.concatenate([[0], *(sign * 2.0 ** np.arange(-2, 6) for sign in (1, -1))])
-_FAR_RUNGS = np.concatenate([[0], *(sign * 2.0 ** np.arange(-2, 40) for sign in (1, -1))])
+_SHIFTS = np.concatenate([[0], *(sign * 2.0 ** np.arange(-2, 6) for sign in (1, -1))])
+"""The moves that a line search tries: powers of two, either way, since no scale is known."""
+_FAR_SHIFTS = np.concatenate([[0], *(sign * 2.0 ** np.arange(-2, 40) for sign in (1, -1))])
+"""The same out to 1e12, for data in any units."""
+_LONG_SHIFT = 16
+"""A move this long may have missed by several units, so the search looks again on its scale."""
+_MOST_REFINEMENTS = 12
+"""Of one line search. Each shortens the moves, so this is enough to come down from the longest."""
 _FARTHEST = 36
 """A share whose logit is past this rounds to 1. No scale that anyone means has such a log."""
 _BUDGET = 4_000_000
 """Entries in one batch of evaluations."""
+_PRIOR_DRAWS = 3, 15
+"""The least and the most from which a prior's median and spread are judged. Rough ones will do."""
+_VAGUE = 1.5
+"""A prior whose unconstrained sd is over this says little about where to start."""
+_FAR_FROM_ZERO = 4
+"""In sds. A prior so far from 0 rules that guess out, however wide it is."""
+_SPREAD, _VAGUE_SPREAD = 1.5, 2.0
+"""How far apart chains start: in prior sds, and under a vague prior in units, as Stan does."""
+_WIDE_UNIFORM = 10
+"""A Uniform from under 1 to past this is a vague prior for a scale, which is started at 1."""
+_NUDGE = 1e-3
+"""The share of a chain's offset by which the centre is moved off any special point."""
+_ABSURD_DROP, _LEAST_LEVEL = 1e3, 100
+"""A start is too far out if its log density is below the centre's by the first times the centre's
+own magnitude, to which the second is added. From there, warm-up's first steps would overflow."""
+_MOST_SHORTENINGS = 24
+"""Each quarters an offset, so after these it is lost in rounding."""
+_SMALL_VARIABLE = 60
+"""When no finite density is found, variables up to this size are searched entry by entry."""
+_SCATTER = np.geomspace(0.1, 30, 200)[:, None]
+"""The last resort: random points at these multiples of the starting spread."""
 
 
 class Starter:
     """Searches over joint positions: `x`, then `z`, in one vector."""
 
     def __init__(
-        self,
-        density: Density,
-        randoms: list[Random],
-        centring: np.ndarray,
-        rng: np.random.Generator,
+        self, density: Density, written: Plan, centring: np.ndarray, rng: np.random.Generator
     ) -> None:
-        self.randoms = randoms
-        self.density, self.centring, self.rng = density, centring, rng
+        """`written` is the plan whose terms still have their own rows, for an error to name."""
+        self.density, self.written, self.centring, self.rng = density, written, centring, rng
         self.size = len(centring)
         self.width = self.size + sum(latent.size for latent in density.plan.metropolis)
 
@@ -42,18 +67,18 @@ class Starter:
             centre, spread = self._bulk()
             offsets = spread * self.rng.uniform(-1, 1, (chains, self.width))
             # The centre itself may be a lone valid point, such as a whole power of a negative x.
-            nudged = centre + 1e-3 * offsets[0]
+            nudged = centre + _NUDGE * offsets[0]
             if not np.isfinite(level := self._densities(nudged[None])[0]):
                 nudged = self._feasible(nudged, spread)
                 level = self._densities(nudged[None])[0]
             points = self._apart(nudged, offsets, level)
             if self._has_components():
-                points = np.array([self._climb(point, _RUNGS, single=1) for point in points])
+                points = np.array([self._climb(point, _SHIFTS, single=1) for point in points])
         return points[:, : self.size], points[:, self.size :]
 
     def _has_components(self) -> bool:
         """From far off, one component takes all the data and the others never recover."""
-        dists = [part for random in self.randoms for part in random.dist.parts()]
+        dists = [part for random in self.written.graph.randoms for part in random.dist.parts()]
         latent = any(table.count > 1 for table in self.density.tables)
         return latent or any(dist.traits.mixture for dist in dists)
 
@@ -72,7 +97,7 @@ class Starter:
         return np.where(np.isfinite(values := np.concatenate(found)), values, -np.inf)
 
     def _sample(self, dist: Distribution, random: Random) -> np.ndarray:
-        count = int(np.clip(_BUDGET // (10 * random.size), 3, 15))
+        count = int(np.clip(_BUDGET // (10 * random.size), *_PRIOR_DRAWS))
         return dist.sample(self.rng, (count, *random.shape))
 
     def _bulk(self) -> tuple[np.ndarray, np.ndarray]:
@@ -80,10 +105,12 @@ class Starter:
         centre, spread = np.zeros(self.width), np.zeros(self.width)
         plan, state = self.density.plan, self.density.begin(np.zeros((1, self.width - self.size)))
         sites = {site.random: site for site in plan.sites}
-        walked = {latent.random: (latent, part) for latent, part in self.density.metropolis()}
+        discrete = {
+            latent.random: (latent, part) for latent, part in self.density.plan.discrete_parts()
+        }
         for random in plan.needed:
-            if random in walked:
-                latent, part = walked[random]
+            if random in discrete:
+                latent, part = discrete[random]
                 draws = np.sort(self._sample(state.distribution(random), random), axis=0)
                 own = np.nan_to_num(draws[len(draws) // 2][latent.entries], posinf=0)
                 centre[self.size :][part] = own
@@ -100,33 +127,33 @@ class Starter:
             u = dist.to_free(self._sample(dist, site.random))
             draws = np.sort(site.locate(state, u, self.centring, self.size), axis=0)
             middle = draws[len(draws) // 2]
+            # Two thirds of a Normal's draws lie within one sd of its middle.
             half = (draws[-1 - len(draws) // 6] - draws[len(draws) // 6]) / 2
             # Half the draws of Gamma(0.001, 0.001) round to its end, and so seem close together.
             half[self._rounded(site, dist, u)] = np.inf
         # A vague prior says little, and 0 (for a scale, 1) is the safer guess where it allows that.
-        vague = ~(half < 1.5) & ~(np.abs(middle) > 4 * half)
+        vague = ~(half < _VAGUE) & ~(np.abs(middle) > _FAR_FROM_ZERO * half)
         middle = np.where(vague | ~np.isfinite(middle), 0.0, middle)
         if isinstance(dist, Uniform):
-            wide = (dist.lower < 1) & (dist.upper > 10)
+            wide = (dist.lower < 1) & (dist.upper > _WIDE_UNIFORM)
             u = np.where(wide, dist.to_free(1.0), np.nan)
             one = site.locate(state, u, self.centring, self.size)[0]
             middle = np.where(np.isnan(one), middle, one)
-        return middle, np.where(half < 1.5, 1.5 * half, 2.0)
+        return middle, np.where(half < _VAGUE, _SPREAD * half, _VAGUE_SPREAD)
 
     @staticmethod
     def _rounded(site: Site, dist: Distribution, u: np.ndarray) -> np.ndarray:
         """The coordinates of which some draw has run into the end of the floating-point numbers."""
         if dist.coordinates in ("real", "zero sum", "cosines", "ordered real"):
             return np.zeros(site.size, bool)
-        return site.flat(~(np.abs(u) < _FARTHEST)).any(axis=0)
+        return site.entries.inverse(~(np.abs(u) < _FARTHEST)).any(axis=0)
 
     def _apart(self, centre: np.ndarray, offsets: np.ndarray, level: float) -> np.ndarray:
         """Each offset, shortened until the density there is not absurdly low."""
         pending = np.arange(len(offsets))
-        for _ in range(24):
-            pending = pending[
-                self._densities(centre + offsets[pending]) < level - 1e3 * (abs(level) + 100)
-            ]
+        least = level - _ABSURD_DROP * (abs(level) + _LEAST_LEVEL)
+        for _ in range(_MOST_SHORTENINGS):
+            pending = pending[self._densities(centre + offsets[pending]) < least]
             if not len(pending):
                 break
             offsets[pending] /= 4
@@ -135,37 +162,32 @@ class Starter:
 
     def _moves(self, single: int) -> Iterator[tuple[slice, bool]]:
         """Whole variables, and single entries of the small ones; and whether they are counts."""
-        parts = [
-            (site.part, False) for site in self.density.plan.sites if site.centring != "non-centred"
-        ]
-        parts += [
-            (slice(self.size + p.start, self.size + p.stop), True)
-            for _, p in self.density.metropolis()
-        ]
+        plan, size = self.density.plan, self.size
+        parts = [(site.part, False) for site in plan.sites if not site.has(NonCentring)]
+        parts += [(slice(size + p.start, size + p.stop), True) for _, p in plan.discrete_parts()]
         for part, counts in parts:
             yield part, counts
             if 1 < part.stop - part.start <= single:
                 yield from ((slice(i, i + 1), counts) for i in range(part.start, part.stop))
 
-    def _climb(self, point: np.ndarray, rungs: np.ndarray, single: int) -> np.ndarray:
-        """Shifts one variable at a time by the best of the rungs, twice over."""
+    def _climb(self, point: np.ndarray, tried: np.ndarray, single: int) -> np.ndarray:
+        """Shifts one variable at a time by the best of the moves tried, twice over."""
         for part, counts in [*self._moves(single)] * 2:
-            shifts = rungs[rungs % 1 == 0] if counts else rungs
-            for _ in range(12):
+            shifts = tried[tried % 1 == 0] if counts else tried
+            for _ in range(_MOST_REFINEMENTS):
                 points = np.tile(point, (len(shifts), 1))
                 points[:, part] += shifts[:, None]
                 densities = self._densities(self._within_bounds(points))
                 feasible = densities.max() > -np.inf
                 best = np.argmax(densities if feasible else -self._faults(points))
                 point, far = points[best], abs(shifts[best])
-                if far < 16 or not feasible:
+                if far < _LONG_SHIFT or not feasible:
                     break
-                # After a long move, look again on its scale.
-                shifts = _RUNGS * far / 4
+                shifts = _SHIFTS * far / 4
         return point
 
     def _within_bounds(self, points: np.ndarray) -> np.ndarray:
-        for latent, part in self.density.metropolis():
+        for latent, part in self.density.plan.discrete_parts():
             if latent.states is not None:
                 own = points[:, self.size :][:, part]
                 np.clip(own, latent.states[0], latent.states[-1], out=own)
@@ -180,17 +202,17 @@ class Starter:
         return np.concatenate(counts)
 
     def _feasible(self, point: np.ndarray, spread: np.ndarray) -> np.ndarray:
-        for attempt, single in enumerate((1, 60, 1, 60)):
+        for attempt, single in enumerate((1, _SMALL_VARIABLE, 1, _SMALL_VARIABLE)):
             if attempt > 1:
-                scales = np.geomspace(0.1, 30, 200)[:, None]
-                points = point + scales * spread * self.rng.standard_normal((200, self.width))
+                noise = self.rng.standard_normal((len(_SCATTER), self.width))
+                points = point + _SCATTER * spread * noise
                 point = points[np.argmin(self._faults(points))]
             x, z = point[: self.size], point[self.size :]
             point = np.concatenate([x, allowed_states(self.density, x, z, self.centring)])
             # Short moves first: a long one can reach a scale that has rounded to 0.
-            for rungs in (_RUNGS, _FAR_RUNGS):
-                point = self._climb(point, rungs, single)
+            for tried in (_SHIFTS, _FAR_SHIFTS):
+                point = self._climb(point, tried, single)
                 if np.isfinite(self._densities(point[None])[0]):
                     return point
         x, z = point[None, : self.size], point[None, self.size :]
-        raise no_finite_density(self.density.plan, self.randoms, x, z, self.centring)
+        raise no_finite_density(self.written, x, z, self.centring)

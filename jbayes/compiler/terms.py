@@ -30,6 +30,8 @@ class Term:
     """If the node is no more than `dist`'s log density; its arguments are then `node`'s own."""
     rows: np.ndarray | None = None
     """The variable's rows that the node's stand for, if they are not all of them."""
+    note: str = ""
+    """What a rewrite did to it, in words."""
 
     def parts(self) -> tuple[Node, dict[str, Node]]:
         """The value and the arguments by spelling, for a family that takes plain values."""

@@ -9,20 +9,22 @@ together. At no precision this is non-centring, and at infinite precision it is 
 from __future__ import annotations
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit
 
-from jbayes.target import Target
+from jbayes.target import Centred, Centring, Target
 
+ANCHOR_REACH = 4
+"""In its own sds: how far a pseudo-observation may lie from the draws. A faint one far away would
+only be a slope, and a steep one at large scales."""
 _ROUNDS = 5
+"""Of Newton's method for the precision, which need only be roughly right."""
+_LEAST_DRAWS, _MOST_VALUES = 200, 40_000
+"""Draws are thinned to about the first, or as far as the second allows of draws times effects."""
 
 
 def in_full(target: Target, centring: np.ndarray) -> np.ndarray:
     """A centring with room for pseudo-observations, if the target has any use for them."""
-    return (
-        np.pad(centring, (0, 3 * target.size - len(centring)))
-        if target.recentrable.any()
-        else centring
-    )
+    return np.pad(centring, (0, Centring.length(target.recentrable) - len(centring)))
 
 
 def learn(u: np.ndarray, loc: np.ndarray, log_scale: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -42,43 +44,32 @@ def learn(u: np.ndarray, loc: np.ndarray, log_scale: np.ndarray) -> tuple[np.nda
         precision = np.maximum(0, precision + modelled * (modelled / spread - 1) / slope)
     variance = 1 / (prior + precision)
     tilt = -_mean_product(leaning, variance) / variance.mean(0)
-    # A faint observation far away would only be a slope, and a steep one at large scales.
-    reach = 4 / np.sqrt(precision)
+    reach = ANCHOR_REACH / np.sqrt(precision)
     anchor = middle + np.clip(tilt / precision, -reach, reach)
     known = np.isfinite(anchor) & np.isfinite(precision) & (precision > 0)
     return np.where(known, precision, 0), np.where(known, anchor, 0)
 
 
-def improved(target: Target, centred: tuple[np.ndarray, ...], centring: np.ndarray) -> np.ndarray:
-    """The centring that suits draws, as `Target.to_centred` gives them."""
-    free = np.flatnonzero(target.recentrable & ~target.circular)
-    draws = centred[0].size // target.size
-    every = -(-draws // max(200, 40_000 // max(len(free), 1)))
-    weights, precision, anchor = blocks = centring.reshape(3, -1).copy()
-    weights[target.circular] = cuts(target, centred[0])
-    weights[free] = 0
-    precision[free], anchor[free] = learn(*(a.reshape(draws, -1)[::every, free] for a in centred))
-    return blocks.ravel()
+def improved(target: Target, draws: Centred) -> np.ndarray:
+    """The centring that suits these draws."""
+    effects = np.flatnonzero(target.recentrable & ~target.circular)
+    count = draws.u.size // target.size
+    every = -(-count // max(_LEAST_DRAWS, _MOST_VALUES // max(len(effects), 1)))
+    precision, anchor = np.zeros((2, target.size))
+    thinned = (each.reshape(count, -1)[::every, effects] for each in draws)
+    precision[effects], anchor[effects] = learn(*thinned)
+    return with_observations(target, draws, precision, anchor)
 
 
-def cuts(target: Target, u: np.ndarray) -> np.ndarray:
-    """The weights that cut each circle open opposite the mean direction of these draws."""
-    shares = expit(u.reshape(-1, target.size)[:, target.circular])
-    return 1 + np.angle(-np.exp(2j * np.pi * shares).sum(0)) / (2 * np.pi)
-
-
-def from_centred(
-    target: Target, centred: tuple[np.ndarray, ...], centring: np.ndarray
+def with_observations(
+    target: Target, draws: Centred, precision: np.ndarray, anchor: np.ndarray
 ) -> np.ndarray:
-    """The positions under `centring` of points as `Target.to_centred` gives them."""
-    u, loc, log_scale = centred
-    weights, precision, anchor = centring.reshape(3, -1)
-    ratio = precision * np.exp(2 * log_scale)
-    loc = (loc + ratio * anchor) / (1 + ratio)
-    x = weights * loc + (u - loc) * np.exp((weights - 1) * (log_scale - 0.5 * np.log1p(ratio)))
-    circular = target.circular
-    x[..., circular] = logit((expit(u[..., circular]) + 1 - weights[circular]) % 1)
-    return np.where(target.recentrable, x, u)
+    """The centring that standardises each effect, and cuts each circle opposite its draws' mean."""
+    shares = expit(draws.u.reshape(-1, target.size)[:, target.circular])
+    cut = np.zeros(target.size)
+    cut[target.circular] = np.angle(-np.exp(2j * np.pi * shares).sum(0)) / (2 * np.pi)
+    weights = np.where(target.recentrable & ~target.circular, 0.0, 1.0)
+    return Centring.pack(weights, precision, anchor, cut)
 
 
 def _mean_product(a: np.ndarray, b: np.ndarray) -> np.ndarray:

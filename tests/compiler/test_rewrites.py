@@ -7,7 +7,6 @@ from densities import log_density, traced
 
 from jbayes.compiler import REWRITES, compile_model
 from jbayes.graph.nodes import Random
-from jbayes.inference.centring import from_centred
 from jbayes.language import build
 
 
@@ -126,12 +125,12 @@ def test_the_jacobian_of_the_coordinates(name):
 def test_new_weights_keep_the_point(name):
     compiled = compile_model(build(MODELS[name][0], table(1)))
     (x, z, old), _, values = point(compiled, 3)
-    u, loc, log_scale = compiled.to_centred(x, z, old)
+    u, loc, log_scale = centred = compiled.to_centred(x, z, old)
     new = old[::-1]
     weights = new[: compiled.size]
     moves = [(weights * loc + (u - loc) * np.exp((weights - 1) * log_scale), weights)]
     if compiled.recentrable.any():
-        moves.append((from_centred(compiled, (u, loc, log_scale), new), new))
+        moves.append((compiled.from_centred(centred, new), new))
     for x, centring in moves:
         state = compiled.fast.state(x, z, centring)
         for site in state.placed:

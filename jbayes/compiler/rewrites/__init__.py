@@ -1,33 +1,62 @@
-"""Changes that make a model cheaper or easier to sample, and leave its density as it was."""
+"""Changes that make a model cheaper or easier to sample, and leave its posterior as it was.
+
+Each is a function from a `Plan` to a `Plan`, and leaves a note on what it changes.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from functools import partial
+from typing import NamedTuple
 
+from jbayes.compiler.plan import Plan
+from jbayes.compiler.rewrites.centring import centre_effects
+from jbayes.compiler.rewrites.circles import join_circles
+from jbayes.compiler.rewrites.jumps import add_jumps
 from jbayes.compiler.rewrites.merging import merge_rows, sufficient_statistics
+from jbayes.compiler.rewrites.recentring import recentre
 from jbayes.compiler.rewrites.regression import qr_reduction
-from jbayes.compiler.terms import Term, depends_on
-from jbayes.graph.nodes import Node
+from jbayes.compiler.rewrites.sticks import sticks_in_log_space
 
-# A term takes the first of these that applies to it, so the greater savings come first.
-_OF_TERMS: tuple[tuple[str, Callable[[Term], tuple[Term, str] | None]], ...] = (
-    ("qr", qr_reduction),
-    ("statistics", sufficient_statistics),
-    ("qr", partial(qr_reduction, within_groups=True)),
-    ("merging", merge_rows),
+
+class Rewrite(NamedTuple):
+    name: str
+    """What `without=` calls it. Several may share a name."""
+    apply: Callable[[Plan], Plan]
+    for_modes: bool = False
+    """Whether it also applies when the mode of the parameters as written is wanted."""
+
+
+OF_COORDINATES = (
+    # A rewrite that removes a site goes here, before others refer to that site.
+    # An angle is never non-centred, so angles are found first.
+    Rewrite("centring", join_circles),
+    # It gives a stick the location that the next one needs.
+    Rewrite("sticks", sticks_in_log_space),
+    Rewrite("centring", centre_effects),
+    # It looks for the effects that are partly centred.
+    Rewrite("sweep", recentre),
 )
+"""These decide what a position means, so they run as soon as a model is compiled."""
 
-REWRITES = ("centring", "sticks", "sweep", "jumps", *dict(_OF_TERMS))
-"""The names that `without=` switches off. `plan.py` and `jumps.py` apply the first four."""
+OF_COMPUTATION = (
+    # It reads each row's own distribution, which the rest do away with.
+    Rewrite("jumps", add_jumps),
+    # A term takes the first of these that applies to it, so the greater savings come first.
+    Rewrite("qr", qr_reduction, for_modes=True),
+    Rewrite("statistics", sufficient_statistics, for_modes=True),
+    Rewrite("qr", partial(qr_reduction, within_groups=True), for_modes=True),
+    Rewrite("merging", merge_rows, for_modes=True),
+)
+"""These keep the sites. They pass over the data, so they wait until the density is needed."""
+
+REWRITES = tuple(dict.fromkeys(rewrite.name for rewrite in (*OF_COORDINATES, *OF_COMPUTATION)))
+"""The names that `without=` switches off."""
 
 
-def rewritten(term: Term, without: Collection[str], summed: Collection[Node]) -> tuple[Term, str]:
-    """The term in its cheapest form, and what was done to it, if anything."""
-    if depends_on(term.node, summed):
-        # QR mixes the rows, and summing out needs each to keep its own latents.
-        without = {*without, "qr"}
-    for name, rewrite in _OF_TERMS:
-        if name not in without and (done := rewrite(term)):
-            return done[0], f"`{term.name}`: {done[1]}."
-    return term, ""
+def rewritten(plan: Plan, rewrites: Iterable[Rewrite], without: Collection[str]) -> Plan:
+    """The plan after each of the rewrites that is not switched off."""
+    for rewrite in rewrites:
+        if rewrite.name not in without and (rewrite.for_modes or not plan.mode):
+            plan = rewrite.apply(plan)
+    return plan

@@ -12,8 +12,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from jbayes.compiler.plan import Plan
 from jbayes.compiler.sites import Site
 from jbayes.compiler.terms import Term
+from jbayes.compiler.transforms import Rotation
 from jbayes.graph.evaluate import probe
 from jbayes.graph.nodes import Dist, Input, Node, Op, Take, ancestors, causes
 from jbayes.library import primitives as prim
@@ -23,12 +25,15 @@ _TOLERANCE = 2e-3
 """In periods. It lets 3.14 stand for π."""
 
 
-def on_circles(sites: Sequence[Site], terms: Sequence[Term]) -> list[Site]:
-    """The sites, with the angles among them marked as circular."""
-    return [
-        replace(site, centring="circular") if _is_angle(site, sites, terms) else site
-        for site in sites
+def join_circles(plan: Plan) -> Plan:
+    """Gives each angle a rotation, so that warm-up can choose where its circle is cut open."""
+    sites = [
+        replace(site, transforms=(Rotation(),), note="sampled on a circle")
+        if _is_angle(site, plan.sites, plan.terms)
+        else site
+        for site in plan.sites
     ]
+    return replace(plan, sites=sites)
 
 
 def _is_angle(site: Site, sites: Sequence[Site], terms: Sequence[Term]) -> bool:

@@ -10,6 +10,7 @@ from jbayes.graph.nodes import Input, Node, Op, Take, in_order, is_op
 from jbayes.library import primitives as prim
 
 _MOST_PIECES = 200
+"""A longer sum is left whole: shared subexpressions could double its pieces at every step."""
 
 
 @dataclass(frozen=True, eq=False)

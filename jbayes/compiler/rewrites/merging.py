@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
+from jbayes.compiler.plan import Plan
 from jbayes.compiler.terms import Term
 from jbayes.graph.nodes import Input, Node
 from jbayes.graph.ops import constant, gufunc
@@ -15,12 +18,27 @@ from jbayes.library.distributions.counts import log_chances
 from jbayes.library.numerics import masked, times
 from jbayes.library.xp import Array
 
-_LEAST_ROWS = 32
+LEAST_ROWS = 32
+"""A term of fewer rows costs too little to be worth reducing."""
+_MOST_DISTINCT = 0.75
+"""The share of rows that may differ. Past it, the weights cost what the merging saves."""
+
+
+def merge_rows(plan: Plan) -> Plan:
+    """Count each distinct row once, with a weight."""
+    return plan.with_terms(_merged)
+
+
+def sufficient_statistics(plan: Plan) -> Plan:
+    """Keep a count and a mean, and for a Normal a sum of squares, of rows with equal arguments."""
+    return plan.with_terms(_summarised)
 
 
 def _kinds(term: Term, roots: list[tuple[Node, int]]) -> np.ndarray | None:
     rows = term.node.shape[0] if term.node.ndim else 0
-    return row_kinds(row_sources(roots), rows, int(0.75 * rows)) if rows >= _LEAST_ROWS else None
+    if rows < LEAST_ROWS:
+        return None
+    return row_kinds(row_sources(roots), rows, int(_MOST_DISTINCT * rows))
 
 
 def padded_cells(kinds: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -36,18 +54,16 @@ def padded_cells(kinds: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]
     return cells, first[cells], 1 / np.bincount(cells)[cells]
 
 
-def merge_rows(term: Term) -> tuple[Term, str] | None:
-    """Count each distinct row once, with a weight."""
+def _merged(term: Term) -> Term | None:
     kinds = _kinds(term, [(term.node, -term.node.ndim)])
     if kinds is None:
         return None
     cells, first, share = padded_cells(kinds)
     note = f"merged {len(kinds):,} rows into the {cells[-1] + 1:,} that differ"
-    return term.at(first).weighted(np.bincount(kinds)[cells] * share), note
+    return replace(term.at(first).weighted(np.bincount(kinds)[cells] * share), note=note)
 
 
-def sufficient_statistics(term: Term) -> tuple[Term, str] | None:
-    """Keep a count and a mean, and for a Normal a sum of squares, of rows with equal arguments."""
+def _summarised(term: Term) -> Term | None:
     family = term.dist and term.dist.family
     if family not in (DISTRIBUTIONS["Normal"], DISTRIBUTIONS["Bernoulli"]) or term.node.ndim != 1:
         return None
@@ -74,4 +90,4 @@ def sufficient_statistics(term: Term) -> tuple[Term, str] | None:
     inputs = [constant(each, term.span) for each in statistics]
     node = gufunc(prim.DENSITY.bound(run), [*inputs, *arguments.values()], term.span)
     note = f"summarised {len(kinds):,} rows by the statistics of {cells[-1] + 1:,} cells"
-    return Term(term.name, term.span, node), note
+    return Term(term.name, term.span, node, note=note)

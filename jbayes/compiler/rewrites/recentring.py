@@ -12,43 +12,57 @@ from dataclasses import replace
 
 import numpy as np
 
+from jbayes.compiler.plan import Plan
 from jbayes.compiler.rewrites.linear import Piece, pieces_of, summands
 from jbayes.compiler.sites import Site
 from jbayes.compiler.terms import Term
+from jbayes.compiler.transforms import ChangeOfBasis, PartialCentring, Reflection, Shift, Transform
 from jbayes.graph.evaluate import probe
 from jbayes.graph.nodes import Input, Node, Random, Take, ancestors, causes, randoms_in
 from jbayes.graph.rows import dist_rows
 
 _FEW_LEVELS = 32
+"""Up to this, a product with a dense matrix costs little more than a reflection."""
+_ROWS_COMPARED = 1000
+"""Enough to tell a design's column from the effect's multiplier. A mistake only costs speed."""
 
 
-def recentred(sites: Sequence[Site], terms: Sequence[Term]) -> list[Site]:
-    """The sites in these coordinates, in an order in which they can be placed."""
-    found = {site.random: site for site in sites if not site.in_terms}
-    parents = set(randoms_in(cause for site in sites for cause in causes(site.random)))
+def recentre(plan: Plan) -> Plan:
+    """Moves the mean of each group effect that stands beside an intercept."""
+    sites = {site.random: site for site in plan.sites}
+    parents = set(randoms_in(cause for random in sites for cause in causes(random)))
     intercepts = {
         random
-        for random, site in found.items()
-        if site.centring == "centred" and random not in parents and random.ndim < 2
+        for random, site in sites.items()
+        if not (site.in_terms or site.transforms) and random not in parents and random.ndim < 2
         if probe(random).coordinates == "real" and not random.dist.event
     }
+    means: dict[Random, list[tuple[int, Node, np.ndarray]]] = {}
+    groups: dict[Random, np.ndarray] = {}
     seen: set[Node] = set()
-    for pieces in _sums(terms):
+    for pieces in _sums(plan.terms):
         for effect in pieces:
-            group = _group_of(effect, found) if effect.node not in seen else None
+            group = _group_of(effect, sites) if effect.node not in seen else None
             beside = group and next(_intercepts(effect, pieces, intercepts), None)
             if group and beside and effect.node is not None:
                 seen.add(effect.node)
                 intercept, entry = beside
                 assert effect.index is not None
-                rows = np.bincount(effect.index.astype(int), minlength=group.shape[0])
+                rows = groups[group] = np.bincount(effect.index.astype(int), None, group.shape[0])
                 # By rows, so that a level with next to no data cannot drag the intercept about.
-                shifts = (*found[intercept].shifts, (entry, effect.node, rows / rows.sum()))
-                found[intercept] = replace(found[intercept], shifts=shifts)
-                found[group] = replace(
-                    found[group], mirror=_mirror(rows, group), basis=_helmert(rows, group)
-                )
-    return sorted((found.get(site.random, site) for site in sites), key=lambda s: bool(s.shifts))
+                means.setdefault(intercept, []).append((entry, effect.node, rows / rows.sum()))
+    for group, rows in groups.items():
+        transforms = PartialCentring(zero_mean=True), _mean_and_contrasts(rows, group)
+        note = f"{sites[group].note}, with its mean moved into the intercept"
+        sites[group] = replace(sites[group], transforms=transforms, note=note)
+    for intercept, its_means in means.items():
+        sites[intercept] = replace(sites[intercept], transforms=(Shift(tuple(its_means)),))
+    # An intercept now reads its effects, so it is placed after them.
+    return replace(
+        plan,
+        sites=sorted(sites.values(), key=lambda site: site.random in means),
+        needed=dict(sorted(plan.needed.items(), key=lambda item: item[0] in means)),
+    )
 
 
 def _sums(terms: Sequence[Term]) -> Iterator[list[Piece]]:
@@ -62,7 +76,7 @@ def _group_of(effect: Piece, sites: dict[Random, Site]) -> Random | None:
     """The variable of independent, equal Normals with a fixed mean that a piece picks from."""
     node = effect.node if effect.index is not None else None
     node = node.source if isinstance(node, Take) and node.first == 1 and node.ndim == 1 else node
-    if not isinstance(node, Random) or node not in sites or sites[node].centring != "adaptive":
+    if not isinstance(node, Random) or node not in sites or not sites[node].has(PartialCentring):
         return None
     if not node.dist.traits.gaussian or not node.events or node.shape[0] < 2:
         return None
@@ -83,14 +97,21 @@ def _intercepts(
         if not isinstance(node, Random) or node not in allowed or piece.index is not None:
             continue
         if piece.matrix is not None:
-            rows = slice(0, min(len(piece.matrix), 1000))
+            rows = slice(0, min(len(piece.matrix), _ROWS_COMPARED))
             same = piece.columns(rows) == replace(effect, node=None).columns(rows)
             yield from ((node, int(column)) for column in np.flatnonzero(same.all(axis=0)))
         elif not piece.by_row and np.all(piece.weight == effect.weight):
             yield node, entry
 
 
-def _mirror(rows: np.ndarray, group: Random) -> np.ndarray:
+def _mean_and_contrasts(rows: np.ndarray, group: Random) -> Transform:
+    """An orthogonal map in which the mean of the levels, which have so many rows, is one entry."""
+    if group.shape[0] <= _FEW_LEVELS and group.ndim <= 2:
+        return ChangeOfBasis(_helmert(rows))
+    return Reflection(_householder(rows, group))
+
+
+def _householder(rows: np.ndarray, group: Random) -> np.ndarray:
     """The unit normal of the reflection that swaps the mean's direction with one level's.
 
     That level becomes a sum of all the contrasts, so it is the one with the fewest rows.
@@ -101,14 +122,12 @@ def _mirror(rows: np.ndarray, group: Random) -> np.ndarray:
     return (normal / np.linalg.norm(normal)).reshape((count,) + (1,) * (group.ndim - 1))
 
 
-def _helmert(rows: np.ndarray, group: Random) -> np.ndarray | None:
+def _helmert(rows: np.ndarray) -> np.ndarray:
     """Columns for the mean, and for each level against the mean of those with more rows.
 
     Among a few levels, a reflection would mix one that is barely observed into every contrast.
     """
-    count = group.shape[0]
-    if count > _FEW_LEVELS or group.ndim > 2:
-        return None
+    count = len(rows)
     contrasts = np.diag(np.arange(count)) - np.triu(np.ones((count, count)), 1)
     contrasts[:, 0] = 1
     places = np.argsort(np.argsort(-rows, kind="stable"))

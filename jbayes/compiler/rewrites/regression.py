@@ -11,9 +11,10 @@ import functools
 
 import numpy as np
 
+from jbayes.compiler.plan import Plan
 from jbayes.compiler.rewrites.linear import Piece, pieces_of
-from jbayes.compiler.rewrites.merging import padded_cells
-from jbayes.compiler.terms import Term
+from jbayes.compiler.rewrites.merging import LEAST_ROWS, padded_cells
+from jbayes.compiler.terms import Term, depends_on
 from jbayes.graph.nodes import Input, Node
 from jbayes.graph.ops import concatenated, constant, expanded, gufunc, matmul, take
 from jbayes.graph.rows import row_kinds
@@ -23,19 +24,29 @@ from jbayes.library.distributions import DISTRIBUTIONS
 from jbayes.library.xp import Array
 
 _MOST_COLUMNS = 500
+"""The decomposition takes time as their square."""
 _MOST_LEVELS = 20
 """Past this, group effects are cheaper to gather than to multiply."""
 _BLOCK = 4096
+"""Rows to decompose at once, so that they stay in the cache."""
 
 
-def qr_reduction(term: Term, within_groups: bool = False) -> tuple[Term, str] | None:
+def qr_reduction(plan: Plan, within_groups: bool = False) -> Plan:
     """Make the cost of a linear regression independent of its rows."""
+    # QR mixes the rows, and summing out needs each to keep its own latents.
+    latents = [latent.random for latent in plan.marginalised]
+    return plan.with_terms(
+        lambda term: None if depends_on(term.node, latents) else _reduced(term, within_groups)
+    )
+
+
+def _reduced(term: Term, within_groups: bool) -> Term | None:
     if term.dist is None or term.dist.family is not DISTRIBUTIONS["Normal"] or term.node.ndim != 1:
         return None
     y, arguments = term.parts()
     mean, rows, span = arguments.pop("mu"), term.node.size, term.span
     ((spelling, scale),) = arguments.items()
-    if not isinstance(y, Input) or scale.size > 1 or rows < 32:
+    if not isinstance(y, Input) or scale.size > 1 or rows < LEAST_ROWS:
         return None
     pieces = pieces_of(mean)
     free = {piece: piece.node for piece in pieces if piece.node is not None}
@@ -68,7 +79,7 @@ def qr_reduction(term: Term, within_groups: bool = False) -> tuple[Term, str] | 
     args = [fitted, constant(factor[:, -1], span), constant(rows, span), scale]
     node = gufunc(prim.DENSITY.bound(run), args, span, [1, 1, 0, 0])
     note = f"reduced {rows:,} rows to {len(factor):,} by a QR decomposition"
-    return Term(term.name, span, node), note + " within groups" * bool(effects)
+    return Term(term.name, span, node, note=f"{note} within groups" if effects else note)
 
 
 def _by_group(
@@ -95,7 +106,7 @@ def _by_group(
 
 
 def _triangular(pieces: list[Piece], rows: int) -> np.ndarray:
-    """The R factor of the pieces' columns, from blocks of rows that stay in the cache."""
+    """The R factor of the pieces' columns, a block of rows at a time."""
     factor: list[Array] = []
     for start in range(0, rows, _BLOCK):
         block = np.hstack([p.columns(slice(start, min(start + _BLOCK, rows))) for p in pieces])

@@ -6,7 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from jbayes.graph.nodes import Dist, Input
+from jbayes.compiler.plan import Plan
+from jbayes.compiler.sites import Site
+from jbayes.graph.nodes import Input
 from jbayes.library import xp
 from jbayes.library.distributions.bounded import Beta
 from jbayes.library.numerics import log
@@ -31,13 +33,15 @@ class Stick(Beta):
         return log(-xp.expm1(-t)) + t
 
 
-def as_stick(dist: Dist) -> Dist:
-    """The distribution in these coordinates, if it is `Beta(1, parameter)`."""
-    if dist.family is not Beta or isinstance(dist.arguments["beta"], Input):
-        return dist
-    first = dist.arguments["alpha"]
-    return (
-        replace(dist, family=Stick)
-        if isinstance(first, Input) and np.all(first.value == 1)
-        else dist
-    )
+def sticks_in_log_space(plan: Plan) -> Plan:
+    """Gives these coordinates to each `Beta(1, parameter)`."""
+    return replace(plan, sites=[_as_stick(site) for site in plan.sites])
+
+
+def _as_stick(site: Site) -> Site:
+    if site.in_terms or site.dist.family is not Beta:
+        return site
+    alpha, beta = site.dist.arguments["alpha"], site.dist.arguments["beta"]
+    if isinstance(beta, Input) or not (isinstance(alpha, Input) and np.all(alpha.value == 1)):
+        return site
+    return replace(site, dist=replace(site.dist, family=Stick), note="sampled in log space")

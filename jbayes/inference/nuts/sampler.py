@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from jbayes.inference.centring import from_centred
 from jbayes.inference.method import PACE, Job, MethodState, Report
 from jbayes.inference.nuts import warmup
 from jbayes.inference.nuts.chains import Chains, Position, Stretch, columns
@@ -120,7 +119,7 @@ class _Sampler:
             x, z, centring = np.split(self.origin, [size, size + position.z.shape[1]], axis=1)
             if job.target.recentrable.any():
                 centred = job.target.to_centred(x, z, centring[0])
-                x = from_centred(job.target, centred, position.centring)
+                x = job.target.from_centred(centred, position.centring)
             position = replace(position, x=x, z=z)
         self.position, self.at, self.window = position, 0, self.window[:, :0]
 

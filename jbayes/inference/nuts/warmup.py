@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from jbayes.inference.centring import from_centred, improved
+from jbayes.inference.centring import improved
 from jbayes.inference.nuts import metric
 from jbayes.inference.nuts.chains import Chains, Position, columns
 from jbayes.inference.nuts.trajectory import MOST_DEPTH
@@ -195,8 +195,8 @@ def _shape(
     x, z = (window[name][:, : length // 10 : -every][:, ::-1] for name in "xz")
     if target.recentrable.any() and not fixed:
         centred = target.to_centred(x, z, position.centring)
-        centring = improved(target, centred, position.centring)
-        x = from_centred(target, centred, centring)
+        centring = improved(target, centred)
+        x = target.from_centred(centred, centring)
         position = replace(position, centring=centring, x=x[:, -1].copy())
     there = chains.evaluate(position, x, z)
     gradient = there["gradient"]

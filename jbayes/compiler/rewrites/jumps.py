@@ -1,62 +1,46 @@
 """Metropolis proposals that move several variables at once, where NUTS would pass too seldom.
 
-Each is defined on the sites' unconstrained values, so it holds in whatever coordinates warm-up
-chooses. A model gets one only where its data call for it.
+A model gets one only where its data call for it.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from jbayes.compiler.components import Components, is_ordered, mixtures
-from jbayes.compiler.density import Density, Evaluation
 from jbayes.compiler.elimination import Latent
 from jbayes.compiler.plan import Plan
+from jbayes.compiler.proposals import Change, Origin
 from jbayes.compiler.sites import Site, total
 from jbayes.compiler.terms import Term, depends_on
+from jbayes.compiler.transforms import PartialCentring
 from jbayes.errors import listing
-from jbayes.graph.evaluate import probe
+from jbayes.graph.evaluate import Evaluator, probe
 from jbayes.graph.nodes import Input, Op, Random, ancestors, causes, randoms_in
 from jbayes.library import linalg, xp
 from jbayes.library.xp import Array
 
-UNIFORMS = 2
-"""The random numbers that a proposal is given."""
-TRIES = 3
-"""Of each jump, before each transition. One costs about half a leapfrog step."""
-
 _MOST_TWO_SIDED = 20
 """With more groups that bound their own effect, the scale's tail is light enough for NUTS."""
 _LEAST_ONE_SIDED = 2 / 3
+"""As a share of the groups. With fewer, the rest hold the scale down."""
 _LEAST_CORRELATION = 0.7
 """Below this, two predictors can be in the model together, and trade places by themselves."""
 _MOST_PREDICTORS = 2000
 """Their correlations take memory and time as its square."""
 
 
-class Jump(Protocol):
-    """A proposal."""
-
-    @property
-    def note(self) -> str:
-        """What it does, for `fit.model`."""
-
-    def propose(self, density: Density, x: Array, z: Array, centring: Array, noise: Array) -> Array:
-        """The new `x` and `z` and then the log of the Hastings ratio, end to end."""
-
-
-def jumps_for(plan: Plan) -> list[Jump]:
-    """The jumps that this model and its data need."""
+def add_jumps(plan: Plan) -> Plan:
+    """Adds the jumps that this model and its data need."""
     relabellings = [
         Relabelling(mixture)
         for mixture in mixtures(plan)
         if any(map(is_ordered, mixture.weights)) and not any(map(is_ordered, mixture.axes))
     ]
-    return [*_rescalings(plan), *_exchanges(plan), *relabellings]
+    return replace(plan, jumps=[*_rescalings(plan), *_exchanges(plan), *relabellings])
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,20 +65,20 @@ class Rescaling:
             f" agree also jump in step with {scales}."
         )
 
-    def propose(self, density: Density, x: Array, z: Array, centring: Array, noise: Array) -> Array:
-        old, effect = density.state(x, z, centring), self.effect
-        entries = np.concatenate([np.arange(len(x))[site.part] for site in self.scales])
-        chosen = np.arange(len(x)) == _pick(entries, noise[0])
+    def propose(self, old: Origin, uniforms: Array) -> tuple[Array, Change]:
+        ends = np.cumsum([site.size for site in self.scales])
+        entries = np.arange(ends[-1])
         # Logistic steps: mostly within a factor of e squared, and now and then far longer.
-        steps = chosen * xp.logit(noise[1])
+        step = (entries == _pick(entries, uniforms[0])) * xp.logit(uniforms[1])
+        steps = dict(zip(self.scales, xp.split(step, ends[:-1]), strict=True))
 
-        def change(site: Site, new: Evaluation) -> tuple[Array, Array]:
-            free = old.placed[site].free
+        def change(site: Site, new: Evaluator) -> tuple[Array, Array]:
+            free = old.free[site]
             if site in self.scales:
-                return free + steps[site.part].reshape(site.free), 0.0
-            if site is not effect:
+                return free + steps[site].reshape(site.free), 0.0
+            if site is not self.effect:
                 return free, 0.0
-            before, after = site.distribution(old), site.distribution(new)
+            before, after = site.distribution(old.evaluate), site.distribution(new)
             (loc, scale), (new_loc, new_scale) = before.location_scale(), after.location_scale()  # type: ignore[misc]
             if before.matrix_scale:
                 moved = linalg.multiply(new_scale, linalg.solve_lower(scale, free - loc))
@@ -106,19 +90,19 @@ class Rescaling:
             volume = total(xp.where(mask, xp.log(ratio), 0.0) + np.zeros(site.free), site.free)
             return xp.where(mask, new_loc + moved, free), volume
 
-        return _proposal(density, old, x, z, centring, change)
+        return old.z, change
 
 
 def _rescalings(plan: Plan) -> Iterator[Rescaling]:
     lines = {term.name: term for term in plan.terms if term.dist and term.dist.discrete}
     for site in plan.sites if lines else ():
-        if site.centring != "adaptive" or not site.random.events:
+        if not site.has(PartialCentring) or not site.random.events:
             continue
         terms = [term for term in plan.terms if depends_on(term.node, [site.random])]
         if not terms or any(lines.get(term.name) is not term for term in terms):
             continue
         behind = randoms_in(n for name, n in site.dist.arguments.items() if name != "mu")
-        scales = [s for s in plan.sites if s.random in behind and s.chosen is None]
+        scales = [s for s in plan.sites if s.random in behind and s.sampled is None]
         one_sided = _one_sided(site.random, terms)
         few_bounded = np.count_nonzero(~one_sided) <= _MOST_TWO_SIDED
         if scales and few_bounded and one_sided.mean() >= _LEAST_ONE_SIDED:
@@ -156,6 +140,8 @@ class Exchange:
     """
 
     indicator: Latent
+    part: slice | None
+    """The indicator's slice of `z`, unless it is summed out."""
     coefficients: Sequence[Site]
     pairs: np.ndarray
     ratios: np.ndarray
@@ -165,22 +151,22 @@ class Exchange:
     def note(self) -> str:
         return f"`{self.indicator.random.name}`: predictors that are near copies also trade places."
 
-    def propose(self, density: Density, x: Array, z: Array, centring: Array, noise: Array) -> Array:
-        old, places = density.state(x, z, centring), np.arange(self.indicator.size)
-        first, second, ratio = (_pick(each, noise[0]) for each in (*self.pairs.T, self.ratios))
+    def propose(self, old: Origin, uniforms: Array) -> tuple[Array, Change]:
+        z, places = old.z, np.arange(self.indicator.size)
+        first, second, ratio = (_pick(each, uniforms[0]) for each in (*self.pairs.T, self.ratios))
         order = _swapped(places, first, second)
         factors = xp.where(places == first, 1 / ratio, xp.where(places == second, ratio, 1.0))
-        for latent, part in density.metropolis():
-            z = z.at[part].set(z[part][order]) if latent is self.indicator else z
+        if self.part is not None:
+            z = z.at[self.part].set(z[self.part][order])
 
-        def change(site: Site, new: Evaluation) -> tuple[Array, Array]:
-            free = old.placed[site].free
+        def change(site: Site, new: Evaluator) -> tuple[Array, Array]:
+            free = old.free[site]
             if site not in self.coefficients:
                 return free, 0.0
             signed = probe(site.random).coordinates == "real"
             return free[order] * factors if signed else free[order], 0.0
 
-        return _proposal(density, old, x, z, centring, change)
+        return z, change
 
 
 def _exchanges(plan: Plan) -> Iterator[Exchange]:
@@ -198,7 +184,7 @@ def _exchanges(plan: Plan) -> Iterator[Exchange]:
         coefficients = [
             site
             for site in plan.sites
-            if site.random in partners and site.free == indicator.shape and site.chosen is None
+            if site.random in partners and site.free == indicator.shape and site.sampled is None
         ]
         read = [indicator, *(site.random for site in coefficients)]
         for node in ancestors(term.node for term in plan.terms):
@@ -209,7 +195,9 @@ def _exchanges(plan: Plan) -> Iterator[Exchange]:
             if design is not None and indicator.size <= _MOST_PREDICTORS:
                 pairs, ratios = _near_copies(design.filled)
                 if len(pairs):
-                    yield Exchange(latent, coefficients, pairs, ratios)
+                    yield Exchange(
+                        latent, dict(plan.discrete_parts()).get(latent), coefficients, pairs, ratios
+                    )
                 break
 
 
@@ -238,16 +226,16 @@ class Relabelling:
         names = listing(f"`{site.random.name}`" for site in self.mixture.axes)
         return f"{names}: components of like weight also trade places."
 
-    def propose(self, density: Density, x: Array, z: Array, centring: Array, noise: Array) -> Array:
-        old, places = density.state(x, z, centring), np.arange(self.mixture.count)
-        first = _pick(places[:-1], noise[0])
+    def propose(self, old: Origin, uniforms: Array) -> tuple[Array, Change]:
+        places = np.arange(self.mixture.count)
+        first = _pick(places[:-1], uniforms[0])
         order = _swapped(places, first, first + 1)
 
-        def change(site: Site, new: Evaluation) -> tuple[Array, Array]:
-            free, axis = old.placed[site].free, self.mixture.axes.get(site)
+        def change(site: Site, new: Evaluator) -> tuple[Array, Array]:
+            free, axis = old.free[site], self.mixture.axes.get(site)
             return free if axis is None else xp.take(free, order, axis=axis), 0.0
 
-        return _proposal(density, old, x, z, centring, change)
+        return old.z, change
 
 
 def _swapped(places: np.ndarray, first: Array, second: Array) -> Array:
@@ -256,23 +244,3 @@ def _swapped(places: np.ndarray, first: Array, second: Array) -> Array:
 
 def _pick(options: np.ndarray, uniform: Array) -> Array:
     return xp.take(options, (uniform * len(options)).astype(np.int32))
-
-
-def _proposal(
-    density: Density,
-    old: Evaluation,
-    x: Array,
-    z: Array,
-    centring: Array,
-    change: Callable[[Site, Evaluation], tuple[Array, Array]],
-) -> Array:
-    """The point at which each site has the unconstrained value that `change` gives it.
-
-    `change` sees the new values of the earlier sites, and also returns its own log Jacobian.
-    """
-    new, log_ratio = density.begin(z), 0.0
-    for site in density.plan.sites:
-        free, volume = change(site, new)
-        x = x.at[site.part].set(site.locate(new, free, centring, len(x)))
-        log_ratio += volume + old.placed[site].stretch - site.place(new, x, centring).stretch
-    return xp.hstack([x, z, log_ratio])

@@ -1,0 +1,88 @@
+"""Non-centring of a location-scale family, in full or in part.
+
+Partial centring follows Gorinova, Moore and Hoffman (2020), "Automatic reparameterisation of
+probabilistic programs". `jbayes.target.Centring` explains the pseudo-observation that is added.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from jbayes.compiler.transforms.base import Context, Image, Transform, TunedTransform
+from jbayes.library import linalg, quick_log, xp
+from jbayes.library.distributions import Distribution
+from jbayes.library.xp import Array
+from jbayes.target import Centred, Centring
+
+
+class NonCentring(Transform):
+    """`u = loc + scale * x`."""
+
+    def forward(self, x: Array, context: Context) -> Image:
+        loc, scale = _location_scale(context.dist)
+        matrix = context.dist.matrix_scale
+        log_scale = xp.log(linalg.diagonal(scale) if matrix else scale)
+        return Image(loc + (linalg.multiply(scale, x) if matrix else scale * x), log_scale)
+
+    def inverse(self, u: Array, context: Context) -> Array:
+        _, loc, log_scale = _conditionals(u, context.dist)
+        return (u - loc) * xp.exp(-log_scale)
+
+
+@dataclass(frozen=True)
+class PartialCentring(TunedTransform):
+    """`x = weight * mean + (u - mean) * sd ** (weight - 1)`, for each entry.
+
+    `mean` and `sd` are those of the entry given its prior and its pseudo-observation.
+    """
+
+    zero_mean: bool = False
+    """Whether the prior's location is left out, for a later transform to add."""
+
+    def forward(self, x: Array, context: Context) -> Image:
+        centring, matrix = context.centring, context.dist.matrix_scale
+        weights, precision, anchor = centring.weights, centring.precision, centring.anchor
+        loc, scale = _location_scale(context.dist, self.zero_mean)
+        diagonal = linalg.diagonal(scale) if matrix else scale
+        log_scale = xp.log(diagonal)
+        ratio = precision * diagonal * diagonal
+        anchor_share = ratio / (1 + ratio)
+        log_sd = log_scale - 0.5 * quick_log.log(1 + ratio)
+        log_jacobian = (1 - weights) * log_sd
+        jacobian = xp.exp(log_jacobian)
+        mean_share = 1 - weights * jacobian
+        offset = jacobian * x + mean_share * anchor_share * anchor
+        if not matrix:
+            u = mean_share * (1 - anchor_share) * loc + offset
+            return Image(u, log_jacobian, Centred(u, loc, log_scale))
+        # Each entry's location depends on the entries before it, which makes a triangular system.
+        rest = 1 - mean_share * (1 - anchor_share)
+        system = xp.where(np.eye(diagonal.shape[-1], dtype=bool), scale, rest[..., None] * scale)
+        white = linalg.solve_lower(system, offset - rest * loc)
+        u = loc + linalg.multiply(scale, white)
+        return Image(u, log_jacobian, Centred(u, u - diagonal * white, log_scale))
+
+    def inverse(self, u: Array, context: Context) -> Array:
+        return self.from_centred(_conditionals(u, context.dist, self.zero_mean), context.centring)
+
+    def from_centred(self, point: Centred, centring: Centring) -> Array:
+        ratio = centring.precision * xp.exp(2 * point.log_scale)
+        mean = (point.loc + ratio * centring.anchor) / (1 + ratio)
+        log_sd = point.log_scale - 0.5 * xp.log1p(ratio)
+        return centring.weights * mean + (point.u - mean) * xp.exp((centring.weights - 1) * log_sd)
+
+
+def _location_scale(dist: Distribution, zero_mean: bool = False) -> tuple[Array, Array]:
+    loc, scale = dist.location_scale()  # type: ignore[misc]
+    return np.zeros(()) if zero_mean else loc, scale
+
+
+def _conditionals(u: Array, dist: Distribution, zero_mean: bool = False) -> Centred:
+    """`u`, with each entry's location and log scale given the entries before it."""
+    loc, scale = _location_scale(dist, zero_mean)
+    if dist.matrix_scale:
+        white, scale = linalg.solve_lower(scale, u - loc), linalg.diagonal(scale)
+        loc = u - scale * white
+    return Centred(u, loc, xp.log(scale))
