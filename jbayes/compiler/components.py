@@ -57,7 +57,7 @@ def _components(
         if place >= 0 and array.shape[place] > 1
         for site in plan.sites
         if array.axes[place] in (site.random.axes if is_ordered(site) else site.random.events)
-        if site.chosen is None and depends_on(array, [site.random])
+        if site.sampled is None and depends_on(array, [site.random])
     }
     if len({site.random.shape[axis] for site, axis in axes.items()}) == 1:
         behind = randoms_in(weights)

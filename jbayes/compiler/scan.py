@@ -48,7 +48,7 @@ class Scanner:
         rng: np.random.Generator,
     ) -> None:
         self.model, self.density, self.cost, self.rng = model, density, max(cost, 1), rng
-        self.sites = [s for s in sites if s.free == s.random.shape and s.chosen is None]
+        self.sites = [s for s in sites if s.free == s.random.shape and s.sampled is None]
         self.size = sum(site.size for site in model.plan.sites)
         self.centring = np.ones(self.size)
         self.owners = {s: owners for s in self.sites if (owners := self._separable(s))}
@@ -197,9 +197,7 @@ class Scanner:
                 heights = np.reshape(sum(parts), best.shape)
                 # A prior that is learnt from the entries will follow them, so it has no say.
                 prior = dist.logpdf(values)
-                heights += (
-                    np.where(prior > -np.inf, 0, prior) if site.centring != "centred" else prior
-                )
+                heights += prior if site.centred else np.where(prior > -np.inf, 0, prior)
                 better = heights > record
                 best, record = np.where(better, values, best), np.where(better, heights, record)
             moved = self._with_values(x.copy(), state, site, best)
