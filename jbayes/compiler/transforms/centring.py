@@ -46,9 +46,9 @@ class PartialCentring(TunedTransform):
         weights, precision, anchor = centring.weights, centring.precision, centring.anchor
         loc, scale = _location_scale(context.dist, self.zero_mean)
         diagonal = linalg.diagonal(scale) if matrix else scale
-        log_scale = xp.log(diagonal)
         ratio = precision * diagonal * diagonal
         anchor_share = ratio / (1 + ratio)
+        log_scale = xp.log(diagonal)
         log_sd = log_scale - 0.5 * quick_log.log(1 + ratio)
         log_jacobian = (1 - weights) * log_sd
         jacobian = xp.exp(log_jacobian)
