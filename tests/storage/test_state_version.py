@@ -7,13 +7,13 @@ from jbayes.inference.saved import STATE_VERSION
 KEYS = {
     1: {
         "nuts": """
-            draws.centring draws.x draws.z method.Plan.budget method.Plan.divergent
-            method.Plan.length method.Plan.moved method.Plan.repair method.Plan.spent
-            method.Plan.stage method.Plan.turn method.Plan.window method.Position.centring
-            method.Position.directions method.Position.log_step method.Position.scale
-            method.Position.target_accept method.Position.x method.Position.z method.at
-            method.origin method.pending method.wanted method.window run stats.acceptance_rate
-            stats.diverging stats.energy stats.lp stats.n_steps stats.step_size stats.tree_depth
+            draws.centring draws.x draws.z method.ChainState.centring method.ChainState.directions
+            method.ChainState.log_step method.ChainState.scale method.ChainState.target_accept
+            method.ChainState.x method.ChainState.z method.Window.budget method.Window.divergent
+            method.Window.index method.Window.length method.Window.moved method.Window.number
+            method.Window.repair method.Window.spent method.Window.stage method.at method.origin
+            method.pending method.wanted method.window run stats.acceptance_rate stats.diverging
+            stats.energy stats.lp stats.n_steps stats.step_size stats.tree_depth
         """,
         "advi": """
             draws.centring draws.x draws.z method.centring method.converged method.device

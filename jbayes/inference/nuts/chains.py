@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,14 +11,21 @@ import numpy as np
 
 from jbayes.inference.method import PACE
 from jbayes.inference.nuts.metric import most_rank
-from jbayes.inference.nuts.trajectory import MOST_DEPTH
+from jbayes.inference.nuts.trajectory import MAX_TREE_DEPTH
 from jbayes.inference.nuts.transitions import STATS, Setting
 
 _BUFFER = 2**15
+"""Numbers in the result of one call of the kernel, which then stays in the cache."""
+_BLOCK_ROWS = 4, 1024
+"""Iterations in one call: enough to hide its overhead, and no more than a usual run needs."""
+_ACCEPTANCE_SLOPE, _LEAST_SLOPE = 1.5, 0.1
+"""The acceptance rate falls with the log step at about the first times the rate of rejection."""
+_MOST_GAIN = 2
+"""So that one rejected transition cannot shrink the step much more than fivefold."""
 
 
 @dataclass(frozen=True)
-class Position:
+class ChainState:
     """Where the chains stand and how they are tuned. All but the last three go by chain."""
 
     x: np.ndarray
@@ -32,89 +40,117 @@ class Position:
     def size(self) -> int:
         return self.x.shape[1]
 
-    def of(self, chains: slice | np.ndarray) -> Position:
+    def of(self, chains: range | np.ndarray) -> ChainState:
         by_chain = self.x[chains], self.z[chains], self.log_step[chains], self.scale[chains]
-        return Position(*by_chain, self.directions, self.centring, self.target_accept)
+        return ChainState(*by_chain, self.directions, self.centring, self.target_accept)
 
 
 @dataclass(frozen=True)
-class Stretch:
+class Segment:
     """Iterations `start` to `stop` of one window. Its seed and number fix their random numbers."""
 
     seed: int
     window: int
     start: int
     stop: int
-    depth: int = MOST_DEPTH
-    patience: float = np.inf
+    depth: int = MAX_TREE_DEPTH
+    iteration_offset: float = np.inf
     """The step adapts as if it had been adapting for this many iterations already."""
 
 
 @dataclass(frozen=True)
-class Task:
-    """The work of one thread, accelerator or Dask worker: a stretch of some of the chains."""
+class Task(ABC):
+    """The work of one thread, accelerator or Dask worker, on some of the chains."""
 
     chains: range
-    position: Position
+    state: ChainState
     """Of these chains alone."""
-    stretch: Stretch
-    points: np.ndarray | None = None
-    """(chain, draw, x and z) to evaluate, in place of sampling."""
 
+    @abstractmethod
     def __call__(self, kernel: Callable[..., np.ndarray]) -> np.ndarray:
         """(chain, iteration, column) rows, as `transitions` gives them."""
-        position, stretch, own = self.position, self.stretch, self.chains
-        start = np.concatenate([position.x, position.z], axis=1)
-        log_step, metric = position.log_step, self._metric()
-        centring = np.tile(position.centring, (len(own), 1))
+
+    def _blank_inputs(self) -> np.ndarray:
+        width = self.state.size + self.state.z.shape[1]
+        return np.zeros((len(self.chains), block_rows(width), width + 2))
+
+    def _fixed_arguments(self, scale: Any, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The kernel's `centring` and `metric`."""
+        count, size = self.state.x.shape
+        metric = np.zeros((count, 1 + most_rank(size), size + 1))
+        metric[:, 0, :size], metric[:, 1 : 1 + len(directions)] = scale, directions
+        return np.tile(self.state.centring, (count, 1)), metric
+
+
+@dataclass(frozen=True)
+class Sample(Task):
+    """Runs the transitions of a segment."""
+
+    segment: Segment
+
+    def __call__(self, kernel: Callable[..., np.ndarray]) -> np.ndarray:
+        state, segment = self.state, self.segment
+        start, log_step = np.concatenate([state.x, state.z], axis=1), state.log_step
+        fixed, rank = self._fixed_arguments(state.scale, state.directions), len(state.directions)
         width, parts = start.shape[1], []
         block = block_rows(width)
-        for first in range(stretch.start - stretch.start % block, stretch.stop, block):
-            low, high = max(first, stretch.start), min(first + block, stretch.stop)
-            noise = np.zeros((len(own), block, width + 2))
-            self._fill(noise, first, low, high)
-            setting = np.empty((len(own), len(Setting._fields)))
-            rank = len(position.directions)
-            setting[:] = Setting(high - low, 0, position.target_accept, stretch.depth, rank)
-            setting[:, 1] = log_step
-            parts.append(kernel(setting, start, noise, centring, metric)[:, : high - low])
-            start, log_step = parts[-1][:, -1, :width], parts[-1][:, -1, -1]
+        for first in range(segment.start - segment.start % block, segment.stop, block):
+            low, high = max(first, segment.start), min(first + block, segment.stop)
+            setting = np.empty((len(self.chains), len(Setting._fields)))
+            setting[:] = Setting(high - low, 0, state.target_accept, segment.depth, rank, False)
+            setting[:, Setting._fields.index("log_step")] = log_step
+            rows = kernel(setting, start, self._noise(first, low, high), *fixed)[:, : high - low]
+            start, log_step = rows[:, -1, :width], rows[:, -1, -1]
+            parts.append(rows)
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
 
-    def _metric(self) -> np.ndarray:
-        position, size = self.position, self.position.size
-        metric = np.zeros((len(self.chains), 1 + most_rank(size), size + 1))
-        metric[:, 0, :size] = position.scale
-        metric[:, 1 : 1 + len(position.directions)] = position.directions
-        return metric
-
-    def _fill(self, noise: np.ndarray, first: int, low: int, high: int) -> None:
-        stretch, used = self.stretch, noise[:, : high - low]
-        if self.points is not None:
-            used[..., :-2], used[..., -2:] = self.points[:, low:high], 0
-            return
+    def _noise(self, first: int, low: int, high: int) -> np.ndarray:
+        """The inputs of iterations `low` to `high`, in the block that begins at `first`."""
+        segment, inputs = self.segment, self._blank_inputs()
+        used = inputs[:, : high - low]
         for rows, chain in zip(used, self.chains, strict=True):
-            seed = np.random.SeedSequence(stretch.seed, spawn_key=(chain, stretch.window, first))
+            seed = np.random.SeedSequence(segment.seed, spawn_key=(chain, segment.window, first))
             generator = np.random.Generator(np.random.SFC64(seed))
-            generator.standard_normal((low - first, noise.shape[2]))
+            generator.standard_normal((low - first, inputs.shape[2]))
             generator.standard_normal(out=rows)
         # 48 bits, which even a TPU's doubles hold.
         used[..., -2] = used[..., -2].view(np.uint64) & np.uint64(2**48 - 1)
         # Robbins-Monro, at the gain that suits the acceptance rate's slope in the log step.
-        slope = max(0.1, 1.5 * (1 - self.position.target_accept))
-        used[..., -1] = np.minimum(2, 1 / (slope * (stretch.patience + np.arange(low, high))))
+        slope = max(_LEAST_SLOPE, _ACCEPTANCE_SLOPE * (1 - self.state.target_accept))
+        iterations = segment.iteration_offset + np.arange(low, high)
+        used[..., -1] = np.minimum(_MOST_GAIN, 1 / (slope * iterations))
+        return inputs
+
+
+@dataclass(frozen=True)
+class Evaluate(Task):
+    """Evaluates the density and its gradient, by the kernel's second mode and a unit metric."""
+
+    points: np.ndarray
+    """(chain, point, x and z)."""
+
+    def __call__(self, kernel: Callable[..., np.ndarray]) -> np.ndarray:
+        fixed, parts = self._fixed_arguments(1.0, self.state.directions[:0]), []
+        count, total, width = self.points.shape
+        for first in range(0, total, block := block_rows(width)):
+            points, inputs = self.points[:, first : first + block], self._blank_inputs()
+            used = points.shape[1]
+            inputs[:, :used, :width] = points
+            setting = np.tile(np.array(Setting(used, 0, 0, 0, 0, True), float), (count, 1))
+            parts.append(kernel(setting, np.zeros((count, width)), inputs, *fixed)[:, :used])
+        return np.concatenate(parts, axis=1)
 
 
 def argument_shapes(size: int, discrete_size: int, centring: int) -> list[tuple[int, ...]]:
     """The shapes of what a task of one chain gives its kernel."""
     width = size + discrete_size
-    noise, metric = (1, block_rows(width), width + 2), (1, 1 + most_rank(size), size + 1)
-    return [(1, len(Setting._fields)), (1, width), noise, (1, centring), metric]
+    inputs, metric = (1, block_rows(width), width + 2), (1, 1 + most_rank(size), size + 1)
+    return [(1, len(Setting._fields)), (1, width), inputs, (1, centring), metric]
 
 
 def block_rows(width: int) -> int:
     """The most iterations in one call of the kernel."""
-    return max(4, min(_BUFFER // (width + len(STATS) + 1), 1024))
+    return int(np.clip(_BUFFER // (width + len(STATS) + 1), *_BLOCK_ROWS))
 
 
 @dataclass(frozen=True)
@@ -124,30 +160,22 @@ class Chains:
     groups: Sequence[range]
     perform: Callable[[list[Task]], Iterable[np.ndarray]]
     pace: float = PACE
-    """The seconds that a stretch should take."""
+    """The seconds that a segment should take."""
 
-    def advance(self, position: Position, stretch: Stretch) -> tuple[Position, np.ndarray]:
-        """The position after the stretch, and its (chain, iteration, column) rows."""
-        rows = self._rows(position, stretch, None)
-        last = columns(rows[:, -1].copy(), position.size)
-        return replace(position, x=last["x"], z=last["z"], log_step=last["log_step"]), rows
+    def advance(self, state: ChainState, segment: Segment) -> tuple[ChainState, np.ndarray]:
+        """The state after the segment, and its (chain, iteration, column) rows."""
+        rows = self._rows([Sample(own, state.of(own), segment) for own in self.groups])
+        last = columns(rows[:, -1].copy(), state.size)
+        return replace(state, x=last["x"], z=last["z"], log_step=last["log_step"]), rows
 
-    def evaluate(self, position: Position, x: np.ndarray, z: np.ndarray) -> dict[str, Any]:
-        """The `lp` and `gradient` at (chain, draw, ...) points, under the position's centring."""
-        plain = replace(
-            position, scale=np.ones_like(position.scale), directions=position.directions[:0]
-        )
-        rows = self._rows(plain, Stretch(0, 0, 0, x.shape[1], 0), np.concatenate([x, z], axis=2))
+    def evaluate(self, state: ChainState, x: np.ndarray, z: np.ndarray) -> dict[str, Any]:
+        """The `lp` and `gradient` at (chain, draw, ...) points, under the state's centring."""
+        points = np.concatenate([x, z], axis=2)
+        rows = self._rows([Evaluate(own, state.of(own), points[own]) for own in self.groups])
         found = columns(rows, x.shape[2])
         return {"lp": found["lp"], "gradient": found["x"]}
 
-    def _rows(self, position: Position, stretch: Stretch, points: np.ndarray | None) -> np.ndarray:
-        tasks = []
-        for group in self.groups:
-            own = slice(group.start, group.stop)
-            tasks.append(
-                Task(group, position.of(own), stretch, None if points is None else points[own])
-            )
+    def _rows(self, tasks: list[Task]) -> np.ndarray:
         return np.concatenate(list(self.perform(tasks)))
 
 

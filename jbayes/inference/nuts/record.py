@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import numpy as np
 
-from jbayes.inference.nuts.chains import Position, columns
+from jbayes.inference.nuts.chains import ChainState, columns
 from jbayes.inference.nuts.transitions import STATS
 from jbayes.snapshot import Draws
 
 
-def as_draws(rows: np.ndarray, position: Position) -> Draws:
+def as_draws(rows: np.ndarray, state: ChainState) -> Draws:
     """The kernel's rows under ArviZ's names and types."""
-    named = columns(rows, position.size)
+    named = columns(rows, state.size)
     stats = {name: named[name] for name in STATS}
     stats["diverging"] = stats["diverging"] > 0
     stats["tree_depth"] = np.frexp(stats["n_steps"])[1]
     stats["n_steps"] = stats["n_steps"].astype(np.int32)
-    return Draws(named["x"], named["z"], position.centring, stats)
+    return Draws(named["x"], named["z"], state.centring, stats)
 
 
 class Record:
@@ -31,14 +31,14 @@ class Record:
         """For each chain, the divergences since its last kept draw."""
         self._arrays = {"x": draws.x, "z": draws.z, **draws.stats} if draws else {}
 
-    def add(self, rows: np.ndarray, position: Position, first: int, thin: int) -> None:
+    def add(self, rows: np.ndarray, state: ChainState, first: int, thin: int) -> None:
         """Keep `rows[:, first::thin]`. A draw is marked if any transition up to it diverged."""
         running = self.pending[:, None] + columns(rows, 0)["diverging"].cumsum(1)
         totals = running[:, first::thin]
         self.pending = running[:, -1] - totals.max(1, initial=0)
         if not totals.size:
             return
-        new = as_draws(rows[:, first::thin], position)
+        new = as_draws(rows[:, first::thin], state)
         parts = {"x": new.x, "z": new.z, **new.stats, "diverging": np.diff(totals, prepend=0) > 0}
         end = self.count + totals.shape[1]
         for name, part in parts.items():

@@ -26,6 +26,9 @@ from jbayes.inference.nuts.chains import Task
 from jbayes.target import Program
 
 _POLL = 0.2
+"""Seconds between looks at whether the run was stopped, while a task is awaited."""
+_ROUND_TRIPS, _PACE_RANGE = 10, (3 * PACE, 2)
+"""A task should last so many round trips, within these seconds, so that little time is latency."""
 _REASON_CHARACTERS = 120
 """Dask quotes the whole message that it could not send."""
 
@@ -76,7 +79,7 @@ class SerialisedKernel:
         return SerialisedKernel(bytes(code), constants, native)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A parcel moves between workers without what it was compiled to."""
+        """It moves between workers without what it was compiled to."""
         return SerialisedKernel, (self.code, self.constants, self.native)
 
     @functools.cached_property
@@ -87,28 +90,28 @@ class SerialisedKernel:
 
 
 class Cluster:
-    """Holds a parcel on the cluster for the length of a `with` block."""
+    """Holds a kernel on the cluster for the length of a `with` block."""
 
-    def __init__(self, job: Job, parcel: SerialisedKernel) -> None:
+    def __init__(self, job: Job, serialised: SerialisedKernel) -> None:
         self._client, self._stopped = job.options.executor, job.stopped
         # Scattered data dies with its worker; the scheduler can make a task's result again.
-        self._parcel = self._submit(_call, SerialisedKernel, *parcel.__reduce__()[1])
+        self._serialised = self._submit(_call, SerialisedKernel, *serialised.__reduce__()[1])
         began = 0.0
         for _ in range(2):
             began = time.perf_counter()
-            self._gather([self._submit(bool, self._parcel)])
-        self.pace = float(np.clip(10 * (time.perf_counter() - began), 3 * PACE, 2))
+            self._gather([self._submit(bool, self._serialised)])
+        self.pace = float(np.clip(_ROUND_TRIPS * (time.perf_counter() - began), *_PACE_RANGE))
         workers = len(self._client.nthreads())
-        self.words = f"Dask cluster of {workers} worker{'s' * (workers != 1)}"
+        self.words = f"Dask cluster of {workers} {'worker' if workers == 1 else 'workers'}"
 
     def __enter__(self) -> Cluster:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._parcel.release()
+        self._serialised.release()
 
     def perform(self, tasks: list[Task]) -> list[np.ndarray]:
-        return self._gather([self._submit(_perform, self._parcel, task) for task in tasks])
+        return self._gather([self._submit(_perform, self._serialised, task) for task in tasks])
 
     def _submit(self, function: Callable[..., Any], *arguments: Any) -> Any:
         try:
@@ -139,5 +142,5 @@ def _call(function: Callable[..., Any], *arguments: Any) -> Any:
     return function(*arguments)
 
 
-def _perform(parcel: SerialisedKernel, task: Task) -> np.ndarray:
-    return task(parcel.kernel)
+def _perform(serialised: SerialisedKernel, task: Task) -> np.ndarray:
+    return task(serialised.kernel)

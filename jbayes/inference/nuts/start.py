@@ -12,52 +12,52 @@ from jbayes.errors import ModelError
 from jbayes.inference import named
 from jbayes.inference.centring import in_full
 from jbayes.inference.method import Job, Report
-from jbayes.inference.nuts.chains import Chains, Position
+from jbayes.inference.nuts.chains import Chains, ChainState
 from jbayes.inference.nuts.search import search
-from jbayes.inference.nuts.warmup import TARGETS, first_step, stand_ins
+from jbayes.inference.nuts.warmup import TARGET_ACCEPTS, initial_log_step, replacements
 from jbayes.snapshot import Draws
 
 
-def first_position(job: Job, chains: Chains) -> Generator[Report, None, Position]:
+def initial_state(job: Job, chains: Chains) -> Generator[Report, None, ChainState]:
     """Reports on any search for a start, then returns it with a first guess at the tuning."""
     target, options = job.target, job.options
     generator = np.random.default_rng(options.seed)
-    position_at = partial(_position_at, job, chains)
+    state_at = partial(_state_at, job, chains)
     if job.draws:
-        return position_at(job.draws.x[:, -1], job.draws.z[:, -1], job.draws.centring)
+        return state_at(job.draws.x[:, -1], job.draws.z[:, -1], job.draws.centring)
     if isinstance(options.init, str) and target.size:
         found = yield from _approximation(job, options.init)
         picks = np.resize(generator.permutation(found.x.shape[1]), options.chains)
-        return position_at(found.x[0, picks], found.z[0, picks], found.centring)
+        return state_at(found.x[0, picks], found.z[0, picks], found.centring)
     if target.may_be_multimodal and not options.init:
-        return (yield from search(job, chains, generator, position_at))
+        return (yield from search(job, chains, generator, state_at))
     x, z = target.start(generator, options.chains)
     if options.init and not isinstance(options.init, str):
         x, z = target.locate(dict(options.init), x, z)
-    return position_at(x, z)
+    return state_at(x, z)
 
 
-def _position_at(
+def _state_at(
     job: Job, chains: Chains, x: np.ndarray, z: np.ndarray, centring: np.ndarray | None = None
-) -> Position:
+) -> ChainState:
     target, options = job.target, job.options
     centring = in_full(target, target.initial_centring if centring is None else centring)
-    log_step = np.full(len(x), first_step(target.size))
-    accept = options.target_accept or TARGETS[0]
+    log_step = np.full(len(x), initial_log_step(target.size))
+    accept = options.target_accept or TARGET_ACCEPTS[0]
     no_directions = np.empty((0, target.size + 1))
-    position = Position(x, z, log_step, np.ones(x.shape), no_directions, centring, accept)
-    there = chains.evaluate(position, x[:, None], z[:, None])
-    sound = np.isfinite(there["lp"][:, 0]) & np.isfinite(there["gradient"]).all(axis=(1, 2))
-    if options.init and not sound.all():
+    state = ChainState(x, z, log_step, np.ones(x.shape), no_directions, centring, accept)
+    found = chains.evaluate(state, x[:, None], z[:, None])
+    finite = np.isfinite(found["lp"][:, 0]) & np.isfinite(found["gradient"]).all(axis=(1, 2))
+    if options.init and not finite.all():
         raise ModelError(
             "The model's density or its slope is not finite where the chains would start.",
             "Leave `init` out, or give other values.",
         )
-    if not sound.any():
+    if not finite.any():
         raise target.no_finite_gradient(x[0], z[0], centring)
     # On a steep slope, a step of the usual size would overshoot by far.
-    scale = np.maximum(np.abs(there["gradient"][:, 0]), 1) ** -0.5
-    return replace(position, scale=scale).of(stand_ins(~sound))
+    scale = np.maximum(np.abs(found["gradient"][:, 0]), 1) ** -0.5
+    return replace(state, scale=scale).of(replacements(~finite))
 
 
 def _approximation(job: Job, name: str) -> Generator[Report, None, Draws]:

@@ -1,4 +1,9 @@
-"""The one compiled function of NUTS: many transitions of a chain, with all tuning as arguments."""
+"""The one compiled function of NUTS: many transitions of a chain, with all tuning as arguments.
+
+It has a second mode, which only evaluates the density and its gradient at given points, as warm-up
+needs. A function of its own for that would be compiled apart, which was measured to add 27 to 30%
+to the CPU time of a small model's first fit, and would have to be sent to a cluster as well.
+"""
 
 from __future__ import annotations
 
@@ -13,9 +18,9 @@ from jax import lax
 
 from jbayes.inference.nuts import trajectory as trees
 from jbayes.inference.nuts.trajectory import (
-    MOST_DEPTH,
+    MAX_TREE_DEPTH,
     Array,
-    Point,
+    Proposal,
     Subtree,
     Tree,
     dot,
@@ -26,6 +31,8 @@ from jbayes.inference.nuts.trajectory import (
 
 STATS = "lp", "energy", "acceptance_rate", "n_steps", "diverging", "step_size"
 AXIS = "chain"
+_LOG_STEP_RANGE = -200.0, 20.0
+"""Far past any useful step. It keeps a chain that is stuck, or on a flat density, finite."""
 
 
 class Setting(NamedTuple):
@@ -35,8 +42,11 @@ class Setting(NamedTuple):
     log_step: Any
     target_accept: Any
     depth: Any
-    """The deepest tree. At 0 nothing is sampled: `noise` holds positions to evaluate."""
+    """Of the deepest tree."""
     rank: Any
+    """How many of the metric's directions are in use."""
+    evaluating: Any
+    """Whether to evaluate given points, and not to sample."""
 
 
 class _Chain(NamedTuple):
@@ -44,7 +54,7 @@ class _Chain(NamedTuple):
     z: Array
     log_step: Array
     stale: Array
-    """Whether the density and force at `tree.chosen` have yet to be evaluated."""
+    """Whether the density and gradient at `tree.proposal` have yet to be evaluated."""
     done: Array
     rows: Array
 
@@ -54,7 +64,7 @@ def transitions(
     metropolis_step: Callable[..., Array] | None,
     setting: Array,
     start: Array,
-    noise: Array,
+    inputs: Array,
     centring: Array,
     metric: Array,
     *,
@@ -62,17 +72,20 @@ def transitions(
 ) -> Array:
     """Rows of (x, z, *STATS, next log step) for `count` transitions from `start`, which is (x, z).
 
-    A row of `noise` is (momentum, z's worth of padding, seed, gain): the log step moves by `gain`
+    A row of `inputs` is (momentum, z's worth of padding, seed, gain): the log step moves by `gain`
     times the acceptance rate's miss. `metric`'s rows are the scales, then directions
     `w`, each of which multiplies by 1 + w w' or 1 - w w', as its last entry is 1 or -1.
+
+    When `evaluating`, a row of `inputs` is (x, z, 0, 0), and its result has the whitened gradient
+    in place of x. Each is taken as a stale point, which one leapfrog step of length 0 evaluates.
     """
-    count, log_step, target_accept, depth, rank = Setting(*jnp.unstack(setting))
+    count, log_step, target_accept, depth, rank, evaluating = Setting(*jnp.unstack(setting))
     count, depth, rank = (lax.convert_element_type(n, np.int32) for n in (count, depth, rank))
+    evaluating = evaluating != 0
     size = metric.shape[1] - 1
     scale, directions = metric[0, :size], metric[1:]
-    replay = depth == 0
 
-    def stretch(v: Array) -> Array:
+    def apply_low_rank(v: Array) -> Array:
         if vectorised:
             w, sign = directions[:, :size], directions[:, size]
             return v + (sign * (w * v).sum(1)) @ w
@@ -84,47 +97,48 @@ def transitions(
         return lax.fori_loop(np.int32(0), rank, add, v)
 
     def begin(chain: _Chain) -> _Chain:
-        row, point, z = get(noise, chain.done), chain.tree.chosen, chain.z
+        row, point, z = get(inputs, chain.done), chain.tree.proposal, chain.z
         random = lax.convert_element_type(row[-2], np.uint64)
         point = point._replace(
-            x=lax.select(replay, row[:size], point.x),
-            force=lax.select(chain.stale, np.zeros(size), point.force),
+            x=lax.select(evaluating, row[:size], point.x),
+            gradient=lax.select(chain.stale, np.zeros(size), point.gradient),
         )
         if metropolis_step:
             key = jax.random.key(random, impl="threefry2x32")
             moved = lax.cond(
-                chain.stale & ~replay,
+                chain.stale & ~evaluating,
                 lambda: metropolis_step(key, point.x, chain.z, centring),
-                lambda: jnp.concatenate([point.x, lax.select(replay, row[size:-2], chain.z)]),
+                lambda: jnp.concatenate([point.x, lax.select(evaluating, row[size:-2], chain.z)]),
             )
             point, z = point._replace(x=moved[:size]), moved[size:]
         step = lax.select(chain.stale, 0.0, lax.exp(chain.log_step))
-        tree = trees.plant(point, row[:size], step, random, chain.tree.stack)
+        tree = trees.init_tree(point, row[:size], step, random, chain.tree.stack)
         return chain._replace(tree=tree, z=z)
 
-    def grow(tree: Tree, z: Array) -> Tree:
+    def leapfrog(tree: Tree, z: Array) -> Tree:
         def evaluate(x: Array) -> tuple[Array, Array]:
             lp, gradient = jax.value_and_grad(density)(x, z, centring)
-            return lp, stretch(scale * gradient)
+            return lp, apply_low_rank(scale * gradient)
 
         merge = trees.merge_at_once if vectorised else trees.merge_in_turn
-        return trees.grow(tree, evaluate, lambda p: scale * stretch(p), merge)
+        return trees.leapfrog(tree, evaluate, lambda p: scale * apply_low_rank(p), merge)
 
     def ended(tree: Tree, stale: Array) -> Array:
         return tree.failed | (tree.level >= lax.select(stale, np.int32(1), depth))
 
     def finish(chain: _Chain) -> _Chain:
-        tree, counts = chain.tree, replay | ~chain.stale
+        tree, counts = chain.tree, evaluating | ~chain.stale
         steps = lax.convert_element_type(tree.leaves - 1, np.float64)
-        accepted = tree.accepted / steps
-        gain = lax.select(chain.stale, 0.0, get(noise, chain.done)[-1])
-        log_step = lax.clamp(-200.0, chain.log_step + gain * (accepted - target_accept), 20.0)
-        x, force, lp, energy = tree.chosen
+        accepted = tree.acceptance_sum / steps
+        gain = lax.select(chain.stale, 0.0, get(inputs, chain.done)[-1])
+        least, most = _LOG_STEP_RANGE
+        log_step = lax.clamp(least, chain.log_step + gain * (accepted - target_accept), most)
+        x, gradient, lp, energy = tree.proposal
         stats = [lp, energy, accepted, steps, tree.diverged, abs(tree.step), log_step]
-        row = jnp.concatenate([lax.select(replay, force, x), chain.z, jnp.stack(stats)])
+        row = jnp.concatenate([lax.select(evaluating, gradient, x), chain.z, jnp.stack(stats)])
         return chain._replace(
             log_step=log_step,
-            stale=replay | (counts if metropolis_step else False),
+            stale=evaluating | (counts if metropolis_step else False),
             done=lax.min(chain.done + counts, count),
             rows=put(chain.rows, chain.done, row),
         )
@@ -132,10 +146,12 @@ def transitions(
     def transition(chain: _Chain) -> _Chain:
         def double(tree: Tree) -> Tree:
             def leaf(state: tuple[Tree, Array]) -> tuple[Tree, Array]:
-                tree = grow(state[0], chain.z)
+                tree = leapfrog(state[0], chain.z)
                 return tree, ~(tree.whole | tree.failed)
 
-            return trees.join(lax.while_loop(lambda s: s[1], leaf, (trees.aim(tree), np.True_))[0])
+            return trees.accept_subtree(
+                lax.while_loop(lambda s: s[1], leaf, (trees.choose_direction(tree), np.True_))[0]
+            )
 
         chain = begin(chain)
         tree = lax.while_loop(lambda tree: ~ended(tree, chain.stale), double, chain.tree)
@@ -143,22 +159,22 @@ def transitions(
 
     def any_leaf(chain: _Chain) -> _Chain:
         """One leaf and whatever follows it, so that chains side by side never wait."""
-        tree = grow(chain.tree, chain.z)
+        tree = leapfrog(chain.tree, chain.z)
         closed = tree.whole | tree.failed
-        chain = chain._replace(tree=pick(closed, trees.join(tree), tree))
+        chain = chain._replace(tree=pick(closed, trees.accept_subtree(tree), tree))
         following = begin(finish(chain))
         chain = pick(closed & ended(tree, chain.stale), following, chain)
-        tree = pick(closed, trees.aim(chain.tree), chain.tree)
+        tree = pick(closed, trees.choose_direction(chain.tree), chain.tree)
         return chain._replace(tree=tree, rows=following.rows)
 
-    x, empty = start[:size], lax.full((MOST_DEPTH + 1, size), 0.0)
-    point = Point(x, x, np.float64(0), np.float64(0))
-    tree = trees.plant(point, x, np.float64(0), np.uint64(0), Subtree(empty, empty, empty))
-    rows = lax.full((len(noise) + 1, len(start) + len(STATS) + 1), 0.0)
+    x, empty = start[:size], lax.full((MAX_TREE_DEPTH + 1, size), 0.0)
+    point = Proposal(x, x, np.float64(0), np.float64(0))
+    tree = trees.init_tree(point, x, np.float64(0), np.uint64(0), Subtree(empty, empty, empty))
+    rows = lax.full((len(inputs) + 1, len(start) + len(STATS) + 1), 0.0)
     chain = _Chain(tree, start[size:], log_step, np.True_, np.int32(0), rows)
     if vectorised and not metropolis_step:
         chain = begin(chain)
-        chain = chain._replace(tree=trees.aim(chain.tree))
+        chain = chain._replace(tree=trees.choose_direction(chain.tree))
         # A chain that has finished idles on the spare row until the others have.
         return lax.while_loop(lambda c: lax.pmax(count - c.done, AXIS) > 0, any_leaf, chain).rows
     return lax.while_loop(lambda chain: chain.done < count, transition, chain).rows

@@ -1,163 +1,145 @@
-"""Plans warm-up window by window, and tunes the sampler between windows.
-
-It goes through three stages, each of which lasts until the draws show that it is done:
-
-1. Seeking. Each chain climbs from its own start, under its own diagonal metric.
-2. Shaping. The chains pool their draws for the centring and the metric. Only the spread within a
-   chain counts, so chains in different modes stay there for R-hat to see.
-3. Checking. Only the step size adapts, and divergences raise the acceptance target.
-"""
+"""Window adaptation: tunes the sampler from each window's draws, and chooses the next window."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from jbayes.inference.centring import improved
 from jbayes.inference.nuts import metric
-from jbayes.inference.nuts.chains import Chains, Position, columns
-from jbayes.inference.nuts.trajectory import MOST_DEPTH
+from jbayes.inference.nuts.chains import Chains, ChainState, columns
+from jbayes.inference.nuts.windows import (
+    INITIAL,
+    INITIAL_LENGTHS,
+    LEAST_METRIC_WINDOWS,
+    METRIC,
+    METRIC_LENGTHS,
+    SAMPLING,
+    STEP_SIZE,
+    STEP_SIZE_LENGTH,
+    Window,
+)
 from jbayes.snapshot import Draws
 from jbayes.target import Target
 
-SEEKING, SHAPING, CHECKING, SAMPLING = range(4)
-TARGETS = 0.8, 0.9, 0.95, 0.99
-_MOST_SEEKING = 400
-_SHAPING = 20, 40, 100, 150, 250, 400
-_LEAST_SHAPING = 3
-_CHECKING = 75
-_MOST_DRAWS = 1000
-_MINOR = 6
+Columns = dict[str, np.ndarray]
+"""A window's (chain, draw, ...) positions and statistics, by name."""
+
+
+class Margin(NamedTuple):
+    """A difference in log density, which must grow with the dimension as its noise and bias do."""
+
+    constant: float
+    by_root: float
+    by_size: float = 0
+
+    def at(self, size: int) -> float:
+        return self.constant + self.by_root * size**0.5 + self.by_size * size
+
+
+# Chains that are far from the posterior.
+NEGLIGIBLE_MASS = Margin(20, 2.5, 0.05)
+"""A difference in log mass that is far beyond the noise of an estimate from ten draws."""
+_MINOR_MODE = Margin(6, 0.5, 0.05)
 """A mode whose log mass is this far below the best one's loses its chains."""
+_CLIMB = Margin(6, 3)
+"""A rise past this is a climb: in the posterior, the log density's variance is half the size."""
+_MOST_INITIAL = 400
+"""Iterations. A chain that still climbs after these needs the pooled metric, or never arrives."""
+_DRAWS_A_DIMENSION = 4
+"""With fewer, a chain's covariance is too noisy for its determinant, and the diagonal is used."""
+
+# The metric.
+_SKIPPED_PARTS = 10
+"""The first of so many parts of a window is left out, since the step was still adapting."""
+_MOST_DRAWS = 1000
+"""Of all chains together, to learn from. More would cost time and change little."""
+_NARROW_SEARCH, _WIDE_SEARCH = 16, 128
+"""The directions that are looked at for the metric, where trajectories are short and long."""
+_LONG_TRAJECTORY = 24
+"""Leapfrog steps a draw, on average. A good metric seldom needs more than 15."""
+_MOST_DRIFT = 0.6
+"""The variance between a window's quarters over that within: about 1 / their effective draws."""
+
+# The step size.
+TARGET_ACCEPTS = 0.8, 0.9, 0.95, 0.99
+"""Stan's default, and then the values that its users try against divergences."""
+_FIRST_STEP = 0.7
+"""A little below what suits a standard Normal, since too long a step wastes a whole window."""
+_STEP_SPREAD = 0.3
+"""Chains' log steps differ by about this much through noise alone."""
+_SHORT_TRAJECTORY, _MOST_LENGTHENING = 20, 0.2
+"""Under so many steps, the log step may rise this much to save a doubling, at little cost."""
+_PAST_U_TURN = 1.03
+"""A standard Normal turns after a time of π, and a trajectory must just pass that."""
+
+# Divergences.
+_IMPROVEMENT, _FEW_DIVERGENT = 0.7, 0.01
+"""Smaller steps helped if they cut divergences by this factor, or to a share too small to judge."""
+_TOLERATED_DIVERGENT = 0.001
+"""The share of divergent draws that is not worth running a costly model again for."""
+_CHEAP_DRAW = 1e5
+"""Array entries a draw. Under this, running again takes about a second."""
 
 
-@dataclass(frozen=True)
-class Window:
-    """The window of warm-up that the chains are in."""
-
-    budget: int
-    """The iterations that warm-up must take in all, or 0 for as many as it needs."""
-    repair: bool
-    """Whether the acceptance target may be raised."""
-    stage: int = SEEKING
-    window: int = 0
-    turn: int = 0
-    """Windows of this stage before this one."""
-    length: int = 5
-    spent: int = 0
-    """Iterations before this window."""
-    divergent: float = 1.0
-    """The share of transitions that diverged before the target was last raised."""
-    moved: int = 0
-    """Chains that were taken out of a mode of no weight."""
-
-    @property
-    def depth(self) -> int:
-        """Long trajectories are wasted until the metric is roughly right."""
-        if self.stage == SEEKING:
-            return min(4 + self.turn // 2, 8)
-        return min(6 + 2 * self.turn, MOST_DEPTH) if self.stage == SHAPING else MOST_DEPTH
-
-    @property
-    def patience(self) -> float:
-        return (1, 2 + 2 * self.turn, 12, np.inf)[self.stage]
-
-    @property
-    def total(self) -> int:
-        """How long warm-up will be if nothing more goes wrong."""
-        if self.budget or self.stage >= CHECKING:
-            return self.budget or self.spent + self.length
-        shaping = _SHAPING[self.turn + 1 if self.stage == SHAPING else 0 : _LEAST_SHAPING]
-        return max(self.spent + self.length, 20) + sum(shaping) + _CHECKING
-
-    def seek_on(self) -> Window:
-        """The next window of seeking."""
-        return self.then(SEEKING, 5 if self.turn < 1 else 10)
-
-    def then(self, stage: int, length: int) -> Window:
-        """The next window, cut to the budget, whose last fifth is for the step size."""
-        spent = self.spent + self.length
-        if self.budget:
-            left = self.budget - spent
-            room = left - max(10, self.budget // 5)
-            if room < 5:
-                stage, length = CHECKING if left else SAMPLING, left
-            elif stage != SEEKING or spent > self.budget // 2:
-                stage, length = SHAPING, room if room < 2 * length else length
-            else:
-                length = min(length, room)
-        turn = self.turn + 1 if stage == self.stage else 0
-        return replace(
-            self, stage=stage, window=self.window + 1, turn=turn, length=length, spent=spent
-        )
-
-
-def first_plan(budget: int, repair: bool) -> Window:
-    return Window(budget, repair, length=min(5, budget or 5))
-
-
-def first_step(size: int) -> float:
-    """A log step a little below what suits a standard Normal."""
-    return float(np.log(0.7 * max(size, 1) ** -0.25))
+def initial_log_step(size: int) -> float:
+    """For a standard Normal, the step falls as the fourth root of the size (Beskos et al. 2013)."""
+    return float(np.log(_FIRST_STEP * max(size, 1) ** -0.25))
 
 
 def adapt(
-    target: Target, chains: Chains, plan: Window, position: Position, rows: np.ndarray, fixed: bool
-) -> tuple[Window, Position]:
+    target: Target, chains: Chains, window: Window, state: ChainState, rows: np.ndarray, fixed: bool
+) -> tuple[Window, ChainState]:
     """The next window and its tuning, from the rows of this one. `fixed` keeps the centring."""
-    window = columns(rows, target.size)
+    draws = columns(rows, target.size)
     with np.errstate(all="ignore"):
-        if plan.stage == SEEKING:
-            plan, position = _seek(chains, plan, position, window)
-        elif plan.stage == SHAPING:
-            plan, position = _shape(target, chains, plan, position, window, fixed)
-        else:
-            plan, position = _check(plan, position, window)
-    return plan, position
+        if window.stage == INITIAL:
+            return _after_initial(chains, window, state, draws)
+        if window.stage == METRIC:
+            return _after_metric(target, chains, window, state, draws, fixed)
+        return _after_step_size(window, state, draws)
 
 
-def seek(
-    chains: Chains, position: Position, window: dict[str, np.ndarray]
-) -> tuple[Position, np.ndarray, bool]:
+def adapt_scales(
+    chains: Chains, state: ChainState, draws: Columns
+) -> tuple[ChainState, np.ndarray, bool]:
     """Each chain's own scales; roughly the log mass around it; and whether any still climbs."""
-    x, lp, size = window["x"], window["lp"], position.size
-    gradient = chains.evaluate(position, x, window["z"])["gradient"]
-    scale = metric.scales(x, gradient, position.scale)
+    x, lp, size = draws["x"], draws["lp"], state.size
+    gradient = chains.evaluate(state, x, draws["z"])["gradient"]
+    scale = metric.scales(x, gradient, state.scale)
     stuck = (x == x[:, :1]).all((1, 2)) & (size > 0)
-    log_step = np.where(stuck, position.log_step - 1, first_step(size))
-    # In the posterior the log density wanders with a variance of about half the dimension.
-    climbing = lp[:, -1] - lp[:, 0] > 6 + 3 * np.sqrt(size + position.z.shape[1])
-    log_mass = lp[:, -5:].mean(1) + np.log(scale).sum(1)
-    return replace(position, scale=scale, log_step=log_step), log_mass, (climbing | stuck).any()
+    log_step = np.where(stuck, state.log_step - 1, initial_log_step(size))
+    climbing = lp[:, -1] - lp[:, 0] > _CLIMB.at(size + state.z.shape[1])
+    log_mass = lp[:, -INITIAL_LENGTHS[0] :].mean(1) + np.log(scale).sum(1)
+    return replace(state, scale=scale, log_step=log_step), log_mass, (climbing | stuck).any()
 
 
-def _seek(
-    chains: Chains, plan: Window, position: Position, window: dict[str, np.ndarray]
-) -> tuple[Window, Position]:
-    position, log_mass, climbing = seek(chains, position, window)
-    if plan.turn < 2 or (climbing and plan.spent < _MOST_SEEKING):
-        return plan.seek_on(), position
-    lost = log_mass < log_mass.max() - rough_margin(position.size + position.z.shape[1])
-    plan, position = _rescue(plan, position, lost)
-    return plan.then(SHAPING, _SHAPING[0]), position
+def _after_initial(
+    chains: Chains, window: Window, state: ChainState, draws: Columns
+) -> tuple[Window, ChainState]:
+    state, log_mass, climbing = adapt_scales(chains, state, draws)
+    if window.index + 1 < len(INITIAL_LENGTHS) or (climbing and window.spent < _MOST_INITIAL):
+        return window.next_initial(), state
+    window, state = _rescue(window, state, _lagging(state, log_mass))
+    return window.then(METRIC, METRIC_LENGTHS[0]), state
 
 
-def rough_margin(size: int) -> float:
-    """A difference in log mass that is far beyond the noise of an estimate from ten draws."""
-    return 20 + 2.5 * size**0.5 + 0.05 * size
+def _lagging(state: ChainState, log_mass: np.ndarray) -> np.ndarray:
+    return log_mass < log_mass.max() - NEGLIGIBLE_MASS.at(state.size + state.z.shape[1])
 
 
-def stand_ins(lost: np.ndarray) -> np.ndarray:
+def replacements(lost: np.ndarray) -> np.ndarray:
     """For each chain its own number, or if it is lost, that of one which is not."""
     sources = np.arange(len(lost))
     sources[lost] = np.resize(sources[~lost], lost.sum())
     return sources
 
 
-def _rescue(plan: Window, position: Position, lost: np.ndarray) -> tuple[Window, Position]:
+def _rescue(window: Window, state: ChainState, lost: np.ndarray) -> tuple[Window, ChainState]:
     """Moves the chains whose surroundings hold next to none of the posterior to the others."""
-    return replace(plan, moved=max(plan.moved, int(lost.sum()))), position.of(stand_ins(lost))
+    return replace(window, moved=max(window.moved, int(lost.sum()))), state.of(replacements(lost))
 
 
 def _in_minor_modes(x: np.ndarray, gradient: np.ndarray, lp: np.ndarray) -> np.ndarray:
@@ -167,7 +149,7 @@ def _in_minor_modes(x: np.ndarray, gradient: np.ndarray, lp: np.ndarray) -> np.n
     covariance the draws and their gradients give exactly, however poorly they have mixed.
     """
     size = x.shape[2]
-    if 4 * size < x.shape[1]:
+    if _DRAWS_A_DIMENSION * size < x.shape[1]:
         wide, steep = (
             np.linalg.slogdet(a.mT @ a)[1]
             for a in (b - b.mean(1, keepdims=True) for b in (x, gradient))
@@ -177,113 +159,124 @@ def _in_minor_modes(x: np.ndarray, gradient: np.ndarray, lp: np.ndarray) -> np.n
         log_mass = lp.mean(1) + np.log(x.std(1) / gradient.std(1)).sum(1) / 2
     best = np.argmax(np.where(np.isfinite(log_mass), log_mass, -np.inf))
     apart = ((x.min(1) > x[best].max(0)) | (x.max(1) < x[best].min(0))).any(axis=1)
-    # The error of the Gaussian's entropy grows with the dimension.
-    return apart & (log_mass < log_mass[best] - (_MINOR + 0.5 * size**0.5 + 0.05 * size))
+    return apart & (log_mass < log_mass[best] - _MINOR_MODE.at(size))
 
 
-def _shape(
+def _after_metric(
     target: Target,
     chains: Chains,
-    plan: Window,
-    position: Position,
-    window: dict[str, np.ndarray],
+    window: Window,
+    state: ChainState,
+    draws: Columns,
     fixed: bool,
-) -> tuple[Window, Position]:
-    count, length = window["lp"].shape
+) -> tuple[Window, ChainState]:
+    count, length = draws["lp"].shape
     every = -(-count * length // _MOST_DRAWS)
     # The last draw is among them, since that is where the chains stand.
-    x, z = (window[name][:, : length // 10 : -every][:, ::-1] for name in "xz")
+    x, z = (draws[name][:, : length // _SKIPPED_PARTS : -every][:, ::-1] for name in "xz")
     if target.recentrable.any() and not fixed:
-        centred = target.to_centred(x, z, position.centring)
+        centred = target.to_centred(x, z, state.centring)
         centring = improved(target, centred)
         x = target.from_centred(centred, centring)
-        position = replace(position, centring=centring, x=x[:, -1].copy())
-    there = chains.evaluate(position, x, z)
-    gradient = there["gradient"]
+        state = replace(state, centring=centring, x=x[:, -1].copy())
+    found = chains.evaluate(state, x, z)
+    gradient = found["gradient"]
     lost = np.zeros(count, bool)
-    if plan.turn < 2:
-        log_mass = there["lp"].mean(1) + np.log(metric.scales(x, gradient, position.scale)).sum(1)
-        lost = log_mass < log_mass.max() - rough_margin(position.size + position.z.shape[1])
-        plan, position = _rescue(plan, position, lost)
-    elif target.may_be_multimodal and plan.turn < len(_SHAPING) - 1:
-        lost = _in_minor_modes(x, gradient, there["lp"])
-        position = position.of(stand_ins(lost))
-    position = _fit(position, x[~lost], gradient[~lost], slow=window["n_steps"].mean() > 24)
-    if plan.turn == 0:
-        position = replace(position, log_step=np.full(count, first_step(target.size)))
-    turn = plan.turn + 1
-    settled = turn >= _LEAST_SHAPING and _mixed(window) and not lost.any()
-    if not plan.budget and (settled or turn == len(_SHAPING)):
-        return plan.then(CHECKING, _CHECKING), position
-    return plan.then(SHAPING, _SHAPING[min(turn, len(_SHAPING) - 1)]), position
+    if window.index + 1 < LEAST_METRIC_WINDOWS:
+        log_mass = found["lp"].mean(1) + np.log(metric.scales(x, gradient, state.scale)).sum(1)
+        lost = _lagging(state, log_mass)
+        window, state = _rescue(window, state, lost)
+    elif target.may_be_multimodal and window.index < len(METRIC_LENGTHS) - 1:
+        lost = _in_minor_modes(x, gradient, found["lp"])
+        state = state.of(replacements(lost))
+    state = _with_pooled_metric(
+        state, x[~lost], gradient[~lost], slow=draws["n_steps"].mean() > _LONG_TRAJECTORY
+    )
+    if window.index == 0:
+        state = replace(state, log_step=np.full(count, initial_log_step(target.size)))
+    index = window.index + 1
+    settled = index >= LEAST_METRIC_WINDOWS and _mixed(draws) and not lost.any()
+    if not window.budget and (settled or index == len(METRIC_LENGTHS)):
+        return window.then(STEP_SIZE, STEP_SIZE_LENGTH), state
+    return window.then(METRIC, METRIC_LENGTHS[min(index, len(METRIC_LENGTHS) - 1)]), state
 
 
-def _fit(position: Position, x: np.ndarray, gradient: np.ndarray, slow: bool) -> Position:
+def _with_pooled_metric(
+    state: ChainState, x: np.ndarray, gradient: np.ndarray, slow: bool
+) -> ChainState:
     """The pooled metric. Where trajectories are long, a wider search pays for itself."""
     x, gradient = (np.concatenate(a - a.mean(1, keepdims=True)) for a in (x, gradient))
     if not (x.size and np.isfinite(x).all() and np.isfinite(gradient).all()):
-        return position
-    scale = metric.scales(x, gradient, np.median(position.scale, 0))
-    directions = metric.directions(x / scale, gradient * scale, 128 if slow else 16)
-    return replace(position, scale=np.tile(scale, (len(position.x), 1)), directions=directions)
+        return state
+    scale = metric.scales(x, gradient, np.median(state.scale, 0))
+    directions = metric.directions(
+        x / scale, gradient * scale, _WIDE_SEARCH if slow else _NARROW_SEARCH
+    )
+    return replace(state, scale=np.tile(scale, (len(state.x), 1)), directions=directions)
 
 
-def _mixed(window: dict[str, np.ndarray]) -> bool:
+def _mixed(draws: Columns) -> bool:
     """Whether the window held enough independent draws to trust what was learnt from it."""
-    series = np.concatenate([window["x"], window["lp"][..., None]], axis=2)
+    series = np.concatenate([draws["x"], draws["lp"][..., None]], axis=2)
     length = series.shape[1] // 4
     quarters = series[:, -4 * length :].reshape(len(series), 4, length, -1)
     between, within = quarters.mean(2).var(1, ddof=1).mean(0), quarters.var(2).mean((0, 1))
-    return not (between > 0.6 * within).any()
+    return not (between > _MOST_DRIFT * within).any()
 
 
-def _check(
-    plan: Window, position: Position, window: dict[str, np.ndarray]
-) -> tuple[Window, Position]:
+def _after_step_size(
+    window: Window, state: ChainState, draws: Columns
+) -> tuple[Window, ChainState]:
     # The chains share one step, but one that needs a far smaller step keeps it.
-    shared = np.median(position.log_step)
-    position = replace(position, log_step=np.minimum(shared, position.log_step + 0.3))
-    divergent = window["diverging"][:, plan.length // 10 :].mean()
-    if divergent and (raised := _raise_target(plan, position, divergent)):
-        return raised[0].then(CHECKING, 2 * _CHECKING), raised[1]
-    if plan.repair and position.target_accept == TARGETS[0] and not divergent:
-        position = _reach_turn(position, np.median(window["n_steps"]))
-    return replace(plan, repair=plan.repair and not divergent).then(SAMPLING, 0), position
+    shared = np.median(state.log_step)
+    state = replace(state, log_step=np.minimum(shared, state.log_step + _STEP_SPREAD))
+    divergent = draws["diverging"][:, window.length // _SKIPPED_PARTS :].mean()
+    if divergent and (raised := _raise_target(window, state, divergent)):
+        return raised[0].then(STEP_SIZE, 2 * STEP_SIZE_LENGTH), raised[1]
+    if window.repair and state.target_accept == TARGET_ACCEPTS[0] and not divergent:
+        state = _reach_u_turn(state, np.median(draws["n_steps"]))
+    return replace(window, repair=window.repair and not divergent).then(SAMPLING, 0), state
 
 
-def _reach_turn(position: Position, steps: float) -> Position:
+def _reach_u_turn(state: ChainState, steps: float) -> ChainState:
     """Lengthens the step a little, if half as many steps then just reach a Normal's U-turn."""
-    needed = np.log(1.03 * np.pi / max(steps // 2, 1))
-    near = (steps < 20) & (position.log_step < needed) & (needed < position.log_step + 0.2)
-    return replace(position, log_step=np.where(near, needed, position.log_step))
+    needed = np.log(_PAST_U_TURN * np.pi / max(steps // 2, 1))
+    near = (
+        (steps < _SHORT_TRAJECTORY)
+        & (state.log_step < needed)
+        & (needed < state.log_step + _MOST_LENGTHENING)
+    )
+    return replace(state, log_step=np.where(near, needed, state.log_step))
 
 
 def _raise_target(
-    plan: Window, position: Position, divergent: float
-) -> tuple[Window, Position] | None:
+    window: Window, state: ChainState, divergent: float
+) -> tuple[Window, ChainState] | None:
     """Smaller steps, unless the last ones did not help, as they do not at a wall of the density."""
-    higher = [target for target in TARGETS if target > position.target_accept]
-    if plan.budget or not (plan.repair and higher) or divergent > max(0.01, 0.7 * plan.divergent):
+    higher = [target for target in TARGET_ACCEPTS if target > state.target_accept]
+    helped = divergent <= max(_FEW_DIVERGENT, _IMPROVEMENT * window.divergent)
+    if window.budget or not (window.repair and higher and helped):
         return None
-    shrink = np.log((1 - higher[0]) / (1 - position.target_accept)) / 3
-    position = replace(position, target_accept=higher[0], log_step=position.log_step + shrink)
-    return replace(plan, divergent=divergent), position
+    # The rate of rejection goes about as the cube of the step.
+    shrink = np.log((1 - higher[0]) / (1 - state.target_accept)) / 3
+    state = replace(state, target_accept=higher[0], log_step=state.log_step + shrink)
+    return replace(window, divergent=divergent), state
 
 
 def retune(
-    target: Target, chains: Chains, plan: Window, position: Position, draws: Draws
-) -> tuple[Window, Position] | None:
+    target: Target, chains: Chains, window: Window, state: ChainState, kept: Draws
+) -> tuple[Window, ChainState] | None:
     """Back to warm-up, with these draws as its latest window, if they diverged too often.
 
     A cheap model goes back for any divergence.
     """
-    window = {"x": draws.x, "z": draws.z, **draws.stats}
-    divergent = window["diverging"].mean()
-    cheap = target.cost * window["n_steps"].mean() < 1e5
-    if divergent <= (0 if cheap else 0.001) or not (
-        raised := _raise_target(plan, position, divergent)
-    ):
+    draws = {"x": kept.x, "z": kept.z, **kept.stats}
+    divergent = draws["diverging"].mean()
+    cheap = target.cost * draws["n_steps"].mean() < _CHEAP_DRAW
+    if divergent <= (0 if cheap else _TOLERATED_DIVERGENT):
         return None
-    plan = replace(raised[0], stage=SHAPING, turn=len(_SHAPING) - 1, length=draws.x.shape[1])
+    if not (raised := _raise_target(window, state, divergent)):
+        return None
+    window = replace(raised[0], stage=METRIC, index=len(METRIC_LENGTHS) - 1, length=kept.x.shape[1])
     with np.errstate(all="ignore"):
-        return _shape(target, chains, plan, raised[1], window, fixed=False)
+        return _after_metric(target, chains, window, raised[1], draws, fixed=False)
