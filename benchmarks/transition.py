@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from jbayes.backend.kernel import Kernel
-from jbayes.inference.nuts.chains import Position, Stretch, Task, columns
+from jbayes.inference.nuts.chains import ChainState, Sample, Segment, columns
 from jbayes.inference.nuts.transitions import one_chain
 from jbayes.target import Program
 
@@ -25,7 +25,7 @@ def logistic(constants, x, *_):
 def ours(program, size):
     kernel, zeros = Kernel(one_chain, program, native=True), np.zeros((1, size))
     tuning = np.log([STEP]), zeros + 1, np.empty((0, size + 1)), np.ones(size), 0.8
-    task = Task(range(1), Position(zeros, zeros[:, :0], *tuning), Stretch(1, 0, 0, DRAWS))
+    task = Sample(range(1), ChainState(zeros, zeros[:, :0], *tuning), Segment(1, 0, 0, DRAWS))
     return lambda: columns(task(kernel), size)["n_steps"].sum()
 
 

@@ -140,7 +140,7 @@ def test_a_failure_on_both_devices_is_not_held_against_the_accelerator(sample, l
 def test_the_sampler_needs_no_bit_cast_on_a_tpu():
     source = "n ~ Poisson(3); b ~ Normal(0, 1); y ~ Bernoulli(invlogit(b * x + n))"
     target = compile_model(build(source, {"x": np.arange(99) / 99, "y": np.arange(99) % 2}))
-    programs = target.density(), target.discrete_step()
+    programs = target.density(), target.metropolis_step()
     shapes = argument_shapes(1, 1, len(in_full(target, target.initial_centring)))
     with jax.enable_x64():
         traced = jax.jit(bind(many_chains, [each.run for each in programs], {})).trace(

@@ -14,7 +14,8 @@ import numpy as np
 
 from jbayes.inference.method import Job, Report
 from jbayes.inference.nuts import warmup
-from jbayes.inference.nuts.chains import Chains, Position, Stretch, columns
+from jbayes.inference.nuts.chains import Chains, ChainState, Segment, columns
+from jbayes.inference.nuts.windows import first_window
 from jbayes.snapshot import Progress, Snapshot
 
 _CANDIDATES = 8
@@ -46,8 +47,8 @@ def search(
     job: Job,
     chains: Chains,
     rng: np.random.Generator,
-    position_at: Callable[[np.ndarray, np.ndarray], Position],
-) -> Generator[Report, None, Position]:
+    position_at: Callable[[np.ndarray, np.ndarray], ChainState],
+) -> Generator[Report, None, ChainState]:
     """The chains' positions. `position_at` makes a first guess at the tuning for as many points."""
     target, count = job.target, job.options.chains
     first = position_at(*target.start(rng, count))
@@ -81,25 +82,27 @@ def search(
     return replace(first, x=x, z=z, scale=scale)
 
 
-def _climbed(job: Job, chains: Chains, position: Position, rng: np.random.Generator) -> list[_Peak]:
+def _climbed(
+    job: Job, chains: Chains, position: ChainState, rng: np.random.Generator
+) -> list[_Peak]:
     """Runs warm-up's first stage."""
-    plan, seed = warmup.first_plan(0, repair=False), int(rng.integers(2**63))
+    plan, seed = first_window(0, repair=False), int(rng.integers(2**63))
     while True:
-        stretch = Stretch(seed, plan.window, 0, plan.length, plan.depth, plan.patience)
+        stretch = Segment(seed, plan.number, 0, plan.length, plan.depth, plan.iteration_offset)
         position, rows = chains.advance(position, stretch)
         with job.one_thread(), np.errstate(all="ignore"):
-            position, log_mass, climbing = warmup.seek(
+            position, log_mass, climbing = warmup.adapt_scales(
                 chains, position, columns(rows, position.size)
             )
-        if plan.turn >= 2 and (not climbing or plan.spent + plan.length >= _MOST_ITERATIONS):
+        if plan.index >= 2 and (not climbing or plan.spent + plan.length >= _MOST_ITERATIONS):
             log_mass = np.nan_to_num(log_mass, nan=-np.inf)
             return list(map(_Peak, position.x, position.z, position.scale, log_mass))
-        plan = plan.seek_on()
+        plan = plan.next_initial()
 
 
 def _spread_over_modes(peaks: list[_Peak], count: int) -> list[_Peak]:
     """The best of each mode that may matter, and then the best of the rest. `peaks` are sorted."""
-    least = peaks[0].log_mass - warmup.rough_margin(peaks[0].x.size + peaks[0].z.size)
+    least = peaks[0].log_mass - warmup.NEGLIGIBLE_MASS.at(peaks[0].x.size + peaks[0].z.size)
     distinct: list[_Peak] = []
     repeated: list[_Peak] = []
     for peak in (peak for peak in peaks if peak.log_mass >= least):
