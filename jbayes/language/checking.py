@@ -15,9 +15,9 @@ from jbayes.graph.nodes import Input, Node, in_order
 from jbayes.language.builder import Builder, Learned, names_in
 from jbayes.language.imputation import RecurrenceError
 from jbayes.language.names import Names
-from jbayes.language.process import is_process, written_out
 from jbayes.language.reader import Reader
 from jbayes.language.remarks import prior_constants, remarks
+from jbayes.language.shorthands import expanded, shorthand_in
 from jbayes.language.syntax import Statement, parse, parse_expression, text_of, too_deep
 
 
@@ -43,7 +43,7 @@ def build(
     if not written:
         raise ModelError("The model is empty.", "Write lines such as `mu ~ Normal(0, 1)`.")
     names = Names(data, scope)
-    statements = [line for each in written for line in _expanded(each, names)]
+    statements = [line for each in written for line in expanded(each, names.data)]
     _check_names(statements)
     recurrent: list[str] = []
     while True:
@@ -53,7 +53,7 @@ def build(
             break
         except RecurrenceError as error:
             recurrent.append(error.line)
-    variables = _variables(builder, statements, {s.name: s for s in written if is_process(s)})
+    variables = _variables(builder, statements, {s.name: s for s in written if shorthand_in(s)})
     graph = Graph(
         source=source,
         variables=variables,
@@ -110,15 +110,6 @@ def source_of(graph: Graph) -> Source:
     return graph.front_end
 
 
-def _expanded(statement: Statement, names: Names) -> list[Statement]:
-    if not is_process(statement):
-        return [statement]
-    if statement.name in names.data:
-        remedy = "Use it for a parameter, and let the data depend on that."
-        raise ModelError("A Dirichlet process cannot be observed.", remedy, statement.span)
-    return written_out(statement)
-
-
 def _check_names(statements: Sequence[Statement]) -> None:
     seen: dict[tuple[str, str], Statement] = {}
     for line in statements:
@@ -161,7 +152,7 @@ def _build_all(builder: Builder, statements: Sequence[Statement]) -> tuple[Node,
 
 
 def _variables(
-    builder: Builder, statements: Sequence[Statement], processes: Mapping[str, Statement]
+    builder: Builder, statements: Sequence[Statement], shorthands: Mapping[str, Statement]
 ) -> dict[str, Variable]:
     direct = [name for line in (*builder.random_lines, "+=") for name in builder.reads[line]]
     feeding = set(in_order(direct, lambda name: builder.reads.get(name, ())))
@@ -192,7 +183,7 @@ def _variables(
         elif line.kind == "=" and name not in builder.random_lines:
             node = builder.derived(name)
             role: Any = "data" if isinstance(node, Input) else "derived"
-            role, line = ("parameter", processes[name]) if name in processes else (role, line)
+            role, line = ("parameter", shorthands[name]) if name in shorthands else (role, line)
             variables[name] = Variable(name, role, node, line.span, text_of(line.value))
     return variables
 

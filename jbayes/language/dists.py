@@ -16,7 +16,9 @@ from jbayes.graph.labels import numeric, whole_number
 from jbayes.graph.nodes import Dist, Input, Node, Random, ancestors, head, tail
 from jbayes.graph.ops import constant, free_axes, moved, repeated
 from jbayes.language import links, user_functions
+from jbayes.language.arguments import bind
 from jbayes.language.grouping import between_levels, per_level
+from jbayes.language.shorthands import SHORTHANDS
 from jbayes.language.syntax import dotted, span_of, text_of
 from jbayes.library.distributions import DISTRIBUTIONS, Choice, Distribution, Foreign, Param
 
@@ -32,51 +34,11 @@ _ELSEWHERE = {
     "OrderedProbit": "Categorical([invprobit(c[0] - eta), ..., 1 - invprobit(c[-1] - eta)])",
     "ChiSquared": "Gamma(nu / 2, 1 / 2)", "Wishart": "LKJCholesky", "LKJCorr": "LKJCholesky",
 }  # fmt: skip
-_REMEDIES = {
-    "shape": "Declare axes on the left: `b[3] ~ ...`.", "dims": "Declare axes on the left: `b[g]`.",
-    "observed": "A variable is observed when it has the name of a column.",
-    "lower": "Write `Truncated(d, lower=...)`.", "upper": "Write `Truncated(d, upper=...)`.",
-    "Gamma mu": "For a mean and a shape, write `Gamma(shape, shape / mu)`.",
-    "Beta mu": "For a mean and a precision, write `Beta(mu * kappa, (1 - mu) * kappa)`.",
-}  # fmt: skip
 _IN_LOG_SPACE = {
     "logit_p": links.logit_of,
     "logit_p_zero": links.logit_of,
     "log_mu": links.log_of,
 }
-
-
-def signature(name: str, params: tuple[Param, ...]) -> str:
-    """How a family is called: `Normal(mu, sigma)`, `Weibull(shape=, scale=)`."""
-    return f"{name}({', '.join(p.name + '=' * p.keyword_only for p in params)})"
-
-
-def bind(tree: ast.Call, name: str, params: tuple[Param, ...]) -> dict[str, tuple[Param, ast.expr]]:
-    """The call's arguments under their spellings, in the family's order."""
-    usage = f"It is `{signature(name, params)}`."
-    by_place = [param for param in params if not param.keyword_only]
-    if len(tree.args) > len(by_place):
-        most = f"{len(by_place)} unnamed argument{'s' * (len(by_place) != 1)}"
-        cause = f"`{name}` takes {most}, not {len(tree.args)}."
-        if len(by_place) < len(params):
-            usage += " Libraries disagree on the order of the rest, so name them."
-        raise ModelError(cause, usage, span_of(tree.args[len(by_place)]))
-    given = {p.name: (p.name, p, arg) for p, arg in zip(by_place, tree.args, strict=False)}
-    spellings = {spelling: p for p in params for spelling in (p.name, *p.others)}
-    for keyword in tree.keywords:
-        spelling, span = str(keyword.arg), span_of(keyword)
-        if spelling not in spellings:
-            advice = _REMEDIES.get(f"{name} {spelling}") or _REMEDIES.get(spelling)
-            remedy = f"{advice or did_you_mean(spelling, spellings)} {usage}".strip()
-            raise ModelError(f"`{name}` has no argument `{spelling}`.", remedy, span)
-        param = spellings[spelling]
-        if param.name in given:
-            raise ModelError(f"`{name}` is given `{param.name}` twice.", usage, span)
-        given[param.name] = (spelling, param, keyword.value)
-    for param in params:
-        if param.name not in given and not param.optional:
-            raise ModelError(f"`{name}` needs `{param.name}`.", usage, span_of(tree))
-    return {given[p.name][0]: given[p.name][1:] for p in params if p.name in given}
 
 
 def read_distribution(read: Reader, tree: ast.expr, axes: Axes, components: bool = False) -> Dist:
@@ -99,12 +61,13 @@ def read_distribution(read: Reader, tree: ast.expr, axes: Axes, components: bool
     if name in DISTRIBUTIONS:
         family = DISTRIBUTIONS[name]
         return _family(read, family, bind(tree, name, family.params), axes, span, components)
-    if name == "DP":
-        raise ModelError("`DP` cannot be a part of another distribution.", "Give it a line.", span)
+    if name in SHORTHANDS:
+        cause = f"`{name}` cannot be a part of another distribution."
+        raise ModelError(cause, "Give it a line.", span)
     if (function := read.builder.names.function(name)) is not None:
         return _foreign(read, function, tree, axes)
     last = name.rpartition(".")[2]
-    remedy = did_you_mean(last, [*DISTRIBUTIONS, "DP"], "Tab lists them.")
+    remedy = did_you_mean(last, [*DISTRIBUTIONS, *SHORTHANDS], "Tab lists them.")
     if last in _ELSEWHERE or last in DISTRIBUTIONS:
         remedy = f"Write `{_ELSEWHERE.get(last, last)}`."
     raise ModelError(f"`{name}` is not a distribution.", remedy, span_of(tree.func))

@@ -19,7 +19,7 @@ from jbayes.graph.ops import free_axes, repeated
 from jbayes.language.dists import read_distribution
 from jbayes.language.grouping import per_level
 from jbayes.language.reader import Reader
-from jbayes.language.syntax import Statement, dotted, span_of, text_of
+from jbayes.language.syntax import Statement, called_name, span_of, text_of
 from jbayes.library.functions import FUNCTIONS
 
 
@@ -39,7 +39,7 @@ def derived(read: Reader, line: Statement) -> Node:
 def _refuse_totals(read: Reader, line: Statement) -> None:
     """`xbar[g] = mean(x)` looks like each group's mean, and would be the mean of all the rows."""
     for tree in ast.walk(line.value):
-        function = FUNCTIONS.get(str(dotted(tree.func))) if isinstance(tree, ast.Call) else None
+        function = FUNCTIONS.get(called_name(tree))
         if function and function.kind == "reduce":
             raise ModelError(
                 f"`{text_of(tree)}` is one value for all, but `{line.name}` is declared with one"

@@ -11,7 +11,7 @@ from jbayes.data.hints import blank_labels, lookalikes, quoted, sentinel
 from jbayes.graph.model import Graph, PriorConstant
 from jbayes.graph.nodes import Random, Take, ancestors
 from jbayes.language.reader import literal
-from jbayes.language.syntax import Statement, dotted, span_of, text_of
+from jbayes.language.syntax import Statement, dotted, is_generated, span_of, text_of
 from jbayes.library.distributions import DISTRIBUTIONS
 
 
@@ -33,7 +33,8 @@ def _literals(tree: ast.expr) -> Iterator[tuple[ast.expr, float]]:
     while pending:
         tree = pending.pop()
         if (value := literal(tree)) is not None:
-            yield from [] if hasattr(tree, "made") else [(tree, value)]
+            if not is_generated(tree):
+                yield tree, value
         elif isinstance(tree, ast.BinOp):
             pending += [tree.left] if isinstance(tree.op, ast.Pow) else [tree.left, tree.right]
         elif isinstance(tree, ast.List):

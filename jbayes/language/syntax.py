@@ -71,11 +71,18 @@ def span_of(node: ast.AST) -> Span:
 
 def text_of(node: ast.AST) -> str:
     """An expression as the user wrote it, on one line."""
+    if is_generated(node):
+        return node.generated_text  # type: ignore[attr-defined]
     tokens, first, last = node.tokens  # type: ignore[attr-defined]
     spans = [token.span for token in tokens[first : last + 1]]
     ends = {span.line: span for span in spans}
     begins = {span.line: span.start for span in reversed(spans)}
     return " ".join(span.text[begins[line] : span.end] for line, span in ends.items())
+
+
+def is_generated(node: ast.AST) -> bool:
+    """Whether an expression comes from a shorthand's template, and so is not in the source."""
+    return hasattr(node, "generated_text")
 
 
 def parse(source: str) -> tuple[Statement, ...]:
@@ -123,14 +130,16 @@ def _lines(source: str) -> Iterator[list[_Token]]:
         elif token.text == "~" and opened:
             break
         if token.text in ("\n", ";") and not opened:
-            yield from [tokens] if tokens else []
+            if tokens:
+                yield tokens
             tokens = []
         elif token.text != "\n":
             tokens.append(token)
     if opened:
         remedy = f"Add a `{_CLOSERS[opened[-1].text]}`. (Negation is `not`, never `~`.)"
         raise ModelError(f"This `{opened[-1].text}` is never closed.", remedy, opened[-1].span)
-    yield from [tokens] if tokens else []
+    if tokens:
+        yield tokens
 
 
 def too_deep(span: Span) -> ModelError:
@@ -184,6 +193,11 @@ def dotted(node: ast.expr) -> str | None:
     if isinstance(node, ast.Attribute) and node.attr != "T" and (owner := dotted(node.value)):
         return f"{owner}.{node.attr}"
     return node.id if isinstance(node, ast.Name) else None
+
+
+def called_name(node: ast.AST) -> str:
+    """The name of the function or distribution that a node calls, or "" if it calls none."""
+    return (dotted(node.func) or "") if isinstance(node, ast.Call) else ""
 
 
 def _python(token: _Token, place: int) -> str:

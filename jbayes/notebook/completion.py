@@ -51,10 +51,13 @@ def _on_first_line(typed: str, notebook: Mapping[str, Any]) -> dict[str, str]:
 
 
 def _in_model(cell: str, before: str, notebook: Mapping[str, Any]) -> dict[str, str]:
+    from jbayes.language.shorthands import SHORTHANDS
     from jbayes.library.distributions import DISTRIBUTIONS
     from jbayes.library.functions import FUNCTIONS
 
-    families = dict.fromkeys([*DISTRIBUTIONS, "DP"], "class")
+    params = {name: each.params for name, each in DISTRIBUTIONS.items()}
+    params |= {name: each.params for name, each in SHORTHANDS.items()}
+    families = dict.fromkeys(params, "class")
     if before.rstrip().endswith("~"):
         return families
     if table := re.search(r"(\w+)\.$", before):
@@ -65,8 +68,8 @@ def _in_model(cell: str, before: str, notebook: Mapping[str, Any]) -> dict[str, 
         value = notebook.get(item)
         names = _columns(value) + ([] if isinstance(value, Mapping) else [item])
         offers |= dict.fromkeys(names, "column")
-    if (call := _OPEN_CALL.search(before)) and call[1] in DISTRIBUTIONS:
-        spellings = [n for p in DISTRIBUTIONS[call[1]].params for n in (p.name, *p.others)]
+    if (call := _OPEN_CALL.search(before)) and call[1] in params:
+        spellings = [n for p in params[call[1]] for n in (p.name, *p.others)]
         offers |= {f"{name}=": "param" for name in spellings}
     offers |= dict.fromkeys(FUNCTIONS, "function") | families
     return {name: "instance" for name, _ in _public(notebook)} | offers

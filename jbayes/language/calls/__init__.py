@@ -14,6 +14,7 @@ from jbayes.graph.nodes import Input, Node
 from jbayes.language import user_functions
 from jbayes.language.calls import arrays, probabilities, reductions
 from jbayes.language.calls.call import Call
+from jbayes.language.shorthands import SHORTHANDS
 from jbayes.language.syntax import dotted, span_of, text_of
 from jbayes.library import primitives as prim
 from jbayes.library.distributions import DISTRIBUTIONS
@@ -55,7 +56,7 @@ def read_call(read: Reader, tree: ast.Call) -> Node:
 
 def _not_built_in(read: Reader, name: str, tree: ast.Call) -> Node:
     span = span_of(tree.func)
-    if name in DISTRIBUTIONS or name == "DP":
+    if name in DISTRIBUTIONS or name in SHORTHANDS:
         remedy = f"Give it a line of its own, `x ~ {name}(...)`, and use `x` here."
         raise ModelError(f"`{name}` is a distribution, not a value.", remedy, span)
     function = read.builder.names.function(name)

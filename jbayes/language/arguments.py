@@ -1,0 +1,59 @@
+"""Matching the arguments of a distribution or a shorthand to its parameters."""
+
+from __future__ import annotations
+
+import ast
+
+from jbayes.errors import ModelError, did_you_mean
+from jbayes.language.syntax import span_of, text_of
+from jbayes.library.distributions import Param
+
+_REMEDIES = {
+    "shape": "Declare axes on the left: `b[3] ~ ...`.", "dims": "Declare axes on the left: `b[g]`.",
+    "observed": "A variable is observed when it has the name of a column.",
+    "lower": "Write `Truncated(d, lower=...)`.", "upper": "Write `Truncated(d, upper=...)`.",
+    "Gamma mu": "For a mean and a shape, write `Gamma(shape, shape / mu)`.",
+    "Beta mu": "For a mean and a precision, write `Beta(mu * kappa, (1 - mu) * kappa)`.",
+}  # fmt: skip
+
+
+def signature(name: str, params: tuple[Param, ...]) -> str:
+    """How a family is called: `Normal(mu, sigma)`, `Weibull(shape=, scale=)`."""
+    words = [f"{p.name}=" if p.keyword_only else p.name for p in params]
+    return f"{name}({', '.join(words)})"
+
+
+def bind(tree: ast.Call, name: str, params: tuple[Param, ...]) -> dict[str, tuple[Param, ast.expr]]:
+    """The call's arguments under their spellings, in the family's order."""
+    usage = f"It is `{signature(name, params)}`."
+    by_place = [param for param in params if not param.keyword_only]
+    if len(tree.args) > len(by_place):
+        raise _too_many(tree, name, params, len(by_place))
+    given = {p.name: (p.name, p, arg) for p, arg in zip(by_place, tree.args, strict=False)}
+    spellings = {spelling: p for p in params for spelling in (p.name, *p.others)}
+    for keyword in tree.keywords:
+        spelling, span = str(keyword.arg), span_of(keyword)
+        if spelling not in spellings:
+            advice = _REMEDIES.get(f"{name} {spelling}") or _REMEDIES.get(spelling)
+            remedy = f"{advice or did_you_mean(spelling, spellings)} {usage}".strip()
+            raise ModelError(f"`{name}` has no argument `{spelling}`.", remedy, span)
+        param = spellings[spelling]
+        if param.name in given:
+            raise ModelError(f"`{name}` is given `{param.name}` twice.", usage, span)
+        given[param.name] = (spelling, param, keyword.value)
+    for param in params:
+        if param.name not in given and not param.optional:
+            raise ModelError(f"`{name}` needs `{param.name}`.", usage, span_of(tree))
+    return {given[p.name][0]: given[p.name][1:] for p in params if p.name in given}
+
+
+def _too_many(tree: ast.Call, name: str, params: tuple[Param, ...], most: int) -> ModelError:
+    extra, remedy = tree.args[most], f"It is `{signature(name, params)}`."
+    if most < len(params):
+        remedy += " Libraries disagree on the order of the rest, so name them."
+    elif any(param.kind == "distribution" and param.core == "n" for param in params):
+        kept = ", ".join(map(text_of, tree.args[:most]))
+        remedy += f" The size goes on the left: `x[{text_of(extra)}] ~ {name}({kept})`."
+    noun = "argument" if most == 1 else "arguments"
+    cause = f"`{name}` takes {most} unnamed {noun}, not {len(tree.args)}."
+    return ModelError(cause, remedy, span_of(extra))

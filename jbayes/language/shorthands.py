@@ -1,0 +1,85 @@
+"""Shorthands: `~` lines that stand for several lines, and are replaced by those before any check.
+
+To add one, write its expansion and give it a row in `SHORTHANDS`.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Container, Mapping, Sequence
+from dataclasses import dataclass
+
+from jbayes.errors import ModelError
+from jbayes.language.arguments import bind
+from jbayes.language.syntax import Statement, called_name
+from jbayes.language.templates import Template
+from jbayes.library.distributions import DISTRIBUTIONS, Param
+
+Arguments = Mapping[str, ast.expr]
+
+
+@dataclass(frozen=True)
+class Shorthand:
+    """What is written like a distribution, and stands for several lines."""
+
+    name: str
+    params: tuple[Param, ...]
+    doc: str
+    """What it is, as the subject of a sentence."""
+    expand: Callable[[Statement, Arguments], Sequence[Statement]]
+    """The lines for a line that uses it, given the arguments by name. One has the line's name."""
+    observable: bool = False
+    """Whether the name on the left may be data."""
+
+
+def shorthand_in(line: Statement) -> Shorthand | None:
+    """The shorthand that a line uses, if any."""
+    return SHORTHANDS.get(called_name(line.value)) if line.kind == "~" else None
+
+
+def expanded(line: Statement, data: Container[str]) -> list[Statement]:
+    """The plain lines that a line stands for. `data` has the names of the data."""
+    shorthand = shorthand_in(line)
+    if shorthand is None:
+        return [line]
+    if line.name in data and not shorthand.observable:
+        remedy = "Use it for a parameter, and let the data depend on that."
+        raise ModelError(f"{shorthand.doc} cannot be observed.", remedy, line.span)
+    assert isinstance(line.value, ast.Call)
+    bound = bind(line.value, shorthand.name, shorthand.params)
+    parts = shorthand.expand(line, {spelling: tree for spelling, (_, tree) in bound.items()})
+    return [plain for part in parts for plain in expanded(part, data)]
+
+
+_DEFAULT_ATOMS = 100
+"""The weight that truncation loses is about exp(-atoms / alpha): under 1e-4 up to alpha = 10."""
+
+_STICK_BREAKING = Template("""
+    NAME_sticks[K - 1] ~ Beta(1, alpha)
+    NAME_weights = stick_breaking(NAME_sticks)
+    NAME_atoms[K, EVENT] ~ base
+    NAME_cluster[ENTRIES] ~ Categorical(NAME_weights)
+    NAME[AXES] = NAME_atoms[NAME_cluster]
+""")
+
+
+def _dirichlet_process(line: Statement, given: Arguments) -> list[Statement]:
+    """Truncated stick-breaking (Ishwaran and James, 2001). The last axes are those of one atom."""
+    base = DISTRIBUTIONS.get(called_name(given["base"]))
+    split = len(line.axes) - (base.event_rank if base else 0)
+    if split < 1:
+        remedy = f"Declare them: `{line.name}[group] ~ DP(...)`."
+        raise ModelError("A Dirichlet process needs entries to share it.", remedy, line.span)
+    axes = {"ENTRIES": line.axes[:split], "EVENT": line.axes[split:]}
+    return _STICK_BREAKING.filled(line, {"K": _DEFAULT_ATOMS, **given}, axes)
+
+
+_ROWS = [
+    Shorthand(
+        "DP",
+        (Param("alpha"), Param("base", kind="distribution"), Param("K", optional=True)),
+        "A Dirichlet process",
+        _dirichlet_process,
+    ),
+]
+SHORTHANDS = {shorthand.name: shorthand for shorthand in _ROWS}
