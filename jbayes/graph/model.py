@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from types import MappingProxyType
 from typing import Any, Literal, Protocol
 
 import numpy as np
@@ -88,7 +89,7 @@ class FrontEnd(Protocol):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Graph:
-    """A model that has passed its checks."""
+    """A model that has passed its checks. It never changes, and its mappings are read-only."""
 
     source: str
     variables: Mapping[str, Variable]
@@ -108,6 +109,10 @@ class Graph:
     recurrence: Recurrence
     """The lines that read their own gaps."""
     front_end: FrontEnd
+
+    def __post_init__(self) -> None:
+        for name in ("variables", "columns", "notebook", "levels", "given", "hidden"):
+            object.__setattr__(self, name, MappingProxyType(dict(getattr(self, name))))
 
     @property
     def inputs(self) -> dict[str, Column]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,13 +11,16 @@ from jbayes.errors import ModelError, Span, nearest
 from jbayes.graph.gaps import require_present
 from jbayes.graph.model import Graph, PriorConstant, Variable
 from jbayes.graph.nodes import Input, Node, in_order
-from jbayes.language.builder import Builder, Learned, names_in
+from jbayes.language.builder import Builder
+from jbayes.language.cycles import POTENTIAL
+from jbayes.language.definitions import Definitions
 from jbayes.language.imputation import RecurrenceError
+from jbayes.language.learned import Learned
 from jbayes.language.names import Names
 from jbayes.language.reader import Reader
 from jbayes.language.remarks import prior_constants, remarks
 from jbayes.language.shorthands import expanded, shorthand_in
-from jbayes.language.syntax import Statement, parse, parse_expression, text_of, too_deep
+from jbayes.language.syntax import Statement, names_in, parse, parse_expression, text_of, too_deep
 
 
 def build(
@@ -45,9 +47,10 @@ def build(
     names = Names(data, scope)
     statements = [line for each in written for line in expanded(each, names.data)]
     _check_names(statements)
+    definitions = Definitions(statements, names.data)
     recurrent: list[str] = []
     while True:
-        builder = Builder(statements, names, fitted, hidden or {}, gaps, recurrent)
+        builder = Builder(definitions, names, fitted, hidden or {}, gaps, recurrent)
         try:
             potentials = _build_all(builder, statements)
             break
@@ -61,7 +64,7 @@ def build(
         prior=prior,
         columns=names.columns,
         notebook=names.notebook,
-        levels=dict(builder.learned.levels),
+        levels=builder.learned.levels,
         given=builder.given,
         hidden=builder.hidden,
         recurrence=builder.imputation.recurrence,
@@ -84,13 +87,12 @@ class Source:
     builder: Builder
 
     def expression(self, graph: Graph, text: str) -> Node:
-        builder = copy.copy(self.builder)
-        builder.path, builder.arguments, builder.finished = [], [], True
+        builder = self.builder.for_expression()
         if text in graph.columns:
             return builder.value(text, Span(1, 0, len(text), text), raw=False)
         node = Reader(builder)(parse_expression(text))
         if not isinstance(node, Input):
-            require_present(node, graph.inputs)
+            require_present(node, builder.names.copies())
         return node
 
     def holding_out(self, graph: Graph, masks: Mapping[str, Any]) -> Graph:
@@ -139,7 +141,7 @@ def _build_all(builder: Builder, statements: Sequence[Statement]) -> tuple[Node,
             builder.random(name) if line.kind == "~" else builder.derived(name)
         for line in statements:
             if line.kind == "+=":
-                with builder.inside(line, "+="):
+                with builder.inside(line):
                     potentials.append(Reader(builder).number(line.value))
                     builder.require_present(potentials[-1])
         builder.imputation.finish(builder)
@@ -154,7 +156,7 @@ def _build_all(builder: Builder, statements: Sequence[Statement]) -> tuple[Node,
 def _variables(
     builder: Builder, statements: Sequence[Statement], shorthands: Mapping[str, Statement]
 ) -> dict[str, Variable]:
-    direct = [name for line in (*builder.random_lines, "+=") for name in builder.reads[line]]
+    direct = [name for line in (*builder.random_lines, POTENTIAL) for name in builder.reads[line]]
     feeding = set(in_order(direct, lambda name: builder.reads.get(name, ())))
     variables = {}
     for line in statements:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import functools
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -18,12 +18,10 @@ from jbayes.graph.ops import constant, free_axes, moved, repeated
 from jbayes.language import links, user_functions
 from jbayes.language.arguments import bind
 from jbayes.language.grouping import between_levels, per_level
+from jbayes.language.protocols import Reads
 from jbayes.language.shorthands import SHORTHANDS
-from jbayes.language.syntax import dotted, span_of, text_of
+from jbayes.language.syntax import dotted, names_in, span_of, text_of
 from jbayes.library.distributions import DISTRIBUTIONS, Choice, Distribution, Foreign, Param
-
-if TYPE_CHECKING:
-    from jbayes.language.reader import Reader
 
 _ELSEWHERE = {
     "Gaussian": "Normal", "N": "Normal", "dnorm": "Normal", "MultivariateNormal": "MvNormal",
@@ -41,7 +39,7 @@ _IN_LOG_SPACE = {
 }
 
 
-def read_distribution(read: Reader, tree: ast.expr, axes: Axes, components: bool = False) -> Dist:
+def read_distribution(read: Reads, tree: ast.expr, axes: Axes, components: bool = False) -> Dist:
     """A distribution for a variable on `axes`, if it has any yet.
 
     `components` says that its last axis lists the components of a mixture.
@@ -74,7 +72,7 @@ def read_distribution(read: Reader, tree: ast.expr, axes: Axes, components: bool
 
 
 def _family(
-    read: Reader,
+    read: Reads,
     family: type[Distribution],
     given: dict[str, tuple[Param, ast.expr]],
     axes: Axes,
@@ -139,15 +137,15 @@ def _shared_categories(parts: list[Dist]) -> Axis | None:
 
 
 def _argument(
-    read: Reader, spelling: str, param: Param, tree: ast.expr, axes: Axes, components: bool
+    read: Reads, spelling: str, param: Param, tree: ast.expr, axes: Axes, components: bool
 ) -> Any:
     if param.kind == "distribution":
         if param.core == "k" and isinstance(tree, ast.List) and tree.elts:
             return [read_distribution(read, item, axes, components) for item in tree.elts]
         return read_distribution(read, tree, axes, components or param.core == "k")
     # A total or a flag that is worked out from the outcome itself describes the data as given.
-    describes = spelling in ("n", "left", "right") and read.builder.reads_own_line(tree)
-    node = (replace(read, raw=True) if describes else read).number(tree)
+    describes = spelling in ("n", "left", "right") and _reads_own_line(read, tree)
+    node = read.number(tree, as_given=describes)
     if describes and node.boolean and isinstance(node, Input):
         node = replace(node, value=np.nan_to_num(node.value), missing=None)
     if spelling in ("lower", "upper") and node.boolean and node.ndim:
@@ -157,7 +155,7 @@ def _argument(
     if param.kind == "size":
         size = whole_number(node, f"`{spelling}`")
         return (node.counts if isinstance(node, Input) else None) or Axis(size)
-    read.builder.note_argument(spelling, tree)
+    read.builder.arguments.append((read.builder.line, spelling, tree))
     vector = len(param.core) == 1 or (components and not param.core)
     if vector and _by_row(read, node, axes, own_event=param.core == "n"):
         node = moved(node, 0, -1)
@@ -178,7 +176,15 @@ def _argument(
     return (between_levels if param.core == "nn" else per_level)(node, read.groupings)
 
 
-def _one_for_each_row(read: Reader, node: Node, axes: Axes) -> bool:
+def _reads_own_line(read: Reads, tree: ast.expr) -> bool:
+    """Whether an expression is of data alone, among it the variable that is being built."""
+    builder = read.builder
+    return builder.is_data(tree) and builder.line in builder.definitions.through_derived(
+        names_in(tree)
+    )
+
+
+def _one_for_each_row(read: Reads, node: Node, axes: Axes) -> bool:
     """Whether it is computed row by row. A vector may have the rows' length by chance."""
     if node.ndim != 1 or isinstance(node, Input | Random):
         return False
@@ -189,7 +195,7 @@ def _one_for_each_row(read: Reader, node: Node, axes: Axes) -> bool:
     return any(same_rows(node.axes[0], axis) for axis in axes)
 
 
-def _by_row(read: Reader, node: Node, axes: Axes, own_event: bool) -> bool:
+def _by_row(read: Reads, node: Node, axes: Axes, own_event: bool) -> bool:
     """Whether it is a list such as `[p, 1 - p]` of columns, and not one of vectors of means.
 
     `own_event` says that the argument's vectors run along the last of the variable's `axes`.
@@ -272,7 +278,7 @@ def require_cdf(dist: Dist) -> None:
         raise ModelError(cause, "Choose another, or write the term out.", dist.span)
 
 
-def _foreign(read: Reader, function: Any, tree: ast.Call, axes: Axes) -> Dist:
+def _foreign(read: Reads, function: Any, tree: ast.Call, axes: Axes) -> Dist:
     values, keywords = user_functions.read_arguments(read, tree)
     values = [per_level(numeric(v), read.groupings) if isinstance(v, Node) else v for v in values]
     nodes = [value for value in values if isinstance(value, Node)]

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 
-from jbayes.errors import ModelError, Span
-from jbayes.graph.datums import Datums, Part
+from jbayes.graph.datums import Datums
 from jbayes.graph.filling import chosen, filled_from
 from jbayes.graph.gaps import GapError, uncovered_gaps
 from jbayes.graph.nodes import Input, Node, Random
@@ -20,30 +19,29 @@ from jbayes.graph.overlaps import Observation, check_overlaps
 from jbayes.graph.provenance import Copy, copies_in
 from jbayes.graph.recurrence import Lagged, Recurrence
 from jbayes.graph.ties import Tied, tied
-from jbayes.language import lines
-
-if TYPE_CHECKING:
-    from jbayes.language.builder import Builder
-
-
-@dataclass(frozen=True)
-class Imputers:
-    """Which lines impute which columns. A graph for other data keeps to the fitted one's."""
-
-    lines: dict[str, list[str]] = field(default_factory=dict)
-    """For a column with no `~` line of its own, the lines that impute gaps of it."""
-    recurrent: dict[str, np.ndarray | None] = field(default_factory=dict)
-    """The lines that read their own gaps, with a mask of those once it is known."""
-    columns: dict[Part, int] = field(default_factory=dict)
-    """Equal numbers mark the names of one column."""
+from jbayes.language.cycles import POTENTIAL, CycleError, Stage, Step
+from jbayes.language.definitions import Definitions
+from jbayes.language.grouping import Grouping
+from jbayes.language.learned import Imputers
+from jbayes.language.names import Names
+from jbayes.language.syntax import Statement
 
 
-class CycleError(ModelError):
-    """A line depends on itself. The cycle begins at `start` among the lines being built."""
+class LineBuilder(Protocol):
+    """What imputation needs of the `Builder`, which documents each member."""
 
-    def __init__(self, cause: str, remedy: str, span: Span | None, start: int = 0) -> None:
-        super().__init__(cause, remedy, span)
-        self.start = start
+    names: Names
+    definitions: Definitions
+    path: list[Step]
+    hidden: Mapping[str, Any]
+    given: dict[str, Input]
+    grouped: dict[str, tuple[Grouping, ...]]
+
+    def inside(self, line: Statement, stage: Stage) -> AbstractContextManager[None]: ...
+    def note_read(self, name: str) -> None: ...
+    def random(self, name: str) -> Random: ...
+    def observed(self, line: Statement) -> Random: ...
+    def observations(self, line: Statement) -> Input: ...
 
 
 class RecurrenceError(Exception):
@@ -56,31 +54,52 @@ class RecurrenceError(Exception):
 class Imputation:
     """A builder's record of gaps that are shared between a column and a line of another name."""
 
-    def __init__(self, datums: Datums, imputers: Imputers, fixed: bool) -> None:
-        self.datums, self.imputers, self.fixed = datums, imputers, fixed
+    def __init__(self, names: Names, imputers: Imputers, fixed: bool) -> None:
+        self.datums, self.imputers = Datums(names.copies, imputers.columns), imputers
+        self.fixed = fixed
+        """Whether `imputers` is that of a fitted graph, and so takes no more lines."""
+        self.leaves_gaps_open = False
+        """Whether the gaps of recurrent lines are read as gaps, before those have a variable."""
         self.recurrence = Recurrence()
         self.lagged: dict[str, Lagged] = {}
         self._observations: dict[str, Input] = {}
 
-    def observations(self, builder: Builder) -> dict[str, Input]:
+    def copy(self, names: Names, imputers: Imputers) -> Imputation:
+        """The same finished record, for copies of its names and its imputers."""
+        twin = Imputation(names, imputers, self.fixed)
+        twin.recurrence, twin.lagged = self.recurrence, dict(self.lagged)
+        twin._observations = dict(self._observations)
+        return twin
+
+    @contextmanager
+    def leaving_gaps_open(self, leaves: bool) -> Iterator[None]:
+        """Sets `leaves_gaps_open` for a while."""
+        outer, self.leaves_gaps_open = self.leaves_gaps_open, leaves
+        try:
+            yield
+        finally:
+            self.leaves_gaps_open = outer
+
+    def observations(self, builder: LineBuilder) -> dict[str, Input]:
         """The data of every observed line, as it was given."""
         if not self._observations:
             outer, builder.path = builder.path, []
             try:
-                self._observations = {
-                    name: lines.observations(builder.reader(line), line)
-                    for name, line in builder.random_lines.items()
-                    if builder.name_is_data(name)
-                }
+                lines = builder.definitions.observed()
+                self._observations = {line.name: builder.observations(line) for line in lines}
             finally:
                 builder.path = outer
         return self._observations
 
-    def _copies(self, builder: Builder, column: Input, line: str) -> Iterator[Copy]:
+    def _reads(self, data: Input, name: str) -> bool:
+        """Whether a line's data is computed from a column, under whichever of its names."""
+        numbers = set(self.datums.columns(name))
+        return any(numbers.intersection(self.datums.columns(other)) for other in data.columns)
+
+    def _copies(self, builder: LineBuilder, column: Input, line: str) -> Iterator[Copy]:
         """The entries of a column that a line observes, under whichever of their names."""
         name, data = str(column.name), self.observations(builder)[line]
-        numbers = set(self.datums.columns(name))
-        if not any(numbers.intersection(self.datums.columns(other)) for other in data.columns):
+        if not self._reads(data, name):
             return
         own = pd.Index(self.datums(name))
         for copy in copies_in(data):
@@ -88,7 +107,7 @@ class Imputation:
             if (entries >= 0).any():
                 yield replace(copy, column=column, entries=entries).only(entries >= 0)
 
-    def lines_of(self, builder: Builder, column: Input) -> list[str]:
+    def lines_of(self, builder: LineBuilder, column: Input) -> list[str]:
         """The lines that impute gaps of the column."""
         name, known = str(column.name), self.imputers.lines
         if name not in known and not self.fixed and column.missing is not None:
@@ -102,17 +121,17 @@ class Imputation:
             ]
         return known.get(name, [])
 
-    def filled(self, builder: Builder, column: Input) -> Node:
+    def filled(self, builder: LineBuilder, column: Input) -> Node:
         """The column, with what other lines impute in its gaps."""
         node: Node = column
         for line in self.lines_of(builder, column):
             recurrent = line in self.imputers.recurrent
-            if recurrent and builder.leaves_gaps_open:
+            if recurrent and self.leaves_gaps_open:
                 continue
             with _watching(builder, line, recurrent):
                 random = self.lagged_of(builder, line) if recurrent else builder.random(line)
-            if builder.path and not recurrent:
-                builder.reads[builder.path[-1]].add(line)
+            if not recurrent:
+                builder.note_read(line)
             for copy in self._copies(builder, column, line):
                 # New data may supply a value under one of its names only.
                 wanted = ~random.known.flat[copy.places]
@@ -123,7 +142,7 @@ class Imputation:
                     node = filled_from(node, value, copy.only(wanted))
         return node
 
-    def with_ties(self, builder: Builder, random: Random, data: Input) -> Random:
+    def with_ties(self, builder: LineBuilder, random: Random, data: Input) -> Random:
         """An observed line in which a gap that spoils several entries has one value.
 
         A graph for other data, or with rows held out, treats those entries as unrelated gaps.
@@ -131,26 +150,26 @@ class Imputation:
         if self.fixed:
             return random
         recurrent = random.name in self.imputers.recurrent
-        name = None if recurrent else _unused(builder, f"{random.name}_free")
+        name = None if recurrent else builder.definitions.unused(f"{random.name}_free")
         return tied(Observation(random, data, self.datums), name)
 
     def stand_in(self, random: Random) -> Random | None:
         """The variable that the sampler moves in place of a line's gaps, if there is one."""
         return random.free if isinstance(random, Tied) else self.lagged.get(random.name)
 
-    def lagged_of(self, builder: Builder, name: str) -> Lagged:
+    def lagged_of(self, builder: LineBuilder, name: str) -> Lagged:
         """The variable that holds the gaps of a line which reads them."""
         if name not in self.lagged:
-            line = builder.random_lines[name]
-            with builder.inside(line, f"[{name}]"), builder.leaving_gaps_open(True):
-                provisional = lines.observed(builder.reader(line), line)
+            line = builder.definitions.random[name]
+            with builder.inside(line, "gaps open"), self.leaving_gaps_open(True):
+                provisional = builder.observed(line)
             data, gaps = builder.given[name].value, self.imputers.recurrent[name]
             if gaps is None:
                 self.imputers.recurrent[name] = np.isnan(data)
             else:
                 data = _with_fitted_gaps(data, gaps)
             self.lagged[name] = Lagged(
-                name=_unused(builder, f"{name}_lagged"),
+                name=builder.definitions.unused(f"{name}_lagged"),
                 dist=provisional.dist,
                 data=data,
                 axes=provisional.axes,
@@ -160,11 +179,11 @@ class Imputation:
             )
         return self.lagged[name]
 
-    def recurrent_value(self, builder: Builder, name: str) -> Node:
+    def recurrent_value(self, builder: LineBuilder, name: str) -> Node:
         """What the name of a line that reads its own gaps stands for."""
-        if name in builder.path:
+        if Step(name) in builder.path:
             return builder.random(name)  # It refuses the cycle.
-        if builder.leaves_gaps_open:
+        if self.leaves_gaps_open:
             return self.observations(builder)[name]
         lagged = self.lagged_of(builder, name)
         if not self.fixed:
@@ -172,7 +191,7 @@ class Imputation:
         random = builder.random(name)
         return random if builder.hidden.get(name) is True else chosen(~lagged.known, lagged, random)
 
-    def finish(self, builder: Builder) -> None:
+    def finish(self, builder: LineBuilder) -> None:
         """Completes the record once every line is built, and checks that each gap has one value."""
         for name in self.imputers.recurrent:
             self.recurrence.lines[self.lagged_of(builder, name)] = builder.random(name)
@@ -186,23 +205,18 @@ class Imputation:
         # A later expression may read any column, and must do so alike in graphs for other data.
         gappy = [data for data in self.observations(builder).values() if data.missing is not None]
         for name in builder.names.copies() if gappy else ():
-            if name not in builder.random_lines:
+            if name not in builder.definitions.random:
                 self.lines_of(builder, builder.names.read(name, gappy[0].span))  # type: ignore[arg-type]
 
-    def reworded(self, builder: Builder, error: GapError) -> GapError:
+    def reworded(self, builder: LineBuilder, error: GapError) -> GapError:
         """The error for an open gap, with a remedy that gives no datum a second `~` line."""
         name, span = error.column, error.span
         column = builder.names.read(name, span) if name and span else None
         if column is None or column.missing is None:
             return error
-        numbers = set(self.datums.columns(name))
-        readers = [
-            line
-            for line, data in self.observations(builder).items()
-            if any(numbers.intersection(self.datums.columns(other)) for other in data.columns)
-        ]
+        readers = [n for n, data in self.observations(builder).items() if self._reads(data, name)]
         if not readers:
-            if builder.path[-1:] != ["+="]:
+            if builder.path[-1:] != [Step(POTENTIAL)]:
                 return error
             remedy = (
                 f"If this term is the likelihood of `{name}`, write `{name} ~ ...` in place of the"
@@ -219,14 +233,8 @@ class Imputation:
         return uncovered_gaps(column, covered, readers[0], span)
 
 
-def _unused(builder: Builder, name: str) -> str:
-    while name in builder.random_lines or name in builder.derived_lines:
-        name += "_"
-    return name
-
-
 @contextmanager
-def _watching(builder: Builder, line: str, recurrent: bool) -> Iterator[None]:
+def _watching(builder: LineBuilder, line: str, recurrent: bool) -> Iterator[None]:
     """Notices a cycle that passes through the gaps of this line."""
     depth = len(builder.path)
     try:

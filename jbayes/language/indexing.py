@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import math
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,23 +13,22 @@ from jbayes.graph.axes import UNIT, Axis, describe, same_rows
 from jbayes.graph.labels import numeric, positions, require_order, whole_number
 from jbayes.graph.nodes import Input, Node
 from jbayes.graph.ops import constant, expanded, permuted, repeated, stacked, take
+from jbayes.language.protocols import Reads
 from jbayes.language.syntax import dotted, items_of, span_of, text_of
-
-if TYPE_CHECKING:
-    from jbayes.language.reader import Reader
 
 
 def _is(item: ast.expr, value: object) -> bool:
     return isinstance(item, ast.Constant) and item.value is value
 
 
-def subscript(read: Reader, tree: ast.Subscript) -> Node:
+def subscript(read: Reads, tree: ast.Subscript) -> Node:
     """`source[items]`, with NumPy's rule for where the indexed axes go."""
     span, owner = span_of(tree), text_of(tree.value)
     name = dotted(tree.value)
     if name and (picked := _columns(read, name, tree.slice, span)):
         return picked
-    node = read.builder.per_level_variable(name, span, read.raw) or read(tree.value)
+    by_level = read.builder.per_level_variable(name, span, read.raw) if name else None
+    node = by_level or read(tree.value)
     items = _spelled_out(items_of(tree.slice), node, owner, span)
     arrays: dict[int, Node] = {}
     place = 0
@@ -55,12 +53,11 @@ def subscript(read: Reader, tree: ast.Subscript) -> Node:
     return take(node, read.together(list(arrays.values()), span), first, span)
 
 
-def _columns(read: Reader, table: str, item: ast.expr, span: Span) -> Node | None:
+def _columns(read: Reads, table: str, item: ast.expr, span: Span) -> Node | None:
     """`df["x"]` and `df[["x", "w"]]`, as pandas reads them."""
     builder, several = read.builder, isinstance(item, ast.List)
     labels = [getattr(each, "value", None) for each in getattr(item, "elts", [item])]
-    own = table in builder.random_lines or table in builder.derived_lines
-    if own or isinstance(item, ast.Tuple) or not labels:
+    if table in builder.definitions or isinstance(item, ast.Tuple) or not labels:
         return None
     if not all(isinstance(x, str) and builder.names.is_column(table, x) for x in labels):
         return None
@@ -85,7 +82,7 @@ def _spelled_out(items: list[ast.expr], node: Node, owner: str, span: Span) -> l
     return [*items[: dots[0]], *[ast.Slice()] * spare, *items[dots[0] + 1 :]] if dots else items
 
 
-def _index(read: Reader, item: ast.expr, axis: Axis, owner: str) -> Node:
+def _index(read: Reads, item: ast.expr, axis: Axis, owner: str) -> Node:
     declared = [a for a in read.axes if a.kind == "levels"]
     names = [a.name for a in declared]
     if axis.kind == "levels" and text_of(item) in names:
@@ -117,7 +114,7 @@ def _mask(mask: Node, axis: Axis) -> Node:
     return constant(rows, mask.span, (Axis(len(rows), "rows", labels=labels),))
 
 
-def _slice(read: Reader, node: Node, place: int, item: ast.Slice, owner: str) -> Node:
+def _slice(read: Reads, node: Node, place: int, item: ast.Slice, owner: str) -> Node:
     parts = (item.lower, item.upper, item.step)
     if not any(parts):
         return node

@@ -6,6 +6,7 @@ import ast
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -18,12 +19,12 @@ from jbayes.graph.observed import outcome_labels
 from jbayes.graph.ops import free_axes, repeated
 from jbayes.language.dists import read_distribution
 from jbayes.language.grouping import per_level
-from jbayes.language.reader import Reader
+from jbayes.language.protocols import Reads
 from jbayes.language.syntax import Statement, called_name, span_of, text_of
 from jbayes.library.functions import FUNCTIONS
 
 
-def derived(read: Reader, line: Statement) -> Node:
+def derived(read: Reads, line: Statement) -> Node:
     """`name[axes] = expression`."""
     node = per_level(read(line.value), read.groupings)
     if not read.axes:
@@ -36,7 +37,7 @@ def derived(read: Reader, line: Statement) -> Node:
     return repeated(node, read.axes)
 
 
-def _refuse_totals(read: Reader, line: Statement) -> None:
+def _refuse_totals(read: Reads, line: Statement) -> None:
     """`xbar[g] = mean(x)` looks like each group's mean, and would be the mean of all the rows."""
     for tree in ast.walk(line.value):
         function = FUNCTIONS.get(called_name(tree))
@@ -50,7 +51,7 @@ def _refuse_totals(read: Reader, line: Statement) -> None:
             )
 
 
-def parameter(read: Reader, line: Statement) -> Random:
+def parameter(read: Reads, line: Statement) -> Random:
     """A `~` line whose name is not data."""
     dist = _distribution(read, line, read.axes or None)
     own = tuple(replace(a, uniform=False) if a.uniform else a for a in dist.axes + dist.event)
@@ -65,8 +66,8 @@ def parameter(read: Reader, line: Statement) -> Random:
     )
 
 
-def observations(read: Reader, line: Statement) -> Input:
-    """The data that a `~` line observes: as given, or once for each declared level."""
+def observations(read: Reads, line: Statement) -> tuple[Input, bool]:
+    """The data that a `~` line observes, and whether that is once for each declared level."""
     builder, name = read.builder, line.name
     data = builder.value(name, line.span, raw=True)
     assert isinstance(data, Input)
@@ -78,23 +79,24 @@ def observations(read: Reader, line: Statement) -> Input:
             line.span,
         )
     if not read.axes:
-        return data
+        return data, False
     grouped = per_level(data, read.groupings, observed=True)
     assert isinstance(grouped, Input)
-    if grouped is not data:
-        builder.grouped[name] = read.groupings
     sizes = [axis.size for axis in read.axes]
     if len(read.axes) != grouped.ndim or (grouped is data and data.size != math.prod(sizes)):
         cause = f"`{name}` is declared {describe(read.axes)}, but it is data, of shape"
         remedy = "To observe it, drop the `[ ]`. A parameter needs a name that no column has."
         raise ModelError(f"{cause} {describe(data.axes)}.", remedy, line.span)
     _conform(read, line, read.axes, grouped.axes, [])
-    return replace(grouped, span=line.span)
+    return replace(grouped, span=line.span), grouped is not data
 
 
-def observed(read: Reader, line: Statement) -> Random:
-    """A `~` line whose name is data."""
-    builder, name, data = read.builder, line.name, observations(read, line)
+def observed(read: Reads, line: Statement, data: Input, hidden: Any) -> tuple[Random, Input]:
+    """A `~` line that observes `data`, and the data as its distribution reads it.
+
+    `hidden` is None, or a mask (or True) of the entries to treat as missing.
+    """
+    builder, name = read.builder, line.name
     whole = data.missing is None and not builder.fitted.labels
     dist = _distribution(read, line, data.axes, whole)
     spoiled = np.isnan(data.value) & (True if data.missing is None else ~data.missing)
@@ -107,8 +109,6 @@ def observed(read: Reader, line: Statement) -> Random:
         labels = outcome_labels(name, data, dist)
     coded = numeric(data) if labels is None else label_positions(data, labels, f"`{name}`")
     assert isinstance(coded, Input)
-    builder.learned.labels[name], builder.given[name] = labels, coded
-    hidden = builder.hidden.get(name)
     random = Random(
         name=name,
         dist=dist,
@@ -119,10 +119,10 @@ def observed(read: Reader, line: Statement) -> Random:
         ordered=data.ordered,
         boolean=data.boolean,
     )
-    return builder.imputation.with_ties(builder, random, data)
+    return random, coded
 
 
-def _distribution(read: Reader, line: Statement, axes: Axes | None, whole: bool = False) -> Dist:
+def _distribution(read: Reads, line: Statement, axes: Axes | None, whole: bool = False) -> Dist:
     """The line's distribution. `whole` says that it observes data in which nothing is missing."""
     dist = read_distribution(read, line.value, axes or ())
     if whole and not randoms_in(leaf for leaf, _ in dist.leaves()):
@@ -146,9 +146,7 @@ def _relabelled(axis: Axis, declared: Axis, is_data: bool) -> Axis:
     return declared if plain and (declared.ordered or not is_data) else axis
 
 
-def _conform(
-    read: Reader, line: Statement, axes: Axes, target: Axes, nodes: Sequence[Node]
-) -> None:
+def _conform(read: Reads, line: Statement, axes: Axes, target: Axes, nodes: Sequence[Node]) -> None:
     """Refuse a right-hand side that does not broadcast to the variable's own axes."""
     span = span_of(line.value)
     grown = len(axes) > len(target) or any(

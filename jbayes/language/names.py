@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import functools
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -19,6 +21,7 @@ from jbayes.graph.axes import Axis, same_rows
 from jbayes.graph.nodes import Input
 
 _ABSENT = object()
+_CONSTANTS = {"pi": math.pi, "inf": math.inf}
 
 
 class Names:
@@ -40,6 +43,24 @@ class Names:
             if len(used := [name for name in group if name in self.columns]) == 1
         ]
         self.data, self.scope = Data(self.columns), dict(self.notebook)
+
+    def copy(self) -> Names:
+        """The same names, with a record of its own of what is read."""
+        twin = copy.copy(self)
+        twin.columns, twin.notebook = dict(self.columns), dict(self.notebook)
+        twin.row_axes = list(self.row_axes)
+        return twin
+
+    def constant(self, name: str, span: Span) -> float | None:
+        """The value of `pi` or `inf`, unless the data has that name."""
+        if name not in _CONSTANTS or name in self.data:
+            return None
+        own = self.scope.get(name, _CONSTANTS[name])
+        if not (np.isscalar(own) and own == _CONSTANTS[name]):
+            cause = f"`{name}` could be the constant, or the notebook's own `{name}`."
+            remedy = f"Rename the notebook's value, or `del {name}` to use the constant."
+            raise ModelError(cause, remedy, span)
+        return _CONSTANTS[name]
 
     def copies(self) -> dict[str, Column]:
         """Every value read so far, from the data or the notebook."""

@@ -6,7 +6,7 @@ import ast
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
@@ -28,13 +28,13 @@ from jbayes.graph.ops import (
 )
 from jbayes.language import calls, indexing
 from jbayes.language.grouping import Grouping, per_level
+from jbayes.language.protocols import Resolver
 from jbayes.language.syntax import dotted, span_of, too_deep
 from jbayes.library import primitives as prim
 from jbayes.library.primitives import Primitive
 
-if TYPE_CHECKING:
-    from jbayes.language.builder import Builder
-
+_LARGEST_POWER = 100
+"""A whole power below this is done by repeated multiplication, which is cheaper than `pow`."""
 
 _OPERATORS: dict[type, Primitive] = {
     ast.Add: prim.ADD,
@@ -86,7 +86,7 @@ class Reader:
     A `raw` reader sees each column as it was given, gaps and all, whatever `~` line it has.
     """
 
-    builder: Builder
+    builder: Resolver
     axes: Axes = ()
     groupings: tuple[Grouping, ...] = ()
     raw: bool = False
@@ -102,9 +102,9 @@ class Reader:
         finally:
             self.builder.depth -= 1
 
-    def number(self, tree: ast.expr) -> Node:
+    def number(self, tree: ast.expr, as_given: bool = False) -> Node:
         """An expression that must be numeric."""
-        node = self(tree)
+        node = self.as_given(tree) if as_given else self(tree)
         with pointing_at(span_of(tree)):
             return numeric(node)
 
@@ -217,6 +217,6 @@ class Reader:
         if isinstance(step.op, ast.Mod | ast.FloorDiv) and isinstance(left, Input) and left.columns:
             require_exact(left.value, f"`{name_of(left)}`", span)
         exponent = literal(step.right) if isinstance(step.op, ast.Pow) else None
-        if exponent is not None and exponent.is_integer() and abs(exponent) < 100:
+        if exponent is not None and exponent.is_integer() and abs(exponent) < _LARGEST_POWER:
             return self.each(prim.integer_power(int(exponent)), [left], span)
         return self.each(_OPERATORS[type(step.op)], [left, self.number(step.right)], span)

@@ -6,9 +6,10 @@ To add one, write its expansion and give it a row in `SHORTHANDS`.
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from jbayes.data import Data
 from jbayes.errors import ModelError
 from jbayes.language.arguments import bind
 from jbayes.language.syntax import Statement, called_name
@@ -37,8 +38,8 @@ def shorthand_in(line: Statement) -> Shorthand | None:
     return SHORTHANDS.get(called_name(line.value)) if line.kind == "~" else None
 
 
-def expanded(line: Statement, data: Container[str]) -> list[Statement]:
-    """The plain lines that a line stands for. `data` has the names of the data."""
+def expanded(line: Statement, data: Data) -> list[Statement]:
+    """The plain lines that a line stands for."""
     shorthand = shorthand_in(line)
     if shorthand is None:
         return [line]

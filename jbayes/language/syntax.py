@@ -7,7 +7,7 @@ import bisect
 import itertools
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 
 from jbayes import limits
@@ -198,6 +198,33 @@ def dotted(node: ast.expr) -> str | None:
 def called_name(node: ast.AST) -> str:
     """The name of the function or distribution that a node calls, or "" if it calls none."""
     return (dotted(node.func) or "") if isinstance(node, ast.Call) else ""
+
+
+def names_in(tree: ast.expr) -> Iterator[str]:
+    """The names whose values an expression reads. A length or a list of levels reads none."""
+    pending: list[ast.AST] = [tree]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, ast.expr) and (name := dotted(node)):
+            yield name
+        elif not isinstance(node, ast.Call):
+            pending += ast.iter_child_nodes(node)
+        elif dotted(node.func) not in ("len", "levels"):
+            pending += [*node.args, *node.keywords]
+
+
+def structure_of(tree: ast.expr) -> Hashable:
+    """A key that is equal for two expressions that differ only in layout and in position."""
+
+    def plain(value: object) -> object:
+        if isinstance(value, list):
+            return len(value)
+        return type(value) if isinstance(value, ast.AST) else repr(value)
+
+    return tuple(
+        (type(node), *(plain(value) for _, value in ast.iter_fields(node)))
+        for node in ast.walk(tree)
+    )
 
 
 def _python(token: _Token, place: int) -> str:

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -20,24 +20,24 @@ from jbayes.graph.nodes import Input, Node, Op
 from jbayes.graph.ops import constant
 from jbayes.graph.rows import first_rows
 from jbayes.language.grouping import per_level
+from jbayes.language.protocols import Reads
 from jbayes.language.syntax import span_of
 from jbayes.library import primitives as prim
 from jbayes.library import xp
 from jbayes.library.functions import FUNCTIONS
 from jbayes.library.xp import Array
 
-if TYPE_CHECKING:
-    from jbayes.language.reader import Reader
 
-
-def read_arguments(read: Reader, tree: ast.Call) -> tuple[list[Any], list[str]]:
+def read_arguments(read: Reads, tree: ast.Call) -> tuple[list[Any], list[str]]:
     """The arguments as nodes, or as Python values where they are settings, and the keywords."""
+    names, lines = read.builder.names, read.builder.definitions
 
     def one(item: ast.expr) -> Any:
         if isinstance(item, ast.Constant) and not isinstance(item.value, float):
             return item.value
-        function = isinstance(item, ast.Name) and read.builder.function_named(item.id)
-        return function or read(item)
+        if not isinstance(item, ast.Name) or item.id in lines or item.id in names.data:
+            return read(item)
+        return names.function(item.id) or read(item)
 
     items = [*tree.args, *(keyword.value for keyword in tree.keywords)]
     return [one(item) for item in items], [str(keyword.arg) for keyword in tree.keywords]
@@ -183,7 +183,7 @@ class Invocation:
         return None
 
 
-def call(read: Reader, name: str, function: Callable[..., Any], tree: ast.Call) -> Node:
+def call(read: Reads, name: str, function: Callable[..., Any], tree: ast.Call) -> Node:
     """The node for a call of a notebook function."""
     builder, span = read.builder, span_of(tree)
     args, keywords = read_arguments(read, tree)
@@ -191,9 +191,8 @@ def call(read: Reader, name: str, function: Callable[..., Any], tree: ast.Call) 
         # A function that is given what varies within a level must be one that sums over rows.
         with suppress(ModelError):
             args = [per_level(a, read.groupings) if isinstance(a, Node) else a for a in args]
-    line = builder.path[-1].strip("=[]") if builder.path else ""
     whole = tuple(_is_whole(arg, builder.names.copies()) for arg in args)
-    this = Invocation(name, function, tuple(args), tuple(keywords), whole, span, line)
+    this = Invocation(name, function, tuple(args), tuple(keywords), whole, span, builder.line)
     if (fitted := builder.fitted.calls.get(span)) is not None:
         this = replace(this, result=fitted.result, origins=fitted.origins)
         if fitted.redirect is not None:

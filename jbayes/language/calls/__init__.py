@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,14 +13,12 @@ from jbayes.graph.nodes import Input, Node
 from jbayes.language import user_functions
 from jbayes.language.calls import arrays, probabilities, reductions
 from jbayes.language.calls.call import Call
+from jbayes.language.protocols import Reads
 from jbayes.language.shorthands import SHORTHANDS
 from jbayes.language.syntax import dotted, span_of, text_of
 from jbayes.library import primitives as prim
 from jbayes.library.distributions import DISTRIBUTIONS
 from jbayes.library.functions import FUNCTIONS
-
-if TYPE_CHECKING:
-    from jbayes.language.reader import Reader
 
 _ELSEWHERE = {
     "sigmoid": "invlogit", "expit": "invlogit", "logistic": "invlogit", "inv_logit": "invlogit",
@@ -31,7 +28,7 @@ _ELSEWHERE = {
 }  # fmt: skip
 
 
-def read_call(read: Reader, tree: ast.Call) -> Node:
+def read_call(read: Reads, tree: ast.Call) -> Node:
     """A call of a built-in or of a notebook function."""
     name, span = dotted(tree.func) or text_of(tree.func), span_of(tree)
     if name not in FUNCTIONS:
@@ -54,7 +51,7 @@ def read_call(read: Reader, tree: ast.Call) -> Node:
     return read.each(function.primitive, this.numbers(function.call.count(",") + 1), span)
 
 
-def _not_built_in(read: Reader, name: str, tree: ast.Call) -> Node:
+def _not_built_in(read: Reads, name: str, tree: ast.Call) -> Node:
     span = span_of(tree.func)
     if name in DISTRIBUTIONS or name in SHORTHANDS:
         remedy = f"Give it a line of its own, `x ~ {name}(...)`, and use `x` here."
@@ -65,7 +62,7 @@ def _not_built_in(read: Reader, name: str, tree: ast.Call) -> Node:
     last = name.rpartition(".")[2]
     own = "Define it in another cell, or import it there from `jax.numpy` or `jax.scipy.special`."
     remedy = f"{did_you_mean(last, FUNCTIONS)} {own}".strip()
-    if name in read.builder.random_lines or name in read.builder.derived_lines:
+    if name in read.builder.definitions:
         remedy = f"A product needs its sign, `{name} * (...)`, and an index is `{name}[...]`."
     elif last in FUNCTIONS or last in _ELSEWHERE:
         remedy = f"Write `{_ELSEWHERE.get(last, last)}`."

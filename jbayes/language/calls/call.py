@@ -4,23 +4,22 @@ from __future__ import annotations
 
 import ast
 import math
+from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from jbayes.errors import ModelError, Span
 from jbayes.graph.labels import whole_number
 from jbayes.graph.nodes import Node
+from jbayes.language.protocols import Reads
+from jbayes.language.syntax import structure_of
 from jbayes.library.functions import FUNCTIONS
-
-if TYPE_CHECKING:
-    from jbayes.language.reader import Reader
 
 
 @dataclass(frozen=True)
 class Call:
     """One call of a built-in, its arguments not yet read."""
 
-    read: Reader
+    read: Reads
     name: str
     args: list[ast.expr]
     axis: ast.expr | None
@@ -37,6 +36,14 @@ class Call:
 
     def numbers(self, count: int) -> list[Node]:
         return [self.read.number(tree) for tree in self.trees(count)]
+
+    def key(self, *trees: ast.expr) -> Hashable:
+        """What identifies a value that is learned from these expressions, wherever they stand.
+
+        It includes the line's levels, since in a line over `g`, `w[g]` has no rows.
+        """
+        levels = tuple(axis.name for axis in self.read.axes if axis.kind == "levels")
+        return levels, *map(structure_of, trees)
 
     def place(self, rank: int, default: int) -> int:
         """The axis that the call names, counted from 0."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -18,16 +18,13 @@ from jbayes.graph.observed import outcome_labels, takes_labels
 from jbayes.language.calls.call import Call
 from jbayes.language.dists import read_distribution, require_cdf
 from jbayes.language.grouping import per_level
+from jbayes.language.protocols import Resolver
 from jbayes.language.syntax import span_of, text_of
-
-if TYPE_CHECKING:
-    from jbayes.language.builder import Builder
 
 
 def log_probability(this: Call) -> Node:
-    tree, value = this.trees(2)
-    x = per_level(this.read(value), this.read.groupings)
-    dist = read_distribution(this.read, tree, x.axes)
+    x, dist = _arguments(this)
+    value = this.args[1]
     if this.name == "logcdf":
         require_cdf(dist)
     with pointing_at(span_of(value)):
@@ -40,16 +37,25 @@ def log_probability(this: Call) -> Node:
     )
 
 
+def _arguments(this: Call) -> tuple[Node, Dist]:
+    tree, value = this.trees(2)
+    x = per_level(this.read(value), this.read.groupings)
+    return x, read_distribution(this.read, tree, x.axes)
+
+
 def _labels(this: Call, x: Node, dist: Dist) -> pd.Index | None:
     """The labels that the distribution's values stand for. Other data keeps the fitted ones."""
     if not takes_labels(dist):
         return None
     if dist.categories is not None and dist.categories.kind == "levels":
         return dist.categories.labels
-    codes = this.read.builder.learned.codes
-    if this.span not in codes:
-        codes[this.span] = _read_codes(this, x, dist)
-    return codes[this.span]
+    codes, key = this.read.builder.learned.codes, (this.name, this.key(*this.args))
+    if key not in codes:
+        if fitted := this.read.builder.on_fitted_data():
+            this = replace(this, read=fitted)
+            x, dist = _arguments(this)
+        codes[key] = _read_codes(this, x, dist)
+    return codes[key]
 
 
 def _read_codes(this: Call, x: Node, dist: Dist) -> pd.Index | None:
@@ -79,18 +85,18 @@ def _are_positions(values: pd.Index, dist: Dist) -> bool:
     return dist.categories is None or bool(np.all(values.isin(range(dist.categories.size))))
 
 
-def _same_distribution(builder: Builder, tree: ast.expr, dist: Dist, x: Node) -> Iterator[Random]:
+def _same_distribution(builder: Resolver, tree: ast.expr, dist: Dist, x: Node) -> Iterator[Random]:
     """The observed lines that have a parameter and their categories in common with `dist`.
 
     Those on the data that `x` is made from come first.
     """
-    parameters = builder.parameters_behind(tree)
+    definitions, unfinished = builder.definitions, {step.name for step in builder.path}
+    parameters = definitions.parameters_behind(tree)
     lines = [
-        builder.random(name)
-        for name, line in builder.random_lines.items()
-        if builder.name_is_data(name)
-        and not builder.rests_on_path(name)
-        and parameters & builder.parameters_behind(line.value)
+        builder.random(line.name)
+        for line in definitions.observed()
+        if unfinished.isdisjoint(definitions.behind([line.name]))
+        and parameters & definitions.parameters_behind(line.value)
     ]
     behind = ancestors([x])
     columns = {name for node in behind if isinstance(node, Input) for name in node.columns}

@@ -30,27 +30,30 @@ _STATISTICS: dict[str, Callable[..., Array]] = {
 }
 
 
-def _statistic(this: Call, name: str, x: Node, place: int | None) -> Node | None:
+def _statistic(this: Call, name: str, tree: ast.expr, x: Node, place: int | None) -> Node | None:
     """A statistic over the rows of data: of the values present, and fixed at the fit."""
     over = x.axes if place is None else x.axes[place : place + 1]
     if not isinstance(x, Input) or all(axis.kind != "rows" for axis in over):
         return None
-    learned = this.read.builder.learned.statistics
-    if (this.span, name) not in learned:
+    learned, key = this.read.builder.learned.statistics, (name, place, this.key(tree))
+    if key not in learned:
+        fitted = this.read.builder.on_fitted_data()
+        x = fitted.number(tree, as_given=True) if fitted else x
+        assert isinstance(x, Input)
         if (np.isnan(x.value) != (False if x.missing is None else x.missing)).any():
             cause = f"`{name_of(x)}` is not a number for some rows, so it has no {name}."
             raise ModelError(cause, "Look for the log or root of a negative value.", x.span)
         with warnings.catch_warnings(action="ignore"):
             value = _STATISTICS[name](x.value, axis=place)
         axes = () if place is None else x.axes[:place] + x.axes[place + 1 :]
-        learned[this.span, name] = ops.constant(value, this.span, axes)
-    return learned[this.span, name]
+        learned[key] = ops.constant(value, this.span, axes)
+    return learned[key]
 
 
 def _reduced(this: Call, name: str, tree: ast.expr, place: Callable[[Node], int | None]) -> Node:
     if name in _STATISTICS and this.read.builder.is_data(tree):
         x = numeric(this.read.as_given(tree))
-        if (found := _statistic(this, name, x, place(x))) is not None:
+        if (found := _statistic(this, name, tree, x, place(x))) is not None:
             return found
     x, primitive = this.read.number(tree), FUNCTIONS[name].primitive
     assert primitive is not None

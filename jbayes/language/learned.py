@@ -1,0 +1,63 @@
+"""What the fitted data taught, which a graph for other data reuses."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jbayes.errors import Span
+from jbayes.graph.datums import Part
+from jbayes.graph.nodes import Input
+from jbayes.language.names import Names
+
+
+@dataclass(frozen=True)
+class Imputers:
+    """Which lines impute which columns. A graph for other data keeps to the fitted one's."""
+
+    lines: dict[str, list[str]] = field(default_factory=dict)
+    """For a column with no `~` line of its own, the lines that impute gaps of it."""
+    recurrent: dict[str, np.ndarray | None] = field(default_factory=dict)
+    """The lines that read their own gaps, with a mask of those once it is known."""
+    columns: dict[Part, int] = field(default_factory=dict)
+    """Equal numbers mark the names of one column."""
+
+    def copy(self) -> Imputers:
+        return Imputers(dict(self.lines), dict(self.recurrent), dict(self.columns))
+
+
+@dataclass(frozen=True)
+class Learned:
+    """The levels, statistics and codings of one graph."""
+
+    calls: dict[Span, Any] = field(default_factory=dict)
+    """The `Invocation` at each place where a notebook function is called.
+
+    Later expressions add theirs, for prediction to repeat. Reading on this graph never consults it.
+    """
+    levels: dict[str, pd.Index] = field(default_factory=dict)
+    """The labels of each axis of levels."""
+    labels: dict[str, pd.Index | None] = field(default_factory=dict)
+    """For each observed line, the labels that its distribution's values stand for."""
+    statistics: dict[Hashable, Input] = field(default_factory=dict)
+    """Each mean, sd, minimum and maximum of data, by its expression."""
+    codes: dict[Hashable, pd.Index | None] = field(default_factory=dict)
+    """The same as `labels` for each `logpdf` and `logcdf`, by its expression."""
+    imputers: Imputers = field(default_factory=Imputers)
+    names: Names | None = None
+    """The fitted data itself, for a statistic that only a later expression asks for."""
+
+    def copy(self) -> Learned:
+        """A copy that can learn more, and leave this one as it is, `calls` aside."""
+        return replace(
+            self,
+            levels=dict(self.levels),
+            labels=dict(self.labels),
+            statistics=dict(self.statistics),
+            codes=dict(self.codes),
+            imputers=self.imputers.copy(),
+        )
