@@ -1,4 +1,7 @@
-"""Tables and arrays to plain arrays, levels and gaps."""
+"""Tables and arrays to plain arrays, levels and gaps.
+
+The notebook's functions, which a model also reads, are copied and hashed by `frozen`.
+"""
 
 from jbayes.data.column import Column, to_column
 from jbayes.data.labels import as_labels, joined_labels, sorted_labels

@@ -160,3 +160,14 @@ def broadcast(shapes: Sequence[Axes], span: Span) -> Axes:
         functools.reduce(lambda a, b: join(a, b, span), group)
         for group in zip(*padded, strict=True)
     )
+
+
+def where_in(axes: Axes, mask: np.ndarray) -> str:
+    """Where a mask holds, in words: " in rows 3, 7 and 9"."""
+    shape = tuple(axis.size for axis in axes)
+    if not axes or np.ndim(mask) == 0:
+        return ""
+    found = np.flatnonzero(np.broadcast_to(mask, shape).reshape(shape[0], -1).any(axis=1))
+    plural = "s" if len(found) > 1 else ""
+    word = {"rows": f"in row{plural}", "positions": f"at position{plural}"}
+    return f" {word.get(axes[0].kind, f'for {axes[0].name}')} {axes[0].name_entries(found)}"

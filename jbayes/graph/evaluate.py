@@ -140,7 +140,7 @@ def instantiate(dist: Dist, loops: int, value: Callable[[Node], Array]) -> Distr
         return dist.instance(aligned(value(n), n, core, loops) for n, core in dist.leaves())
 
 
-def probe(random: Random) -> Distribution:
+def before_sampling(random: Random) -> Distribution:
     """What is known of a distribution before sampling: NaN stands for every unknown argument."""
 
     def value(node: Node) -> np.ndarray:
@@ -149,7 +149,7 @@ def probe(random: Random) -> Distribution:
     return instantiate(random.dist, len(random.events), value)
 
 
-def sketch(dist: Dist) -> Distribution:
+def with_unknown_arguments(dist: Dist) -> Distribution:
     """An instance with nothing known of its arguments, to ask about its kind."""
     with pointing_at(dist.span):
         return instantiate(dist, len(dist.axes), lambda node: np.full((1,) * node.ndim, np.nan))

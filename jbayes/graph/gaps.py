@@ -8,10 +8,9 @@ import numpy as np
 
 from jbayes.data import Column
 from jbayes.errors import ModelError, Span
+from jbayes.graph.axes import where_in
 from jbayes.graph.dependence import reach
-from jbayes.graph.labels import name_of
-from jbayes.graph.nodes import Dist, Input, Node, ancestors
-from jbayes.graph.observed import where_in
+from jbayes.graph.nodes import Dist, Input, Node, ancestors, name_of
 from jbayes.library.distributions import Choice, FixedMeasure
 
 
@@ -70,7 +69,7 @@ def _gap(source: Input, columns: Mapping[str, Column]) -> GapError:
         if gaps.ndim and source.shape[:1] == gaps.shape[:1]
         else ""
     )
-    count = f"{gaps.sum():,} missing value{'s' * int(gaps.sum() > 1)}"
+    count = f"{gaps.sum():,} missing {'values' if gaps.sum() > 1 else 'value'}"
     remedy = f"Add a line that imputes them, such as {_imputing_line(name, column)}, or drop"
     remedy += " those rows yourself."
     alike = [c.values for c in columns.values() if c.values.shape == gaps.shape]

@@ -13,10 +13,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from jbayes.errors import ModelError, pointing_at
-from jbayes.graph.axes import broadcast
-from jbayes.graph.evaluate import instantiate, sketch
+from jbayes.graph.axes import broadcast, where_in
+from jbayes.graph.evaluate import instantiate, with_unknown_arguments
 from jbayes.graph.nodes import Dist, Input, Node, Random, randoms_in
-from jbayes.graph.observed import where_in
 from jbayes.graph.ops import constant, density
 from jbayes.graph.possible import Source, joint_states, sources_of, values_at
 from jbayes.library.distributions import Choice, FixedMeasure, readings
@@ -133,7 +132,7 @@ def with_fixed_measure(dist: Dist, data: Input, name: str, scored: np.ndarray) -
     What cannot be is refused, if it is among the `scored` values.
     """
     flagged = any(not isinstance(flag, Input) for flag in deciding(dist, "flag"))
-    if dist.opaque or not (flagged or sketch(dist).mixed):
+    if dist.opaque or not (flagged or with_unknown_arguments(dist).mixed):
         return dist
     found = scoring(dist, data, scored)
     _require_answer(dist, data, name, found, scored)
@@ -233,14 +232,14 @@ def _require_comparable(dist: Dist) -> None:
     for part in dist.parts():
         if part.family is Choice and not isinstance(part.arguments["condition"], Input):
             with pointing_at(part.span):
-                sketch(part).require_comparable()
+                with_unknown_arguments(part).require_comparable()
 
 
 def _require_constant(random: Random) -> None:
     """Refuse a likelihood that does not integrate to the same at all values of the unknowns."""
     for part in random.dist.parts():
         unknown = randoms_in(leaf for leaf, _ in part.leaves())
-        if part.traits.increasing and unknown and not sketch(part).normalised:
+        if part.traits.increasing and unknown and not with_unknown_arguments(part).normalised:
             raise ModelError(
                 f"`{random.name}` is observed, but its density lacks a constant that depends on"
                 f" `{unknown[0].name}`.",

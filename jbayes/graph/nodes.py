@@ -265,3 +265,13 @@ def tail(axes: Axes, count: int) -> Axes:
 def head(axes: Axes, count: int) -> Axes:
     """All but the last `count` axes."""
     return axes[: max(0, len(axes) - count)]
+
+
+_LONGEST_NAME = 60
+"""A longer expression is called "this" in a message, which shows it under a caret anyway."""
+
+
+def name_of(node: Node) -> str:
+    """The node as the user wrote it, if that is short."""
+    text = node.span.text[node.span.start : node.span.end]
+    return text.strip("`") if len(text) < _LONGEST_NAME else "this"

@@ -138,6 +138,12 @@ def repeated(x: Node, axes: Axes) -> Node:
     return folded(op)
 
 
+def chosen(mask: np.ndarray, yes: Node, no: Node) -> Node:
+    """Entries of two nodes that have the same axes and labels."""
+    args = [constant(mask, no.span, no.axes), yes, no]
+    return gufunc(prim.WHERE, args, no.span, **label_traits(no))
+
+
 def stacked(items: Sequence[Node], span: Span) -> Node:
     """The items along a new last axis."""
     out = (Axis(len(items), listed=True),)

@@ -1,4 +1,4 @@
-"""What some nodes can come to before sampling, at each joint state of the unknowns behind them.
+"""The values that nodes can take: in all, and at each joint state of the unknowns behind them.
 
 An entry that rests on an unknown whose states are not listed, such as a continuous one, is NaN.
 """
@@ -9,12 +9,14 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from jbayes.graph.dependence import owners, propagate
-from jbayes.graph.labels import states
-from jbayes.graph.nodes import Input, Node, Random, ancestors, is_op
+from jbayes.graph.evaluate import before_sampling
+from jbayes.graph.nodes import Input, Node, Op, Random, Take, ancestors, in_order, is_op
 from jbayes.graph.ops import folded
 from jbayes.library import primitives as prim
 
@@ -22,6 +24,8 @@ _FEW_STATES, _MOST_STATES = 16, 1024
 """Joint states that are listed for any number of rows, and at all. Each takes a pass in Python."""
 _MOST_CELLS = 20_000_000
 """States times entries, between those two. It holds the time to a fraction of a second."""
+_MOST_VALUES = 1_000_000
+"""A larger set of one node's values counts as infinite, which holds the list to a few megabytes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,3 +99,44 @@ def _computed(node: Node, parents: Sequence[Input]) -> np.ndarray:
     if is_op(node, prim.MULTIPLY):
         value = np.where((parents[0].value == 0) | (parents[1].value == 0), 0.0, value)
     return value
+
+
+def states(random: Random) -> np.ndarray | None:
+    """Every value that a discrete random variable's entries can take, if they are finitely many."""
+    if not random.dist.discrete:
+        return None
+    lower, upper = (np.asarray(end, dtype=float) for end in before_sampling(random).bounds())
+    if not upper.max() - lower.min() < _MOST_VALUES:
+        return None
+    return np.arange(math.ceil(lower.min()), upper.max() + 0.5)
+
+
+def possible_values(node: Node) -> np.ndarray | None:
+    """A finite set that holds every value of the node, if one is known."""
+    found: dict[Node, np.ndarray | None] = {}
+    for each in in_order([node], lambda n: () if n.boolean else n.parents):
+        found[each] = _from_parents(each, [found.get(parent) for parent in each.parents])
+    return found[node]
+
+
+def _from_parents(node: Node, parents: list[Any]) -> np.ndarray | None:
+    if isinstance(node, Input):
+        return pd.unique(node.value[~np.isnan(node.value)])
+    if node.boolean:
+        return np.arange(2.0)
+    if isinstance(node, Random):
+        return states(node)
+    if isinstance(node, Take):
+        return parents[0]
+    assert isinstance(node, Op)
+    parents = parents[1:] if node.primitive == prim.WHERE else parents
+    if any(values is None for values in parents):
+        return None
+    if node.primitive.moves or node.primitive == prim.WHERE:
+        return np.unique(np.concatenate(parents))
+    if node.primitive == prim.SUM and set(parents[0]) <= {0, 1}:
+        return np.arange(node.args[0].size // node.size + 1.0)
+    if any(node.cores) or math.prod(map(len, parents)) > _MOST_VALUES:
+        return None
+    with np.errstate(all="ignore"):
+        return np.unique(node.primitive.run(*np.meshgrid(*parents)))

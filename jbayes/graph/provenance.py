@@ -83,7 +83,8 @@ def copies_in(quantity: Input) -> Iterator[Copy]:
         copy = pending.pop()
         recipe = copy.column.recipe
         if recipe is None:
-            yield from [copy] if copy.column.name is not None else []
+            if copy.column.name is not None:
+                yield copy
         elif (sources := _moved_from(recipe)) is not None:
             for source, positions in zip(_arguments(recipe), sources, strict=False):
                 entries = positions.flat[copy.entries]

@@ -12,10 +12,10 @@ from functools import cached_property
 import numpy as np
 
 from jbayes.errors import ModelError
+from jbayes.graph.axes import where_in
 from jbayes.graph.dependence import reach
 from jbayes.graph.evaluate import instantiate
 from jbayes.graph.nodes import Input, Node, Op, Random, ancestors, randoms_in
-from jbayes.graph.observed import where_in
 from jbayes.graph.ops import density
 
 

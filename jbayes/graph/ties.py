@@ -1,28 +1,17 @@
-"""Lines on differences of data, in which one gap leaves several entries missing.
+"""The nodes of a line whose missing entries are tied together by linear constraints.
 
-The two steps on either side of a gap in `diff(y)` have a known sum. Only as many of such entries
-are unknown as the gaps leave free, and the others follow from those.
+In `steps = diff(y)`, one gap of `y` leaves two steps missing, and their sum is known. The sampler
+moves one of them, in a `Free`, and the other is computed from it.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, fields
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
-from jbayes.errors import ModelError, listing
-from jbayes.graph.evaluate import probe
-from jbayes.graph.filling import chosen
 from jbayes.graph.nodes import Node, Random
-from jbayes.graph.ops import constant, gufunc, take
-from jbayes.graph.overlaps import Observation
-from jbayes.graph.provenance import Linear, linear_in_gaps
-from jbayes.library import primitives as prim
-
-_MOST_ENTRIES = 2000
-"""Entries that share gaps are solved as one dense system, whose cost is cubic in their number."""
+from jbayes.graph.ops import chosen
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -43,107 +32,3 @@ class Tied(Random):
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class Free(Random):
     """The `free` of a `Tied`, which adds no density of its own."""
-
-
-@dataclass(frozen=True)
-class _Tie:
-    """The entry at `place` is `offset` plus the weighted sum of those at `free`."""
-
-    place: int
-    free: np.ndarray
-    weights: np.ndarray
-    offset: float
-
-
-def tied(observation: Observation, free_name: str | None) -> Random:
-    """The line, with one value for each gap. Without a name for the free ones, ties are refused."""
-    random = observation.random
-    if not observation.spreads_gaps:
-        return random
-    linear = linear_in_gaps(observation.data, observation.datums)
-    if linear is None or (ties := _ties(linear)) is None:
-        raise _several_values(observation)
-    if not ties:
-        return random
-    unbounded = not (random.dist.discrete or random.dist.event or random.dist.opaque) and all(
-        np.isinf(end).all() for end in probe(random).bounds()
-    )
-    if free_name is None or not (unbounded and random.known.any()):
-        raise _several_values(observation)
-    is_free, follows = np.zeros((2, *random.shape), bool)
-    is_free.flat[np.concatenate([tie.free for tie in ties])] = True
-    follows.flat[[tie.place for tie in ties]] = True
-    own: dict[str, Any] = {
-        each.name: getattr(random, each.name) for each in fields(random) if each.init
-    }
-    data = np.where(is_free, np.nan, np.nan_to_num(observation.data.value))
-    changes: dict[str, Any] = {"name": free_name, "data": data}
-    free = Free(**own | changes)
-    completed = chosen(follows, _following(free, ties), free)
-    return Tied(**own, tied=is_free | follows, free=free, completed=completed)
-
-
-def _following(free: Random, ties: list[_Tie]) -> Node:
-    """A node on the line's axes that has the value of each tie at its place."""
-    span, width = free.span, max(len(tie.free) for tie in ties)
-    places, weights = np.zeros((len(ties), width), int), np.zeros((len(ties), width))
-    for row, tie in enumerate(ties):
-        places[row], weights[row, : len(tie.free)] = np.resize(tie.free, width), tie.weights
-    picks = [constant(index, span) for index in np.unravel_index(places, free.shape)]
-    parts = [take(free, picks, 0, span), constant(weights, span)]
-    sums = gufunc(prim.DOT, parts, span, [1, 1])
-    values = gufunc(prim.ADD, [sums, constant([t.offset for t in ties], span)], span)
-    rows = np.zeros(free.shape)
-    rows.flat[[tie.place for tie in ties]] = np.arange(len(ties))
-    return take(values, [constant(rows, span, free.axes)], 0, span)
-
-
-def _ties(linear: Linear) -> list[_Tie] | None:
-    """The entries that others determine, or None if there are too many to find out."""
-    from scipy import linalg
-
-    ties = []
-    for places, matrix in _blocks(linear):
-        if matrix is None:
-            return None
-        rank = np.linalg.matrix_rank(matrix)
-        if not 0 < rank < len(places):
-            continue
-        order = linalg.qr(matrix.T, mode="r", pivoting=True)[1]
-        free, rest = np.sort(order[:rank]), order[rank:]
-        weights = np.linalg.lstsq(matrix[free].T, matrix[rest].T)[0].T
-        offsets = linear.offsets[places[rest]] - weights @ linear.offsets[places[free]]
-        ties += [
-            _Tie(place, places[free], own, offset)
-            for place, own, offset in zip(places[rest], weights, offsets, strict=True)
-        ]
-    return ties
-
-
-def _blocks(linear: Linear) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
-    """Each set of several entries that gaps connect, with its coefficients if they are few."""
-    from scipy import sparse
-
-    places, rows = np.unique(linear.places, return_inverse=True)
-    columns = np.unique(linear.gaps, return_inverse=True)[1]
-    whole = sparse.csr_array((linear.coefficients, (rows, columns)))
-    labels = sparse.csgraph.connected_components(abs(whole) @ abs(whole).T, directed=False)[1]
-    order = np.argsort(labels, kind="stable")
-    for block in np.split(order, np.flatnonzero(np.diff(labels[order])) + 1):
-        if len(block) > _MOST_ENTRIES:
-            yield places[block], None
-        elif len(block) > 1:
-            part = whole[block]
-            yield places[block], part[:, np.unique(part.indices)].toarray()
-
-
-def _several_values(observation: Observation) -> ModelError:
-    names = listing(f"`{name}`" for name in sorted(observation.gaps))
-    return ModelError(
-        f"One gap of {names} leaves several entries of `{observation.random.name}` missing. Each"
-        " would be imputed apart, which gives the gap several values.",
-        "Observe each value once, and move the arithmetic to the right. For the steps of a series,"
-        " write `later = y[1:]` and `later ~ Normal(y[:-1] + drift, s)`. Or compute"
-        f" `{observation.random.name}` in the notebook, to treat its gaps as unrelated.",
-        observation.random.span,
-    )

@@ -13,18 +13,19 @@ from typing import Any, Self
 import numpy as np
 
 from jbayes.errors import ModelError, Span
-from jbayes.graph import gaps, masses, observed
+from jbayes.graph import gaps, masses
 from jbayes.graph.axes import Axes, Axis
 from jbayes.graph.nodes import Input, Node, Random, ancestors
 from jbayes.graph.ops import constant, label_traits, take
+from jbayes.graph.support import check_support
 from jbayes.graph.ties import Tied
 from jbayes.language import lines
 from jbayes.language.cycles import Stage, Step, entering
 from jbayes.language.declarations import declared_axes, grouping_of
 from jbayes.language.definitions import Definitions
 from jbayes.language.grouping import Grouping
-from jbayes.language.imputation import Imputation
 from jbayes.language.learned import Imputers, Learned
+from jbayes.language.missing.imputation import Imputation
 from jbayes.language.names import Names
 from jbayes.language.reader import Reader
 from jbayes.language.syntax import Statement, dotted, names_in
@@ -198,7 +199,7 @@ class Builder:
                 )
             for node, used in gaps.needed(random.dist):
                 self.require_present(node, used)
-            observed.check_support(random)
+            check_support(random)
             self.randoms[name] = masses.for_line(random, self.given.get(name))
         return self.randoms[name]
 

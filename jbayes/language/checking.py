@@ -14,8 +14,8 @@ from jbayes.graph.nodes import Input, Node, in_order
 from jbayes.language.builder import Builder
 from jbayes.language.cycles import POTENTIAL
 from jbayes.language.definitions import Definitions
-from jbayes.language.imputation import RecurrenceError
 from jbayes.language.learned import Learned
+from jbayes.language.missing.imputation import RecurrenceError
 from jbayes.language.names import Names
 from jbayes.language.reader import Reader
 from jbayes.language.remarks import prior_constants, remarks

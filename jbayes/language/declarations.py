@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 from jbayes.errors import ModelError
 from jbayes.graph.axes import Axes, Axis, check_size, describe
-from jbayes.graph.labels import whole_number
 from jbayes.graph.nodes import Input
+from jbayes.language.conversions import whole_number
 from jbayes.language.grouping import Grouping, levels_axis
 from jbayes.language.protocols import Reads
 from jbayes.language.syntax import Statement, dotted, span_of, text_of

@@ -11,12 +11,12 @@ import numpy as np
 
 from jbayes.errors import ModelError, Span, did_you_mean, pointing_at
 from jbayes.graph.axes import Axes, Axis, describe, join, same_axis, same_rows
-from jbayes.graph.evaluate import sketch
-from jbayes.graph.labels import numeric, whole_number
+from jbayes.graph.evaluate import with_unknown_arguments
 from jbayes.graph.nodes import Dist, Input, Node, Random, ancestors, head, tail
 from jbayes.graph.ops import constant, free_axes, moved, repeated
 from jbayes.language import links, user_functions
 from jbayes.language.arguments import bind
+from jbayes.language.conversions import numeric, whole_number
 from jbayes.language.grouping import between_levels, per_level
 from jbayes.language.protocols import Reads
 from jbayes.language.shorthands import SHORTHANDS
@@ -114,7 +114,7 @@ def _family(
         span=span,
         text=f"{family.__name__}({', '.join(words)})",
     )
-    discrete = sketch(dist).discrete
+    discrete = with_unknown_arguments(dist).discrete
     own = named.get("k") if discrete and not parts else None
     return replace(dist, discrete=discrete, categories=own or _shared_categories(parts))
 
@@ -273,7 +273,7 @@ def _event(
 
 def require_cdf(dist: Dist) -> None:
     """Refuse a distribution that has no cumulative distribution function."""
-    if not sketch(dist).has_cdf:
+    if not with_unknown_arguments(dist).has_cdf:
         cause = "This distribution has no cumulative distribution function here."
         raise ModelError(cause, "Choose another, or write the term out.", dist.span)
 

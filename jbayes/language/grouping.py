@@ -13,10 +13,11 @@ from jbayes.data import as_labels, joined_labels, sorted_labels
 from jbayes.data.hints import quoted
 from jbayes.errors import ModelError, Span
 from jbayes.graph.axes import Axis, same_rows
-from jbayes.graph.labels import comparable, label_positions, name_of, require_exact
-from jbayes.graph.nodes import Input, Node
+from jbayes.graph.labels import comparable, require_exact
+from jbayes.graph.nodes import Input, Node, name_of
 from jbayes.graph.ops import constant, take
 from jbayes.graph.rows import first_rows, row_sources, row_table
+from jbayes.language.positions import label_positions
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,11 @@ import numpy as np
 
 from jbayes.errors import ModelError, Span, pointing_at
 from jbayes.graph.axes import UNIT, Axis, describe, same_rows
-from jbayes.graph.labels import numeric, positions, require_order, whole_number
 from jbayes.graph.nodes import Input, Node
 from jbayes.graph.ops import constant, expanded, permuted, repeated, stacked, take
+from jbayes.language.conversions import numeric, whole_number
+from jbayes.language.ordering import require_order
+from jbayes.language.positions import positions
 from jbayes.language.protocols import Reads
 from jbayes.language.syntax import dotted, items_of, span_of, text_of
 

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from jbayes.errors import Span
-from jbayes.graph.datums import Part
 from jbayes.graph.nodes import Input
+from jbayes.language.missing.identity import Part
 from jbayes.language.names import Names
 
 

@@ -13,12 +13,14 @@ import numpy as np
 from jbayes.errors import ModelError
 from jbayes.graph.axes import UNIT, Axes, Axis, describe
 from jbayes.graph.gaps import not_a_number
-from jbayes.graph.labels import label_positions, numeric, require_order
 from jbayes.graph.nodes import Dist, Input, Node, Random, head, randoms_in
-from jbayes.graph.observed import outcome_labels
 from jbayes.graph.ops import free_axes, repeated
+from jbayes.language.categories import outcome_labels
+from jbayes.language.conversions import numeric
 from jbayes.language.dists import read_distribution
 from jbayes.language.grouping import per_level
+from jbayes.language.ordering import require_order
+from jbayes.language.positions import label_positions
 from jbayes.language.protocols import Reads
 from jbayes.language.syntax import Statement, called_name, span_of, text_of
 from jbayes.library.functions import FUNCTIONS

@@ -15,8 +15,8 @@ from jbayes.data import as_labels
 from jbayes.data.labels import EXACT_INTEGERS
 from jbayes.errors import ModelError, Span, pointing_at
 from jbayes.graph.axes import Axes, AxisError, broadcast
-from jbayes.graph.labels import name_of, numeric, on_one_scale, require_exact, rounded
-from jbayes.graph.nodes import Input, Node
+from jbayes.graph.labels import require_exact
+from jbayes.graph.nodes import Input, Node, name_of
 from jbayes.graph.ops import (
     constant,
     free_axes,
@@ -27,6 +27,8 @@ from jbayes.graph.ops import (
     stacked,
 )
 from jbayes.language import calls, indexing
+from jbayes.language.comparisons import on_one_scale
+from jbayes.language.conversions import numeric, rounded
 from jbayes.language.grouping import Grouping, per_level
 from jbayes.language.protocols import Resolver
 from jbayes.language.syntax import dotted, span_of, too_deep

@@ -15,10 +15,10 @@ import numpy as np
 from jbayes.data import Column, to_column
 from jbayes.errors import ModelError, Span
 from jbayes.graph.axes import Axes, Axis
-from jbayes.graph.labels import numeric
 from jbayes.graph.nodes import Input, Node, Op
 from jbayes.graph.ops import constant
 from jbayes.graph.rows import first_rows
+from jbayes.language.conversions import numeric
 from jbayes.language.grouping import per_level
 from jbayes.language.protocols import Reads
 from jbayes.language.syntax import span_of

@@ -10,9 +10,9 @@ import numpy as np
 from jbayes.errors import Span
 from jbayes.graph import ops
 from jbayes.graph.axes import Axis, check_size, describe, join
-from jbayes.graph.labels import whole_number
 from jbayes.graph.nodes import Input, Node
 from jbayes.language.calls.call import Call
+from jbayes.language.conversions import whole_number
 from jbayes.language.syntax import text_of
 from jbayes.library import primitives as prim
 

@@ -8,8 +8,8 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 
 from jbayes.errors import ModelError, Span
-from jbayes.graph.labels import whole_number
 from jbayes.graph.nodes import Node
+from jbayes.language.conversions import whole_number
 from jbayes.language.protocols import Reads
 from jbayes.language.syntax import structure_of
 from jbayes.library.functions import FUNCTIONS

@@ -12,12 +12,15 @@ import pandas as pd
 from jbayes.data import as_labels
 from jbayes.errors import pointing_at
 from jbayes.graph import masses, ops
-from jbayes.graph.labels import label_positions, name_of, numeric, possible_values, unknown_labels
-from jbayes.graph.nodes import Dist, Input, Node, Random, ancestors
-from jbayes.graph.observed import outcome_labels, takes_labels
+from jbayes.graph.labels import unknown_labels
+from jbayes.graph.nodes import Dist, Input, Node, Random, ancestors, name_of
+from jbayes.graph.possible import possible_values
 from jbayes.language.calls.call import Call
+from jbayes.language.categories import outcome_labels, takes_labels
+from jbayes.language.conversions import numeric
 from jbayes.language.dists import read_distribution, require_cdf
 from jbayes.language.grouping import per_level
+from jbayes.language.positions import label_positions
 from jbayes.language.protocols import Resolver
 from jbayes.language.syntax import span_of, text_of
 

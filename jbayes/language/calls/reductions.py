@@ -11,11 +11,12 @@ import numpy as np
 from jbayes.errors import ModelError
 from jbayes.graph import ops
 from jbayes.graph.axes import Axis
-from jbayes.graph.labels import name_of, numeric, require_order
-from jbayes.graph.nodes import Input, Node
+from jbayes.graph.nodes import Input, Node, name_of
 from jbayes.language import links
 from jbayes.language.calls.call import Call
+from jbayes.language.conversions import numeric
 from jbayes.language.indexing import sliced
+from jbayes.language.ordering import require_order
 from jbayes.language.syntax import text_of
 from jbayes.library import primitives as prim
 from jbayes.library.functions import FUNCTIONS

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jbayes.data.origins import is_library, is_users_class, library_name
+from jbayes.data.frozen.origins import is_library, is_users_class, library_name
 
 ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, range, type(...)})
 _LOCKS = type(threading.Lock()), type(threading.RLock())

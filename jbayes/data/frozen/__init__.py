@@ -1,4 +1,8 @@
-"""Copies of notebook functions that later cells cannot change, and digests of what was copied."""
+"""Copies of notebook functions that later cells cannot change, and digests of what was copied.
+
+`copying` and `classes` make the copies, and `hashing` the digests. Both take objects apart with
+`objects`, and ask `origins` which code is the user's own.
+"""
 
 from __future__ import annotations
 
@@ -7,9 +11,12 @@ import hashlib
 import weakref
 from typing import Any, NamedTuple
 
-from jbayes.data.copying import Copier
-from jbayes.data.hashing import Hasher
-from jbayes.data.objects import Fixtures
+from jbayes.data.frozen.copying import Copier
+from jbayes.data.frozen.hashing import Hasher
+from jbayes.data.frozen.objects import Fixtures
+from jbayes.data.frozen.origins import is_users_function
+
+__all__ = ["digest", "freeze", "is_opaque", "is_users_function"]
 
 
 class _Record(NamedTuple):

@@ -1,17 +1,17 @@
-"""Observed values: labels to positions, and the check against the distribution's support."""
+"""Which labels of observed data a discrete distribution's values 0, 1, ... stand for."""
 
 from __future__ import annotations
 
 import numpy as np
 import pandas as pd
 
-from jbayes.data import as_labels, sorted_labels
+from jbayes.data import sorted_labels
 from jbayes.data.hints import lookalikes, quoted, why_not_numbers
 from jbayes.errors import ModelError
-from jbayes.graph.axes import Axes
-from jbayes.graph.evaluate import probe, sketch
-from jbayes.graph.labels import require_exact, unordered
-from jbayes.graph.nodes import Dist, Input, Random
+from jbayes.graph.evaluate import with_unknown_arguments
+from jbayes.graph.labels import require_exact
+from jbayes.graph.nodes import Dist, Input
+from jbayes.language.ordering import unordered
 
 _PAIRS = (("no", "yes"), ("n", "y"), ("false", "true"), ("f", "t"), ("failure", "success"),
           ("absent", "present"), ("negative", "positive"), ("fail", "pass"))  # fmt: skip
@@ -21,7 +21,7 @@ def takes_labels(dist: Dist) -> bool:
     """Whether its values may stand for labels: it has categories, or is a yes or no."""
     if dist.categories is not None:
         return True
-    return dist.discrete and bool(np.all(sketch(dist).bounds()[1] == 1))
+    return dist.discrete and bool(np.all(with_unknown_arguments(dist).bounds()[1] == 1))
 
 
 def outcome_labels(name: str, data: Input, dist: Dist) -> pd.Index | None:
@@ -84,41 +84,3 @@ def _yes_and_no(name: str, levels: pd.Index, data: Input) -> pd.Index:
     if len(levels) != 2 or len(spelled) != 2:
         raise _count_error(name, levels, 2, data)
     return levels
-
-
-def where_in(axes: Axes, mask: np.ndarray) -> str:
-    """Where a mask holds, in words: " in rows 3, 7 and 9"."""
-    shape = tuple(axis.size for axis in axes)
-    if not axes or np.ndim(mask) == 0:
-        return ""
-    found = np.flatnonzero(np.broadcast_to(mask, shape).reshape(shape[0], -1).any(axis=1))
-    plural = "s" * (len(found) > 1)
-    word = {"rows": f"in row{plural}", "positions": f"at position{plural}"}
-    return f" {word.get(axes[0].kind, f'for {axes[0].name}')} {axes[0].name_entries(found)}"
-
-
-def check_support(random: Random) -> None:
-    """Refuse arguments and observations that no value of the parameters could make valid."""
-    known = probe(random)
-    for rule, broken in known.violations().items():
-        if np.any(broken):
-            raise ModelError(
-                f"In the distribution of `{random.name}`, {rule}, which fails"
-                f"{where_in(random.events, broken) or ' here'}.",
-                f"Check the arguments' order and values: it reads as `{random.dist.text}`.",
-                random.dist.span,
-            )
-    if random.data is None or not random.known.any():
-        return
-    whole = random.known.all(axis=tuple(range(len(random.events), random.ndim)))
-    with np.errstate(all="ignore"):
-        outside = known.outside(np.where(random.known, random.data, 1.0)) & whole
-    if np.any(outside):
-        values = quoted(as_labels(pd.unique(random.data[outside].ravel())), 3)
-        raise ModelError(
-            f"`{random.name}` must be {known.support()}, but is {values}"
-            f"{where_in(random.events, outside)}.",
-            "Correct the data (a gap is NaN, never a code such as -999), or choose a distribution"
-            " that allows such values.",
-            random.span,
-        )

@@ -9,7 +9,7 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-from jbayes.data.objects import set_attributes
+from jbayes.data.frozen.objects import set_attributes
 
 _MADE_WITH_THE_CLASS = {"_abc_impl", "__abstractmethods__", "__dict__", "__weakref__"}
 _CODE = types.FunctionType, staticmethod, classmethod, property

@@ -6,10 +6,10 @@ import numpy as np
 
 from jbayes.data import joined_labels
 from jbayes.graph.axes import same_rows
-from jbayes.graph.labels import numeric, recoded
 from jbayes.graph.nodes import Node
 from jbayes.graph.ops import constant, expanded, gufunc, label_traits, take
 from jbayes.graph.provenance import Copy
+from jbayes.language.conversions import numeric, recoded
 from jbayes.library import primitives as prim
 
 
@@ -29,12 +29,6 @@ def filled_from(column: Node, variable: Node, copy: Copy) -> Node:
     column, values, traits = _on_same_labels(column, values)
     taken = constant(spread(np.ones(len(copy.entries)), 0), span, axes)
     return gufunc(prim.WHERE, [taken, values, column], span, **traits)
-
-
-def chosen(mask: np.ndarray, yes: Node, no: Node) -> Node:
-    """Entries of two nodes that have the same axes and labels."""
-    args = [constant(mask, no.span, no.axes), yes, no]
-    return gufunc(prim.WHERE, args, no.span, **label_traits(no))
 
 
 def _aligned(variable: Node, column: Node, copy: Copy) -> Node:

@@ -1,4 +1,4 @@
-"""A number for each datum, the same under every name that the datum goes by."""
+"""An id for each entry of the data, the same under every name that the entry goes by."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _STRIDE = 2**32
 """More than any array's entries, so that the numbers of different columns never meet."""
 
 
-class Datums:
+class EntryIds:
     """`y`, `table.y` and the column `y` of a matrix are one column, if they hold the same values.
 
     A graph for other data is given the `numbers` of the fitted one, and so agrees with it.
@@ -29,7 +29,7 @@ class Datums:
         self._by_label: dict[str, list[Part]] = defaultdict(list)
 
     def __call__(self, name: str) -> np.ndarray:
-        """The flat numbers of a value's entries."""
+        """The flat ids of a value's entries."""
         column = self.copies()[name]
         starts = _STRIDE * np.array(self.columns(name))
         return (np.arange(column.values.size // len(starts))[:, None] + starts).ravel()

@@ -10,19 +10,20 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
-from jbayes.graph.datums import Datums
-from jbayes.graph.filling import chosen, filled_from
 from jbayes.graph.gaps import GapError, uncovered_gaps
 from jbayes.graph.nodes import Input, Node, Random
-from jbayes.graph.ops import label_traits
-from jbayes.graph.overlaps import Observation, check_overlaps
+from jbayes.graph.ops import chosen, label_traits
 from jbayes.graph.provenance import Copy, copies_in
 from jbayes.graph.recurrence import Lagged, Recurrence
-from jbayes.graph.ties import Tied, tied
+from jbayes.graph.ties import Tied
 from jbayes.language.cycles import POTENTIAL, CycleError, Stage, Step
 from jbayes.language.definitions import Definitions
 from jbayes.language.grouping import Grouping
 from jbayes.language.learned import Imputers
+from jbayes.language.missing.differences import tied
+from jbayes.language.missing.filling import filled_from
+from jbayes.language.missing.identity import EntryIds
+from jbayes.language.missing.overlaps import Observation, check_overlaps
 from jbayes.language.names import Names
 from jbayes.language.syntax import Statement
 
@@ -55,7 +56,7 @@ class Imputation:
     """A builder's record of gaps that are shared between a column and a line of another name."""
 
     def __init__(self, names: Names, imputers: Imputers, fixed: bool) -> None:
-        self.datums, self.imputers = Datums(names.copies, imputers.columns), imputers
+        self.entry_ids, self.imputers = EntryIds(names.copies, imputers.columns), imputers
         self.fixed = fixed
         """Whether `imputers` is that of a fitted graph, and so takes no more lines."""
         self.leaves_gaps_open = False
@@ -93,17 +94,17 @@ class Imputation:
 
     def _reads(self, data: Input, name: str) -> bool:
         """Whether a line's data is computed from a column, under whichever of its names."""
-        numbers = set(self.datums.columns(name))
-        return any(numbers.intersection(self.datums.columns(other)) for other in data.columns)
+        numbers = set(self.entry_ids.columns(name))
+        return any(numbers.intersection(self.entry_ids.columns(other)) for other in data.columns)
 
     def _copies(self, builder: LineBuilder, column: Input, line: str) -> Iterator[Copy]:
         """The entries of a column that a line observes, under whichever of their names."""
         name, data = str(column.name), self.observations(builder)[line]
         if not self._reads(data, name):
             return
-        own = pd.Index(self.datums(name))
+        own = pd.Index(self.entry_ids(name))
         for copy in copies_in(data):
-            entries = own.get_indexer(pd.Index(self.datums(str(copy.column.name))[copy.entries]))
+            entries = own.get_indexer(pd.Index(self.entry_ids(str(copy.column.name))[copy.entries]))
             if (entries >= 0).any():
                 yield replace(copy, column=column, entries=entries).only(entries >= 0)
 
@@ -151,7 +152,7 @@ class Imputation:
             return random
         recurrent = random.name in self.imputers.recurrent
         name = None if recurrent else builder.definitions.unused(f"{random.name}_free")
-        return tied(Observation(random, data, self.datums), name)
+        return tied(Observation(random, data, self.entry_ids), name)
 
     def stand_in(self, random: Random) -> Random | None:
         """The variable that the sampler moves in place of a line's gaps, if there is one."""
@@ -198,7 +199,7 @@ class Imputation:
         if self.fixed:
             return
         check_overlaps([
-            Observation(builder.random(name), data, self.datums)
+            Observation(builder.random(name), data, self.entry_ids)
             for name, data in self.observations(builder).items()
         ])  # fmt: skip
         self.recurrence.check()

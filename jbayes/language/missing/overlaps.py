@@ -11,9 +11,9 @@ from functools import cached_property
 import numpy as np
 
 from jbayes.errors import ModelError
-from jbayes.graph.datums import Datums
 from jbayes.graph.nodes import Input, Random, causes, in_order
 from jbayes.graph.provenance import copies_in, gaps_behind
+from jbayes.language.missing.identity import EntryIds
 
 _BY_NAME = Mapping[str, np.ndarray]
 
@@ -24,15 +24,15 @@ class Observation:
 
     random: Random
     data: Input
-    datums: Datums
+    entry_ids: EntryIds
 
     @cached_property
     def copied(self) -> _BY_NAME:
-        """By column, the datums that it observes, as they are or transformed one to one."""
+        """By column, the entries that it observes, as they are or transformed one to one."""
         found: dict[str, np.ndarray] = {}
         for copy in copies_in(self.data):
             name = str(copy.column.name)
-            found[name] = np.append(found.get(name, _NONE), self.datums(name)[copy.entries])
+            found[name] = np.append(found.get(name, _NONE), self.entry_ids(name)[copy.entries])
         return found
 
     @cached_property
@@ -49,9 +49,9 @@ class Observation:
         for source, marks in gaps_behind(self.data, self.events).items():
             for name in source.columns if marks.any() else ():
                 # Which gaps a notebook function read is not known, so all of them count.
-                gaps = np.isnan(self.datums.copies()[name].values)
+                gaps = np.isnan(self.entry_ids.copies()[name].values)
                 used = np.ravel(gaps if source.name is None else marks > 0)
-                found[name] = np.append(found.get(name, _NONE), self.datums(name)[used])
+                found[name] = np.append(found.get(name, _NONE), self.entry_ids(name)[used])
         return found
 
     @cached_property
@@ -61,14 +61,14 @@ class Observation:
             return False
         top = int(self.events.max()) + 1
         last, first = (gaps_behind(self.data, marks) for marks in (self.events, top - self.events))
-        datums, events = [_NONE], [_NONE]
+        ids, events = [_NONE], [_NONE]
         for source, marks in last.items():
             used = np.ravel(marks > 0)
             # The entries of a notebook function's result stand for themselves.
-            own = self.datums(source.name) if source.name else -1 - np.arange(source.size)
-            datums += [own[used], own[used]]
+            own = self.entry_ids(source.name) if source.name else -1 - np.arange(source.size)
+            ids += [own[used], own[used]]
             events += [marks.ravel()[used], top - first[source].ravel()[used]]
-        pairs = np.unique(np.stack([np.concatenate(datums), np.concatenate(events)]), axis=1)
+        pairs = np.unique(np.stack([np.concatenate(ids), np.concatenate(events)]), axis=1)
         return len(np.unique(pairs[0])) < pairs.shape[1]
 
     @cached_property
@@ -78,7 +78,7 @@ class Observation:
         return {node for node in behind if isinstance(node, Random) and node.data is None}
 
     def columns(self) -> set[int]:
-        return {number for name in self.data.columns for number in self.datums.columns(name)}
+        return {number for name in self.data.columns for number in self.entry_ids.columns(name)}
 
 
 _NONE = np.zeros(0, np.int64)
@@ -103,7 +103,7 @@ def check_overlaps(observations: list[Observation]) -> None:
 
 
 def _shared(a: _BY_NAME, b: _BY_NAME) -> str | None:
-    """A column that has datums in both."""
+    """A column that has entries in both."""
     others = np.concatenate([_NONE, *b.values()])
     return next((name for name, own in a.items() if np.isin(own, others).any()), None)
 

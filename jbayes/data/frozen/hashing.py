@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jbayes.data.classes import members
-from jbayes.data.copying import CACHED_FUNCTION, Copier, Namespace, namespace_of
-from jbayes.data.objects import ATOMS, Fixtures, is_a, python_function_of, take_apart
-from jbayes.data.origins import is_users_function
+from jbayes.data.frozen.classes import members
+from jbayes.data.frozen.copying import CACHED_FUNCTION, Copier, Namespace, namespace_of
+from jbayes.data.frozen.objects import ATOMS, Fixtures, is_a, python_function_of, take_apart
+from jbayes.data.frozen.origins import is_users_function
 
 
 class Hasher:

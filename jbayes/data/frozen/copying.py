@@ -20,8 +20,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jbayes.data.classes import copy_class, is_defined_again
-from jbayes.data.objects import (
+from jbayes.data.frozen.classes import copy_class, is_defined_again
+from jbayes.data.frozen.objects import (
     ATOMS,
     Fixtures,
     Parts,
@@ -30,7 +30,13 @@ from jbayes.data.objects import (
     python_function_of,
     take_apart,
 )
-from jbayes.data.origins import Import, is_users_function, is_users_package, library_name, reads
+from jbayes.data.frozen.origins import (
+    Import,
+    is_users_function,
+    is_users_package,
+    library_name,
+    reads,
+)
 
 CACHED_FUNCTION = type(functools.cache(len))
 _GENERATORS = np.random.BitGenerator, np.random.RandomState, random.Random
