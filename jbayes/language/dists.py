@@ -9,19 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from jbayes.errors import ModelError, Span, did_you_mean, pointing_at
+from jbayes.errors import ModelError, Span, did_you_mean
 from jbayes.graph.axes import Axes, Axis, describe, join, same_axis, same_rows
 from jbayes.graph.evaluate import with_unknown_arguments
 from jbayes.graph.nodes import Dist, Input, Node, Random, ancestors, head, tail
-from jbayes.graph.ops import constant, free_axes, moved, repeated
-from jbayes.language import links, user_functions
+from jbayes.graph.ops import free_axes, moved, repeated
+from jbayes.language import links
 from jbayes.language.arguments import bind
-from jbayes.language.conversions import numeric, whole_number
+from jbayes.language.conversions import whole_number
+from jbayes.language.foreign import read_foreign
 from jbayes.language.grouping import between_levels, per_level
 from jbayes.language.protocols import Reads
 from jbayes.language.shorthands import SHORTHANDS
 from jbayes.language.syntax import dotted, names_in, span_of, text_of
-from jbayes.library.distributions import DISTRIBUTIONS, Choice, Distribution, Foreign, Param
+from jbayes.library.distributions import DISTRIBUTIONS, Choice, Distribution, Param
 
 _ELSEWHERE = {
     "Gaussian": "Normal", "N": "Normal", "dnorm": "Normal", "MultivariateNormal": "MvNormal",
@@ -63,7 +64,7 @@ def read_distribution(read: Reads, tree: ast.expr, axes: Axes, components: bool 
         cause = f"`{name}` cannot be a part of another distribution."
         raise ModelError(cause, "Give it a line.", span)
     if (function := read.builder.names.function(name)) is not None:
-        return _foreign(read, function, tree, axes)
+        return read_foreign(read, function, tree, axes)
     last = name.rpartition(".")[2]
     remedy = did_you_mean(last, [*DISTRIBUTIONS, *SHORTHANDS], "Tab lists them.")
     if last in _ELSEWHERE or last in DISTRIBUTIONS:
@@ -276,40 +277,3 @@ def require_cdf(dist: Dist) -> None:
     if not with_unknown_arguments(dist).has_cdf:
         cause = "This distribution has no cumulative distribution function here."
         raise ModelError(cause, "Choose another, or write the term out.", dist.span)
-
-
-def _foreign(read: Reads, function: Any, tree: ast.Call, axes: Axes) -> Dist:
-    values, keywords = user_functions.read_arguments(read, tree)
-    values = [per_level(numeric(v), read.groupings) if isinstance(v, Node) else v for v in values]
-    nodes = [value for value in values if isinstance(value, Node)]
-    blanks = [np.broadcast_to(1.0, v.shape) if isinstance(v, Node) else v for v in values]
-    with pointing_at(span_of(tree)):
-        about = user_functions.invoke(
-            lambda *a, **k: Foreign.describe(function, a, k), blanks, keywords
-        )
-    shape = user_functions.axes_like((*about.batch_shape, *about.event_shape), nodes)
-    rank = max(len(axes), len(shape))
-
-    def family(size: int | None, lead: np.ndarray, **given: Any) -> Foreign:
-        def make(*args: Any, **kwargs: Any) -> Foreign:
-            batched = bool(lead.ndim)
-            return Foreign(
-                size, family=function, args=args, kwargs=kwargs, batched=batched, rank=rank
-            )
-
-        return user_functions.invoke(make, list(given.values()), keywords)
-
-    family.__name__ = text_of(tree.func)
-    # The blank argument shows whether values have a leading axis.
-    arguments = {"lead": constant(0, span_of(tree))} | {f"_{i}": v for i, v in enumerate(values)}
-    return Dist(
-        family=family,
-        arguments=arguments,
-        cores={name: v.ndim if isinstance(v, Node) else 0 for name, v in arguments.items()},
-        axes=shape[: len(about.batch_shape)],
-        event=shape[len(about.batch_shape) :],
-        span=span_of(tree),
-        text=text_of(tree),
-        discrete=about.discrete,
-        opaque=True,
-    )

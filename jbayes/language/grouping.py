@@ -19,6 +19,9 @@ from jbayes.graph.ops import constant, take
 from jbayes.graph.rows import first_rows, row_sources, row_table
 from jbayes.language.positions import label_positions
 
+_ROUNDING = 1e-12
+"""Rows of one level may differ by this ratio, as when each has the same sum in another order."""
+
 
 @dataclass(frozen=True)
 class Grouping:
@@ -141,7 +144,7 @@ def _first_of_each(
     order = np.argsort(-np.isnan(table).sum(axis=1), kind="stable")
     best = np.full(int(np.prod(sizes)), -1)
     best[cells[order]] = order
-    same = np.isclose(table, table[best[cells]], rtol=1e-12, atol=0) | np.isnan(table)
+    same = np.isclose(table, table[best[cells]], rtol=_ROUNDING, atol=0) | np.isnan(table)
     if not same.all():
         raise _in_cells(node, groupings, cells[~same.all(axis=1)], "varies within", node.span)
     if not observed and (best < 0).any():

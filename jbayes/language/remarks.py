@@ -14,6 +14,13 @@ from jbayes.language.reader import literal
 from jbayes.language.syntax import Statement, dotted, is_generated, span_of, text_of
 from jbayes.library.distributions import DISTRIBUTIONS
 
+_LIKE_A_PRECISION = 0.01
+"""BUGS's vague priors have precisions from here down, and few real priors are so narrow."""
+_UNEVEN = 1.5
+"""A ratio of steps that months of 28 and 31 days stay under, and a skipped time exceeds."""
+_MOST_GROUPS = 3
+"""Of lookalike labels in one column. One remedy serves for them all."""
+
 
 def prior_constants(
     graph: Graph, arguments: Sequence[tuple[str, str, ast.expr]]
@@ -52,7 +59,7 @@ def remarks(
     yield from _uneven_steps(graph)
     yield from confusable
     for name, column in graph.columns.items():
-        for group in lookalikes([] if column.levels is None else column.levels)[:3]:
+        for group in lookalikes([] if column.levels is None else column.levels)[:_MOST_GROUPS]:
             yield (
                 f"The labels {quoted(group)} of `{name}` differ only by case or spaces, and count"
                 " as different. If they are one, clean them with"
@@ -84,7 +91,7 @@ def _precisions(statements: Sequence[Statement]) -> Iterator[str]:
         tree = line.value
         if isinstance(tree, ast.Call) and dotted(tree.func) == "Normal" and len(tree.args) == 2:
             sd, text = literal(tree.args[1]), text_of(tree.args[1])
-            if sd is not None and sd <= 0.01 and literal(tree.args[0]) == 0:
+            if sd is not None and sd <= _LIKE_A_PRECISION and literal(tree.args[0]) == 0:
                 yield (
                     f"Line {line.span.line} gives `{line.name}` a standard deviation of {text}. Was"
                     f" a precision meant, as in BUGS? Write `tau={text}`, or `sigma={text}` if not."
@@ -98,7 +105,7 @@ def _uneven_steps(graph: Graph) -> Iterator[str]:
             continue
         if (times := random.axes[-1].coordinates()).dtype.kind in "iufMm":
             steps = np.abs(np.diff(times.values).astype(float))
-            if steps.size and steps.max() > 1.5 * steps.min():
+            if steps.size and steps.max() > _UNEVEN * steps.min():
                 yield (
                     f"`{random.name}` takes one step from {times[steps.argmax()]} to"
                     f" {times[steps.argmax() + 1]}, though its other times lie closer. To walk"

@@ -118,3 +118,15 @@ def test_log_densities(sizes):
     assert log_density(graph.source, graph.columns, values, graph.notebook) == pytest.approx(
         expected
     )
+
+
+def test_a_numpyro_class_is_on_the_axis_that_it_follows():
+    from numpyro import distributions
+
+    def Around(mu, x):
+        return distributions.Normal(mu, x.sum())
+
+    source = "m[g] ~ Normal(0, 1); a ~ Around(m, x); y ~ Normal(a[g], 1)"
+    data = {"g": list("cab"), "x": [1.0, 2, 3], "y": [0.1, 0.2, 0.3]}
+    graph = build(source, data, {"Around": Around})
+    assert graph.variables["a"].axes == graph.variables["m"].axes

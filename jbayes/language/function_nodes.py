@@ -1,0 +1,164 @@
+"""The node for a notebook function: run on the host for data, and through JAX for parameters."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from jbayes.data import Column, to_column
+from jbayes.errors import ModelError, Span
+from jbayes.graph.axes import Axis
+from jbayes.graph.nodes import Input, Node, Op
+from jbayes.graph.ops import constant
+from jbayes.language.conversions import numeric
+from jbayes.library import primitives as prim
+from jbayes.library import xp
+from jbayes.library.xp import Array
+
+
+def invoke(function: Callable[..., Any], values: Sequence[Any], keywords: Sequence[str]) -> Any:
+    """Call with the last of the values under the keywords."""
+    split = len(values) - len(keywords)
+    return function(*values[:split], **dict(zip(keywords, values[split:], strict=True)))
+
+
+def is_unknown(arg: Any) -> bool:
+    """Whether an argument depends on a random variable."""
+    return isinstance(arg, Node) and not isinstance(arg, Input)
+
+
+def _host_value(arg: Any) -> Any:
+    if not isinstance(arg, Input):
+        return arg
+    value = np.array(Column(arg.value, arg.levels).labels())
+    if value.ndim:
+        return value.astype(bool) if arg.boolean and arg.missing is None else value
+    item = value.item()
+    return (
+        int(item)
+        if isinstance(item, float) and item.is_integer() and (arg.counts or arg.columns)
+        else item
+    )
+
+
+def on_host(
+    name: str, function: Any, args: Sequence[Any], keywords: Sequence[str], span: Span
+) -> Node:
+    """The result of a function of data alone, computed now."""
+    from jbayes.backend.threads import own_settings
+
+    with own_settings(), np.errstate(all="ignore"):
+        result = to_column(name, invoke(function, [*map(_host_value, args)], keywords))
+    if not result.values.size:
+        raise ModelError(f"`{name}` returned nothing.", "Return a number or an array.")
+    nodes = [arg for arg in args if isinstance(arg, Input)]
+    return constant(
+        result.values,
+        span,
+        columns=frozenset().union(*(node.columns for node in nodes)),
+        mixes_rows=any(
+            node.mixes_rows or any(axis.kind == "rows" for axis in node.axes) for node in nodes
+        ),
+        levels=result.levels,
+        ordered=result.ordered,
+        boolean=result.boolean,
+    )
+
+
+def over_leading_axes(single: Callable[..., Array], ranks: Sequence[int]) -> Callable[..., Array]:
+    """A JAX function of arrays of these ranks, made to take leading axes, and NumPy's arrays."""
+    import jax
+
+    from jbayes.backend.threads import own_settings
+
+    def mapped(*values: Array) -> Array:
+        if values[0].ndim == ranks[0]:
+            return single(*values)
+        axes = [0 if len(value) > 1 else None for value in values]
+        inner = [value if len(value) > 1 else value[0] for value in values]
+        return jax.vmap(mapped, axes)(*inner) if 0 in axes else mapped(*inner)[None]
+
+    compiled = jax.jit(mapped)
+
+    def run(*values: Array) -> Array:
+        if xp.traced(*values):
+            return mapped(*values)
+        with own_settings():
+            return np.asarray(compiled(*values))
+
+    return run
+
+
+def _filled(args: Sequence[Any], values: Iterable[Array]) -> list[Any]:
+    """The arguments, with these values for the unknown ones.
+
+    Data goes in as NumPy arrays, so the function may loop over it or index with it.
+    """
+    unknown = iter(values)
+    return [next(unknown) if is_unknown(arg) else _host_value(arg) for arg in args]
+
+
+def traced(
+    name: str, function: Any, args: Sequence[Any], keywords: Sequence[str], span: Span
+) -> Node:
+    """A function of unknowns, as an operation that JAX traces."""
+    import jax
+    import jax.numpy as jnp
+
+    from jbayes.backend.threads import own_settings
+
+    def single(*values: Array) -> Array:
+        return jnp.asarray(invoke(function, _filled(args, values), keywords), dtype=float)
+
+    nodes = list(filter(is_unknown, args))
+    with own_settings():
+        shapes = [jax.ShapeDtypeStruct(node.shape, np.float64) for node in nodes]
+        shape = jax.eval_shape(single, *shapes).shape
+    return _op(over_leading_axes(single, [node.ndim for node in nodes]), args, shape, span)
+
+
+def draw_by_draw(
+    name: str, function: Any, args: Sequence[Any], keywords: Sequence[str], span: Span
+) -> Node:
+    """A function that JAX cannot trace, called on the host for each draw."""
+    from jbayes.backend.threads import own_settings
+
+    def single(values: Iterable[np.ndarray]) -> np.ndarray:
+        with own_settings(), np.errstate(all="ignore"):
+            return np.asarray(invoke(function, _filled(args, values), keywords), dtype=float)
+
+    nodes = list(filter(is_unknown, args))
+    shape = single(np.ones(node.shape) for node in nodes).shape
+
+    def run(*values: np.ndarray) -> np.ndarray:
+        if xp.traced(*values):
+            cause = f"`{name}` gets values that are unknown here, and JAX cannot trace it."
+            raise ModelError(cause, "Write it with `jax.numpy`, and `jnp.where` for `if`.", span)
+        pairs = list(zip(values, nodes, strict=True))
+        lead = np.broadcast_shapes(*(value.shape[: value.ndim - n.ndim] for value, n in pairs))
+        whole = [np.broadcast_to(value, lead + node.shape) for value, node in pairs]
+        found = [single(np.array(value[at]) for value in whole) for at in np.ndindex(lead)]
+        return np.reshape(found, lead + shape)
+
+    return _op(run, args, shape, span)
+
+
+def _op(run: Callable[..., Array], args: Sequence[Any], shape: tuple[int, ...], span: Span) -> Op:
+    nodes = [numeric(arg) for arg in args if is_unknown(arg)]
+    # The data is among the arguments too, so that its gaps are noticed.
+    data = [arg for arg in args if isinstance(arg, Input)]
+    return Op(
+        primitive=prim.NOTEBOOK.bound(functools.partial(_first_arguments, run, len(nodes))),
+        args=(*nodes, *data),
+        cores=tuple(node.ndim for node in (*nodes, *data)),
+        core=len(shape),
+        axes=tuple(map(Axis, shape)),
+        span=span,
+    )
+
+
+def _first_arguments(run: Callable[..., Array], count: int, *values: Array) -> Array:
+    return run(*values[:count])
