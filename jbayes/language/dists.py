@@ -5,23 +5,24 @@ from __future__ import annotations
 import ast
 import functools
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from jbayes.errors import ModelError, Span, did_you_mean, pointing_at
+from jbayes.errors import ModelError, Span, did_you_mean
 from jbayes.graph.axes import Axes, Axis, describe, join, same_axis, same_rows
-from jbayes.graph.evaluate import sketch
-from jbayes.graph.labels import numeric, whole_number
+from jbayes.graph.evaluate import with_unknown_arguments
 from jbayes.graph.nodes import Dist, Input, Node, Random, ancestors, head, tail
-from jbayes.graph.ops import constant, free_axes, moved, repeated
-from jbayes.language import links, user_functions
+from jbayes.graph.ops import free_axes, moved, repeated
+from jbayes.language import links
+from jbayes.language.arguments import bind
+from jbayes.language.conversions import whole_number
+from jbayes.language.foreign import read_foreign
 from jbayes.language.grouping import between_levels, per_level
-from jbayes.language.syntax import dotted, span_of, text_of
-from jbayes.library.distributions import DISTRIBUTIONS, Choice, Distribution, Foreign, Param
-
-if TYPE_CHECKING:
-    from jbayes.language.reader import Reader
+from jbayes.language.protocols import Reads
+from jbayes.language.shorthands import SHORTHANDS
+from jbayes.language.syntax import dotted, names_in, span_of, text_of
+from jbayes.library.distributions import DISTRIBUTIONS, Choice, Distribution, Param
 
 _ELSEWHERE = {
     "Gaussian": "Normal", "N": "Normal", "dnorm": "Normal", "MultivariateNormal": "MvNormal",
@@ -32,13 +33,6 @@ _ELSEWHERE = {
     "OrderedProbit": "Categorical([invprobit(c[0] - eta), ..., 1 - invprobit(c[-1] - eta)])",
     "ChiSquared": "Gamma(nu / 2, 1 / 2)", "Wishart": "LKJCholesky", "LKJCorr": "LKJCholesky",
 }  # fmt: skip
-_REMEDIES = {
-    "shape": "Declare axes on the left: `b[3] ~ ...`.", "dims": "Declare axes on the left: `b[g]`.",
-    "observed": "A variable is observed when it has the name of a column.",
-    "lower": "Write `Truncated(d, lower=...)`.", "upper": "Write `Truncated(d, upper=...)`.",
-    "Gamma mu": "For a mean and a shape, write `Gamma(shape, shape / mu)`.",
-    "Beta mu": "For a mean and a precision, write `Beta(mu * kappa, (1 - mu) * kappa)`.",
-}  # fmt: skip
 _IN_LOG_SPACE = {
     "logit_p": links.logit_of,
     "logit_p_zero": links.logit_of,
@@ -46,40 +40,7 @@ _IN_LOG_SPACE = {
 }
 
 
-def signature(name: str, params: tuple[Param, ...]) -> str:
-    """How a family is called: `Normal(mu, sigma)`, `Weibull(shape=, scale=)`."""
-    return f"{name}({', '.join(p.name + '=' * p.keyword_only for p in params)})"
-
-
-def bind(tree: ast.Call, name: str, params: tuple[Param, ...]) -> dict[str, tuple[Param, ast.expr]]:
-    """The call's arguments under their spellings, in the family's order."""
-    usage = f"It is `{signature(name, params)}`."
-    by_place = [param for param in params if not param.keyword_only]
-    if len(tree.args) > len(by_place):
-        most = f"{len(by_place)} unnamed argument{'s' * (len(by_place) != 1)}"
-        cause = f"`{name}` takes {most}, not {len(tree.args)}."
-        if len(by_place) < len(params):
-            usage += " Libraries disagree on the order of the rest, so name them."
-        raise ModelError(cause, usage, span_of(tree.args[len(by_place)]))
-    given = {p.name: (p.name, p, arg) for p, arg in zip(by_place, tree.args, strict=False)}
-    spellings = {spelling: p for p in params for spelling in (p.name, *p.others)}
-    for keyword in tree.keywords:
-        spelling, span = str(keyword.arg), span_of(keyword)
-        if spelling not in spellings:
-            advice = _REMEDIES.get(f"{name} {spelling}") or _REMEDIES.get(spelling)
-            remedy = f"{advice or did_you_mean(spelling, spellings)} {usage}".strip()
-            raise ModelError(f"`{name}` has no argument `{spelling}`.", remedy, span)
-        param = spellings[spelling]
-        if param.name in given:
-            raise ModelError(f"`{name}` is given `{param.name}` twice.", usage, span)
-        given[param.name] = (spelling, param, keyword.value)
-    for param in params:
-        if param.name not in given and not param.optional:
-            raise ModelError(f"`{name}` needs `{param.name}`.", usage, span_of(tree))
-    return {given[p.name][0]: given[p.name][1:] for p in params if p.name in given}
-
-
-def read_distribution(read: Reader, tree: ast.expr, axes: Axes, components: bool = False) -> Dist:
+def read_distribution(read: Reads, tree: ast.expr, axes: Axes, components: bool = False) -> Dist:
     """A distribution for a variable on `axes`, if it has any yet.
 
     `components` says that its last axis lists the components of a mixture.
@@ -99,19 +60,20 @@ def read_distribution(read: Reader, tree: ast.expr, axes: Axes, components: bool
     if name in DISTRIBUTIONS:
         family = DISTRIBUTIONS[name]
         return _family(read, family, bind(tree, name, family.params), axes, span, components)
-    if name == "DP":
-        raise ModelError("`DP` cannot be a part of another distribution.", "Give it a line.", span)
+    if name in SHORTHANDS:
+        cause = f"`{name}` cannot be a part of another distribution."
+        raise ModelError(cause, "Give it a line.", span)
     if (function := read.builder.names.function(name)) is not None:
-        return _foreign(read, function, tree, axes)
+        return read_foreign(read, function, tree, axes)
     last = name.rpartition(".")[2]
-    remedy = did_you_mean(last, [*DISTRIBUTIONS, "DP"], "Tab lists them.")
+    remedy = did_you_mean(last, [*DISTRIBUTIONS, *SHORTHANDS], "Tab lists them.")
     if last in _ELSEWHERE or last in DISTRIBUTIONS:
         remedy = f"Write `{_ELSEWHERE.get(last, last)}`."
     raise ModelError(f"`{name}` is not a distribution.", remedy, span_of(tree.func))
 
 
 def _family(
-    read: Reader,
+    read: Reads,
     family: type[Distribution],
     given: dict[str, tuple[Param, ast.expr]],
     axes: Axes,
@@ -153,7 +115,7 @@ def _family(
         span=span,
         text=f"{family.__name__}({', '.join(words)})",
     )
-    discrete = sketch(dist).discrete
+    discrete = with_unknown_arguments(dist).discrete
     own = named.get("k") if discrete and not parts else None
     return replace(dist, discrete=discrete, categories=own or _shared_categories(parts))
 
@@ -176,15 +138,15 @@ def _shared_categories(parts: list[Dist]) -> Axis | None:
 
 
 def _argument(
-    read: Reader, spelling: str, param: Param, tree: ast.expr, axes: Axes, components: bool
+    read: Reads, spelling: str, param: Param, tree: ast.expr, axes: Axes, components: bool
 ) -> Any:
     if param.kind == "distribution":
         if param.core == "k" and isinstance(tree, ast.List) and tree.elts:
             return [read_distribution(read, item, axes, components) for item in tree.elts]
         return read_distribution(read, tree, axes, components or param.core == "k")
     # A total or a flag that is worked out from the outcome itself describes the data as given.
-    describes = spelling in ("n", "left", "right") and read.builder.reads_own_line(tree)
-    node = (replace(read, raw=True) if describes else read).number(tree)
+    describes = spelling in ("n", "left", "right") and _reads_own_line(read, tree)
+    node = read.number(tree, as_given=describes)
     if describes and node.boolean and isinstance(node, Input):
         node = replace(node, value=np.nan_to_num(node.value), missing=None)
     if spelling in ("lower", "upper") and node.boolean and node.ndim:
@@ -194,7 +156,7 @@ def _argument(
     if param.kind == "size":
         size = whole_number(node, f"`{spelling}`")
         return (node.counts if isinstance(node, Input) else None) or Axis(size)
-    read.builder.note_argument(spelling, tree)
+    read.builder.arguments.append((read.builder.line, spelling, tree))
     vector = len(param.core) == 1 or (components and not param.core)
     if vector and _by_row(read, node, axes, own_event=param.core == "n"):
         node = moved(node, 0, -1)
@@ -215,7 +177,15 @@ def _argument(
     return (between_levels if param.core == "nn" else per_level)(node, read.groupings)
 
 
-def _one_for_each_row(read: Reader, node: Node, axes: Axes) -> bool:
+def _reads_own_line(read: Reads, tree: ast.expr) -> bool:
+    """Whether an expression is of data alone, among it the variable that is being built."""
+    builder = read.builder
+    return builder.is_data(tree) and builder.line in builder.definitions.through_derived(
+        names_in(tree)
+    )
+
+
+def _one_for_each_row(read: Reads, node: Node, axes: Axes) -> bool:
     """Whether it is computed row by row. A vector may have the rows' length by chance."""
     if node.ndim != 1 or isinstance(node, Input | Random):
         return False
@@ -226,7 +196,7 @@ def _one_for_each_row(read: Reader, node: Node, axes: Axes) -> bool:
     return any(same_rows(node.axes[0], axis) for axis in axes)
 
 
-def _by_row(read: Reader, node: Node, axes: Axes, own_event: bool) -> bool:
+def _by_row(read: Reads, node: Node, axes: Axes, own_event: bool) -> bool:
     """Whether it is a list such as `[p, 1 - p]` of columns, and not one of vectors of means.
 
     `own_event` says that the argument's vectors run along the last of the variable's `axes`.
@@ -304,43 +274,6 @@ def _event(
 
 def require_cdf(dist: Dist) -> None:
     """Refuse a distribution that has no cumulative distribution function."""
-    if not sketch(dist).has_cdf:
+    if not with_unknown_arguments(dist).has_cdf:
         cause = "This distribution has no cumulative distribution function here."
         raise ModelError(cause, "Choose another, or write the term out.", dist.span)
-
-
-def _foreign(read: Reader, function: Any, tree: ast.Call, axes: Axes) -> Dist:
-    values, keywords = user_functions.read_arguments(read, tree)
-    values = [per_level(numeric(v), read.groupings) if isinstance(v, Node) else v for v in values]
-    nodes = [value for value in values if isinstance(value, Node)]
-    blanks = [np.broadcast_to(1.0, v.shape) if isinstance(v, Node) else v for v in values]
-    with pointing_at(span_of(tree)):
-        about = user_functions.invoke(
-            lambda *a, **k: Foreign.describe(function, a, k), blanks, keywords
-        )
-    shape = user_functions.axes_like((*about.batch_shape, *about.event_shape), nodes)
-    rank = max(len(axes), len(shape))
-
-    def family(size: int | None, lead: np.ndarray, **given: Any) -> Foreign:
-        def make(*args: Any, **kwargs: Any) -> Foreign:
-            batched = bool(lead.ndim)
-            return Foreign(
-                size, family=function, args=args, kwargs=kwargs, batched=batched, rank=rank
-            )
-
-        return user_functions.invoke(make, list(given.values()), keywords)
-
-    family.__name__ = text_of(tree.func)
-    # The blank argument shows whether values have a leading axis.
-    arguments = {"lead": constant(0, span_of(tree))} | {f"_{i}": v for i, v in enumerate(values)}
-    return Dist(
-        family=family,
-        arguments=arguments,
-        cores={name: v.ndim if isinstance(v, Node) else 0 for name, v in arguments.items()},
-        axes=shape[: len(about.batch_shape)],
-        event=shape[len(about.batch_shape) :],
-        span=span_of(tree),
-        text=text_of(tree),
-        discrete=about.discrete,
-        opaque=True,
-    )

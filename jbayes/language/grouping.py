@@ -13,10 +13,14 @@ from jbayes.data import as_labels, joined_labels, sorted_labels
 from jbayes.data.hints import quoted
 from jbayes.errors import ModelError, Span
 from jbayes.graph.axes import Axis, same_rows
-from jbayes.graph.labels import comparable, label_positions, name_of, require_exact
-from jbayes.graph.nodes import Input, Node
+from jbayes.graph.labels import comparable, require_exact
+from jbayes.graph.nodes import Input, Node, name_of
 from jbayes.graph.ops import constant, take
 from jbayes.graph.rows import first_rows, row_sources, row_table
+from jbayes.language.positions import label_positions
+
+_ROUNDING = 1e-12
+"""Rows of one level may differ by this ratio, as when each has the same sum in another order."""
 
 
 @dataclass(frozen=True)
@@ -140,7 +144,7 @@ def _first_of_each(
     order = np.argsort(-np.isnan(table).sum(axis=1), kind="stable")
     best = np.full(int(np.prod(sizes)), -1)
     best[cells[order]] = order
-    same = np.isclose(table, table[best[cells]], rtol=1e-12, atol=0) | np.isnan(table)
+    same = np.isclose(table, table[best[cells]], rtol=_ROUNDING, atol=0) | np.isnan(table)
     if not same.all():
         raise _in_cells(node, groupings, cells[~same.all(axis=1)], "varies within", node.span)
     if not observed and (best < 0).any():

@@ -11,11 +11,12 @@ import numpy as np
 from jbayes.errors import ModelError
 from jbayes.graph import ops
 from jbayes.graph.axes import Axis
-from jbayes.graph.labels import name_of, numeric, require_order
-from jbayes.graph.nodes import Input, Node
+from jbayes.graph.nodes import Input, Node, name_of
 from jbayes.language import links
 from jbayes.language.calls.call import Call
+from jbayes.language.conversions import numeric
 from jbayes.language.indexing import sliced
+from jbayes.language.ordering import require_order
 from jbayes.language.syntax import text_of
 from jbayes.library import primitives as prim
 from jbayes.library.functions import FUNCTIONS
@@ -30,27 +31,30 @@ _STATISTICS: dict[str, Callable[..., Array]] = {
 }
 
 
-def _statistic(this: Call, name: str, x: Node, place: int | None) -> Node | None:
+def _statistic(this: Call, name: str, tree: ast.expr, x: Node, place: int | None) -> Node | None:
     """A statistic over the rows of data: of the values present, and fixed at the fit."""
     over = x.axes if place is None else x.axes[place : place + 1]
     if not isinstance(x, Input) or all(axis.kind != "rows" for axis in over):
         return None
-    learned = this.read.builder.learned.statistics
-    if (this.span, name) not in learned:
+    learned, key = this.read.builder.learned.statistics, (name, place, this.key(tree))
+    if key not in learned:
+        fitted = this.read.builder.on_fitted_data()
+        x = fitted.number(tree, as_given=True) if fitted else x
+        assert isinstance(x, Input)
         if (np.isnan(x.value) != (False if x.missing is None else x.missing)).any():
             cause = f"`{name_of(x)}` is not a number for some rows, so it has no {name}."
             raise ModelError(cause, "Look for the log or root of a negative value.", x.span)
         with warnings.catch_warnings(action="ignore"):
             value = _STATISTICS[name](x.value, axis=place)
         axes = () if place is None else x.axes[:place] + x.axes[place + 1 :]
-        learned[this.span, name] = ops.constant(value, this.span, axes)
-    return learned[this.span, name]
+        learned[key] = ops.constant(value, this.span, axes)
+    return learned[key]
 
 
 def _reduced(this: Call, name: str, tree: ast.expr, place: Callable[[Node], int | None]) -> Node:
     if name in _STATISTICS and this.read.builder.is_data(tree):
         x = numeric(this.read.as_given(tree))
-        if (found := _statistic(this, name, x, place(x))) is not None:
+        if (found := _statistic(this, name, tree, x, place(x))) is not None:
             return found
     x, primitive = this.read.number(tree), FUNCTIONS[name].primitive
     assert primitive is not None
