@@ -13,13 +13,17 @@ from jbayes.graph import Graph, Input, Node, Random
 from jbayes.graph.evaluate import Evaluator, instantiate, probe
 from jbayes.graph.nodes import ancestors, causes, is_op
 from jbayes.library import primitives as prim
+from jbayes.posterior.ancestral import Conditional, repeated_data, rows_of
 from jbayes.posterior.draws import Posterior
 from jbayes.posterior.selection import evenly_spaced
 
 _Value = Callable[[Node], np.ndarray]
 _MOST_PROBES, _LEAST_PROBES, _PROBED_VALUES = 200, 4, 1_000_000
-# Rounding can break a rule far out in a tail, so a few probes prove nothing.
+"""Larger models get fewer probes, so that the check takes a fraction of a second."""
 _NOTABLE_SHARE = 0.02
+"""Rounding can break a rule far out in a tail, so a few probes prove nothing."""
+_LAST_WEIGHT, _LAST_MEMBERS = 0.01, 0.5
+"""The weight, and the expected members, past which a process's last component matters."""
 
 
 def domain_violations(posterior: Posterior) -> Iterator[str]:
@@ -61,8 +65,9 @@ def _prior(graph: Graph, count: int) -> list[_Value]:
     def draw(random: Random) -> np.ndarray:
         if random.data is not None and random.known.all():
             return random.data[None]
-        drawn = value.distribution(random).sample(rng, (count, *random.shape))
-        return drawn if random.data is None else np.where(random.known, random.data, drawn)
+        values, unknown = repeated_data(random, count), ~random.known
+        values[:, unknown] = Conditional(random, unknown).draw(value, rng, count, rows_of(values))
+        return values
 
     value = Evaluator(1, draw)
     needed = set(ancestors(cause for random in graph.randoms for cause in causes(random)))
@@ -121,7 +126,7 @@ def short_truncations(posterior: Posterior) -> Iterator[str]:
         last = np.arange(size - 1, process.weights.size, size)
         weight = float(posterior.values(process.weights, last).mean())
         members = process.cluster.size if process.cluster else 1
-        if weight > min(0.01, 0.5 / members):
+        if weight > min(_LAST_WEIGHT, _LAST_MEMBERS / members):
             yield (
                 f"The truncation of the Dirichlet process behind `{process.name}` is too short: the"
                 f" last of its {size} components, which stands for all the rest, has"

@@ -1,14 +1,31 @@
-"""Which entries depend on which: gaps, and the owners of terms, travel through the graph alike."""
+"""Which entries depend on which, and which rows of a table the other rows read.
+
+Marks, such as gaps or the owners of terms, travel through the graph entry by entry.
+"""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
+from jbayes.graph.axes import Axis, same_rows
 from jbayes.graph.evaluate import aligned, arguments_of, compute
-from jbayes.graph.nodes import Input, Node, Op, Take, ancestors
+from jbayes.graph.nodes import (
+    Input,
+    Node,
+    Op,
+    Random,
+    Take,
+    ancestors,
+    causes,
+    head,
+    in_order,
+    is_op,
+    tail,
+)
 from jbayes.library import primitives as prim
 
 
@@ -80,3 +97,91 @@ def owners(
         for node in nodes
         if node in last
     }
+
+
+def behind(nodes: Iterable[Node]) -> list[Node]:
+    """The nodes and all their causes, through `~` lines too."""
+    return in_order(nodes, causes)
+
+
+def unfolded(nodes: Iterable[Node]) -> list[Node]:
+    """The nodes and all that they rest on, with the operations that were folded into data."""
+
+    def steps(node: Node) -> Sequence[Node]:
+        return [node.recipe] if isinstance(node, Input) and node.recipe else causes(node)
+
+    return in_order(nodes, steps)
+
+
+def read_whole(node: Node) -> list[Axis]:
+    """The axes along which one entry of the node reads others. To transpose one is not to."""
+    if isinstance(node, Op):
+        read = [a for arg, c in zip(node.args, node.cores, strict=True) for a in tail(arg.axes, c)]
+        kept = tail(node.axes, node.core) if node.primitive.moves else ()
+        return [axis for axis in read if axis not in kept]
+    if isinstance(node, Take):
+        return list(node.source.axes[node.first : node.first + len(node.indices)])
+    return list(node.dist.event) if isinstance(node, Random) else []
+
+
+def matched_by_position(node: Node, table: Axis) -> Iterator[Node]:
+    """The node's causes whose plain positions, as of `z[100]`, line up with the table's rows."""
+    if isinstance(node, Random):
+        loops, given = node.events, node.dist.leaves()
+    elif isinstance(node, Op):
+        loops, given = head(node.axes, node.core), list(zip(node.args, node.cores, strict=True))
+    elif isinstance(node, Take):
+        loops, given = head(node.axes, node.after), [(index, 0) for index in node.indices]
+    else:
+        return
+    for cause, core in given:
+        pairs = zip(head(cause.axes, core)[::-1], loops[::-1], strict=False)
+        if any(
+            own.kind == "positions" and own.size > 1 and same_rows(a, table) for own, a in pairs
+        ):
+            yield cause
+
+
+@dataclass(frozen=True)
+class RowsRead:
+    """Which of a table's rows a further row would read."""
+
+    in_order: bool
+    """All of them, or its own position among them: it must come after them."""
+    per_level: np.ndarray
+    """The positions of those that stand for their levels, in lines that are declared over these."""
+
+
+def rows_read(nodes: Iterable[Node], table: Axis) -> RowsRead:
+    """What these nodes read of other rows of a table, by their own operations.
+
+    Notebook functions are left out, since the graph cannot tell what they read.
+    """
+    ordered, picked = False, [np.empty(0, int)]
+    for node in nodes:
+        if isinstance(node, Input):
+            ordered |= _counts_rows(node, table)
+            continue
+        ordered |= any(matched_by_position(node, table))
+        for place, axis in enumerate(() if is_op(node, prim.NOTEBOOK) else read_whole(node)):
+            if not same_rows(axis, table):
+                continue
+            index = node.indices[place] if isinstance(node, Take) else None
+            if isinstance(index, Input) and _is_per_level(index):
+                picked.append(index.value[~np.isnan(index.value)].astype(int))
+            else:
+                ordered = True
+    return RowsRead(ordered, np.unique(np.concatenate(picked)))
+
+
+def _counts_rows(node: Input, table: Axis) -> bool:
+    """Whether it may be made from the number of the table's rows, as `arange(len(y))` is."""
+    if not node.mixes_rows or node.columns:
+        return False
+    rows = [node.counts] if node.counts else [axis for axis in node.axes if axis.kind == "rows"]
+    return not rows or any(same_rows(axis, table) for axis in rows)
+
+
+def _is_per_level(index: Input) -> bool:
+    kinds = {axis.kind for axis in index.axes if axis.size > 1 or axis.kind == "levels"}
+    return kinds == {"levels"} and not index.columns

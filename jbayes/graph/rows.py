@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from jbayes.errors import Span
 from jbayes.graph.axes import Axis
 from jbayes.graph.nodes import Dist, Input, Node, Op, Take, in_order
 from jbayes.graph.ops import constant, folded, take
@@ -65,6 +66,16 @@ def take_rows(roots: Sequence[Along], rows: Node) -> list[Node]:
         axes[axis] = rows.axes[0]
         chosen[node, axis] = folded(node.with_parents(parents, axes=tuple(axes)))
     return [chosen[root] for root in roots]
+
+
+def row_index(positions: np.ndarray, span: Span) -> Input:
+    """These positions as a node, on an axis of rows of its own."""
+    return constant(positions, span, (Axis(len(positions), "rows"),))
+
+
+def any_in_row(mask: np.ndarray) -> np.ndarray:
+    """For each position along the first axis, whether the mask holds anywhere."""
+    return np.asarray(mask.reshape(len(mask), -1).any(axis=1))
 
 
 def first_rows(node: Node, rows: np.ndarray, axis: Axis | None = None, place: int = 0) -> Node:

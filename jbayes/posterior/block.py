@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import zlib
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import Any, Protocol, Self
 
 import numpy as np
 
+from jbayes.compiler import Compiled
 from jbayes.compiler.density import Evaluation
 from jbayes.graph.evaluate import Evaluator
 from jbayes.graph.nodes import Input, Node, Random, Take, in_order
-
-if TYPE_CHECKING:
-    from jbayes.posterior.draws import Posterior
+from jbayes.snapshot import Draws
 
 _LENGTHS = (1000, 500, 250, 125, 25, 5, 1)
 """Each divides the one before, so that blocks of different lengths nest."""
 _BLOCK_ENTRIES = 2_000_000
+"""In a block's widest array: 16 MB, so that a few threads' temporaries stay small."""
 
 
 def block_length(width: int) -> int:
@@ -42,13 +43,24 @@ def width_of(nodes: Iterable[Node]) -> int:
     return max((node.size for node in every if not isinstance(node, Input)), default=1)
 
 
-class Block(Evaluator):
-    """Some consecutive draws of one chain."""
+class BaseBlock(Evaluator, ABC):
+    """Evaluates nodes at some consecutive draws of one chain, of the `total` that it has."""
 
-    def __init__(self, posterior: Posterior, chain: int, draws: slice) -> None:
+    def __init__(self, chain: int, draws: slice, total: int, seed: int) -> None:
         super().__init__(1)
-        self.posterior, self.chain, self.draws = posterior, chain, draws
+        self.chain, self.draws, self.total, self.seed = chain, draws, total, seed
         self.count = draws.stop - draws.start
+
+    @abstractmethod
+    def entries(self, random: Random, flat: np.ndarray | None = None) -> np.ndarray:
+        """The values of a random variable, or of its entries at the `flat` positions."""
+
+    @abstractmethod
+    def _at(self, draws: slice) -> Self: ...
+
+    def of_same_chain(self, start: int, length: int) -> Self:
+        """Another block, of up to `length` draws."""
+        return self._at(slice(start, min(start + length, self.total)))
 
     def _needs(self, node: Node) -> Iterable[Node]:
         return () if _picks_rows(node) else super()._needs(node)
@@ -62,22 +74,6 @@ class Block(Evaluator):
             return self.entries(source, rows.filled.astype(int))  # type: ignore[attr-defined, arg-type]
         return super()._value(node)
 
-    def entries(self, random: Random, flat: np.ndarray | None = None) -> np.ndarray:
-        """A random variable, or its entries at the `flat` positions: data, or else draws."""
-        known = random.known if flat is None else random.known.flat[flat]
-        data = (
-            None if random.data is None else random.data if flat is None else random.data.flat[flat]
-        )
-        if data is not None and known.all():
-            return np.asarray(data)[None]
-        unknown = self.posterior.unknowns(random, self)
-        if not random.known.any():
-            return unknown.reshape(self.count, *random.shape) if flat is None else unknown[:, flat]
-        places = self.posterior.unknowns.places(random)
-        return np.where(
-            known, np.asarray(data), unknown[:, places if flat is None else places.flat[flat]]
-        )
-
     def value(self, node: Node) -> np.ndarray:
         """The (draw, *shape) values of a node."""
         value = node.value if isinstance(node, Input) else self(node)
@@ -85,11 +81,44 @@ class Block(Evaluator):
 
     def rng(self, name: str) -> np.random.Generator:
         """A generator that depends on the seed, the name and the block's start alone."""
-        key = [self.posterior.seed, zlib.crc32(name.encode()), self.chain, self.draws.start]
+        key = [self.seed, zlib.crc32(name.encode()), self.chain, self.draws.start]
         return np.random.default_rng(key)
+
+
+class _Posterior(Protocol):
+    """What a block reads of its posterior."""
+
+    compiled: Compiled
+    draws: Draws
+    shape: tuple[int, int]
+    seed: int
+    unknowns: Any
+
+
+class Block(BaseBlock):
+    """A block of a posterior: a variable is its data where it has any, and else its draws."""
+
+    def __init__(self, posterior: _Posterior, chain: int, draws: slice) -> None:
+        super().__init__(chain, draws, posterior.shape[1], posterior.seed)
+        self._posterior = posterior
+
+    def _at(self, draws: slice) -> Self:
+        return type(self)(self._posterior, self.chain, draws)
+
+    def entries(self, random: Random, flat: np.ndarray | None = None) -> np.ndarray:
+        def picked(values: Any) -> Any:
+            return values if flat is None else values.flat[flat]
+
+        known, unknowns = picked(random.known), self._posterior.unknowns
+        if random.data is not None and known.all():
+            return np.asarray(picked(random.data))[None]
+        drawn = unknowns(random, self)
+        if not random.known.any():
+            return drawn.reshape(self.count, *random.shape) if flat is None else drawn[:, flat]
+        return np.where(known, picked(random.data), drawn[:, picked(unknowns.places(random))])
 
     def state(self, plain: bool = False) -> Evaluation:
         """The sampler's own view of these draws."""
-        compiled, draws = self.posterior.compiled, self.posterior.draws
+        compiled, draws = self._posterior.compiled, self._posterior.draws
         x, z = (each[self.chain, self.draws] for each in (draws.x, draws.z))
         return (compiled.plain if plain else compiled.fast).state(x, z, draws.centring)

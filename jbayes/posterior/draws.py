@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 
@@ -14,34 +15,41 @@ from jbayes.compiler.elimination import StateTable
 from jbayes.compiler.terms import Term, filled, per_event
 from jbayes.data import Column
 from jbayes.errors import ModelError
+from jbayes.graph import Graph
 from jbayes.graph.nodes import Input, Node, Random
 from jbayes.graph.ops import constant, density
 from jbayes.graph.rows import first_rows
-from jbayes.posterior.block import Block, block_length, width_of
+from jbayes.posterior.block import BaseBlock, Block, block_length, width_of
 from jbayes.posterior.unknowns import Unknowns
 from jbayes.snapshot import Draws
 
 if TYPE_CHECKING:
     import xarray as xr
 
+B = TypeVar("B", bound=BaseBlock)
 
-class Posterior:
-    """The draws of every variable and expression of a model."""
 
-    def __init__(self, compiled: Compiled, draws: Draws, seed: int) -> None:
-        self.compiled, self.draws, self.seed = compiled, draws, seed
-        self.graph = compiled.graph
-        self.shape: tuple[int, int] = draws.x.shape[:2]
-        self.unknowns = Unknowns(compiled)
+class Quantities(ABC, Generic[B]):
+    """The draws of every variable and expression of a graph, as a fit or a prediction has them."""
 
-    def blocks(self, nodes: Sequence[Node] | None = None, width: int = 0) -> Iterator[Block]:
+    def __init__(self, graph: Graph, shape: tuple[int, int], seed: int) -> None:
+        self.graph, self.seed = graph, seed
+        self.shape = shape
+        """The numbers of chains and of draws in each."""
+
+    @abstractmethod
+    def block(self, chain: int, draws: slice) -> B:
+        """An evaluator for these draws of a chain."""
+
+    def blocks(self, nodes: Sequence[Node] | None = None, width: int = 0) -> Iterator[B]:
         """All the draws, in blocks that are small enough for these nodes, or for any."""
-        if nodes is None:
-            nodes, width = self.graph.nodes, self.compiled.plain.widest()
-        length = block_length(max(width, width_of(nodes)))
+        length = block_length(max(width, self._widest() if nodes is None else width_of(nodes)))
         for chain in range(self.shape[0]):
             for start in range(0, self.shape[1], length):
-                yield Block(self, chain, slice(start, min(start + length, self.shape[1])))
+                yield self.block(chain, slice(start, min(start + length, self.shape[1])))
+
+    def _widest(self) -> int:
+        return width_of(self.graph.nodes)
 
     def node(self, what: str | Node) -> Node:
         return self.graph.expression(what) if isinstance(what, str) else what
@@ -71,6 +79,21 @@ class Posterior:
                 value = value if flat is None else value.reshape(block.count, -1)[:, flat]
             found[block.chain, block.draws] = value
         return found
+
+
+class Posterior(Quantities[Block]):
+    """A compiled model with the sampler's draws."""
+
+    def __init__(self, compiled: Compiled, draws: Draws, seed: int) -> None:
+        super().__init__(compiled.graph, draws.x.shape[:2], seed)
+        self.compiled, self.draws = compiled, draws
+        self.unknowns = Unknowns(compiled)
+
+    def block(self, chain: int, draws: slice) -> Block:
+        return Block(self, chain, draws)
+
+    def _widest(self) -> int:
+        return max(super()._widest(), self.compiled.plain.widest())
 
     def array(self, what: str | Node, name: str | None = None) -> xr.DataArray:
         """The values with their coordinates: labels as labels, and counts as integers."""

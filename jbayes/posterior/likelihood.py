@@ -6,24 +6,23 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from jbayes.errors import ModelError, did_you_mean, listing
-from jbayes.graph.nodes import Random
+from jbayes.graph import Axis, Graph, Random, Variable
+from jbayes.library.distributions import Distribution
+from jbayes.posterior.draws import Posterior
 from jbayes.posterior.selection import Selection
-
-if TYPE_CHECKING:
-    from jbayes.graph import Axis, Graph, Variable
-    from jbayes.library.distributions import Distribution
-    from jbayes.posterior.draws import Posterior
 
 Names = str | Iterable[str] | None
 
 _FETCHED, _BATCH = 2**22, 2**17
 """Draws times rows: computed at once, and then scored at once, in the processor's cache."""
+_SUMMED_FACTOR = 8
+"""So many more are fetched where summing out takes a pass over all the rows for each fetch."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,9 +84,9 @@ class Observations:
             yield np.concatenate(parts).T
             return
         flat, draws = self.flat, math.prod(posterior.shape)
-        # Summing out takes a pass over all the rows, however few are asked for.
         summed = posterior.likelihood(self.variable.name)[1] is not None
-        most, step = max(1, _FETCHED * (8 if summed else 1) // draws), max(1, _BATCH // draws)
+        fetched = _FETCHED * _SUMMED_FACTOR if summed else _FETCHED
+        most, step = max(1, fetched // draws), max(1, _BATCH // draws)
         for start in range(0, len(flat), most):
             values = posterior.log_likelihood(self.variable.name, flat[start : start + most])
             values = values.reshape(draws, -1)

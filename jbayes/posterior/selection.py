@@ -1,21 +1,20 @@
-"""Which of a model's quantities a table or a plot shows, and what their entries are called."""
+"""Which quantities and draws a table or a plot shows, and what the entries are called."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from jbayes.compiler import Compiled
+from jbayes.errors import ModelError
+from jbayes.graph import Axis, Graph, Variable
+from jbayes.posterior.draws import Posterior
 from jbayes.snapshot import Draws
-
-if TYPE_CHECKING:
-    from jbayes.compiler import Compiled
-    from jbayes.graph import Axis, Graph, Variable
-    from jbayes.posterior.draws import Posterior
 
 LISTED_ROWS = 25
 """A derived quantity with a row axis and more entries than this is shown only when asked for."""
@@ -113,11 +112,23 @@ def selections(
     return [_select(posterior.graph, name) for name in names]
 
 
-def evenly_spaced(draws: Draws, count: int) -> tuple[Any, Draws]:
-    """Up to `count` draws from all over the run: their (chain, draw) index, and them as a chain."""
+def evenly_spaced(draws: Draws, count: int, repeat: bool = False) -> tuple[Any, Draws]:
+    """`count` draws from all over the run: their (chain, draw) index, and them as one chain.
+
+    A shorter run gives each of its draws once, unless they may `repeat`.
+    """
     total = math.prod(draws.x.shape[:2])
-    picks = np.unravel_index(np.arange(0, total, math.ceil(total / count)), draws.x.shape[:2])
+    count = count if repeat else min(count, total)
+    picks = np.divmod(np.arange(count) * total // count, draws.x.shape[1])
     return picks, Draws(draws.x[picks][None], draws.z[picks][None], draws.centring)
+
+
+def thinned(posterior: Posterior, draws: int) -> Posterior:
+    """The posterior of so many draws, evenly spaced and repeated if need be, as one chain."""
+    if isinstance(draws, bool) or not isinstance(draws, int | np.integer) or draws < 1:
+        raise ModelError(f"`draws` must be a whole number from 1, not {draws!r}.")
+    _, few = evenly_spaced(posterior.draws, draws, repeat=True)
+    return Posterior(posterior.compiled, few, posterior.seed)
 
 
 def _select(graph: Graph, text: str) -> Selection:

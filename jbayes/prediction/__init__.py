@@ -1,4 +1,9 @@
-"""Predictions from a fit's draws or from the prior, for the fitted rows or for new ones."""
+"""Predictions from a fit's draws or from the prior, for the fitted rows or for new ones.
+
+`planning` runs the steps. `tables` reads the new data, `context` finds the fitted rows that it
+needs, and `extension` builds the graph on both. `sampler` draws that graph's variables, and
+`simulation` names the results. `refusals` and `invariance` refuse what would be wrong.
+"""
 
 from __future__ import annotations
 
@@ -15,12 +20,12 @@ from jbayes import limits
 from jbayes.backend.threads import one_blas_thread
 from jbayes.errors import ModelError
 from jbayes.graph import Graph, Node
-from jbayes.language.checking import source_of
-from jbayes.posterior.block import Block
+from jbayes.language.new_data import on_replicates, reads_an_outcome
+from jbayes.posterior.block import BaseBlock
 from jbayes.posterior.draws import Posterior
-from jbayes.prediction.planning import UNSEEN, Query, on_fitted_rows, on_new_rows
+from jbayes.posterior.selection import thinned
+from jbayes.prediction.planning import Query, on_fitted_rows, on_new_rows
 from jbayes.prediction.simulation import Simulation
-from jbayes.snapshot import Draws
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -30,6 +35,7 @@ __all__ = ["Simulation", "planned", "predict", "predictive", "prior", "prior_pre
 Names = str | Sequence[str] | None
 Fixed = Mapping[str, Any] | None
 _MOST_THREADS = 4
+"""Each holds a block's arrays, so more would cost memory."""
 
 
 def predict(
@@ -48,8 +54,8 @@ def predict(
     with one `seed` share their noise; by default each table has its own.
     """
     posterior = posterior if draws is None else thinned(posterior, draws)
-    request = _request(posterior, fixed, var_names, given, seed)
-    return _dataset(_replicates(request) if new is None else on_new_rows(request, new))
+    query = _query(posterior, fixed, var_names, given, seed)
+    return _dataset(_replicates(query) if new is None else on_new_rows(query, new))
 
 
 def prior(graph: Graph, draws: int, seed: int, fixed: Fixed = None) -> xr.Dataset:
@@ -66,8 +72,8 @@ def predictive(
     seed: int | None = None,
 ) -> Simulation:
     """What `predict` draws from, for a view that needs only some of it."""
-    request = _request(posterior, fixed, var_names, given, seed)
-    return on_fitted_rows(request) if new is None else on_new_rows(request, new)
+    query = _query(posterior, fixed, var_names, given, seed)
+    return on_fitted_rows(query) if new is None else on_new_rows(query, new)
 
 
 def prior_predictive(
@@ -79,8 +85,8 @@ def prior_predictive(
     var_names: Names = None,
 ) -> Simulation:
     """What `prior` draws from, for a view that needs only some of it."""
-    request = Query(graph, None, (1, draws), seed, fixed or {}, _listed(var_names))
-    return on_fitted_rows(request) if new is None else on_new_rows(request, new)
+    query = Query(graph, None, (1, draws), seed, fixed or {}, _listed(var_names))
+    return on_fitted_rows(query) if new is None else on_new_rows(query, new)
 
 
 def planned(graph: Graph, new: Any, name: str) -> Simulation:
@@ -88,21 +94,11 @@ def planned(graph: Graph, new: Any, name: str) -> Simulation:
     return on_new_rows(Query(graph, None, (1, 0), 0, var_names=[name]), new)
 
 
-def thinned(posterior: Posterior, draws: int) -> Posterior:
-    """So many draws, evenly spaced through all the chains and repeated if need be, as one chain."""
-    total, old = math.prod(posterior.shape), posterior.draws
-    if isinstance(draws, bool) or not isinstance(draws, int | np.integer) or draws < 1:
-        raise ModelError(f"`draws` must be a whole number from 1, not {draws!r}.")
-    chosen = np.divmod(np.arange(draws) * total // draws, posterior.shape[1])
-    few = Draws(old.x[chosen][None], old.z[chosen][None], old.centring)
-    return Posterior(posterior.compiled, few, posterior.seed)
-
-
 def _listed(names: Names) -> list[str] | None:
     return None if names is None else [names] if isinstance(names, str) else list(names)
 
 
-def _request(
+def _query(
     posterior: Posterior, fixed: Fixed, var_names: Names, given: Names, seed: int | None
 ) -> Query:
     own_noise, seed = seed is None, posterior.seed if seed is None else seed
@@ -110,17 +106,10 @@ def _request(
     return Query(posterior.graph, posterior, posterior.shape, seed, fixed or {}, *names, own_noise)
 
 
-def _replicates(request: Query) -> Simulation:
+def _replicates(query: Query) -> Simulation:
     """The fitted rows anew. An expression of an outcome follows its replicates."""
-    graph = request.graph
-    outcomes = {name: True for name, variable in graph.variables.items() if variable.is_outcome}
-    read = request.var_names or any(
-        outcomes.keys() & n for n in source_of(graph).builder.reads.values()
-    )
-    if read:
-        graph = graph.holding_out(outcomes)
-        source_of(graph).builder.drawn = frozenset(outcomes)
-    return on_fitted_rows(request, graph)
+    hide = query.var_names or reads_an_outcome(query.graph)
+    return on_fitted_rows(query, on_replicates(query.graph) if hide else None)
 
 
 def _dataset(simulation: Simulation) -> xr.Dataset:
@@ -135,15 +124,14 @@ def _dataset(simulation: Simulation) -> xr.Dataset:
     _check_size(simulation, nodes)
     values = {name: np.empty(simulation.shape + node.shape) for name, node in nodes.items()}
 
-    def fill(block: Block) -> None:
+    def fill(block: BaseBlock) -> None:
         for name, node in nodes.items():
             values[name][block.chain, block.draws] = block.value(node)
 
     with one_blas_thread(), ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
         list(pool.map(fill, simulation.blocks(list(nodes.values()))))
-    problems = [note for note in simulation.notes if note.startswith(UNSEEN)]
     undefined = list(_undefined(simulation, values))
-    for problem in problems + undefined:
+    for problem in simulation.warnings + undefined:
         warnings.warn(problem, stacklevel=4)
     arrays = {name: simulation.label(values.pop(name), name, name) for name in nodes}
     return xr.Dataset(arrays, attrs={"notes": "\n".join(simulation.notes + undefined)})

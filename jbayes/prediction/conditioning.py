@@ -17,25 +17,28 @@ from typing import Any
 import numpy as np
 
 from jbayes.errors import ModelError
-from jbayes.graph import Axis
 from jbayes.graph.labels import states
 from jbayes.graph.nodes import causes, randoms_in
 from jbayes.graph.observed import where_in
-from jbayes.graph.ops import constant
-from jbayes.posterior.unknowns import Entries
+from jbayes.graph.rows import row_index
+from jbayes.posterior.ancestral import Entries
 from jbayes.prediction import quadrature
 from jbayes.prediction.joint import Joint, refusal
+from jbayes.prediction.lines import LineBlock
 from jbayes.prediction.measurement import Measured
 
 ARRAYS = 20
 """Blocks are this many times shorter than others, so that the many passes stay in the cache."""
 _MOST_STATES = 256
+"""Joint states of a row that are enumerated. Past this, the slice sampler is the faster."""
 _MOST_QUADRATURES = 16
 """Discrete states beside one continuous value. Each takes a quadrature of its own."""
 _QUADRATURE_ROWS = 256
+"""Rows that are integrated at once, which bounds the memory of the grids."""
 _MOST_COUNTS = 4096
 """Of a latent count with several peaks, the values that can be tried one by one."""
 _CANDIDATES = 24
+"""Draws of the prior that show its scale, and among which a chain's start is chosen."""
 _UPDATES = 40
 """Of each coordinate. The first 3/4 adapt the intervals' widths."""
 _PATIENCE = 50
@@ -49,9 +52,9 @@ _VAGUE = 3.0
 that start the chains weigh the peaks well enough."""
 
 
-def draw(group: Measured, block: Any) -> Entries:
+def draw(group: Measured, block: LineBlock, rng: np.random.Generator) -> Entries:
     """The fresh entries of the latents, given the evidence."""
-    joint, rng = Joint(group, block), block.noise(group.latents[0])
+    joint = Joint(group, block)
     point = _enumerated(joint, rng)
     point = _normal(joint, rng) if point is None and not joint.discrete.any() else point
     point = _integrated(joint, rng) if point is None else point
@@ -113,7 +116,7 @@ def _redrawn(
     for start in range(0, len(joint.rows), _QUADRATURE_ROWS):
         some, part = slice(start, start + _QUADRATURE_ROWS), joint
         if len(rows := joint.rows[some]) < len(joint.rows):
-            chosen = constant(rows, joint.group.rows.span, (Axis(len(rows), "rows"),))
+            chosen = row_index(rows, joint.group.rows.span)
             part = Joint(replace(joint.group, rows=chosen), joint.block)
         prior = np.stack([part.unmeasured(rng)[0][free].ravel() for _ in range(_CANDIDATES)])
         hint = part.unmeasured(rng, echo=True)[0][free].ravel()

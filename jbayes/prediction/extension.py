@@ -1,40 +1,32 @@
-"""The model rebuilt on new data, and where its entries stood in the fit.
+"""The model on new data, and where its entries stood in the fit.
 
 On each axis, the entries that the fit knows come first. New levels follow the fitted ones, and new
-rows follow a *context*: as few of the fitted rows as the model needs to read them rightly.
+rows follow their context.
 """
 
 from __future__ import annotations
 
-import ast
-import copy
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
 
 from jbayes.data.hints import quoted
 from jbayes.errors import ModelError
-from jbayes.graph import Axis, Graph, Input, Node, Op, Random, Take
-from jbayes.graph.axes import same_rows
-from jbayes.graph.nodes import ancestors, causes, in_order, is_op, mixes_rows, tail
-from jbayes.graph.ops import constant
-from jbayes.graph.rows import take_rows
-from jbayes.language import build
-from jbayes.language.checking import source_of
-from jbayes.language.syntax import dotted
-from jbayes.library import primitives as prim
+from jbayes.graph import Axis, Graph, Input, Node, Op, Random
+from jbayes.graph.dependence import behind, read_whole, unfolded
+from jbayes.graph.nodes import in_order
+from jbayes.graph.rows import first_rows
+from jbayes.language.new_data import computes_with_levels, notebook_calls, on_new_data
+from jbayes.prediction.context import Context
 from jbayes.prediction.merging import Merger
-from jbayes.prediction.tables import NewData, NewTable
+from jbayes.prediction.tables import NewData
 
-_PROBES = 24
-"""How many scattered rows, and how many of the last, show that a function works row by row."""
 _MOST_STEPS = 100_000
-_STAND_INS: WeakKeyDictionary[Graph, list[tuple[Axis, np.ndarray]]] = WeakKeyDictionary()
+"""Skipped steps of a series that are filled in. A level further off is taken for a slip."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,22 +35,26 @@ class Extension:
 
     fitted: Graph
     graph: Graph
-    new: NewData
-    contexts: Mapping[NewTable, np.ndarray]
-    continues: bool = False
-    """Whether the context is all the fitted rows, because the model needs no fewer."""
+    new: NewData = field(default_factory=lambda: NewData([], {}, []))
+    context: Context = field(default_factory=Context)
     merger: Merger | None = None
     """How notebook functions were given the new rows."""
 
     @property
+    def continues(self) -> bool:
+        """Whether the new rows are read as following all the fitted ones."""
+        recursion = self.merger is not None and self.merger.all_rows and not self.merger.pointwise
+        return self.context.in_order or recursion
+
+    @property
     def appends(self) -> bool:
         """Whether any fitted row precedes the new ones."""
-        return any(map(len, self.contexts.values()))
+        return any(map(len, self.context.rows.values()))
 
     def origins(self, node: Node) -> list[np.ndarray]:
         """For each axis of a fitted node, the positions that come first on the new axis."""
         tables = [(self.new.table_of(axis), axis) for axis in node.axes]
-        return [np.arange(a.size) if t is None else self.contexts[t] for t, a in tables]
+        return [np.arange(a.size) if t is None else self.context.rows[t] for t, a in tables]
 
     def pairs(self) -> Iterator[tuple[Axis, Axis]]:
         """Each axis of each variable, as it was and as it is."""
@@ -72,7 +68,7 @@ class Extension:
         for old, axis in self.pairs():
             table = self.new.table_of(old)
             # An axis that did not change with the table was as long as it by chance.
-            if table and axis.size == len(self.contexts[table]) + table.rows.size:
+            if table and axis.size == len(self.context.rows[table]) + table.rows.size:
                 found[axis] = table.rows
             elif old.kind != "levels" and axis.size > old.size and self.appends:
                 extra = axis.size - old.size
@@ -85,7 +81,7 @@ class Extension:
         for place, axis in enumerate(node.axes):
             rows = self.new_rows.get(axis, axis)
             if rows.size < axis.size:
-                node = picked(node, place, np.arange(axis.size - rows.size, axis.size), rows)
+                node = first_rows(node, np.arange(axis.size - rows.size, axis.size), rows, place)
         return node
 
     def over_new_rows(self, node: Node) -> Node | None:
@@ -94,9 +90,10 @@ class Extension:
             return None
         lines, made = set(behind(self.graph.randoms)), dict[Node, Node]()
         pointwise = self.merger is not None and self.merger.pointwise
+        calls = notebook_calls(self.fitted)
 
         def is_sound(each: Node) -> bool:
-            called = pointwise and each.span in source_of(self.fitted).builder.learned.calls
+            called = pointwise and each.span in calls
             return each in lines or (called and any(a in self.new_rows for a in each.axes))
 
         for each in in_order([node], lambda n: () if is_sound(n) else n.parents):
@@ -105,22 +102,24 @@ class Extension:
             changed = any(parent in made for parent in each.parents)
             mixes = any(axis in self.new_rows for axis in read_whole(each))
             if isinstance(each, Input):
-                mixes = _mixes(each, self.new)
+                mixes = self._may_mix_rows(each)
             if any(axis in self.new_rows for axis in each.axes):
                 if mixes or changed:
                     return None
             elif mixes:
                 # A total of data alone is computed already, and a function has its data bound.
-                if (
-                    not isinstance(each, Op)
-                    or each.span in source_of(self.fitted).builder.learned.calls
-                ):
+                if not isinstance(each, Op) or each.span in calls:
                     return None
                 parents = [self.new_part(made.get(p, p)) for p in each.parents]
                 made[each] = each.with_parents(parents)
             elif changed:
                 made[each] = each.with_parents([made.get(p, p) for p in each.parents])
         return made.get(node)
+
+    def _may_mix_rows(self, node: Input) -> bool:
+        ours = any(node.columns & table.columns.keys() for table in self.new.tables)
+        on_rows = any(axis in self.new_rows for axis in node.axes)
+        return node.mixes_rows and (ours or on_rows or not node.columns)
 
     @cached_property
     def unseen(self) -> dict[str, pd.Index]:
@@ -140,136 +139,39 @@ class Extension:
         )
 
     def mixes_levels(self) -> bool:
-        """Whether an expression reads all the levels of an axis that has new ones."""
-        ops = (n for n in behind(self.graph.randoms) if isinstance(n, Op) and not n.primitive.moves)
-        return bool(self.unseen) and (
-            _calls(self.graph, "levels") or any(self.grown(a) for n in ops for a in read_whole(n))
-        )
+        """Whether an expression may read all the levels of an axis that has new ones."""
+        if not self.unseen:
+            return False
+        ops = (n for n in unfolded(self.graph.randoms) if isinstance(n, Op))
+        read = [axis for op in ops if not op.primitive.moves for axis in read_whole(op)]
+        read += [a for call in notebook_calls(self.fitted).values() for a in call.axes().values()]
+        return any(map(self.grown, read)) or computes_with_levels(self.fitted)
 
 
-def picked(node: Node, place: int, positions: np.ndarray, axis: Axis | None = None) -> Node:
+def picked(node: Node, place: int, positions: np.ndarray) -> Node:
     """The node at some positions along one axis, computed for those alone."""
-    rows = constant(positions, node.span, (axis or Axis(len(positions), "rows"),))
-    return take_rows([(node, place - node.ndim)], rows)[0]
+    return first_rows(node, positions, Axis(len(positions), "rows"), place)
 
 
-def behind(nodes: Iterable[Node]) -> list[Node]:
-    """The nodes and all their causes, through `~` lines too."""
-    return in_order(nodes, causes)
+def extend(fitted: Graph, new: NewData, context: Context, merger: Merger) -> Extension:
+    """The model on the new rows, after their context. Outcomes are hidden.
 
+    Only the new graph shows which labels are unseen. It is built again if a line reads those
+    together with the fitted ones: with the steps that a series skips, and with rows to check on.
+    """
 
-def read_whole(node: Node) -> list[Axis]:
-    """The axes along which one entry of the node reads others."""
-    if isinstance(node, Op):
-        return [a for arg, c in zip(node.args, node.cores, strict=True) for a in tail(arg.axes, c)]
-    if isinstance(node, Take):
-        return list(node.source.axes[node.first : node.first + len(node.indices)])
-    return list(node.dist.event) if isinstance(node, Random) else []
-
-
-def contexts(graph: Graph, new: NewData, wanted: list[Node]) -> list[dict[NewTable, np.ndarray]]:
-    """The contexts to try, cheapest first: no fitted rows, a few of them, and all."""
-    by_row = [node for node in wanted if any(map(new.table_of, node.axes))]
-    lines, derived = behind(graph.randoms), ancestors(by_row)
-    # A derived quantity that sums over rows is about the new rows alone.
-    derived = [node for node in derived if any(axis.kind == "rows" for axis in node.axes)]
-    mixers = [node for node in (*lines, *derived) if _mixes(node, new)]
-    options = [{table: np.arange(table.fitted.size) for table in new.tables}]
-    doubtful = (isinstance(n, Input) or is_op(n, prim.NOTEBOOK) for n in mixers)
-    # These surely read a row's position, in ways that a sample of the rows could miss.
-    if all(doubtful) and not (mixers and _calls(graph, "arange", "cumsum", "diff", ":")):
-        few = {table: _few(graph, table) for table in new.tables}
-        # A function's rows are told from its other arguments by their change in number.
-        unchanged = any(len(few[t]) + t.rows.size == t.fitted.size for t in new.tables)
-        if not (unchanged and source_of(graph).builder.learned.calls):
-            options.insert(0, few)
-    if not mixers:
-        options.insert(0, {table: np.arange(0) for table in new.tables})
-    return options
-
-
-def _mixes(node: Node, new: NewData) -> bool:
-    if isinstance(node, Input):
-        ours = any(node.columns & table.columns.keys() for table in new.tables)
-        return node.mixes_rows and (ours or not node.columns or any(map(new.table_of, node.axes)))
-    return mixes_rows(node) and any(map(new.table_of, read_whole(node)))
-
-
-def _calls(graph: Graph, *names: str) -> bool:
-    """Whether a right-hand side calls one of these functions. ":" stands for a slice."""
-    return any(
-        (isinstance(part, ast.Call) and dotted(part.func) in names)
-        or (":" in names and isinstance(part, ast.Slice) and any(ast.iter_child_nodes(part)))
-        for statement in source_of(graph).statements
-        for part in ast.walk(statement.value)
-    )
-
-
-def _few(graph: Graph, table: NewTable) -> np.ndarray:
-    """Scattered rows, the last rows, and one row for each level that is read once."""
-    size = table.fitted.size
-    if graph not in _STAND_INS:
-        _STAND_INS[graph] = list(_stand_ins(graph))
-    parts = [rows for axis, rows in _STAND_INS[graph] if same_rows(axis, table.fitted)]
-    parts += [np.random.default_rng(0).integers(size, size=_PROBES), np.arange(size)[-_PROBES:]]
-    return np.unique(np.concatenate(parts))
-
-
-def _stand_ins(graph: Graph) -> Iterator[tuple[Axis, np.ndarray]]:
-    """For each line that reads columns once for each level, a row for each of its cells."""
-    builder = copy.copy(source_of(graph).builder)
-    builder.path = []
-    columns = builder.names.copies()
-    for line in (*builder.random_lines.values(), *builder.derived_lines.values()):
-        node = graph.variables[line.name].node
-        used = ancestors([node, *causes(node)] if line.axes else [])
-        read = {k for n in used if isinstance(n, Input) and n.mixes_rows for k in n.columns}
-        groupings = builder.reader(line).groupings if read else ()
-        for rows in {grouping.column.axes[0] for grouping in groupings}:
-            cells = pd.DataFrame(np.transpose(
-                [g.codes() for g in groupings if g.column.axes[0] is rows]
-            ))  # fmt: skip
-            for name in (k for k in read if columns[k].values.shape[:1] == (rows.size,)):
-                whole = ~np.isnan(columns[name].values).reshape(rows.size, -1).any(axis=1)
-                yield rows, cells[whole].drop_duplicates().index.to_numpy()
-
-
-def rebuilt(
-    fitted: Graph, new: NewData, context: Mapping[NewTable, np.ndarray], merger: Merger
-) -> Extension:
-    """The model on the new rows, after these fitted ones. Outcomes are hidden."""
-    old = fitted.inputs
-    levels = dict(fitted.levels)
-
-    def on(context: Mapping[NewTable, np.ndarray]) -> Extension:
+    def built(context: Context, levels: Mapping[str, pd.Index]) -> Extension:
         columns = dict(new.scalars)
-        for table, rows in context.items():
-            columns |= table.after(old, rows)
-        own = merger.for_context(all(len(context[t]) == t.fitted.size for t in context))
-        graph = build(
-            fitted.source,
-            {name: columns.get(name, column) for name, column in fitted.columns.items()},
-            {name: columns.get(name, value) for name, value in fitted.notebook.items()},
-            fitted=replace(source_of(fitted).builder.learned, levels=levels, calls=own.calls()),
-            hidden={name: True for name, v in fitted.variables.items() if v.is_outcome},
-            gaps=False,
-        )
-        source_of(graph).builder.drawn = frozenset(graph.hidden)
-        return Extension(fitted, graph, new, context, merger=own)
+        for table, rows in context.rows.items():
+            columns |= table.after(fitted.inputs, rows)
+        own = merger.for_context(context.extent == "all")
+        graph = on_new_data(fitted, columns, levels, own.calls())
+        return Extension(fitted, graph, new, context, own)
 
-    if any(len(rows) + table.rows.size == table.fitted.size for table, rows in context.items()):
-        # Only another length shows up an axis such as `z[100]`, which would pass for the rows, or
-        # one that follows their number, as that of `diff(y)` does.
-        whole = on({table: np.arange(table.fitted.size) for table in context})
-        if whole.merger and any(each.orders for each in whole.merger.readings.values()):
-            raise ModelError("A notebook function needs all the fitted rows.")
-        if whole.resized():
-            raise ModelError("The new rows can only continue all the fitted ones.")
-    extension = on(context)
-    if steps := dict(_steps(extension)):
-        levels = levels | steps
-        return on(context)
-    return extension
+    extension = built(context, fitted.levels)
+    steps = dict(_steps(extension))
+    wider = context.with_sample() if extension.mixes_levels() else context
+    return built(wider, {**fitted.levels, **steps}) if steps or wider is not context else extension
 
 
 def _steps(extension: Extension) -> Iterator[tuple[str, pd.Index]]:

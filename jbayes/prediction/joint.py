@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -13,10 +13,8 @@ from jbayes.graph import Node, Random
 from jbayes.graph.evaluate import Evaluator, instantiate, probe
 from jbayes.graph.nodes import causes, randoms_in
 from jbayes.library.distributions.base import Distribution
+from jbayes.prediction.lines import LineBlock
 from jbayes.prediction.measurement import Measured
-
-if TYPE_CHECKING:
-    from jbayes.prediction.simulation import Simulated
 
 _ENTRIES = 50_000
 """Points that are evaluated at once, so that the passes over them stay in the cache."""
@@ -51,7 +49,7 @@ class Joint:
     A continuous coordinate is unconstrained; a discrete value is its coordinate's floor.
     """
 
-    def __init__(self, group: Measured, block: Simulated) -> None:
+    def __init__(self, group: Measured, block: LineBlock) -> None:
         self.group, self.block = group, block
         self.rows = group.rows.value.astype(int)
         self.shape = (block.count, len(self.rows))
@@ -62,7 +60,7 @@ class Joint:
         self.fresh, self.settled = {}, {}
         for random in group.latents:
             _require_plain(random)
-            line = block.posterior.line(random)
+            line = block.line(random)
             flat = np.arange(random.size).reshape(random.shape)[self.rows]
             self.fresh[random], self.settled[random] = (
                 line.fresh[self.rows],

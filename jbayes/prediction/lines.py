@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -13,14 +13,14 @@ import pandas as pd
 from jbayes.data import to_column
 from jbayes.data.hints import quoted
 from jbayes.errors import ModelError, did_you_mean
-from jbayes.graph import Axis, Dist, Graph, Random
+from jbayes.graph import Dist, Graph, Node, Random
 from jbayes.graph.axes import describe
 from jbayes.graph.evaluate import probe
 from jbayes.graph.labels import comparable, unknown_labels
 from jbayes.graph.ops import constant
 from jbayes.graph.recurrence import Lagged
-from jbayes.graph.rows import select_dist
 from jbayes.library.distributions import DISTRIBUTIONS
+from jbayes.posterior.ancestral import Conditional
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,19 +64,22 @@ class Line:
         return bool(self.random.events) and not self.random.dist.opaque
 
     @cached_property
-    def part(self) -> tuple[Dist, np.ndarray]:
-        """The distribution of the rows that have fresh entries, and those rows' flat positions."""
-        random = self.random
-        dist = uncensored((random.line if isinstance(random, Lagged) else random).dist)
-        flat = np.arange(random.size).reshape(random.shape)
-        if not self.by_row or (rows := any_in_row(self.fresh)).all():
-            return dist, flat
-        chosen = constant(np.flatnonzero(rows), random.span, (Axis(int(rows.sum()), "rows"),))
-        return select_dist(dist, random.events, chosen), flat[rows]
+    def conditional(self) -> Conditional:
+        """The distribution of the fresh entries."""
+        own = self.random.line if isinstance(self.random, Lagged) else self.random
+        return Conditional(self.random, self.fresh, uncensored(own.dist))
 
 
-def any_in_row(mask: np.ndarray) -> np.ndarray:
-    return np.asarray(mask.reshape(len(mask), -1).any(axis=1))
+class LineBlock(Protocol):
+    """A block of draws in which each variable's entries come from where its `Line` says."""
+
+    count: int
+
+    def __call__(self, node: Node) -> np.ndarray: ...
+
+    def line(self, random: Random) -> Line: ...
+
+    def settled(self, line: Line, flat: np.ndarray) -> np.ndarray: ...
 
 
 def uncensored(dist: Dist) -> Dist:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Mapping
 
 import numpy as np
@@ -11,9 +10,10 @@ import pandas as pd
 from jbayes.data import Column
 from jbayes.data.hints import quoted
 from jbayes.errors import ModelError
-from jbayes.graph import Graph
-from jbayes.language.checking import source_of
-from jbayes.language.syntax import dotted, items_of
+from jbayes.graph import Graph, Input, Node, Take
+from jbayes.graph.dependence import unfolded
+from jbayes.graph.nodes import causes
+from jbayes.language.new_data import notebook_calls
 
 _AS_LABELS = (
     "To predict for a level that the fit has not seen, keep the labels in one column, write"
@@ -72,13 +72,16 @@ def _no_coefficient(name: str, columns: pd.Index, remedy: str) -> ModelError:
 
 def _read_by_column(graph: Graph, name: str) -> bool:
     """Whether the model only picks columns of the matrix by name, as in `X[:, names]`."""
-    parts = [part for line in source_of(graph).statements for part in ast.walk(line.value)]
-    picked = [
-        part.value
-        for part in parts
-        if isinstance(part, ast.Subscript)
-        and len(items := items_of(part.slice)) == 2
-        and not isinstance(items[1], ast.Slice)
-    ]
-    uses = [part for part in parts if isinstance(part, ast.expr) and dotted(part) == name]
-    return name not in graph.variables and all(use in picked for use in uses)
+
+    def is_matrix(node: object) -> bool:
+        return isinstance(node, Input) and node.name == name
+
+    def picks_columns(node: Node) -> bool:
+        return isinstance(node, Take) and is_matrix(node.source) and not node.after
+
+    arguments = [arg for call in notebook_calls(graph).values() for arg in call.args]
+    whole = [node for node in (*arguments, *graph.given.values()) if isinstance(node, Node)]
+    readers = (n for n in unfolded([*graph.nodes, *whole]) if any(map(is_matrix, causes(n))))
+    if name in graph.variables or any(map(is_matrix, whole)):
+        return False
+    return all(map(picks_columns, readers))

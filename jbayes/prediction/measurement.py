@@ -9,15 +9,14 @@ from functools import cached_property
 import numpy as np
 
 from jbayes.errors import ModelError, listing
-from jbayes.graph import Axis, Dist, Graph, Input, Node, Random, Take
+from jbayes.graph import Dist, Graph, Input, Node, Random, Take
 from jbayes.graph.axes import same_rows
+from jbayes.graph.dependence import behind
 from jbayes.graph.gaps import needed
 from jbayes.graph.nodes import ancestors, causes, randoms_in
-from jbayes.graph.ops import constant
-from jbayes.graph.rows import select_dist
+from jbayes.graph.rows import any_in_row, row_index, select_dist
 from jbayes.posterior.block import width_of
-from jbayes.prediction.extension import behind
-from jbayes.prediction.lines import Line, any_in_row
+from jbayes.prediction.lines import Line
 
 Lines = Mapping[Random, Line]
 
@@ -168,7 +167,7 @@ def _group(graph: Graph, lines: Lines, latents: list[Random], evidence: list[Ran
     group = Measured(
         tuple(random for random in graph.randoms if random in latents),
         tuple(lines[random] for random in evidence if random not in latents),
-        constant(rows, latents[0].span, (Axis(len(rows), "rows"),)),
+        row_index(rows, latents[0].span),
     )
     if not all(lines[random].by_row for random in (*latents, *evidence)) or any(
         parent in latents and not group.read_by(node)

@@ -18,7 +18,7 @@ import numpy as np
 from jbayes.errors import ModelError, Span
 from jbayes.graph import Graph, Node
 from jbayes.graph.ops import concatenated, constant, moved, take
-from jbayes.language.checking import source_of
+from jbayes.language.new_data import notebook_calls
 from jbayes.language.user_functions import Invocation
 from jbayes.prediction.row_order import (
     SOLVER_ERROR,
@@ -97,7 +97,7 @@ class Merger:
 
     def calls(self) -> dict[Span, Invocation]:
         """The fitted calls, redirected here."""
-        fitted = dict(source_of(self.fitted).builder.learned.calls)
+        fitted = notebook_calls(self.fitted)
         return {at: replace(c, redirect=partial(self._call, c)) for at, c in fitted.items()}
 
     def behind(self, lines: Collection[str]) -> Iterator[Merge]:
@@ -109,7 +109,11 @@ class Merger:
         """Whether no function that is needed is a recursion over the rows."""
         return all(each.pointwise for each in self.readings.values())
 
-    def _reading(self, rows: Rows) -> Reading:
+    def needs(self, call: Invocation) -> bool:
+        return _is_in(call, self.lines)
+
+    def reading(self, rows: Rows) -> Reading:
+        """How a fitted call reads these rows. It is probed once for each fit."""
         known = _READINGS.setdefault(self.fitted, {})
         key = (rows.call.span, rows.places, self.from_prior, self.evaluate is None)
         if key not in known:
@@ -121,24 +125,14 @@ class Merger:
         resized = [at for at, axis in then.items() if at in now and now[at].size != axis.size]
         # Times may also be the levels of a column, which unseen ones follow in the same way.
         places = tuple([at for at in resized if then[at].kind != "levels"] or resized)
-        needed = _is_in(call, self.lines)
-        if len({(then[at].size, now[at].size) for at in places}) != 1:
-            return call.node()
-        if not (needed or self.all_rows):
+        one_length = len({(then[at].size, now[at].size) for at in places}) == 1
+        if not (one_length and (self.all_rows or then[places[0]].kind == "levels")):
             return call.node()
         old, new = Rows(fitted, places), Rows(call, places)
-        reading = self._reading(old)
-        if needed:
+        reading = self.reading(old)
+        if self.needs(call):
             self.readings[call.span] = reading
-        if not reading.orders:
-            return call.node()
-        if reading.axis is None and not self.all_rows:
-            node = call.node()
-            if fitted.result is not None and node.shape == fitted.result.shape:
-                return node
-        if not self.all_rows:
-            raise ModelError(f"`{call.name}` needs all the fitted rows.", span=call.span)
-        return self._merged(old, new, reading)
+        return self._merged(old, new, reading) if reading.orders else call.node()
 
     def _merged(self, old: Rows, new: Rows, reading: Reading) -> Node:
         call, first = new.call, reading.orders[0]

@@ -6,6 +6,7 @@ that names it, as it would if the tables were one.
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -21,6 +22,12 @@ from jbayes.prediction.tables import NewData
 MOST_LEVELS_APART = 5000
 """Each new level has a generator of its own, at about half a millisecond for 4,000 draws. More
 than this many are drawn together, and agree only between calls that have the same new levels."""
+
+
+def generator(seed: int, key: str, chain: int, start: int) -> np.random.Generator:
+    """The random numbers for a key in one block. Among thousands of labels, 32 bits would clash."""
+    stream = int.from_bytes(hashlib.sha256(key.encode()).digest()[:16])
+    return np.random.default_rng([seed, stream, chain, start])
 
 
 def table_key(new: NewData, ignored: Collection[str]) -> str:

@@ -7,83 +7,34 @@ supplies. Where `log_y = log(y)` is what is observed, `y` is drawn as `exp(log_y
 
 from __future__ import annotations
 
-import ast
-import operator
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from jbayes.errors import ModelError, Span
-from jbayes.graph import Graph, Input, Node, Random, ops
-from jbayes.graph.labels import whole_number
-from jbayes.graph.nodes import ancestors, in_order
+from jbayes.errors import ModelError
+from jbayes.graph import Graph, Input, Node, Op, Random, ops
+from jbayes.graph.nodes import ancestors
 from jbayes.graph.observed import check_support
-from jbayes.language import lines
-from jbayes.language.builder import Builder, names_in
-from jbayes.language.checking import source_of
-from jbayes.language.reader import Reader
-from jbayes.language.syntax import dotted, parse_expression, span_of, text_of
+from jbayes.language.new_data import definition, names_behind, names_feeding, substituted
 from jbayes.library import primitives as prim
-from jbayes.library import xp
-from jbayes.library.xp import Array
 from jbayes.prediction.lines import uncensored
 from jbayes.prediction.tables import NewData
 
-_INVERSES: dict[str, Callable[[Array], Array]] = {
-    "log": xp.exp,
-    "log1p": xp.expm1,
-    "log10": lambda value: 10.0**value,
-    "logit": xp.expit,
-    "probit": xp.ndtr,
-}
-"""Of the functions whose values fill the real line, so that every draw has one origin."""
-_UNDO: dict[type, tuple[Callable[[Array, Array], Array], Callable[[Array, Array], Array]]] = {
-    ast.Add: (operator.sub, operator.sub),
-    ast.Sub: (operator.add, lambda result, left: left - result),
-    ast.Mult: (operator.truediv, operator.truediv),
-    ast.Div: (operator.mul, lambda result, left: left / result),
-}
-"""For each operator, its left and its right operand, from the result and the other operand."""
-
-
-def _column_in(tree: ast.AST) -> str | None:
-    """The name that a tree spells, with `df["y"]` as `df.y`."""
-    match tree:
-        case ast.Subscript(value=table, slice=ast.Constant(value=str(column))) if dotted(table):
-            return f"{dotted(table)}.{column}"
-    return dotted(tree) if isinstance(tree, ast.expr) else None
-
-
-def _names(tree: ast.expr) -> list[str]:
-    picks = (_column_in(part) for part in ast.walk(tree) if isinstance(part, ast.Subscript))
-    return [*names_in(tree), *filter(None, picks)]
-
-
-def names_behind(graph: Graph, text: str, through_randoms: bool = False) -> list[str]:
-    """The names that an expression reads, through `=` lines, and each after those that it reads."""
-    builder = source_of(graph).builder
-
-    def read(name: str) -> Iterable[str]:
-        own = [builder.derived_lines.get(name), builder.random_lines.get(name)]
-        if own[1] is not None and not through_randoms:
-            return ()
-        return [each for line in own if line for each in _names(line.value)]
-
-    known = text in graph.variables or text in builder.names.copies()
-    return in_order([text] if known else _names(parse_expression(text)), read)
+_BOUNDED = (prim.EXP, prim.EXPM1, prim.INVLOGIT, prim.INVPROBIT)
+"""These have inverses, but not for every value that an outcome may be drawn at."""
 
 
 def columns_behind(graph: Graph, name: str) -> frozenset[str]:
     """The columns that hold an observed variable's values, but for covariates."""
-    if name not in source_of(graph).builder.derived_lines:
+    if definition(graph, name) is None:
         return frozenset([name])
     copies = graph.inputs
     arguments = [leaf for random in graph.randoms for leaf, _ in uncensored(random.dist).leaves()]
     inputs = (n for n in ancestors([*arguments, *graph.potentials]) if isinstance(n, Input))
     covariates = {column for node in inputs for column in node.columns}
-    own = graph.given[name].columns - covariates - source_of(graph).builder.random_lines.keys()
+    own = graph.given[name].columns - covariates - {random.name for random in graph.randoms}
     return frozenset(column for column in own if copies[column].values.ndim)
 
 
@@ -100,32 +51,41 @@ def require_possible(graph: Graph, new: NewData, name: str) -> None:
         raise ModelError(f"In the new data, {error.cause}", remedy, error.span) from None
 
 
-class _Rereader(Builder):
-    """A finished builder, for which some names stand for other nodes."""
+def _solved(data: Node, draws: Node, columns: frozenset[str]) -> Iterator[tuple[Input, Node]]:
+    """The columns behind some data, each with the values at which the data equals the draws.
 
-    def __init__(self, builder: Builder, nodes: Mapping[str, Node]) -> None:
-        vars(self).update(vars(builder))
-        self.path, self.arguments, self.finished = [], [], True
-        self.nodes, self.drawn = dict(nodes), frozenset()
+    It undoes the data's recipe step by step, and gives up where a step is not one to one.
+    """
+    if not isinstance(data, Input) or data.shape != draws.shape:
+        return
+    recipe = data.recipe
+    if recipe is None and data.name in columns:
+        yield data, draws
+    if not isinstance(recipe, Op):
+        return
+    primitive, args, span = recipe.primitive, recipe.args, recipe.span
+    reading = [i for i, arg in enumerate(args) if isinstance(arg, Input) and arg.columns & columns]
+    if primitive == prim.STACK:
+        for place in reading:
+            item = ops.take(draws, [ops.constant(place, span)], draws.ndim - 1, span)
+            yield from _solved(args[place], item, columns)
+    elif primitive == prim.TRANSPOSE and len(set(recipe.axes)) == recipe.ndim:
+        order = [recipe.axes.index(axis) for axis in args[0].axes]
+        yield from _solved(args[0], ops.permuted(draws, order), columns)
+    elif len(reading) == 1 and primitive.inverses and primitive not in _BOUNDED:
+        (place,) = reading
+        inverse = prim.INVERSE.bound(primitive.inverses[place])
+        undone = ops.gufunc(inverse, [draws, *args[:place], *args[place + 1 :]], span)
+        yield from _solved(args[place], undone, columns)
 
-    def _value(self, name: str, span: Span, raw: bool) -> Node:
-        if name in self.nodes and not raw:
-            return self.nodes[name]
-        return super()._value(name, span, raw)
 
+@dataclass(frozen=True)
+class _Drawn:
+    """An outcome, or a column that can be solved for from one."""
 
-def reread(graph: Graph, text: str, nodes: Mapping[str, Node]) -> Node:
-    """An expression with these nodes for some names. Lines keep their fitted statistics."""
-    builder = _Rereader(source_of(graph).builder, nodes)
-    for name in names_behind(graph, text):
-        line = builder.derived_lines.get(name)
-        if line and name not in builder.random_lines and builder.nodes.keys() & _names(line.value):
-            with builder.inside(line):
-                builder.nodes[name] = lines.derived(builder.reader(line), line)
-    if text in builder.nodes:
-        return builder.nodes[text]
-    builder.drawn = source_of(graph).builder.drawn | builder.nodes.keys()
-    return Reader(builder)(parse_expression(text))
+    outcome: str
+    data: Input
+    draws: Node
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,20 +106,15 @@ class Outcomes:
         return {name: own & absent or own for name, own in found.items()}
 
     @cached_property
-    def _draws(self) -> dict[str, tuple[str, Node]]:
-        """For each outcome, and each column that can be solved for, the outcome and the draws."""
-        found = {name: (name, self.graph.variables[name].node) for name in self._columns}
+    def _drawn(self) -> dict[str, _Drawn]:
+        found = {}
         for name, columns in self._columns.items():
-            line = source_of(self.graph).builder.derived_lines.get(name)
-            others = (own for other, own in self._columns.items() if other != name)
-            shared = any(columns & own for own in others)
-            if (
-                line
-                and columns
-                and not (shared or line.axes or name in source_of(self.graph).builder.grouped)
-            ):
-                solved = _Solver(self.graph, columns).solve(line.value, found[name][1])
-                found |= {column: (name, node) for column, node in solved.items()}
+            data, draws = self.graph.given[name], self.graph.variables[name].node
+            shared = any(columns & own for other, own in self._columns.items() if other != name)
+            if not shared and draws.levels is None:
+                for column, values in _solved(data, draws, columns):
+                    found[str(column.name)] = _Drawn(name, column, values)
+            found[name] = _Drawn(name, data, draws)
         return found
 
     def supplied(self, text: str) -> list[str]:
@@ -169,8 +124,8 @@ class Outcomes:
             return []
         given = {n for table in self.new.tables for n in table.columns.keys() - table.absent}
         given |= self.new.unreadable.keys() | self.new.scalars.keys()
-        drawn = [name for name in names if name in self._draws]
-        return [name for name in drawn if given & self._columns[self._draws[name][0]]]
+        drawn = [name for name in names if name in self._drawn]
+        return [name for name in drawn if given & self._columns[self._drawn[name].outcome]]
 
     def _has_parameter(self, names: Iterable[str]) -> bool:
         variables = self.fitted.variables
@@ -182,24 +137,23 @@ class Outcomes:
         if variable and isinstance(variable.node, Random):
             return variable.node
         names = names_behind(self.graph, text)
-        nodes = {n: self._draws[n][1] for n in names if n in self._draws and n not in self._columns}
-        nodes |= {name: self._where_supplied(name) for name in self.supplied(text)}
-        node = reread(self.graph, text, nodes) if nodes else self.graph.expression(text)
+        solved = (name for name in names if name in self._drawn and name not in self._columns)
+        nodes = {name: self._drawn[name].draws for name in solved}
+        nodes |= {name: self._where_supplied(self._drawn[name]) for name in self.supplied(text)}
+        node = substituted(self.graph, text, nodes) if nodes else self.graph.expression(text)
         self._require_no_echo(text, node)
         return node
 
-    def _where_supplied(self, name: str) -> Node:
-        outcome, draws = self._draws[name]
-        builder = source_of(self.graph).builder
-        if self.new.unreadable or self.graph.variables[outcome].discrete:
-            require_possible(self.graph, self.new, outcome)
-        data = builder.given[name] if name == outcome else builder.names.read(name, draws.span)
-        assert data is not None
+    def _where_supplied(self, drawn: _Drawn) -> Node:
+        """The new data's values, with draws in their gaps."""
+        data, draws = drawn.data, drawn.draws
+        if self.new.unreadable or self.graph.variables[drawn.outcome].discrete:
+            require_possible(self.graph, self.new, drawn.outcome)
         traits, gaps = ops.label_traits(draws), np.isnan(data.value)
         if not gaps.any():
             return replace(data, axes=draws.axes, **traits)
         parts = [ops.constant(v, draws.span, draws.axes) for v in (gaps, np.nan_to_num(data.value))]
-        return replace(Reader(builder).where([parts[0], draws, parts[1]], draws.span), **traits)
+        return ops.gufunc(prim.WHERE, [parts[0], draws, parts[1]], draws.span, **traits)
 
     def _require_no_echo(self, text: str, node: Node) -> None:
         """Refuse to pass off the data behind an outcome as draws of it."""
@@ -208,7 +162,7 @@ class Outcomes:
             # A statistic of the data remembers no columns.
             read |= set(names_behind(self.graph, text))
         for name, columns in self._columns.items():
-            line = source_of(self.graph).builder.derived_lines.get(name)
+            line = definition(self.graph, name)
             if line is None or (text in self.graph.variables and text in self._feeding):
                 continue
             if isinstance(node, Input):
@@ -217,77 +171,13 @@ class Outcomes:
                 continue
             for column in sorted(read & columns):
                 raise ModelError(
-                    f"`{column}` is not drawn: the model observes `{name} = {text_of(line.value)}`,"
+                    f"`{column}` is not drawn: the model observes `{name} = {line[0]}`,"
                     f" which cannot be solved for `{column}`.",
                     f"Ask for `{name}`, or for an expression of it.",
-                    line.span,
+                    line[1],
                 )
 
     @cached_property
     def _feeding(self) -> set[str]:
         """The names that some `~` line reads."""
-        lines = source_of(self.graph).builder.random_lines.values()
-        read = {name for line in lines for name in _names(line.value)}
-        return {
-            n for name in read & self.graph.variables.keys() for n in names_behind(self.graph, name)
-        }
-
-
-@dataclass(frozen=True)
-class _Solver:
-    """Solves the definition of an outcome for some of its columns."""
-
-    graph: Graph
-    columns: frozenset[str]
-
-    def _reads(self, tree: ast.expr) -> bool:
-        node = self._data(tree)
-        return isinstance(node, Input) and bool(node.columns & self.columns)
-
-    def _data(self, tree: ast.expr) -> Node:
-        return Reader(_Rereader(source_of(self.graph).builder, {}), raw=True)(tree)
-
-    def solve(self, tree: ast.expr, value: Node) -> dict[str, Node]:
-        """The columns at which the expression has this value. Empty if there is no one answer."""
-        span, builder = span_of(tree), source_of(self.graph).builder
-        if self._data(tree).shape != value.shape or value.levels is not None:
-            return {}
-        if (name := _column_in(tree)) in self.columns:
-            return {str(name): value}
-        if name in builder.derived_lines:
-            return self.solve(builder.derived_lines[name].value, value)
-        match tree:
-            case ast.UnaryOp(op=ast.USub(), operand=inner):
-                return self.solve(inner, ops.gufunc(prim.NEGATE, [value], span))
-            case ast.BinOp(left=left, op=op, right=right) if type(op) in _UNDO:
-                if self._reads(left) != self._reads(right):
-                    inner, other = (left, right) if self._reads(left) else (right, left)
-                    undo = _UNDO[type(op)][inner is right]
-                    return self.solve(
-                        inner,
-                        ops.gufunc(prim.INVERSE.bound(undo), [value, self._data(other)], span),
-                    )
-            case ast.Call(func=function, args=[inner]):
-                return self._call(str(dotted(function)), tree, inner, value)
-        return {}
-
-    def _call(self, name: str, tree: ast.Call, inner: ast.expr, value: Node) -> dict[str, Node]:
-        span, statistics = span_of(tree), source_of(self.graph).builder.learned.statistics
-        if name in _INVERSES:
-            return self.solve(inner, ops.gufunc(prim.INVERSE.bound(_INVERSES[name]), [value], span))
-        if name in ("center", "standardize") and (span, "mean") in statistics:
-            if name == "standardize":
-                value = ops.gufunc(prim.MULTIPLY, [value, statistics[span, "std"]], span)
-            mean = statistics[span, "mean"]
-            return self.solve(inner, ops.gufunc(prim.ADD, [value, mean], span))
-        if name == "stack" and isinstance(inner, ast.List | ast.Tuple):
-            axes = [
-                whole_number(self._data(each.value), "`axis`", -np.inf) for each in tree.keywords
-            ]
-            place, found = sum(axes) % value.ndim, dict[str, Node]()
-            for position, item in enumerate(inner.elts):
-                found |= self.solve(
-                    item, ops.take(value, [ops.constant(position, span)], place, span)
-                )
-            return found
-        return {}
+        return names_feeding(self.graph, "~")

@@ -1,4 +1,4 @@
-"""From a fit and a request to a simulation that is known to be sound."""
+"""From a query to a simulation that has passed its checks, with notes on what was done."""
 
 from __future__ import annotations
 
@@ -13,22 +13,28 @@ import numpy as np
 from jbayes.data.hints import quoted
 from jbayes.errors import ModelError, listing, nearest
 from jbayes.graph import Graph, Node, Random, Variable
-from jbayes.language.builder import names_in
-from jbayes.language.checking import source_of
-from jbayes.posterior.block import Block
+from jbayes.graph.dependence import matched_by_position
+from jbayes.graph.nodes import randoms_in
+from jbayes.language.new_data import names_behind, names_feeding
+from jbayes.posterior.block import BaseBlock
 from jbayes.posterior.draws import Posterior
-from jbayes.prediction import refusals
-from jbayes.prediction.extension import Extension, contexts, rebuilt
+from jbayes.prediction import invariance
+from jbayes.prediction.context import context_for
+from jbayes.prediction.extension import Extension, extend
 from jbayes.prediction.lines import Line, fixed_values
 from jbayes.prediction.measurement import measured, measurements
 from jbayes.prediction.merging import Merger
 from jbayes.prediction.noise import table_key
-from jbayes.prediction.outcomes import columns_behind, names_behind
+from jbayes.prediction.outcomes import columns_behind
+from jbayes.prediction.refusals import require_inputs
+from jbayes.prediction.sampler import Sampler
 from jbayes.prediction.simulation import Simulation
 from jbayes.prediction.tables import NewData, read_new
 
-UNSEEN = "The fit has no"
-"""How a note on unseen labels starts."""
+_MOST_HINTED = 10_000
+"""Fitted labels among which a near match for an unseen one is looked for; more would be slow."""
+_NEAR_MATCH = 0.85
+"""The similarity past which an unseen label may be a misspelling of a fitted one."""
 _MOST_SPARE = 6
 """Absent columns that are tried as arrays of their own. Each try builds the model again."""
 
@@ -48,36 +54,35 @@ class Query:
     """Whether the noise depends on the new data too, and not on the seed alone."""
 
 
-def on_fitted_rows(request: Query, graph: Graph | None = None) -> Simulation:
+def on_fitted_rows(query: Query, graph: Graph | None = None) -> Simulation:
     """Replicates of the fitted rows. `graph` may be the same model with its outcomes hidden."""
-    extension = Extension(request.graph, graph or request.graph, NewData([], {}, []), {})
-    return _checked(request, extension)
+    return _checked(query, Extension(query.graph, graph or query.graph))
 
 
-def on_new_rows(request: Query, new: Any) -> Simulation:
+def on_new_rows(query: Query, new: Any) -> Simulation:
     """Predictions for new data.
 
     Columns of one length and index pass for one table, though knots or a second table may be as
     long as the rows by chance. If the model still builds when they keep their length, they are.
     """
-    data = read_new(request.graph, new)
+    data = read_new(query.graph, new)
     absent = {name for table in data.tables for name in table.absent}
-    observed = {c for given in request.graph.given.values() for c in given.columns}
+    observed = {c for given in query.graph.given.values() for c in given.columns}
     if others := _of_other_tables(data):
         bare = {name for name in absent if "." not in name}
         for names in (others | bare, others | (bare - observed)):
             with contextlib.suppress(ModelError):
-                found = _after_context(request, data.without(names), all_rows=True)
+                found = _after_context(query, data.without(names), all_rows=True)
                 if found.wanted:
                     return found
     try:
-        return _after_context(request, data)
+        return _after_context(query, data)
     except ModelError:
         spare = sorted(absent - observed)[:_MOST_SPARE]
         for some in dict.fromkeys([*((name,) for name in spare), tuple(spare)]) if spare else ():
             with contextlib.suppress(ModelError):
-                found = _after_context(request, data.without(some), all_rows=True)
-                asked = request.var_names or _essential(found)
+                found = _after_context(query, data.without(some), all_rows=True)
+                asked = query.var_names or _essential(found)
                 # A quantity on other rows alone would answer for the fitted data.
                 rows = found.extension.new_rows.keys()
                 if asked and all(rows & set(found.expression(name).axes) for name in asked):
@@ -95,115 +100,111 @@ def _of_other_tables(data: NewData) -> set[str]:
     return found
 
 
-def _after_context(request: Query, data: NewData, all_rows: bool = False) -> Simulation:
-    """Predictions after the fewest fitted rows that leave the fitted model as it was."""
-    graph = request.graph
-    named = request.var_names or [v.name for v in graph.variables.values() if v.role == "derived"]
-    *cheap, whole = contexts(graph, data, [graph.expression(name) for name in named])
-    merger = _merger(request, named)
-    for context in [] if all_rows else cheap:
+def _after_context(query: Query, data: NewData, all_rows: bool = False) -> Simulation:
+    """Predictions after the fitted rows that the new ones read, or after `all_rows`."""
+    graph = query.graph
+    named = query.var_names or [v.name for v in graph.variables.values() if v.role == "derived"]
+    wanted, merger = [graph.expression(name) for name in named], _merger(query, named)
+    context = context_for(graph, data, wanted, None if all_rows else merger)
+    if context.extent != "all" and not all_rows:
         try:
-            extension = rebuilt(graph, data, context, merger)
+            extension = extend(graph, data, context, merger)
         except ModelError:
-            # It may be for want of fitted rows. If not, it will be raised again.
-            continue
-        if not extension.resized() and (extension.appends or not extension.mixes_levels()):
-            with contextlib.suppress(refusals.ChangedError):
-                return _checked(request, extension)
-    extension = _with_remedy(graph, data, whole, merger)
-    assert extension.merger is not None
-    among = cheap and (all_rows or extension.merger.merges) and extension.merger.pointwise
-    return _checked(request, replace(extension, continues=not among))
+            # Even a line that is not needed must build, and `mu[9]` cannot on a few rows. Any
+            # other error is raised again below.
+            pass
+        else:
+            if not extension.resized():
+                return _checked(query, extension)
+            context = context.with_all(in_order=True)
+    try:
+        extension = extend(graph, data, context.with_all(), merger)
+    except ModelError:
+        _require_no_fixed_size(graph, data)
+        raise
+    return _checked(query, extension)
 
 
-def _merger(request: Query, named: Sequence[str]) -> Merger:
+def _merger(query: Query, named: Sequence[str]) -> Merger:
     """What gives notebook functions their rows. It tries them on a few draws, if there are any."""
-    graph = request.graph
+    graph = query.graph
 
     @functools.cache
-    def block() -> Block:
-        if request.base is not None:
-            return Block(request.base, 0, slice(0, min(refusals.DRAWS, request.shape[1])))
-        fitted = Extension(graph, graph, NewData([], {}, []), {})
-        lines = _lines(request, fitted)
-        return refusals.first_draws(Simulation(fitted, None, request.shape, request.seed, lines))
+    def block() -> BaseBlock:
+        if query.base is not None:
+            return invariance.first_draws(query.base)
+        fitted = Extension(graph, graph)
+        prior = Sampler(fitted, None, query.shape, query.seed, _lines(query, fitted))
+        return invariance.first_draws(Simulation(prior))
 
     def evaluate(node: Node) -> np.ndarray:
         return block().value(node)
 
-    terms = [
-        n for line in source_of(graph).statements if line.kind == "+=" for n in names_in(line.value)
-    ]
-    roots = [
-        *named,
-        *source_of(graph).builder.random_lines,
-        *(n for n in terms if n in graph.variables),
-    ]
+    roots = [*named, *(random.name for random in graph.randoms), *names_feeding(graph, "+=")]
     lines = {name for root in roots for name in (root, *names_behind(graph, root, True))}
-    return Merger(graph, evaluate if request.shape[1] else None, request.base is None, lines)
+    return Merger(graph, evaluate if query.shape[1] else None, query.base is None, lines)
 
 
-def _with_remedy(graph: Graph, data: NewData, context: Any, merger: Merger) -> Extension:
-    try:
-        return rebuilt(graph, data, context, merger)
-    except ModelError as error:
-        sizes = {table.fitted.size for table in data.tables}
-        for variable in graph.variables.values():
-            declared = any(a.kind == "positions" and a.size in sizes for a in variable.axes)
-            if declared and variable.role == "parameter" and "axis" in error.cause:
-                column = next(iter(data.tables[0].columns))
+def _require_no_fixed_size(graph: Graph, data: NewData) -> None:
+    """Refuse a parameter that has an entry for each row by its size alone, as `z[100]` may."""
+    for table in data.tables:
+        matched = (c for node in graph.nodes for c in matched_by_position(node, table.fitted))
+        for random in randoms_in(matched):
+            if any(a.kind == "positions" and a.size == table.fitted.size for a in random.axes):
+                column = next(iter(table.columns))
                 raise ModelError(
-                    f"`{variable.name}` has a fixed size, so it has no entries for new rows.",
-                    f"Declare it for each row, `{variable.name}[len({column})]`, and fit again.",
-                    variable.span,
+                    f"`{random.name}` has a fixed size, so it has no entries for new rows.",
+                    f"Declare it for each row, `{random.name}[len({column})]`, and fit again.",
+                    random.span,
                 ) from None
-        raise
 
 
-def _lines(request: Query, extension: Extension) -> dict[Random, Line]:
+def _lines(query: Query, extension: Extension) -> dict[Random, Line]:
     lines = {}
     for random in extension.graph.randoms:
         old = extension.fitted.variables[random.name]
         assert isinstance(old.node, Random)
         line = Line(random, None if old.is_outcome else random.data)
         continued = extension.appends and any(a in extension.new_rows for a in random.axes)
-        if request.base is not None and (continued or not old.is_outcome):
+        if query.base is not None and (continued or not old.is_outcome):
             line = replace(line, fitted=old.node, origins=tuple(extension.origins(old.node)))
         lines[random] = line
     return lines
 
 
-def _checked(request: Query, extension: Extension) -> Simulation:
-    graph, lines = extension.graph, _lines(request, extension)
+def _checked(query: Query, extension: Extension) -> Simulation:
+    graph, lines = extension.graph, _lines(query, extension)
     if extension.new.tables:
-        for random in measurements(graph, lines, request.given):
+        for random in measurements(graph, lines, query.given):
             lines[random] = replace(lines[random], values=graph.variables[random.name].data)
 
-    key = _noise_key(extension, lines) if request.own_noise and extension.new.tables else ""
+    key = _noise_key(extension, lines) if query.own_noise and extension.new.tables else ""
 
     def simulation() -> Simulation:
         groups = measured(graph, lines) if extension.new.tables else []
-        return Simulation(extension, request.base, request.shape, request.seed, lines, groups, key)
+        sampler = Sampler(extension, query.base, query.shape, query.seed, lines, groups, key)
+        return Simulation(sampler)
 
     plain = simulation()
-    for name, value in request.fixed.items():
+    for name, value in query.fixed.items():
         random, values = _fixed(extension, name, value)
         lines[random] = replace(lines[random], values=values)
-    final = simulation() if request.fixed else plain
-    asked = list(request.var_names or _essential(final))
+    final = simulation() if query.fixed else plain
+    asked = list(query.var_names or _essential(final))
     for name in asked:
-        refusals.require_inputs(final, final.node(name))
-        refusals.require_merged(plain, name)
-    if request.base is not None and extension.new.tables:
-        refusals.require_same_fit(plain, asked)
-    final.notes = [*_unseen_labels(extension), *_sources(final)]
+        require_inputs(final.sampler, final.node(name))
+        invariance.require_merged(plain, name)
+    if query.base is not None and extension.new.tables:
+        invariance.require_same_fit(plain, asked)
+    final.warnings = list(_unseen_labels(extension))
+    final.notes = [*final.warnings, *_sources(final)]
     usual = (name for name, v in graph.variables.items() if name in asked or _extra(final, v))
-    for name in request.var_names or usual:
+    for name in query.var_names or usual:
         try:
-            refusals.require_inputs(final, final.node(name))
+            require_inputs(final.sampler, final.node(name))
             if name not in asked:
-                refusals.require_merged(plain, name)
-            refusals.require_same_values(plain, name)
+                invariance.require_merged(plain, name)
+            invariance.require_same_values(plain, name)
             final.wanted.append(name)
             if supplied := final.reader.supplied(name):
                 own = listing(f"`{each}`" for each in supplied)
@@ -244,7 +245,7 @@ def _essential(simulation: Simulation) -> list[str]:
     """The outcomes, and from the prior the parameters too."""
     variables = simulation.graph.variables
     names = [name for name in simulation.outcomes if _about_new_rows(simulation, variables[name])]
-    if simulation.base is None:
+    if simulation.sampler.base is None:
         names += [v.name for v in variables.values() if v.role == "parameter" and not v.internal]
     return names
 
@@ -261,10 +262,11 @@ def _extra(simulation: Simulation, variable: Variable) -> bool:
 def _unseen_labels(extension: Extension) -> Iterator[str]:
     for name, labels in extension.unseen.items():
         known = extension.fitted.levels[name]
-        text = labels.inferred_type == "string" and len(known) < 10_000
-        close = nearest(labels[0], map(str, known), cutoff=0.85) if text else None
+        text = labels.inferred_type == "string" and len(known) < _MOST_HINTED
+        close = nearest(labels[0], map(str, known), cutoff=_NEAR_MATCH) if text else None
         hint = f" Is {labels[0]!r} a slip for {close!r}?" if close else ""
-        yield f"{UNSEEN} {name} {quoted(labels)}. A new level is drawn from its `~` line.{hint}"
+        drawn = "A new level is drawn from its `~` line."
+        yield f"The fit has no {name} {quoted(labels)}. {drawn}{hint}"
     old = extension.fitted.inputs
     for table in extension.new.tables:
         for name, column in table.columns.items():
@@ -273,12 +275,12 @@ def _unseen_labels(extension: Extension) -> Iterator[str]:
                 for levels in extension.graph.levels.values():
                     labels = labels[levels.get_indexer(labels) < 0]
                 if len(labels):
-                    yield f"{UNSEEN} {name} {quoted(labels)}; it equals no fitted label."
+                    yield f"The fit has no {name} {quoted(labels)}; it equals no fitted label."
 
 
 def _sources(simulation: Simulation) -> Iterator[str]:
     extension = simulation.extension
-    for group in dict.fromkeys(simulation.measured.values()):
+    for group in dict.fromkeys(simulation.sampler.measured.values()):
         latents = listing(f"`{random.name}`" for random in group.latents)
         evidence = listing(f"`{line.random.name}`" for line in group.evidence)
         yield f"{latents}: drawn given the new {evidence}."

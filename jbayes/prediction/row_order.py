@@ -19,6 +19,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from jbayes.data import Column
+from jbayes.errors import ModelError
 from jbayes.graph import Input, Node
 from jbayes.graph.labels import name_of
 from jbayes.graph.rows import row_sources, row_table
@@ -30,10 +32,17 @@ Evaluate = Callable[[Node], np.ndarray]
 SOLVER_ERROR = 1e-3
 """A solver's values may move by this share when it is asked for other times as well."""
 _ROUNDING = 1e-9
+"""The share by which other values may move, as sums are taken in another order."""
 _SAMPLE = 24
-"""How many rows are shuffled, so that a function of a million rows is not run on them all."""
+"""Scattered rows and last rows in a sample, so that no probe runs on a million rows."""
 _MOST_ORDERS = 8
 """Each order that is tried costs a few calls of the function, and each call a compile."""
+
+
+def sample_rows(size: int) -> np.ndarray:
+    """Some scattered rows of a table, and its last ones, which new rows would follow."""
+    scattered = np.random.default_rng(0).integers(size, size=_SAMPLE)
+    return np.union1d(scattered, np.arange(max(size - _SAMPLE, 0), size))
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +81,14 @@ class Rows:
     def at(self, positions: np.ndarray) -> Node:
         """The function's result for these rows, in this order."""
         return self.call.at(self.places, positions).node()
+
+    def resize_result(self) -> bool:
+        """Whether the shape of the result follows the number of rows, or may do so."""
+        assert self.call.result is not None
+        try:
+            return self.at(np.arange(self.size - 1)).shape != self.call.result.shape
+        except ModelError:
+            return True
 
 
 def _sortable(node: Input, axis: int) -> np.ndarray:
@@ -143,15 +160,20 @@ def reading_of(rows: Rows, evaluate: Evaluate | None) -> Reading:
     assert result is not None
     along = [place for place, axis in enumerate(result.axes) if axis.size == rows.size]
     along = [place for place in along if result.axes[place].kind == "rows"] or along[:1]
-    if len(along) > 1 or result.levels is not None:
+    if len(along) > 1:
+        return Reading(pointwise=evaluate is None or _shuffles(rows, along, evaluate))
+    if along and result.levels is not None:
+        return Reading(pointwise=_keeps_labels(rows, along[0]))
+    if result.levels is not None:
         return Reading()
     if not along:
         return Reading(tuple(o for o in _sorted_by(rows) if not o.groups), doubtful=True)
     if evaluate is None:
-        return Reading(tuple(_sorted_by(rows))[:1], along[0], repeats=True)
-    trials = _Trials(rows, along[0], evaluate)
-    if trials.shuffles():
+        first = tuple(_sorted_by(rows))[:1]
+        return Reading(first, along[0], pointwise=not first, repeats=True)
+    if _shuffles(rows, along, evaluate):
         return Reading(pointwise=True)
+    trials = _Trials(rows, along[0], evaluate)
     if not rows.table.size:
         return Reading()
     orders = [order for order, _ in zip(_sorted_by(rows), range(_MOST_ORDERS), strict=False)]
@@ -160,6 +182,41 @@ def reading_of(rows: Rows, evaluate: Evaluate | None) -> Reading:
         doubtful = trials.holds(timed[0])
         return Reading(tuple(timed), along[0], bool(pointwise) and not doubtful, True, doubtful)
     return _recursion(trials, orders)
+
+
+def _shuffles(rows: Rows, along: Sequence[int], evaluate: Evaluate) -> bool:
+    """Whether a sample of the rows, in reverse, keeps its values `along` the result's axes."""
+    assert rows.call.result is not None
+    positions = sample_rows(rows.size)[::-1]
+    then = evaluate(rows.call.result)
+    for place in along:
+        then = np.take(then, positions, place + 1)
+    now = _tried(lambda: rows.at(positions), evaluate, along[0])
+    return close(now, np.moveaxis(then, along[0] + 1, 0), _ROUNDING)
+
+
+def _keeps_labels(rows: Rows, place: int) -> bool:
+    """The same for a function that returns labels, whose codes differ from call to call."""
+    positions = sample_rows(rows.size)[::-1]
+
+    def labels(node: Node | None) -> np.ndarray:
+        assert isinstance(node, Input)
+        return np.asarray(Column(node.value, node.levels).labels()).astype(str)
+
+    try:
+        now = labels(rows.at(positions))
+    except ModelError:
+        return False
+    return np.array_equal(now, np.take(labels(rows.call.result), positions, place))
+
+
+def _tried(make: Callable[[], Node], evaluate: Evaluate, axis: int) -> np.ndarray:
+    """The (row, ...) values of a call whose rows lie along `axis`; none if it fails."""
+    try:
+        return np.moveaxis(evaluate(make()), axis + 1, 0)
+    except Exception:
+        # Compiled code may refuse unsorted times too, with an error of any type.
+        return np.empty(0)
 
 
 def _recursion(trials: _Trials, orders: Sequence[Order]) -> Reading:
@@ -214,11 +271,7 @@ class _Trials:
     evaluate: Evaluate
 
     def _values(self, make: Callable[[], Node]) -> np.ndarray:
-        try:
-            return np.moveaxis(self.evaluate(make()), self.axis + 1, 0)
-        except Exception:
-            # Compiled code may refuse unsorted times too, with an error of any type.
-            return np.empty(0)
+        return _tried(make, self.evaluate, self.axis)
 
     @cached_property
     def _fitted(self) -> np.ndarray:
@@ -236,11 +289,6 @@ class _Trials:
         times = pd.Series(order.sign * table[positions, order.time])
         ranks = times.groupby(order.group_codes(table)[positions]).rank(method="dense")
         return positions, ranks.to_numpy() - 1
-
-    def shuffles(self) -> bool:
-        size = self.rows.size
-        some = np.random.default_rng(0).choice(size, min(size, _SAMPLE), replace=False)
-        return self._keeps(np.sort(some)[::-1])
 
     def drops(self, order: Order) -> bool:
         """Every other time is left out, from the second on."""

@@ -1,0 +1,139 @@
+"""What prediction needs of the front end: the graph for new data, and what its lines read."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+import pandas as pd
+
+from jbayes.data import Column
+from jbayes.errors import Span
+from jbayes.graph import Graph, Node
+from jbayes.graph.nodes import in_order
+from jbayes.language import lines
+from jbayes.language.builder import Builder, names_in
+from jbayes.language.checking import build, source_of
+from jbayes.language.reader import Reader
+from jbayes.language.syntax import dotted, parse_expression, text_of
+from jbayes.language.user_functions import Invocation
+
+
+def on_new_data(
+    fitted: Graph,
+    columns: Mapping[str, Column],
+    levels: Mapping[str, pd.Index],
+    calls: Mapping[Span, Invocation],
+) -> Graph:
+    """The model with these columns in place of the fitted ones, and its outcomes unknown.
+
+    It keeps the fitted statistics. New labels follow the `levels`, and notebook functions are
+    called as the `calls` say. The caller must refuse the gaps in whatever it reads.
+    """
+    graph = build(
+        fitted.source,
+        {name: columns.get(name, column) for name, column in fitted.columns.items()},
+        {name: columns.get(name, value) for name, value in fitted.notebook.items()},
+        fitted=replace(source_of(fitted).builder.learned, levels=dict(levels), calls=dict(calls)),
+        hidden=_outcomes(fitted),
+        gaps=False,
+    )
+    return _with_drawn_outcomes(graph)
+
+
+def on_replicates(fitted: Graph) -> Graph:
+    """The model on the fitted data, with its outcomes unknown."""
+    return _with_drawn_outcomes(fitted.holding_out(_outcomes(fitted)))
+
+
+def _outcomes(graph: Graph) -> dict[str, bool]:
+    return {name: True for name, variable in graph.variables.items() if variable.is_outcome}
+
+
+def _with_drawn_outcomes(graph: Graph) -> Graph:
+    """The last step of building: in an expression, `mean(y)` is now of the draws of `y`."""
+    source_of(graph).builder.drawn = frozenset(graph.hidden)
+    return graph
+
+
+def reads_an_outcome(graph: Graph) -> bool:
+    """Whether some line is computed from an outcome."""
+    return any(_outcomes(graph).keys() & read for read in source_of(graph).builder.reads.values())
+
+
+def notebook_calls(graph: Graph) -> dict[Span, Invocation]:
+    """Each call of a notebook function, in the model or in an expression that has been read."""
+    return dict(source_of(graph).builder.learned.calls)
+
+
+def definition(graph: Graph, name: str) -> tuple[str, Span] | None:
+    """The right-hand side and the place of a name's `=` line, if it has one."""
+    line = source_of(graph).builder.derived_lines.get(name)
+    return None if line is None else (text_of(line.value), line.span)
+
+
+def computes_with_levels(graph: Graph) -> bool:
+    """Whether a right-hand side calls `levels`, whose values fold away without a recipe."""
+    parts = (part for line in source_of(graph).statements for part in ast.walk(line.value))
+    return any(isinstance(part, ast.Call) and dotted(part.func) == "levels" for part in parts)
+
+
+def _names(tree: ast.expr) -> list[str]:
+    """The names that an expression reads, with `df["y"]` as `df.y` too."""
+    found = list(names_in(tree))
+    for part in ast.walk(tree):
+        match part:
+            case ast.Subscript(value=table, slice=ast.Constant(value=str(label))) if dotted(table):
+                found.append(f"{dotted(table)}.{label}")
+    return found
+
+
+def names_behind(graph: Graph, text: str, through_randoms: bool = False) -> list[str]:
+    """The names that an expression reads, through `=` lines, and each after those that it reads."""
+    builder = source_of(graph).builder
+
+    def read(name: str) -> Iterable[str]:
+        own = [builder.derived_lines.get(name), builder.random_lines.get(name)]
+        if own[1] is not None and not through_randoms:
+            return ()
+        return [each for line in own if line for each in _names(line.value)]
+
+    known = text in graph.variables or text in graph.inputs
+    return in_order([text] if known else _names(parse_expression(text)), read)
+
+
+def names_feeding(graph: Graph, kind: str) -> set[str]:
+    """The names that the lines of a kind, "~" or "+=", read, directly or through `=` lines."""
+    builder, statements = source_of(graph).builder, source_of(graph).statements
+    own = builder.random_lines.values() if kind == "~" else statements
+    read = {name for line in own if line.kind == kind for name in _names(line.value)}
+    return {each for name in read & graph.variables.keys() for each in names_behind(graph, name)}
+
+
+class _Substituting(Builder):
+    """A finished builder, for which some names stand for other nodes."""
+
+    def __init__(self, builder: Builder, nodes: Mapping[str, Node]) -> None:
+        vars(self).update(vars(builder))
+        self.path, self.arguments, self.finished = [], [], True
+        self.nodes, self.drawn = dict(nodes), frozenset()
+
+    def _value(self, name: str, span: Span, raw: bool) -> Node:
+        if name in self.nodes and not raw:
+            return self.nodes[name]
+        return super()._value(name, span, raw)
+
+
+def substituted(graph: Graph, text: str, nodes: Mapping[str, Node]) -> Node:
+    """An expression with these nodes for some names. Lines keep their fitted statistics."""
+    builder = _Substituting(source_of(graph).builder, nodes)
+    for name in names_behind(graph, text):
+        line = builder.derived_lines.get(name)
+        if line and name not in builder.random_lines and builder.nodes.keys() & _names(line.value):
+            with builder.inside(line):
+                builder.nodes[name] = lines.derived(builder.reader(line), line)
+    if text in builder.nodes:
+        return builder.nodes[text]
+    builder.drawn = source_of(graph).builder.drawn | builder.nodes.keys()
+    return Reader(builder)(parse_expression(text))
