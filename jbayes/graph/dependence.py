@@ -176,7 +176,7 @@ def rows_read(nodes: Iterable[Node], table: Axis) -> RowsRead:
 
 def _counts_rows(node: Input, table: Axis) -> bool:
     """Whether it may be made from the number of the table's rows, as `arange(len(y))` is."""
-    if not node.mixes_rows or node.columns:
+    if not node.mixes_rows or node.columns or node.recipe:
         return False
     rows = [node.counts] if node.counts else [axis for axis in node.axes if axis.kind == "rows"]
     return not rows or any(same_rows(axis, table) for axis in rows)

@@ -84,6 +84,11 @@ def first_rows(node: Node, rows: np.ndarray, axis: Axis | None = None, place: in
     return take_rows([(node, place - node.ndim)], index)[0]
 
 
+def picked(node: Node, place: int, positions: np.ndarray) -> Node:
+    """The node at some positions along one axis, which become rows of their own."""
+    return take_rows([(node, place - node.ndim)], row_index(positions, node.span))[0]
+
+
 def dist_rows(dist: Dist, size: int, loops: int) -> list[Along | Node]:
     """A distribution's leaves: with an axis, those that vary along the first of `loops` axes."""
     return [

@@ -70,7 +70,7 @@ class Extension:
             # An axis that did not change with the table was as long as it by chance.
             if table and axis.size == len(self.context.rows[table]) + table.rows.size:
                 found[axis] = table.rows
-            elif old.kind != "levels" and axis.size > old.size and self.appends:
+            elif old.kind != "levels" and axis.size > old.size and self.continues:
                 extra = axis.size - old.size
                 alike = (t.rows for t in self.new.tables if t.rows.size == extra)
                 found[axis] = next(alike, Axis(extra, "rows"))
@@ -146,11 +146,6 @@ class Extension:
         read = [axis for op in ops if not op.primitive.moves for axis in read_whole(op)]
         read += [a for call in notebook_calls(self.fitted).values() for a in call.axes().values()]
         return any(map(self.grown, read)) or computes_with_levels(self.fitted)
-
-
-def picked(node: Node, place: int, positions: np.ndarray) -> Node:
-    """The node at some positions along one axis, computed for those alone."""
-    return first_rows(node, positions, Axis(len(positions), "rows"), place)
 
 
 def extend(fitted: Graph, new: NewData, context: Context, merger: Merger) -> Extension:

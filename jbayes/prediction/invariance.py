@@ -17,10 +17,11 @@ from jbayes.graph import Input, Node, Random
 from jbayes.graph.dependence import behind, read_whole
 from jbayes.graph.nodes import ancestors
 from jbayes.graph.ops import density
+from jbayes.graph.rows import picked
 from jbayes.language.new_data import names_behind
 from jbayes.posterior.block import Block
 from jbayes.posterior.draws import B, Quantities
-from jbayes.prediction.extension import Extension, picked
+from jbayes.prediction.extension import Extension
 from jbayes.prediction.simulation import Simulation
 
 _DRAWS = 3

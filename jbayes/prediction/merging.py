@@ -156,11 +156,11 @@ class Merger:
         if not reading.repeats and list(distinct) == [np.arange(new.size).tobytes()]:
             return call.node()
         assert reading.axis is not None
-        results = [_picked(new.at(arrangements[0][0]), reading.axis, arrangements[0][1], new)]
+        results = [_on_rows(new.at(arrangements[0][0]), reading.axis, arrangements[0][1], new)]
         for positions, back in list(distinct.values())[1:]:
             # An order that the function refuses is not the one that it needs.
             with suppress(ModelError):
-                results.append(_picked(new.at(positions), reading.axis, back, new))
+                results.append(_on_rows(new.at(positions), reading.axis, back, new))
         before = new.at(np.arange(old.size))
         self.merges[call.span] = replace(merge, before=before, results=tuple(results))
         # The fitted rows keep their very own values, which a solver's error would blur.
@@ -168,7 +168,7 @@ class Merger:
             [moved(node, reading.axis, -1) for node in (before, results[0])], call.span
         )
         own = np.r_[: old.size, 2 * old.size : old.size + new.size]
-        return _picked(moved(both, -1, reading.axis), reading.axis, own, new)
+        return _on_rows(moved(both, -1, reading.axis), reading.axis, own, new)
 
 
 def _stand_in(old: Rows, new: Rows, reading: Reading) -> Node:
@@ -176,7 +176,7 @@ def _stand_in(old: Rows, new: Rows, reading: Reading) -> Node:
     if reading.axis is None:
         return new.at(reading.orders[0].sorted(new.table))
     repeated = np.arange(new.size) % old.size
-    return _picked(new.at(np.arange(old.size)), reading.axis, repeated, new)
+    return _on_rows(new.at(np.arange(old.size)), reading.axis, repeated, new)
 
 
 def _is_in(call: Invocation, lines: Collection[str]) -> bool:
@@ -201,7 +201,7 @@ def _arranged(
     return positions, places[stands_for]
 
 
-def _picked(node: Node, place: int, positions: np.ndarray, rows: Rows) -> Node:
+def _on_rows(node: Node, place: int, positions: np.ndarray, rows: Rows) -> Node:
     """The node's entries at these positions, one for each of the rows."""
     axes = rows.call.axes()
     axis = axes[rows.call.origins[place] or rows.places[0]]

@@ -17,10 +17,12 @@ from jbayes.data import Column
 from jbayes.data.frozen import digest
 from jbayes.graph import Axis
 from jbayes.library.distributions import Distribution
+from jbayes.library.distributions.real import Normal
+from jbayes.library.numerics import either
 from jbayes.prediction.tables import NewData
 
 MOST_LEVELS_APART = 5000
-"""Each new level has a generator of its own, at about half a millisecond for 4,000 draws. More
+"""Each new level has a generator of its own, at up to a millisecond for 4,000 draws. More
 than this many are drawn together, and agree only between calls that have the same new levels."""
 
 
@@ -64,6 +66,11 @@ def drawn_apart(
     events: Distribution, names: list[str], shape: tuple[int, ...], rng: Callable[[str], Any]
 ) -> np.ndarray:
     """(draw, name, *event) values of a flat run of events, each name's from its own generator."""
+    if type(events) is Normal:
+        # The usual prior of a group, several times faster without an instance for each name.
+        standard = np.stack([rng(name).standard_normal(shape) for name in names], axis=1)
+        (mean, sd), invalid = events.location_scale(), either(*events.violations().values())
+        return np.where(invalid, np.nan, mean + sd * standard.ravel()).reshape(standard.shape)
 
     def own(place: int) -> Distribution:
         return events.map(lambda v, core: v[place :: len(names)] if v.ndim > core else v)

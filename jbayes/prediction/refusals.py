@@ -11,6 +11,7 @@ from jbayes.graph.dependence import behind
 from jbayes.graph.gaps import GapError, needed, require_present
 from jbayes.graph.nodes import ancestors, in_order
 from jbayes.graph.observed import where_in
+from jbayes.graph.rows import any_in_row
 from jbayes.prediction.extension import Extension
 from jbayes.prediction.sampler import Sampler
 
@@ -55,7 +56,7 @@ def _missing(extension: Extension, error: GapError) -> GapError:
         close = nearest(name, set(new.offered) - table.columns.keys())
         remedy = f"Add it, or rename `{close}`." if close else "Add it."
     else:
-        gaps = np.isnan(column.values).reshape(table.rows.size, -1).any(axis=1)
+        gaps = any_in_row(np.isnan(column.values))
         cause = f"In the new data, `{name}` is missing{where_in((table.rows,), gaps)}."
         remedy = "Fill it in, or drop those rows."
     if column.values.ndim > 1:

@@ -160,14 +160,12 @@ def reading_of(rows: Rows, evaluate: Evaluate | None) -> Reading:
     assert result is not None
     along = [place for place, axis in enumerate(result.axes) if axis.size == rows.size]
     along = [place for place in along if result.axes[place].kind == "rows"] or along[:1]
-    if len(along) > 1:
-        return Reading(pointwise=evaluate is None or _shuffles(rows, along, evaluate))
-    if along and result.levels is not None:
-        return Reading(pointwise=_keeps_labels(rows, along[0]))
     if result.levels is not None:
-        return Reading()
-    if not along:
-        return Reading(tuple(o for o in _sorted_by(rows) if not o.groups), doubtful=True)
+        return Reading(pointwise=_keeps_labels(rows, along))
+    if len(along) != 1:
+        orders = [] if along else [order for order in _sorted_by(rows) if not order.groups]
+        unordered = not orders and (evaluate is None or _shuffles(rows, along, evaluate))
+        return Reading(tuple(orders), pointwise=unordered, doubtful=True)
     if evaluate is None:
         first = tuple(_sorted_by(rows))[:1]
         return Reading(first, along[0], pointwise=not first, repeats=True)
@@ -188,15 +186,21 @@ def _shuffles(rows: Rows, along: Sequence[int], evaluate: Evaluate) -> bool:
     """Whether a sample of the rows, in reverse, keeps its values `along` the result's axes."""
     assert rows.call.result is not None
     positions = sample_rows(rows.size)[::-1]
-    then = evaluate(rows.call.result)
-    for place in along:
-        then = np.take(then, positions, place + 1)
-    now = _tried(lambda: rows.at(positions), evaluate, along[0])
-    return close(now, np.moveaxis(then, along[0] + 1, 0), _ROUNDING)
+    then = _along(evaluate(rows.call.result), positions, along, 1)
+    # A result that is not on the rows is compared along its draws.
+    first = along[0] if along else -1
+    now = _tried(lambda: rows.at(positions), evaluate, first)
+    return close(now, np.moveaxis(then, first + 1, 0), _ROUNDING)
 
 
-def _keeps_labels(rows: Rows, place: int) -> bool:
-    """The same for a function that returns labels, whose codes differ from call to call."""
+def _along(values: np.ndarray, positions: np.ndarray, axes: Sequence[int], lead: int) -> np.ndarray:
+    for axis in axes:
+        values = np.take(values, positions, lead + axis)
+    return values
+
+
+def _keeps_labels(rows: Rows, along: Sequence[int]) -> bool:
+    """As `_shuffles`, for a function that returns labels, whose codes differ from call to call."""
     positions = sample_rows(rows.size)[::-1]
 
     def labels(node: Node | None) -> np.ndarray:
@@ -207,7 +211,7 @@ def _keeps_labels(rows: Rows, place: int) -> bool:
         now = labels(rows.at(positions))
     except ModelError:
         return False
-    return np.array_equal(now, np.take(labels(rows.call.result), positions, place))
+    return np.array_equal(now, _along(labels(rows.call.result), positions, along, 0))
 
 
 def _tried(make: Callable[[], Node], evaluate: Evaluate, axis: int) -> np.ndarray:

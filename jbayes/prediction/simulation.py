@@ -10,9 +10,8 @@ import numpy as np
 from jbayes.graph import Input, Node, Random
 from jbayes.graph.nodes import causes
 from jbayes.graph.ops import constant
-from jbayes.graph.rows import row_index, select_dist
+from jbayes.graph.rows import picked, row_index, select_dist
 from jbayes.posterior.draws import Quantities, check_result, labelled
-from jbayes.prediction.extension import picked
 from jbayes.prediction.lines import uncensored
 from jbayes.prediction.outcomes import Outcomes
 from jbayes.prediction.refusals import require_inputs

@@ -4,7 +4,7 @@ import pytest
 
 import jbayes
 from jbayes import ModelError
-from jbayes.prediction import predict, predictive
+from jbayes.prediction import extension, predict, predictive
 
 pytestmark = pytest.mark.filterwarnings("ignore:The fit has no")
 
@@ -109,6 +109,7 @@ SCOPE = {
     "traced_square": traced_square,
     "running": np.cumsum,
     "scaled": lambda x: x / x.max(),
+    "side": lambda x: np.where(x > 5, "high", "low"),
     "ranks": lambda x: np.argsort(np.argsort(x)),
 }
 X = SERIES.x.to_numpy()
@@ -133,6 +134,35 @@ def test_new_rows_never_restart(known, mean, expected, continues):
     np.testing.assert_allclose(simulation.values("mu")[0, 0], expected)
     np.testing.assert_allclose(simulation.mean("y")[0, 0], expected)
     assert continues in (None, simulation.continues)
+
+
+@pytest.mark.parametrize(
+    ("lines", "extent", "rows"),
+    [
+        ("mu = b * standardize(x)", "levels", 0),
+        ("mu = softmax([b * x, -b * x])[0]", "levels", 0),
+        ("a[g] ~ Normal(b * log(u), 1)\nmu = a[g]", "levels", 4),
+        ("mu = b * square(x)", "sample", None),
+        ("a[side(x)] ~ Normal(b, 1)\nmu = a[side(x)]", "sample", None),
+        ("mu = b * square(lagged(x))", "all", N),
+        ("mu = b * square(cumsum(x))", "all", N),
+        ("mu = b * (x - x[0])", "all", N),
+    ],
+)
+def test_the_graph_is_built_once_on_the_rows_that_are_read(known, monkeypatch, lines, extent, rows):
+    table = SERIES.assign(g=np.arange(N) % 4, u=1 + np.arange(N) % 4)
+    fit = known(f"b ~ Normal(0, 1)\n{lines}\ny ~ Normal(mu, 1)", table, SCOPE, (1, 3))
+    builds, build = [], extension.on_new_data
+    monkeypatch.setattr(extension, "on_new_data", lambda *args: builds.append(1) or build(*args))
+    simulation = predictive(fit, table[:2])
+    context = simulation.extension.context
+    assert (len(builds), context.extent, simulation.continues) == (1, extent, extent == "all")
+    assert rows in (None, *map(len, context.rows.values()))
+
+
+def test_a_line_that_needs_more_rows_than_are_new_is_left_out(known):
+    source = "b ~ Normal(0, 1)\nmu = b * x\ntenth = mu[9]\nd = diff(mu)\ny ~ Normal(mu, 1)"
+    assert list(predict(known(source, SERIES, shape=(1, 3)), {"x": [1]})) == ["mu", "y"]
 
 
 @pytest.mark.parametrize(

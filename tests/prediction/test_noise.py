@@ -38,7 +38,12 @@ def test_a_new_group_is_the_same_in_every_call_that_names_it(fit, has_moments):
 
 
 @pytest.mark.parametrize(
-    "line", ["a[g, 2] ~ Normal(0, 1)", "a[g, 2] ~ MvNormal(0, cov=[[1, 0.5], [0.5, 1]])"]
+    "line",
+    [
+        "a[g, 2] ~ Normal(0, 1)",
+        "a[g, 2] ~ Normal([0, 9], tau=1)",
+        "a[g, 2] ~ MvNormal(0, cov=[[1, 0.5], [0.5, 1]])",
+    ],
 )
 def test_new_groups_of_a_matrix(known, has_moments, line):
     fit = known(line + "\ny ~ Normal(a[g, 0], 1)", TABLE)

@@ -83,6 +83,7 @@ def test_of_two_columns_the_absent_one_is_drawn(known):
     "source",
     [
         BEHIND.format("sqrt(y)"),
+        BEHIND.format("exp(y)"),
         BEHIND.format("y / n"),
         "b ~ Normal(0, 1)\nw = y[1:]\nmu = b * y[:-1]\nw ~ Normal(mu, 1)",
     ],
