@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from jbayes.errors import Span
 from jbayes.graph.axes import Axis
 from jbayes.graph.nodes import Dist, Input, Node, Op, Take, in_order
 from jbayes.graph.ops import constant, folded, take
@@ -67,10 +68,25 @@ def take_rows(roots: Sequence[Along], rows: Node) -> list[Node]:
     return [chosen[root] for root in roots]
 
 
+def row_index(positions: np.ndarray, span: Span) -> Input:
+    """These positions as a node, on an axis of rows of its own."""
+    return constant(positions, span, (Axis(len(positions), "rows"),))
+
+
+def any_in_row(mask: np.ndarray) -> np.ndarray:
+    """For each position along the first axis, whether the mask holds anywhere."""
+    return np.asarray(mask.reshape(len(mask), -1).any(axis=1))
+
+
 def first_rows(node: Node, rows: np.ndarray, axis: Axis | None = None, place: int = 0) -> Node:
     """The node at these positions along its first axis, or the one at `place`."""
     index = constant(rows, node.span, (axis,) if axis else None)
     return take_rows([(node, place - node.ndim)], index)[0]
+
+
+def picked(node: Node, place: int, positions: np.ndarray) -> Node:
+    """The node at some positions along one axis, which become rows of their own."""
+    return take_rows([(node, place - node.ndim)], row_index(positions, node.span))[0]
 
 
 def dist_rows(dist: Dist, size: int, loops: int) -> list[Along | Node]:

@@ -6,6 +6,7 @@ that names it, as it would if the tables were one.
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -16,11 +17,19 @@ from jbayes.data import Column
 from jbayes.data.frozen import digest
 from jbayes.graph import Axis
 from jbayes.library.distributions import Distribution
+from jbayes.library.distributions.real import Normal
+from jbayes.library.numerics import either
 from jbayes.prediction.tables import NewData
 
 MOST_LEVELS_APART = 5000
-"""Each new level has a generator of its own, at about half a millisecond for 4,000 draws. More
+"""Each new level has a generator of its own, at up to a millisecond for 4,000 draws. More
 than this many are drawn together, and agree only between calls that have the same new levels."""
+
+
+def generator(seed: int, key: str, chain: int, start: int) -> np.random.Generator:
+    """The random numbers for a key in one block. Among thousands of labels, 32 bits would clash."""
+    stream = int.from_bytes(hashlib.sha256(key.encode()).digest()[:16])
+    return np.random.default_rng([seed, stream, chain, start])
 
 
 def table_key(new: NewData, ignored: Collection[str]) -> str:
@@ -57,6 +66,11 @@ def drawn_apart(
     events: Distribution, names: list[str], shape: tuple[int, ...], rng: Callable[[str], Any]
 ) -> np.ndarray:
     """(draw, name, *event) values of a flat run of events, each name's from its own generator."""
+    if type(events) is Normal:
+        # The usual prior of a group, several times faster without an instance for each name.
+        standard = np.stack([rng(name).standard_normal(shape) for name in names], axis=1)
+        (mean, sd), invalid = events.location_scale(), either(*events.violations().values())
+        return np.where(invalid, np.nan, mean + sd * standard.ravel()).reshape(standard.shape)
 
     def own(place: int) -> Distribution:
         return events.map(lambda v, core: v[place :: len(names)] if v.ndim > core else v)
