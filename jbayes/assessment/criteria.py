@@ -14,9 +14,9 @@ import pandas as pd
 from jbayes.assessment.deviance import deviances
 from jbayes.assessment.trust import doubt
 from jbayes.errors import ModelError, listing
+from jbayes.graph.axes import where_in
 from jbayes.graph.masses import deciding
 from jbayes.graph.nodes import causes, randoms_in
-from jbayes.graph.observed import where_in
 from jbayes.library.distributions import FixedMeasure
 from jbayes.posterior.likelihood import Names, Observations, observations
 from jbayes.statistics import pareto

@@ -10,7 +10,7 @@ import numpy as np
 
 from jbayes.errors import ModelError
 from jbayes.graph import Graph, Input, Node, Random
-from jbayes.graph.evaluate import Evaluator, instantiate, probe
+from jbayes.graph.evaluate import Evaluator, before_sampling, instantiate
 from jbayes.graph.nodes import ancestors, causes, is_op
 from jbayes.library import primitives as prim
 from jbayes.posterior.ancestral import Conditional, repeated_data, rows_of
@@ -58,7 +58,7 @@ def _widened(posterior: Posterior, count: int) -> Posterior:
 def _prior(graph: Graph, count: int) -> list[_Value]:
     """Draws of the prior, unless it has none or they would try the notebook's own functions."""
     foreign = any(is_op(n, prim.NOTEBOOK) for n in graph.nodes)
-    if foreign or graph.potentials or not all(probe(r).proper for r in graph.randoms):
+    if foreign or graph.potentials or not all(before_sampling(r).proper for r in graph.randoms):
         return []
     rng = np.random.default_rng(0)
 

@@ -13,10 +13,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from jbayes.errors import ModelError
-from jbayes.graph.evaluate import probe
+from jbayes.graph.axes import where_in
+from jbayes.graph.evaluate import before_sampling
 from jbayes.graph.masses import deciding, scoring
 from jbayes.graph.nodes import Random
-from jbayes.graph.observed import where_in
 from jbayes.graph.ops import constant
 from jbayes.library.distributions import FixedMeasure
 from jbayes.library.distributions.readings import AT_LEAST, AT_MOST, CENSORED
@@ -52,7 +52,7 @@ def require_same_events(fits: Mapping[str, Observations]) -> None:
     """Raise unless the fits score each value of one variable as the same event."""
     every = [_events(name, scored.node) for name, scored in fits.items()]
     for a, b in itertools.combinations(every, 2):
-        if probe(a.random).singular != probe(b.random).singular:
+        if before_sampling(a.random).singular != before_sampling(b.random).singular:
             raise ModelError(
                 f"Only one of {a.fit} and {b.fit} ties the entries of `{a.random.name}` together,"
                 " as by a fixed sum, so their densities have different dimensions.",
@@ -87,7 +87,9 @@ def _events(fit: str, random: Random) -> _Events:
     sides, present = found.ways & CENSORED, random.data[random.known]
     # A point mass in a continuous distribution stands for all that was recorded at that value.
     with np.errstate(all="ignore"):
-        lower, upper = probe(random).bounds() if dist.discrete else (present.min(), present.max())
+        lower, upper = (
+            before_sampling(random).bounds() if dist.discrete else (present.min(), present.max())
+        )
     ends = np.where(random.data <= lower, AT_MOST, 0) | np.where(random.data >= upper, AT_LEAST, 0)
     return _Events(fit, random, found.mass, sides, np.where(sides == 0, ends, 0))
 

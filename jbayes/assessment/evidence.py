@@ -11,7 +11,7 @@ from jbayes.assessment.domains import domain_violations
 from jbayes.assessment.trust import doubt
 from jbayes.backend import threads
 from jbayes.errors import ModelError, listing
-from jbayes.graph.evaluate import probe
+from jbayes.graph.evaluate import before_sampling
 from jbayes.inference.approximate.missed import missed_peak
 from jbayes.inference.bridge import bridge
 
@@ -84,7 +84,7 @@ def _require_constants(graph: Graph) -> None:
             graph.potentials[0].span,
         )
     for random in graph.randoms:
-        distribution = probe(random)
+        distribution = before_sampling(random)
         if not distribution.proper:
             raise ModelError(
                 f"The prior of `{random.name}` is improper, so the evidence is not defined.",

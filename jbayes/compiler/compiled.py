@@ -21,7 +21,7 @@ from jbayes.compiler.transforms import Rotation
 from jbayes.data.frozen import digest
 from jbayes.errors import ModelError, Span, did_you_mean, listing
 from jbayes.graph import Graph
-from jbayes.graph.evaluate import probe
+from jbayes.graph.evaluate import before_sampling
 from jbayes.graph.nodes import Node, causes
 from jbayes.library import xp
 from jbayes.library.distributions.bounded import VonMises
@@ -89,8 +89,10 @@ class Compiled:
     def circles(self) -> dict[Node, tuple[float, float]]:
         """The variables that are angles, each with the two values at which its ends meet."""
         angles = [site.random for site in self.plan.sites if site.has(Rotation)]
-        angles += [r for r in self.graph.randoms if probe(r).coordinates == VonMises.coordinates]
-        ends = {random: probe(random).bounds() for random in angles}
+        angles += [
+            r for r in self.graph.randoms if before_sampling(r).coordinates == VonMises.coordinates
+        ]
+        ends = {random: before_sampling(random).bounds() for random in angles}
         return {random: (np.min(lower), np.max(upper)) for random, (lower, upper) in ends.items()}
 
     @property

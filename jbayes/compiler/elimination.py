@@ -19,9 +19,9 @@ from jbayes import limits
 from jbayes.compiler.terms import Term, covered, depends_on, filled
 from jbayes.graph.dependence import owners
 from jbayes.graph.evaluate import Evaluator, stretched
-from jbayes.graph.labels import states
 from jbayes.graph.masses import require_unflagged
 from jbayes.graph.nodes import Node, Random, ancestors
+from jbayes.graph.possible import states
 from jbayes.library import xp
 from jbayes.library.distributions.labels import choose
 from jbayes.library.numerics import constant, log, masked, reshaped

@@ -11,10 +11,9 @@ from jbayes.compiler.plan import Plan
 from jbayes.compiler.terms import Term
 from jbayes.errors import ModelError
 from jbayes.graph import ops
+from jbayes.graph.axes import where_in
 from jbayes.graph.evaluate import stretched
-from jbayes.graph.labels import name_of
-from jbayes.graph.nodes import Input, ancestors
-from jbayes.graph.observed import where_in
+from jbayes.graph.nodes import Input, ancestors, name_of
 from jbayes.library.xp import Array
 
 

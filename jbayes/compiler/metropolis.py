@@ -17,7 +17,7 @@ from jbayes.compiler.plan import moves_bounds
 from jbayes.compiler.proposals import UNIFORMS, Jump, Origin
 from jbayes.compiler.terms import depends_on
 from jbayes.compiler.tracing import trace
-from jbayes.graph.evaluate import probe
+from jbayes.graph.evaluate import before_sampling
 from jbayes.library.xp import Array
 from jbayes.target import Program
 
@@ -34,7 +34,7 @@ fast as the count itself."""
 
 def _bounds(latent: Latent) -> np.ndarray:
     """The (2, size) least and greatest values of the entries; infinite where they are unknown."""
-    bounds, shape = probe(latent.random).bounds(), latent.random.shape
+    bounds, shape = before_sampling(latent.random).bounds(), latent.random.shape
     ends = np.stack([np.broadcast_to(end, shape)[latent.entries] for end in bounds])
     return np.where(np.isnan(ends), [[-np.inf], [np.inf]], ends)
 

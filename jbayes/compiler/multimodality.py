@@ -14,7 +14,7 @@ import numpy as np
 from jbayes.compiler.plan import Plan
 from jbayes.compiler.sites import Site
 from jbayes.compiler.tracing import has_open_loop
-from jbayes.graph.evaluate import compute, probe
+from jbayes.graph.evaluate import before_sampling, compute
 from jbayes.graph.nodes import (
     Dist,
     Input,
@@ -98,7 +98,7 @@ def _nonlinear(plan: Plan) -> Iterator[Node]:
     linked: set[Node] = set()  # Has passed through a link.
     for node in ancestors(_roots(plan)):
         if isinstance(node, Random):
-            known = probe(node)
+            known = before_sampling(node)
             if node in plan.needed and not (known.discrete or np.all(known.bounds()[0] >= 0)):
                 signed.add(node)
             continue

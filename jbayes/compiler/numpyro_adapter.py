@@ -12,8 +12,8 @@ from numpyro import distributions
 from numpyro.distributions import constraints, transforms
 
 from jbayes.graph.evaluate import Evaluator, aligned
-from jbayes.graph.labels import states
 from jbayes.graph.nodes import Random
+from jbayes.graph.possible import states
 from jbayes.library.distributions import Distribution
 from jbayes.library.xp import Array, traced
 

@@ -15,7 +15,7 @@ from jbayes.compiler.terms import Term, depends_on, filled, needed_gaps, own_ter
 from jbayes.compiler.transforms import Entries, SomeEntries
 from jbayes.errors import ModelError, pointing_at
 from jbayes.graph import Graph
-from jbayes.graph.evaluate import Evaluator, probe
+from jbayes.graph.evaluate import Evaluator, before_sampling
 from jbayes.graph.nodes import Dist, Node, Random, ancestors, causes, is_op, randoms_in
 from jbayes.library import primitives as prim
 from jbayes.library.distributions import DISTRIBUTIONS
@@ -119,7 +119,7 @@ def _needed(
     for random in reversed(graph.randoms):
         entries = np.zeros(random.shape, bool)
         if random.data is None or not random.known.any():
-            known = probe(random)
+            known = before_sampling(random)
             kept = not known.normalised or (mode and random.data is None and not known.discrete)
             entries |= random in upstream or kept
             if not (entries.any() or known.proper):
@@ -150,7 +150,7 @@ def _needed(
 def moves_bounds(latent: Latent, continuous: Collection[Random]) -> bool:
     """Whether a continuous unknown's value, at fixed coordinates, can change with the latent."""
     return any(
-        probe(random).coordinates is None
+        before_sampling(random).coordinates is None
         and any(depends_on(c, [latent.random]) for c in causes(random))
         for random in continuous
     )
@@ -180,7 +180,7 @@ def _summable(latents: list[Latent], terms: list[Term], continuous: list[Random]
 
 
 def _site(random: Random, entries: np.ndarray, start: int, in_terms: bool) -> Site:
-    known, dist = probe(random), random.dist
+    known, dist = before_sampling(random), random.dist
     events = random.shape[: len(random.events)]
     with pointing_at(random.span):
         free = events + known.free_shape()
@@ -206,7 +206,7 @@ def _site(random: Random, entries: np.ndarray, start: int, in_terms: bool) -> Si
 
 
 def _with_logits(site: Site, graph: Graph) -> Site:
-    if probe(site.random).coordinates != "logit":
+    if before_sampling(site.random).coordinates != "logit":
         return site
     logits = (n for n in graph.nodes if is_op(n, prim.LOGIT) and n.args == (site.random,))
     return replace(site, logits=tuple(logits))

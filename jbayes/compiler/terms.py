@@ -10,9 +10,9 @@ import numpy as np
 from jbayes.errors import Span
 from jbayes.graph.axes import Axis
 from jbayes.graph.dependence import owners
-from jbayes.graph.labels import states
 from jbayes.graph.nodes import Dist, Node, Op, Random, ancestors
 from jbayes.graph.ops import constant, density, gufunc
+from jbayes.graph.possible import states
 from jbayes.graph.recurrence import Lagged
 from jbayes.graph.rows import first_rows
 from jbayes.graph.ties import Free, Tied

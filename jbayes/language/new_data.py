@@ -13,10 +13,10 @@ from jbayes.errors import Span
 from jbayes.graph import Graph, Node
 from jbayes.graph.nodes import in_order
 from jbayes.language import lines
-from jbayes.language.builder import Builder, names_in
+from jbayes.language.builder import Builder
 from jbayes.language.checking import build, source_of
 from jbayes.language.reader import Reader
-from jbayes.language.syntax import dotted, parse_expression, text_of
+from jbayes.language.syntax import dotted, names_in, parse_expression, text_of
 from jbayes.language.user_functions import Invocation
 
 
@@ -115,8 +115,7 @@ class _Substituting(Builder):
     """A finished builder, for which some names stand for other nodes."""
 
     def __init__(self, builder: Builder, nodes: Mapping[str, Node]) -> None:
-        vars(self).update(vars(builder))
-        self.path, self.arguments, self.finished = [], [], True
+        vars(self).update(vars(builder.for_expression()))
         self.nodes, self.drawn = dict(nodes), frozenset()
 
     def _value(self, name: str, span: Span, raw: bool) -> Node:

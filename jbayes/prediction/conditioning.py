@@ -17,9 +17,9 @@ from typing import Any
 import numpy as np
 
 from jbayes.errors import ModelError
-from jbayes.graph.labels import states
+from jbayes.graph.axes import where_in
 from jbayes.graph.nodes import causes, randoms_in
-from jbayes.graph.observed import where_in
+from jbayes.graph.possible import states
 from jbayes.graph.rows import row_index
 from jbayes.posterior.ancestral import Entries
 from jbayes.prediction import quadrature

@@ -10,7 +10,7 @@ import numpy as np
 
 from jbayes.errors import ModelError
 from jbayes.graph import Node, Random
-from jbayes.graph.evaluate import Evaluator, instantiate, probe
+from jbayes.graph.evaluate import Evaluator, before_sampling, instantiate
 from jbayes.graph.nodes import causes, randoms_in
 from jbayes.library.distributions.base import Distribution
 from jbayes.prediction.lines import LineBlock
@@ -160,9 +160,9 @@ class Joint:
 
 
 def _require_plain(random: Random) -> None:
-    if probe(random).mixed:
+    if before_sampling(random).mixed:
         raise refusal(random, "a value with point masses and a density cannot be drawn given it")
-    if random.dist.event and probe(random).coordinates != "real":
+    if random.dist.event and before_sampling(random).coordinates != "real":
         raise refusal(random, f"a `{random.dist.family.__name__}` value cannot be drawn given it")
 
 

@@ -15,7 +15,7 @@ from jbayes.data.hints import quoted
 from jbayes.errors import ModelError, did_you_mean
 from jbayes.graph import Dist, Graph, Node, Random
 from jbayes.graph.axes import describe
-from jbayes.graph.evaluate import probe
+from jbayes.graph.evaluate import before_sampling
 from jbayes.graph.labels import comparable, unknown_labels
 from jbayes.graph.ops import constant
 from jbayes.graph.recurrence import Lagged
@@ -104,7 +104,7 @@ def fixed_values(graph: Graph, name: str, value: Any) -> np.ndarray:
     known = ~np.isnan(values)
     whole = known.all(axis=tuple(range(len(random.events), random.ndim)))
     with np.errstate(all="ignore"):
-        dist = probe(random)
+        dist = before_sampling(random)
         if np.any(dist.outside(np.where(known, values, 1.0)) & whole):
             cause = f"`{name}` must be {dist.support()}, so it cannot be fixed at {value!r:.60}."
             raise ModelError(cause, "Choose a value that its prior allows.", random.span)

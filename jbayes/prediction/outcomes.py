@@ -16,7 +16,7 @@ import numpy as np
 from jbayes.errors import ModelError
 from jbayes.graph import Graph, Input, Node, Op, Random, ops
 from jbayes.graph.nodes import ancestors
-from jbayes.graph.observed import check_support
+from jbayes.graph.support import check_support
 from jbayes.language.new_data import definition, names_behind, names_feeding, substituted
 from jbayes.library import primitives as prim
 from jbayes.prediction.lines import uncensored

@@ -7,10 +7,10 @@ import numpy as np
 from jbayes.data.hints import quoted
 from jbayes.errors import ModelError, nearest
 from jbayes.graph import Input, Node, Random
+from jbayes.graph.axes import where_in
 from jbayes.graph.dependence import behind
 from jbayes.graph.gaps import GapError, needed, require_present
 from jbayes.graph.nodes import ancestors, in_order
-from jbayes.graph.observed import where_in
 from jbayes.graph.rows import any_in_row
 from jbayes.prediction.extension import Extension
 from jbayes.prediction.sampler import Sampler

@@ -22,7 +22,7 @@ import pandas as pd
 from jbayes.data import Column
 from jbayes.errors import ModelError
 from jbayes.graph import Input, Node
-from jbayes.graph.labels import name_of
+from jbayes.graph.nodes import name_of
 from jbayes.graph.rows import row_sources, row_table
 from jbayes.language.user_functions import Invocation, Place
 

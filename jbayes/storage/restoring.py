@@ -12,7 +12,7 @@ import xarray as xr
 from jbayes.compiler import Compiled
 from jbayes.errors import ModelError
 from jbayes.graph import Random
-from jbayes.graph.evaluate import probe
+from jbayes.graph.evaluate import before_sampling
 from jbayes.inference import saved
 from jbayes.inference.method import Report
 from jbayes.posterior.draws import Posterior
@@ -132,6 +132,6 @@ def _whole(random: Random, unknown: np.ndarray) -> np.ndarray:
     if random.dist.discrete:
         return whole
     # A value that was rounded onto an end of its support has no unconstrained position.
-    low, high = probe(random).bounds()
+    low, high = before_sampling(random).bounds()
     whole = np.where(whole == low, np.nextafter(low, np.inf) + 1e-305, whole)
     return np.where(whole == high, np.nextafter(high, -np.inf), whole)

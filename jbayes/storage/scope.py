@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from jbayes.data import Column
-from jbayes.data.origins import is_users_function
+from jbayes.data.frozen import is_users_function
 from jbayes.errors import ModelError, listing
 from jbayes.storage import pure
 

@@ -9,7 +9,7 @@ import numpy as np
 from jbayes.compiler.plan import Plan
 from jbayes.compiler.sites import Site
 from jbayes.compiler.transforms import NonCentring, PartialCentring, Transform
-from jbayes.graph.evaluate import probe
+from jbayes.graph.evaluate import before_sampling
 
 
 def centre_effects(plan: Plan) -> Plan:
@@ -20,7 +20,7 @@ def centre_effects(plan: Plan) -> Plan:
 def _centred(site: Site, plan: Plan) -> Site:
     if site.in_terms or site.transforms:
         return site
-    family = probe(replace(site.random, dist=site.dist)).location_scale()
+    family = before_sampling(replace(site.random, dist=site.dist)).location_scale()
     if family is None or not any(np.isnan(part).any() for part in family):
         return site
     transform: Transform = PartialCentring()

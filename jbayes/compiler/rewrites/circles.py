@@ -16,7 +16,7 @@ from jbayes.compiler.plan import Plan
 from jbayes.compiler.sites import Site
 from jbayes.compiler.terms import Term
 from jbayes.compiler.transforms import Rotation
-from jbayes.graph.evaluate import probe
+from jbayes.graph.evaluate import before_sampling
 from jbayes.graph.nodes import Dist, Input, Node, Op, Take, ancestors, causes
 from jbayes.library import primitives as prim
 from jbayes.library.distributions.bounded import Uniform, VonMises
@@ -37,7 +37,7 @@ def join_circles(plan: Plan) -> Plan:
 
 
 def _is_angle(site: Site, sites: Sequence[Site], terms: Sequence[Term]) -> bool:
-    known = probe(site.random)
+    known = before_sampling(site.random)
     if known.coordinates == VonMises.coordinates:
         return True
     if not isinstance(known, Uniform) or np.ptp(width := known.upper - known.lower) != 0:

@@ -18,7 +18,7 @@ from jbayes.compiler.sites import Site, total
 from jbayes.compiler.terms import Term, depends_on
 from jbayes.compiler.transforms import PartialCentring
 from jbayes.errors import listing
-from jbayes.graph.evaluate import Evaluator, probe
+from jbayes.graph.evaluate import Evaluator, before_sampling
 from jbayes.graph.nodes import Input, Op, Random, ancestors, causes, randoms_in
 from jbayes.library import linalg, xp
 from jbayes.library.xp import Array
@@ -124,7 +124,7 @@ def _one_sided(effect: Random, terms: Sequence[Term]) -> np.ndarray:
             axes=value.axes,
             span=term.span,
         )
-        lowest, highest = probe(line).bounds()
+        lowest, highest = before_sampling(line).bounds()
         above_lowest[groups[np.broadcast_to(value.value != lowest, groups.shape)]] = True
         below_highest[groups[np.broadcast_to(value.value != highest, groups.shape)]] = True
     entries = ~(above_lowest & below_highest)[blocks].reshape(effect.shape)
@@ -163,7 +163,7 @@ class Exchange:
             free = old.free[site]
             if site not in self.coefficients:
                 return free, 0.0
-            signed = probe(site.random).coordinates == "real"
+            signed = before_sampling(site.random).coordinates == "real"
             return free[order] * factors if signed else free[order], 0.0
 
         return z, change

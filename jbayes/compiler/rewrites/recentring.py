@@ -17,7 +17,7 @@ from jbayes.compiler.rewrites.linear import Piece, pieces_of, summands
 from jbayes.compiler.sites import Site
 from jbayes.compiler.terms import Term
 from jbayes.compiler.transforms import ChangeOfBasis, PartialCentring, Reflection, Shift, Transform
-from jbayes.graph.evaluate import probe
+from jbayes.graph.evaluate import before_sampling
 from jbayes.graph.nodes import Input, Node, Random, Take, ancestors, causes, randoms_in
 from jbayes.graph.rows import dist_rows
 
@@ -35,7 +35,7 @@ def recentre(plan: Plan) -> Plan:
         random
         for random, site in sites.items()
         if not (site.in_terms or site.transforms) and random not in parents and random.ndim < 2
-        if probe(random).coordinates == "real" and not random.dist.event
+        if before_sampling(random).coordinates == "real" and not random.dist.event
     }
     means: dict[Random, list[tuple[int, Node, np.ndarray]]] = {}
     groups: dict[Random, np.ndarray] = {}

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from jbayes.graph.evaluate import probe
+from jbayes.graph.evaluate import before_sampling
 from jbayes.graph.nodes import Random, causes, in_order, randoms_in
 from jbayes.posterior.selection import entries
 from jbayes.widgets.numbers import extent
@@ -89,7 +89,7 @@ def _slider(label: str, pin: Pin, posterior: Posterior) -> Control:
     low, high = low - width, high + width
     if abs(middle) < 10 * width:
         low, high = min(low, 0), max(high, 0)
-    bounds = probe(variable.node).bounds()  # type: ignore[arg-type]
+    bounds = before_sampling(variable.node).bounds()  # type: ignore[arg-type]
     least, most = (np.broadcast_to(end, variable.shape).flat[pin.flat] for end in bounds)
     inset = 0 if variable.discrete else 1e-9 * width
     low, high = np.fmax(low, least + inset), np.fmin(high, most - inset)

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from jbayes.errors import ModelError, listing
-from jbayes.graph.evaluate import probe
+from jbayes.graph.axes import where_in
+from jbayes.graph.evaluate import before_sampling
 from jbayes.graph.nodes import Input, Random
-from jbayes.graph.observed import where_in
 from jbayes.graph.ops import constant
 from jbayes.prediction import Simulation
 from jbayes.prediction.outcomes import require_possible
@@ -32,7 +32,7 @@ def kind_of(variable: Variable) -> tuple[Kind, pd.Index | None]:
 
     node, labels = variable.node, variable.labels
     if labels is None and isinstance(node, Random) and node.dist.discrete:
-        low, high = probe(node).bounds()
+        low, high = before_sampling(node).bounds()
         if node.dist.categories:
             labels = pd.RangeIndex(node.dist.categories.size)
         elif np.all(low == 0) and np.all(high == 1):
