@@ -192,7 +192,7 @@ def _require_answer(dist: Dist, data: Input, name: str, found: Scoring, scored: 
 
 def for_line(random: Random, data: Input | None) -> Random:
     """A `~` line under a fixed measure. Its data, if any, include the entries that are held out."""
-    _require_comparable(random.dist)
+    require_comparable(random.dist)
     if data is None:
         return random
     scored = random.known.any(axis=tuple(range(len(random.events), random.ndim)))
@@ -200,15 +200,6 @@ def for_line(random: Random, data: Input | None) -> Random:
         _require_constant(random)
     dist = with_fixed_measure(random.dist, data, random.name, np.asarray(scored))
     return random if dist is random.dist else replace(random, dist=dist)
-
-
-def for_logpdf(dist: Dist, x: Node, name: str) -> Dist:
-    """The distribution for `logpdf(dist, x)`: at data, the same as on a `~` line."""
-    _require_comparable(dist)
-    values = x.value if isinstance(x, Input) else x.data if isinstance(x, Random) else None
-    if values is None or dist.event:
-        return dist
-    return with_fixed_measure(dist, constant(values, x.span, x.axes), name, ~np.isnan(values))
 
 
 def require_unflagged(random: Random, entries: np.ndarray) -> None:
@@ -227,7 +218,7 @@ def require_unflagged(random: Random, entries: np.ndarray) -> None:
             )
 
 
-def _require_comparable(dist: Dist) -> None:
+def require_comparable(dist: Dist) -> None:
     """Hold a choice by an unknown condition to the rules of a mixture, which it is."""
     for part in dist.parts():
         if part.family is Choice and not isinstance(part.arguments["condition"], Input):

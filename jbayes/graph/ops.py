@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -171,7 +171,13 @@ def matmul(a: Node, b: Node, span: Span) -> Node:
     return gufunc(prim.DOT, [a, b], span, [1, 1])
 
 
-def density(dist: Dist, x: Node, method: str = "logpdf", known: Node | None = None) -> Node:
+def density(
+    dist: Dist,
+    x: Node,
+    method: str = "logpdf",
+    known: Node | None = None,
+    make: Callable[..., Op] = Op,
+) -> Node:
     """One of the distribution's methods at each event of `x`, given which entries are `known`."""
     events = [x] if known is None else [x, known]
     rank = len(dist.event)
@@ -186,7 +192,7 @@ def density(dist: Dist, x: Node, method: str = "logpdf", known: Node | None = No
         events = [repeated(event, loops + dist.event) for event in events]
         rank += len(loops)
     primitive = prim.FOREIGN_DENSITY if dist.opaque else prim.DENSITY
-    op = Op(
+    op = make(
         primitive=replace(primitive, run=run, masks=len(list(dist.parts())) > 1),
         args=(*events, *(leaf for leaf, _ in leaves)),
         cores=(*[rank] * len(events), *(core for _, core in leaves)),

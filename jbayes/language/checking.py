@@ -9,6 +9,7 @@ from typing import Any
 from jbayes.data.hints import why_no_column
 from jbayes.errors import ModelError, Span, nearest
 from jbayes.graph.gaps import require_present
+from jbayes.graph.logpdf import require_common_measure
 from jbayes.graph.model import Graph, PriorConstant, Variable
 from jbayes.graph.nodes import Input, Node, in_order
 from jbayes.language.builder import Builder
@@ -150,6 +151,7 @@ def _build_all(builder: Builder, statements: Sequence[Statement]) -> tuple[Node,
     read = {name for each in statements for name in names_in(each.value)}
     for name in builder.derived_lines.keys() - read - builder.random_lines.keys():
         builder.require_present(builder.derived(name))
+    require_common_measure(potentials)
     return tuple(potentials)
 
 

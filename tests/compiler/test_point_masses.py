@@ -322,3 +322,30 @@ def test_a_measurement_does_not_drop_the_point_mass_of_what_it_measures():
     source = f"{PRIORS}x ~ {ZEROS}\nw ~ Normal(x, p)\ny ~ Normal(m * x, 1)"
     with pytest.raises(ModelError, match="point masses"):
         predict(at(source, {"x": Y, "w": Y, "y": Y}, m=M, p=P), {"w": [0.1, 2]})
+
+
+@pytest.mark.parametrize("centre", ["m", "0"])
+@pytest.mark.parametrize(
+    ("term", "refused"),
+    [
+        ("a if z else b", True),
+        ("z * a + (1 - z) * b", True),
+        ("log(w * exp(a) + (1 - w) * exp(b))", True),
+        ("a + 0.5 * b", False),
+        ("a if y == 0 else b", False),
+        ("w * a + b", False),
+        ("a if z else logpdf(Censored(Normal(m, 2), lower=0), y)", False),
+    ],
+)
+def test_separate_logpdfs_may_not_weigh_a_mass_against_a_density(term, refused, centre):
+    source = f"""
+    m ~ Normal(0, 1); z ~ Bernoulli(0.5); w ~ Beta(1, 1)
+    a = logpdf(Censored(Normal({centre}, 1), lower=0), y)
+    b = logpdf(Normal({centre}, 1), y)
+    target += {term}
+    """
+    data = {"y": [0, 0.4, 0, 1.3]}
+    if refused:
+        assert "depend on its unit" in refusal(source, data).cause
+    else:
+        assert len(build(source, data).potentials) == 1

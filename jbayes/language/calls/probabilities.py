@@ -11,8 +11,9 @@ import pandas as pd
 
 from jbayes.data import as_labels
 from jbayes.errors import pointing_at
-from jbayes.graph import masses, ops
+from jbayes.graph import ops
 from jbayes.graph.labels import unknown_labels
+from jbayes.graph.logpdf import logpdf
 from jbayes.graph.nodes import Dist, Input, Node, Random, ancestors, name_of
 from jbayes.graph.possible import possible_values
 from jbayes.language.calls.call import Call
@@ -33,11 +34,10 @@ def log_probability(this: Call) -> Node:
     with pointing_at(span_of(value)):
         labels = _labels(this, x, dist)
         x = numeric(x) if labels is None else label_positions(x, labels, "This distribution")
+    x = ops.repeated(x, ops.broadcast([x.axes, dist.event], this.span))
     if this.name == "logpdf":
-        dist = masses.for_logpdf(dist, x, text_of(value))
-    return ops.density(
-        dist, ops.repeated(x, ops.broadcast([x.axes, dist.event], this.span)), this.name
-    )
+        return logpdf(dist, x, text_of(value))
+    return ops.density(dist, x, this.name)
 
 
 def _arguments(this: Call) -> tuple[Node, Dist]:
