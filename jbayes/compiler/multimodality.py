@@ -37,8 +37,8 @@ def multimodal_sites(plan: Plan) -> list[Site]:
         if site.random in suspects:
             suspects.update(randoms_in(_locations(site.dist, strictly=True)))
     # An adaptive solver may never finish at the absurd values that a scan tries.
-    solvers = filter(_loops_until_done, ancestors(_roots(plan)))
-    suspects.difference_update(in_order(list(solvers), causes))
+    solvers = [node for node in ancestors(_roots(plan)) if _loops_until_done(node)]
+    suspects -= set(in_order(solvers, causes))
     return [site for site in plan.sites if site.random in suspects]
 
 

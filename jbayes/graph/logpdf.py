@@ -86,7 +86,7 @@ def _weighed_together(potentials: Sequence[Node]) -> Iterator[list[Node]]:
 
 
 def _has_unknown_weight(node: Op) -> bool:
-    scores = (arg for arg in node.args if isinstance(arg, Input) and arg.recipe)
+    scores = [arg.recipe for arg in node.args if isinstance(arg, Input) and arg.recipe]
     unknown = [arg for arg in node.args if not isinstance(arg, Input)]
     constant_score = any(isinstance(n, LogPdf) for n in in_order(scores, _sources))
     return node.primitive.bilinear and len(unknown) + constant_score > 1

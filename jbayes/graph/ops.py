@@ -43,12 +43,13 @@ def folded(node: Node) -> Node:
     spoiled = propagate(node, [mask if mask.any() else None for mask in nans])
     value = value if spoiled is None else np.where(spoiled, np.nan, value)
     columns = frozenset().union(*(parent.columns for parent in parents))
+    mixes = any(map(mixes_rows, (node, *parents)))
     return Input(
         value=np.broadcast_to(value, node.shape),
         missing=propagate(node, [parent.missing for parent in parents]),
         columns=columns,
-        recipe=node if columns else None,
-        mixes_rows=any(map(mixes_rows, (node, *parents))),
+        recipe=node if columns or mixes else None,
+        mixes_rows=mixes,
         axes=node.axes,
         span=node.span,
         **label_traits(node),

@@ -43,16 +43,18 @@ def table_key(new: NewData, ignored: Collection[str]) -> str:
         if positions.name in table.columns or positions.equals(pd.RangeIndex(table.rows.size)):
             parts.append(table.rows.size)
         else:
-            parts.append(positions.astype(str))
+            parts.append(positions.to_flat_index().map(str))
     columns |= new.unread()
-    return digest([parts, {k: _content(c) for k, c in columns.items() if k not in ignored}])
+    # Without covariates, only the outcomes tell two tables apart.
+    kept = columns.keys() - ignored or columns.keys()
+    return digest([parts, {k: _content(c) for k, c in columns.items() if k in kept}])
 
 
 def _content(column: Column) -> Any:
     if column.levels is None:
         return np.where(np.isnan(column.values), np.nan, column.values + 0.0)
     codes, used = pd.factorize(np.nan_to_num(column.values.ravel(), nan=-1).astype(int))
-    return codes, np.append(column.levels.astype(str).to_numpy(object), "")[used]
+    return codes, np.append(column.levels.map(str).to_numpy(object), "")[used]
 
 
 def level_names(axes: tuple[Axis, ...], chosen: np.ndarray) -> list[str]:

@@ -119,9 +119,13 @@ class Outcomes:
 
     def supplied(self, text: str) -> list[str]:
         """The outcomes and columns whose new values an expression reads in place of draws."""
-        names = names_behind(self.graph, text)
-        if not self.new.tables or not self._has_parameter(names):
+        return self.offered(text) if self._has_parameter(names_behind(self.graph, text)) else []
+
+    def offered(self, text: str) -> list[str]:
+        """The outcomes and columns behind an expression for which the new data has values."""
+        if not self.new.tables:
             return []
+        names = names_behind(self.graph, text)
         given = {n for table in self.new.tables for n in table.columns.keys() - table.absent}
         given |= self.new.unreadable.keys() | self.new.scalars.keys()
         drawn = [name for name in names if name in self._drawn]

@@ -209,6 +209,9 @@ def _checked(query: Query, extension: Extension) -> Simulation:
             if supplied := final.reader.supplied(name):
                 own = listing(f"`{each}`" for each in supplied)
                 final.notes.append(f"`{name}` uses the new data's own {own}.")
+            elif name not in graph.given and (offered := final.reader.offered(name)):
+                own = listing(f"`{each}`" for each in offered)
+                final.notes.append(f"`{name}` has no parameter, so it is of the draws of {own}.")
         except ModelError as error:
             if name in asked:
                 raise

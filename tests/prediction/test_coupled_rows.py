@@ -216,3 +216,11 @@ def test_a_forecast_is_the_fit_with_those_outcomes_missing():
     ours, theirs = (y.values.reshape(-1, 4) for y in (forecast, padded["y"][..., 40:]))
     assert ours.mean(0) == pytest.approx(theirs.mean(0), abs=0.2)
     assert ours.std(0) == pytest.approx(theirs.std(0), rel=0.1)
+
+
+def test_the_length_of_another_table_does_not_make_rows_continue(known):
+    source = "b ~ Normal(0, 1)\nw ~ Normal(b, 1)\ny ~ Normal(b * x, sqrt(len(w)))"
+    fit = known(source + "\nall = sum(b * x)", [SERIES, pd.DataFrame({"w": [1.0, 2]})], b=1)
+    result = predict(fit, {"x": [1, 3]})
+    assert "continue" not in result.attrs["notes"]
+    np.testing.assert_allclose(result["all"], 4)

@@ -54,3 +54,8 @@ def test_new_groups_of_a_matrix(known, has_moments, line):
 
 def test_one_seed_gives_common_noise(fit):
     np.testing.assert_allclose(total(fit, ROW.assign(x=3), seed=4) - total(fit, ROW, seed=4), 2)
+
+
+def test_tables_of_outcomes_alone_are_independent(known, has_moments):
+    fit = known("m ~ Normal(0, 1)\ny ~ Normal(m, 1)", TABLE, m=0)
+    has_moments(total(fit, {"y": [1.0]}, {"y": [2.0]}), 0, np.sqrt(2))

@@ -96,3 +96,10 @@ def test_a_column_that_cannot_be_solved_for_is_never_echoed(known, source, asked
 def test_the_prior_leaves_out_what_would_rest_on_the_observations(known):
     result = prior(known(BEHIND.format("sqrt(y)"), TABLE, shape=(1, 2)).graph, 5, 1)
     assert list(result) == ["b", "mu", "w", "back"]
+
+
+def test_a_quantity_without_a_parameter_says_that_it_is_of_the_draws(known):
+    fit = known("r ~ Gamma(1, 1)\ncost = 10 * y\ny ~ Exponential(r)", TABLE, r=0.5)
+    result = predict(fit, {"y": [3, 1]})
+    np.testing.assert_allclose(result["cost"], 10 * result["y"])
+    assert "`cost` has no parameter, so it is of the draws of `y`" in result.attrs["notes"]
