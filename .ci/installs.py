@@ -19,7 +19,7 @@ import nbformat, nbclient
 cells = [
     "%load_ext jbayes\\nk = 2",
     "%%model coin --data k --seed 1 --wait\\np ~ Beta(1, 1)\\nk ~ Binomial(10, p)",
-    "import sys, jbayes; from jbayes.widgets.live.wire import JS",
+    "import sys, jbayes; from jbayes.widgets.live.transport import JS",
     "assert jbayes.__file__.startswith(sys.prefix) and str(JS).startswith(sys.prefix)",
     "assert (JS / 'loader.js').is_file() and (JS / 'views/kruschke.js').is_file()",
     "assert abs(coin['p'].mean() - 0.25) < 0.02",

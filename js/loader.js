@@ -65,8 +65,8 @@ export default () => {
       // The kernel pushes unasked, so silence means a reloaded page.
       const hello = setTimeout(() => times < 0 && model.send({ type: "hello" }), 150);
       const hide = document.createElement("style");
-      hide.textContent = `.${model.get("twin")} { display: none }`;
-      // A widget that is restored from a saved state hears nothing, and leaves its twin in sight.
+      hide.textContent = `.${model.get("static_class")} { display: none }`;
+      // A widget that is restored from a saved state hears nothing, and leaves its static result.
       library.then(async (loaded) => {
         el.append(hide);
         const { mount } = await loaded.load("panel.js");

@@ -1,15 +1,23 @@
-"""Live views of a fit, each a widget with a static result beside it. None waits for the run."""
+"""Live views of a fit, each a widget with a static result beside it. None waits for the run.
+
+A view (`view`, `views/`) reads a fit (`protocol`) and returns a page of plain data (`page`), made
+of `charts/` and `controls/`. `live/` sends pages to js/ in the browser, and `render/` draws them
+for the saved notebook. This module and `sliders` check the arguments of `Fit`'s plotting methods.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import pandas as pd
 
 from jbayes.errors import ModelError, did_you_mean
-from jbayes.widgets.controls.picker import Names
+from jbayes.widgets.controls.picker import Names, as_list
 from jbayes.widgets.dashboard import show as show
 from jbayes.widgets.live.panel import Panel
+from jbayes.widgets.protocol import ViewedFit
 from jbayes.widgets.sliders import explore as explore
 from jbayes.widgets.sliders import ppc as ppc
 from jbayes.widgets.sliders import priors as priors
@@ -18,24 +26,19 @@ from jbayes.widgets.views.forest import Forest
 from jbayes.widgets.views.kruschke import POINTS, Kruschke
 from jbayes.widgets.views.objective import Objective
 from jbayes.widgets.views.pair import Pairs
-from jbayes.widgets.views.process import Measure
+from jbayes.widgets.views.process import Clusters
 from jbayes.widgets.views.rank import Ranks
 from jbayes.widgets.views.trace import Traces
 
-if TYPE_CHECKING:
-    import pandas as pd
 
-    from jbayes.fit import Fit
-
-
-def plot_trace(fit: Fit, var_names: Names = None, ref: Any = None) -> Panel:
+def plot_trace(fit: ViewedFit, var_names: Names = None, ref: Any = None) -> Panel:
     """Traces and marginal densities; for an optimiser, which has no chains, its objective."""
-    traces = Traces(fit, var_names, 8, _by_name(fit, var_names, ref, _reference))
+    traces = Traces(fit, var_names, size=8, ref=_by_name(fit, var_names, ref, _reference))
     return Panel([traces if traces.applies() else Objective(fit)], fit)
 
 
 def plot_posterior(
-    fit: Fit,
+    fit: ViewedFit,
     var_names: Names = None,
     ref: Any = None,
     rope: Any = None,
@@ -48,27 +51,28 @@ def plot_posterior(
     if point not in POINTS:
         raise ModelError(f"`point` must be mean, median or mode, not {point!r}.")
     ref, rope = _by_name(fit, var_names, ref, _reference), _by_name(fit, var_names, rope, _rope)
-    return Panel([Kruschke(fit, var_names, 12, ref, rope, hdi_prob, point, tabulated=False)], fit)
+    view = Kruschke(fit, var_names, 12, ref, rope, hdi_prob, point, with_table=False)
+    return Panel([view], fit)
 
 
-def plot_forest(fit: Fit, var_names: Names = None) -> Panel:
+def plot_forest(fit: ViewedFit, var_names: Names = None) -> Panel:
     """The intervals of labelled parameters."""
-    return Panel([Forest(fit, var_names, 100)], fit)
+    return Panel([Forest(fit, var_names, size=100)], fit)
 
 
-def plot_pair(fit: Fit, var_names: Names = None) -> Panel:
+def plot_pair(fit: ViewedFit, var_names: Names = None) -> Panel:
     """Scatter plots of pairs, with divergences marked."""
-    return Panel([Pairs(fit, var_names, 4 if var_names is None else 6)], fit)
+    return Panel([Pairs(fit, var_names, size=4 if var_names is None else 6)], fit)
 
 
-def plot_rank(fit: Fit, var_names: Names = None) -> Panel:
+def plot_rank(fit: ViewedFit, var_names: Names = None) -> Panel:
     """Each chain's histogram of ranks."""
-    return Panel([Ranks(fit, var_names, 12)], fit)
+    return Panel([Ranks(fit, var_names, size=12)], fit)
 
 
-def plot_process(fit: Fit) -> Panel:
+def plot_process(fit: ViewedFit) -> Panel:
     """A Dirichlet process's random measure and its number of clusters."""
-    return Panel([Measure(fit)], fit)
+    return Panel([Clusters(fit)], fit)
 
 
 def comparison(table: pd.DataFrame) -> Panel:
@@ -76,14 +80,11 @@ def comparison(table: pd.DataFrame) -> Panel:
     return Panel([Comparison(table)], None)
 
 
-def _by_name(fit: Fit, var_names: Names, setting: Any, check: Callable[[Any], Any]) -> Any:
+def _by_name(fit: ViewedFit, var_names: Names, setting: Any, check: Callable[[Any], Any]) -> Any:
     """One checked value for every entry, or a dict of them by the name of a variable or entry."""
     if not isinstance(setting, Mapping):
         return None if setting is None else check(setting)
-    known = [
-        *fit.graph.variables,
-        *([var_names] if isinstance(var_names, str) else var_names or ()),
-    ]
+    known = [*fit.graph.variables, *as_list(var_names)]
     for name in setting:
         if name not in known and name.partition("[")[0] not in known:
             raise ModelError(f"`{name}` is not among the plots.", did_you_mean(name, known))

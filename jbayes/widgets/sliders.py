@@ -6,30 +6,28 @@ import copy
 import math
 import numbers
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from jbayes.errors import ModelError
 from jbayes.posterior.selection import selections
 from jbayes.prediction import planned
 from jbayes.widgets.charts.replicates import MASS
 from jbayes.widgets.controls.form import one_of
-from jbayes.widgets.controls.picker import Names
-from jbayes.widgets.controls.pins import pins
+from jbayes.widgets.controls.parameters import pinnable
+from jbayes.widgets.controls.picker import Names, as_list
 from jbayes.widgets.exploring import checks
+from jbayes.widgets.exploring.conditional import responses
 from jbayes.widgets.exploring.predictors import Predictor, predictors
 from jbayes.widgets.exploring.replication import require_held_out
-from jbayes.widgets.exploring.sweeps import responses
 from jbayes.widgets.live.panel import Panel
+from jbayes.widgets.protocol import ViewedFit
 from jbayes.widgets.views.explore import UNKNOWN, Explore, choices
 from jbayes.widgets.views.ppc import Checks, checkable
 from jbayes.widgets.views.priors import Priors
 
-if TYPE_CHECKING:
-    from jbayes.fit import Fit
-
 
 def ppc(
-    fit: Fit,
+    fit: ViewedFit,
     new: Any = None,
     var_names: Names = None,
     *,
@@ -51,7 +49,7 @@ def ppc(
 
 
 def explore(
-    fit: Fit,
+    fit: ViewedFit,
     var_names: Names = None,
     *,
     along: str = "",
@@ -71,13 +69,13 @@ def explore(
     for name, value in (at or {}).items():
         preset |= _setting(inputs[one_of(name, list(inputs), "a predictor")], value)
     levels = {name: preset[f"at:{name}"] for name in inputs if f"at:{name}" in preset}
-    movable = [label for name in shown for label in pins(fit.graph, name, levels)]
+    movable = [label for name in shown for label in pinnable(fit.graph, name, levels)]
     for label, value in (pin or {}).items():
         preset[f"pin:{one_of(label, movable, 'a parameter to pin')}"] = _number(label, value)
     return Panel([Explore(fit, names, preset)], fit)
 
 
-def priors(fit: Fit, var_names: Names = None) -> Panel:
+def priors(fit: ViewedFit, var_names: Names = None) -> Panel:
     """A slider for each constant in a prior, and the posteriors of `var_names` before and after."""
     holder: Any = fit  # Given names, `selections` reads nothing but the graph.
     return Panel([Priors(fit, None if var_names is None else selections(holder, var_names))], fit)
@@ -86,7 +84,7 @@ def priors(fit: Fit, var_names: Names = None) -> Panel:
 def _names(var_names: Names, options: list[str], what: str) -> list[str]:
     """The options that are asked for. A matrix's name asks for all of its columns."""
     names = []
-    for name in [var_names] if isinstance(var_names, str) else var_names or ():
+    for name in as_list(var_names):
         columns = [option for option in options if option.startswith(f"{name}[")]
         names += columns or [one_of(name, options, what)]
     return names

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from jbayes.widgets.numbers import percent
+from jbayes.widgets.formatting import percent
 
 MARKUP = "<img src=x onerror=document.title='run'>$$x$$"
 SETUP = f"""%load_ext jbayes
@@ -136,7 +136,7 @@ def test_kruschke_controls_recompute_in_the_browser(notebook):
     assert 60 < mass < 80
     shown = view.settle().page()["charts"]
     same = f"m.plot_posterior(['mu', 'tau'], ref=-0.1, rope=(-0.2, 0.3), hdi_prob={mass / 100}, "
-    same += "point='median').views[0].still().charts"
+    same += "point='median').views[0].static_page().charts"
     saved = notebook.evaluate(f"[[c.subtitle, [dict(m.columns) for m in c.marks]] for c in {same}]")
     for chart, (subtitle, columns) in zip(shown, saved, strict=True):
         assert chart["subtitle"] == subtitle

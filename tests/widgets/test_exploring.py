@@ -9,10 +9,11 @@ from scipy import stats
 
 from jbayes.language import build
 from jbayes.prediction import prior_predictive
+from jbayes.widgets.estimates import densities, frequencies, intervals, quantiles, subsample
 from jbayes.widgets.exploring import checks, sensitivity
+from jbayes.widgets.exploring.conditional import Predictions, can_vary, responses, smoothed
 from jbayes.widgets.exploring.predictors import new_rows, predictors
-from jbayes.widgets.exploring.replication import kind_of, subsample
-from jbayes.widgets.exploring.sweeps import Sweep, can_vary, responses
+from jbayes.widgets.exploring.replication import kind_of
 
 RNG = np.random.default_rng(0)
 MASSES = np.array([0.5, 0.9, 0.98])
@@ -35,10 +36,10 @@ TABLE = pd.DataFrame(
 def test_densities_are_scipys_and_keep_their_mass_at_a_bound():
     data, edges = RNG.normal(size=(3, 400)), np.linspace(-6, 6, 241)
     x = (edges[1:] + edges[:-1]) / 2
-    for values, curve in zip(data, checks.densities(data, edges, 0.3), strict=True):
+    for values, curve in zip(data, densities(data, edges, 0.3), strict=True):
         exact = stats.gaussian_kde(values, 0.3 / values.std(ddof=1))(x)
         np.testing.assert_allclose(curve, exact, atol=0.004)
-    flat = checks.densities(RNG.random(200_000), np.linspace(0, 1, 51), 0.1)
+    flat = densities(RNG.random(200_000), np.linspace(0, 1, 51), 0.1)
     np.testing.assert_allclose(flat, 1, atol=0.02)
 
 
@@ -46,19 +47,19 @@ def test_ecdfs_and_frequencies_count_as_a_loop_does():
     data, grid = RNG.poisson(4, (5, 60)).astype(float), np.arange(2.0, 7)
     data[0, :2] = 1e30, -1e30
     np.testing.assert_allclose(checks.ecdfs(data, grid), (data[..., None] <= grid).mean(axis=1))
-    counts = checks.frequencies(data, np.arange(1.5, 7))
+    counts = frequencies(data, np.arange(1.5, 7))
     np.testing.assert_array_equal(counts, (data[..., None] == grid).sum(axis=1))
 
 
 def test_quantiles_are_values_of_the_data():
     data, levels = RNG.normal(size=(4, 20)), np.arange(5, 100, 5) / 100
     exact = np.sort(data)[:, :19].T
-    np.testing.assert_array_equal(checks.quantiles(data, levels), exact)
+    np.testing.assert_array_equal(quantiles(data, levels), exact)
 
 
 @pytest.mark.parametrize("draws", [99, 250])
 def test_intervals_cover_a_further_draw_at_their_mass(draws):
-    low, high = checks.intervals(RNG.random((draws, 4000)), MASSES)
+    low, high = intervals(RNG.random((draws, 4000)), MASSES)
     np.testing.assert_allclose((high - low).mean(axis=1), MASSES, atol=0.005)
 
 
@@ -71,7 +72,7 @@ def test_p_values_are_uniform_under_the_model_and_split_ties():
 
 def test_coverage_of_counts_says_what_replicates_reach():
     replicates, observed = RNG.poisson(2, (4000, 50)), RNG.poisson(2, 50)
-    low, high = checks.intervals(replicates, np.array([0.9]))
+    low, high = intervals(replicates, np.array([0.9]))
     coverage = checks.Coverage.of_intervals(observed, replicates, low, high)
     np.testing.assert_array_equal(coverage.inside[0], observed <= high[0])
     assert coverage.expected[0] == pytest.approx(stats.poisson(2).cdf(high[0]).mean(), abs=0.005)
@@ -95,14 +96,14 @@ def test_bins_are_even_and_never_split_equal_values():
 def test_steadying_removes_jitter_and_keeps_a_step():
     x = np.linspace(-1, 1, 49)
     noisy = x**2 + RNG.normal(0, 0.02, (20, 49))
-    assert np.std(checks.steadied(noisy, 0.06) - x**2) < 0.01
-    assert np.abs(checks.steadied(1.0 * (x > 0), 0.01) - (x > 0)).max() <= 0.01 + 1e-12
+    assert np.std(smoothed(noisy, 0.06) - x**2) < 0.01
+    assert np.abs(smoothed(1.0 * (x > 0), 0.01) - (x > 0)).max() <= 0.01 + 1e-12
 
 
 def test_bands_along_a_grid_are_the_true_quantiles():
     x = np.linspace(0, 1, 49)
     mean = np.r_[3 * np.sin(3 * x), 0]
-    found = Sweep(x, mean + RNG.normal(size=(2000, 50)), np.tile(mean, (2000, 1)), even=True)
+    found = Predictions(x, mean + RNG.normal(size=(2000, 50)), np.tile(mean, (2000, 1)), even=True)
     low, high = found.bands(found.predicted, MASSES)
     reach = stats.norm.ppf((1 + MASSES) / 2)[:, None]
     assert np.abs(np.r_[low + reach, high - reach] - mean[:-1]).max() < 0.17
@@ -111,7 +112,7 @@ def test_bands_along_a_grid_are_the_true_quantiles():
 
 def test_the_stretch_holds_the_data_and_ignores_wild_replicates():
     observed = RNG.normal(size=50)
-    low, high = checks.stretch(observed, RNG.standard_cauchy((200, 50)) ** 3)
+    low, high = checks.joint_extent(observed, RNG.standard_cauchy((200, 50)) ** 3)
     assert -200 < low <= observed.min() and observed.max() <= high < 200
 
 
@@ -201,7 +202,7 @@ def test_a_measurement_of_a_latent_value_is_a_predictor():
 def test_completed_censored_values_have_the_uncensored_distribution():
     true, limit = RNG.exponential(size=(2, 2000))
     sides, replicates = 1.0 * (true > limit), RNG.exponential(size=(500, 2000))
-    found = checks.completed(np.minimum(true, limit), sides, replicates)
+    found = checks.impute_censored(np.minimum(true, limit), sides, replicates)
     assert stats.kstest(found, "expon").pvalue > 0.01
     assert np.all(np.where(sides, found >= limit, found == true))
 

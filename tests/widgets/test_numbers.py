@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from jbayes.widgets.charts.marginal import Bins
-from jbayes.widgets.numbers import density, extent, percent, written
+from jbayes.widgets.estimates import density, extent
+from jbayes.widgets.formatting import format_number, percent
 
 
 @pytest.mark.parametrize(
@@ -21,7 +22,7 @@ from jbayes.widgets.numbers import density, extent, percent, written
     ],
 )
 def test_numbers_are_written_to_the_figures_that_matter(value, scale, text):
-    assert written(value, scale) == text
+    assert format_number(value, scale) == text
 
 
 @pytest.mark.parametrize("truth", [stats.norm(3, 2), stats.expon(), stats.uniform()])

@@ -9,8 +9,8 @@ import pytest
 from scipy import stats
 
 import jbayes
-from jbayes.widgets.live.wire import encode
-from jbayes.widgets.render.still import bundle
+from jbayes.widgets.live.transport import encode
+from jbayes.widgets.render.static import mime_bundle
 from jbayes.widgets.views.explore import Explore
 from jbayes.widgets.views.ppc import Checks
 from jbayes.widgets.views.priors import Priors
@@ -278,7 +278,7 @@ def test_closing_stops_a_refit_and_a_saved_picture_does_not(linear):
     view = Priors(linear)
     refit = view.refit.of(view.page({"prior:0": 1}).code.join("\n\n"))
     refit.extend(1_000_000)
-    view.still()
+    view.static_page()
     assert refit.status not in ("stopped", "done")
     view.close()
     refit.run.join()
@@ -322,7 +322,7 @@ def test_each_kind_of_outcome_has_its_pictures(line, form, explored):
     pages = [view(fit).page({}) for view in (Checks, Explore, Priors)]
     assert [page.charts[0].title for page in pages] == [form, explored, "Prior predictive"]
     for page in pages:
-        assert not page.problems and MARKUP not in bundle(page, fit, "")["text/html"]
+        assert not page.problems and MARKUP not in mime_bundle(page, fit, "")["text/html"]
         json.dumps(encode(page, []), allow_nan=False)
 
 

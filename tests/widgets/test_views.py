@@ -12,15 +12,15 @@ from scipy import stats
 
 import jbayes
 from jbayes.widgets import dashboard
-from jbayes.widgets.live.feed import attempt
-from jbayes.widgets.numbers import percent
+from jbayes.widgets.formatting import percent
+from jbayes.widgets.view import page_or_message
 from jbayes.widgets.views.forest import Forest
 from jbayes.widgets.views.kruschke import Kruschke
 from jbayes.widgets.views.pair import Pairs
-from jbayes.widgets.views.process import Measure
+from jbayes.widgets.views.process import Clusters
 from jbayes.widgets.views.rank import Ranks, rank_counts
+from jbayes.widgets.views.text import Summary
 from jbayes.widgets.views.trace import Traces
-from jbayes.widgets.views.words import Summary
 
 from .conftest import MARKUP, SOURCE
 
@@ -57,7 +57,7 @@ def test_traces_are_the_draws_and_are_thinned_for_saving(fit):
     for chain in range(4):
         line = marks(trace, f"chain {chain}")
         np.testing.assert_array_equal(line["y"], fit["tau"].values[chain])
-        saved = marks(Traces(fit, "tau").still().charts[0], f"chain {chain}")
+        saved = marks(Traces(fit, "tau").static_page().charts[0], f"chain {chain}")
         np.testing.assert_array_equal(saved["y"], fit["tau"].values[chain, ::4])
         np.testing.assert_array_equal(saved["x"], range(0, 1000, 4))
         curve = marks(marginal, f"chain {chain}")
@@ -72,7 +72,7 @@ def test_traces_stream_during_a_run_and_name_its_warm_up(fit, warm):
     page = Traces(running, "tau").page({})
     np.testing.assert_allclose(marks(page.charts[0], "chain 1")["y"], fit["tau"].values[1, ::4])
     assert any("Warm-up" in note for note in page.notes) == warm
-    assert bool(attempt(Kruschke(running).still).charts) != warm
+    assert bool(page_or_message(Kruschke(running).static_page).charts) != warm
 
 
 def test_divergences_are_marked_where_they_happened(divergent):
@@ -179,7 +179,7 @@ def test_summary_is_the_fits_and_flags_what_falls_short(fit, divergent):
 def test_values_that_are_not_finite_are_counted_and_break_nothing(fit):
     names = ["log(mu - 1)", "log(-tau)", "1 / shifted", "0 * mu"]
     for view in (Traces, Kruschke, Forest, Pairs, Ranks, Summary):
-        assert not attempt(view(fit, names).still).problems, view
+        assert not page_or_message(view(fit, names).static_page).problems, view
     share = float((fit["mu"] < 1).mean())
     assert f"in {percent(share)} of the draws" in Kruschke(fit, names).page({}).notes[0]
 
@@ -199,13 +199,15 @@ def test_an_optimiser_shows_its_objective_and_no_chains(table):
 def test_a_run_without_draws_says_so(table):
     fit = jbayes.fit(SOURCE, table, seed=1, warmup=1_000_000, quiet=True).stop()
     for view in (Traces, Kruschke, Summary, Forest):
-        assert attempt(view(fit).still).notes == ["The run was stopped before its first draw."]
+        assert page_or_message(view(fit).static_page).notes == [
+            "The run was stopped before its first draw."
+        ]
 
 
 def test_dirichlet_process_picture(table):
     source = "a[group] ~ DP(1, Normal(1, 2), K=12)\ny ~ Normal(a[group], 1)"
     fit = jbayes.fit(source, table, seed=1, draws=100, chains=2, quiet=True).wait()
-    measure, sticks, counts = Measure(fit).page({"draw": 8}).charts
+    measure, sticks, counts = Clusters(fit).page({"draw": 8}).charts
     weights, atoms = (fit[name].values.reshape(200, 12) for name in ("a_weights", "a_atoms"))
     mean = marks(measure, "mean")
     below = [(weights * (atoms <= at)).sum(axis=1).mean() for at in mean["x"]]

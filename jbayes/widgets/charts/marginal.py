@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from jbayes.widgets.numbers import extent
+from jbayes.widgets.estimates import extent
+from jbayes.widgets.formatting import shorten
 from jbayes.widgets.page import ChartAxis
 
 MOST_BARS = 60
-LONGEST_TICK = 28
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Bins:
         places = np.searchsorted(self.edges[:-1], values[values <= self.edges[-1]], "right")
         return np.bincount(places, minlength=len(self.edges))[1:] / max(values.size, 1)
 
-    def words(self, labels: pd.Index | None) -> list[str] | np.ndarray:
+    def describe(self, labels: pd.Index | None) -> list[str] | np.ndarray:
         """What each bar stands for."""
         if labels is None or len(self.centres) != len(labels):
             return self.centres
@@ -62,12 +62,6 @@ def value_axis(
 ) -> ChartAxis:
     if labels is None or len(labels) > MOST_BARS:
         return ChartAxis(label, low, high, whole=discrete)
-    return ChartAxis(label, low, high, [(at, cut(str(word), 12)) for at, word in enumerate(labels)])
-
-
-def cut(words: str, most: int = LONGEST_TICK) -> str:
-    """Words short enough for an axis. Labels tend to differ at their ends, so the middle goes."""
-    words = " ".join(words.split())
-    return (
-        words if len(words) <= most else f"{words[: most - most // 2 - 1]}…{words[-(most // 2) :]}"
+    return ChartAxis(
+        label, low, high, [(at, shorten(str(word), 12)) for at, word in enumerate(labels)]
     )

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from jbayes.widgets.charts.marginal import cut, value_axis
-from jbayes.widgets.controls.dials import Dial
+from jbayes.widgets.charts.marginal import value_axis
+from jbayes.widgets.controls.lookup import Lookup
+from jbayes.widgets.estimates import SILVERMAN, bandwidth, densities, frequencies, intervals
 from jbayes.widgets.exploring import checks
+from jbayes.widgets.exploring.replication import Replication
+from jbayes.widgets.formatting import shorten
 from jbayes.widgets.page import Chart, ChartAxis, Control, Mark, mark
-
-if TYPE_CHECKING:
-    from jbayes.widgets.exploring.replication import Replication
 
 MASS = Control("slider", "mass", "Interval", 90, low=50, high=99, step=1, unit="%", local=True)
 SHOWN = Control("slider", "shown", "Replicates", 25, low=0, high=100, step=1, local=True)
@@ -25,24 +25,26 @@ HEIGHT = 220
 MOST_COUNTS = 50
 
 
-def by_mass(words: str) -> Any:
+def by_mass(text: str) -> Any:
     """Words that follow the mass slider, which fills their braces."""
-    return Dial(MASS, [words.format(percent) for percent in PERCENTS])
+    return Lookup(MASS, [text.format(percent) for percent in PERCENTS])
 
 
 def single(values: np.ndarray) -> Any:
     """The replicate that the single-draw slider is at. At 0 there is none."""
     rows = np.arange(int(SINGLE.high)) % len(values)
-    return Dial(SINGLE, np.vstack([np.full(values.shape[1:], np.nan), values[rows]]))
+    return Lookup(SINGLE, np.vstack([np.full(values.shape[1:], np.nan), values[rows]]))
 
 
-SINGLE_LEGEND = Dial(SINGLE, ["", *(f"draw {n + 1}" for n in range(int(SINGLE.high)))])
+SINGLE_LEGEND = Lookup(SINGLE, ["", *(f"draw {n + 1}" for n in range(int(SINGLE.high)))])
 
 
-def _fan(x: np.ndarray, curves: np.ndarray, tips: dict[str, str], **columns: Any) -> list[Mark]:
+def _replicate_marks(
+    x: np.ndarray, curves: np.ndarray, tips: dict[str, str], **columns: Any
+) -> list[Mark]:
     """The replicates' interval, some of them as thin lines, and the one that is singled out."""
-    low, high = (Dial(MASS, end) for end in checks.intervals(curves, MASSES))
-    few = Dial(SHOWN, curves[: int(SHOWN.high)], np.arange(int(SHOWN.high) + 1))
+    low, high = (Lookup(MASS, end) for end in intervals(curves, MASSES))
+    few = Lookup(SHOWN, curves[: int(SHOWN.high)], np.arange(int(SHOWN.high) + 1))
     tips = tips | {"from": "low", "to": "high"}
     legend = by_mass("{}% interval")
     return [
@@ -58,29 +60,37 @@ def _top(observed: np.ndarray, curves: np.ndarray) -> float:
 
 
 def density(data: Replication) -> Chart:
-    width = checks.bandwidth(data.observed)
-    low, high = checks.stretch(data.observed, data.replicates)
+    width = bandwidth(data.observed, SILVERMAN)
+    low, high = checks.joint_extent(data.observed, data.replicates)
     # The curves are reflected at the ends, which suits a bound and does no harm beyond a margin.
     low = max(low - 2 * width, min(low, data.replicates.min()))
     high = min(high + 2 * width, max(high, data.replicates.max()))
     edges = np.linspace(low, high, 121)
     x = (edges[:-1] + edges[1:]) / 2
-    own, curves = (checks.densities(y, edges, width) for y in (data.observed, data.replicates))
-    marks = [*_fan(x, curves, {data.name: "x"}), _observed_line(data, x, own, "density")]
+    own, curves = (densities(y, edges, width) for y in (data.observed, data.replicates))
+    marks = [
+        *_replicate_marks(x, curves, {data.name: "x"}),
+        _observed_line(data, x, own, "density"),
+    ]
     y = ChartAxis("density", 0, _top(own, curves))
-    return Chart(marks, ChartAxis(cut(data.name, 40), low, high), y, "Distribution", height=HEIGHT)
+    return Chart(
+        marks, ChartAxis(shorten(data.name, 40), low, high), y, "Distribution", height=HEIGHT
+    )
 
 
 def ecdf(data: Replication) -> Chart:
-    low, high = checks.stretch(data.observed, data.replicates)
+    low, high = checks.joint_extent(data.observed, data.replicates)
     whole = data.kind != "continuous" and high - low < 100
     grid = np.arange(math.floor(low) - 1, high + 2) if whole else np.linspace(low, high, 200)
     own, curves = (checks.ecdfs(y, grid) for y in (data.observed, data.replicates))
     if whole:
         grid = np.repeat(grid, 2)[1:]
         own, curves = (np.repeat(y, 2, axis=-1)[..., :-1] for y in (own, curves))
-    marks = [*_fan(grid, curves, {data.name: "x"}), _observed_line(data, grid, own, "share")]
-    x = ChartAxis(cut(data.name, 40), grid[0], grid[-1], whole=whole)
+    marks = [
+        *_replicate_marks(grid, curves, {data.name: "x"}),
+        _observed_line(data, grid, own, "share"),
+    ]
+    x = ChartAxis(shorten(data.name, 40), grid[0], grid[-1], whole=whole)
     return Chart(marks, x, ChartAxis("share at or below", 0, 1.02), "ECDF", height=HEIGHT)
 
 
@@ -91,28 +101,28 @@ def _observed_line(data: Replication, x: np.ndarray, y: np.ndarray, what: str) -
 
 def rootogram(data: Replication) -> Chart:
     """Counts on a square-root scale, on which rare and common values stray about equally far."""
-    low, high = checks.stretch(data.observed, data.replicates)
+    low, high = checks.joint_extent(data.observed, data.replicates)
     low, high = math.ceil(low), math.floor(high)
     step = math.ceil((high - low + 1) / MOST_COUNTS)
     edges = np.arange(low - 0.5, high + step, step)
-    own, counts = (checks.frequencies(y, edges) for y in (data.observed, data.replicates))
+    own, counts = (frequencies(y, edges) for y in (data.observed, data.replicates))
     starts = (edges[:-1] + 0.5).astype(int)
-    words = [f"{at}" if step == 1 else f"{at} to {at + step - 1}" for at in starts]
-    marks = _bars(data, edges, words, own, counts, np.sqrt)
+    text = [f"{at}" if step == 1 else f"{at} to {at + step - 1}" for at in starts]
+    marks = _bars(data, edges, text, own, counts, np.sqrt)
     # The ticks depend on the data alone, so that they stay put while a prior is dragged.
     unit = math.ceil(math.sqrt(own.max()) / 4)
     unit = unit if unit < 5 else 5 * round(unit / 5)
     ticks = [(float(root), f"{root**2:,}") for root in range(0, 20 * unit, unit)]
     y = ChartAxis("rows (square-root scale)", 0, _top(np.sqrt(own), np.sqrt(counts)), ticks)
-    x = ChartAxis(cut(data.name, 40), edges[0], edges[-1], whole=True)
+    x = ChartAxis(shorten(data.name, 40), edges[0], edges[-1], whole=True)
     return Chart(marks, x, y, "Rootogram", height=HEIGHT)
 
 
 def bars(data: Replication) -> Chart:
-    edges, words = np.arange(len(data.labels) + 1) - 0.5, list(data.labels.astype(str))
-    own, counts = (checks.frequencies(y, edges) for y in (data.observed, data.replicates))
-    marks = _bars(data, edges, words, own, counts, lambda count: count)
-    x = value_axis(cut(data.name, 40), edges[0], edges[-1], True, data.labels)
+    edges, text = np.arange(len(data.labels) + 1) - 0.5, list(data.labels.astype(str))
+    own, counts = (frequencies(y, edges) for y in (data.observed, data.replicates))
+    marks = _bars(data, edges, text, own, counts, lambda count: count)
+    x = value_axis(shorten(data.name, 40), edges[0], edges[-1], True, data.labels)
     return Chart(
         marks, x, ChartAxis("rows", 0, _top(own, counts), whole=True), "Counts", height=HEIGHT
     )
@@ -121,23 +131,23 @@ def bars(data: Replication) -> Chart:
 def _bars(
     data: Replication,
     edges: np.ndarray,
-    words: list[str],
+    text: list[str],
     own: np.ndarray,
     counts: np.ndarray,
     scale: Callable[[np.ndarray], np.ndarray],
 ) -> list[Mark]:
     x, gap = (edges[:-1] + edges[1:]) / 2, 0.08 * (edges[1] - edges[0])
-    low, high = (Dial(MASS, end) for end in checks.intervals(scale(counts), MASSES))
+    low, high = (Lookup(MASS, end) for end in intervals(scale(counts), MASSES))
     mean = counts.mean(axis=0)
-    told = {"value": words, "rows": own, "mean": mean}
-    told["tips"] = {data.name: "value", data.legend: "rows", "expected": "mean"}  # type: ignore[assignment]
+    tooltip = {"value": text, "rows": own, "mean": mean}
+    tooltip["tips"] = {data.name: "value", data.legend: "rows", "expected": "mean"}  # type: ignore[assignment]
     sides = {"left": edges[:-1] + gap, "right": edges[1:] - gap, "bottom": 0, "top": scale(own)}
-    _, few, one = _fan(x, scale(counts), {})
+    _, few, one = _replicate_marks(x, scale(counts), {})
     return [
-        mark("bars", colour="muted", alpha=0.4, legend=data.legend, **sides, **told),
+        mark("bars", colour="muted", alpha=0.4, legend=data.legend, **sides, **tooltip),
         few,
         mark("segments", x0=x, x1=x, y0=low, y1=high, size=2.5, legend=by_mass("{}% interval")),
-        mark("points", x=x, y=scale(mean), size=7, legend="expected", **told),
+        mark("points", x=x, y=scale(mean), size=7, legend="expected", **tooltip),
         one,
     ]
 
@@ -151,7 +161,7 @@ def calibration(data: Replication) -> Chart:
     seen = {"x": x, "y": own, "colour": "ink"}
     marks = [
         mark("segments", x0=0, y0=0, x1=1, y1=1, colour="muted", dashed=True, size=1),
-        *_fan(x, curves, {"predicted": "x"}),
+        *_replicate_marks(x, curves, {"predicted": "x"}),
         mark("line", size=1.2, **seen),
         mark("points", size=7, legend=data.legend, rows=binned.sizes, tips=tips, **seen),
     ]

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from jbayes.widgets.charts.marginal import cut, value_axis
+from jbayes.posterior.selection import Selection
+from jbayes.widgets.charts.marginal import value_axis
 from jbayes.widgets.charts.replicates import (
     MASS,
     MASSES,
@@ -18,14 +19,13 @@ from jbayes.widgets.charts.replicates import (
     by_mass,
     single,
 )
-from jbayes.widgets.controls.dials import Dial
+from jbayes.widgets.controls.lookup import Lookup
+from jbayes.widgets.estimates import intervals, subsample
 from jbayes.widgets.exploring import checks
-from jbayes.widgets.exploring.replication import Replication, subsample
+from jbayes.widgets.exploring.predictors import Predictor
+from jbayes.widgets.exploring.replication import Replication
+from jbayes.widgets.formatting import shorten
 from jbayes.widgets.page import Chart, ChartAxis, Mark, Table, mark
-
-if TYPE_CHECKING:
-    from jbayes.posterior.selection import Selection
-    from jbayes.widgets.exploring.predictors import Predictor
 
 MOST_ROWS = 1000
 CROWD = 250
@@ -34,7 +34,7 @@ BY_PREDICTION, BY_ROW = "prediction", "row"
 
 
 @dataclass(frozen=True)
-class Foresight:
+class PredictiveCoverage:
     """What was predicted for each value, on the scale that it is drawn on, and how that went."""
 
     seen: np.ndarray
@@ -46,16 +46,16 @@ class Foresight:
     """Whether the prediction is a set of labels, and not an interval."""
 
     @classmethod
-    def of(cls, data: Replication) -> Foresight:
+    def of(cls, data: Replication) -> PredictiveCoverage:
         if data.ordered and data.kind != "binary":
-            low, high = checks.intervals(data.replicates, np.r_[0, MASSES])
+            low, high = intervals(data.replicates, np.r_[0, MASSES])
             coverage = checks.Coverage.of_intervals(
                 data.observed, data.replicates, low[1:], high[1:]
             )
             return cls(data.observed, low[0], low[1:], high[1:], coverage, False)
         coverage = checks.Coverage.of_labels(data.observed, data.chances, MASSES)
         if data.expected is not None:
-            low, high = checks.intervals(data.expected, MASSES)
+            low, high = intervals(data.expected, MASSES)
             return cls(data.observed, data.chances[:, 1], low, high, coverage, True)
         own = data.chances[np.arange(len(data.observed)), data.observed.astype(int)]
         nothing = np.full(coverage.inside.shape, np.nan)
@@ -67,12 +67,12 @@ class Foresight:
 
     def verdicts(self) -> list[str]:
         """The coverage in words, for each mass."""
-        inside, words = self.coverage.inside, []
+        inside, text = self.coverage.inside, []
         for mass, hits, expected in zip(PERCENTS, inside, self.coverage.expected, strict=True):
             rider = f" (replicates: {expected:.0%})" if abs(100 * expected - mass) > 1.5 else ""
             share = f"{hits.sum():,} of {len(hits):,} ({hits.mean():.0%})"
-            words.append(f"{share} inside their {mass}% {self.region}{rider}")
-        return words
+            text.append(f"{share} inside their {mass}% {self.region}{rider}")
+        return text
 
     def table(self) -> Table:
         at = np.searchsorted(PERCENTS, [50, 80, 90, 95])
@@ -95,14 +95,14 @@ def orders(data: Replication, inputs: Sequence[Predictor]) -> list[str]:
     return [*plain, *names]
 
 
-def is_narrow(seen: Foresight) -> bool:
+def is_narrow(seen: PredictiveCoverage) -> bool:
     """Whether the intervals would be too thin to read beside the spread of the predictions."""
     return not seen.by_sets and 4 * np.median(seen.high[-10] - seen.low[-10]) < np.ptp(seen.middle)
 
 
 def row_chart(
     data: Replication,
-    seen: Foresight,
+    seen: PredictiveCoverage,
     whole: Selection,
     inputs: Sequence[Predictor],
     order: str,
@@ -122,16 +122,16 @@ def row_chart(
     dot, _ = _sizes(x)
     reach = np.quantile(low[-5], 0.02), np.quantile(high[-5], 0.98)
     centre, up = _scale(data, seen, np.r_[y, reach], centred)
-    told = _told(data, shown, inputs, names, centre, seen.middle[shown])
+    tooltip = _tooltip_columns(data, shown, inputs, names, centre, seen.middle[shown])
     marks = [
         *_predictions(x, low, middle, high, centre, order == BY_PREDICTION),
-        mark("points", x=x, y=y, colour="ink", size=dot, alpha=0.8, legend=data.legend, **told),
+        mark("points", x=x, y=y, colour="ink", size=dot, alpha=0.8, legend=data.legend, **tooltip),
         _misses(x, y, seen.coverage.inside[:, shown], dot),
         _imputed(x, y, [each.values[data.rows[shown]] for each in inputs], dot),
         mark("points", x=x, y=single(drawn), size=dot + 2, legend=SINGLE_LEGEND, **_SINGLED),
     ]
     marks = marks[1:-1] if seen.by_sets and data.expected is None else marks
-    return Chart(marks, across, up, "Row by row", Dial(MASS, seen.verdicts()), 220, wide=True)
+    return Chart(marks, across, up, "Row by row", Lookup(MASS, seen.verdicts()), 220, wide=True)
 
 
 def _sizes(x: np.ndarray) -> tuple[float, float]:
@@ -146,15 +146,15 @@ def _predictions(
     (dot, bar), style = _sizes(x), {"alpha": 0.33, "legend": by_mass("{}% interval")}
     if ranked and len(x) > CROWD:
         order = np.argsort(x)
-        ends = {"low": Dial(MASS, low[:, order]), "high": Dial(MASS, high[:, order])}
+        ends = {"low": Lookup(MASS, low[:, order]), "high": Lookup(MASS, high[:, order])}
         band = mark("band", x=x[order], tips={"from": "low", "to": "high"}, **ends, **style)
         return [band, mark("line", x=x[order], y=middle[order], size=2, legend=centre)]
-    ends = {"x0": x, "x1": x, "y0": Dial(MASS, low), "y1": Dial(MASS, high)}
+    ends = {"x0": x, "x1": x, "y0": Lookup(MASS, low), "y1": Lookup(MASS, high)}
     bars = mark("segments", size=bar, tips={"from": "y0", "to": "y1"}, **ends, **style)
     return [bars, mark("points", x=x, y=middle, size=dot * 0.65, legend=centre)]
 
 
-def _told(
+def _tooltip_columns(
     data: Replication,
     shown: np.ndarray,
     inputs: Sequence[Predictor],
@@ -167,7 +167,7 @@ def _told(
     for each in inputs[:5]:
         values = each.values[data.rows[shown]]
         plain = each.levels is None and not np.isnan(values).any()
-        lines[each.name] = values if plain else each.words(values)
+        lines[each.name] = values if plain else each.describe(values)
     columns = {f"tip{place}": values for place, values in enumerate(lines.values())}
     return columns | {"tips": dict(zip(lines, columns, strict=True))}
 
@@ -187,23 +187,23 @@ def _words(data: Replication, shown: np.ndarray) -> Any:
 def _misses(x: np.ndarray, y: np.ndarray, inside: np.ndarray, size: float) -> Mark:
     """Whatever a wide interval misses, a narrower one misses too, so one order serves them all."""
     worst, counts = np.argsort(inside.sum(axis=0), kind="stable"), np.sum(~inside, axis=1)
-    x, y = (Dial(MASS, each[worst], counts) for each in (x, y))
+    x, y = (Lookup(MASS, each[worst], counts) for each in (x, y))
     return mark("points", x=x, y=y, colour="alert", size=size + 0.6, legend="outside")
 
 
 def _scale(
-    data: Replication, seen: Foresight, y: np.ndarray, centred: bool
+    data: Replication, seen: PredictiveCoverage, y: np.ndarray, centred: bool
 ) -> tuple[str, ChartAxis]:
     """What the prediction is called, and an upright axis that holds the values `y`."""
     if seen.by_sets and data.expected is None:
         return "likeliest label", ChartAxis("chance of the label", 0, 1.03)
     if seen.by_sets:
-        return "predicted chance", ChartAxis(cut(data.event), -0.07, 1.07)
+        return "predicted chance", ChartAxis(shorten(data.event), -0.07, 1.07)
     margin = 0.06 * np.ptp(y) or 0.5
     ends = y.min() - margin, y.max() + margin, data.kind != "continuous"
     if centred:
-        return "median", value_axis(f"{cut(data.name, 18)} − median", *ends, None)
-    return "median", value_axis(cut(data.name), *ends, data.labels)
+        return "median", value_axis(f"{shorten(data.name, 18)} − median", *ends, None)
+    return "median", value_axis(shorten(data.name), *ends, data.labels)
 
 
 def _places(
@@ -215,7 +215,7 @@ def _places(
 ) -> tuple[np.ndarray, ChartAxis]:
     if order not in (BY_PREDICTION, BY_ROW):
         along = next(each for each in inputs if each.name == order)
-        return along.values[rows], ChartAxis(cut(order, 40), whole=along.whole)
+        return along.values[rows], ChartAxis(shorten(order, 40), whole=along.whole)
     ranks = np.argsort(np.argsort(middle if order == BY_PREDICTION else rows, kind="stable"))
     label = "rows, in order of their prediction" if order == BY_PREDICTION else "rows, in order"
     if len(rows) > 30:
@@ -223,6 +223,6 @@ def _places(
             label, -0.01 * len(rows), 1.01 * len(rows), whole=True
         )
     naming = (p for p in inputs if p.levels is not None and len(p.distinct) == len(p.values))
-    words = next((each.words(each.values[rows]) for each in naming), names)
-    ticks = sorted((float(at), cut(word, 16)) for at, word in zip(ranks, words, strict=True))
+    text = next((each.describe(each.values[rows]) for each in naming), names)
+    ticks = sorted((float(at), shorten(word, 16)) for at, word in zip(ranks, text, strict=True))
     return ranks.astype(float), ChartAxis(label, -0.6, len(rows) - 0.4, ticks)

@@ -4,20 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from jbayes.widgets.charts.marginal import Bins, cut
+from jbayes.widgets.charts.marginal import Bins
 from jbayes.widgets.charts.replicates import HEIGHT
-from jbayes.widgets.controls.dials import Dial
+from jbayes.widgets.controls.form import Form
+from jbayes.widgets.controls.lookup import Lookup
+from jbayes.widgets.estimates import extent, quantiles
 from jbayes.widgets.exploring import checks
-from jbayes.widgets.numbers import extent, written
+from jbayes.widgets.exploring.replication import Replication
+from jbayes.widgets.formatting import format_number, shorten
 from jbayes.widgets.page import Chart, ChartAxis, Control, mark
-
-if TYPE_CHECKING:
-    from jbayes.widgets.controls.form import Form
-    from jbayes.widgets.exploring.replication import Replication
 
 QUANTILE = Control("slider", "quantile", "at", 50, low=5, high=95, step=5, unit="%", local=True)
 MOST_SHARES = 30
@@ -35,9 +33,9 @@ def statistic_chart(data: Replication, form: Form) -> Chart:
         return histogram(data, name, offered[name](data.observed), offered[name](data.replicates))
     form(QUANTILE)
     levels = np.arange(QUANTILE.low, QUANTILE.high + 1, QUANTILE.step)
-    own, others = (checks.quantiles(y, levels / 100) for y in (data.observed, data.replicates))
+    own, others = (quantiles(y, levels / 100) for y in (data.observed, data.replicates))
     each = zip(levels, own, others, strict=True)
-    return Dial(QUANTILE, [histogram(data, f"{at:g}% quantile", *both) for at, *both in each])
+    return Lookup(QUANTILE, [histogram(data, f"{at:g}% quantile", *both) for at, *both in each])
 
 
 def _statistics(data: Replication) -> dict[str, Callable[[np.ndarray], np.ndarray]]:
@@ -66,15 +64,15 @@ def histogram(data: Replication, name: str, observed: np.ndarray, values: np.nda
         mark("bars", bottom=0, top=above, alpha=0.85, legend="replicates above", **sides),
         mark("segments", colour="ink", size=2.2, **line),
     ]
-    chance, value = checks.p_value(own, values), written(own, min(abs(own), high - low))
+    chance, value = checks.p_value(own, values), format_number(own, min(abs(own), high - low))
     verdict = f"{data.legend} {value}, p = {chance:.{2 + (min(chance, 1 - chance) < 0.01)}f}"
     label = f"{name} in {data.name}" if name.startswith("share") else f"{name} of {data.name}"
     x, y = (
-        ChartAxis(cut(label, 44), low - margin, high + margin),
+        ChartAxis(shorten(label, 44), low - margin, high + margin),
         ChartAxis("share of replicates", 0, top),
     )
     title = TITLES.get(name, name[0].upper() + name[1:])
-    return Chart(marks, x, y, cut(title), verdict, height=HEIGHT)
+    return Chart(marks, x, y, shorten(title), verdict, height=HEIGHT)
 
 
 def _bins(values: np.ndarray, count: int, data: Replication) -> Bins:

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any
 
 from jbayes.errors import ModelError, did_you_mean, listing
-from jbayes.widgets.controls.dials import turned
+from jbayes.widgets.controls.lookup import resolve_lookups
 from jbayes.widgets.page import Control, Page
-from jbayes.widgets.view import NothingToShow, Request, View
-
-if TYPE_CHECKING:
-    from jbayes.fit import Fit
+from jbayes.widgets.protocol import ViewedFit
+from jbayes.widgets.view import Request, View, page_or_message
 
 
 class Form:
@@ -45,9 +44,9 @@ class Form:
 class FormView(View):
     """A view whose controls stay when there is no picture, so that the user can go back."""
 
-    script = "dials"
+    script = "lookup"
 
-    def __init__(self, fit: Fit, preset: Request | None = None) -> None:
+    def __init__(self, fit: ViewedFit, preset: Request | None = None) -> None:
         super().__init__(fit)
         self.preset = preset or {}
         """Where the controls start, by their keys."""
@@ -58,13 +57,8 @@ class FormView(View):
 
     def page(self, request: Request) -> Page:
         form = Form(request, self.preset)
-        try:
-            page = self.fill(form)
-        except NothingToShow as reason:
-            page = Page(notes=[str(reason)])
-        except ModelError as error:
-            page = Page(problems=[f"{error.cause} {error.remedy}"])
-        return turned(replace(page, controls=form.controls), request)
+        page = page_or_message(partial(self.fill, form))
+        return resolve_lookups(replace(page, controls=form.controls), request)
 
 
 def one_of(value: Any, options: Sequence[str], what: str) -> str:

@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
 from jbayes.errors import ModelError
+from jbayes.posterior.draws import Posterior
 from jbayes.posterior.selection import (
     Selection,
     default_variables,
@@ -19,13 +20,14 @@ from jbayes.posterior.selection import (
     uncertain_entries,
 )
 from jbayes.widgets.page import Control, Page
+from jbayes.widgets.protocol import ViewedFit
 from jbayes.widgets.view import NothingToShow, Request, View
 
-if TYPE_CHECKING:
-    from jbayes.fit import Fit
-    from jbayes.posterior.draws import Posterior
-
 Names = str | Iterable[str] | None
+
+
+def as_list(var_names: Names) -> list[str]:
+    return [var_names] if isinstance(var_names, str) else list(var_names or ())
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ class PickerView(View):
 
     default_size: ClassVar[int]
 
-    def __init__(self, fit: Fit, var_names: Names = None, size: int | None = None) -> None:
+    def __init__(self, fit: ViewedFit, var_names: Names = None, size: int | None = None) -> None:
         super().__init__(fit)
         self.size = size or self.default_size
         # Given names, `selections` reads nothing but the graph, so a slip is refused at once.
@@ -72,8 +74,8 @@ class PickerView(View):
         """The entries in the order to show them."""
         return chosen
 
-    def still(self) -> Page:
-        return with_extent(self.page({}))
+    def static_page(self) -> Page:
+        return with_page_note(self.page({}))
 
     def pick(self, posterior: Posterior, request: Request) -> Picked:
         variables = self.fit.graph.variables
@@ -89,15 +91,16 @@ class PickerView(View):
             raise NothingToShow("Nothing here is uncertain, so there is nothing to draw.")
         pager = Control("pager", "page", value=0, high=max(math.ceil(total / self.size) - 1, 0))
         start = int(pager.read(request)) * self.size
-        stretch = f"{start + 1:,}–{min(start + self.size, total):,} of {total:,}"
+        label = f"{start + 1:,}–{min(start + self.size, total):,} of {total:,}"
         both: dict[str, Any] = {"shared": True, "clears": ["page"]}
         controls = [
             Control("chips", "names", value=[], options=list(dict.fromkeys(offered)), **both),
             Control("text", "search", unit="Label or expression", value="", **both),
-            *([replace(pager, label=stretch)] if total > self.size else []),
         ]
+        if total > self.size:
+            controls.append(replace(pager, label=label))
         notes = [] if total else [f"No entry matches “{text}”, nor is it an expression."]
-        return Picked(_stretch(pool, start, self.size), controls, notes)
+        return Picked(_slice(pool, start, self.size), controls, notes)
 
     def _pool(self, posterior: Posterior, names: list[str], everything: bool) -> list[Selection]:
         if self.asked is not None:
@@ -110,8 +113,8 @@ class PickerView(View):
         return listed if everything else self.default(listed)
 
 
-def with_extent(page: Page) -> Page:
-    """The page, saying in words what its pager would: that there are more entries."""
+def with_page_note(page: Page) -> Page:
+    """The page, with a note that says what its pager would: that there are more entries."""
     pages = [control.label for control in page.controls if control.kind == "pager"]
     return replace(page, notes=[*page.notes, *(f"Entries {label}." for label in pages)])
 
@@ -148,7 +151,7 @@ def _matches(chosen: Selection, text: str) -> np.ndarray:
     return hits
 
 
-def _stretch(pool: list[Selection], start: int, size: int) -> list[Selection]:
+def _slice(pool: list[Selection], start: int, size: int) -> list[Selection]:
     parts = []
     for chosen in pool:
         flat = chosen.flat[max(start, 0) : max(start + size, 0)]

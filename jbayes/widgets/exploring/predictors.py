@@ -5,16 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from jbayes.data import Column, as_labels
+from jbayes.graph import Axis, Graph, Node
 from jbayes.graph.nodes import Input, Random, Take, causes, in_order
-
-if TYPE_CHECKING:
-    from jbayes.graph import Axis, Graph, Node
 
 GRID = 49
 """Points along a numeric predictor."""
@@ -65,9 +63,9 @@ class Predictor:
         values = self.distinct
         if len(values) > most:
             values = np.sort(pd.Series(self.values).value_counts().index[:most])
-        return dict(zip(self.words(values), values.tolist(), strict=True))
+        return dict(zip(self.describe(values), values.tolist(), strict=True))
 
-    def words(self, values: np.ndarray) -> list[str]:
+    def describe(self, values: np.ndarray) -> list[str]:
         """Values as the user would write them."""
         if self.levels is None:
             return ["missing" if np.isnan(value) else f"{value:.6g}" for value in values]
@@ -108,7 +106,7 @@ def predictors(graph: Graph, name: str) -> list[Predictor]:
             found += [replace(each, **traits) for each in _split(label, column, bool(axes))]
     arguments = [each for line in own for each in causes(line) if isinstance(each, Input)]
     exposures = {column for each in arguments for column in each.columns}
-    return sorted(found, key=lambda each: _dullness(each, exposures))
+    return sorted(found, key=lambda each: _interest_order(each, exposures))
 
 
 def _measurements(graph: Graph, node: Node) -> list[Node]:
@@ -129,7 +127,7 @@ def _axes_named_by(label: str, column: Column, nodes: list[Node]) -> Iterator[Ax
                 yield from [take.source.axes[place]] * (len(counts) == 1)
 
 
-def _dullness(predictor: Predictor, exposures: set[str]) -> tuple[bool, ...]:
+def _interest_order(predictor: Predictor, exposures: set[str]) -> tuple[bool, ...]:
     """An argument that is data alone, such as a number of trials, is seldom what is studied."""
     return (
         len(predictor.distinct) < 2,

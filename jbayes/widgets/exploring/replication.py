@@ -4,22 +4,21 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from jbayes.errors import ModelError, listing
+from jbayes.graph import Variable
 from jbayes.graph.evaluate import probe
 from jbayes.graph.nodes import Input, Random
 from jbayes.graph.observed import where_in
 from jbayes.graph.ops import constant
 from jbayes.prediction import Simulation
 from jbayes.prediction.outcomes import require_possible
+from jbayes.widgets.estimates import count_positions, pooled, subsample
 from jbayes.widgets.exploring import checks
-
-if TYPE_CHECKING:
-    from jbayes.graph import Variable
 
 Kind = Literal["continuous", "counts", "binary", "labels"]
 MOST_ENTRIES = 2500
@@ -49,21 +48,9 @@ def event(name: str, labels: pd.Index) -> str:
     return f"{name} = {labels[1]}"
 
 
-def subsample(rows: np.ndarray, most: int) -> np.ndarray:
-    """At most so many of the rows, in order. They are drawn at random, but the same each time."""
-    if len(rows) <= most:
-        return rows
-    return rows[np.sort(np.random.default_rng(0).choice(len(rows), most, replace=False))]
-
-
 def draws_for(entries: int) -> int:
     """How many replicates of so many values can be made and summarised while a user waits."""
     return 1000 if entries <= 500 else 500 if entries <= 1200 else 200
-
-
-def pooled(values: np.ndarray) -> np.ndarray:
-    """(chain, draw, ...) values as a (draw, entry) matrix."""
-    return values.reshape(values.shape[0] * values.shape[1], -1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +76,7 @@ class Replication:
     def chances(self) -> np.ndarray:
         """The (value, label) predictive probabilities."""
         if self.expected is None:
-            return checks.tallies(self.replicates.T, len(self.labels)) / len(self.replicates)
+            return count_positions(self.replicates.T, len(self.labels)) / len(self.replicates)
         chance = self.expected.mean(axis=0)
         return np.stack([1 - chance, chance], axis=1)
 
@@ -166,7 +153,7 @@ def replicate(
         ordered=kind != "labels" or variable.node.ordered,
         rows=some[at],
         entries=entries,
-        observed=checks.completed(table.ravel()[entries], sides, replicates),
+        observed=checks.impute_censored(table.ravel()[entries], sides, replicates),
         replicates=replicates,
         expected=expected if expected is not None and np.isfinite(expected).all() else None,
         legend=legend,

@@ -4,16 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from jbayes.graph import Graph
+from jbayes.graph.model import PriorConstant
 from jbayes.graph.nodes import Input, causes, in_order
 from jbayes.library.distributions import domains
-
-if TYPE_CHECKING:
-    from jbayes.graph import Graph
-    from jbayes.graph.model import PriorConstant
 
 _ROUND = (1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import uuid
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import anywidget
 import traitlets
@@ -12,14 +12,12 @@ from IPython.display import DisplayHandle, display
 from ipywidgets import Layout
 
 from jbayes.frontend import headless, kernel
-from jbayes.widgets.live.feed import Feed, attempt
-from jbayes.widgets.live.wire import JS
+from jbayes.widgets.live.transport import JS
+from jbayes.widgets.live.updater import Updater
 from jbayes.widgets.page import Page
-from jbayes.widgets.render.still import bundle
-from jbayes.widgets.view import View
-
-if TYPE_CHECKING:
-    from jbayes.fit import Fit
+from jbayes.widgets.protocol import ViewedFit
+from jbayes.widgets.render.static import mime_bundle
+from jbayes.widgets.view import BaseView, page_or_message
 
 
 class Panel(anywidget.AnyWidget):
@@ -27,28 +25,28 @@ class Panel(anywidget.AnyWidget):
 
     _esm = (JS / "loader.js").read_text("utf-8")
     layout: Layout
-    _feed: Feed | None = None
+    _updater: Updater | None = None
     heading = traitlets.Unicode().tag(sync=True)
     """The fit's name and method, on a dashboard."""
-    twin = traitlets.Unicode().tag(sync=True)
+    static_class = traitlets.Unicode().tag(sync=True)
     """The class of the static results, which the browser hides while the widget is live."""
 
     def __init__(
         self,
-        views: Sequence[View],
-        fit: Fit | None,
+        views: Sequence[BaseView],
+        fit: ViewedFit | None,
         heading: str = "",
-        still: Callable[[], Page] | None = None,
+        static_page: Callable[[], Page] | None = None,
     ) -> None:
-        self.views, self._fit, self._still = views, fit, still or views[0].still
+        self.views, self._fit, self._static_page = views, fit, static_page or views[0].static_page
         self._handles: list[DisplayHandle] = []
-        super().__init__(heading=heading, twin=f"jbayes-{uuid.uuid4().hex}")
-        self.on_msg(self._hear)
+        super().__init__(heading=heading, static_class=f"jbayes-{uuid.uuid4().hex}")
+        self.on_msg(self._on_message)
 
     def close(self) -> None:
-        if self._feed:
-            self._feed.close()
-        self._feed, self._handles = None, []
+        if self._updater:
+            self._updater.close()
+        self._updater, self._handles = None, []
         self.layout.close()
         super().close()
 
@@ -59,7 +57,9 @@ class Panel(anywidget.AnyWidget):
         if not kernel() or headless():
             if self._fit and kernel():
                 self._fit.run.wait()
-            display(bundle(attempt(self._still), self._fit, self.heading), raw=True)
+            display(
+                mime_bundle(page_or_message(self._static_page), self._fit, self.heading), raw=True
+            )
             return
         if self.comm is None:
             self._model_id, self.layout = None, Layout()
@@ -67,28 +67,30 @@ class Panel(anywidget.AnyWidget):
         # Where the widget cannot be shown, the empty HTML keeps its description off the page.
         live, metadata = super()._repr_mimebundle_() or ({}, {})
         display(live | {"text/html": "<span></span>"}, metadata=metadata, raw=True)
-        first = bundle(Page(), self._fit, self.heading, self.twin, pending=True)
+        first = mime_bundle(Page(), self._fit, self.heading, self.static_class, pending=True)
         self._handles.append(display(first, raw=True, display_id=True))
         self.send({"type": "shown", "times": len(self._handles)})
-        self._fed().greet()
+        self._started_updater().send_everything()
 
-    def _fed(self) -> Feed:
-        self._feed = self._feed or Feed(self.views, self._fit, self.send, self._save)
-        return self._feed
+    def _started_updater(self) -> Updater:
+        self._updater = self._updater or Updater(self.views, self._fit, self.send, self._save)
+        return self._updater
 
     def _save(self) -> None:
         if handles := self._handles:
-            result = bundle(attempt(self._still), self._fit, self.heading, self.twin)
+            result = mime_bundle(
+                page_or_message(self._static_page), self._fit, self.heading, self.static_class
+            )
             for handle in handles:
                 handle.update(result, raw=True)
 
-    def _hear(self, _: Any, message: dict[str, Any], buffers: Any) -> None:
+    def _on_message(self, _: Any, message: dict[str, Any], buffers: Any) -> None:
         match message["type"]:
             case "hello":
                 self.send({"type": "shown", "times": len(self._handles)})
-                self._fed().greet()
+                self._started_updater().send_everything()
             case "ask":
-                self._fed().ask(message["tab"], message["number"], message["request"])
+                self._started_updater().ask(message["tab"], message["number"], message["request"])
             case "stop" if self._fit:
                 self._fit.run.stop()
             case "continue" if self._fit:

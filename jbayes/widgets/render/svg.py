@@ -11,14 +11,14 @@ from typing import cast
 
 import numpy as np
 
-from jbayes.widgets.charts.marginal import cut
-from jbayes.widgets.numbers import spaced
+from jbayes.widgets.estimates import spaced
+from jbayes.widgets.formatting import shorten
 from jbayes.widgets.page import PALETTE, Chart, ChartAxis, Kind, Mark
 
-ACROSS = ("x", "x0", "x1", "left", "right")
-UP = ("y", "y0", "y1", "low", "high", "bottom", "top")
+X_COLUMNS = ("x", "x0", "x1", "left", "right")
+Y_COLUMNS = ("y", "y0", "y1", "low", "high", "bottom", "top")
 AREAS = ("band", "bars", "vband")
-LETTER = 6.2
+LETTER_WIDTH = 6.2
 """The width of an average letter, in pixels."""
 MOST_POINTS = 600
 MOST_LINES = 25
@@ -29,9 +29,11 @@ Scale = Callable[[np.ndarray], np.ndarray]
 def draw(chart: Chart, width: int, legend: bool = True) -> str:
     keys = {mark.legend: mark for mark in chart.marks if mark.legend and legend}
     heading, top = _heading(chart, keys, width)
-    x_ends, y_ends = _ends(chart, chart.x, ACROSS), _ends(chart, chart.y, UP)
+    x_ends, y_ends = _ends(chart, chart.x, X_COLUMNS), _ends(chart, chart.y, Y_COLUMNS)
     y_ticks = _ticks(chart.y, *y_ends, chart.height / 55)
-    left = 12 + 16 * bool(chart.y.label) + LETTER * max((len(t) for _, t in y_ticks), default=0)
+    left = (
+        12 + 16 * bool(chart.y.label) + LETTER_WIDTH * max((len(t) for _, t in y_ticks), default=0)
+    )
     left, right, height = round(max(left, 48 * bool(y_ticks))), width - 16, top + chart.height
     bottom = height - 22 - 16 * bool(chart.x.label)
     x, y = _scale(*x_ends, left, right), _scale(*y_ends, bottom, top + 6)
@@ -57,14 +59,14 @@ def draw(chart: Chart, width: int, legend: bool = True) -> str:
 
 def _heading(chart: Chart, keys: dict[str, Mark], width: int) -> tuple[str, int]:
     """The title, subtitle and legend, flowed over lines, and the height that they take."""
-    words = [
-        (cut(chart.title, width // 7), 'font-weight="bold" font-size="12"'),
+    text = [
+        (shorten(chart.title, width // 7), 'font-weight="bold" font-size="12"'),
         (chart.subtitle, ""),
     ]
     parts, across, line = [], 8, 14
-    for place, (label, style) in enumerate(words + [(label, "") for label in keys]):
-        indent = 16 * (place >= len(words))
-        length = round(len(label) * (LETTER + bool(style))) + indent + 10 * bool(label)
+    for place, (label, style) in enumerate(text + [(label, "") for label in keys]):
+        indent = 16 * (place >= len(text))
+        length = round(len(label) * (LETTER_WIDTH + bool(style))) + indent + 10 * bool(label)
         if across > 8 and across + length > width:
             across, line = 8, line + 15
         parts += [_swatch(keys[label], across, line - 4)] if indent else []
@@ -112,22 +114,24 @@ def _ticks(axis: ChartAxis, low: float, high: float, about: float) -> list[tuple
     return [(at, f"{round(at, 1 - power) + 0.0:.12g}".replace("-", "−")) for at in places]
 
 
-def _text(x: object, y: object, words: str, style: str = "") -> str:
+def _text(x: object, y: object, text: str, style: str = "") -> str:
     # XML forbids control characters, and one of them would blank the whole image.
-    words = escape(re.sub("[\0-\x1f\ud800-\udfff\ufffe\uffff]", " ", words), quote=False)
-    return f'<text x="{x:g}" y="{y:g}" {style}'.rstrip() + f">{words}</text>" if words else ""
+    text = escape(re.sub("[\0-\x1f\ud800-\udfff\ufffe\uffff]", " ", text), quote=False)
+    return f'<text x="{x:g}" y="{y:g}" {style}'.rstrip() + f">{text}</text>" if text else ""
 
 
 def _mark(mark: Mark, x: Scale, y: Scale) -> str:
-    names = [name for name in mark.columns if name in ACROSS + UP]
-    scaled = [(x if n in ACROSS else y)(np.array(mark.columns[n], float, ndmin=1)) for n in names]
+    names = [name for name in mark.columns if name in X_COLUMNS + Y_COLUMNS]
+    scaled = [
+        (x if n in X_COLUMNS else y)(np.array(mark.columns[n], float, ndmin=1)) for n in names
+    ]
     columns = dict(zip(names, np.broadcast_arrays(*scaled), strict=True))
     colour = PALETTE[mark.colour]
     if mark.kind == "text":
         anchor = {"left": "start", "center": "middle", "right": "end"}[mark.align]
         style = f'fill="{colour}" text-anchor="{anchor}"'
         rows = zip(columns["x"], columns["y"], mark.columns["text"], strict=True)
-        return "".join(_text(at, up + 4 - mark.lift, words, style) for at, up, words in rows)
+        return "".join(_text(at, up + 4 - mark.lift, text, style) for at, up, text in rows)
     if mark.kind in AREAS:
         style = f'fill="{colour}"'
     else:
@@ -146,10 +150,10 @@ def _outline(mark: Mark, columns: dict[str, np.ndarray]) -> Iterator[str]:
     """A mark's path, piece by piece, from its columns in pixels."""
     if mark.kind == "band":
         x, low, high = columns["x"], columns["low"], columns["high"]
-        yield _through(np.r_[x, x[::-1]], np.r_[low, high[::-1]])
+        yield _polyline(np.r_[x, x[::-1]], np.r_[low, high[::-1]])
     elif mark.kind in ("line", "lines"):
         xs, ys = np.atleast_2d(columns["x"], columns["y"])
-        yield from (_through(xs[row], ys[row]) for row in spaced(len(ys), MOST_LINES))
+        yield from (_polyline(xs[row], ys[row]) for row in spaced(len(ys), MOST_LINES))
     else:
         half = mark.size / 2
         pattern = {
@@ -166,7 +170,7 @@ def _outline(mark: Mark, columns: dict[str, np.ndarray]) -> Iterator[str]:
             yield pattern.format(**{name: column[row] for name, column in columns.items()})
 
 
-def _through(x: np.ndarray, y: np.ndarray) -> str:
+def _polyline(x: np.ndarray, y: np.ndarray) -> str:
     """A path of short relative steps through the points, broken where one is missing."""
     path, last = [], None
     for at, up in np.column_stack([x, y])[spaced(len(x), MOST_POINTS)].tolist():

@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
-from jbayes.widgets.charts.marginal import cut
-from jbayes.widgets.numbers import percent
+from jbayes.widgets.formatting import percent, shorten
 from jbayes.widgets.page import Chart, ChartAxis, Page, mark
-from jbayes.widgets.view import Request, View
+from jbayes.widgets.view import BaseView, Request
 
 SCORES = {"elpd": "elpd (higher is better)", "dic": "DIC (lower is better)"}
 SCORES["log_z"] = "log evidence (higher is better)"
 
 
-class Comparison(View):
+class Comparison(BaseView):
     title = "Comparison"
 
     def __init__(self, table: pd.DataFrame) -> None:
+        super().__init__()
         self.table = table.copy()
 
     def page(self, request: Request) -> Page:
@@ -42,20 +40,20 @@ class Comparison(View):
                 style = {"colour": colour, "legend": legend, "size": 2.5, "tips": tips}
                 marks.append(mark("segments", se=error, **ends, **rows, **style))
         marks.append(mark("points", x=score, y=at + 0.12, size=9, se=se, tips=tips, **rows))
-        y = ChartAxis("", at[-1] - 0.6, 0.6, list(zip(at, map(cut, names), strict=True)))
+        y = ChartAxis("", at[-1] - 0.6, 0.6, list(zip(at, map(shorten, names), strict=True)))
         height, by = 70 + 38 * len(at), str(table.attrs.get("by", ""))
         title = "Evidence" if key == "log_z" else by.upper()
         sides = {"left": 0, "right": weight, "bottom": at - 0.22, "top": at + 0.22}
-        words = [f"\N{EN SPACE}{percent(share)}" for share in weight]
+        text = [f"\N{EN SPACE}{percent(share)}" for share in weight]
         weights = [
             mark("bars", name=names, tips={"model": "name", "weight": "right"}, **sides),
-            mark("text", x=weight, y=at, text=words, align="left", colour="ink"),
+            mark("text", x=weight, y=at, text=text, align="left", colour="ink"),
         ]
         shares = ChartAxis("weight", 0, 1.22, [(n / 4, f"{n / 4:.0%}") for n in range(5)])
         charts = [
             Chart(marks, ChartAxis(SCORES[key]), y, title, height=height),
             Chart(weights, shares, y, "Weights", height=height),
         ]
-        warned: Any = table.get("warning", {})
-        problems = [f"`{name}`: {words}" for name, words in warned.items() if words]
+        warned = dict(table["warning"]) if "warning" in table else {}
+        problems = [f"`{name}`: {text}" for name, text in warned.items() if text]
         return Page(charts, problems=problems)

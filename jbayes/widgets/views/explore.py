@@ -3,26 +3,29 @@
 from __future__ import annotations
 
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from jbayes.posterior.draws import Posterior
 from jbayes.prediction import predictive, thinned
-from jbayes.widgets.charts.curves import MOST_POINTS, Scene, alone, explored, scene_of
+from jbayes.widgets.charts.curves import (
+    MOST_POINTS,
+    Scene,
+    curve_charts,
+    distribution_chart,
+    scene_of,
+)
 from jbayes.widgets.charts.replicates import MASS
 from jbayes.widgets.controls.form import Form, FormView
-from jbayes.widgets.controls.pins import held, pins, stepped
-from jbayes.widgets.exploring import sweeps
+from jbayes.widgets.controls.parameters import pinnable, pinned_values, round_slider
+from jbayes.widgets.estimates import spaced
+from jbayes.widgets.exploring import conditional
+from jbayes.widgets.exploring.conditional import Point, Response, Simulate, responses
 from jbayes.widgets.exploring.predictors import MOST_LEVELS, Predictor, predictors
 from jbayes.widgets.exploring.replication import kind_of
-from jbayes.widgets.exploring.sweeps import Point, Response, Simulate, responses
-from jbayes.widgets.numbers import spaced
 from jbayes.widgets.page import Control, Page
+from jbayes.widgets.protocol import ViewedFit
 from jbayes.widgets.view import NothingToShow, Request
-
-if TYPE_CHECKING:
-    from jbayes.fit import Fit
-    from jbayes.posterior.draws import Posterior
 
 NEW, UNKNOWN = "a new group", "unknown"
 MOST_SLIDERS = 30
@@ -31,7 +34,9 @@ MOST_SLIDERS = 30
 class Explore(FormView):
     title = "Explore"
 
-    def __init__(self, fit: Fit, names: list[str] | None = None, preset: Request | None = None):
+    def __init__(
+        self, fit: ViewedFit, names: list[str] | None = None, preset: Request | None = None
+    ):
         super().__init__(fit, preset)
         self.names = names
         self.close()
@@ -47,7 +52,7 @@ class Explore(FormView):
             raise NothingToShow("Nothing in this model varies from row to row.")
         label = form.choose("outcome", "quantity", self.names or list(offered), group="Plot")
         response = offered[label]
-        posterior = self._thinned(self.posterior(), sweeps.affordable_draws(response.variable))
+        posterior = self._thinned(self.posterior(), conditional.affordable_draws(response.variable))
         name, inputs = response.variable.name, self._inputs(response.variable.name)
         if not self._can_vary(posterior, name):
             return self._over_rows(form, label, response, posterior)
@@ -58,31 +63,37 @@ class Explore(FormView):
         if kind_of(response.variable)[0] != "labels":
             form(MASS, group="Plot", label="interval")
         point, levels = _point(form, inputs, along)
-        simulate = _simulator(posterior, name, held(form, pins(graph, name, levels), posterior))
+        simulate = _simulator(
+            posterior, name, pinned_values(form, pinnable(graph, name, levels), posterior)
+        )
         if not inputs:
-            found = sweeps.over_rows(simulate, response, np.empty(0), 0)
-            return Page([alone(scene_of(label, response, None), found)], notes=[_NO_PREDICTOR])
-        found = sweeps.sweep(simulate, graph, response, point, along)
+            found = conditional.predict_rows(simulate, response, np.empty(0), 0)
+            return Page(
+                [distribution_chart(scene_of(label, response, None), found)], notes=[_NO_PREDICTOR]
+            )
+        found = conditional.predict_along(simulate, graph, response, point, along)
         scene = scene_of(label, response, along, found.x)
         if along is None:
-            return Page([alone(scene, found)], notes=[_NO_PREDICTOR])
+            return Page([distribution_chart(scene, found)], notes=[_NO_PREDICTOR])
         at = point[along]
         if along.levels is not None:
             at = float(np.r_[np.flatnonzero(found.x == at), np.nan][0])
-        charts = explored(scene, found, at, *_alike(point, along))
+        charts = curve_charts(scene, found, at, *_matching_rows(point, along))
         return Page(charts, notes=_notes(scene, inputs, along), layout="traces")
 
     def _over_rows(self, form: Form, label: str, response: Response, posterior: Posterior) -> Page:
         """The fitted rows, since no others lie among them."""
         name, count = response.variable.name, response.rows
         form(MASS, group="Plot", label="interval")
-        row = form(stepped("row", "row", count // 2, 0, count - 1, True, group="At"))
-        fixed = held(form, pins(self.fit.graph, name, {}), posterior)
-        rows = spaced(count, sweeps.MOST_ROWS).astype(float)
-        found = sweeps.over_rows(_simulator(posterior, name, fixed), response, rows, int(row))
+        row = form(round_slider("row", "row", count // 2, 0, count - 1, True, group="At"))
+        fixed = pinned_values(form, pinnable(self.fit.graph, name, {}), posterior)
+        rows = spaced(count, conditional.MOST_ROWS).astype(float)
+        found = conditional.predict_rows(
+            _simulator(posterior, name, fixed), response, rows, int(row)
+        )
         scene = scene_of(label, response, Predictor("row", "", 0, np.arange(count, dtype=float)))
         note = f"`{name}` cannot be predicted between its rows, so these are the fitted ones."
-        charts = explored(scene, found, row, np.ones(count, bool), "")
+        charts = curve_charts(scene, found, row, np.ones(count, bool), "")
         return Page(charts, notes=[note, *_notes(scene, [], None)], layout="traces")
 
 
@@ -91,7 +102,7 @@ _NO_PREDICTOR = "No predictor varies between the rows, so this distribution hold
 
 def _can_vary(posterior: Posterior, name: str) -> bool:
     graph = posterior.graph
-    return sweeps.can_vary(_simulator(posterior, name, {}), graph, graph.variables[name])
+    return conditional.can_vary(_simulator(posterior, name, {}), graph, graph.variables[name])
 
 
 def _simulator(posterior: Posterior, name: str, fixed: dict[str, np.ndarray]) -> Simulate:
@@ -119,7 +130,7 @@ def _point(form: Form, inputs: list[Predictor], along: Predictor | None) -> tupl
             continue
         if each.levels is not None:
             options = choices(each)
-            (usual,) = each.words(np.array([each.typical]))
+            (usual,) = each.describe(np.array([each.typical]))
             names = [NEW] if each.column == above else list(options)
             usual = usual if usual in names else names[0]
             control = Control("select", f"at:{each.name}", each.name, usual, names, group="At")
@@ -139,22 +150,22 @@ def _number(form: Form, predictor: Predictor) -> float:
     name, whole = predictor.name, predictor.whole
     toggle = Control("toggle", f"unknown:{name}", UNKNOWN, False, group="At")
     unknown = predictor.modelled and form.peek(toggle)
-    slider = stepped(f"at:{name}", name, predictor.typical, low, high, whole, group="At")
+    slider = round_slider(f"at:{name}", name, predictor.typical, low, high, whole, group="At")
     value = form(slider, disabled=bool(unknown))
     if predictor.modelled:
         form(toggle)
     return np.nan if unknown else value
 
 
-def _alike(point: Point, along: Predictor) -> tuple[np.ndarray, str]:
+def _matching_rows(point: Point, along: Predictor) -> tuple[np.ndarray, str]:
     """The rows that share the point's groups and switches, and those in words."""
-    alike, words = np.ones(len(along.values), bool), []
+    alike, text = np.ones(len(along.values), bool), []
     for each, value in point.items():
         grouping = each.levels is not None or len(each.distinct) == 2
         if grouping and each is not along and not each.within and value in each.distinct:
             alike &= each.values == value
-            words.append(f"{each.name} = {each.words(np.array([value]))[0]}")
-    return alike, ", ".join(words) if len(words) < 3 else "rows of the chosen groups"
+            text.append(f"{each.name} = {each.describe(np.array([value]))[0]}")
+    return alike, ", ".join(text) if len(text) < 3 else "rows of the chosen groups"
 
 
 def _notes(scene: Scene, inputs: list[Predictor], along: Predictor | None) -> list[str]:
@@ -164,7 +175,7 @@ def _notes(scene: Scene, inputs: list[Predictor], along: Predictor | None) -> li
     if len(inputs) > MOST_SLIDERS:
         notes.append("Predictors without a slider are at their medians; plot along one to move it.")
     for each in inputs:
-        most = sweeps.MOST_GROUPS if each is along else MOST_LEVELS
+        most = conditional.MOST_GROUPS if each is along else MOST_LEVELS
         if each.levels is not None and len(each.distinct) > most:
             total = len(each.distinct)
             notes.append(f"Of the {total:,} levels of `{each.name}`, these are the {most} largest.")

@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from jbayes.assessment.summary import hdi, rows
+from jbayes.posterior.draws import Posterior
 from jbayes.posterior.selection import Selection
-from jbayes.widgets.charts.marginal import cut
 from jbayes.widgets.controls.picker import PickerView
+from jbayes.widgets.formatting import shorten
 from jbayes.widgets.page import Chart, ChartAxis, Control, Page, mark
 from jbayes.widgets.view import Request
-
-if TYPE_CHECKING:
-    from jbayes.posterior.draws import Posterior
 
 ROW = 16
 MOST_SORTED = 10_000
@@ -69,8 +66,8 @@ def _forest(parts: list[Selection], posterior: Posterior, mass: float) -> Chart:
     marks.append(mark("points", size=6, colour="ink", legend=centre, **dots))
     if np.any(low < 0) and np.any(high > 0):
         marks.insert(0, mark("vline", x=0, colour="muted", dashed=True, size=1))
-    ticks = list(zip(at, map(cut, first.subscripts() if first.axes else names), strict=True))
-    label = cut(", ".join(axis.name or "" for axis in first.axes if axis.kind == "levels"))
+    ticks = list(zip(at, map(shorten, first.subscripts() if first.axes else names), strict=True))
+    label = shorten(", ".join(axis.name or "" for axis in first.axes if axis.kind == "levels"))
     y = ChartAxis(label * (len(at) > 5), at[-1] - 0.7, 0.7, ticks)
     x = ChartAxis(first.name if first.axes else "value")
     title = first.name if first.axes else ""

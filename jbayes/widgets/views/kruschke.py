@@ -6,20 +6,19 @@ The marks made here are the saved picture. js/views/kruschke.js remakes them und
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from jbayes.assessment.summary import hdi
 from jbayes.widgets.charts.marginal import Bins, value_axis
 from jbayes.widgets.controls.picker import Entry, Names, PickerView, value_for
-from jbayes.widgets.numbers import density, percent, spaced, written
+from jbayes.widgets.estimates import density, spaced
+from jbayes.widgets.formatting import format_number, percent
 from jbayes.widgets.page import Chart, ChartAxis, Control, Mark, Page, mark
+from jbayes.widgets.protocol import ViewedFit
 from jbayes.widgets.view import NothingToShow, Request
-from jbayes.widgets.views.words import summary_table
-
-if TYPE_CHECKING:
-    from jbayes.fit import Fit
+from jbayes.widgets.views.text import summary_table
 
 POINTS = ("mean", "median", "mode")
 MOST_DRAWS = 10_000
@@ -48,18 +47,18 @@ class Kruschke(PickerView):
 
     def __init__(
         self,
-        fit: Fit,
+        fit: ViewedFit,
         var_names: Names = None,
         size: int | None = None,
         ref: Any = None,
         rope: Any = None,
         hdi_prob: float = 0.95,
         point: str = "mean",
-        tabulated: bool = True,
+        with_table: bool = True,
     ) -> None:
         super().__init__(fit, var_names, size)
         self.ref, self.rope, self.mass, self.point = ref, rope, hdi_prob, point
-        self.tabulated = tabulated
+        self.with_table = with_table
 
     def applies(self) -> bool:
         return self.fit.options.method != "map"
@@ -81,14 +80,14 @@ class Kruschke(PickerView):
                 charts.append(chart)
                 cards.append(card)
         controls = [*picked.controls, *self._controls()]
-        table = summary_table(posterior, picked.parts * self.tabulated, self.fit.options.method)
+        table = summary_table(posterior, picked.parts * self.with_table, self.fit.options.method)
         return Page(charts, table, notes=notes, controls=controls, layout="cards", data=cards)
 
     def _chart(self, entry: Entry, ordered: np.ndarray) -> tuple[Chart, Card | None]:
         labels = entry.of.labels
         bins = Bins.of(ordered, entry.of.discrete, labels)
         shares, (left, right) = bins.shares(ordered), bins.sides()
-        columns = {"share": shares, "value": bins.words(labels), "top": shares / shares.max()}
+        columns = {"share": shares, "value": bins.describe(labels), "top": shares / shares.max()}
         tips = {entry.name: "value", "probability": "share"}
         bars = mark("bars", left=left, right=right, bottom=0, alpha=0.85, tips=tips, **columns)
         x = value_axis("", bins.edges[0], bins.edges[-1], bins.discrete, labels)
@@ -139,8 +138,8 @@ def _mode(ordered: np.ndarray, bins: Bins) -> float:
 def _alternatives(chart: Chart, bins: Bins, entry: Entry, ordered: np.ndarray) -> Chart:
     """Labels and yes-or-no values have no interval: each bar carries its probability."""
     bars, best, labels = chart.marks[0].columns, _mode(ordered, bins), entry.of.labels
-    words = [percent(share) * (len(bars["top"]) <= 6) for share in bars["share"]]
-    shares = mark("text", x=bins.centres, y=bars["top"], text=words, lift=9, colour="ink")
+    text = [percent(share) * (len(bars["top"]) <= 6) for share in bars["share"]]
+    shares = mark("text", x=bins.centres, y=bars["top"], text=text, lift=9, colour="ink")
     most = f"{best:.0f}" if labels is None else labels[int(best)]
     return replace(chart, marks=[*chart.marks, shares], subtitle=f"most probable: {most}")
 
@@ -152,12 +151,16 @@ def _annotated(chart: Chart, card: Card, mass: float, point: str) -> Chart:
     start, end = _ends(card)
 
     def number(value: float) -> str:
-        return written(value, card.scale) if card.scale or value % 1 else written(value, 100)
+        return (
+            format_number(value, card.scale)
+            if card.scale or value % 1
+            else format_number(value, 100)
+        )
 
-    def label(words: str, at: float, lane: float, colour: str) -> Mark:
-        half = min(len(words) / 72, 0.5) * (end - start)
+    def label(text: str, at: float, lane: float, colour: str) -> Mark:
+        half = min(len(text) / 72, 0.5) * (end - start)
         at = min(max(at, start + half), end - half)
-        return mark("text", x=at, y=lane, text=[words], colour=colour)
+        return mark("text", x=at, y=lane, text=[text], colour=colour)
 
     inside = (bars["right"] >= low) & (bars["left"] <= high)
     marks = [

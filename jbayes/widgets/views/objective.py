@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from jbayes.widgets.numbers import spaced, written
+from jbayes.widgets.estimates import spaced
+from jbayes.widgets.formatting import format_number
 from jbayes.widgets.page import Chart, ChartAxis, Page, mark
 from jbayes.widgets.view import NothingToShow, Request, View, why_no_draws
 
@@ -29,7 +30,9 @@ class Objective(View):
         name = NAMES.get(self.fit.options.method, "ELBO")
         # The first steps gain so much that they flatten the rest, which gets a chart of its own.
         late = history[len(history) // 2 :]
-        latest = f"now {written(late[-1, 1], max(np.ptp(late[:, 1]), abs(late[-1, 1]) / 1e4))}"
+        latest = (
+            f"now {format_number(late[-1, 1], max(np.ptp(late[:, 1]), abs(late[-1, 1]) / 1e4))}"
+        )
         return Page(
             [_curve(history, name, "All steps", ""), _curve(late, name, "Second half", latest)]
         )

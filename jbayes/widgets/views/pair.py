@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from jbayes.widgets.charts.marginal import cut, value_axis
+from jbayes.widgets.charts.marginal import value_axis
 from jbayes.widgets.controls.picker import Entry, PickerView
-from jbayes.widgets.numbers import extent, spaced, written
+from jbayes.widgets.estimates import extent, spaced
+from jbayes.widgets.formatting import format_number, shorten
 from jbayes.widgets.page import Chart, ChartAxis, Page, mark
 from jbayes.widgets.view import NothingToShow, Request
 
@@ -21,7 +22,7 @@ class Pairs(PickerView):
     def applies(self) -> bool:
         return self.fit.options.method != "map"
 
-    def still(self) -> Page:
+    def static_page(self) -> Page:
         return self.page({"points": SAVED_POINTS})
 
     def page(self, request: Request) -> Page:
@@ -73,7 +74,7 @@ def _scatter(
             ),
         ]
     ]
-    subtitle = f"r = {written(correlation, 1) or '–'}"
+    subtitle = f"r = {format_number(correlation, 1) or '–'}"
     axes = _axis(across, divergent, last), _axis(up, divergent, first)
     return Chart(marks, *axes, subtitle=subtitle, height=height + 20 * last)
 
@@ -89,5 +90,5 @@ def _axis(entry: Entry, divergent: np.ndarray, labelled: bool) -> ChartAxis:
     ends = np.append(extent(values), values[divergent])
     low, high = ends[np.isfinite(ends)].min(), ends[np.isfinite(ends)].max()
     margin = 0.04 * (high - low) + 0.4 * entry.of.discrete
-    label = cut(entry.name, 20) * labelled
+    label = shorten(entry.name, 20) * labelled
     return value_axis(label, low - margin, high + margin, entry.of.discrete, entry.of.labels)

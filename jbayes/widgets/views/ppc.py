@@ -3,25 +3,29 @@
 from __future__ import annotations
 
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from jbayes.graph import Graph
+from jbayes.posterior.draws import Posterior
 from jbayes.posterior.selection import Selection
 from jbayes.prediction import Simulation, predictive, prior_predictive, thinned
 from jbayes.widgets.charts.replicates import MASS, SHOWN, SINGLE, forms
-from jbayes.widgets.charts.rowwise import MOST_ROWS, Foresight, is_narrow, orders, row_chart
+from jbayes.widgets.charts.rowwise import (
+    MOST_ROWS,
+    PredictiveCoverage,
+    is_narrow,
+    orders,
+    row_chart,
+)
 from jbayes.widgets.charts.statistic import statistic_chart
 from jbayes.widgets.controls.form import Form, FormView
 from jbayes.widgets.exploring.predictors import Predictor, predictors
 from jbayes.widgets.exploring.replication import Replication, draws_for, replicate
 from jbayes.widgets.page import Control, Page
+from jbayes.widgets.protocol import ViewedFit
 from jbayes.widgets.view import NothingToShow, Request
-
-if TYPE_CHECKING:
-    from jbayes.fit import Fit
-    from jbayes.graph import Graph
-    from jbayes.posterior.draws import Posterior
 
 ALL = "all rows"
 RESIDUALS = Control("toggle", "residuals", "residuals", group=" ")
@@ -42,7 +46,7 @@ class Checks(FormView):
 
     def __init__(
         self,
-        fit: Fit,
+        fit: ViewedFit,
         new: Any = None,
         names: list[str] | None = None,
         preset: Request | None = None,
@@ -66,7 +70,7 @@ class Checks(FormView):
         source = form.choose("source", "Draws from", sources)
         simulation = self._simulation(self.posterior() if source == "posterior" else None, name)
         inputs = self._inputs(simulation.graph, name)
-        data, foresight = self._replication(simulation, name, *_group(form, inputs))
+        data, predictive_coverage = self._replication(simulation, name, *_group(form, inputs))
         shapes = forms(data)
         shape = shapes[form.choose("form", "Form", list(shapes))](data)
         statistic = statistic_chart(data, form)
@@ -76,16 +80,18 @@ class Checks(FormView):
         form(MASS, group=" ")
         form(SHOWN, group=" ", value=0 if few and data.kind != "continuous" else SHOWN.value)
         form(SINGLE, group=" ")
-        centred = not foresight.by_sets and form(RESIDUALS, value=bool(is_narrow(foresight)))
+        centred = not predictive_coverage.by_sets and form(
+            RESIDUALS, value=bool(is_narrow(predictive_coverage))
+        )
         node = simulation.graph.variables[name].node
         whole = Selection(name, node, node.axes, np.arange(node.size))
-        rows = row_chart(data, foresight, whole, inputs, order, centred)
+        rows = row_chart(data, predictive_coverage, whole, inputs, order, centred)
         notes = list(data.notes)
         if len(data.rows) > MOST_ROWS:
             notes.append(
                 f"Of {len(data.rows):,} values, {MOST_ROWS:,} random ones are drawn row by row."
             )
-        table = None if self.new is None else foresight.table()
+        table = None if self.new is None else predictive_coverage.table()
         return Page(
             [rows, shape, statistic] if few else [shape, statistic, rows], table, notes=notes
         )
@@ -100,10 +106,10 @@ class Checks(FormView):
 
     def _replicate(
         self, simulation: Simulation, name: str, group: Predictor | None, level: float
-    ) -> tuple[Replication, Foresight]:
+    ) -> tuple[Replication, PredictiveCoverage]:
         among = None if group is None else group.values == level
         data = replicate(simulation, name, among, "observed" if self.new is None else "held out")
-        return data, Foresight.of(data)
+        return data, PredictiveCoverage.of(data)
 
 
 def _group(form: Form, inputs: list[Predictor]) -> tuple[Predictor | None, float]:
@@ -117,5 +123,5 @@ def _group(form: Form, inputs: list[Predictor]) -> tuple[Predictor | None, float
     if group is None:
         return None, 0.0
     levels = group.choices()
-    (usual,) = group.words(np.array([group.typical]))
+    (usual,) = group.describe(np.array([group.typical]))
     return group, levels[form.choose("level", "=", list(levels), value=usual)]

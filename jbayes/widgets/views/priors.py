@@ -7,25 +7,24 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from jbayes.errors import ModelError
+from jbayes.graph import Graph
+from jbayes.graph.model import PriorConstant
+from jbayes.posterior.draws import Posterior
 from jbayes.posterior.selection import Selection, default_variables, entries
 from jbayes.prediction import prior_predictive
 from jbayes.snapshot import Snapshot
 from jbayes.widgets.charts.overlay import overlay, prior_charts
 from jbayes.widgets.controls.form import Form, FormView
-from jbayes.widgets.exploring import checks, sensitivity
+from jbayes.widgets.estimates import quantiles
+from jbayes.widgets.exploring import sensitivity
 from jbayes.widgets.page import Control, Page
-from jbayes.widgets.view import SETTLED, NothingToShow, Request, why_no_draws
-
-if TYPE_CHECKING:
-    from jbayes.fit import Fit
-    from jbayes.graph import Graph
-    from jbayes.graph.model import PriorConstant
-    from jbayes.posterior.draws import Posterior
+from jbayes.widgets.protocol import ViewedFit
+from jbayes.widgets.view import ENDED, NothingToShow, Request, why_no_draws
 
 PRIOR_DRAWS = 500
 MOST_CARDS = 8
@@ -39,13 +38,13 @@ PAUSE = 0.4
 class Refit:
     """The latest edit of a fit. Starting another stops it."""
 
-    def __init__(self, fit: Fit, changed: Callable[[], None]) -> None:
+    def __init__(self, fit: ViewedFit, changed: Callable[[], None]) -> None:
         self._original, self._changed = fit, changed
-        self._fit: Fit | None = None
+        self._fit: ViewedFit | None = None
         self._unsubscribe: Callable[[], Any] = lambda: None
-        self._told, self._closed, self._lock = 0.0, False, threading.Lock()
+        self._notified_at, self._closed, self._lock = 0.0, False, threading.Lock()
 
-    def of(self, source: str) -> Fit:
+    def of(self, source: str) -> ViewedFit:
         """The fit of this text, started if it is not the latest."""
         with self._lock:
             if self._fit is not None and self._fit.graph.source == source:
@@ -56,8 +55,8 @@ class Refit:
             draws = self._original.options.draws
             draws = draws and min(draws, MOST_DRAWS)
             fit = self._original.refit(source=source, urgent=True, quiet=True, draws=draws)
-            self._fit, self._told = fit, time.monotonic()
-            self._unsubscribe = fit.run.subscribe(self._moved)
+            self._fit, self._notified_at = fit, time.monotonic()
+            self._unsubscribe = fit.run.subscribe(self._on_progress)
             return fit
 
     def close(self) -> None:
@@ -72,9 +71,11 @@ class Refit:
             self._fit.run.stop()
         self._fit = None
 
-    def _moved(self, snapshot: Snapshot) -> None:
-        if snapshot.status in SETTLED or (snapshot.draws and time.monotonic() > self._told + PAUSE):
-            self._told = time.monotonic()
+    def _on_progress(self, snapshot: Snapshot) -> None:
+        if snapshot.status in ENDED or (
+            snapshot.draws and time.monotonic() > self._notified_at + PAUSE
+        ):
+            self._notified_at = time.monotonic()
             self._changed()
 
 
@@ -82,7 +83,7 @@ class Priors(FormView):
     title = "Priors"
 
     def __init__(
-        self, fit: Fit, chosen: list[Selection] | None = None, preset: Request | None = None
+        self, fit: ViewedFit, chosen: list[Selection] | None = None, preset: Request | None = None
     ) -> None:
         super().__init__(fit, preset)
         self.chosen = chosen
@@ -97,7 +98,7 @@ class Priors(FormView):
         self._prior = lru_cache(2)(partial(_prior, self.fit.seed))
         self._sliders = lru_cache(1)(self._make_sliders)
 
-    def still(self) -> Page:
+    def static_page(self) -> Page:
         # Asked of this view, the default page would stop the refit that the user is watching.
         return Priors(self.fit, self.chosen).page({})
 
@@ -121,8 +122,8 @@ class Priors(FormView):
         if before is not None:
             parts = self._shown(before, edited)
             charts = [*charts, *(overlay(part, simulation, before, after) for part in parts)]
-        words, problems = _progress(fit, snapshot) if changed else (_INVITATION, [])
-        notes = [*notes, words, *[why_no_draws(self.fit.status)] * (before is None)]
+        text, problems = _progress(fit, snapshot) if changed else (_HOW_TO_USE, [])
+        notes = [*notes, text, *[why_no_draws(self.fit.snapshot.status)] * (before is None)]
         return Page(charts, None, problems, notes, source.strip("\n"), layout=layout)
 
     def _make_sliders(self) -> dict[PriorConstant, Control]:
@@ -139,7 +140,7 @@ class Priors(FormView):
         """About one standard deviation of the prior that holds the constant."""
         try:
             draws = self._prior(self.fit.graph)[0].values(constant.variable, [0]).ravel()
-            low, high = checks.quantiles(draws, np.array([0.16, 0.84]))
+            low, high = quantiles(draws, np.array([0.16, 0.84]))
             spread = float(f"{(high - low) / 2:.0e}")
         except ModelError:
             spread = 0.0
@@ -165,7 +166,7 @@ class Priors(FormView):
         return [replace(parts[place], flat=parts[place].flat[[turn]]) for place, turn in kept]
 
 
-_INVITATION = "Drag a slider to refit a copy of the model. The fit itself does not change."
+_HOW_TO_USE = "Drag a slider to refit a copy of the model. The fit itself does not change."
 
 
 def _named(constant: PriorConstant) -> tuple[str, str]:
@@ -184,12 +185,12 @@ def _prior(seed: int, graph: Graph) -> tuple[Any, list, list[str]]:
         return parameters, [], [f"There is no prior predictive. {error.cause}"]
 
 
-def _progress(fit: Fit, snapshot: Snapshot) -> tuple[str, list[str]]:
+def _progress(fit: ViewedFit, snapshot: Snapshot) -> tuple[str, list[str]]:
     """How the refit stands, and what is wrong with it."""
-    if snapshot.status not in SETTLED:
+    if snapshot.status not in ENDED:
         return "Refitting…", []
     if snapshot.error:
         return "The refit failed.", [str(snapshot.error)]
-    problems = [words for words in fit.diagnose_so_far() if words not in fit.graph.remarks]
-    words = f"Refitted in {snapshot.seconds:.2f} s. To keep these priors, copy the text below."
-    return words, [f"In the refit: {problem}" for problem in problems]
+    problems = [text for text in fit.diagnose_so_far() if text not in fit.graph.remarks]
+    text = f"Refitted in {snapshot.seconds:.2f} s. To keep these priors, copy the text below."
+    return text, [f"In the refit: {problem}" for problem in problems]

@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from jbayes.graph.process import Process
+from jbayes.posterior.draws import Posterior
+from jbayes.prediction import thinned
 from jbayes.widgets.charts.marginal import Bins
-from jbayes.widgets.numbers import spaced
+from jbayes.widgets.estimates import spaced
 from jbayes.widgets.page import Chart, ChartAxis, Control, Page, mark
 from jbayes.widgets.view import NothingToShow, Request, View
-
-if TYPE_CHECKING:
-    from jbayes.graph.process import Process
-    from jbayes.posterior.draws import Posterior
 
 MOST_VALUES = 5_000_000
 """Draws times memberships, past which the picture is made from fewer draws."""
@@ -23,7 +21,7 @@ HELD = 0.99
 HEIGHT = 230
 
 
-class Measure(View):
+class Clusters(View):
     title = "Clusters"
 
     def applies(self) -> bool:
@@ -37,8 +35,8 @@ class Measure(View):
         process = processes[which.read(request)]
         posterior = self.posterior()
         width = math.prod(process.cluster.shape) if process.cluster else 1
-        if (stride := math.ceil(math.prod(posterior.shape) * width / MOST_VALUES)) > 1:
-            posterior = self.thinned(posterior.draws, stride)
+        if math.prod(posterior.shape) * width > MOST_VALUES:
+            posterior = thinned(posterior, max(MOST_VALUES // width, 1))
         count, size = math.prod(posterior.shape), process.weights.shape[-1]
         # Of several measures in one array, or of atoms that are vectors, the first is drawn.
         weights = posterior.values(process.weights).reshape(count, -1, size)[:, 0]

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from jbayes.posterior.draws import Posterior
+from jbayes.snapshot import Draws
 from jbayes.widgets.charts.marginal import Bins, value_axis
-from jbayes.widgets.controls.picker import Entry, Names, PickerView, value_for, with_extent
-from jbayes.widgets.numbers import density, spaced
+from jbayes.widgets.controls.picker import Entry, Names, PickerView, value_for, with_page_note
+from jbayes.widgets.estimates import density, spaced
 from jbayes.widgets.page import SERIES, Chart, ChartAxis, Kind, Mark, Page, mark
+from jbayes.widgets.protocol import ViewedFit
 from jbayes.widgets.view import NothingToShow, Request, why_no_draws
-
-if TYPE_CHECKING:
-    from jbayes.fit import Fit
 
 FEW_POINTS = 300
 """For each chain, while redrawing competes with the run, and in a saved picture."""
@@ -31,7 +31,7 @@ class Traces(PickerView):
     default_size = 5
 
     def __init__(
-        self, fit: Fit, var_names: Names = None, size: int | None = None, ref: Any = None
+        self, fit: ViewedFit, var_names: Names = None, size: int | None = None, ref: Any = None
     ) -> None:
         super().__init__(fit, var_names, size)
         self.ref = ref
@@ -39,8 +39,8 @@ class Traces(PickerView):
     def applies(self) -> bool:
         return self.fit.options.method == "nuts"
 
-    def still(self) -> Page:
-        return with_extent(self.page({"points": FEW_POINTS}))
+    def static_page(self) -> Page:
+        return with_page_note(self.page({"points": FEW_POINTS}))
 
     def page(self, request: Request) -> Page:
         snapshot = self.fit.snapshot
@@ -55,7 +55,9 @@ class Traces(PickerView):
         most = request.get("points", FEW_POINTS if live else MOST_POINTS)
         stride = 2 ** math.ceil(math.log2(max(count / most, 1)))
         # While the run goes on, only the draws that are drawn are worked out.
-        posterior = self.thinned(draws, stride) if live else self.posterior()
+        strided = Draws(draws.x[:, ::stride], draws.z[:, ::stride], draws.centring)
+        fit = self.fit
+        posterior = Posterior(fit.compiled, strided, fit.seed) if live else self.posterior()
         picked = self.pick(posterior, request)
         shown = list(picked.entries(posterior))
         charts = []
@@ -126,7 +128,7 @@ def _marginal(entry: Entry, trace: ChartAxis, ref: float | None) -> Chart:
             bars = {"left": left, "right": right, "bottom": bottom, "top": top, "share": share}
             tips = {entry.name: "value", "probability": "share"}
             marks.append(
-                mark("bars", value=bins.words(entry.of.labels), tips=tips, **bars, **_chain(n))
+                mark("bars", value=bins.describe(entry.of.labels), tips=tips, **bars, **_chain(n))
             )
         else:
             grid, height = density(chain, low, high, 64)

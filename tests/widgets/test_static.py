@@ -12,7 +12,7 @@ import numpy as np
 
 from jbayes.widgets import dashboard
 from jbayes.widgets.page import Chart, ChartAxis, mark
-from jbayes.widgets.render.still import bundle
+from jbayes.widgets.render.static import mime_bundle
 from jbayes.widgets.render.svg import draw
 from jbayes.widgets.views.forest import Forest
 
@@ -25,19 +25,19 @@ def images(html):
 
 
 def test_the_dashboard_is_saved_small_and_with_markup_as_text(fit):
-    html = bundle(dashboard.result(fit), fit, "groups")["text/html"]
+    html = mime_bundle(dashboard.result(fit), fit, "groups")["text/html"]
     assert len(html) < 25_000
     assert "<img src=x" not in html
     assert f"<th>a[{escape(MARKUP)}]</th>" in html
-    (image,) = images(bundle(Forest(fit, f"a[{MARKUP}]").still(), fit, "")["text/html"])
+    (image,) = images(mime_bundle(Forest(fit, f"a[{MARKUP}]").static_page(), fit, "")["text/html"])
     assert "<img src=x on…1)> $$x$$ & co" in image.itertext()
     assert "Partial" not in html
 
 
 def test_every_tab_can_be_saved(fit):
     for view in dashboard.tabs(fit):
-        page = view.still()
-        html = bundle(page, fit, "")["text/html"]
+        page = view.static_page()
+        html = mime_bundle(page, fit, "")["text/html"]
         assert len(images(html)) == len(page.charts)
         assert len(html) < 80_000, view.title
         assert "<img src=x" not in html

@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
 from jbayes.assessment.diagnose import LEAST_ESS, MOST_RHAT
 from jbayes.assessment.summary import rows
+from jbayes.posterior.draws import Posterior
 from jbayes.posterior.selection import Selection
 from jbayes.widgets.controls.picker import PickerView
-from jbayes.widgets.numbers import written
+from jbayes.widgets.formatting import format_number
 from jbayes.widgets.page import Page, Table
-from jbayes.widgets.view import SETTLED, Request, View
-
-if TYPE_CHECKING:
-    from jbayes.posterior.draws import Posterior
+from jbayes.widgets.view import ENDED, Request, View
 
 HEADS = {
     "hdi_2.5%": "95% HDI from",
@@ -64,11 +62,11 @@ def _cell(key: Any, record: pd.Series) -> str:
     if key in ("ess_bulk", "ess_tail", "r_hat"):
         return f"{value:.3f}" if key == "r_hat" else f"{value:,.0f}"
     if key == "mcse_mean":
-        return written(value, 10 * value)
+        return format_number(value, 10 * value)
     if key.startswith("hdi") and abs(value) < 1e9 and value % 1 == 0:
-        return written(value, 100)
+        return format_number(value, 100)
     spread = record.get("sd", abs(value) / 10)
-    return written(value, spread if spread > 1e-12 * abs(value) else None)
+    return format_number(value, spread if spread > 1e-12 * abs(value) else None)
 
 
 def _worrying(key: Any, value: Any) -> bool:
@@ -80,7 +78,7 @@ class Diagnosis(View):
     eager = True
 
     def page(self, request: Request) -> Page:
-        if self.fit.status not in SETTLED:
+        if self.fit.snapshot.status not in ENDED:
             note = "The draws are checked when the run ends."
             return Page(problems=self.fit.graph.remarks, notes=[note])
         if problems := self.fit.diagnose_so_far():

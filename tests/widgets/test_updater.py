@@ -8,22 +8,22 @@ import numpy as np
 import pytest
 
 from jbayes.widgets import dashboard
-from jbayes.widgets.live.feed import Feed
-from jbayes.widgets.live.wire import encode
+from jbayes.widgets.live.transport import encode
+from jbayes.widgets.live.updater import Updater
 from jbayes.widgets.page import Page
-from jbayes.widgets.view import View
+from jbayes.widgets.view import BaseView
 
 
 class Browser:
     def __init__(self, views, fit):
         self.messages, self.saves = queue.Queue(), []
-        self.feed = Feed(views, fit, self.receive, lambda: self.saves.append(None))
+        self.updater = Updater(views, fit, self.receive, lambda: self.saves.append(None))
 
     def receive(self, message, buffers):
         self.messages.put(json.loads(json.dumps(message, allow_nan=False)))
 
     def everything(self):
-        """The messages sent by the time the feed's thread has ended."""
+        """The messages sent by the time the updater's thread has ended."""
         for thread in threading.enumerate():
             if thread.name == "jbayes-view":
                 thread.join(60)
@@ -31,11 +31,11 @@ class Browser:
         return [self.messages.get() for _ in range(self.messages.qsize())]
 
 
-class Slow(View):
+class Slow(BaseView):
     title = "Slow"
 
     def __init__(self):
-        super().__init__(None)
+        super().__init__()
         self.asked, self.busy, self.go = [], threading.Event(), threading.Event()
 
     def page(self, request):
@@ -48,23 +48,23 @@ class Slow(View):
 def test_a_finished_fit_is_pushed_unasked_and_leaves_no_thread(fit):
     views = dashboard.tabs(fit)
     browser = Browser(views, fit)
-    browser.feed.greet()
+    browser.updater.send_everything()
     library, layout, progress, *pages = browser.everything()
     assert (library["type"], progress["status"]) == ("library", "done")
     assert layout["tabs"][layout["active"]]["title"] == "Posterior"
     sent = [views[page["tab"]].title for page in pages]
     assert sent == ["Posterior", "Traces", "Summary", "Diagnosis", "Model"]
     assert len(browser.saves) == 1
-    browser.feed.close()
+    browser.updater.close()
 
 
 def test_only_the_latest_request_is_computed():
     view = Slow()
     browser = Browser([view], None)
-    browser.feed.ask(0, 1, {"n": 1})
+    browser.updater.ask(0, 1, {"n": 1})
     assert view.busy.wait(60)
     for n in range(2, 11):
-        browser.feed.ask(0, n, {"n": n})
+        browser.updater.ask(0, n, {"n": n})
     view.go.set()
     answers = browser.everything()
     assert view.asked == [1, 10]
@@ -75,9 +75,9 @@ def test_a_view_that_fails_says_so_and_answers_again():
     view = Slow()
     view.go.set()
     browser = Browser([view], None)
-    browser.feed.ask(0, 1, {"n": 0})
+    browser.updater.ask(0, 1, {"n": 0})
     assert "ZeroDivisionError" in browser.everything()[-1]["page"]["problems"][0]
-    browser.feed.ask(0, 2, {"n": 2})
+    browser.updater.ask(0, 2, {"n": 2})
     assert browser.everything()[-1]["page"]["notes"] == ["0.5"]
 
 

@@ -8,39 +8,24 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from jbayes.errors import ModelError
 from jbayes.snapshot import Snapshot
-from jbayes.widgets.live.wire import encode, library
-from jbayes.widgets.page import PALETTE, Page
-from jbayes.widgets.view import SETTLED, NothingToShow, Request, View
+from jbayes.widgets.live.transport import encode, library
+from jbayes.widgets.page import PALETTE
+from jbayes.widgets.protocol import ViewedFit
+from jbayes.widgets.view import ENDED, BaseView, Request, page_or_message
 
-if TYPE_CHECKING:
-    from jbayes.fit import Fit
-
-TICK = 0.2
+PROGRESS_INTERVAL = 0.2
 """The fewest seconds between two reports of progress."""
 PAUSE = 0.5
 """The fewest seconds between two pages that nobody asked for."""
-STILL_PAUSE = 10.0
+SAVE_INTERVAL = 10.0
 SHARE = 0.05
 """The most of one core that such pages may take from the run."""
 
 
-def attempt(make: Callable[[], Page]) -> Page:
-    """The page, or one that says why there is none."""
-    try:
-        return make()
-    except NothingToShow as reason:
-        return Page(notes=[str(reason)])
-    except ModelError as error:
-        return Page(problems=[f"{error.cause} {error.remedy}"])
-    except Exception as error:
-        return Page(problems=[f"This view failed. {type(error).__name__}: {error}"])
-
-
-class Feed:
+class Updater:
     """It pushes and never waits for an answer, because a busy kernel would not hear one.
 
     Its thread lives only while there is something to do. Of the requests that arrive while it
@@ -49,8 +34,8 @@ class Feed:
 
     def __init__(
         self,
-        views: Sequence[View],
-        fit: Fit | None,
+        views: Sequence[BaseView],
+        fit: ViewedFit | None,
         send: Callable[[dict[str, Any], list[bytes]], None],
         save: Callable[[], None],
     ) -> None:
@@ -60,7 +45,7 @@ class Feed:
         self._seen: Snapshot | None = None
         self._drawn: list[Snapshot | None] = [None] * len(views)
         self._saved: Snapshot | None = None
-        self._page_after, self._save_after = 0.0, time.monotonic() + STILL_PAUSE
+        self._page_after, self._save_after = 0.0, time.monotonic() + SAVE_INTERVAL
         self._due: set[int | str] = set()
         self._lock, self._wake = threading.Lock(), threading.Event()
         self._reporting, self._report_after = threading.Lock(), 0.0
@@ -69,9 +54,9 @@ class Feed:
         self._closed = False
         for tab, view in enumerate(views):
             view.refresh = partial(self._post, tab)
-        self._unsubscribe = fit.run.subscribe(self._moved) if fit else lambda: None
+        self._unsubscribe = fit.run.subscribe(self._on_progress) if fit else lambda: None
 
-    def greet(self) -> None:
+    def send_everything(self) -> None:
         """Send all that a browser needs when it starts from nothing."""
         self._post("greeting")
 
@@ -88,10 +73,10 @@ class Feed:
         for view in self._views:
             view.close()
 
-    def _moved(self, snapshot: Snapshot) -> None:
+    def _on_progress(self, snapshot: Snapshot) -> None:
         # Progress is sent from the run's thread, so that the bars move while a slow page is made.
         self._report()
-        self._post(None, hurry=snapshot.status in SETTLED)
+        self._post(None, hurry=snapshot.status in ENDED)
 
     def _report(self) -> None:
         with self._reporting:
@@ -99,7 +84,7 @@ class Feed:
                 return
             steady = self._seen is not None and self._seen.status == snapshot.status == "running"
             if not steady or time.monotonic() > self._report_after:
-                self._seen, self._report_after = snapshot, time.monotonic() + TICK
+                self._seen, self._report_after = snapshot, time.monotonic() + PROGRESS_INTERVAL
                 self._emit(type="progress", **_progress(snapshot))
 
     def _post(self, job: int | str | None, hurry: bool = True) -> None:
@@ -127,14 +112,14 @@ class Feed:
                     eager = (tab for tab, view in enumerate(self._views) if tab and view.eager)
                     self._active, self._chosen = next(eager, 0), True
             if "greeting" in due:
-                self._greet()
+                self._send_library()
             elif turn:
                 self._lay_out()
             self._report()
             self._update(snapshot, self._active in due)
-            self._wake.wait(TICK)
+            self._wake.wait(PROGRESS_INTERVAL)
 
-    def _greet(self) -> None:
+    def _send_library(self) -> None:
         name, packed = library()
         self._send({"type": "library", "name": name}, [packed])
         self._lay_out()
@@ -145,7 +130,7 @@ class Feed:
         self._emit(type="layout", tabs=tabs, active=self._active, palette=PALETTE)
 
     def _update(self, snapshot: Snapshot, asked: bool) -> None:
-        settled, active, now = snapshot.status in SETTLED, self._active, time.monotonic()
+        settled, active, now = snapshot.status in ENDED, self._active, time.monotonic()
         stale = [tab for tab, drawn in enumerate(self._drawn) if drawn is not snapshot]
         turned = getattr(self._drawn[active], "status", None) != snapshot.status
         if asked or (active in stale and (settled or turned or now > self._page_after)):
@@ -156,13 +141,13 @@ class Feed:
         if self._saved is not snapshot and (settled or now > self._save_after):
             self._saved = snapshot
             try:
-                self._save_after = _paced(self._save, STILL_PAUSE)
+                self._save_after = _paced(self._save, SAVE_INTERVAL)
             except Exception:
                 logging.getLogger("jbayes").exception("The static result could not be drawn.")
 
     def _answer(self, tab: int, snapshot: Snapshot) -> None:
         number, request = self._requests[tab]
-        page = attempt(partial(self._views[tab].page, request))
+        page = page_or_message(partial(self._views[tab].page, request))
         self._drawn[tab] = snapshot
         self._emit(
             type="page", tab=tab, number=number, request=request, status=snapshot.status, page=page

@@ -4,20 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from jbayes.errors import ModelError
+from jbayes.graph import Graph, Variable
 from jbayes.graph.nodes import Random, causes, in_order, mixes_rows
 from jbayes.posterior.selection import Selection
 from jbayes.prediction import Simulation
-from jbayes.widgets.exploring import checks
+from jbayes.widgets.estimates import count_positions, intervals, pooled
 from jbayes.widgets.exploring.predictors import GRID, Predictor, new_rows, predictors
-from jbayes.widgets.exploring.replication import kind_of, pooled
-
-if TYPE_CHECKING:
-    from jbayes.graph import Graph, Variable
+from jbayes.widgets.exploring.replication import kind_of
 
 MOST_GROUPS = 100
 MOST_ROWS = 150
@@ -66,7 +64,7 @@ def responses(graph: Graph) -> dict[str, Response]:
     return found
 
 
-def _tied_rows(variable: Variable) -> int:
+def _jointly_drawn_rows(variable: Variable) -> int:
     """How many rows a Gaussian process behind the variable ties together, or 0."""
     lines = [node for node in in_order([variable.node], causes) if isinstance(node, Random)]
     joint = (line for line in lines if line.dist.traits.gaussian)
@@ -82,22 +80,22 @@ def can_vary(simulate: Simulate, graph: Graph, variable: Variable) -> bool:
         return not variable.axes
     inputs = predictors(graph, variable.name)
     values = {each: np.full(2, each.typical) for each in inputs}
-    _keep_levels_whole(values, None)
+    _fill_group_predictors(values, None)
     try:
         trial = simulate(new_rows(graph, inputs, values))
     except ModelError:
         return False
-    return not trial.continues or bool(inputs and _tied_rows(variable))
+    return not trial.continues or bool(inputs and _jointly_drawn_rows(variable))
 
 
 def affordable_draws(variable: Variable) -> int:
     """How many draws a drag can wait for. A Gaussian process factorises a matrix for each."""
-    tied = _tied_rows(variable)
+    tied = _jointly_drawn_rows(variable)
     return int(np.clip(1.5e6 / (tied + GRID) ** 2, 100, MOST_DRAWS)) if tied else MOST_DRAWS
 
 
 @dataclass(frozen=True)
-class Chances:
+class Probabilities:
     """The (value, place) predictive probabilities of a run of whole numbers."""
 
     values: np.ndarray
@@ -111,7 +109,7 @@ class Chances:
 
 
 @dataclass(frozen=True)
-class Sweep:
+class Predictions:
     """(draw, place) values at the places `x`, and in the last column at the chosen point."""
 
     x: np.ndarray
@@ -119,7 +117,7 @@ class Sweep:
     """None for a quantity that has no distribution of its own."""
     expected: np.ndarray
     """The very same array as `predicted`, if only the mean of that is known."""
-    chances: Chances | None = None
+    chances: Probabilities | None = None
     """For a quantity that takes few values."""
     even: bool = False
     """Whether the places are an even grid, along which curves are smooth but for steps."""
@@ -127,7 +125,7 @@ class Sweep:
     def centre(self) -> np.ndarray:
         """The expected value at each place."""
         values = self.expected[:, :-1]
-        return self._steady(values.mean(axis=0), 3 * values.std(axis=0) / len(values) ** 0.5)
+        return self._smooth(values.mean(axis=0), 3 * values.std(axis=0) / len(values) ** 0.5)
 
     def bands(self, values: np.ndarray, masses: np.ndarray) -> list[np.ndarray]:
         """The (mass, place) ends of the intervals of `predicted` or of `expected`."""
@@ -135,30 +133,49 @@ class Sweep:
             return [end[:, :-1] for end in self.chances.intervals(masses)]
         # The draws' own quantiles, two standard errors to either side, bound the Monte Carlo error.
         slack = 4 * np.sqrt((1 - masses**2) / 4 / len(values))
-        ends = checks.intervals(values[:, :-1], np.stack([masses, masses + slack, masses - slack]))
-        return [self._steady(end, np.abs(outer - inner) / 2) for end, outer, inner in ends]
+        ends = intervals(values[:, :-1], np.stack([masses, masses + slack, masses - slack]))
+        return [self._smooth(end, np.abs(outer - inner) / 2) for end, outer, inner in ends]
 
-    def _steady(self, curves: np.ndarray, error: np.ndarray) -> np.ndarray:
-        return checks.steadied(curves, error) if self.even else curves
+    def _smooth(self, curves: np.ndarray, error: np.ndarray) -> np.ndarray:
+        return smoothed(curves, error) if self.even else curves
 
 
-def sweep(
+def smoothed(curves: np.ndarray, error: np.ndarray | float) -> np.ndarray:
+    """Curves on an even grid without their Monte Carlo jitter. No point moves more than `error`.
+
+    A local quadratic keeps a smooth curve as it is, and the limit keeps a step sharp.
+    """
+    size = curves.shape[-1]
+    if size < 15:
+        return curves
+    apart = (np.arange(size) - np.arange(size)[:, None]) / (size / 10)
+    weights = np.exp(-0.25 * apart**2)
+    powers = weights[..., None] * apart[..., None] ** np.arange(3)
+    smoother = np.linalg.pinv(powers)[:, 0] * weights
+    with np.errstate(invalid="ignore"):
+        change = np.clip(curves @ smoother.T - curves, -error, error)
+    return curves + np.nan_to_num(change)
+
+
+def predict_along(
     simulate: Simulate, graph: Graph, response: Response, point: Point, along: Predictor | None
-) -> Sweep:
+) -> Predictions:
     """Predictions for new rows that differ from the point in `along` alone."""
     x = np.empty(0) if along is None else _places(along)
     values = {each: np.full(len(x) + 1, value) for each, value in point.items()}
     if along is not None and not np.isnan(point[along]):
         values[along][:-1] = x
-    _keep_levels_whole(values, along)
+    _fill_group_predictors(values, along)
     simulation = simulate(new_rows(graph, list(point), values))
-    found = _swept(simulation, response, x, np.arange(len(x) + 1))
+    found = _predictions(simulation, response, x, np.arange(len(x) + 1))
     return replace(found, even=along is not None and along.levels is None)
 
 
-def over_rows(simulate: Simulate, response: Response, rows: np.ndarray, chosen: int) -> Sweep:
+def predict_rows(
+    simulate: Simulate, response: Response, rows: np.ndarray, chosen: int
+) -> Predictions:
     """Predictions for some of the fitted rows, and for a chosen one."""
-    return _swept(simulate(None), response, rows, np.r_[rows, chosen].astype(int))
+    return _predictions(simulate(None), response, rows, np.r_[rows, chosen].astype(int))
 
 
 def _places(along: Predictor) -> np.ndarray:
@@ -167,7 +184,7 @@ def _places(along: Predictor) -> np.ndarray:
     return np.array(list(along.choices(MOST_GROUPS).values()))
 
 
-def _keep_levels_whole(values: dict[Predictor, np.ndarray], along: Predictor | None) -> None:
+def _fill_group_predictors(values: dict[Predictor, np.ndarray], along: Predictor | None) -> None:
     """A predictor that is read once for each level of a group cannot vary within that level.
 
     A fitted level has its own value, and along such a predictor each row is another new level.
@@ -194,24 +211,28 @@ def replicates(simulation: Simulation, response: Response, rows: np.ndarray) -> 
     return values.reshape(len(values), len(rows), -1)[..., response.place]
 
 
-def _swept(simulation: Simulation, response: Response, x: np.ndarray, rows: np.ndarray) -> Sweep:
+def _predictions(
+    simulation: Simulation, response: Response, x: np.ndarray, rows: np.ndarray
+) -> Predictions:
     def column(values: np.ndarray) -> np.ndarray:
         return values.reshape(len(values), len(rows), -1)[..., response.place]
 
     variable, node = response.variable, simulation.rows(response.variable.name, rows)
     values = replicates(simulation, response, rows)
     if not isinstance(variable.node, Random) and not variable.discrete:
-        return Sweep(x, None, values)
+        return Predictions(x, None, values)
     # Rows that are drawn jointly have no expected values apart from their draws.
     expected = column(pooled(simulation.mean(node))) if isinstance(node, Random) else values
     support = _support(variable, values)
     if support is None:
-        return Sweep(x, values, expected)
+        return Predictions(x, values, expected)
     if isinstance(node, Random) and not (node.dist.event or node.dist.opaque):
         table = column(_probabilities(simulation, node, support))
     else:
-        table = checks.tallies(np.nan_to_num(values.T, nan=-1) - support[0], len(support)).T
-    return Sweep(x, values, expected, Chances(support, table / table.sum(axis=0).clip(1e-300)))
+        table = count_positions(np.nan_to_num(values.T, nan=-1) - support[0], len(support)).T
+    return Predictions(
+        x, values, expected, Probabilities(support, table / table.sum(axis=0).clip(1e-300))
+    )
 
 
 def _support(variable: Variable, values: np.ndarray) -> np.ndarray | None:

@@ -5,20 +5,17 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from jbayes.graph import Graph, Variable
 from jbayes.graph.evaluate import probe
 from jbayes.graph.nodes import Random, causes, in_order, randoms_in
+from jbayes.posterior.draws import Posterior
 from jbayes.posterior.selection import entries
-from jbayes.widgets.numbers import extent
+from jbayes.widgets.controls.form import Form
+from jbayes.widgets.estimates import extent
 from jbayes.widgets.page import Control
-
-if TYPE_CHECKING:
-    from jbayes.graph import Graph, Variable
-    from jbayes.posterior.draws import Posterior
-    from jbayes.widgets.controls.form import Form
 
 MOST_ENTRIES = 30
 """A parameter with more entries offers only that of the chosen group."""
@@ -30,15 +27,19 @@ class Pin:
     flat: int
 
 
-def pins(graph: Graph, name: str, levels: dict[str, str]) -> dict[str, Pin]:
+def pinnable(graph: Graph, name: str, levels: dict[str, str]) -> dict[str, Pin]:
     """The entries behind a variable that can be held one by one, given each group's level."""
-    return {label: pin for variable in _behind(graph, name) for label, pin in _of(variable, levels)}
+    return {
+        label: pin
+        for variable in _scalar_parameters(graph, name)
+        for label, pin in _of(variable, levels)
+    }
 
 
-def _behind(graph: Graph, name: str) -> Iterator[Variable]:
+def _scalar_parameters(graph: Graph, name: str) -> Iterator[Variable]:
 
     nodes = set(in_order(causes(graph.variables[name].node), causes))
-    parts = {part.name for process in graph.processes for part in _unlabelled(process)}
+    parts = {part.name for process in graph.processes for part in _process_parts(process)}
     for variable in graph.variables.values():
         node = variable.node
         # The entries of a simplex or of ordered cutpoints cannot move alone.
@@ -48,7 +49,7 @@ def _behind(graph: Graph, name: str) -> Iterator[Variable]:
             yield from [variable] * (variable.name not in parts)
 
 
-def _unlabelled(process: object) -> list:
+def _process_parts(process: object) -> list:
     """A Dirichlet process's own parts, whose entries mean nothing one by one."""
 
     nodes = [getattr(process, part) for part in ("weights", "atoms", "cluster")]
@@ -65,7 +66,9 @@ def _of(variable: Variable, levels: dict[str, str]) -> Iterator[tuple[str, Pin]]
     return zip(every.names(flat), (Pin(variable, int(at)) for at in flat), strict=True)
 
 
-def held(form: Form, offered: dict[str, Pin], posterior: Posterior) -> dict[str, np.ndarray]:
+def pinned_values(
+    form: Form, offered: dict[str, Pin], posterior: Posterior
+) -> dict[str, np.ndarray]:
     """Each pinned parameter's values, with NaN for the entries that stay free."""
     if not offered:
         return {}
@@ -93,10 +96,10 @@ def _slider(label: str, pin: Pin, posterior: Posterior) -> Control:
     least, most = (np.broadcast_to(end, variable.shape).flat[pin.flat] for end in bounds)
     inset = 0 if variable.discrete else 1e-9 * width
     low, high = np.fmax(low, least + inset), np.fmin(high, most - inset)
-    return stepped(f"pin:{label}", label, middle, low, high, variable.discrete, group="Pin")
+    return round_slider(f"pin:{label}", label, middle, low, high, variable.discrete, group="Pin")
 
 
-def stepped(
+def round_slider(
     key: str, label: str, value: float, low: float, high: float, whole: bool, group: str
 ) -> Control:
     """A slider of round steps that stays between two ends."""

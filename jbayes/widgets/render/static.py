@@ -8,24 +8,21 @@ from __future__ import annotations
 import base64
 import math
 from html import escape
-from typing import TYPE_CHECKING
 
 from jbayes.widgets.page import Chart, Page, Table
+from jbayes.widgets.protocol import ViewedFit
 from jbayes.widgets.render.svg import draw
-
-if TYPE_CHECKING:
-    from jbayes.fit import Fit
 
 WIDTH = 720
 # In a reopened notebook the widget above is gone, and JupyterLab would put an error in its place.
-_HUSH = (
+_HIDE_DEAD_WIDGET = (
     "<style>.jp-OutputArea-child:has(+* .jbayes)>.jupyter-widgets:not(:has(*))"
     "{display:none}</style>"
 )
 
 
-def bundle(
-    page: Page, fit: Fit | None, heading: str, twin: str = "", pending: bool = False
+def mime_bundle(
+    page: Page, fit: ViewedFit | None, heading: str, static_class: str = "", pending: bool = False
 ) -> dict[str, str]:
     """The page by MIME type. The plain text holds no figures, so that reruns compare equal."""
     state = _state(fit, pending)
@@ -35,14 +32,14 @@ def bundle(
     parts += [f"<p>⚠ {_with_code(problem)}</p>" for problem in page.problems]
     parts += [f"<p>{_with_code(note)}</p>" for note in page.notes]
     parts += [f"<pre>{escape(page.code)}</pre>"] if page.code else []
-    parts += [_HUSH] if twin else []
+    parts += [_HIDE_DEAD_WIDGET] if static_class else []
     # MathJax would read a label with two dollar signs as a formula.
-    classes = f"jbayes {twin} tex2jax_ignore mathjax_ignore"
+    classes = f"jbayes {static_class} tex2jax_ignore mathjax_ignore"
     html = f'<div class="{classes}">{"".join(parts)}{page.html}</div>'
     return {"text/html": html, "text/plain": f"<jbayes result: {heading or 'figure'}>"}
 
 
-def _state(fit: Fit | None, pending: bool) -> str:
+def _state(fit: ViewedFit | None, pending: bool) -> str:
     if fit is None:
         return ""
     snapshot = fit.run.snapshot
@@ -58,7 +55,7 @@ def _state(fit: Fit | None, pending: bool) -> str:
 def _charts(page: Page) -> str:
     side = (math.isqrt(8 * len(page.charts) + 1) - 1) // 2
     parts: list[str] = []
-    told: set[str] = set()
+    in_legend: set[str] = set()
     for place, chart in enumerate(page.charts):
         width = {
             "cards": WIDTH // (3 if len(page.charts) > 2 else 2),
@@ -71,15 +68,15 @@ def _charts(page: Page) -> str:
             parts.append("<br>")
         # Small multiples share the first one's legend.
         keys = {f"{mark.legend} {mark.colour}" for mark in chart.marks if mark.legend}
-        parts.append(_image(chart, WIDTH if chart.wide else width, legend=not keys <= told))
-        told |= keys
+        parts.append(_image(chart, WIDTH if chart.wide else width, legend=not keys <= in_legend))
+        in_legend |= keys
     return f"<div>{''.join(parts)}</div>" if parts else ""
 
 
 def _image(chart: Chart, width: int, legend: bool) -> str:
     packed = base64.b64encode(draw(chart, width, legend).encode()).decode()
-    words = escape(chart.title or f"{chart.y.label} against {chart.x.label}")
-    return f'<img alt="{words}" width="{width}" src="data:image/svg+xml;base64,{packed}">'
+    text = escape(chart.title or f"{chart.y.label} against {chart.x.label}")
+    return f'<img alt="{text}" width="{width}" src="data:image/svg+xml;base64,{packed}">'
 
 
 def _table(table: Table) -> str:
@@ -93,7 +90,7 @@ def _table(table: Table) -> str:
     return f'<table style="{style}"><thead>{head}</thead><tbody>{"".join(body)}</tbody></table>'
 
 
-def _with_code(words: str) -> str:
+def _with_code(text: str) -> str:
     """Text as HTML, with what stands between backticks set as code."""
-    pieces = escape(words, quote=False).split("`")
+    pieces = escape(text, quote=False).split("`")
     return "".join(f"<code>{piece}</code>" if n % 2 else piece for n, piece in enumerate(pieces))

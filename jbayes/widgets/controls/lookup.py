@@ -21,7 +21,7 @@ from jbayes.widgets.view import Request
 
 
 @dataclass(frozen=True)
-class _Dial:
+class _Lookup:
     control: Control
     values: Any
     """One for each of the slider's positions."""
@@ -29,17 +29,17 @@ class _Dial:
     """If given, each position stands for this many of the values, from the first on."""
 
 
-Dial: Any = _Dial
+Lookup: Any = _Lookup
 """Typed as anything, since it stands in for any part of a chart."""
 
 
-def turned(page: Page, request: Request) -> Page:
-    """The page at the sliders' positions, with the tables from which js/views/dials.js goes on."""
+def resolve_lookups(page: Page, request: Request) -> Page:
+    """The page at the sliders' positions, with the tables from which js/views/lookup.js goes on."""
     tables: list[dict[str, Any]] = []
     controls = {control.key: control for control in page.controls}
 
     def settled(part: Any, path: list[Any]) -> Any:
-        if isinstance(part, _Dial):
+        if isinstance(part, _Lookup):
             control = controls.get(part.control.key, part.control)
             key, at = control.key, round((control.read(request) - control.low) / control.step)
             if key in controls:

@@ -1,0 +1,43 @@
+"""How numbers and labels are written on charts and in tables."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+WHOLE = 100
+"""The scale at which `format_number` writes no decimals."""
+LONGEST_TICK, LONGEST_AXIS_LABEL = 28, 40
+
+
+def format_number(value: float, scale: float | None = None) -> str:
+    """A number to three figures of `scale`, which is the size of the differences that matter.
+
+    >>> format_number(1851.237, 12.0), format_number(0.000012345), format_number(-2.0)
+    ('1851.2', '1.23e−05', '−2.00')
+    """
+    if not math.isfinite(value):
+        return "" if math.isnan(value) else "∞" if value > 0 else "−∞"
+    size = abs(scale if scale and math.isfinite(scale) else value) or 1.0
+    places = 2 - math.floor(math.log10(size))
+    if -5 < places < (16 if abs(value) > 0.01 else 7):
+        text = f"{round(value, max(places, 0)) + 0.0:.{max(places, 0)}f}"
+    else:
+        extra = math.floor(math.log10(abs(value) or size)) + places
+        text = f"{value:.{min(max(extra, 0), 12)}e}"
+    return text.replace("-", "−")
+
+
+def percent(share: float | np.floating) -> str:
+    """A share as a percentage, finer where it is nearly none or all."""
+    places = 0 if share in (0, 1) else 2 if min(share, 1 - share) < 0.001 else 1
+    # Halves go to the even digit, so that two shares of a whole still add up to it.
+    units = round(round(float(share) * 10 ** (places + 2), 6), 0)
+    return f"{units / 10**places:.{places}f}%"
+
+
+def shorten(text: str, most: int = LONGEST_TICK) -> str:
+    """At most `most` characters. Labels tend to differ at their ends, so the middle goes."""
+    text = " ".join(text.split())
+    return text if len(text) <= most else f"{text[: most - most // 2 - 1]}…{text[-(most // 2) :]}"
