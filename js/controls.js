@@ -1,6 +1,6 @@
 // The controls above a page. They are updated in place, so that a drag survives a redraw.
 
-import { button, fill, make, say } from "./dom.js";
+import { button, fill, make, setText } from "./dom.js";
 import { plain } from "./numbers.js";
 
 /** @typedef {{el: HTMLElement, show(control: Control, value: any): void}} Input */
@@ -28,7 +28,7 @@ const field = (type) => (set) => {
   return {
     el: make("label", "", name, box),
     show({ label, unit }, value) {
-      say(name, label);
+      setText(name, label);
       box.placeholder = box.ariaLabel = unit;
       if (label) box.ariaLabel = label;
       if (!box.matches(":focus")) box.value = value ?? "";
@@ -54,8 +54,8 @@ const MAKERS = {
           ? { min: 0, max: stops.length - 1, step: 1, value: place }
           : { min: low, max: high, step, value };
         Object.assign(range, { ...scale, ariaLabel: label });
-        say(name, label);
-        say(shown, (range.ariaValueText = plain(value, 9) + unit));
+        setText(name, label);
+        setText(shown, (range.ariaValueText = plain(value, 9) + unit));
       },
     };
   },
@@ -65,7 +65,7 @@ const MAKERS = {
     return {
       el: make("label", "", name, menu),
       show({ label, options }, value) {
-        say(name, (menu.ariaLabel = label));
+        setText(name, (menu.ariaLabel = label));
         fill(menu, options, () => options.map((option) => new Option(option, option)));
         if (menu.value !== value) menu.value = value;
       },
@@ -77,14 +77,14 @@ const MAKERS = {
     return {
       el: make("label", "", box, name),
       show({ label }, value) {
-        say(name, label);
+        setText(name, label);
         box.checked = Boolean(value);
       },
     };
   },
   button(set) {
     const press = button("", () => set(Date.now()));
-    return { el: make("div", "", press), show: ({ label }) => say(press, label) };
+    return { el: make("div", "", press), show: ({ label }) => setText(press, label) };
   },
   chips(set) {
     const el = make("div");
@@ -110,7 +110,7 @@ const MAKERS = {
       el: make("div", "", back, words, on),
       show({ label, high }, value) {
         at = value;
-        say(words, label);
+        setText(words, label);
         [back.disabled, on.disabled] = [at <= 0, at >= high];
       },
     };

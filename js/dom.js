@@ -36,7 +36,7 @@ export function fill(element, content, children) {
 }
 
 /** @param {Element} element @param {string} words */
-export function say(element, words) {
+export function setText(element, words) {
   if (element.textContent !== words) element.textContent = words;
 }
 

@@ -1,9 +1,9 @@
 // One chart on the page: a Bokeh plot under a heading and a legend in HTML, which wrap and so
 // never cover the data.
 
-import { fill, make, say } from "./dom.js";
+import { fill, make, setText } from "./dom.js";
 import { tipAt } from "./hover.js";
-import { ACROSS, FONT, UP, ends, glyph, table } from "./marks.js";
+import { AREAS, FONT, X_COLUMNS, Y_COLUMNS, ends, glyph, table } from "./marks.js";
 import { plain } from "./numbers.js";
 
 /** @typedef {Record<string, string>} Colours */
@@ -39,8 +39,8 @@ export class Figure {
 
   /** @param {Chart} chart @param {Colours} colours @param {boolean} legend */
   async show(chart, colours, legend) {
-    say(this.title, chart.title ?? "");
-    say(this.subtitle, chart.subtitle ?? "");
+    setText(this.title, chart.title ?? "");
+    setText(this.subtitle, chart.subtitle ?? "");
     showLegend(this.legend, legend ? chart.marks : [], colours);
     this.el.classList.toggle("jb-wide", Boolean(chart.wide));
     this.host.style.height = `${chart.height}px`;
@@ -55,8 +55,8 @@ export class Figure {
     chart.marks.forEach((mark, n) => {
       if (mark !== before?.marks[n]) plot.renderers[n].data_source.data = table(mark);
     });
-    plot.x_range.setv(ends(chart.marks, chart.x, ACROSS));
-    plot.y_range.setv(ends(chart.marks, chart.y, UP));
+    plot.x_range.setv(ends(chart.marks, chart.x, X_COLUMNS));
+    plot.y_range.setv(ends(chart.marks, chart.y, Y_COLUMNS));
     [this.chart, this.structure] = [chart, structure];
     if (before) return;
     const view = await this.Bokeh.require("core/build_views").build_view(plot);
@@ -89,7 +89,7 @@ export function showLegend(element, marks, colours) {
   const keys = [...named.values()].map((mark) => ({ ...mark, columns: 0 }));
   fill(element, [keys, colours], () =>
     keys.map(({ kind, marker, dashed, colour, alpha, size, legend }) => {
-      const area = ["band", "bars", "vband"].includes(kind);
+      const area = AREAS.includes(kind);
       const shape = area ? "area" : kind === "points" ? marker : dashed ? "dashed" : "line";
       const swatch = make("i", `jb-${shape}`);
       swatch.style.color = colours[colour];

@@ -1,6 +1,6 @@
 // The top of a widget: the run's state, a bar for each chain, and Stop or Continue.
 
-import { button, fill, make, say } from "./dom.js";
+import { button, fill, make, setText } from "./dom.js";
 
 /** With more chains than this, as on a GPU, they share one bar. */
 const MOST_BARS = 8;
@@ -61,14 +61,17 @@ export class Header {
     const divergences = bars.reduce((sum, bar) => sum + bar.divergences, 0);
     this.el.hidden = !this.heading && status === "done";
     if (this.status.textContent !== status) this.button.disabled = false;
-    say(this.status, status);
+    setText(this.status, status);
     this.status.className = `jb-status jb-${status}`;
     const trouble = status === "done" && divergences ? `${count(divergences)} divergent` : "";
-    say(this.facts, [device, seconds && duration(seconds), trouble].filter(Boolean).join(" · "));
+    setText(
+      this.facts,
+      [device, seconds && duration(seconds), trouble].filter(Boolean).join(" · "),
+    );
     this.order = status === "stopped" ? "continue" : "stop";
-    say(this.button, status === "stopped" ? "Continue" : "Stop");
+    setText(this.button, status === "stopped" ? "Continue" : "Stop");
     this.button.hidden = status === "done" || status === "failed";
-    say(this.error, error);
+    setText(this.error, error);
     const moving = status === "running";
     const shown = this.heading && status !== "done" ? bars : [];
     fill(this.bars, [shown, moving], () => {

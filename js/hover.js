@@ -1,9 +1,10 @@
 // One tooltip for a chart, about the mark nearest to the pointer.
 
 import { make } from "./dom.js";
-import { table } from "./marks.js";
+import { AREAS, X_COLUMNS, Y_COLUMNS, table } from "./marks.js";
 import { plain } from "./numbers.js";
 
+/** How many pixels from a mark the pointer may be. */
 const REACH = 24;
 
 /** How far a pixel lies outside the stretch between two others. @param {number[]} pixels */
@@ -25,10 +26,10 @@ export function tipAt(marks, view, across, up) {
       return (/** @type {number} */ row) =>
         a ? outside(at, scale.compute(a[row]), scale.compute(b[row])) : 0;
     };
-    const dx = gaps(x_scale, across, ["x", "x0", "x1", "left", "right"]);
-    const dy = gaps(y_scale, up, ["y", "y0", "y1", "low", "high", "bottom", "top"]);
+    const dx = gaps(x_scale, across, X_COLUMNS);
+    const dy = gaps(y_scale, up, Y_COLUMNS);
     // Areas yield to the points and lines that are drawn over them.
-    const handicap = ["bars", "band", "vband"].includes(mark.kind) ? 6 : 0;
+    const handicap = AREAS.includes(mark.kind) ? 6 : 0;
     let best = -1;
     for (let row = 0; row < Object.values(columns)[0].length; row++) {
       const distance = handicap + Math.hypot(dx(row), dy(row));

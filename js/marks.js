@@ -1,18 +1,9 @@
-// Marks: making them in a view's script, and turning them into Bokeh glyphs.
+// A page's marks as Bokeh's data sources, ranges and glyphs.
 
-export const ACROSS = ["x", "x0", "x1", "left", "right"];
-export const UP = ["y", "y0", "y1", "low", "high", "bottom", "top"];
+export const X_COLUMNS = ["x", "x0", "x1", "left", "right"];
+export const Y_COLUMNS = ["y", "y0", "y1", "low", "high", "bottom", "top"];
+export const AREAS = ["band", "bars", "vband"];
 export const FONT = '-apple-system, BlinkMacSystemFont, "Segoe UI", Roboto, Arial, sans-serif';
-
-const STYLE = {
-  ...{ colour: "accent", alpha: 1, size: 1.5, dashed: false },
-  ...{ marker: "circle", align: "center", lift: 0, legend: "", tips: {} },
-};
-
-/** @param {Mark["kind"]} kind @param {Mark["columns"]} columns @param {Partial<Mark>} style */
-export function mark(kind, columns, style = {}) {
-  return /** @type {Mark} */ ({ kind, columns, ...STYLE, ...style });
-}
 
 /** A mark's columns, all of one length. @param {Mark} mark @returns {Record<string, any[]>} */
 export function table({ kind, columns }) {

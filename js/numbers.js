@@ -6,7 +6,7 @@
  * A number to three figures of `scale`, which is the size of the differences that matter.
  * @param {number} value
  */
-export function written(value, scale = value) {
+export function formatNumber(value, scale = value) {
   if (!Number.isFinite(value)) return Number.isNaN(value) ? "" : value > 0 ? "∞" : "−∞";
   const size = Math.abs(scale || value) || 1;
   const places = 2 - Math.floor(Math.log10(size));
@@ -33,13 +33,6 @@ export function percent(share) {
   const exact = Number((share * 10 ** (places + 2)).toFixed(6));
   const units = Math.round(exact) - Number(exact % 2 === 0.5);
   return `${(units / 10 ** places).toFixed(places)}%`;
-}
-
-/** @param {Numbers} sorted @param {number} level */
-export function quantile(sorted, level) {
-  const at = level * (sorted.length - 1);
-  const low = sorted[Math.floor(at)];
-  return low + (at % 1) * (sorted[Math.ceil(at)] - low);
 }
 
 /** The narrowest interval that holds `mass` of the draws. @param {Numbers} sorted @param {number} mass */

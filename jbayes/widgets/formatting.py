@@ -41,3 +41,7 @@ def shorten(text: str, most: int = LONGEST_TICK) -> str:
     """At most `most` characters. Labels tend to differ at their ends, so the middle goes."""
     text = " ".join(text.split())
     return text if len(text) <= most else f"{text[: most - most // 2 - 1]}…{text[-(most // 2) :]}"
+
+
+def axis_label(text: str) -> str:
+    return shorten(text, LONGEST_AXIS_LABEL)

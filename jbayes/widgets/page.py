@@ -1,7 +1,7 @@
-"""What a view shows, as plain values. The browser draws it with Bokeh, and `still` as an image.
+"""What a view shows, as plain values. The browser draws it with Bokeh, and `render` as an image.
 
 >>> curve = mark("line", x=[0, 1], y=[2, 3], legend="mean", tips={"dose": "x", "deaths": "y"})
->>> page = Page([Chart([curve], Axis("dose"), Axis("deaths"))])
+>>> page = Page([Chart([curve], ChartAxis("dose"), ChartAxis("deaths"))])
 """
 
 from __future__ import annotations
@@ -22,6 +22,8 @@ PALETTE = {
     "muted": "#8c949d",
 }
 SERIES = ("accent", "contrast", "teal", "plum")
+MOST_CHAINS = 8
+"""A chart draws no more chains than can be told apart."""
 
 Kind = Literal[
     "line", "lines", "band", "bars", "points", "segments", "text", "vline", "hline", "vband"
@@ -58,6 +60,10 @@ def mark(kind: Kind, **named: Any) -> Mark:
     """A `Mark` from its style and its columns, all as keywords."""
     style = {name: named.pop(name) for name in Mark.__dataclass_fields__ if name in named}
     return Mark(kind, named, **style)
+
+
+def chain_style(number: int) -> dict[str, Any]:
+    return {"colour": SERIES[number % len(SERIES)], "legend": f"chain {number}"}
 
 
 @dataclass(frozen=True)

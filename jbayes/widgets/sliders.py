@@ -11,10 +11,10 @@ from typing import Any
 from jbayes.errors import ModelError
 from jbayes.posterior.selection import selections
 from jbayes.prediction import planned
-from jbayes.widgets.charts.replicates import MASS
 from jbayes.widgets.controls.form import one_of
 from jbayes.widgets.controls.parameters import pinnable
 from jbayes.widgets.controls.picker import Names, as_list
+from jbayes.widgets.controls.predictive import MASS
 from jbayes.widgets.exploring import checks
 from jbayes.widgets.exploring.conditional import responses
 from jbayes.widgets.exploring.predictors import Predictor, predictors

@@ -1,8 +1,7 @@
 // Kruschke plots under their controls, computed here so that they answer while the kernel is busy.
-// The layout is that of jbayes/widgets/views/kruschke.py, which draws the saved picture.
+// The marks and their places come with each card, from jbayes/widgets/views/kruschke.py.
 
-import { mark } from "../marks.js";
-import { hdi, percent, plain, shareBelow, written } from "../numbers.js";
+import { formatNumber, hdi, percent, plain, shareBelow } from "../numbers.js";
 
 /**
  * @typedef {object} Card
@@ -12,6 +11,7 @@ import { hdi, percent, plain, shareBelow, written } from "../numbers.js";
  * @property {number | null} scale
  * @property {number | null} ref
  * @property {number[] | null} rope
+ * @property {any} layout
  */
 
 /** @type {Script} */
@@ -30,71 +30,69 @@ export function draw(page, state) {
 
 /** @param {Chart} chart @param {Card} card @param {number} mass @param {string} point @returns {Chart} */
 function annotated(chart, card, mass, point) {
-  const { ordered, bars, ref, rope, scale } = card;
+  const { ordered, bars, ref, rope, scale, layout } = card;
   const [low, high] = hdi(ordered, mass / 100);
   const [start, end] = ends(card);
-  const number = (/** @type {number} */ value) =>
-    written(value, scale ?? (value % 1 ? value : 100));
-  /** @param {string} words @param {number} at @param {number} y @param {string} colour */
-  const label = (words, at, y, colour) => {
-    const half = Math.min(words.length / 72, 0.5) * (end - start);
+  /** @param {number} value */
+  const number = (value) => formatNumber(value, scale ?? (value % 1 ? value : 100));
+  /** @param {string} name @param {Mark["columns"]} columns */
+  const placed = (name, columns) => withColumns(layout.marks[name], columns);
+  /** @param {string} name @param {number} at @param {State} fields */
+  const label = (name, at, fields, columns = {}) => {
+    /** @type {string} */
+    const template = layout.marks[name].columns.text;
+    const text = template.replace(/{(\w+)}/g, (_, field) => fields[field]);
+    const half = (Math.min(text.length / layout.letters, 1) * (end - start)) / 2;
     const x = Math.min(Math.max(at, start + half), end - half);
-    return mark("text", { x, y, text: [words] }, { colour });
+    return placed(name, { x, text: [text], ...columns });
   };
-  const part = (/** @type {boolean} */ inside) => {
-    const { left, right } = bars.columns;
-    const top = /** @type {Float64Array} */ (bars.columns.top).map((height, n) =>
-      (right[n] >= low && left[n] <= high) === inside ? height : NaN,
-    );
-    return { ...bars, columns: { ...bars.columns, top }, alpha: inside ? bars.alpha : 0.35 };
+  /** @param {boolean} inside */
+  const tops = (inside) => {
+    const { left, right, top } = /** @type {Record<string, number[]>} */ (bars.columns);
+    return top.map((height, n) => ((right[n] >= low && left[n] <= high) === inside ? height : NaN));
   };
-  const ink = { colour: "ink" };
   const marks = [
-    part(false),
-    part(true),
-    mark("segments", { x0: low, x1: high, y0: -0.09, y1: -0.09 }, { ...ink, size: 3.5 }),
-    mark(
-      "points",
-      { x: card.points[point], y: -0.09 },
-      { ...ink, size: 9, tips: { [point]: "x" } },
-    ),
-    label(`${mass}% HDI  ${number(low)} to ${number(high)}`, (low + high) / 2, -0.25, "ink"),
+    withColumns({ ...bars, alpha: layout.outside_alpha }, { top: tops(false) }),
+    withColumns(bars, { top: tops(true) }),
+    placed("hdi", { x0: low, x1: high }),
+    { ...placed("point", { x: card.points[point] }), tips: { [point]: "x" } },
+    label("hdi_label", (low + high) / 2, { mass, low: number(low), high: number(high) }),
   ];
-  let lane = 1.16;
+  let labels = 0;
   if (ref !== null) {
     const [below, above] = [shareBelow(ordered, ref), 1 - shareBelow(ordered, ref, true)];
-    const style = { colour: "contrast", dashed: true };
-    marks.push(mark("segments", { x0: ref, x1: ref, y0: 0, y1: 1.04 }, style));
-    marks.push(
-      label(`${percent(below)} < ${plain(ref)} < ${percent(above)}`, ref, lane, "contrast"),
-    );
-    lane += 0.19;
+    const sides = { below: percent(below), ref: plain(ref), above: percent(above) };
+    marks.push(placed("ref", { x0: ref, x1: ref }));
+    marks.push(label("ref_label", ref, sides, { y: layout.label_heights[labels++] }));
   }
   if (rope !== null) {
     const [left, right] = rope;
-    const within = shareBelow(ordered, right, true) - shareBelow(ordered, left);
-    marks.push(
-      mark("bars", { left, right, bottom: 0, top: 1.04 }, { colour: "teal", alpha: 0.25 }),
-    );
-    marks.push(label(`${percent(within)} in ROPE`, (left + right) / 2, lane, "teal"));
-    lane += 0.19;
+    const within = percent(shareBelow(ordered, right, true) - shareBelow(ordered, left));
+    const y = layout.label_heights[labels++];
+    marks.push(placed("rope", { left, right }));
+    marks.push(label("rope_label", (left + right) / 2, { within }, { y }));
   }
   return {
     ...chart,
     marks,
     x: { ...chart.x, low: start, high: end },
-    y: { ...chart.y, high: lane - 0.08 },
+    y: { ...chart.y, high: layout.tops[labels] },
     subtitle: `${point} ${number(card.points[point])}`,
   };
 }
 
+/** @param {Mark} mark @param {Mark["columns"]} columns @returns {Mark} */
+function withColumns(mark, columns) {
+  return { ...mark, columns: { ...mark.columns, ...columns } };
+}
+
 /** @param {Card} card */
-function ends({ bars: { columns }, ref, rope }) {
+function ends({ bars: { columns }, ref, rope, layout }) {
   const [low, high] = [columns.left[0], columns.right.at(-1)];
-  const reach = 1.5 * (high - low);
+  const reach = layout.reach * (high - low);
   const extra = [ref ?? low, ...(rope ?? [])].filter(
     (at) => at >= low - reach && at <= high + reach,
   );
   const [start, end] = [Math.min(low, ...extra), Math.max(high, ...extra)];
-  return [start - 0.04 * (end - start), end + 0.04 * (end - start)];
+  return [start - layout.margin * (end - start), end + layout.margin * (end - start)];
 }

@@ -1,1 +1,1 @@
-"""Charts that several views share."""
+"""Functions from numbers to a `Chart`: histograms, and the charts of the three slider views."""

@@ -10,32 +10,37 @@ from typing import Any
 import numpy as np
 
 from jbayes.widgets.charts.marginal import Bins, value_axis
-from jbayes.widgets.charts.replicates import MASS, MASSES, PERCENTS, by_mass
 from jbayes.widgets.controls.lookup import Lookup
-from jbayes.widgets.estimates import intervals, subsample
+from jbayes.widgets.controls.predictive import MASS, MASSES, PERCENTS, by_mass
+from jbayes.widgets.estimates import finite_range, intervals, padded, subsample
 from jbayes.widgets.exploring import checks
 from jbayes.widgets.exploring.conditional import Predictions, Response
 from jbayes.widgets.exploring.predictors import Predictor
 from jbayes.widgets.exploring.replication import Kind, event, kind_of
-from jbayes.widgets.formatting import format_number, percent, shorten
+from jbayes.widgets.formatting import WHOLE, axis_label, format_number, percent, shorten
 from jbayes.widgets.page import SERIES, Chart, ChartAxis, Mark, mark
 
 HEIGHT = 320
 MOST_POINTS = 1000
 MOST_CURVES = 8
+FEW_POINTS, MANY_POINTS = 30, 250
+"""Few points are drawn large and where they are. Many are drawn small and faint."""
+LEAST_BINNED_ROWS = 60
+HALF_WIDTH = 0.32
+"""Of a level's bar, in distances between levels."""
 _BINARY_ENDS = -0.07, 1.07
 
 
 @dataclass(frozen=True)
-class Scene:
-    """What a sweep is drawn over."""
+class Observations:
+    """A response's data against one predictor, which the predictions are drawn over."""
 
     name: str
     kind: Kind
     labels: Any
     along: str
-    data_x: np.ndarray
-    data_y: np.ndarray
+    x: np.ndarray
+    y: np.ndarray
     """NaN where there is no observation."""
     level_names: list[str] | None = None
     """The names of the places, if they are a group's levels."""
@@ -43,96 +48,96 @@ class Scene:
     @property
     def y_label(self) -> str:
         if self.kind == "binary":
-            return shorten(f"chance of {event(self.name, self.labels)}", 40)
-        return "chance" if self.kind == "labels" else shorten(self.name, 40)
+            return axis_label(f"chance of {event(self.name, self.labels)}")
+        return "chance" if self.kind == "labels" else axis_label(self.name)
 
     @property
     def present(self) -> np.ndarray:
-        return ~np.isnan(self.data_x + self.data_y)
+        return ~np.isnan(self.x + self.y)
 
     def scatter(self, chosen: np.ndarray, spacing: float, **style: Any) -> Mark:
         """Some rows of the data. Values that would hide one another are moved a little apart."""
         rows = subsample(np.flatnonzero(chosen & self.present), MOST_POINTS)
-        x, y = self.data_x[rows], self.data_y[rows]
-        across, up = np.sin(np.outer([12.9898, 78.233], rows + 1)) * 43758.5453 % 1 - 0.5
-        crowded = self.present.sum() > 30
-        place = {"x": x + across * spacing * crowded}
-        place["y"] = y + up * 0.07 * (crowded and self.kind == "binary")
+        x, y = self.x[rows], self.y[rows]
+        # A hash of the row's number, so that a point keeps its jitter whichever rows are chosen.
+        dx, dy = np.sin(np.outer([12.9898, 78.233], rows + 1)) * 43758.5453 % 1 - 0.5
+        place = {"x": x, "y": y}
+        if self.present.sum() > FEW_POINTS:
+            place = {"x": x + dx * spacing, "y": y + dy * 0.07 if self.kind == "binary" else y}
         at = x if self.level_names is None else [self.level_names[int(code)] for code in x]
         tips = {self.along: "at", self.name: "value"}
         return mark("points", at=at, value=y, tips=tips, **place, **style)
 
     def spacing(self, x: np.ndarray) -> float:
         """How far to jitter the data, when it falls on a few places."""
-        return 0.5 if self.level_names else 0.12 if len(x) == 2 else 0.3 * (len(x) <= 12)
+        return 0.5 if self.level_names else 0.12 if len(x) == 2 else 0.3 if len(x) <= 12 else 0
 
-    def across(self, x: np.ndarray) -> ChartAxis:
-        label = shorten(self.along, 40)
+    def x_axis(self, x: np.ndarray) -> ChartAxis:
+        label = axis_label(self.along)
         if self.level_names:
-            ticks = [
-                (float(at), shorten(word, max(96 // len(x), 12)))
-                for at, word in enumerate(self.level_names)
-            ]
+            most = max(96 // len(x), 12)
+            ticks = [(float(at), shorten(name, most)) for at, name in enumerate(self.level_names)]
             return ChartAxis(label, -0.6, len(x) - 0.4, ticks)
         margin = max(0.025 * np.ptp(x), 0.7 * self.spacing(x))
         return ChartAxis(label, x[0] - margin, x[-1] + margin, whole=not np.any(x % 1))
 
 
-def scene_of(label: str, response: Response, along: Predictor | None, x: Any = ()) -> Scene:
+def observations_of(
+    label: str, response: Response, along: Predictor | None, x: Any = ()
+) -> Observations:
     """The data of a response against a predictor, whose levels, if any, are those at `x`."""
     nothing = np.full(response.rows, np.nan)
     observed = nothing if response.observed is None else response.observed
     kind, labels = kind_of(response.variable)
     if along is None or along.levels is None:
         name, values = (along.name, along.values) if along else ("", nothing)
-        return Scene(label, kind, labels, name, values, observed)
+        return Observations(label, kind, labels, name, values, observed)
     places = np.full(len(along.levels) + 1, np.nan)
     places[x.astype(int)] = np.arange(len(x))
     values = places[np.nan_to_num(along.values, nan=-1).astype(int)]
-    return Scene(label, kind, labels, along.name, values, observed, along.describe(x))
+    return Observations(label, kind, labels, along.name, values, observed, along.describe(x))
 
 
 def curve_charts(
-    scene: Scene, found: Predictions, at: float, alike: np.ndarray, text: str
+    data: Observations, found: Predictions, at: float, matching: np.ndarray, text: str
 ) -> list[Chart]:
-    """The curves, and on the same upright axis the distribution at the point.
+    """The curves, and on the same y axis the distribution at the point.
 
-    `alike` marks the rows of the data that share the point's groups, which `words` name.
+    `matching` marks the rows of the data that share the point's groups, which `text` names.
     """
-    x = found.x if scene.level_names is None else np.arange(len(found.x), dtype=float)
+    x = found.x if data.level_names is None else np.arange(len(found.x), dtype=float)
     point = mark("vline", x=at, colour="contrast", size=1.5, dashed=True)
-    if scene.kind == "labels":
-        marks, up = [point, *_chances(scene, found, x)], ChartAxis("chance", 0, 1.02)
-        chart = Chart(marks, scene.across(x), up, _title(scene), height=HEIGHT)
-        return [chart, _side(scene, found, up)]
-    count, spacing = int(np.sum(alike & scene.present)), scene.spacing(x)
-    dot, alpha = (8, 0.9) if count <= 30 else (5, 0.7) if count <= 250 else (3.5, 0.45)
-    others = scene.scatter(~alike, spacing, colour="muted", size=3.5, alpha=0.3)
-    others = replace(others, legend="other rows" * bool(len(others.columns["x"])))
-    own = scene.scatter(alike, spacing, colour="ink", size=dot, alpha=alpha)
-    own = replace(own, legend=shorten(text or "observed", 44) * bool(count))
-    *bands, centre = _bands(scene, found, x)
-    there = {
-        "x": at,
-        "y": found.expected[:, -1].mean(),
-        "tips": {scene.along: "x", "expected": "y"},
-    }
+    if data.kind == "labels":
+        marks, up = [point, *_label_curves(data, found, x)], ChartAxis("chance", 0, 1.02)
+        chart = Chart(marks, data.x_axis(x), up, _title(data), height=HEIGHT)
+        return [chart, _point_chart(data, found, up)]
+    count, spacing = int(np.sum(matching & data.present)), data.spacing(x)
+    dot, alpha = (5, 0.7) if count <= MANY_POINTS else (3.5, 0.45)
+    if count <= FEW_POINTS:
+        dot, alpha = 8, 0.9
+    others = data.scatter(~matching, spacing, colour="muted", size=3.5, alpha=0.3)
+    others = replace(others, legend="other rows" if len(others.columns["x"]) else "")
+    own = data.scatter(matching, spacing, colour="ink", size=dot, alpha=alpha)
+    own = replace(own, legend=shorten(text or "observed", 44) if count else "")
+    *bands, centre = _bands(data, found, x)
+    tips = {data.along: "x", "expected": "y"}
+    there = {"x": at, "y": found.expected[:, -1].mean(), "tips": tips}
     chosen = mark("points", colour="contrast", size=11, legend="chosen point", **there)
-    marks = [*bands, others, own, *_shares(scene), centre, point, chosen]
-    up = _y_axis(scene, found)
-    chart = Chart(marks, scene.across(x), up, _title(scene), _expected(scene, found), HEIGHT)
-    return [chart, _side(scene, found, up)]
+    marks = [*bands, others, own, *_binned_shares(data), centre, point, chosen]
+    up = _y_axis(data, found)
+    chart = Chart(marks, data.x_axis(x), up, _title(data), _expected_text(data, found), HEIGHT)
+    return [chart, _point_chart(data, found, up)]
 
 
-def _title(scene: Scene) -> str:
-    return f"{shorten(scene.name)} along {shorten(scene.along)}"
+def _title(data: Observations) -> str:
+    return f"{shorten(data.name)} along {shorten(data.along)}"
 
 
-def _bands(scene: Scene, found: Predictions, x: np.ndarray) -> list[Mark]:
+def _bands(data: Observations, found: Predictions, x: np.ndarray) -> list[Mark]:
     """The predictive interval, the interval of the expected value, and that value."""
-    at = x if scene.level_names is None else scene.level_names
+    at = x if data.level_names is None else data.level_names
     layers = [(found.expected, "{}% for the expected value", 0.38)]
-    if found.predicted is not None and scene.kind != "binary":
+    if found.predicted is not None and data.kind != "binary":
         layers = [(found.predicted, "{}% predictive", 0.2), *layers]
         layers = layers[:1] if found.expected is found.predicted else layers
     marks = []
@@ -140,72 +145,74 @@ def _bands(scene: Scene, found: Predictions, x: np.ndarray) -> list[Mark]:
         whole = values is found.predicted and found.chances is not None
         low, high = found.bands(values, MASSES)
         style = {"alpha": alpha, "legend": by_mass(legend), "at": at}
-        if scene.level_names is None:
+        if data.level_names is None:
             across = np.repeat(np.r_[x[0], (x[1:] + x[:-1]) / 2, x[-1]], 2)[1:-1] if whole else x
             low, high, style["at"] = (np.repeat(y, 1 + whole, axis=-1) for y in (low, high, x))
             ends = {"x": across, "low": Lookup(MASS, low), "high": Lookup(MASS, high)}
-            tips = {scene.along: "at", "from": "low", "to": "high"}
+            tips = {data.along: "at", "from": "low", "to": "high"}
             marks.append(mark("band", tips=tips, **ends, **style))
         else:
-            ends = {"left": x - 0.32, "right": x + 0.32}
+            ends = {"left": x - HALF_WIDTH, "right": x + HALF_WIDTH}
             ends |= {"bottom": Lookup(MASS, low), "top": Lookup(MASS, high)}
-            tips = {scene.along: "at", "from": "bottom", "to": "top"}
+            tips = {data.along: "at", "from": "bottom", "to": "top"}
             marks.append(mark("bars", tips=tips, **ends, **style))
     y, style = found.centre(), {"size": 2.5, "legend": "expected", "at": at}
-    if scene.level_names is None:
-        return [*marks, mark("line", x=x, y=y, tips={scene.along: "at", "expected": "y"}, **style)]
-    tips = {scene.along: "at", "expected": "y0"}
-    return [*marks, mark("segments", x0=x - 0.32, x1=x + 0.32, y0=y, y1=y, tips=tips, **style)]
+    if data.level_names is None:
+        return [*marks, mark("line", x=x, y=y, tips={data.along: "at", "expected": "y"}, **style)]
+    tips = {data.along: "at", "expected": "y0"}
+    return [
+        *marks,
+        mark("segments", x0=x - HALF_WIDTH, x1=x + HALF_WIDTH, y0=y, y1=y, tips=tips, **style),
+    ]
 
 
-def _shares(scene: Scene) -> list[Mark]:
+def _binned_shares(data: Observations) -> list[Mark]:
     """Zeros and ones say little one by one."""
-    present = scene.present
-    if scene.kind != "binary" or scene.level_names or present.sum() < 60:
+    present = data.present
+    if data.kind != "binary" or data.level_names or present.sum() < LEAST_BINNED_ROWS:
         return []
-    rows = subsample(np.flatnonzero(present), 20_000)
-    binned = checks.Binned.by(scene.data_x[rows])
-    x, y = binned.means(scene.data_x[rows]), binned.means(scene.data_y[rows])
-    tips = {scene.along: "x", "share": "y", "rows": "rows"}
+    rows = subsample(np.flatnonzero(present), checks.ENOUGH_VALUES)
+    binned = checks.Binned.by(data.x[rows])
+    x, y = binned.means(data.x[rows]), binned.means(data.y[rows])
+    tips = {data.along: "x", "share": "y", "rows": "rows"}
     style = {"marker": "ring", "colour": "ink", "size": 8, "legend": "share among all rows"}
     return [mark("points", x=x, y=y, rows=binned.sizes, tips=tips, **style)]
 
 
-def _chances(scene: Scene, found: Predictions, x: np.ndarray) -> list[Mark]:
+def _label_curves(data: Observations, found: Predictions, x: np.ndarray) -> list[Mark]:
     assert found.chances is not None
     chances = found.chances.table[:, :-1]
     likeliest = np.sort(np.argsort(-chances.max(axis=1), kind="stable")[:MOST_CURVES])
-    columns = {"x": x, "at": scene.level_names or x, "tips": {scene.along: "at", "chance": "y"}}
+    columns = {"x": x, "at": data.level_names or x, "tips": {data.along: "at", "chance": "y"}}
     return [
         mark(
-            "points" if scene.level_names else "line",
+            "points" if data.level_names else "line",
             y=chances[label],
-            colour=SERIES[turn % len(SERIES)],
-            dashed=turn >= len(SERIES),
-            marker="ring" if turn >= len(SERIES) else "circle",
-            size=8 if scene.level_names else 2.5,
-            legend=shorten(str(scene.labels[label])),
+            colour=SERIES[n % len(SERIES)],
+            dashed=n >= len(SERIES),
+            marker="ring" if n >= len(SERIES) else "circle",
+            size=8 if data.level_names else 2.5,
+            legend=shorten(str(data.labels[label])),
             **columns,
         )
-        for turn, label in enumerate(likeliest)
+        for n, label in enumerate(likeliest)
     ]
 
 
-def _y_axis(scene: Scene, found: Predictions) -> ChartAxis:
+def _y_axis(data: Observations, found: Predictions) -> ChartAxis:
     """The data's own range while the predictions stay in it, so that a drag moves the curves."""
-    if scene.kind == "binary":
-        return ChartAxis(scene.y_label, *_BINARY_ENDS)
-    values = found.expected if found.predicted is None else found.predicted
+    if data.kind == "binary":
+        return ChartAxis(data.y_label, *_BINARY_ENDS)
+    values = found.outcomes
     ends = np.ravel(intervals(values[:: max(len(values) // 500, 1)], np.array([0.97])))
-    every = np.r_[scene.data_y, ends]
-    every = every[np.isfinite(every)]
-    low, high = (every.min(), every.max()) if every.size else (0.0, 1.0)
-    margin = 0.06 * (high - low) or abs(low) / 100 or 0.5
-    margin = max(margin, 0.55 * (scene.kind == "counts"))
-    return ChartAxis(scene.y_label, low - margin, high + margin, whole=scene.kind == "counts")
+    least, most = finite_range(np.r_[data.y, ends])
+    low, high = padded(least, most, 0.06)
+    if data.kind == "counts":
+        low, high = min(low, least - 0.55), max(high, most + 0.55)
+    return ChartAxis(data.y_label, low, high, whole=data.kind == "counts")
 
 
-def _expected(scene: Scene, found: Predictions) -> Any:
+def _expected_text(data: Observations, found: Predictions) -> Any:
     """The expected value at the point and its interval, in words, for each mass."""
     values = found.expected[:, -1]
     if not np.isfinite(values).all():
@@ -213,33 +220,29 @@ def _expected(scene: Scene, found: Predictions) -> Any:
     if found.expected is found.predicted:
         return f"expected {format_number(values.mean(), 10 * values.std())}"
     low, high = intervals(values, MASSES)
-    write = (
-        percent
-        if scene.kind == "binary"
-        else partial(format_number, scale=_scale(low, high, False))
-    )
-    return _in_words(f"expected {write(values.mean())}, ", low, high, write)
+    write = percent if data.kind == "binary" else _formatter(low, high, whole=False)
+    return _interval_text(f"expected {write(values.mean())}, ", low, high, write)
 
 
-def _scale(low: np.ndarray, high: np.ndarray, whole: bool) -> float | None:
-    return 100 if whole else high[-1] - low[-1] or None
+def _formatter(low: np.ndarray, high: np.ndarray, whole: bool) -> Callable[..., str]:
+    return partial(format_number, scale=WHOLE if whole else high[-1] - low[-1])
 
 
-def _in_words(lead: str, low: np.ndarray, high: np.ndarray, write: Callable[..., str]) -> Any:
+def _interval_text(lead: str, low: np.ndarray, high: np.ndarray, write: Callable[..., str]) -> Any:
     each = zip(PERCENTS, low, high, strict=True)
     return Lookup(MASS, [f"{lead}{mass}% from {write(a)} to {write(b)}" for mass, a, b in each])
 
 
-def _side(scene: Scene, found: Predictions, up: ChartAxis) -> Chart:
-    bins, shares, inside, text = _distribution(scene, found)
-    (bottom, top), names = bins.sides(), bins.describe(scene.labels)
-    if scene.kind == "binary":
+def _point_chart(data: Observations, found: Predictions, up: ChartAxis) -> Chart:
+    bins, shares, inside, text = _distribution(data, found)
+    (bottom, top), names = bins.sides(), bins.describe(data.labels)
+    if data.kind == "binary":
         bottom, top = bins.centres - 0.05, bins.centres + 0.05
-    if scene.labels is not None:
-        low, high = _BINARY_ENDS if scene.kind == "binary" else bins.edges[[0, -1]]
-        up = value_axis("", low, high, True, scene.labels)
+    if data.labels is not None:
+        low, high = _BINARY_ENDS if data.kind == "binary" else bins.edges[[0, -1]]
+        up = value_axis("", low, high, True, data.labels)
     sides = {"left": 0, "bottom": bottom, "top": top, "colour": "contrast"}
-    tips = {scene.name: "value", "chance": "right"}
+    tips = {data.name: "value", "chance": "right"}
     marks = [
         mark("bars", right=shares, alpha=0.35, value=names, tips=tips, **sides),
         mark("bars", right=inside, alpha=0.75, **sides),
@@ -248,47 +251,39 @@ def _side(scene: Scene, found: Predictions, up: ChartAxis) -> Chart:
     return Chart(marks, across, replace(up, label=""), "At the point", text, HEIGHT)
 
 
-def _distribution(scene: Scene, found: Predictions) -> tuple[Bins, np.ndarray, Any, Any]:
-    """At the point: bins, the chance of each, that of those inside the interval, and words."""
-    values = (found.expected if found.predicted is None else found.predicted)[:, -1]
+def _distribution(data: Observations, found: Predictions) -> tuple[Bins, np.ndarray, Any, Any]:
+    """At the point: bins, the chance of each, that of those inside the interval, and a subtitle."""
+    values = found.outcomes[:, -1]
     if found.chances is None:
-        bins = Bins.of(values, scene.kind == "counts")
+        bins = Bins.of(values, data.kind == "counts")
         shares, (low, high) = bins.shares(values), intervals(values, MASSES)
     else:
         bins = Bins(np.r_[found.chances.values, found.chances.values[-1] + 1] - 0.5, True)
         shares = found.chances.table[:, -1]
         low, high = (end[:, -1] for end in found.chances.intervals(MASSES))
-    if scene.labels is not None:
-        best = int(shares.argmax()) if scene.kind == "labels" else 1
-        return (
-            bins,
-            shares,
-            shares,
-            f"{percent(shares[best])} for {shorten(str(scene.labels[best]))}",
-        )
+    if data.labels is not None:
+        best = int(shares.argmax()) if data.kind == "labels" else 1
+        text = f"{percent(shares[best])} for {shorten(str(data.labels[best]))}"
+        return bins, shares, shares, text
     within = (bins.edges[1:] >= low[:, None]) & (bins.edges[:-1] <= high[:, None])
-    text = _in_words(
-        "", low, high, lambda value: format_number(value, _scale(low, high, bins.discrete))
-    )
+    text = _interval_text("", low, high, _formatter(low, high, bins.discrete))
     return bins, shares, Lookup(MASS, np.where(within, shares, 0)), text
 
 
-def distribution_chart(scene: Scene, found: Predictions) -> Chart:
+def distribution_chart(data: Observations, found: Predictions) -> Chart:
     """With nothing to plot along, the predictive distribution over the data's own."""
-    bins, shares, inside, text = _distribution(scene, found)
-    (left, right), observed = bins.sides(), scene.data_y[~np.isnan(scene.data_y)]
-    sides = {"left": left, "right": right, "bottom": 0}
-    tooltip = {"value": bins.describe(scene.labels), "tips": {scene.name: "value", "chance": "top"}}
+    bins, shares, inside, text = _distribution(data, found)
+    observed = data.y[~np.isnan(data.y)]
+    tooltip = {"value": bins.describe(data.labels), "tips": {data.name: "value", "chance": "top"}}
     own = bins.shares(observed)
-    steps = {"x": np.repeat(bins.edges, 2), "y": np.r_[0, np.repeat(own, 2), 0]}
     marks = [
-        mark("bars", top=shares, alpha=0.3, legend="predictive", **sides, **tooltip),
-        mark("bars", top=inside, alpha=0.6, **sides),
-        *[mark("line", colour="ink", size=1.8, legend="observed", **steps)] * bool(observed.size),
+        bins.bars(shares, alpha=0.3, legend="predictive", **tooltip),
+        bins.bars(inside, alpha=0.6),
     ]
+    if observed.size:
+        steps = {"x": np.repeat(bins.edges, 2), "y": np.r_[0, np.repeat(own, 2), 0]}
+        marks.append(mark("line", colour="ink", size=1.8, legend="observed", **steps))
     ends = np.r_[bins.edges, observed]
-    across = value_axis(
-        shorten(scene.name, 40), ends.min(), ends.max(), bins.discrete, scene.labels
-    )
+    across = value_axis(axis_label(data.name), ends.min(), ends.max(), bins.discrete, data.labels)
     up = ChartAxis("share", 0, 1.06 * (max(shares.max(), own.max()) or 1))
-    return Chart(marks, across, up, f"A new {shorten(scene.name)}", text, 280, wide=True)
+    return Chart(marks, across, up, f"A new {shorten(data.name)}", text, 280, wide=True)

@@ -1,18 +1,22 @@
-"""The shape of one entry's draws, as bars, and the axis that its values lie on."""
+"""Histograms of one entry's draws, and the axis that its values lie on."""
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from jbayes.widgets.estimates import extent
 from jbayes.widgets.formatting import shorten
-from jbayes.widgets.page import ChartAxis
+from jbayes.widgets.page import ChartAxis, Mark, mark
 
 MOST_BARS = 60
+"""Of a discrete quantity. A card has no room for more."""
+CONTINUOUS_BARS = 5, 40
+"""The limits on the square-root rule."""
 
 
 @dataclass(frozen=True)
@@ -27,7 +31,7 @@ class Bins:
         finite = values[np.isfinite(values)]
         low, high = extent(finite)
         if not discrete or not finite.size or np.any(finite % 1):
-            count = int(np.clip(math.sqrt(finite.size), 5, 40))
+            count = int(np.clip(math.sqrt(finite.size), *CONTINUOUS_BARS))
             return cls(np.linspace(low, high, count + 1), False)
         if labels is not None and len(labels) <= MOST_BARS:
             low, high = 0, len(labels) - 1
@@ -46,6 +50,11 @@ class Bins:
         gap = (self.edges[1] - self.edges[0]) * (0.12 if self.discrete else 0.04)
         return self.edges[:-1] + gap, self.edges[1:] - gap
 
+    def bars(self, top: Any, bottom: Any = 0, **named: Any) -> Mark:
+        """An upright bar for each bin. The keywords are those of `mark`."""
+        left, right = self.sides()
+        return mark("bars", left=left, right=right, bottom=bottom, top=top, **named)
+
     def shares(self, values: np.ndarray) -> np.ndarray:
         places = np.searchsorted(self.edges[:-1], values[values <= self.edges[-1]], "right")
         return np.bincount(places, minlength=len(self.edges))[1:] / max(values.size, 1)
@@ -62,6 +71,5 @@ def value_axis(
 ) -> ChartAxis:
     if labels is None or len(labels) > MOST_BARS:
         return ChartAxis(label, low, high, whole=discrete)
-    return ChartAxis(
-        label, low, high, [(at, shorten(str(word), 12)) for at, word in enumerate(labels)]
-    )
+    ticks = [(at, shorten(str(name), 12)) for at, name in enumerate(labels)]
+    return ChartAxis(label, low, high, ticks)

@@ -4,51 +4,41 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from jbayes.widgets.charts.marginal import value_axis
 from jbayes.widgets.controls.lookup import Lookup
+from jbayes.widgets.controls.predictive import (
+    MASS,
+    MASSES,
+    SHOWN,
+    SINGLE_LEGEND,
+    by_mass,
+    single,
+)
 from jbayes.widgets.estimates import SILVERMAN, bandwidth, densities, frequencies, intervals
 from jbayes.widgets.exploring import checks
 from jbayes.widgets.exploring.replication import Replication
-from jbayes.widgets.formatting import shorten
-from jbayes.widgets.page import Chart, ChartAxis, Control, Mark, mark
+from jbayes.widgets.formatting import axis_label
+from jbayes.widgets.page import Chart, ChartAxis, Mark, mark
 
-MASS = Control("slider", "mass", "Interval", 90, low=50, high=99, step=1, unit="%", local=True)
-SHOWN = Control("slider", "shown", "Replicates", 25, low=0, high=100, step=1, local=True)
-SINGLE = Control("slider", "single", "Single draw", 0, low=0, high=50, step=1, local=True)
-PERCENTS = np.arange(int(MASS.low), int(MASS.high) + 1)
-MASSES = PERCENTS / 100
 HEIGHT = 220
 MOST_COUNTS = 50
+"""Bars of a rootogram, past which each holds several values."""
+DENSITY_BINS, ECDF_POINTS = 120, 200
+FEW_VALUES = 20
+"""With fewer distinct values, a kernel density misleads and the ECDF comes first."""
 
 
-def by_mass(text: str) -> Any:
-    """Words that follow the mass slider, which fills their braces."""
-    return Lookup(MASS, [text.format(percent) for percent in PERCENTS])
-
-
-def single(values: np.ndarray) -> Any:
-    """The replicate that the single-draw slider is at. At 0 there is none."""
-    rows = np.arange(int(SINGLE.high)) % len(values)
-    return Lookup(SINGLE, np.vstack([np.full(values.shape[1:], np.nan), values[rows]]))
-
-
-SINGLE_LEGEND = Lookup(SINGLE, ["", *(f"draw {n + 1}" for n in range(int(SINGLE.high)))])
-
-
-def _replicate_marks(
-    x: np.ndarray, curves: np.ndarray, tips: dict[str, str], **columns: Any
-) -> list[Mark]:
+def _replicate_marks(x: np.ndarray, curves: np.ndarray, tips: dict[str, str]) -> list[Mark]:
     """The replicates' interval, some of them as thin lines, and the one that is singled out."""
     low, high = (Lookup(MASS, end) for end in intervals(curves, MASSES))
     few = Lookup(SHOWN, curves[: int(SHOWN.high)], np.arange(int(SHOWN.high) + 1))
     tips = tips | {"from": "low", "to": "high"}
     legend = by_mass("{}% interval")
     return [
-        mark("band", x=x, low=low, high=high, alpha=0.2, legend=legend, tips=tips, **columns),
+        mark("band", x=x, low=low, high=high, alpha=0.2, legend=legend, tips=tips),
         mark("lines", x=x, y=few, size=1, alpha=0.28, legend="replicates"),
         mark("line", x=x, y=single(curves), colour="contrast", size=2, legend=SINGLE_LEGEND),
     ]
@@ -65,38 +55,36 @@ def density(data: Replication) -> Chart:
     # The curves are reflected at the ends, which suits a bound and does no harm beyond a margin.
     low = max(low - 2 * width, min(low, data.replicates.min()))
     high = min(high + 2 * width, max(high, data.replicates.max()))
-    edges = np.linspace(low, high, 121)
+    edges = np.linspace(low, high, DENSITY_BINS + 1)
     x = (edges[:-1] + edges[1:]) / 2
     own, curves = (densities(y, edges, width) for y in (data.observed, data.replicates))
-    marks = [
-        *_replicate_marks(x, curves, {data.name: "x"}),
-        _observed_line(data, x, own, "density"),
-    ]
+    x_axis = ChartAxis(axis_label(data.name), low, high)
     y = ChartAxis("density", 0, _top(own, curves))
-    return Chart(
-        marks, ChartAxis(shorten(data.name, 40), low, high), y, "Distribution", height=HEIGHT
-    )
+    marks = _curve_marks(data, x, own, curves, "density")
+    return Chart(marks, x_axis, y, "Distribution", height=HEIGHT)
 
 
 def ecdf(data: Replication) -> Chart:
     low, high = checks.joint_extent(data.observed, data.replicates)
-    whole = data.kind != "continuous" and high - low < 100
-    grid = np.arange(math.floor(low) - 1, high + 2) if whole else np.linspace(low, high, 200)
+    whole = data.kind != "continuous" and high - low < ECDF_POINTS / 2
+    grid = (
+        np.arange(math.floor(low) - 1, high + 2) if whole else np.linspace(low, high, ECDF_POINTS)
+    )
     own, curves = (checks.ecdfs(y, grid) for y in (data.observed, data.replicates))
     if whole:
         grid = np.repeat(grid, 2)[1:]
         own, curves = (np.repeat(y, 2, axis=-1)[..., :-1] for y in (own, curves))
-    marks = [
-        *_replicate_marks(grid, curves, {data.name: "x"}),
-        _observed_line(data, grid, own, "share"),
-    ]
-    x = ChartAxis(shorten(data.name, 40), grid[0], grid[-1], whole=whole)
+    marks = _curve_marks(data, grid, own, curves, "share")
+    x = ChartAxis(axis_label(data.name), grid[0], grid[-1], whole=whole)
     return Chart(marks, x, ChartAxis("share at or below", 0, 1.02), "ECDF", height=HEIGHT)
 
 
-def _observed_line(data: Replication, x: np.ndarray, y: np.ndarray, what: str) -> Mark:
+def _curve_marks(
+    data: Replication, x: np.ndarray, own: np.ndarray, curves: np.ndarray, what: str
+) -> list[Mark]:
     tips = {data.name: "x", what: "y"}
-    return mark("line", x=x, y=y, colour="ink", size=2.2, legend=data.legend, tips=tips)
+    observed = mark("line", x=x, y=own, colour="ink", size=2.2, legend=data.legend, tips=tips)
+    return [*_replicate_marks(x, curves, {data.name: "x"}), observed]
 
 
 def rootogram(data: Replication) -> Chart:
@@ -114,7 +102,7 @@ def rootogram(data: Replication) -> Chart:
     unit = unit if unit < 5 else 5 * round(unit / 5)
     ticks = [(float(root), f"{root**2:,}") for root in range(0, 20 * unit, unit)]
     y = ChartAxis("rows (square-root scale)", 0, _top(np.sqrt(own), np.sqrt(counts)), ticks)
-    x = ChartAxis(shorten(data.name, 40), edges[0], edges[-1], whole=True)
+    x = ChartAxis(axis_label(data.name), edges[0], edges[-1], whole=True)
     return Chart(marks, x, y, "Rootogram", height=HEIGHT)
 
 
@@ -122,10 +110,9 @@ def bars(data: Replication) -> Chart:
     edges, text = np.arange(len(data.labels) + 1) - 0.5, list(data.labels.astype(str))
     own, counts = (frequencies(y, edges) for y in (data.observed, data.replicates))
     marks = _bars(data, edges, text, own, counts, lambda count: count)
-    x = value_axis(shorten(data.name, 40), edges[0], edges[-1], True, data.labels)
-    return Chart(
-        marks, x, ChartAxis("rows", 0, _top(own, counts), whole=True), "Counts", height=HEIGHT
-    )
+    x = value_axis(axis_label(data.name), edges[0], edges[-1], True, data.labels)
+    y = ChartAxis("rows", 0, _top(own, counts), whole=True)
+    return Chart(marks, x, y, "Counts", height=HEIGHT)
 
 
 def _bars(
@@ -139,8 +126,8 @@ def _bars(
     x, gap = (edges[:-1] + edges[1:]) / 2, 0.08 * (edges[1] - edges[0])
     low, high = (Lookup(MASS, end) for end in intervals(scale(counts), MASSES))
     mean = counts.mean(axis=0)
-    tooltip = {"value": text, "rows": own, "mean": mean}
-    tooltip["tips"] = {data.name: "value", data.legend: "rows", "expected": "mean"}  # type: ignore[assignment]
+    tips = {data.name: "value", data.legend: "rows", "expected": "mean"}
+    tooltip = {"value": text, "rows": own, "mean": mean, "tips": tips}
     sides = {"left": edges[:-1] + gap, "right": edges[1:] - gap, "bottom": 0, "top": scale(own)}
     _, few, one = _replicate_marks(x, scale(counts), {})
     return [
@@ -166,20 +153,18 @@ def calibration(data: Replication) -> Chart:
         mark("points", size=7, legend=data.legend, rows=binned.sizes, tips=tips, **seen),
     ]
     every = np.r_[x, own, *np.quantile(curves, [0.01, 0.99], axis=0)]
-    low, high = every.min() - 0.03, every.max() + 0.03
     across = ChartAxis(f"predicted chance of {data.event}", x.min() - 0.03, x.max() + 0.03)
-    return Chart(
-        marks, across, ChartAxis("observed share", low, high), "Calibration", height=HEIGHT
-    )
+    up = ChartAxis("observed share", every.min() - 0.03, every.max() + 0.03)
+    return Chart(marks, across, up, "Calibration", height=HEIGHT)
 
 
-def forms(data: Replication) -> dict[str, Callable[[Replication], Chart]]:
-    """The forms that suit the data, the best first."""
+def suitable_charts(data: Replication) -> dict[str, Callable[[Replication], Chart]]:
+    """The suitable_charts that suit the data, the best first."""
     if data.kind == "continuous":
-        if len(np.unique(data.observed)) < 20:
+        if len(np.unique(data.observed)) < FEW_VALUES:
             return {"ECDF": ecdf, "density": density}
         return {"density": density, "ECDF": ecdf}
     if data.kind == "counts":
         return {"rootogram": rootogram, "ECDF": ecdf}
-    graded = data.kind == "binary" and len(checks.Binned.by(data.chances[:, 1]).sizes) > 1
-    return {"calibration": calibration, "bars": bars} if graded else {"bars": bars}
+    varied = data.kind == "binary" and len(checks.Binned.by(data.chances[:, 1]).sizes) > 1
+    return {"calibration": calibration, "bars": bars} if varied else {"bars": bars}

@@ -10,7 +10,8 @@ import numpy as np
 
 from jbayes.posterior.selection import Selection
 from jbayes.widgets.charts.marginal import value_axis
-from jbayes.widgets.charts.replicates import (
+from jbayes.widgets.controls.lookup import Lookup
+from jbayes.widgets.controls.predictive import (
     MASS,
     MASSES,
     PERCENTS,
@@ -19,25 +20,27 @@ from jbayes.widgets.charts.replicates import (
     by_mass,
     single,
 )
-from jbayes.widgets.controls.lookup import Lookup
 from jbayes.widgets.estimates import intervals, subsample
 from jbayes.widgets.exploring import checks
 from jbayes.widgets.exploring.predictors import Predictor
 from jbayes.widgets.exploring.replication import Replication
-from jbayes.widgets.formatting import shorten
+from jbayes.widgets.formatting import axis_label, shorten
 from jbayes.widgets.page import Chart, ChartAxis, Mark, Table, mark
 
 MOST_ROWS = 1000
-CROWD = 250
-_SINGLED = {"marker": "ring", "colour": "contrast"}
+NAMED_ROWS, FEW_ROWS, MANY_ROWS = 30, 40, 250
+"""Up to these, rows have their names on the axis, large marks, and intervals of their own."""
+MOST_TIPS = 5
+AT_90, AT_95 = np.searchsorted(PERCENTS, [90, 95])
+_SINGLE_STYLE = {"marker": "ring", "colour": "contrast"}
 BY_PREDICTION, BY_ROW = "prediction", "row"
 
 
 @dataclass(frozen=True)
 class PredictiveCoverage:
-    """What was predicted for each value, on the scale that it is drawn on, and how that went."""
+    """Each value's (mass, value) predictive intervals as drawn, and which of them hold it."""
 
-    seen: np.ndarray
+    observed: np.ndarray
     middle: np.ndarray
     low: np.ndarray
     high: np.ndarray
@@ -49,10 +52,9 @@ class PredictiveCoverage:
     def of(cls, data: Replication) -> PredictiveCoverage:
         if data.ordered and data.kind != "binary":
             low, high = intervals(data.replicates, np.r_[0, MASSES])
-            coverage = checks.Coverage.of_intervals(
-                data.observed, data.replicates, low[1:], high[1:]
-            )
-            return cls(data.observed, low[0], low[1:], high[1:], coverage, False)
+            median, low, high = low[0], low[1:], high[1:]
+            coverage = checks.Coverage.of_intervals(data.observed, data.replicates, low, high)
+            return cls(data.observed, median, low, high, coverage, False)
         coverage = checks.Coverage.of_labels(data.observed, data.chances, MASSES)
         if data.expected is not None:
             low, high = intervals(data.expected, MASSES)
@@ -65,13 +67,13 @@ class PredictiveCoverage:
     def region(self) -> str:
         return "set of labels" if self.by_sets else "interval"
 
-    def verdicts(self) -> list[str]:
+    def subtitles(self) -> list[str]:
         """The coverage in words, for each mass."""
         inside, text = self.coverage.inside, []
         for mass, hits, expected in zip(PERCENTS, inside, self.coverage.expected, strict=True):
-            rider = f" (replicates: {expected:.0%})" if abs(100 * expected - mass) > 1.5 else ""
+            aside = f" (replicates: {expected:.0%})" if abs(100 * expected - mass) > 1.5 else ""
             share = f"{hits.sum():,} of {len(hits):,} ({hits.mean():.0%})"
-            text.append(f"{share} inside their {mass}% {self.region}{rider}")
+            text.append(f"{share} inside their {mass}% {self.region}{aside}")
         return text
 
     def table(self) -> Table:
@@ -91,18 +93,24 @@ def orders(data: Replication, inputs: Sequence[Predictor]) -> list[str]:
     varied = [p for p in inputs if len(p.distinct) > 1]
     if len(varied) == len(names) == 1 and 2 * len(numeric[0].distinct) > len(numeric[0].values):
         return [*names, BY_PREDICTION, BY_ROW]
-    plain = [BY_PREDICTION, BY_ROW] if varied and len(data.rows) > 30 else [BY_ROW, BY_PREDICTION]
+    plain = (
+        [BY_PREDICTION, BY_ROW]
+        if varied and len(data.rows) > NAMED_ROWS
+        else [BY_ROW, BY_PREDICTION]
+    )
     return [*plain, *names]
 
 
-def is_narrow(seen: PredictiveCoverage) -> bool:
+def is_narrow(predicted: PredictiveCoverage) -> bool:
     """Whether the intervals would be too thin to read beside the spread of the predictions."""
-    return not seen.by_sets and 4 * np.median(seen.high[-10] - seen.low[-10]) < np.ptp(seen.middle)
+    return not predicted.by_sets and 4 * np.median(
+        predicted.high[AT_90] - predicted.low[AT_90]
+    ) < np.ptp(predicted.middle)
 
 
 def row_chart(
     data: Replication,
-    seen: PredictiveCoverage,
+    predicted: PredictiveCoverage,
     whole: Selection,
     inputs: Sequence[Predictor],
     order: str,
@@ -111,40 +119,43 @@ def row_chart(
     """If `centred`, each row's median is taken off all its values."""
     shown = subsample(np.arange(len(data.rows)), MOST_ROWS)
     names = whole.subscripts(data.entries[shown]) if whole.axes else [data.name]
-    x, across = _places(order, seen.middle[shown], data.rows[shown], names, inputs)
+    x, across = _x_axis(order, predicted.middle[shown], data.rows[shown], names, inputs)
     drawn = (data.replicates if data.expected is None else data.expected)[: int(SINGLE.high)]
+    shift = predicted.middle[shown] if centred else 0
     y, middle, low, high, drawn = (
-        values[..., shown] - seen.middle[shown] * centred
-        for values in (seen.seen, seen.middle, seen.low, seen.high, drawn)
+        values[..., shown] - shift
+        for values in (predicted.observed, predicted.middle, predicted.low, predicted.high, drawn)
     )
     if data.expected is not None and len(y) > 50:
         y = y + np.random.default_rng(0).uniform(-0.035, 0.035, len(y))
     dot, _ = _sizes(x)
-    reach = np.quantile(low[-5], 0.02), np.quantile(high[-5], 0.98)
-    centre, up = _scale(data, seen, np.r_[y, reach], centred)
-    tooltip = _tooltip_columns(data, shown, inputs, names, centre, seen.middle[shown])
+    reach = np.quantile(low[AT_95], 0.02), np.quantile(high[AT_95], 0.98)
+    centre, up = _y_axis(data, predicted, np.r_[y, reach], centred)
+    tooltip = _tooltip_columns(data, shown, inputs, names, centre, predicted.middle[shown])
     marks = [
         *_predictions(x, low, middle, high, centre, order == BY_PREDICTION),
         mark("points", x=x, y=y, colour="ink", size=dot, alpha=0.8, legend=data.legend, **tooltip),
-        _misses(x, y, seen.coverage.inside[:, shown], dot),
+        _misses(x, y, predicted.coverage.inside[:, shown], dot),
         _imputed(x, y, [each.values[data.rows[shown]] for each in inputs], dot),
-        mark("points", x=x, y=single(drawn), size=dot + 2, legend=SINGLE_LEGEND, **_SINGLED),
+        mark("points", x=x, y=single(drawn), size=dot + 2, legend=SINGLE_LEGEND, **_SINGLE_STYLE),
     ]
-    marks = marks[1:-1] if seen.by_sets and data.expected is None else marks
-    return Chart(marks, across, up, "Row by row", Lookup(MASS, seen.verdicts()), 220, wide=True)
+    marks = marks[1:-1] if predicted.by_sets and data.expected is None else marks
+    return Chart(
+        marks, across, up, "Row by row", Lookup(MASS, predicted.subtitles()), 220, wide=True
+    )
 
 
 def _sizes(x: np.ndarray) -> tuple[float, float]:
     """The width of a point and of an interval, in pixels."""
-    return (9, 14) if len(x) <= 40 else (5, 4) if len(x) <= CROWD else (3.5, 1.2)
+    return (9, 14) if len(x) <= FEW_ROWS else (5, 4) if len(x) <= MANY_ROWS else (3.5, 1.2)
 
 
 def _predictions(
     x: np.ndarray, low: np.ndarray, middle: np.ndarray, high: np.ndarray, centre: str, ranked: bool
 ) -> list[Mark]:
-    """Intervals and their centres. A ranked crowd is one band, which is far quicker to paint."""
+    """Intervals and their centres. Many ranked rows are one band, which is far quicker to paint."""
     (dot, bar), style = _sizes(x), {"alpha": 0.33, "legend": by_mass("{}% interval")}
-    if ranked and len(x) > CROWD:
+    if ranked and len(x) > MANY_ROWS:
         order = np.argsort(x)
         ends = {"low": Lookup(MASS, low[:, order]), "high": Lookup(MASS, high[:, order])}
         band = mark("band", x=x[order], tips={"from": "low", "to": "high"}, **ends, **style)
@@ -163,8 +174,8 @@ def _tooltip_columns(
     middle: np.ndarray,
 ) -> dict[str, Any]:
     """The columns and the tips that describe an observation."""
-    lines = {"row": names, data.name: _words(data, shown), centre: middle}
-    for each in inputs[:5]:
+    lines = {"row": names, data.name: _observed_text(data, shown), centre: middle}
+    for each in inputs[:MOST_TIPS]:
         values = each.values[data.rows[shown]]
         plain = each.levels is None and not np.isnan(values).any()
         lines[each.name] = values if plain else each.describe(values)
@@ -179,7 +190,7 @@ def _imputed(x: np.ndarray, y: np.ndarray, inputs: list[np.ndarray], size: float
     return mark("points", x=x[gappy], y=y[gappy], legend=legend, **style)
 
 
-def _words(data: Replication, shown: np.ndarray) -> Any:
+def _observed_text(data: Replication, shown: np.ndarray) -> Any:
     values = data.observed[shown]
     return values if data.labels is None else list(data.labels[values.astype(int)].astype(str))
 
@@ -191,13 +202,13 @@ def _misses(x: np.ndarray, y: np.ndarray, inside: np.ndarray, size: float) -> Ma
     return mark("points", x=x, y=y, colour="alert", size=size + 0.6, legend="outside")
 
 
-def _scale(
-    data: Replication, seen: PredictiveCoverage, y: np.ndarray, centred: bool
+def _y_axis(
+    data: Replication, predicted: PredictiveCoverage, y: np.ndarray, centred: bool
 ) -> tuple[str, ChartAxis]:
-    """What the prediction is called, and an upright axis that holds the values `y`."""
-    if seen.by_sets and data.expected is None:
+    """What the prediction is called, and a y axis that holds the values `y`."""
+    if predicted.by_sets and data.expected is None:
         return "likeliest label", ChartAxis("chance of the label", 0, 1.03)
-    if seen.by_sets:
+    if predicted.by_sets:
         return "predicted chance", ChartAxis(shorten(data.event), -0.07, 1.07)
     margin = 0.06 * np.ptp(y) or 0.5
     ends = y.min() - margin, y.max() + margin, data.kind != "continuous"
@@ -206,7 +217,7 @@ def _scale(
     return "median", value_axis(shorten(data.name), *ends, data.labels)
 
 
-def _places(
+def _x_axis(
     order: str,
     middle: np.ndarray,
     rows: np.ndarray,
@@ -215,13 +226,12 @@ def _places(
 ) -> tuple[np.ndarray, ChartAxis]:
     if order not in (BY_PREDICTION, BY_ROW):
         along = next(each for each in inputs if each.name == order)
-        return along.values[rows], ChartAxis(shorten(order, 40), whole=along.whole)
+        return along.values[rows], ChartAxis(axis_label(order), whole=along.whole)
     ranks = np.argsort(np.argsort(middle if order == BY_PREDICTION else rows, kind="stable"))
     label = "rows, in order of their prediction" if order == BY_PREDICTION else "rows, in order"
-    if len(rows) > 30:
-        return ranks.astype(float), ChartAxis(
-            label, -0.01 * len(rows), 1.01 * len(rows), whole=True
-        )
+    if len(rows) > NAMED_ROWS:
+        axis = ChartAxis(label, -0.01 * len(rows), 1.01 * len(rows), whole=True)
+        return ranks.astype(float), axis
     naming = (p for p in inputs if p.levels is not None and len(p.distinct) == len(p.values))
     text = next((each.describe(each.values[rows]) for each in naming), names)
     ticks = sorted((float(at), shorten(word, 16)) for at, word in zip(ranks, text, strict=True))

@@ -11,7 +11,7 @@ from jbayes.widgets.charts.marginal import Bins
 from jbayes.widgets.charts.replicates import HEIGHT
 from jbayes.widgets.controls.form import Form
 from jbayes.widgets.controls.lookup import Lookup
-from jbayes.widgets.estimates import extent, quantiles
+from jbayes.widgets.estimates import extent, padded, quantiles
 from jbayes.widgets.exploring import checks
 from jbayes.widgets.exploring.replication import Replication
 from jbayes.widgets.formatting import format_number, shorten
@@ -19,14 +19,16 @@ from jbayes.widgets.page import Chart, ChartAxis, Control, mark
 
 QUANTILE = Control("slider", "quantile", "at", 50, low=5, high=95, step=5, unit="%", local=True)
 MOST_SHARES = 30
+FEW_ROWS = 20
+"""Among so few counts, the share of zeros says too little to be the default."""
 TITLES = {"sd": "Standard deviation", "min": "Minimum", "max": "Maximum"}
 
 
 def statistic_chart(data: Replication, form: Form) -> Chart:
     """The chart of whichever statistic the user chooses among those that suit the data."""
     offered = _statistics(data)
-    names = [*offered, *["quantile"] * (data.labels is None)]
-    zeros = data.kind == "counts" and len(data.observed) > 20 and np.any(data.observed == 0)
+    names = [*offered, "quantile"] if data.labels is None else list(offered)
+    zeros = data.kind == "counts" and len(data.observed) > FEW_ROWS and np.any(data.observed == 0)
     usual = "share of zeros" if zeros else "sd" if "sd" in names else names[0]
     name = form.choose("statistic", "Statistic", names, value=usual)
     if name != "quantile":
@@ -52,27 +54,22 @@ def _share(position: int, values: np.ndarray) -> np.ndarray:
 def histogram(data: Replication, name: str, observed: np.ndarray, values: np.ndarray) -> Chart:
     own = float(observed)
     bins = _bins(values, len(data.observed) if name.startswith(("share", "mean")) else 1, data)
-    (left, right), shares = bins.sides(), bins.shares(values)
-    above = bins.shares(np.where(values > own, values, np.inf))
+    shares, above = bins.shares(values), bins.shares(np.where(values > own, values, np.inf))
     low, high = min(bins.edges[0], own), max(bins.edges[-1], own)
-    margin, top = 0.04 * (high - low), 1.06 * (shares.max() or 1)
-    sides = {"left": left, "right": right, "at": bins.centres, "share": shares}
-    sides["tips"] = {name: "at", "share of replicates": "share"}  # type: ignore[assignment]
-    line = {"x0": own, "x1": own, "y0": 0, "y1": top, "tips": {name: "x0"}}
+    top, tips = 1.06 * (shares.max() or 1), {name: "at", "share of replicates": "share"}
+    tooltip = {"at": bins.centres, "share": shares, "tips": tips}
     marks = [
-        mark("bars", bottom=above, top=shares, alpha=0.35, **sides),
-        mark("bars", bottom=0, top=above, alpha=0.85, legend="replicates above", **sides),
-        mark("segments", colour="ink", size=2.2, **line),
+        bins.bars(shares, bottom=above, alpha=0.35, **tooltip),
+        bins.bars(above, alpha=0.85, legend="replicates above", **tooltip),
+        mark("segments", x0=own, x1=own, y0=0, y1=top, colour="ink", size=2.2, tips={name: "x0"}),
     ]
     chance, value = checks.p_value(own, values), format_number(own, min(abs(own), high - low))
-    verdict = f"{data.legend} {value}, p = {chance:.{2 + (min(chance, 1 - chance) < 0.01)}f}"
+    subtitle = f"{data.legend} {value}, p = {chance:.{2 + (min(chance, 1 - chance) < 0.01)}f}"
     label = f"{name} in {data.name}" if name.startswith("share") else f"{name} of {data.name}"
-    x, y = (
-        ChartAxis(shorten(label, 44), low - margin, high + margin),
-        ChartAxis("share of replicates", 0, top),
-    )
+    x = ChartAxis(shorten(label, 44), *padded(low, high, 0.04))
+    y = ChartAxis("share of replicates", 0, top)
     title = TITLES.get(name, name[0].upper() + name[1:])
-    return Chart(marks, x, y, shorten(title), verdict, height=HEIGHT)
+    return Chart(marks, x, y, shorten(title), subtitle, height=HEIGHT)
 
 
 def _bins(values: np.ndarray, count: int, data: Replication) -> Bins:

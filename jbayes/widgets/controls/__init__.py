@@ -1,1 +1,1 @@
-"""The controls of views: pickers, sliders and forms."""
+"""Controls that several views share, and the bases of views with a picker or with a form."""

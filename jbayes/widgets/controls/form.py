@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -13,6 +14,9 @@ from jbayes.widgets.page import Control, Page
 from jbayes.widgets.protocol import ViewedFit
 from jbayes.widgets.view import Request, View, page_or_message
 
+LEAST_STEPS = 60
+"""With fewer, a drag would feel coarse."""
+
 
 class Form:
     """Calling it with a control puts that on the page, and gives its value."""
@@ -22,14 +26,14 @@ class Form:
         self.controls: list[Control] = []
 
     def __call__(self, control: Control, **changes: Any) -> Any:
-        self.controls.append(self._started(replace(control, **changes)))
+        self.controls.append(self._with_preset(replace(control, **changes)))
         return self.controls[-1].read(self.request)
 
     def peek(self, control: Control) -> Any:
         """The value of a control that comes later on the page."""
-        return self._started(control).read(self.request)
+        return self._with_preset(control).read(self.request)
 
-    def _started(self, control: Control) -> Control:
+    def _with_preset(self, control: Control) -> Control:
         value = self.preset.get(control.key)
         if control.kind == "slider" and value is not None:
             control = replace(control, low=min(control.low, value), high=max(control.high, value))
@@ -67,3 +71,17 @@ def one_of(value: Any, options: Sequence[str], what: str) -> str:
         otherwise = f"Choose among {listing(options, 12)}." if options else "This model has none."
         raise ModelError(f"`{value}` is not {what}.", did_you_mean(str(value), options, otherwise))
     return str(value)
+
+
+def round_slider(
+    key: str, label: str, value: float, low: float, high: float, whole: bool, group: str
+) -> Control:
+    """A slider of round steps that stays between two ends."""
+    rough = (high - low) / LEAST_STEPS or 1
+    power = math.floor(math.log10(rough))
+    step = max(size for size in (1, 2, 5) if size * 10.0**power <= rough)
+    size = float(max(step * 10.0**power, 1) if whole else f"{step}e{power}")
+    first, last = math.ceil(low / size - 1e-9), math.floor(high / size + 1e-9)
+    places = min(max(round(value / size), first), last), first, last
+    value, low, high = (float(f"{place * size:.14g}") for place in places)
+    return Control("slider", key, label, value, low=low, high=high, step=size, group=group)

@@ -1,12 +1,12 @@
 """Sliders that the browser answers by itself, from tables that come with the page.
 
-A `Dial` stands anywhere in a chart for a value that depends on one slider. So the statistics are
+A `Lookup` stands anywhere in a chart for a value that depends on one slider. So the statistics are
 written once, here in the kernel, and still follow a drag while the kernel is busy.
 
 >>> from jbayes.widgets.page import Chart
 >>> width = Control("slider", "width", value=1, low=0, high=2, step=1, local=True)
->>> page = Page([Chart([], title=Dial(width, ["thin", "middling", "wide"]))])
->>> turned(page, {"width": 2}).charts[0].title
+>>> page = Page([Chart([], title=Lookup(width, ["thin", "middling", "wide"]))])
+>>> resolve_lookups(page, {"width": 2}).charts[0].title
 'wide'
 """
 
@@ -38,19 +38,19 @@ def resolve_lookups(page: Page, request: Request) -> Page:
     tables: list[dict[str, Any]] = []
     controls = {control.key: control for control in page.controls}
 
-    def settled(part: Any, path: list[Any]) -> Any:
+    def resolved(part: Any, path: list[Any]) -> Any:
         if isinstance(part, _Lookup):
             control = controls.get(part.control.key, part.control)
             key, at = control.key, round((control.read(request) - control.low) / control.step)
             if key in controls:
                 tables.append({**vars(part), "control": key, "path": path})
             return part.values[at] if part.lengths is None else part.values[: part.lengths[at]]
-        inner = {name: settled(item, [*path, name]) for name, item in _parts(part)}
+        inner = {name: resolved(item, [*path, name]) for name, item in _parts(part)}
         if not inner or isinstance(part, dict):
             return inner or part
         return list(inner.values()) if isinstance(part, list) else replace(part, **inner)
 
-    return replace(page, charts=settled(list(page.charts), []), data=tables)
+    return replace(page, charts=resolved(list(page.charts), []), data=tables)
 
 
 def _parts(part: Any) -> Iterator[tuple[Any, Any]]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -13,7 +12,7 @@ from jbayes.graph.evaluate import probe
 from jbayes.graph.nodes import Random, causes, in_order, randoms_in
 from jbayes.posterior.draws import Posterior
 from jbayes.posterior.selection import entries
-from jbayes.widgets.controls.form import Form
+from jbayes.widgets.controls.form import Form, round_slider
 from jbayes.widgets.estimates import extent
 from jbayes.widgets.page import Control
 
@@ -31,32 +30,27 @@ def pinnable(graph: Graph, name: str, levels: dict[str, str]) -> dict[str, Pin]:
     """The entries behind a variable that can be held one by one, given each group's level."""
     return {
         label: pin
-        for variable in _scalar_parameters(graph, name)
-        for label, pin in _of(variable, levels)
+        for variable in _movable_parameters(graph, name)
+        for label, pin in _entries_of(variable, levels)
     }
 
 
-def _scalar_parameters(graph: Graph, name: str) -> Iterator[Variable]:
-
+def _movable_parameters(graph: Graph, name: str) -> Iterator[Variable]:
     nodes = set(in_order(causes(graph.variables[name].node), causes))
-    parts = {part.name for process in graph.processes for part in _process_parts(process)}
+    # The entries of a Dirichlet process's own parts mean nothing one by one.
+    parts = [part for each in graph.processes for part in (each.weights, each.atoms, each.cluster)]
+    hidden = {each.name for each in randoms_in(part for part in parts if part is not None)}
     for variable in graph.variables.values():
         node = variable.node
         # The entries of a simplex or of ordered cutpoints cannot move alone.
         single = isinstance(node, Random) and not node.dist.event and variable.labels is None
         rowwise = any(axis.kind == "rows" for axis in node.axes)
-        if variable.role == "parameter" and node in nodes and single and not rowwise:
-            yield from [variable] * (variable.name not in parts)
+        behind = variable.role == "parameter" and node in nodes
+        if behind and single and not rowwise and variable.name not in hidden:
+            yield variable
 
 
-def _process_parts(process: object) -> list:
-    """A Dirichlet process's own parts, whose entries mean nothing one by one."""
-
-    nodes = [getattr(process, part) for part in ("weights", "atoms", "cluster")]
-    return randoms_in(node for node in nodes if node is not None)
-
-
-def _of(variable: Variable, levels: dict[str, str]) -> Iterator[tuple[str, Pin]]:
+def _entries_of(variable: Variable, levels: dict[str, str]) -> Iterator[tuple[str, Pin]]:
     every, axes = entries(variable), variable.axes
     flat = every.flat if len(every.flat) <= MOST_ENTRIES else every.flat[:0]
     if axes and axes[0].kind == "levels" and axes[0].name in levels:
@@ -84,7 +78,6 @@ def pinned_values(
 
 def _slider(label: str, pin: Pin, posterior: Posterior) -> Control:
     """It reaches well past the posterior, to 0 if that is in sight, and stays in the support."""
-
     variable = pin.variable
     draws = posterior.values(variable.node, [pin.flat]).ravel()
     (low, high), middle = extent(draws), float(np.median(draws))
@@ -92,21 +85,9 @@ def _slider(label: str, pin: Pin, posterior: Posterior) -> Control:
     low, high = low - width, high + width
     if abs(middle) < 10 * width:
         low, high = min(low, 0), max(high, 0)
-    bounds = probe(variable.node).bounds()  # type: ignore[arg-type]
+    assert isinstance(variable.node, Random)
+    bounds = probe(variable.node).bounds()
     least, most = (np.broadcast_to(end, variable.shape).flat[pin.flat] for end in bounds)
     inset = 0 if variable.discrete else 1e-9 * width
     low, high = np.fmax(low, least + inset), np.fmin(high, most - inset)
     return round_slider(f"pin:{label}", label, middle, low, high, variable.discrete, group="Pin")
-
-
-def round_slider(
-    key: str, label: str, value: float, low: float, high: float, whole: bool, group: str
-) -> Control:
-    """A slider of round steps that stays between two ends."""
-    power = math.floor(math.log10((high - low) / 60 or 1))
-    step = max(size for size in (1, 2, 5) if size * 10.0**power <= ((high - low) / 60 or 1))
-    size = float(max(step * 10.0**power, 1) if whole else f"{step}e{power}")
-    first, last = math.ceil(low / size - 1e-9), math.floor(high / size + 1e-9)
-    places = min(max(round(value / size), first), last), first, last
-    value, low, high = (float(f"{place * size:.14g}") for place in places)
-    return Control("slider", key, label, value, low=low, high=high, step=size, group=group)

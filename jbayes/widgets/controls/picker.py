@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
+from jbayes.assessment.summary import unwrapped
 from jbayes.errors import ModelError
 from jbayes.posterior.draws import Posterior
 from jbayes.posterior.selection import (
@@ -32,7 +33,7 @@ def as_list(var_names: Names) -> list[str]:
 
 @dataclass(frozen=True)
 class Entry:
-    """One number of the model, and its (chain, draw) values."""
+    """One number of the model, and its (chain, draw) values as the summary takes them."""
 
     name: str
     of: Selection
@@ -49,7 +50,7 @@ class Picked:
 
     def entries(self, posterior: Posterior) -> Iterator[Entry]:
         for part in self.parts:
-            values = np.asarray(posterior.values(part.node, part.flat), dtype=float)
+            values = np.asarray(unwrapped(posterior, part.node, part.flat), dtype=float)
             for place, name in enumerate(part.names()):
                 yield Entry(name, part, values[..., place])
 

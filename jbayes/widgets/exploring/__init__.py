@@ -1,1 +1,1 @@
-"""The numbers behind the predictive checks, the explorer and the prior sliders."""
+"""The computations behind the checks, the explorer and the prior sliders. They draw nothing."""

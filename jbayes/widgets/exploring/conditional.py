@@ -1,7 +1,8 @@
-"""Predictions along one predictor, with the others held at a chosen point."""
+"""Conditional predictions: along one predictor, with the others held at a chosen point."""
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -17,12 +18,15 @@ from jbayes.widgets.estimates import count_positions, intervals, pooled
 from jbayes.widgets.exploring.predictors import GRID, Predictor, new_rows, predictors
 from jbayes.widgets.exploring.replication import kind_of
 
-MOST_GROUPS = 100
-MOST_ROWS = 150
-MOST_ENTRIES = 12
-MOST_COUNTS = 60
-MOST_DRAWS = 2000
+# A drag must be answered within a fraction of a second, which limits what is predicted for it.
+MOST_GROUPS, MOST_ROWS, MOST_ENTRIES, MOST_COUNTS = 100, 150, 12, 60
+LEAST_DRAWS, MOST_DRAWS = 100, 2000
 _MOST_TERMS = 600_000
+"""Draws times places times values of a discrete outcome."""
+_MOST_COVARIANCES = 1.5e6
+"""Draws times entries of a Gaussian process's matrix."""
+_LEAST_SMOOTHED = 15
+"""A grid with fewer points is too coarse to smooth."""
 
 Point = Mapping[Predictor, float]
 """A value for each predictor: NaN if it is unknown, and past a group's levels for a new group."""
@@ -40,9 +44,7 @@ class Response:
     @property
     def observed(self) -> np.ndarray | None:
         data = self.variable.data
-        return (
-            None if data is None else np.atleast_2d(data.T).T.reshape(self.rows, -1)[:, self.place]
-        )
+        return None if data is None else data.reshape(self.rows, -1)[:, self.place]
 
     @property
     def rows(self) -> int:
@@ -51,7 +53,6 @@ class Response:
 
 def responses(graph: Graph) -> dict[str, Response]:
     """What can be explored, by name: the outcomes, the last written first, then what has rows."""
-
     found: dict[str, Response] = {}
     for variable in sorted(graph.variables.values(), key=lambda each: each.is_outcome)[::-1]:
         kinds = [axis.kind for axis in variable.axes]
@@ -91,7 +92,8 @@ def can_vary(simulate: Simulate, graph: Graph, variable: Variable) -> bool:
 def affordable_draws(variable: Variable) -> int:
     """How many draws a drag can wait for. A Gaussian process factorises a matrix for each."""
     tied = _jointly_drawn_rows(variable)
-    return int(np.clip(1.5e6 / (tied + GRID) ** 2, 100, MOST_DRAWS)) if tied else MOST_DRAWS
+    draws = _MOST_COVARIANCES / (tied + GRID) ** 2 if tied else MOST_DRAWS
+    return int(np.clip(draws, LEAST_DRAWS, MOST_DRAWS))
 
 
 @dataclass(frozen=True)
@@ -122,6 +124,11 @@ class Predictions:
     even: bool = False
     """Whether the places are an even grid, along which curves are smooth but for steps."""
 
+    @property
+    def outcomes(self) -> np.ndarray:
+        """The quantity's own draws."""
+        return self.expected if self.predicted is None else self.predicted
+
     def centre(self) -> np.ndarray:
         """The expected value at each place."""
         values = self.expected[:, :-1]
@@ -146,7 +153,7 @@ def smoothed(curves: np.ndarray, error: np.ndarray | float) -> np.ndarray:
     A local quadratic keeps a smooth curve as it is, and the limit keeps a step sharp.
     """
     size = curves.shape[-1]
-    if size < 15:
+    if size < _LEAST_SMOOTHED:
         return curves
     apart = (np.arange(size) - np.arange(size)[:, None]) / (size / 10)
     weights = np.exp(-0.25 * apart**2)
@@ -196,7 +203,8 @@ def _fill_group_predictors(values: dict[Predictor, np.ndarray], along: Predictor
         while group in chain:
             group = groups[group.within]
             values[group] = len(group.levels) + np.arange(len(values[group]), dtype=float)  # type: ignore[arg-type]
-    for each in [*chain] * len(chain):
+    # Groups may nest as deep as the chain is long, and each pass settles one more depth.
+    for _, each in itertools.product(chain, chain):
         group = groups[each.within]
         known = ~np.isnan(each.values + group.values)
         own = np.full(len(group.levels) + 1, np.nan)  # type: ignore[arg-type]

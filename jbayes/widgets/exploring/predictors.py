@@ -124,7 +124,8 @@ def _axes_named_by(label: str, column: Column, nodes: list[Node]) -> Iterator[Ax
         for place, index in enumerate(take.indices, take.first):
             if isinstance(index, Input) and index.columns == {label}:
                 counts = {len(pd.unique(each.ravel())) for each in (index.value, column.values)}
-                yield from [take.source.axes[place]] * (len(counts) == 1)
+                if len(counts) == 1:
+                    yield take.source.axes[place]
 
 
 def _interest_order(predictor: Predictor, exposures: set[str]) -> tuple[bool, ...]:

@@ -28,7 +28,6 @@ HUGE = 1e150
 
 def kind_of(variable: Variable) -> tuple[Kind, pd.Index | None]:
     """What sort of values a variable takes, and their labels if they have any."""
-
     node, labels = variable.node, variable.labels
     if labels is None and isinstance(node, Random) and node.dist.discrete:
         low, high = probe(node).bounds()

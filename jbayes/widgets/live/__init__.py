@@ -1,1 +1,1 @@
-"""The widget that shows views in a browser, and what travels to it."""
+"""The widget that shows views in a browser, its background thread, and the messages it sends."""

@@ -36,7 +36,7 @@ def encode(value: Any, buffers: list[bytes]) -> Any:
 
 
 @cache
-def library() -> tuple[str, bytes]:
+def script_bundle() -> tuple[str, bytes]:
     """A name for, and the gzipped JSON of, the installed BokehJS and everything in js/."""
     paths = [JS / "style.css", *JS.glob("*.js"), *JS.glob("views/*.js")]
     sources = {path.relative_to(JS).as_posix(): path.read_text("utf-8") for path in paths}

@@ -11,22 +11,23 @@ from functools import partial
 from typing import Any
 
 from jbayes.snapshot import Snapshot
-from jbayes.widgets.live.transport import encode, library
+from jbayes.widgets.live.transport import encode, script_bundle
 from jbayes.widgets.page import PALETTE
 from jbayes.widgets.protocol import ViewedFit
 from jbayes.widgets.view import ENDED, BaseView, Request, page_or_message
 
 PROGRESS_INTERVAL = 0.2
 """The fewest seconds between two reports of progress."""
-PAUSE = 0.5
+PAGE_INTERVAL = 0.5
 """The fewest seconds between two pages that nobody asked for."""
 SAVE_INTERVAL = 10.0
-SHARE = 0.05
+"""The fewest seconds between two static results during a run."""
+CPU_SHARE = 0.05
 """The most of one core that such pages may take from the run."""
 
 
 class Updater:
-    """It pushes and never waits for an answer, because a busy kernel would not hear one.
+    """Pushes messages and never waits for an answer, because a busy kernel would not hear one.
 
     Its thread lives only while there is something to do. Of the requests that arrive while it
     works, only the latest is answered.
@@ -41,30 +42,31 @@ class Updater:
     ) -> None:
         self._views, self._fit, self._send, self._save = views, fit, send, save
         self._requests: list[tuple[int, Request]] = [(0, {})] * len(views)
-        self._active, self._chosen = 0, False
-        self._seen: Snapshot | None = None
+        self._active, self._tab_chosen = 0, False
+        self._reported: Snapshot | None = None
         self._drawn: list[Snapshot | None] = [None] * len(views)
         self._saved: Snapshot | None = None
         self._page_after, self._save_after = 0.0, time.monotonic() + SAVE_INTERVAL
         self._due: set[int | str] = set()
+        """The tabs that were asked for, and "everything" if a browser has just started."""
         self._lock, self._wake = threading.Lock(), threading.Event()
         self._reporting, self._report_after = threading.Lock(), 0.0
         self._thread: threading.Thread | None = None
         self._context = contextvars.copy_context()
         self._closed = False
         for tab, view in enumerate(views):
-            view.refresh = partial(self._post, tab)
+            view.refresh = partial(self._schedule, tab)
         self._unsubscribe = fit.run.subscribe(self._on_progress) if fit else lambda: None
 
     def send_everything(self) -> None:
         """Send all that a browser needs when it starts from nothing."""
-        self._post("greeting")
+        self._schedule("everything")
 
     def ask(self, tab: int, number: int, request: Request) -> None:
         """Bring a tab into sight and answer a request. The answer carries its `number`."""
         with self._lock:
-            self._active, self._chosen, self._requests[tab] = tab, True, (number, request)
-        self._post(tab)
+            self._active, self._tab_chosen, self._requests[tab] = tab, True, (number, request)
+        self._schedule(tab)
 
     def close(self) -> None:
         self._closed = True
@@ -75,19 +77,21 @@ class Updater:
 
     def _on_progress(self, snapshot: Snapshot) -> None:
         # Progress is sent from the run's thread, so that the bars move while a slow page is made.
-        self._report()
-        self._post(None, hurry=snapshot.status in ENDED)
+        self._send_progress()
+        self._schedule(None, hurry=snapshot.status in ENDED)
 
-    def _report(self) -> None:
+    def _send_progress(self) -> None:
         with self._reporting:
-            if self._fit is None or (snapshot := self._fit.run.snapshot) is self._seen:
+            if self._fit is None or (snapshot := self._fit.run.snapshot) is self._reported:
                 return
-            steady = self._seen is not None and self._seen.status == snapshot.status == "running"
+            steady = (
+                self._reported is not None and self._reported.status == snapshot.status == "running"
+            )
             if not steady or time.monotonic() > self._report_after:
-                self._seen, self._report_after = snapshot, time.monotonic() + PROGRESS_INTERVAL
+                self._reported, self._report_after = snapshot, time.monotonic() + PROGRESS_INTERVAL
                 self._emit(type="progress", **_progress(snapshot))
 
-    def _post(self, job: int | str | None, hurry: bool = True) -> None:
+    def _schedule(self, job: int | str | None, hurry: bool = True) -> None:
         with self._lock:
             if job is not None:
                 self._due.add(job)
@@ -108,44 +112,44 @@ class Updater:
                     self._thread = None
                     return
                 # The result comes forward when the run is done, unless the user chose otherwise.
-                if turn := snapshot.status == "done" and not self._chosen:
+                if show_result := snapshot.status == "done" and not self._tab_chosen:
                     eager = (tab for tab, view in enumerate(self._views) if tab and view.eager)
-                    self._active, self._chosen = next(eager, 0), True
-            if "greeting" in due:
-                self._send_library()
-            elif turn:
-                self._lay_out()
-            self._report()
+                    self._active, self._tab_chosen = next(eager, 0), True
+            if "everything" in due:
+                self._start_over()
+            elif show_result:
+                self._send_layout()
+            self._send_progress()
             self._update(snapshot, self._active in due)
             self._wake.wait(PROGRESS_INTERVAL)
 
-    def _send_library(self) -> None:
-        name, packed = library()
+    def _start_over(self) -> None:
+        name, packed = script_bundle()
         self._send({"type": "library", "name": name}, [packed])
-        self._lay_out()
-        self._seen, self._saved, self._drawn = None, None, [None] * len(self._views)
+        self._send_layout()
+        self._reported, self._saved, self._drawn = None, None, [None] * len(self._views)
 
-    def _lay_out(self) -> None:
+    def _send_layout(self) -> None:
         tabs = [{"title": view.title, "script": view.script} for view in self._views]
         self._emit(type="layout", tabs=tabs, active=self._active, palette=PALETTE)
 
     def _update(self, snapshot: Snapshot, asked: bool) -> None:
-        settled, active, now = snapshot.status in ENDED, self._active, time.monotonic()
+        ended, active, now = snapshot.status in ENDED, self._active, time.monotonic()
         stale = [tab for tab, drawn in enumerate(self._drawn) if drawn is not snapshot]
-        turned = getattr(self._drawn[active], "status", None) != snapshot.status
-        if asked or (active in stale and (settled or turned or now > self._page_after)):
-            self._page_after = _paced(partial(self._answer, active, snapshot), PAUSE)
+        new_status = getattr(self._drawn[active], "status", None) != snapshot.status
+        if asked or (active in stale and (ended or new_status or now > self._page_after)):
+            self._page_after = _paced(partial(self._send_page, active, snapshot), PAGE_INTERVAL)
         for tab in stale:
-            if settled and tab != active and self._views[tab].eager:
-                self._answer(tab, snapshot)
-        if self._saved is not snapshot and (settled or now > self._save_after):
+            if ended and tab != active and self._views[tab].eager:
+                self._send_page(tab, snapshot)
+        if self._saved is not snapshot and (ended or now > self._save_after):
             self._saved = snapshot
             try:
                 self._save_after = _paced(self._save, SAVE_INTERVAL)
             except Exception:
                 logging.getLogger("jbayes").exception("The static result could not be drawn.")
 
-    def _answer(self, tab: int, snapshot: Snapshot) -> None:
+    def _send_page(self, tab: int, snapshot: Snapshot) -> None:
         number, request = self._requests[tab]
         page = page_or_message(partial(self._views[tab].page, request))
         self._drawn[tab] = snapshot
@@ -166,7 +170,7 @@ def _paced(job: Callable[[], None], pause: float) -> float:
     """Do a job, and say when it may next be done unasked."""
     start = time.thread_time()
     job()
-    return time.monotonic() + max(pause, (time.thread_time() - start) / SHARE)
+    return time.monotonic() + max(pause, (time.thread_time() - start) / CPU_SHARE)
 
 
 def _progress(snapshot: Snapshot) -> dict[str, Any]:

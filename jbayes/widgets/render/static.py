@@ -82,8 +82,8 @@ def _image(chart: Chart, width: int, legend: bool) -> str:
 def _table(table: Table) -> str:
     rows = ["".join(f"<th>{escape(name)}</th>" for name in table.head)]
     for row, (label, *cells) in enumerate(table.rows):
-        marks = [" ⚠" * ((row, column) in table.flagged) for column in range(1, len(table.head))]
-        data = (f"<td>{escape(cell)}{sign}</td>" for cell, sign in zip(cells, marks, strict=True))
+        signs = {column: " ⚠" for at, column in table.flagged if at == row}
+        data = (f"<td>{escape(cell)}{signs.get(n, '')}</td>" for n, cell in enumerate(cells, 1))
         rows.append(f"<th>{escape(label)}</th>{''.join(data)}")
     head, *body = (f"<tr>{row}</tr>" for row in rows)
     style = "margin-left:0;white-space:nowrap"

@@ -11,7 +11,7 @@ from typing import cast
 
 import numpy as np
 
-from jbayes.widgets.estimates import spaced
+from jbayes.widgets.estimates import finite_range, padded, spaced
 from jbayes.widgets.formatting import shorten
 from jbayes.widgets.page import PALETTE, Chart, ChartAxis, Kind, Mark
 
@@ -91,12 +91,8 @@ def _ends(chart: Chart, axis: ChartAxis, names: tuple[str, ...]) -> tuple[float,
     columns = [
         np.ravel(m.columns[name]) for m in chart.marks for name in names if name in m.columns
     ]
-    values = np.concatenate([[], *columns]).astype(float)
-    values = values[np.isfinite(values)]
-    low, high = (values.min(), values.max()) if values.size else (0.0, 1.0)
-    margin = 0.04 * (high - low) or abs(low) / 100 or 0.5
-    low = low - margin if axis.low is None else axis.low
-    return low, high + margin if axis.high is None else axis.high
+    low, high = padded(*finite_range(np.concatenate([[], *columns]).astype(float)), 0.04)
+    return low if axis.low is None else axis.low, high if axis.high is None else axis.high
 
 
 def _scale(low: float, high: float, start: int, end: int) -> Scale:
@@ -137,11 +133,11 @@ def _mark(mark: Mark, x: Scale, y: Scale) -> str:
     else:
         size = mark.size if mark.kind != "points" or mark.marker == "circle" else 1.3
         style = f'fill="none" stroke="{colour}" stroke-width="{size:g}" stroke-linejoin="round"'
-        style += ' stroke-dasharray="4 3"' * mark.dashed
-        style += ' stroke-linecap="round"' * (mark.kind == "points")
+        style += ' stroke-dasharray="4 3"' if mark.dashed else ""
+        style += ' stroke-linecap="round"' if mark.kind == "points" else ""
     # The pieces of one path do not darken one another, as a crowd of faint marks is meant to.
     alpha = mark.alpha**0.6 if mark.kind in ("points", "lines") else mark.alpha
-    style += f' opacity="{alpha:.2g}"' * (alpha < 1)
+    style += f' opacity="{alpha:.2g}"' if alpha < 1 else ""
     pieces = (piece for piece in _outline(mark, columns) if "nan" not in piece)
     return f'<path d="{"".join(dict.fromkeys(pieces))}" {style}/>'
 

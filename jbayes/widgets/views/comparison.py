@@ -9,8 +9,11 @@ from jbayes.widgets.formatting import percent, shorten
 from jbayes.widgets.page import Chart, ChartAxis, Page, mark
 from jbayes.widgets.view import BaseView, Request
 
-SCORES = {"elpd": "elpd (higher is better)", "dic": "DIC (lower is better)"}
-SCORES["log_z"] = "log evidence (higher is better)"
+SCORES = {
+    "elpd": "elpd (higher is better)",
+    "dic": "DIC (lower is better)",
+    "log_z": "log evidence (higher is better)",
+}
 
 
 class Comparison(BaseView):

@@ -10,14 +10,14 @@ from jbayes.posterior.draws import Posterior
 from jbayes.prediction import predictive, thinned
 from jbayes.widgets.charts.curves import (
     MOST_POINTS,
-    Scene,
+    Observations,
     curve_charts,
     distribution_chart,
-    scene_of,
+    observations_of,
 )
-from jbayes.widgets.charts.replicates import MASS
-from jbayes.widgets.controls.form import Form, FormView
-from jbayes.widgets.controls.parameters import pinnable, pinned_values, round_slider
+from jbayes.widgets.controls.form import Form, FormView, round_slider
+from jbayes.widgets.controls.parameters import pinnable, pinned_values
+from jbayes.widgets.controls.predictive import MASS
 from jbayes.widgets.estimates import spaced
 from jbayes.widgets.exploring import conditional
 from jbayes.widgets.exploring.conditional import Point, Response, Simulate, responses
@@ -39,7 +39,7 @@ class Explore(FormView):
     ):
         super().__init__(fit, preset)
         self.names = names
-        self.close()
+        self.close()  # Makes the caches.
 
     def close(self) -> None:
         self._thinned = lru_cache(1)(thinned)
@@ -57,29 +57,27 @@ class Explore(FormView):
         if not self._can_vary(posterior, name):
             return self._over_rows(form, label, response, posterior)
         varied = {each.name: each for each in inputs if len(each.distinct) > 1}
-        along = (
-            varied[form.choose("along", "along", list(varied), group="Plot")] if varied else None
-        )
+        along = None
+        if varied:
+            along = varied[form.choose("along", "along", list(varied), group="Plot")]
         if kind_of(response.variable)[0] != "labels":
             form(MASS, group="Plot", label="interval")
         point, levels = _point(form, inputs, along)
         simulate = _simulator(
             posterior, name, pinned_values(form, pinnable(graph, name, levels), posterior)
         )
-        if not inputs:
+        if inputs:
+            found = conditional.predict_along(simulate, graph, response, point, along)
+        else:
             found = conditional.predict_rows(simulate, response, np.empty(0), 0)
-            return Page(
-                [distribution_chart(scene_of(label, response, None), found)], notes=[_NO_PREDICTOR]
-            )
-        found = conditional.predict_along(simulate, graph, response, point, along)
-        scene = scene_of(label, response, along, found.x)
+        data = observations_of(label, response, along, found.x)
         if along is None:
-            return Page([distribution_chart(scene, found)], notes=[_NO_PREDICTOR])
+            return Page([distribution_chart(data, found)], notes=[_NO_PREDICTOR])
         at = point[along]
         if along.levels is not None:
             at = float(np.r_[np.flatnonzero(found.x == at), np.nan][0])
-        charts = curve_charts(scene, found, at, *_matching_rows(point, along))
-        return Page(charts, notes=_notes(scene, inputs, along), layout="traces")
+        charts = curve_charts(data, found, at, *_matching_rows(point, along))
+        return Page(charts, notes=_notes(data, inputs, along), layout="traces")
 
     def _over_rows(self, form: Form, label: str, response: Response, posterior: Posterior) -> Page:
         """The fitted rows, since no others lie among them."""
@@ -91,10 +89,12 @@ class Explore(FormView):
         found = conditional.predict_rows(
             _simulator(posterior, name, fixed), response, rows, int(row)
         )
-        scene = scene_of(label, response, Predictor("row", "", 0, np.arange(count, dtype=float)))
+        data = observations_of(
+            label, response, Predictor("row", "", 0, np.arange(count, dtype=float))
+        )
         note = f"`{name}` cannot be predicted between its rows, so these are the fitted ones."
-        charts = curve_charts(scene, found, row, np.ones(count, bool), "")
-        return Page(charts, notes=[note, *_notes(scene, [], None)], layout="traces")
+        charts = curve_charts(data, found, row, np.ones(count, bool), "")
+        return Page(charts, notes=[note, *_notes(data, [], None)], layout="traces")
 
 
 _NO_PREDICTOR = "No predictor varies between the rows, so this distribution holds for them all."
@@ -159,17 +159,17 @@ def _number(form: Form, predictor: Predictor) -> float:
 
 def _matching_rows(point: Point, along: Predictor) -> tuple[np.ndarray, str]:
     """The rows that share the point's groups and switches, and those in words."""
-    alike, text = np.ones(len(along.values), bool), []
+    matching, text = np.ones(len(along.values), bool), []
     for each, value in point.items():
         grouping = each.levels is not None or len(each.distinct) == 2
         if grouping and each is not along and not each.within and value in each.distinct:
-            alike &= each.values == value
+            matching &= each.values == value
             text.append(f"{each.name} = {each.describe(np.array([value]))[0]}")
-    return alike, ", ".join(text) if len(text) < 3 else "rows of the chosen groups"
+    return matching, ", ".join(text) if len(text) < 3 else "rows of the chosen groups"
 
 
-def _notes(scene: Scene, inputs: list[Predictor], along: Predictor | None) -> list[str]:
-    notes, count = [], int(scene.present.sum())
+def _notes(data: Observations, inputs: list[Predictor], along: Predictor | None) -> list[str]:
+    notes, count = [], int(data.present.sum())
     if count > MOST_POINTS:
         notes.append(f"The points are a random sample of the {count:,} rows.")
     if len(inputs) > MOST_SLIDERS:

@@ -6,15 +6,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from jbayes.assessment.summary import hdi, rows
+from jbayes.assessment.summary import hdi, rows, unwrapped
 from jbayes.posterior.draws import Posterior
 from jbayes.posterior.selection import Selection
 from jbayes.widgets.controls.picker import PickerView
+from jbayes.widgets.estimates import pooled
 from jbayes.widgets.formatting import shorten
 from jbayes.widgets.page import Chart, ChartAxis, Control, Page, mark
 from jbayes.widgets.view import Request
 
-ROW = 16
+ROW_HEIGHT, AXIS_HEIGHT = 16, 68
+LABELLED_ROWS = 6
+"""With fewer rows, the y axis is too short for its label."""
 MOST_SORTED = 10_000
 ORDER = Control("select", "order", "Order", "by label", ("by label", "by mean"), clears=["page"])
 MASS = Control("slider", "mass", "HDI", 95, low=55, high=99, step=1, unit="%")
@@ -42,33 +45,33 @@ class Forest(PickerView):
         picked = self.pick(posterior, request)
         mass = MASS.read(request)
         singles = [part for part in picked.parts if not part.axes]
-        groups = [singles] * bool(singles) + [[part] for part in picked.parts if part.axes]
-        charts = [_forest(group, posterior, mass) for group in groups]
+        groups = [singles, *([part] for part in picked.parts if part.axes)]
+        charts = [_forest(group, posterior, mass) for group in groups if group]
         return Page(charts, notes=picked.notes, controls=[*picked.controls, ORDER, MASS])
 
 
 def _forest(parts: list[Selection], posterior: Posterior, mass: float) -> Chart:
     first = parts[0]
-    values = np.concatenate([posterior.values(part.node, part.flat) for part in parts], axis=-1)
-    pooled = values.reshape(-1, values.shape[-1]).astype(float)
-    pooled[~np.isfinite(pooled)] = np.nan
+    each = [pooled(unwrapped(posterior, part.node, part.flat)) for part in parts]
+    draws = np.hstack(each).astype(float)
+    draws[~np.isfinite(draws)] = np.nan
     names = [name for part in parts for name in part.names()]
     at = -np.arange(len(names), dtype=float)
-    (low, high), (near, far) = hdi(pooled, mass / 100), hdi(pooled, 0.5)
-    columns = {"name": names, "mean": pooled.mean(axis=0), "y0": at, "y1": at}
+    (low, high), (near, far) = hdi(draws, mass / 100), hdi(draws, 0.5)
+    columns = {"name": names, "mean": draws.mean(axis=0), "y0": at, "y1": at}
     tips = {"entry": "name", "mean": "mean", "from": "x0", "to": "x1"}
-    marks = [
+    bars = [
         mark("segments", x0=low, x1=high, legend=f"{mass:g}% HDI", tips=tips, alpha=0.7, **columns),
         mark("segments", x0=near, x1=far, legend="50% HDI", size=4.5, y0=at, y1=at),
-    ] * (len(pooled) > 1)
-    centre = "mean" if len(pooled) > 1 else "mode"
+    ]
+    marks, centre = (bars, "mean") if len(draws) > 1 else ([], "mode")
     dots = {"x": columns["mean"], "y": at, "name": names, "tips": {"entry": "name", centre: "x"}}
     marks.append(mark("points", size=6, colour="ink", legend=centre, **dots))
     if np.any(low < 0) and np.any(high > 0):
         marks.insert(0, mark("vline", x=0, colour="muted", dashed=True, size=1))
     ticks = list(zip(at, map(shorten, first.subscripts() if first.axes else names), strict=True))
     label = shorten(", ".join(axis.name or "" for axis in first.axes if axis.kind == "levels"))
-    y = ChartAxis(label * (len(at) > 5), at[-1] - 0.7, 0.7, ticks)
+    y = ChartAxis(label if len(at) >= LABELLED_ROWS else "", at[-1] - 0.7, 0.7, ticks)
     x = ChartAxis(first.name if first.axes else "value")
     title = first.name if first.axes else ""
-    return Chart(marks, x, y, title, height=56 + ROW * len(at) + 12, wide=True)
+    return Chart(marks, x, y, title, height=AXIS_HEIGHT + ROW_HEIGHT * len(at), wide=True)

@@ -1,6 +1,8 @@
 """Posteriors as Kruschke draws them: a histogram, its HDI, a reference value and a ROPE.
 
-The marks made here are the saved picture. js/views/kruschke.js remakes them under the controls.
+`LAYOUT` says what the annotations look like, and travels with the page. `_annotated` fills in their
+numbers for the saved picture, and js/views/kruschke.js does so under the controls, because a typed
+value must be answered while the kernel is busy.
 """
 
 from __future__ import annotations
@@ -13,8 +15,8 @@ import numpy as np
 from jbayes.assessment.summary import hdi
 from jbayes.widgets.charts.marginal import Bins, value_axis
 from jbayes.widgets.controls.picker import Entry, Names, PickerView, value_for
-from jbayes.widgets.estimates import density, spaced
-from jbayes.widgets.formatting import format_number, percent
+from jbayes.widgets.estimates import density, padded, spaced
+from jbayes.widgets.formatting import WHOLE, format_number, percent
 from jbayes.widgets.page import Chart, ChartAxis, Control, Mark, Page, mark
 from jbayes.widgets.protocol import ViewedFit
 from jbayes.widgets.view import NothingToShow, Request
@@ -23,12 +25,47 @@ from jbayes.widgets.views.text import summary_table
 POINTS = ("mean", "median", "mode")
 MOST_DRAWS = 10_000
 """Of a longer run, the browser gets this many evenly spaced order statistics."""
+MODE_GRID = 512
+MOST_LABELLED_BARS = 6
 HEIGHT = 165
 
 
 @dataclass(frozen=True)
+class Layout:
+    """Heights are in units of the tallest bar. Each label has its own, so that none overlap."""
+
+    marks: dict[str, Mark]
+    """Marks that lack only the columns that depend on the numbers."""
+    outside_alpha: float = 0.35
+    """Of the bars outside the HDI."""
+    label_heights: tuple[float, ...] = (1.16, 1.35)
+    """Of the first and the second label above the bars."""
+    tops: tuple[float, ...] = (1.08, 1.27, 1.46)
+    """The top of the axis, under no such label, one and two."""
+    letters: int = 36
+    """About how many fit across a card."""
+    reach: float = 1.5
+    """How many of the histogram's widths the axis goes past it, for a reference value or a ROPE."""
+    margin: float = 0.04
+
+
+LAYOUT = Layout(
+    {
+        "hdi": mark("segments", y0=-0.09, y1=-0.09, size=3.5, colour="ink"),
+        "point": mark("points", y=-0.09, size=9, colour="ink"),
+        "hdi_label": mark("text", y=-0.25, text="{mass}% HDI  {low} to {high}", colour="ink"),
+        "ref": mark("segments", y0=0, y1=1.04, colour="contrast", dashed=True),
+        "ref_label": mark("text", text="{below} < {ref} < {above}", colour="contrast"),
+        "rope": mark("bars", bottom=0, top=1.04, colour="teal", alpha=0.25),
+        "rope_label": mark("text", text="{within} in ROPE", colour="teal"),
+    }
+)
+BOTTOM = -0.37
+
+
+@dataclass(frozen=True)
 class Card:
-    """All that is needed to annotate one histogram, whose tallest bar is 1 high."""
+    """All that is needed to annotate one histogram."""
 
     ordered: np.ndarray
     bars: Mark
@@ -37,6 +74,7 @@ class Card:
     """The size of the differences that matter; None for whole numbers."""
     ref: float | None
     rope: tuple[float, float] | None
+    layout: Layout = LAYOUT
 
 
 class Kruschke(PickerView):
@@ -65,9 +103,8 @@ class Kruschke(PickerView):
 
     def page(self, request: Request) -> Page:
         if not self.applies():
-            raise NothingToShow(
-                "MAP finds one point, so there is no spread to draw. See `summary`."
-            )
+            why = "MAP finds one point, so there is no spread to draw. See `summary`."
+            raise NothingToShow(why)
         posterior = self.posterior()
         picked = self.pick(posterior, request)
         charts, cards, notes = [], [], list(picked.notes)
@@ -80,20 +117,20 @@ class Kruschke(PickerView):
                 charts.append(chart)
                 cards.append(card)
         controls = [*picked.controls, *self._controls()]
-        table = summary_table(posterior, picked.parts * self.with_table, self.fit.options.method)
+        parts = picked.parts if self.with_table else []
+        table = summary_table(posterior, parts, self.fit.options.method)
         return Page(charts, table, notes=notes, controls=controls, layout="cards", data=cards)
 
     def _chart(self, entry: Entry, ordered: np.ndarray) -> tuple[Chart, Card | None]:
         labels = entry.of.labels
         bins = Bins.of(ordered, entry.of.discrete, labels)
-        shares, (left, right) = bins.shares(ordered), bins.sides()
-        columns = {"share": shares, "value": bins.describe(labels), "top": shares / shares.max()}
-        tips = {entry.name: "value", "probability": "share"}
-        bars = mark("bars", left=left, right=right, bottom=0, alpha=0.85, tips=tips, **columns)
+        shares, tips = bins.shares(ordered), {entry.name: "value", "probability": "share"}
+        columns = {"share": shares, "value": bins.describe(labels)}
+        bars = bins.bars(shares / shares.max(), alpha=0.85, tips=tips, **columns)
         x = value_axis("", bins.edges[0], bins.edges[-1], bins.discrete, labels)
         chart = Chart([bars], x, ChartAxis(low=0, high=1.2, hidden=True), entry.name, height=HEIGHT)
         if bins.discrete and (labels is not None or len(shares) <= 2):
-            return _alternatives(chart, bins, entry, ordered), None
+            return _with_probabilities(chart, bins, entry, ordered), None
         card = Card(
             ordered[spaced(len(ordered), MOST_DRAWS)],
             bars,
@@ -108,18 +145,10 @@ class Kruschke(PickerView):
         ref = None if isinstance(self.ref, dict) else self.ref
         low, high = self.rope if isinstance(self.rope, tuple) else (None, None)
         mass = round(100 * self.mass, 6)
+        least, most = min(50, mass), max(99, mass)
         controls = [
             Control("select", "point", "Centre", self.point, POINTS),
-            Control(
-                "slider",
-                "mass",
-                "HDI",
-                mass,
-                low=min(50, mass),
-                high=max(99, mass),
-                step=1,
-                unit="%",
-            ),
+            Control("slider", "mass", "HDI", mass, low=least, high=most, step=1, unit="%"),
             Control("number", "ref", "Reference", ref),
             Control("number", "rope_low", "ROPE from", low),
             Control("number", "rope_high", "to", high),
@@ -131,74 +160,68 @@ def _mode(ordered: np.ndarray, bins: Bins) -> float:
     if bins.discrete or ordered[0] == ordered[-1]:
         values, counts = np.unique(ordered, return_counts=True)
         return values[counts.argmax()]
-    grid, height = density(ordered, bins.edges[0], bins.edges[-1], 512)
+    grid, height = density(ordered, bins.edges[0], bins.edges[-1], MODE_GRID)
     return grid[height.argmax()]
 
 
-def _alternatives(chart: Chart, bins: Bins, entry: Entry, ordered: np.ndarray) -> Chart:
+def _with_probabilities(chart: Chart, bins: Bins, entry: Entry, ordered: np.ndarray) -> Chart:
     """Labels and yes-or-no values have no interval: each bar carries its probability."""
     bars, best, labels = chart.marks[0].columns, _mode(ordered, bins), entry.of.labels
-    text = [percent(share) * (len(bars["top"]) <= 6) for share in bars["share"]]
+    few = len(bars["top"]) <= MOST_LABELLED_BARS
+    text = [percent(share) if few else "" for share in bars["share"]]
     shares = mark("text", x=bins.centres, y=bars["top"], text=text, lift=9, colour="ink")
     most = f"{best:.0f}" if labels is None else labels[int(best)]
     return replace(chart, marks=[*chart.marks, shares], subtitle=f"most probable: {most}")
 
 
 def _annotated(chart: Chart, card: Card, mass: float, point: str) -> Chart:
-    """Each label has a lane of its own, above or below the bars, so none can overlap."""
     ordered, ref, rope, bars = card.ordered, card.ref, card.rope, card.bars.columns
     (low,), (high,) = hdi(ordered[:, None], mass)
     start, end = _ends(card)
 
     def number(value: float) -> str:
-        return (
-            format_number(value, card.scale)
-            if card.scale or value % 1
-            else format_number(value, 100)
-        )
+        return format_number(value, card.scale or (None if value % 1 else WHOLE))
 
-    def label(text: str, at: float, lane: float, colour: str) -> Mark:
-        half = min(len(text) / 72, 0.5) * (end - start)
-        at = min(max(at, start + half), end - half)
-        return mark("text", x=at, y=lane, text=[text], colour=colour)
+    def placed(name: str, **columns: Any) -> Mark:
+        return _with_columns(LAYOUT.marks[name], **columns)
+
+    def label(name: str, at: float, fields: dict[str, str], **columns: float) -> Mark:
+        text = LAYOUT.marks[name].columns["text"].format(**fields)
+        half = min(len(text) / LAYOUT.letters, 1) * (end - start) / 2
+        return placed(name, x=min(max(at, start + half), end - half), text=[text], **columns)
 
     inside = (bars["right"] >= low) & (bars["left"] <= high)
+    faint = replace(card.bars, alpha=LAYOUT.outside_alpha)
+    interval = {"mass": f"{100 * mass:g}", "low": number(low), "high": number(high)}
     marks = [
-        replace(
-            card.bars, columns={**bars, "top": np.where(inside, np.nan, bars["top"])}, alpha=0.35
-        ),
-        replace(card.bars, columns={**bars, "top": np.where(inside, bars["top"], np.nan)}),
-        mark("segments", x0=low, x1=high, y0=-0.09, y1=-0.09, size=3.5, colour="ink"),
-        mark("points", x=card.points[point], y=-0.09, size=9, colour="ink"),
-        label(
-            f"{100 * mass:g}% HDI  {number(low)} to {number(high)}", (low + high) / 2, -0.25, "ink"
-        ),
+        _with_columns(faint, top=np.where(inside, np.nan, bars["top"])),
+        _with_columns(card.bars, top=np.where(inside, bars["top"], np.nan)),
+        placed("hdi", x0=low, x1=high),
+        placed("point", x=card.points[point]),
+        label("hdi_label", (low + high) / 2, interval),
     ]
-    lane = 1.16
+    heights = iter(LAYOUT.label_heights)
     if ref is not None:
         below, above = percent(np.mean(ordered < ref)), percent(np.mean(ordered > ref))
-        marks.append(
-            mark("segments", x0=ref, x1=ref, y0=0, y1=1.04, colour="contrast", dashed=True)
-        )
-        marks.append(
-            label(f"{below} < {ref:.12g} < {above}".replace("-", "−"), ref, lane, "contrast")
-        )
-        lane += 0.19
+        sides = {"below": below, "ref": f"{ref:.12g}".replace("-", "−"), "above": above}
+        marks += [placed("ref", x0=ref, x1=ref), label("ref_label", ref, sides, y=next(heights))]
     if rope is not None:
         within = percent(np.mean((ordered >= rope[0]) & (ordered <= rope[1])))
-        zone = {"left": rope[0], "right": rope[1], "bottom": 0, "top": 1.04}
-        marks.append(mark("bars", **zone, colour="teal", alpha=0.25))
-        marks.append(label(f"{within} in ROPE", (rope[0] + rope[1]) / 2, lane, "teal"))
-        lane += 0.19
-    x, y = replace(chart.x, low=start, high=end), ChartAxis("", -0.37, lane - 0.08, hidden=True)
+        marks.append(placed("rope", left=rope[0], right=rope[1]))
+        marks.append(label("rope_label", sum(rope) / 2, {"within": within}, y=next(heights)))
+    x = replace(chart.x, low=start, high=end)
+    y = ChartAxis("", BOTTOM, LAYOUT.tops[(ref is not None) + (rope is not None)], hidden=True)
     return replace(chart, marks=marks, x=x, y=y, subtitle=f"{point} {number(card.points[point])}")
+
+
+def _with_columns(template: Mark, **columns: Any) -> Mark:
+    return replace(template, columns={**template.columns, **columns})
 
 
 def _ends(card: Card) -> tuple[float, float]:
     """The axis reaches out to a reference value or a ROPE, unless that would crush the bars."""
     low, high = card.bars.columns["left"][0], card.bars.columns["right"][-1]
-    reach = 1.5 * (high - low)
+    reach = LAYOUT.reach * (high - low)
     extra = [at for at in (card.ref, *(card.rope or ())) if at is not None]
     near = [low, high, *(at for at in extra if low - reach <= at <= high + reach)]
-    margin = 0.04 * (max(near) - min(near))
-    return min(near) - margin, max(near) + margin
+    return padded(min(near), max(near), LAYOUT.margin)

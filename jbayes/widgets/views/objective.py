@@ -33,9 +33,8 @@ class Objective(View):
         latest = (
             f"now {format_number(late[-1, 1], max(np.ptp(late[:, 1]), abs(late[-1, 1]) / 1e4))}"
         )
-        return Page(
-            [_curve(history, name, "All steps", ""), _curve(late, name, "Second half", latest)]
-        )
+        whole = _curve(history, name, "All steps", "")
+        return Page([whole, _curve(late, name, "Second half", latest)])
 
 
 def _curve(history: np.ndarray, name: str, title: str, subtitle: str) -> Chart:

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from jbayes.widgets.charts.marginal import value_axis
 from jbayes.widgets.controls.picker import Entry, PickerView
-from jbayes.widgets.estimates import extent, spaced
+from jbayes.widgets.estimates import extent, finite_range, spaced
 from jbayes.widgets.formatting import format_number, shorten
-from jbayes.widgets.page import Chart, ChartAxis, Page, mark
+from jbayes.widgets.page import Chart, ChartAxis, Mark, Page, mark
 from jbayes.widgets.view import NothingToShow, Request
 
 MOST_POINTS = 1000
 SAVED_POINTS = 500
+JITTER = 0.3
+LABEL_HEIGHT = 20
 
 
 class Pairs(PickerView):
@@ -37,58 +41,58 @@ class Pairs(PickerView):
         kept = spaced(count, most), divergent[spaced(len(divergent), most)]
         height = {2: 340, 3: 230}.get(len(shown), 165)
         charts = [
-            _scatter(across, up, *kept, height, across is shown[0], up is shown[-1])
-            for row, up in enumerate(shown)
-            for across in shown[:row]
+            _scatter(x_entry, y_entry, *kept, height, x_entry is shown[0], y_entry is shown[-1])
+            for row, y_entry in enumerate(shown)
+            for x_entry in shown[:row]
         ]
         notes = list(picked.notes)
         if len(shown) == 1:
             notes.append(f"A pair plot needs a second entry beside `{shown[0].name}`.")
         elif charts and count > most:
-            more = ", and the divergent ones" * bool(len(divergent))
+            more = ", and the divergent ones" if len(divergent) else ""
             notes.append(f"Showing {most:,} of {count:,} draws{more}.")
         return Page(charts, notes=notes, controls=picked.controls, layout="triangle")
 
 
 def _scatter(
-    across: Entry,
-    up: Entry,
+    x_entry: Entry,
+    y_entry: Entry,
     drawn: np.ndarray,
     divergent: np.ndarray,
     height: int,
     first: bool,
     last: bool,
 ) -> Chart:
-    x, y = across.values.ravel(), up.values.ravel()
+    x, y = x_entry.values.ravel(), y_entry.values.ravel()
     with np.errstate(all="ignore"):
         correlation = np.mean((x - x.mean()) * (y - y.mean())) / (x.std() * y.std())
-    x_at, y_at = _spread(across, 0), _spread(up, 1)
-    tips = {across.name: "across", up.name: "up"}
+    x_at, y_at = _jittered(x_entry, 0), _jittered(y_entry, 1)
+    tips = {x_entry.name: "across", y_entry.name: "up"}
+
+    def points(kept: np.ndarray, **style: Any) -> Mark:
+        place = {"x": x_at[kept], "y": y_at[kept], "across": x[kept], "up": y[kept]}
+        return mark("points", tips=tips, **place, **style)
+
     marks = [
-        mark("points", x=x_at[kept], y=y_at[kept], across=x[kept], up=y[kept], tips=tips, **style)
-        for kept, style in [
-            (drawn, {"size": 3.5, "alpha": 0.3, "legend": "draw"}),
-            (
-                divergent,
-                {"size": 5, "colour": "alert", "legend": "divergence" * bool(len(divergent))},
-            ),
-        ]
+        points(drawn, size=3.5, alpha=0.3, legend="draw"),
+        points(divergent, size=5, colour="alert", legend="divergence" if len(divergent) else ""),
     ]
     subtitle = f"r = {format_number(correlation, 1) or '–'}"
-    axes = _axis(across, divergent, last), _axis(up, divergent, first)
-    return Chart(marks, *axes, subtitle=subtitle, height=height + 20 * last)
+    axes = _axis(x_entry, divergent, last), _axis(y_entry, divergent, first)
+    return Chart(marks, *axes, subtitle=subtitle, height=height + LABEL_HEIGHT if last else height)
 
 
-def _spread(entry: Entry, seed: int) -> np.ndarray:
+def _jittered(entry: Entry, seed: int) -> np.ndarray:
     """Whole numbers are jittered, or their points would hide one another."""
     values = entry.values.ravel()
-    return values + entry.of.discrete * np.random.default_rng(seed).uniform(-0.3, 0.3, values.size)
+    if not entry.of.discrete:
+        return values
+    return values + np.random.default_rng(seed).uniform(-JITTER, JITTER, values.size)
 
 
 def _axis(entry: Entry, divergent: np.ndarray, labelled: bool) -> ChartAxis:
     values = entry.values.ravel()
-    ends = np.append(extent(values), values[divergent])
-    low, high = ends[np.isfinite(ends)].min(), ends[np.isfinite(ends)].max()
-    margin = 0.04 * (high - low) + 0.4 * entry.of.discrete
-    label = shorten(entry.name, 20) * labelled
+    low, high = finite_range(np.append(extent(values), values[divergent]))
+    margin = 0.04 * (high - low) + (JITTER + 0.1 if entry.of.discrete else 0)
+    label = shorten(entry.name, 20) if labelled else ""
     return value_axis(label, low - margin, high + margin, entry.of.discrete, entry.of.labels)

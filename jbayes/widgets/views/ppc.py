@@ -11,7 +11,7 @@ from jbayes.graph import Graph
 from jbayes.posterior.draws import Posterior
 from jbayes.posterior.selection import Selection
 from jbayes.prediction import Simulation, predictive, prior_predictive, thinned
-from jbayes.widgets.charts.replicates import MASS, SHOWN, SINGLE, forms
+from jbayes.widgets.charts.replicates import suitable_charts
 from jbayes.widgets.charts.rowwise import (
     MOST_ROWS,
     PredictiveCoverage,
@@ -21,6 +21,7 @@ from jbayes.widgets.charts.rowwise import (
 )
 from jbayes.widgets.charts.statistic import statistic_chart
 from jbayes.widgets.controls.form import Form, FormView
+from jbayes.widgets.controls.predictive import MASS, SHOWN, SINGLE
 from jbayes.widgets.exploring.predictors import Predictor, predictors
 from jbayes.widgets.exploring.replication import Replication, draws_for, replicate
 from jbayes.widgets.page import Control, Page
@@ -29,7 +30,9 @@ from jbayes.widgets.view import NothingToShow, Request
 
 ALL = "all rows"
 RESIDUALS = Control("toggle", "residuals", "residuals", group=" ")
-HANDFUL = 15
+FEW_ROWS = 15
+HELD_OUT_ROWS = 1000
+"""The size that held-out data is taken to have, in choosing the number of replicates."""
 FEW_VALUES = 6
 """A numeric predictor with no more values than this can be a group."""
 
@@ -53,7 +56,7 @@ class Checks(FormView):
     ) -> None:
         super().__init__(fit, preset)
         self.new, self.names = new, names or checkable(fit.graph, new is not None)
-        self.close()
+        self.close()  # Makes the caches.
 
     def close(self) -> None:
         self._simulation = lru_cache(2)(self._simulate)
@@ -70,36 +73,30 @@ class Checks(FormView):
         source = form.choose("source", "Draws from", sources)
         simulation = self._simulation(self.posterior() if source == "posterior" else None, name)
         inputs = self._inputs(simulation.graph, name)
-        data, predictive_coverage = self._replication(simulation, name, *_group(form, inputs))
-        shapes = forms(data)
+        data, coverage = self._replication(simulation, name, *_group(form, inputs))
+        shapes = suitable_charts(data)
         shape = shapes[form.choose("form", "Form", list(shapes))](data)
         statistic = statistic_chart(data, form)
         order = form.choose("order", "Rows by", orders(data, inputs))
         # A handful of values says most one by one, and replicates of their counts only criss-cross.
-        few = len(data.observed) < HANDFUL
+        few = len(data.observed) < FEW_ROWS
         form(MASS, group=" ")
         form(SHOWN, group=" ", value=0 if few and data.kind != "continuous" else SHOWN.value)
         form(SINGLE, group=" ")
-        centred = not predictive_coverage.by_sets and form(
-            RESIDUALS, value=bool(is_narrow(predictive_coverage))
-        )
+        centred = not coverage.by_sets and form(RESIDUALS, value=bool(is_narrow(coverage)))
         node = simulation.graph.variables[name].node
         whole = Selection(name, node, node.axes, np.arange(node.size))
-        rows = row_chart(data, predictive_coverage, whole, inputs, order, centred)
+        rows = row_chart(data, coverage, whole, inputs, order, centred)
         notes = list(data.notes)
         if len(data.rows) > MOST_ROWS:
-            notes.append(
-                f"Of {len(data.rows):,} values, {MOST_ROWS:,} random ones are drawn row by row."
-            )
-        table = None if self.new is None else predictive_coverage.table()
-        return Page(
-            [rows, shape, statistic] if few else [shape, statistic, rows], table, notes=notes
-        )
+            count = len(data.rows)
+            notes.append(f"Of {count:,} values, {MOST_ROWS:,} random ones are drawn row by row.")
+        charts = [rows, shape, statistic] if few else [shape, statistic, rows]
+        return Page(charts, None if self.new is None else coverage.table(), notes=notes)
 
     def _simulate(self, posterior: Posterior | None, name: str) -> Simulation:
-
         graph = self.fit.graph
-        count = draws_for(graph.variables[name].node.size if self.new is None else 1000)
+        count = draws_for(graph.variables[name].node.size if self.new is None else HELD_OUT_ROWS)
         if posterior is None:
             return prior_predictive(graph, count, self.fit.seed, None, self.new, [name])
         return predictive(thinned(posterior, count), self.new, var_names=[name])

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import threading
-import time
-from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
@@ -16,67 +13,22 @@ from jbayes.graph import Graph
 from jbayes.graph.model import PriorConstant
 from jbayes.posterior.draws import Posterior
 from jbayes.posterior.selection import Selection, default_variables, entries
-from jbayes.prediction import prior_predictive
+from jbayes.prediction import Simulation, prior_predictive
 from jbayes.snapshot import Snapshot
 from jbayes.widgets.charts.overlay import overlay, prior_charts
 from jbayes.widgets.controls.form import Form, FormView
 from jbayes.widgets.estimates import quantiles
 from jbayes.widgets.exploring import sensitivity
-from jbayes.widgets.page import Control, Page
+from jbayes.widgets.exploring.refit import Refit
+from jbayes.widgets.page import Chart, Control, Page
 from jbayes.widgets.protocol import ViewedFit
 from jbayes.widgets.view import ENDED, NothingToShow, Request, why_no_draws
 
 PRIOR_DRAWS = 500
+MOST_PRIOR_VALUES = 1_000_000
+"""Draws times entries of a parameter, which are simulated at each drag."""
 MOST_CARDS = 8
-MOST_DRAWS = 1000
-"""For each chain of a refit, however long the fit itself is."""
 RESET = Control("button", "reset", "Reset", clears=["prior:"])
-PAUSE = 0.4
-"""Seconds between two pictures of a refit that is under way."""
-
-
-class Refit:
-    """The latest edit of a fit. Starting another stops it."""
-
-    def __init__(self, fit: ViewedFit, changed: Callable[[], None]) -> None:
-        self._original, self._changed = fit, changed
-        self._fit: ViewedFit | None = None
-        self._unsubscribe: Callable[[], Any] = lambda: None
-        self._notified_at, self._closed, self._lock = 0.0, False, threading.Lock()
-
-    def of(self, source: str) -> ViewedFit:
-        """The fit of this text, started if it is not the latest."""
-        with self._lock:
-            if self._fit is not None and self._fit.graph.source == source:
-                return self._fit
-            self._stop()
-            if self._closed or source == self._original.graph.source:
-                return self._original
-            draws = self._original.options.draws
-            draws = draws and min(draws, MOST_DRAWS)
-            fit = self._original.refit(source=source, urgent=True, quiet=True, draws=draws)
-            self._fit, self._notified_at = fit, time.monotonic()
-            self._unsubscribe = fit.run.subscribe(self._on_progress)
-            return fit
-
-    def close(self) -> None:
-        """Stop for good, so that a page that is under way on another thread starts nothing."""
-        with self._lock:
-            self._closed = True
-            self._stop()
-
-    def _stop(self) -> None:
-        self._unsubscribe()
-        if self._fit is not None:
-            self._fit.run.stop()
-        self._fit = None
-
-    def _on_progress(self, snapshot: Snapshot) -> None:
-        if snapshot.status in ENDED or (
-            snapshot.draws and time.monotonic() > self._notified_at + PAUSE
-        ):
-            self._notified_at = time.monotonic()
-            self._changed()
 
 
 class Priors(FormView):
@@ -123,7 +75,9 @@ class Priors(FormView):
             parts = self._shown(before, edited)
             charts = [*charts, *(overlay(part, simulation, before, after) for part in parts)]
         text, problems = _progress(fit, snapshot) if changed else (_HOW_TO_USE, [])
-        notes = [*notes, text, *[why_no_draws(self.fit.snapshot.status)] * (before is None)]
+        notes = [*notes, text]
+        if before is None:
+            notes.append(why_no_draws(self.fit.snapshot.status))
         return Page(charts, None, problems, notes, source.strip("\n"), layout=layout)
 
     def _make_sliders(self) -> dict[PriorConstant, Control]:
@@ -131,7 +85,9 @@ class Priors(FormView):
         for place, constant in enumerate(graph.prior_constants):
             stops = sensitivity.alternatives(graph, constant, self._spread(constant)).tolist()
             siblings = [c for c in graph.prior_constants if _named(c) == _named(constant)]
-            label = constant.argument + f" ({siblings.index(constant) + 1})" * (len(siblings) > 1)
+            label = constant.argument
+            if len(siblings) > 1:
+                label += f" ({siblings.index(constant) + 1})"
             ends = {"low": stops[0], "high": stops[-1], "stops": stops, "group": constant.variable}
             sliders[constant] = Control("slider", f"prior:{place}", label, constant.value, **ends)
         return sliders
@@ -173,11 +129,10 @@ def _named(constant: PriorConstant) -> tuple[str, str]:
     return constant.variable, constant.argument
 
 
-def _prior(seed: int, graph: Graph) -> tuple[Any, list, list[str]]:
+def _prior(seed: int, graph: Graph) -> tuple[Simulation, list[Chart], list[str]]:
     """Draws from the prior, the charts of what they predict, and notes on those."""
-
     widest = max(each.size for each in graph.randoms if each.data is None)
-    parameters = prior_predictive(graph, int(np.clip(1_000_000 // widest, 100, 4000)), seed)
+    parameters = prior_predictive(graph, int(np.clip(MOST_PRIOR_VALUES // widest, 100, 4000)), seed)
     simulate = partial(prior_predictive, graph, PRIOR_DRAWS, seed, None)
     try:
         return parameters, *prior_charts(graph, simulate)

@@ -16,8 +16,11 @@ from jbayes.widgets.view import NothingToShow, Request, View
 
 MOST_VALUES = 5_000_000
 """Draws times memberships, past which the picture is made from fewer draws."""
-CURVES = 25
-HELD = 0.99
+CURVES, BAND_DRAWS, GRID = 25, 1000, 200
+MASS = 0.99
+"""Without memberships, the components that count are the fewest that hold this much weight."""
+LEAST_WEIGHT = 1e-3
+"""A lighter atom would be under a pixel high."""
 HEIGHT = 230
 
 
@@ -49,16 +52,17 @@ class Clusters(View):
             values = np.moveaxis(posterior.values(process.atoms), process.component_axis, -1)
             every = values.reshape(count, -1, size)
             atoms, name = every[:, 0], _name(posterior, process)
-            notes += ["The atoms are vectors, whose first entry is drawn."] * (every.shape[1] > 1)
-        x = _stretch(weights, atoms, name)
+            if every.shape[1] > 1:
+                notes.append("The atoms are vectors, whose first entry is drawn.")
+        x = _atom_axis(weights, atoms, name)
         charts += [_cumulative(weights, atoms, draw, x), _sticks(weights[draw], atoms[draw], x)]
         if process.cluster is None:
-            used = (np.cumsum(np.sort(weights)[:, ::-1], axis=1) < HELD).sum(axis=1) + 1
-            charts.append(_counts(used, f"components that hold {HELD:.0%} of the weight"))
+            used = (np.cumsum(np.sort(weights)[:, ::-1], axis=1) < MASS).sum(axis=1) + 1
+            charts.append(_counts(used, f"components that hold {MASS:.0%} of the weight"))
         else:
             members = np.sort(posterior.values(process.cluster).reshape(count, -1))
             charts.append(_counts((np.diff(members) != 0).sum(axis=1) + 1, "occupied clusters"))
-        return Page(charts, notes=notes, controls=[*[which] * (len(processes) > 1), step])
+        return Page(charts, notes=notes, controls=[which, step] if len(processes) > 1 else [step])
 
 
 def _name(posterior: Posterior, process: Process) -> str:
@@ -67,7 +71,7 @@ def _name(posterior: Posterior, process: Process) -> str:
     return name.removesuffix("_atoms")
 
 
-def _stretch(weights: np.ndarray, atoms: np.ndarray, name: str) -> ChartAxis:
+def _atom_axis(weights: np.ndarray, atoms: np.ndarray, name: str) -> ChartAxis:
     """Where the weight lies. Atoms that have next to none can be anywhere."""
     order = np.argsort(atoms, axis=None)
     held = np.cumsum(weights.ravel()[order]) / weights.sum()
@@ -77,24 +81,20 @@ def _stretch(weights: np.ndarray, atoms: np.ndarray, name: str) -> ChartAxis:
 
 
 def _cumulative(weights: np.ndarray, atoms: np.ndarray, draw: int, x: ChartAxis) -> Chart:
-    grid = np.linspace(x.low or 0, x.high or 0, 200)
-    rows = np.append(spaced(len(weights), 1000), draw)
-    cells = np.searchsorted(grid, atoms[rows]) + 201 * np.arange(len(rows))[:, None]
-    masses = np.bincount(cells.ravel(), weights[rows].ravel(), 201 * len(rows))
-    curves = masses.reshape(-1, 201).cumsum(axis=1)[:, :-1]
+    grid = np.linspace(x.low or 0, x.high or 0, GRID)
+    rows = np.append(spaced(len(weights), BAND_DRAWS), draw)
+    masses = np.zeros((len(rows), GRID + 1))
+    np.add.at(
+        masses, (np.arange(len(rows))[:, None], grid.searchsorted(atoms[rows])), weights[rows]
+    )
+    curves = masses.cumsum(axis=1)[:, :-1]
     curves, chosen = curves[:-1], curves[-1]
+    some = curves[spaced(len(curves), CURVES)]
     low, high = np.quantile(curves, [0.025, 0.975], axis=0)
     tips = {x.label: "x", "mean share below": "y"}
     marks = [
         mark("band", x=grid, low=low, high=high, alpha=0.15, legend="95% band"),
-        mark(
-            "lines",
-            x=grid,
-            y=curves[spaced(len(curves), CURVES)],
-            alpha=0.3,
-            size=1,
-            legend="draws",
-        ),
+        mark("lines", x=grid, y=some, alpha=0.3, size=1, legend="draws"),
         mark("line", x=grid, y=curves.mean(axis=0), colour="ink", size=2, legend="mean", tips=tips),
         mark("line", x=grid, y=chosen, colour="contrast", size=2, legend="this draw"),
     ]
@@ -103,7 +103,7 @@ def _cumulative(weights: np.ndarray, atoms: np.ndarray, draw: int, x: ChartAxis)
 
 
 def _sticks(weights: np.ndarray, atoms: np.ndarray, x: ChartAxis) -> Chart:
-    at, top = atoms[weights > 1e-3], weights[weights > 1e-3]
+    at, top = atoms[weights > LEAST_WEIGHT], weights[weights > LEAST_WEIGHT]
     marks = [
         mark("segments", x0=at, x1=at, y0=0, y1=top, colour="contrast"),
         mark("points", x=at, y=top, colour="contrast", size=6, tips={x.label: "x", "weight": "y"}),
@@ -113,10 +113,7 @@ def _sticks(weights: np.ndarray, atoms: np.ndarray, x: ChartAxis) -> Chart:
 
 def _counts(counts: np.ndarray, label: str) -> Chart:
     bins = Bins.of(counts, discrete=True)
-    left, right = bins.sides()
-    columns = {"left": left, "right": right, "top": bins.shares(counts), "count": bins.centres}
-    bars = mark(
-        "bars", bottom=0, alpha=0.85, tips={label: "count", "probability": "top"}, **columns
-    )
+    tips = {label: "count", "probability": "top"}
+    bars = bins.bars(bins.shares(counts), count=bins.centres, alpha=0.85, tips=tips)
     axes = ChartAxis(label, whole=True), ChartAxis("probability", low=0)
     return Chart([bars], *axes, "Number of clusters", f"mean {counts.mean():.1f}", HEIGHT)

@@ -5,11 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from jbayes.widgets.controls.picker import Entry, PickerView
-from jbayes.widgets.page import SERIES, Chart, ChartAxis, Page, mark
+from jbayes.widgets.page import MOST_CHAINS, Chart, ChartAxis, Page, chain_style, mark
 from jbayes.widgets.view import NothingToShow, Request
 
 BINS = 20
-MOST_CHAINS = 8
 
 
 class Ranks(PickerView):
@@ -45,19 +44,10 @@ def _ranks(entry: Entry) -> Chart:
     edges = np.linspace(0, entry.values.size, BINS + 1)
     floors = -np.arange(len(counts), dtype=float)
     sides = {"left": edges[:-1] + edges[1] / 20, "right": edges[1:] - edges[1] / 20}
+    style = {"alpha": 0.8, "tips": {"draws": "count"}, **sides}
     marks = [
-        mark(
-            "bars",
-            **sides,
-            bottom=floors[n],
-            top=floors[n] + unit * count,
-            count=count,
-            colour=SERIES[n % len(SERIES)],
-            alpha=0.8,
-            legend=f"chain {n}",
-            tips={"draws": "count"},
-        )
-        for n, count in enumerate(counts)
+        mark("bars", bottom=floor, top=floor + unit * count, count=count, **style, **chain_style(n))
+        for n, (floor, count) in enumerate(zip(floors, counts, strict=True))
     ]
     level = floors + unit * counts.mean()
     marks.append(mark("hline", y=level, colour="ink", dashed=True, size=1, legend="expected"))

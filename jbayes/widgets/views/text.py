@@ -12,7 +12,7 @@ from jbayes.assessment.summary import rows
 from jbayes.posterior.draws import Posterior
 from jbayes.posterior.selection import Selection
 from jbayes.widgets.controls.picker import PickerView
-from jbayes.widgets.formatting import format_number
+from jbayes.widgets.formatting import WHOLE, format_number
 from jbayes.widgets.page import Page, Table
 from jbayes.widgets.view import ENDED, Request, View
 
@@ -44,13 +44,13 @@ def summary_table(posterior: Posterior, parts: list[Selection], method: str) -> 
     if not parts:
         return None
     records = pd.concat([rows(posterior, part, method) for part in parts])
-    unjudged = posterior.graph.label_dependent
-    judged = [part.name not in unjudged for part in parts for _ in part.flat]
+    exempt = posterior.graph.label_dependent
+    judged = [part.name not in exempt for part in parts for _ in part.flat]
     cells, flagged = [], []
     for row, (name, record) in enumerate(records.iterrows()):
         cells.append([str(name), *(_cell(key, record) for key in records.columns)])
-        worrying = (n for n, key in enumerate(records.columns, 1) if _worrying(key, record[key]))
-        flagged += [(row, column) for column in worrying if judged[row]]
+        short = (n for n, key in enumerate(records.columns, 1) if _falls_short(key, record[key]))
+        flagged += [(row, column) for column in short if judged[row]]
     heads = HEADS | ({"mean": "mode"} if method == "map" else {})
     return Table(["", *(heads.get(key, key) for key in records.columns)], cells, flagged)
 
@@ -64,12 +64,12 @@ def _cell(key: Any, record: pd.Series) -> str:
     if key == "mcse_mean":
         return format_number(value, 10 * value)
     if key.startswith("hdi") and abs(value) < 1e9 and value % 1 == 0:
-        return format_number(value, 100)
+        return format_number(value, WHOLE)
     spread = record.get("sd", abs(value) / 10)
     return format_number(value, spread if spread > 1e-12 * abs(value) else None)
 
 
-def _worrying(key: Any, value: Any) -> bool:
+def _falls_short(key: Any, value: Any) -> bool:
     return value > MOST_RHAT if key == "r_hat" else key.startswith("ess") and value < LEAST_ESS
 
 

@@ -12,17 +12,17 @@ from jbayes.posterior.draws import Posterior
 from jbayes.snapshot import Draws
 from jbayes.widgets.charts.marginal import Bins, value_axis
 from jbayes.widgets.controls.picker import Entry, Names, PickerView, value_for, with_page_note
-from jbayes.widgets.estimates import density, spaced
-from jbayes.widgets.page import SERIES, Chart, ChartAxis, Kind, Mark, Page, mark
+from jbayes.widgets.estimates import density, finite_range, spaced
+from jbayes.widgets.page import MOST_CHAINS, Chart, ChartAxis, Kind, Mark, Page, chain_style, mark
 from jbayes.widgets.protocol import ViewedFit
 from jbayes.widgets.view import NothingToShow, Request, why_no_draws
 
 FEW_POINTS = 300
 """For each chain, while redrawing competes with the run, and in a saved picture."""
 MOST_POINTS = 1200
-MOST_CHAINS = 8
+MOST_DIVERGENCES = 500
 FEW_VALUES = 4
-HEIGHT = 100
+HEIGHT, LABEL_HEIGHT = 100, 20
 
 
 class Traces(PickerView):
@@ -62,17 +62,20 @@ class Traces(PickerView):
         shown = list(picked.entries(posterior))
         charts = []
         for entry in shown:
-            label = ("warm-up iteration" if warmup else "draw") * (entry is shown[-1])
-            x = ChartAxis(label, first, first + max(count, 2), whole=True)
+            label = "warm-up iteration" if warmup else "draw"
+            x = ChartAxis(
+                label if entry is shown[-1] else "", first, first + max(count, 2), whole=True
+            )
             drawn = entry if live else replace(entry, values=entry.values[:, ::stride])
             ref = value_for(self.ref, entry)
             charts += [_trace(drawn, x, stride, divergent, ref), _marginal(entry, x, ref)]
-        notes = [
-            *picked.notes,
-            *["Warm-up: the chains are still adapting, and these are not results."] * warmup,
-            *[f"The lines join one draw in {stride}."] * (stride > 1),
-            *[f"Showing {MOST_CHAINS} of {chains} chains."] * (chains > MOST_CHAINS),
-        ]
+        notes = list(picked.notes)
+        if warmup:
+            notes.append("Warm-up: the chains are still adapting, and these are not results.")
+        if stride > 1:
+            notes.append(f"The lines join one draw in {stride}.")
+        if chains > MOST_CHAINS:
+            notes.append(f"Showing {MOST_CHAINS} of {chains} chains.")
         return Page(charts, notes=notes, controls=picked.controls, layout="traces")
 
 
@@ -81,9 +84,7 @@ def _trace(
 ) -> Chart:
     values = entry.values[:MOST_CHAINS]
     at = (x.low or 0) + stride * np.arange(values.shape[1])
-    known = np.append(values, [] if ref is None else ref)
-    known = known[np.isfinite(known)]
-    low, high = (known.min(), known.max()) if known.size else (0.0, 1.0)
+    low, high = finite_range(np.append(values, [] if ref is None else ref))
     room = high - low or abs(low) / 10 or 1.0
     tips = {"draw": "x", entry.name: "value"}
     kind: Kind = "line"
@@ -93,25 +94,17 @@ def _trace(
         kind, lanes, style["size"] = "points", np.linspace(0.2, -0.2, len(values)), 2.5
         low, high, room = low - 0.25, high + 0.25, high - low + 0.5
     marks = [
-        mark(kind, x=at, y=chain + lanes[n], value=chain, **style, **_chain(n))
+        mark(kind, x=at, y=chain + lanes[n], value=chain, **style, **chain_style(n))
         for n, chain in enumerate(values)
     ]
     y = value_axis("", low - 0.14 * room, high + 0.06 * room, entry.of.discrete, entry.of.labels)
-    marks.append(
-        mark(
-            "points",
-            x=divergent[spaced(len(divergent), 500)],
-            y=low - 0.08 * room,
-            marker="tick",
-            size=9,
-            colour="alert",
-            legend="divergence" * bool(len(divergent)),
-            tips={"draw": "x"},
-        )
-    )
+    ticks = {"x": divergent[spaced(len(divergent), MOST_DIVERGENCES)], "y": low - 0.08 * room}
+    legend = "divergence" if len(divergent) else ""
+    style = {"marker": "tick", "size": 9, "colour": "alert", "tips": {"draw": "x"}}
+    marks.append(mark("points", legend=legend, **ticks, **style))
     if ref is not None:
         marks.append(mark("hline", y=ref, colour="ink", dashed=True, size=1, legend="reference"))
-    return Chart(marks, x, y, entry.name, height=HEIGHT + 20 * bool(x.label))
+    return Chart(marks, x, y, entry.name, height=_height(x))
 
 
 def _marginal(entry: Entry, trace: ChartAxis, ref: float | None) -> Chart:
@@ -122,24 +115,22 @@ def _marginal(entry: Entry, trace: ChartAxis, ref: float | None) -> Chart:
     top = np.zeros(len(bins.centres))
     for n, chain in enumerate(chains):
         if bins.discrete:
-            left, right = bins.sides()
-            share = bins.shares(chain)
+            share, names = bins.shares(chain), bins.describe(entry.of.labels)
             bottom, top = top, top + share / len(chains)
-            bars = {"left": left, "right": right, "bottom": bottom, "top": top, "share": share}
             tips = {entry.name: "value", "probability": "share"}
             marks.append(
-                mark("bars", value=bins.describe(entry.of.labels), tips=tips, **bars, **_chain(n))
+                bins.bars(top, bottom, share=share, value=names, tips=tips, **chain_style(n))
             )
         else:
             grid, height = density(chain, low, high, 64)
             tips = {entry.name: "x", "density": "y"}
-            marks.append(mark("line", x=grid, y=height, size=1.3, tips=tips, **_chain(n)))
+            marks.append(mark("line", x=grid, y=height, size=1.3, tips=tips, **chain_style(n)))
     if ref is not None:
         marks.append(mark("vline", x=ref, colour="ink", dashed=True, size=1))
-    x = value_axis("value" * bool(trace.label), low, high, bins.discrete, entry.of.labels)
+    x = value_axis("value" if trace.label else "", low, high, bins.discrete, entry.of.labels)
     kind = "probability" if bins.discrete else "density"
-    return Chart(marks, x, ChartAxis(low=0, hidden=True), "", kind, HEIGHT + 20 * bool(x.label))
+    return Chart(marks, x, ChartAxis(low=0, hidden=True), "", kind, _height(x))
 
 
-def _chain(number: int) -> dict[str, Any]:
-    return {"colour": SERIES[number % len(SERIES)], "legend": f"chain {number}"}
+def _height(x: ChartAxis) -> int:
+    return HEIGHT + LABEL_HEIGHT if x.label else HEIGHT
