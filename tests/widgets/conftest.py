@@ -1,3 +1,5 @@
+import logging
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,6 +15,17 @@ shifted  ~ Bernoulli(0.5)
 count    ~ Poisson(4)
 y ~ Normal(a[group] + 0.1 * shifted, 1)
 """
+
+
+@pytest.fixture(autouse=True)
+def no_view_fails(caplog):
+    """A view that raises shows the error as its page, and logs it. Here that fails the test."""
+    caplog.set_level(logging.DEBUG, "jbayes.widgets.view")
+    yield
+    logged = [each for each in caplog.get_records("call") if each.name.startswith("jbayes")]
+    for record in logged:
+        if record.exc_info:
+            raise record.exc_info[1]
 
 
 @pytest.fixture(scope="session")

@@ -54,6 +54,7 @@ def test_a_finished_fit_is_pushed_unasked_and_leaves_no_thread(fit):
     assert layout["tabs"][layout["active"]]["title"] == "Posterior"
     sent = [views[page["tab"]].title for page in pages]
     assert sent == ["Posterior", "Traces", "Summary", "Diagnosis", "Model"]
+    assert not any(page["page"]["problems"] for page in pages)
     assert len(browser.saves) == 1
     browser.updater.close()
 
@@ -71,12 +72,14 @@ def test_only_the_latest_request_is_computed():
     assert (answers[-1]["number"], answers[-1]["page"]["notes"]) == (10, ["0.1"])
 
 
-def test_a_view_that_fails_says_so_and_answers_again():
+def test_a_view_that_fails_says_so_and_answers_again(caplog):
     view = Slow()
     view.go.set()
     browser = Browser([view], None)
     browser.updater.ask(0, 1, {"n": 0})
     assert "ZeroDivisionError" in browser.everything()[-1]["page"]["problems"][0]
+    assert caplog.records[-1].exc_info[0] is ZeroDivisionError
+    caplog.clear()
     browser.updater.ask(0, 2, {"n": 2})
     assert browser.everything()[-1]["page"]["notes"] == ["0.5"]
 

@@ -1,6 +1,9 @@
 """The numbers behind each view, against the fit's draws and independent statistics."""
 
 import copy
+import json
+import shutil
+import subprocess
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -13,13 +16,14 @@ from scipy import stats
 import jbayes
 from jbayes.widgets import dashboard
 from jbayes.widgets.formatting import percent
+from jbayes.widgets.live.transport import JS, encode
 from jbayes.widgets.view import page_or_message
 from jbayes.widgets.views.forest import Forest
 from jbayes.widgets.views.kruschke import Kruschke
 from jbayes.widgets.views.pair import Pairs
 from jbayes.widgets.views.process import Clusters
 from jbayes.widgets.views.rank import Ranks, rank_counts
-from jbayes.widgets.views.text import Summary
+from jbayes.widgets.views.text import Diagnosis, Summary
 from jbayes.widgets.views.trace import Traces
 
 from .conftest import MARKUP, SOURCE
@@ -46,10 +50,38 @@ def divergent():
     return jbayes.fit(FUNNEL, {"y": 1.0}, **options).wait()
 
 
-def test_every_tab_has_something_to_show(fit):
-    for view in dashboard.tabs(fit):
-        page = view.page({})
-        assert page.charts or page.table or page.notes or page.html or page.problems, view.title
+FIRST = ["mu", "tau", "shifted", "count", "y[row3]", "y[row50]"]
+CHART_TITLES = {
+    "Traces": FIRST[:5],
+    "Posterior": FIRST,
+    "Summary": [],
+    "Checks": ["Distribution", "Standard deviation", "Row by row"],
+    "Explore": ["y along group", "At the point"],
+    "Priors": ["Prior predictive", "Mean of each replicate", *FIRST[:4]],
+    "Forest": ["a"],
+    "Pairs": [],
+    "Ranks": FIRST,
+    "Diagnosis": [],
+    "Model": [],
+}
+
+
+def test_every_tab_shows_its_content_and_no_problem(fit):
+    pages = {view.title: view.page({}) for view in dashboard.tabs(fit)}
+    assert {title: page.problems for title, page in pages.items() if page.problems} == {}
+    assert {title: titles(page) for title, page in pages.items()} == CHART_TITLES
+    assert [row[0] for row in pages["Summary"].table.rows[:6]] == FIRST
+    assert [row[0] for row in pages["Posterior"].table.rows] == FIRST
+    assert [chart.y.label for chart in pages["Pairs"].charts if chart.y.label] == FIRST[1:4]
+    assert pages["Priors"].code == SOURCE.strip()
+    assert pages["Diagnosis"].notes[0].startswith("No problems found in R-hat")
+    assert pages["Model"].html == fit.model._repr_html_()
+
+
+def test_diagnosis_lists_the_fits_problems_and_counts_them(divergent):
+    page = Diagnosis(divergent).page({})
+    assert page.problems == divergent.diagnose() != []
+    assert page.badge == str(len(page.problems))
 
 
 def test_traces_are_the_draws_and_are_thinned_for_saving(fit):
@@ -98,6 +130,53 @@ def test_kruschke_plot_states_the_interval_and_the_masses(fit):
         f"{percent(np.mean((draws >= 0.8) & (draws <= 1.1)))} in ROPE",
     ]
     assert chart.subtitle == f"median {np.median(draws):.3f}"
+
+
+@pytest.mark.skipif(not shutil.which("node"), reason="It runs js/ in Node.")
+@pytest.mark.parametrize(
+    "asked", [{}, {"ref": -0.5}, {"rope": (0.8, 1.1)}, {"ref": 90.0, "rope": (1.0, 3.0)}]
+)
+def test_the_browser_annotates_a_posterior_as_the_saved_picture_does(fit, asked):
+    def as_json(page):
+        buffers = []
+        text = json.dumps(encode(page, buffers))
+
+        def array(part):
+            return np.frombuffer(buffers[part["$buffer"]]).tolist() if "$buffer" in part else part
+
+        return json.dumps(json.loads(text, object_hook=array)).replace("NaN", "null")
+
+    names, (low, high) = ["mu", "count", "shifted"], asked.get("rope", (None, None))
+    state = {"mass": 80, "point": "mode", "rope_low": low, "rope_high": high, "ref": None} | asked
+    script = f"""
+        import {{ draw }} from "{(JS / "views/kruschke.js").as_uri()}";
+        const page = {as_json(Kruschke(fit, names).page({}))};
+        console.log(JSON.stringify(draw(page, {json.dumps(state)}).charts));
+    """
+    command = ["node", "--input-type=module"]
+    done = subprocess.run(command, input=script, capture_output=True, text=True, check=True)
+    saved = as_json(Kruschke(fit, names, hdi_prob=0.8, point="mode", **asked).page({}).charts)
+
+    def rounded(text):
+        """Only the live picture has tooltips on its dot."""
+        charts = json.loads(text, parse_float=lambda number: round(float(number), 9))
+        return [chart | {"marks": [m | {"tips": {}} for m in chart["marks"]]} for chart in charts]
+
+    assert rounded(done.stdout) == rounded(saved)
+
+
+def test_an_angle_is_drawn_as_the_summary_has_it():
+    fit = jbayes.fit("turn ~ VonMises(3.1, 8)", seed=1, draws=200, prior=True, quiet=True).wait()
+    mean, _, low, high = fit.summary().iloc[0, :4]
+    assert np.ptp(fit["turn"].values) > 6 and high - low < 2
+    interval = marks(Forest(fit).page({}).charts[0], "95% HDI")
+    np.testing.assert_allclose(
+        np.ravel([interval[k] for k in ("mean", "x0", "x1")]), [mean, low, high]
+    )
+    (card,) = Kruschke(fit).page({}).data
+    assert card.points["mean"] == pytest.approx(mean)
+    trace = Traces(fit).page({}).charts[0]
+    assert np.mean([m.columns["y"] for m in trace.marks if m.kind == "line"]) == pytest.approx(mean)
 
 
 def test_reference_values_go_by_name(fit):
