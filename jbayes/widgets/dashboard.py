@@ -40,6 +40,7 @@ TABS: tuple[type[View], ...] = (
     Diagnosis,
     Equations,
 )
+SAVED_ROWS = 10
 
 
 def show(fit: ViewedFit, headless: bool) -> Panel | None:
@@ -61,10 +62,8 @@ def result(fit: ViewedFit) -> Page:
     """The posteriors, the summary and the diagnosis on one page."""
     plots = Kruschke(fit)
     page = page_or_message(partial(plots.page, {})) if plots.applies() else Page()
-    summary, diagnosis = (
-        page_or_message(Summary(fit, size=10).static_page),
-        Diagnosis(fit).static_page(),
-    )
+    summary = page_or_message(Summary(fit, size=SAVED_ROWS).static_page)
+    diagnosis = Diagnosis(fit).static_page()
     problems = [*page.problems, *summary.problems, *diagnosis.problems]
     notes = list(dict.fromkeys([*page.notes, *summary.notes, *diagnosis.notes]))
     return replace(page, table=summary.table, problems=problems, notes=notes)

@@ -1,4 +1,4 @@
-"""The views that are explored by dragging. Their arguments say where the controls start."""
+"""`ppc`, `explore` and `priors`: their arguments are checked, and say where the controls start."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ def ppc(
         preset["statistic"] = one_of(statistic, [*checks.STATISTICS, "quantile"], "a statistic")
     names = _names(var_names, checkable(fit.graph, new is not None), "an outcome")
     if new is not None:
-        # A slip in the new data is refused now, and not when the page is drawn.
+        # A mistake in the new data is refused now, and not when the page is drawn.
         for name in names or checkable(fit.graph, True)[:1]:
             require_held_out(planned(fit.graph, new, name), name)
     # The view reads it later and on another thread, by when the user's table may have changed.

@@ -31,7 +31,7 @@ def prior_charts(graph: Graph, simulate: conditional.Simulate) -> tuple[list[Cha
     """The main outcome's values, and its expected curves or else the means of its replicates."""
     for label, response in conditional.responses(graph).items():
         rows = subsample(np.arange(response.rows), MOST_ROWS)
-        drawn = conditional.replicates(simulate(None), response, rows)
+        drawn = response.draws(simulate(None), rows)
         data = observations_of(label, response, None)
         observed, labels = data.y[rows][~np.isnan(data.y[rows])], data.labels
         values = drawn[np.abs(drawn) < HUGE]

@@ -67,9 +67,9 @@ def density(data: Replication) -> Chart:
 def ecdf(data: Replication) -> Chart:
     low, high = checks.joint_extent(data.observed, data.replicates)
     whole = data.kind != "continuous" and high - low < ECDF_POINTS / 2
-    grid = (
-        np.arange(math.floor(low) - 1, high + 2) if whole else np.linspace(low, high, ECDF_POINTS)
-    )
+    grid = np.linspace(low, high, ECDF_POINTS)
+    if whole:
+        grid = np.arange(math.floor(low) - 1, high + 2)
     own, curves = (checks.ecdfs(y, grid) for y in (data.observed, data.replicates))
     if whole:
         grid = np.repeat(grid, 2)[1:]

@@ -103,9 +103,8 @@ def orders(data: Replication, inputs: Sequence[Predictor]) -> list[str]:
 
 def is_narrow(predicted: PredictiveCoverage) -> bool:
     """Whether the intervals would be too thin to read beside the spread of the predictions."""
-    return not predicted.by_sets and 4 * np.median(
-        predicted.high[AT_90] - predicted.low[AT_90]
-    ) < np.ptp(predicted.middle)
+    width = np.median(predicted.high[AT_90] - predicted.low[AT_90])
+    return not predicted.by_sets and bool(4 * width < np.ptp(predicted.middle))
 
 
 def row_chart(
@@ -140,9 +139,8 @@ def row_chart(
         mark("points", x=x, y=single(drawn), size=dot + 2, legend=SINGLE_LEGEND, **_SINGLE_STYLE),
     ]
     marks = marks[1:-1] if predicted.by_sets and data.expected is None else marks
-    return Chart(
-        marks, across, up, "Row by row", Lookup(MASS, predicted.subtitles()), 220, wide=True
-    )
+    subtitle = Lookup(MASS, predicted.subtitles())
+    return Chart(marks, across, up, "Row by row", subtitle, 220, wide=True)
 
 
 def _sizes(x: np.ndarray) -> tuple[float, float]:

@@ -50,6 +50,15 @@ class Response:
     def rows(self) -> int:
         return self.variable.shape[0] if self.variable.shape else 1
 
+    def column(self, values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Its (k, row) part of the variable's (k, ...) values at these rows."""
+        return values.reshape(len(values), len(rows), -1)[..., self.place]
+
+    def draws(self, simulation: Simulation, rows: np.ndarray) -> np.ndarray:
+        """(draw, row) values."""
+        node = simulation.rows(self.variable.name, rows)
+        return self.column(pooled(simulation.values(node)), rows)
+
 
 def responses(graph: Graph) -> dict[str, Response]:
     """What can be explored, by name: the outcomes, the last written first, then what has rows."""
@@ -213,34 +222,26 @@ def _fill_group_predictors(values: dict[Predictor, np.ndarray], along: Predictor
         values[each] = np.where(codes < len(own) - 1, own[codes], values[each])
 
 
-def replicates(simulation: Simulation, response: Response, rows: np.ndarray) -> np.ndarray:
-    """(draw, row) values of a response."""
-    values = pooled(simulation.values(simulation.rows(response.variable.name, rows)))
-    return values.reshape(len(values), len(rows), -1)[..., response.place]
-
-
 def _predictions(
     simulation: Simulation, response: Response, x: np.ndarray, rows: np.ndarray
 ) -> Predictions:
-    def column(values: np.ndarray) -> np.ndarray:
-        return values.reshape(len(values), len(rows), -1)[..., response.place]
-
     variable, node = response.variable, simulation.rows(response.variable.name, rows)
-    values = replicates(simulation, response, rows)
+    values = response.draws(simulation, rows)
     if not isinstance(variable.node, Random) and not variable.discrete:
         return Predictions(x, None, values)
     # Rows that are drawn jointly have no expected values apart from their draws.
-    expected = column(pooled(simulation.mean(node))) if isinstance(node, Random) else values
+    expected = values
+    if isinstance(node, Random):
+        expected = response.column(pooled(simulation.mean(node)), rows)
     support = _support(variable, values)
     if support is None:
         return Predictions(x, values, expected)
     if isinstance(node, Random) and not (node.dist.event or node.dist.opaque):
-        table = column(_probabilities(simulation, node, support))
+        table = response.column(_probabilities(simulation, node, support), rows)
     else:
         table = count_positions(np.nan_to_num(values.T, nan=-1) - support[0], len(support)).T
-    return Predictions(
-        x, values, expected, Probabilities(support, table / table.sum(axis=0).clip(1e-300))
-    )
+    table = table / table.sum(axis=0).clip(1e-300)
+    return Predictions(x, values, expected, Probabilities(support, table))
 
 
 def _support(variable: Variable, values: np.ndarray) -> np.ndarray | None:

@@ -22,6 +22,7 @@ from jbayes.widgets.exploring import checks
 
 Kind = Literal["continuous", "counts", "binary", "labels"]
 MOST_ENTRIES = 2500
+"""Of more values than this, a random sample is replicated."""
 HUGE = 1e150
 """Past this, a value's square overflows."""
 

@@ -57,9 +57,7 @@ class Panel(anywidget.AnyWidget):
         if not kernel() or headless():
             if self._fit and kernel():
                 self._fit.run.wait()
-            display(
-                mime_bundle(page_or_message(self._static_page), self._fit, self.heading), raw=True
-            )
+            display(self._static_result(), raw=True)
             return
         if self.comm is None:
             self._model_id, self.layout = None, Layout()
@@ -69,6 +67,9 @@ class Panel(anywidget.AnyWidget):
         display(live | {"text/html": "<span></span>"}, metadata=metadata, raw=True)
         first = mime_bundle(Page(), self._fit, self.heading, self.static_class, pending=True)
         self._handles.append(display(first, raw=True, display_id=True))
+        self._connect()
+
+    def _connect(self) -> None:
         self.send({"type": "shown", "times": len(self._handles)})
         self._started_updater().send_everything()
 
@@ -76,19 +77,20 @@ class Panel(anywidget.AnyWidget):
         self._updater = self._updater or Updater(self.views, self._fit, self.send, self._save)
         return self._updater
 
+    def _static_result(self, static_class: str = "") -> dict[str, str]:
+        page = page_or_message(self._static_page)
+        return mime_bundle(page, self._fit, self.heading, static_class)
+
     def _save(self) -> None:
         if handles := self._handles:
-            result = mime_bundle(
-                page_or_message(self._static_page), self._fit, self.heading, self.static_class
-            )
+            result = self._static_result(self.static_class)
             for handle in handles:
                 handle.update(result, raw=True)
 
     def _on_message(self, _: Any, message: dict[str, Any], buffers: Any) -> None:
         match message["type"]:
             case "hello":
-                self.send({"type": "shown", "times": len(self._handles)})
-                self._started_updater().send_everything()
+                self._connect()
             case "ask":
                 self._started_updater().ask(message["tab"], message["number"], message["request"])
             case "stop" if self._fit:

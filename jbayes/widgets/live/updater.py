@@ -84,9 +84,8 @@ class Updater:
         with self._reporting:
             if self._fit is None or (snapshot := self._fit.run.snapshot) is self._reported:
                 return
-            steady = (
-                self._reported is not None and self._reported.status == snapshot.status == "running"
-            )
+            last = self._reported
+            steady = last is not None and last.status == snapshot.status == "running"
             if not steady or time.monotonic() > self._report_after:
                 self._reported, self._report_after = snapshot, time.monotonic() + PROGRESS_INTERVAL
                 self._emit(type="progress", **_progress(snapshot))

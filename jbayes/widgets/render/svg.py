@@ -18,10 +18,10 @@ from jbayes.widgets.page import PALETTE, Chart, ChartAxis, Kind, Mark
 X_COLUMNS = ("x", "x0", "x1", "left", "right")
 Y_COLUMNS = ("y", "y0", "y1", "low", "high", "bottom", "top")
 AREAS = ("band", "bars", "vband")
-LETTER_WIDTH = 6.2
-"""The width of an average letter, in pixels."""
-MOST_POINTS = 600
-MOST_LINES = 25
+LETTER_WIDTH, LINE_HEIGHT = 6.2, 16
+"""Of average text, in pixels."""
+MOST_POINTS, MOST_LINES = 600, 25
+"""Of one mark, which keeps a saved notebook small."""
 
 Scale = Callable[[np.ndarray], np.ndarray]
 
@@ -31,11 +31,10 @@ def draw(chart: Chart, width: int, legend: bool = True) -> str:
     heading, top = _heading(chart, keys, width)
     x_ends, y_ends = _ends(chart, chart.x, X_COLUMNS), _ends(chart, chart.y, Y_COLUMNS)
     y_ticks = _ticks(chart.y, *y_ends, chart.height / 55)
-    left = (
-        12 + 16 * bool(chart.y.label) + LETTER_WIDTH * max((len(t) for _, t in y_ticks), default=0)
-    )
-    left, right, height = round(max(left, 48 * bool(y_ticks))), width - 16, top + chart.height
-    bottom = height - 22 - 16 * bool(chart.x.label)
+    widest = max((len(label) for _, label in y_ticks), default=0)
+    left = 12 + (LINE_HEIGHT if chart.y.label else 0) + LETTER_WIDTH * widest
+    left, right, height = round(max(left, 48) if y_ticks else left), width - 16, top + chart.height
+    bottom = height - 22 - (LINE_HEIGHT if chart.x.label else 0)
     x, y = _scale(*x_ends, left, right), _scale(*y_ends, bottom, top + 6)
     parts = [heading, f'<path d="M{left} {bottom}H{right}" stroke="{PALETTE["muted"]}"/>']
     for at, label in _ticks(chart.x, *x_ends, (right - left) / 60):
@@ -65,8 +64,9 @@ def _heading(chart: Chart, keys: dict[str, Mark], width: int) -> tuple[str, int]
     ]
     parts, across, line = [], 8, 14
     for place, (label, style) in enumerate(text + [(label, "") for label in keys]):
-        indent = 16 * (place >= len(text))
-        length = round(len(label) * (LETTER_WIDTH + bool(style))) + indent + 10 * bool(label)
+        indent = 16 if place >= len(text) else 0
+        letter = LETTER_WIDTH + 1 if style else LETTER_WIDTH
+        length = round(len(label) * letter) + indent + 10 if label else 0
         if across > 8 and across + length > width:
             across, line = 8, line + 15
         parts += [_swatch(keys[label], across, line - 4)] if indent else []

@@ -63,9 +63,8 @@ class Explore(FormView):
         if kind_of(response.variable)[0] != "labels":
             form(MASS, group="Plot", label="interval")
         point, levels = _point(form, inputs, along)
-        simulate = _simulator(
-            posterior, name, pinned_values(form, pinnable(graph, name, levels), posterior)
-        )
+        fixed = pinned_values(form, pinnable(graph, name, levels), posterior)
+        simulate = _simulator(posterior, name, fixed)
         if inputs:
             found = conditional.predict_along(simulate, graph, response, point, along)
         else:
@@ -86,12 +85,10 @@ class Explore(FormView):
         row = form(round_slider("row", "row", count // 2, 0, count - 1, True, group="At"))
         fixed = pinned_values(form, pinnable(self.fit.graph, name, {}), posterior)
         rows = spaced(count, conditional.MOST_ROWS).astype(float)
-        found = conditional.predict_rows(
-            _simulator(posterior, name, fixed), response, rows, int(row)
-        )
-        data = observations_of(
-            label, response, Predictor("row", "", 0, np.arange(count, dtype=float))
-        )
+        simulate = _simulator(posterior, name, fixed)
+        found = conditional.predict_rows(simulate, response, rows, int(row))
+        numbers = Predictor("row", "", 0, np.arange(count, dtype=float))
+        data = observations_of(label, response, numbers)
         note = f"`{name}` cannot be predicted between its rows, so these are the fitted ones."
         charts = curve_charts(data, found, row, np.ones(count, bool), "")
         return Page(charts, notes=[note, *_notes(data, [], None)], layout="traces")

@@ -19,6 +19,7 @@ ROW_HEIGHT, AXIS_HEIGHT = 16, 68
 LABELLED_ROWS = 6
 """With fewer rows, the y axis is too short for its label."""
 MOST_SORTED = 10_000
+"""Sorting by mean computes every entry, not only those of one page."""
 ORDER = Control("select", "order", "Order", "by label", ("by label", "by mean"), clears=["page"])
 MASS = Control("slider", "mass", "HDI", 95, low=55, high=99, step=1, unit="%")
 

@@ -30,9 +30,8 @@ class Objective(View):
         name = NAMES.get(self.fit.options.method, "ELBO")
         # The first steps gain so much that they flatten the rest, which gets a chart of its own.
         late = history[len(history) // 2 :]
-        latest = (
-            f"now {format_number(late[-1, 1], max(np.ptp(late[:, 1]), abs(late[-1, 1]) / 1e4))}"
-        )
+        last = late[-1, 1]
+        latest = f"now {format_number(last, max(np.ptp(late[:, 1]), abs(last) / 1e4))}"
         whole = _curve(history, name, "All steps", "")
         return Page([whole, _curve(late, name, "Second half", latest)])
 

@@ -83,7 +83,7 @@ class Checks(FormView):
         form(MASS, group=" ")
         form(SHOWN, group=" ", value=0 if few and data.kind != "continuous" else SHOWN.value)
         form(SINGLE, group=" ")
-        centred = not coverage.by_sets and form(RESIDUALS, value=bool(is_narrow(coverage)))
+        centred = not coverage.by_sets and form(RESIDUALS, value=is_narrow(coverage))
         node = simulation.graph.variables[name].node
         whole = Selection(name, node, node.axes, np.arange(node.size))
         rows = row_chart(data, coverage, whole, inputs, order, centred)

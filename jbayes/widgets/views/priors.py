@@ -22,7 +22,7 @@ from jbayes.widgets.exploring import sensitivity
 from jbayes.widgets.exploring.refit import Refit
 from jbayes.widgets.page import Chart, Control, Page
 from jbayes.widgets.protocol import ViewedFit
-from jbayes.widgets.view import ENDED, NothingToShow, Request, why_no_draws
+from jbayes.widgets.view import ENDED, NothingToShow, why_no_draws
 
 PRIOR_DRAWS = 500
 MOST_PRIOR_VALUES = 1_000_000
@@ -34,10 +34,8 @@ RESET = Control("button", "reset", "Reset", clears=["prior:"])
 class Priors(FormView):
     title = "Priors"
 
-    def __init__(
-        self, fit: ViewedFit, chosen: list[Selection] | None = None, preset: Request | None = None
-    ) -> None:
-        super().__init__(fit, preset)
+    def __init__(self, fit: ViewedFit, chosen: list[Selection] | None = None) -> None:
+        super().__init__(fit)
         self.chosen = chosen
         self._open()
 

@@ -83,10 +83,8 @@ def _atom_axis(weights: np.ndarray, atoms: np.ndarray, name: str) -> ChartAxis:
 def _cumulative(weights: np.ndarray, atoms: np.ndarray, draw: int, x: ChartAxis) -> Chart:
     grid = np.linspace(x.low or 0, x.high or 0, GRID)
     rows = np.append(spaced(len(weights), BAND_DRAWS), draw)
-    masses = np.zeros((len(rows), GRID + 1))
-    np.add.at(
-        masses, (np.arange(len(rows))[:, None], grid.searchsorted(atoms[rows])), weights[rows]
-    )
+    masses, cells = np.zeros((len(rows), GRID + 1)), grid.searchsorted(atoms[rows])
+    np.add.at(masses, (np.arange(len(rows))[:, None], cells), weights[rows])
     curves = masses.cumsum(axis=1)[:, :-1]
     curves, chosen = curves[:-1], curves[-1]
     some = curves[spaced(len(curves), CURVES)]

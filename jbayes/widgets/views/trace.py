@@ -55,17 +55,14 @@ class Traces(PickerView):
         most = request.get("points", FEW_POINTS if live else MOST_POINTS)
         stride = 2 ** math.ceil(math.log2(max(count / most, 1)))
         # While the run goes on, only the draws that are drawn are worked out.
-        strided = Draws(draws.x[:, ::stride], draws.z[:, ::stride], draws.centring)
-        fit = self.fit
-        posterior = Posterior(fit.compiled, strided, fit.seed) if live else self.posterior()
+        fit, few = self.fit, Draws(draws.x[:, ::stride], draws.z[:, ::stride], draws.centring)
+        posterior = Posterior(fit.compiled, few, fit.seed) if live else self.posterior()
         picked = self.pick(posterior, request)
         shown = list(picked.entries(posterior))
-        charts = []
+        label, charts = "warm-up iteration" if warmup else "draw", []
+        axis = ChartAxis(label, first, first + max(count, 2), whole=True)
         for entry in shown:
-            label = "warm-up iteration" if warmup else "draw"
-            x = ChartAxis(
-                label if entry is shown[-1] else "", first, first + max(count, 2), whole=True
-            )
+            x = axis if entry is shown[-1] else replace(axis, label="")
             drawn = entry if live else replace(entry, values=entry.values[:, ::stride])
             ref = value_for(self.ref, entry)
             charts += [_trace(drawn, x, stride, divergent, ref), _marginal(entry, x, ref)]
@@ -115,12 +112,11 @@ def _marginal(entry: Entry, trace: ChartAxis, ref: float | None) -> Chart:
     top = np.zeros(len(bins.centres))
     for n, chain in enumerate(chains):
         if bins.discrete:
-            share, names = bins.shares(chain), bins.describe(entry.of.labels)
+            share = bins.shares(chain)
             bottom, top = top, top + share / len(chains)
             tips = {entry.name: "value", "probability": "share"}
-            marks.append(
-                bins.bars(top, bottom, share=share, value=names, tips=tips, **chain_style(n))
-            )
+            tooltip = {"share": share, "value": bins.describe(entry.of.labels), "tips": tips}
+            marks.append(bins.bars(top, bottom, **tooltip, **chain_style(n)))
         else:
             grid, height = density(chain, low, high, 64)
             tips = {entry.name: "x", "density": "y"}
