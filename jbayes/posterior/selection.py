@@ -110,7 +110,7 @@ def selections(
     if var_names is None:
         return [entries(variable) for variable in default_variables(posterior)]
     names = [var_names] if isinstance(var_names, str) else var_names
-    return [_select(posterior.graph, name) for name in names]
+    return [selection_of(posterior.graph, name) for name in names]
 
 
 def evenly_spaced(draws: Draws, count: int) -> tuple[Any, Draws]:
@@ -120,7 +120,7 @@ def evenly_spaced(draws: Draws, count: int) -> tuple[Any, Draws]:
     return picks, Draws(draws.x[picks][None], draws.z[picks][None], draws.centring)
 
 
-def _select(graph: Graph, text: str) -> Selection:
+def selection_of(graph: Graph, text: str) -> Selection:
     if text in graph.variables:
         return entries(graph.variables[text])
     for name, variable in graph.variables.items():

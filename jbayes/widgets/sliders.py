@@ -9,11 +9,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from jbayes.errors import ModelError
-from jbayes.posterior.selection import selections
 from jbayes.prediction import planned
 from jbayes.widgets.controls.form import one_of
 from jbayes.widgets.controls.parameters import pinnable
-from jbayes.widgets.controls.picker import Names, as_list
+from jbayes.widgets.controls.picker import Names, as_list, asked_for
 from jbayes.widgets.controls.predictive import MASS
 from jbayes.widgets.exploring import checks
 from jbayes.widgets.exploring.conditional import responses
@@ -77,8 +76,7 @@ def explore(
 
 def priors(fit: ViewedFit, var_names: Names = None) -> Panel:
     """A slider for each constant in a prior, and the posteriors of `var_names` before and after."""
-    holder: Any = fit  # Given names, `selections` reads nothing but the graph.
-    return Panel([Priors(fit, None if var_names is None else selections(holder, var_names))], fit)
+    return Panel([Priors(fit, asked_for(fit.graph, var_names))], fit)
 
 
 def _names(var_names: Names, options: list[str], what: str) -> list[str]:

@@ -12,11 +12,13 @@ import pandas as pd
 
 from jbayes.assessment.summary import unwrapped
 from jbayes.errors import ModelError
+from jbayes.graph import Graph
 from jbayes.posterior.draws import Posterior
 from jbayes.posterior.selection import (
     Selection,
     default_variables,
     entries,
+    selection_of,
     selections,
     uncertain_entries,
 )
@@ -28,7 +30,14 @@ Names = str | Iterable[str] | None
 
 
 def as_list(var_names: Names) -> list[str]:
-    return [var_names] if isinstance(var_names, str) else list(var_names or ())
+    if var_names is None:
+        return []
+    return [var_names] if isinstance(var_names, str) else list(var_names)
+
+
+def asked_for(graph: Graph, var_names: Names) -> list[Selection] | None:
+    """What `var_names` names, if it is given. It needs no draws, so mistakes show at once."""
+    return None if var_names is None else [selection_of(graph, name) for name in as_list(var_names)]
 
 
 @dataclass(frozen=True)
@@ -63,9 +72,7 @@ class PickerView(View):
     def __init__(self, fit: ViewedFit, var_names: Names = None, size: int | None = None) -> None:
         super().__init__(fit)
         self.size = size or self.default_size
-        # Given names, `selections` reads nothing but the graph, so a slip is refused at once.
-        holder: Any = fit
-        self.asked = None if var_names is None else selections(holder, var_names)
+        self.asked = asked_for(fit.graph, var_names)
 
     def default(self, everything: list[Selection]) -> list[Selection]:
         """What to show until the user picks, from all that is worth showing."""
