@@ -109,7 +109,7 @@ def selections(
     if var_names is None:
         return [entries(variable) for variable in default_variables(posterior)]
     names = [var_names] if isinstance(var_names, str) else var_names
-    return [_select(posterior.graph, name) for name in names]
+    return [selection_of(posterior.graph, name) for name in names]
 
 
 def evenly_spaced(draws: Draws, count: int, repeat: bool = False) -> tuple[Any, Draws]:
@@ -131,7 +131,7 @@ def thinned(posterior: Posterior, draws: int) -> Posterior:
     return Posterior(posterior.compiled, few, posterior.seed)
 
 
-def _select(graph: Graph, text: str) -> Selection:
+def selection_of(graph: Graph, text: str) -> Selection:
     if text in graph.variables:
         return entries(graph.variables[text])
     for name, variable in graph.variables.items():

@@ -2,89 +2,40 @@
 
 from __future__ import annotations
 
-import threading
-import time
-from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from jbayes.errors import ModelError
+from jbayes.graph import Graph
+from jbayes.graph.model import PriorConstant
+from jbayes.posterior.draws import Posterior
 from jbayes.posterior.selection import Selection, default_variables, entries
-from jbayes.prediction import prior_predictive
+from jbayes.prediction import Simulation, prior_predictive
 from jbayes.snapshot import Snapshot
 from jbayes.widgets.charts.overlay import overlay, prior_charts
 from jbayes.widgets.controls.form import Form, FormView
-from jbayes.widgets.exploring import checks, sensitivity
-from jbayes.widgets.page import Control, Page
-from jbayes.widgets.view import SETTLED, NothingToShow, Request, why_no_draws
-
-if TYPE_CHECKING:
-    from jbayes.fit import Fit
-    from jbayes.graph import Graph
-    from jbayes.graph.model import PriorConstant
-    from jbayes.posterior.draws import Posterior
+from jbayes.widgets.estimates import quantiles
+from jbayes.widgets.exploring import sensitivity
+from jbayes.widgets.exploring.refit import Refit
+from jbayes.widgets.page import Chart, Control, Page
+from jbayes.widgets.protocol import ViewedFit
+from jbayes.widgets.view import ENDED, NothingToShow, why_no_draws
 
 PRIOR_DRAWS = 500
+MOST_PRIOR_VALUES = 1_000_000
+"""Draws times entries of a parameter, which are simulated at each drag."""
 MOST_CARDS = 8
-MOST_DRAWS = 1000
-"""For each chain of a refit, however long the fit itself is."""
 RESET = Control("button", "reset", "Reset", clears=["prior:"])
-PAUSE = 0.4
-"""Seconds between two pictures of a refit that is under way."""
-
-
-class Refit:
-    """The latest edit of a fit. Starting another stops it."""
-
-    def __init__(self, fit: Fit, changed: Callable[[], None]) -> None:
-        self._original, self._changed = fit, changed
-        self._fit: Fit | None = None
-        self._unsubscribe: Callable[[], Any] = lambda: None
-        self._told, self._closed, self._lock = 0.0, False, threading.Lock()
-
-    def of(self, source: str) -> Fit:
-        """The fit of this text, started if it is not the latest."""
-        with self._lock:
-            if self._fit is not None and self._fit.graph.source == source:
-                return self._fit
-            self._stop()
-            if self._closed or source == self._original.graph.source:
-                return self._original
-            draws = self._original.options.draws
-            draws = draws and min(draws, MOST_DRAWS)
-            fit = self._original.refit(source=source, urgent=True, quiet=True, draws=draws)
-            self._fit, self._told = fit, time.monotonic()
-            self._unsubscribe = fit.run.subscribe(self._moved)
-            return fit
-
-    def close(self) -> None:
-        """Stop for good, so that a page that is under way on another thread starts nothing."""
-        with self._lock:
-            self._closed = True
-            self._stop()
-
-    def _stop(self) -> None:
-        self._unsubscribe()
-        if self._fit is not None:
-            self._fit.run.stop()
-        self._fit = None
-
-    def _moved(self, snapshot: Snapshot) -> None:
-        if snapshot.status in SETTLED or (snapshot.draws and time.monotonic() > self._told + PAUSE):
-            self._told = time.monotonic()
-            self._changed()
 
 
 class Priors(FormView):
     title = "Priors"
 
-    def __init__(
-        self, fit: Fit, chosen: list[Selection] | None = None, preset: Request | None = None
-    ) -> None:
-        super().__init__(fit, preset)
+    def __init__(self, fit: ViewedFit, chosen: list[Selection] | None = None) -> None:
+        super().__init__(fit)
         self.chosen = chosen
         self._open()
 
@@ -97,7 +48,7 @@ class Priors(FormView):
         self._prior = lru_cache(2)(partial(_prior, self.fit.seed))
         self._sliders = lru_cache(1)(self._make_sliders)
 
-    def still(self) -> Page:
+    def static_page(self) -> Page:
         # Asked of this view, the default page would stop the refit that the user is watching.
         return Priors(self.fit, self.chosen).page({})
 
@@ -121,8 +72,10 @@ class Priors(FormView):
         if before is not None:
             parts = self._shown(before, edited)
             charts = [*charts, *(overlay(part, simulation, before, after) for part in parts)]
-        words, problems = _progress(fit, snapshot) if changed else (_INVITATION, [])
-        notes = [*notes, words, *[why_no_draws(self.fit.status)] * (before is None)]
+        text, problems = _progress(fit, snapshot) if changed else (_HOW_TO_USE, [])
+        notes = [*notes, text]
+        if before is None:
+            notes.append(why_no_draws(self.fit.snapshot.status))
         return Page(charts, None, problems, notes, source.strip("\n"), layout=layout)
 
     def _make_sliders(self) -> dict[PriorConstant, Control]:
@@ -130,7 +83,9 @@ class Priors(FormView):
         for place, constant in enumerate(graph.prior_constants):
             stops = sensitivity.alternatives(graph, constant, self._spread(constant)).tolist()
             siblings = [c for c in graph.prior_constants if _named(c) == _named(constant)]
-            label = constant.argument + f" ({siblings.index(constant) + 1})" * (len(siblings) > 1)
+            label = constant.argument
+            if len(siblings) > 1:
+                label += f" ({siblings.index(constant) + 1})"
             ends = {"low": stops[0], "high": stops[-1], "stops": stops, "group": constant.variable}
             sliders[constant] = Control("slider", f"prior:{place}", label, constant.value, **ends)
         return sliders
@@ -139,7 +94,7 @@ class Priors(FormView):
         """About one standard deviation of the prior that holds the constant."""
         try:
             draws = self._prior(self.fit.graph)[0].values(constant.variable, [0]).ravel()
-            low, high = checks.quantiles(draws, np.array([0.16, 0.84]))
+            low, high = quantiles(draws, np.array([0.16, 0.84]))
             spread = float(f"{(high - low) / 2:.0e}")
         except ModelError:
             spread = 0.0
@@ -165,18 +120,17 @@ class Priors(FormView):
         return [replace(parts[place], flat=parts[place].flat[[turn]]) for place, turn in kept]
 
 
-_INVITATION = "Drag a slider to refit a copy of the model. The fit itself does not change."
+_HOW_TO_USE = "Drag a slider to refit a copy of the model. The fit itself does not change."
 
 
 def _named(constant: PriorConstant) -> tuple[str, str]:
     return constant.variable, constant.argument
 
 
-def _prior(seed: int, graph: Graph) -> tuple[Any, list, list[str]]:
+def _prior(seed: int, graph: Graph) -> tuple[Simulation, list[Chart], list[str]]:
     """Draws from the prior, the charts of what they predict, and notes on those."""
-
     widest = max(each.size for each in graph.randoms if each.data is None)
-    parameters = prior_predictive(graph, int(np.clip(1_000_000 // widest, 100, 4000)), seed)
+    parameters = prior_predictive(graph, int(np.clip(MOST_PRIOR_VALUES // widest, 100, 4000)), seed)
     simulate = partial(prior_predictive, graph, PRIOR_DRAWS, seed, None)
     try:
         return parameters, *prior_charts(graph, simulate)
@@ -184,12 +138,12 @@ def _prior(seed: int, graph: Graph) -> tuple[Any, list, list[str]]:
         return parameters, [], [f"There is no prior predictive. {error.cause}"]
 
 
-def _progress(fit: Fit, snapshot: Snapshot) -> tuple[str, list[str]]:
+def _progress(fit: ViewedFit, snapshot: Snapshot) -> tuple[str, list[str]]:
     """How the refit stands, and what is wrong with it."""
-    if snapshot.status not in SETTLED:
+    if snapshot.status not in ENDED:
         return "Refitting…", []
     if snapshot.error:
         return "The refit failed.", [str(snapshot.error)]
-    problems = [words for words in fit.diagnose_so_far() if words not in fit.graph.remarks]
-    words = f"Refitted in {snapshot.seconds:.2f} s. To keep these priors, copy the text below."
-    return words, [f"In the refit: {problem}" for problem in problems]
+    problems = [text for text in fit.diagnose_so_far() if text not in fit.graph.remarks]
+    text = f"Refitted in {snapshot.seconds:.2f} s. To keep these priors, copy the text below."
+    return text, [f"In the refit: {problem}" for problem in problems]
