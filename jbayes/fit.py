@@ -64,9 +64,9 @@ def prepare(graph: Graph, options: Options, name: str = "fit", urgent: bool = Fa
     from jbayes.storage.results import Results
 
     options = with_plain_start(options, graph)
-    preload.for_sampling()
+    preload.for_run(options.method)
     seeded = replace(options, seed=secrets.randbits(31)) if options.seed is None else options
-    compiled = compile_model(graph, without=options.without, mode=options.method == "map")
+    compiled = compile_model(graph, without=options.without, mode=options.traits.mode)
     check_size(compiled, options)
     if options.cache is None:
         run = Run(compiled.target, seeded, urgent=urgent)
@@ -294,7 +294,7 @@ class Fit:
     @property
     def elbo(self) -> float:
         """A variational method's final estimate of the evidence lower bound."""
-        if self.options.method not in ("advi", "fullrank", "flow"):
+        if not self.options.traits.elbo:
             raise AttributeError(f"The method {self.options.method} has no ELBO.")
         assert self.posterior
         return self.snapshot.figures["elbo"]

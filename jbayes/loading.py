@@ -51,7 +51,7 @@ def _rebuilt(record: Any, tree: xr.DataTree, options: Options, scope: Mapping[st
     notebook = FileScope(record["notebook"], record["functions"], scope)
     graph = build(record["source"], record["data"], notebook, prior=options.prior)
     without = [name for name in options.without if name in REWRITES]
-    compiled = compile_model(graph, without, mode=options.method == "map")
+    compiled = compile_model(graph, without, mode=options.traits.mode)
     state, kept = restore(record, tree, compiled)
     run = Run(compiled.target, options, state)
     run.stop()  # One that was saved before it began is stopped too.

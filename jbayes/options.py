@@ -11,8 +11,8 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from jbayes.errors import ModelError, did_you_mean, listing
+from jbayes.methods import INITIALISERS, METHODS, Method
 
-METHODS = ("nuts", "map", "laplace", "advi", "fullrank", "flow", "svgd")
 ELSEWHERE = {
     "samples": "draws", "num_samples": "draws", "iter": "draws", "iter_sampling": "draws",
     "tune": "warmup", "burn": "warmup", "burnin": "warmup", "num_warmup": "warmup",
@@ -52,10 +52,15 @@ def _choice(*choices: str) -> Kind:
     return Kind("|".join(choices), f"one of {', '.join(choices)}", accepts, choices=choices)
 
 
+def is_fit(value: object) -> bool:
+    """Whether the value is a fit. Asking the instance would wait for its run."""
+    return hasattr(type(value), "posterior")
+
+
 def _is_start(value: Any) -> bool:
     if isinstance(value, str):
-        return value in ("map", "advi")
-    return isinstance(value, Mapping) or hasattr(type(value), "posterior")
+        return value in INITIALISERS
+    return isinstance(value, Mapping) or is_fit(value)
 
 
 _SWITCH = Kind("", "True or False", lambda v: str(v) in ("True", "False") and v in (0, 1), bool)
@@ -63,10 +68,10 @@ _SHARE = Kind(
     "P", "between 0 and 1", lambda v: isinstance(v, numbers.Real) and 0 < float(v) < 1, float
 )
 _START = Kind(
-    "map|advi|NAME",
-    "map, advi, a dict of values or an earlier fit",
+    "|".join([*INITIALISERS, "NAME"]),
+    f"{', '.join(INITIALISERS)}, a dict of values or an earlier fit",
     _is_start,
-    choices=("map", "advi"),
+    choices=INITIALISERS,
 )
 _CLIENT = Kind("CLIENT", "a dask.distributed Client", lambda v: hasattr(v, "submit"))
 _PATH = Kind(
@@ -124,6 +129,16 @@ class Options:
                     did_you_mean(str(value), kind.choices) if shown else "",
                 )
 
+    @property
+    def traits(self) -> Method:
+        """The method's row in the table of methods."""
+        return METHODS[self.method]
+
+    @property
+    def result_draws(self) -> int:
+        """The draws in a chain of the result. NUTS takes more if it is short of its ESS."""
+        return self.traits.shape(self.chains, self.draws)[1]
+
     def decisive(self) -> dict[str, Any]:
         """The options that decide the draws, as against where they are computed and shown."""
         incidental = ("device", "executor", "cache", "wait", "quiet")
@@ -142,7 +157,7 @@ def checked_options(given: Mapping[str, Any], base: Options | None = None) -> Op
         remedy = f"Here it is `{ELSEWHERE[name]}`." if name in ELSEWHERE else remedy
         raise ModelError(f"There is no option `{name}`.", remedy)
     options = Options(**{**(vars(base) if base else {}), **given})
-    if options.method == "nuts" and given.get("batch"):
+    if options.traits.chains and given.get("batch"):
         raise ModelError(
             "`batch` is for variational methods; NUTS needs every row at each step.",
             "Choose the method advi, or leave `batch` out.",

@@ -15,7 +15,6 @@ from jbayes.data.frozen import digest, is_opaque
 from jbayes.errors import ModelError, did_you_mean, listing
 from jbayes.graph.evaluate import instantiate
 from jbayes.graph.nodes import Input, Node, Random, is_op
-from jbayes.inference.method import OUTPUTS
 from jbayes.inference.nuts.remote import is_connected
 from jbayes.library import primitives as prim
 from jbayes.options import Options
@@ -71,8 +70,7 @@ def check_size(compiled: Compiled, options: Options, total: int | None = None) -
     What has a value for each row of the data does not count unless the sampler holds it, since it
     is computed on demand and can be read in parts.
     """
-    output = OUTPUTS[options.method]
-    chains, draws = output.shape(options.chains, total or options.draws)
+    chains, draws = options.traits.shape(options.chains, total or options.draws)
     held, variables = stored(compiled), compiled.graph.variables
     sizes = {
         name: uncertain_entries(variables[name])
@@ -84,7 +82,7 @@ def check_size(compiled: Compiled, options: Options, total: int | None = None) -
         return
     most = limits.RESULT_ENTRIES // (chains * entries)
     remedy = f"Ask for at most {most:,} draws in all." if most else "Ask for fewer chains."
-    if most and output.chains:
+    if most and options.traits.chains:
         remedy += " With `thin`, the chains run as long and keep fewer."
     largest = max(sorted(sizes), key=sizes.__getitem__, default=None)
     raise ModelError(
@@ -106,7 +104,7 @@ def with_plain_start(options: Options, graph: Graph) -> Options:
         if variable.role != "derived" and uncertain_entries(variable)
     }
     if not isinstance(start, Mapping):
-        chains = options.chains if options.method == "nuts" else None
+        chains = options.chains if options.traits.chains else None
         return replace(options, init=_from_posterior(start.posterior, free, chains))
     for name in start.keys() - free.keys():
         remedy = did_you_mean(str(name), free, f"The parameters are {listing(free, 12)}.")

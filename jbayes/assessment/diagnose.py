@@ -11,6 +11,7 @@ import pandas as pd
 from jbayes.assessment.domains import domain_violations, short_truncations
 from jbayes.assessment.summary import rows
 from jbayes.errors import listing
+from jbayes.methods import Method
 from jbayes.options import Options
 from jbayes.posterior.selection import default_variables, entries, stored
 from jbayes.snapshot import Snapshot
@@ -23,23 +24,13 @@ LEAST_ESS = 400
 LEAST_BFMI = 0.3
 MOST_PARETO_K = 0.7
 _USE_NUTS = "Use `--method nuts` for an answer that can be checked."
-_APPROXIMATIONS = {
-    "map": "This is the posterior's mode alone: an approximate answer with no uncertainty",
-    "laplace": "These draws are approximate: they come from a Normal fitted at the mode",
-    "advi": "These draws are approximate: mean-field ADVI ignores correlations, and tends to"
-    " understate uncertainty",
-    "fullrank": "These draws are approximate: they come from the best-fitting multivariate Normal",
-    "flow": "These draws are approximate: they come from a fitted normalizing flow",
-    "svgd": "These draws are approximate: they are SVGD's particles, which tend to understate"
-    " uncertainty in many dimensions",
-}
 
 
 def diagnose(posterior: Posterior | None, snapshot: Snapshot, options: Options) -> list[str]:
     """The problems of a run and its model. Convergence is judged only once the run has ended."""
     if posterior is None or snapshot.status not in ("done", "stopped", "failed"):
         return run_problems(snapshot, options, None)
-    table = _judged(posterior) if options.method == "nuts" else None
+    table = _judged(posterior) if options.traits.chains else None
     model = [*domain_violations(posterior), *short_truncations(posterior)]
     return [*run_problems(snapshot, options, table), *model]
 
@@ -49,8 +40,8 @@ def run_problems(snapshot: Snapshot, options: Options, table: pd.DataFrame | Non
     found = list(_ending(snapshot))
     if snapshot.draws is None:
         return found
-    if options.method != "nuts":
-        return [*found, *_approximation(options.method, snapshot)]
+    if not options.traits.chains:
+        return [*found, *_approximation(options.traits, snapshot)]
     if table is not None:
         found += _convergence(table, *snapshot.draws.x.shape[:2])
     chains = len(snapshot.draws.x)
@@ -165,9 +156,9 @@ def _verdict(figures: Mapping[str, float]) -> str:
     return f" The approximation is {quality}: Pareto k is {k:.2f}, and {share}."
 
 
-def _approximation(method: str, snapshot: Snapshot) -> Iterator[str]:
+def _approximation(method: Method, snapshot: Snapshot) -> Iterator[str]:
     figures = snapshot.figures
-    yield f"{_APPROXIMATIONS[method]}.{_verdict(figures)} {_USE_NUTS}"
+    yield f"{method.caveat}.{_verdict(figures)} {_USE_NUTS}"
     if snapshot.status == "done" and not figures.get("converged", True):
         yield (
             f"The optimiser had not converged when it ended after {figures.get('steps', 0):,.0f}"

@@ -42,10 +42,9 @@ def evidence(posterior: Posterior, snapshot: Snapshot, options: Options) -> Evid
     rng = np.random.default_rng([options.seed or 0, 2])
     _require_constants(posterior.graph)
     if reason := doubt(posterior, snapshot, options):
-        sampled = options.method == "nuts"
         raise ModelError(
             f"The evidence needs draws from the posterior itself. This fit {reason}.",
-            "`diagnose()` says what to try." if sampled else "Use the method nuts.",
+            "`diagnose()` says what to try." if options.traits.chains else "Use the method nuts.",
         )
     if names := sorted(posterior.graph.label_dependent):
         raise ModelError(

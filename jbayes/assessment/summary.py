@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from jbayes.errors import ModelError
+from jbayes.methods import METHODS
 from jbayes.posterior.selection import Selection, selections
 from jbayes.statistics.convergence import ess_bulk, ess_tail, mcse_mean, rhat
 
@@ -73,11 +74,11 @@ def statistics(
     pooled = values.reshape(math.prod(values.shape[:2]), -1 if values.size else 0)
     with np.errstate(all="ignore"):
         columns: dict[str, Any] = {"mean": pooled.mean(axis=0)}
-        if method != "map":
+        if not METHODS[method].mode:
             tail = 100 * (1 - hdi_prob) / 2
             columns["sd"] = np.sqrt(((pooled - columns["mean"]) ** 2).sum(0) / (len(pooled) - 1))
             columns[f"hdi_{tail:.4g}%"], columns[f"hdi_{100 - tail:.4g}%"] = hdi(pooled, hdi_prob)
-    if method == "nuts":
+    if METHODS[method].chains:
         columns |= _convergence(values)
     if labels is not None:
         columns["most_probable"] = [_most_probable(entry, labels) for entry in pooled.T]

@@ -22,7 +22,7 @@ MOST_DIVERGING = 0.01
 def doubt(posterior: Posterior, snapshot: Snapshot, options: Options) -> str:
     """Why they cannot, in words that follow "This fit"; empty if they can."""
     draws = snapshot.draws
-    if options.method != "nuts":
+    if not options.traits.chains:
         return f"is an approximation, by {options.method}"
     assert draws is not None
     if draws.x.shape[1] < 8:

@@ -1,25 +1,14 @@
-"""Inference methods. They see only a `Target`, and are imported when first used."""
+"""The inference methods that `jbayes.methods` lists. They see a model only as a `Target`."""
 
 from __future__ import annotations
 
 from importlib import import_module
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from jbayes.inference.method import Method
-
-METHODS = {
-    "nuts": "nuts.sampler:nuts",
-    "map": "approximate:map_",
-    "laplace": "approximate:laplace",
-    "advi": "approximate:advi",
-    "fullrank": "approximate:fullrank",
-    "flow": "approximate:flow",
-    "svgd": "approximate:svgd",
-}
+from jbayes.inference.method import Implementation
+from jbayes.methods import METHODS
 
 
-def named(name: str) -> Method:
-    """The method that `--method name` asks for."""
-    module, function = METHODS[name].split(":")
+def named(name: str) -> Implementation:
+    """The method that `--method name` asks for. Its module is imported on first use."""
+    module, function = METHODS[name].implementation.split(":")
     return getattr(import_module(f"{__name__}.{module}"), function)

@@ -21,7 +21,7 @@ import numpy as np
 from jbayes.backend import cache
 from jbayes.backend.kernel import Kernel
 from jbayes.errors import ModelError
-from jbayes.inference.method import Job, Method, Report
+from jbayes.inference.method import Implementation, Job, Report
 from jbayes.options import Options
 from jbayes.target import Target
 
@@ -73,7 +73,7 @@ def choose(target: Target, options: Options) -> Choice:
     return Choice(cards if accelerated else cpu, words, accelerated)
 
 
-def falling_back(method: Method, job: Job) -> Generator[Report, None, None]:
+def falling_back(method: Implementation, job: Job) -> Generator[Report, None, None]:
     """The method's reports. If an accelerator that "auto" chose fails, the CPU takes over."""
     try:
         with contextlib.closing(method(job)) as reports:  # type: ignore[type-var]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from jbayes.options import Options
 from jbayes.snapshot import Draws, Snapshot
@@ -34,7 +34,7 @@ class Job:
     one_thread: Callable[[], AbstractContextManager[Any]] = nullcontext
     """Holds BLAS to one thread, which is faster on small matrices. Never yield inside it."""
     stopped: Callable[[], bool] = lambda: False
-    """For a method that waits on something else: whether anyone still listens."""
+    """For a method that waits on something else: whether the run has been stopped."""
 
 
 @dataclass(frozen=True)
@@ -48,31 +48,5 @@ class Report:
     state: MethodState
 
 
-Method = Callable[[Job], Iterator[Report]]
-
-
-class Output(NamedTuple):
-    """What is known of a method's result before it runs."""
-
-    draws: int
-    """A chain's draws, when the options give no number."""
-    chains: bool = False
-    """Whether it runs chains, whose draws are results as they come. A search has one set, at its
-    end, and what it reports until then is only for the views."""
-    single: bool = False
-    """Whether it gives one point, whatever the options say."""
-
-    def shape(self, chains: int, draws: int | None) -> tuple[int, int]:
-        """The chains and the draws of the result when these are asked for."""
-        return chains if self.chains else 1, 1 if self.single else draws or self.draws
-
-
-OUTPUTS = {
-    "nuts": Output(1000, chains=True),
-    "map": Output(1, single=True),
-    "laplace": Output(4000),
-    "advi": Output(4000),
-    "fullrank": Output(4000),
-    "flow": Output(4000),
-    "svgd": Output(500),
-}
+Implementation = Callable[[Job], Iterator[Report]]
+"""The code of a row of `jbayes.methods`."""

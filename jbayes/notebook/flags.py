@@ -10,6 +10,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from jbayes.errors import ModelError, did_you_mean, listing
+from jbayes.methods import INITIALISERS
 from jbayes.options import ELSEWHERE, Options
 
 FLAGS = {f"--{option.name.replace('_', '-')}": option for option in fields(Options)}
@@ -54,7 +55,7 @@ def parse(line: str, notebook: Mapping[str, Any]) -> MagicLine:
     items = list(dict.fromkeys(_names(flags.pop("--data", []))))
     data = [_item(name, notebook) for name in items]
     options = {FLAGS[flag].name: _value(flag, words, notebook) for flag, words in flags.items()}
-    read = {*items, *flags.get("--executor", []), *flags.get("--init", [])} - {"map", "advi"}
+    read = {*items, *flags.get("--executor", []), *flags.get("--init", [])} - {*INITIALISERS}
     return MagicLine(names[0], data, options, frozenset(read))
 
 

@@ -16,7 +16,6 @@ _FOR_SAMPLING = (
     "scipy.special",
     "jax",
     "jbayes.runtime.run",
-    "jbayes.inference.nuts.sampler",
     "jbayes.compiler.tracing",
     "jax.scipy.special",
     "numpy.fft",
@@ -28,6 +27,7 @@ MODULES = (
     "jbayes.compiler",
     *_FOR_SAMPLING,
     *_OPTIONAL,
+    "jbayes.inference.nuts.sampler",
     "jbayes.request",
     "jbayes.assessment.diagnose",
     "jbayes.widgets.dashboard",
@@ -39,10 +39,13 @@ MODULES = (
 _GRACE_SECONDS = 0.05
 
 
-def for_sampling() -> None:
+def for_run(method: str) -> None:
     """Import now what a run's thread would otherwise import beside the user's own code."""
+    from jbayes.inference import named
+
     for name in _FOR_SAMPLING:
         importlib.import_module(name)
+    named(method)
     for name in _OPTIONAL:
         with contextlib.suppress(ImportError):
             importlib.import_module(name)

@@ -15,7 +15,7 @@ from typing import Any
 from jbayes.backend import threads
 from jbayes.inference import named, saved
 from jbayes.inference.devices import falling_back
-from jbayes.inference.method import OUTPUTS, Job, MethodState, Report
+from jbayes.inference.method import Job, MethodState, Report
 from jbayes.inference.nuts.remote import ClusterLost
 from jbayes.options import Options
 from jbayes.snapshot import Snapshot, Status
@@ -52,7 +52,7 @@ class Run:
         """Whose reports count. A stopped worker ends its chunk unheard."""
         self._latest: threading.Thread | None = None
         self._more = 0
-        self._output = OUTPUTS[options.method]
+        self._method = options.traits
         self._before: Report | None = None
         """What it had when it last went on, if that had draws. A failure must not lose them."""
         self._listeners: dict[object, Listener] = {}
@@ -77,7 +77,7 @@ class Run:
     @property
     def has_result(self) -> bool:
         """Whether the snapshot's draws may be read, now that the run has ended."""
-        sound = self.snapshot.status != "failed" or self._output.chains or self.began_with_draws
+        sound = self.snapshot.status != "failed" or self._method.chains or self.began_with_draws
         return sound and self.snapshot.draws is not None
 
     @property
@@ -86,7 +86,7 @@ class Run:
         with _CHANGE:
             if not self._worker:
                 return self._count + self._more
-            return max(self._count, self._options.draws or self._output.draws) + self._more
+            return max(self._count, self._options.draws or self._method.draws) + self._more
 
     @property
     def _count(self) -> int:
@@ -221,7 +221,7 @@ class Run:
         return bool(more)
 
     def _fail(self, error: BaseException) -> None:
-        if self._before and not (self._output.chains and self.snapshot.draws):
+        if self._before and not (self._method.chains and self.snapshot.draws):
             self._report = self._before
         self._end("failed", error)
 

@@ -4,8 +4,7 @@ import pytest
 
 import jbayes
 from jbayes import ModelError, limits
-from jbayes.inference.method import OUTPUTS
-from jbayes.options import METHODS
+from jbayes.methods import METHODS
 from jbayes.runtime import run
 
 SOURCE = "mu ~ Normal(0, 10)\nshift = mu + 1\ny ~ Normal(mu, 2)"
@@ -119,4 +118,4 @@ def test_what_has_a_value_for_each_row_and_is_not_stored_does_not_count(monkeypa
 
 @pytest.mark.parametrize("method", METHODS)
 def test_the_size_that_is_checked_is_the_size_that_a_method_gives(method):
-    assert start(method=method)["mu"].shape == OUTPUTS[method].shape(4, None)
+    assert start(method=method)["mu"].shape == METHODS[method].shape(4, None)

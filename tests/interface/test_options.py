@@ -6,9 +6,10 @@ import pandas as pd
 import pytest
 
 from jbayes import ModelError
-from jbayes.inference import METHODS as IMPLEMENTED
+from jbayes.inference import named
+from jbayes.methods import METHODS
 from jbayes.notebook import flags
-from jbayes.options import METHODS, Options, checked_options
+from jbayes.options import Options, checked_options
 
 NOTEBOOK = {"df": pd.DataFrame({"y": [1.0]}), "x": np.ones(2), "extra": {"K": 3}, "start": {"a": 1}}
 
@@ -51,7 +52,7 @@ def test_values_get_one_spelling():
 
 
 def test_every_method_is_an_option_and_every_option_a_flag():
-    assert set(METHODS) == set(IMPLEMENTED)
+    assert all(callable(named(Options(method=name).method)) for name in METHODS)
     assert all(f"--{option.name.replace('_', '-')}" in flags.usage() for option in fields(Options))
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -19,6 +19,18 @@ from jbayes.inference.approximate.climb import Preconditioned, Search, Step, cli
 from jbayes.inference.approximate.density import BatchedDensity, Slopes
 from jbayes.inference.approximate.gaussian import Gaussian, curved, dense_is_cheap
 from jbayes.inference.approximate.optima import count_optima, optima
+from jbayes.inference.approximate.running import reports
+from jbayes.inference.method import Job, Report
+
+
+def advi(job: Job) -> Iterator[Report]:
+    """The nearest Gaussian without correlations."""
+    return reports(job, fit_meanfield)
+
+
+def fullrank(job: Job) -> Iterator[Report]:
+    """The nearest Gaussian."""
+    return reports(job, fit_fullrank)
 
 
 def fit_meanfield(

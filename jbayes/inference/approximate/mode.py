@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,6 +14,8 @@ from jbayes.inference.approximate.density import BatchedDensity
 from jbayes.inference.approximate.elbo import rough_fit
 from jbayes.inference.approximate.gaussian import Gaussian, bends, curved, dense_is_cheap
 from jbayes.inference.approximate.optima import count_optima, optima
+from jbayes.inference.approximate.running import reports
+from jbayes.inference.method import Job, Report
 
 _TOLERANCE = 1e-9
 
@@ -25,6 +28,16 @@ class Points:
 
     def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
         return self.x
+
+
+def map_(job: Job) -> Iterator[Report]:
+    """One draw: the mode in the parameters as written."""
+    return reports(job, find_map)
+
+
+def laplace(job: Job) -> Iterator[Report]:
+    """A Gaussian with the density's curvature at its mode."""
+    return reports(job, fit_laplace)
 
 
 def find_map(

@@ -10,7 +10,7 @@ take longer than the training.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,6 +19,8 @@ from jbayes.inference.approximate.climb import Search, Step
 from jbayes.inference.approximate.density import BatchedDensity, Slopes
 from jbayes.inference.approximate.elbo import fit_gaussian
 from jbayes.inference.approximate.gaussian import Gaussian, standard_log_density
+from jbayes.inference.approximate.running import reports
+from jbayes.inference.method import Job, Report
 
 _LAYERS, _HIDDEN, _WINDOW = 4, 16, 50
 
@@ -121,6 +123,11 @@ class Flow:
 
     def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
         return self.draw_with_density(rng, count)[0]
+
+
+def flow(job: Job) -> Iterator[Report]:
+    """A normalizing flow, which can also bend and skew."""
+    return reports(job, fit_flow)
 
 
 def fit_flow(density: BatchedDensity, starts: np.ndarray, rng: np.random.Generator) -> Search[Flow]:

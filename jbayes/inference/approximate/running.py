@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,21 @@ from jbayes.statistics import pareto
 
 MOST_STEPS = 10_000
 """Unless `steps` says otherwise."""
-MOST_PARTICLES = 5000
+FEWEST_PARTICLES, MOST_PARTICLES = 10, 5000
+"""Each step works on a matrix with an entry for every pair of particles."""
+_FEWEST_PAIRS, _MOST_PAIRS = 64, 2000
+"""Of mirrored draws that share out the minibatches. A full covariance needs a pair for each
+parameter, and no method fits one for more parameters than this."""
+_STARTS_BUDGET = 2**19
+"""Array entries for one evaluation at every start, so that a costly model gets fewer starts."""
+_PREVIEW_VALUES, _PREVIEW_DRAWS = 2**17, (100, 1000)
+"""A report before the end holds about this many numbers, which is enough for the plots."""
+_JUDGING_BUDGET, _JUDGING_DRAWS = 3e8, (32, 4000)
+"""Array entries to spend on the final ELBO and Pareto k, and the range of draws that they use."""
+_FEWEST_FOR_PARETO_K = 200
+"""Fewer draws leave too short a tail to fit."""
+_LEAST_INSIDE = 0.05
+"""With a smaller share of its draws in the posterior's support, an approximation is refused."""
 _FIGURES = (
     "converged",
     "steps",
@@ -34,37 +48,27 @@ _FIGURES = (
 )
 
 
-@dataclass(frozen=True)
-class Recipe:
-    """What tells one method from another."""
-
-    search: Callable[[BatchedDensity, np.ndarray, np.random.Generator], Search[Any]]
-    draws: int
-    as_written: bool = False
-    variational: bool = False
-    particles: bool = False
-    largest: float = math.inf
-    """The most parameters for which its matrices are affordable."""
+Optimiser = Callable[[BatchedDensity, np.ndarray, np.random.Generator], Search[Any]]
+"""Starts a search from rows of starting points."""
 
 
-def reports(job: Job, recipe: Recipe) -> Iterator[Report]:
+def reports(job: Job, optimiser: Optimiser) -> Iterator[Report]:
     """A search's reports. The seed decides it, so to go on from a state is to replay it."""
-    _check(job, recipe)
+    _check(job)
+    draws = job.options.result_draws
     earlier = _report(job.state, job.draws.x[0]) if job.state and job.draws else None
-    if earlier and earlier.state["finished"] and job.draws and job.draws.x.shape[1] == recipe.draws:
+    if earlier and earlier.state["finished"] and job.draws and job.draws.x.shape[1] == draws:
         yield earlier
         return
     choice = devices.choose(job.target, job.options)
-    density, search = _begin(job, recipe, choice.devices[0])
+    density, search = _begin(job, optimiser, choice.devices[0])
     history: list[float] = []
     began, ended = time.perf_counter(), False
     while not ended:
         with np.errstate(all="ignore"), job.one_thread():
-            step, ended = _stride(search, history, job.options.steps or MOST_STEPS)
+            step, ended = _run_briefly(search, history, job.options.steps or MOST_STEPS)
             if ended or not earlier or len(history) > earlier.state["steps"]:
-                x, state = _outcome(
-                    job, recipe, replace(density, centring=step.centring), step, ended
-                )
+                x, state = _outcome(job, replace(density, centring=step.centring), step, ended)
                 state |= {
                     "objective": np.array(history),
                     "steps": len(history),
@@ -76,7 +80,7 @@ def reports(job: Job, recipe: Recipe) -> Iterator[Report]:
         yield earlier
 
 
-def _stride(search: Search[Any], history: list[float], most: int) -> tuple[Step[Any], bool]:
+def _run_briefly(search: Search[Any], history: list[float], most: int) -> tuple[Step[Any], bool]:
     """The step reached in `PACE` seconds, and whether it is the last."""
     until = time.perf_counter() + PACE
     while True:
@@ -87,28 +91,29 @@ def _stride(search: Search[Any], history: list[float], most: int) -> tuple[Step[
             return step, ended
 
 
-def _check(job: Job, recipe: Recipe) -> None:
-    target, method = job.target, job.options.method
+def _check(job: Job) -> None:
+    target, method = job.target, job.options.traits
     if target.discrete_size:
         raise ModelError(
-            f"The method {method} follows gradients, and this model has discrete parameters that "
-            "cannot be summed out.",
+            f"The method {method.name} follows gradients, and this model has discrete parameters "
+            "that cannot be summed out.",
             "Use the method nuts, which samples them. `fit.model` shows which they are.",
         )
-    if target.size > recipe.largest:
+    if target.size > method.most_parameters:
         raise ModelError(
-            f"The method {method} keeps a whole covariance matrix, for at most {recipe.largest:,} "
-            f"parameters. This model has {target.size:,}.",
+            f"The method {method.name} keeps a whole covariance matrix, for at most "
+            f"{method.most_parameters:,} parameters. This model has {target.size:,}.",
             "Use the method advi, flow or nuts.",
         )
-    if recipe.particles and not 10 <= recipe.draws <= MOST_PARTICLES:
+    if method.particles and not FEWEST_PARTICLES <= job.options.result_draws <= MOST_PARTICLES:
         raise ModelError(
-            f"The draws of svgd are its particles, of which it takes 10 to {MOST_PARTICLES:,}.",
+            f"The draws of {method.name} are its particles, of which it takes "
+            f"{FEWEST_PARTICLES} to {MOST_PARTICLES:,}.",
             "Ask for a number in that range, or use the method flow.",
         )
-    if job.options.batch and not recipe.variational:
+    if job.options.batch and not method.minibatches:
         raise ModelError(
-            f"`batch` is for variational methods; {method} needs every row at each step.",
+            f"`batch` is for variational methods; {method.name} needs every row at each step.",
             "Choose the method advi, or leave `batch` out.",
         )
     if job.options.batch and target.size and not target.rows:
@@ -119,10 +124,10 @@ def _check(job: Job, recipe: Recipe) -> None:
         )
 
 
-def _begin(job: Job, recipe: Recipe, device: Any) -> tuple[BatchedDensity, Search[Any]]:
+def _begin(job: Job, optimiser: Optimiser, device: Any) -> tuple[BatchedDensity, Search[Any]]:
     target, options = job.target, job.options
     rng = np.random.default_rng([options.seed or 0, 0])
-    program = target.density_as_written() if recipe.as_written else target.density()
+    program = target.density_as_written() if options.traits.mode else target.density()
     density = BatchedDensity.of(target, program, device, job.each)
     if not target.size:
         return density, _nothing_to_fit(density)
@@ -134,12 +139,12 @@ def _begin(job: Job, recipe: Recipe, device: Any) -> tuple[BatchedDensity, Searc
         if np.isinf(density(x)[0]).all():
             raise target.no_finite_gradient(x[0], x[0, :0], density.centring)
     if options.batch and options.batch < target.rows:
-        needed = target.size if options.method != "advi" and target.size <= 2000 else 1
-        pairs = 2 ** math.ceil(math.log2(max(64, needed)))
+        needed = 1 if options.traits.mean_field or target.size > _MOST_PAIRS else target.size
+        pairs = 2 ** math.ceil(math.log2(max(_FEWEST_PAIRS, needed)))
         density = replace(
             density, batches=Batches.of(target, options.batch, pairs, rng, device, job.each)
         )
-    return density, recipe.search(density, x[: density.afford(2**19, 1, len(x))], rng)
+    return density, optimiser(density, x[: density.afford(_STARTS_BUDGET, 1, len(x))], rng)
 
 
 def _nothing_to_fit(density: BatchedDensity) -> Search[Gaussian]:
@@ -149,19 +154,20 @@ def _nothing_to_fit(density: BatchedDensity) -> Search[Gaussian]:
 
 
 def _outcome(
-    job: Job, recipe: Recipe, density: BatchedDensity, step: Step[Any], ended: bool
+    job: Job, density: BatchedDensity, step: Step[Any], ended: bool
 ) -> tuple[np.ndarray, dict[str, Any]]:
     """Draws and figures. Before the end, only enough draws for the views."""
     rng = np.random.default_rng([job.options.seed or 0, 1])
+    method, draws = job.options.traits, job.options.result_draws
     state: dict[str, Any] = {}
-    if ended and hasattr(step.q, "draw_with_density") and not recipe.particles:
-        x, state = _judged(density, step.q, rng, recipe.draws)
-        if not recipe.variational:
+    if ended and hasattr(step.q, "draw_with_density") and not method.particles:
+        x, state = _draws_and_quality(density, step.q, rng, draws)
+        if not method.elbo:
             del state["elbo"], state["elbo_se"]
     else:
-        glimpse = int(np.clip(2**17 / max(job.target.size, 1), 100, 1000))
-        x = step.q.draw(rng, recipe.draws if ended else min(recipe.draws, glimpse))
-    if recipe.as_written:
+        preview = int(np.clip(_PREVIEW_VALUES / max(job.target.size, 1), *_PREVIEW_DRAWS))
+        x = step.q.draw(rng, draws if ended else min(draws, preview))
+    if method.mode:
         state = {"log_density": step.value}
     return x, state | {
         "centring": step.centring,
@@ -171,18 +177,18 @@ def _outcome(
     }
 
 
-def _judged(
+def _draws_and_quality(
     density: BatchedDensity, q: Any, rng: np.random.Generator, draws: int
 ) -> tuple[np.ndarray, dict[str, float]]:
     """Draws of `q`, with its ELBO and Pareto k from as many as the density's cost allows.
 
     Where `q` spills past the end of the posterior, it is cut off there.
     """
-    tested = density.afford(3e8, 32, 4000)
+    tested = density.afford(_JUDGING_BUDGET, *_JUDGING_DRAWS)
     x, log_q = q.draw_with_density(rng, max(draws, tested))
     weights = density(x[:tested])[0] - log_q[:tested]
     inside = np.isfinite(weights)
-    if inside.mean() < 0.05:
+    if inside.mean() < _LEAST_INSIDE:
         raise ModelError(
             "The approximation lies mostly where the model's density is zero.",
             "Use the method nuts, or give the parameters priors that keep them in range.",
@@ -197,7 +203,7 @@ def _judged(
         "elbo": weights.mean() + math.log(inside.mean()),
         "elbo_se": weights.std() / math.sqrt(len(weights)),
     }
-    if len(weights) >= 200:
+    if len(weights) >= _FEWEST_FOR_PARETO_K:
         figures["pareto_k"] = pareto.smooth(weights[None])[1][0]
         ratios = np.exp(weights - weights.max())
         figures["efficiency"] = ratios.mean() ** 2 / np.mean(ratios**2)

@@ -6,6 +6,8 @@ in more than a few dimensions; the linear term holds their first two moments (Li
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -14,9 +16,16 @@ from jbayes.inference.approximate.climb import Search, Step
 from jbayes.inference.approximate.density import BatchedDensity
 from jbayes.inference.approximate.elbo import fit_gaussian
 from jbayes.inference.approximate.mode import Points
+from jbayes.inference.approximate.running import reports
+from jbayes.inference.method import Job, Report
 
 _TOLERANCE = 0.003
 """Of the update's root mean square, in standard deviations."""
+
+
+def svgd(job: Job) -> Iterator[Report]:
+    """Particles that move together until they stand for the posterior."""
+    return reports(job, functools.partial(fit_svgd, count=job.options.result_draws))
 
 
 def fit_svgd(
