@@ -9,25 +9,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from jbayes.errors import ModelError
-from jbayes.fit import Fit, fit
+from jbayes.fit import Fit, fit, load
 from jbayes.version import __version__
 
 if TYPE_CHECKING:
     from jbayes.assessment.comparison import average, bayes_factor, compare
-    from jbayes.loading import load
 
 __all__ = ["Fit", "ModelError", "__version__", "average", "bayes_factor", "compare", "fit", "load"]
 
-# These need heavy libraries, so they are imported on first use.
-_HOMES = {"load": "loading"} | dict.fromkeys(
-    ["average", "bayes_factor", "compare"], "assessment.comparison"
-)
-
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    # Only the comparisons are not imported above, since they need pandas.
+    if name not in __all__:
         raise AttributeError(f"module 'jbayes' has no attribute {name!r}")
-    return getattr(import_module(f"jbayes.{_HOMES[name]}"), name)
+    return getattr(import_module("jbayes.assessment.comparison"), name)
 
 
 def __dir__() -> list[str]:

@@ -1,4 +1,4 @@
-"""`Fit`, the face of a model and its run, and `fit`, which starts one.
+"""`Fit`, which is a model and its run; `fit`, which starts one; and `load`, which opens one.
 
 The other stages are imported where they are called, so that `import jbayes` stays light.
 """
@@ -7,30 +7,36 @@ from __future__ import annotations
 
 import os
 import secrets
-from collections.abc import Generator, Iterable, Mapping
+from collections.abc import Generator, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
 
-from jbayes.errors import ModelError, did_you_mean, listing
-from jbayes.frontend import headless, kernel, name_in_notebook
-from jbayes.lineage import Predecessor, predecessor
+from jbayes.errors import ModelError
+from jbayes.interface import hints
+from jbayes.interface.base import BaseFit, Names
+from jbayes.interface.plots import Plots
 from jbayes.options import Options, checked_options, checked_place
 from jbayes.runtime import preload, waiting
-from jbayes.slips import no_attribute
-from jbayes.snapshot import Snapshot, Status
+from jbayes.runtime.shell import headless, kernel
+from jbayes.snapshot import Snapshot
 
 if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
 
+    from jbayes.assessment.criteria import Dic, Elpd
+    from jbayes.assessment.evidence import Evidence
     from jbayes.graph import Graph
+    from jbayes.interface.saved_draws import SavedDraws
     from jbayes.model import Model
     from jbayes.posterior.draws import Posterior
     from jbayes.runtime.run import Run
     from jbayes.storage.cache import Cache
     from jbayes.storage.results import Results
 
-Names = str | Iterable[str] | None
+_PRIOR_DRAWS = 4000
+"""As many as a default run of NUTS has."""
 
 
 def fit(
@@ -56,14 +62,39 @@ def fit(
     return prepare(build(source, data, scope, prior=checked.prior), checked)._begin()
 
 
+def load(path: str | os.PathLike[str], scope: Mapping[str, Any] | None = None) -> Fit | SavedDraws:
+    """Open a fit that `fit.save` or `--cache` wrote. Nothing in the file is run as code.
+
+    If the model calls notebook functions, pass them in `scope`, such as `scope=globals()`. Without
+    them, or with functions that give another density, the fit has only its saved draws.
+
+    From a namespace or a module, the file gets only pure array functions and those that you wrote.
+    Any other must be passed by name, in a dict of your own: `scope={"lib.f": lib.f}`.
+    """
+    from jbayes.interface.saved_draws import SavedDraws
+    from jbayes.storage import loading, netcdf
+
+    file = Path(path).expanduser()
+    record, tree = netcdf.read(file)
+    with netcdf.intact(file):
+        options = Options(**record["options"])
+        try:
+            results, run = loading.rebuild(record, tree, options, scope or {})
+        except Exception as error:  # Whatever has become of the model, its draws load.
+            why = error if isinstance(error, ModelError) else ModelError(repr(error))
+            return SavedDraws(record, tree.load(), options, why)
+        return Fit(results, run, options, record["name"])
+
+
 def prepare(graph: Graph, options: Options, name: str = "fit", urgent: bool = False) -> Fit:
     """A fit that has passed every check and has not been started."""
     from jbayes.compiler import compile_model
-    from jbayes.request import check_size, with_plain_start
+    from jbayes.interface.initial_values import with_initial_values
+    from jbayes.interface.size import check_size
     from jbayes.runtime.run import Run
     from jbayes.storage.results import Results
 
-    options = with_plain_start(options, graph)
+    options = with_initial_values(options, graph)
     preload.for_run(options.method)
     seeded = replace(options, seed=secrets.randbits(31)) if options.seed is None else options
     compiled = compile_model(graph, without=options.without, mode=options.traits.mode)
@@ -77,20 +108,17 @@ def prepare(graph: Graph, options: Options, name: str = "fit", urgent: bool = Fa
     return Fit(cache.results, cache.run, cache.options, name, cache)
 
 
-class Fit:
+class Fit(BaseFit, Plots):
     """A model and its run. Whatever reads results waits for the run; views and `repr` never do."""
 
     def __init__(
         self, results: Results, run: Run, options: Options, name: str, cache: Cache | None = None
     ) -> None:
-        self.compiled, self.graph = results.compiled, results.compiled.graph
-        self.run, self.name = run, name
-        self.options = options
-        """The options in force, with the seed that was drawn if none was given."""
+        super().__init__(name, options)
+        self.compiled, self.graph, self.run = results.compiled, results.compiled.graph, run
         self._results, self._cache = results, cache
-        self._request: Any = None
-        """What the `%%model` cell that made it asked for."""
-        self._previous: Predecessor | None = None
+        self._cell_identity: tuple[Any, ...] | None = None
+        """What the `%%model` cell that made it asked for, if one did."""
         self._idata: tuple[Posterior, Any] | None = None
 
     # The run.
@@ -100,25 +128,9 @@ class Fit:
         """The state of the run at this moment."""
         return self.run.snapshot
 
-    @property
-    def status(self) -> Status:
-        """One of "queued", "compiling", "running", "done", "stopped" and "failed"."""
-        return self.snapshot.status
-
-    @property
-    def seed(self) -> int:
-        """The seed that repeats these draws."""
-        assert self.options.seed is not None
-        return self.options.seed
-
-    @property
-    def previous(self) -> Fit | None:
-        """The last fit with results that this one replaced, or that it was refitted from."""
-        return self._previous.fit if self._previous else None
-
-    def wait(self, timeout: float | None = None) -> Fit:
+    def wait(self, timeout: float | None = None) -> Self:
         """Wait for the run to end, and return the fit or raise the run's error."""
-        has_dashboard = self._request and kernel()
+        has_dashboard = self._cell_identity and kernel()
         silent = self.options.quiet or has_dashboard or headless()
         waiting.block(self.run, None if silent else self.name, timeout)
         if self._cache:
@@ -134,14 +146,14 @@ class Fit:
         except Exception as error:
             if error is not self.snapshot.error or not self.run.has_result:
                 raise
-        waiting.warn_of_failure(self.snapshot, name_in_notebook(self, self.name))
+        waiting.warn_of_failure(self.snapshot, self._notebook_name)
         return self
 
     def __await__(self) -> Generator[Any, None, Fit]:
         yield from waiting.yield_until_ended(self.run).__await__()
         return self.wait()
 
-    def stop(self) -> Fit:
+    def stop(self) -> Self:
         """Stop the run. The draws so far are kept."""
         self.run.stop()
         return self
@@ -154,7 +166,7 @@ class Fit:
 
     def extend(self, draws: int) -> Fit:
         """Continue the same chains for this many more draws each."""
-        from jbayes.request import check_size
+        from jbayes.interface.size import check_size
 
         more = Options(draws=draws or 0).draws or 0
         check_size(self.compiled, self.options, self.run.expected_draws + more)
@@ -175,24 +187,34 @@ class Fit:
         An `urgent` one does not queue behind other runs. This fit does not change.
         """
         from jbayes.language import build
-        from jbayes.request import inherited, with_scope
 
-        checked = checked_options(options, inherited(self.options))
+        checked = checked_options(options, self._inherited_options())
+        scope = scope or {}
+        # A new `lab` also replaces `lab.rate`.
+        kept = {k: v for k, v in self.graph.notebook.items() if k.partition(".")[0] not in scope}
         graph = build(
             self.graph.source if source is None else source,
             self.graph.columns if data is None else data,
-            with_scope(self.graph, scope or {}),
+            {**kept, **scope},
             prior=checked.prior,
         )
-        return prepare(graph, checked, self.name, urgent)._follow(self)._begin()
+        return prepare(graph, checked, self.name, urgent)._replacing(self)._begin()
 
     def _begin(self) -> Fit:
         self.run.start()
         return self.wait() if self.options.wait else self
 
-    def _follow(self, earlier: Fit) -> Fit:
-        self._previous = predecessor(earlier)
-        return self
+    def _inherited_options(self) -> Options:
+        """The options for a refit, which shares no file and may not suit the initial values."""
+        from jbayes.inference.nuts.remote import is_connected
+
+        options = self.options
+        init = options.init if isinstance(options.init, str) else None
+        executor = options.executor if is_connected(options.executor) else None
+        return replace(options, init=init, cache=None, wait=False, executor=executor)
+
+    def _ended_empty(self) -> bool:
+        return not self.run.began_with_draws if self.status == "failed" else super()._ended_empty()
 
     # The results so far, for views.
 
@@ -215,9 +237,9 @@ class Fit:
         snapshot = self.snapshot
         posterior = None if snapshot.draws is None else self._results(snapshot.draws)
         unwritten = [str(self._cache.error)] if self._cache and self._cache.error else []
-        found = [*unwritten, *diagnose(posterior, snapshot, self.options), *self.graph.remarks]
-        name = name_in_notebook(self, self.name)
-        return [problem.replace("`fit.", f"`{name}.") for problem in found]
+        name = self._notebook_name
+        found = [problem.text(name) for problem in diagnose(posterior, snapshot, self.options)]
+        return [*unwritten, *found, *self.graph.remarks]
 
     # The results.
 
@@ -228,7 +250,7 @@ class Fit:
         if posterior is None:
             raise ModelError(
                 "The run was stopped before its first draw, and warm-up is no result.",
-                f"`{name_in_notebook(self, self.name)}.resume()` goes on with it.",
+                f"`{self._notebook_name}.resume()` goes on with it.",
             )
         return posterior
 
@@ -237,7 +259,7 @@ class Fit:
         if not isinstance(expression, str):
             raise TypeError(f'Index a fit by a name or an expression: {self.name}["beta"].')
         if expression not in self.graph.variables:
-            self.graph.expression(expression)  # A slip is refused before the wait.
+            self.graph.expression(expression)  # A mistake is refused before the wait.
         return self.posterior.array(expression)
 
     if not TYPE_CHECKING:  # A type checker would take it to mean that any attribute exists.
@@ -245,10 +267,7 @@ class Fit:
         def __getattr__(self, name: str) -> Any:
             if name.startswith("_") or hasattr(type(self), name) or "graph" not in vars(self):
                 return object.__getattribute__(self, name)
-            raise no_attribute(self, name)
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._ipython_key_completions_()
+            raise hints.no_attribute(self, name)
 
     def _ipython_key_completions_(self) -> list[str]:
         return list(self.graph.variables)
@@ -305,12 +324,7 @@ class Fit:
 
         known = predict.__kwdefaults__ or {}
         for name in options.keys() - known:
-            remedy = did_you_mean(name, known, f"The options are {listing(known)}.")
-            if name in self.graph.columns or name in ("data", "newdata", "new_data"):
-                remedy = 'New data is the first argument, a table or a dict: `predict({"x": 1})`.'
-            elif name in self:
-                remedy = f'To fix a parameter, write `fixed={{"{name}": ...}}`.'
-            raise ModelError(f"`predict` has no option `{name}`.", remedy)
+            raise hints.no_predict_option(name, known, self.graph.columns, self)
         return predict(self.posterior, new, **options)
 
     def prior(self, /, **fixed: Any) -> xr.Dataset:
@@ -323,52 +337,49 @@ class Fit:
         own: dict[str, Any] = {
             k: fixed.pop(k) for k in {"draws", "seed"} & {*fixed} if k not in self
         }
-        given = checked_options({"draws": 4000, "seed": self.seed, **own})
-        return prior(self.graph, given.draws or 4000, given.seed or 0, fixed)
+        given = checked_options({"draws": _PRIOR_DRAWS, "seed": self.seed, **own})
+        return prior(self.graph, given.draws or _PRIOR_DRAWS, given.seed or 0, fixed)
 
-    def loo(self, var: Names = None) -> Any:
+    def loo(self, var: Names = None) -> Elpd:
         """Leave-one-out cross-validation, by Pareto-smoothed importance sampling."""
         from jbayes.assessment.criteria import loo
 
         return loo(self.posterior, var)
 
-    def waic(self, var: Names = None) -> Any:
+    def waic(self, var: Names = None) -> Elpd:
         """The widely applicable information criterion, as an expected log predictive density."""
         from jbayes.assessment.criteria import waic
 
         return waic(self.posterior, var)
 
-    def dic(self, var: Names = None) -> Any:
+    def dic(self, var: Names = None) -> Dic:
         """The deviance information criterion."""
         from jbayes.assessment.criteria import dic
 
         return dic(self.posterior, var)
 
-    def kfold(self, k: int = 10, var: Names = None) -> Any:
+    def kfold(self, k: int = 10, var: Names = None) -> Elpd:
         """Cross-validation by refitting `k` times, for when `loo` is unreliable."""
         from jbayes.assessment.criteria import kfold
-        from jbayes.request import inherited
 
-        options = replace(inherited(self.options), quiet=True)
+        options = replace(self._inherited_options(), quiet=True)
 
         def refit(graph: Graph) -> Fit:
             return prepare(graph, options, self.name, urgent=True)._begin()
 
         return kfold(self.posterior, refit, k, var)
 
-    def evidence(self) -> Any:
+    def evidence(self) -> Evidence:
         """The log marginal likelihood and its Monte Carlo error, by bridge sampling."""
         from jbayes.assessment.evidence import evidence
 
-        return evidence(self.posterior, self.snapshot, self.options)
+        return evidence(self)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one NetCDF file with the model, the draws and the data. `jbayes.load` reads it."""
         from jbayes.storage.saving import save
 
         save(path, self._results, self._wait_for_draws().run.state, self.options, self.name)
-
-    # The views.
 
     @property
     def model(self) -> Model:
@@ -377,55 +388,10 @@ class Fit:
 
         return Model(self.compiled)
 
-    def plot_trace(self, var_names: Names = None, **options: Any) -> Any:
-        """Traces and marginal densities. `ref=` marks a reference value."""
-        return self._widgets.plot_trace(self, var_names=var_names, **options)
-
-    def plot_posterior(self, var_names: Names = None, **options: Any) -> Any:
-        """Histograms with their HDI. They take `ref=`, `rope=`, `hdi_prob=` and `point=`."""
-        return self._widgets.plot_posterior(self, var_names=var_names, **options)
-
-    def plot_forest(self, var_names: Names = None, **options: Any) -> Any:
-        """The intervals of labelled parameters, side by side."""
-        return self._widgets.plot_forest(self, var_names=var_names, **options)
-
-    def plot_pair(self, var_names: Names = None, **options: Any) -> Any:
-        """Scatter plots of pairs of parameters, with divergences marked."""
-        return self._widgets.plot_pair(self, var_names=var_names, **options)
-
-    def plot_rank(self, var_names: Names = None, **options: Any) -> Any:
-        """Each chain's histogram of ranks, which is flat when the chains agree."""
-        return self._widgets.plot_rank(self, var_names=var_names, **options)
-
-    def plot_process(self, **options: Any) -> Any:
-        """Draws of a Dirichlet process's random measure, and its number of clusters."""
-        return self._widgets.plot_process(self, **options)
-
-    def ppc(self, new: Any = None, **options: Any) -> Any:
-        """The observed data, or held-out data, against replicates from the model."""
-        return self._widgets.ppc(self, new, **options)
-
-    def explore(self, var_names: Names = None, **options: Any) -> Any:
-        """Sliders for the predictors, and the predictions that follow from them."""
-        return self._widgets.explore(self, var_names=var_names, **options)
-
-    def priors(self, var_names: Names = None, **options: Any) -> Any:
-        """A slider for each constant in a prior. Dragging one refits a copy of the model."""
-        return self._widgets.priors(self, var_names=var_names, **options)
-
-    @property
-    def _widgets(self) -> Any:
-        from jbayes import widgets
-
-        return widgets
-
     def _ipython_display_(self) -> None:
         if kernel() is None:
             print(repr(self))
         else:
-            self._widgets.show(self._wait_for_draws() if headless() else self, headless())
+            from jbayes import widgets
 
-    def __repr__(self) -> str:
-        draws = self.snapshot.draws
-        size = "no draws" if draws is None else "{} × {:,} draws".format(*draws.x.shape[:2])
-        return f"<Fit {self.name}: {self.options.method}, {self.status}, {size}, seed {self.seed}>"
+            widgets.show(self._wait_for_draws() if headless() else self, headless())

@@ -54,3 +54,8 @@ class Snapshot:
     """What the method found: `elbo`, `pareto_k`, `converged`, `max_tree_depth`..."""
     error: BaseException | None = None
     seconds: float = 0.0
+
+    @property
+    def active(self) -> bool:
+        """Whether the run has yet to end."""
+        return self.status in ("queued", "compiling", "running")

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import numpy as np
 
 from jbayes.assessment.events import require_same_events
 from jbayes.errors import ModelError, listing
+from jbayes.graph import Graph
 from jbayes.posterior.likelihood import Names, Observations, observations
 
 _TRANSFORMS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
@@ -20,17 +20,17 @@ _TRANSFORMS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 _SAME_DATA = "Fit both models to the same rows, in the same order."
 
 
-def require_same(fits: Mapping[str, Any], var: Names, covariates: bool) -> None:
-    """Raise unless all fits score the same values, as the same events.
+def require_same(graphs: Mapping[str, Graph], var: Names, covariates: bool) -> None:
+    """Raise unless the models of all the fits score the same values, as the same events.
 
     With `covariates`, every observed variable counts, as it does in the evidence.
     """
 
-    def scored(graph: Any) -> list[Observations]:
+    def scored(graph: Graph) -> list[Observations]:
         observed = [name for name, v in graph.variables.items() if v.role == "observed"]
         return observations(graph, observed if covariates else var)
 
-    every = {name: scored(fit.graph) for name, fit in fits.items()}
+    every = {name: scored(graph) for name, graph in graphs.items()}
     (name, first), *others = every.items()
     for other_name, other in others:
         if len(first) != len(other):

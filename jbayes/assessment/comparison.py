@@ -11,11 +11,14 @@ import numpy as np
 import pandas as pd
 
 from jbayes.assessment.comparable import require_same
-from jbayes.assessment.criteria import error_of_sum
+from jbayes.assessment.criteria import Dic, Elpd, error_of_sum
+from jbayes.assessment.fitted import Fitted
 from jbayes.assessment.trust import doubt
 from jbayes.errors import ModelError, did_you_mean, listing
-from jbayes.frontend import name_in_notebook
+from jbayes.graph import Graph
+from jbayes.options import is_fit
 from jbayes.posterior.likelihood import Names, observations
+from jbayes.runtime.shell import name_in_notebook
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -53,10 +56,10 @@ class BayesFactor:
         return f"Bayes factor {value} (log {log}): {self.reading}"
 
 
-def bayes_factor(a: Any, b: Any) -> BayesFactor:
+def bayes_factor(a: Fitted, b: Fitted) -> BayesFactor:
     """The ratio of two fits' evidence, in favour of `a`."""
     fits = _named([a, b], {})
-    require_same(fits, None, covariates=True)
+    require_same(_graphs(fits), None, covariates=True)
     first, second = _each(fits, "evidence")
     names = list(fits)
     return BayesFactor(
@@ -80,7 +83,7 @@ def compare(
         raise ModelError('`prior` gives the models\' odds, which only `by="evidence"` uses.')
     if by == "evidence" and var is not None:
         raise ModelError("The evidence is of all the observed data, so it takes no `var`.")
-    require_same(every, var, covariates=by == "evidence")
+    require_same(_graphs(every), var, covariates=by == "evidence")
     table = _by_evidence(every, prior) if by == "evidence" else _by_prediction(every, by, var)
     table = table.sort_values(table.columns[0], ascending=by == "dic", kind="stable")
     table.attrs["by"] = by
@@ -122,13 +125,14 @@ def _alike(one: xr.DataArray, other: xr.DataArray) -> bool:
     return one.dims == other.dims and one.shape[1:] == other.shape[1:]
 
 
-def _named(fits: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:
+def _named(fits: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Fitted]:
+    """The fits by name, whether given one by one, in a list, in a mapping or as keywords."""
     if len(fits) == 1 and isinstance(fits[0], Mapping):
         named, fits = {**fits[0], **named}, []
     elif len(fits) == 1 and isinstance(fits[0], list | tuple):
         fits = fits[0]
     for name, fit in [*((f"Argument {n}", fit) for n, fit in enumerate(fits, 1)), *named.items()]:
-        if not hasattr(type(fit), "posterior"):
+        if not is_fit(fit):
             raise ModelError(f"{name} is not a fit but a {type(fit).__name__}.")
     names = [name_in_notebook(fit, fit.name) for fit in fits]
     if len({*names, *named}) < len(names) + len(named):
@@ -138,7 +142,11 @@ def _named(fits: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Any]:
     return {**dict(zip(names, fits, strict=True)), **named}
 
 
-def _each(fits: Mapping[str, Any], by: str, **options: Any) -> list[Any]:
+def _graphs(fits: Mapping[str, Fitted]) -> dict[str, Graph]:
+    return {name: fit.graph for name, fit in fits.items()}
+
+
+def _each(fits: Mapping[str, Fitted], by: str, **options: Any) -> list[Any]:
     """Each fit's criterion. A refusal says whose it is."""
     results = []
     for name, fit in fits.items():
@@ -149,13 +157,12 @@ def _each(fits: Mapping[str, Any], by: str, **options: Any) -> list[Any]:
     return results
 
 
-def _by_prediction(fits: Mapping[str, Any], by: str, var: Names) -> pd.DataFrame:
+def _by_prediction(fits: Mapping[str, Fitted], by: str, var: Names) -> pd.DataFrame:
     results = _each(fits, by, var=var)
     points = np.array([result.pointwise for result in results])
     elpd = points / -2 if by == "dic" else points
     with np.errstate(invalid="ignore"):
         differences = points - points[np.argmax(elpd.sum(axis=1))]
-    doubts = [doubt(fit.posterior, fit.snapshot, fit.options) for fit in fits.values()]
     columns = {
         "dic" if by == "dic" else "elpd": points.sum(axis=1),
         "se": [result.se for result in results],
@@ -163,12 +170,14 @@ def _by_prediction(fits: Mapping[str, Any], by: str, var: Names) -> pd.DataFrame
         "difference_se": list(map(error_of_sum, differences)),
         "p": [result.p_d if by == "dic" else result.p for result in results],
         "weight": _stacking(elpd),
-        "warning": [
-            " ".join([f"This fit {reason}."] * bool(reason) + list(result.warnings))
-            for reason, result in zip(doubts, results, strict=True)
-        ],
+        "warning": list(map(_warning, fits.values(), results)),
     }
     return pd.DataFrame(columns, list(fits))
+
+
+def _warning(fit: Fitted, result: Elpd | Dic) -> str:
+    doubts = [f"This fit {reason}."] if (reason := doubt(fit)) else []
+    return " ".join([*doubts, *result.warnings])
 
 
 def _stacking(elpd: np.ndarray) -> np.ndarray:
@@ -189,7 +198,7 @@ def _stacking(elpd: np.ndarray) -> np.ndarray:
     return found / found.sum()
 
 
-def _by_evidence(fits: Mapping[str, Any], prior: Any) -> pd.DataFrame:
+def _by_evidence(fits: Mapping[str, Fitted], prior: Any) -> pd.DataFrame:
     odds = _odds(prior, list(fits))
     log_z, se = np.array([(e.log_z, e.se) for e in _each(fits, "evidence")]).T
     best = np.argmax(log_z)

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from jbayes.assessment.deviance import deviances
+from jbayes.assessment.fitted import Fitted
 from jbayes.assessment.trust import doubt
 from jbayes.errors import ModelError, listing
 from jbayes.graph.masses import deciding
@@ -27,6 +28,9 @@ if TYPE_CHECKING:
     from jbayes.posterior.draws import Posterior
 
 MOST_WAIC_VARIANCE = 0.4
+"""Past this, WAIC is unreliable for a point (Vehtari, Gelman and Gabry 2017)."""
+_NAMED_ROWS, _NAMED_FOLDS = 5, 3
+"""The most that the warnings name."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -91,7 +95,7 @@ def loo(posterior: Posterior, var: Names = None) -> Elpd:
         return [log_mean_exp(values + weights) - log_mean_exp(weights), k]
 
     scored, (elpd, k, fitted) = _by_point(posterior, var, score)
-    limit = min(1 - 1 / math.log10(math.prod(posterior.shape)), 0.7)
+    limit = min(1 - 1 / math.log10(math.prod(posterior.shape)), pareto.MOST_K)
     warnings = _flagged(scored, k, limit, "Pareto k", "LOO is unreliable there. Use `kfold`.")
     warnings += _ruling_out(posterior, scored)
     p = float(np.sum(fitted - elpd))
@@ -113,11 +117,11 @@ def dic(posterior: Posterior, var: Names = None) -> Dic:
     mean, plugged = np.hstack([deviances(posterior, each) for each in scored])
     p_d = float(np.sum(mean - plugged))
     negative = "p_d is negative: the posterior mean stands badly for this posterior. Use `loo`."
-    return Dic(_labelled(scored, 2 * mean - plugged), p_d, (negative,) * (p_d < 0))
+    return Dic(_labelled(scored, 2 * mean - plugged), p_d, (negative,) if p_d < 0 else ())
 
 
 def kfold(
-    posterior: Posterior, refit: Callable[[Graph], Any], k: int = 10, var: Names = None
+    posterior: Posterior, refit: Callable[[Graph], Fitted], k: int = 10, var: Names = None
 ) -> Elpd:
     """Cross-validation by `k` refits. The folds depend on the data alone, so fits share them."""
     if not isinstance(k, numbers.Integral) or k < 2:
@@ -138,13 +142,14 @@ def kfold(
     for number, fit in enumerate(_refits(graphs, refit)):
         for each, fold, values in zip(scored, folds, elpd, strict=True):
             values[fold == number] = _held_out(fit.posterior, each, each.flat[fold == number])
-        if reason := doubt(fit.posterior, fit.snapshot, fit.options):
+        if reason := doubt(fit):
             doubts.append(f"Fold {number + 1} {reason}.")
     pointwise = _labelled(scored, np.concatenate(elpd))
-    return Elpd(f"{k}-fold", pointwise, float(np.sum(fitted - pointwise)), None, tuple(doubts[:3]))
+    p = float(np.sum(fitted - pointwise))
+    return Elpd(f"{k}-fold", pointwise, p, None, tuple(doubts[:_NAMED_FOLDS]))
 
 
-def _refits(graphs: Iterator[Graph], refit: Callable[[Graph], Any]) -> Iterator[Any]:
+def _refits(graphs: Iterator[Graph], refit: Callable[[Graph], Fitted]) -> Iterator[Fitted]:
     """Finished fits in order: made one by one here, or all at once on a cluster."""
     started = []
     try:
@@ -217,14 +222,15 @@ def _ruling_out(posterior: Posterior, scored: list[Observations]) -> tuple[str, 
 
     Without the row those values would be possible, and no weighting of the draws can reach them.
     """
-    summed, warnings = {latent.random for latent in posterior.compiled.plan.marginalised}, []
+    marginalised = {latent.random for latent in posterior.compiled.plan.marginalised}
+    warnings = []
     for each in scored:
         dist = each.node.dist
         if dist.family is not FixedMeasure or "mass_at" not in dist.arguments:
             continue
         rows = np.isfinite(dist.arguments["mass_at"].value) & each.node.known
         behind = randoms_in(deciding(dist, "branch", "bound"))
-        if (names := [f"`{r.name}`" for r in behind if r not in summed]) and rows.any():
+        if (names := [f"`{r.name}`" for r in behind if r not in marginalised]) and rows.any():
             warnings.append(
                 f"The point masses of `{each.variable.name}`{where_in(each.axes, rows)} rule out"
                 f" values of {listing(names)} that no draw has, so they may score too well. Use"
@@ -240,8 +246,10 @@ def _flagged(
     warnings = []
     for each, part in _split(scored, values):
         if count := int(np.sum(part > limit)):
-            worst = np.argsort(-part)[: min(count, 5)]
+            worst = np.argsort(-part)[: min(count, _NAMED_ROWS)]
             rows = [f"{n} ({v:.2f})" for n, v in zip(each.names(worst), part[worst], strict=True)]
-            rows += [f"{count - 5:,} more"] * (count > 5)
-            warnings.append(f"{what} is above {limit:.2g} for {listing(rows, 6)}: {advice}")
+            if count > _NAMED_ROWS:
+                rows.append(f"{count - _NAMED_ROWS:,} more")
+            where = listing(rows, len(rows))
+            warnings.append(f"{what} is above {limit:.2g} for {where}: {advice}")
     return tuple(warnings)

@@ -3,23 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from jbayes.assessment.domains import domain_violations
+from jbayes.assessment.fitted import Fitted
 from jbayes.assessment.trust import doubt
 from jbayes.backend import threads
 from jbayes.errors import ModelError, listing
+from jbayes.graph import Graph
 from jbayes.graph.evaluate import probe
 from jbayes.inference.approximate.missed import missed_peak
 from jbayes.inference.bridge import bridge
-
-if TYPE_CHECKING:
-    from jbayes.graph import Graph
-    from jbayes.options import Options
-    from jbayes.posterior.draws import Posterior
-    from jbayes.snapshot import Snapshot
 
 MOST_ERROR = 0.25
 """Past this, a handful of draws carry the estimate, and its error cannot be trusted either."""
@@ -37,11 +32,12 @@ class Evidence:
         return f"log evidence {self.log_z:,.3f} ± {max(self.se, 0.001):.3f}"
 
 
-def evidence(posterior: Posterior, snapshot: Snapshot, options: Options) -> Evidence:
+def evidence(fit: Fitted) -> Evidence:
     """By bridge sampling, in the sampler's own coordinates."""
+    posterior, options = fit.posterior, fit.options
     rng = np.random.default_rng([options.seed or 0, 2])
     _require_constants(posterior.graph)
-    if reason := doubt(posterior, snapshot, options):
+    if reason := doubt(fit):
         raise ModelError(
             f"The evidence needs draws from the posterior itself. This fit {reason}.",
             "`diagnose()` says what to try." if options.traits.chains else "Use the method nuts.",
@@ -52,8 +48,8 @@ def evidence(posterior: Posterior, snapshot: Snapshot, options: Options) -> Evid
             " chains visit few of those copies of the posterior, and the evidence counts them all.",
             "Compare the fits by `loo` or `kfold`.",
         )
-    if stray := next(domain_violations(posterior), None):
-        raise ModelError("The evidence needs the priors' normalising constants.", stray)
+    if violation := next(domain_violations(posterior), None):
+        raise ModelError("The evidence needs the priors' normalising constants.", violation)
     target, draws = posterior.compiled.target, posterior.draws
     with np.errstate(all="ignore"), threads.one_blas_thread():
         if (entry := missed_peak(target, draws, rng)) is not None:

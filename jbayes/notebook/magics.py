@@ -11,11 +11,12 @@ from IPython.display import display
 
 from jbayes.errors import ModelError
 from jbayes.fit import Fit, prepare
-from jbayes.frontend import headless, kernel
+from jbayes.interface.base import BaseFit
 from jbayes.notebook import flags
 from jbayes.notebook.completion import complete
 from jbayes.options import checked_options
 from jbayes.runtime.preload import Preloader
+from jbayes.runtime.shell import headless, kernel
 
 
 @magics_class
@@ -35,25 +36,26 @@ class ModelMagics(Magics):
         %%model NAME [flags]
 
         """
+        from jbayes.interface.initial_values import with_initial_values
         from jbayes.language import build
-        from jbayes.request import identity, with_plain_start
+        from jbayes.notebook.identity import identity
 
-        request = flags.parse(line, self.notebook)
-        options = checked_options(request.options)
-        graph = build(cell, request.data, self.notebook, prior=options.prior)
-        name = request.name
-        if name in request.read or name in (read.partition(".")[0] for read in graph.notebook):
+        parsed = flags.parse(line, self.notebook)
+        options = checked_options(parsed.options)
+        graph = build(cell, parsed.data, self.notebook, prior=options.prior)
+        name = parsed.name
+        if name in parsed.read or name in (read.partition(".")[0] for read in graph.notebook):
             raise ModelError(
                 f"The fit would replace `{name}`, which this cell reads.",
                 f"Give the fit another name, such as `{name}_fit`.",
             )
-        options = with_plain_start(options, graph)
+        options = with_initial_values(options, graph)
         fit, asked = self.notebook.get(name), identity(graph, options)
-        if not isinstance(fit, Fit) or fit._request != asked or fit.status == "failed":
+        if not isinstance(fit, Fit) or fit._cell_identity != asked or fit.status == "failed":
             earlier, fit = fit, prepare(graph, options, name)
-            fit._request, self.notebook[name] = asked, fit
-            if isinstance(earlier, Fit):
-                fit._follow(earlier.stop())
+            fit._cell_identity, self.notebook[name] = asked, fit
+            if isinstance(earlier, BaseFit):
+                fit._replacing(earlier.stop())
             fit.resume()
         elif fit.snapshot.draws is None:
             fit.resume()
@@ -98,7 +100,7 @@ class ModelMagics(Magics):
         names = names or [name for name, fit in self._fits().items() if not fit.options.prior]
         fits = {name: flags.look_up(name, self.notebook) for name in names}
         for name, fit in fits.items():
-            if not isinstance(fit, Fit):
+            if not isinstance(fit, BaseFit):
                 raise ModelError(f"`{name}` is not a fit.", "`%models` lists the fits.")
             # Not as keywords, since a fit may well be called `prior`.
             fits[name] = copy.copy(fit)
@@ -110,16 +112,16 @@ class ModelMagics(Magics):
             display(widgets.comparison(table))
         return table.round(3).drop(columns=[] if any(table["warning"]) else "warning")
 
-    def _fits(self) -> dict[str, Fit]:
+    def _fits(self) -> dict[str, BaseFit]:
         """The notebook's fits, less those that only its output history holds."""
         return {
             name: value
             for name, value in self.notebook.items()
-            if isinstance(value, Fit) and not name.startswith("_")
+            if isinstance(value, BaseFit) and not name.startswith("_")
         }
 
 
-def _state(fit: Fit) -> tuple[Any, ...]:
+def _state(fit: BaseFit) -> tuple[Any, ...]:
     snapshot = fit.snapshot
     size = (0, 0) if snapshot.draws is None else snapshot.draws.x.shape[:2]
     return snapshot.status, fit.options.method, *size, round(snapshot.seconds, 1), fit.seed

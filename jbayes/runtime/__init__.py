@@ -1,1 +1,1 @@
-"""Runs in the background: the queue, stopping and waiting."""
+"""Runs in the background: the queue, stopping and waiting, and the shell that they run in."""

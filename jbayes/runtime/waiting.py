@@ -18,14 +18,9 @@ _INSPECTORS = ("jedi.", "IPython.core.completer", "IPython.core.oinspect", "rlco
 _BAR = "{desc} {percentage:3.0f}%|{bar}| {n}/{total} [{elapsed}<{remaining}{postfix}]"
 
 
-def active(snapshot: Snapshot) -> bool:
-    """Whether the run has yet to end."""
-    return snapshot.status in ("queued", "compiling", "running")
-
-
 def block(run: Run, title: str | None = None, timeout: float | None = None) -> None:
     """Return when the run has ended, under a bar if there is a title. An interrupt stops it."""
-    if not active(run.snapshot):
+    if not run.snapshot.active:
         return
     # Completers evaluate properties to learn their types.
     callers = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None))
@@ -34,7 +29,7 @@ def block(run: Run, title: str | None = None, timeout: float | None = None) -> N
     bar, deadline = None, time.monotonic() + (float("inf") if timeout is None else timeout)
     try:
         bar = _TextBar(title) if title else None
-        while active(run.snapshot):
+        while run.snapshot.active:
             if time.monotonic() >= deadline:
                 raise TimeoutError(f"The run is still {run.snapshot.status} after {timeout} s.")
             if bar:
@@ -51,7 +46,7 @@ def block(run: Run, title: str | None = None, timeout: float | None = None) -> N
 async def yield_until_ended(run: Run) -> None:
     """Like `block`, but the event loop goes on, so that widgets answer."""
     try:
-        while active(run.snapshot):
+        while run.snapshot.active:
             await asyncio.sleep(0.02)
     except (asyncio.CancelledError, KeyboardInterrupt):
         run.stop()

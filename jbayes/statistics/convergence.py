@@ -13,7 +13,13 @@ from statistics import NormalDist
 import numpy as np
 
 Figure = Callable[[np.ndarray], np.ndarray]
+
+MOST_RHAT, LEAST_ESS = 1.01, 400
+"""What Vehtari et al. ask of a run of four chains before its summaries are used."""
+FEWEST_DRAWS = 4
+"""Each half of a split chain needs two draws for a variance."""
 _BATCH = 2**16
+"""Values that fit the processor's cache."""
 
 
 def _by_entry(figure: Figure) -> Figure:
@@ -25,7 +31,7 @@ def _by_entry(figure: Figure) -> Figure:
         columns = np.reshape(values, (chains, draws, int(np.prod(shape))))
         found = np.full(columns.shape[2], np.nan)
         width = max(8, _BATCH // max(1, chains * draws))
-        for start in range(0, len(found) if draws >= 4 else 0, width):
+        for start in range(0, len(found) if draws >= FEWEST_DRAWS else 0, width):
             batch = columns[..., start : start + width].transpose(2, 0, 1).astype(float, order="C")
             with np.errstate(all="ignore"):
                 figures = np.where(np.isnan(batch).any((1, 2)), np.nan, figure(batch))

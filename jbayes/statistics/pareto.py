@@ -12,6 +12,8 @@ import numpy as np
 
 FEWEST_DRAWS = 25
 """Fewer leave a tail of under five weights, to which nothing can be fitted."""
+GOOD_K, MOST_K = 0.5, 0.7
+"""The weights have a variance below the first shape, and are unreliable above the second."""
 
 
 def log_mean_exp(values: np.ndarray, axis: int = -1) -> np.ndarray:

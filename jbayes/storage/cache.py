@@ -62,7 +62,7 @@ class Cache:
         self.results = Results(compiled, self.options.seed, kept)
         self.run = Run(compiled.target, self.options, state)
         self._written: Snapshot = self.run.snapshot
-        self.run.subscribe(self._heard)
+        self.run.subscribe(self._on_snapshot)
 
     def renew(self) -> None:
         """The run has been asked for again, so write its file if that has been deleted."""
@@ -79,7 +79,7 @@ class Cache:
             if deleted and _CLAIMS[self._file] is not self._token:
                 if snapshot is not self._written:
                     cause = f"The cache `{self.path}` was deleted, and another run asked for it."
-                    self.error = ModelError(cause, "Keep this one with `fit.save(path)`.")
+                    self.error = ModelError(cause, f"Keep this one with `{self._name}.save(path)`.")
                 return
             retry = began >= self._due if self.error else deleted and self.path.parent.is_dir()
             if state is None or (snapshot is self._written and not retry):
@@ -108,11 +108,11 @@ class Cache:
     def _deleted(self) -> bool:
         return self._stamp is not None and _stamp(self.path) is None
 
-    def _heard(self, snapshot: Snapshot) -> None:
+    def _on_snapshot(self, snapshot: Snapshot) -> None:
         if snapshot.status in ("queued", "compiling"):  # It was started, resumed or extended.
             self._claim()
         due = snapshot.status == "running" and time.monotonic() >= self._due
-        if due or snapshot.status in ("done", "stopped", "failed"):
+        if due or not snapshot.active:
             self.write()
 
     def _overtaken(self, snapshot: Snapshot) -> bool:

@@ -5,7 +5,7 @@ import pytest
 from scipy.signal import lfilter
 
 import jbayes
-from jbayes.assessment.diagnose import diagnose
+from jbayes.assessment.diagnose import Problem, diagnose
 from jbayes.compiler import REWRITES, compile_model
 from jbayes.language import build
 from jbayes.options import Options
@@ -28,7 +28,8 @@ def problems(
     x = change(noise(*SHAPE, compiled.size))
     draws = Draws(x, x[..., :0], compiled.initial_centring, {"energy": noise(), **stats})
     snapshot = Snapshot(status, draws=draws, figures={"max_tree_depth": 10, **(figures or {})})
-    return diagnose(Posterior(compiled, draws, 1), snapshot, Options(method=method))
+    found = diagnose(Posterior(compiled, draws, 1), snapshot, Options(method=method))
+    return [problem.text() for problem in found]
 
 
 def only(found, *words):
@@ -55,6 +56,11 @@ def test_a_short_run_is_told_how_far_to_extend():
     found = problems(change=lambda x: x[:, :60])
     assert "ESS" in found[-1] and "fit.extend(500)" in found[-1]
     only([each.replace("Try", "try") for each in problems(change=lambda x: x[:, :2])], "2 draws")
+
+
+def test_advice_uses_the_name_of_the_fit_and_a_finding_is_left_as_it_is():
+    problem = Problem("`fit.x{1}` is noisy.", "Try `{fit}.extend(5)`.")
+    assert problem.text("radon") == "`fit.x{1}` is noisy. Try `radon.extend(5)`."
 
 
 def test_divergences_are_counted():

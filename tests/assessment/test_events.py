@@ -1,7 +1,5 @@
 """Comparisons need the same events, and then no conclusion depends on the unit or the origin."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import numpyro.distributions as npd
 import pytest
@@ -28,8 +26,7 @@ N, E, K = "Normal(m, 1)", "Exponential(m)", "Poisson(m)"
 
 def check(*lines, data=DATA, covariates=False):
     graphs = (build(f"m ~ Gamma(2, 1)\n{line}", data, SCOPE) for line in lines)
-    fits = {name: SimpleNamespace(graph=graph) for name, graph in zip("abc", graphs, strict=False)}
-    require_same(fits, None, covariates)
+    require_same(dict(zip("abc", graphs, strict=False)), None, covariates)
 
 
 @pytest.mark.parametrize(
@@ -137,7 +134,7 @@ def posterior(lines, unit, origin):
 def test_differences_between_fits_do_not_depend_on_the_unit_or_the_origin(kind):
     def differences(unit, origin):
         fits = {d: posterior(f"y ~ {d}", unit, origin) for d in PAIRS[kind]}
-        require_same(fits, None, covariates=True)
+        require_same({d: fit.graph for d, fit in fits.items()}, None, covariates=True)
         data, scope = in_units(unit, origin)
         figures = [
             [

@@ -1,6 +1,6 @@
 import sys
 import threading
-import time
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -205,6 +205,16 @@ def test_an_array_and_a_number_are_data_under_their_own_names(shell):
     assert fit.model.roles["role"].to_dict() == {"mu": "parameter", "y": "observed", "s": "data"}
 
 
+def test_a_fit_loaded_without_its_model_is_listed_refused_and_replaced(shell, tmp_path):
+    run(shell, "import jbayes; move = lambda x: x + 1")
+    run(shell, f"{CELL}moved = move(mu)").save(tmp_path / "m.nc")
+    loaded = run(shell, f"other, m = m, jbayes.load({str(tmp_path / 'm.nc')!r}); m")
+    assert run(shell, "%models").loc["m", "draws"] == 50
+    with pytest.raises(ModelError, match="only its saved draws"):
+        run(shell, "%compare m other")
+    assert run(shell, CELL).previous is loaded
+
+
 def test_compare_ranks_the_named_fits(shell):
     run(shell, CELL.replace("50", "500"))
     run(
@@ -276,17 +286,20 @@ def test_reloading_the_extension_registers_everything_once(shell):
 
 
 def test_libraries_load_between_cells_and_never_during_one(tmp_path, monkeypatch):
-    for name in ("slow_first", "slow_second"):
-        (tmp_path / f"{name}.py").write_text("import time\ntime.sleep(0.3)\nwhole = True")
-    monkeypatch.syspath_prepend(tmp_path)
     loader = Preloader(["slow_first", "slow_second"])
+    # The first import is under way when the cell begins, and cannot end before that.
+    gate = SimpleNamespace(importing=threading.Event(), cell_began=loader._halt)
+    monkeypatch.setitem(sys.modules, "gate", gate)
+    slow = "import gate\ngate.importing.set()\nwhole = gate.cell_began.wait(60)"
+    (tmp_path / "slow_first.py").write_text(slow)
+    (tmp_path / "slow_second.py").write_text("whole = True")
+    monkeypatch.syspath_prepend(tmp_path)
     loader.resume()
-    while "slow_first" not in sys.modules:
-        time.sleep(0.001)
+    assert gate.importing.wait(60)
     loader.pause()
     assert sys.modules["slow_first"].whole
     loader.pause(), loader.resume()  # A cell inside the cell.
-    time.sleep(0.1)
+    loader._thread.join()
     assert "slow_second" not in sys.modules
     loader.resume()
     loader._thread.join()

@@ -11,8 +11,9 @@ import xarray as xr
 from scipy import stats
 
 import jbayes
-from jbayes import ModelError, loading
+from jbayes import ModelError
 from jbayes.compiler import REWRITES, compile_model
+from jbayes.storage import loading
 
 FIXTURE = Path(__file__).with_name("format_1.nc")
 SOURCE = """
@@ -207,6 +208,7 @@ class TestNotebookFunctions:
         for call in (*computing, lambda: loaded.extend(1), lambda: loaded["b + 1"]):
             with pytest.raises(ModelError, match=words):
                 call()
+        assert {name for name in dir(fit) if name[0] != "_"} <= set(dir(loaded))
 
 
 @pytest.mark.parametrize("share", [0, 0.001, 0.3, 0.6, 0.95])

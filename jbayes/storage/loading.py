@@ -1,0 +1,30 @@
+"""Rebuilds the model and the run of a saved fit."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import xarray as xr
+
+from jbayes.compiler import REWRITES, compile_model
+from jbayes.language import build
+from jbayes.options import Options
+from jbayes.runtime.run import Run
+from jbayes.storage.restoring import restore
+from jbayes.storage.results import Results
+from jbayes.storage.scope import FileScope
+
+
+def rebuild(
+    record: Mapping[str, Any], tree: xr.DataTree, options: Options, scope: Mapping[str, Any]
+) -> tuple[Results, Run]:
+    """The results and the stopped or finished run of a file that `netcdf.read` has read."""
+    notebook = FileScope(record["notebook"], record["functions"], scope)
+    graph = build(record["source"], record["data"], notebook, prior=options.prior)
+    without = [name for name in options.without if name in REWRITES]
+    compiled = compile_model(graph, without, mode=options.traits.mode)
+    state, kept = restore(record, tree, compiled)
+    run = Run(compiled.target, options, state)
+    run.stop()  # One that was saved before it began is stopped too.
+    return Results(compiled, options.seed, kept), run
