@@ -219,4 +219,4 @@ def test_importing_the_package_loads_no_heavy_library():
     code = "import jbayes, sys; jbayes.fit.__call__; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
     assert "jbayes.fit" in loaded.split()
-    assert not {"jax", "scipy", "pandas", "xarray", "arviz", "bokeh"} & set(loaded.split())
+    assert not {"jax", "scipy", "pandas", "xarray", "arviz", "bokeh", "optax"} & set(loaded.split())

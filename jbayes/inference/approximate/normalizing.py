@@ -1,20 +1,27 @@
 """A normalizing flow, trained in the whitened coordinates of the best Gaussian.
 
-Each layer bends every coordinate (sinh-arcsinh: skew and tails) and then shifts and scales half of
-them by a small network of the others (RealNVP). It starts as the identity, so it can only improve
-on the Gaussian. The layers carry the flow's own score forwards, which gives the gradient whose
-noise vanishes as the fit becomes exact (Roeder et al. 2017). All of it is NumPy: a compile would
-take longer than the training.
+Each layer applies a sinh-arcsinh transform to every coordinate, for skew and tails (Jones and
+Pewsey 2009), and then an affine coupling to half of them (RealNVP, Dinh et al. 2017). It starts as
+the identity, so it can only improve on the Gaussian. Training follows the path derivative of the
+ELBO, whose noise vanishes as the fit becomes exact (Roeder et al. 2017).
+
+The layers take NumPy or JAX arrays. Drawing uses NumPy, so only the training step is compiled. That
+step is given the model's gradients, so all models of one size share its executable.
 """
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+import optax
 
+from jbayes.backend.kernel import Kernel
 from jbayes.inference.approximate.climb import Search, Step
 from jbayes.inference.approximate.density import BatchedDensity, Slopes
 from jbayes.inference.approximate.elbo import fit_gaussian
@@ -22,47 +29,92 @@ from jbayes.inference.approximate.gaussian import Gaussian, standard_log_density
 from jbayes.inference.approximate.running import reports
 from jbayes.inference.method import Job, Report
 
-_LAYERS, _HIDDEN, _WINDOW = 4, 16, 50
+_LAYERS, _HIDDEN = 4, 16
+"""A small flow suffices, since the Gaussian has taken out the scales and the correlations."""
+_BLOCK_VALUES = 2**16
+"""Draws are transformed in blocks that fit the processor's cache."""
+_STEP_BUDGET, _PAIRS, _BATCHED_PAIRS = 2**17, (4, 32), 16
+"""Array entries for the model's gradients in one step, and the antithetic pairs that they buy."""
+_FLOW_VALUES = 2048
+"""Pairs times parameters beyond the fewest pairs, since the flow's own cost grows with both."""
+_RATE = 0.03
+"""Adam's first learning rate for one parameter. It falls as the fourth root of their number."""
+_MOMENTUM, _SQUARES_MOMENTUM = 0.9, 0.99
+"""Adam's decays. The second is short, since training takes only hundreds of steps."""
+_CLIPPING = 3
+"""A gradient is clipped to this many times the recent norm, since a draw in a tail can be steep."""
+_WINDOW, _VALIDATION = 50, 16
+"""The steps between two checks of the ELBO, and the steps' worth of draws that a check uses."""
+_RATE_DROP, _MOST_DROPS = 3, 4
+"""A window without a gain divides the rate by the first. Training ends after the second."""
+_LEAST_GAIN, _LEAST_GAIN_EACH = 0.003, 3e-4
+"""A window's gain in the ELBO is noise below this, in all and for each parameter."""
+_COLLAPSE, _COLLAPSE_EACH = 10, 0.1
+"""After losing this much ELBO, in all and for each parameter, training resumes at the best flow."""
+_MOST_NATIVE = 50
+"""Parameters. As one machine function the step compiles faster, but a large one runs slower."""
 
-Weights = list[np.ndarray]
-Backward = Callable[[np.ndarray], tuple[np.ndarray, Weights]]
-"""From the gradient at a layer's output to those at its input and its weights."""
-Passed = tuple[np.ndarray, np.ndarray, np.ndarray, Backward]
-"""A layer's output, the flow's score there, the log Jacobian of each entry, and the way back."""
+
+class Weights(NamedTuple):
+    """One layer's weights or, along a leading axis, those of all the layers."""
+
+    skew: Any
+    log_tail: Any
+    hidden: Any
+    hidden_bias: Any
+    output: Any
+    output_bias: Any
 
 
-def _bend(y: np.ndarray, score: np.ndarray, skew: np.ndarray, log_tail: np.ndarray) -> Passed:
-    tail, inner, root = np.exp(log_tail), np.arcsinh(y), np.hypot(1, y)
-    out = np.sinh(tail * inner + skew)
-    cosh = np.hypot(1, out)
-    slope = cosh * tail / root
-
-    def backward(up: np.ndarray) -> tuple[np.ndarray, Weights]:
-        return up * slope, [np.sum(up * cosh, axis=0), np.sum(up * cosh * inner, axis=0) * tail]
-
-    return out, (score - (out / cosh * tail - y / root) / root) / slope, np.log(slope), backward
+def _coupling(weights: Weights, mask: Any, y: Any) -> Any:
+    """The log scale and the shift of the masked coordinates, from a network of the others."""
+    xp = y.__array_namespace__()
+    inputs = y * ~mask * (1 + xp.sum(~mask)) ** -0.5
+    hidden = xp.tanh(inputs @ weights.hidden + weights.hidden_bias)
+    return (hidden @ weights.output / _HIDDEN**0.5 + weights.output_bias[:, None]) * mask
 
 
-def _couple(y: np.ndarray, score: np.ndarray, moves: np.ndarray, *weights: np.ndarray) -> Passed:
-    first, bias, last, offset = weights
-    fixed, fan = y * ~moves, (1 + np.sum(~moves)) ** -0.5
-    hidden = np.tanh(fan * fixed @ first + bias)
-    log_scale, shift = (hidden @ last / _HIDDEN**0.5 + offset[:, None]) * moves
-    scale = np.exp(log_scale)
+def _sinh_arcsinh(y: Any, log_tail: Any, skew: Any) -> tuple[Any, Any]:
+    """The transformed values, and the log of the slope at each."""
+    xp = y.__array_namespace__()
+    out = xp.sinh(xp.exp(log_tail) * xp.asinh(y) + skew)
+    return out, log_tail + xp.log((1 + out**2) / (1 + y**2)) / 2
 
-    def through(by_log_scale: np.ndarray, by_shift: np.ndarray) -> tuple[np.ndarray, Weights]:
-        up = np.stack([by_log_scale, by_shift]) * moves
-        inner = np.sum(up @ last.mT, axis=0) * (1 - hidden**2) / _HIDDEN**0.5
-        by_last = hidden.T @ up / _HIDDEN**0.5
-        by_weights = [fan * fixed.T @ inner, inner.sum(axis=0), by_last, up.sum(axis=1)]
-        return fan * inner @ first.T * ~moves, by_weights
 
-    def backward(up: np.ndarray) -> tuple[np.ndarray, Weights]:
-        down, by_weights = through(up * y * scale, up)
-        return up * scale + down, by_weights
+def _forward(y: Any, layer: tuple[Weights, Any]) -> tuple[Any, Any]:
+    """A layer's output, and its log Jacobian."""
+    xp, (weights, mask) = y.__array_namespace__(), layer
+    y, log_slope = _sinh_arcsinh(y, weights.log_tail, weights.skew)
+    log_scale, shift = _coupling(weights, mask, y)
+    return y * xp.exp(log_scale) + shift, xp.sum(log_slope + log_scale, axis=-1)
 
-    score = score / scale - through(1 + score * y, score / scale)[0]
-    return y * scale + shift, score, log_scale, backward
+
+def _inverse(y: Any, layer: tuple[Weights, Any]) -> tuple[Any, Any]:
+    """A layer's input, and the inverse's log Jacobian."""
+    weights, mask = layer
+    log_scale, shift = _coupling(weights, mask, y)
+    skew = -weights.skew * jnp.exp(-weights.log_tail)
+    y, log_slope = _sinh_arcsinh((y - shift) * jnp.exp(-log_scale), -weights.log_tail, skew)
+    return y, jnp.sum(log_slope - log_scale, axis=-1)
+
+
+def score(weights: Weights, masks: Any, y: Any) -> Any:
+    """The gradient of the flow's log density at rows of whitened points."""
+
+    def log_density(y: Any) -> Any:
+        noise, log_jacobians = jax.lax.scan(_inverse, y, (weights, masks), reverse=True)
+        return jnp.sum(log_jacobians) - jnp.sum(noise**2) / 2
+
+    return jax.grad(log_density)(y)
+
+
+def path_derivative(
+    weights: Weights, masks: Any, noise: Any, gradients: Any, inside: Any
+) -> Weights:
+    """The ELBO's gradient through the draws alone, given the model's `gradients` at them."""
+    y, pull_back = jax.vjp(lambda w: jax.lax.scan(_forward, noise, (w, masks))[0], weights)
+    by_draw = jnp.where(inside[:, None], gradients - score(weights, masks, y), 0.0)
+    return pull_back(by_draw / len(noise))[0]
 
 
 @dataclass(frozen=True)
@@ -70,55 +122,51 @@ class Flow:
     """The law of `base.place(layers(noise))`."""
 
     base: Gaussian
-    moves: np.ndarray
+    masks: np.ndarray
     """For each layer, the coordinates that its coupling changes."""
     weights: Weights
-    """Each has a leading axis of layers."""
 
     @classmethod
     def identity(cls, base: Gaussian, rng: np.random.Generator) -> Flow:
         size = base.mean.size
         halves = [rng.permutation(size) % 2 == 0 for _ in range(_LAYERS // 2)]
-        moves = np.array([side for half in halves for side in (half, ~half)])
-        shapes = [(size,), (size,), (size, _HIDDEN), (_HIDDEN,), (2, _HIDDEN, size), (2, size)]
-        weights = [np.zeros((_LAYERS, *shape)) for shape in shapes]
-        weights[2:4] = [rng.standard_normal(weight.shape) for weight in weights[2:4]]
-        return cls(base, moves, weights)
+        weights = Weights(
+            skew=np.zeros((_LAYERS, size)),
+            log_tail=np.zeros((_LAYERS, size)),
+            hidden=rng.standard_normal((_LAYERS, size, _HIDDEN)),
+            hidden_bias=rng.standard_normal((_LAYERS, _HIDDEN)),
+            output=np.zeros((_LAYERS, 2, _HIDDEN, size)),
+            output_bias=np.zeros((_LAYERS, 2, size)),
+        )
+        return cls(base, np.array([side for half in halves for side in (half, ~half)]), weights)
 
-    def push(self, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[Backward]]:
-        """Whitened draws, their score and their log density, and each layer's way back."""
-        y, score, log_q, path = noise, -noise, standard_log_density(noise), []
-        for moves, *weights in zip(self.moves, *self.weights, strict=True):
-            y, score, bent, unbend = _bend(y, score, *weights[:2])
-            y, score, scaled, uncouple = _couple(y, score, moves, *weights[2:])
-            log_q = log_q - np.sum(bent + scaled, axis=1)
-            path += [unbend, uncouple]
-        return y, score, log_q, path
+    def push(self, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Whitened draws and their log density."""
+        y, log_q = noise, standard_log_density(noise)
+        for mask, *weights in zip(self.masks, *self.weights, strict=True):
+            y, log_jacobian = _forward(y, (Weights(*weights), mask))
+            log_q = log_q - log_jacobian
+        return y, log_q
 
-    def slope(self, slopes: Slopes, noise: np.ndarray) -> tuple[float, Weights]:
-        """The ELBO on these draws, less the base's log volume, and its gradient."""
-        y, score, log_q, path = self.push(noise)
+    def elbo(self, slopes: Slopes, noise: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        """The ELBO on these draws, less the base's log volume, and what its gradient needs.
+
+        That is the model's whitened gradients, and which draws are in the posterior's support. The
+        others are dropped, as they are from the result.
+        """
+        y, log_q = self.push(noise)
         values, gradients = slopes(self.base.place(y))
         inside = np.isfinite(values - log_q)
-        up = np.where(inside[:, None], self.base.pull(gradients) - score, 0.0) / len(noise)
-        found: Weights = []
-        for backward in reversed(path):
-            up, by_weights = backward(up)
-            found[:0] = by_weights
-        kinds = len(self.weights)
-        # Draws past the end of the posterior are dropped, as they are from the result.
         kept = inside.mean()
         value = np.mean((values - log_q)[inside]) + np.log(kept) if kept > 0.5 else -np.inf
-        return value, [np.stack(found[kind::kinds]) for kind in range(kinds)]
+        return value, self.base.pull(gradients), inside
 
     def draw_with_density(
         self, rng: np.random.Generator, count: int
     ) -> tuple[np.ndarray, np.ndarray]:
         noise = rng.standard_normal((count, self.base.mean.size))
-        blocks = np.array_split(noise, min(count, 1 + noise.size // 2**16))
-        y, log_q = map(
-            np.concatenate, zip(*(self.push(block)[:3:2] for block in blocks), strict=True)
-        )
+        blocks = np.array_split(noise, min(count, 1 + noise.size // _BLOCK_VALUES))
+        y, log_q = map(np.concatenate, zip(*map(self.push, blocks), strict=True))
         return self.base.place(y), log_q - self.base.log_volume()
 
     def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
@@ -131,59 +179,72 @@ def flow(job: Job) -> Iterator[Report]:
 
 
 def fit_flow(density: BatchedDensity, starts: np.ndarray, rng: np.random.Generator) -> Search[Flow]:
-    """Adam, whose rate falls to a third whenever a window of steps fails to raise the ELBO."""
+    """Adam, whose rate falls whenever a window of steps fails to raise the ELBO."""
     gaussian = yield from fit_gaussian(density, starts, rng)
     base, size = gaussian.q, starts.shape[1]
     slopes = replace(density, centring=gaussian.centring).near(base.mean, rng)
-    pairs = 16 if density.batches else min(density.afford(2**17, 4, 32), 4 + 2048 // size)
-    trial = rng.standard_normal((16 * pairs, size))
-    flow = best = Flow.identity(base, rng)
-    volume, record = base.log_volume(), flow.slope(slopes, trial)[0]
-    last, rate = record, 0.03 / (1 + size) ** 0.25
-    adam, failures = _Adam(flow.weights), 0
+    affordable = min(density.afford(_STEP_BUDGET, *_PAIRS), _PAIRS[0] + _FLOW_VALUES // size)
+    pairs = _BATCHED_PAIRS if density.batches else affordable
+    # The same draws judge every window, so that their own noise cancels.
+    validation = rng.standard_normal((_VALIDATION * pairs, size))
+    q = best = Flow.identity(base, rng)
+    last = record = q.elbo(slopes, validation)[0]
+    volume, rate, drops = base.log_volume(), _RATE / (1 + size) ** 0.25, 0
+    trainer = _Trainer(q.weights)
     for count in itertools.count(1):
-        noise = rng.standard_normal((pairs, size))
-        value, gradient = flow.slope(slopes, np.concatenate([noise, -noise]))
-        moves = adam.moves(gradient)
-        flow = replace(
-            flow, weights=[w + rate * m for w, m in zip(flow.weights, moves, strict=True)]
-        )
+        half = rng.standard_normal((pairs, size))
+        noise = np.concatenate([half, -half])
+        value, gradients, inside = q.elbo(slopes, noise)
+        q = trainer.step(q, rate, noise, gradients, inside)
         yield Step(best, value + volume, gaussian.centring)
         if count % _WINDOW == 0:
-            # The same draws judge every window, so that their own noise cancels.
-            value = flow.slope(slopes, trial)[0]
-            if not value > last + 0.003 + 3e-4 * size:
-                rate, failures = rate / 3, failures + 1
-            if not value > record - 10 - 0.1 * size:
-                flow, value, adam = best, record, _Adam(flow.weights)
+            value = q.elbo(slopes, validation)[0]
+            if not value > last + _LEAST_GAIN + _LEAST_GAIN_EACH * size:
+                rate, drops = rate / _RATE_DROP, drops + 1
+            if not value > record - _COLLAPSE - _COLLAPSE_EACH * size:
+                q, value, trainer = best, record, _Trainer(best.weights)
             last = value
             if value > record:
-                best, record = flow, value
-            if failures == 4:
+                best, record = q, value
+            if drops == _MOST_DROPS:
                 break
     return Step(best, record + volume, gaussian.centring, True, gaussian.optima)
 
 
-class _Adam:
-    """Adam's moments. A gradient is clipped to three times the recent length, or dropped if NaN."""
+def _optimiser(rate: Any, most_norm: Any) -> optax.GradientTransformation:
+    """Adam for ascent, with clipping and a short warm-up of the rate."""
+    return optax.chain(
+        optax.clip_by_global_norm(most_norm),
+        optax.scale_by_adam(_MOMENTUM, _SQUARES_MOMENTUM),
+        optax.scale_by_schedule(lambda count: rate * (1 - _MOMENTUM ** (count + 1.0))),
+    )
+
+
+def _update(state: Any, rate: Any, most_norm: Any, weights: Weights, *draws: Any) -> Any:
+    gradient = path_derivative(weights, *draws)
+    updates, state = _optimiser(rate, most_norm).update(gradient, state)
+    return optax.apply_updates(weights, updates), state, optax.tree.norm(gradient)
+
+
+class _Trainer:
+    """The compiled training step, with the optimiser's state and the gradient's recent norm."""
 
     def __init__(self, weights: Weights) -> None:
-        self.first = [np.zeros_like(weight) for weight in weights]
-        self.second = [np.zeros_like(weight) for weight in weights]
-        self.length, self.count = np.inf, 0
+        small = weights.skew.shape[-1] <= _MOST_NATIVE
+        self._update, self._norm = Kernel(_update, native=small), np.inf
+        # Calling `init` itself would compile a small program for each shape.
+        shapes = jax.eval_shape(_optimiser(0.0, 0.0).init, weights)
+        self._state = jax.tree.map(lambda each: np.zeros(each.shape, each.dtype), shapes)
 
-    def moves(self, gradient: Weights) -> Weights:
-        length = np.sqrt(sum(np.sum(part**2) for part in gradient))
-        if not 0 < length < np.inf:
-            return [np.zeros_like(part) for part in gradient]
-        kept = min(length, 3 * self.length)
-        self.length = 0.9 * self.length + 0.1 * kept if self.count else kept
-        self.count += 1
-        for first, second, part in zip(self.first, self.second, gradient, strict=True):
-            first += 0.1 * (part * (kept / length) - first)
-            second += 0.01 * ((part * (kept / length)) ** 2 - second)
-        # Without the first moment's correction, the rate warms up over the first steps.
-        bias = 1 - 0.99**self.count
-        return [
-            f / (np.sqrt(s / bias) + 1e-8) for f, s in zip(self.first, self.second, strict=True)
-        ]
+    def step(self, q: Flow, rate: float, *draws: np.ndarray) -> Flow:
+        """The flow after one step, or as it was if the gradient is zero or not finite."""
+        most_norm = _CLIPPING * self._norm
+        weights, state, norm = self._update(
+            self._state, rate, most_norm, q.weights, q.masks, *draws
+        )
+        if not 0 < norm < np.inf:
+            return q
+        clipped = min(float(norm), most_norm)
+        recent = clipped if self._norm == np.inf else self._norm
+        self._state, self._norm = state, _MOMENTUM * recent + (1 - _MOMENTUM) * clipped
+        return replace(q, weights=weights)
