@@ -5,9 +5,6 @@ import tempfile
 
 import pytest
 
-# `xp` answers to any name, so pytest would take it to declare plugins.
-collect_ignore = ["jbayes/library/xp.py"]
-
 
 def pytest_configure(config):
     # One compile cache for the whole run, and never the user's. Workers and kernels inherit it.
