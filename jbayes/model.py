@@ -24,6 +24,8 @@ _TREATMENTS = {
     "Metropolis": "sampled by Metropolis within NUTS",
     "drawn afterwards": "drawn afterwards",
 }
+_SHOWN_VALUES = 6
+"""As many as fit in a cell of the table."""
 _CELL = 'style="text-align:left;vertical-align:top;padding:3px 16px 3px 0;overflow-wrap:break-word"'
 
 
@@ -87,8 +89,9 @@ class Model:
         table = [_HEADS, *map(astuple, self._rows())]
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
         lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
-        rewrites = ["", "Rewrites", *(f"- {note}" for note in self.rewrites)] * bool(self.rewrites)
-        return "\n".join([self.source.strip("\n"), "", *lines, *rewrites])
+        if self.rewrites:
+            lines += ["", "Rewrites", *(f"- {note}" for note in self.rewrites)]
+        return "\n".join([self.source.strip("\n"), "", *lines])
 
     def _repr_html_(self) -> str:
         head = "".join(f"<th {_CELL}>{head}</th>" for head in _HEADS)
@@ -142,7 +145,7 @@ def _outside(name: str, origin: str, value: Any) -> _Row:
         return _Row(
             name, role, shape, "", f"{len(value.levels):,} labels: {quoted(value.levels, 3)}"
         )
-    shown = ", ".join(f"{number:g}" for number in np.ravel(value.values)[:6])
+    shown = ", ".join(f"{number:g}" for number in np.ravel(value.values)[:_SHOWN_VALUES])
     if value.values.ndim:
-        shown = f"[{shown}{', ...' * (value.values.size > 6)}]"
+        shown = f"[{shown}, ...]" if value.values.size > _SHOWN_VALUES else f"[{shown}]"
     return _Row(name, role, shape, f"= {shown}")

@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from jbayes.posterior.draws import Posterior
 
 _VALUES_AT_ONCE = 8_000_000
+"""It bounds the memory that a summary takes: 64 MB, and a few copies for sorting."""
+_THREADED_VALUES = 200_000
+"""With fewer, starting threads costs more than they save."""
 # The summary, the diagnosis and the dashboard all ask for the same rows of the same draws.
 _tables: weakref.WeakKeyDictionary[Any, dict[Any, pd.DataFrame]] = weakref.WeakKeyDictionary()
 
@@ -89,7 +92,7 @@ def _convergence(values: np.ndarray) -> dict[str, np.ndarray]:
     figures = {"mcse_mean": mcse_mean, "ess_bulk": ess_bulk, "ess_tail": ess_tail, "r_hat": rhat}
     # NumPy sorts and transforms without the GIL. The pool starts no thread until it is used.
     with ThreadPoolExecutor() as pool:
-        each: Any = pool.map if values.size > 200_000 else map
+        each: Any = pool.map if values.size > _THREADED_VALUES else map
         return dict(
             zip(figures, each(lambda figure: figure(values), figures.values()), strict=True)
         )

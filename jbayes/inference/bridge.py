@@ -21,6 +21,7 @@ from jbayes.target import Target
 _BUDGET = 1e9
 """Array entries to spend on draws. A model that costs more has so much data that few will do."""
 _MOST_DENSE = 1500
+"""With more parameters the proposal is diagonal, since a full one costs their number cubed."""
 
 
 def bridge(target: Target, draws: Draws, rng: np.random.Generator) -> tuple[float, float]:

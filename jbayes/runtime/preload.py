@@ -1,7 +1,7 @@
 """Imports the heavy libraries between cells, while the user types.
 
 Two threads that import one package can each see the other's half-built modules. So the loader
-works only while no cell runs, and a cell starts once the module in hand is complete.
+works only while no cell runs, and a cell starts once the current import is complete.
 """
 
 from __future__ import annotations
@@ -78,7 +78,7 @@ class Preloader:
     def _load(self) -> None:
         self._halt.wait(_GRACE_SECONDS)
         while self.pending and not self._halt.is_set() and threading.main_thread().is_alive():
-            # The import is repeated where the module is needed, and fails there in plain sight.
+            # The import is repeated where the module is needed, and a failure is shown there.
             with contextlib.suppress(Exception):
                 importlib.import_module(self.pending[0])
             self.pending.popleft()

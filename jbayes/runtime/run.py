@@ -23,8 +23,8 @@ from jbayes.target import Target
 
 Listener = Callable[[Snapshot], Any]
 
-_CHANGE = threading.Condition()
-"""Guards every run and the queue."""
+_LOCK = threading.Condition()
+"""Guards every run and the queue, and is notified when either changes."""
 _QUEUE: list[threading.Thread] = []
 _ACTIVE: set[Run] = set()
 
@@ -49,9 +49,12 @@ class Run:
             self._report, asked = saved.restore(state)
             self._options = replace(options, draws=asked)
         self._worker: threading.Thread | None = None
-        """Whose reports count. A stopped worker ends its chunk unheard."""
+        """The thread whose reports are kept. After a stop it is None: the thread works on until
+        its method's next report, which is dropped."""
         self._latest: threading.Thread | None = None
-        self._more = 0
+        """The last worker, even if it was stopped, for `join`."""
+        self._extra_draws = 0
+        """Draws that `extend` has asked for, to add when the method ends."""
         self._method = options.traits
         self._before: Report | None = None
         """What it had when it last went on, if that had draws. A failure must not lose them."""
@@ -65,7 +68,7 @@ class Run:
     @property
     def state(self) -> dict[str, Any] | None:
         """A flat mapping of arrays, numbers and text to resume from; None before any work."""
-        with _CHANGE:
+        with _LOCK:
             report, asked = self._report, self._options.draws
         return saved.flatten(report, asked) if report.state or report.snapshot.draws else None
 
@@ -83,10 +86,10 @@ class Run:
     @property
     def expected_draws(self) -> int:
         """The draws a chain that `extend` would add to: those it has, or will have when it ends."""
-        with _CHANGE:
+        with _LOCK:
             if not self._worker:
-                return self._count + self._more
-            return max(self._count, self._options.draws or self._method.draws) + self._more
+                return self._count + self._extra_draws
+            return max(self._count, self._options.draws or self._method.draws) + self._extra_draws
 
     @property
     def _count(self) -> int:
@@ -98,8 +101,8 @@ class Run:
 
         `place` has the `device` or the `executor` to use whenever it next begins to work.
         """
-        with _CHANGE:
-            self._move(place or {})
+        with _LOCK:
+            self._relocate(place or {})
             if self._worker or self.snapshot.status == "done":
                 return
             self._launch(queue)
@@ -107,19 +110,19 @@ class Run:
 
     def extend(self, draws: int) -> None:
         """Take this many more draws: after those it has, or if it is at work, after it ends."""
-        with _CHANGE:
-            self._more += draws
+        with _LOCK:
+            self._extra_draws += draws
             if not self._worker:
-                self._move({})
-                self._raise_total()
+                self._relocate({})
+                self._add_extra_draws()
                 self._launch(queue=True)
         self._notify()
 
     def stop(self) -> None:
         """Stop at once. The snapshot keeps its draws."""
-        with _CHANGE:
+        with _LOCK:
             if self._worker or self.snapshot.status == "queued":
-                self._more = 0
+                self._extra_draws = 0
                 self._end("stopped")
         self._notify()
 
@@ -131,8 +134,8 @@ class Run:
     def wait(self, timeout: float | None = None) -> Snapshot:
         """The snapshot at the end, or after `timeout` seconds. An interrupt stops the run."""
         try:
-            with _CHANGE:
-                ended = _CHANGE.wait_for(lambda: not self._worker, timeout)
+            with _LOCK:
+                ended = _LOCK.wait_for(lambda: not self._worker, timeout)
             if ended:
                 self.join(timeout)
         except KeyboardInterrupt:
@@ -148,7 +151,7 @@ class Run:
         self._listeners[token] = listener
         return lambda: self._listeners.pop(token, None)
 
-    def _move(self, place: Mapping[str, Any]) -> None:
+    def _relocate(self, place: Mapping[str, Any]) -> None:
         if isinstance(self.snapshot.error, ClusterLost):
             place = {"executor": None, **place}
         self._options = replace(self._options, **place)
@@ -168,30 +171,30 @@ class Run:
     def _work(self) -> None:
         me = threading.current_thread()
         try:
-            with _CHANGE:
-                _CHANGE.wait_for(lambda: me not in _QUEUE[1:] or self._worker is not me)
+            with _LOCK:
+                _LOCK.wait_for(lambda: me not in _QUEUE[1:] or self._worker is not me)
                 if self._worker is me:
                     self._set(status="compiling")
             self._notify()
             while self._worker is me:
-                self._follow_method(me)
-                with _CHANGE:
-                    if self._worker is me and self._raise_total():
+                self._run_method(me)
+                with _LOCK:
+                    if self._worker is me and self._add_extra_draws():
                         self._before = self._report
                     elif self._worker is me:
                         self._end("done")
         except BaseException as error:
-            with _CHANGE:
+            with _LOCK:
                 if self._worker is me:
                     self._fail(error)
         finally:
-            with _CHANGE:
+            with _LOCK:
                 if me in _QUEUE:
                     _QUEUE.remove(me)
-                _CHANGE.notify_all()
+                _LOCK.notify_all()
             self._notify()
 
-    def _follow_method(self, me: threading.Thread) -> None:
+    def _run_method(self, me: threading.Thread) -> None:
         options, state, before = self._options, self._report.state or None, self.snapshot
         began = time.perf_counter() - before.seconds
         with threads.own_settings(), threads.pool(options.chains) as each:
@@ -206,7 +209,7 @@ class Run:
             )
             with contextlib.closing(falling_back(named(options.method), job)) as reports:
                 for report in reports:
-                    with _CHANGE:
+                    with _LOCK:
                         if self._worker is not me:
                             return
                         seconds = time.perf_counter() - began
@@ -214,8 +217,8 @@ class Run:
                         self._report = Report(snapshot, report.state)
                     self._notify()
 
-    def _raise_total(self) -> bool:
-        more, self._more = self._more, 0
+    def _add_extra_draws(self) -> bool:
+        more, self._extra_draws = self._extra_draws, 0
         if more:
             self._options = replace(self._options, draws=more + self._count)
         return bool(more)
@@ -229,7 +232,7 @@ class Run:
         self._set(status=status, error=error)
         self._worker = None
         _ACTIVE.discard(self)
-        _CHANGE.notify_all()
+        _LOCK.notify_all()
 
     def _set(self, **changes: Any) -> None:
         self._report = Report(replace(self.snapshot, **changes), self._report.state)

@@ -15,6 +15,10 @@ if TYPE_CHECKING:
     from jbayes.runtime.run import Run
 
 _INSPECTORS = ("jedi.", "IPython.core.completer", "IPython.core.oinspect", "rlcompleter")
+_POLL_SECONDS, _AWAIT_SECONDS = 0.1, 0.02
+"""Between two looks at a run. `await` looks more often, since the end does not wake it."""
+_LOG_SECONDS = 10
+"""Between two redraws of a bar in a log file, which keeps them all."""
 _BAR = "{desc} {percentage:3.0f}%|{bar}| {n}/{total} [{elapsed}<{remaining}{postfix}]"
 
 
@@ -34,7 +38,7 @@ def block(run: Run, title: str | None = None, timeout: float | None = None) -> N
                 raise TimeoutError(f"The run is still {run.snapshot.status} after {timeout} s.")
             if bar:
                 bar.show(run.snapshot)
-            run.join(0.1)
+            run.join(_POLL_SECONDS)
     except KeyboardInterrupt:
         run.stop()
         raise
@@ -47,7 +51,7 @@ async def yield_until_ended(run: Run) -> None:
     """Like `block`, but the event loop goes on, so that widgets answer."""
     try:
         while run.snapshot.active:
-            await asyncio.sleep(0.02)
+            await asyncio.sleep(_AWAIT_SECONDS)
     except (asyncio.CancelledError, KeyboardInterrupt):
         run.stop()
         raise
@@ -72,8 +76,8 @@ class _TextBar:
         class Bar(tqdm):
             monitor_interval = 0  # Otherwise tqdm leaves a thread behind.
 
-        # A log file keeps every redraw, so it gets few.
-        pause = 0.1 if sys.stderr.isatty() or "ipykernel" in sys.modules else 10
+        watched = sys.stderr.isatty() or "ipykernel" in sys.modules
+        pause = _POLL_SECONDS if watched else _LOG_SECONDS
         self._title = title
         self._bar: Any = Bar(desc=title, total=1, bar_format=_BAR, mininterval=pause, miniters=0)
 

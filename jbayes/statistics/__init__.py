@@ -1,1 +1,1 @@
-"""Statistics of arrays of draws, which know nothing of models."""
+"""Statistics of plain arrays of draws: R-hat, ESS and Pareto-smoothed importance sampling."""

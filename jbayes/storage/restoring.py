@@ -22,7 +22,9 @@ from jbayes.storage.results import Kept, Named
 from jbayes.storage.saving import terms
 
 _CHECKED_DRAWS = 64
+"""A change of coordinates shows in nearly every draw, so a sample of them is enough."""
 _LOCATED_VALUES = 4_000_000
+"""Values that are turned into positions at once, which bounds the memory."""
 
 
 def snapshot_of(run: Mapping[str, Any]) -> Snapshot:

@@ -29,6 +29,7 @@ from jbayes.storage.results import Results
 from jbayes.version import __version__
 
 _WITNESSES = 4
+"""The draws at which the density is saved. Each holds every unknown, so they are few."""
 _FIRST_YEAR, _LAST_YEAR, _MOST_YEARS = 1678, 2261, 290
 """xarray writes and reads dates as nanoseconds from the first, which must fit in 64 bits."""
 

@@ -1,4 +1,4 @@
-"""L-BFGS, restarted now and then in coordinates that suit where it has got to.
+"""L-BFGS, restarted now and then with a preconditioner for the point that it has reached.
 
 SciPy's cannot be paused between steps, and gives up where a density is -inf.
 """
@@ -17,6 +17,18 @@ from jbayes.inference.approximate.gaussian import Gaussian
 
 Q = TypeVar("Q")
 Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
+
+_MEMORY = 16
+"""The pairs of steps and changes of gradient that stand for the Hessian."""
+_FIRST_STEPS = 8
+"""Before the first restart, when the preconditioner is at its worst. Each restart doubles them."""
+_DENSE, _DIAGONAL = (32, 10), (400, 1000)
+"""For each kind of preconditioner, the most steps between restarts, and how much finer than the
+tolerance a step's gain must be to stop. A diagonal one leaves L-BFGS to learn the correlations."""
+_ARMIJO, _CURVATURE = 1e-4, 0.9
+"""The usual constants of the Wolfe conditions for a quasi-Newton method."""
+_MOST_TRIALS = 40
+"""Of a line search, which by then has shrunk its step past rounding error."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +60,7 @@ class Preconditioned(Generic[Q]):
     """The objective at 0, if it is known already."""
 
     def safe_length(self, y: np.ndarray, direction: np.ndarray) -> float:
-        """Short enough that no entry leaps, since one on a log scale may not find its way back."""
+        """Short enough that no entry moves far, since one on a log scale may never return."""
         size = self.frame.mean.size
         leap = np.abs(self.frame.stretch(direction[:size])) / (
             2 + np.abs(self.frame.place(y[:size]))
@@ -57,21 +69,21 @@ class Preconditioned(Generic[Q]):
 
 
 def climb(
-    chart_at: Callable[[Q], Preconditioned[Q]], q: Q, centring: np.ndarray, tolerance: float
+    precondition: Callable[[Q], Preconditioned[Q]], q: Q, centring: np.ndarray, tolerance: float
 ) -> Search[Q]:
-    """Maximise until a fresh chart gains less than `tolerance`.
+    """Maximise until a restart gains less than `tolerance`.
 
     The result has not `converged` if it stopped on a slope: at a kink, or where the density ends.
     """
-    for lap in itertools.count():
-        chart = chart_at(q)
-        # A diagonal frame leaves the correlations for the optimiser to learn, which takes longer.
-        longest, finer = (32, 10) if chart.frame.dense else (400, 1000)
-        steps = _ascend(chart, tolerance / finer)
+    for restart in itertools.count():
+        problem = precondition(q)
+        longest, finer = _DENSE if problem.frame.dense else _DIAGONAL
+        steps = _ascend(problem, tolerance / finer)
         y, value, gradient = next(steps)
-        first, q = value, chart.point(y)
-        for y, value, gradient in itertools.islice(steps, min(8 << lap, longest)):  # noqa: B007
-            q = chart.point(y)
+        first, q = value, problem.point(y)
+        count = min(_FIRST_STEPS << restart, longest)
+        for y, value, gradient in itertools.islice(steps, count):  # noqa: B007
+            q = problem.point(y)
             yield Step(q, value, centring)
         if not value - first > tolerance + 1e-14 * abs(value):
             break
@@ -80,52 +92,54 @@ def climb(
 
 
 def _ascend(
-    chart: Preconditioned[Any], tolerance: float
+    problem: Preconditioned[Any], tolerance: float
 ) -> Iterator[tuple[np.ndarray, float, np.ndarray]]:
     """The origin and each better point, until the next step promises less than `tolerance`."""
-    y = np.zeros(chart.size)
-    value, gradient = chart.origin or chart.objective(y)
-    memory: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=16)
+    y = np.zeros(problem.size)
+    value, gradient = problem.origin or problem.objective(y)
+    memory: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=_MEMORY)
     while True:
         yield y, value, gradient
         direction = _direction(gradient, memory)
         slope = gradient @ direction
-        found = slope > 2 * tolerance and _line_search(chart, y, value, direction, slope)
+        found = slope > 2 * tolerance and _line_search(problem, y, value, direction, slope)
         if not found:
             return
-        moved, bent = found[0] - y, gradient - found[2]
-        if moved @ bent > 1e-12 * (moved @ moved):
-            memory.append((moved, bent))
+        step, change = found[0] - y, gradient - found[2]
+        if step @ change > 1e-12 * (step @ step):
+            memory.append((step, change))
         y, value, gradient = found
 
 
 def _direction(gradient: np.ndarray, memory: deque[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
-    direction, shares = gradient.copy(), []
-    for moved, bent in reversed(memory):
-        shares.append(moved @ direction / (moved @ bent))
-        direction -= shares[-1] * bent
+    """The two-loop recursion of L-BFGS."""
+    direction, alphas = gradient.copy(), []
+    for step, change in reversed(memory):
+        alphas.append(step @ direction / (step @ change))
+        direction -= alphas[-1] * change
     if memory:
-        moved, bent = memory[-1]
-        direction *= (moved @ bent) / (bent @ bent)
-    for (moved, bent), share in zip(memory, reversed(shares), strict=True):
-        direction += (share - bent @ direction / (moved @ bent)) * moved
+        step, change = memory[-1]
+        direction *= (step @ change) / (change @ change)
+    for (step, change), alpha in zip(memory, reversed(alphas), strict=True):
+        direction += (alpha - change @ direction / (step @ change)) * step
     return direction
 
 
 def _line_search(
-    chart: Preconditioned[Any], y: np.ndarray, value: float, direction: np.ndarray, slope: float
+    problem: Preconditioned[Any], y: np.ndarray, value: float, direction: np.ndarray, slope: float
 ) -> tuple[np.ndarray, float, np.ndarray] | None:
     """A point that meets the weak Wolfe conditions, or else the best found, or else None."""
-    short, long, length, best = 0.0, np.inf, chart.safe_length(y, direction), None
+    short, long, length, best = 0.0, np.inf, problem.safe_length(y, direction), None
     rounding = 1e-15 * abs(value)
-    for _ in range(40):
+    for _ in range(_MOST_TRIALS):
         trial = y + length * direction
-        reached, gradient = chart.objective(trial)
-        if not reached > max(value + 1e-4 * length * slope, best[1] if best else value) - rounding:
+        reached, gradient = problem.objective(trial)
+        sufficient = value + _ARMIJO * length * slope
+        if not reached > max(sufficient, best[1] if best else value) - rounding:
             long = length
         else:
             short, best = length, (trial, reached, gradient)
-            if gradient @ direction < 0.9 * slope or length > 1e3:
+            if gradient @ direction < _CURVATURE * slope or length > 1e3:
                 break
         if long < 1.2 * short or long * slope < rounding:
             break

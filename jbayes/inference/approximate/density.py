@@ -18,6 +18,7 @@ Slopes = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
 _CANDIDATES = 8
+"""The fewest starting points for a model that may have several modes."""
 
 
 def _finite(values: np.ndarray, gradients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -28,7 +29,7 @@ def _finite(values: np.ndarray, gradients: np.ndarray) -> tuple[np.ndarray, np.n
 
 @dataclass(frozen=True)
 class Batches:
-    """The data's rows dealt out: `rows[i, pair]` is the ith batch of a pair of draws."""
+    """A partition of the data: `rows[i, pair]` is the ith minibatch of an antithetic pair."""
 
     rows: np.ndarray
     evaluate: Gradients

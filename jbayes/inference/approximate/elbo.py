@@ -22,6 +22,20 @@ from jbayes.inference.approximate.optima import count_optima, optima
 from jbayes.inference.approximate.running import reports
 from jbayes.inference.method import Job, Report
 
+_ROUGH_BUDGET, _ROUGH_PAIRS = 2**15, (4, 16)
+"""Array entries for one evaluation of a rough fit's ELBO, and the range of antithetic pairs."""
+_FINE_BUDGET, _FINE_PAIRS = 2**16, (16, 1024)
+"""The same for the first refinement."""
+_MOST_BUDGET, _MOST_PAIRS = 2**23, 4096
+"""The same for the last, past which more draws cost more than they gain."""
+_RACE_GRACE = 50
+"""Steps that a start which trails the best may go on for; see `race`."""
+_RECENTRINGS, _RECENTRING_LOSS, _RECENTRING_GAIN = 3, 0.5, 0.1
+"""The most tries at a centring. One is kept unless it loses this much ELBO, which is past a rough
+fit's noise, and another follows if it gains this much."""
+_SHRINK, _MOST_SHRINKS = 0.7, 60
+"""A Gaussian with draws outside the support is narrowed, to a billionth of its width at most."""
+
 
 def advi(job: Job) -> Iterator[Report]:
     """The nearest Gaussian without correlations."""
@@ -46,7 +60,7 @@ def fit_fullrank(
     rough = yield from rough_fit(density, starts, rng)
     density = replace(density, centring=rough.centring)
     noise = _noise(density, rng, 2 * starts.shape[1] + 16)
-    guesses = [rough.q.as_dense(), curved(_smeared(density, rough.q), rough.q.as_dense())]
+    guesses = [rough.q.as_dense(), curved(_smoothed(density, rough.q), rough.q.as_dense())]
     q = max(guesses, key=lambda q: _elbo(density, q, noise))
     return (yield from _refine(density, replace(rough, q=q), rng))
 
@@ -59,7 +73,7 @@ def fit_gaussian(
 
 
 def few_draws(density: BatchedDensity, rng: np.random.Generator) -> np.ndarray:
-    return _noise(density, rng, density.afford(2**15, 4, 16))
+    return _noise(density, rng, density.afford(_ROUGH_BUDGET, *_ROUGH_PAIRS))
 
 
 def rough_search(
@@ -75,16 +89,16 @@ def rough_fit(
     """The best rough fit from any of the starts, under a centring that suits it."""
     noise = few_draws(density, rng)
     ends = yield from optima(
-        density, functools.partial(rough_search, density, noise), starts, rng, 50
+        density, functools.partial(rough_search, density, noise), starts, rng, _RACE_GRACE
     )
     best = ends[0]
-    for _ in range(3 if density.target.recentrable.any() else 0):
+    for _ in range(_RECENTRINGS if density.target.recentrable.any() else 0):
         centring, q = recentred(density, best.q, rng)
         other = yield from rough_search(replace(density, centring=centring), noise, q.mean, q.root)
         gain = other.value - best.value
-        if gain > -0.5:
+        if gain > -_RECENTRING_LOSS:
             best, density = other, replace(density, centring=centring)
-        if not gain > 0.1:
+        if not gain > _RECENTRING_GAIN:
             break
     return replace(best, optima=count_optima(density, ends))
 
@@ -93,8 +107,11 @@ def _refine(
     density: BatchedDensity, step: Step[Gaussian], rng: np.random.Generator
 ) -> Search[Gaussian]:
     density, size, found = replace(density, centring=step.centring), step.q.mean.size, step.optima
-    pairs = max(density.afford(2**16, 16, 1024), 2 * size * step.q.dense)
-    most = 0 if density.batches else density.afford(2**23 / (1 + step.q.dense), 0, 4096)
+    pairs = density.afford(_FINE_BUDGET, *_FINE_PAIRS)
+    budget = _MOST_BUDGET
+    if step.q.dense:
+        pairs, budget = max(pairs, 2 * size), budget // 2
+    most = 0 if density.batches else density.afford(budget, 0, _MOST_PAIRS)
     while True:
         noise = _noise(density, rng, pairs)
         before = _elbo(density, step.q, noise)
@@ -105,7 +122,7 @@ def _refine(
 
 
 def _noise(density: BatchedDensity, rng: np.random.Generator, pairs: int) -> np.ndarray:
-    """Mirrored standard draws whose first two moments are exact, and so is a Gaussian posterior."""
+    """Antithetic noise with exact first two moments, so that a Gaussian's ELBO is exact."""
     size = density.target.size
     if density.batches:
         # A parameter that few rows inform meets few of the draws, so each must be of unit size.
@@ -133,16 +150,16 @@ def _elbo(density: BatchedDensity, q: Gaussian, noise: np.ndarray) -> float:
 def _maximise(
     density: BatchedDensity, q: Gaussian, noise: np.ndarray, tolerance: float
 ) -> Search[Gaussian]:
-    for _ in range(0 if density.batches else 60):
+    for _ in range(0 if density.batches else _MOST_SHRINKS):
         if np.isfinite(_elbo(density, q, noise)):
             break
-        q = replace(q, root=0.7 * q.root)
-    full = functools.partial(_full_chart, density, noise)
-    charts = full if q.dense else _meanfield_charts(density, noise)
-    return climb(charts, q, density.centring, tolerance)
+        q = replace(q, root=_SHRINK * q.root)
+    full = functools.partial(_fullrank_problem, density, noise)
+    precondition = full if q.dense else _meanfield_preconditioner(density, noise)
+    return climb(precondition, q, density.centring, tolerance)
 
 
-def _smeared(density: BatchedDensity, q: Gaussian) -> Slopes:
+def _smoothed(density: BatchedDensity, q: Gaussian) -> Slopes:
     """The density averaged over two typical offsets of `q`.
 
     At the mean itself, group effects are too alike to show how they pin down their scale.
@@ -156,14 +173,14 @@ def _smeared(density: BatchedDensity, q: Gaussian) -> Slopes:
     return average
 
 
-def _meanfield_charts(
+def _meanfield_preconditioner(
     density: BatchedDensity, noise: np.ndarray
 ) -> Callable[[Gaussian], Preconditioned[Gaussian]]:
     """The mean moves in the Hessian's coordinates, which know the correlations that `q` lacks."""
     size, dense = noise.shape[1], dense_is_cheap(density)
     hessian, framed_at = np.zeros(0), -np.inf
 
-    def chart_at(q: Gaussian) -> Preconditioned[Gaussian]:
+    def precondition(q: Gaussian) -> Preconditioned[Gaussian]:
         nonlocal hessian, framed_at
         slopes = density.mirrored(q.mean)
 
@@ -179,7 +196,7 @@ def _meanfield_charts(
         if dense:
             if not here[0] < framed_at + 1:
                 guess = replace(q, root=hessian) if hessian.size else frame.as_dense()
-                hessian, framed_at = curved(_smeared(density, q), guess).root, here[0]
+                hessian, framed_at = curved(_smoothed(density, q), guess).root, here[0]
             frame = replace(q, root=hessian)
 
         def point(y: np.ndarray) -> Gaussian:
@@ -192,10 +209,10 @@ def _meanfield_charts(
             frame, 2 * size, lambda y: whitened(*measure(point(y))), point, whitened(*here)
         )
 
-    return chart_at
+    return precondition
 
 
-def _full_chart(
+def _fullrank_problem(
     density: BatchedDensity, noise: np.ndarray, q: Gaussian
 ) -> Preconditioned[Gaussian]:
     """The mean and a triangular factor move in `q`'s own coordinates, as by a natural gradient."""

@@ -15,6 +15,12 @@ _FLATTEST = 1e-8
 """Finite differences cannot tell a curvature below this share of the expected one from none."""
 _WIDEST = 1e7
 """In units of a position's own size. It keeps rounding errors from steering along a level ridge."""
+_HESSIAN_BUDGET, _HESSIAN_SIZES = 2e8, (24, 200)
+"""Array entries for one Hessian, and the sizes below which it is always, and above never, taken."""
+_PASSES = 4
+"""Of measuring the curvature. Each corrects a scale by up to `_FLATTEST ** -0.5`."""
+_PROBES = 8
+"""Random directions, which give the norms of the Hessian's rows well enough to precondition."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +72,7 @@ def standard_log_density(noise: np.ndarray) -> np.ndarray:
 
 def dense_is_cheap(density: BatchedDensity) -> bool:
     """Whether a whole Hessian costs no more than a few steps of an optimiser."""
-    return density.target.size <= density.afford(2e8, 24, 200)
+    return density.target.size <= density.afford(_HESSIAN_BUDGET, *_HESSIAN_SIZES)
 
 
 def curved(density: Slopes, frame: Gaussian) -> Gaussian:
@@ -75,7 +81,7 @@ def curved(density: Slopes, frame: Gaussian) -> Gaussian:
     This is the preconditioner that makes the scales of the data irrelevant. `frame` is a first
     guess, and may be wrong by many orders of magnitude. The result is dense if `frame` is.
     """
-    for _ in range(4):
+    for _ in range(_PASSES):
         frame, sure = (_by_hessian if frame.dense else _by_probes)(density, frame)
         frame = _narrowed(frame)
         if sure:
@@ -94,7 +100,7 @@ def _narrowed(frame: Gaussian) -> Gaussian:
     return replace(frame, root=frame.root @ turn.T / np.maximum(widths / _WIDEST, 1))
 
 
-def bends(density: Slopes, frame: Gaussian, directions: np.ndarray) -> np.ndarray:
+def hessian_products(density: Slopes, frame: Gaussian, directions: np.ndarray) -> np.ndarray:
     """Minus the Hessian times each direction, all whitened. NaN where the density ends."""
     offsets = _STEP * frame.stretch(directions)
     values, gradients = density(frame.mean + np.concatenate([-offsets, offsets]))
@@ -104,7 +110,7 @@ def bends(density: Slopes, frame: Gaussian, directions: np.ndarray) -> np.ndarra
 
 
 def _by_hessian(density: Slopes, frame: Gaussian) -> tuple[Gaussian, bool]:
-    hessian = bends(density, frame, np.eye(frame.mean.size))
+    hessian = hessian_products(density, frame, np.eye(frame.mean.size))
     ended = ~np.isfinite(hessian).all(axis=1)
     hessian[ended], hessian[:, ended] = 0.0, 0.0
     hessian[ended, ended] = 100.0
@@ -121,8 +127,10 @@ def _by_hessian(density: Slopes, frame: Gaussian) -> tuple[Gaussian, bool]:
 
 def _by_probes(density: Slopes, frame: Gaussian) -> tuple[Gaussian, bool]:
     """One pass of equilibration: random signs estimate the length of each row of the Hessian."""
-    signs = np.random.default_rng(0).choice([-1.0, 1.0], (8, frame.mean.size))
-    rows = np.nan_to_num(bends(density, frame, signs), nan=10.0, posinf=1e100, neginf=1e100)
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], (_PROBES, frame.mean.size))
+    rows = np.nan_to_num(
+        hessian_products(density, frame, signs), nan=10.0, posinf=1e100, neginf=1e100
+    )
     lengths = np.maximum(np.sqrt(np.mean(rows**2, axis=0)), _FLATTEST)
     root = frame.root / np.sqrt(lengths)
     return replace(frame, root=root), bool(np.abs(np.log(root / frame.root)).max() < 1)

@@ -12,6 +12,8 @@ from jbayes.target import Target
 
 _NEGLIGIBLE = 4.0
 """A peak whose ELBO is this much lower holds about 2% as much."""
+_STARTS_BUDGET, _STARTS = 2**15, (4, 8)
+"""Array entries for one evaluation at every fresh start, and the range of their number."""
 
 
 def missed_peak(target: Target, draws: Draws, rng: np.random.Generator) -> int | None:
@@ -22,7 +24,7 @@ def missed_peak(target: Target, draws: Draws, rng: np.random.Generator) -> int |
     if target.discrete_size or not target.size:
         return None
     density = BatchedDensity.of(target, target.density())
-    count = density.afford(2**15, 4, 8)
+    count = density.afford(_STARTS_BUDGET, *_STARTS)
     density, starts = density.centred(density.starts(rng, count)[:count])
     seen = target.to_centred(draws.x, draws.z, draws.centring)[0]
     noise = few_draws(density, rng)

@@ -12,12 +12,17 @@ from jbayes.errors import ModelError
 from jbayes.inference.approximate.climb import Preconditioned, Search, Step, advance, climb
 from jbayes.inference.approximate.density import BatchedDensity
 from jbayes.inference.approximate.elbo import rough_fit
-from jbayes.inference.approximate.gaussian import Gaussian, bends, curved, dense_is_cheap
+from jbayes.inference.approximate.gaussian import Gaussian, curved, dense_is_cheap, hessian_products
 from jbayes.inference.approximate.optima import count_optima, optima
 from jbayes.inference.approximate.running import reports
 from jbayes.inference.method import Job, Report
 
 _TOLERANCE = 1e-9
+"""Of the log density. It places the mode to about 1e-4 standard deviations."""
+_LAPLACE_STEPS_DENSE, _LAPLACE_STEPS_DIAGONAL = 200, 2000
+"""From the bulk of the posterior, a peak that stands for it is no more steps away than this."""
+_MOST_UNBOUNDED = 5
+"""A scale that is merely tiny looks like one on its way to 0, but only for this many restarts."""
 
 
 @dataclass(frozen=True)
@@ -66,15 +71,14 @@ def fit_laplace(
     rough = yield from rough_fit(density, starts, rng)
     density = replace(density, centring=rough.centring)
     search = _best_mode(replace(density, explores=False), rough.q.mean[None], rough.q.root, rng)
-    # From the bulk, a peak that stands for it is a few steps away.
-    for _ in range(200 if dense_is_cheap(density) else 2000):
+    for _ in range(_LAPLACE_STEPS_DENSE if dense_is_cheap(density) else _LAPLACE_STEPS_DIAGONAL):
         mode, ended = advance(search)
         if ended:
             break
         yield mode
     if mode.converged:
         frame = mode.q.as_dense()
-        hessian = np.nan_to_num(bends(density, frame, np.eye(starts.shape[1])))
+        hessian = np.nan_to_num(hessian_products(density, frame, np.eye(starts.shape[1])))
         with contextlib.suppress(np.linalg.LinAlgError):
             root = frame.root @ np.linalg.inv(np.linalg.cholesky((hessian + hessian.T) / 2)).T
             return replace(mode, q=replace(frame, root=root), optima=rough.optima)
@@ -88,8 +92,8 @@ def fit_laplace(
 def _best_mode(
     density: BatchedDensity, starts: np.ndarray, sd: np.ndarray, rng: np.random.Generator
 ) -> Search[Gaussian]:
-    ends = yield from optima(density, lambda x: _seek(density, Gaussian(x, sd)), starts, rng)
-    faults = [_fault(density, end) for end in ends]
+    ends = yield from optima(density, lambda x: _find_mode(density, Gaussian(x, sd)), starts, rng)
+    faults = [_why_no_mode(density, end) for end in ends]
     sound = [end for end, fault in zip(ends, faults, strict=True) if fault is None]
     # A search that stopped on a slope has found a corner only if another stopped there too.
     modes = [
@@ -102,18 +106,17 @@ def _best_mode(
     return ends[0]
 
 
-def _seek(density: BatchedDensity, frame: Gaussian) -> Search[Gaussian]:
+def _find_mode(density: BatchedDensity, frame: Gaussian) -> Search[Gaussian]:
     warnings = 0
 
-    def chart_at(frame: Gaussian) -> Preconditioned[Gaussian]:
+    def precondition(frame: Gaussian) -> Preconditioned[Gaussian]:
         nonlocal warnings
         frame = curved(density, frame)
-        # A scale that is merely tiny looks like one on its way to 0, but only for a few laps.
         warnings += _unbounded(density, frame, beyond=16, sloping=True) is not None
-        spent = warnings > 5
+        given_up = warnings > _MOST_UNBOUNDED
 
         def objective(y: np.ndarray) -> tuple[float, np.ndarray]:
-            values, gradients = density(frame.place(y * (not spent))[None])
+            values, gradients = density(frame.place(np.zeros_like(y) if given_up else y)[None])
             return values[0], frame.pull(gradients[0])
 
         def point(y: np.ndarray) -> Gaussian:
@@ -122,14 +125,14 @@ def _seek(density: BatchedDensity, frame: Gaussian) -> Search[Gaussian]:
         return Preconditioned(frame, frame.mean.size, objective, point)
 
     return climb(
-        chart_at,
+        precondition,
         frame.as_dense() if dense_is_cheap(density) else frame,
         density.centring,
         _TOLERANCE,
     )
 
 
-def _fault(density: BatchedDensity, end: Step[Gaussian]) -> ModelError | None:
+def _why_no_mode(density: BatchedDensity, end: Step[Gaussian]) -> ModelError | None:
     """Why the point where a search ended is no mode, if it is none."""
     entry = _unbounded(density, end.q, beyond=8, sloping=not end.converged)
     if entry is not None:
@@ -141,7 +144,7 @@ def _fault(density: BatchedDensity, end: Step[Gaussian]) -> ModelError | None:
             "prior that vanishes fast enough there, such as LogNormal or InverseGamma.",
             span,
         )
-    entry = _level(density, end)
+    entry = _flat_direction(density, end)
     if entry is not None:
         name, span = density.target.owner(entry)
         return ModelError(
@@ -175,15 +178,15 @@ def _unbounded(
     back, on = np.split(values[1:] - values[0], 2)
     still = np.isclose(parameters[1:], parameters[0], rtol=1e-9, atol=1e-4).all(axis=1)
     stopped = sloping & (still | np.isinf(on) & (np.abs(x[far]) > 100))
-    guilty = (back < -0.01) & (stopped | (on > 0.01))
-    return int(far[np.argmax(guilty)]) if guilty.any() else None
+    diverging = (back < -0.01) & (stopped | (on > 0.01))
+    return int(far[np.argmax(diverging)]) if diverging.any() else None
 
 
 def _parameters(density: BatchedDensity, x: np.ndarray) -> np.ndarray:
     return density.target.monitor(x[None], np.zeros((1, len(x), 0)), density.centring)[0]
 
 
-def _level(density: BatchedDensity, end: Step[Gaussian]) -> int | None:
+def _flat_direction(density: BatchedDensity, end: Step[Gaussian]) -> int | None:
     """An entry along which the parameters can go on for ever at no loss."""
     frame, size = end.q, end.q.mean.size
     if frame.dense:

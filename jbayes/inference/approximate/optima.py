@@ -1,4 +1,4 @@
-"""Racing searches from several starts, and then from the rivals of the best that they find."""
+"""Multi-start optimisation: from several starts, then from `Target.rivals` of the best result."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from jbayes.inference.approximate.gaussian import Gaussian
 _MOST_ROUNDS = 5
 """Of rivals. Another round follows only one that found a better optimum."""
 _RIVALS = 6
+"""The most in a round, since each costs a whole search."""
 _NEGLIGIBLE = 6.0
 """An optimum whose objective is this far below the best stands for next to no mass."""
 _APART = 3.0

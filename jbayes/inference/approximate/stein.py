@@ -1,6 +1,6 @@
 """Stein variational gradient descent (Liu and Wang 2016), in the best Gaussian's coordinates.
 
-The kernel is a Gaussian bump plus a linear term. A bump alone lets the particles' variance collapse
+The kernel is an RBF plus a linear term. An RBF alone lets the particles' variance collapse
 in more than a few dimensions; the linear term holds their first two moments (Liu and Wang 2018).
 """
 
@@ -21,6 +21,14 @@ from jbayes.inference.method import Job, Report
 
 _TOLERANCE = 0.003
 """Of the update's root mean square, in standard deviations."""
+_FIRST_RATE, _LEAST_RATE = 0.3, 1e-4
+"""Whitened coordinates allow a large first rate. Below the second the particles hardly move."""
+_MOMENTUM, _OVERSHOOT_DECAY = 0.8, 0.7
+"""When the update turns against the velocity, that is dropped and the rate falls by the second."""
+_MOST_MOVE = 0.5
+"""Standard deviations in one step, so that a steep tail does not throw a particle far."""
+_WINDOW, _STALLED = 50, 0.95
+"""The rate falls tenfold if a window's smallest update is above this share of the earlier ones'."""
 
 
 def svgd(job: Job) -> Iterator[Report]:
@@ -39,30 +47,32 @@ def fit_svgd(
     while np.isinf(values).any() and np.abs(y).max() > 0:
         y[np.isinf(values)] /= 2
         values, gradients = slopes(base.place(y))
-    velocity, rate, recent = np.zeros_like(y), 0.3, []
+    velocity, rate, recent = np.zeros_like(y), _FIRST_RATE, []
     while True:
-        update = _stein(y, base.pull(gradients), linked=base.dense and count > 2 * y.shape[1])
+        update = _stein(
+            y, base.pull(gradients), full_covariance=base.dense and count > 2 * y.shape[1]
+        )
         recent.append(float(np.sqrt(np.mean(update**2))))
         step = Step(Points(base.place(y)), recent[-1], gaussian.centring, optima=gaussian.optima)
-        if recent[-1] < _TOLERANCE or rate < 1e-4:
+        if recent[-1] < _TOLERANCE or rate < _LEAST_RATE:
             return replace(step, converged=recent[-1] < 10 * _TOLERANCE)
         yield step
-        # Momentum, dropped along with some of the rate whenever it overshoots.
         if np.sum(velocity * update) < 0:
-            velocity, rate = 0 * velocity, 0.7 * rate
-        if len(recent) % 100 == 0 and min(recent[-50:]) > 0.95 * min(recent[:-50]):
+            velocity, rate = 0 * velocity, _OVERSHOOT_DECAY * rate
+        due = len(recent) % (2 * _WINDOW) == 0
+        if due and min(recent[-_WINDOW:]) > _STALLED * min(recent[:-_WINDOW]):
             rate /= 10
-        velocity = np.clip(0.8 * velocity + rate * update, -0.5, 0.5)
+        velocity = np.clip(_MOMENTUM * velocity + rate * update, -_MOST_MOVE, _MOST_MOVE)
         values, moved = slopes(base.place(y + velocity))
         inside = np.isfinite(values)[:, None]
         velocity *= inside
         y, gradients = y + velocity, np.where(inside, moved, gradients)
 
 
-def _stein(y: np.ndarray, gradients: np.ndarray, linked: bool) -> np.ndarray:
+def _stein(y: np.ndarray, gradients: np.ndarray, full_covariance: bool) -> np.ndarray:
     """The direction in which the particles `y` lower their KL divergence fastest.
 
-    The linear term matches covariances if `linked`, and only variances otherwise.
+    The linear term matches covariances if `full_covariance`, and only variances otherwise.
     """
     centred = y - y.mean(axis=0)
     squares = np.sum(centred**2, axis=1)
@@ -71,9 +81,9 @@ def _stein(y: np.ndarray, gradients: np.ndarray, linked: bool) -> np.ndarray:
     kernel -= (squares[:, None] + squares) / 2
     kernel = np.exp(kernel * (2 / width), out=kernel)
     mass = kernel.sum(axis=1, keepdims=True)
-    bump = kernel @ (gradients - 2 / width * centred) + 2 / width * centred * mass
-    if linked:
+    radial = kernel @ (gradients - 2 / width * centred) + 2 / width * centred * mass
+    if full_covariance:
         linear = centred + centred @ (centred.T @ gradients) / len(y)
     else:
         linear = centred * (1 + np.mean(centred * gradients, axis=0))
-    return bump / mass.mean() + (gradients.mean(axis=0) + linear / 2) / 2
+    return radial / mass.mean() + (gradients.mean(axis=0) + linear / 2) / 2
