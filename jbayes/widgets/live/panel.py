@@ -11,7 +11,7 @@ import traitlets
 from IPython.display import DisplayHandle, display
 from ipywidgets import Layout
 
-from jbayes.frontend import headless, kernel
+from jbayes.runtime.shell import headless, kernel
 from jbayes.widgets.live.feed import Feed, attempt
 from jbayes.widgets.live.wire import JS
 from jbayes.widgets.page import Page
