@@ -6,9 +6,6 @@ import tempfile
 
 import pytest
 
-# `xp` answers to any name, so pytest would take it to declare plugins.
-collect_ignore = ["jbayes/library/xp.py"]
-
 
 def pytest_configure(config):
     # A shell's background jobs ignore interrupts, and some tests send one.

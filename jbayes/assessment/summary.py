@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from jbayes.errors import ModelError
+from jbayes.methods import METHODS
 from jbayes.posterior.selection import Selection, selections
 from jbayes.statistics.convergence import ess_bulk, ess_tail, mcse_mean, rhat
 
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
     from jbayes.posterior.draws import Posterior
 
 _VALUES_AT_ONCE = 8_000_000
+"""It bounds the memory that a summary takes: 64 MB, and a few copies for sorting."""
+_THREADED_VALUES = 200_000
+"""With fewer, starting threads costs more than they save."""
 # The summary, the diagnosis and the dashboard all ask for the same rows of the same draws.
 _tables: weakref.WeakKeyDictionary[Any, dict[Any, pd.DataFrame]] = weakref.WeakKeyDictionary()
 
@@ -73,11 +77,11 @@ def statistics(
     pooled = values.reshape(math.prod(values.shape[:2]), -1 if values.size else 0)
     with np.errstate(all="ignore"):
         columns: dict[str, Any] = {"mean": pooled.mean(axis=0)}
-        if method != "map":
+        if not METHODS[method].mode:
             tail = 100 * (1 - hdi_prob) / 2
             columns["sd"] = np.sqrt(((pooled - columns["mean"]) ** 2).sum(0) / (len(pooled) - 1))
             columns[f"hdi_{tail:.4g}%"], columns[f"hdi_{100 - tail:.4g}%"] = hdi(pooled, hdi_prob)
-    if method == "nuts":
+    if METHODS[method].chains:
         columns |= _convergence(values)
     if labels is not None:
         columns["most_probable"] = [_most_probable(entry, labels) for entry in pooled.T]
@@ -88,7 +92,7 @@ def _convergence(values: np.ndarray) -> dict[str, np.ndarray]:
     figures = {"mcse_mean": mcse_mean, "ess_bulk": ess_bulk, "ess_tail": ess_tail, "r_hat": rhat}
     # NumPy sorts and transforms without the GIL. The pool starts no thread until it is used.
     with ThreadPoolExecutor() as pool:
-        each: Any = pool.map if values.size > 200_000 else map
+        each: Any = pool.map if values.size > _THREADED_VALUES else map
         return dict(
             zip(figures, each(lambda figure: figure(values), figures.values()), strict=True)
         )

@@ -1,7 +1,7 @@
 """Imports the heavy libraries between cells, while the user types.
 
 Two threads that import one package can each see the other's half-built modules. So the loader
-works only while no cell runs, and a cell starts once the module in hand is complete.
+works only while no cell runs, and a cell starts once the current import is complete.
 """
 
 from __future__ import annotations
@@ -16,7 +16,6 @@ _FOR_SAMPLING = (
     "scipy.special",
     "jax",
     "jbayes.runtime.run",
-    "jbayes.inference.nuts.sampler",
     "jbayes.compiler.tracing",
     "jax.scipy.special",
     "numpy.fft",
@@ -28,7 +27,10 @@ MODULES = (
     "jbayes.compiler",
     *_FOR_SAMPLING,
     *_OPTIONAL,
-    "jbayes.request",
+    "jbayes.inference.nuts.sampler",
+    "jbayes.notebook.identity",
+    "jbayes.interface.initial_values",
+    "jbayes.interface.size",
     "jbayes.assessment.diagnose",
     "jbayes.widgets.dashboard",
     "bokeh.util.paths",
@@ -39,10 +41,13 @@ MODULES = (
 _GRACE_SECONDS = 0.05
 
 
-def for_sampling() -> None:
+def for_run(method: str) -> None:
     """Import now what a run's thread would otherwise import beside the user's own code."""
+    from jbayes.inference import named
+
     for name in _FOR_SAMPLING:
         importlib.import_module(name)
+    named(method)
     for name in _OPTIONAL:
         with contextlib.suppress(ImportError):
             importlib.import_module(name)
@@ -73,7 +78,7 @@ class Preloader:
     def _load(self) -> None:
         self._halt.wait(_GRACE_SECONDS)
         while self.pending and not self._halt.is_set() and threading.main_thread().is_alive():
-            # The import is repeated where the module is needed, and fails there in plain sight.
+            # The import is repeated where the module is needed, and a failure is shown there.
             with contextlib.suppress(Exception):
                 importlib.import_module(self.pending[0])
             self.pending.popleft()

@@ -15,17 +15,16 @@ if TYPE_CHECKING:
     from jbayes.runtime.run import Run
 
 _INSPECTORS = ("jedi.", "IPython.core.completer", "IPython.core.oinspect", "rlcompleter")
+_POLL_SECONDS, _AWAIT_SECONDS = 0.1, 0.02
+"""Between two looks at a run. `await` looks more often, since the end does not wake it."""
+_LOG_SECONDS = 10
+"""Between two redraws of a bar in a log file, which keeps them all."""
 _BAR = "{desc} {percentage:3.0f}%|{bar}| {n}/{total} [{elapsed}<{remaining}{postfix}]"
-
-
-def active(snapshot: Snapshot) -> bool:
-    """Whether the run has yet to end."""
-    return snapshot.status in ("queued", "compiling", "running")
 
 
 def block(run: Run, title: str | None = None, timeout: float | None = None) -> None:
     """Return when the run has ended, under a bar if there is a title. An interrupt stops it."""
-    if not active(run.snapshot):
+    if not run.snapshot.active:
         return
     # Completers evaluate properties to learn their types.
     callers = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None))
@@ -34,12 +33,12 @@ def block(run: Run, title: str | None = None, timeout: float | None = None) -> N
     bar, deadline = None, time.monotonic() + (float("inf") if timeout is None else timeout)
     try:
         bar = _TextBar(title) if title else None
-        while active(run.snapshot):
+        while run.snapshot.active:
             if time.monotonic() >= deadline:
                 raise TimeoutError(f"The run is still {run.snapshot.status} after {timeout} s.")
             if bar:
                 bar.show(run.snapshot)
-            run.join(0.1)
+            run.join(_POLL_SECONDS)
     except KeyboardInterrupt:
         run.stop()
         raise
@@ -51,8 +50,8 @@ def block(run: Run, title: str | None = None, timeout: float | None = None) -> N
 async def yield_until_ended(run: Run) -> None:
     """Like `block`, but the event loop goes on, so that widgets answer."""
     try:
-        while active(run.snapshot):
-            await asyncio.sleep(0.02)
+        while run.snapshot.active:
+            await asyncio.sleep(_AWAIT_SECONDS)
     except (asyncio.CancelledError, KeyboardInterrupt):
         run.stop()
         raise
@@ -77,8 +76,8 @@ class _TextBar:
         class Bar(tqdm):
             monitor_interval = 0  # Otherwise tqdm leaves a thread behind.
 
-        # A log file keeps every redraw, so it gets few.
-        pause = 0.1 if sys.stderr.isatty() or "ipykernel" in sys.modules else 10
+        watched = sys.stderr.isatty() or "ipykernel" in sys.modules
+        pause = _POLL_SECONDS if watched else _LOG_SECONDS
         self._title = title
         self._bar: Any = Bar(desc=title, total=1, bar_format=_BAR, mininterval=pause, miniters=0)
 

@@ -1,4 +1,4 @@
-"""What kind of front end, if any, is showing the output."""
+"""The IPython shell around jbayes, if any: its kernel, its names, and whether anyone watches."""
 
 from __future__ import annotations
 
