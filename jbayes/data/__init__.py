@@ -4,7 +4,7 @@ The notebook's functions, which a model also reads, are copied and hashed by `fr
 """
 
 from jbayes.data.column import Column, to_column
-from jbayes.data.labels import as_labels, joined_labels, sorted_labels
+from jbayes.data.labels import as_labels, as_text, joined_labels, sorted_labels
 from jbayes.data.sources import Data
 
-__all__ = ["Column", "Data", "as_labels", "joined_labels", "sorted_labels", "to_column"]
+__all__ = ["Column", "Data", "as_labels", "as_text", "joined_labels", "sorted_labels", "to_column"]

@@ -14,6 +14,15 @@ EXACT_INTEGERS = 2**53
 """From here on, a float64 stands for more than one integer."""
 
 
+def as_text(labels: pd.Index) -> pd.Index:
+    """Labels as strings. Bytes that are not UTF-8, such as a UUID's, keep their escapes."""
+    if labels.dtype == object:
+        labels = labels.map(
+            lambda v: v.decode(errors="backslashreplace") if isinstance(v, bytes) else str(v)
+        )
+    return labels.astype(str)
+
+
 def as_labels(values: Any) -> pd.Index:
     """Values as labels. Whole floats become integers, since a gap makes a column of codes float."""
     index = pd.Index(values)

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from jbayes import limits
+from jbayes.data import as_text
 from jbayes.data.hints import quoted
 from jbayes.errors import ModelError, Span, listing
 
@@ -104,7 +105,7 @@ def join(a: Axis, b: Axis, span: Span) -> Axis:
         )
     elif b.kind == "rows" and not same_rows(a, b):
         assert a.labels is not None and b.labels is not None
-        at = int(np.argmax(a.labels.astype(str) != b.labels.astype(str)))
+        at = int(np.argmax(as_text(a.labels) != as_text(b.labels)))
         raise ModelError(
             f"Two columns here have different indexes: row {at} is labelled"
             f" {quoted(a.labels[at : at + 1])} in one and {quoted(b.labels[at : at + 1])} in the"

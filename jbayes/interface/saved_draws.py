@@ -12,6 +12,7 @@ import xarray as xr
 from jbayes.assessment import idata
 from jbayes.assessment.diagnose import run_problems
 from jbayes.assessment.summary import statistics
+from jbayes.data import as_text
 from jbayes.errors import ModelError
 from jbayes.interface.base import BaseFit, Names
 from jbayes.options import Options
@@ -76,7 +77,7 @@ class SavedDraws(BaseFit):
 
     def _rows(self, name: str, hdi_prob: float) -> pd.DataFrame:
         array = self[name]
-        labels = [array[dim].to_index().astype(str) for dim in array.dims[2:]]
+        labels = [as_text(array[dim].to_index()) for dim in array.dims[2:]]
         subscripts = map(", ".join, itertools.product(*labels))
         table = statistics(
             array.values.reshape(*array.shape[:2], -1), self.options.method, hdi_prob

@@ -24,8 +24,9 @@ from jbayes.language.cycles import Stage, Step, entering
 from jbayes.language.declarations import declared_axes, grouping_of
 from jbayes.language.definitions import Definitions
 from jbayes.language.grouping import Grouping
-from jbayes.language.learned import Imputers, Learned
+from jbayes.language.learned import Learned
 from jbayes.language.missing.imputation import Imputation
+from jbayes.language.missing.imputers import Imputers
 from jbayes.language.names import Names
 from jbayes.language.reader import Reader
 from jbayes.language.syntax import Statement, dotted, names_in

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from jbayes.data import sorted_labels
+from jbayes.data import as_text, sorted_labels
 from jbayes.data.hints import lookalikes, quoted, why_not_numbers
 from jbayes.errors import ModelError
 from jbayes.graph.evaluate import with_unknown_arguments
@@ -47,7 +47,7 @@ def _count_error(name: str, levels: pd.Index, wanted: int, data: Input) -> Model
             f"{quoted(alike[0])} differ only by case or spaces. Use `.str.strip().str.lower()`."
         )
     elif (
-        pd.to_numeric(pd.Series(levels.astype(str)), errors="coerce").notna().any()
+        pd.to_numeric(pd.Series(as_text(levels)), errors="coerce").notna().any()
         and levels.dtype.kind == "O"
     ):
         remedy = " ".join(why_not_numbers(name, levels))

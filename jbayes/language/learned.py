@@ -6,28 +6,12 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from jbayes.errors import Span
 from jbayes.graph.nodes import Input
-from jbayes.language.missing.identity import Part
+from jbayes.language.missing.imputers import Imputers
 from jbayes.language.names import Names
-
-
-@dataclass(frozen=True)
-class Imputers:
-    """Which lines impute which columns. A graph for other data keeps to the fitted one's."""
-
-    lines: dict[str, list[str]] = field(default_factory=dict)
-    """For a column with no `~` line of its own, the lines that impute gaps of it."""
-    recurrent: dict[str, np.ndarray | None] = field(default_factory=dict)
-    """The lines that read their own gaps, with a mask of those once it is known."""
-    columns: dict[Part, int] = field(default_factory=dict)
-    """Equal numbers mark the names of one column."""
-
-    def copy(self) -> Imputers:
-        return Imputers(dict(self.lines), dict(self.recurrent), dict(self.columns))
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from jbayes.compiler import Compiled
+from jbayes.data import as_text
 from jbayes.errors import ModelError
 from jbayes.graph import Axis, Graph, Variable
 from jbayes.posterior.draws import Posterior
@@ -149,7 +150,7 @@ def _labels(axis: Axis) -> pd.Index:
     """The axis's labels as integers or as text, which are quick to take from and to search."""
     if axis.labels is None:
         return pd.RangeIndex(axis.size)
-    return axis.labels if axis.labels.dtype.kind in "iu" else axis.labels.astype(str)
+    return axis.labels if axis.labels.dtype.kind in "iu" else as_text(axis.labels)
 
 
 def _text(axis: Axis, positions: np.ndarray) -> list[str]:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jbayes.data import Column
+from jbayes.data import Column, as_text
 from jbayes.data.frozen import digest
 from jbayes.graph import Axis
 from jbayes.library.distributions import Distribution
@@ -43,7 +43,7 @@ def table_key(new: NewData, ignored: Collection[str]) -> str:
         if positions.name in table.columns or positions.equals(pd.RangeIndex(table.rows.size)):
             parts.append(table.rows.size)
         else:
-            parts.append(positions.to_flat_index().map(str))
+            parts.append(as_text(positions.to_flat_index()))
     columns |= new.unread()
     # Without covariates, only the outcomes tell two tables apart.
     kept = columns.keys() - ignored or columns.keys()
@@ -54,7 +54,7 @@ def _content(column: Column) -> Any:
     if column.levels is None:
         return np.where(np.isnan(column.values), np.nan, column.values + 0.0)
     codes, used = pd.factorize(np.nan_to_num(column.values.ravel(), nan=-1).astype(int))
-    return codes, np.append(column.levels.map(str).to_numpy(object), "")[used]
+    return codes, np.append(as_text(column.levels).to_numpy(object), "")[used]
 
 
 def level_names(axes: tuple[Axis, ...], chosen: np.ndarray) -> list[str]:

@@ -19,10 +19,10 @@ from jbayes.graph.ties import Tied
 from jbayes.language.cycles import POTENTIAL, CycleError, Stage, Step
 from jbayes.language.definitions import Definitions
 from jbayes.language.grouping import Grouping
-from jbayes.language.learned import Imputers
 from jbayes.language.missing.differences import tied
 from jbayes.language.missing.filling import filled_from
 from jbayes.language.missing.identity import EntryIds
+from jbayes.language.missing.imputers import Imputers
 from jbayes.language.missing.overlaps import Observation, check_overlaps
 from jbayes.language.names import Names
 from jbayes.language.syntax import Statement

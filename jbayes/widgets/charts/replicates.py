@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from jbayes.data import as_text
 from jbayes.widgets.charts.marginal import value_axis
 from jbayes.widgets.controls.lookup import Lookup
 from jbayes.widgets.controls.predictive import (
@@ -107,7 +108,7 @@ def rootogram(data: Replication) -> Chart:
 
 
 def bars(data: Replication) -> Chart:
-    edges, text = np.arange(len(data.labels) + 1) - 0.5, list(data.labels.astype(str))
+    edges, text = np.arange(len(data.labels) + 1) - 0.5, list(as_text(data.labels))
     own, counts = (frequencies(y, edges) for y in (data.observed, data.replicates))
     marks = _bars(data, edges, text, own, counts, lambda count: count)
     x = value_axis(axis_label(data.name), edges[0], edges[-1], True, data.labels)

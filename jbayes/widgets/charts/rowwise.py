@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from jbayes.data import as_text
 from jbayes.posterior.selection import Selection
 from jbayes.widgets.charts.marginal import value_axis
 from jbayes.widgets.controls.lookup import Lookup
@@ -190,7 +191,7 @@ def _imputed(x: np.ndarray, y: np.ndarray, inputs: list[np.ndarray], size: float
 
 def _observed_text(data: Replication, shown: np.ndarray) -> Any:
     values = data.observed[shown]
-    return values if data.labels is None else list(data.labels[values.astype(int)].astype(str))
+    return values if data.labels is None else list(as_text(data.labels[values.astype(int)]))
 
 
 def _misses(x: np.ndarray, y: np.ndarray, inside: np.ndarray, size: float) -> Mark:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from jbayes.data import as_text
 from jbayes.graph import Graph, Variable
 from jbayes.graph.evaluate import before_sampling
 from jbayes.graph.nodes import Random, causes, in_order, randoms_in
@@ -55,7 +56,7 @@ def _entries_of(variable: Variable, levels: dict[str, str]) -> Iterator[tuple[st
     flat = every.flat if len(every.flat) <= MOST_ENTRIES else every.flat[:0]
     if axes and axes[0].kind == "levels" and axes[0].name in levels:
         inner = len(every.flat) // axes[0].size
-        (rows,) = np.nonzero(axes[0].coordinates().astype(str) == levels[str(axes[0].name)])
+        (rows,) = np.nonzero(as_text(axes[0].coordinates()) == levels[str(axes[0].name)])
         flat = (inner * rows[:1, None] + np.arange(min(inner, MOST_ENTRIES))).ravel()
     return zip(every.names(flat), (Pin(variable, int(at)) for at in flat), strict=True)
 

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from jbayes.assessment.summary import unwrapped
+from jbayes.data import as_text
 from jbayes.errors import ModelError
 from jbayes.graph import Graph
 from jbayes.posterior.draws import Posterior
@@ -155,7 +156,7 @@ def _matches(chosen: Selection, text: str) -> np.ndarray:
         places = np.unravel_index(chosen.flat, [axis.size for axis in chosen.axes])
         for axis, at in zip(chosen.axes, places, strict=True):
             labels = pd.Index(at) if axis.labels is None else axis.labels[at]
-            hits |= np.asarray(labels.astype(str).str.contains(word, case=False, regex=False))
+            hits |= np.asarray(as_text(labels).str.contains(word, case=False, regex=False))
     return hits
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jbayes.data import Column, as_labels
+from jbayes.data import Column, as_labels, as_text
 from jbayes.graph import Axis, Graph, Node
 from jbayes.graph.nodes import Input, Random, Take, causes, in_order
 
@@ -69,7 +69,7 @@ class Predictor:
         """Values as the user would write them."""
         if self.levels is None:
             return ["missing" if np.isnan(value) else f"{value:.6g}" for value in values]
-        names = self.levels[np.nan_to_num(values).astype(int)].astype(str)
+        names = as_text(self.levels[np.nan_to_num(values).astype(int)])
         return np.where(np.isnan(values), "missing", names).tolist()
 
     def grid(self) -> np.ndarray:
@@ -178,5 +178,5 @@ def _unseen(graph: Graph, levels: pd.Index, numbers: np.ndarray) -> pd.Index:
         return pd.Index(taken.max() + 1 + numbers)
     if isinstance(levels, pd.DatetimeIndex):
         return taken.max() + pd.to_timedelta(1 + numbers, "D")
-    longest = "·" * int(taken.astype(str).str.len().max())
+    longest = "·" * int(as_text(taken).str.len().max())
     return pd.Index([f"new{longest}{number}" for number in numbers])

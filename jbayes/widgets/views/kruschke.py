@@ -99,7 +99,7 @@ class Kruschke(PickerView):
         self.with_table = with_table
 
     def applies(self) -> bool:
-        return self.fit.options.method != "map"
+        return not self.fit.options.traits.mode
 
     def page(self, request: Request) -> Page:
         if not self.applies():

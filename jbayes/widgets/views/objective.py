@@ -9,7 +9,6 @@ from jbayes.widgets.formatting import format_number
 from jbayes.widgets.page import Chart, ChartAxis, Page, mark
 from jbayes.widgets.view import NothingToShow, Request, View, why_no_draws
 
-NAMES = {"map": "log density", "laplace": "log density", "svgd": "size of the update"}
 MOST_POINTS = 500
 
 
@@ -18,7 +17,7 @@ class Objective(View):
     eager = True
 
     def applies(self) -> bool:
-        return self.fit.options.method != "nuts"
+        return not self.fit.options.traits.chains
 
     def page(self, request: Request) -> Page:
         snapshot = self.fit.snapshot
@@ -27,7 +26,7 @@ class Objective(View):
         if not len(history):
             done = snapshot.status == "done"
             raise NothingToShow("It took no steps." if done else why_no_draws(snapshot.status))
-        name = NAMES.get(self.fit.options.method, "ELBO")
+        name = self.fit.options.traits.objective
         # The first steps gain so much that they flatten the rest, which gets a chart of its own.
         late = history[len(history) // 2 :]
         last = late[-1, 1]

@@ -24,7 +24,7 @@ class Pairs(PickerView):
     default_size = 4
 
     def applies(self) -> bool:
-        return self.fit.options.method != "map"
+        return not self.fit.options.traits.mode
 
     def static_page(self) -> Page:
         return self.page({"points": SAVED_POINTS})

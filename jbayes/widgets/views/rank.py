@@ -16,7 +16,7 @@ class Ranks(PickerView):
     default_size = 6
 
     def applies(self) -> bool:
-        return self.fit.options.method == "nuts" and self.fit.options.chains > 1
+        return self.fit.options.traits.chains and self.fit.options.chains > 1
 
     def page(self, request: Request) -> Page:
         if not self.applies():

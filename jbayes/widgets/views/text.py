@@ -9,6 +9,7 @@ import pandas as pd
 
 from jbayes.assessment.diagnose import LEAST_ESS, MOST_RHAT
 from jbayes.assessment.summary import rows
+from jbayes.methods import METHODS
 from jbayes.posterior.draws import Posterior
 from jbayes.posterior.selection import Selection
 from jbayes.widgets.controls.picker import PickerView
@@ -51,7 +52,7 @@ def summary_table(posterior: Posterior, parts: list[Selection], method: str) -> 
         cells.append([str(name), *(_cell(key, record) for key in records.columns)])
         short = (n for n, key in enumerate(records.columns, 1) if _falls_short(key, record[key]))
         flagged += [(row, column) for column in short if judged[row]]
-    heads = HEADS | ({"mean": "mode"} if method == "map" else {})
+    heads = HEADS | ({"mean": "mode"} if METHODS[method].mode else {})
     return Table(["", *(heads.get(key, key) for key in records.columns)], cells, flagged)
 
 
@@ -84,7 +85,7 @@ class Diagnosis(View):
         if problems := self.fit.diagnose_so_far():
             return Page(problems=problems, badge=str(len(problems)))
         checks = "R-hat, effective sample size, divergences, tree depth and E-BFMI"
-        note = f"No problems found in {checks}." if self.fit.options.method == "nuts" else ""
+        note = f"No problems found in {checks}." if self.fit.options.traits.chains else ""
         return Page(notes=[note or "No problems found."], badge="✓")
 
 

@@ -37,7 +37,7 @@ class Traces(PickerView):
         self.ref = ref
 
     def applies(self) -> bool:
-        return self.fit.options.method == "nuts"
+        return self.fit.options.traits.chains
 
     def static_page(self) -> Page:
         return with_page_note(self.page({"points": FEW_POINTS}))

@@ -1,0 +1,24 @@
+"""What a build finds out about gaps."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from jbayes.language.missing.identity import Part
+
+
+@dataclass(frozen=True)
+class Imputers:
+    """Which lines impute which columns. A graph for other data keeps to the fitted one's."""
+
+    lines: dict[str, list[str]] = field(default_factory=dict)
+    """For a column with no `~` line of its own, the lines that impute gaps of it."""
+    recurrent: dict[str, np.ndarray | None] = field(default_factory=dict)
+    """The lines that read their own gaps, with a mask of those once it is known."""
+    columns: dict[Part, int] = field(default_factory=dict)
+    """Equal numbers mark the names of one column."""
+
+    def copy(self) -> Imputers:
+        return Imputers(dict(self.lines), dict(self.recurrent), dict(self.columns))
