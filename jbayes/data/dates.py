@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from jbayes.data.hints import quoted
+from jbayes.data.labels import as_text
 from jbayes.errors import ModelError
 
 
@@ -27,7 +28,7 @@ def as_dates_like(labels: pd.Index, like: pd.DatetimeIndex) -> pd.Index:
 
 def spells_dates(labels: pd.Index) -> bool:
     """Whether these are dates, or text that begins like 2020-03-01."""
-    return bool(labels.astype(str).str.match(r"\d{4}-\d\d-\d\d").all())
+    return bool(as_text(labels).str.match(r"\d{4}-\d\d-\d\d").all())
 
 
 def _localised(date: pd.Timestamp, like: pd.DatetimeIndex) -> pd.Timestamp:
