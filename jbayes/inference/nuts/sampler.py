@@ -17,13 +17,12 @@ from jbayes.inference.nuts.record import Record, as_draws
 from jbayes.inference.nuts.start import initial_state
 from jbayes.inference.nuts.trajectory import MAX_TREE_DEPTH
 from jbayes.inference.nuts.windows import SAMPLING, Window, first_window
+from jbayes.methods import METHODS
 from jbayes.snapshot import Draws, Progress, Snapshot
 from jbayes.statistics import convergence
 
-DRAWS, MOST_DRAWS = 1000, 10_000
+DRAWS, MOST_DRAWS = METHODS["nuts"].draws, 10_000
 """A chain's draws by default, and the most to which a run extends itself."""
-ESS, RHAT = 400, 1.01
-"""What draws must reach to be trusted (Vehtari et al. 2021)."""
 _PILOT = 120
 """Iterations that tune the sampler when no warm-up is asked for: the least that fit a metric."""
 _MOST_BYTES = 2**31
@@ -176,7 +175,8 @@ def _draws_needed(values: np.ndarray) -> int:
     have, values = values.shape[1], values[..., convergence.suspects(values)]
     ess = np.fmin(convergence.ess_bulk(values), convergence.ess_tail(values))
     # R-hat's excess over 1 falls as 1 / draws.
-    short = np.fmax(ESS / ess, (convergence.rhat(values) - 1) / (RHAT - 1))
+    excess = (convergence.rhat(values) - 1) / (convergence.MOST_RHAT - 1)
+    short = np.fmax(convergence.LEAST_ESS / ess, excess)
     factor = np.fmax.reduce(short, initial=0)
     if factor <= 1 or (have > DRAWS and have * factor > _HOPELESS * MOST_DRAWS):
         return have
