@@ -1,4 +1,4 @@
-"""The five kinds of node of a checked model."""
+"""The four kinds of node of a checked model, and `Dist`, the distribution of a `Random`."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`Run` hosts a method in the background. Only it knows of threads, the queue and stopping."""
+"""`Run` hosts a method on a background thread, and handles queueing and stopping for it."""
 
 from __future__ import annotations
 

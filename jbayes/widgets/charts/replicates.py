@@ -160,7 +160,7 @@ def calibration(data: Replication) -> Chart:
 
 
 def suitable_charts(data: Replication) -> dict[str, Callable[[Replication], Chart]]:
-    """The suitable_charts that suit the data, the best first."""
+    """The charts that suit the data, by name, the best first."""
     if data.kind == "continuous":
         if len(np.unique(data.observed)) < FEW_VALUES:
             return {"ECDF": ecdf, "density": density}
