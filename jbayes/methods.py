@@ -1,4 +1,4 @@
-"""The inference methods, a row each. Other code asks a row's traits, and never a method's name."""
+"""The inference methods, a row each. Other code branches on a row's traits, never on its name."""
 
 from __future__ import annotations
 

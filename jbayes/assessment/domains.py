@@ -1,4 +1,4 @@
-"""Problems of the model itself that only its draws reveal."""
+"""Model problems that show only in the draws: invalid arguments, and too few atoms in a `DP`."""
 
 from __future__ import annotations
 

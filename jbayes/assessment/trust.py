@@ -1,4 +1,4 @@
-"""Whether a run's draws can stand for the posterior in a figure that is computed from them."""
+"""Checks that a run is converged MCMC, before a result is computed from its draws."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _MOST_DIVERGING = 0.01
 
 
 def doubt(fit: Fitted) -> str:
-    """Why they cannot, in words that follow "This fit"; empty if they can. It waits for the run."""
+    """Why the draws are unreliable, in words that follow "This fit", or "". Waits for the run."""
     target, draws = fit.posterior.compiled.target, fit.snapshot.draws
     if not fit.options.traits.chains:
         return f"is an approximation, by {fit.options.method}"

@@ -43,7 +43,7 @@ _NEEDS_RUNTIME = re.compile(
 def attempt(
     function: Callable[..., Any], lower: Callable[..., jax.stages.Lowered]
 ) -> jax.stages.Compiled | None:
-    """`function` in one piece, or None if this program or this release of JAX does not allow it.
+    """`function` compiled as one machine function, or None where that is not possible.
 
     The executable gives the function's result and a number to drop.
     """

@@ -1,4 +1,4 @@
-"""Starting states for discrete unknowns of which each entry must suit its own rows."""
+"""Starting values for discrete unknowns, chosen entry by entry to make the density finite."""
 
 from __future__ import annotations
 

@@ -25,6 +25,7 @@ class Components:
 
 
 def is_ordered(site: Site) -> bool:
+    """Whether the site's entries are constrained to increase."""
     return site.dist.traits.increasing
 
 

@@ -1,4 +1,4 @@
-"""A `~` line's distribution, dressed as one of NumPyro's."""
+"""A `~` line's distribution, wrapped as a NumPyro distribution."""
 
 from __future__ import annotations
 

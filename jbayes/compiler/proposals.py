@@ -28,6 +28,8 @@ class Origin(NamedTuple):
 
 
 class Jump(Protocol):
+    """A Metropolis proposal that `rewrites/jumps.py` adds to a plan."""
+
     @property
     def note(self) -> str:
         """What it does, for `fit.model`."""

@@ -1,4 +1,4 @@
-"""Looking for other modes by moving one parameter at a time, far.
+"""Searches for other modes by large moves of one parameter at a time.
 
 Gradients lead only to the nearest mode. A scan tries many values of one entry: from its prior, from
 the data, and at every order of magnitude from where it stands.

@@ -1,4 +1,4 @@
-"""Tables and arrays to plain arrays, levels and gaps.
+"""Converts tables and arrays to plain arrays, category levels and gaps (missing values).
 
 The notebook's functions, which a model also reads, are copied and hashed by `frozen`.
 """

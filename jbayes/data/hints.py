@@ -1,4 +1,4 @@
-"""The likely causes when a table is not what the model expects, as spreadsheets leave them."""
+"""Hints for error messages: the usual faults in tables that come from spreadsheets."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Following the components of a mixture along the axes that carry them, never by their number."""
+"""Finds the axes that index a mixture's components, by following the graph and not by length."""
 
 from __future__ import annotations
 
@@ -78,7 +78,7 @@ def _is_drawn(node: Node) -> bool:
 
 
 def by_component(roots: Sequence[Along], nodes: Sequence[Node]) -> set[Along]:
-    """The axes of these nodes, causes first, that run over the same components as the roots."""
+    """The axes of `nodes`, given parents first, that index the same components as the `roots`."""
     behind = in_order(roots, _behind_atoms)
     found = {along for along in behind if _is_drawn(along[0])}
     for node in nodes:
@@ -89,7 +89,7 @@ def by_component(roots: Sequence[Along], nodes: Sequence[Node]) -> set[Along]:
 
 
 def holding(cluster: Random, nodes: Sequence[Node]) -> set[Node]:
-    """The nodes that are computed from the components' numbers, except by indexing."""
+    """The nodes computed from the component labels in `cluster`, except by indexing."""
     found: set[Node] = {cluster}
     for node in nodes:
         if not found.isdisjoint([node.source] if isinstance(node, Take) else node.parents):

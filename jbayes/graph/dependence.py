@@ -100,7 +100,7 @@ def owners(
 
 
 def behind(nodes: Iterable[Node]) -> list[Node]:
-    """The nodes and all their causes, through `~` lines too."""
+    """The nodes and all their ancestors, including the arguments of `~` lines."""
     return in_order(nodes, causes)
 
 
@@ -114,7 +114,7 @@ def unfolded(nodes: Iterable[Node]) -> list[Node]:
 
 
 def read_whole(node: Node) -> list[Axis]:
-    """The axes along which one entry of the node reads others. To transpose one is not to."""
+    """The axes along which one entry of the node reads several. A transposition reads none."""
     if isinstance(node, Op):
         read = [a for arg, c in zip(node.args, node.cores, strict=True) for a in tail(arg.axes, c)]
         kept = tail(node.axes, node.core) if node.primitive.moves else ()

@@ -1,4 +1,4 @@
-"""Refusing gaps that nothing imputes, and NaN made from present values."""
+"""Errors for gaps (missing values) that no line imputes, and for NaN computed from valid data."""
 
 from __future__ import annotations
 

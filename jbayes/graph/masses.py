@@ -219,7 +219,7 @@ def require_unflagged(random: Random, entries: np.ndarray) -> None:
 
 
 def require_comparable(dist: Dist) -> None:
-    """Hold a choice by an unknown condition to the rules of a mixture, which it is."""
+    """Check `d1 if condition else d2` as a mixture, wherever the condition is unknown."""
     for part in dist.parts():
         if part.family is Choice and not isinstance(part.arguments["condition"], Input):
             with pointing_at(part.span):

@@ -57,7 +57,7 @@ def folded(node: Node) -> Node:
 
 
 def free_axes(node: Node) -> Axes:
-    """A node's axes, marked if it is one number repeated, as in `Dirichlet([1, 1, 1])`."""
+    """A node's axes, marked `uniform` if it is one number repeated: `Dirichlet([1, 1, 1])`."""
     if isinstance(node, Input) and node.ndim == 1 and node.axes[0].kind == "positions":
         return (replace(node.axes[0], uniform=bool(np.all(node.value == node.value[0]))),)
     return node.axes
@@ -140,7 +140,7 @@ def repeated(x: Node, axes: Axes) -> Node:
 
 
 def chosen(mask: np.ndarray, yes: Node, no: Node) -> Node:
-    """Entries of two nodes that have the same axes and labels."""
+    """`where(mask, yes, no)`, for two nodes that have the same axes and labels."""
     args = [constant(mask, no.span, no.axes), yes, no]
     return gufunc(prim.WHERE, args, no.span, **label_traits(no))
 

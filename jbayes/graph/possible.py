@@ -1,4 +1,4 @@
-"""The values that nodes can take: in all, and at each joint state of the unknowns behind them.
+"""The possible values of nodes: overall, and at each joint state of their discrete unknowns.
 
 An entry that rests on an unknown whose states are not listed, such as a continuous one, is NaN.
 """
@@ -30,7 +30,10 @@ _MOST_VALUES = 1_000_000
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """A discrete unknown, or a condition on others, of which each entry of a reader reads one."""
+    """A discrete unknown or a boolean node, whose states can be enumerated.
+
+    Each entry of the node that reads it depends on at most one of its entries.
+    """
 
     node: Node
     states: np.ndarray
@@ -39,7 +42,7 @@ class Source:
 
 
 def sources_of(reader: Node) -> list[Source]:
-    """What can be listed behind a node.
+    """The ancestors of `reader` whose states can be enumerated at an affordable cost.
 
     All of a source's entries take each state together. No entry of the reader can tell.
     """

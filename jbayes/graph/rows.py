@@ -113,7 +113,10 @@ def row_table(along: Along) -> np.ndarray:
 
 
 def row_kinds(sources: Sequence[Along], size: int, most: int) -> np.ndarray | None:
-    """A number for each row, equal where all its sources are; None if over `most` kinds differ."""
+    """An id for each row, shared by rows with equal data.
+
+    None if there are more than `most` distinct rows, or if a source is not data.
+    """
     if not all(isinstance(node, Input) for node, _ in sources):
         return None
     kinds = np.zeros(size, dtype=np.int64)

@@ -31,4 +31,4 @@ class Tied(Random):
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class Free(Random):
-    """The `free` of a `Tied`, which adds no density of its own."""
+    """The variable that holds the sampled entries of a `Tied`. It adds no density of its own."""

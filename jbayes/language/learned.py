@@ -1,4 +1,4 @@
-"""What the fitted data taught, which a graph for other data reuses."""
+"""The levels and statistics of the fitted data, which a graph for new data reuses."""
 
 from __future__ import annotations
 

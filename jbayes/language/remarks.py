@@ -1,4 +1,4 @@
-"""The constants of the priors, and what in a model or its data looks like a slip."""
+"""Finds the constants in the priors, and likely mistakes in a model or its data."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ def _literals(tree: ast.expr) -> Iterator[tuple[ast.expr, float]]:
 def remarks(
     graph: Graph, statements: Sequence[Statement], confusable: Sequence[str]
 ) -> Iterator[str]:
-    """Questions for `diagnose` to ask."""
+    """Warnings about likely mistakes, for `diagnose` to show."""
     yield from _precisions(statements)
     yield from _single_memberships(graph)
     yield from _uneven_steps(graph)

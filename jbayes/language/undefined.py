@@ -13,7 +13,10 @@ from jbayes.library.functions import FUNCTIONS
 def undefined(
     name: str, span: Span, names: Names, lines: Definitions, finished: bool
 ) -> ModelError:
-    """`finished` says that the name is in an expression of a model that can take no more lines."""
+    """The error for an undefined name, with the likeliest remedy.
+
+    `finished` says that the name is in an expression of a model that can take no more lines.
+    """
     known = [*names.options(name), *lines.derived, *lines.random]
     otherwise = f"Give it a prior, `{name} ~ ...`, or add it to the data."
     if finished:

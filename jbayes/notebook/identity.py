@@ -17,7 +17,7 @@ from jbayes.options import Options
 
 
 def identity(graph: Graph, options: Options) -> tuple[Any, ...]:
-    """Equal for two cells that the same run serves."""
+    """A key that is equal for two cells if they can share one run."""
     where = options.device, options.executor, options.cache
     functions = [value for value in graph.notebook.values() if callable(value)]
     if any(map(is_opaque, functions)):

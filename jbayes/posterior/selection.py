@@ -72,7 +72,7 @@ def stored(compiled: Compiled) -> set[str]:
 
 
 def affordable(posterior: Posterior) -> list[Variable]:
-    """The variables with uncertain entries, less those of a size like draws times rows."""
+    """The variables with uncertain entries, except those whose draws would be too large."""
     draws, kept = math.prod(posterior.shape), stored(posterior.compiled)
 
     def fits(variable: Variable) -> bool:

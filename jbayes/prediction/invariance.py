@@ -48,7 +48,7 @@ def _agree(now: np.ndarray, then: np.ndarray, tolerance: float = _TOLERANCE) -> 
 
 
 def require_merged(simulation: Simulation, name: str) -> None:
-    """Refuse a quantity that rests on a function among whose fitted rows the new have no place."""
+    """Refuse a quantity if new rows cannot be sorted in among a notebook function's fitted rows."""
     merger = simulation.extension.merger
     if merger and merger.merges and simulation.shape[1]:
         for merge in merger.behind([name, *names_behind(simulation.graph, name, True)]):

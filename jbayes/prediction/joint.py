@@ -167,6 +167,7 @@ def _require_plain(random: Random) -> None:
 
 
 def refusal(random: Random, why: str) -> ModelError:
+    """The error for a latent variable that cannot be conditioned on its new measurements."""
     return ModelError(
         f"The new data measures `{random.name}`, but {why}.",
         "Add the new rows to the fitted data with the outcome missing, and fit again.",

@@ -25,7 +25,11 @@ from jbayes.posterior.ancestral import Conditional
 
 @dataclass(frozen=True, eq=False)
 class Line:
-    """A random variable of a simulation. Entries that are neither given nor carried are fresh."""
+    """A random variable in a prediction.
+
+    Each entry is *given* by data or a fixed value, *carried* over from the fit's draws, or else
+    *fresh*: drawn from its distribution.
+    """
 
     random: Random
     values: np.ndarray | None = None

@@ -146,7 +146,7 @@ def _measuring(latent: Random, leaves: list[Random], present: list[Random]) -> l
 
 
 def measured(graph: Graph, lines: Lines) -> list[Measured]:
-    """The groups of unknowns that given values of their own rows bear on."""
+    """The groups of latent variables that must be conditioned on new data in their own rows."""
     groups: list[tuple[dict[Random, np.ndarray], list[Random]]] = []
     for random in graph.randoms:
         line = lines[random]

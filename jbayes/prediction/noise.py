@@ -67,7 +67,7 @@ def level_names(axes: tuple[Axis, ...], chosen: np.ndarray) -> list[str]:
 def drawn_apart(
     events: Distribution, names: list[str], shape: tuple[int, ...], rng: Callable[[str], Any]
 ) -> np.ndarray:
-    """(draw, name, *event) values of a flat run of events, each name's from its own generator."""
+    """(draw, name, *event) draws of `events`, with a separate random generator for each name."""
     if type(events) is Normal:
         # The usual prior of a group, several times faster without an instance for each name.
         standard = np.stack([rng(name).standard_normal(shape) for name in names], axis=1)

@@ -27,7 +27,7 @@ _BOUNDED = (prim.EXP, prim.EXPM1, prim.INVLOGIT, prim.INVPROBIT)
 
 
 def columns_behind(graph: Graph, name: str) -> frozenset[str]:
-    """The columns that hold an observed variable's values, but for covariates."""
+    """The columns that an observed variable's values are computed from, except covariates."""
     if definition(graph, name) is None:
         return frozenset([name])
     copies = graph.inputs

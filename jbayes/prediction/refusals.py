@@ -1,4 +1,4 @@
-"""Refusing a prediction that lacks an input, or whose `~` line is not the whole of its prior."""
+"""Refuses a prediction that lacks an input, or would ignore a `target +=` term of a prior."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A saved run, made to fit the model as this release compiles it."""
+"""Adapts a saved run to the model as this release compiles it, and checks that they agree."""
 
 from __future__ import annotations
 

@@ -93,7 +93,10 @@ def _witnesses(compiled: Compiled, draws: Draws) -> dict[str, np.ndarray]:
 
 
 def terms(graph: Graph, witnesses: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """At each witness, a weighted sum of each line's log densities, or else of its values."""
+    """A checksum of each line at the `witnesses`, a few saved draws, to verify a rebuilt model.
+
+    It is a weighted sum of a `~` line's log densities, or of any other line's values.
+    """
 
     def given(random: Random) -> Any:
         return witnesses[random.name] if random.name in witnesses else np.asarray(random.data)[None]

@@ -20,6 +20,8 @@ from jbayes.compiler.rewrites.sticks import sticks_in_log_space
 
 
 class Rewrite(NamedTuple):
+    """A function from `Plan` to `Plan`, with the name that switches it off."""
+
     name: str
     """What `without=` calls it. Several may share a name."""
     apply: Callable[[Plan], Plan]

@@ -1,4 +1,4 @@
-"""Equal rows as one weighted row; for a Normal or Bernoulli outcome, rows of equal arguments."""
+"""Merges duplicate rows into weighted ones, and Normal or Bernoulli rows into their statistics."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ def _kinds(term: Term, roots: list[tuple[Node, int]]) -> np.ndarray | None:
 
 
 def padded_cells(kinds: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The kind that each merged row stands for, its first row, and its share of that kind.
+    """For each merged row: its id from `row_kinds`, its first original row, and its weight's share.
 
     The last kind is repeated up to a round number, so that other data seldom needs a compile.
     """

@@ -1,4 +1,7 @@
-"""Coordinates for `Beta(1, alpha)` in which `alpha` is a location, and so can be non-centred."""
+"""Reparameterises stick-breaking fractions, `Beta(1, alpha)`, so that they can be non-centred.
+
+In the new coordinates, `-log(alpha)` is a location.
+"""
 
 from __future__ import annotations
 

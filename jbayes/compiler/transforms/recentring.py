@@ -1,4 +1,4 @@
-"""The rigid motions that give a group effect's mean a coordinate, and move it into an intercept."""
+"""Rotations and shifts that give a group effect's mean a coordinate and add it to an intercept."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Turning a circle, so that the cut which makes it an interval lies away from the posterior."""
+"""Rotates an angle's coordinate, so that it wraps around far from the posterior's mass."""
 
 from __future__ import annotations
 

@@ -49,7 +49,7 @@ def copy_class(kind: Any, copy: Callable[[Any], Any], remember: Callable[[Any, A
 
 
 def is_defined_again(kind: type) -> bool:
-    """Whether a class's copy is its sibling. If not, it is a subclass.
+    """Whether a class is copied by defining it again on its bases, and not by subclassing it.
 
     A metaclass that rewrites a definition may not take its own output for one.
     """

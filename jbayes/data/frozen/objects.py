@@ -36,7 +36,7 @@ class Parts(NamedTuple):
 
 
 def is_a(value: Any, module: str, *names: str) -> bool:
-    """`isinstance`, for classes of a library that is not imported on this account."""
+    """`isinstance` for classes given by name, without importing their module."""
     classes = (getattr(sys.modules.get(module), name, ()) for name in names)
     return issubclass(type(value), tuple(classes))
 

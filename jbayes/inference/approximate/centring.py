@@ -1,4 +1,4 @@
-"""Coordinates for group effects in which a Gaussian fits, judged from a mean-field fit."""
+"""Chooses the partial centring of group effects for a Gaussian fit, from a mean-field one."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _PAIRS = 16
 def recentred(
     density: BatchedDensity, q: Gaussian, rng: np.random.Generator
 ) -> tuple[np.ndarray, Gaussian]:
-    """Pseudo-observations that stand for each effect's data, and about `q` in their coordinates.
+    """A centring with a pseudo-observation for each effect, and `q` roughly mapped to it.
 
     A mean-field fit has each effect's precision given all else. What the prior does not explain of
     that precision, and of the effect's mean, is the data's.

@@ -33,7 +33,10 @@ _MOST_TRIALS = 40
 
 @dataclass(frozen=True)
 class Step(Generic[Q]):
-    """Where a search has got to."""
+    """The state of an optimiser: its approximation `q`, and the `value` of its objective.
+
+    `q` has `draw(rng, count)`, as a `Gaussian` does.
+    """
 
     q: Q
     value: float

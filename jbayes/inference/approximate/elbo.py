@@ -73,6 +73,7 @@ def fit_gaussian(
 
 
 def few_draws(density: BatchedDensity, rng: np.random.Generator) -> np.ndarray:
+    """The small, fixed sample of base noise on which a rough fit estimates its ELBO."""
     return _noise(density, rng, density.afford(_ROUGH_BUDGET, *_ROUGH_PAIRS))
 
 

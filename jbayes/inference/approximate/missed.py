@@ -1,4 +1,4 @@
-"""Looking for a part of the posterior that no chain found."""
+"""Looks for a posterior mode that no chain found, by rough variational fits from fresh starts."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _STARTS_BUDGET, _STARTS = 2**15, (4, 8)
 
 
 def missed_peak(target: Target, draws: Draws, rng: np.random.Generator) -> int | None:
-    """An entry that tells the chains' peak from another of like mass, if fresh starts find one.
+    """The index of a coordinate in which a missed mode of comparable mass differs, or None.
 
     R-hat cannot see that four chains all chose the same order for a mixture's components.
     """

@@ -1,4 +1,4 @@
-"""Runs a search as an inference method: its start, its reports, and the verdict on its result."""
+"""Runs an optimiser as an inference method: starting points, reports and final diagnostics."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ Optimiser = Callable[[BatchedDensity, np.ndarray, np.random.Generator], Search[A
 
 
 def reports(job: Job, optimiser: Optimiser) -> Iterator[Report]:
-    """A search's reports. The seed decides it, so to go on from a state is to replay it."""
+    """Run an optimiser and yield its reports. To resume, it is replayed from the same seed."""
     _check(job)
     draws = job.options.result_draws
     earlier = _report(job.state, job.draws.x[0]) if job.state and job.draws else None

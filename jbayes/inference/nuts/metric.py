@@ -40,7 +40,7 @@ def scales(x: np.ndarray, gradient: np.ndarray, otherwise: np.ndarray) -> np.nda
 
 
 def directions(x: np.ndarray, gradient: np.ndarray, width: int) -> np.ndarray:
-    """What the diagonal leaves undone, from (draw, size) arrays that are centred and scaled by it.
+    """The low-rank part of the metric, from (draw, size) arrays standardised by its diagonal.
 
     Each row is `w`, then a sign: positions stretch by 1 + sign * w w'. In many dimensions only the
     `width` widest directions of the draws and the `width` steepest are looked at.

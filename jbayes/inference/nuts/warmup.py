@@ -131,7 +131,7 @@ def _lagging(state: ChainState, log_mass: np.ndarray) -> np.ndarray:
 
 
 def replacements(lost: np.ndarray) -> np.ndarray:
-    """For each chain its own number, or if it is lost, that of one which is not."""
+    """The chain that each chain continues from: itself, or if it is `lost`, one that is not."""
     sources = np.arange(len(lost))
     sources[lost] = np.resize(sources[~lost], lost.sum())
     return sources

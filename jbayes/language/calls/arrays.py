@@ -102,6 +102,7 @@ def diag(this: Call) -> Node:
 
 
 def factor(this: Call) -> Node:
+    """`cholesky(a)`."""
     (x,) = this.numbers(1)
     axis = _square(this, x)
     return ops.gufunc(prim.CHOLESKY, [x], this.span, [2], (axis, axis))

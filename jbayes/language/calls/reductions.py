@@ -71,6 +71,8 @@ def _reduced(this: Call, name: str, tree: ast.expr, place: Callable[[Node], int 
 
 
 def reduce(this: Call) -> Node:
+    """`sum`, `mean` and the other functions of kind "reduce"."""
+
     def place(x: Node) -> int | None:
         if this.axis is None and links.is_list_of_columns(x):
             raise this.misuse(
@@ -83,6 +85,7 @@ def reduce(this: Call) -> Node:
 
 
 def scaled(this: Call) -> Node:
+    """`center(x)` and `standardize(x)`."""
     (tree,), (x,) = this.trees(1), this.numbers(1)
     mean = _reduced(this, "mean", tree, lambda v: this.place(v.ndim, 0))
     x = ops.gufunc(prim.SUBTRACT, [x, mean], this.span)

@@ -1,4 +1,4 @@
-"""What a build finds out about gaps."""
+"""The record of which lines impute which columns' missing values."""
 
 from __future__ import annotations
 

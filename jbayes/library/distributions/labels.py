@@ -1,4 +1,4 @@
-"""Distributions over labels, which stand as their positions from 0."""
+"""Categorical and ordinal distributions. A label is coded as its position, from 0."""
 
 from __future__ import annotations
 

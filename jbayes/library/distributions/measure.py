@@ -1,4 +1,4 @@
-"""A distribution whose density at an observation is against a measure that no unknown changes."""
+"""A wrapper that fixes whether each observation is scored as a point mass or by a density."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Distributions that are one of several, by chance."""
+"""Finite mixtures and zero inflation."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The ways in which a distribution can account for a recorded value x, as bits of an integer."""
+"""Bit flags for how a distribution can score a value x: by a density, a mass or as censored."""
 
 DENSITY = 1
 """Its continuous part has a density at x."""

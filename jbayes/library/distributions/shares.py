@@ -1,4 +1,4 @@
-"""Vectors with a fixed total: proportions and the counts that they govern."""
+"""The Dirichlet and the multinomial: vectors with a fixed total."""
 
 from __future__ import annotations
 

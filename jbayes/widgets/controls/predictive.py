@@ -16,7 +16,7 @@ SINGLE_LEGEND = Lookup(SINGLE, ["", *(f"draw {n + 1}" for n in range(int(SINGLE.
 
 
 def by_mass(text: str) -> Any:
-    """Text whose braces hold the percentage that the interval slider is at."""
+    """`text`, with `{}` replaced by the percentage that the interval slider is at."""
     return Lookup(MASS, [text.format(percent) for percent in PERCENTS])
 
 

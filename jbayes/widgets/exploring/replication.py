@@ -44,7 +44,7 @@ def kind_of(variable: Variable) -> tuple[Kind, pd.Index | None]:
 
 
 def event(name: str, labels: pd.Index) -> str:
-    """In words, the second value of a binary variable."""
+    """The event whose probability a binary variable models, as text: "survived = yes"."""
     return f"{name} = {labels[1]}"
 
 
