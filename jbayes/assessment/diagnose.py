@@ -193,7 +193,7 @@ def _verdict(figures: Mapping[str, float]) -> str:
 def _approximation(method: Method, snapshot: Snapshot) -> Iterator[Problem]:
     figures = snapshot.figures
     yield Problem(
-        f"{method.caveat}.{_verdict(figures)}",
+        f"{method.caveat or 'These draws are approximate'}.{_verdict(figures)}",
         "Use `--method nuts` for an answer that can be checked.",
     )
     if snapshot.status == "done" and not figures.get("converged", True):

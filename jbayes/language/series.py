@@ -1,0 +1,155 @@
+"""`by=` and `along=`: which entries form a series, and in what order."""
+
+from __future__ import annotations
+
+import ast
+
+import numpy as np
+import pandas as pd
+
+from jbayes.data.dates import spells_dates
+from jbayes.data.times import skips, ticks
+from jbayes.errors import ModelError, Span
+from jbayes.graph.axes import Axis, describe, join, where_in
+from jbayes.graph.labels import require_exact
+from jbayes.graph.nodes import Input
+from jbayes.graph.series import Previous
+from jbayes.language.grouping import per_level
+from jbayes.language.ordering import require_order, unordered
+from jbayes.language.protocols import Reads
+from jbayes.language.syntax import span_of, text_of
+from jbayes.library.series import Series
+
+
+def read_series(
+    read: Reads, axis: Axis, by: ast.expr | None, along: ast.expr | None, span: Span
+) -> Previous:
+    """How the entries of `axis` follow one another. `by` is a column or a list of columns."""
+    trees = [] if by is None else by.elts if isinstance(by, ast.List | ast.Tuple) else [by]
+    keys = [_column(read, tree, axis, "by") for tree in trees]
+    groups = np.zeros(axis.size, int)
+    for key in keys:
+        groups = pd.factorize(groups * axis.size + pd.factorize(key.value)[0])[0]
+    names = tuple(map(text_of, trees))
+    columns = frozenset[str]().union(*(key.columns for key in keys))
+    if along is None:
+        series, times = Series.sorted_by(np.arange(axis.size), groups), axis.coordinates()
+        _require_sorted(axis, series, span)
+    else:
+        column = _column(read, along, axis, "along")
+        clock = _clock(column, text_of(along))
+        series, times = Series.sorted_by(clock, groups), _labels(column)
+        _require_single_steps(series, clock, times, axis, along, names)
+        columns |= column.columns
+    labels = [_labels(key) for key in keys]
+    return Previous(
+        value=series.previous.astype(float),
+        axes=(axis,),
+        span=span,
+        columns=columns,
+        mixes_rows=True,
+        times=times,
+        groups=pd.MultiIndex.from_arrays(labels) if len(keys) > 1 else next(iter(labels), None),
+        along=None if along is None else text_of(along),
+        by=names,
+    )
+
+
+def _column(read: Reads, tree: ast.expr, axis: Axis, keyword: str) -> Input:
+    """The data that has a value for each entry of the axis."""
+    node, span, text = read.as_given(tree), span_of(tree), text_of(tree)
+    if axis.kind == "levels":
+        node = per_level(node, [each for each in read.groupings if each.axis is axis])
+    if not isinstance(node, Input) or node.shape != (axis.size,):
+        what = describe(node.axes) if isinstance(node, Input) else "not data"
+        cause = f"`{keyword}` needs a column with a value for each of {axis}, but this is {what}."
+        raise ModelError(cause, "Name a column of the same table, without quotes.", span)
+    join(axis, node.axes[0], span)
+    if (gaps := np.isnan(node.value)).any():
+        cause = f"`{text}` is missing{where_in((axis,), gaps)}, so the series is not defined."
+        raise ModelError(cause, f"Fill `{text}` in, or drop those rows.", span)
+    if node.levels is None and keyword == "by":
+        require_exact(node.value, f"`{text}`", span)
+    return node
+
+
+def _labels(column: Input) -> pd.Index:
+    if column.levels is None:
+        return pd.Index(column.value)
+    return column.levels[column.value.astype(int)]
+
+
+def _clock(column: Input, text: str) -> np.ndarray:
+    """Each entry's time, as a number."""
+    levels = column.levels
+    if levels is None:
+        return column.value
+    if levels.dtype.kind in "iuf":
+        return levels.to_numpy()[column.value.astype(int)]
+    if column.ordered:
+        return ticks(levels)[column.value.astype(int)]
+    if spells_dates(levels):
+        remedy = f'Convert it: `df["{text}"] = pd.to_datetime(df["{text}"])`.'
+        raise ModelError(f"`{text}` holds dates as text.", remedy, column.span)
+    raise unordered(text, column.span)
+
+
+def _require_sorted(axis: Axis, series: Series, span: Span) -> None:
+    """Refuse to take an axis's own order where its labels contradict it."""
+    require_order(axis, span)
+    if axis.kind != "rows" or not isinstance(axis.labels, pd.DatetimeIndex | pd.PeriodIndex):
+        return
+    backwards = (series.previous >= 0) & (axis.labels < axis.labels[series.previous])
+    if backwards.any():
+        raise ModelError(
+            f"The table's index of dates goes backwards{where_in((axis,), backwards)}.",
+            "Sort it with `df.sort_index()`. If the table holds several series, name the column"
+            " that tells them apart with `by=`.",
+            span,
+        )
+
+
+def _require_single_steps(
+    series: Series,
+    clock: np.ndarray,
+    times: pd.Index,
+    axis: Axis,
+    along: ast.expr,
+    by: tuple[str, ...],
+) -> None:
+    """Refuse ties, and steps that evenly spaced times skip."""
+    later = np.flatnonzero(series.previous >= 0)
+    intervals = clock[later] - clock[series.previous[later]]
+    text, faulty = text_of(along), np.zeros(axis.size, bool)
+    if len(tied := later[intervals == 0]):
+        faulty[tied] = faulty[series.previous[tied]] = True
+        within = f" within one `{', '.join(by)}`" if by else ""
+        raise ModelError(
+            f"`{text}` has the same value twice{within}{where_in((axis,), faulty)}, so their order"
+            " is not defined.",
+            "Remove or combine the repeated rows. If they belong to different series, name the"
+            " columns that tell those apart with `by=`.",
+            span_of(along),
+        )
+    if len(skipped := later[skips(intervals)]):
+        faulty[skipped] = True
+        before, after = (_shown(times[at]) for at in (series.previous[skipped[0]], skipped[0]))
+        raise ModelError(
+            f"`{text}` is evenly spaced but skips steps{where_in((axis,), faulty)}: it goes from"
+            f" {before} to {after}.",
+            f"Add the missing rows as gaps: `{_filling(text, by)}`, where `times` lists every step."
+            f" If only the order matters, sort the table by `{text}` and drop `along=`.",
+            span_of(along),
+        )
+
+
+def _shown(time: object) -> str:
+    return f"{time:.12g}" if isinstance(time, float) else str(time).removesuffix(" 00:00:00")
+
+
+def _filling(along: str, by: tuple[str, ...]) -> str:
+    """The pandas that adds a row for each missing step."""
+    steps = f"pd.DataFrame({{{along!r}: times}})"
+    if by:
+        steps = f'df[{list(by)}].drop_duplicates().merge({steps}, how="cross")'
+    return f'df = {steps}.merge(df, how="left")'
