@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
     from jbayes.assessment.criteria import Dic, Elpd
     from jbayes.assessment.evidence import Evidence
+    from jbayes.compiler import Compiled
     from jbayes.graph import Graph
     from jbayes.interface.saved_draws import SavedDraws
     from jbayes.model import Model
@@ -114,12 +115,24 @@ class Fit(BaseFit, Plots):
     def __init__(
         self, results: Results, run: Run, options: Options, name: str, cache: Cache | None = None
     ) -> None:
+        from jbayes.interface.enlarging import enlarging
+
         super().__init__(name, options)
-        self.compiled, self.graph, self.run = results.compiled, results.compiled.graph, run
-        self._results, self._cache = results, cache
+        self.run, self._results, self._cache = run, results, cache
+        run.review = enlarging(results, options)
         self._cell_identity: tuple[Any, ...] | None = None
         """What the `%%model` cell that made it asked for, if one did."""
         self._idata: tuple[Posterior, Any] | None = None
+
+    @property
+    def compiled(self) -> Compiled:
+        """The model's density. It is replaced if the run finds that a `GP` needs a larger basis."""
+        return self._results.compiled
+
+    @property
+    def graph(self) -> Graph:
+        """The checked model behind `compiled`."""
+        return self.compiled.graph
 
     # The run.
 
@@ -197,6 +210,7 @@ class Fit(BaseFit, Plots):
             self.graph.columns if data is None else data,
             {**kept, **scope},
             prior=checked.prior,
+            lengths=self.graph.lengths if data is None and not scope else None,
         )
         return prepare(graph, checked, self.name, urgent)._replacing(self)._begin()
 
@@ -220,8 +234,9 @@ class Fit(BaseFit, Plots):
 
     def posterior_so_far(self) -> Posterior | None:
         """The posterior of the draws that the run has by now, if it has any."""
-        draws = self.snapshot.draws
-        return None if draws is None else self._results(draws)
+        with self.run.steady():
+            draws = self.snapshot.draws
+            return None if draws is None else self._results(draws)
 
     def summary_so_far(self, var_names: Names = None) -> pd.DataFrame | None:
         """Like `summary`, without waiting. None until there are draws."""
@@ -234,8 +249,8 @@ class Fit(BaseFit, Plots):
         """Like `diagnose`, without waiting."""
         from jbayes.assessment.diagnose import diagnose
 
-        snapshot = self.snapshot
-        posterior = None if snapshot.draws is None else self._results(snapshot.draws)
+        with self.run.steady():
+            snapshot, posterior = self.snapshot, self.posterior_so_far()
         unwritten = [str(self._cache.error)] if self._cache and self._cache.error else []
         name = self._notebook_name
         found = [problem.text(name) for problem in diagnose(posterior, snapshot, self.options)]
@@ -265,7 +280,7 @@ class Fit(BaseFit, Plots):
     if not TYPE_CHECKING:  # A type checker would take it to mean that any attribute exists.
 
         def __getattr__(self, name: str) -> Any:
-            if name.startswith("_") or hasattr(type(self), name) or "graph" not in vars(self):
+            if name.startswith("_") or hasattr(type(self), name) or "_results" not in vars(self):
                 return object.__getattribute__(self, name)
             raise hints.no_attribute(self, name)
 

@@ -14,6 +14,9 @@ import pandas as pd
 from jbayes.data import Column
 from jbayes.data.hints import quoted
 from jbayes.graph import Random, Variable
+from jbayes.library.smooths.basis import Basis
+from jbayes.library.smooths.penalised import SplineBasis
+from jbayes.library.smooths.processes import WaveProcess
 
 if TYPE_CHECKING:
     from jbayes.compiler import Compiled
@@ -72,13 +75,16 @@ class Model:
             if variable.internal:
                 continue
             moved = graph.stand_in(variable.node) if isinstance(variable.node, Random) else None
-            drawn = variable.role in ("parameter", "observed")
+            smooth = graph.smooths.get(name)
+            role = "parameter" if smooth else variable.role
             shape = " × ".join(map(str, variable.axes)).replace("`", "") or "scalar"
-            definition = f"{'~' if drawn else '='} {_bare(variable.definition)}"
+            definition = (
+                f"{'~' if role in ('parameter', 'observed') else '='} {_bare(variable.definition)}"
+            )
             notes = "; ".join(
                 _notes(variable, self.compiled.treatment.get(moved.name if moved else name))
             )
-            yield _Row(name, variable.role, shape, definition, notes)
+            yield _Row(name, role, shape, definition, _basis(smooth.basis) if smooth else notes)
         for name, column in graph.columns.items():
             if name not in graph.variables:
                 yield _outside(name, "data", column)
@@ -133,6 +139,19 @@ def _notes(variable: Variable, treatment: str | None) -> Iterator[str]:
         yield "its data is left out"
     elif how:
         yield how
+
+
+def _basis(basis: Basis) -> str:
+    if isinstance(basis, SplineBasis):
+        return f"{basis.knots:,} knots"
+    if not isinstance(basis, WaveProcess):
+        return f"exact, at {basis.size:,} distinct inputs"
+    ends, error = basis.lengths[[0, -1]], basis.waves.error(basis.lengths).max()
+    spans = ", ".join(" to ".join(dict.fromkeys(f"{x:.3g}" for x in pair)) for pair in ends.T)
+    return (
+        f"approximated by a basis of {basis.size:,} waves, whose covariance is within"
+        f" {100 * max(error, 1e-5):.2g}% for lengths of {spans}"
+    )
 
 
 def _outside(name: str, origin: str, value: Any) -> _Row:

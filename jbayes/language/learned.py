@@ -6,12 +6,15 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from jbayes.errors import Span
 from jbayes.graph.nodes import Input
+from jbayes.graph.smooths import Smooth
 from jbayes.language.missing.imputers import Imputers
 from jbayes.language.names import Names
+from jbayes.library.smooths.basis import Basis
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,12 @@ class Learned:
     """Each mean, sd, minimum and maximum of data, by its expression."""
     codes: dict[Hashable, pd.Index | None] = field(default_factory=dict)
     """The same as `labels` for each `logpdf` and `logcdf`, by its expression."""
+    lengths: dict[str, np.ndarray] = field(default_factory=dict)
+    """For a `GP` by name, the lengths that its basis must serve, if a fit has shown those."""
+    bases: dict[str, Basis] = field(default_factory=dict)
+    """Of each `Spline` and `GP`."""
+    smooths: dict[str, Smooth] = field(default_factory=dict)
+    """Their nodes on this graph's own data."""
     imputers: Imputers = field(default_factory=Imputers)
     names: Names | None = None
     """The fitted data itself, for a statistic that only a later expression asks for."""
@@ -43,5 +52,6 @@ class Learned:
             labels=dict(self.labels),
             statistics=dict(self.statistics),
             codes=dict(self.codes),
+            smooths=dict(self.smooths),
             imputers=self.imputers.copy(),
         )

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from jbayes.data import Data
 from jbayes.errors import ModelError
 from jbayes.language.arguments import bind
+from jbayes.language.smooths import GP_PARAMS, SPLINE_PARAMS, gaussian_process, spline
 from jbayes.language.syntax import Statement, called_name
 from jbayes.language.templates import Template
 from jbayes.library.distributions import DISTRIBUTIONS, Param
@@ -82,5 +83,7 @@ _ROWS = [
         "A Dirichlet process",
         _dirichlet_process,
     ),
+    Shorthand("Spline", SPLINE_PARAMS, "A spline", spline),
+    Shorthand("GP", GP_PARAMS, "A Gaussian process", gaussian_process),
 ]
 SHORTHANDS = {shorthand.name: shorthand for shorthand in _ROWS}

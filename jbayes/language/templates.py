@@ -4,13 +4,30 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from jbayes.language.syntax import Statement, parse, span_of, text_of
 
 _NAME = "NAME"
+
+
+class Computed(ast.Call):
+    """A call in a shorthand's lines whose node Python makes, from the reader of its line.
+
+    Its arguments only show which names it reads.
+    """
+
+    compute: Callable[[Any], Any]
+
+
+def computed(line: Statement, compute: Callable[[Any], Any], *reads: ast.expr) -> ast.expr:
+    """An expression to fill a placeholder with. It is shown as the right-hand side of `line`."""
+    assert isinstance(line.value, ast.Call)
+    tree = Computed(line.value.func, list(reads), [])
+    vars(tree).update(compute=compute, span=span_of(line.value), generated_text=text_of(line.value))
+    return tree
 
 
 class Template:

@@ -18,10 +18,15 @@ from jbayes.inference.devices import falling_back
 from jbayes.inference.method import Job, MethodState, Report
 from jbayes.inference.nuts.remote import ClusterLost
 from jbayes.options import Options
-from jbayes.snapshot import Snapshot, Status
+from jbayes.snapshot import Draws, Snapshot, Status
 from jbayes.target import Target
 
 Listener = Callable[[Snapshot], Any]
+Review = Callable[[Draws], Callable[[], Target] | None]
+"""Judges a target by its draws. If it will not do, the result puts a better one in its place."""
+
+_REVIEWED_DRAWS = 100
+"""Of each chain. An early review of these saves the rest of a run on a target that will not do."""
 
 _LOCK = threading.Condition()
 """Guards every run and the queue, and is notified when either changes."""
@@ -59,6 +64,13 @@ class Run:
         self._before: Report | None = None
         """What it had when it last went on, if that had draws. A failure must not lose them."""
         self._listeners: dict[object, Listener] = {}
+        self.review: Review | None = None
+        """Until the run is first done or extended, it starts again whenever this asks it to."""
+
+    @staticmethod
+    def steady() -> contextlib.AbstractContextManager[Any]:
+        """Within it no run changes, so a snapshot's draws are those of the current target."""
+        return _LOCK
 
     @property
     def snapshot(self) -> Snapshot:
@@ -177,12 +189,17 @@ class Run:
                     self._set(status="compiling")
             self._notify()
             while self._worker is me:
-                self._run_method(me)
+                replace_target = self._run_method(me)
                 with _LOCK:
-                    if self._worker is me and self._add_extra_draws():
+                    if self._worker is me and replace_target:
+                        self._target, self._before = replace_target(), None
+                        self._report = Report(Snapshot("compiling"), {})
+                    elif self._worker is me and self._add_extra_draws():
                         self._before = self._report
                     elif self._worker is me:
                         self._end("done")
+                if replace_target:
+                    self._notify()
         except BaseException as error:
             with _LOCK:
                 if self._worker is me:
@@ -194,9 +211,11 @@ class Run:
                 _LOCK.notify_all()
             self._notify()
 
-    def _run_method(self, me: threading.Thread) -> None:
+    def _run_method(self, me: threading.Thread) -> Callable[[], Target] | None:
+        """Runs the method to its end, or until a review asks for another target."""
         options, state, before = self._options, self._report.state or None, self.snapshot
         began = time.perf_counter() - before.seconds
+        early = self.review if self._method.chains else None
         with threads.own_settings(), threads.pool(options.chains) as each:
             job = Job(
                 self._target,
@@ -211,15 +230,23 @@ class Run:
                 for report in reports:
                     with _LOCK:
                         if self._worker is not me:
-                            return
+                            return None
                         seconds = time.perf_counter() - began
                         snapshot = replace(report.snapshot, status="running", seconds=seconds)
                         self._report = Report(snapshot, report.state)
                     self._notify()
+                    if early and snapshot.draws and snapshot.draws.x.shape[1] >= _REVIEWED_DRAWS:
+                        draws, first = snapshot.draws, (slice(None), slice(_REVIEWED_DRAWS))
+                        if found := early(Draws(draws.x[first], draws.z[first], draws.centring)):
+                            return found
+                        early = None
+        last = self.snapshot.draws
+        return self.review(last) if self.review and last else None
 
     def _add_extra_draws(self) -> bool:
         more, self._extra_draws = self._extra_draws, 0
         if more:
+            self.review = None
             self._options = replace(self._options, draws=more + self._count)
         return bool(more)
 

@@ -2,15 +2,32 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy
 
 from jbayes.graph.nodes import Input, Node, Op, Take, in_order, is_op
 from jbayes.library import primitives as prim
+from jbayes.library.smooths.banded import BANDED_DOT, as_sparse
 
 _MOST_PIECES = 200
 """A longer sum is left whole: shared subexpressions could double its pieces at every step."""
+
+
+@dataclass(frozen=True, eq=False)
+class Product:
+    """A sparse matrix, times a dense one if there is one. Only some rows are made at a time."""
+
+    left: scipy.sparse.csr_array
+    right: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return self.left.shape[0]
+
+    def __getitem__(self, rows: slice | np.ndarray) -> np.ndarray:
+        return self.left[rows].toarray() if self.right is None else self.left[rows] @ self.right
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +37,7 @@ class Piece:
     weight: np.ndarray
     node: Node | None = None
     index: np.ndarray | None = None
-    matrix: np.ndarray | None = None
+    matrix: np.ndarray | Product | None = None
 
     @property
     def by_row(self) -> bool:
@@ -31,10 +48,11 @@ class Piece:
     def times(self, factor: np.ndarray | float) -> Piece:
         return replace(self, weight=self.weight * factor)
 
-    def columns(self, rows: slice) -> np.ndarray:
+    def columns(self, rows: slice | np.ndarray) -> np.ndarray:
         """Some rows of the matrix that takes the node to the piece."""
         weight = self.weight[rows] if self.weight.size > 1 else self.weight
-        weight = np.broadcast_to(weight, rows.stop - rows.start)[:, None]
+        count = rows.stop - rows.start if isinstance(rows, slice) else len(rows)
+        weight = np.broadcast_to(weight, count)[:, None]
         if self.matrix is not None:
             return weight * self.matrix[rows]
         if self.index is not None and self.node is not None:
@@ -54,10 +72,10 @@ def summands(node: Node) -> tuple[Node, ...]:
     return node.args if node.primitive.signs else ()
 
 
-def pieces_of(vector: Node) -> list[Piece]:
-    """Pieces that add up to a node of one axis, or of none."""
-    found: dict[Node, list[Piece]] = {}
-    for node in in_order([vector], summands):
+def pieces_of(vector: Node, whole: Collection[Node] = ()) -> list[Piece]:
+    """Pieces that add up to a node of one axis, or of none. Some nodes may be left `whole`."""
+    found = {node: [Piece(np.ones(()), node)] for node in whole}
+    for node in (each for each in in_order([vector], summands) if each not in whole):
         parts = [found[parent] for parent in summands(node)]
         with np.errstate(all="ignore"):
             pieces = _combined(node, parts) if parts else [_single(node)]  # type: ignore[arg-type]
@@ -78,6 +96,13 @@ def _single(node: Node) -> Piece:
         matrix, vector = sorted(node.args, key=lambda arg: -arg.ndim)
         if isinstance(matrix, Input) and vector.ndim == 1:
             return Piece(one, vector, matrix=matrix.filled)
+    if node.size > 1 and is_op(node, BANDED_DOT):
+        table, *pattern = node.args
+        if len(known := [arg.filled for arg in pattern if isinstance(arg, Input)]) == len(pattern):
+            inner, left = _single(table), as_sparse(*known, columns=table.size)
+            if isinstance(inner.matrix, np.ndarray):
+                return Piece(one, inner.node, matrix=Product(left, inner.matrix))
+            return Piece(one, table, matrix=Product(left))
     return Piece(one, node)
 
 

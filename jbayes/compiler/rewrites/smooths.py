@@ -1,0 +1,139 @@
+"""Coordinates for a smooth in which neither many rows nor an unknown scale make a narrow ridge.
+
+The plain coefficients beside a smooth, such as an intercept, take over the part of it that they
+could fit themselves. A QR decomposition of what is left, with the columns in order of their prior
+size, then gives the sums of coefficients that the data inform one by one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import scipy
+
+from jbayes.compiler.plan import Plan
+from jbayes.compiler.rewrites.linear import Piece, pieces_of, summands
+from jbayes.compiler.sites import Site
+from jbayes.compiler.transforms import Transform
+from jbayes.compiler.transforms.whitening import Absorption, FactorWhitening, ShearedWhitening
+from jbayes.graph.dependence import behind
+from jbayes.graph.evaluate import before_sampling
+from jbayes.graph.nodes import Random, ancestors, causes, in_order, randoms_in
+from jbayes.graph.rows import any_in_row
+from jbayes.graph.smooths import Smooth
+
+_SAMPLED_ROWS, _ROWS_A_COEFFICIENT = 4000, 3
+"""Enough to show how the functions overlap. A mistake only costs speed."""
+_MOST_ABSORBING = 50
+"""Entries of a parameter beside the smooth. With more, the sample says little about each."""
+_RESOLUTION = 1e-4
+"""In the smooth's sd: finer than any data resolve. A function that adds less is left unsheared."""
+_LEVEL_FIRST = 1e6
+"""A factor that makes the constant function the first pivot, if anything is left of it."""
+_MANY_ROWS = 200
+"""Of one curve. With more, its level and an intercept make a ridge that only centring keeps flat."""
+
+
+def whiten_smooths(plan: Plan) -> Plan:
+    """Gives each smooth's standard Normals coordinates that follow its data."""
+    for smooth in plan.graph.smooths.values():
+        sites = {site.random: site for site in plan.sites}
+        scales = randoms_in([smooth.scale])
+        continuous = all(random.known.all() or random in sites for random in scales)
+        if smooth.white in sites and continuous and smooth.complete_rows.any():
+            plan = _whitened(plan, smooth, sites)
+    return plan
+
+
+def _whitened(plan: Plan, smooth: Smooth, sites: dict[Random, Site]) -> Plan:
+    basis, (pieces, rows) = smooth.basis, _predictor(plan, smooth)
+    count = min(len(rows), max(_SAMPLED_ROWS, _ROWS_A_COEFFICIENT * basis.size))
+    # By the golden ratio, since even steps could keep to one phase of a season.
+    some = rows[(np.arange(count) * (5**0.5 - 1) / 2 % 1 * len(rows)).astype(int)]
+    some = rows if count == len(rows) else some
+    own = sum(replace(p, node=None).columns(some) for p in pieces if p.node is smooth.node)
+    design = own * (basis.design(smooth.points[some]) @ basis.matrix)
+    beside = dict(_absorbing(plan, pieces, some)) if smooth.by is None else {}
+    level_is_free = len(pieces) > 1 or smooth.node not in ancestors(
+        c for r in plan.lines for c in causes(r)
+    )
+    if beside:
+        others = np.hstack(list(beside.values()))
+        norms = np.linalg.norm(others, axis=0) + np.finfo(float).tiny
+        slopes = np.linalg.lstsq(others / norms, design)[0] / norms[:, None]
+        design = design - others @ slopes
+        for random, columns in beside.items():
+            moved = Absorption(smooth.coefficients, slopes[: columns.shape[1]])
+            sites[random] = replace(sites[random], transforms=(*sites[random].transforms, moved))
+            slopes = slopes[columns.shape[1] :]
+    transform: Transform = FactorWhitening(scale=smooth.scale)
+    if not smooth.triangular:
+        many = len(rows) > _MANY_ROWS * (smooth.by.size if smooth.by else 1)
+        size = np.sqrt(np.sum(own**2)) or 1
+        transform = _sheared(smooth, design / size, level_is_free and many)
+    note = f"centred as far as the data on `{smooth.name}` call for"
+    sites[smooth.white] = replace(sites[smooth.white], transforms=(transform,), note=note)
+    return _in_placing_order(plan, sites)
+
+
+def _predictor(plan: Plan, smooth: Smooth) -> tuple[list[Piece], np.ndarray]:
+    """The pieces of the longest sum that holds the smooth, and the rows on which there is data."""
+    pieces, rows = [Piece(np.ones(()), smooth.node)], smooth.complete_rows
+    smooths = [each.node for each in plan.graph.smooths.values()]
+    for line in plan.lines:
+        nodes = ancestors(causes(line))
+        if smooth.node not in nodes:
+            continue
+        if line.shape[:1] == rows.shape and (rows & any_in_row(line.known)).any():
+            rows = rows & any_in_row(line.known)
+        inner = {parent for node in nodes for parent in summands(node)}
+        for node in nodes:
+            found = pieces_of(node, smooths) if summands(node) and node not in inner else []
+            if node.shape == rows.shape and any(piece.node is smooth.node for piece in found):
+                pieces = max(pieces, found, key=len)
+    return pieces, np.flatnonzero(rows)
+
+
+def _absorbing(
+    plan: Plan, pieces: list[Piece], rows: np.ndarray
+) -> Iterator[tuple[Random, np.ndarray]]:
+    """The real parameters with a fixed prior among the pieces, and their columns in some rows."""
+    smooths = plan.graph.smooths.values()
+    taken = {*behind(each.scale for each in smooths), *(each.white for each in smooths)}
+    for site in plan.sites:
+        random = site.random
+        own = [piece for piece in pieces if piece.node is random and not piece.by_row]
+        plain = site.centred and site.sampled is None and not (site.in_terms or random.dist.event)
+        small = random.ndim < 2 and random.size <= _MOST_ABSORBING and random not in taken
+        if own and plain and small and before_sampling(random).coordinates == "real":
+            yield random, np.sum([piece.columns(rows) for piece in own], axis=0)
+
+
+def _sheared(smooth: Smooth, design: np.ndarray, holds_level: bool) -> Transform:
+    basis, held = smooth.basis, np.zeros(smooth.basis.size)
+    scales = basis.typical_scales.copy()
+    if basis.constant is not None:
+        scales[basis.constant] *= _LEVEL_FIRST
+    stacked = np.vstack([design * scales, _RESOLUTION * np.eye(basis.size)])
+    upper, pivots = scipy.linalg.qr(stacked, mode="r", pivoting=True)
+    upper = np.triu(upper[: basis.size] / np.diag(upper)[:, None], 1)
+    shear = np.empty(upper.shape)
+    shear[np.ix_(pivots, pivots)] = upper * scales[pivots, None] / scales[pivots]
+    held[pivots[0]] = holds_level and pivots[0] == basis.constant
+    return ShearedWhitening(scale=smooth.scale, order=pivots[::-1], shear=shear, held=held)
+
+
+def _in_placing_order(plan: Plan, sites: dict[Random, Site]) -> Plan:
+    """The plan with these sites, each after those that its line and its transforms read."""
+    places = {random: place for place, random in enumerate(plan.needed)}
+
+    def reads(random: Random) -> list[Random]:
+        earlier = [r for r in randoms_in(causes(random)) if places.get(r, np.inf) < places[random]]
+        transforms = sites[random].transforms if random in sites else ()
+        return earlier + [r for t in transforms for r in randoms_in(t.reads) if r in places]
+
+    order = in_order(plan.needed, reads)
+    needed = {random: plan.needed[random] for random in order}
+    return replace(plan, sites=[sites[r] for r in order if r in sites], needed=needed)

@@ -1,0 +1,185 @@
+"""A Gaussian process at the fitted inputs: exact where that is cheap, and else a sum of waves."""
+
+from __future__ import annotations
+
+import functools
+from abc import abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import scipy
+
+from jbayes.library import linalg, xp
+from jbayes.library.smooths.banded import as_sparse
+from jbayes.library.smooths.basis import Basis
+from jbayes.library.smooths.bsplines import Grid
+from jbayes.library.smooths.fourier import Waves, waves_for
+from jbayes.library.smooths.kernels import Kernel
+from jbayes.library.smooths.kriging import JITTER, LEADERS, Anchors, spread_out
+from jbayes.library.xp import Array
+
+PROMISED_ERROR = 0.01
+"""Of a basis's covariance, as a share of the variance."""
+MOST_EXACT, MOST_GRID_INPUTS = 1000, 3
+"""Past the first, one Cholesky factor and its gradient take a tenth of a second. Past the second,
+a row would read too many B-splines."""
+_CHEAP_EXACT, _CHEAP_EXACT_IF_KNOWN = 50, 200
+"""Distinct inputs. Each gradient costs their cube, or their square if the length is known."""
+_TOLERANCES = 1e-8, 1e-6, 1e-5, 1e-4, 1e-3, 0.005
+"""Many rows resolve far less than the promised error, so a basis takes the first that is cheap."""
+_CHEAP_WAVES, _MOST_WAVES = 120, 2000
+"""The first is for each input. A gradient costs their square."""
+_FIRST_LENGTHS = np.array([[1 / 12, 1 / 5, 4], [1 / 7, 1 / 4, 1 / 2]])
+"""In widths of the box: the lengths that a first basis serves, in one input and in several."""
+_PADDING = 0.02
+"""Of the inputs' range, at each end, so that a grid over that range needs no kriging."""
+
+
+@dataclass(frozen=True, eq=False)
+class Process(Basis):
+    """A process of variance 1."""
+
+    kernel: Kernel
+
+    @abstractmethod
+    def scale(self, length: Array) -> Array:
+        """What takes standard Normals to the coefficients: sds, or a Cholesky factor."""
+
+    @abstractmethod
+    def covers(self, points: np.ndarray) -> np.ndarray:
+        """Whether the coefficients settle its value at each point."""
+
+    @abstractmethod
+    def anchors(self, points: np.ndarray) -> Anchors:
+        """What to condition on at these points, which it does not cover."""
+
+
+@dataclass(frozen=True, eq=False)
+class ExactProcess(Process):
+    """Its coefficients are its values at the distinct inputs less their mean, and last that mean.
+
+    Beside an intercept the data say nothing of the mean, and the sampler needs it kept apart.
+    """
+
+    points: np.ndarray
+
+    @functools.cached_property
+    def _squares(self) -> np.ndarray:
+        return self.kernel.between(self.points, self.points)
+
+    def scale(self, length: Array) -> Array:
+        correlation = self.kernel.correlation(self._squares, length[..., None, None, :])
+        contrasts = np.linalg.inv(self.matrix)
+        found = contrasts @ (correlation + JITTER * np.eye(self.size)) @ contrasts.T
+        return linalg.cholesky((found + found.mT) / 2)
+
+    def places(self, points: np.ndarray) -> np.ndarray:
+        """Where each point stands among its own, or -1."""
+        return places_among(self.points, self.kernel.wrapped(points))
+
+    def covers(self, points: np.ndarray) -> np.ndarray:
+        return self.places(points) >= 0
+
+    def design(self, points: np.ndarray) -> scipy.sparse.csr_array:
+        return as_sparse(self.places(points), np.zeros(1), np.ones(len(points)), columns=self.size)
+
+    def anchors(self, points: np.ndarray) -> Anchors:
+        return Anchors(self.points, self.matrix)
+
+
+@dataclass(frozen=True, eq=False)
+class WaveProcess(Process):
+    """An approximation on a box, for some range of lengths."""
+
+    waves: Waves
+    grid: Grid
+    lengths: np.ndarray
+    """For each input, the shortest, a typical and the longest length that it was made for."""
+    constant = 0
+
+    @property
+    def typical_scales(self) -> np.ndarray:
+        return self.scale(self.lengths[1])
+
+    def scale(self, length: Array) -> Array:
+        return xp.sqrt(self.waves.variances(length))
+
+    def covers(self, points: np.ndarray) -> np.ndarray:
+        return self.grid.covers(points)
+
+    def design(self, points: np.ndarray) -> scipy.sparse.csr_array:
+        return self.grid.design(points)
+
+    def anchors(self, points: np.ndarray) -> Anchors:
+        # Every second break is as close as the shortest wave can tell apart.
+        lines = [side.origin + side.breaks[::2] for side in self.grid.sides]
+        nodes = np.stack(np.meshgrid(*lines), axis=-1).reshape(-1, len(lines))
+        leaders = points[spread_out(points, LEADERS)]
+        distances = np.sum(self.kernel.between(nodes, leaders) / self.lengths[1] ** 2, axis=-1)
+        # Each leader's nearest nodes come first, so that no side of the box is left out.
+        ranks = np.argsort(np.argsort(distances, axis=0), axis=0).min(axis=1)
+        nodes = nodes[np.argsort(ranks, kind="stable")[:LEADERS]]
+        return Anchors(nodes, self.design(nodes) @ self.matrix)
+
+
+def places_among(known: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Where each point stands among distinct ones, or -1."""
+    index = pd.MultiIndex.from_arrays(list(known.T))
+    return index.get_indexer(pd.MultiIndex.from_arrays(list(points.T)))
+
+
+def distinct(points: np.ndarray) -> np.ndarray:
+    """The points that differ, in order of appearance."""
+    return points[~pd.DataFrame(points).duplicated().to_numpy()]
+
+
+def first_lengths(kernel: Kernel, points: np.ndarray, shared: bool) -> np.ndarray:
+    """Lengths for a basis to serve before any fit, `shared` by the inputs or not."""
+    width = np.ptp(points, axis=0) if kernel.period is None else np.full(points.shape[1], 2 * np.pi)
+    width = np.full_like(width, width.max()) if shared else width
+    lengths = np.outer(_FIRST_LENGTHS[int(len(width) > 1)], width)
+    cheap = 2 * _CHEAP_WAVES * len(width)
+    # A rough kernel starts from long lengths, and leaves it to the posterior to ask for more.
+    while np.all(lengths[0] < width) and not waves_for(
+        kernel, width, lengths, _TOLERANCES[-1], cheap
+    ):
+        lengths = np.maximum(lengths, 1.5 * lengths[0])
+    return lengths
+
+
+def process_for(
+    kernel: Kernel, points: np.ndarray, lengths: np.ndarray, known: bool
+) -> Process | None:
+    """The cheaper of the exact process and a basis that serves these lengths.
+
+    If neither is affordable, it is the largest basis; or None, if there are too many inputs.
+    """
+    points = distinct(kernel.wrapped(points))
+    count, inputs = points.shape
+    if count <= (_CHEAP_EXACT_IF_KNOWN if known else _CHEAP_EXACT):
+        return _exact(kernel, points)
+    if inputs > MOST_GRID_INPUTS:
+        return _exact(kernel, points) if count <= MOST_EXACT else None
+    low, width = points.min(axis=0), np.ptp(points, axis=0)
+    low, width = low - _PADDING * width, (1 + 2 * _PADDING) * width
+    width = width if kernel.period is None else kernel.period
+    tries = [(tolerance, _CHEAP_WAVES * inputs**2) for tolerance in _TOLERANCES[:-1]]
+    # A smooth kernel is made a hundred times as accurate by a third more waves.
+    tries += [(_TOLERANCES[-3 if kernel.smoothness == np.inf else -1], _MOST_WAVES)]
+    tries += [(_TOLERANCES[-1], _MOST_WAVES)]
+    waves = next(filter(None, (waves_for(kernel, width, lengths, *each) for each in tries)), None)
+    if count <= MOST_EXACT and (waves is None or count ** (2 if known else 3) <= len(waves) ** 2):
+        return _exact(kernel, points)
+    served = lengths
+    while waves is None:
+        served = np.array([1.1 * served[0], np.maximum(1.1 * served[0], served[-1] / 1.1)])
+        waves = waves_for(kernel, width, served, _TOLERANCES[-1], _MOST_WAVES)
+    grid, matrix = waves.tabulated(low)
+    return WaveProcess(matrix, kernel, waves, grid, lengths)
+
+
+def _exact(kernel: Kernel, points: np.ndarray) -> ExactProcess:
+    matrix = np.eye(len(points))
+    matrix[-1], matrix[:, -1] = -1, 1
+    return ExactProcess(matrix, kernel, points[spread_out(points, len(points))])
