@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from jbayes.assessment.domains import domain_violations, short_truncations
+from jbayes.assessment.smooths import smooth_problems
 from jbayes.assessment.summary import rows
 from jbayes.errors import listing
 from jbayes.methods import Method
@@ -56,6 +57,7 @@ def diagnose(posterior: Posterior | None, snapshot: Snapshot, options: Options) 
         return run_problems(snapshot, options, None)
     table = _judged(posterior) if options.traits.chains else None
     model = [*domain_violations(posterior), *short_truncations(posterior)]
+    model += smooth_problems(posterior)
     return [*run_problems(snapshot, options, table), *map(Problem, model)]
 
 
@@ -82,6 +84,8 @@ def _judged(posterior: Posterior) -> pd.DataFrame:
             table = rows(posterior, entries(variable))
             # A discrete quantity's tail quantile is often one of its ends, which has no ESS.
             tables.append(table.assign(ess_tail=np.nan) if variable.discrete else table)
+    for smooth in posterior.graph.smooths.values():
+        tables.append(rows(posterior, entries(posterior.graph.variables[smooth.white.name])))
     return pd.concat(tables).reindex(columns=["r_hat", "ess_bulk", "ess_tail"])
 
 

@@ -18,6 +18,7 @@ from jbayes.graph.axes import Axes, Axis, same_rows
 from jbayes.graph.nodes import Input, Node, Random, causes, in_order
 from jbayes.graph.process import Process, find_processes
 from jbayes.graph.recurrence import Recurrence
+from jbayes.graph.smooths import Smooth
 from jbayes.graph.ties import Tied
 
 
@@ -35,7 +36,7 @@ class Variable:
     data: np.ndarray | None = None
     """The observations, with NaN at the gaps. Held-out entries are still here."""
     internal: bool = False
-    """Whether it only holds, for the sampler, gaps that are shown under their own line's name."""
+    """Whether only the sampler needs it: it holds another line's gaps, or a smooth's weights."""
 
     @property
     def axes(self) -> Axes:
@@ -108,10 +109,12 @@ class Graph:
     """For observed variables, masks (or True) of the entries that are treated as missing."""
     recurrence: Recurrence
     """The lines that read their own gaps."""
+    smooths: Mapping[str, Smooth]
+    """The `Spline` and `GP` lines, by name."""
     front_end: FrontEnd
 
     def __post_init__(self) -> None:
-        for name in ("variables", "columns", "notebook", "levels", "given", "hidden"):
+        for name in ("variables", "columns", "notebook", "levels", "given", "hidden", "smooths"):
             object.__setattr__(self, name, MappingProxyType(dict(getattr(self, name))))
 
     @property
@@ -119,6 +122,11 @@ class Graph:
         """Every value that the model read, from the data or the notebook."""
         own = {name: value for name, value in self.notebook.items() if isinstance(value, Column)}
         return {**own, **self.columns}
+
+    @property
+    def lengths(self) -> dict[str, np.ndarray]:
+        """For each `GP` whose basis was chosen by a fit, the lengths that it had to serve."""
+        return {k: each.lengths for k, each in self.smooths.items() if each.lengths is not None}
 
     @cached_property
     def nodes(self) -> list[Node]:

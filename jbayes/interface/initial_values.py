@@ -25,6 +25,7 @@ def with_initial_values(options: Options, graph: Graph) -> Options:
         name: variable
         for name, variable in graph.variables.items()
         if variable.role != "derived" and uncertain_entries(variable)
+        if all(variable.node is not smooth.white for smooth in graph.smooths.values())
     }
     if not isinstance(start, Mapping):
         chains = options.chains if options.traits.chains else None

@@ -21,6 +21,7 @@ from jbayes.language.names import Names
 from jbayes.language.reader import Reader
 from jbayes.language.remarks import prior_constants, remarks
 from jbayes.language.shorthands import expanded, shorthand_in
+from jbayes.language.smooths import with_smooths
 from jbayes.language.syntax import Statement, names_in, parse, parse_expression, text_of, too_deep
 
 
@@ -32,12 +33,13 @@ def build(
     fitted: Learned | None = None,
     hidden: Mapping[str, Any] | None = None,
     gaps: bool = True,
+    lengths: Mapping[str, Any] | None = None,
 ) -> Graph:
     """Check a model against its data. `scope` stands in for the notebook.
 
     With `fitted`, levels and statistics are those of an earlier graph. `hidden` has, for observed
     variables, masks (or True) of entries to treat as missing. Without `gaps`, the caller must
-    itself refuse the gaps in whatever it reads.
+    itself refuse the gaps in whatever it reads. `lengths` is an earlier `Graph.lengths`.
 
     >>> build("mu ~ Normal(0, 1)\\ny ~ Normal(mu, 1)", {"y": [0.3, 1.2]}).variables["mu"].role
     'parameter'
@@ -52,6 +54,7 @@ def build(
     recurrent: list[str] = []
     while True:
         builder = Builder(definitions, names, fitted, hidden or {}, gaps, recurrent)
+        builder.learned.lengths.update(lengths or {})
         try:
             potentials = _build_all(builder, statements)
             break
@@ -60,7 +63,8 @@ def build(
     variables = _variables(builder, statements, {s.name: s for s in written if shorthand_in(s)})
     graph = Graph(
         source=source,
-        variables=variables,
+        variables=with_smooths(variables, builder.learned.smooths),
+        smooths=builder.learned.smooths,
         potentials=potentials,
         prior=prior,
         columns=names.columns,

@@ -29,7 +29,8 @@ def prior_constants(
     found = [
         PriorConstant(name, spelling, value, span_of(tree))
         for name, spelling, argument in arguments
-        if name in graph.variables and graph.variables[name].role == "parameter"
+        if name in graph.smooths
+        or (name in graph.variables and graph.variables[name].role == "parameter")
         for tree, value in _literals(argument)
     ]
     return iter(sorted(found, key=lambda each: (each.span.line, each.span.start)))

@@ -21,7 +21,7 @@ from jbayes.snapshot import Snapshot
 from jbayes.storage import netcdf
 from jbayes.storage.differences import differences
 from jbayes.storage.restoring import restore
-from jbayes.storage.results import Results
+from jbayes.storage.results import Results, with_lengths
 from jbayes.storage.saving import save
 
 LEAST_SECONDS = 1.0
@@ -41,7 +41,7 @@ class Cache:
         self.path, self.options = Path(options.cache), options
         self.error: ModelError | None = None
         """Why the latest write failed, if it did."""
-        self._compiled, self._name, self._lock = compiled, name, threading.RLock()
+        self._name, self._lock = name, threading.RLock()
         self._file, self._token = self.path.resolve(), object()
         self._due, self._stamp, state, kept = 0.0, _stamp(self.path), None, None
         if not os.access(self.path.parent, os.W_OK) or not self.path.parent.is_dir():
@@ -55,7 +55,9 @@ class Cache:
             with netcdf.intact(self.path):
                 if not seed_given:
                     self.options = replace(options, seed=record["options"]["seed"])
-                self._require_same(record)
+                if lengths := record.get("lengths"):
+                    compiled = with_lengths(compiled, lengths, options)
+                self._require_same(record, compiled)
                 state, kept = restore(record, tree, compiled)
         xr.DataArray(0)  # The first one imports more, which must not fall to the run's thread.
         netcdf.remove_partial_files(self.path)
@@ -120,12 +122,12 @@ class Cache:
         if _stamp(self.path) in (None, self._stamp):
             return False
         record, _ = netcdf.read(self.path)
-        self._require_same(record)
+        self._require_same(record, self.results.compiled)
         theirs = record["run"]["draws"]["x"].shape[1] if record["run"] else 0
         return theirs > (snapshot.draws.x.shape[1] if snapshot.draws else 0)
 
-    def _require_same(self, record: Mapping[str, Any]) -> None:
-        if changed := differences(record, self._compiled, self.options):
+    def _require_same(self, record: Mapping[str, Any], compiled: Compiled) -> None:
+        if changed := differences(record, compiled, self.options):
             raise ModelError(
                 f"`{self.path}` holds another run, which differs in {listing(changed)}.",
                 "It has been left as it is, and `jbayes.load` opens it. Give this run another"

@@ -21,7 +21,8 @@ def rebuild(
 ) -> tuple[Results, Run]:
     """The results and the stopped or finished run of a file that `netcdf.read` has read."""
     notebook = FileScope(record["notebook"], record["functions"], scope)
-    graph = build(record["source"], record["data"], notebook, prior=options.prior)
+    lengths = record.get("lengths")
+    graph = build(record["source"], record["data"], notebook, options.prior, lengths=lengths)
     without = [name for name in options.without if name in REWRITES]
     compiled = compile_model(graph, without, mode=options.traits.mode)
     state, kept = restore(record, tree, compiled)

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jbayes.compiler import Compiled
+from jbayes.compiler import Compiled, compile_model
 from jbayes.graph import Random
+from jbayes.language import build
+from jbayes.options import Options
 from jbayes.posterior.block import Block
 from jbayes.posterior.draws import Posterior
 from jbayes.posterior.unknowns import Unknowns
@@ -34,6 +36,7 @@ class Results:
 
     def __init__(self, compiled: Compiled, seed: int | None, kept: Kept | None = None) -> None:
         self.compiled, self._seed, self._kept = compiled, seed or 0, kept
+        """`compiled` is replaced if the run starts again with a larger basis."""
         self._latest: Posterior | None = None
 
     def __call__(self, draws: Draws) -> Posterior:
@@ -44,6 +47,13 @@ class Results:
                 posterior.unknowns = _Remembered(self.compiled, kept.named)
             self._latest = posterior
         return posterior
+
+
+def with_lengths(compiled: Compiled, lengths: Named, options: Options) -> Compiled:
+    """The same model, with bases for its `GP` lines that serve these lengths."""
+    old = compiled.graph
+    graph = build(old.source, old.columns, old.notebook, old.prior, lengths=lengths)
+    return compile_model(graph, options.without, options.traits.mode)
 
 
 class _Remembered(Unknowns):

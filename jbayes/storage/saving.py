@@ -50,6 +50,7 @@ def save(
     record = describe(compiled.graph, options) | {
         "release": __version__,
         "name": name,
+        "lengths": compiled.graph.lengths,
         "sampler": saved.STATE_VERSION,
         "sizes": [compiled.size, compiled.discrete_size],
         "state": state,

@@ -12,7 +12,7 @@ from jbayes.errors import ModelError
 from jbayes.prediction import planned
 from jbayes.widgets.controls.form import one_of
 from jbayes.widgets.controls.parameters import pinnable
-from jbayes.widgets.controls.picker import Names, as_list, asked_for
+from jbayes.widgets.controls.picker import Names, as_list
 from jbayes.widgets.controls.predictive import MASS
 from jbayes.widgets.exploring import checks
 from jbayes.widgets.exploring.conditional import responses
@@ -76,7 +76,7 @@ def explore(
 
 def priors(fit: ViewedFit, var_names: Names = None) -> Panel:
     """A slider for each constant in a prior, and the posteriors of `var_names` before and after."""
-    return Panel([Priors(fit, asked_for(fit.graph, var_names))], fit)
+    return Panel([Priors(fit, var_names)], fit)
 
 
 def _names(var_names: Names, options: list[str], what: str) -> list[str]:

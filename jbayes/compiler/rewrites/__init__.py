@@ -16,6 +16,7 @@ from jbayes.compiler.rewrites.jumps import add_jumps
 from jbayes.compiler.rewrites.merging import merge_rows, sufficient_statistics
 from jbayes.compiler.rewrites.recentring import recentre
 from jbayes.compiler.rewrites.regression import qr_reduction
+from jbayes.compiler.rewrites.smooths import whiten_smooths
 from jbayes.compiler.rewrites.sticks import sticks_in_log_space
 
 
@@ -38,6 +39,8 @@ OF_COORDINATES = (
     Rewrite("centring", centre_effects),
     # It looks for the effects that are partly centred.
     Rewrite("sweep", recentre),
+    # An intercept may take on a smooth as well as a group effect's mean.
+    Rewrite("centring", whiten_smooths),
 )
 """These decide what a position means, so they run as soon as a model is compiled."""
 

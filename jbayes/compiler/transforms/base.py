@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from typing import ClassVar, NamedTuple
 
 from jbayes.graph.evaluate import Evaluator
+from jbayes.graph.nodes import Node
 from jbayes.library.distributions import Distribution
 from jbayes.library.xp import Array
 from jbayes.target import Centred, Centring
@@ -38,6 +39,11 @@ class Transform(ABC):
 
     rigid: ClassVar[bool] = False
     """Whether it only moves or reflects, so that its Jacobian is 1."""
+
+    @property
+    def reads(self) -> list[Node]:
+        """The nodes that it evaluates besides its line's arguments, which are placed before it."""
+        return []
 
     @abstractmethod
     def forward(self, x: Array, context: Context) -> Image:

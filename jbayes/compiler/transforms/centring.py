@@ -42,23 +42,16 @@ class PartialCentring(TunedTransform):
     """Whether the prior's location is left out, for a later transform to add."""
 
     def forward(self, x: Array, context: Context) -> Image:
-        centring, matrix = context.centring, context.dist.matrix_scale
-        weights, precision, anchor = centring.weights, centring.precision, centring.anchor
         loc, scale = _location_scale(context.dist, self.zero_mean)
+        matrix = context.dist.matrix_scale
         diagonal = linalg.diagonal(scale) if matrix else scale
-        ratio = precision * diagonal * diagonal
-        anchor_share = ratio / (1 + ratio)
         log_scale = xp.log(diagonal)
-        log_sd = log_scale - 0.5 * quick_log.log(1 + ratio)
-        log_jacobian = (1 - weights) * log_sd
-        jacobian = xp.exp(log_jacobian)
-        mean_share = 1 - weights * jacobian
-        offset = jacobian * x + mean_share * anchor_share * anchor
+        kept, offset, log_jacobian = centred_map(x, diagonal, log_scale, context.centring)
         if not matrix:
-            u = mean_share * (1 - anchor_share) * loc + offset
+            u = kept * loc + offset
             return Image(u, log_jacobian, Centred(u, loc, log_scale))
         # Each entry's location depends on the entries before it, which makes a triangular system.
-        rest = 1 - mean_share * (1 - anchor_share)
+        rest = 1 - kept
         system = xp.where(np.eye(diagonal.shape[-1], dtype=bool), scale, rest[..., None] * scale)
         white = linalg.solve_lower(system, offset - rest * loc)
         u = loc + linalg.multiply(scale, white)
@@ -72,6 +65,21 @@ class PartialCentring(TunedTransform):
         mean = (point.loc + ratio * centring.anchor) / (1 + ratio)
         log_sd = point.log_scale - 0.5 * xp.log1p(ratio)
         return centring.weights * mean + (point.u - mean) * xp.exp((centring.weights - 1) * log_sd)
+
+
+def centred_map(
+    x: Array, scale: Array, log_scale: Array, centring: Centring
+) -> tuple[Array, Array, Array]:
+    """The `kept` and `offset` for which `u` is `kept * loc + offset`, and the log Jacobian."""
+    weights, precision, anchor = centring.weights, centring.precision, centring.anchor
+    ratio = precision * scale * scale
+    anchor_share = ratio / (1 + ratio)
+    log_sd = log_scale - 0.5 * quick_log.log(1 + ratio)
+    log_jacobian = (1 - weights) * log_sd
+    jacobian = xp.exp(log_jacobian)
+    mean_share = 1 - weights * jacobian
+    offset = jacobian * x + mean_share * anchor_share * anchor
+    return mean_share * (1 - anchor_share), offset, log_jacobian
 
 
 def _location_scale(dist: Distribution, zero_mean: bool = False) -> tuple[Array, Array]:

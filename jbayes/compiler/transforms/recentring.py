@@ -59,6 +59,10 @@ class Shift(Transform):
     means: tuple[tuple[int, Node, np.ndarray], ...]
     """Each is an entry, the vector whose mean its coordinate includes, and that mean's weights."""
 
+    @property
+    def reads(self) -> list[Node]:
+        return [vector for _, vector, _ in self.means]
+
     def forward(self, x: Array, context: Context) -> Image:
         return Image(x - self._amount(context))
 

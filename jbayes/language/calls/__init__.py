@@ -16,6 +16,7 @@ from jbayes.language.calls.call import Call
 from jbayes.language.protocols import Reads
 from jbayes.language.shorthands import SHORTHANDS
 from jbayes.language.syntax import dotted, span_of, text_of
+from jbayes.language.templates import Computed
 from jbayes.library import primitives as prim
 from jbayes.library.distributions import DISTRIBUTIONS
 from jbayes.library.functions import FUNCTIONS
@@ -30,6 +31,8 @@ _ELSEWHERE = {
 
 def read_call(read: Reads, tree: ast.Call) -> Node:
     """A call of a built-in or of a notebook function."""
+    if isinstance(tree, Computed):
+        return tree.compute(read)
     name, span = dotted(tree.func) or text_of(tree.func), span_of(tree)
     if name not in FUNCTIONS:
         return _not_built_in(read, name, tree)

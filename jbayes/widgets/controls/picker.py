@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -73,7 +74,14 @@ class PickerView(View):
     def __init__(self, fit: ViewedFit, var_names: Names = None, size: int | None = None) -> None:
         super().__init__(fit)
         self.size = size or self.default_size
-        self.asked = asked_for(fit.graph, var_names)
+        names = None if var_names is None else as_list(var_names)
+        self._asked = lru_cache(1)(partial(asked_for, var_names=names))
+        self._asked(fit.graph)
+
+    @property
+    def asked(self) -> list[Selection] | None:
+        """In the fit's present graph, which a larger basis replaces."""
+        return self._asked(self.fit.graph)
 
     def default(self, everything: list[Selection]) -> list[Selection]:
         """What to show until the user picks, from all that is worth showing."""

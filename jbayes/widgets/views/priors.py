@@ -17,6 +17,7 @@ from jbayes.prediction import Simulation, prior_predictive
 from jbayes.snapshot import Snapshot
 from jbayes.widgets.charts.overlay import overlay, prior_charts
 from jbayes.widgets.controls.form import Form, FormView
+from jbayes.widgets.controls.picker import Names, as_list, asked_for
 from jbayes.widgets.estimates import quantiles
 from jbayes.widgets.exploring import sensitivity
 from jbayes.widgets.exploring.refit import Refit
@@ -34,9 +35,10 @@ RESET = Control("button", "reset", "Reset", clears=["prior:"])
 class Priors(FormView):
     title = "Priors"
 
-    def __init__(self, fit: ViewedFit, chosen: list[Selection] | None = None) -> None:
+    def __init__(self, fit: ViewedFit, var_names: Names = None) -> None:
         super().__init__(fit)
-        self.chosen = chosen
+        self.names = None if var_names is None else as_list(var_names)
+        asked_for(fit.graph, self.names)
         self._open()
 
     def close(self) -> None:
@@ -50,7 +52,7 @@ class Priors(FormView):
 
     def static_page(self) -> Page:
         # Asked of this view, the default page would stop the refit that the user is watching.
-        return Priors(self.fit, self.chosen).page({})
+        return Priors(self.fit, self.names).page({})
 
     def fill(self, form: Form) -> Page:
         refit, sliders = self.refit, self._sliders()
@@ -102,7 +104,7 @@ class Priors(FormView):
 
     def _shown(self, posterior: Posterior, edited: set[str]) -> list[Selection]:
         """Single entries: those asked for, or the model's scalars and some of each short vector."""
-        parts = self.chosen
+        parts = asked_for(posterior.graph, self.names)
         if parts is None:
             own = {constant.variable for constant in self.fit.graph.prior_constants}
             parts = [
