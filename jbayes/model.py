@@ -16,7 +16,7 @@ from jbayes.data.hints import quoted
 from jbayes.graph import Random, Variable
 from jbayes.library.smooths.basis import Basis
 from jbayes.library.smooths.penalised import SplineBasis
-from jbayes.library.smooths.processes import WaveProcess
+from jbayes.library.smooths.processes import Approximation
 
 if TYPE_CHECKING:
     from jbayes.compiler import Compiled
@@ -144,12 +144,12 @@ def _notes(variable: Variable, treatment: str | None) -> Iterator[str]:
 def _basis(basis: Basis) -> str:
     if isinstance(basis, SplineBasis):
         return f"{basis.knots:,} knots"
-    if not isinstance(basis, WaveProcess):
+    if not isinstance(basis, Approximation):
         return f"exact, at {basis.size:,} distinct inputs"
-    ends, error = basis.lengths[[0, -1]], basis.waves.error(basis.lengths).max()
+    ends, error = basis.lengths[[0, -1]], basis.functions.error(basis.lengths).max()
     spans = ", ".join(" to ".join(dict.fromkeys(f"{x:.3g}" for x in pair)) for pair in ends.T)
     return (
-        f"approximated by a basis of {basis.size:,} waves, whose covariance is within"
+        f"approximated by a basis of {basis.size:,} functions, whose covariance is within"
         f" {100 * max(error, 1e-5):.2g}% for lengths of {spans}"
     )
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pandas as pd
@@ -14,20 +14,25 @@ from jbayes.graph.ops import density
 from jbayes.graph.smooths import Smooth
 from jbayes.library.smooths.bsplines import Grid
 from jbayes.library.smooths.penalised import MOST_KNOTS, SplineBasis
-from jbayes.library.smooths.processes import PROMISED_ERROR, WaveProcess, process_for
+from jbayes.library.smooths.processes import PROMISED_ERROR, Approximation, process_for
 from jbayes.posterior.draws import Posterior
 from jbayes.posterior.selection import thinned
 
 _LENGTH_DRAWS, _TAIL = 400, 0.01
 """The draws that are looked at, and the share of them that a basis need not serve."""
+_TYPICAL = 0.25
+"""The quantile of the length for which coordinates are made. Too long a one does more harm."""
 _HEADROOM = np.array([[1 / 1.5], [1], [1.5]])
 """A better basis moves the posterior a little, and a full run finds longer tails."""
 _FINER = 4
 """The factor on a basis's resolution when the data have a pattern that it cannot see at all."""
 _NOTICED = 0.1
-"""An error is lost in the noise if it is under this, divided by the rows for each wave."""
-_WORTH_REFITTING = 10
-"""The factor by which an error must fall, if it is within the promise already."""
+"""An error is lost in the noise if it is under this, divided by the rows for each function."""
+_LEAST_GAIN, _WORTH_REFITTING = 1.2, 10
+"""The factors by which an error must fall: if it is past the promise, and if it is within it."""
+_FAR, _MANY_STEPS, _MANY_DIVERGENT = 1.6, 31, 0.005
+"""A new start pays past this ratio of typical lengths, if a draw also takes so many leapfrog steps
+or this share of the draws diverges."""
 _SCORE_DRAWS, _STEP = 8, 1e-6
 """Draws over which residuals are averaged, and the relative step of their finite difference."""
 _BINS_A_CELL, _ROWS_A_BIN = (1, 4, 16), 4
@@ -48,7 +53,7 @@ def smooth_problems(posterior: Posterior) -> Iterator[str]:
                     f" `k={min(3 * basis.knots, MOST_KNOTS)}`, and check that its `sigma` can be as"
                     " large as the curve."
                 )
-        elif isinstance(basis, WaveProcess):
+        elif isinstance(basis, Approximation):
             error = _error(basis, _length_draws(posterior, smooth))
             if error > PROMISED_ERROR:
                 yield (
@@ -61,35 +66,48 @@ def smooth_problems(posterior: Posterior) -> Iterator[str]:
 
 def better_lengths(posterior: Posterior) -> dict[str, np.ndarray]:
     """For each process that should have another basis, the lengths that it must serve."""
-    found = {}
-    for smooth in posterior.graph.smooths.values():
-        basis = smooth.basis
-        if not isinstance(basis, WaveProcess) or isinstance(smooth.length, Input):
-            continue
-        draws = _length_draws(posterior, smooth)
-        shortest, typical, longest = np.quantile(draws, [_TAIL, 0.5, 1 - _TAIL], axis=0)
-        lengths = np.array([shortest.min(0), np.median(typical, 0), longest.max(0)]) * _HEADROOM
-        # A posterior cannot ask for what its basis has no wave to show it.
-        blind = np.any(lengths[0] < _FINER * basis.lengths[0]) or smooth.lengths is None
-        blind = blind and _leaves_pattern(posterior, smooth, basis.grid)
-        if blind:
-            lengths[0] = np.minimum(lengths[0], basis.lengths[0] / _FINER)
-            lengths[1] = np.minimum(lengths[1], basis.lengths[0])
-        error = _error(basis, draws)
-        if not blind and error < min(PROMISED_ERROR, _NOTICED * basis.size / len(smooth.points)):
-            continue
-        # Round numbers keep Monte Carlo error from choosing the basis.
-        lengths = 2 ** (np.round(4 * np.log2(lengths)) / 4)
-        other = process_for(basis.kernel, smooth.points, lengths, known=False)
-        if not isinstance(other, WaveProcess):
-            better = blind or error > PROMISED_ERROR
-        else:
-            gain = error / _error(other, draws)
-            better = gain > (1.1 if error > PROMISED_ERROR else _WORTH_REFITTING)
-            better |= blind and other.grid.size > basis.grid.size
-        if better:
-            found[smooth.name] = lengths
-    return found
+    found = {
+        name: _better_lengths(posterior, smooth, smooth.basis)
+        for name, smooth in posterior.graph.smooths.items()
+        if isinstance(smooth.basis, Approximation) and not isinstance(smooth.length, Input)
+    }
+    return {name: lengths for name, lengths in found.items() if lengths is not None}
+
+
+def _better_lengths(
+    posterior: Posterior, smooth: Smooth, basis: Approximation
+) -> np.ndarray | None:
+    draws, served = _length_draws(posterior, smooth), basis.lengths
+    shortest, typical, longest = np.quantile(draws, [_TAIL, _TYPICAL, 1 - _TAIL], axis=0)
+    lengths = np.array([shortest.min(0), np.median(typical, 0), longest.max(0)]) * _HEADROOM
+    # A posterior cannot ask for what no function of its basis shows it.
+    blind = smooth.lengths is None or np.any(lengths[0] < _FINER * served[0])
+    if blind := blind and _leaves_pattern(posterior, smooth, basis.grid):
+        lengths[:2] = np.minimum(lengths[:2], [served[0] / _FINER, served[0] / 2])
+    # Lengths far below those served are an artefact of the basis, so it grows by steps.
+    step = np.array([served[0] / _FINER, served[0] / 2, served[0]])
+    lengths = np.where(lengths[0] <= step[0], np.maximum(lengths, step), lengths)
+    error = _error(basis, draws)
+    coarse = error > min(PROMISED_ERROR, _NOTICED * basis.size / len(smooth.points))
+    # The sampler's coordinates for waves are made for one length.
+    far = not basis.triangular and np.any(abs(np.log(lengths[1] / served[1])) > np.log(_FAR))
+    awkward = far and _is_laboured(posterior.draws.stats)
+    if not (blind or coarse or awkward):
+        return None
+    # Round numbers keep Monte Carlo error from choosing the basis.
+    lengths = 2 ** (np.round(4 * np.log2(lengths)) / 4)
+    other = process_for(basis.kernel, smooth.points, lengths, known=False)
+    if not isinstance(other, Approximation):
+        return lengths if blind or error > PROMISED_ERROR else None
+    gain = _LEAST_GAIN if error > PROMISED_ERROR else _WORTH_REFITTING
+    finer = blind and other.grid.size > basis.grid.size
+    return lengths if awkward or finer or error > gain * _error(other, draws) else None
+
+
+def _is_laboured(stats: Mapping[str, np.ndarray]) -> bool:
+    if "n_steps" not in stats:
+        return False
+    return stats["n_steps"].mean() > _MANY_STEPS or stats["diverging"].mean() > _MANY_DIVERGENT
 
 
 def _length_draws(posterior: Posterior, smooth: Smooth) -> np.ndarray:
@@ -100,8 +118,8 @@ def _length_draws(posterior: Posterior, smooth: Smooth) -> np.ndarray:
     return np.nan_to_num(values.reshape(count, -1, values.shape[-1]), nan=1)
 
 
-def _error(basis: WaveProcess, draws: np.ndarray) -> float:
-    errors = [basis.waves.error(lengths) for lengths in np.moveaxis(draws, 1, 0)]
+def _error(basis: Approximation, draws: np.ndarray) -> float:
+    errors = [basis.functions.error(lengths) for lengths in np.moveaxis(draws, 1, 0)]
     return float(np.quantile(errors, 1 - _TAIL, axis=1).max())
 
 

@@ -30,8 +30,7 @@ class Smooth:
     white: Random
     """Standard Normals. On new data, those for inputs that a process does not cover come last."""
     scale: Node
-    """The coefficients' sds, or if it is `triangular`, the Cholesky factor of their covariance."""
-    triangular: bool
+    """The coefficients' sds, or for a `triangular` basis their Cholesky factor."""
     coefficients: Node
     length: Node | None = None
     """Of a process, with the inputs along its last axis."""

@@ -236,8 +236,7 @@ class Run:
                         self._report = Report(snapshot, report.state)
                     self._notify()
                     if early and snapshot.draws and snapshot.draws.x.shape[1] >= _REVIEWED_DRAWS:
-                        draws, first = snapshot.draws, (slice(None), slice(_REVIEWED_DRAWS))
-                        if found := early(Draws(draws.x[first], draws.z[first], draws.centring)):
+                        if found := early(_first(snapshot.draws, _REVIEWED_DRAWS)):
                             return found
                         early = None
         last = self.snapshot.draws
@@ -270,6 +269,11 @@ class Run:
                 listener(self.snapshot)
             except Exception:
                 logging.getLogger("jbayes").exception("A view of the run failed; the run goes on.")
+
+
+def _first(draws: Draws, count: int) -> Draws:
+    stats = {name: values[:, :count] for name, values in draws.stats.items()}
+    return Draws(draws.x[:, :count], draws.z[:, :count], draws.centring, stats)
 
 
 def _stop_all() -> None:

@@ -23,7 +23,7 @@ from jbayes.library import xp
 from jbayes.library.distributions import DISTRIBUTIONS
 from jbayes.library.xp import Array
 
-_MOST_COLUMNS = 500
+_MOST_COLUMNS = 1200
 """The decomposition takes time as their square."""
 _MOST_LEVELS = 20
 """Past this, group effects are cheaper to gather than to multiply."""

@@ -17,7 +17,12 @@ from jbayes.compiler.plan import Plan
 from jbayes.compiler.rewrites.linear import Piece, pieces_of, summands
 from jbayes.compiler.sites import Site
 from jbayes.compiler.transforms import Transform
-from jbayes.compiler.transforms.whitening import Absorption, FactorWhitening, ShearedWhitening
+from jbayes.compiler.transforms.whitening import (
+    Absorption,
+    FactorWhitening,
+    Information,
+    ShearedWhitening,
+)
 from jbayes.graph.dependence import behind
 from jbayes.graph.evaluate import before_sampling
 from jbayes.graph.nodes import Random, ancestors, causes, in_order, randoms_in
@@ -28,12 +33,12 @@ _SAMPLED_ROWS, _ROWS_A_COEFFICIENT = 4000, 3
 """Enough to show how the functions overlap. A mistake only costs speed."""
 _MOST_ABSORBING = 50
 """Entries of a parameter beside the smooth. With more, the sample says little about each."""
-_RESOLUTION = 1e-4
-"""In the smooth's sd: finer than any data resolve. A function that adds less is left unsheared."""
+_RESOLUTION = 1e-3
+"""In the smooth's sd: finer than most data resolve. A function that adds less is left unsheared."""
 _LEVEL_FIRST = 1e6
 """A factor that makes the constant function the first pivot, if anything is left of it."""
 _MANY_ROWS = 200
-"""Of one curve. With more, its level and an intercept make a ridge that only centring keeps flat."""
+"""Of one curve. With more, its level and an intercept make a ridge that must be kept straight."""
 
 
 def whiten_smooths(plan: Plan) -> Plan:
@@ -56,9 +61,6 @@ def _whitened(plan: Plan, smooth: Smooth, sites: dict[Random, Site]) -> Plan:
     own = sum(replace(p, node=None).columns(some) for p in pieces if p.node is smooth.node)
     design = own * (basis.design(smooth.points[some]) @ basis.matrix)
     beside = dict(_absorbing(plan, pieces, some)) if smooth.by is None else {}
-    level_is_free = len(pieces) > 1 or smooth.node not in ancestors(
-        c for r in plan.lines for c in causes(r)
-    )
     if beside:
         others = np.hstack(list(beside.values()))
         norms = np.linalg.norm(others, axis=0) + np.finfo(float).tiny
@@ -68,11 +70,8 @@ def _whitened(plan: Plan, smooth: Smooth, sites: dict[Random, Site]) -> Plan:
             moved = Absorption(smooth.coefficients, slopes[: columns.shape[1]])
             sites[random] = replace(sites[random], transforms=(*sites[random].transforms, moved))
             slopes = slopes[columns.shape[1] :]
-    transform: Transform = FactorWhitening(scale=smooth.scale)
-    if not smooth.triangular:
-        many = len(rows) > _MANY_ROWS * (smooth.by.size if smooth.by else 1)
-        size = np.sqrt(np.sum(own**2)) or 1
-        transform = _sheared(smooth, design / size, level_is_free and many)
+    many = len(rows) > _MANY_ROWS * (smooth.by.size if smooth.by else 1)
+    transform = _whitening(smooth, design / (np.sqrt(np.sum(own**2)) or 1), many)
     note = f"centred as far as the data on `{smooth.name}` call for"
     sites[smooth.white] = replace(sites[smooth.white], transforms=(transform,), note=note)
     return _in_placing_order(plan, sites)
@@ -111,18 +110,26 @@ def _absorbing(
             yield random, np.sum([piece.columns(rows) for piece in own], axis=0)
 
 
-def _sheared(smooth: Smooth, design: np.ndarray, holds_level: bool) -> Transform:
-    basis, held = smooth.basis, np.zeros(smooth.basis.size)
-    scales = basis.typical_scales.copy()
-    if basis.constant is not None:
-        scales[basis.constant] *= _LEVEL_FIRST
-    stacked = np.vstack([design * scales, _RESOLUTION * np.eye(basis.size)])
-    upper, pivots = scipy.linalg.qr(stacked, mode="r", pivoting=True)
-    upper = np.triu(upper[: basis.size] / np.diag(upper)[:, None], 1)
-    shear = np.empty(upper.shape)
-    shear[np.ix_(pivots, pivots)] = upper * scales[pivots, None] / scales[pivots]
-    held[pivots[0]] = holds_level and pivots[0] == basis.constant
-    return ShearedWhitening(scale=smooth.scale, order=pivots[::-1], shear=shear, held=held)
+def _whitening(smooth: Smooth, design: np.ndarray, many_rows: bool) -> Transform:
+    basis, size = smooth.basis, smooth.basis.size
+    level, order, shear = np.arange(size) < basis.has_level, np.arange(size), np.zeros((size, size))
+    if not basis.triangular:
+        scales = basis.typical_scales * np.where(level, _LEVEL_FIRST, 1)
+        stacked = np.vstack([design * scales, _RESOLUTION * np.eye(size)])
+        upper, order = scipy.linalg.qr(stacked, mode="r", pivoting=True)
+        ratios = np.triu(upper[:size] / np.diag(upper)[:, None], 1)
+        shear[np.ix_(order, order)] = ratios * scales[order, None] / scales[order]
+    precisions = np.sum(np.linalg.solve(np.eye(size) + shear.T, design.T) ** 2, axis=1)
+    # The level may be shared with something that cannot take it over, such as a group's effect.
+    held = level & (precisions > _RESOLUTION) & many_rows
+    precisions[level] = 0
+    leads = order[precisions[order] >= _RESOLUTION * precisions.max()]
+    information = Information(held, precisions, np.resize(leads, 3))
+    if basis.triangular:
+        return FactorWhitening(scale=smooth.scale, information=information)
+    return ShearedWhitening(
+        scale=smooth.scale, information=information, order=order[::-1], shear=shear
+    )
 
 
 def _in_placing_order(plan: Plan, sites: dict[Random, Site]) -> Plan:

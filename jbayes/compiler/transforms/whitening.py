@@ -18,6 +18,9 @@ from jbayes.library import linalg, xp
 from jbayes.library.xp import Array
 from jbayes.target import Centred, Centring
 
+_CLEAR_ANCHOR = 6
+"""In its own sds. A pseudo-observation that is farther from 0 is the work of the data."""
+
 
 class _Factor(NamedTuple):
     """What `PartialCentring` reads of a distribution, for Normals with this Cholesky factor."""
@@ -29,13 +32,47 @@ class _Factor(NamedTuple):
         return np.zeros(()), self.lower
 
 
+@dataclass(frozen=True, eq=False)
+class Information:
+    """What the design says of each coefficient's data, which corrects what warm-up learns.
+
+    A coefficient whose scale ranges over decades has too few telling draws to learn from.
+    """
+
+    held: np.ndarray
+    """A mask of those that stay centred whatever is learnt."""
+    precisions: np.ndarray
+    """In proportion to the precision that the data give each; 0 where that is not known."""
+    leads: np.ndarray
+    """Three that are well informed, whose learnt precisions give the factor."""
+
+    def corrected(self, centring: Centring) -> Any:
+        shape = centring.weights.shape
+        weights, learnt, anchor = (
+            xp.broadcast_to(each, shape).reshape(*shape[:-1], -1, len(self.held))
+            for each in (centring.weights, centring.precision, centring.anchor)
+        )
+        a, b, c = (learnt[..., i, None] / (self.precisions[i] or 1) for i in self.leads)
+        implied = self.precisions * xp.clip(c, xp.minimum(a, b), xp.maximum(a, b))
+        vague = (learnt * anchor * anchor < _CLEAR_ANCHOR**2) & (self.precisions > 0)
+        precision = xp.where(vague, implied, learnt)
+        # A stronger pseudo-observation must not pull harder than the learnt one did.
+        anchor = anchor * learnt / xp.maximum(xp.maximum(precision, learnt), np.finfo(float).tiny)
+        found = xp.maximum(weights, self.held), precision, anchor
+        return _Tuning(*(each.reshape(shape) for each in found))
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _Whitening(PartialCentring):
     scale: Node
+    information: Information
 
     @property
     def reads(self) -> list[Node]:
         return [self.scale]
+
+    def from_centred(self, point: Centred, centring: Centring) -> Array:
+        return super().from_centred(point, self.information.corrected(centring))
 
 
 class FactorWhitening(_Whitening):
@@ -45,7 +82,8 @@ class FactorWhitening(_Whitening):
         return _Factor(_beside(context, self.scale, 1))
 
     def forward(self, x: Array, context: Context) -> Image:
-        image = super().forward(x, context._replace(dist=self._factor(context)))
+        tuning = self.information.corrected(context.centring)
+        image = super().forward(x, context._replace(dist=self._factor(context), centring=tuning))
         assert image.centred is not None
         u, loc, log_scale = image.centred
         return Image((u - loc) * xp.exp(-log_scale), image.log_jacobian - log_scale, image.centred)
@@ -57,7 +95,7 @@ class FactorWhitening(_Whitening):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ShearedWhitening(_Whitening):
-    """For coefficients that are sds times the variable, and whose functions are far from orthogonal.
+    """For coefficients that are sds times the variable, of functions that are far from orthogonal.
 
     What is centred is each coefficient plus a fixed sum of earlier ones, which the data do inform
     by itself. Otherwise a change of scale would have to be undone, exactly, by all the others.
@@ -67,12 +105,10 @@ class ShearedWhitening(_Whitening):
     """The coefficients, from the least informed to the most."""
     shear: np.ndarray
     """Row i has the weights of that sum for coefficient i."""
-    held: np.ndarray
-    """1 for a coefficient that stays centred whatever is learnt, and else 0."""
 
     def forward(self, x: Array, context: Context) -> Image:
         scale = _beside(context, self.scale)
-        log_scale, centring = xp.log(scale), self._holding(context.centring)
+        log_scale, centring = xp.log(scale), self.information.corrected(context.centring)
         kept, offset, log_jacobian = centred_map(x, scale, log_scale, centring)
         coefficients = self._solved(*xp.broadcast_arrays(1 - kept, offset))
         loc = coefficients @ self.shear.T
@@ -101,14 +137,6 @@ class ShearedWhitening(_Whitening):
         scale = _beside(context, self.scale)
         loc = (u * scale) @ self.shear.T
         return self.from_centred(Centred(u * scale + loc, loc, xp.log(scale)), context.centring)
-
-    def from_centred(self, point: Centred, centring: Centring) -> Array:
-        return super().from_centred(point, self._holding(centring))
-
-    def _holding(self, centring: Centring) -> Any:
-        weights = centring.weights
-        held = np.resize(self.held, weights.shape[-1])
-        return _Tuning(xp.maximum(weights, held), centring.precision, centring.anchor)
 
 
 class _Tuning(NamedTuple):

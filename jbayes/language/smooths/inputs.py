@@ -49,7 +49,7 @@ def data_points(read: Reads, tree: ast.expr) -> Input:
     points = read_points(read, tree, as_given=True)
     if not isinstance(points, Input):
         raise ModelError(
-            f"A smooth takes its range from the data, but `{text_of(tree)}` depends on a parameter.",
+            f"A smooth takes its range from data, but `{text_of(tree)}` depends on a parameter.",
             "Give it a column. A parameter can scale a `GP`'s input through `length`.",
             span_of(tree),
         )

@@ -18,7 +18,7 @@ from jbayes.library.primitives import Primitive
 from jbayes.library.smooths import processes
 from jbayes.library.smooths.kernels import SMOOTHNESS, Kernel
 from jbayes.library.smooths.kriging import Kriging
-from jbayes.library.smooths.processes import ExactProcess, Process, WaveProcess
+from jbayes.library.smooths.processes import Approximation, Process
 
 _KRIGING = Primitive("kriging")
 
@@ -75,7 +75,7 @@ class ProcessCurve(Curve[Process]):
         tree = self.given["x"]
         return ModelError(
             f"`{text_of(tree)}` {fault}, and a `GP` needs all its inputs.",
-            "Fill them in or drop those rows; or use a `Spline`, whose input a `~` line can impute.",
+            "Fill them in or drop those rows. In a `Spline`, a `~` line can impute them.",
             span_of(tree),
         )
 
@@ -96,7 +96,7 @@ class ProcessCurve(Curve[Process]):
             raise self._unknown("is not given for every row")
         own = self._part(white, np.arange(basis.size)) if len(self.uncovered) else white
         axis = own.axes[-1]
-        if isinstance(basis, ExactProcess):
+        if basis.triangular:
             factor = self.applied(basis.scale, self.length, axis, axis)
             scale = gufunc(prim.MULTIPLY, [expanded(sigma, sigma.ndim), factor], span)
             coefficients = self.times(scale, own)
@@ -105,11 +105,10 @@ class ProcessCurve(Curve[Process]):
             scale = gufunc(prim.MULTIPLY, [sigma, sds], span)
             coefficients = gufunc(prim.MULTIPLY, [scale, own], span)
         table = self.times(constant(basis.matrix, span), coefficients)
-        if isinstance(basis, WaveProcess):
+        if isinstance(basis, Approximation):
             node = self.interpolated(table, basis.grid, points)
         else:
-            assert isinstance(basis, ExactProcess)
-            node = self._looked_up(table, basis.points, points)
+            node = self._looked_up(table, basis.anchors(points.value).points, points)
         if len(self.uncovered):
             noise = self._part(white, np.arange(basis.size, self.size))
             further = self._kriged(coefficients, gufunc(prim.MULTIPLY, [sigma, noise], span))
@@ -118,7 +117,6 @@ class ProcessCurve(Curve[Process]):
         parts = {"white": white, "scale": scale, "coefficients": coefficients}
         return self.recorded(
             node,
-            triangular=isinstance(basis, ExactProcess),
             length=self.length,
             lengths=self.learned.lengths.get(self.name),
             **parts,

@@ -46,5 +46,4 @@ class SplineCurve(Curve[SplineBasis]):
             own = gufunc(prim.DOT, [constant(means, span, white.axes), coefficients], span, [1, 1])
             table = gufunc(prim.SUBTRACT, [table, expanded(own, 1)], span)
         node = self.interpolated(table, basis.grid, read_points(self.read, self.given["x"]))
-        parts = {"white": white, "scale": sigma, "coefficients": coefficients}
-        return self.recorded(node, triangular=False, **parts)
+        return self.recorded(node, white=white, scale=sigma, coefficients=coefficients)

@@ -15,8 +15,10 @@ class Basis(ABC):
     """At some points the function is `design(points) @ matrix @ coefficients`."""
 
     matrix: np.ndarray
-    constant: ClassVar[int | None] = None
-    """The coefficient whose function is the same everywhere, if there is one."""
+    triangular: ClassVar[bool] = False
+    """Whether the coefficients have a Cholesky factor, and are not independent."""
+    has_level: ClassVar[bool] = False
+    """Whether the first function is constant. Beside an intercept the data say nothing of it."""
 
     @property
     def size(self) -> int:

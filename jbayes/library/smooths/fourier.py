@@ -64,7 +64,7 @@ class Waves:
         return self.kernel.squares(points), np.cos(points @ self.frequencies.T) / len(self)
 
     def error(self, lengths: np.ndarray) -> np.ndarray:
-        """At each length, the most that its correlation is off along the box's sides or diagonal."""
+        """At each length, the most that its correlation is off, along the sides or the diagonal."""
         directions = np.unique(np.vstack([np.diag(self.width), self.width]), axis=0)
         lags = np.concatenate(_LAGS[:, None, None] * directions)
         found = self.variances(lengths) @ np.cos(self.frequencies @ lags.T)
@@ -75,7 +75,8 @@ class Waves:
         """B-splines on the box that starts at `low`, and each wave's coefficients in them."""
         sides, matrix = [], np.ones((1, len(self)))
         for start, width, own in zip(low, self.width, self.frequencies.T, strict=True):
-            cells = max(math.ceil(_CELLS_A_WAVE * own.max() * width / (2 * np.pi)), _LEAST_CELLS)
+            pairs = math.ceil(_CELLS_A_WAVE / 2 * own.max() * width / (2 * np.pi) - 1e-9)
+            cells = max(2 * pairs, _LEAST_CELLS)
             sides.append(BSplines.even(start, width, cells, self.kernel.period is not None))
             centres = sides[-1].knots[2:-2, None] - width / 2
             waves = np.cos(centres * own + np.pi / 2 * (own < 0)) * np.where(own, math.sqrt(2), 1)

@@ -1,4 +1,4 @@
-"""A Gaussian process at the fitted inputs: exact where that is cheap, and else a sum of waves."""
+"""A Gaussian process at the fitted inputs: exact where that is cheap, and else in a basis."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from jbayes.library.smooths.bsplines import Grid
 from jbayes.library.smooths.fourier import Waves, waves_for
 from jbayes.library.smooths.kernels import Kernel
 from jbayes.library.smooths.kriging import JITTER, LEADERS, Anchors, spread_out
+from jbayes.library.smooths.polynomials import Polynomials, polynomials_for
 from jbayes.library.xp import Array
 
 PROMISED_ERROR = 0.01
@@ -30,7 +31,9 @@ _TOLERANCES = 1e-8, 1e-6, 1e-5, 1e-4, 1e-3, 0.005
 """Many rows resolve far less than the promised error, so a basis takes the first that is cheap."""
 _CHEAP_WAVES, _MOST_WAVES = 120, 2000
 """The first is for each input. A gradient costs their square."""
-_FIRST_LENGTHS = np.array([[1 / 12, 1 / 5, 4], [1 / 7, 1 / 4, 1 / 2]])
+_POLYNOMIAL_TOLERANCE, _MOST_POLYNOMIALS = 1e-5, (32, 100)
+"""In one input and in several. A gradient costs their cube, so past these, waves are cheaper."""
+_FIRST_LENGTHS = np.array([[1 / 6.4, 1 / 3, 4], [1 / 7, 1 / 4, 1 / 2]])
 """In widths of the box: the lengths that a first basis serves, in one input and in several."""
 _PADDING = 0.02
 """Of the inputs' range, at each end, so that a grid over that range needs no kriging."""
@@ -41,6 +44,7 @@ class Process(Basis):
     """A process of variance 1."""
 
     kernel: Kernel
+    has_level = True
 
     @abstractmethod
     def scale(self, length: Array) -> Array:
@@ -56,60 +60,71 @@ class Process(Basis):
 
 
 @dataclass(frozen=True, eq=False)
-class ExactProcess(Process):
-    """Its coefficients are its values at the distinct inputs less their mean, and last that mean.
+class NodalProcess(Process):
+    """Its coefficients give its values at some nodes exactly."""
 
-    Beside an intercept the data say nothing of the mean, and the sampler needs it kept apart.
-    """
-
-    points: np.ndarray
+    nodes: Anchors
+    triangular = True
 
     @functools.cached_property
-    def _squares(self) -> np.ndarray:
-        return self.kernel.between(self.points, self.points)
+    def _fixed(self) -> tuple[np.ndarray, np.ndarray]:
+        points = self.nodes.points
+        return self.kernel.between(points, points), np.linalg.inv(self.nodes.matrix)
 
     def scale(self, length: Array) -> Array:
-        correlation = self.kernel.correlation(self._squares, length[..., None, None, :])
-        contrasts = np.linalg.inv(self.matrix)
-        found = contrasts @ (correlation + JITTER * np.eye(self.size)) @ contrasts.T
+        squares, inverse = self._fixed
+        correlation = self.kernel.correlation(squares, length[..., None, None, :])
+        found = inverse @ (correlation + JITTER * np.eye(self.size)) @ inverse.T
         return linalg.cholesky((found + found.mT) / 2)
 
-    def places(self, points: np.ndarray) -> np.ndarray:
-        """Where each point stands among its own, or -1."""
-        return places_among(self.points, self.kernel.wrapped(points))
+    def anchors(self, points: np.ndarray) -> Anchors:
+        return self.nodes
+
+
+class ExactProcess(NodalProcess):
+    """Its nodes are the distinct inputs."""
 
     def covers(self, points: np.ndarray) -> np.ndarray:
-        return self.places(points) >= 0
+        return places_among(self.nodes.points, self.kernel.wrapped(points)) >= 0
 
     def design(self, points: np.ndarray) -> scipy.sparse.csr_array:
-        return as_sparse(self.places(points), np.zeros(1), np.ones(len(points)), columns=self.size)
-
-    def anchors(self, points: np.ndarray) -> Anchors:
-        return Anchors(self.points, self.matrix)
+        places = places_among(self.nodes.points, self.kernel.wrapped(points))
+        return as_sparse(places, np.zeros(1), np.ones(len(points)), columns=self.size)
 
 
 @dataclass(frozen=True, eq=False)
-class WaveProcess(Process):
-    """An approximation on a box, for some range of lengths."""
+class Approximation(Process):
+    """A basis on a box, for some range of lengths."""
 
-    waves: Waves
+    functions: Waves | Polynomials
     grid: Grid
     lengths: np.ndarray
     """For each input, the shortest, a typical and the longest length that it was made for."""
-    constant = 0
-
-    @property
-    def typical_scales(self) -> np.ndarray:
-        return self.scale(self.lengths[1])
-
-    def scale(self, length: Array) -> Array:
-        return xp.sqrt(self.waves.variances(length))
 
     def covers(self, points: np.ndarray) -> np.ndarray:
         return self.grid.covers(points)
 
     def design(self, points: np.ndarray) -> scipy.sparse.csr_array:
         return self.grid.design(points)
+
+
+@dataclass(frozen=True, eq=False)
+class PolynomialProcess(NodalProcess, Approximation):
+    """Between its nodes it is a polynomial."""
+
+
+@dataclass(frozen=True, eq=False)
+class WaveProcess(Approximation):
+    """Its coefficients are independent."""
+
+    functions: Waves
+
+    @property
+    def typical_scales(self) -> np.ndarray:
+        return self.scale(self.lengths[1])
+
+    def scale(self, length: Array) -> Array:
+        return xp.sqrt(self.functions.variances(length))
 
     def anchors(self, points: np.ndarray) -> Anchors:
         # Every second break is as close as the shortest wave can tell apart.
@@ -164,6 +179,10 @@ def process_for(
     low, width = points.min(axis=0), np.ptp(points, axis=0)
     low, width = low - _PADDING * width, (1 + 2 * _PADDING) * width
     width = width if kernel.period is None else kernel.period
+    most = 0 if known else min(_MOST_POLYNOMIALS[inputs > 1], count - 1)
+    if polynomials := polynomials_for(kernel, width, lengths[0], _POLYNOMIAL_TOLERANCE, most):
+        grid, matrix, nodes = polynomials.tabulated(low, points)
+        return PolynomialProcess(matrix, kernel, polynomials, grid, lengths, nodes)
     tries = [(tolerance, _CHEAP_WAVES * inputs**2) for tolerance in _TOLERANCES[:-1]]
     # A smooth kernel is made a hundred times as accurate by a third more waves.
     tries += [(_TOLERANCES[-3 if kernel.smoothness == np.inf else -1], _MOST_WAVES)]
@@ -180,6 +199,7 @@ def process_for(
 
 
 def _exact(kernel: Kernel, points: np.ndarray) -> ExactProcess:
-    matrix = np.eye(len(points))
-    matrix[-1], matrix[:, -1] = -1, 1
-    return ExactProcess(matrix, kernel, points[spread_out(points, len(points))])
+    """Its coefficients are the mean of its values, and how far from it all but the last lie."""
+    matrix = np.eye(len(points), k=1)
+    matrix[-1], matrix[:, 0] = -1, 1
+    return ExactProcess(matrix, kernel, Anchors(points[spread_out(points, len(points))], matrix))
