@@ -60,6 +60,10 @@ class Data:
 
     def read(self, name: str) -> Column:
         """A copy of the column, or of the table as a matrix."""
+        return to_column(name, self.value(name))
+
+    def value(self, name: str) -> Any:
+        """The user's own object."""
         owners = self._columns.get(name, [])
         if len(owners) > 1:
             tables = list(dict.fromkeys(owner for owner, _ in owners))
@@ -69,11 +73,11 @@ class Data:
                 f"Write {' or '.join(named)}." if len(named) > 1 else "Rename or drop all but one.",
             )
         if owners:
-            return to_column(name, owners[0][1])
+            return owners[0][1]
         if name in self._tables:
-            return to_column(name, self._tables[name])
+            return self._tables[name]
         table, _, column = name.partition(".")
-        return to_column(name, attributes(self._tables[table])[column])
+        return attributes(self._tables[table])[column]
 
 
 def has_columns(value: Any) -> bool:

@@ -10,6 +10,7 @@ from jbayes.graph.axes import Axes, Axis, check_size, describe
 from jbayes.graph.nodes import Input
 from jbayes.language.conversions import whole_number
 from jbayes.language.grouping import Grouping, levels_axis
+from jbayes.language.maps import with_mapped_areas
 from jbayes.language.protocols import Reads
 from jbayes.language.syntax import Statement, dotted, span_of, text_of
 
@@ -56,7 +57,8 @@ def grouping_of(read: Reads, trees: Sequence[ast.expr], known: dict[str, Axis]) 
         source = builder.names.copies().get(str(dotted(trees[0])))
         is_list = isinstance(trees[0], ast.List) or bool(source and source.listed)
         listed = len(trees) == 1 and is_list
-        known[name] = levels_axis(name, columns, listed, builder.fitted.levels.get(name))
+        axis = levels_axis(name, columns, listed, builder.fitted.levels.get(name))
+        known[name] = with_mapped_areas(read, axis)
         builder.learned.levels[name] = known[name].coordinates()
     return Grouping(known[name], columns[0])
 

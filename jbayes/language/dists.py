@@ -19,6 +19,7 @@ from jbayes.language.arguments import bind
 from jbayes.language.conversions import whole_number
 from jbayes.language.foreign import read_foreign
 from jbayes.language.grouping import between_levels, per_level
+from jbayes.language.maps import read_map
 from jbayes.language.protocols import Reads
 from jbayes.language.shorthands import SHORTHANDS
 from jbayes.language.syntax import dotted, names_in, span_of, text_of
@@ -144,6 +145,8 @@ def _argument(
         if param.core == "k" and isinstance(tree, ast.List) and tree.elts:
             return [read_distribution(read, item, axes, components) for item in tree.elts]
         return read_distribution(read, tree, axes, components or param.core == "k")
+    if param.kind == "map":
+        return read_map(read, tree, axes)
     # A total or a flag that is worked out from the outcome itself describes the data as given.
     describes = spelling in ("n", "left", "right") and _reads_own_line(read, tree)
     node = read.number(tree, as_given=describes)
@@ -240,6 +243,8 @@ def _core_axes(arguments: dict[str, Any], params: dict[str, Param], span: Span) 
             letters, found = "n", (value,)
         elif isinstance(value, list):
             found = (Axis(len(value)),)
+        elif not letters:
+            continue
         else:
             found = tail(free_axes(value) if isinstance(value, Node) else value.axes, len(letters))
         for letter, axis in zip(letters, found, strict=False):

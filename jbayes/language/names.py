@@ -15,6 +15,7 @@ from jbayes.data import Column, Data, to_column
 from jbayes.data.foreign import column_names, is_table
 from jbayes.data.frozen import freeze
 from jbayes.data.hints import lookalikes, quoted
+from jbayes.data.neighbours import PAIRS, to_pairs
 from jbayes.data.sources import has_columns
 from jbayes.errors import ModelError, Span, pointing_at
 from jbayes.graph.axes import Axis, same_rows
@@ -33,10 +34,11 @@ class Names:
         self.notebook: dict[str, Any] = {}
         self.row_axes: list[Axis] = []
         self.confusable: list[str] = []
+        """Remarks on the names and labels that may be slips."""
 
     def close(self) -> None:
         """Let go of the user's own objects; only the copies remain."""
-        self.confusable = [
+        self.confusable = [*dict.fromkeys(self.confusable)] + [
             f"The columns {quoted(group)} differ only by case or spaces. The model reads"
             f" {quoted(used)}; check that it is the right one."
             for group in lookalikes(self.data.names())
@@ -48,7 +50,7 @@ class Names:
         """The same names, with a record of its own of what is read."""
         twin = copy.copy(self)
         twin.columns, twin.notebook = dict(self.columns), dict(self.notebook)
-        twin.row_axes = list(self.row_axes)
+        twin.row_axes, twin.confusable = list(self.row_axes), list(self.confusable)
         return twin
 
     def constant(self, name: str, span: Span) -> float | None:
@@ -116,6 +118,21 @@ class Names:
             if found is not _ABSENT and not isinstance(self.notebook.get(name), Column):
                 self.notebook[name] = to_column(name, found)
             return self.notebook.get(name)
+
+    def neighbours(self, name: str, span: Span) -> Column | None:
+        """The copy of a map, as `to_pairs` gives it, if the data or the notebook has it."""
+        key = name + PAIRS
+        with pointing_at(span):
+            if key in self.data or name in self.data:
+                if key not in self.columns:
+                    kept = self.data.read(key) if key in self.data else None
+                    self.columns[key] = kept or to_pairs(name, self.data.value(name))
+                return self.columns[key]
+            if key in self.scope:
+                self.notebook[key] = self.scope[key]
+            if key not in self.notebook and (found := self._in_notebook(name)) is not _ABSENT:
+                self.notebook[key] = to_pairs(name, found)
+            return self.notebook.get(key)
 
     def read(self, name: str, span: Span) -> Input | None:
         """The value as a node."""

@@ -5,6 +5,7 @@ from jbayes.library.distributions import (
     correlation,
     counts,
     gaussian,
+    icar,
     labels,
     limited,
     mixtures,
@@ -39,7 +40,7 @@ KINDS: dict[str, list[type[Distribution]]] = {
     "Labels": [labels.Categorical, labels.OrderedLogistic],
     "Multivariate": [
         gaussian.MvNormal, shares.Dirichlet, shares.Multinomial, correlation.LKJCholesky,
-        gaussian.ZeroSumNormal, walk.GaussianRandomWalk,
+        gaussian.ZeroSumNormal, walk.GaussianRandomWalk, icar.ICAR,
     ],
     "Made from others": [
         limited.Truncated, limited.Censored, mixtures.Mixture, mixtures.ZeroInflated,

@@ -44,7 +44,8 @@ class Param:
     """A letter for each trailing axis: `n` is the event's axis, `k` counts categories or
     components, and `c` counts cutpoints, of which there are k - 1. Of an argument that is a
     distribution, these are its last loop axes, and may have length 1."""
-    kind: Literal["value", "distribution", "size"] = "value"
+    kind: Literal["value", "distribution", "size", "map"] = "value"
+    """The arguments of other kinds than the first two are no arrays: they are fixed by the data."""
     keyword_only: bool = False
     optional: bool = False
     """Left out of the constructor's keywords when the model does not give it."""
@@ -83,6 +84,8 @@ class Distribution:
     """A name for the map of `from_free`, or None if the value depends on the arguments."""
     matrix_scale: bool = False
     """Whether `location_scale` gives a triangular factor, and not one scale for each entry."""
+    sparse_gaussian: bool = False
+    """Whether the entries of its event are jointly Normal, with a sparse precision matrix."""
 
     gaussian: ClassVar[bool] = False
     """Whether it is a Normal distribution with the mean `mu`, of one number or of several."""
@@ -146,7 +149,7 @@ class Distribution:
         """Each argument's spelling and value, and how many of its last axes are no loop axes."""
         for param in self.params:
             for spelling in (param.name, *param.others):
-                if spelling in self.arguments and param.kind != "size":
+                if spelling in self.arguments and param.kind in ("value", "distribution"):
                     value = self.arguments[spelling]
                     yield spelling, value, 0 if isinstance(value, list | tuple) else len(param.core)
 
