@@ -144,7 +144,7 @@ class Starter:
     @staticmethod
     def _rounded(site: Site, dist: Distribution, u: np.ndarray) -> np.ndarray:
         """The coordinates of which some draw has run into the end of the floating-point numbers."""
-        if dist.coordinates in ("real", "zero sum", "cosines", "ordered real"):
+        if dist.coordinates in ("real", "zero sum", "cosines", "wavelets", "ordered real"):
             return np.zeros(site.size, bool)
         return site.entries.inverse(~(np.abs(u) < _FARTHEST)).any(axis=0)
 

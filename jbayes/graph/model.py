@@ -13,6 +13,7 @@ import pandas as pd
 
 from jbayes.data import Column
 from jbayes.data.frozen import digest
+from jbayes.data.neighbours import PAIRS
 from jbayes.errors import Span
 from jbayes.graph.axes import Axes, Axis, same_rows
 from jbayes.graph.nodes import Input, Node, Random, causes, in_order
@@ -116,9 +117,9 @@ class Graph:
 
     @property
     def inputs(self) -> dict[str, Column]:
-        """Every value that the model read, from the data or the notebook."""
+        """Every value that the model read, from the data or the notebook. A map has no rows."""
         own = {name: value for name, value in self.notebook.items() if isinstance(value, Column)}
-        return {**own, **self.columns}
+        return {k: v for k, v in {**own, **self.columns}.items() if not k.endswith(PAIRS)}
 
     @cached_property
     def nodes(self) -> list[Node]:

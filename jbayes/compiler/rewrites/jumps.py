@@ -101,7 +101,8 @@ def _rescalings(plan: Plan) -> Iterator[Rescaling]:
         terms = [term for term in plan.terms if depends_on(term.node, [site.random])]
         if not terms or any(lines.get(term.name) is not term for term in terms):
             continue
-        behind = randoms_in(n for name, n in site.dist.arguments.items() if name != "mu")
+        mu = site.dist.arguments.get("mu")
+        behind = randoms_in(leaf for leaf, _ in site.dist.leaves() if leaf is not mu)
         scales = [s for s in plan.sites if s.random in behind and s.sampled is None]
         one_sided = _one_sided(site.random, terms)
         few_bounded = np.count_nonzero(~one_sided) <= _MOST_TWO_SIDED
