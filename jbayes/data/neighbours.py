@@ -105,9 +105,9 @@ def _of_matrix(name: str, matrix: Any, labels: pd.Index | None) -> Column:
     first, second = (matrix > matrix.T).nonzero()
     if len(first):
         a, b = quoted(names[first[:1]]), quoted(names[second[:1]])
-        more = f" So it is for {len(first):,} pairs." if len(first) > 1 else ""
+        more = f", one of {len(first):,} such pairs" if len(first) > 1 else ""
         raise ModelError(
-            f"`{name}` is not symmetric: row {a} has the neighbour {b}, but row {b} lacks {a}.{more}",
+            f"`{name}` is not symmetric: row {a} has {b}, but row {b} lacks {a}{more}.",
             f"If either is enough, pass `({name} + {name}.T) > 0` in its place.",
         )
     every = np.column_stack([np.arange(size), np.full(size, np.nan)])

@@ -21,9 +21,12 @@ from jbayes.language.foreign import read_foreign
 from jbayes.language.grouping import between_levels, per_level
 from jbayes.language.maps import read_map
 from jbayes.language.protocols import Reads
+from jbayes.language.sequences import by_entry, by_lag
+from jbayes.language.series import read_series
 from jbayes.language.shorthands import SHORTHANDS
 from jbayes.language.syntax import dotted, names_in, span_of, text_of
 from jbayes.library.distributions import DISTRIBUTIONS, Choice, Distribution, Param
+from jbayes.library.distributions.autoregression import AR
 
 _ELSEWHERE = {
     "Gaussian": "Normal", "N": "Normal", "dnorm": "Normal", "MultivariateNormal": "MvNormal",
@@ -83,8 +86,13 @@ def _family(
 ) -> Dist:
     arguments: dict[str, Any] = {}
     params, words = {}, []
+    order = {written: tree for written, (param, tree) in given.items() if param.kind == "series"}
     for written, (param, tree) in given.items():
+        if written in order:
+            continue
         value = _argument(read, written, param, tree, axes, components)
+        if param.core.startswith("t"):
+            value = by_entry(read, value, axes, components, len(param.core) - 1)
         spelling, arguments[spelling] = _in_log_space(written, param, value)
         params[spelling] = param
         words.append(f"{written}={_words(value, tree)}")
@@ -107,6 +115,11 @@ def _family(
             elif isinstance(item, Dist):
                 loops.append(head(item.axes, cores[spelling]))
                 nodes += [leaf for leaf, _ in item.leaves()]
+    # Earlier releases let a walk follow its rows whatever their dates, and their fits must open.
+    if order or family is AR:
+        previous = read_series(read, event[0], order.get("by"), order.get("along"), span)
+        arguments["along"] = previous.series
+        words += [f"{written}={text_of(tree)}" for written, tree in order.items()]
     dist = Dist(
         family=family,
         arguments={k: v.size if isinstance(v, Axis) else v for k, v in arguments.items()},
@@ -160,6 +173,8 @@ def _argument(
         size = whole_number(node, f"`{spelling}`")
         return (node.counts if isinstance(node, Input) else None) or Axis(size)
     read.builder.arguments.append((read.builder.line, spelling, tree))
+    if param.core.startswith("t"):
+        return by_lag(read, node, axes) if "p" in param.core else per_level(node, read.groupings)
     vector = len(param.core) == 1 or (components and not param.core)
     if vector and _by_row(read, node, axes, own_event=param.core == "n"):
         node = moved(node, 0, -1)
@@ -243,7 +258,7 @@ def _core_axes(arguments: dict[str, Any], params: dict[str, Param], span: Span) 
             letters, found = "n", (value,)
         elif isinstance(value, list):
             found = (Axis(len(value)),)
-        elif not letters:
+        elif letters[:1] in ("", "t"):
             continue
         else:
             found = tail(free_axes(value) if isinstance(value, Node) else value.axes, len(letters))

@@ -120,7 +120,7 @@ def test_an_island_that_is_only_implied_is_remarked_on():
         ([*FORMS["list"], ("Fife", "Fife")], TABLE, ["'Fife' is its own neighbour, in row 7"]),
         (PAIRS + 1, TABLE.assign(area=range(8)), ["no area 0"]),
         (W + np.eye(8), TABLE, ["own neighbour", "diagonal"]),
-        (np.triu(W), TABLE, ["not symmetric: row 0 has the neighbour 2"]),
+        (np.triu(W), TABLE, ["not symmetric: row 0 has 2"]),
         (W / 2, TABLE, ["holds 0.5"]),
         (W[1:, 1:], TABLE, ["matrix of 7 areas", "8 levels"]),
         (sparse.csr_array(W[1:]), TABLE, ["shape (7, 8)"]),
@@ -135,7 +135,7 @@ def test_a_bad_map_is_refused(neighbours, data, words):
 
 
 def test_an_area_without_rows_is_fitted_predicted_and_saved(tmp_path):
-    # As many pairs as rows, and with a column of the same name: they are still no part of the table.
+    # As many pairs as rows, with a column of the same name, are still no part of the table.
     some, pairs = SHUFFLED.query("area != 'Perth'"), table_of(FORMS["list"])
     fit = jbayes.fit(MODEL, some, scope={"W": pairs}, seed=1, draws=500)
     K, seen = 4 * covariance(W), some.index

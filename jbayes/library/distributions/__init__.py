@@ -1,6 +1,7 @@
 """The distributions that a model can name. Checking, completion and the manual read this table."""
 
 from jbayes.library.distributions import (
+    autoregression,
     bounded,
     correlation,
     counts,
@@ -40,7 +41,7 @@ KINDS: dict[str, list[type[Distribution]]] = {
     "Labels": [labels.Categorical, labels.OrderedLogistic],
     "Multivariate": [
         gaussian.MvNormal, shares.Dirichlet, shares.Multinomial, correlation.LKJCholesky,
-        gaussian.ZeroSumNormal, walk.GaussianRandomWalk, icar.ICAR,
+        gaussian.ZeroSumNormal, walk.GaussianRandomWalk, autoregression.AR, icar.ICAR,
     ],
     "Made from others": [
         limited.Truncated, limited.Censored, mixtures.Mixture, mixtures.ZeroInflated,

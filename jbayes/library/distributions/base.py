@@ -42,9 +42,10 @@ class Param:
     """Other spellings, keyword-only: `sd` and `tau`, `logit_p`, `chol`."""
     core: str = ""
     """A letter for each trailing axis: `n` is the event's axis, `k` counts categories or
-    components, and `c` counts cutpoints, of which there are k - 1. Of an argument that is a
-    distribution, these are its last loop axes, and may have length 1."""
-    kind: Literal["value", "distribution", "size", "map"] = "value"
+    components, and `c` counts cutpoints, of which there are k - 1. `t` is the axis of a series, and
+    may have length 1; `p` counts lags. Of an argument that is a distribution, these are its last
+    loop axes, and may have length 1."""
+    kind: Literal["value", "distribution", "size", "map", "series"] = "value"
     """The arguments of other kinds than the first two are no arrays: they are fixed by the data."""
     keyword_only: bool = False
     optional: bool = False

@@ -1,0 +1,111 @@
+"""What a walk and an autoregression share: several series in one event, and the cosine basis.
+
+That basis nearly diagonalises both their precision and that of evenly informative observations of
+them. So a diagonal metric fits the posterior, and each frequency can be centred or not as the
+data's strength at that frequency demands.
+"""
+
+from __future__ import annotations
+
+import functools
+import importlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from jbayes.library import xp
+from jbayes.library.distributions.base import Distribution, Param
+from jbayes.library.numerics import broadcast_against
+from jbayes.library.series import Series
+from jbayes.library.xp import Array, traced
+
+BY_AND_ALONG = (
+    Param("by", kind="series", keyword_only=True, optional=True),
+    Param("along", kind="series", keyword_only=True, optional=True),
+)
+"""A model names columns for these. A distribution gets the `Series` that they make, as `along`."""
+_LONGEST_PRODUCT = 128
+"""Up to this length, a product with the basis is quicker than a fast transform."""
+
+
+class Runs:
+    """A layout of series end to end, each from its start, and those of one length side by side."""
+
+    def __init__(self, series: Series) -> None:
+        lengths = np.bincount(series.first)[series.first]
+        order = np.lexsort((series.step, series.first, lengths))
+        self._order = None if np.all(np.diff(order) == 1) else order
+        self._rank = np.argsort(order)
+        self.step, self.length = series.step[order], lengths[order]
+        self.opens = self.step == 0
+        """Whether an entry is the first of its series."""
+        self.number = np.cumsum(self.opens) - 1
+        """Of each entry's series."""
+        self._blocks = np.unique(self.length, return_counts=True)
+
+    def arranged(self, x: Array, core: int = 0) -> Array:
+        """Values for each entry, on the axis before the last `core`, in this layout."""
+        return _taken(x, self._order, core)
+
+    def restored(self, x: Array) -> Array:
+        """The inverse of `arranged`."""
+        return x if self._order is None else _taken(x, self._rank)
+
+    def firsts(self, x: Array, core: int = 0) -> Array:
+        """From values in this layout, the first of each series."""
+        return _taken(x, np.flatnonzero(self.opens), core)
+
+    def spread(self, x: Array) -> Array:
+        """From a value for each series, one for each entry."""
+        return _taken(x, self.number)
+
+    def to_cosines(self, x: Array) -> Array:
+        """Each series's coefficients, from the lowest frequency up."""
+        return self._each(x, lambda size: _basis(size).T, "dct")
+
+    def from_cosines(self, u: Array) -> Array:
+        return self._each(u, _basis, "idct")
+
+    def _each(self, x: Array, matrix: Callable[[int], np.ndarray], transform: str) -> Array:
+        fft = importlib.import_module("jax.scipy.fft" if traced(x) else "scipy.fft")
+        x, parts = broadcast_against(x, self.step.shape), []
+        for size, count, end in zip(*self._blocks, np.cumsum(self._blocks[1]), strict=True):
+            block = x[..., end - count : end].reshape(*x.shape[:-1], count // size, size)
+            long = size > _LONGEST_PRODUCT
+            block = getattr(fft, transform)(block, norm="ortho") if long else block @ matrix(size)
+            parts.append(block.reshape(*x.shape[:-1], count))
+        return xp.concatenate(parts, axis=-1)
+
+
+def _taken(x: Array, positions: np.ndarray | None, core: int = 0) -> Array:
+    """One value for all entries stays one."""
+    if positions is None or np.ndim(x) <= core or np.shape(x)[-1 - core] == 1:
+        return x
+    return x[(..., positions if len(positions) > 1 else slice(1), *[slice(None)] * core)]
+
+
+def _basis(size: int) -> np.ndarray:
+    k = np.arange(size)[:, None]
+    return np.sqrt(np.where(k, 2, 1) / size) * np.cos(np.pi * k * (k.T + 0.5) / size)
+
+
+@functools.lru_cache(16)
+def _runs(series: Series | None, size: int) -> Runs:
+    return Runs(series or Series(np.arange(size) - 1))
+
+
+class Sequential(Distribution):
+    """One whose event holds one or more series. An argument may differ by entry."""
+
+    sequential = True
+    event_rank = 1
+
+    def _take(self, param: Param, spelling: str, value: Any) -> Any:
+        return super()._take(
+            param, spelling, xp.atleast_1d(value) if param.kind == "value" else value
+        )
+
+    @functools.cached_property
+    def runs(self) -> Runs:
+        return _runs(self.along, self.size)
