@@ -66,7 +66,8 @@ def _prior(graph: Graph, count: int) -> list[_Value]:
         if random.data is not None and random.known.all():
             return random.data[None]
         values, unknown = repeated_data(random, count), ~random.known
-        values[:, unknown] = Conditional(random, unknown).draw(value, rng, count, rows_of(values))
+        line = graph.recurrences[random].opened(random) if random in graph.recurrences else random
+        values[:, unknown] = Conditional(line, unknown).draw(value, rng, count, rows_of(values))
         return values
 
     value = Evaluator(1, draw)

@@ -15,14 +15,14 @@ from numpyro.distributions import ImproperUniform, constraints
 from jbayes.compiler.density import Density, Evaluation
 from jbayes.compiler.elimination import Latent
 from jbayes.compiler.numpyro_adapter import Adapter
-from jbayes.compiler.plan import make_plan
+from jbayes.compiler.plan import Plan, make_plan
 from jbayes.compiler.sites import Site
 from jbayes.compiler.terms import filled
 from jbayes.errors import ModelError
 from jbayes.graph import Graph
 from jbayes.graph.evaluate import Evaluator
 from jbayes.graph.nodes import Random
-from jbayes.graph.recurrence import Lagged
+from jbayes.graph.recurrence import Recurrence, Schedule
 from jbayes.library.xp import Array
 
 
@@ -39,9 +39,10 @@ def numpyro_model(graph: Graph) -> Callable[..., None]:
         """
         if prior:
             values = Evaluator(0)
-            if lagged := next(iter(graph.recurrence.lines), None):
-                cause = f"`{lagged.line.name}` reads its own gaps, which NumPyro cannot simulate."
-                raise ModelError(cause, "Use `fit.prior()`.", lagged.span)
+            for random in graph.randoms:
+                if random.name in graph.recurrent or random.unscored is not None:
+                    cause = f"`{random.name}` reads earlier rows, which NumPyro cannot simulate."
+                    raise ModelError(cause, "Use `fit.prior()`.", random.span)
             for random in graph.randoms:
                 values.values[random] = _sample(random.name, random, Adapter(random, values))
         else:
@@ -65,16 +66,20 @@ def _conditioned(graph: Graph, density: Density, redrawn: list[Any]) -> Evaluato
     sites, stated = set(), set()
     for random in graph.randoms:
         name, whole = random.name, random in unknowns and plan.needed[random].all()
+        recurrence = graph.recurrences.get(random)
+        line = recurrence.opened(random) if recurrence else random
         if whole:
-            adapter = Adapter(random, state)
-            state.values[random] = _sample(name, random, adapter, counted=name not in tabled)
+            counted = name not in tabled and not recurrence
+            state.values[random] = _sample(name, random, Adapter(line, state), counted)
             sites.add(random)
         elif random in unknowns:
-            _sample_gaps(unknowns[random], state)
-        elif random.known.all() and name not in tabled and random not in redrawn:
+            _sample_gaps(unknowns[random], line, state)
+        elif (
+            random.scored.all() and not recurrence and name not in tabled and random not in redrawn
+        ):
             numpyro.sample(name, Adapter(random, state), obs=jnp.asarray(random.data))
             sites.add(random)
-        if random in sites and name in loose:
+        if random in sites and name in loose and not recurrence:
             stated.add(loose[name])
     for number, term in enumerate(term for term in density.loose if term not in stated):
         name = f"{term.name}_log_density" if term.name in graph.variables else f"target_{number}"
@@ -90,35 +95,41 @@ def _conditioned(graph: Graph, density: Density, redrawn: list[Any]) -> Evaluato
         keys = _keys([state(random) for random in unknowns])
         values.values.update(_summed_draws(density, state, keys))
         for random in later:
-            known = (random.known | plan.needed.get(random, False)) & (random not in redrawn)
+            recurrence = graph.recurrences.get(random)
+            if recurrence and random is next(x for x in recurrence.lines if x in later):
+                _forecast(recurrence, plan, values, keys)
+            known = random.known | plan.needed.get(random, False) | bool(recurrence)
+            if random in redrawn:
+                known = random.known & ~random.scored
             value = values.values.get(random, filled(random))
             if (shared := graph.shared_gaps(random)) and random not in redrawn:
                 value, known = (
                     jnp.where(shared[1], values.full(shared[0]), value),
                     known | shared[1],
                 )
-            if isinstance(random, Lagged):
-                value = _forecast(random, value, known, values, keys)
-            elif not known.all():
+            if not known.all():
                 value = jnp.broadcast_to(value, random.shape)
                 value = Adapter(random, values).completed(next(keys), value, np.asarray(known))
-            values.values[random] = value
+            # The replicates of a series are one step ahead, so its past stays as observed.
+            if not recurrence:
+                values.values[random] = value
             if random in redrawn or not random.known.all():
-                numpyro.deterministic(random.name, values.full(random))
+                numpyro.deterministic(random.name, jnp.broadcast_to(value, random.shape))
     return values
 
 
-def _forecast(
-    lagged: Lagged, value: Array, known: np.ndarray, values: Evaluator, keys: Iterator[Any]
-) -> Array:
-    """The value with the gaps that were not sampled, each drawn after those that it reads."""
-    for step in lagged.recurrence.steps:
-        kept = np.ones(lagged.shape, bool)
-        kept.flat[step.get(lagged, [])] = False
-        if not (kept := kept | known).all():
-            now = Evaluator(0, lambda x, value=value: value if x is lagged else values(x))  # type: ignore[misc]
-            value = Adapter(lagged.line, now).completed(next(keys), value, kept)
-    return value
+def _forecast(recurrence: Recurrence, plan: Plan, values: Evaluator, keys: Iterator[Any]) -> None:
+    """Draws the entries that were not sampled, each after those that it reads."""
+    whole = {x: values.values.get(x, filled(x)) for x in recurrence.lines}
+    wanted = {x: ~(x.known | plan.needed.get(x, False)) for x in recurrence.lines}
+    for stage, events in Schedule(recurrence, wanted).steps:
+        if isinstance(line := stage.state, Random):
+            kept = np.ones(line.shape, bool)
+            kept.flat[stage.flat[events]] = ~stage.wanted[events]
+            now = Evaluator(0, lambda x: whole[x] if x in whole else values(x))
+            value = jnp.broadcast_to(whole[line], line.shape)
+            whole[line] = Adapter(line, now).completed(next(keys), value, kept)
+    values.values.update(whole.items())
 
 
 def _sample(name: str, random: Random, adapter: Adapter, counted: bool = True) -> Array:
@@ -133,11 +144,11 @@ def _sample(name: str, random: Random, adapter: Adapter, counted: bool = True) -
     return jnp.broadcast_to(value, random.shape)
 
 
-def _sample_gaps(unknown: Site | Latent, state: Evaluation) -> None:
+def _sample_gaps(unknown: Site | Latent, line: Random, state: Evaluation) -> None:
     """A site for the gaps that other lines depend on. Continuous ones are unconstrained in it."""
     random, name = unknown.random, f"{unknown.random.name}_gaps"
     if isinstance(unknown, Latent):
-        value = _sample(name, random, Adapter(random, state), counted=False)
+        value = _sample(name, random, Adapter(line, state), counted=False)
         state.values[random] = jnp.where(unknown.entries, value, filled(random))
         return
     free = numpyro.sample(name, ImproperUniform(constraints.real, (), (unknown.size,)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -11,12 +12,13 @@ from jbayes import limits
 from jbayes.compiler.elimination import Latent, tables_for
 from jbayes.compiler.proposals import Jump
 from jbayes.compiler.sites import Site
-from jbayes.compiler.terms import Term, depends_on, filled, needed_gaps, own_term, per_event
+from jbayes.compiler.terms import Term, depends_on, filled, needed_gaps, own_term
 from jbayes.compiler.transforms import Entries, SomeEntries
 from jbayes.errors import ModelError, pointing_at
 from jbayes.graph import Graph
 from jbayes.graph.evaluate import Evaluator, before_sampling
-from jbayes.graph.nodes import Dist, Node, Random, ancestors, causes, is_op, randoms_in
+from jbayes.graph.nodes import Dist, Node, Random, ancestors, causes, is_op, per_event, randoms_in
+from jbayes.graph.recurrence import Recurrence
 from jbayes.library import primitives as prim
 from jbayes.library.distributions import DISTRIBUTIONS
 
@@ -93,12 +95,15 @@ def make_plan(graph: Graph, mode: bool) -> Plan:
     # A line that depends on a discrete unknown is a term, so that tables and steps see it.
     discrete = {latent.random for latent in latents}
     apart = {r for r in continuous if r.data is None and discrete.isdisjoint(ancestors(causes(r)))}
+    apart -= graph.recurrences.keys()
     terms = [term for random, term in owned if random not in apart]
     marginalised = _summable(latents, terms, continuous)
     sites: list[Site] = []
     for random in continuous:
         start = sites[-1].start + sites[-1].size if sites else 0
         site = _site(random, needed[random], start, in_terms=random not in apart)
+        if random in graph.recurrences and site.dist is random.dist:
+            site = replace(site, dist=graph.recurrences[random].opened(random).dist)
         sites.append(_with_logits(site, graph) if random in apart and not mode else site)
     metropolis = [latent for latent in latents if latent not in marginalised]
     lines = [random for random, _ in owned if random is not None]
@@ -116,27 +121,25 @@ def _needed(
     ]
     upstream = set(randoms_in(potentials))
     needed = {}
-    for random in reversed(graph.randoms):
-        entries = np.zeros(random.shape, bool)
-        if random.data is None or not random.known.any():
-            known = before_sampling(random)
-            kept = not known.normalised or (mode and random.data is None and not known.discrete)
-            entries |= random in upstream or kept
-            if not (entries.any() or known.proper):
-                cause = (
-                    f"`{random.name}` has an improper prior, and nothing observed depends on it."
-                )
-                raise ModelError(
-                    cause, "Give it a proper prior, such as a wide Normal.", random.span
-                )
-        elif random in upstream and not random.known.all() and not graph.prior:
-            entries = needed_gaps(random, [term for _, term in terms])
-        if entries.any():
-            needed[random] = entries
-        term = None if graph.prior and not entries.any() else own_term(random, entries)
-        if term is not None:
-            terms.append((random, term))
-            upstream.update(randoms_in([term.node]))
+    for recurrence, group in itertools.groupby(
+        reversed(graph.randoms), lambda random: graph.recurrences.get(random, random)
+    ):
+        lines, later = list(group), [term for _, term in terms]
+        if isinstance(recurrence, Recurrence) and not graph.prior:
+            # The known entries of a series read its unknown ones.
+            own = [own_term(line, np.zeros(line.shape, bool)) for line in lines]
+            later += filter(None, own)
+            upstream.update(randoms_in(term.node for term in own if term))
+        informed = {line: _informed(graph, mode, line, line in upstream, later) for line in lines}
+        if isinstance(recurrence, Recurrence):
+            informed = recurrence.informed(informed)
+        for random, entries in informed.items():
+            if entries.any():
+                needed[random] = entries
+            term = None if graph.prior and not entries.any() else own_term(random, entries)
+            if term is not None:
+                terms.append((random, term))
+                upstream.update(randoms_in([term.node]))
     count = sum(int(entries.sum()) for entries in needed.values())
     if count > limits.PARAMETERS:
         raise ModelError(
@@ -145,6 +148,23 @@ def _needed(
             max(needed, key=lambda random: needed[random].sum()).span,
         )
     return dict(reversed(needed.items())), terms[::-1]
+
+
+def _informed(
+    graph: Graph, mode: bool, random: Random, is_read: bool, terms: Sequence[Term]
+) -> np.ndarray:
+    """The unknown entries of one line that the terms need."""
+    entries = np.zeros(random.shape, bool)
+    if random.data is None or not random.known.any():
+        known = before_sampling(random)
+        kept = not known.normalised or (mode and random.data is None and not known.discrete)
+        entries |= is_read or kept
+        if not (entries.any() or known.proper):
+            cause = f"`{random.name}` has an improper prior, and nothing observed depends on it."
+            raise ModelError(cause, "Give it a proper prior, such as a wide Normal.", random.span)
+    elif is_read and not random.known.all() and not graph.prior:
+        entries = needed_gaps(random, terms)
+    return entries
 
 
 def moves_bounds(latent: Latent, continuous: Collection[Random]) -> bool:

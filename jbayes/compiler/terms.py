@@ -10,10 +10,9 @@ import numpy as np
 from jbayes.errors import Span
 from jbayes.graph.axes import Axis
 from jbayes.graph.dependence import owners
-from jbayes.graph.nodes import Dist, Node, Op, Random, ancestors
+from jbayes.graph.nodes import Dist, Node, Op, Random, ancestors, per_event
 from jbayes.graph.ops import constant, density, gufunc
 from jbayes.graph.possible import states
-from jbayes.graph.recurrence import Lagged
 from jbayes.graph.rows import first_rows
 from jbayes.graph.ties import Free, Tied
 from jbayes.library import primitives as prim
@@ -65,22 +64,15 @@ def filled(random: Random) -> np.ndarray:
     )
 
 
-def per_event(random: Random, mask: np.ndarray) -> np.ndarray:
-    """The events in which a mask over entries holds anywhere."""
-    return np.asarray(mask.any(axis=tuple(range(len(random.events), random.ndim))))
-
-
 def own_term(random: Random, sampled: np.ndarray) -> Term | None:
     """The density of a variable's known and `sampled` entries. The rest integrate to 1."""
-    if isinstance(random, Lagged):
-        return _lagged_term(random, sampled)
     if isinstance(random, Free):
         return None
     if isinstance(random, Tied):
         value = random.value if sampled.any() else random.completed
         term = Term(random.name, random.span, density(random.dist, value))
-        return _at_events(term, random.known | sampled | random.tied)
-    live, span = random.known | sampled, random.span
+        return _at_events(term, random.scored | sampled | random.tied)
+    live, span = random.scored | sampled, random.span
     events = per_event(random, live)
     if not events.any():
         return None
@@ -91,19 +83,6 @@ def own_term(random: Random, sampled: np.ndarray) -> Term | None:
     else:
         term = Term(random.name, span, density(random.dist, value), random.dist)
     return _at_events(term, events)
-
-
-def _lagged_term(lagged: Lagged, sampled: np.ndarray) -> Term | None:
-    """The density of the sampled gaps, given the known entries, which the line's own term has."""
-    dist, span = lagged.line.dist, lagged.span
-    events = per_event(lagged, sampled)
-    if not events.any():
-        return None
-    node = density(dist, lagged)
-    if (per_event(lagged, lagged.known) & events).any():
-        known = density(dist, lagged, "marginal_logpdf", constant(lagged.known, span, lagged.axes))
-        node = gufunc(prim.SUBTRACT, [node, known], span)
-    return _at_events(Term(lagged.name, span, node), events)
 
 
 def _at_events(term: Term, events: np.ndarray) -> Term:
@@ -140,30 +119,8 @@ def needed_gaps(random: Random, terms: Sequence[Term]) -> np.ndarray:
     needed[gaps] = found
     if random.dist.event and found.any():
         needed = gaps & _whole_events(random, needed | random.known)
-    return _with_their_lags(random, needed) if isinstance(random, Lagged) else needed
+    return needed
 
 
 def _whole_events(random: Random, mask: np.ndarray) -> np.ndarray:
     return per_event(random, mask)[(..., *[None] * len(random.dist.event))]
-
-
-def _with_their_lags(lagged: Lagged, needed: np.ndarray) -> np.ndarray:
-    """These gaps, and all those that their distributions read in turn."""
-    gaps, recurrence = ~lagged.known, lagged.recurrence
-    if len(recurrence.lines) > 1:
-        # The other lines' terms may be yet to come, so what they need is not known.
-        return gaps
-    node = recurrence.log_density(lagged)
-    if node not in (ranges := owners([node], lagged, gaps)):
-        return needed
-    events = np.arange(node.size).reshape(node.shape)[(..., *[None] * len(lagged.dist.event))]
-    events = np.broadcast_to(events, lagged.shape)[gaps]
-    first, last = (ends.ravel()[events] for ends in ranges[node])
-    found, more = np.zeros(len(events), bool), needed[gaps]
-    while more.any():
-        found |= more
-        more &= last >= 0
-        more = np.isin(events, events[covered(first[more], last[more] + 1, len(found))]) & ~found
-    closed = np.zeros(lagged.shape, bool)
-    closed[gaps] = found
-    return closed

@@ -15,6 +15,7 @@ from jbayes.graph.axes import Axis, same_rows
 from jbayes.graph.evaluate import aligned, arguments_of, compute
 from jbayes.graph.nodes import (
     Input,
+    Loop,
     Node,
     Op,
     Random,
@@ -45,6 +46,8 @@ def _through_op(node: Node, marks: Sequence[np.ndarray]) -> np.ndarray:
     assert isinstance(node, Op)
     if node.primitive.moves:
         return compute(node, marks)
+    if isinstance(node, Loop):
+        return _through_loop(node, marks)
     each = [
         mark.max(axis=tuple(range(-core, 0)))
         for mark, core in zip(arguments_of(node, marks), node.cores, strict=True)
@@ -54,6 +57,13 @@ def _through_op(node: Node, marks: Sequence[np.ndarray]) -> np.ndarray:
         taken = np.where(condition != 0, each[1], each[2])
         each = [each[0], np.where(np.isnan(condition), False, taken)]
     return functools.reduce(np.maximum, each)[(..., *(None,) * node.core)]
+
+
+def _through_loop(node: Loop, marks: Sequence[np.ndarray]) -> np.ndarray:
+    """A row reads its own arguments, and those of the earlier rows of its series."""
+    rows = functools.reduce(np.maximum, (m.reshape(len(m), -1).max(axis=1) for m in marks))
+    raised = np.cumsum(node.steps == 0) * (int(rows.max()) + 1)
+    return (np.maximum.accumulate(rows + raised) - raised).astype(rows.dtype)[:, None]
 
 
 def _through_take(node: Take, marks: Sequence[np.ndarray]) -> np.ndarray:
@@ -79,6 +89,21 @@ def reach(nodes: Iterable[Node], seeds: Mapping[Node, np.ndarray]) -> dict[Node,
             if mark is not None:
                 marks[node] = mark
     return marks
+
+
+def reach_through_data(node: Node, kind: type[Input]) -> np.ndarray | None:
+    """The entries that read an input of this kind, through operations that were folded too."""
+
+    def own(each: Node) -> Node:
+        return (each.recipe if isinstance(each, Input) else None) or each
+
+    marks: dict[Node, np.ndarray | None] = {}
+    for each in in_order([node], lambda each: own(each).parents):
+        given = [marks[parent] for parent in own(each).parents]
+        marks[each] = (
+            np.ones(each.shape, bool) if isinstance(each, kind) else propagate(own(each), given)
+        )
+    return marks[node]
 
 
 def owners(

@@ -17,7 +17,7 @@ from jbayes.errors import Span
 from jbayes.graph.axes import Axes, Axis, same_rows
 from jbayes.graph.nodes import Input, Node, Random, causes, in_order
 from jbayes.graph.process import Process, find_processes
-from jbayes.graph.recurrence import Recurrence
+from jbayes.graph.recurrence import Recurrence, find_recurrences
 from jbayes.graph.ties import Tied
 
 
@@ -106,8 +106,8 @@ class Graph:
     """For each observed variable, its data as the distribution reads it."""
     hidden: Mapping[str, Any]
     """For observed variables, masks (or True) of the entries that are treated as missing."""
-    recurrence: Recurrence
-    """The lines that read their own gaps."""
+    recurrent: frozenset[str]
+    """The `~` lines that read their own past. One that has no unknown entry reads plain data."""
     front_end: FrontEnd
 
     def __post_init__(self) -> None:
@@ -127,8 +127,18 @@ class Graph:
 
     @cached_property
     def randoms(self) -> list[Random]:
-        """The `~` lines, each after those that it depends on."""
-        return [node for node in self.nodes if isinstance(node, Random)]
+        """The `~` lines, each after those that it depends on. A recurrence's stand together."""
+        found: list[Random] = []
+        for random in (node for node in self.nodes if isinstance(node, Random)):
+            lines = self.recurrences[random].lines if random in self.recurrences else (random,)
+            found += lines if random is lines[-1] else ()
+        return found
+
+    @cached_property
+    def recurrences(self) -> dict[Random, Recurrence]:
+        """For each line whose distribution depends on its own unknown entries, its cycle."""
+        randoms = [node for node in self.nodes if isinstance(node, Random)]
+        return {r: each for each in find_recurrences(randoms, self.recurrent) for r in each.lines}
 
     @cached_property
     def processes(self) -> list[Process]:
@@ -157,16 +167,11 @@ class Graph:
 
     def stand_in(self, random: Random) -> Random | None:
         """The internal variable that the sampler moves in place of a line's gaps, if it has one."""
-        if isinstance(random, Tied):
-            return random.free
-        return next((x for x, line in self.recurrence.lines.items() if line is random), None)
+        return random.free if isinstance(random, Tied) else None
 
     def shared_gaps(self, random: Random) -> tuple[Node, np.ndarray] | None:
         """For such a line, the node from which its gaps take their values, and a mask of those."""
-        if isinstance(random, Tied):
-            return random.completed, random.tied
-        lagged = self.stand_in(random)
-        return None if lagged is None else (lagged, ~lagged.known)
+        return (random.completed, random.tied) if isinstance(random, Tied) else None
 
     def expression(self, text: str) -> Node:
         """A variable by its name, or an expression of the variables and the model's data."""

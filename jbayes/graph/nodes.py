@@ -100,6 +100,20 @@ class Op(Node):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Loop(Op):
+    """The (row, column) values of a cycle of `=` lines, with its series laid end to end.
+
+    Each argument's first axis is the rows', or has length 1.
+    """
+
+    step: Callable[..., Array]
+    """A row's values, from its arguments and then the values of the rows `lags` before it."""
+    lags: tuple[int, ...]
+    steps: np.ndarray
+    """For each row, how many come before it in its series."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class Take(Node):
     """The only gather. The indices broadcast, and replace the source's axes from `first` on."""
 
@@ -193,6 +207,8 @@ class Random(Node):
     name: str
     dist: Dist
     data: np.ndarray | None = None
+    unscored: np.ndarray | None = None
+    """The entries that it conditions on, as they read a `lag` that has no `init`."""
     known: np.ndarray = field(init=False)
 
     def __post_init__(self) -> None:
@@ -201,9 +217,19 @@ class Random(Node):
         object.__setattr__(self, "known", np.asarray(known))
 
     @property
+    def scored(self) -> np.ndarray:
+        """The known entries whose density counts."""
+        return self.known if self.unscored is None else self.known & ~self.unscored
+
+    @property
     def events(self) -> Axes:
         """The axes along which it repeats its distribution's event."""
         return self.axes[: self.ndim - len(self.dist.event)]
+
+
+def per_event(random: Random, mask: np.ndarray) -> np.ndarray:
+    """The events in which a mask over entries holds anywhere."""
+    return np.asarray(mask.any(axis=tuple(range(len(random.events), random.ndim))))
 
 
 T = TypeVar("T", bound=Hashable)

@@ -1,4 +1,4 @@
-"""The node that says how the entries of an axis follow one another."""
+"""The nodes that say how the entries of an axis follow one another."""
 
 from __future__ import annotations
 
@@ -27,3 +27,16 @@ class Previous(Input):
     @cached_property
     def series(self) -> Series:
         return Series(self.value.astype(int))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Earlier(Input):
+    """The index of a `lag`: the position of the entry `k` steps before, or else the entry's own."""
+
+    previous: Previous
+    k: int
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class NoStart(Input):
+    """The NaN that a `lag` without `init` has at the start of a series."""

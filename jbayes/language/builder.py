@@ -5,17 +5,17 @@ from __future__ import annotations
 import ast
 import copy
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
 from jbayes.errors import ModelError, Span
-from jbayes.graph import gaps, masses
+from jbayes.graph import gaps, loops, masses
 from jbayes.graph.axes import Axes, Axis
-from jbayes.graph.nodes import Input, Node, Random, ancestors
+from jbayes.graph.nodes import Input, Node, Random, ancestors, per_event
 from jbayes.graph.ops import constant, label_traits, take
 from jbayes.graph.support import check_support
 from jbayes.graph.ties import Tied
@@ -37,7 +37,7 @@ class Builder:
     """Resolves names for the readers, and remembers the node of each line.
 
     `fitted` is what an earlier graph learned. `hidden` masks observed entries to treat as missing.
-    `recurrent` has the lines that are known to read their own gaps.
+    `recurrent` has further lines that are known to read their own past, under other names.
     """
 
     def __init__(
@@ -47,16 +47,15 @@ class Builder:
         fitted: Learned | None,
         hidden: Mapping[str, Any],
         checks_gaps: bool = True,
-        recurrent: Sequence[str] = (),
+        recurrent: Iterable[str] = (),
     ) -> None:
         self.definitions, self.names, self.hidden = definitions, names, hidden
         self.derived_lines, self.random_lines = definitions.derived, definitions.random
         self.checks_gaps = checks_gaps
         self.fitted = fitted or Learned()
         if fitted is None:
-            self.learned = Learned(
-                imputers=Imputers(recurrent=dict.fromkeys(recurrent)), names=names
-            )
+            imputers = Imputers(recurrent=definitions.recurrent.union(recurrent))
+            self.learned = Learned(imputers=imputers, names=names)
         else:
             self.learned = replace(fitted.copy(), calls={}, levels={}, labels={})
         self.imputation = Imputation(names, self.learned.imputers, fixed=fitted is not None)
@@ -68,6 +67,12 @@ class Builder:
         """The lines that are being built, outermost first."""
         self.depth = 0
         """How deeply the expressions that are being read are nested, over all those lines."""
+        self.provisional = False
+        """Whether the lines of a cycle are read as blanks, as they have no node yet."""
+        self.sizing = False
+        """Whether that is so of a cycle of `=` lines."""
+        self.lagged = False
+        """Whether what is being read is inside a `lag` of the line that is being built."""
         self.randoms: dict[str, Random] = {}
         self.given: dict[str, Input] = {}
         """For each observed line, its data as the distribution reads it."""
@@ -75,10 +80,14 @@ class Builder:
         """The groupings of each column that is observed once for each level."""
         self.reads: dict[str, set[str]] = defaultdict(set)
         """For each line, the names whose values it reads. Those in declarations are under ""."""
+        self.reads_now: dict[str, dict[str, None]] = defaultdict(dict)
+        """Those of them that it reads outside any `lag`."""
         self.arguments: list[tuple[str, str, ast.expr]] = []
         """The line, the spelling and the expression of each argument of a distribution."""
         self._derived: dict[Step, Node] = {}
         self._axes: dict[str, Axis] = {}
+        self._declared: dict[str, Random] = {}
+        self._states: dict[Step, Node] = {}
 
     def for_expression(self) -> Self:
         """A copy for reading a later expression. It shares the nodes, and nothing that changes."""
@@ -88,6 +97,7 @@ class Builder:
         twin.randoms, twin.given, twin.grouped = {**self.randoms}, {**self.given}, {**self.grouped}
         twin._derived, twin._axes = {**self._derived}, {**self._axes}
         twin.reads, twin.path, twin.arguments = defaultdict(set), [], []
+        twin.reads_now, twin._states = defaultdict(dict), {**self._states}
         twin.finished = True
         return twin
 
@@ -95,7 +105,7 @@ class Builder:
         """In a later expression of a graph for other data, a reader of the fitted data."""
         if not self.finished or self.fitted.names is None:
             return None
-        names, recurrent = self.fitted.names.copy(), list(self.fitted.imputers.recurrent)
+        names, recurrent = self.fitted.names.copy(), self.fitted.imputers.recurrent
         return Reader(Builder(self.definitions, names, None, {}, False, recurrent))
 
     @property
@@ -103,14 +113,38 @@ class Builder:
         """The name of the line that is being built, or "" in a later expression."""
         return self.path[-1].name if self.path else ""
 
-    def inside(self, line: Statement, stage: Stage = "value") -> AbstractContextManager[None]:
+    @property
+    def observing(self) -> bool:
+        """Whether the distribution of a `~` line for data is being read."""
+        own = self.line in self.random_lines and self.path[-1].stage in ("value", "provisional")
+        return own and self.definitions.is_data(self.line)
+
+    @contextmanager
+    def _setting(self, name: str, value: Any) -> Iterator[None]:
+        outer = getattr(self, name)
+        setattr(self, name, value)
+        try:
+            yield
+        finally:
+            setattr(self, name, outer)
+
+    @contextmanager
+    def inside(self, line: Statement, stage: Stage = "value") -> Iterator[None]:
         """Marks a line as being built, so that a cycle is noticed."""
-        return entering(self.path, line, stage)
+        with entering(self.path, line, stage), self._setting("lagged", False):
+            yield
+
+    def lagging(self) -> AbstractContextManager[None]:
+        """Marks what is read as being of earlier steps, so that it may close a cycle."""
+        return self._setting("lagged", True)
 
     def note_read(self, name: str) -> None:
         """Records that the line being built reads the value of this name."""
         if self.path:
-            self.reads["" if self.path[-1].stage == "axes" else self.line].add(name)
+            line = "" if self.path[-1].stage == "axes" else self.line
+            self.reads[line].add(name)
+            if not self.lagged:
+                self.reads_now[line][name] = None
 
     def is_data(self, tree: ast.expr) -> bool:
         """Whether an expression is made of data and notebook values alone."""
@@ -134,8 +168,6 @@ class Builder:
         raw = raw and self.definitions.is_data(name)
         if not raw:
             self.note_read(name)
-            if name in self.learned.imputers.recurrent:
-                return self.imputation.recurrent_value(self, name)
             if name in self.random_lines:
                 return self._random_value(name, span)
         if name in self.derived_lines:
@@ -147,11 +179,23 @@ class Builder:
         return column if raw else self.imputation.filled(self, column)
 
     def _random_value(self, name: str, span: Span) -> Node:
-        random = self.random(name)
+        if name not in self.learned.imputers.recurrent:
+            random = self.random(name)
+        elif name in self._declared or not self.provisional:
+            random = self.declared(name)
+        elif self.definitions.is_data(name):
+            return self.imputation.observations(self)[name]
+        else:
+            return self._blank(self.random_lines[name])
         if random.data is None or not random.known.all():
             return random.value if isinstance(random, Tied) else random
         columns = self.given[name].columns
         return constant(random.data, span, random.axes, columns=columns, **label_traits(random))
+
+    def _blank(self, line: Statement, axes: Axes | None = None) -> Input:
+        """All gaps, on these axes or the line's declared ones."""
+        axes = self.reader(line).axes if axes is None else axes
+        return constant(np.full([axis.size for axis in axes], np.nan), line.span, axes)
 
     def name_over(self, node: Node, axis: Axis) -> str | None:
         """A variable on this axis from which the node is computed."""
@@ -177,32 +221,80 @@ class Builder:
 
     def derived(self, name: str, raw: bool = False) -> Node:
         """The node of an `=` line."""
-        stage: Stage = "gaps open" if self.imputation.leaves_gaps_open else "value"
-        step, line = Step(name, "raw" if raw else stage), self.derived_lines[name]
+        stage: Stage = "raw" if raw else "provisional" if self.provisional else "value"
+        step, line = Step(name, stage), self.derived_lines[name]
+        if name in self.definitions.loops:
+            if not any(Step(each, stage) in self._states for each in self.definitions.loops[name]):
+                self._solve(self.definitions.loops[name], stage)
+            if self.lagged and step in self._states:
+                return self._states[step]
         if step not in self._derived:
-            with self.inside(line, step.stage):
+            with self.inside(line, stage):
                 self._derived[step] = lines.derived(self.reader(line, raw), line)
         return self._derived[step]
+
+    def _solve(self, names: Sequence[str], stage: Stage) -> None:
+        """Finds the values that `lag` reads of a cycle of `=` lines."""
+        own = [self.derived_lines[name] for name in names if name in self.definitions.states]
+        steps = [Step(line.name, stage) for line in own]
+
+        def bodies(states: Iterable[Node]) -> list[Node]:
+            self._states.update(zip(steps, states, strict=True))
+            with self._setting("lagged", False):
+                found = [self.derived(line.name, stage == "raw") for line in own]
+            self.forget(names, stage)
+            return found
+
+        # Each reading passes the axes on to the lines that read those of the last.
+        shapes: Sequence[Node] = [self._blank(line) for line in own]
+        with self._setting("sizing", True):
+            for _ in own:
+                shapes = bodies(self._blank(s, x.axes) for s, x in zip(own, shapes, strict=True))
+        if stage == "provisional":
+            values: list[Node] = [self._blank(s, x.axes) for s, x in zip(own, shapes, strict=True)]
+        else:
+            states = [loops.unsolved(shape) for shape in shapes]
+            values = loops.solved(dict(zip(states, bodies(states), strict=True)), own[0].span)
+        self._states.update(zip(steps, values, strict=True))
+        # Of several, one may read the present step of a `~` line that reads another's.
+        if len(own) == 1 and stage != "provisional":
+            self._derived[steps[0]] = values[0]
+
+    def forget(self, names: Iterable[str], stage: Stage = "value") -> None:
+        """Has these `=` lines read again when they are next needed."""
+        for name in names:
+            self._derived.pop(Step(name, stage), None)
+
+    def declared(self, name: str) -> Random:
+        """The node of a `~` line that reads its own past. `random` gives it its distribution."""
+        if name not in self._declared:
+            self._declared[name] = self._line(name, "provisional")
+        return self._declared[name]
 
     def random(self, name: str) -> Random:
         """The node of a `~` line."""
         if name not in self.randoms:
-            line, is_data = self.random_lines[name], self.definitions.is_data(name)
-            if name in self.derived_lines and not is_data:
-                raise ModelError(
-                    f"`{name}` is computed from parameters, so it cannot also have a `~` line.",
-                    "Put the prior on those parameters, or use `target += logpdf(...)`.",
-                    line.span,
-                )
-            with self.inside(line), self.imputation.leaving_gaps_open(False):
-                random = (
-                    self.observed(line) if is_data else lines.parameter(self.reader(line), line)
-                )
-            for node, used in gaps.needed(random.dist):
+            random = self._line(name, "value")
+            scored = np.True_ if random.unscored is None else ~per_event(random, random.unscored)
+            for node, used in gaps.needed(random.dist, scored):
                 self.require_present(node, used)
             check_support(random)
-            self.randoms[name] = masses.for_line(random, self.given.get(name))
+            random = masses.for_line(random, self.given.get(name))
+            if name in self.learned.imputers.recurrent:
+                random = lines.closed(self.declared(name), random)
+            self.randoms[name] = random
         return self.randoms[name]
+
+    def _line(self, name: str, stage: Stage) -> Random:
+        line, is_data = self.random_lines[name], self.definitions.is_data(name)
+        if name in self.derived_lines and not is_data:
+            raise ModelError(
+                f"`{name}` is computed from parameters, so it cannot also have a `~` line.",
+                "Put the prior on those parameters, or use `target += logpdf(...)`.",
+                line.span,
+            )
+        with self.inside(line, stage), self._setting("provisional", stage == "provisional"):
+            return self.observed(line) if is_data else lines.parameter(self.reader(line), line)
 
     def observations(self, line: Statement) -> Input:
         """The data that a `~` line observes: as given, or once for each declared level."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,7 @@ from jbayes.graph.gaps import require_present
 from jbayes.graph.logpdf import require_common_measure
 from jbayes.graph.model import Graph, PriorConstant, Variable
 from jbayes.graph.nodes import Input, Node, in_order
+from jbayes.graph.ties import Tied
 from jbayes.language.builder import Builder
 from jbayes.language.cycles import POTENTIAL
 from jbayes.language.definitions import Definitions
@@ -68,11 +69,13 @@ def build(
         levels=builder.learned.levels,
         given=builder.given,
         hidden=builder.hidden,
-        recurrence=builder.imputation.recurrence,
+        recurrent=builder.learned.imputers.recurrent,
         front_end=Source(written, builder),
     )
     if fitted is None:
         _check_roles(graph, builder, written)
+        for recurrence in dict.fromkeys(graph.recurrences.values()):
+            recurrence.check()
     names.close()
     outcomes = {name: True for name, variable in variables.items() if variable.is_outcome}
     if not prior or hidden is not None:
@@ -145,6 +148,7 @@ def _build_all(builder: Builder, statements: Sequence[Statement]) -> tuple[Node,
                 with builder.inside(line):
                     potentials.append(Reader(builder).number(line.value))
                     builder.require_present(potentials[-1])
+        _require_lags(builder, sorted(builder.learned.imputers.recurrent), set())
         builder.imputation.finish(builder)
     except RecursionError:
         raise too_deep(line.span) from None
@@ -155,17 +159,43 @@ def _build_all(builder: Builder, statements: Sequence[Statement]) -> tuple[Node,
     return tuple(potentials)
 
 
+def _require_lags(builder: Builder, names: Iterable[str], done: set[str]) -> None:
+    """Refuse a cycle that passes through no `lag`. Building these lines does not follow theirs."""
+    for name in names:
+        line = builder.random_lines.get(name) or builder.derived_lines.get(name)
+        if line and name not in done:
+            with builder.inside(line):
+                _require_lags(builder, builder.reads_now[name], done)
+            done.add(name)
+
+
+def _feeding(builder: Builder) -> set[str]:
+    """The names that some `~` or `target +=` line reads, other than the lines of their cycle."""
+
+    def read_by(names: Iterable[str], through: Container[str]) -> list[str]:
+        direct = [name for line in names for name in builder.reads[line]]
+        return in_order(direct, lambda name: builder.reads[name] if name in through else ())
+
+    lines = {*builder.random_lines, POTENTIAL}
+    feeding = set(read_by(lines, builder.definitions))
+    plain = builder.derived_lines.keys() - lines
+    for name in builder.learned.imputers.recurrent:
+        if name not in read_by(lines - {name, *read_by([name], builder.definitions)}, plain):
+            feeding.discard(name)
+    return feeding
+
+
 def _variables(
     builder: Builder, statements: Sequence[Statement], shorthands: Mapping[str, Statement]
 ) -> dict[str, Variable]:
-    direct = [name for line in (*builder.random_lines, POTENTIAL) for name in builder.reads[line]]
-    feeding = set(in_order(direct, lambda name: builder.reads.get(name, ())))
+    feeding = _feeding(builder)
     variables = {}
     for line in statements:
         name = line.name
         if line.kind == "~":
             random, given = builder.random(name), builder.given.get(name)
-            if own := builder.imputation.stand_in(random):
+            if isinstance(random, Tied):
+                own = random.free
                 variables[own.name] = Variable(
                     own.name,
                     "parameter",
@@ -196,7 +226,7 @@ def _check_roles(graph: Graph, builder: Builder, written: Sequence[Statement]) -
     """Refuse a model whose lines are unlikely to have the roles that their author meant."""
     names = builder.names
     columns = names.data.names()
-    read = {name for reads in builder.reads.values() for name in reads}
+    read = {name for line, reads in builder.reads.items() for name in reads if name != line}
     childless = [r for r in graph.randoms if r.data is None and r.name not in read]
     unused = [c for c in columns if c not in names.columns]
     for random in childless:

@@ -9,9 +9,9 @@ from typing import Literal, NamedTuple
 from jbayes.errors import ModelError, Span
 from jbayes.language.syntax import Statement
 
-Stage = Literal["value", "axes", "raw", "gaps open"]
+Stage = Literal["value", "axes", "raw", "provisional"]
 """What is being built of a line: its node, its declared axes, its node from the columns as they
-were given, or its node while the gaps of recurrent lines have no variable yet."""
+were given, or its node with blanks for the lines of its cycle, which shows its axes and labels."""
 
 POTENTIAL = "+="
 """The name of a step for a `target +=` line, which has none of its own."""
@@ -41,9 +41,8 @@ def entering(path: list[Step], line: Statement, stage: Stage) -> Iterator[None]:
         cycle = " → ".join(f"`{each.name}`" for each in [*path[start:], step])
         raise CycleError(
             f"`{line.name}` depends on itself: {cycle}.",
-            "Give the new quantity a new name. A series on its own past is `later = y[1:]`"
-            " with `later ~ Normal(rho * y[:-1], s)`; a latent one is built with `cumsum`,"
-            " `GaussianRandomWalk` or a notebook function.",
+            "Give the new quantity a new name. A series may read its own earlier values with `lag`,"
+            " as in `y ~ Normal(rho * lag(y), s)` or `total = x + lag(total, init=0)`.",
             line.span,
             start,
         )

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from jbayes.data import Data
 from jbayes.graph.nodes import in_order
-from jbayes.language.syntax import Statement, names_in
+from jbayes.language.syntax import Statement, lags_in, names_in
 
 
 class Definitions:
@@ -16,11 +16,22 @@ class Definitions:
     def __init__(self, statements: Sequence[Statement], data: Data) -> None:
         self.derived = {s.name: s for s in statements if s.kind == "="}
         self.random = {s.name: s for s in statements if s.kind == "~"}
-        # A derived line counts as unknown until it is shown to be data, which none in a cycle is.
-        self._unknown = {name for name in self.random if name not in data} | self.derived.keys()
-        for name in self.through_derived(self.derived):
-            if name in self.derived and self._unknown.isdisjoint(self._read_by_derived(name)):
-                self._unknown.remove(name)
+        self._unknown = {name for name in self.random.keys() - self.derived if name not in data}
+        order, before = self.through_derived(self.derived), None
+        while before != len(self._unknown):
+            before = len(self._unknown)
+            for name in order:
+                if not self._unknown.isdisjoint(self._read_by_derived(name)):
+                    self._unknown.add(name)
+        lags = [(s.name, n) for s in statements for x in lags_in(s.value) for n in names_in(x)]
+        self.lagged = frozenset(self.through_derived(name for _, name in lags))
+        """The names of which some line reads earlier values, directly or through `=` lines."""
+        self.recurrent = frozenset(_on_cycles(lags, self.behind).keys() & self.random.keys())
+        """The `~` lines that are on a cycle through `lag`."""
+        self.loops = _on_cycles(lags, self._through_plain)
+        """For each `=` line on a cycle of those through `lag`, all the lines of such cycles."""
+        self.states = frozenset(n for line, n in lags if n in self.loops.get(line, ()))
+        """The lines of which their own loop reads earlier values."""
 
     def __contains__(self, name: str) -> bool:
         return name in self.derived or name in self.random
@@ -39,6 +50,17 @@ class Definitions:
     def through_derived(self, names: Iterable[str]) -> list[str]:
         """These names and all that they read through `=` lines, each after those that it reads."""
         return in_order(names, self._read_by_derived)
+
+    def _through_plain(self, names: Iterable[str]) -> list[str]:
+        """The same, but only the `=` lines, and only through those that have no `~` line."""
+        plain = self.derived.keys() - self.random.keys()
+        found = in_order(names, lambda name: self._read_by_derived(name) if name in plain else ())
+        return [name for name in found if name in plain]
+
+    def takes_lag(self, tree: ast.expr) -> bool:
+        """Whether an expression has a `lag`, or reads a `=` line that has one."""
+        trees = [tree, *(self.derived[name].value for name in self._through_plain(names_in(tree)))]
+        return any(next(lags_in(each), None) for each in trees)
 
     def behind(self, names: Iterable[str]) -> list[str]:
         """These names and all that they read through lines of either kind."""
@@ -59,3 +81,15 @@ class Definitions:
         while name in self:
             name += "_"
         return name
+
+
+def _on_cycles(
+    lags: Iterable[tuple[str, str]], behind: Callable[[Iterable[str]], list[str]]
+) -> dict[str, tuple[str, ...]]:
+    """For each name on a cycle through one of the (line, name) lags, all that it is on one with."""
+    found: dict[str, tuple[str, ...]] = {}
+    for line, name in lags:
+        if line not in found and line in behind([name]):
+            cycle = tuple(each for each in behind([line]) if line in behind([each]))
+            found |= dict.fromkeys(cycle, cycle)
+    return found

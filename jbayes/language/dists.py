@@ -180,9 +180,8 @@ def _argument(
 def _reads_own_line(read: Reads, tree: ast.expr) -> bool:
     """Whether an expression is of data alone, among it the variable that is being built."""
     builder = read.builder
-    return builder.is_data(tree) and builder.line in builder.definitions.through_derived(
-        names_in(tree)
-    )
+    own = builder.line in builder.definitions.through_derived(names_in(tree))
+    return own and builder.is_data(tree) and not builder.definitions.takes_lag(tree)
 
 
 def _one_for_each_row(read: Reads, node: Node, axes: Axes) -> bool:

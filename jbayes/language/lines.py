@@ -11,10 +11,13 @@ from typing import Any
 import numpy as np
 
 from jbayes.errors import ModelError
-from jbayes.graph.axes import UNIT, Axes, Axis, describe
-from jbayes.graph.gaps import not_a_number
+from jbayes.graph.axes import UNIT, Axes, Axis, describe, where_in
+from jbayes.graph.dependence import reach_through_data
+from jbayes.graph.gaps import needed, not_a_number
 from jbayes.graph.nodes import Dist, Input, Node, Random, head, randoms_in
 from jbayes.graph.ops import free_axes, repeated
+from jbayes.graph.recurrence import tie
+from jbayes.graph.series import NoStart
 from jbayes.language.categories import outcome_labels
 from jbayes.language.conversions import numeric
 from jbayes.language.dists import read_distribution
@@ -22,7 +25,7 @@ from jbayes.language.grouping import per_level
 from jbayes.language.ordering import require_order
 from jbayes.language.positions import label_positions
 from jbayes.language.protocols import Reads
-from jbayes.language.syntax import Statement, called_name, span_of, text_of
+from jbayes.language.syntax import Statement, called_name, lags_in, span_of, text_of
 from jbayes.library.functions import FUNCTIONS
 
 
@@ -68,6 +71,18 @@ def parameter(read: Reads, line: Statement) -> Random:
     )
 
 
+def closed(declared: Random, random: Random) -> Random:
+    """The node by which a line was read in its own cycle, with the line's real distribution."""
+    if declared.shape != random.shape:
+        raise ModelError(
+            f"`{random.name}` reads its own past, so its axes cannot be worked out from its line.",
+            f"Declare them, as in `{random.name}[len(y)]` or `{random.name}[year]`.",
+            random.span,
+        )
+    tie(declared, random.dist)
+    return declared
+
+
 def observations(read: Reads, line: Statement) -> tuple[Input, bool]:
     """The data that a `~` line observes, and whether that is once for each declared level."""
     builder, name = read.builder, line.name
@@ -99,7 +114,7 @@ def observed(read: Reads, line: Statement, data: Input, hidden: Any) -> tuple[Ra
     `hidden` is None, or a mask (or True) of the entries to treat as missing.
     """
     builder, name = read.builder, line.name
-    whole = data.missing is None and not builder.fitted.labels
+    whole = data.missing is None and not (builder.fitted.labels or builder.provisional)
     dist = _distribution(read, line, data.axes, whole)
     spoiled = np.isnan(data.value) & (True if data.missing is None else ~data.missing)
     if spoiled.any():
@@ -111,17 +126,48 @@ def observed(read: Reads, line: Statement, data: Input, hidden: Any) -> tuple[Ra
         labels = outcome_labels(name, data, dist)
     coded = numeric(data) if labels is None else label_positions(data, labels, f"`{name}`")
     assert isinstance(coded, Input)
+    unscored = _unscored(line, dist, coded, bool(builder.fitted.labels))
+    if hidden is not None and unscored is not None:
+        hidden = hidden & ~unscored
     random = Random(
         name=name,
         dist=dist,
         axes=data.axes,
         span=line.span,
         data=coded.value if hidden is None else np.where(hidden, np.nan, coded.value),
+        unscored=unscored,
         levels=labels,
         ordered=data.ordered,
         boolean=data.boolean,
     )
     return random, coded
+
+
+def _unscored(line: Statement, dist: Dist, data: Input, is_new: bool) -> np.ndarray | None:
+    """The entries whose distribution reads a `lag` from before the start of its series."""
+    rank = data.ndim - len(dist.event)
+    events = np.zeros(data.shape[:rank], bool)
+    for leaf, used in needed(dist, ~events) if any(lags_in(line.value)) else ():
+        if (marks := reach_through_data(leaf, NoStart)) is not None:
+            marks = marks & used
+            events |= marks.any(axis=tuple(range(rank, marks.ndim)))
+    if not events.any():
+        return None
+    entries = np.broadcast_to(events[(..., *[None] * len(dist.event))], data.shape)
+    start = "Give `lag` the value before the first, as a number or a parameter: `init=0`."
+    if entries.all():
+        cause = f"Every entry of `{line.name}` reads a `lag` from before the start of its series."
+        raise ModelError(cause, f"Check `k` and `by=`. Or: {start}", line.span)
+    if (gaps := entries & np.isnan(data.value)).any():
+        raise ModelError(
+            f"`{line.name}` is missing{where_in(data.axes, gaps)}, at the start of a series."
+            " Without `init`, the line conditions on those values.",
+            f"Give the new data those first values of `{line.name}`. Or fit again: {start}"
+            if is_new
+            else f"{start} Or start each series where its values begin.",
+            line.span,
+        )
+    return entries
 
 
 def _distribution(read: Reads, line: Statement, axes: Axes | None, whole: bool = False) -> Dist:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
 from jbayes.errors import Span
@@ -30,12 +31,17 @@ class Resolver(Protocol):
     learned: Learned
     path: list[Step]
     depth: int
+    provisional: bool
+    sizing: bool
     arguments: list[tuple[str, str, ast.expr]]
 
     @property
     def line(self) -> str: ...
     @property
     def given(self) -> Mapping[str, Input]: ...
+    @property
+    def observing(self) -> bool: ...
+    def lagging(self) -> AbstractContextManager[None]: ...
     def is_data(self, tree: ast.expr) -> bool: ...
     def value(self, name: str, span: Span, raw: bool) -> Node: ...
     def per_level_variable(self, name: str, span: Span, raw: bool) -> Node | None: ...

@@ -200,6 +200,13 @@ def called_name(node: ast.AST) -> str:
     return (dotted(node.func) or "") if isinstance(node, ast.Call) else ""
 
 
+def lags_in(tree: ast.expr) -> Iterator[ast.expr]:
+    """The expressions of which an expression takes a `lag`."""
+    for call in (node for node in ast.walk(tree) if isinstance(node, ast.Call)):
+        if dotted(call.func) == "lag":
+            yield from call.args[:1] or [each.value for each in call.keywords if each.arg == "x"]
+
+
 def names_in(tree: ast.expr) -> Iterator[str]:
     """The names whose values an expression reads. A length or a list of levels reads none."""
     pending: list[ast.AST] = [tree]

@@ -53,6 +53,7 @@ _ALL = (
     _special("softmax(x, *, axis)", "exp(x), scaled to sum to 1 along the last axis."),
     _special("stick_breaking(v)", "K weights from K - 1 fractions, along the last axis."),
     _special("diff(x, *, axis)", "Differences of neighbours, along the last axis."),
+    _special("lag(x, k, *, init, by, along)", "x from k steps earlier, by default 1."),
     _special("where(condition, yes, no)", "`yes if condition else no`."),
     _special("dot(a, b)", "`a @ b`."),
     _special("stack([a, b], *, axis)", "Joins along a new axis, the first by default."),

@@ -142,6 +142,8 @@ AND = _test("and", lambda a, b: (a != 0) & (b != 0))
 OR = _test("or", lambda a, b: (a != 0) | (b != 0))
 NOT = _test("not", lambda a: a == 0)
 WHERE = Primitive("where", _where, masks=True)
+SELECT = replace(WHERE, masks=False)
+"""The same, where the side that is not taken is sound too."""
 
 EXP = replace(_link("exp", xp.exp, xp.log), positive=True)
 EXPM1 = _link("expm1", xp.expm1, xp.log1p)
@@ -184,5 +186,7 @@ FOREIGN_DENSITY = Primitive("foreign density", opaque=True)
 """The same of a NumPyro class."""
 INVERSE = Primitive("inverse")
 """One of another primitive's `inverses`."""
+LOOP = Primitive("loop", sequential=True)
+"""A cycle of `=` lines."""
 NOTEBOOK = Primitive("notebook", opaque=True)
 """A call of one of the user's own functions."""

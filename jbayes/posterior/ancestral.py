@@ -7,17 +7,19 @@ nothing observed depends on, predictions and the prior are all drawn by `Conditi
 from __future__ import annotations
 
 from collections import OrderedDict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from jbayes.compiler.terms import filled
 from jbayes.errors import pointing_at
-from jbayes.graph.evaluate import Evaluator, instantiate
-from jbayes.graph.nodes import Dist, Node, Random, causes
-from jbayes.graph.recurrence import Lagged, Recurrence
+from jbayes.graph.evaluate import instantiate
+from jbayes.graph.formula import Fixed, Read
+from jbayes.graph.nodes import Dist, Loop, Node, Random
+from jbayes.graph.recurrence import Schedule
 from jbayes.graph.rows import any_in_row, row_index, select_dist
 from jbayes.library.distributions import Distribution
 from jbayes.library.numerics import trailing
@@ -70,15 +72,24 @@ class Conditional:
         `others` gives the variable's (draw, row, ...) values in some rows. It is called only if an
         event is wanted in part.
         """
-        dist, shape = self.instance(value), (count, *self.wanted.shape)
-        event = tuple(range(len(self.random.events), self.random.ndim))
+        given = partial(others, self.rows)
         with pointing_at(self.random.span):
-            if event and not np.array_equal(self.wanted.any(event), self.wanted.all(event)):
-                given = others(self.rows)
-                drawn = dist.conditional(rng or np.random.default_rng(0), given, ~self.wanted)
-            else:
-                drawn = _mode(dist, shape) if rng is None else dist.sample(rng, shape)
+            drawn = _draws(self.instance(value), rng, count, self.wanted, given)
         return drawn.reshape(count, -1) if self.wanted.all() else drawn[:, self.wanted]
+
+
+def _draws(
+    dist: Distribution,
+    rng: np.random.Generator | None,
+    count: int,
+    wanted: np.ndarray,
+    given: Callable[[], np.ndarray],
+) -> np.ndarray:
+    """Whole events. One that is `wanted` in part keeps its other entries as they are `given`."""
+    event, shape = tuple(range(-dist.event_rank, 0)), (count, *wanted.shape)
+    if event and not np.array_equal(wanted.any(event), wanted.all(event)):
+        return dist.conditional(rng or np.random.default_rng(0), given(), ~wanted)
+    return _mode(dist, shape) if rng is None else dist.sample(rng, shape)
 
 
 def _mode(dist: Distribution, shape: tuple[int, ...]) -> np.ndarray:
@@ -141,35 +152,73 @@ class SourceCache:
         self._bytes += sum(each.nbytes for each in entries.values())
 
 
-def step_by_step(
-    recurrence: Recurrence,
-    needed: Mapping[Random, np.ndarray] | None = None,
-    sampled: Callable[[Random, Any], np.ndarray] | None = None,
-    mode: bool = False,
-) -> Source:
-    """The gaps of lines that read them, each drawn after those that it reads, as in a forecast.
+Settled = Callable[[Random, np.ndarray, Any], np.ndarray]
+"""A block's (draw, n) values at n flat positions of a line, with anything for those to be drawn."""
 
-    Entries that are `needed` are not drawn, but come from `sampled`.
+
+class Stepper:
+    """Draws a schedule's entries in turn, and feeds each back in, as a forecast does.
+
+    Only the entries that are drawn or read are held, so a long past costs no memory.
     """
-    needed, steps = needed or {}, []
-    for lagged, flat in (pair for step in recurrence.steps for pair in step.items()):
-        wanted = np.zeros(lagged.shape, bool)
-        wanted.flat[flat] = True
-        wanted &= ~needed.get(lagged, np.False_)
-        if wanted.any():
-            steps.append((lagged, np.flatnonzero(wanted), Conditional(lagged.line, wanted)))
 
-    def make(block: BaseBlock) -> Entries:
-        values = {lagged: repeated_data(lagged, block.count) for lagged in recurrence.lines}
-        for lagged, whole in values.items():
-            if sampled and lagged in needed:
-                whole[:, needed[lagged]] = sampled(lagged, block)
-        for number, (lagged, flat, step) in enumerate(steps):
-            value = Evaluator(1, lambda x: values[x] if isinstance(x, Lagged) else block(x))
-            rng = None if mode else block.rng(f"{lagged.name} {number}")
-            drawn = step.draw(value, rng, block.count, rows_of(values[lagged]))
-            values[lagged].reshape(block.count, -1)[:, flat] = drawn
-        return {lagged: whole[:, ~lagged.known] for lagged, whole in values.items()}
+    def __init__(self, schedule: Schedule, settled: Settled) -> None:
+        self.schedule, self.settled = schedule, settled
+        stages = schedule.stages
+        parts = [*stages, *(read for stage in stages for read in stage.formula.of_kind(Read))]
+        self.held = {
+            state: np.unique(np.concatenate(own))
+            for state in schedule.states
+            if (own := [part.flat.ravel() for part in parts if part.state is state])
+        }
+        self.places = {part: np.searchsorted(self.held[part.state], part.flat) for part in parts}
+        self.fixed = [part for stage in stages for part in stage.formula.of_kind(Fixed)]
 
-    nodes = [node for line in recurrence.lines.values() for node in (line, *causes(line))]
-    return Source(block_length(width_of(nodes)), make)
+    def source(self, rng: Callable[[Any], np.random.Generator | None]) -> Source:
+        """The drawn entries of each line, with the generator that `rng` gives for a block."""
+        width = max(width_of(part.node for part in self.fixed), *map(len, self.held.values()))
+        return Source(block_length(width), lambda block: self.draw(block, rng(block)))
+
+    def draw(self, block: BaseBlock, rng: np.random.Generator | None) -> Entries:
+        # Draws lie side by side in memory, since a step takes all the draws of a few entries.
+        held = {x: np.asfortranarray(self._before(x, at, block)) for x, at in self.held.items()}
+        fixed = {part: np.asfortranarray(block(part.node)) for part in self.fixed}
+
+        def leaf(events: Any, part: Fixed | Read) -> np.ndarray:
+            if isinstance(part, Read):
+                return held[part.state][:, self.places[part][events]]
+            return fixed[part] if fixed[part].shape[1] == 1 else fixed[part][:, events]
+
+        for stage, events in self.schedule.steps:
+            values = stage.formula.values(partial(leaf, events))
+            state, args = stage.state, [values[part] for part in stage.args]
+            own = np.s_[:, self.places[stage][events]]
+            if isinstance(state, Loop):
+                held[state][own] = state.step(*args)
+                continue
+            dist, given = self.schedule.dists[state], partial(held[state].__getitem__, own)
+            with pointing_at(state.span):
+                wanted = stage.wanted[events]
+                held[state][own] = _draws(dist.instance(args), rng, block.count, wanted, given)
+        return {
+            stage.state: held[stage.state][:, self.places[stage][stage.wanted]]
+            for stage in self.schedule.stages
+            if isinstance(stage.state, Random)
+        }
+
+    def _before(self, state: Random | Loop, flat: np.ndarray, block: BaseBlock) -> np.ndarray:
+        """A state's values at the entries that depend on nothing that is to be drawn."""
+        if isinstance(state, Random):
+            return self.settled(state, flat, block)
+        found, length = np.ones((block.count, len(flat))), block_length(width_of([state]))
+        if any(
+            stage.state is state and stage.flat.size == len(flat) for stage in self.schedule.stages
+        ):
+            return found
+        for start in range(0, block.count, length):
+            some = block.of_same_chain(block.draws.start + start, min(length, block.count - start))
+            for line in self.schedule.dists:
+                whole = self.settled(line, np.arange(line.size), some)
+                some.values[line] = whole.reshape(-1, *line.shape)
+            found[start : start + length] = some.value(state).reshape(some.count, -1)[:, flat]
+        return found

@@ -12,11 +12,11 @@ import numpy as np
 from jbayes import limits
 from jbayes.compiler import Compiled
 from jbayes.compiler.elimination import StateTable
-from jbayes.compiler.terms import Term, filled, per_event
+from jbayes.compiler.terms import Term, filled
 from jbayes.data import Column
 from jbayes.errors import ModelError
 from jbayes.graph import Graph
-from jbayes.graph.nodes import Input, Node, Random
+from jbayes.graph.nodes import Input, Node, Random, per_event
 from jbayes.graph.ops import constant, density
 from jbayes.graph.rows import first_rows
 from jbayes.posterior.block import BaseBlock, Block, block_length, width_of
@@ -106,7 +106,7 @@ class Posterior(Quantities[Block]):
         random = self.graph.variables[name].node
         assert isinstance(random, Random)
         value = constant(filled(random), random.span, random.axes)
-        known = None if random.known.all() else constant(random.known, random.span, random.axes)
+        known = None if random.scored.all() else constant(random.scored, random.span, random.axes)
         node = density(random.dist, value, "logpdf" if known is None else "marginal_logpdf", known)
         tables = self.compiled.plain.tables
         return node, next(
@@ -129,7 +129,7 @@ class Posterior(Quantities[Block]):
         places[... if term.rows is None else term.rows] = np.arange(term.node.size).reshape(
             term.node.shape
         )
-        places = np.where(per_event(random, random.known), places, -1).flat[entries]
+        places = np.where(per_event(random, random.scored), places, -1).flat[entries]
         found, present = np.zeros((*self.shape, len(entries))), places >= 0
         if present.any():
             table, term, places = table.around(term, places[present])

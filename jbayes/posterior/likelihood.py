@@ -51,7 +51,7 @@ class Observations:
     def flat(self) -> np.ndarray:
         """The flat positions of the points that have any value."""
         count = math.prod(axis.size for axis in self.axes)
-        return np.flatnonzero(self.node.known.reshape(count, -1).any(axis=1))
+        return np.flatnonzero(self.node.scored.reshape(count, -1).any(axis=1))
 
     def index(self) -> pd.Index:
         """The points' row labels."""

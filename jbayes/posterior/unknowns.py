@@ -10,15 +10,16 @@ import numpy as np
 
 from jbayes.compiler import Compiled
 from jbayes.compiler.elimination import StateTable
+from jbayes.compiler.terms import filled
 from jbayes.graph.nodes import Node, Random, causes
-from jbayes.graph.recurrence import Lagged
+from jbayes.graph.recurrence import Recurrence, Schedule
 from jbayes.posterior.ancestral import (
     Conditional,
     Entries,
     Source,
     SourceCache,
+    Stepper,
     repeated_data,
-    step_by_step,
 )
 from jbayes.posterior.block import Block, block_length, width_of
 
@@ -45,8 +46,8 @@ class Unknowns:
             return self._from(self._sources[random], random, block)
 
     def _rest(self, random: Random) -> Source:
-        if isinstance(random, Lagged):
-            return self._step_by_step
+        if recurrence := self.compiled.graph.recurrences.get(random):
+            return self._step_by_step(recurrence)
         shared = self.compiled.graph.shared_gaps(random)
         return self._afterwards(random) if shared is None else self._partly_from(random, *shared)
 
@@ -65,10 +66,32 @@ class Unknowns:
 
         return Source(min(own.length, length) if own else length, make)
 
-    @cached_property
-    def _step_by_step(self) -> Source:
-        recurrence, mode = self.compiled.graph.recurrence, self.compiled.plan.mode
-        return step_by_step(recurrence, self.needed, self._from_sampler, mode)
+    def _step_by_step(self, recurrence: Recurrence) -> Source:
+        """Draws of a series' entries that nothing observed depends on, given the sampled ones."""
+        lines = recurrence.lines
+        wanted = {x: ~(x.known | self.needed.get(x, np.False_)) for x in lines}
+
+        def settled(random: Random, flat: np.ndarray, block: Block) -> np.ndarray:
+            values = np.repeat(filled(random).flat[flat][None], block.count, axis=0)
+            if random in self.needed:
+                sampled, places = self.needed[random].flat[flat], np.cumsum(self.needed[random]) - 1
+                values[:, sampled] = self._from_sampler(random, block)[:, places[flat[sampled]]]
+            return values
+
+        stepper = Stepper(Schedule(recurrence, wanted), settled)
+        drawn = stepper.source(lambda block: self._rng(block, lines[0]))
+
+        def make(block: Block) -> Entries:
+            found = drawn.make(block)
+            for random, fresh in found.items():
+                found[random] = settled(random, np.flatnonzero(~random.known), block)
+                found[random][:, wanted[random][~random.known]] = fresh
+            return found
+
+        width = max(int(np.sum(~x.known)) for x in lines)
+        source = Source(min(drawn.length, block_length(width)), make)
+        self._sources |= {x: source for x in lines if wanted[x].any()}
+        return source
 
     def _from_sampler(self, random: Random, block: Block) -> np.ndarray:
         return self._from(self._sampled[random], random, block)

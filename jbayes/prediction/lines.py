@@ -18,7 +18,6 @@ from jbayes.graph.axes import describe
 from jbayes.graph.evaluate import before_sampling
 from jbayes.graph.labels import comparable, unknown_labels
 from jbayes.graph.ops import constant
-from jbayes.graph.recurrence import Lagged
 from jbayes.library.distributions import DISTRIBUTIONS
 from jbayes.posterior.ancestral import Conditional
 
@@ -70,8 +69,7 @@ class Line:
     @cached_property
     def conditional(self) -> Conditional:
         """The distribution of the fresh entries."""
-        own = self.random.line if isinstance(self.random, Lagged) else self.random
-        return Conditional(self.random, self.fresh, uncensored(own.dist))
+        return Conditional(self.random, self.fresh, uncensored(self.random.dist))
 
 
 class LineBlock(Protocol):

@@ -13,13 +13,13 @@ import numpy as np
 from jbayes.data.frozen import digest
 from jbayes.errors import pointing_at
 from jbayes.graph import Random
-from jbayes.graph.recurrence import Lagged
-from jbayes.posterior.ancestral import Entries, Source, SourceCache, step_by_step
+from jbayes.graph.recurrence import Recurrence, Schedule
+from jbayes.posterior.ancestral import Entries, Source, SourceCache, Stepper
 from jbayes.posterior.block import BaseBlock, Block, block_length
 from jbayes.posterior.draws import Posterior
 from jbayes.prediction import conditioning, noise
 from jbayes.prediction.extension import Extension
-from jbayes.prediction.lines import Line
+from jbayes.prediction.lines import Line, uncensored
 from jbayes.prediction.measurement import Measured
 
 _CACHE_BYTES = 24_000_000
@@ -59,22 +59,24 @@ class Sampler:
             self.lines[random] = Line(random)
         return self.lines[random]
 
-    @cached_property
-    def _recurrence(self) -> Source:
-        return step_by_step(self.graph.recurrence)
-
     def source(self, random: Random) -> Source:
         """What makes the variable's fresh entries."""
-        if isinstance(random, Lagged):
-            return self._recurrence
-        group = self.measured.get(random)
-        if (key := group or random) not in self._sources:
-            if group:
+        group, recurrence = self.measured.get(random), self.graph.recurrences.get(random)
+        if (key := recurrence or group or random) not in self._sources:
+            if recurrence:
+                self._sources[key] = self._step_by_step(recurrence)
+            elif group:
                 length = block_length(conditioning.ARRAYS * group.width)
                 self._sources[key] = Source(length, partial(_drawn_given, group))
             else:
                 self._sources[key] = self._own_line(random)
         return self._sources[key]
+
+    def _step_by_step(self, recurrence: Recurrence) -> Source:
+        fresh = {random: self.line(random).fresh for random in recurrence.lines}
+        schedule = Schedule(recurrence, fresh, lambda random: uncensored(random.dist))
+        stepper = Stepper(schedule, lambda x, flat, block: block.settled(block.line(x), flat))
+        return stepper.source(lambda block: block.noise(recurrence.lines[0]))
 
     def _own_line(self, random: Random) -> Source:
         line = self.line(random)

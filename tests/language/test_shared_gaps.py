@@ -70,9 +70,7 @@ def test_an_autoregression_has_the_exact_posterior_and_forecast(tmp_path):
 )
 def test_an_autoregression_however_it_is_spelled(lines):
     y = completed(SERIES[:8], 0.5, -0.1, 0.9)
-    found = log_density(
-        f"r ~ Flat(); {lines}", {"y": SERIES[:8]}, {"r": 0.6, "later_lagged": y[1:]}
-    )
+    found = log_density(f"r ~ Flat(); {lines}", {"y": SERIES[:8]}, {"r": 0.6, "later": y[1:]})
     assert found == pytest.approx(norm(y[1:], 0.6 * y[:-1], 0.7).sum())
 
 
@@ -80,7 +78,7 @@ def test_two_series_that_read_each_other():
     source = """r ~ Flat(); a = u[1:]; b = v[1:]
         a ~ Normal(r * v[:-1], 1); b ~ LogNormal(r * u[:-1], 1)"""
     u, v = completed(TABLE.u, 0.3), completed(TABLE.v, 1.7)
-    found = log_density(source, TABLE, {"r": 0.5, "a_lagged": u[1:], "b_lagged": v[1:]})
+    found = log_density(source, TABLE, {"r": 0.5, "a": u[1:], "b": v[1:]})
     expected = norm(u[1:], v[:-1] / 2) + stats.lognorm.logpdf(v[1:], 1, scale=np.exp(u[:-1] / 2))
     assert found == pytest.approx(expected.sum())
 
@@ -90,7 +88,7 @@ def test_a_vector_series_with_part_of_a_row_missing():
         now ~ MvNormal(r * Y[:-1], cov=[[1, 0.5], [0.5, 2]])"""
     Y = np.c_[completed(TABLE.u, 0.3), completed(TABLE.v, 1.7)]
     expected = stats.multivariate_normal(cov=[[1, 0.5], [0.5, 2]]).logpdf(Y[1:] - Y[:-1] / 2)
-    found = log_density(source, TABLE, {"r": 0.5, "now_lagged": Y[1:]})
+    found = log_density(source, TABLE, {"r": 0.5, "now": Y[1:]})
     assert found == pytest.approx(expected.sum())
 
 
@@ -184,7 +182,7 @@ def test_the_remedy_for_a_missing_first_value_gives_a_right_model():
     assert "`rest = y[0:1]`" in error.remedy and "`rest ~ Normal(mean(y), std(y))`" in error.remedy
     y = completed(series, 0.6, 0.5, -0.1, 0.9)
     source = f"{AR}; rest = y[0:1]; rest ~ Normal(mean(y), std(y))"
-    found = log_density(source, {"y": series}, {"r": 0.6, "rest": y[0], "later_lagged": y[1:]})
+    found = log_density(source, {"y": series}, {"r": 0.6, "rest": y[0], "later": y[1:]})
     first = norm(y[0], np.nanmean(series), np.nanstd(series, ddof=1))
     assert found == pytest.approx(norm(0.6) + first + norm(y[1:], 0.6 * y[:-1], 0.7).sum())
 

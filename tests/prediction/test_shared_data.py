@@ -19,7 +19,7 @@ def test_a_run_of_gaps_is_simulated_step_by_step():
     prior = fit.prior(draws=20)
     assert list(prior) == ["r", "later"]
     np.testing.assert_allclose(prior["later"][0], [expected] * 20, rtol=0.01)
-    given = {"later_lagged_gaps": np.array([4.0, 8.0])}
+    given = {"later_gaps": np.array([4.0, 8.0])}
     with jax.enable_x64():
         model = handlers.substitute(handlers.seed(fit.model.numpyro, 0), given)
         drawn = handlers.trace(model).get_trace()["later"]["value"]

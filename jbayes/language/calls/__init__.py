@@ -13,6 +13,7 @@ from jbayes.graph.nodes import Input, Node
 from jbayes.language import user_functions
 from jbayes.language.calls import arrays, probabilities, reductions
 from jbayes.language.calls.call import Call
+from jbayes.language.calls.lag import lag
 from jbayes.language.protocols import Reads
 from jbayes.language.shorthands import SHORTHANDS
 from jbayes.language.syntax import dotted, span_of, text_of
@@ -33,6 +34,8 @@ def read_call(read: Reads, tree: ast.Call) -> Node:
     name, span = dotted(tree.func) or text_of(tree.func), span_of(tree)
     if name not in FUNCTIONS:
         return _not_built_in(read, name, tree)
+    if name == "lag":
+        return lag(read, tree)
     function = FUNCTIONS[name]
     keywords = {keyword.arg: keyword.value for keyword in tree.keywords}
     axis = keywords.pop("axis", None) if "axis" in function.call else None

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
 
 from jbayes.graph.gaps import GapError, uncovered_gaps
 from jbayes.graph.nodes import Input, Node, Random
-from jbayes.graph.ops import chosen, label_traits
 from jbayes.graph.provenance import Copy, copies_in
-from jbayes.graph.recurrence import Lagged, Recurrence
 from jbayes.graph.ties import Tied
-from jbayes.language.cycles import POTENTIAL, CycleError, Stage, Step
+from jbayes.language.cycles import POTENTIAL, CycleError, Step
 from jbayes.language.definitions import Definitions
 from jbayes.language.grouping import Grouping
 from jbayes.language.missing.differences import tied
@@ -34,14 +32,12 @@ class LineBuilder(Protocol):
     names: Names
     definitions: Definitions
     path: list[Step]
-    hidden: Mapping[str, Any]
-    given: dict[str, Input]
+    provisional: bool
     grouped: dict[str, tuple[Grouping, ...]]
 
-    def inside(self, line: Statement, stage: Stage) -> AbstractContextManager[None]: ...
     def note_read(self, name: str) -> None: ...
     def random(self, name: str) -> Random: ...
-    def observed(self, line: Statement) -> Random: ...
+    def declared(self, name: str) -> Random: ...
     def observations(self, line: Statement) -> Input: ...
 
 
@@ -59,27 +55,13 @@ class Imputation:
         self.entry_ids, self.imputers = EntryIds(names.copies, imputers.columns), imputers
         self.fixed = fixed
         """Whether `imputers` is that of a fitted graph, and so takes no more lines."""
-        self.leaves_gaps_open = False
-        """Whether the gaps of recurrent lines are read as gaps, before those have a variable."""
-        self.recurrence = Recurrence()
-        self.lagged: dict[str, Lagged] = {}
         self._observations: dict[str, Input] = {}
 
     def copy(self, names: Names, imputers: Imputers) -> Imputation:
         """The same finished record, for copies of its names and its imputers."""
         twin = Imputation(names, imputers, self.fixed)
-        twin.recurrence, twin.lagged = self.recurrence, dict(self.lagged)
         twin._observations = dict(self._observations)
         return twin
-
-    @contextmanager
-    def leaving_gaps_open(self, leaves: bool) -> Iterator[None]:
-        """Sets `leaves_gaps_open` for a while."""
-        outer, self.leaves_gaps_open = self.leaves_gaps_open, leaves
-        try:
-            yield
-        finally:
-            self.leaves_gaps_open = outer
 
     def observations(self, builder: LineBuilder) -> dict[str, Input]:
         """The data of every observed line, as it was given."""
@@ -111,12 +93,14 @@ class Imputation:
     def lines_of(self, builder: LineBuilder, column: Input) -> list[str]:
         """The lines that impute gaps of the column."""
         name, known = str(column.name), self.imputers.lines
-        if name not in known and not self.fixed and column.missing is not None:
+        # The rows to come are gaps too, and a `lag` reads them in a forecast.
+        ahead = name in builder.definitions.lagged
+        if name not in known and not self.fixed and (ahead or column.missing is not None):
             known[name] = [
                 line
                 for line in self.observations(builder)
                 if any(
-                    column.missing.flat[copy.entries].any()
+                    ahead or np.isnan(column.value.flat[copy.entries]).any()
                     for copy in self._copies(builder, column, line)
                 )
             ]
@@ -127,17 +111,15 @@ class Imputation:
         node: Node = column
         for line in self.lines_of(builder, column):
             recurrent = line in self.imputers.recurrent
-            if recurrent and self.leaves_gaps_open:
+            if recurrent and builder.provisional:
                 continue
             with _watching(builder, line, recurrent):
-                random = self.lagged_of(builder, line) if recurrent else builder.random(line)
+                random = builder.declared(line) if recurrent else builder.random(line)
             if not recurrent:
                 builder.note_read(line)
             for copy in self._copies(builder, column, line):
                 # New data may supply a value under one of its names only.
-                wanted = ~random.known.flat[copy.places]
-                if not recurrent:
-                    wanted |= np.isnan(column.value.flat[copy.entries])
+                wanted = ~random.known.flat[copy.places] | np.isnan(column.value.flat[copy.entries])
                 if wanted.any():
                     value = random.value if isinstance(random, Tied) else random
                     node = filled_from(node, value, copy.only(wanted))
@@ -154,55 +136,14 @@ class Imputation:
         name = None if recurrent else builder.definitions.unused(f"{random.name}_free")
         return tied(Observation(random, data, self.entry_ids), name)
 
-    def stand_in(self, random: Random) -> Random | None:
-        """The variable that the sampler moves in place of a line's gaps, if there is one."""
-        return random.free if isinstance(random, Tied) else self.lagged.get(random.name)
-
-    def lagged_of(self, builder: LineBuilder, name: str) -> Lagged:
-        """The variable that holds the gaps of a line which reads them."""
-        if name not in self.lagged:
-            line = builder.definitions.random[name]
-            with builder.inside(line, "gaps open"), self.leaving_gaps_open(True):
-                provisional = builder.observed(line)
-            data, gaps = builder.given[name].value, self.imputers.recurrent[name]
-            if gaps is None:
-                self.imputers.recurrent[name] = np.isnan(data)
-            else:
-                data = _with_fitted_gaps(data, gaps)
-            self.lagged[name] = Lagged(
-                name=builder.definitions.unused(f"{name}_lagged"),
-                dist=provisional.dist,
-                data=data,
-                axes=provisional.axes,
-                span=provisional.span,
-                recurrence=self.recurrence,
-                **label_traits(provisional),
-            )
-        return self.lagged[name]
-
-    def recurrent_value(self, builder: LineBuilder, name: str) -> Node:
-        """What the name of a line that reads its own gaps stands for."""
-        if Step(name) in builder.path:
-            return builder.random(name)  # It refuses the cycle.
-        if self.leaves_gaps_open:
-            return self.observations(builder)[name]
-        lagged = self.lagged_of(builder, name)
-        if not self.fixed:
-            return lagged
-        random = builder.random(name)
-        return random if builder.hidden.get(name) is True else chosen(~lagged.known, lagged, random)
-
     def finish(self, builder: LineBuilder) -> None:
-        """Completes the record once every line is built, and checks that each gap has one value."""
-        for name in self.imputers.recurrent:
-            self.recurrence.lines[self.lagged_of(builder, name)] = builder.random(name)
+        """Once every line is built, checks that each gap has one value."""
         if self.fixed:
             return
         check_overlaps([
             Observation(builder.random(name), data, self.entry_ids)
             for name, data in self.observations(builder).items()
         ])  # fmt: skip
-        self.recurrence.check()
         # A later expression may read any column, and must do so alike in graphs for other data.
         gappy = [data for data in self.observations(builder).values() if data.missing is not None]
         for name in builder.names.copies() if gappy else ():
@@ -244,12 +185,3 @@ def _watching(builder: LineBuilder, line: str, recurrent: bool) -> Iterator[None
         if error.start < depth and not recurrent:
             raise RecurrenceError(line) from None
         raise
-
-
-def _with_fitted_gaps(data: np.ndarray, gaps: np.ndarray) -> np.ndarray:
-    """The data, missing only where the fit imputed it. A gap in a new row stays open."""
-    corner = tuple(map(slice, np.minimum(data.shape, gaps.shape)))
-    fitted = np.zeros(data.shape, bool)
-    fitted[corner] = gaps[corner]
-    present = data[~np.isnan(data)]
-    return np.where(np.isnan(data) & ~fitted, present[0] if present.size else 1.0, data)

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from jbayes.language.missing.identity import Part
 
 
@@ -15,10 +13,10 @@ class Imputers:
 
     lines: dict[str, list[str]] = field(default_factory=dict)
     """For a column with no `~` line of its own, the lines that impute gaps of it."""
-    recurrent: dict[str, np.ndarray | None] = field(default_factory=dict)
-    """The lines that read their own gaps, with a mask of those once it is known."""
+    recurrent: frozenset[str] = frozenset()
+    """The lines that read their own past."""
     columns: dict[Part, int] = field(default_factory=dict)
     """Equal numbers mark the names of one column."""
 
     def copy(self) -> Imputers:
-        return Imputers(dict(self.lines), dict(self.recurrent), dict(self.columns))
+        return Imputers(dict(self.lines), self.recurrent, dict(self.columns))

@@ -1,0 +1,141 @@
+"""`lag`: a value from earlier in its series."""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import replace
+
+import numpy as np
+
+from jbayes.errors import ModelError
+from jbayes.graph import ops
+from jbayes.graph.axes import UNIT, Axis, broadcast, describe, same_axis
+from jbayes.graph.nodes import Input, Node
+from jbayes.graph.series import Earlier, NoStart
+from jbayes.language.arguments import bind
+from jbayes.language.conversions import numeric, whole_number
+from jbayes.language.grouping import per_level
+from jbayes.language.positions import label_positions
+from jbayes.language.protocols import Reads
+from jbayes.language.series import read_series
+from jbayes.language.syntax import dotted, span_of, text_of
+from jbayes.library import primitives as prim
+from jbayes.library.distributions import Param
+
+_PARAMS = (
+    Param("x"),
+    Param("k", optional=True),
+    *(Param(name, keyword_only=True, optional=True) for name in ("init", "by", "along")),
+)
+
+
+def lag(read: Reads, tree: ast.Call) -> Node:
+    """`lag(x, k, init=, by=, along=)`."""
+    given = {name: value for name, (_, value) in bind(tree, "lag", _PARAMS).items()}
+    builder, span, along = read.builder, span_of(tree), given.get("along")
+    k = whole_number(read(given["k"]), "The `k` of `lag`") if "k" in given else 1
+    init = per_level(read(given["init"]), read.groupings) if "init" in given else None
+    if init is None and not builder.observing:
+        raise ModelError(
+            "`lag` needs `init=` here, the value before the first.",
+            "Give a number or a parameter, as in `lag(x, init=0)`. Only in the `~` line of data can"
+            " it be left out; that line then conditions on its first rows.",
+            span,
+        )
+    with builder.lagging():
+        name = dotted(given["x"]) if read.groupings else None
+        x = builder.per_level_variable(name, span, read.raw) if name else None
+        x = per_level(x or read(given["x"]), read.groupings)
+    blanks = builder.provisional or builder.sizing
+    if blanks and init and isinstance(x, Input) and np.isnan(x.value).all():
+        axes = x.axes or init.axes
+        return replace(
+            x, value=np.full([axis.size for axis in axes], np.nan), axes=axes, recipe=None
+        )
+    place = _place(read, x, given["x"], along)
+    axis = x.axes[place]
+    # In a line that is declared over it, a column's name stands for the levels themselves.
+    along = None if along and axis.kind == "levels" and text_of(along) == axis.name else along
+    previous = read_series(read, axis, given.get("by"), along, span)
+    earlier = previous.series.earlier(k)
+    first = earlier < 0
+    index = Earlier(
+        value=np.where(first, np.arange(axis.size), earlier).astype(float),
+        axes=(axis,),
+        span=span,
+        columns=previous.columns,
+        mixes_rows=True,
+        previous=previous,
+        k=k,
+    )
+    if init is None:
+        init = NoStart(value=np.array(np.nan), axes=(), span=span)
+    else:
+        x, init = _with_start(read, x, place, init)
+    after = x.ndim - 1 - place
+    axes = (axis, *[UNIT] * after)
+    starts = ops.constant(first[(..., *[None] * after)], span, axes, mixes_rows=True)
+    traits = ops.label_traits(x) | {"boolean": x.boolean and _is_yes_or_no(init)}
+    return ops.gufunc(
+        prim.SELECT, [starts, init, ops.take(x, [index], place, span)], span, **traits
+    )
+
+
+def _place(read: Reads, x: Node, tree: ast.expr, along: ast.expr | None) -> int:
+    """The axis to go along: the one that `along` names, the rows, or the only ordered one."""
+    if not x.ndim:
+        raise ModelError(
+            f"`{text_of(tree)}` is a single value, so it has no earlier ones.",
+            "Declare a series on the left of its line, as in `level[len(y)]` or `level[year]`.",
+            span_of(tree),
+        )
+
+    def places(*kinds: str) -> list[int]:
+        return [i for i, axis in enumerate(x.axes) if axis.kind in kinds and not axis.header]
+
+    named = [i for i in places("levels") if along and x.axes[i].name == text_of(along)]
+    ordered = [i for i in places("levels") if x.axes[i].ordered]
+    if len(ordered) > 1 and not (named or places("rows")):
+        names = [x.axes[i].name for i in ordered]
+        raise ModelError(
+            f"`lag` could go along `{names[0]}` or along `{names[1]}` here.",
+            f"Say which, as in `along={names[-1]}`.",
+            span_of(tree),
+        )
+    long = [i for i in places("positions") if x.shape[i] > 1]
+    return [*named, *places("rows"), *ordered, *long, 0][0]
+
+
+def _with_start(read: Reads, x: Node, place: int, init: Node) -> tuple[Node, Node]:
+    """`x` and `init` on one scale, and on axes that broadcast to those of `x`."""
+    if x.levels is not None and x.levels.dtype.kind in "iuf" and not _has_labels(x, init):
+        x = numeric(x)
+    span = init.span
+    init = numeric(init) if x.levels is None else label_positions(init, x.levels, "the series")
+    if place and init.ndim == x.ndim - 1 and _alike(init.axes[0], x.axes[0]):
+        init = ops.expanded(init, place)
+    elif init.ndim == 1 < x.ndim and same_axis(init.axes[0], x.axes[0]):
+        init = ops.expanded(init, 1)
+    axes = read.check_axes([x.axes, ops.free_axes(init)], [x, init], span)
+    if [axis.size for axis in broadcast([x.axes, axes], span)] != list(x.shape):
+        cause = f"`init` is {describe(init.axes)}, but the series is {describe(x.axes)}."
+        raise ModelError(cause, "Give one value, or one for each entry of a step.", span)
+    return x, init
+
+
+def _has_labels(x: Node, init: Node) -> bool:
+    """Whether `init` is among the numbers that label `x`."""
+    assert x.levels is not None
+    return init.levels is not None or (
+        isinstance(init, Input) and bool(np.isin(init.value, x.levels).all())
+    )
+
+
+def _alike(a: Axis, b: Axis) -> bool:
+    return same_axis(a, b) or (a.kind == b.kind == "positions" and a.size == b.size)
+
+
+def _is_yes_or_no(init: Node) -> bool:
+    if isinstance(init, Input):
+        return bool(np.isin(init.filled, (0, 1)).all())
+    return init.boolean
