@@ -66,6 +66,11 @@ def _difference(a: Observations, b: Observations, one: str, two: str) -> tuple[s
     reordered = f"{one} and {two} have their rows in a different order.", _SAME_DATA
     if not unequal.any():
         rows, others = a.index(), b.index()
+        if not np.array_equal(a.node.scored.ravel(), b.node.scored.ravel()):
+            return (
+                f"{one} and {two} condition on different first rows, which they do not score.",
+                "Give each `lag` an `init=`, so that both score every row.",
+            )
         if len(rows) != len(others):
             cause = f"{one} is scored as {len(rows):,} observations, and {two} as {len(others):,}."
             return cause, "Write both with multivariate rows, or both entry by entry."

@@ -44,6 +44,7 @@ class Elpd:
     """The effective number of parameters."""
     pareto_k: pd.Series | None = None
     warnings: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
 
     @property
     def elpd(self) -> float:
@@ -56,7 +57,7 @@ class Elpd:
     def __repr__(self) -> str:
         figures = f"elpd {self.elpd:,.1f} ± {self.se:,.1f}, {self.p:,.1f} effective parameters"
         head = f"{self.criterion}: {figures}, {len(self.pointwise):,} observations"
-        return "\n".join([head, *self.warnings])
+        return "\n".join([head, *self.notes, *self.warnings])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -99,7 +100,9 @@ def loo(posterior: Posterior, var: Names = None) -> Elpd:
     warnings = _flagged(scored, k, limit, "Pareto k", "LOO is unreliable there. Use `kfold`.")
     warnings += _ruling_out(posterior, scored)
     p = float(np.sum(fitted - elpd))
-    return Elpd("LOO", _labelled(scored, elpd), p, _labelled(scored, k), warnings)
+    return Elpd(
+        "LOO", _labelled(scored, elpd), p, _labelled(scored, k), warnings, _notes(posterior, scored)
+    )
 
 
 def waic(posterior: Posterior, var: Names = None) -> Elpd:
@@ -108,7 +111,8 @@ def waic(posterior: Posterior, var: Names = None) -> Elpd:
     what, advice = "The variance of the log-likelihood", "WAIC is unreliable there. Use `loo`."
     warnings = _flagged(scored, spread, MOST_WAIC_VARIANCE, what, advice)
     warnings += _ruling_out(posterior, scored)
-    return Elpd("WAIC", _labelled(scored, fitted - spread), float(spread.sum()), None, warnings)
+    pointwise, notes = _labelled(scored, fitted - spread), _notes(posterior, scored)
+    return Elpd("WAIC", pointwise, float(spread.sum()), None, warnings, notes)
 
 
 def dic(posterior: Posterior, var: Names = None) -> Dic:
@@ -146,7 +150,9 @@ def kfold(
             doubts.append(f"Fold {number + 1} {reason}.")
     pointwise = _labelled(scored, np.concatenate(elpd))
     p = float(np.sum(fitted - pointwise))
-    return Elpd(f"{k}-fold", pointwise, p, None, tuple(doubts[:_NAMED_FOLDS]))
+    return Elpd(
+        f"{k}-fold", pointwise, p, None, tuple(doubts[:_NAMED_FOLDS]), _notes(posterior, scored)
+    )
 
 
 def _refits(graphs: Iterator[Graph], refit: Callable[[Graph], Fitted]) -> Iterator[Fitted]:
@@ -215,6 +221,11 @@ def _labelled(scored: list[Observations], values: np.ndarray) -> pd.Series:
         return pd.Series(values, scored[0].index(), name=scored[0].variable.name)
     parts = _split(scored, values)
     return pd.concat({s.variable.name: pd.Series(v, s.index().to_flat_index()) for s, v in parts})
+
+
+def _notes(posterior: Posterior, scored: list[Observations]) -> tuple[str, ...]:
+    names = [s.variable.name for s in scored if s.variable.name in posterior.graph.recurrent]
+    return tuple(f"`{name}` is scored one step ahead, given the observed past." for name in names)
 
 
 def _ruling_out(posterior: Posterior, scored: list[Observations]) -> tuple[str, ...]:

@@ -118,10 +118,11 @@ def _present(variable: Variable) -> Selection | None:
 
     ArviZ cannot score a gap, so every group that has the outcome keeps just these.
     """
-    if not variable.is_outcome or variable.gaps is None:
+    if not variable.is_outcome or variable.data is None:
         return None
-    axes = Observations(variable).axes
-    empty = variable.gaps.reshape(math.prod(axis.size for axis in axes), -1).all(axis=1)
+    axes, unscored = Observations(variable).axes, Observations(variable).node.unscored
+    blank = np.isnan(variable.data) | (False if unscored is None else unscored)
+    empty = blank.reshape(math.prod(axis.size for axis in axes), -1).all(axis=1)
     if empty.all() or not empty.any():
         return None
     return Selection(variable.name, variable.node, axes, np.flatnonzero(~empty))
