@@ -18,6 +18,7 @@ from jbayes.graph.axes import Axes, Axis, same_rows
 from jbayes.graph.nodes import Input, Node, Random, causes, in_order
 from jbayes.graph.process import Process, find_processes
 from jbayes.graph.recurrence import Recurrence, find_recurrences
+from jbayes.graph.series import Previous
 from jbayes.graph.ties import Tied
 
 
@@ -108,6 +109,8 @@ class Graph:
     """For observed variables, masks (or True) of the entries that are treated as missing."""
     recurrent: frozenset[str]
     """The `~` lines that read their own past. One that has no unknown entry reads plain data."""
+    series: tuple[Previous, ...]
+    """The order that each `lag` goes by."""
     front_end: FrontEnd
 
     def __post_init__(self) -> None:

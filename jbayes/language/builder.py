@@ -17,6 +17,7 @@ from jbayes.graph import gaps, loops, masses
 from jbayes.graph.axes import Axes, Axis
 from jbayes.graph.nodes import Input, Node, Random, ancestors, per_event
 from jbayes.graph.ops import constant, label_traits, take
+from jbayes.graph.series import Previous
 from jbayes.graph.support import check_support
 from jbayes.graph.ties import Tied
 from jbayes.language import lines
@@ -82,6 +83,8 @@ class Builder:
         """For each line, the names whose values it reads. Those in declarations are under ""."""
         self.reads_now: dict[str, dict[str, None]] = defaultdict(dict)
         """Those of them that it reads outside any `lag`."""
+        self.series: dict[Span, Previous] = {}
+        """The order that each `lag` goes by."""
         self.arguments: list[tuple[str, str, ast.expr]] = []
         """The line, the spelling and the expression of each argument of a distribution."""
         self._derived: dict[Step, Node] = {}
@@ -98,7 +101,7 @@ class Builder:
         twin._derived, twin._axes = {**self._derived}, {**self._axes}
         twin.reads, twin.path, twin.arguments = defaultdict(set), [], []
         twin.reads_now, twin._states = defaultdict(dict), {**self._states}
-        twin.finished = True
+        twin.series, twin.finished = {}, True
         return twin
 
     def on_fitted_data(self) -> Reader | None:
@@ -264,6 +267,7 @@ class Builder:
         """Has these `=` lines read again when they are next needed."""
         for name in names:
             self._derived.pop(Step(name, stage), None)
+            self._states.pop(Step(name, stage), None)
 
     def declared(self, name: str) -> Random:
         """The node of a `~` line that reads its own past. `random` gives it its distribution."""

@@ -70,6 +70,7 @@ def build(
         given=builder.given,
         hidden=builder.hidden,
         recurrent=builder.learned.imputers.recurrent,
+        series=tuple(builder.series.values()),
         front_end=Source(written, builder),
     )
     if fitted is None:

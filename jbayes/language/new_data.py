@@ -12,7 +12,6 @@ from jbayes.data import Column
 from jbayes.errors import Span
 from jbayes.graph import Graph, Node
 from jbayes.graph.nodes import in_order
-from jbayes.language import lines
 from jbayes.language.builder import Builder
 from jbayes.language.checking import build, source_of
 from jbayes.language.reader import Reader
@@ -127,11 +126,11 @@ class _Substituting(Builder):
 def substituted(graph: Graph, text: str, nodes: Mapping[str, Node]) -> Node:
     """An expression with these nodes for some names. Lines keep their fitted statistics."""
     builder = _Substituting(source_of(graph).builder, nodes)
-    for name in names_behind(graph, text):
-        line = builder.derived_lines.get(name)
-        if line and name not in builder.random_lines and builder.nodes.keys() & _names(line.value):
-            with builder.inside(line):
-                builder.nodes[name] = lines.derived(builder.reader(line), line)
+    plain = builder.derived_lines.keys() - builder.random_lines.keys() - nodes.keys()
+    behind = [name for name in names_behind(graph, text) if name in plain]
+    stale = [name for name in behind if nodes.keys() & names_behind(graph, name)]
+    builder.forget(stale)
+    builder.nodes |= {name: builder.derived(name) for name in stale}
     if text in builder.nodes:
         return builder.nodes[text]
     builder.drawn = source_of(graph).builder.drawn | builder.nodes.keys()

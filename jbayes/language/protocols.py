@@ -14,6 +14,7 @@ from typing import Any, Protocol
 from jbayes.errors import Span
 from jbayes.graph.axes import Axes, Axis
 from jbayes.graph.nodes import Input, Node, Random
+from jbayes.graph.series import Previous
 from jbayes.language.cycles import Step
 from jbayes.language.definitions import Definitions
 from jbayes.language.grouping import Grouping
@@ -33,6 +34,7 @@ class Resolver(Protocol):
     depth: int
     provisional: bool
     sizing: bool
+    series: dict[Span, Previous]
     arguments: list[tuple[str, str, ast.expr]]
 
     @property

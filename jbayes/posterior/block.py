@@ -71,6 +71,8 @@ class BaseBlock(Evaluator, ABC):
             return self.entries(node)
         if _picks_rows(node):
             source, rows = node.parents
+            if source in self.values:
+                return self.apply(node, [self.values[source], self(rows)])
             return self.entries(source, rows.filled.astype(int))  # type: ignore[attr-defined, arg-type]
         return super()._value(node)
 

@@ -171,8 +171,10 @@ def extend(fitted: Graph, new: NewData, context: Context, merger: Merger) -> Ext
 
 def _steps(extension: Extension) -> Iterator[tuple[str, pd.Index]]:
     """The levels of each series that has new ones, with any steps that the new data skips."""
-    for node in filter(_is_series, extension.graph.nodes if extension.unseen else ()):
-        for name in (str(axis.name) for axis in read_whole(node) if extension.grown(axis)):
+    graph = extension.graph
+    series = [(node, read_whole(node)) for node in graph.nodes if _is_series(node)]
+    for node, axes in (*series, *((each, each.axes) for each in graph.series)):
+        for name in (str(axis.name) for axis in axes if extension.grown(axis)):
             old, unseen = extension.fitted.levels[name], extension.unseen[name]
             column = extension.graph.inputs.get(name)
             if old.inferred_type == "string" and column and column.levels is not None:

@@ -15,13 +15,14 @@ from jbayes.data.hints import quoted
 from jbayes.errors import ModelError, Span
 from jbayes.graph import Input, Node, Random
 from jbayes.graph.dependence import behind, read_whole
-from jbayes.graph.nodes import ancestors
+from jbayes.graph.nodes import ancestors, per_event
 from jbayes.graph.ops import density
 from jbayes.graph.rows import picked
 from jbayes.language.new_data import names_behind
 from jbayes.posterior.block import Block
 from jbayes.posterior.draws import B, Quantities
 from jbayes.prediction.extension import Extension
+from jbayes.prediction.sampler import SampledBlock
 from jbayes.prediction.simulation import Simulation
 
 _DRAWS = 3
@@ -33,6 +34,15 @@ _TOLERANCE, _JOINT_TOLERANCE = 1e-7, 1e-4
 def first_draws(quantities: Quantities[B]) -> B:
     """A block of a few draws, on which to check things."""
     return quantities.block(0, slice(0, min(_DRAWS, quantities.shape[1])))
+
+
+def _before_any_step(simulation: Simulation) -> SampledBlock:
+    """A few draws with no forecast in them. The fitted rows must not depend on it."""
+    block = first_draws(simulation)
+    for random in simulation.graph.recurrences:
+        flat = np.arange(random.size).reshape(random.shape)
+        block.values[random] = block.settled(block.line(random), flat)
+    return block
 
 
 def _as_fitted(extension: Extension, node: Node, block: Block) -> np.ndarray:
@@ -57,7 +67,7 @@ def require_merged(simulation: Simulation, name: str) -> None:
 
 def require_same_fit(simulation: Simulation, names: list[str]) -> None:
     """Refuse new data that changes the density of what was fitted."""
-    extension, block = simulation.extension, first_draws(simulation)
+    extension, block = simulation.extension, _before_any_step(simulation)
     for random in _at_stake(simulation, names):
         line = simulation.sampler.line(random)
         assert line.fitted is not None
@@ -70,6 +80,8 @@ def require_same_fit(simulation: Simulation, names: list[str]) -> None:
                 now = block.distribution(random).marginal_logpdf(values, carried)
         except ModelError:
             now = np.zeros(())
+        if old.unscored is not None and now.ndim == then.ndim:
+            then = np.where(per_event(old, old.unscored), now[tuple(map(slice, then.shape))], then)
         tolerance = _JOINT_TOLERANCE if old.dist.event else _TOLERANCE
         if now.ndim != then.ndim or not _agree(now, then, tolerance):
             raise _changes(extension, random)
@@ -103,7 +115,7 @@ def require_same_values(simulation: Simulation, name: str) -> None:
         read = (a for each in ancestors([node]) if each not in lines for a in read_whole(each))
         if any(axis in extension.new_rows for axis in read):
             raise _changed_by_rows(name, node.span)
-    block, old = first_draws(simulation), extension.fitted.expression(name)
+    block, old = _before_any_step(simulation), extension.fitted.expression(name)
     now, then = block.value(node), _as_fitted(extension, old, block.fitted)
     if isinstance(old, Input) and old.missing is not None:
         # The column behind an outcome is drawn at its gaps.

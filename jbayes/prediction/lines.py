@@ -36,6 +36,8 @@ class Line:
     fitted: Random | None = None
     origins: tuple[np.ndarray, ...] = ()
     """For each axis, where its first entries stand in `fitted`."""
+    measures: bool = False
+    """Whether it is an outcome whose `values` are taken as known, and so not predicted."""
 
     @cached_property
     def given(self) -> np.ndarray:

@@ -152,7 +152,10 @@ def measured(graph: Graph, lines: Lines) -> list[Measured]:
         line = lines[random]
         if random.data is None or line.values is None or not random.ndim:
             continue
-        latents = _unknown_behind(random, any_in_row(line.given & (line.sources < 0)), lines)
+        new = line.given & (line.sources < 0)
+        new = new if random.unscored is None else new & ~random.unscored
+        latents = _unknown_behind(random, any_in_row(new), lines)
+        latents.pop(random, None)
         evidence = [random]
         for group in [group for group in groups if group[0].keys() & latents.keys()]:
             groups[:] = [other for other in groups if other is not group]
@@ -169,7 +172,8 @@ def _group(graph: Graph, lines: Lines, latents: list[Random], evidence: list[Ran
         tuple(lines[random] for random in evidence if random not in latents),
         row_index(rows, latents[0].span),
     )
-    if not all(lines[random].by_row for random in (*latents, *evidence)) or any(
+    apart = (lines[r].by_row and r not in graph.recurrences for r in (*latents, *evidence))
+    if not all(apart) or any(
         parent in latents and not group.read_by(node)
         for node in group.nodes
         for parent in node.parents

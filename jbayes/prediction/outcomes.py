@@ -34,7 +34,8 @@ def columns_behind(graph: Graph, name: str) -> frozenset[str]:
     arguments = [leaf for random in graph.randoms for leaf, _ in uncensored(random.dist).leaves()]
     inputs = (n for n in ancestors([*arguments, *graph.potentials]) if isinstance(n, Input))
     covariates = {column for node in inputs for column in node.columns}
-    own = graph.given[name].columns - covariates - {random.name for random in graph.randoms}
+    own = graph.given[name].columns - {random.name for random in graph.randoms}
+    own = own if name in graph.recurrent and own <= covariates else own - covariates
     return frozenset(column for column in own if copies[column].values.ndim)
 
 
@@ -119,7 +120,11 @@ class Outcomes:
 
     def supplied(self, text: str) -> list[str]:
         """The outcomes and columns whose new values an expression reads in place of draws."""
-        return self.offered(text) if self._has_parameter(names_behind(self.graph, text)) else []
+        return self.offered(text) if self.uses_new_values(text) else []
+
+    def uses_new_values(self, text: str) -> bool:
+        """Whether an expression asks about the values of outcomes that new data may have."""
+        return bool(self.new.tables) and self._has_parameter(names_behind(self.graph, text))
 
     def offered(self, text: str) -> list[str]:
         """The outcomes and columns behind an expression for which the new data has values."""
@@ -128,7 +133,9 @@ class Outcomes:
         names = names_behind(self.graph, text)
         given = {n for table in self.new.tables for n in table.columns.keys() - table.absent}
         given |= self.new.unreadable.keys() | self.new.scalars.keys()
-        drawn = [name for name in names if name in self._drawn]
+        # A series holds the new data's values itself.
+        drawn = [n for n in names if n in self._drawn]
+        drawn = [n for n in drawn if self._drawn[n].outcome not in self.graph.recurrent]
         return [name for name in drawn if given & self._columns[self._drawn[name].outcome]]
 
     def _has_parameter(self, names: Iterable[str]) -> bool:

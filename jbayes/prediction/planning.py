@@ -15,7 +15,7 @@ from jbayes.errors import ModelError, listing, nearest
 from jbayes.graph import Graph, Node, Random, Variable
 from jbayes.graph.dependence import matched_by_position
 from jbayes.graph.nodes import randoms_in
-from jbayes.language.new_data import names_behind, names_feeding
+from jbayes.language.new_data import names_behind, names_feeding, on_replicates
 from jbayes.posterior.block import BaseBlock
 from jbayes.posterior.draws import Posterior
 from jbayes.prediction import invariance
@@ -25,7 +25,7 @@ from jbayes.prediction.lines import Line, fixed_values
 from jbayes.prediction.measurement import measured, measurements
 from jbayes.prediction.merging import Merger
 from jbayes.prediction.noise import table_key
-from jbayes.prediction.outcomes import columns_behind
+from jbayes.prediction.outcomes import columns_behind, require_possible
 from jbayes.prediction.refusals import require_inputs
 from jbayes.prediction.sampler import Sampler
 from jbayes.prediction.simulation import Simulation
@@ -56,6 +56,8 @@ class Query:
 
 def on_fitted_rows(query: Query, graph: Graph | None = None) -> Simulation:
     """Replicates of the fitted rows. `graph` may be the same model with its outcomes hidden."""
+    if graph is None and query.base is None and query.graph.recurrent:
+        graph = on_replicates(query.graph)
     return _checked(query, Extension(query.graph, graph or query.graph))
 
 
@@ -164,19 +166,31 @@ def _lines(query: Query, extension: Extension) -> dict[Random, Line]:
     for random in extension.graph.randoms:
         old = extension.fitted.variables[random.name]
         assert isinstance(old.node, Random)
-        line = Line(random, None if old.is_outcome else random.data)
+        line = Line(random, _read_back(query, extension, random) if old.is_outcome else random.data)
         continued = extension.appends and any(a in extension.new_rows for a in random.axes)
+        continued |= random in extension.graph.recurrences
         if query.base is not None and (continued or not old.is_outcome):
             line = replace(line, fitted=old.node, origins=tuple(extension.origins(old.node)))
         lines[random] = line
     return lines
 
 
+def _read_back(query: Query, extension: Extension, random: Random) -> np.ndarray | None:
+    """The values of an outcome that its line reads: a series' first, and those of the new data."""
+    graph = extension.graph
+    data = graph.variables[random.name].data
+    if random in graph.recurrences and query.base is not None and query.given is None:
+        require_possible(graph, replace(extension.new, unreadable={}), random.name)
+        return data
+    return None if random.unscored is None else np.where(random.unscored, data, np.nan)  # type: ignore[arg-type]
+
+
 def _checked(query: Query, extension: Extension) -> Simulation:
     graph, lines = extension.graph, _lines(query, extension)
     if extension.new.tables:
         for random in measurements(graph, lines, query.given):
-            lines[random] = replace(lines[random], values=graph.variables[random.name].data)
+            data = graph.variables[random.name].data
+            lines[random] = replace(lines[random], values=data, measures=True)
 
     key = _noise_key(extension, lines) if query.own_noise and extension.new.tables else ""
 
@@ -222,7 +236,7 @@ def _checked(query: Query, extension: Extension) -> Simulation:
 def _noise_key(extension: Extension, lines: Mapping[Random, Line]) -> str:
     """The new data's hash, without the outcomes that are drawn, whose values must not matter."""
     fitted = extension.fitted
-    names = [random.name for random, line in lines.items() if line.values is None]
+    names = [random.name for random, line in lines.items() if not line.measures]
     drawn = [name for name in names if fitted.variables[name].is_outcome]
     return table_key(extension.new, {c for name in drawn for c in columns_behind(fitted, name)})
 
@@ -256,7 +270,7 @@ def _essential(simulation: Simulation) -> list[str]:
 def _extra(simulation: Simulation, variable: Variable) -> bool:
     """Whether it is observed with gaps to fill, or derived and no matrix of rows by rows."""
     if variable.role == "observed" and variable.name not in simulation.outcomes:
-        shown = bool(np.isnan(simulation.observed(variable.name)).any())
+        shown = bool(np.isnan(simulation.data(variable.name)).any())
     else:
         shown = variable.role == "derived" and sum(a.kind == "rows" for a in variable.axes) < 2
     return shown and _about_new_rows(simulation, variable)
@@ -291,9 +305,23 @@ def _sources(simulation: Simulation) -> Iterator[str]:
         variable = simulation.graph.variables.get(name)
         if variable and variable.role == "observed" and not variable.is_outcome:
             yield f"The new data has no `{name}`, so it was drawn from its `~` line."
+    yield from _about_series(simulation)
     merges = list(extension.merger.merges.values()) if extension.merger else []
     for merge in merges:
         if merge.before is not None:
             yield f"`{merge.call.name}` got the new rows among the fitted ones, by `{merge.by}`."
     if simulation.continues and not any(merge.before for merge in merges):
         yield "The new rows continue the fitted ones."
+
+
+def _about_series(simulation: Simulation) -> Iterator[str]:
+    """What the outcomes that read their own past are given."""
+    graph, sampler = simulation.graph, simulation.sampler
+    for name in simulation.outcomes if sampler.base is not None else ():
+        if name in graph.recurrent and not simulation.extension.new.tables:
+            yield f"`{name}` is predicted one step ahead, given the observed past."
+        elif graph.variables[name].node in sampler.replicates:
+            yield (
+                f"The new data has values of `{name}`, so each row is predicted given those before"
+                " it. `given=[]` forecasts without them."
+            )

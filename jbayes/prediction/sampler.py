@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, Self
 
@@ -12,7 +13,9 @@ import numpy as np
 
 from jbayes.data.frozen import digest
 from jbayes.errors import pointing_at
-from jbayes.graph import Random
+from jbayes.graph import Node, Random
+from jbayes.graph.nodes import per_event
+from jbayes.graph.ops import chosen
 from jbayes.graph.recurrence import Recurrence, Schedule
 from jbayes.posterior.ancestral import Entries, Source, SourceCache, Stepper
 from jbayes.posterior.block import BaseBlock, Block, block_length
@@ -59,6 +62,24 @@ class Sampler:
             self.lines[random] = Line(random)
         return self.lines[random]
 
+    @cached_property
+    def replicates(self) -> dict[Node, Node]:
+        """For an outcome that reads its own past, the node with a draw for each value that it has.
+
+        Each is one step ahead: its line goes on reading the values themselves.
+        """
+        found: dict[Node, Node] = {}
+        for random in self.graph.recurrences if self.base is not None else ():
+            line = self.line(random)
+            again = ~line.fresh & (line.sources < 0 if self.extension.new.tables else True)
+            again = again if random.unscored is None else again & ~random.unscored
+            if self.graph.variables[random.name].is_outcome and again.any() and not line.measures:
+                twin = replace(random, data=None)
+                events = per_event(random, again)[(..., *[None] * len(random.dist.event))]
+                self.lines[twin] = Line(twin, np.where(events, np.nan, np.ones(random.shape)))
+                found[random] = chosen(again, twin, random)
+        return found
+
     def source(self, random: Random) -> Source:
         """What makes the variable's fresh entries."""
         group, recurrence = self.measured.get(random), self.graph.recurrences.get(random)
@@ -76,7 +97,9 @@ class Sampler:
         fresh = {random: self.line(random).fresh for random in recurrence.lines}
         schedule = Schedule(recurrence, fresh, lambda random: uncensored(random.dist))
         stepper = Stepper(schedule, lambda x, flat, block: block.settled(block.line(x), flat))
-        return stepper.source(lambda block: block.noise(recurrence.lines[0]))
+        first = recurrence.lines[0]
+        source = stepper.source(partial(_noise, first, f"steps {self.key_of(first)}"))
+        return Source(source.length, _shared(source.make))
 
     def _own_line(self, random: Random) -> Source:
         line = self.line(random)
@@ -168,6 +191,10 @@ def _drawn(random: Random, block: SampledBlock) -> Entries:
     return {random: line.conditional.draw(block, block.noise(random), block.count, others)}
 
 
+def _noise(random: Random, key: str, block: SampledBlock) -> np.random.Generator:
+    return block.noise(random, key)
+
+
 def _drawn_given(group: Measured, block: SampledBlock) -> Entries:
     return conditioning.draw(group, block, block.noise(group.latents[0]))
 
@@ -190,8 +217,8 @@ def _shared(make: Callable[[SampledBlock], Entries]) -> Callable[[SampledBlock],
 def _drawn_by_label(random: Random, names: list[str], block: SampledBlock) -> Entries:
     """The entries for unseen labels, each from random numbers that depend on its label alone."""
     conditional, rank = block.line(random).conditional, len(random.events)
-    chosen = conditional.wanted.reshape(*conditional.wanted.shape[:rank], -1)[..., 0]
-    events = conditional.instance(block).at(np.broadcast_to(chosen, (block.count, *chosen.shape)))
+    wanted = conditional.wanted.reshape(*conditional.wanted.shape[:rank], -1)[..., 0]
+    events = conditional.instance(block).at(np.broadcast_to(wanted, (block.count, *wanted.shape)))
     shape = (block.count, *random.shape[rank:])
     with pointing_at(random.span):
         values = noise.drawn_apart(events, names, shape, partial(block.noise, random))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jbayes.graph import Input, Node, Random
-from jbayes.graph.nodes import causes
+from jbayes.graph.nodes import ancestors, causes
 from jbayes.graph.ops import constant
 from jbayes.graph.rows import picked, row_index, select_dist
 from jbayes.posterior.draws import Quantities, check_result, labelled
@@ -42,7 +42,7 @@ class Simulation(Quantities[SampledBlock]):
     def outcomes(self) -> list[str]:
         """The outcomes that are drawn: a supplied measurement is not one."""
         variables, line = self.graph.variables.values(), self.sampler.line
-        return [v.name for v in variables if v.is_outcome and line(v.node).values is None]
+        return [v.name for v in variables if v.is_outcome and not line(v.node).measures]
 
     @property
     def continues(self) -> bool:
@@ -64,7 +64,18 @@ class Simulation(Quantities[SampledBlock]):
         return self._expressions[what]
 
     def node(self, what: str | Node) -> Node:
-        return self.extension.new_part(self.expression(what)) if isinstance(what, str) else what
+        return self.extension.new_part(self._replicated(what)) if isinstance(what, str) else what
+
+    def _replicated(self, text: str) -> Node:
+        """A quantity of the outcomes' `replicates`, where no `~` line rests on it."""
+        node, made = self.expression(text), dict(self.sampler.replicates)
+        if not made or (node not in made and self.reader.uses_new_values(text)):
+            return node
+        kept = set(ancestors(cause for random in self.graph.randoms for cause in causes(random)))
+        for each in ancestors([node]):
+            if each not in kept and not made.keys().isdisjoint(each.parents):
+                made[each] = each.with_parents([made.get(p, p) for p in each.parents])
+        return made.get(node, node)
 
     def values(self, what: str | Node, entries: Any = None) -> np.ndarray:
         node = self.node(what)
@@ -79,15 +90,28 @@ class Simulation(Quantities[SampledBlock]):
         like = Node(axes=axes, span=whole.span, levels=whole.levels, boolean=counts)
         return labelled(values, like, name, self.graph.dims(whole, name))
 
-    def observed(self, name: str) -> np.ndarray:
+    def data(self, name: str) -> np.ndarray:
         """An observed variable's values in the data, as numbers with NaN at the gaps."""
+        return self._new_part(name, self.graph.variables[name].data)
+
+    def observed(self, name: str) -> np.ndarray:
+        """The same with NaN for the first values of a series too, which are not predicted."""
+        random = self.graph.variables[name].node
+        unscored = random.unscored if isinstance(random, Random) else None
+        data = self.data(name)
+        return data if unscored is None else np.where(self._new_part(name, unscored), np.nan, data)
+
+    def _new_part(self, name: str, values: Any) -> np.ndarray:
         variable = self.graph.variables[name]
-        part = self.extension.new_part(constant(variable.data, variable.span, variable.axes))
+        part = self.extension.new_part(constant(values, variable.span, variable.axes))
         assert isinstance(part, Input)
         return part.value
 
-    def rows(self, name: str, positions: Any = None) -> Node:
-        """A node for some rows alone. An observed variable is replicated from its `~` line."""
+    def rows(self, name: str, positions: Any = None, paths: bool = True) -> Node:
+        """A node for some rows alone. An observed variable is replicated from its `~` line.
+
+        With `paths`, the rows of a series that is simulated are those that were fed back in.
+        """
         variable = self.graph.variables[name]
         random = self.expression(name)
         if not random.ndim:
@@ -96,17 +120,25 @@ class Simulation(Quantities[SampledBlock]):
         size = self.extension.new_rows.get(axis, axis).size
         chosen = np.arange(axis.size - size, axis.size)[... if positions is None else positions]
         if not isinstance(random, Random) or variable.role != "observed":
+            return picked(self._replicated(name), 0, chosen)
+        line = self.sampler.line(random)
+        if paths and random in self.graph.recurrences and line.fresh[chosen].all():
             return picked(random, 0, chosen)
-        if not self.sampler.line(random).by_row:
+        if not line.by_row:
             return picked(random if variable.is_outcome else replace(random, data=None), 0, chosen)
         rows = row_index(chosen, random.span)
         dist = select_dist(uncensored(random.dist), random.events, rows)
-        return replace(random, dist=dist, axes=(*rows.axes, *random.axes[1:]), data=None)
+        axes = (*rows.axes, *random.axes[1:])
+        return replace(random, dist=dist, axes=axes, data=None, unscored=None)
 
     def mean(self, what: str | Node) -> np.ndarray:
         """The (chain, draw, *shape) expected values of a `~` line, NaN where none is known."""
         node = self.expression(what)
-        node = self.rows(what) if isinstance(what, str) and self.extension.appends else node
+        node = (
+            self.rows(what, paths=False)
+            if isinstance(what, str) and self.extension.appends
+            else node
+        )
         check_result(node, self.shape + node.shape)
         found = np.full(self.shape + node.shape, np.nan)
         if isinstance(node, Random):
@@ -116,4 +148,6 @@ class Simulation(Quantities[SampledBlock]):
             for block in self.blocks(causes(node), node.size):
                 with np.errstate(all="ignore"):
                     found[block.chain, block.draws] = block.distribution(node).mean()
+            if node.unscored is not None:
+                found[:, :, node.unscored] = np.nan
         return found

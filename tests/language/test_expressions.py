@@ -49,7 +49,7 @@ EXPECTED = {
     "cumsum(v)": v.cumsum(),
     "cumsum(W, axis=0)": W.cumsum(0),
     "diff(W)": np.diff(W),
-    "lag(W, 2, init=7)": np.r_[7, 7, W[:-2]],
+    "lag(W, init=7)": np.concatenate([np.full_like(W[:1], 7), W[:-1]]),
     "diff(M, axis=0)": np.diff(M, axis=0),
     "dot(M, v) + v @ M + u @ v": M @ v + v @ M + u @ v,
     "M @ W[:, 0]": M @ W[:, 0],

@@ -57,9 +57,8 @@ def test_a_panel_starts_afresh_in_each_group(init):
 
 
 def test_a_gap_has_one_value_and_those_at_the_end_need_no_coordinate():
-    source = (
-        "r ~ Flat(); e = y - mu; mu = r * lag(y, init=0) + lag(e, init=0) / 2; y ~ Normal(mu, 1)"
-    )
+    source = """r ~ Flat(); y ~ Normal(mu, 1)
+        e = y - mu; mu = r * lag(y, init=0) + lag(e, init=0) / 2"""
     data = {"y": np.where(np.isin(np.arange(12), [0, 4, 5, 10, 11]), GAP, Y)}
     mu = [0]
     for y in Y[:9]:

@@ -54,9 +54,10 @@ def lag(read: Reads, tree: ast.Call) -> Node:
         )
     place = _place(read, x, given["x"], along)
     axis = x.axes[place]
-    # In a line that is declared over it, a column's name stands for the levels themselves.
-    along = None if along and axis.kind == "levels" and text_of(along) == axis.name else along
-    previous = read_series(read, axis, given.get("by"), along, span)
+    if along and axis.kind == "levels" and text_of(along) == axis.name:
+        # The levels are in order already, and a forecast fills in those that it skips.
+        along = along if axis in read.axes and not builder.fitted.levels else None
+    previous = builder.series[span] = read_series(read, axis, given.get("by"), along, span)
     earlier = previous.series.earlier(k)
     first = earlier < 0
     index = Earlier(

@@ -1,0 +1,140 @@
+"""Forecasts, replicates and the prior of models with `lag`."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from jbayes.assessment.criteria import loo
+from jbayes.errors import ModelError
+from jbayes.language import build
+from jbayes.prediction import predict, predictive, prior
+
+GAP = np.nan
+Y = np.random.default_rng(0).normal(size=12)
+AHEAD = pd.DataFrame(index=range(12, 16))
+AR = "r ~ Normal(0, 1); y ~ Normal(r * lag(y), 1)"
+ARMA = """p ~ Normal(0, 1); q ~ Normal(0, 1); y ~ Normal(mu, 0.7)
+    mu = p * lag(y, init=0) + q * lag(y - mu, init=0) - 0.3 * lag(y - mu, 2, init=0)"""
+WIDENING = np.sqrt(np.cumsum(0.64 ** np.arange(4)))
+
+
+def arma(y):
+    from statsmodels.tsa.statespace.sarimax import SARIMAX
+
+    model, shock = SARIMAX(y, order=(1, 0, 2)), np.array([1, 0.5, -0.3])
+    model.initialize_known(np.zeros(3), 0.49 * np.outer(shock, shock))
+    return model.filter([0.8, 0.5, -0.3, 0.49])
+
+
+def test_an_arma_forecasts_as_statsmodels_does(known, has_moments):
+    exact = arma(Y).get_forecast(4)
+    found = predict(known(ARMA, {"y": Y}, p=0.8, q=0.5), AHEAD)
+    has_moments(found["y"], exact.predicted_mean, exact.se_mean)
+    has_moments(found["y"] - found["mu"], 0, 0.7)
+    padded = known(ARMA, {"y": np.r_[Y, [GAP] * 4]}, p=0.8, q=0.5)
+    has_moments(padded.values("y[12:]"), exact.predicted_mean, exact.se_mean)
+
+
+@pytest.mark.parametrize("gaps", [[], [3, 4]])
+def test_the_fitted_rows_are_predicted_one_step_ahead(known, has_moments, gaps):
+    data = {"y": np.where(np.isin(np.arange(12), gaps), GAP, Y)}
+    fit, exact = known(ARMA, data, p=0.8, q=0.5, y=Y), arma(Y)
+    found = predict(fit, var_names=["y", "mu", "mean(y)"])
+    has_moments(found["y"], exact.fittedvalues, 0.7)
+    has_moments(found["mu"], exact.fittedvalues, 0)
+    has_moments(found["mean(y)"], exact.fittedvalues.mean(), 0.7 / np.sqrt(12))
+    assert "one step ahead" in found.attrs["notes"]
+    checks = predictive(fit, var_names="y")
+    has_moments(checks.values(checks.rows("y")), exact.fittedvalues, 0.7)
+    assert "one step ahead" in checks.notes[0]
+
+
+def test_the_first_rows_are_neither_scored_nor_replicated(known):
+    fit = known(AR, {"y": Y}, shape=(1, 200), r=0.8)
+    scores = loo(fit)
+    np.testing.assert_allclose(scores.pointwise, stats.norm.logpdf(Y[1:], 0.8 * Y[:-1]))
+    assert scores.pointwise.index[0] == 1 and "one step ahead" in repr(scores)
+    assert np.all(predict(fit)["y"][..., 0] == Y[0])
+    assert np.isnan(predictive(fit).observed("y")[0])
+
+
+def test_values_in_the_new_rows_are_read_by_the_rows_after_them(known, has_moments):
+    fit, new = known(AR, {"y": Y}, r=0.8), {"y": [5, 3, GAP, GAP]}
+    found = predict(fit, new)
+    has_moments(found["y"], [0.8 * Y[-1], 4, 2.4, 1.92], [1, 1, *WIDENING[:2]])
+    has_moments(found["y"][..., 3] - 0.8 * found["y"][..., 2], 0, 1)
+    assert "given=[]" in found.attrs["notes"]
+    has_moments(predict(fit, new, given=[])["y"], Y[-1] * 0.8 ** np.arange(1, 5), WIDENING)
+
+
+def test_the_prior_feeds_its_draws_back_in(has_moments):
+    y = prior(build(AR, {"y": Y[:5]}), 4000, 1, {"r": 0.8})["y"]
+    has_moments(y, Y[0] * 0.8 ** np.arange(5), [0, *WIDENING])
+    garch = """a ~ Beta(1, 1); y ~ Normal(0, sqrt(v))
+        v = 0.2 + a * lag(y^2, init=2) + 0.5 * lag(v, init=2)"""
+    drawn = prior(build(garch, {"y": Y}), 4000, 1, {"a": 0.2})
+    has_moments(drawn["y"] / np.sqrt(drawn["v"]), 0, 1)
+    y, v = drawn["y"].values, drawn["v"].values
+    np.testing.assert_allclose(v[..., 1:], 0.2 + 0.2 * y[..., :-1] ** 2 + 0.5 * v[..., :-1])
+
+
+@pytest.mark.filterwarnings("ignore:The fit has no who")
+def test_each_group_of_a_panel_goes_on_from_its_own_last_row(known, has_moments):
+    table = pd.DataFrame({"who": list("ab") * 6, "day": np.repeat(np.arange(6), 2), "y": Y})
+    source = "a[who] ~ Normal(0, 2); y ~ Normal(0.8 * lag(y, by=who, along=day{}), 1)"
+    new = {"who": ["b", "z", "a", "b"], "day": [7, 0, 6, 6]}
+    fit = known(source.format(", init=a[who]"), table[::-1], a=0)
+    sd = [WIDENING[1], np.hypot(1.6, 1), 1, 1]
+    has_moments(predict(fit, new)["y"], [0.64 * Y[-1], 0, 0.8 * Y[-2], 0.8 * Y[-1]], sd)
+    with pytest.raises(ModelError, match="skips steps"):
+        predict(fit, {"who": ["a"], "day": [8]})
+    fit = known(source.format("").replace("0.8", "(0.8 + a[who] * 0)"), table, a=0)
+    with pytest.raises(ModelError, match="those first values of `y`"):
+        predict(fit, new)
+    found = predict(fit, {"who": ["z", "z"], "day": [0, 1], "y": [5, GAP]})
+    has_moments(found["y"], [5, 4], [0, 1])
+
+
+@pytest.mark.filterwarnings("ignore:The fit has no year")
+def test_a_latent_series_takes_the_years_that_a_forecast_skips(known, has_moments):
+    source = """n[year] ~ Normal(0.8 * lag(n, init=0), 1); y ~ Normal(n[year], 1)
+        total[year] = n + lag(total, init=0)"""
+    fit = known(source, {"year": 2000 + np.arange(12), "y": Y}, n=Y)
+    found = predict(fit, {"year": [2015, 2013]}, var_names=["y", "n", "total"])
+    has_moments(found["y"], Y[-1] * 0.8 ** np.array([4, 2]), np.hypot(WIDENING[[3, 1]], 1))
+    np.testing.assert_allclose(found["total"], found["n"].cumsum("year"))
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "Y = stack([u, v], axis=1); Y ~ MvNormal(lag(Y) @ [[0.5, 0], [r, 0.2]], cov=eye(2))",
+        """Y = stack([u, v], axis=1)
+        Y ~ Normal(stack([lag(u) / 2 + r * lag(v), lag(v) / 5], axis=1), 1)""",
+        "u ~ Normal(lag(u) / 2 + r * lag(v), 1); v ~ Normal(lag(v) / 5 + 0 * r * lag(u), 1)",
+    ],
+)
+def test_a_vector_autoregression_forecasts_however_it_is_spelled(known, has_moments, lines):
+    fit = known(f"r ~ Normal(0, 1); {lines}", {"u": Y, "v": Y[::-1]}, r=2)
+    A = np.array([[0.5, 2], [0, 0.2]])
+    found = predict(fit, AHEAD[:2], var_names=["u", "v"])
+    second = np.stack([found[name][..., 1] for name in "uv"], axis=-1)
+    has_moments(second, A @ A @ [Y[-1], Y[0]], np.sqrt(np.diag(np.eye(2) + A @ A.T)))
+
+
+def test_a_transformed_series_and_a_count_that_sets_the_next_total(known, has_moments):
+    fit = known("r ~ Normal(0, 1); w = log(y); w ~ Normal(r * lag(w), 1)", {"y": np.exp(Y)}, r=0.8)
+    found = np.log(predict(fit, AHEAD, var_names="y")["y"])
+    has_moments(found, Y[-1] * 0.8 ** np.arange(1, 5), WIDENING)
+    fit = known("p ~ Beta(1, 1); y ~ Binomial(lag(y), p)", {"y": [90, 60, 40]}, p=0.7)
+    left = 0.7 ** np.arange(1, 5)
+    has_moments(predict(fit, AHEAD)["y"], 40 * left, np.sqrt(40 * left * (1 - left)))
+
+
+def test_a_chain_of_labels_is_simulated_by_its_transitions(known):
+    source = 'P[sky, sky] ~ Dirichlet(1); sky ~ Categorical(P[lag(sky, init="dry")])'
+    P = np.array([[0.9, 0.1], [0.3, 0.7]])
+    found = predict(known(source, {"sky": ["dry", "wet", "wet"]}, P=P), AHEAD)["sky"]
+    exact = [np.linalg.matrix_power(P, k)[1, 1] for k in range(1, 5)]
+    np.testing.assert_allclose((found == "wet").mean(["chain", "draw"]), exact, atol=0.035)
