@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from jbayes.data import Data
 from jbayes.graph.nodes import in_order
-from jbayes.language.syntax import Statement, lags_in, names_in
+from jbayes.language.syntax import Statement, called_name, lags_in, names_in
 
 
 class Definitions:
@@ -24,6 +24,9 @@ class Definitions:
                 if not self._unknown.isdisjoint(self._read_by_derived(name)):
                     self._unknown.add(name)
         lags = [(s.name, n) for s in statements for x in lags_in(s.value) for n in names_in(x)]
+        self.autoregressions = [s for s in self.observed() if called_name(s.value) == "AR"]
+        """The lines that observe an `AR`, and so read their own past."""
+        lags += [(line.name, line.name) for line in self.autoregressions]
         self.lagged = frozenset(self.through_derived(name for _, name in lags))
         """The names of which some line reads earlier values, directly or through `=` lines."""
         self.recurrent = frozenset(_on_cycles(lags, self.behind).keys() & self.random.keys())
