@@ -21,7 +21,7 @@ from jbayes.language.foreign import read_foreign
 from jbayes.language.grouping import between_levels, per_level
 from jbayes.language.maps import read_map
 from jbayes.language.protocols import Reads
-from jbayes.language.sequences import by_entry, by_lag
+from jbayes.language.sequences import by_entry, by_lag, row_by_row
 from jbayes.language.series import read_series
 from jbayes.language.shorthands import SHORTHANDS
 from jbayes.language.syntax import dotted, names_in, span_of, text_of
@@ -63,7 +63,9 @@ def read_distribution(read: Reads, tree: ast.expr, axes: Axes, components: bool 
         raise ModelError("A distribution must stand here.", remedy, span)
     if name in DISTRIBUTIONS:
         family = DISTRIBUTIONS[name]
-        return _family(read, family, bind(tree, name, family.params), axes, span, components)
+        dist = _family(read, family, bind(tree, name, family.params), axes, span, components)
+        stepped = any(tree is line.value for line in read.builder.definitions.autoregressions)
+        return row_by_row(read, dist, axes) if stepped else dist
     if name in SHORTHANDS:
         cause = f"`{name}` cannot be a part of another distribution."
         raise ModelError(cause, "Give it a line.", span)
@@ -118,7 +120,7 @@ def _family(
     # Earlier releases let a walk follow its rows whatever their dates, and their fits must open.
     if order or family is AR:
         previous = read_series(read, event[0], order.get("by"), order.get("along"), span)
-        arguments["along"] = previous.series
+        read.builder.series[span], arguments["along"] = previous, previous.series
         words += [f"{written}={text_of(tree)}" for written, tree in order.items()]
     dist = Dist(
         family=family,

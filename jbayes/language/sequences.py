@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TypeVar
+
+import numpy as np
 
 from jbayes.errors import ModelError
 from jbayes.graph.axes import UNIT, Axes, Axis, same_axis
 from jbayes.graph.nodes import Dist, Node, head, name_of
-from jbayes.graph.ops import expanded, moved
+from jbayes.graph.ops import constant, expanded, gufunc, moved, take
 from jbayes.language import links
+from jbayes.language.conversions import numeric
 from jbayes.language.grouping import per_level
 from jbayes.language.protocols import Reads
+from jbayes.library import primitives as prim
+from jbayes.library.distributions.autoregression import ARStep
 
 Argument = TypeVar("Argument", Node, Dist)
 
@@ -64,3 +70,37 @@ def _is_among(axis: Axis, axes: Axes) -> bool:
         a.kind == "positions" and a.size == axis.size for a in axes[-1:]
     )
     return rows or any(same_axis(axis, other) for other in axes)
+
+
+def row_by_row(read: Reads, whole: Dist, axes: Axes) -> Dist:
+    """The `AR` of the data that is being observed, as that of each entry given those before it.
+
+    So its gaps, forecasts and checks are those of any line that reads its own past.
+    """
+    builder, span, given = read.builder, whole.span, whole.arguments
+    with builder.lagging():
+        name = builder.line
+        y = builder.per_level_variable(name, span, False) or builder.value(name, span, False)
+    series, lags = given["along"], Axis(given["phi"].shape[-1])
+    earlier = np.column_stack([series.earlier(k + 1) for k in range(lags.size)])
+    own, starts = np.arange(len(earlier))[:, None], earlier < 0
+    index = constant(np.where(starts, own, earlier), span, (axes[-1], lags), mixes_rows=True)
+
+    def past(x: Node) -> Node:
+        if x is mu and x.shape[-1:] in ((), (1,)):
+            return expanded(x, x.ndim)
+        parts = [constant(starts, span, index.axes), zero, take(x, [index], x.ndim - 1, span)]
+        return gufunc(prim.SELECT, parts, span)
+
+    zero = constant(0, span)
+    mu = given.get("mu", zero)
+    arguments = {
+        "phi": given["phi"],
+        "past": gufunc(prim.SUBTRACT, [past(numeric(y)), past(mu)], span),
+        "step": constant(np.minimum(series.step, lags.size), span, axes[-1:]),
+        "mu": mu,
+        "sigma": given["sigma"],
+    }
+    cores = {param.name: len(param.core) for param in ARStep.params}
+    loops = read.check_axes([axes, whole.axes + whole.event], [*arguments.values()], span)
+    return replace(whole, family=ARStep, arguments=arguments, cores=cores, axes=loops, event=())

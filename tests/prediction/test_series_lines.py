@@ -1,13 +1,17 @@
 """`AR` and `GaussianRandomWalk` as lines of a model: their arguments, gaps and forecasts."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
 from densities import log_density, refusal
 from scipy import linalg, stats
 from statsmodels.tsa.arima_process import arma_acovf
+from statsmodels.tsa.statespace.sarimax import SARIMAX
 
 from jbayes.errors import ModelError
+from jbayes.posterior.likelihood import log_likelihood, observations
 from jbayes.prediction import predict
 
 pytestmark = pytest.mark.filterwarnings("ignore:The fit has no")
@@ -97,3 +101,64 @@ def test_an_autoregression_over_years_takes_the_steps_that_are_skipped(known, ha
     source = "h[day] ~ AR(0.8, 2, mu=1)\nmu = h[day]\ny ~ Normal(mu, 1)"
     mu = predict(known(source, PANEL, h=H[0]), {"day": [6, 2]})["mu"]
     has_moments(mu, [1 + 0.64 * (H[0, 3] - 1), H[0, 1]], [2 * np.hypot(1, 0.8), 0])
+
+
+OBSERVED = "s ~ Exponential(1)\ny ~ AR([0.9, -0.4, 0.2], s, mu=1 + 0.5 * x)"
+X, Y = RNG.normal(size=(2, 24))
+
+
+def state_space(y):
+    return SARIMAX(y - 1 - 0.5 * X[: len(y)], order=(3, 0, 0)).filter([0.9, -0.4, 0.2, 4.0])
+
+
+@pytest.mark.parametrize("gaps", [[], [0, 1, 7, 8, 9, 10, 15, 19]])
+def test_an_observed_series_has_the_exact_likelihood(gaps):
+    y = np.where(np.isin(np.arange(20), gaps), np.nan, Y[:20])
+
+    def at(values):
+        filled = y.copy()
+        filled[gaps[:-1]] = values
+        given = {"s": 2.0, "y": np.nan_to_num(filled)} if gaps else {"s": 2.0}
+        return float(np.squeeze(density(given))) + 2
+
+    # The density is quadratic in the gaps that are sampled, so differences integrate them exactly.
+    density, units = partial(log_density, OBSERVED, {"x": X[:20], "y": y}), np.eye(len(gaps[:-1]))
+    top, up = at(0), np.array([at(unit) for unit in units])
+    precision = (
+        up[:, None] + up - top - np.reshape([at(a + b) for a in units for b in units], units.shape)
+    )
+    slope = up - top + np.diag(precision) / 2
+    total = (
+        top
+        + (
+            slope @ np.linalg.solve(precision, slope)
+            - np.linalg.slogdet(precision / (2 * np.pi))[1]
+        )
+        / 2
+    )
+    assert total == pytest.approx(state_space(y).llf)
+
+
+def test_an_observed_series_is_forecast_and_checked_one_step_ahead(known, has_moments):
+    y = np.r_[Y[:19], np.nan]
+    fit, exact = known(OBSERVED, {"x": X[:20], "y": y}, s=2.0), state_space(y)
+    for new, found in ((None, exact.get_prediction()), ({"x": X[20:]}, exact.get_forecast(4))):
+        mean = found.predicted_mean + 1 + 0.5 * (X[:20] if new is None else X[20:])
+        has_moments(predict(fit, new)["y"], mean, found.se_mean)
+    (scored,) = observations(fit.graph)
+    assert log_likelihood(fit, scored)[0, 0] == pytest.approx(exact.llf_obs[:19])
+
+
+@pytest.mark.parametrize(
+    ("line", "data"),
+    [
+        ("y ~ AR(r[who], s[who], m, by=who, along=day)", SHUFFLED),
+        ("y[who, day] ~ AR(r[who], s[who], m)", SHUFFLED),
+        ("z = y + 0\nz ~ AR(r[who], s[who], m, by=who)", PANEL.sort_values("day")),
+    ],
+)
+def test_an_observed_panel(line, data):
+    each = map(
+        partial(exact, mu=0.3), PANEL.y.values.reshape(3, 4), SCOPE["r"].values[:, None], SCOPE["s"]
+    )
+    assert log_density(f"m ~ Flat()\n{line}", data, {"m": 0.3}, SCOPE) == pytest.approx(sum(each))
