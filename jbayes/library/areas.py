@@ -1,4 +1,8 @@
-"""The sparse linear algebra of a map: its graph Laplacian, and a basis for fields on it."""
+"""The sparse linear algebra of a map: its graph Laplacian, and a basis for fields on it.
+
+A map outlives its models, and JAX remembers the precision in which it last traced an array object.
+So a trace is given views of a map's arrays, and never the arrays themselves.
+"""
 
 from __future__ import annotations
 
@@ -10,6 +14,7 @@ import numpy as np
 import scipy
 
 from jbayes.library import xp
+from jbayes.library.gather import gathered
 from jbayes.library.xp import Array
 
 _PILOT_DRAWS = 64
@@ -146,13 +151,14 @@ class Wavelets:
 
     def field(self, u: Array) -> Array:
         """The field that has these coefficients."""
-        return xp.cumsum(u[..., self._owners] * self._rises, axis=-1)[..., self._ends]
+        rises = gathered(u, self._owners) * self._rises.view()
+        return gathered(xp.cumsum(rises, axis=-1), self._ends)
 
     def coefficients(self, x: Array) -> Array:
         """The inverse of `field`."""
-        totals = xp.cumsum(x[..., self._areas], axis=-1)
+        totals = xp.cumsum(gathered(x, self._areas), axis=-1)
         totals = xp.concatenate([0 * totals[..., :1], totals], axis=-1)
-        return -xp.sum(totals[..., self._edges] * self._steps, axis=-2)
+        return -xp.sum(gathered(totals, self._edges) * self._steps.view(), axis=-2)
 
 
 def _joins(size: int, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

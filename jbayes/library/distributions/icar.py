@@ -13,6 +13,7 @@ import numpy as np
 from jbayes.library import xp
 from jbayes.library.distributions.base import Distribution, Param, Shape
 from jbayes.library.distributions.domains import POSITIVE
+from jbayes.library.gather import gathered
 from jbayes.library.numerics import LOG_ROOT_2PI, tolerance, trailing
 from jbayes.library.xp import Array
 
@@ -40,9 +41,10 @@ class ICAR(Distribution):
     def _logpdf(self, x: Array) -> Array:
         areas = self.neighbours
         (first, second), (factors, log_det) = areas.pairs.T, areas.scaling
-        squares = xp.sum(factors[first] * xp.square(x[..., first] - x[..., second]), axis=-1)
+        differences = gathered(x, first) - gathered(x, second)
+        squares = xp.sum(factors[first] * xp.square(differences), axis=-1)
         if len(areas.islands):
-            squares = squares + xp.sum(xp.square(x[..., areas.islands]), axis=-1)
+            squares = squares + xp.sum(xp.square(gathered(x, areas.islands)), axis=-1)
         constant = areas.rank * (xp.log(self.sigma) + LOG_ROOT_2PI)
         return 0.5 * (log_det - squares / xp.square(self.sigma)) - constant
 
@@ -53,7 +55,7 @@ class ICAR(Distribution):
         return (self.neighbours.rank,)
 
     def location_scale(self) -> tuple[Array, Array]:
-        return 0.0, trailing(self.sigma) * self.neighbours.wavelet_sds
+        return 0.0, trailing(self.sigma) * self.neighbours.wavelet_sds.view()
 
     def _from_free(self, u: Array) -> tuple[Array, Array, Array]:
         x = self.neighbours.wavelets.field(u)

@@ -16,6 +16,7 @@ import numpy as np
 
 from jbayes.library import xp
 from jbayes.library.distributions.base import Distribution, Param
+from jbayes.library.gather import gathered
 from jbayes.library.numerics import broadcast_against
 from jbayes.library.series import Series
 from jbayes.library.xp import Array, traced
@@ -37,7 +38,8 @@ class Runs:
         order = np.lexsort((series.step, series.first, lengths))
         self._order = None if np.all(np.diff(order) == 1) else order
         self._rank = np.argsort(order)
-        self.step, self.length = series.step[order], lengths[order]
+        # In 32 bits, these are the same to traces in either of JAX's precisions.
+        self.step, self.length = (each[order].astype(np.int32) for each in (series.step, lengths))
         self.opens = self.step == 0
         """Whether an entry is the first of its series."""
         self.number = np.cumsum(self.opens) - 1
@@ -82,7 +84,9 @@ def _taken(x: Array, positions: np.ndarray | None, core: int = 0) -> Array:
     """One value for all entries stays one."""
     if positions is None or np.ndim(x) <= core or np.shape(x)[-1 - core] == 1:
         return x
-    return x[(..., positions if len(positions) > 1 else slice(1), *[slice(None)] * core)]
+    if len(positions) == 1:
+        return x[(..., slice(1), *[slice(None)] * core)]
+    return gathered(x, positions, core)
 
 
 def _basis(size: int) -> np.ndarray:
