@@ -80,6 +80,14 @@ def test_some_entries_given_the_others(case, known):
     assert abs((np.cov(drawn.T) - cov + gain @ cov[known]) / np.outer(sd, sd)).max() < 0.04
 
 
+def test_each_entry_of_a_walk_given_the_others():
+    (_, mean, cov), x, known = CASES["walk"], np.cos(np.arange(12.0)), np.arange(12) % 5 != 3
+    precision = np.linalg.inv(cov[known][:, known])
+    own = np.diag(precision)
+    exact = stats.norm.logpdf(precision @ (x - mean)[known] / own, 0, own**-0.5)
+    assert_allclose(walks(1.0).given_others(x, known)[known], exact)
+
+
 def test_an_autoregression_is_only_continued():
     with pytest.raises(ModelError, match="only be continued"):
         autoregressions(1.0).marginal_logpdf(np.zeros(12), TIME != 1)

@@ -143,8 +143,21 @@ class GaussianRandomWalk(Sequential):
         return xp.square(self.runs.spread(own)) + self._so_far(xp.square(self._sd))
 
     def _marginal(self, x: Array, known: np.ndarray) -> Array:
+        return xp.sum(self._each(self.runs.arranged(x), self.runs.arranged(known)), axis=-1)
+
+    def given_others(self, x: np.ndarray, known: np.ndarray) -> np.ndarray:
+        """The log density of each `known` entry given all the other known ones."""
         runs = self.runs
         x, known = runs.arranged(x), runs.arranged(known)
+        after = np.where(np.roll(runs.opens, -1), -1, np.roll(self._nearest(known)[1], -1))
+        each, odd = self._each(x, known), np.cumsum(known) % 2 == 1
+        # To leave an entry out changes only the next one's term, so every other one goes at once.
+        without = np.where(odd, self._each(x, known & odd), self._each(x, known & ~odd))
+        return runs.restored(each + np.where(after < 0, 0.0, _take(each - without, after)))
+
+    def _each(self, x: Array, known: np.ndarray) -> Array:
+        """The log density of each known entry given the known ones before it, and 0 for others."""
+        runs = self.runs
         previous = np.where(runs.opens, -1, np.roll(self._nearest(known)[0], 1, axis=-1))
         change, drift, variance = (
             each - _take(each, previous)
@@ -155,7 +168,7 @@ class GaussianRandomWalk(Sequential):
             first = Normal(mu=self._arranged_mean(), sigma=xp.sqrt(self._variance())).logpdf(x)
         else:
             first = runs.spread(self.start.logpdf(runs.firsts(x)))
-        return xp.sum(select(known, select(previous < 0, first, steps), 0.0), axis=-1)
+        return select(known, select(previous < 0, first, steps), 0.0)
 
     def _conditional(self, rng: np.random.Generator, x: np.ndarray, known: np.ndarray) -> Array:
         # A free walk, bent to pass through the known entries, is a chain of Brownian bridges.
