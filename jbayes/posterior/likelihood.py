@@ -96,9 +96,8 @@ class Observations:
     def _given_others(self, distribution: Any) -> np.ndarray:
         known, flat = self.node.known, self.flat
         if not hasattr(distribution, "chol"):
-            others = [known & (np.arange(known.size) != row) for row in flat]
-            without = np.hstack([self.log_density(distribution, mask) for mask in others])
-            return self.log_density(distribution) - without
+            values = np.nan_to_num(np.asarray(self.variable.data))[None]
+            return distribution.given_others(values, known)[..., flat]
         # Sundararajan and Keerthi (2001): one inverse serves every row.
         factor = distribution.chol[..., flat, :]
         precision = np.linalg.inv(factor @ factor.mT)
