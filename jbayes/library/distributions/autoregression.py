@@ -17,10 +17,11 @@ from jbayes.library.numerics import (
     LOG_ROOT_2PI,
     either,
     masked,
+    pick,
     select,
     trailing,
 )
-from jbayes.library.xp import Array
+from jbayes.library.xp import Array, traced
 
 _STATIONARY = "`phi` must be stationary (a single one, between -1 and 1)"
 
@@ -42,17 +43,18 @@ def predictor(phi: Array, step: Array) -> Predictor:
 
     The series is stationary if each partial autocorrelation is between -1 and 1.
     """
-    weights, precision, least, unstable = phi, np.ones(()), np.ones(()), np.False_
     order = phi.shape[-1]
+    weights, precisions, unstable = [phi], [np.ones(phi.shape[:-1])], np.False_
     for k in reversed(range(order)):
         beyond = abs(phi[..., k]) >= 1
         partial, unstable = masked(beyond, phi[..., k], 0.0), either(unstable, beyond)
         left = 1 - xp.square(partial)
         phi = (phi[..., :k] + trailing(partial) * phi[..., :k][..., ::-1]) / trailing(left)
-        shorter = xp.pad(phi, [(0, 0)] * (phi.ndim - 1) + [(0, order - k)]) if k else 0.0
-        weights, least = select(trailing(step == k), shorter, weights), least * left
-        precision = select(step == k, least, precision)
-    return Predictor(weights, precision, least, unstable)
+        weights.insert(0, xp.concatenate([phi, np.zeros((*phi.shape[:-1], order - k))], axis=-1))
+        precisions.insert(0, precisions[0] * left)
+    lags = xp.minimum(step, order)
+    own = pick(xp.stack(weights, axis=-1), trailing(lags))
+    return Predictor(own, pick(xp.stack(precisions, axis=-1), lags), precisions[0], unstable)
 
 
 class AR(Sequential):
@@ -170,7 +172,10 @@ class ARStep(Normal):
     gaussian = False
 
     def _prepare(self) -> None:
-        own = predictor(self.phi, self.step)
+        own = Predictor(self.phi, 1.0, np.nan, np.False_)
+        # A forecast makes one of these at each step, and the first rows have checked `phi`.
+        if traced(self.phi, self.step) or not np.all(self.step == self.phi.shape[-1]):
+            own = predictor(self.phi, self.step)
         self._require(_STATIONARY, own.unstable)
         self.mu: Array = self.mu + xp.sum(own.weights * self.past, axis=-1)
         self.sigma: Array = self.sigma / xp.sqrt(own.precision)
