@@ -62,7 +62,7 @@ def _through_op(node: Node, marks: Sequence[np.ndarray]) -> np.ndarray:
 def _through_loop(node: Loop, marks: Sequence[np.ndarray]) -> np.ndarray:
     """A row reads its own arguments, and those of the earlier rows of its series."""
     rows = functools.reduce(np.maximum, (m.reshape(len(m), -1).max(axis=1) for m in marks))
-    raised = np.cumsum(node.steps == 0) * (int(rows.max()) + 1)
+    raised = np.cumsum(node.recursion.steps == 0) * (int(rows.max()) + 1)
     return (np.maximum.accumulate(rows + raised) - raised).astype(rows.dtype)[:, None]
 
 

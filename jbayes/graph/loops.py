@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -17,7 +18,7 @@ from jbayes.graph.nodes import Loop, Node, Op, Take, ancestors
 from jbayes.graph.ops import constant, folded, label_traits
 from jbayes.graph.series import Earlier
 from jbayes.library import primitives as prim
-from jbayes.library.loops import run_loop
+from jbayes.library.loops import Recursion
 from jbayes.library.xp import Array
 
 
@@ -62,20 +63,22 @@ def solved(bodies: Mapping[Node, Node], span: Span) -> list[Node]:
     steps = series.step[series.order]
     pasts = {read: _past(read, places[read.state], steps, span) for read in formula.of_kind(Read)}
     fixed, ks = formula.of_kind(Fixed), tuple(sorted({k for k, _ in pasts.values()}))
-    body_of = partial(_step, formula, results, fixed, pasts, ks)
-    ranks = [part.node.ndim for part in fixed]
-    loop = Loop(
-        primitive=prim.LOOP.bound(partial(run_loop, body_of, steps, ks, width, ranks)),
-        args=tuple(part.node for part in fixed),
-        cores=tuple(ranks),
-        core=2,
-        axes=(Axis(axis.size), Axis(width)),
-        span=span,
-        step=body_of,
-        steps=steps,
-        lags=ks,
+    ranks = tuple(part.node.ndim for part in fixed)
+    step_of = partial(_step, formula, results, fixed, pasts, ks)
+    recursion = Recursion(step_of, ks, steps, width, ranks)
+    masks = any(isinstance(node, Op) and node.primitive.masks for node in formula.moving)
+    loop = folded(
+        Loop(
+            primitive=replace(prim.LOOP, run=recursion, masks=masks),
+            args=tuple(part.node for part in fixed),
+            cores=ranks,
+            core=2,
+            axes=(Axis(axis.size), Axis(width)),
+            span=span,
+            recursion=recursion,
+        )
     )
-    return [_unpacked(folded(loop), state, *places[state]) for state in bodies]
+    return [_unpacked(loop, state, *places[state]) for state in bodies]
 
 
 def _past(

@@ -14,6 +14,7 @@ import pandas as pd
 from jbayes.errors import Span
 from jbayes.graph.axes import Axes, Axis, check_size
 from jbayes.library.distributions.base import Distribution
+from jbayes.library.loops import Recursion
 from jbayes.library.primitives import Primitive
 from jbayes.library.xp import Array
 
@@ -101,16 +102,9 @@ class Op(Node):
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class Loop(Op):
-    """The (row, column) values of a cycle of `=` lines, with its series laid end to end.
+    """The (row, column) values of a cycle of `=` lines. Its primitive runs the `recursion`."""
 
-    Each argument's first axis is the rows', or has length 1.
-    """
-
-    step: Callable[..., Array]
-    """A row's values, from its arguments and then the values of the rows `lags` before it."""
-    lags: tuple[int, ...]
-    steps: np.ndarray
-    """For each row, how many come before it in its series."""
+    recursion: Recursion
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)

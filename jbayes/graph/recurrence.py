@@ -147,8 +147,8 @@ class Schedule:
         if isinstance(state, Loop):
             formula = Formula(self.states, state.args)
             args = [formula.argument(arg, (events,), arg.ndim - 1, used) for arg in state.args]
-            for k in state.lags:
-                within = (state.steps[events] >= k)[:, None]
+            for k in state.recursion.lags:
+                within = (state.recursion.steps[events] >= k)[:, None]
                 past = np.broadcast_arrays(np.where(within, flat - k * flat.shape[1], flat), within)
                 args.append(formula.added(Read(state, *past)))
         else:

@@ -2,66 +2,81 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from jbayes.library import xp
 from jbayes.library.xp import Array
 
+_MANY_STEPS, _MANY_ENTRIES = 500, 200_000
+"""Past both, arrays from NumPy go through a compiled loop. Such a call is one of many, for all
+the blocks of draws, and a step in Python costs as much for a few draws as for a thousand."""
 
-def run_loop(
-    step: Callable[..., Array],
-    steps: np.ndarray,
-    lags: Sequence[int],
-    width: int,
-    ranks: Sequence[int],
-    *args: Array,
-) -> Array:
-    """The (..., row, width) values of `step(*arguments at a row, *its values so many rows back)`.
 
-    The series lie end to end, and `steps` counts the rows before each in its own. The last `ranks`
-    axes of an argument start with the rows', or with one of length 1.
+@dataclass(frozen=True, eq=False)
+class Recursion:
+    """Gives the (..., row, width) values of a rule that reads earlier rows, from its arguments.
+
+    The last `ranks` axes of an argument start with the rows', or with one of length 1.
     """
-    pairs = list(zip(args, ranks, strict=True))
-    shape = (*np.broadcast_shapes(*(arg.shape[: arg.ndim - rank] for arg, rank in pairs)), width)
-    by_row = [xp.moveaxis(arg, -rank, 0) for arg, rank in pairs]
-    run = _scanned if xp.traced(args) else _stepped
-    return xp.moveaxis(run(step, steps, lags, shape, by_row), 0, -2)
 
+    step: Callable[..., Array]
+    """A row's values, from the arguments at that row and then the values `lags` rows before."""
+    lags: tuple[int, ...]
+    steps: np.ndarray
+    """For each row, how many come before it in its series. The series lie end to end."""
+    width: int
+    ranks: tuple[int, ...]
 
-def _stepped(
-    step: Callable[..., Array],
-    steps: np.ndarray,
-    lags: Sequence[int],
-    shape: tuple[int, ...],
-    args: Sequence[np.ndarray],
-) -> np.ndarray:
-    """All the series take each step together."""
-    values, args = np.ones((len(steps), *shape)), [np.ascontiguousarray(arg) for arg in args]
-    order = np.argsort(steps, kind="stable")
-    for rows in np.split(order, np.cumsum(np.bincount(steps))[:-1]):
-        past = [values[np.maximum(rows - k, 0)] for k in lags]
-        values[rows] = step(*[arg[rows] if len(arg) > 1 else arg for arg in args], *past)
-    return values
+    def __call__(self, *args: Array) -> Array:
+        if xp.traced(args):
+            return self._scanned(*args)
+        entries = math.prod(self._row_shape(args)) * len(self.steps)
+        if entries < _MANY_ENTRIES or self.steps.max() < _MANY_STEPS:
+            return self._stepped(*args)
+        from jbayes.backend.threads import own_settings
 
+        with own_settings():
+            return np.asarray(self._compiled(*args))
 
-def _scanned(
-    step: Callable[..., Array],
-    steps: np.ndarray,
-    lags: Sequence[int],
-    shape: tuple[int, ...],
-    args: Sequence[Array],
-) -> Array:
-    """Only the latest values are carried, so that the gradient takes linear time too."""
-    import jax
-    import jax.numpy as jnp
+    def _row_shape(self, args: Sequence[Array]) -> tuple[int, ...]:
+        leads = (arg.shape[: arg.ndim - rank] for arg, rank in zip(args, self.ranks, strict=True))
+        return (*np.broadcast_shapes(*leads), self.width)
 
-    def advance(latest: Array, row: Sequence[Array]) -> tuple[Array, Array]:
-        given = [arg[0] if own is None else own for arg, own in zip(args, row, strict=True)]
-        value = jnp.broadcast_to(step(*given, *[latest[k - 1] for k in lags]), shape)
-        return jnp.concatenate([value[None], latest[:-1]]), value
+    def _by_row(self, args: Sequence[Array]) -> list[Array]:
+        return [xp.moveaxis(arg, -rank, 0) for arg, rank in zip(args, self.ranks, strict=True)]
 
-    rows = [arg if len(arg) > 1 else None for arg in args]
-    start = jnp.ones((max(lags, default=1), *shape))
-    return jax.lax.scan(advance, start, rows, len(steps))[1]
+    def _stepped(self, *args: np.ndarray) -> np.ndarray:
+        """All the series take each step together."""
+        values, by_row = np.ones((len(self.steps), *self._row_shape(args))), self._by_row(args)
+        order = np.argsort(self.steps, kind="stable")
+        for rows in np.split(order, np.cumsum(np.bincount(self.steps))[:-1]):
+            past = [values.take(rows - k, axis=0, mode="clip") for k in self.lags]
+            values[rows] = self.step(*[arg[rows] if len(arg) > 1 else arg for arg in by_row], *past)
+        return np.moveaxis(values, 0, -2)
+
+    @cached_property
+    def _compiled(self) -> Callable[..., Array]:
+        import jax
+
+        return jax.jit(self._scanned)
+
+    def _scanned(self, *args: Array) -> Array:
+        """Only the latest values are carried, so that the gradient takes linear time too."""
+        import jax
+        import jax.numpy as jnp
+
+        shape, by_row = self._row_shape(args), self._by_row(args)
+
+        def advance(latest: Array, row: Sequence[Array]) -> tuple[Array, Array]:
+            given = [arg[0] if own is None else own for arg, own in zip(by_row, row, strict=True)]
+            value = jnp.broadcast_to(self.step(*given, *[latest[k - 1] for k in self.lags]), shape)
+            return jnp.concatenate([value[None], latest[:-1]]), value
+
+        rows = [arg if len(arg) > 1 else None for arg in by_row]
+        start = jnp.ones((max(self.lags, default=1), *shape))
+        return jnp.moveaxis(jax.lax.scan(advance, start, rows, len(self.steps))[1], 0, -2)

@@ -28,7 +28,10 @@ from jbayes.posterior.block import BaseBlock, block_length, width_of
 _MODE_CANDIDATES = 100
 """Draws that are compared with the mean, to find the mode of any distribution cheaply."""
 
-Entries = dict[Random, np.ndarray]
+_LONGER = 10
+"""A series is drawn in blocks this many times larger than others: each takes every step again."""
+
+Entries = dict[Any, np.ndarray]
 """For some variables, the (draw, n) values of n of their entries."""
 
 
@@ -132,7 +135,7 @@ class SourceCache:
         self._cache: OrderedDict[tuple[Source, int, int], Entries] = OrderedDict()
         self._bytes, self._most = 0, most
 
-    def __call__(self, source: Source, random: Random, block: BaseBlock) -> np.ndarray:
+    def __call__(self, source: Source, random: Node, block: BaseBlock) -> np.ndarray:
         draws = block.draws
         first = draws.start - draws.start % source.length
         parts = []
@@ -153,7 +156,7 @@ class SourceCache:
 
 
 Settled = Callable[[Random, np.ndarray, Any], np.ndarray]
-"""A block's (draw, n) values at n flat positions of a line, with anything for those to be drawn."""
+"""A block's (draw or 1, n) values at n flat positions of a line. Those to be drawn are ignored."""
 
 
 class Stepper:
@@ -174,14 +177,18 @@ class Stepper:
         self.places = {part: np.searchsorted(self.held[part.state], part.flat) for part in parts}
         self.fixed = [part for stage in stages for part in stage.formula.of_kind(Fixed)]
 
-    def source(self, rng: Callable[[Any], np.random.Generator | None]) -> Source:
-        """The drawn entries of each line, with the generator that `rng` gives for a block."""
-        width = max(width_of(part.node for part in self.fixed), *map(len, self.held.values()))
-        return Source(block_length(width), lambda block: self.draw(block, rng(block)))
+    def source(self, rng: Callable[[Any], np.random.Generator | None], width: int = 0) -> Source:
+        """Each line's drawn entries and each loop's `held` ones. `rng` is a block's generator."""
+        width = max(
+            width, width_of(part.node for part in self.fixed), *map(len, self.held.values())
+        )
+        return Source(block_length(width // _LONGER), lambda block: self.draw(block, rng(block)))
 
     def draw(self, block: BaseBlock, rng: np.random.Generator | None) -> Entries:
         # Draws lie side by side in memory, since a step takes all the draws of a few entries.
-        held = {x: np.asfortranarray(self._before(x, at, block)) for x, at in self.held.items()}
+        held = {x: np.ones((block.count, len(at)), order="F") for x, at in self.held.items()}
+        for state, values in held.items():
+            self._settle(state, values, block)
         fixed = {part: np.asfortranarray(block(part.node)) for part in self.fixed}
 
         def leaf(events: Any, part: Fixed | Read) -> np.ndarray:
@@ -194,31 +201,38 @@ class Stepper:
             state, args = stage.state, [values[part] for part in stage.args]
             own = np.s_[:, self.places[stage][events]]
             if isinstance(state, Loop):
-                held[state][own] = state.step(*args)
+                held[state][own] = state.recursion.step(*args)
                 continue
             dist, given = self.schedule.dists[state], partial(held[state].__getitem__, own)
             with pointing_at(state.span):
                 wanted = stage.wanted[events]
                 held[state][own] = _draws(dist.instance(args), rng, block.count, wanted, given)
-        return {
-            stage.state: held[stage.state][:, self.places[stage][stage.wanted]]
-            for stage in self.schedule.stages
-            if isinstance(stage.state, Random)
-        }
+        for stage in self.schedule.stages:
+            if isinstance(stage.state, Random):
+                held[stage.state] = _columns(held[stage.state], self.places[stage][stage.wanted])
+        return {stage.state: held[stage.state] for stage in self.schedule.stages}
 
-    def _before(self, state: Random | Loop, flat: np.ndarray, block: BaseBlock) -> np.ndarray:
-        """A state's values at the entries that depend on nothing that is to be drawn."""
+    def _settle(self, state: Random | Loop, values: np.ndarray, block: BaseBlock) -> None:
+        """Fills in a state's entries that depend on nothing that is to be drawn."""
+        others = np.ones(values.shape[1], bool)
+        for stage in (stage for stage in self.schedule.stages if stage.state is state):
+            others[self.places[stage][stage.wanted]] = False
+        if not len(flat := self.held[state][others]):
+            return
         if isinstance(state, Random):
-            return self.settled(state, flat, block)
-        found, length = np.ones((block.count, len(flat))), block_length(width_of([state]))
-        if any(
-            stage.state is state and stage.flat.size == len(flat) for stage in self.schedule.stages
-        ):
-            return found
+            values[:, others] = self.settled(state, flat, block)
+            return
+        length = block_length(width_of([state]))
         for start in range(0, block.count, length):
             some = block.of_same_chain(block.draws.start + start, min(length, block.count - start))
             for line in self.schedule.dists:
                 whole = self.settled(line, np.arange(line.size), some)
                 some.values[line] = whole.reshape(-1, *line.shape)
-            found[start : start + length] = some.value(state).reshape(some.count, -1)[:, flat]
-        return found
+            found = some.value(state)[:, *np.unravel_index(flat, state.shape)]
+            values[start : start + length, others] = found
+
+
+def _columns(values: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """The columns at rising places, with no copy if they are consecutive."""
+    consecutive = places[-1] - places[0] == len(places) - 1
+    return values[:, places[0] : places[-1] + 1] if consecutive else values[:, places]

@@ -72,24 +72,28 @@ class Unknowns:
         wanted = {x: ~(x.known | self.needed.get(x, np.False_)) for x in lines}
 
         def settled(random: Random, flat: np.ndarray, block: Block) -> np.ndarray:
-            values = np.repeat(filled(random).flat[flat][None], block.count, axis=0)
+            values = filled(random).flat[flat][None]
             if random in self.needed:
+                values = np.repeat(values, block.count, axis=0)
                 sampled, places = self.needed[random].flat[flat], np.cumsum(self.needed[random]) - 1
                 values[:, sampled] = self._from_sampler(random, block)[:, places[flat[sampled]]]
             return values
 
-        stepper = Stepper(Schedule(recurrence, wanted), settled)
-        drawn = stepper.source(lambda block: self._rng(block, lines[0]))
+        stepper, unknown = (
+            Stepper(Schedule(recurrence, wanted), settled),
+            sum(np.sum(~x.known) for x in lines),
+        )
+        drawn = stepper.source(lambda block: self._rng(block, lines[0]), int(unknown))
 
         def make(block: Block) -> Entries:
-            found = drawn.make(block)
-            for random, fresh in found.items():
-                found[random] = settled(random, np.flatnonzero(~random.known), block)
-                found[random][:, wanted[random][~random.known]] = fresh
+            fresh, found = drawn.make(block), {}
+            for random in (random for random in lines if random in fresh):
+                own = settled(random, np.flatnonzero(~random.known), block)
+                found[random] = np.array(np.broadcast_to(own, (block.count, own.shape[1])))
+                found[random][:, wanted[random][~random.known]] = fresh[random]
             return found
 
-        width = max(int(np.sum(~x.known)) for x in lines)
-        source = Source(min(drawn.length, block_length(width)), make)
+        source = Source(drawn.length, make)
         self._sources |= {x: source for x in lines if wanted[x].any()}
         return source
 

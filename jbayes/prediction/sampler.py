@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, Self
@@ -14,7 +14,8 @@ import numpy as np
 from jbayes.data.frozen import digest
 from jbayes.errors import pointing_at
 from jbayes.graph import Node, Random
-from jbayes.graph.nodes import per_event
+from jbayes.graph.evaluate import compute
+from jbayes.graph.nodes import Input, Loop, Take, per_event, randoms_in
 from jbayes.graph.ops import chosen
 from jbayes.graph.recurrence import Recurrence, Schedule
 from jbayes.posterior.ancestral import Entries, Source, SourceCache, Stepper
@@ -55,6 +56,7 @@ class Sampler:
         """What the new rows' noise depends on, besides the seed."""
         self.cache = _ThreadCache(_CACHE_BYTES)
         self._sources: dict[Any, Source] = {}
+        self._steppers: dict[Recurrence, Stepper] = {}
 
     def line(self, random: Any) -> Line:
         """How a variable gets its values. A line that is not the model's own is drawn afresh."""
@@ -93,10 +95,33 @@ class Sampler:
                 self._sources[key] = self._own_line(random)
         return self._sources[key]
 
+    def stepper(self, recurrence: Recurrence) -> Stepper:
+        """What draws the fresh entries of lines that read their own past."""
+        if recurrence not in self._steppers:
+            fresh = {random: self.line(random).fresh for random in recurrence.lines}
+            schedule = Schedule(recurrence, fresh, lambda random: uncensored(random.dist))
+            self._steppers[recurrence] = Stepper(schedule, _settled)
+        return self._steppers[recurrence]
+
+    def stepped(self, node: Node) -> tuple[Random, np.ndarray] | None:
+        """If a forecast computes all these entries of a loop: a line of it, and their columns."""
+        if not (isinstance(node, Take) and isinstance(loop := node.source, Loop)):
+            return None
+        if not all(isinstance(index, Input) for index in node.indices):
+            return None
+        for line in randoms_in([loop]):
+            recurrence = self.graph.recurrences.get(line)
+            stepper = self.stepper(recurrence) if recurrence else None
+            if stepper and any(stage.state is loop for stage in stepper.schedule.stages):
+                numbers = np.full(loop.size, -1)
+                numbers[stepper.held[loop]] = np.arange(len(stepper.held[loop]))
+                indices = [index.value for index in node.indices]  # type: ignore[attr-defined]
+                columns = compute(node, [numbers.reshape(loop.shape), *indices])
+                return (line, columns) if (columns >= 0).all() else None
+        return None
+
     def _step_by_step(self, recurrence: Recurrence) -> Source:
-        fresh = {random: self.line(random).fresh for random in recurrence.lines}
-        schedule = Schedule(recurrence, fresh, lambda random: uncensored(random.dist))
-        stepper = Stepper(schedule, lambda x, flat, block: block.settled(block.line(x), flat))
+        stepper = self.stepper(recurrence)
         first = recurrence.lines[0]
         source = stepper.source(partial(_noise, first, f"steps {self.key_of(first)}"))
         return Source(source.length, _shared(source.make))
@@ -144,6 +169,18 @@ class SampledBlock(BaseBlock):
         assert self.sampler.base is not None
         return self.sampler.base.block(self.chain, self.draws)
 
+    def _needs(self, node: Node) -> Iterable[Node]:
+        return () if self.sampler.stepped(node) else super()._needs(node)
+
+    def _value(self, node: Node) -> np.ndarray:
+        if not (found := self.sampler.stepped(node)):
+            return super()._value(node)
+        line, columns = found
+        if line in self.values:
+            return self.apply(node, [self(parent) for parent in node.parents])
+        # This spares a second pass over the past.
+        return self.sampler.cache(self.sampler.source(line), node.parents[0], self)[:, columns]
+
     def line(self, random: Random) -> Line:
         return self.sampler.line(random)
 
@@ -189,6 +226,13 @@ def _drawn(random: Random, block: SampledBlock) -> Entries:
         return block.settled(line, np.arange(random.size).reshape(random.shape)[rows])
 
     return {random: line.conditional.draw(block, block.noise(random), block.count, others)}
+
+
+def _settled(random: Random, flat: np.ndarray, block: SampledBlock) -> np.ndarray:
+    line = block.line(random)
+    if line.values is not None and np.all((line.given | line.fresh).flat[flat]):
+        return np.nan_to_num(line.values.flat[flat], nan=1.0)[None]
+    return block.settled(line, flat)
 
 
 def _noise(random: Random, key: str, block: SampledBlock) -> np.random.Generator:
