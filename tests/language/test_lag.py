@@ -198,3 +198,28 @@ def test_labels_keep_their_meaning():
 )
 def test_what_defines_no_series_is_refused(lines, words):
     assert words in str(refusal(f"r ~ Flat(); {lines}", PANEL.assign(gap=GAP)))
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "h[len(y)] ~ LogNormal(log(lag(h, init=1, by=who, along=day)) / 2, s); m = h",
+        "h[len(y), 2] ~ MvNormal(tanh(lag(h, init=s)) @ A, cov=s * A @ A.T); m = h[:, 0]",
+    ],
+)
+def test_a_latent_series_is_the_same_however_far_it_is_centred(line):
+    source = f"s ~ HalfNormal(1); {line}; y ~ Normal(m, 1)"
+    graph = build(source, SHUFFLED, {"A": np.array([[1, 0.5], [0.2, 1]])})
+    compiled, plain = compile_model(graph), compile_model(graph, ["centring"])
+    rng, size, z = np.random.default_rng(0), compiled.size, np.zeros((1, 0))
+    centring = np.r_[rng.uniform(size=2 * size), rng.normal(size=size)]
+    x = rng.normal(size=size) / 2 + 1e-6 * np.vstack([np.zeros(size), np.eye(size)])
+    state = compiled.fast.state(x, z, centring)
+    values = {random.name: state.full(random) for random in graph.randoms[:2]}
+    image = plain.locate(values, np.zeros(x.shape), np.zeros((len(x), 0)))[0]
+    volume = np.linalg.slogdet((image[1:] - image[0]) / 1e-6)[1]
+    expected = plain.fast(plain.fast.state(image[:1], z, plain.initial_centring))[0] + volume
+    assert abs(volume) > 0.1 and compiled.fast(state)[0] == pytest.approx(expected, abs=1e-3)
+    assert traced(compiled, x[0], z[0], centring)[0] == pytest.approx(expected, abs=1e-3)
+    centred = compiled.to_centred(x[:1], z, centring)
+    np.testing.assert_allclose(compiled.from_centred(centred, centring), x[:1], atol=1e-9)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from jbayes.compiler.plan import Plan
 from jbayes.compiler.rewrites.centring import centre_effects
+from jbayes.compiler.rewrites.chains import centre_chains
 from jbayes.compiler.rewrites.circles import join_circles
 from jbayes.compiler.rewrites.jumps import add_jumps
 from jbayes.compiler.rewrites.merging import merge_rows, sufficient_statistics
@@ -36,6 +37,7 @@ OF_COORDINATES = (
     # It gives a stick the location that the next one needs.
     Rewrite("sticks", sticks_in_log_space),
     Rewrite("centring", centre_effects),
+    Rewrite("centring", centre_chains),
     # It looks for the effects that are partly centred.
     Rewrite("sweep", recentre),
 )

@@ -42,9 +42,14 @@ class PartialCentring(TunedTransform):
     """Whether the prior's location is left out, for a later transform to add."""
 
     def forward(self, x: Array, context: Context) -> Image:
-        centring, matrix = context.centring, context.dist.matrix_scale
-        weights, precision, anchor = centring.weights, centring.precision, centring.anchor
-        loc, scale = _location_scale(context.dist, self.zero_mean)
+        own = context.centring
+        return self.image(x, context.dist, own.weights, own.precision, own.anchor)
+
+    def image(
+        self, x: Array, dist: Distribution, weights: Array, precision: Array, anchor: Array
+    ) -> Image:
+        """`forward`, under this distribution and this centring."""
+        (loc, scale), matrix = _location_scale(dist, self.zero_mean), dist.matrix_scale
         diagonal = linalg.diagonal(scale) if matrix else scale
         ratio = precision * diagonal * diagonal
         anchor_share = ratio / (1 + ratio)
