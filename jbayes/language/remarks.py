@@ -13,6 +13,7 @@ from jbayes.graph.nodes import Random, Take, ancestors
 from jbayes.language.reader import literal
 from jbayes.language.syntax import Statement, dotted, is_generated, span_of, text_of
 from jbayes.library.distributions import DISTRIBUTIONS
+from jbayes.library.distributions.autoregression import ARStep
 
 _LIKE_A_PRECISION = 0.01
 """BUGS's vague priors have precisions from here down, and few real priors are so narrow."""
@@ -100,7 +101,7 @@ def _precisions(statements: Sequence[Statement]) -> Iterator[str]:
 
 def _uneven_steps(graph: Graph) -> Iterator[str]:
     for random in graph.randoms:
-        walks = random.dist.traits.sequential
+        walks = random.dist.traits.sequential or random.dist.family is ARStep
         if not walks or random.axes[-1].kind != "levels" or random.dist.arguments["sigma"].ndim:
             continue
         if (times := random.axes[-1].coordinates()).dtype.kind in "iufMm":
