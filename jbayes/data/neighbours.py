@@ -28,7 +28,7 @@ def to_pairs(name: str, value: Any) -> Column:
     """
     if scipy.sparse.issparse(value):
         return _of_matrix(name, scipy.sparse.coo_array(value), None)
-    if isinstance(value, Mapping):
+    if isinstance(value, Mapping) and all(map(pd.api.types.is_list_like, value.values())):
         return _of_labels(name, [(a, b) for a in value for b in (None, *value[a])], complete=True)
     if is_table(value) and len(column_names(value)) == 2:
         sides = [to_column(name, side).labels() for side in columns_of(value)]
@@ -39,8 +39,7 @@ def to_pairs(name: str, value: Any) -> Column:
         raise ModelError(f"`{name}` has {shape}, so it is not a map.", _FORMS)
     column = to_column(name, list(value) if isinstance(value, set) else value)
     if column.levels is None and _is_square(column.values):
-        labels = _matrix_labels(name, column)
-        return _of_matrix(name, scipy.sparse.coo_array(_in_order(column, labels)), labels)
+        return _of_dense(name, column)
     if column.values.shape[1:] != (2,):
         raise ModelError(f"`{name}` has shape {column.values.shape}, so it is not a map.", _FORMS)
     return _of_labels(name, column.labels())
@@ -65,28 +64,22 @@ def _of_labels(name: str, pairs: Any, complete: bool = False) -> Column:
     return Column(np.where(codes < 0, np.nan, codes), as_labels(list(labels)), listed=complete)
 
 
-def _matrix_labels(name: str, matrix: Column) -> pd.Index | None:
-    """The labels of the rows or else of the columns. A bare count from 0 is none."""
-    found = [matrix.index, *matrix.inner]
-    counted = pd.RangeIndex(len(matrix.values))
-    found = [labels for labels in found if labels is not None and not labels.equals(counted)]
-    for labels in found:
-        assert labels is not None and found[0] is not None
-        if labels.has_duplicates or set(as_text(labels)) != set(as_text(found[0])):
-            raise ModelError(
-                f"The rows and the columns of `{name}` do not name the same areas, once each.",
-                "Label both with the areas, as `pd.DataFrame(W, names, names)` does.",
-            )
-    return found[0] if found else None
-
-
-def _in_order(matrix: Column, labels: pd.Index | None) -> np.ndarray:
-    """The values, with the columns in the order of the rows."""
-    if labels is None or not matrix.inner or matrix.inner[0] is None:
-        return matrix.values
+def _of_dense(name: str, matrix: Column) -> Column:
+    """Its labels are those of the rows, or else of the columns. A bare count from 0 is none."""
+    values, counted = matrix.values, pd.RangeIndex(len(matrix.values))
+    rows, header = (counted if x is None else x for x in (matrix.index, (*matrix.inner, None)[0]))
+    labels = header if rows.equals(counted) else rows
     # A header that was read from a file is text, though the index beside it is numbers.
-    places = as_text(matrix.inner[0]).get_indexer(as_text(labels))
-    return matrix.values[:, places] if (places >= 0).all() else matrix.values
+    same = set(as_text(rows)) == set(as_text(header))
+    if labels.has_duplicates or not (same or counted.equals(rows) or counted.equals(header)):
+        raise ModelError(
+            f"The rows and the columns of `{name}` do not name the same areas, once each.",
+            "Label both with the areas, as `pd.DataFrame(W, names, names)` does.",
+        )
+    if same and not header.equals(counted):
+        labels, values = rows, values[:, as_text(header).get_indexer(as_text(rows))]
+    bare = rows.equals(counted) and header.equals(counted)
+    return _of_matrix(name, scipy.sparse.coo_array(values), None if bare else labels)
 
 
 def _of_matrix(name: str, matrix: Any, labels: pd.Index | None) -> Column:
@@ -97,7 +90,7 @@ def _of_matrix(name: str, matrix: Any, labels: pd.Index | None) -> Column:
     if len(odd := np.setdiff1d(matrix.data, (0, 1))):
         raise ModelError(
             f"`{name}` must be 1 for neighbours and 0 for other pairs, but holds {quoted(odd, 3)}.",
-            f"Pass `{name} > 0` in its place, with 0 in any gaps.",
+            f"Make it so in the notebook: `{name} = {name} > 0`.",
         )
     if len(alone := np.flatnonzero(matrix.diagonal())):
         cause = f"In `{name}`, {quoted(names[alone])} is its own neighbour."
@@ -108,7 +101,7 @@ def _of_matrix(name: str, matrix: Any, labels: pd.Index | None) -> Column:
         more = f", one of {len(first):,} such pairs" if len(first) > 1 else ""
         raise ModelError(
             f"`{name}` is not symmetric: row {a} has {b}, but row {b} lacks {a}{more}.",
-            f"If either is enough, pass `({name} + {name}.T) > 0` in its place.",
+            f"If either is enough, make it so in the notebook: `{name} = ({name} + {name}.T) > 0`.",
         )
     every = np.column_stack([np.arange(size), np.full(size, np.nan)])
     pairs = np.column_stack(scipy.sparse.triu(matrix).nonzero())

@@ -21,8 +21,7 @@ from jbayes.language.foreign import read_foreign
 from jbayes.language.grouping import between_levels, per_level
 from jbayes.language.maps import read_map
 from jbayes.language.protocols import Reads
-from jbayes.language.sequences import by_entry, by_lag, row_by_row
-from jbayes.language.series import read_series
+from jbayes.language.sequences import by_entry, by_lag, row_by_row, series_of
 from jbayes.language.shorthands import SHORTHANDS
 from jbayes.language.syntax import dotted, names_in, span_of, text_of
 from jbayes.library.distributions import DISTRIBUTIONS, Choice, Distribution, Param
@@ -119,8 +118,7 @@ def _family(
                 nodes += [leaf for leaf, _ in item.leaves()]
     # Earlier releases let a walk follow its rows whatever their dates, and their fits must open.
     if order or family is AR:
-        previous = read_series(read, event[0], order.get("by"), order.get("along"), span)
-        read.builder.series[span], arguments["along"] = previous, previous.series
+        arguments["along"] = series_of(read, event[0], order.get("by"), order.get("along"), span)
         words += [f"{written}={text_of(tree)}" for written, tree in order.items()]
     dist = Dist(
         family=family,

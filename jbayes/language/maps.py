@@ -146,20 +146,23 @@ def _match(
         remedy = f"{hint or remedy} If it is an island, {add}.".strip()
         raise ModelError(f"`{name}` has no area {quoted(unknown)}, which is{rows}.", remedy, span)
     once = np.bincount(codes[codes >= 0], minlength=len(areas)) == 1
-    if len(stray := np.flatnonzero(no_rows if column is None else doubtful & once)):
+    off_axis = axis.coordinates().get_indexer(areas) < 0
+    if len(stray := np.flatnonzero(off_axis | (doubtful & once))):
         rows = where_in((Axis(len(codes), "rows"),), np.isin(codes, stray).any(axis=1))
         hint = did_you_mean(str(areas[stray[0]]), map(str, own), f"The data has {quoted(own, 3)}.")
         remedy = "Declare the line over a column or a list of the areas: `phi[area] ~`."
-        if column is not None:
+        if not off_axis.any():
             remedy = "If it is an area without data, add a pair of it and None."
         cause = (
             f"`{name}` has the unknown area {quoted(areas[stray])}{'' if pairs.listed else rows}."
         )
         raise ModelError(cause, f"{hint} {remedy}", span)
-    for labels, what in ((off_map, "no neighbours, so is an island"), (areas[doubtful], "no data")):
+    for labels, what in ((off_map, "is an island"), (areas[doubtful], "has no data")):
         if len(labels):
-            remark = f"On the map `{name}`, {quoted(labels)} has {what}. If that is right, a pair"
-            read.builder.names.confusable.append(f"{remark} of it and None says so.")
+            read.builder.names.confusable.append(
+                f"On the map `{name}`, each of these {what}: {quoted(labels)}. If that is right,"
+                " say so by pairing each with None."
+            )
 
 
 def _rows_with(column: Input, labels: pd.Index) -> np.ndarray:

@@ -106,7 +106,7 @@ def test_a_matrix_without_labels_follows_the_axis(matrix):
 
 def test_an_island_that_is_only_implied_is_remarked_on():
     (remark,) = build(MODEL, TABLE, {"W": FORMS["pandas"]}).remarks
-    assert "'Orkney' has no neighbours" in remark
+    assert "is an island: 'Orkney'" in remark
     assert not build(MODEL, TABLE, {"W": FORMS["list"]}).remarks
 
 

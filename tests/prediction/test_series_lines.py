@@ -98,7 +98,7 @@ def test_each_group_is_forecast_from_its_own_end(line, slope, first, known, has_
 
 
 def test_an_autoregression_over_years_takes_the_steps_that_are_skipped(known, has_moments):
-    source = "h[day] ~ AR(0.8, 2, mu=1)\nmu = h[day]\ny ~ Normal(mu, 1)"
+    source = "h[day] ~ AR(0.8, 2, mu=1, along=day)\nmu = h[day]\ny ~ Normal(mu, 1)"
     mu = predict(known(source, PANEL, h=H[0]), {"day": [6, 2]})["mu"]
     has_moments(mu, [1 + 0.64 * (H[0, 3] - 1), H[0, 1]], [2 * np.hypot(1, 0.8), 0])
 
