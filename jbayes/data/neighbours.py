@@ -53,8 +53,8 @@ def _is_square(values: np.ndarray) -> bool:
 
 def _of_labels(name: str, pairs: Any, complete: bool = False) -> Column:
     ends = np.array(pairs, dtype=object).reshape(-1, 2)
-    codes, labels = pd.factorize(ends.ravel())
-    codes = codes.reshape(-1, 2)
+    flat, labels = pd.factorize(ends.ravel())
+    codes = flat.reshape(-1, 2)
     if len(alone := np.flatnonzero((codes[:, 0] == codes[:, 1]) & (codes[:, 0] >= 0))):
         rows = "" if complete else f", in row{'s' * (len(alone) > 1)} {listing(alone)}"
         raise ModelError(

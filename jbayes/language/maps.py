@@ -148,7 +148,7 @@ def _match(
     once = np.bincount(codes[codes >= 0], minlength=len(areas)) == 1
     off_axis = axis.coordinates().get_indexer(areas) < 0
     if len(stray := np.flatnonzero(off_axis | (doubtful & once))):
-        rows = where_in((Axis(len(codes), "rows"),), np.isin(codes, stray).any(axis=1))
+        rows = where_in((Axis(len(codes), "rows"),), np.isin(codes, stray).sum(axis=1) > 0)
         hint = did_you_mean(str(areas[stray[0]]), map(str, own), f"The data has {quoted(own, 3)}.")
         remedy = "Declare the line over a column or a list of the areas: `phi[area] ~`."
         if not off_axis.any():

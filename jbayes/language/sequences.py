@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 
@@ -21,8 +20,6 @@ from jbayes.language.syntax import text_of
 from jbayes.library import primitives as prim
 from jbayes.library.distributions.autoregression import ARStep
 from jbayes.library.series import Series
-
-Argument = TypeVar("Argument", Node, Dist)
 
 
 def series_of(
@@ -41,7 +38,9 @@ def series_of(
     return previous.series
 
 
-def by_entry(read: Reads, value: Argument, axes: Axes, components: bool, core: int = 0) -> Argument:
+def by_entry(
+    read: Reads, value: Node | Dist, axes: Axes, components: bool, core: int = 0
+) -> Node | Dist:
     """The argument with an axis for the entries before its last `core`, unless it has no others.
 
     The series lie along the last of the variable's `axes`. An argument that lacks that axis has a

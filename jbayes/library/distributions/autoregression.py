@@ -11,7 +11,7 @@ from jbayes.errors import ModelError
 from jbayes.library import quick_log, xp
 from jbayes.library.distributions.base import Param, Shape
 from jbayes.library.distributions.domains import ALL_POSITIVE, POSITIVE
-from jbayes.library.distributions.real import Normal
+from jbayes.library.distributions.real import GaussianShape, LocationScale
 from jbayes.library.distributions.sequential import BY_AND_ALONG, Sequential
 from jbayes.library.numerics import (
     LOG_ROOT_2PI,
@@ -156,7 +156,7 @@ class AR(Sequential):
         return self.runs.restored(drawn)
 
 
-class ARStep(Normal):
+class ARStep(LocationScale, GaussianShape):
     """An entry of an `AR`, given the `past` distances from `mu` of the `step` entries before it.
 
     No model names it. It stands for an `AR` that is observed, each of whose rows is an event.
@@ -169,7 +169,6 @@ class ARStep(Normal):
         Param("mu"),
         Param("sigma", domain=POSITIVE),
     )
-    gaussian = False
 
     def _prepare(self) -> None:
         own = Predictor(self.phi, 1.0, np.nan, np.False_)
