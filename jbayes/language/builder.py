@@ -251,7 +251,7 @@ class Builder:
         # Each reading passes the axes on to the lines that read those of the last.
         shapes: Sequence[Node] = [self._blank(line) for line in own]
         with self._setting("sizing", True):
-            for _ in own:
+            for _ in range(len(own) + 1):
                 shapes = bodies(self._blank(s, x.axes) for s, x in zip(own, shapes, strict=True))
         if stage == "provisional":
             values: list[Node] = [self._blank(s, x.axes) for s, x in zip(own, shapes, strict=True)]

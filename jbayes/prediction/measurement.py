@@ -87,6 +87,7 @@ def measurements(graph: Graph, lines: Lines, given: Sequence[str] | None) -> lis
     """The lines that feed no other, but that the new data supplies as measurements."""
     leaves = [r for r in graph.randoms if graph.variables[r.name].is_outcome]
     supplied = [r for r in leaves if (lines[r].fresh & _supplied(graph, r)).any()]
+    supplied = [r for r in supplied if r not in graph.recurrences]
     if given is not None:
         if wrong := [name for name in given if name not in [r.name for r in supplied]]:
             raise ModelError(

@@ -168,18 +168,24 @@ def _lines(query: Query, extension: Extension) -> dict[Random, Line]:
         assert isinstance(old.node, Random)
         line = Line(random, _read_back(query, extension, random) if old.is_outcome else random.data)
         continued = extension.appends and any(a in extension.new_rows for a in random.axes)
-        continued |= random in extension.graph.recurrences
+        continued |= random in extension.graph.recurrences and _has_past(query)
         if query.base is not None and (continued or not old.is_outcome):
             line = replace(line, fitted=old.node, origins=tuple(extension.origins(old.node)))
         lines[random] = line
     return lines
 
 
+def _has_past(query: Query) -> bool:
+    """Whether series go on from their data. Under the prior they are simulated throughout."""
+    return query.base is not None and not query.graph.prior
+
+
 def _read_back(query: Query, extension: Extension, random: Random) -> np.ndarray | None:
     """The values of an outcome that its line reads: a series' first, and those of the new data."""
     graph = extension.graph
     data = graph.variables[random.name].data
-    if random in graph.recurrences and query.base is not None and query.given is None:
+    given = query.given is None or random.name in query.given
+    if random in graph.recurrences and _has_past(query) and given:
         require_possible(graph, replace(extension.new, unreadable={}), random.name)
         return data
     return None if random.unscored is None else np.where(random.unscored, data, np.nan)  # type: ignore[arg-type]
@@ -188,7 +194,9 @@ def _read_back(query: Query, extension: Extension, random: Random) -> np.ndarray
 def _checked(query: Query, extension: Extension) -> Simulation:
     graph, lines = extension.graph, _lines(query, extension)
     if extension.new.tables:
-        for random in measurements(graph, lines, query.given):
+        series = {random.name for random in graph.recurrences}
+        given = query.given and [name for name in query.given if name not in series]
+        for random in measurements(graph, lines, given):
             data = graph.variables[random.name].data
             lines[random] = replace(lines[random], values=data, measures=True)
 
@@ -317,7 +325,7 @@ def _sources(simulation: Simulation) -> Iterator[str]:
 def _about_series(simulation: Simulation) -> Iterator[str]:
     """What the outcomes that read their own past are given."""
     graph, sampler = simulation.graph, simulation.sampler
-    for name in simulation.outcomes if sampler.base is not None else ():
+    for name in simulation.outcomes if sampler.base and not sampler.base.graph.prior else ():
         if name in graph.recurrent and not simulation.extension.new.tables:
             yield f"`{name}` is predicted one step ahead, given the observed past."
         elif graph.variables[name].node in sampler.replicates:

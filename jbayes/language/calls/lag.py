@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-from dataclasses import replace
 
 import numpy as np
 
@@ -18,7 +17,7 @@ from jbayes.language.grouping import per_level
 from jbayes.language.positions import label_positions
 from jbayes.language.protocols import Reads
 from jbayes.language.series import read_series
-from jbayes.language.syntax import dotted, span_of, text_of
+from jbayes.language.syntax import dotted, names_in, span_of, text_of
 from jbayes.library import primitives as prim
 from jbayes.library.distributions import Param
 
@@ -34,7 +33,7 @@ def lag(read: Reads, tree: ast.Call) -> Node:
     given = {name: value for name, (_, value) in bind(tree, "lag", _PARAMS).items()}
     builder, span, along = read.builder, span_of(tree), given.get("along")
     k = whole_number(read(given["k"]), "The `k` of `lag`") if "k" in given else 1
-    init = per_level(read(given["init"]), read.groupings) if "init" in given else None
+    init = _read_init(read, given["init"]) if "init" in given else None
     if init is None and not builder.observing:
         raise ModelError(
             "`lag` needs `init=` here, the value before the first.",
@@ -46,18 +45,19 @@ def lag(read: Reads, tree: ast.Call) -> Node:
         name = dotted(given["x"]) if read.groupings else None
         x = builder.per_level_variable(name, span, read.raw) if name else None
         x = per_level(x or read(given["x"]), read.groupings)
-    blanks = builder.provisional or builder.sizing
-    if blanks and init and isinstance(x, Input) and np.isnan(x.value).all():
+    blank = not x.ndim or (isinstance(x, Input) and np.isnan(x.value).all())
+    if blank and init and (builder.provisional or builder.sizing):
         axes = x.axes or init.axes
-        return replace(
-            x, value=np.full([axis.size for axis in axes], np.nan), axes=axes, recipe=None
-        )
+        return ops.constant(np.full([axis.size for axis in axes], np.nan), span, axes)
     place = _place(read, x, given["x"], along)
     axis = x.axes[place]
     if along and axis.kind == "levels" and text_of(along) == axis.name:
         # The levels are in order already, and a forecast fills in those that it skips.
         along = along if axis in read.axes and not builder.fitted.levels else None
-    previous = builder.series[span] = read_series(read, axis, given.get("by"), along, span)
+    by = given.get("by")
+    if by and any(a.kind == "levels" and a.name == text_of(by) for a in x.axes if a is not axis):
+        by = None
+    previous = builder.series[span] = read_series(read, axis, by, along, span)
     earlier = previous.series.earlier(k)
     first = earlier < 0
     index = Earlier(
@@ -80,6 +80,13 @@ def lag(read: Reads, tree: ast.Call) -> Node:
     return ops.gufunc(
         prim.SELECT, [starts, init, ops.take(x, [index], place, span)], span, **traits
     )
+
+
+def _read_init(read: Reads, tree: ast.expr) -> Node:
+    """A start that is taken from the series' own data, as `y[0]` is, is a constant."""
+    lines = read.builder.definitions
+    own = not lines.recurrent.isdisjoint(lines.through_derived(names_in(tree)))
+    return per_level(read.as_given(tree) if own else read(tree), read.groupings)
 
 
 def _place(read: Reads, x: Node, tree: ast.expr, along: ast.expr | None) -> int:

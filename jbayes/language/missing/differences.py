@@ -123,7 +123,7 @@ def _several_values(observation: Observation) -> ModelError:
         f"One gap of {names} leaves several entries of `{observation.random.name}` missing. Each"
         " would be imputed apart, which gives the gap several values.",
         "Observe each value once, and move the arithmetic to the right. For the steps of a series,"
-        " write `later = y[1:]` and `later ~ Normal(y[:-1] + drift, s)`. Or compute"
+        " write `y ~ Normal(lag(y) + drift, s)`. Or compute"
         f" `{observation.random.name}` in the notebook, to treat its gaps as unrelated.",
         observation.random.span,
     )
