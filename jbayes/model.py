@@ -125,6 +125,8 @@ def _notes(variable: Variable, treatment: str | None) -> Iterator[str]:
         yield f"{quoted(labels[1:])} is 1, {quoted(labels[:1])} is 0"
     elif labels is not None:
         yield f"in order: {quoted(labels, 8)}"
+    if isinstance(node, Random) and node.unscored is not None:
+        yield f"conditions on {int(node.unscored.sum()):,} at the start"
     how = _TREATMENTS.get(treatment or "")
     if variable.gaps is not None:
         count = int(variable.gaps.sum())
