@@ -26,7 +26,6 @@ from jbayes.graph.ops import constant, gufunc, repeated, take
 from jbayes.graph.rows import picked
 from jbayes.library import primitives as prim
 from jbayes.library import xp
-from jbayes.library.primitives import Primitive
 from jbayes.library.xp import Array
 
 Index = tuple[np.ndarray, ...]
@@ -53,11 +52,10 @@ class Read:
 
 @dataclass(frozen=True, eq=False)
 class Apply:
-    """A function of other parts, and the primitive that it is, if it works entry by entry."""
+    """A function of other parts."""
 
     run: Callable[..., Array]
     args: tuple[Part, ...]
-    primitive: Primitive | None = None
 
 
 Part = Fixed | Read | Apply
@@ -68,8 +66,8 @@ def whole_series(node: Node) -> ModelError:
     return ModelError(
         "A line reads its own past through this, which takes the series as a whole, so it is not"
         " known that each entry depends on earlier ones alone.",
-        "Write it with operators and built-in functions that work entry by entry. A running sum"
-        " is `total = x + lag(total, init=0)`.",
+        "Write it with operators and functions that work entry by entry; a notebook function must"
+        " use `jax.numpy`. A running sum is `total = x + lag(total, init=0)`.",
         node.span,
     )
 
@@ -92,8 +90,10 @@ class Formula:
         """Every part's value, from those that `leaf` gives for the `Fixed` and the `Read` ones."""
         found: dict[Part, Array] = {}
         for part in self.parts:
-            is_leaf = not isinstance(part, Apply)
-            found[part] = leaf(part) if is_leaf else part.run(*[found[a] for a in part.args])  # type: ignore[union-attr]
+            if isinstance(part, Apply):
+                found[part] = part.run(*[found[arg] for arg in part.args])
+            else:
+                found[part] = leaf(part)
         return found
 
     def argument(self, node: Node, loops: Index, core: int, used: np.ndarray) -> Part:
@@ -115,8 +115,8 @@ class Formula:
             self._made[key] = self._at(node, index, used)
         return self._made[key]
 
-    def apply(self, run: Callable[..., Array], args: Iterable[Part], of: Any = None) -> Part:
-        return self.added(Apply(run, tuple(args), of))
+    def apply(self, run: Callable[..., Array], args: Iterable[Part]) -> Part:
+        return self.added(Apply(run, tuple(args)))
 
     def added(self, part: Part) -> Part:
         self.parts.append(part)
@@ -149,8 +149,7 @@ class Formula:
         args = [
             self.argument(a, loops, n, used) for a, n in zip(node.args, node.cores, strict=True)
         ]
-        plain = not (node.core or any(node.cores))
-        result = self.apply(node.primitive.run, args, node.primitive if plain else None)
+        result = self.apply(node.primitive.run, args)
         if not node.core:
             return result
         picks = [self.table(each, node.span) for each in inner]
@@ -165,7 +164,7 @@ class Formula:
         *others, (result, _) = [(self.at(x, at, used & mask), mask) for x, at, mask in options]
         for part, mask in others:
             condition = self.table(np.broadcast_to(mask, (used & mask).shape), span)
-            result = self.apply(prim.WHERE.run, [condition, part, result], prim.WHERE)
+            result = self.apply(prim.WHERE.run, [condition, part, result])
         return result
 
     def _take(self, node: Take, index: Index, used: np.ndarray) -> Part:

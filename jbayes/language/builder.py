@@ -279,7 +279,9 @@ class Builder:
         """The node of a `~` line."""
         if name not in self.randoms:
             random = self._line(name, "value")
-            scored = np.True_ if random.unscored is None else ~per_event(random, random.unscored)
+            scored = (
+                np.array(True) if random.unscored is None else ~per_event(random, random.unscored)
+            )
             for node, used in gaps.needed(random.dist, scored):
                 self.require_present(node, used)
             check_support(random)

@@ -178,10 +178,10 @@ def _feeding(builder: Builder) -> set[str]:
         return in_order(direct, lambda name: builder.reads[name] if name in through else ())
 
     lines = {*builder.random_lines, POTENTIAL}
-    feeding = set(read_by(lines, builder.definitions))
-    plain = builder.derived_lines.keys() - lines
+    every, plain = lines | builder.derived_lines.keys(), builder.derived_lines.keys() - lines
+    feeding = set(read_by(lines, every))
     for name in builder.learned.imputers.recurrent:
-        if name not in read_by(lines - {name, *read_by([name], builder.definitions)}, plain):
+        if name not in read_by(lines - {name, *read_by([name], every)}, plain):
             feeding.discard(name)
     return feeding
 

@@ -169,7 +169,7 @@ class Stepper:
         self.schedule, self.settled = schedule, settled
         stages = schedule.stages
         parts = [*stages, *(read for stage in stages for read in stage.formula.of_kind(Read))]
-        self.held = {
+        self.held: dict[Any, np.ndarray] = {
             state: np.unique(np.concatenate(own))
             for state in schedule.states
             if (own := [part.flat.ravel() for part in parts if part.state is state])
@@ -187,8 +187,8 @@ class Stepper:
     def draw(self, block: BaseBlock, rng: np.random.Generator | None) -> Entries:
         # Draws lie side by side in memory, since a step takes all the draws of a few entries.
         held = {x: np.ones((block.count, len(at)), order="F") for x, at in self.held.items()}
-        for state, values in held.items():
-            self._settle(state, values, block)
+        for state in held:
+            self._settle(state, held[state], block)
         fixed = {part: np.asfortranarray(block(part.node)) for part in self.fixed}
 
         def leaf(events: Any, part: Fixed | Read) -> np.ndarray:
@@ -228,8 +228,8 @@ class Stepper:
             for line in self.schedule.dists:
                 whole = self.settled(line, np.arange(line.size), some)
                 some.values[line] = whole.reshape(-1, *line.shape)
-            found = some.value(state)[:, *np.unravel_index(flat, state.shape)]
-            values[start : start + length, others] = found
+            rows, columns = np.divmod(flat, state.shape[1])
+            values[start : start + length, others] = some.value(state)[:, rows, columns]
 
 
 def _columns(values: np.ndarray, places: np.ndarray) -> np.ndarray:

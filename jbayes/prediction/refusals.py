@@ -10,7 +10,7 @@ from jbayes.graph import Input, Node, Random
 from jbayes.graph.axes import where_in
 from jbayes.graph.dependence import behind
 from jbayes.graph.gaps import GapError, needed, require_present
-from jbayes.graph.nodes import ancestors, in_order
+from jbayes.graph.nodes import ancestors, in_order, per_event
 from jbayes.graph.rows import any_in_row
 from jbayes.prediction.extension import Extension
 from jbayes.prediction.sampler import Sampler
@@ -34,7 +34,9 @@ def require_inputs(sampler: Sampler, node: Node) -> None:
     randoms = _drawn_behind(sampler, node)
     needs = [(node, np.asarray(True))]
     for random in randoms:
-        needs += needed(sampler.line(random).conditional.dist)
+        conditional = sampler.line(random).conditional
+        rows = np.array(True) if random.unscored is None else per_event(random, conditional.wanted)
+        needs += needed(conditional.dist, rows)
         needs += sampler.measured[random].needs() if random in sampler.measured else []
     try:
         for each, used in needs:

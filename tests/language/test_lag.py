@@ -82,13 +82,13 @@ def test_an_arma_has_the_likelihood_of_statsmodels():
 
 
 @pytest.mark.parametrize(
-    ("body", "step"),
+    "body",
     [
-        ("0.2 + lag((y - r)^2, init=r{0}) + r * lag(v, init=1{0})", None),
-        ("tanh(x * lag(v, init=r{0})) + lag(y * v, 2, init=0{0})", None),
+        "0.2 + lag((y - r)^2, init=r{0}) + r * lag(v, init=1{0})",
+        "tanh(x * lag(v, init=r{0})) + lag(y * v, 2, init=0{0})",
     ],
 )
-def test_a_loop_over_a_panel_is_the_same_when_traced(body, step):
+def test_a_loop_over_a_panel_is_the_same_when_traced(body):
     body = body.format(", by=who, along=day")
     source = f"r ~ Flat(); v = {body}; y ~ Normal(v, 1)"
 
@@ -223,3 +223,15 @@ def test_a_latent_series_is_the_same_however_far_it_is_centred(line):
     assert traced(compiled, x[0], z[0], centring)[0] == pytest.approx(expected, abs=1e-3)
     centred = compiled.to_centred(x[:1], z, centring)
     np.testing.assert_allclose(compiled.from_centred(centred, centring), x[:1], atol=1e-9)
+
+
+def test_a_notebook_function_is_a_step_if_it_works_entry_by_entry():
+    import jax.numpy as jnp
+
+    scope = {"step": lambda x, rate: jnp.where(x > 0, rate * x, jnp.tanh(x)), "flip": jnp.flip}
+    source = "r ~ Flat(); h[len(y)] ~ Normal({}, 1); y ~ Normal(h, 1)"
+    past = shifted(X, 1)
+    expected = norm(X, np.where(past > 0, 0.6 * past, np.tanh(past))).sum() + norm(Y, X).sum()
+    model = source.format("step(lag(h, init=1), rate=r)")
+    assert log_density(model, PANEL, {"r": 0.6, "h": X}, scope) == pytest.approx(expected)
+    assert "as a whole" in refusal(source.format("r * flip(lag(h, init=1))"), PANEL, scope).cause

@@ -138,3 +138,18 @@ def test_a_chain_of_labels_is_simulated_by_its_transitions(known):
     found = predict(known(source, {"sky": ["dry", "wet", "wet"]}, P=P), AHEAD)["sky"]
     exact = [np.linalg.matrix_power(P, k)[1, 1] for k in range(1, 5)]
     np.testing.assert_allclose((found == "wet").mean(["chain", "draw"]), exact, atol=0.035)
+
+
+def test_a_line_over_two_axes_is_simulated_from_each_first_year(has_moments):
+    site, year = np.indices((3, 4)).reshape(2, -1)
+    data = {"site": np.array(list("abc"))[site], "year": year, "y": Y}
+    y = prior(build(AR.replace("y ~", "y[site, year] ~"), data), 4000, 1, {"r": 0.8})["y"]
+    has_moments(y, Y[::4, None] * 0.8 ** np.arange(4), [0, *WIDENING[:3]])
+
+
+def test_a_long_past_goes_through_the_compiled_loop(known, has_moments):
+    y = np.resize(Y, 600)
+    exact, fit = arma(y), known(ARMA, {"y": y}, shape=(1, 500), p=0.8, q=0.5)
+    np.testing.assert_allclose(fit.values("mu")[0, -1], exact.fittedvalues, atol=1e-6)
+    ahead = exact.get_forecast(4)
+    has_moments(predict(fit, AHEAD)["y"], ahead.predicted_mean, ahead.se_mean)

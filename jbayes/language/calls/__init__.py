@@ -14,6 +14,7 @@ from jbayes.language import user_functions
 from jbayes.language.calls import arrays, probabilities, reductions
 from jbayes.language.calls.call import Call
 from jbayes.language.calls.lag import lag
+from jbayes.language.entrywise import entrywise_call
 from jbayes.language.protocols import Reads
 from jbayes.language.shorthands import SHORTHANDS
 from jbayes.language.syntax import dotted, span_of, text_of
@@ -61,7 +62,8 @@ def _not_built_in(read: Reads, name: str, tree: ast.Call) -> Node:
         raise ModelError(f"`{name}` is a distribution, not a value.", remedy, span)
     function = read.builder.names.function(name)
     if function is not None:
-        return user_functions.call(read, name, function, tree)
+        step = read.builder.definitions.takes_lag(tree) and entrywise_call(read, function, tree)
+        return step or user_functions.call(read, name, function, tree)
     last = name.rpartition(".")[2]
     own = "Define it in another cell, or import it there from `jax.numpy` or `jax.scipy.special`."
     remedy = f"{did_you_mean(last, FUNCTIONS)} {own}".strip()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from typing import Any
 
 import numpy as np
 
@@ -76,7 +77,7 @@ def lag(read: Reads, tree: ast.Call) -> Node:
     after = x.ndim - 1 - place
     axes = (axis, *[UNIT] * after)
     starts = ops.constant(first[(..., *[None] * after)], span, axes, mixes_rows=True)
-    traits = ops.label_traits(x) | {"boolean": x.boolean and _is_yes_or_no(init)}
+    traits: dict[str, Any] = ops.label_traits(x) | {"boolean": x.boolean and _is_yes_or_no(init)}
     return ops.gufunc(
         prim.SELECT, [starts, init, ops.take(x, [index], place, span)], span, **traits
     )
