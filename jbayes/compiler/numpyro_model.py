@@ -77,7 +77,7 @@ def _conditioned(graph: Graph, density: Density, redrawn: list[Any]) -> Evaluato
         elif (
             random.scored.all() and not recurrence and name not in tabled and random not in redrawn
         ):
-            numpyro.sample(name, Adapter(random, state), obs=jnp.asarray(random.data))
+            numpyro.sample(name, Adapter(random, state), obs=jnp.asarray(np.array(random.data)))
             sites.add(random)
         if random in sites and name in loose and not recurrence:
             stated.add(loose[name])

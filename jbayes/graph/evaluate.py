@@ -122,7 +122,8 @@ class Evaluator:
 
     def constant(self, value: np.ndarray) -> np.ndarray:
         """An array as a value that does not vary along the leading axes."""
-        return reshaped(value, (1,) * self.lead + value.shape)
+        # Always a new view: JAX remembers the precision in which it last traced an array object.
+        return value.reshape((1,) * self.lead + value.shape)
 
     def full(self, node: Node) -> Array:
         """A node's value with its own axes at their full lengths."""

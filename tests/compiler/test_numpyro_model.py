@@ -148,3 +148,11 @@ def test_too_many_states_to_sum_out_are_left_to_numpyros_gibbs_sampler():
     k = np.arange(31)
     expected = np.average(k, weights=stats.binom(30, 0.5).pmf(k) * stats.norm(k, 2**0.5).pdf(20))
     assert draws["on"].sum(1).mean() == pytest.approx(expected, abs=0.25)
+
+
+def test_data_that_was_traced_in_single_precision_is_exact_in_double():
+    model = exported("m ~ Normal(0, 1)\ny ~ Normal(m * x, 1)", {"x": Y / 3, "y": Y})
+    kept = jax.make_jaxpr(lambda m: log_density(model, (), {}, {"m": m})[0])(0.5)
+    with jax.enable_x64():
+        expected = stats.norm.logpdf(0.5) + stats.norm.logpdf(Y, Y / 6).sum()
+        assert kept.consts and density(model, m=0.5) == pytest.approx(expected, rel=1e-13)
