@@ -15,9 +15,10 @@ HOME = ROOT / ".venv-{}.{}".format(*sys.version_info)
 PYTHON = HOME / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 
 # Each task's extra, and the module that it runs. A file's tests share fits, so they stay together.
+# Sorted by their number of tests, the slow browser files would come last, and leave a core idle.
 TASKS = {
     "quickstart": ("examples", ["jupyterlab", "examples/quickstart.ipynb"]),
-    "test": ("test", ["pytest", "--numprocesses=2", "--dist=loadfile"]),
+    "test": ("test", ["pytest", "--numprocesses=2", "--dist=loadfile", "--no-loadscope-reorder"]),
 }
 
 

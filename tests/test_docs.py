@@ -8,6 +8,8 @@ from pathlib import Path
 
 import nbformat
 import pytest
+from jupyter_client import AsyncKernelManager
+from jupyter_core.utils import run_sync
 from nbclient import NotebookClient
 
 ROOT = Path(__file__).parents[1]
@@ -19,14 +21,25 @@ def blocks(page):
     return BLOCK.findall(page.read_text("utf-8"))
 
 
+@pytest.fixture(scope="module")
+def kernel():
+    """One kernel for all the pages, since each would spend seconds importing the libraries."""
+    manager = AsyncKernelManager()
+    yield manager
+    run_sync(manager.shutdown_kernel)()
+
+
 @pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.name)
-def test_examples_run(page, tmp_path):
+def test_examples_run(page, kernel, tmp_path):
+    afresh = f"%unload_ext jbayes\n%reset -f\n%cd {tmp_path}"
     cells = [
         nbformat.v4.new_code_cell(source, metadata={"tags": ["raises-exception"] if raises else []})
-        for raises, source in blocks(page)
+        for raises, source in [("", afresh), *blocks(page)]
     ]
     notebook = nbformat.v4.new_notebook(cells=cells)
-    NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
+    client = NotebookClient(notebook, km=kernel, timeout=300)
+    client.execute()
+    client.kc.stop_channels()
     for cell in notebook.cells:
         errors = [output.ename for output in cell.outputs if output.output_type == "error"]
         assert errors == (["ModelError"] if cell.metadata.tags else []), cell.source

@@ -26,7 +26,7 @@ def ticks(times: pd.Index) -> np.ndarray:
         return np.arange(len(times))
     local = times.tz_localize(None)
     days = local.to_numpy().astype("datetime64[D]")
-    if not np.diff(days).all() or len(np.unique(np.diff(times.values))) == 1:
+    if not np.diff(days).all() or (times[1:] - times[:-1]).nunique() == 1:
         return times.asi8  # type: ignore[attr-defined]
     months = days.astype("datetime64[M]").astype(int)
     apart = np.diff(days).astype(int)

@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -114,7 +115,9 @@ def test_await_lets_the_loop_run_and_returns_the_fit(running):
         asyncio.get_running_loop().call_later(0.05, running.stop)
         return await running
 
-    assert asyncio.run(main()) is running
+    # The browser tests leave Playwright's loop running on the main thread.
+    with ThreadPoolExecutor() as pool:
+        assert pool.submit(asyncio.run, main()).result() is running
 
 
 def test_views_and_repr_do_not_wait(running):
