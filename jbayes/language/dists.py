@@ -19,10 +19,13 @@ from jbayes.language.arguments import bind
 from jbayes.language.conversions import whole_number
 from jbayes.language.foreign import read_foreign
 from jbayes.language.grouping import between_levels, per_level
+from jbayes.language.maps import read_map
 from jbayes.language.protocols import Reads
+from jbayes.language.sequences import by_entry, by_lag, row_by_row, series_of
 from jbayes.language.shorthands import SHORTHANDS
 from jbayes.language.syntax import dotted, names_in, span_of, text_of
 from jbayes.library.distributions import DISTRIBUTIONS, Choice, Distribution, Param
+from jbayes.library.distributions.autoregression import AR
 
 _ELSEWHERE = {
     "Gaussian": "Normal", "N": "Normal", "dnorm": "Normal", "MultivariateNormal": "MvNormal",
@@ -59,7 +62,9 @@ def read_distribution(read: Reads, tree: ast.expr, axes: Axes, components: bool 
         raise ModelError("A distribution must stand here.", remedy, span)
     if name in DISTRIBUTIONS:
         family = DISTRIBUTIONS[name]
-        return _family(read, family, bind(tree, name, family.params), axes, span, components)
+        dist = _family(read, family, bind(tree, name, family.params), axes, span, components)
+        stepped = any(tree is line.value for line in read.builder.definitions.autoregressions)
+        return row_by_row(read, dist, axes) if stepped else dist
     if name in SHORTHANDS:
         cause = f"`{name}` cannot be a part of another distribution."
         raise ModelError(cause, "Give it a line.", span)
@@ -82,8 +87,13 @@ def _family(
 ) -> Dist:
     arguments: dict[str, Any] = {}
     params, words = {}, []
+    order = {written: tree for written, (param, tree) in given.items() if param.kind == "series"}
     for written, (param, tree) in given.items():
+        if written in order:
+            continue
         value = _argument(read, written, param, tree, axes, components)
+        if param.core.startswith("t"):
+            value = by_entry(read, value, axes, components, len(param.core) - 1)
         spelling, arguments[spelling] = _in_log_space(written, param, value)
         params[spelling] = param
         words.append(f"{written}={_words(value, tree)}")
@@ -106,6 +116,10 @@ def _family(
             elif isinstance(item, Dist):
                 loops.append(head(item.axes, cores[spelling]))
                 nodes += [leaf for leaf, _ in item.leaves()]
+    # Earlier releases let a walk follow its rows whatever their dates, and their fits must open.
+    if order or family is AR:
+        arguments["along"] = series_of(read, event[0], order.get("by"), order.get("along"), span)
+        words += [f"{written}={text_of(tree)}" for written, tree in order.items()]
     dist = Dist(
         family=family,
         arguments={k: v.size if isinstance(v, Axis) else v for k, v in arguments.items()},
@@ -144,6 +158,8 @@ def _argument(
         if param.core == "k" and isinstance(tree, ast.List) and tree.elts:
             return [read_distribution(read, item, axes, components) for item in tree.elts]
         return read_distribution(read, tree, axes, components or param.core == "k")
+    if param.kind == "map":
+        return read_map(read, tree, axes)
     # A total or a flag that is worked out from the outcome itself describes the data as given.
     describes = spelling in ("n", "left", "right") and _reads_own_line(read, tree)
     node = read.number(tree, as_given=describes)
@@ -157,6 +173,8 @@ def _argument(
         size = whole_number(node, f"`{spelling}`")
         return (node.counts if isinstance(node, Input) else None) or Axis(size)
     read.builder.arguments.append((read.builder.line, spelling, tree))
+    if param.core.startswith("t"):
+        return by_lag(read, node, axes) if "p" in param.core else per_level(node, read.groupings)
     vector = len(param.core) == 1 or (components and not param.core)
     if vector and _by_row(read, node, axes, own_event=param.core == "n"):
         node = moved(node, 0, -1)
@@ -180,9 +198,8 @@ def _argument(
 def _reads_own_line(read: Reads, tree: ast.expr) -> bool:
     """Whether an expression is of data alone, among it the variable that is being built."""
     builder = read.builder
-    return builder.is_data(tree) and builder.line in builder.definitions.through_derived(
-        names_in(tree)
-    )
+    own = builder.line in builder.definitions.through_derived(names_in(tree))
+    return own and builder.is_data(tree) and not builder.definitions.takes_lag(tree)
 
 
 def _one_for_each_row(read: Reads, node: Node, axes: Axes) -> bool:
@@ -240,6 +257,8 @@ def _core_axes(arguments: dict[str, Any], params: dict[str, Param], span: Span) 
             letters, found = "n", (value,)
         elif isinstance(value, list):
             found = (Axis(len(value)),)
+        elif letters[:1] in ("", "t"):
+            continue
         else:
             found = tail(free_axes(value) if isinstance(value, Node) else value.axes, len(letters))
         for letter, axis in zip(letters, found, strict=False):

@@ -7,17 +7,19 @@ nothing observed depends on, predictions and the prior are all drawn by `Conditi
 from __future__ import annotations
 
 from collections import OrderedDict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from jbayes.compiler.terms import filled
 from jbayes.errors import pointing_at
-from jbayes.graph.evaluate import Evaluator, instantiate
-from jbayes.graph.nodes import Dist, Node, Random, causes
-from jbayes.graph.recurrence import Lagged, Recurrence
+from jbayes.graph.evaluate import instantiate
+from jbayes.graph.formula import Fixed, Read
+from jbayes.graph.nodes import Dist, Loop, Node, Random
+from jbayes.graph.recurrence import Schedule
 from jbayes.graph.rows import any_in_row, row_index, select_dist
 from jbayes.library.distributions import Distribution
 from jbayes.library.numerics import trailing
@@ -26,7 +28,10 @@ from jbayes.posterior.block import BaseBlock, block_length, width_of
 _MODE_CANDIDATES = 100
 """Draws that are compared with the mean, to find the mode of any distribution cheaply."""
 
-Entries = dict[Random, np.ndarray]
+_LONGER = 10
+"""A series is drawn in blocks this many times larger than others: each takes every step again."""
+
+Entries = dict[Any, np.ndarray]
 """For some variables, the (draw, n) values of n of their entries."""
 
 
@@ -70,15 +75,24 @@ class Conditional:
         `others` gives the variable's (draw, row, ...) values in some rows. It is called only if an
         event is wanted in part.
         """
-        dist, shape = self.instance(value), (count, *self.wanted.shape)
-        event = tuple(range(len(self.random.events), self.random.ndim))
+        given = partial(others, self.rows)
         with pointing_at(self.random.span):
-            if event and not np.array_equal(self.wanted.any(event), self.wanted.all(event)):
-                given = others(self.rows)
-                drawn = dist.conditional(rng or np.random.default_rng(0), given, ~self.wanted)
-            else:
-                drawn = _mode(dist, shape) if rng is None else dist.sample(rng, shape)
+            drawn = _draws(self.instance(value), rng, count, self.wanted, given)
         return drawn.reshape(count, -1) if self.wanted.all() else drawn[:, self.wanted]
+
+
+def _draws(
+    dist: Distribution,
+    rng: np.random.Generator | None,
+    count: int,
+    wanted: np.ndarray,
+    given: Callable[[], np.ndarray],
+) -> np.ndarray:
+    """Whole events. One that is `wanted` in part keeps its other entries as they are `given`."""
+    event, shape = tuple(range(-dist.event_rank, 0)), (count, *wanted.shape)
+    if event and not np.array_equal(wanted.any(event), wanted.all(event)):
+        return dist.conditional(rng or np.random.default_rng(0), given(), ~wanted)
+    return _mode(dist, shape) if rng is None else dist.sample(rng, shape)
 
 
 def _mode(dist: Distribution, shape: tuple[int, ...]) -> np.ndarray:
@@ -121,7 +135,7 @@ class SourceCache:
         self._cache: OrderedDict[tuple[Source, int, int], Entries] = OrderedDict()
         self._bytes, self._most = 0, most
 
-    def __call__(self, source: Source, random: Random, block: BaseBlock) -> np.ndarray:
+    def __call__(self, source: Source, random: Node, block: BaseBlock) -> np.ndarray:
         draws = block.draws
         first = draws.start - draws.start % source.length
         parts = []
@@ -141,35 +155,84 @@ class SourceCache:
         self._bytes += sum(each.nbytes for each in entries.values())
 
 
-def step_by_step(
-    recurrence: Recurrence,
-    needed: Mapping[Random, np.ndarray] | None = None,
-    sampled: Callable[[Random, Any], np.ndarray] | None = None,
-    mode: bool = False,
-) -> Source:
-    """The gaps of lines that read them, each drawn after those that it reads, as in a forecast.
+Settled = Callable[[Random, np.ndarray, Any], np.ndarray]
+"""A block's (draw or 1, n) values at n flat positions of a line. Those to be drawn are ignored."""
 
-    Entries that are `needed` are not drawn, but come from `sampled`.
+
+class Stepper:
+    """Draws a schedule's entries in turn, and feeds each back in, as a forecast does.
+
+    Only the entries that are drawn or read are held, so a long past costs no memory.
     """
-    needed, steps = needed or {}, []
-    for lagged, flat in (pair for step in recurrence.steps for pair in step.items()):
-        wanted = np.zeros(lagged.shape, bool)
-        wanted.flat[flat] = True
-        wanted &= ~needed.get(lagged, np.False_)
-        if wanted.any():
-            steps.append((lagged, np.flatnonzero(wanted), Conditional(lagged.line, wanted)))
 
-    def make(block: BaseBlock) -> Entries:
-        values = {lagged: repeated_data(lagged, block.count) for lagged in recurrence.lines}
-        for lagged, whole in values.items():
-            if sampled and lagged in needed:
-                whole[:, needed[lagged]] = sampled(lagged, block)
-        for number, (lagged, flat, step) in enumerate(steps):
-            value = Evaluator(1, lambda x: values[x] if isinstance(x, Lagged) else block(x))
-            rng = None if mode else block.rng(f"{lagged.name} {number}")
-            drawn = step.draw(value, rng, block.count, rows_of(values[lagged]))
-            values[lagged].reshape(block.count, -1)[:, flat] = drawn
-        return {lagged: whole[:, ~lagged.known] for lagged, whole in values.items()}
+    def __init__(self, schedule: Schedule, settled: Settled) -> None:
+        self.schedule, self.settled = schedule, settled
+        stages = schedule.stages
+        parts = [*stages, *(read for stage in stages for read in stage.formula.of_kind(Read))]
+        self.held: dict[Any, np.ndarray] = {
+            state: np.unique(np.concatenate(own))
+            for state in schedule.states
+            if (own := [part.flat.ravel() for part in parts if part.state is state])
+        }
+        self.places = {part: np.searchsorted(self.held[part.state], part.flat) for part in parts}
+        self.fixed = [part for stage in stages for part in stage.formula.of_kind(Fixed)]
 
-    nodes = [node for line in recurrence.lines.values() for node in (line, *causes(line))]
-    return Source(block_length(width_of(nodes)), make)
+    def source(self, rng: Callable[[Any], np.random.Generator | None], width: int = 0) -> Source:
+        """Each line's drawn entries and each loop's `held` ones. `rng` is a block's generator."""
+        width = max(
+            width, width_of(part.node for part in self.fixed), *map(len, self.held.values())
+        )
+        return Source(block_length(width // _LONGER), lambda block: self.draw(block, rng(block)))
+
+    def draw(self, block: BaseBlock, rng: np.random.Generator | None) -> Entries:
+        # Draws lie side by side in memory, since a step takes all the draws of a few entries.
+        held = {x: np.ones((block.count, len(at)), order="F") for x, at in self.held.items()}
+        for state in held:
+            self._settle(state, held[state], block)
+        fixed = {part: np.asfortranarray(block(part.node)) for part in self.fixed}
+
+        def leaf(events: Any, part: Fixed | Read) -> np.ndarray:
+            if isinstance(part, Read):
+                return held[part.state][:, self.places[part][events]]
+            return fixed[part] if fixed[part].shape[1] == 1 else fixed[part][:, events]
+
+        for stage, events in self.schedule.steps:
+            values = stage.formula.values(partial(leaf, events))
+            state, args = stage.state, [values[part] for part in stage.args]
+            own = np.s_[:, self.places[stage][events]]
+            if isinstance(state, Loop):
+                held[state][own] = state.recursion.step(*args)
+                continue
+            dist, given = self.schedule.dists[state], partial(held[state].__getitem__, own)
+            with pointing_at(state.span):
+                wanted = stage.wanted[events]
+                held[state][own] = _draws(dist.instance(args), rng, block.count, wanted, given)
+        for stage in self.schedule.stages:
+            if isinstance(stage.state, Random):
+                held[stage.state] = _columns(held[stage.state], self.places[stage][stage.wanted])
+        return {stage.state: held[stage.state] for stage in self.schedule.stages}
+
+    def _settle(self, state: Random | Loop, values: np.ndarray, block: BaseBlock) -> None:
+        """Fills in a state's entries that depend on nothing that is to be drawn."""
+        others = np.ones(values.shape[1], bool)
+        for stage in (stage for stage in self.schedule.stages if stage.state is state):
+            others[self.places[stage][stage.wanted]] = False
+        if not len(flat := self.held[state][others]):
+            return
+        if isinstance(state, Random):
+            values[:, others] = self.settled(state, flat, block)
+            return
+        length = block_length(width_of([state]))
+        for start in range(0, block.count, length):
+            some = block.of_same_chain(block.draws.start + start, min(length, block.count - start))
+            for line in self.schedule.dists:
+                whole = self.settled(line, np.arange(line.size), some)
+                some.values[line] = whole.reshape(-1, *line.shape)
+            rows, columns = np.divmod(flat, state.shape[1])
+            values[start : start + length, others] = some.value(state)[:, rows, columns]
+
+
+def _columns(values: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """The columns at rising places, with no copy if they are consecutive."""
+    consecutive = places[-1] - places[0] == len(places) - 1
+    return values[:, places[0] : places[-1] + 1] if consecutive else values[:, places]

@@ -51,7 +51,7 @@ class Observations:
     def flat(self) -> np.ndarray:
         """The flat positions of the points that have any value."""
         count = math.prod(axis.size for axis in self.axes)
-        return np.flatnonzero(self.node.known.reshape(count, -1).any(axis=1))
+        return np.flatnonzero(self.node.scored.reshape(count, -1).any(axis=1))
 
     def index(self) -> pd.Index:
         """The points' row labels."""
@@ -96,9 +96,8 @@ class Observations:
     def _given_others(self, distribution: Any) -> np.ndarray:
         known, flat = self.node.known, self.flat
         if not hasattr(distribution, "chol"):
-            others = [known & (np.arange(known.size) != row) for row in flat]
-            without = np.hstack([self.log_density(distribution, mask) for mask in others])
-            return self.log_density(distribution) - without
+            values = np.nan_to_num(np.asarray(self.variable.data))[None]
+            return distribution.given_others(values, known)[..., flat]
         # Sundararajan and Keerthi (2001): one inverse serves every row.
         factor = distribution.chol[..., flat, :]
         precision = np.linalg.inv(factor @ factor.mT)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, Self
 
@@ -12,14 +13,17 @@ import numpy as np
 
 from jbayes.data.frozen import digest
 from jbayes.errors import pointing_at
-from jbayes.graph import Random
-from jbayes.graph.recurrence import Lagged
-from jbayes.posterior.ancestral import Entries, Source, SourceCache, step_by_step
+from jbayes.graph import Node, Random
+from jbayes.graph.evaluate import compute
+from jbayes.graph.nodes import Input, Loop, Take, per_event, randoms_in
+from jbayes.graph.ops import chosen
+from jbayes.graph.recurrence import Recurrence, Schedule
+from jbayes.posterior.ancestral import Entries, Source, SourceCache, Stepper
 from jbayes.posterior.block import BaseBlock, Block, block_length
 from jbayes.posterior.draws import Posterior
 from jbayes.prediction import conditioning, noise
 from jbayes.prediction.extension import Extension
-from jbayes.prediction.lines import Line
+from jbayes.prediction.lines import Line, uncensored
 from jbayes.prediction.measurement import Measured
 
 _CACHE_BYTES = 24_000_000
@@ -52,6 +56,7 @@ class Sampler:
         """What the new rows' noise depends on, besides the seed."""
         self.cache = _ThreadCache(_CACHE_BYTES)
         self._sources: dict[Any, Source] = {}
+        self._steppers: dict[Recurrence, Stepper] = {}
 
     def line(self, random: Any) -> Line:
         """How a variable gets its values. A line that is not the model's own is drawn afresh."""
@@ -60,21 +65,66 @@ class Sampler:
         return self.lines[random]
 
     @cached_property
-    def _recurrence(self) -> Source:
-        return step_by_step(self.graph.recurrence)
+    def replicates(self) -> dict[Node, Node]:
+        """For an outcome that reads its own past, the node with a draw for each value that it has.
+
+        Each is one step ahead: its line goes on reading the values themselves.
+        """
+        found: dict[Node, Node] = {}
+        for random in self.graph.recurrences if self.base is not None else ():
+            line = self.line(random)
+            again = ~line.fresh & (line.sources < 0 if self.extension.new.tables else True)
+            again = again if random.unscored is None else again & ~random.unscored
+            if self.graph.variables[random.name].is_outcome and again.any() and not line.measures:
+                twin = replace(random, data=None)
+                events = per_event(random, again)[(..., *[None] * len(random.dist.event))]
+                self.lines[twin] = Line(twin, np.where(events, np.nan, np.ones(random.shape)))
+                found[random] = chosen(again, twin, random)
+        return found
 
     def source(self, random: Random) -> Source:
         """What makes the variable's fresh entries."""
-        if isinstance(random, Lagged):
-            return self._recurrence
-        group = self.measured.get(random)
-        if (key := group or random) not in self._sources:
-            if group:
+        group, recurrence = self.measured.get(random), self.graph.recurrences.get(random)
+        if (key := recurrence or group or random) not in self._sources:
+            if recurrence:
+                self._sources[key] = self._step_by_step(recurrence)
+            elif group:
                 length = block_length(conditioning.ARRAYS * group.width)
                 self._sources[key] = Source(length, partial(_drawn_given, group))
             else:
                 self._sources[key] = self._own_line(random)
         return self._sources[key]
+
+    def stepper(self, recurrence: Recurrence) -> Stepper:
+        """What draws the fresh entries of lines that read their own past."""
+        if recurrence not in self._steppers:
+            fresh = {random: self.line(random).fresh for random in recurrence.lines}
+            schedule = Schedule(recurrence, fresh, lambda random: uncensored(random.dist))
+            self._steppers[recurrence] = Stepper(schedule, _settled)
+        return self._steppers[recurrence]
+
+    def stepped(self, node: Node) -> tuple[Random, np.ndarray] | None:
+        """If a forecast computes all these entries of a loop: a line of it, and their columns."""
+        if not (isinstance(node, Take) and isinstance(loop := node.source, Loop)):
+            return None
+        if not all(isinstance(index, Input) for index in node.indices):
+            return None
+        for line in randoms_in([loop]):
+            recurrence = self.graph.recurrences.get(line)
+            stepper = self.stepper(recurrence) if recurrence else None
+            if stepper and any(stage.state is loop for stage in stepper.schedule.stages):
+                numbers = np.full(loop.size, -1)
+                numbers[stepper.held[loop]] = np.arange(len(stepper.held[loop]))
+                indices = [index.value for index in node.indices]  # type: ignore[attr-defined]
+                columns = compute(node, [numbers.reshape(loop.shape), *indices])
+                return (line, columns) if (columns >= 0).all() else None
+        return None
+
+    def _step_by_step(self, recurrence: Recurrence) -> Source:
+        stepper = self.stepper(recurrence)
+        first = recurrence.lines[0]
+        source = stepper.source(partial(_noise, first, f"steps {self.key_of(first)}"))
+        return Source(source.length, _shared(source.make))
 
     def _own_line(self, random: Random) -> Source:
         line = self.line(random)
@@ -118,6 +168,18 @@ class SampledBlock(BaseBlock):
         """The same draws of the fit."""
         assert self.sampler.base is not None
         return self.sampler.base.block(self.chain, self.draws)
+
+    def _needs(self, node: Node) -> Iterable[Node]:
+        return () if self.sampler.stepped(node) else super()._needs(node)
+
+    def _value(self, node: Node) -> np.ndarray:
+        if not (found := self.sampler.stepped(node)):
+            return super()._value(node)
+        line, columns = found
+        if line in self.values:
+            return self.apply(node, [self(parent) for parent in node.parents])
+        # This spares a second pass over the past.
+        return self.sampler.cache(self.sampler.source(line), node.parents[0], self)[:, columns]
 
     def line(self, random: Random) -> Line:
         return self.sampler.line(random)
@@ -166,6 +228,17 @@ def _drawn(random: Random, block: SampledBlock) -> Entries:
     return {random: line.conditional.draw(block, block.noise(random), block.count, others)}
 
 
+def _settled(random: Random, flat: np.ndarray, block: SampledBlock) -> np.ndarray:
+    line = block.line(random)
+    if line.values is not None and np.all((line.given | line.fresh).flat[flat]):
+        return np.nan_to_num(line.values.flat[flat], nan=1.0)[None]
+    return block.settled(line, flat)
+
+
+def _noise(random: Random, key: str, block: SampledBlock) -> np.random.Generator:
+    return block.noise(random, key)
+
+
 def _drawn_given(group: Measured, block: SampledBlock) -> Entries:
     return conditioning.draw(group, block, block.noise(group.latents[0]))
 
@@ -188,8 +261,8 @@ def _shared(make: Callable[[SampledBlock], Entries]) -> Callable[[SampledBlock],
 def _drawn_by_label(random: Random, names: list[str], block: SampledBlock) -> Entries:
     """The entries for unseen labels, each from random numbers that depend on its label alone."""
     conditional, rank = block.line(random).conditional, len(random.events)
-    chosen = conditional.wanted.reshape(*conditional.wanted.shape[:rank], -1)[..., 0]
-    events = conditional.instance(block).at(np.broadcast_to(chosen, (block.count, *chosen.shape)))
+    wanted = conditional.wanted.reshape(*conditional.wanted.shape[:rank], -1)[..., 0]
+    events = conditional.instance(block).at(np.broadcast_to(wanted, (block.count, *wanted.shape)))
     shape = (block.count, *random.shape[rank:])
     with pointing_at(random.span):
         values = noise.drawn_apart(events, names, shape, partial(block.noise, random))
