@@ -1,4 +1,4 @@
-"""`Spline` and `GP`, against dense linear algebra. Most need no sampling, being linear in Normals."""
+"""`Spline` and `GP` against dense linear algebra. Being linear, they seldom need sampling."""
 
 import numpy as np
 import pandas as pd

@@ -91,7 +91,7 @@ class FactorWhitening(_Whitening):
 
     def inverse(self, u: Array, context: Context) -> Array:
         factor = self._factor(context)
-        return super().inverse(linalg.multiply(factor.lower, u), context._replace(dist=factor))
+        return super().inverse(linalg.multiply(factor.scale, u), context._replace(dist=factor))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
