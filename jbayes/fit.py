@@ -347,13 +347,15 @@ class Fit(BaseFit, Plots):
 
         `draws=` and `seed=` are settings, unless the model has variables of those names.
         """
+        from jbayes.interface.enlarging import for_prior
         from jbayes.prediction import prior
 
         own: dict[str, Any] = {
             k: fixed.pop(k) for k in {"draws", "seed"} & {*fixed} if k not in self
         }
         given = checked_options({"draws": _PRIOR_DRAWS, "seed": self.seed, **own})
-        return prior(self.graph, given.draws or _PRIOR_DRAWS, given.seed or 0, fixed)
+        graph = for_prior(self.graph, given.seed or 0, fixed)
+        return prior(graph, given.draws or _PRIOR_DRAWS, given.seed or 0, fixed)
 
     def loo(self, var: Names = None) -> Elpd:
         """Leave-one-out cross-validation, by Pareto-smoothed importance sampling."""

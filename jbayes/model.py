@@ -152,7 +152,7 @@ def _basis(basis: Basis) -> str:
     spans = ", ".join(" to ".join(dict.fromkeys(f"{x:.3g}" for x in pair)) for pair in ends.T)
     return (
         f"approximated by a basis of {basis.size:,} functions, whose covariance is within"
-        f" {100 * max(error, 1e-5):.2g}% for lengths of {spans}"
+        f" {float(f'{100 * max(error, 1e-5):.2g}'):g}% for lengths of {spans}"
     )
 
 

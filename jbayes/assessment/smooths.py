@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -15,10 +16,10 @@ from jbayes.graph.smooths import Smooth
 from jbayes.library.smooths.bsplines import Grid
 from jbayes.library.smooths.penalised import MOST_KNOTS, SplineBasis
 from jbayes.library.smooths.processes import PROMISED_ERROR, Approximation, process_for
-from jbayes.posterior.draws import Posterior
+from jbayes.posterior.draws import Posterior, Quantities
 from jbayes.posterior.selection import thinned
 
-_LENGTH_DRAWS, _TAIL = 400, 0.01
+LENGTH_DRAWS, _TAIL = 400, 0.01
 """The draws that are looked at, and the share of them that a basis need not serve."""
 _TYPICAL = 0.25
 """The quantile of the length for which coordinates are made. Too long a one does more harm."""
@@ -33,6 +34,8 @@ _LEAST_GAIN, _WORTH_REFITTING = 1.2, 10
 _FAR, _MANY_STEPS, _MANY_DIVERGENT = 1.6, 31, 0.005
 """A new start pays past this ratio of typical lengths, if a draw also takes so many leapfrog steps
 or this share of the draws diverges."""
+_PRIOR_FUNCTIONS = 600
+"""About the most that a basis is enlarged to for a prior, which may be vague."""
 _SCORE_DRAWS, _STEP = 8, 1e-6
 """Draws over which residuals are averaged, and the relative step of their finite difference."""
 _BINS_A_CELL, _ROWS_A_BIN = (1, 4, 16), 4
@@ -45,7 +48,12 @@ def smooth_problems(posterior: Posterior) -> Iterator[str]:
     """The splines with too few knots, and the processes whose basis is too small."""
     for smooth in posterior.graph.smooths.values():
         basis, name = smooth.basis, smooth.name
-        if isinstance(basis, SplineBasis):
+        if posterior.compiled.plan.mode and not isinstance(smooth.scale, Input):
+            yield (
+                f"At a mode `{name}` is too wiggly, since nothing holds its `sigma` down or its"
+                " `length` up. Give numbers for those, or try `--method laplace`."
+            )
+        elif isinstance(basis, SplineBasis):
             if not basis.complete and _leaves_pattern(posterior, smooth, basis.grid):
                 yield (
                     f"The spline `{name}` may be too stiff: the residuals still follow its input,"
@@ -78,8 +86,7 @@ def _better_lengths(
     posterior: Posterior, smooth: Smooth, basis: Approximation
 ) -> np.ndarray | None:
     draws, served = _length_draws(posterior, smooth), basis.lengths
-    shortest, typical, longest = np.quantile(draws, [_TAIL, _TYPICAL, 1 - _TAIL], axis=0)
-    lengths = np.array([shortest.min(0), np.median(typical, 0), longest.max(0)]) * _HEADROOM
+    lengths = _range_of(draws)
     # A posterior cannot ask for what no function of its basis shows it.
     blind = smooth.lengths is None or np.any(lengths[0] < _FINER * served[0])
     if blind := blind and _leaves_pattern(posterior, smooth, basis.grid):
@@ -89,6 +96,8 @@ def _better_lengths(
     lengths = np.where(lengths[0] <= step[0], np.maximum(lengths, step), lengths)
     error = _error(basis, draws)
     coarse = error > min(PROMISED_ERROR, _NOTICED * basis.size / len(smooth.points))
+    # A mode takes the shortest length that it is offered.
+    coarse &= not posterior.compiled.plan.mode
     # The sampler's coordinates for waves are made for one length.
     far = not basis.triangular and np.any(abs(np.log(lengths[1] / served[1])) > np.log(_FAR))
     awkward = far and _is_laboured(posterior.draws.stats)
@@ -100,8 +109,29 @@ def _better_lengths(
     if not isinstance(other, Approximation):
         return lengths if blind or error > PROMISED_ERROR else None
     gain = _LEAST_GAIN if error > PROMISED_ERROR else _WORTH_REFITTING
-    finer = blind and other.grid.size > basis.grid.size
+    finer = blind and other.grid.size > _LEAST_GAIN * basis.grid.size
     return lengths if awkward or finer or error > gain * _error(other, draws) else None
+
+
+def prior_lengths(prior: Quantities) -> dict[str, np.ndarray]:
+    """The lengths that these draws of the prior need served, as far as that is cheap."""
+    found = {}
+    for name, smooth in prior.graph.smooths.items():
+        if isinstance(basis := smooth.basis, Approximation) and not isinstance(
+            smooth.length, Input
+        ):
+            draws = _length_draws(prior, smooth)
+            growth = max(_PRIOR_FUNCTIONS / basis.size, 1) ** (1 / draws.shape[-1])
+            # A length that is fixed, to simulate from, is served whatever that takes.
+            floor = basis.lengths[0] / growth * (np.ptp(draws, axis=0).max(axis=0) > 0)
+            if _error(basis, draws) > PROMISED_ERROR:
+                found[name] = np.maximum(_range_of(draws), floor)
+    return found
+
+
+def _range_of(draws: np.ndarray) -> np.ndarray:
+    shortest, typical, longest = np.quantile(draws, [_TAIL, _TYPICAL, 1 - _TAIL], axis=0)
+    return np.array([shortest.min(0), np.median(typical, 0), longest.max(0)]) * _HEADROOM
 
 
 def _is_laboured(stats: Mapping[str, np.ndarray]) -> bool:
@@ -110,12 +140,12 @@ def _is_laboured(stats: Mapping[str, np.ndarray]) -> bool:
     return stats["n_steps"].mean() > _MANY_STEPS or stats["diverging"].mean() > _MANY_DIVERGENT
 
 
-def _length_draws(posterior: Posterior, smooth: Smooth) -> np.ndarray:
+def _length_draws(source: Quantities, smooth: Smooth) -> np.ndarray:
     """The (draw, group, input) lengths."""
     assert smooth.length is not None
-    count = min(_LENGTH_DRAWS, posterior.shape[0] * posterior.shape[1])
-    values = thinned(posterior, count).values(smooth.length)
-    return np.nan_to_num(values.reshape(count, -1, values.shape[-1]), nan=1)
+    values = source.values(smooth.length)
+    values = values.reshape(math.prod(source.shape), -1, values.shape[-1])
+    return np.nan_to_num(values[:: math.ceil(len(values) / LENGTH_DRAWS)], nan=1)
 
 
 def _error(basis: Approximation, draws: np.ndarray) -> float:
@@ -152,21 +182,23 @@ def _alike_within(bins: np.ndarray, residuals: np.ndarray) -> bool:
 
 def _residuals(posterior: Posterior, smooth: Smooth) -> np.ndarray:
     """In proportion to the slope of each row's log density in the smooth, for any family."""
-    node, found = smooth.node, np.zeros(smooth.node.size)
+    node, found = posterior.graph.variables[smooth.name].node, np.zeros(smooth.rows.size)
     terms = [
         density(line.dist, line)
         for line in posterior.compiled.plan.lines
-        if line.events and same_axis(line.events[0], node.axes[0])
+        if line.events and same_axis(line.events[0], smooth.rows)
         if node in ancestors(causes(line))
     ]
     few = thinned(posterior, _SCORE_DRAWS)
     for block in few.blocks(terms) if terms else ():
         moved = few.block(block.chain, block.draws)
-        moved.values[node] = block(node) + _STEP * np.std(block(node), axis=-1, keepdims=True)
-        step = moved.values[node][:, :1] - block(node)[:, :1]
+        step = _STEP * np.std(block(node), axis=-1, keepdims=True)
+        moved.values[node] = block(node) + step
         with np.errstate(all="ignore"):
             for term in terms:
-                change = (moved.value(term) - block.value(term)).reshape(block.count, node.size, -1)
+                change = (moved.value(term) - block.value(term)).reshape(
+                    block.count, len(found), -1
+                )
                 slopes = np.nan_to_num(change.sum(axis=-1) / step, posinf=0, neginf=0)
                 found += slopes.sum(axis=0)
     return found / (np.abs(found).max() or 1)

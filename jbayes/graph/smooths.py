@@ -20,8 +20,8 @@ class Smooth:
     """The data and notebook names from which its inputs are computed."""
     by: Axis | None
     """The levels that have a curve each. The axis has the name of their column."""
-    node: Node
-    """Its value in each row."""
+    rows: Axis
+    """Those of its inputs. The variable has them too, unless it is declared over levels."""
     points: np.ndarray
     """The (row, input) inputs, with dates as days and NaN at the gaps."""
     groups: np.ndarray

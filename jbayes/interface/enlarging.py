@@ -1,10 +1,13 @@
-"""Starts a run again with a larger basis for a `GP`, if its draws show that it needs one."""
+"""Gives a `GP` a larger basis, if the lengths of a run or of the prior call for one."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
-from jbayes.assessment.smooths import better_lengths
+from jbayes.assessment.smooths import LENGTH_DRAWS, better_lengths, prior_lengths
+from jbayes.compiler import compile_model
+from jbayes.graph import Graph
 from jbayes.options import Options
 from jbayes.posterior.draws import Posterior
 from jbayes.runtime.run import Review
@@ -27,7 +30,8 @@ def enlarging(results: Results, options: Options) -> Review | None:
         posterior = Posterior(results.compiled, draws, options.seed or 0)
         if not (lengths := better_lengths(posterior) if left else None):
             return None
-        compiled = with_lengths(results.compiled, posterior.graph.lengths | lengths, options)
+        larger = with_lengths(posterior.graph, lengths)
+        compiled = compile_model(larger, options.without, options.traits.mode)
 
         def replace() -> Target:
             nonlocal left
@@ -37,3 +41,13 @@ def enlarging(results: Results, options: Options) -> Review | None:
         return replace
 
     return review
+
+
+def for_prior(graph: Graph, seed: int, fixed: Mapping[str, Any]) -> Graph:
+    """The model with bases that serve the prior's lengths, and not only the posterior's."""
+    from jbayes.prediction import prior_predictive
+
+    if not graph.smooths:
+        return graph
+    lengths = prior_lengths(prior_predictive(graph, LENGTH_DRAWS, seed, fixed))
+    return with_lengths(graph, lengths) if lengths else graph

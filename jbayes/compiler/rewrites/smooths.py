@@ -58,7 +58,8 @@ def _whitened(plan: Plan, smooth: Smooth, sites: dict[Random, Site]) -> Plan:
     # By the golden ratio, since even steps could keep to one phase of a season.
     some = rows[(np.arange(count) * (5**0.5 - 1) / 2 % 1 * len(rows)).astype(int)]
     some = rows if count == len(rows) else some
-    own = sum(replace(p, node=None).columns(some) for p in pieces if p.node is smooth.node)
+    value = plan.graph.variables[smooth.name].node
+    own = sum(Piece(piece.weight).columns(some) for piece in pieces if piece.node is value)
     design = own * (basis.design(smooth.points[some]) @ basis.matrix)
     beside = dict(_absorbing(plan, pieces, some)) if smooth.by is None else {}
     if beside:
@@ -79,18 +80,18 @@ def _whitened(plan: Plan, smooth: Smooth, sites: dict[Random, Site]) -> Plan:
 
 def _predictor(plan: Plan, smooth: Smooth) -> tuple[list[Piece], np.ndarray]:
     """The pieces of the longest sum that holds the smooth, and the rows on which there is data."""
-    pieces, rows = [Piece(np.ones(()), smooth.node)], smooth.complete_rows
-    smooths = [each.node for each in plan.graph.smooths.values()]
+    value = plan.graph.variables[smooth.name].node
+    pieces, rows = [Piece(np.ones(()), value)], smooth.complete_rows
     for line in plan.lines:
         nodes = ancestors(causes(line))
-        if smooth.node not in nodes:
+        if value not in nodes:
             continue
         if line.shape[:1] == rows.shape and (rows & any_in_row(line.known)).any():
             rows = rows & any_in_row(line.known)
         inner = {parent for node in nodes for parent in summands(node)}
         for node in nodes:
-            found = pieces_of(node, smooths) if summands(node) and node not in inner else []
-            if node.shape == rows.shape and any(piece.node is smooth.node for piece in found):
+            found = pieces_of(node, [value]) if summands(node) and node not in inner else []
+            if node.shape == rows.shape and any(piece.node is value for piece in found):
                 pieces = max(pieces, found, key=len)
     return pieces, np.flatnonzero(rows)
 

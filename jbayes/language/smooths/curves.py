@@ -123,16 +123,17 @@ class Curve(ABC, Generic[B]):
         args = [table, start, constant(grid.offsets, span), weights]
         return gufunc(BANDED_DOT, args, span, [1, 0, 1, 1])
 
-    def recorded(self, node: Node, **parts: Any) -> Node:
-        """The smooth's value, which the graph now lists with its parts."""
+    def record(self, **parts: Any) -> None:
+        """Has the graph list the smooth, with these of its parts."""
+        if self.read.builder.path[-1].stage == "provisional":
+            return
         self.learned.smooths[self.name] = Smooth(
             name=self.name,
             columns=tuple(sorted(self.data.columns)),
             by=self.grouping.axis if self.grouping else None,
-            node=node,
+            rows=self.data.axes[0],
             points=self.data.value,
             groups=self.groups,
             basis=self.basis,
             **parts,
         )
-        return node

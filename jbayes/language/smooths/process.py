@@ -75,7 +75,7 @@ class ProcessCurve(Curve[Process]):
         tree = self.given["x"]
         return ModelError(
             f"`{text_of(tree)}` {fault}, and a `GP` needs all its inputs.",
-            "Fill them in or drop those rows. In a `Spline`, a `~` line can impute them.",
+            "Fill them in or drop those rows. A `Spline` can take inputs that are drawn.",
             span_of(tree),
         )
 
@@ -93,7 +93,7 @@ class ProcessCurve(Curve[Process]):
         basis, span, sigma = self.basis, self.span, self.of_curves("sigma")
         points = read_points(self.read, self.given["x"])
         if not isinstance(points, Input):
-            raise self._unknown("is not given for every row")
+            raise self._unknown("is unknown in some rows")
         own = self._part(white, np.arange(basis.size)) if len(self.uncovered) else white
         axis = own.axes[-1]
         if basis.triangular:
@@ -115,12 +115,8 @@ class ProcessCurve(Curve[Process]):
             others = self._looked_up(further, self.uncovered, points)
             node = gufunc(prim.WHERE, [self.applied(basis.covers, points), node, others], span)
         parts = {"white": white, "scale": scale, "coefficients": coefficients}
-        return self.recorded(
-            node,
-            length=self.length,
-            lengths=self.learned.lengths.get(self.name),
-            **parts,
-        )
+        self.record(length=self.length, lengths=self.learned.lengths.get(self.name), **parts)
+        return node
 
     def _part(self, white: Node, places: np.ndarray) -> Node:
         return take(white, [constant(places, self.span)], white.ndim - 1, self.span)

@@ -45,5 +45,5 @@ class SplineCurve(Curve[SplineBasis]):
             means = np.pad(basis.means, ((0, white.shape[0] - len(basis.means)), (0, 0)))
             own = gufunc(prim.DOT, [constant(means, span, white.axes), coefficients], span, [1, 1])
             table = gufunc(prim.SUBTRACT, [table, expanded(own, 1)], span)
-        node = self.interpolated(table, basis.grid, read_points(self.read, self.given["x"]))
-        return self.recorded(node, white=white, scale=sigma, coefficients=coefficients)
+        self.record(white=white, scale=sigma, coefficients=coefficients)
+        return self.interpolated(table, basis.grid, read_points(self.read, self.given["x"]))

@@ -25,7 +25,7 @@ PROMISED_ERROR = 0.01
 MOST_EXACT, MOST_GRID_INPUTS = 1000, 3
 """Past the first, one Cholesky factor and its gradient take a tenth of a second. Past the second,
 a row would read too many B-splines."""
-_CHEAP_EXACT, _CHEAP_EXACT_IF_KNOWN = 50, 200
+_CHEAP_EXACT, _CHEAP_EXACT_IF_KNOWN = 50, 100
 """Distinct inputs. Each gradient costs their cube, or their square if the length is known."""
 _TOLERANCES = 1e-8, 1e-6, 1e-5, 1e-4, 1e-3, 0.005
 """Many rows resolve far less than the promised error, so a basis takes the first that is cheap."""
@@ -35,6 +35,8 @@ _POLYNOMIAL_TOLERANCE, _MOST_POLYNOMIALS = 1e-5, (32, 100)
 """In one input and in several. A gradient costs their cube, so past these, waves are cheaper."""
 _FIRST_LENGTHS = np.array([[1 / 6.4, 1 / 3, 4], [1 / 7, 1 / 4, 1 / 2]])
 """In widths of the box: the lengths that a first basis serves, in one input and in several."""
+_RIDGE = 1e-4
+"""It keeps rounding, which differs between machines, from choosing an exact process's functions."""
 _PADDING = 0.02
 """Of the inputs' range, at each end, so that a grid over that range needs no kriging."""
 
@@ -154,13 +156,12 @@ def first_lengths(kernel: Kernel, points: np.ndarray, shared: bool) -> np.ndarra
     width = np.ptp(points, axis=0) if kernel.period is None else np.full(points.shape[1], 2 * np.pi)
     width = np.full_like(width, width.max()) if shared else width
     lengths = np.outer(_FIRST_LENGTHS[int(len(width) > 1)], width)
+    # A rough kernel starts from longer ones, and leaves it to the posterior to ask for more.
+    options = (np.maximum(lengths, 1.5**step * lengths[0]) for step in range(5))
     cheap = 2 * _CHEAP_WAVES * len(width)
-    # A rough kernel starts from long lengths, and leaves it to the posterior to ask for more.
-    while np.all(lengths[0] < width) and not waves_for(
-        kernel, width, lengths, _TOLERANCES[-1], cheap
-    ):
-        lengths = np.maximum(lengths, 1.5 * lengths[0])
-    return lengths
+    return next(
+        (x for x in options if waves_for(kernel, width, x, _TOLERANCES[-1], cheap)), lengths
+    )
 
 
 def process_for(
@@ -170,26 +171,27 @@ def process_for(
 
     If neither is affordable, it is the largest basis; or None, if there are too many inputs.
     """
-    points = distinct(kernel.wrapped(points))
+    rows = kernel.wrapped(points)
+    points = distinct(rows)
     count, inputs = points.shape
     if count <= (_CHEAP_EXACT_IF_KNOWN if known else _CHEAP_EXACT):
-        return _exact(kernel, points)
+        return _exact(kernel, rows, lengths[1])
     if inputs > MOST_GRID_INPUTS:
-        return _exact(kernel, points) if count <= MOST_EXACT else None
+        return _exact(kernel, rows, lengths[1]) if count <= MOST_EXACT else None
     low, width = points.min(axis=0), np.ptp(points, axis=0)
     low, width = low - _PADDING * width, (1 + 2 * _PADDING) * width
     width = width if kernel.period is None else kernel.period
     most = 0 if known else min(_MOST_POLYNOMIALS[inputs > 1], count - 1)
     if polynomials := polynomials_for(kernel, width, lengths[0], _POLYNOMIAL_TOLERANCE, most):
-        grid, matrix, nodes = polynomials.tabulated(low, points)
+        grid, matrix, nodes = polynomials.tabulated(low, rows)
         return PolynomialProcess(matrix, kernel, polynomials, grid, lengths, nodes)
     tries = [(tolerance, _CHEAP_WAVES * inputs**2) for tolerance in _TOLERANCES[:-1]]
     # A smooth kernel is made a hundred times as accurate by a third more waves.
     tries += [(_TOLERANCES[-3 if kernel.smoothness == np.inf else -1], _MOST_WAVES)]
     tries += [(_TOLERANCES[-1], _MOST_WAVES)]
     waves = next(filter(None, (waves_for(kernel, width, lengths, *each) for each in tries)), None)
-    if count <= MOST_EXACT and (waves is None or count ** (2 if known else 3) <= len(waves) ** 2):
-        return _exact(kernel, points)
+    if count <= MOST_EXACT and (waves is None or count**3 <= len(waves) ** 2):
+        return _exact(kernel, rows, lengths[1])
     served = lengths
     while waves is None:
         served = np.array([1.1 * served[0], np.maximum(1.1 * served[0], served[-1] / 1.1)])
@@ -198,8 +200,14 @@ def process_for(
     return WaveProcess(matrix, kernel, waves, grid, lengths)
 
 
-def _exact(kernel: Kernel, points: np.ndarray) -> ExactProcess:
-    """Its coefficients are the mean of its values, and how far from it all but the last lie."""
-    matrix = np.eye(len(points), k=1)
-    matrix[-1], matrix[:, 0] = -1, 1
-    return ExactProcess(matrix, kernel, Anchors(points[spread_out(points, len(points))], matrix))
+def _exact(kernel: Kernel, rows: np.ndarray, typical: np.ndarray) -> ExactProcess:
+    """Its functions are orthogonal over the rows, and ever rougher, as a Cholesky factor's are."""
+    points = distinct(rows)
+    points = points[spread_out(points, len(points))]
+    weights = np.sqrt(np.bincount(places_among(points, rows)) / len(rows))[:, None]
+    correlation = kernel.correlation(kernel.between(points, points), typical)
+    functions = np.linalg.cholesky(correlation + _RIDGE * np.eye(len(points)))
+    functions[:, 0] = 1
+    orthogonal, triangle = np.linalg.qr(weights * functions)
+    matrix = orthogonal * np.sign(np.diag(triangle)) / weights
+    return ExactProcess(matrix, kernel, Anchors(points, matrix))
