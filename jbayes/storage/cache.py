@@ -13,7 +13,7 @@ from typing import Any
 
 import xarray as xr
 
-from jbayes.compiler import Compiled
+from jbayes.compiler import Compiled, compile_model
 from jbayes.errors import ModelError, listing
 from jbayes.options import Options
 from jbayes.runtime.run import Run
@@ -56,7 +56,8 @@ class Cache:
                 if not seed_given:
                     self.options = replace(options, seed=record["options"]["seed"])
                 if lengths := record.get("lengths"):
-                    compiled = with_lengths(compiled, lengths, options)
+                    graph = with_lengths(compiled.graph, lengths)
+                    compiled = compile_model(graph, options.without, options.traits.mode)
                 self._require_same(record, compiled)
                 state, kept = restore(record, tree, compiled)
         xr.DataArray(0)  # The first one imports more, which must not fall to the run's thread.

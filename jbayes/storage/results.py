@@ -7,10 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jbayes.compiler import Compiled, compile_model
-from jbayes.graph import Random
+from jbayes.compiler import Compiled
+from jbayes.graph import Graph, Random
 from jbayes.language import build
-from jbayes.options import Options
 from jbayes.posterior.block import Block
 from jbayes.posterior.draws import Posterior
 from jbayes.posterior.unknowns import Unknowns
@@ -49,11 +48,10 @@ class Results:
         return posterior
 
 
-def with_lengths(compiled: Compiled, lengths: Named, options: Options) -> Compiled:
-    """The same model, with bases for its `GP` lines that serve these lengths."""
-    old = compiled.graph
-    graph = build(old.source, old.columns, old.notebook, old.prior, lengths=lengths)
-    return compile_model(graph, options.without, options.traits.mode)
+def with_lengths(graph: Graph, lengths: Named) -> Graph:
+    """The same model, with bases for some `GP` lines that serve these lengths."""
+    lengths = {**graph.lengths, **lengths}
+    return build(graph.source, graph.columns, graph.notebook, graph.prior, lengths=lengths)
 
 
 class _Remembered(Unknowns):
