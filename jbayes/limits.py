@@ -10,3 +10,5 @@ ARRAY_AXES = 8
 PARAMETERS = 2_000_000
 ENUMERATION = 20_000_000
 """States times terms in the table that sums out discrete parameters. Past it, they are sampled."""
+ODE_STEPS = 10_000
+"""Over the fitted times. An equation that needs more is stiff, or has hundreds of cycles."""
