@@ -16,9 +16,12 @@ from jbayes.compiler.density import Density, Evaluation
 from jbayes.compiler.elimination import Latent, sum_by
 from jbayes.compiler.ridges import ridges
 from jbayes.compiler.sites import Site
+from jbayes.compiler.solves import require_steps_to_spare
 from jbayes.compiler.terms import Term, depends_on
+from jbayes.graph.dependence import behind
 from jbayes.graph.evaluate import Evaluator
-from jbayes.graph.nodes import Input, Take, ancestors, causes, randoms_in
+from jbayes.graph.nodes import Input, Take, ancestors, causes, is_op, randoms_in
+from jbayes.library import primitives as prim
 from jbayes.target import LogDensity
 
 _WORK = 3e7
@@ -29,8 +32,10 @@ _VALUES = 12, 600
 """The least and the most that one scan tries. A frequency's peak can be one in hundreds."""
 _VALUES_TOGETHER = 4, 24
 """The same for a scan of all a variable's entries at once, each on the values of its own rows."""
-_MAGNITUDES = -1.5, 4
+_MAGNITUDES = -1.5, 4.0
 """The powers of ten between which a move's length is spread evenly."""
+_MODEST_MAGNITUDES = -1.5, 0.5
+"""The same for the parameters of a differential equation."""
 _MOST_COMPONENTS = 12
 """Past this, trying each pair of a mixture's components costs more than it finds."""
 _RIDGES = 16, 3, 8
@@ -58,6 +63,8 @@ class Scanner:
     ) -> None:
         self.model, self.density, self.cost, self.rng = model, density, max(cost, 1), rng
         self.sites = [s for s in sites if s.free == s.random.shape and s.sampled is None]
+        self.solved = set(behind(node for node in model.nodes if is_op(node, prim.ODE)))
+        """What a differential equation reads. Absurd values of it take long to rule out."""
         self.size = sum(site.size for site in model.plan.sites)
         self.centring = np.ones(self.size)
         self.owners = {s: owners for s in self.sites if (owners := self._separable(s))}
@@ -89,6 +96,7 @@ class Scanner:
         x, z = x[None], z[None]
         with np.errstate(all="ignore"):
             state, (entries, count) = self.model.state(x, z, self.centring), self._some_entries(1)
+            require_steps_to_spare(self.model, state)
             kinds = [[self._together(x, z)] if self.owners else []]
             for mixture in mixtures(self.model.plan):
                 kinds += [[*self._swaps(x, state, mixture)], [*self._splits(x, z, state, mixture)]]
@@ -119,7 +127,7 @@ class Scanner:
 
     def _some_entries(self, points: int) -> tuple[list[tuple[Site, Entry]], int]:
         """The entries that a pass can afford, shuffled, and how many values of each."""
-        budget = np.clip(_WORK / self.cost, *_EVALUATIONS) / points
+        budget = np.clip(0 if self.solved else _WORK / self.cost, *_EVALUATIONS) / points
         count = int(np.clip(budget / max(len(self.entries), 1), *_VALUES))
         order = self.rng.permutation(len(self.entries))[: int(np.ceil(budget / count))]
         return [self.entries[i] for i in order], count
@@ -172,7 +180,8 @@ class Scanner:
         dist, shape = site.distribution(state), (count, points, *site.random.shape)
         dist = dist.d if is_ordered(site) else dist
         here = state.full(site.random)
-        moves = self.rng.choice([-1, 1], shape) * 10 ** self.rng.uniform(*_MAGNITUDES, shape)
+        powers = _MODEST_MAGNITUDES if site.random in self.solved else _MAGNITUDES
+        moves = self.rng.choice([-1, 1], shape) * 10 ** self.rng.uniform(*powers, shape)
         sources = [
             here + moves if dist.event_rank else dist.from_free(dist.to_free(here) + moves)[0]
         ]

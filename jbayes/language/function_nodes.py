@@ -30,7 +30,8 @@ def is_unknown(arg: Any) -> bool:
     return isinstance(arg, Node) and not isinstance(arg, Input)
 
 
-def _host_value(arg: Any) -> Any:
+def host_value(arg: Any) -> Any:
+    """Data as a notebook function gets it. Any other argument comes back as it is."""
     if not isinstance(arg, Input):
         return arg
     value = np.array(Column(arg.value, arg.levels).labels())
@@ -51,7 +52,7 @@ def on_host(
     from jbayes.backend.threads import own_settings
 
     with own_settings(), np.errstate(all="ignore"):
-        result = to_column(name, invoke(function, [*map(_host_value, args)], keywords))
+        result = to_column(name, invoke(function, [*map(host_value, args)], keywords))
     if not result.values.size:
         raise ModelError(f"`{name}` returned nothing.", "Return a number or an array.")
     nodes = [arg for arg in args if isinstance(arg, Input)]
@@ -98,7 +99,7 @@ def _filled(args: Sequence[Any], values: Iterable[Array]) -> list[Any]:
     Data goes in as NumPy arrays, so the function may loop over it or index with it.
     """
     unknown = iter(values)
-    return [next(unknown) if is_unknown(arg) else _host_value(arg) for arg in args]
+    return [next(unknown) if is_unknown(arg) else host_value(arg) for arg in args]
 
 
 def traced(

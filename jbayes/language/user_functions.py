@@ -26,19 +26,20 @@ _MOST_CHARACTERS = 200
 """Of another library's message. JAX's can hold a whole array on their first line."""
 
 
-def read_arguments(read: Reads, tree: ast.Call) -> tuple[list[Any], list[str]]:
-    """The arguments as nodes, or as Python values where they are settings, and the keywords."""
+def read_argument(read: Reads, item: ast.expr) -> Any:
+    """An argument as a node, or as a Python value if it is a setting."""
     names, lines = read.builder.names, read.builder.definitions
+    if isinstance(item, ast.Constant) and not isinstance(item.value, float):
+        return item.value
+    if not isinstance(item, ast.Name) or item.id in lines or item.id in names.data:
+        return read(item)
+    return names.function(item.id) or read(item)
 
-    def one(item: ast.expr) -> Any:
-        if isinstance(item, ast.Constant) and not isinstance(item.value, float):
-            return item.value
-        if not isinstance(item, ast.Name) or item.id in lines or item.id in names.data:
-            return read(item)
-        return names.function(item.id) or read(item)
 
+def read_arguments(read: Reads, tree: ast.Call) -> tuple[list[Any], list[str]]:
+    """A call's arguments, and the keywords of the last of them."""
     items = [*tree.args, *(keyword.value for keyword in tree.keywords)]
-    return [one(item) for item in items], [str(keyword.arg) for keyword in tree.keywords]
+    return [read_argument(read, item) for item in items], [str(k.arg) for k in tree.keywords]
 
 
 def failure(name: str, error: Exception, span: Span) -> ModelError:

@@ -19,6 +19,11 @@ class Function:
     kind: Literal["each", "reduce", "along", "special"] = "each"
     """The graph builds the special ones from others, since they read shapes or labels."""
 
+    @property
+    def keywords(self) -> list[str]:
+        """The arguments that are given by name: those after the `*` in `call`."""
+        return self.call.partition("*")[2].removesuffix(")").split(", ")[1:]
+
 
 def _special(call: str, doc: str) -> Function:
     return Function(call, doc, kind="special")
@@ -66,6 +71,10 @@ _ALL = (
     _special("center(x)", "Each column less its mean."),
     _special("standardize(x)", "Each column less its mean, over its sd."),
     _special("isnan(x)", "1 where the data has a gap, imputed or not."),
+    _special(
+        "ode(rates, start, time, *args, t0, by)",
+        "The states at each time, where `rates(t, state, *args)` gives their rates of change.",
+    ),
     _special("logpdf(d, x)", "The log density or log probability of x under distribution d."),
     _special("logcdf(d, x)", "The log probability of at most x under distribution d."),
 )

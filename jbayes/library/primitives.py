@@ -184,5 +184,7 @@ FOREIGN_DENSITY = Primitive("foreign density", opaque=True)
 """The same of a NumPyro class."""
 INVERSE = Primitive("inverse")
 """One of another primitive's `inverses`."""
+ODE = Primitive("ode")
+"""The solution of a differential equation, row by row. It is bound to a `library.ode.Equation`."""
 NOTEBOOK = Primitive("notebook", opaque=True)
 """A call of one of the user's own functions."""

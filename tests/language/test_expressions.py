@@ -101,7 +101,7 @@ def test_expression(text, graph):
 
 def test_every_function_is_compared():
     untested = {name for name in FUNCTIONS if not any(f"{name}(" in text for text in EXPECTED)}
-    assert untested == {"levels", "isnan"}  # These two are in the tests of axes and gaps.
+    assert untested == {"levels", "isnan", "ode"}  # These have tests of their own.
 
 
 def test_a_long_sum_and_a_long_chain_of_lines():

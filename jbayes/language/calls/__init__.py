@@ -11,7 +11,7 @@ from jbayes.errors import ModelError, did_you_mean
 from jbayes.graph import ops
 from jbayes.graph.nodes import Input, Node
 from jbayes.language import user_functions
-from jbayes.language.calls import arrays, probabilities, reductions
+from jbayes.language.calls import arrays, ode, probabilities, reductions
 from jbayes.language.calls.call import Call
 from jbayes.language.protocols import Reads
 from jbayes.language.shorthands import SHORTHANDS
@@ -31,18 +31,16 @@ _ELSEWHERE = {
 def read_call(read: Reads, tree: ast.Call) -> Node:
     """A call of a built-in or of a notebook function."""
     name, span = dotted(tree.func) or text_of(tree.func), span_of(tree)
-    if name not in FUNCTIONS:
+    if name not in FUNCTIONS or (name == "ode" and ode.is_the_notebooks(read, tree)):
         return _not_built_in(read, name, tree)
     function = FUNCTIONS[name]
-    keywords = {keyword.arg: keyword.value for keyword in tree.keywords}
-    axis = keywords.pop("axis", None) if "axis" in function.call else None
-    this = Call(read, name, tree.args, axis, span)
-    if keywords:
-        raise this.misuse(f"`{name}` has no argument `{next(iter(keywords))}=`.")
+    this = Call(read, name, tree.args, {str(k.arg): k.value for k in tree.keywords}, span)
+    if unknown := [keyword for keyword in this.keywords if keyword not in function.keywords]:
+        raise this.misuse(f"`{name}` has no argument `{unknown[0]}=`.")
     if function.kind == "special":
         return _SPECIAL[name](this)
     assert function.primitive is not None
-    if name in ("min", "max") and len(tree.args) == 2 and axis is None:
+    if name in ("min", "max") and len(tree.args) == 2 and this.axis is None:
         return read.each(prim.MINIMUM if name == "min" else prim.MAXIMUM, this.numbers(2), span)
     if function.kind == "reduce":
         return reductions.reduce(this)
@@ -99,6 +97,7 @@ _SPECIAL: dict[str, Callable[[Call], Node]] = {
     "center": reductions.scaled,
     "standardize": reductions.scaled,
     "isnan": _isnan,
+    "ode": ode.solution,
     "logpdf": probabilities.log_probability,
     "logcdf": probabilities.log_probability,
 }

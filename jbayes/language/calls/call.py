@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 
 from jbayes.errors import ModelError, Span
@@ -22,8 +22,12 @@ class Call:
     read: Reads
     name: str
     args: list[ast.expr]
-    axis: ast.expr | None
+    keywords: Mapping[str, ast.expr]
     span: Span
+
+    @property
+    def axis(self) -> ast.expr | None:
+        return self.keywords.get("axis")
 
     def misuse(self, cause: str) -> ModelError:
         function = FUNCTIONS[self.name]

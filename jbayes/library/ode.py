@@ -1,0 +1,245 @@
+"""The solution of a differential equation at each row, by Diffrax's Tsitouras 5(4) steps.
+
+`diffrax.diffeqsolve` checks its input by calling back into Python, which would keep the sampler
+from being compiled as one function, cached or sent to a cluster. So the loop over steps is here.
+It never shortens a step to meet a row's time, but interpolates, and so a row's value does not
+depend on which other rows are asked for.
+"""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.custom_derivatives import SymbolicZero
+from jax.flatten_util import ravel_pytree
+
+from jbayes import limits
+from jbayes.backend.kernel import Kernel
+from jbayes.backend.threads import own_settings
+from jbayes.library import xp
+from jbayes.library.xp import Array
+from jbayes.target import Program
+
+_TOLERANCE = 1e-6
+"""A step's error in each state, relative to that state. No tolerance has a unit."""
+_NEGLIGIBLE = 1e-10
+"""The share of its greatest size so far below which a state's own digits no longer matter."""
+_INSTANT = 1e-11
+"""A share of the span. What a state moves in this time may be lost too: no relative tolerance can
+be met where a state leaves 0."""
+_FIRST_STEP, _LEAST_STEP = 1e-3, 1e-14
+"""Shares of the span. A step shorter than the second is lost in rounding."""
+_FORCED_STEP = 1 / 200
+"""The longest step, as a share of the span, if the rates read the time and so may hide a pulse."""
+_SAFETY, _STEP_CHANGE = 0.9, (0.1, 10)
+"""The usual margin on the next step, and the ends of its ratio to the last (Hairer et al. 1993)."""
+_STEPS_IN_HAND, _MOST_SPANS = 0.1, 10
+"""A solve earns its `steps` for each span that it covers, up to so many. It has only this
+share of them to begin with, so that a hopeless one ends early."""
+_MOST_FAILURES = 3
+"""After so many groups in a row have failed, the rest of that draw's are not tried."""
+_ROWS_A_CALL = 2048
+"""On the host, so that one executable serves any number of draws and rows."""
+_SAME_GROUP, _NEW_GROUP, _NEW_DRAW = range(3)
+
+
+class _Row(NamedTuple):
+    """What a row is solved from. Rows come sorted by group, and then by time."""
+
+    time: Array
+    t0: Array
+    start: Array
+    args: tuple[Array, ...]
+
+
+class _Progress(NamedTuple):
+    """A group's solve, in time since `t0`."""
+
+    elapsed: Array
+    state: Array
+    memory: Any
+    """The solver's own."""
+    step: Array
+    peak: Array
+    count: Array
+    before: Array
+    dense: Any
+    """What interpolates the last step, which began at `before`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Equation:
+    """A gufunc of each row's group, time, `t0`, start and arguments. A failed solve gives NaN.
+
+    The rows of one group must differ in their time alone.
+    """
+
+    rates: Callable[..., Array]
+    """Of a time, a vector of states and arguments of these `shapes`."""
+    states: int
+    shapes: Sequence[tuple[int, ...]]
+    span: float
+    """The length of time that the fitted rows cover, which is the unit of the steps."""
+    salt: str = ""
+    """Stands for whatever the rates do that their trace does not show."""
+    steps: float = limits.ODE_STEPS
+
+    def __call__(self, group: Array, time: Array, *values: Array) -> Array:
+        values, shapes = (time, *values), [(), (), (self.states,), *self.shapes]
+        pairs = list(zip(values, shapes, strict=True))
+        loops = np.broadcast_shapes(*(v.shape[: v.ndim - len(shape)] for v, shape in pairs))
+        order, breaks = _sorted(group, time, loops)
+        flat = [xp.broadcast_to(v, loops + shape).reshape(-1, *shape)[order] for v, shape in pairs]
+        rows = _Row(flat[0], flat[1], flat[2], tuple(flat[3:]))
+        found = self._differentiable(breaks, rows) if xp.traced(flat) else self._host(breaks, rows)
+        place = np.empty_like(order)
+        place[order] = np.arange(len(order))
+        return found[place].reshape(*loops, self.states)
+
+    @functools.cached_property
+    def _traced(self) -> Any:
+        shapes = [(), (self.states,), *self.shapes]
+        with own_settings():
+            return jax.jit(self.rates).trace(*(jax.ShapeDtypeStruct(s, np.float64) for s in shapes))
+
+    @functools.cached_property
+    def key(self) -> str:
+        """Equal for two equations only if they compute the same."""
+        with own_settings():
+            text = self._traced.lower().as_text()
+        return hashlib.sha256(repr((text, self.span, self.salt)).encode()).hexdigest()
+
+    @functools.cached_property
+    def _kernel(self) -> Kernel:
+        return Kernel(
+            _call, Program(self.key, lambda _, *rest: self._solve(*rest), []), native=True
+        )
+
+    def _host(self, breaks: np.ndarray, rows: _Row) -> np.ndarray:
+        steps = np.float64(self.steps)
+
+        def part(first: int) -> np.ndarray:
+            # The last row pads the call, and costs nothing more.
+            picks = np.minimum(first + np.arange(_ROWS_A_CALL), len(breaks) - 1)
+            own = np.where(np.diff(picks, prepend=-1) > 0, breaks[picks], _SAME_GROUP)
+            own[0] = _NEW_DRAW
+            return self._kernel(own, jax.tree.map(lambda v: v[picks].astype(float), rows), steps)
+
+        return np.concatenate([*map(part, range(0, len(breaks), _ROWS_A_CALL))])[: len(breaks)]
+
+    def _differentiable(self, breaks: np.ndarray, rows: _Row) -> Array:
+        """The solve with forward sensitivities, which need no record of the steps.
+
+        A row reads only its own inputs, so one direction serves an input of all the groups.
+        """
+        leaves, structure = jax.tree.flatten(rows)
+
+        def solve(*leaves: Array) -> Array:
+            return self._solve(breaks, jax.tree.unflatten(structure, leaves), self.steps)
+
+        def with_slopes(leaves: Sequence[Array], tangents: Sequence[Any]) -> tuple[Array, Array]:
+            moving = {i: t for i, t in enumerate(tangents) if not isinstance(t, SymbolicZero)}
+            zero, shifts = ravel_pytree({i: np.zeros(t.shape[1:]) for i, t in moving.items()})
+
+            def shifted(by: Array) -> tuple[Array, Array]:
+                own = shifts(by)
+                found = solve(*(v + own[i] if i in own else v for i, v in enumerate(leaves)))
+                return found, found
+
+            slopes, found = jax.jacfwd(shifted, has_aux=True)(zero)
+            # The sampler tells a failure from an impossible value by its gradient.
+            slopes = jnp.where(jnp.isnan(found)[..., None], np.nan, slopes)
+            moves = jnp.hstack([t.reshape(len(t), -1) for t in moving.values()])
+            return found, (slopes * moves[:, None]).sum(axis=-1)
+
+        custom = jax.custom_jvp(solve)
+        custom.defjvp(with_slopes, symbolic_zeros=True)
+        return custom(*leaves)
+
+    def _solve(self, breaks: Array, rows: _Row, steps: Array) -> Array:
+        import diffrax
+
+        solver, jaxpr = diffrax.Tsit5(scan_kind="lax"), self._traced.jaxpr.jaxpr
+        term = diffrax.ODETerm(lambda t, state, row: self.rates(row.t0 + t, state, *row.args))
+        read = [*jaxpr.outvars, *(atom for eqn in jaxpr.eqns for atom in eqn.invars)]
+        forced = any(atom is jaxpr.invars[0] for atom in read)
+
+        def attempt(row: _Row, now: _Progress) -> _Progress:
+            end = now.elapsed + now.step
+            state, error, dense, memory, _ = solver.step(
+                term, now.elapsed, end, now.state, row, now.memory, False
+            )
+            old, new, error = lax.stop_gradient((now.state, state, error))
+            size = jnp.maximum(abs(old), abs(new))
+            allowed = _TOLERANCE * (size + _NEGLIGIBLE * now.peak) + np.finfo(float).tiny
+            allowed += abs(new - old) * (_INSTANT * self.span / now.step)
+            ratio = jnp.where(jnp.isfinite(new + error), abs(error) / allowed, np.inf).max()
+            step = now.step * jnp.clip(_SAFETY * ratio ** (-1 / solver.order(term)), *_STEP_CHANGE)
+            if forced:
+                step = jnp.minimum(step, _FORCED_STEP * jnp.maximum(self.span, now.elapsed))
+            moved = now._replace(
+                elapsed=end, state=state, memory=memory, peak=jnp.maximum(now.peak, size)
+            )
+            kept = _pick(ratio <= 1, moved, now)
+            return kept._replace(step=step, count=now.count + 1, before=now.elapsed, dense=dense)
+
+        def begin(row: _Row, step: Array) -> _Progress:
+            zero, stages = np.float64(0), np.zeros((solver.tableau.num_stages, self.states))
+            start = row.start
+            dense = {"y0": start, "y1": start, "k": stages}
+            memory = solver.init(term, zero, step, start, row)
+            return _Progress(zero, start, memory, step, stages[0], zero, zero, dense)
+
+        def hopeful(now: _Progress) -> Array:
+            earned = _STEPS_IN_HAND + jnp.minimum(now.elapsed / self.span, _MOST_SPANS)
+            return (now.count < steps * earned) & (now.step > _LEAST_STEP * self.span)
+
+        def next_row(carry: tuple[_Progress, Array], given: tuple[Array, _Row]) -> Any:
+            (now, failures), (kind, row) = carry, given
+            counted = (failures + 1) * (~hopeful(now) & (kind == _NEW_GROUP))
+            failures = jnp.where(kind == _SAME_GROUP, failures, counted)
+            fresh = begin(row, _FIRST_STEP * self.span * (failures < _MOST_FAILURES))
+            now = _pick(kind == _SAME_GROUP, now, fresh)
+            wanted = row.time - row.t0
+
+            def unfinished(now: _Progress) -> Array:
+                return hopeful(now) & (now.elapsed < wanted)
+
+            now = lax.while_loop(unfinished, functools.partial(attempt, row), now)
+            curve = solver.interpolation_cls(t0=now.before, t1=now.elapsed, **now.dense)
+            reached = (wanted >= 0) & (wanted <= now.elapsed)
+            return (now, failures), jnp.where(reached, curve.evaluate(wanted), np.nan)
+
+        first = begin(jax.tree.map(lambda v: v[0], rows), np.float64(0)), np.int32(0)
+        return lax.scan(next_row, first, (breaks, rows))[1]
+
+
+def _pick(condition: Array, yes: _Progress, no: _Progress) -> _Progress:
+    return jax.tree.map(lambda a, b: a if a is b else jnp.where(condition, a, b), yes, no)
+
+
+def _call(solve: Callable[..., Array], *arguments: Any) -> Array:
+    return solve(*arguments)
+
+
+def _sorted(group: Array, time: Array, loops: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """The flat order in which to solve the rows of all the draws, and what begins at each.
+
+    Rows that cannot be sorted now, because their times are unknown, are solved one by one.
+    """
+    count = loops[-1]
+    order, breaks = np.arange(count), np.full(count, _NEW_GROUP, np.int32)
+    if not xp.traced(group, time) and group.size == time.size == time.shape[-1] == count:
+        order = np.lexsort((time.ravel(), group.ravel()))
+        breaks[1:][np.diff(group.ravel()[order]) == 0] = _SAME_GROUP
+    breaks[0] = _NEW_DRAW
+    firsts = np.arange(0, np.prod(loops), count)
+    return (firsts[:, None] + order).ravel(), np.tile(breaks, len(firsts))
