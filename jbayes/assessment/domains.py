@@ -57,7 +57,7 @@ def _widened(posterior: Posterior, count: int) -> Posterior:
 
 def _prior(graph: Graph, count: int) -> list[_Value]:
     """Draws of the prior, unless it has none or they would try the notebook's own functions."""
-    foreign = any(is_op(n, prim.NOTEBOOK) for n in graph.nodes)
+    foreign = any(is_op(n, prim.NOTEBOOK, prim.ODE) for n in graph.nodes)
     if foreign or graph.potentials or not all(before_sampling(r).proper for r in graph.randoms):
         return []
     rng = np.random.default_rng(0)
@@ -107,7 +107,9 @@ def _broken(random: Random, value: _Value) -> dict[str, np.ndarray]:
     if np.any(undefined):
         computed = [node for node in ancestors(causes(random)) if not isinstance(node, Input)]
         excused = (
-            np.isinf(value(n)) | (np.isnan(value(n)) & isinstance(n, Random)) for n in computed
+            np.isinf(value(n))
+            | (np.isnan(value(n)) & (isinstance(n, Random) or is_op(n, prim.ODE)))
+            for n in computed
         )
         undefined = (undefined > 0) & (sum(map(_by_probe, excused)) == 0)
     nan = "one is undefined, like the logarithm or the root of a negative number"

@@ -8,6 +8,7 @@ import numpy as np
 
 from jbayes.compiler.density import Density, Evaluation
 from jbayes.compiler.plan import Plan
+from jbayes.compiler.solves import unsolved
 from jbayes.compiler.terms import Term
 from jbayes.errors import ModelError
 from jbayes.graph import ops
@@ -38,6 +39,8 @@ def no_finite_density(plan: Plan, *position: np.ndarray) -> ModelError:
     """The error for a model whose density is not finite even at the best position found."""
     density = Density(plan)
     state = density.state(*position)
+    if error := unsolved(density, state):
+        return error
     term, fault = next((term, fault) for term, fault in faults(density, state) if fault.any())
     random = next((each for each in plan.graph.randoms if each.name == term.name), None)
     by_row = fault.size == term.node.size and not fault.all()

@@ -33,6 +33,8 @@ def _results(graph: Graph) -> Iterator[Any]:
             yield node.value, node.levels
         elif is_op(node, prim.NOTEBOOK):
             yield computation(node.primitive.run, *(argument.shape for argument in node.args))
+        elif is_op(node, prim.ODE):
+            yield node.primitive.run.key  # type: ignore[attr-defined]
         elif isinstance(node, Random) and node.dist.opaque:
             yield computation(instantiate(node.dist, 0, _value_or_ones).logpdf, node.shape)
 

@@ -14,6 +14,7 @@ def as_draws(rows: np.ndarray, state: ChainState) -> Draws:
     named = columns(rows, state.size)
     stats = {name: named[name] for name in STATS}
     stats["diverging"] = stats["diverging"] > 0
+    stats["undefined"], stats["step_size"] = stats["step_size"] < 0, abs(stats["step_size"])
     stats["tree_depth"] = np.frexp(stats["n_steps"])[1]
     stats["n_steps"] = stats["n_steps"].astype(np.int32)
     return Draws(named["x"], named["z"], state.centring, stats)
@@ -40,6 +41,8 @@ class Record:
             return
         new = as_draws(rows[:, first::thin], state)
         parts = {"x": new.x, "z": new.z, **new.stats, "diverging": np.diff(totals, prepend=0) > 0}
+        if not (parts["undefined"].any() or "undefined" in self._arrays):
+            del parts["undefined"]  # Few runs ever meet an undefined gradient.
         end = self.count + totals.shape[1]
         for name, part in parts.items():
             array = self._arrays.get(name, part[:, :0])

@@ -134,7 +134,10 @@ def transitions(
         least, most = _LOG_STEP_RANGE
         log_step = lax.clamp(least, chain.log_step + gain * (accepted - target_accept), most)
         x, gradient, lp, energy = tree.proposal
-        stats = [lp, energy, accepted, steps, tree.diverged, abs(tree.step), log_step]
+        # The step's sign says whether the trajectory ended where the gradient is undefined.
+        undefined = jnp.isnan(dot(tree.near.gradient, tree.near.gradient))
+        step = lax.select(undefined, -abs(tree.step), abs(tree.step))
+        stats = [lp, energy, accepted, steps, tree.diverged, step, log_step]
         row = jnp.concatenate([lax.select(evaluating, gradient, x), chain.z, jnp.stack(stats)])
         return chain._replace(
             log_step=log_step,
