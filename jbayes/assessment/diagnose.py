@@ -4,23 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from jbayes.assessment.domains import domain_violations, short_truncations
 from jbayes.assessment.summary import rows
+from jbayes.compiler.solves import REMEDY
 from jbayes.errors import listing
+from jbayes.graph.nodes import is_op
+from jbayes.library import primitives as prim
 from jbayes.methods import Method
 from jbayes.options import Options
-from jbayes.posterior.selection import default_variables, entries, stored
+from jbayes.posterior.draws import Posterior
+from jbayes.posterior.selection import default_variables, entries, evenly_spaced, stored
 from jbayes.snapshot import Snapshot
 from jbayes.statistics import pareto
 from jbayes.statistics.convergence import FEWEST_DRAWS, LEAST_ESS, MOST_RHAT
-
-if TYPE_CHECKING:
-    from jbayes.posterior.draws import Posterior
 
 _FAR_RHAT, _FAR_DRAWS = 1.1, 200
 """Chains that are this far apart after this many draws will not come together with more."""
@@ -35,6 +35,8 @@ _LEAST_BFMI, _BFMI_DRAWS = 0.3, 100
 _EXACT_EFFICIENCY, _HIGH_EFFICIENCY, _LOW_EFFICIENCY = 0.99, 0.9, 0.05
 """Of importance weights. They are all but constant above the first, usable whatever their Pareto k
 above the second, and poor whatever it is below the third."""
+_SOLVES = 200
+"""The draws at which each differential equation is tried."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,33 @@ def diagnose(posterior: Posterior | None, snapshot: Snapshot, options: Options) 
         return run_problems(snapshot, options, None)
     table = _judged(posterior) if options.traits.chains else None
     model = [*domain_violations(posterior), *short_truncations(posterior)]
-    return [*run_problems(snapshot, options, table), *map(Problem, model)]
+    problems = run_problems(snapshot, options, table)
+    return [*_failed_solves(posterior), *problems, *map(Problem, model)]
+
+
+def _failed_solves(posterior: Posterior) -> Iterator[Problem]:
+    """The transitions that a differential equation ended, and the draws at which one fails."""
+    solves = [node for node in posterior.graph.nodes if is_op(node, prim.ODE)]
+    if not solves:
+        return
+    fitted = {node.span for node in posterior.compiled.plain.nodes if is_op(node, prim.ODE)}
+    rejected = np.asarray(posterior.draws.stats.get("undefined", False))
+    if fitted and rejected.any():
+        yield Problem(
+            f"In {rejected.sum():,} of {rejected.size:,} transitions a step was rejected because"
+            f" the solve of `ode` on line {listing(sorted({s.line for s in fitted}))} failed, so"
+            " the posterior leaves out those values.",
+            REMEDY,
+        )
+    few = Posterior(posterior.compiled, evenly_spaced(posterior.draws, _SOLVES)[1], posterior.seed)
+    for node in solves:
+        failed = np.concatenate([np.isnan(b.value(node)).any((1, 2)) for b in few.blocks([node])])
+        if failed.any():
+            yield Problem(
+                f"The solve of `ode` on line {node.span.line} failed at {failed.sum():,} of"
+                f" {failed.size:,} draws that were tried, and its states are NaN there.",
+                REMEDY,
+            )
 
 
 def run_problems(snapshot: Snapshot, options: Options, table: pd.DataFrame | None) -> list[Problem]:
