@@ -14,6 +14,7 @@ import pandas as pd
 from jbayes.errors import Span
 from jbayes.graph.axes import Axes, Axis, check_size
 from jbayes.library.distributions.base import Distribution
+from jbayes.library.loops import Recursion
 from jbayes.library.primitives import Primitive
 from jbayes.library.xp import Array
 
@@ -97,6 +98,13 @@ class Op(Node):
 
     def with_parents(self, parents: Sequence[Node], **changes: Any) -> Node:
         return replace(self, args=tuple(parents), **changes)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Loop(Op):
+    """The (row, column) values of a cycle of `=` lines. Its primitive runs the `recursion`."""
+
+    recursion: Recursion
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -193,6 +201,8 @@ class Random(Node):
     name: str
     dist: Dist
     data: np.ndarray | None = None
+    unscored: np.ndarray | None = None
+    """The entries that it conditions on, as they read a `lag` that has no `init`."""
     known: np.ndarray = field(init=False)
 
     def __post_init__(self) -> None:
@@ -201,9 +211,19 @@ class Random(Node):
         object.__setattr__(self, "known", np.asarray(known))
 
     @property
+    def scored(self) -> np.ndarray:
+        """The known entries whose density counts."""
+        return self.known if self.unscored is None else self.known & ~self.unscored
+
+    @property
     def events(self) -> Axes:
         """The axes along which it repeats its distribution's event."""
         return self.axes[: self.ndim - len(self.dist.event)]
+
+
+def per_event(random: Random, mask: np.ndarray) -> np.ndarray:
+    """The events in which a mask over entries holds anywhere."""
+    return np.asarray(mask.any(axis=tuple(range(len(random.events), random.ndim))))
 
 
 T = TypeVar("T", bound=Hashable)

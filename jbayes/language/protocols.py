@@ -8,11 +8,13 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
 from jbayes.errors import Span
 from jbayes.graph.axes import Axes, Axis
 from jbayes.graph.nodes import Input, Node, Random
+from jbayes.graph.series import Previous
 from jbayes.language.cycles import Step
 from jbayes.language.definitions import Definitions
 from jbayes.language.grouping import Grouping
@@ -30,12 +32,18 @@ class Resolver(Protocol):
     learned: Learned
     path: list[Step]
     depth: int
+    provisional: bool
+    sizing: bool
+    series: dict[Span, Previous]
     arguments: list[tuple[str, str, ast.expr]]
 
     @property
     def line(self) -> str: ...
     @property
     def given(self) -> Mapping[str, Input]: ...
+    @property
+    def observing(self) -> bool: ...
+    def lagging(self) -> AbstractContextManager[None]: ...
     def is_data(self, tree: ast.expr) -> bool: ...
     def value(self, name: str, span: Span, raw: bool) -> Node: ...
     def per_level_variable(self, name: str, span: Span, raw: bool) -> Node | None: ...

@@ -18,7 +18,6 @@ from jbayes.graph.axes import describe
 from jbayes.graph.evaluate import before_sampling
 from jbayes.graph.labels import comparable, unknown_labels
 from jbayes.graph.ops import constant
-from jbayes.graph.recurrence import Lagged
 from jbayes.library.distributions import DISTRIBUTIONS
 from jbayes.posterior.ancestral import Conditional
 
@@ -37,6 +36,8 @@ class Line:
     fitted: Random | None = None
     origins: tuple[np.ndarray, ...] = ()
     """For each axis, where its first entries stand in `fitted`."""
+    measures: bool = False
+    """Whether it is an outcome whose `values` are taken as known, and so not predicted."""
 
     @cached_property
     def given(self) -> np.ndarray:
@@ -70,8 +71,7 @@ class Line:
     @cached_property
     def conditional(self) -> Conditional:
         """The distribution of the fresh entries."""
-        own = self.random.line if isinstance(self.random, Lagged) else self.random
-        return Conditional(self.random, self.fresh, uncensored(own.dist))
+        return Conditional(self.random, self.fresh, uncensored(self.random.dist))
 
 
 class LineBlock(Protocol):

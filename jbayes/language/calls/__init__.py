@@ -13,6 +13,7 @@ from jbayes.graph.nodes import Input, Node
 from jbayes.language import user_functions
 from jbayes.language.calls import arrays, ode, probabilities, reductions
 from jbayes.language.calls.call import Call
+from jbayes.language.calls.lag import lag
 from jbayes.language.protocols import Reads
 from jbayes.language.shorthands import SHORTHANDS
 from jbayes.language.syntax import dotted, span_of, text_of
@@ -33,6 +34,8 @@ def read_call(read: Reads, tree: ast.Call) -> Node:
     name, span = dotted(tree.func) or text_of(tree.func), span_of(tree)
     if name not in FUNCTIONS or (name == "ode" and ode.is_the_notebooks(read, tree)):
         return _not_built_in(read, name, tree)
+    if name == "lag":
+        return lag(read, tree)
     function = FUNCTIONS[name]
     this = Call(read, name, tree.args, {str(k.arg): k.value for k in tree.keywords}, span)
     if unknown := [keyword for keyword in this.keywords if keyword not in function.keywords]:
