@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jbayes.compiler.elimination import StateTable, tables_for
+from jbayes.compiler.elimination import StateTable
 from jbayes.compiler.gradients import gated, guarded_operations
-from jbayes.compiler.plan import Plan
+from jbayes.compiler.plan import Plan, tables_for
 from jbayes.compiler.sites import Placed, Site, total
 from jbayes.compiler.terms import Term, filled
 from jbayes.graph.evaluate import Evaluator, arguments_of, compute
@@ -46,7 +46,8 @@ class Density:
         self.loose = [t for t in terms if not any(t in table.terms for table in self.tables)]
         roots = [*(t.node for t in terms), *(c for site in plan.sites for c in causes(site.random))]
         self.nodes = ancestors(roots)
-        self.guarded = guarded_operations(self.nodes)
+        summed = (node for table in self.tables for node in table.nodes)
+        self.guarded = guarded_operations(ancestors([*roots, *summed]))
         self.filled = functools.cache(filled)
 
     def begin(self, z: Array) -> Evaluation:
@@ -86,12 +87,12 @@ class Density:
         """Roughly how many entries one evaluation touches."""
         own = sum(node.size for node in self.nodes if isinstance(node, Op | Random) or node.parents)
         own += sum(n.size * n.args[0].shape[-1] for n in self.nodes if is_op(n, prim.DOT))
-        return own + sum(3 * t.states * term.node.size for t in self.tables for term in t.terms)
+        return own + sum(3 * sum(table.sizes()) for table in self.tables)
 
     def widest(self, nodes: Sequence[Node] | None = None) -> int:
         """The entries of the largest array in an evaluation of one position."""
         if nodes is None:
-            tables = [t.states * term.node.size for t in self.tables for term in t.terms]
+            tables = [size for table in self.tables for size in table.sizes()]
             return max([self.widest([*self.nodes, *(s.random for s in self.plan.sites)]), *tables])
         sizes = (n.size for n in ancestors(nodes) if n.parents or isinstance(n, Random))
         return max(sizes, default=1)

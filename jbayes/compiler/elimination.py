@@ -2,12 +2,12 @@
 
 Entries that meet in a term form a group, and groups are independent given everything else. All
 groups are evaluated together at each joint state, which gives a table of states by groups.
+`switches.py` and `chains.py` do without that table where it would be large.
 """
 
 from __future__ import annotations
 
 import copy
-import itertools
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -16,18 +16,18 @@ from functools import cached_property
 import numpy as np
 
 from jbayes import limits
-from jbayes.compiler.terms import Term, covered, depends_on, filled
+from jbayes.compiler.terms import Term, covered, filled
 from jbayes.graph.dependence import owners
 from jbayes.graph.evaluate import Evaluator, stretched
 from jbayes.graph.masses import require_unflagged
 from jbayes.graph.nodes import Node, Random, ancestors
 from jbayes.graph.possible import states
 from jbayes.library import xp
-from jbayes.library.distributions.labels import choose
-from jbayes.library.numerics import constant, log, masked, reshaped
+from jbayes.library.markov import Uniform, pick
+from jbayes.library.numerics import broadcast_against, constant, log, masked, reshaped
 from jbayes.library.xp import Array
 
-_FEW_STATES = 16
+FEW_STATES = 16
 """A table of so few states is affordable for any number of rows: Metropolis would cost as much."""
 _MANY_JOINT_STATES = 256
 """The states of several entries multiply quickly, and past this Metropolis is the faster..."""
@@ -35,6 +35,8 @@ _SMALL_TABLE = 100_000
 """...unless the table has so few cells in all that its cost does not matter."""
 _MOST_LOG_STATES = 100
 """Far past any table that is affordable. It keeps the count from overflowing."""
+
+Grouping = tuple[list[np.ndarray], dict[Term, np.ndarray], int]
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,19 +111,28 @@ def log_total(table: Array) -> Array:
     return log(xp.sum(xp.exp(table - top), axis=0)) + top
 
 
-class _AtEachState(Evaluator):
-    """Evaluates what depends on the latents along one more leading axis, and borrows the rest."""
+def varying(nodes: Iterable[Node], sources: Iterable[Node]) -> set[Node]:
+    """The sources, and those of the nodes and their ancestors that are computed from them."""
+    found = set(sources)
+    for node in ancestors(nodes):
+        if not found.isdisjoint(node.parents):
+            found.add(node)
+    return found
 
-    def __init__(self, parent: Evaluator, varying: set[Node]) -> None:
-        super().__init__(parent.lead + 1)
-        self.parent, self.varying = parent, varying
+
+class AtEachState(Evaluator):
+    """Evaluates the `varying` nodes along more leading `axes`, and borrows the rest."""
+
+    def __init__(self, parent: Evaluator, varying: set[Node], axes: int = 1) -> None:
+        super().__init__(parent.lead + axes)
+        self.parent, self.varying, self.axes = parent, varying, axes
 
     def _needs(self, node: Node) -> Iterable[Node]:
         return super()._needs(node) if node in self.varying else ()
 
     def _value(self, node: Node) -> Array:
         if node not in self.varying:
-            return self.parent(node)[None]
+            return self.parent(node)[(None,) * self.axes]
         return self.parent.apply(node, [self.values[parent] for parent in node.parents])
 
 
@@ -130,11 +141,13 @@ class StateTable:
 
     def __init__(self, latents: Sequence[Latent], terms: Sequence[Term]) -> None:
         self.latents = latents
-        found = [latent.blocks(terms) for latent in latents]
-        self.groups, self.terms, self.count = _grouped(found)
+        self.groups, self.terms, self.count = self._grouped(terms)
         """Each latent's entries' groups; each term's entries' groups, or -1; how many."""
         self.slots = [_rank_within(groups) for groups in self.groups]
         self.widths = [int(slots.max()) + 1 for slots in self.slots]
+
+    def _grouped(self, terms: Sequence[Term]) -> Grouping:
+        return _joined([latent.blocks(terms) for latent in self.latents])
 
     def log_states(self) -> list[float]:
         """The log of how many joint states each latent brings."""
@@ -145,12 +158,21 @@ class StateTable:
     def states(self) -> int:
         return round(math.exp(min(sum(self.log_states()), _MOST_LOG_STATES)))
 
+    @property
+    def nodes(self) -> list[Node]:
+        """The nodes that are evaluated for the terms."""
+        return [term.node for term in self.terms]
+
+    def sizes(self) -> list[int]:
+        """How many cells each term takes."""
+        return [self.states * term.node.size for term in self.terms]
+
     def affordable(self) -> bool:
         """Whether summing is likely to be faster than Metropolis steps."""
-        cost = self.states * sum(term.node.size for term in self.terms)
+        cost = sum(self.sizes())
         if sum(self.widths) > 1 and self.states > _MANY_JOINT_STATES:
             return cost <= _SMALL_TABLE
-        return self.states <= _FEW_STATES or cost <= limits.ENUMERATION
+        return self.states <= FEW_STATES or cost <= limits.ENUMERATION
 
     @cached_property
     def settings(self) -> list[np.ndarray]:
@@ -160,7 +182,8 @@ class StateTable:
             for x, width in zip(self.latents, self.widths, strict=True)
             for _ in range(width)
         ]
-        joint = np.array(list(itertools.product(*sets)))  # type: ignore[arg-type]
+        axes = np.meshgrid(*sets, indexing="ij")  # type: ignore[arg-type, type-var]
+        joint = np.reshape(axes, (len(sets), -1)).T
         return np.split(joint, np.cumsum(self.widths)[:-1], axis=1)
 
     @cached_property
@@ -175,51 +198,53 @@ class StateTable:
 
     @cached_property
     def _varying(self) -> set[Node]:
-        varying: set[Node] = {latent.random for latent in self.latents}
-        for node in ancestors(term.node for term in self.terms):
-            if not varying.isdisjoint(node.parents):
-                varying.add(node)
-        return varying
+        return varying(self.nodes, (latent.random for latent in self.latents))
 
     def at_each_state(self, evaluate: Evaluator) -> Evaluator:
         """An evaluator whose values start with an axis of joint states."""
-        each = _AtEachState(evaluate, self._varying)
+        each = AtEachState(evaluate, self._varying)
         for latent, settings, slots in zip(self.latents, self.settings, self.slots, strict=True):
             own = settings if settings.shape[1] == 1 else settings[:, slots]
             each.values[latent.random] = latent.value(own[:, *[None] * evaluate.lead])
         return each
 
-    def cells(self, each: Evaluator, without: Term | None = None) -> Array:
-        """The (state, ..., group) log densities, if need be without one term."""
-        parts = [
-            sum_by(each(t.node), g, self.count) for t, g in self.terms.items() if t is not without
-        ]
+    def entries(self, evaluate: Evaluator) -> dict[Term, Array]:
+        """Each term's (case, ..., *shape) values, in all the cases that the states give rise to."""
+        each = self.at_each_state(evaluate)
+        return {term: each(term.node) for term in self.terms}
+
+    def _summed(self, term: Term, values: Array) -> Array:
+        return sum_by(values, self.terms[term], self.count)
+
+    def _cells(self, entries: dict[Term, Array]) -> Array:
+        """The (state, ..., group) log densities of these terms."""
+        parts = [self._summed(term, values) for term, values in entries.items()]
         table = sum(parts[1:], parts[0])
         if self._repeated is None:
             return table
-        return xp.where(self._repeated[:, *[None] * (each.lead - 1)], -np.inf, table)
+        return xp.where(self._repeated[:, *[None] * (table.ndim - 2)], -np.inf, table)
 
     def log_density(self, evaluate: Evaluator) -> Array:
         """The log of the sum over all states, with the entries that belong to no group."""
-        each = self.at_each_state(evaluate)
-        density = xp.sum(log_total(self.cells(each)), axis=-1)
+        entries = self.entries(evaluate)
+        density = xp.sum(log_total(self._cells(entries)), axis=-1)
         for term, groups in self.terms.items():
             if (groups < 0).any():
-                unowned = xp.where(groups < 0, stretched(each(term.node)[0], groups.shape), 0.0)
+                unowned = xp.where(groups < 0, stretched(entries[term][0], groups.shape), 0.0)
                 density = density + xp.sum(unowned, axis=tuple(range(-groups.ndim, 0)))
         return density
 
-    def draw(
-        self, evaluate: Evaluator, rng: np.random.Generator | None, draws: int
-    ) -> list[np.ndarray]:
-        """For each latent, (draws, size) entries given all else: drawn, or the most probable."""
-        table = np.moveaxis(self.cells(self.at_each_state(evaluate)), 0, -1)
-        table = np.broadcast_to(table - table.max(-1, keepdims=True), (draws, *table.shape[1:]))
-        state = (
-            table.argmax(-1) if rng is None else choose(rng, table, table.shape[:-1]).astype(int)
-        )
+    def draw(self, evaluate: Evaluator, uniform: Uniform, lead: tuple[int, ...]) -> list[Array]:
+        """For each latent, (*lead, size) entries given all else: drawn, or the most probable."""
+        state = self._picked(evaluate, uniform, lead)
         parts = zip(self.settings, self.groups, self.slots, strict=True)
-        return [settings[state[:, groups], slots] for settings, groups, slots in parts]
+        return [
+            xp.take(settings.ravel(), state[..., groups] * settings.shape[1] + slots)
+            for settings, groups, slots in parts
+        ]
+
+    def _picked(self, evaluate: Evaluator, uniform: Uniform, lead: tuple[int, ...]) -> Array:
+        return pick(broadcast_against(self._cells(self.entries(evaluate)), (*lead, 1)), uniform)
 
     def around(self, term: Term, entries: np.ndarray) -> tuple[StateTable, Term, np.ndarray]:
         """The table of only those groups that some of a term's flat entries belong to.
@@ -244,12 +269,18 @@ class StateTable:
 
     def pointwise(self, evaluate: Evaluator, term: Term) -> np.ndarray:
         """The log density of each of a term's entries, given all else in its group."""
-        each, groups = self.at_each_state(evaluate), self.terms[term]
-        own = stretched(each(term.node), groups.shape)
+        entries = self.entries(evaluate)
+        own = entries.pop(term)
+        return self._left_out(term, own, self._cells(entries))
+
+    def _left_out(self, term: Term, own: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """The same from the term's values and the cells of all else."""
+        groups = self.terms[term]
+        own = stretched(own, groups.shape)
         # An impossible state cannot be subtracted, so those are counted apart.
         impossible = own == -np.inf
         finite = np.where(impossible, 0.0, own)
-        rest = (self.cells(each, without=term) + sum_by(finite, groups, self.count))[..., groups]
+        rest = (others + sum_by(finite, groups, self.count))[..., groups]
         if impossible.any():
             others = sum_by(impossible * 1.0, groups, self.count)[..., groups] - impossible
             rest = np.where(others > 0, -np.inf, rest)
@@ -264,9 +295,7 @@ def _rank_within(groups: np.ndarray) -> np.ndarray:
     return ranks
 
 
-def _grouped(
-    found: Sequence[tuple[np.ndarray, dict[Term, np.ndarray]]],
-) -> tuple[list[np.ndarray], dict[Term, np.ndarray], int]:
+def _joined(found: Sequence[tuple[np.ndarray, dict[Term, np.ndarray]]]) -> Grouping:
     """Joins the blocks of different latents that meet in a term."""
     starts = np.cumsum([0, *(blocks[-1] + 1 for blocks, _ in found)])
     terms: dict[Term, np.ndarray] = {}
@@ -287,15 +316,3 @@ def _grouped(
     groups = [labels[blocks + start] for start, (blocks, _) in zip(starts, found, strict=False)]
     terms = {term: np.asarray(np.append(labels, -1)[blocks]) for term, blocks in terms.items()}
     return groups, terms, int(labels.max()) + 1
-
-
-def tables_for(latents: Sequence[Latent], terms: Sequence[Term]) -> list[StateTable]:
-    """One table for each set of latents that are connected through terms."""
-    sets: list[tuple[list[Latent], set[Term]]] = []
-    for latent in latents:
-        members, shared = [latent], {t for t in terms if depends_on(t.node, [latent.random])}
-        for other in [each for each in sets if each[1] & shared]:
-            sets.remove(other)
-            members, shared = other[0] + members, other[1] | shared
-        sets.append((members, shared))
-    return [StateTable(members, [t for t in terms if t in shared]) for members, shared in sets]

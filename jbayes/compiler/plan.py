@@ -8,9 +8,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from jbayes import limits
-from jbayes.compiler.elimination import Latent, tables_for
+from jbayes.compiler.chains import Chain, as_chain
+from jbayes.compiler.elimination import FEW_STATES, Latent, StateTable
 from jbayes.compiler.proposals import Jump
 from jbayes.compiler.sites import Site
+from jbayes.compiler.switches import SwitchPoint
 from jbayes.compiler.terms import Term, depends_on, filled, needed_gaps, own_term, per_event
 from jbayes.compiler.transforms import Entries, SomeEntries
 from jbayes.errors import ModelError, pointing_at
@@ -173,10 +175,42 @@ def _summable(latents: list[Latent], terms: list[Term], continuous: list[Random]
         and not any(depends_on(node, [latent.random]) for node in opaque)
         and not moves_bounds(latent, continuous)
     ]
-    # Metropolis takes over the latent with the most states, until every table is affordable.
+    # Metropolis takes over one latent after another, until every table is affordable.
     while costly := [table for table in tables_for(marginalised, terms) if not table.affordable()]:
-        marginalised.remove(costly[0].latents[int(np.argmax(costly[0].log_states()))])
+        marginalised.remove(_first_to_go(costly[0]))
     return marginalised
+
+
+def _first_to_go(table: StateTable) -> Latent:
+    """The latent with the most states; but a chain last, since Metropolis mixes worst on those."""
+    alone = [tables_for([x], list(table.terms))[0] for x in table.latents]
+    chains = [each.latents[0] for each in alone if isinstance(each, Chain)]
+    states = dict(zip(table.latents, table.log_states(), strict=True))
+    return max(table.latents, key=lambda latent: (latent not in chains, states[latent]))
+
+
+def tables_for(latents: Sequence[Latent], terms: Sequence[Term]) -> list[StateTable]:
+    """The cheapest way to sum out each set of latents that are connected through terms."""
+    sets: list[tuple[list[Latent], set[Term]]] = []
+    for latent in latents:
+        members, shared = [latent], {t for t in terms if depends_on(t.node, [latent.random])}
+        for other in [each for each in sets if each[1] & shared]:
+            sets.remove(other)
+            members, shared = other[0] + members, other[1] | shared
+        sets.append((members, shared))
+    return [_cheapest(members, [t for t in terms if t in shared]) for members, shared in sets]
+
+
+def _cheapest(latents: Sequence[Latent], terms: Sequence[Term]) -> StateTable:
+    table = StateTable(latents, terms)
+    if table.states <= FEW_STATES:
+        return table
+    if table.widths == [1]:
+        switch = SwitchPoint(latents, terms)
+        return switch if switch.comparisons else table
+    chain = as_chain(latents, terms) if max(table.widths) > 1 else None
+    dearer = chain and table.affordable() and sum(chain.sizes()) >= sum(table.sizes())
+    return table if chain is None or dearer else chain
 
 
 def _site(random: Random, entries: np.ndarray, start: int, in_terms: bool) -> Site:

@@ -101,7 +101,8 @@ class Unknowns:
 
     def _memberships(self, table: StateTable, block: Block) -> Entries:
         randoms = [latent.random for latent in table.latents]
-        drawn = table.draw(block.state(), self._rng(block, randoms[0]), block.count)
+        rng = self._rng(block, randoms[0])
+        drawn = table.draw(block.state(), rng.random if rng else None, (block.count,))
         return dict(zip(randoms, drawn, strict=True))
 
     def _afterwards(self, random: Random) -> Source:
