@@ -26,9 +26,8 @@ def faults(density: Density, state: Evaluation) -> Iterator[tuple[Term, np.ndarr
         values = state.full(term.node)
         yield term, ~np.isfinite(values.reshape(len(values), -1))
     for table in density.tables:
-        each = table.at_each_state(state)
-        for term in table.terms:
-            possible = np.isfinite(stretched(each(term.node), term.node.shape)).any(axis=0)
+        for term, values in table.entries(state).items():
+            possible = np.isfinite(stretched(values, term.node.shape)).any(axis=0)
             yield term, ~possible.reshape(len(possible), -1)
         # Rows can each be possible, and not all at one state.
         yield term, ~np.isfinite(np.reshape(table.log_density(state), (-1, 1)))
@@ -68,9 +67,8 @@ def no_finite_gradient(density: Density, x: Array, z: Array, centring: Array) ->
             for site in density.plan.sites:
                 site.place(state, x, centring)
             tables = [table for table in density.tables if term in table.terms]
-            return jax.numpy.asarray(
-                (tables[0].at_each_state(state) if tables else state).full(term.node)
-            )
+            values = tables[0].entries(state)[term] if tables else state(term.node)
+            return jax.numpy.asarray(stretched(values, term.node.shape))
 
         try:
             found = jax.jvp(entries, (x,), (np.random.default_rng(0).standard_normal(len(x)),))[1]

@@ -162,8 +162,6 @@ def _summed_draws(density: Density, state: Evaluation, keys: Iterator[Any]) -> I
     """Each summed-out variable, with a draw from its conditional distribution."""
     for table in density.tables:
         with np.errstate(all="ignore"):
-            cells = jnp.asarray(table.cells(table.at_each_state(state)))
-        chosen = jax.random.categorical(next(keys), cells, axis=0, shape=(table.count,))
-        parts = zip(table.latents, table.settings, table.groups, table.slots, strict=True)
-        for latent, settings, groups, slots in parts:
-            yield latent.random, latent.value(jnp.asarray(settings)[chosen[groups], slots])
+            drawn = table.draw(state, lambda shape: jax.random.uniform(next(keys), shape), ())
+        for latent, own in zip(table.latents, drawn, strict=True):
+            yield latent.random, latent.value(own)

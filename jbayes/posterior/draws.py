@@ -133,7 +133,7 @@ class Posterior(Quantities[Block]):
         found, present = np.zeros((*self.shape, len(entries))), places >= 0
         if present.any():
             table, term, places = table.around(term, places[present])
-            for block in self.blocks([], table.states * sum(t.node.size for t in table.terms)):
+            for block in self.blocks([], max(table.sizes())):
                 with np.errstate(all="ignore"):
                     own = table.pointwise(block.state(plain=True), term)
                 found[block.chain, block.draws][:, present] = own.reshape(len(own), -1)[:, places]
