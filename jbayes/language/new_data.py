@@ -15,7 +15,7 @@ from jbayes.graph.nodes import in_order
 from jbayes.language.builder import Builder
 from jbayes.language.checking import build, source_of
 from jbayes.language.reader import Reader
-from jbayes.language.syntax import dotted, names_in, parse_expression, text_of
+from jbayes.language.syntax import dotted, names_in, parse_expression, span_of, text_of
 from jbayes.language.user_functions import Invocation
 
 
@@ -100,6 +100,14 @@ def names_behind(graph: Graph, text: str, through_randoms: bool = False) -> list
 
     known = text in graph.variables or text in graph.inputs
     return in_order([text] if known else _names(parse_expression(text)), read)
+
+
+def calls_behind(graph: Graph, name: str) -> list[Span]:
+    """Where a variable's line and those that it rests on call anything, its own line first."""
+    builder, names = source_of(graph).builder, names_behind(graph, name, True)[::-1]
+    kinds = builder.random_lines, builder.derived_lines
+    parts = (ast.walk(lines[each].value) for each in names for lines in kinds if each in lines)
+    return [span_of(part) for line in parts for part in line if isinstance(part, ast.Call)]
 
 
 def names_feeding(graph: Graph, kind: str) -> set[str]:
