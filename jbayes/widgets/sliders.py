@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import math
 import numbers
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from jbayes.errors import ModelError
@@ -18,6 +18,8 @@ from jbayes.widgets.exploring import checks
 from jbayes.widgets.exploring.conditional import responses
 from jbayes.widgets.exploring.predictors import Predictor, predictors
 from jbayes.widgets.exploring.replication import require_held_out
+from jbayes.widgets.exploring.series import MOST_TIMES
+from jbayes.widgets.exploring.timeline import timeline
 from jbayes.widgets.live.panel import Panel
 from jbayes.widgets.protocol import ViewedFit
 from jbayes.widgets.views.explore import UNKNOWN, Explore, choices
@@ -33,12 +35,15 @@ def ppc(
     prior: bool = False,
     statistic: str = "",
     mass: float = 0.9,
+    series: Any = None,
+    horizon: int | None = None,
 ) -> Panel:
     """The observed data, or the held-out data `new`, against replicates from the model."""
     preset = {"source": "prior" if prior else "posterior", "mass": _percent(mass)}
     if statistic:
         preset["statistic"] = one_of(statistic, [*checks.STATISTICS, "quantile"], "a statistic")
     names = _names(var_names, checkable(fit.graph, new is not None), "an outcome")
+    preset |= _over_time(fit, names or checkable(fit.graph, False), series, horizon)
     if new is not None:
         # A mistake in the new data is refused now, and not when the page is drawn.
         for name in names or checkable(fit.graph, True)[:1]:
@@ -55,6 +60,8 @@ def explore(
     at: Mapping[str, Any] | None = None,
     pin: Mapping[str, float] | None = None,
     mass: float = 0.9,
+    series: Any = None,
+    horizon: int | None = None,
 ) -> Panel:
     """Predictions along a predictor. `at` sets predictors (None is unknown), `pin` parameters."""
     offered = responses(fit.graph)
@@ -62,8 +69,10 @@ def explore(
     shown = {offered[label].variable.name for label in names or offered}
     inputs = {each.name: each for name in shown for each in predictors(fit.graph, name)}
     preset: dict[str, Any] = {"mass": _percent(mass), "pins": list(pin or {})}
+    preset |= _over_time(fit, shown, series, horizon)
     if along:
         varied = [name for name, each in inputs.items() if len(each.distinct) > 1]
+        varied += [line.name for name in shown if (line := timeline(fit.graph, name))]
         preset["along"] = one_of(along, varied, "a predictor that varies")
     for name, value in (at or {}).items():
         preset |= _setting(inputs[one_of(name, list(inputs), "a predictor")], value)
@@ -86,6 +95,24 @@ def _names(var_names: Names, options: list[str], what: str) -> list[str]:
         columns = [option for option in options if option.startswith(f"{name}[")]
         names += columns or [one_of(name, options, what)]
     return names
+
+
+def _over_time(fit: ViewedFit, names: Iterable[str], series: Any, horizon: Any) -> dict[str, Any]:
+    preset: dict[str, Any] = {}
+    if series is None and horizon is None:
+        return preset
+    lines = [line for name in names if (line := timeline(fit.graph, name))]
+    if not lines:
+        raise ModelError("`series` and `horizon` are for a series, and this is none.")
+    if series is not None:
+        text = ", ".join(map(str, series)) if isinstance(series, tuple) else series
+        options = [name for line in lines for name in line.series if name]
+        preset["series"] = one_of(text, list(dict.fromkeys(options)), "a series")
+    if horizon is not None:
+        if not (isinstance(horizon, numbers.Integral) and 0 <= int(horizon) <= MOST_TIMES):
+            raise ModelError(f"`horizon` must be from 0 to {MOST_TIMES:,} steps, not {horizon!r}.")
+        preset["horizon"] = int(horizon)
+    return preset
 
 
 def _percent(mass: Any) -> int:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,6 +35,9 @@ MOST_TIPS = 5
 AT_90, AT_95 = np.searchsorted(PERCENTS, [90, 95])
 _SINGLE_STYLE = {"marker": "ring", "colour": "contrast"}
 BY_PREDICTION, BY_ROW = "prediction", "row"
+
+Clock = Callable[[np.ndarray], tuple[np.ndarray, list[str], ChartAxis]]
+"""From flat entries of a series to their places, their times in words, and the axis."""
 
 
 @dataclass(frozen=True)
@@ -115,11 +118,15 @@ def row_chart(
     inputs: Sequence[Predictor],
     order: str,
     centred: bool,
+    clock: Clock | None = None,
 ) -> Chart:
-    """If `centred`, each row's median is taken off all its values."""
+    """If `centred`, each row's median is taken off all its values. A `clock` places the rows."""
     shown = subsample(np.arange(len(data.rows)), MOST_ROWS)
     names = whole.subscripts(data.entries[shown]) if whole.axes else [data.name]
-    x, across = _x_axis(order, predicted.middle[shown], data.rows[shown], names, inputs)
+    if clock is None:
+        x, across = _x_axis(order, predicted.middle[shown], data.rows[shown], names, inputs)
+    else:
+        x, names, across = clock(data.entries[shown])
     drawn = (data.replicates if data.expected is None else data.expected)[: int(SINGLE.high)]
     shift = predicted.middle[shown] if centred else 0
     y, middle, low, high, drawn = (

@@ -17,6 +17,7 @@ from jbayes.prediction import Simulation
 from jbayes.widgets.estimates import count_positions, intervals, pooled
 from jbayes.widgets.exploring.predictors import GRID, Predictor, new_rows, predictors
 from jbayes.widgets.exploring.replication import kind_of
+from jbayes.widgets.exploring.timeline import timeline
 
 # A drag must be answered within a fraction of a second, which limits what is predicted for it.
 MOST_GROUPS, MOST_ROWS, MOST_ENTRIES, MOST_COUNTS = 100, 150, 12, 60
@@ -61,12 +62,22 @@ class Response:
 
 
 def responses(graph: Graph) -> dict[str, Response]:
-    """What can be explored, by name: the outcomes, the last written first, then what has rows."""
+    """What can be explored, by name: the outcomes, the last written first, then what has rows
+    or is a series.
+    """
     found: dict[str, Response] = {}
     for variable in sorted(graph.variables.values(), key=lambda each: each.is_outcome)[::-1]:
         kinds = [axis.kind for axis in variable.axes]
         rowwise = kinds[:1] == ["rows"] and "rows" not in kinds[1:]
-        if variable.is_outcome or (rowwise and variable.role in ("derived", "parameter")):
+        latent = variable.role in ("derived", "parameter")
+        if (
+            kinds
+            and "rows" not in kinds
+            and (latent or variable.is_outcome)
+            and timeline(graph, variable.name)
+        ):
+            found[variable.name] = Response(variable, 0)
+        elif variable.is_outcome or (rowwise and latent):
             inner = variable.axes[1:]
             count = min(int(np.prod(variable.shape[1:])), MOST_ENTRIES)
             names = Selection(variable.name, variable.node, inner, np.arange(count)).names()

@@ -110,13 +110,15 @@ def replicate(
     among: np.ndarray | None = None,
     legend: str = "observed",
 ) -> Replication:
-    """Replicates of the rows that the mask `among` chooses, or of a sample if they are many."""
+    """Replicates of the rows or entries that the mask `among` chooses, or of a sample of them."""
     variable = simulation.graph.variables[name]
     if simulation.extension.new.tables:
         require_held_out(simulation, name)
     given = np.atleast_1d(simulation.observed(name))
     table = given.reshape(len(given), -1)
-    rows = np.flatnonzero(~np.isnan(table).all(axis=1) & (True if among is None else among))
+    if among is not None:
+        table = np.where(among.reshape(len(table), -1), table, np.nan)
+    rows = np.flatnonzero(~np.isnan(table).all(axis=1))
     if not len(rows):
         raise ModelError(f"There is no value of `{name}` here to compare with replicates.")
     some = subsample(rows, max(MOST_ENTRIES // table.shape[1], 1))

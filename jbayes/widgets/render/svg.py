@@ -102,7 +102,8 @@ def _scale(low: float, high: float, start: int, end: int) -> Scale:
 
 def _ticks(axis: ChartAxis, low: float, high: float, about: float) -> list[tuple[float, str]]:
     if axis.hidden or axis.ticks is not None:
-        return [] if axis.hidden else list(axis.ticks or ())
+        inside = [t for t in axis.ticks or () if min(low, high) <= t[0] <= max(low, high)]
+        return [] if axis.hidden else inside
     rough = max(abs(high - low) / max(about, 3), float(axis.whole), 1e-300)
     power = math.floor(math.log10(rough))
     step = min((m * 10.0**power for m in (1, 2, 5, 10)), key=lambda s: abs(math.log(s / rough)))

@@ -15,17 +15,21 @@ from jbayes.widgets.charts.curves import (
     distribution_chart,
     observations_of,
 )
+from jbayes.widgets.charts.series import series_chart
 from jbayes.widgets.controls.form import Form, FormView, round_slider
 from jbayes.widgets.controls.parameters import pinnable, pinned_values
 from jbayes.widgets.controls.predictive import MASS
+from jbayes.widgets.controls.series import chosen_track, horizon, thinning_notes
 from jbayes.widgets.estimates import spaced
-from jbayes.widgets.exploring import conditional
+from jbayes.widgets.exploring import conditional, series
 from jbayes.widgets.exploring.conditional import Point, Response, Simulate, responses
 from jbayes.widgets.exploring.predictors import MOST_LEVELS, Predictor, predictors
 from jbayes.widgets.exploring.replication import kind_of
+from jbayes.widgets.exploring.timeline import Timeline, timeline
 from jbayes.widgets.page import Control, Page
 from jbayes.widgets.protocol import ViewedFit
 from jbayes.widgets.view import NothingToShow, Request
+from jbayes.widgets.views.outlook import Outlook
 
 NEW, UNKNOWN = "a new group", "unknown"
 MOST_SLIDERS = 30
@@ -43,6 +47,7 @@ class Explore(FormView):
 
     def close(self) -> None:
         self._thinned = lru_cache(1)(thinned)
+        self._timeline = lru_cache(2)(partial(timeline, self.fit.graph))
         self._can_vary = lru_cache(1)(_can_vary)
         self._inputs = lru_cache(2)(partial(predictors, self.fit.graph))
 
@@ -52,14 +57,21 @@ class Explore(FormView):
             raise NothingToShow("Nothing in this model varies from row to row.")
         label = form.choose("outcome", "quantity", self.names or list(offered), group="Plot")
         response = offered[label]
-        posterior = self._thinned(self.posterior(), conditional.affordable_draws(response.variable))
         name, inputs = response.variable.name, self._inputs(response.variable.name)
-        if not self._can_vary(posterior, name):
+        line = self._timeline(name)
+        draws = (series.affordable_draws if line else conditional.affordable_draws)(
+            response.variable
+        )
+        posterior = self._thinned(self.posterior(), draws)
+        free = self._can_vary(posterior, name)
+        varied = {each.name: each for each in inputs if free and len(each.distinct) > 1}
+        options = list(dict.fromkeys([*([line.name] if line else []), *varied]))
+        chosen = form.choose("along", "along", options, group="Plot") if options else ""
+        if line and chosen == line.name:
+            return self._over_time(form, label, response, posterior, line)
+        if not free:
             return self._over_rows(form, label, response, posterior)
-        varied = {each.name: each for each in inputs if len(each.distinct) > 1}
-        along = None
-        if varied:
-            along = varied[form.choose("along", "along", list(varied), group="Plot")]
+        along = varied.get(chosen)
         if kind_of(response.variable)[0] != "labels":
             form(MASS, group="Plot", label="interval")
         point, levels = _point(form, inputs, along)
@@ -77,6 +89,27 @@ class Explore(FormView):
             at = float(np.r_[np.flatnonzero(found.x == at), np.nan][0])
         charts = curve_charts(data, found, at, *_matching_rows(point, along))
         return Page(charts, notes=_notes(data, inputs, along), layout="traces")
+
+    def _over_time(
+        self, form: Form, label: str, response: Response, posterior: Posterior, line: Timeline
+    ) -> Page:
+        """One series with its forecast, above the hidden states that it comes from."""
+        graph, name = self.fit.graph, response.variable.name
+        if kind_of(response.variable)[1] is None:
+            form(MASS, group="Plot", label="interval")
+        track = chosen_track(form, line)
+        outlook = Outlook(graph, name, track, horizon(form, track))
+        point = {each: _future_value(form, each, outlook) for each in outlook.held[:MOST_SLIDERS]}
+        fixed = pinned_values(form, pinnable(graph, name, {}), posterior)
+        shown = {label: response, **series.hidden_states(graph, name)}
+        names = [each.variable.name for each in shown.values()]
+        simulate = partial(_simulator(posterior, name, fixed), var_names=names)
+        forecasts, notes = outlook.forecasts(simulate, shown, point)
+        fitted, charts = simulate(None), []
+        for key, each in shown.items():
+            past = series.history(fitted, posterior, each, track)
+            charts.append(series_chart(key, each, track, past, forecasts.get(key)))
+        return Page(charts, notes=[*fitted.notes, *notes, *thinning_notes(track)])
 
     def _over_rows(self, form: Form, label: str, response: Response, posterior: Posterior) -> Page:
         """The fitted rows, since no others lie among them."""
@@ -134,11 +167,22 @@ def _point(form: Form, inputs: list[Predictor], along: Predictor | None) -> tupl
             levels[each.column] = form(control)
             point[each] = options[levels[each.column]]
         elif each in sliding:
-            point[each] = _number(form, each)
+            point[each] = _number(form, each, each.typical)
     return point, levels
 
 
-def _number(form: Form, predictor: Predictor) -> float:
+def _future_value(form: Form, predictor: Predictor, outlook: Outlook) -> float:
+    """What a predictor is held at in a forecast: at first, its last value."""
+    last, key = predictor.values[outlook.future.last], f"at:{predictor.name}"
+    last = predictor.typical if np.isnan(last) else last
+    if predictor.levels is None:
+        return _number(form, predictor, last)
+    options, (usual,) = predictor.choices(), predictor.describe(np.array([last]))
+    options |= {usual: last}
+    return options[form(Control("select", key, predictor.name, usual, list(options), group="At"))]
+
+
+def _number(form: Form, predictor: Predictor, start: float) -> float:
     if not len(predictor.distinct):
         return np.nan
     low, high = predictor.distinct[[0, -1]]
@@ -147,7 +191,7 @@ def _number(form: Form, predictor: Predictor) -> float:
     name, whole = predictor.name, predictor.whole
     toggle = Control("toggle", f"unknown:{name}", UNKNOWN, False, group="At")
     unknown = predictor.modelled and form.peek(toggle)
-    slider = round_slider(f"at:{name}", name, predictor.typical, low, high, whole, group="At")
+    slider = round_slider(f"at:{name}", name, start, low, high, whole, group="At")
     value = form(slider, disabled=bool(unknown))
     if predictor.modelled:
         form(toggle)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
+from dataclasses import replace
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -19,14 +20,22 @@ from jbayes.widgets.charts.rowwise import (
     orders,
     row_chart,
 )
+from jbayes.widgets.charts.series import fan_marks, gap_marks, series_chart, title, x_axis, y_axis
 from jbayes.widgets.charts.statistic import statistic_chart
+from jbayes.widgets.charts.times import in_words, places
 from jbayes.widgets.controls.form import Form, FormView
 from jbayes.widgets.controls.predictive import MASS, SHOWN, SINGLE
+from jbayes.widgets.controls.series import GROUP, chosen_track, horizon
+from jbayes.widgets.exploring import series
+from jbayes.widgets.exploring.conditional import Response, responses
 from jbayes.widgets.exploring.predictors import Predictor, predictors
 from jbayes.widgets.exploring.replication import Replication, draws_for, replicate
-from jbayes.widgets.page import Control, Page
+from jbayes.widgets.exploring.series import Track, by_row
+from jbayes.widgets.exploring.timeline import Timeline, timeline
+from jbayes.widgets.page import Chart, ChartAxis, Control, Page
 from jbayes.widgets.protocol import ViewedFit
 from jbayes.widgets.view import NothingToShow, Request
+from jbayes.widgets.views.outlook import Outlook
 
 ALL = "all rows"
 RESIDUALS = Control("toggle", "residuals", "residuals", group=" ")
@@ -62,6 +71,8 @@ class Checks(FormView):
         self._simulation = lru_cache(2)(self._simulate)
         self._inputs = lru_cache(2)(predictors)
         self._replication = lru_cache(2)(self._replicate)
+        self._timeline = lru_cache(2)(_timeline)
+        self._series = lru_cache(2)(self._replicate_series)
 
     def fill(self, form: Form) -> Page:
         if not self.names:
@@ -77,22 +88,75 @@ class Checks(FormView):
         shapes = suitable_charts(data)
         shape = shapes[form.choose("form", "Form", list(shapes))](data)
         statistic = statistic_chart(data, form)
-        order = form.choose("order", "Rows by", orders(data, inputs))
+        line = self._timeline(simulation, name)
+        options = [*([line.name] if line else []), *orders(data, inputs)]
+        order = form.choose("order", "Rows by", list(dict.fromkeys(options)))
+        track = chosen_track(form, line) if line and order == line.name else None
         # A handful of values says most one by one, and replicates of their counts only criss-cross.
         few = len(data.observed) < FEW_ROWS
         form(MASS, group=" ")
         form(SHOWN, group=" ", value=0 if few and data.kind != "continuous" else SHOWN.value)
         form(SINGLE, group=" ")
-        centred = not coverage.by_sets and form(RESIDUALS, value=is_narrow(coverage))
+        centred = not coverage.by_sets and form(RESIDUALS, value=not track and is_narrow(coverage))
         node = simulation.graph.variables[name].node
         whole = Selection(name, node, node.axes, np.arange(node.size))
-        rows = row_chart(data, coverage, whole, inputs, order, centred)
         notes = list(data.notes)
-        if len(data.rows) > MOST_ROWS:
-            count = len(data.rows)
-            notes.append(f"Of {count:,} values, {MOST_ROWS:,} random ones are drawn row by row.")
-        charts = [rows, shape, statistic] if few else [shape, statistic, rows]
+        if track:
+            rows, more = self._over_time(form, simulation, whole, track, centred)
+            notes = list(dict.fromkeys([*notes, *more]))
+        else:
+            rows = [row_chart(data, coverage, whole, inputs, order, centred)]
+            notes += _sampling_notes(data)
+        charts = [*rows, shape, statistic] if few or track else [shape, statistic, *rows]
         return Page(charts, None if self.new is None else coverage.table(), notes=notes)
+
+    def _over_time(
+        self, form: Form, simulation: Simulation, whole: Selection, track: Track, centred: bool
+    ) -> tuple[list[Chart], list[str]]:
+        """One series' rows at their times. Of the fit's own, also its gaps, states and forecast."""
+        graph, name, posterior = self.fit.graph, whole.name, simulation.sampler.base
+        inner = whole.node.size // whole.node.shape[0]
+        offered = {k: r for k, r in responses(graph).items() if r.variable.name == name}
+        label = form.choose("column", "of", list(offered) or [name], group=GROUP)
+        response = offered.get(label) or Response(graph.variables[name], 0)
+        data, coverage = self._series(simulation, response, track.line, track.name, track.length)
+        gaps, forecasts, states, notes = None, {}, {}, [*data.notes, *_sampling_notes(data)]
+        if posterior is not None and self.new is None:
+            states = series.hidden_states(graph, name)
+            if not (centred or coverage.by_sets):
+                gaps, slider = series.imputed(posterior, response, track), horizon(form, track)
+                outlook, shown = Outlook(graph, name, track, slider), {label: response, **states}
+                names = [name, *states]
+                simulate = partial(predictive, posterior, var_names=names, seed=posterior.seed)
+                forecasts, more = outlook.forecasts(simulate, shown, {})
+                notes += more
+        forecast = forecasts.get(label)
+
+        def clock(entries: np.ndarray) -> tuple[np.ndarray, list[str], ChartAxis]:
+            times = track.line.times[entries // inner if by_row(response) else entries]
+            return places(times), in_words(times, track.line.labels), x_axis(track, forecast)
+
+        inputs = self._inputs(simulation.graph, name) if self.new is None else []
+        rows = row_chart(data, coverage, whole, inputs, "", centred, clock)
+        marks = fan_marks(track, response, series.History(None, None, gaps), forecast)
+        marks += [*rows.marks, *gap_marks(track, gaps)]
+        charts = [
+            replace(rows, marks=marks, y=y_axis(rows.y, gaps, forecast), title=title(label, track))
+        ]
+        for key, each in states.items():
+            assert posterior is not None
+            past = series.history(simulation, posterior, each, track)
+            charts.append(series_chart(key, each, track, past, forecasts.get(key)))
+        return charts, notes
+
+    def _replicate_series(
+        self, simulation: Simulation, response: Response, line: Timeline, name: str, length: int
+    ) -> tuple[Replication, PredictiveCoverage]:
+        track, legend = Track(line, name, length), "observed" if self.new is None else "held out"
+        among = np.zeros(simulation.node(response.variable.name).shape, bool)
+        among.reshape(len(line.times), -1)[track.entries, response.place] = True
+        data = replicate(simulation, response.variable.name, among, legend)
+        return data, PredictiveCoverage.of(data)
 
     def _simulate(self, posterior: Posterior | None, name: str) -> Simulation:
         graph = self.fit.graph
@@ -107,6 +171,20 @@ class Checks(FormView):
         among = None if group is None else group.values == level
         data = replicate(simulation, name, among, "observed" if self.new is None else "held out")
         return data, PredictiveCoverage.of(data)
+
+
+def _sampling_notes(data: Replication) -> list[str]:
+    if len(data.rows) <= MOST_ROWS:
+        return []
+    return [f"Of {len(data.rows):,} values, {MOST_ROWS:,} random ones are drawn row by row."]
+
+
+def _timeline(simulation: Simulation, name: str) -> Timeline | None:
+    """The times of the rows that are checked, which for held-out ones follow the fitted."""
+    line, axes = timeline(simulation.graph, name), simulation.graph.variables[name].axes
+    if line is None or axes[0] not in simulation.extension.new_rows:
+        return line
+    return line.at(np.arange(axes[0].size)[-simulation.extension.new_rows[axes[0]].size :])
 
 
 def _group(form: Form, inputs: list[Predictor]) -> tuple[Predictor | None, float]:

@@ -1,0 +1,78 @@
+"""An axis of time. Dates are drawn as days, under ticks at round dates."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jbayes.data import as_text
+from jbayes.widgets.estimates import padded, spaced
+from jbayes.widgets.formatting import axis_label, shorten
+from jbayes.widgets.page import ChartAxis
+
+_MOST_TICKS = 9
+_UNITS = (
+    ("s", 1 / 86_400, (1, 5, 15, 30), "%H:%M:%S"),
+    ("min", 1 / 1440, (1, 5, 15, 30), "%d %b %H:%M"),
+    ("h", 1 / 24, (1, 3, 6, 12), "%d %b %H:%M"),
+    ("D", 1, (1, 2, 7, 14), "%d %b %Y"),
+    ("M", 30.4, (1, 2, 3, 6), "%b %Y"),
+    ("Y", 365.25, (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000), "%Y"),
+)
+"""For ticks: each unit of the calendar, its length in days, its round multiples and its format."""
+
+
+def is_dated(times: pd.Index | None) -> bool:
+    return isinstance(times, pd.DatetimeIndex | pd.PeriodIndex)
+
+
+def places(times: Any) -> np.ndarray:
+    """Times as numbers: dates in days on their own clock, and durations in days."""
+    if is_dated(times):
+        dates = times.to_timestamp() if isinstance(times, pd.PeriodIndex) else times
+        times = dates.tz_localize(None).to_numpy() - np.datetime64(0, "D")
+    return np.asarray(times / np.timedelta64(1, "D") if times.dtype.kind == "m" else times, float)
+
+
+def in_words(times: pd.Index, labels: pd.Index | None = None) -> list[str]:
+    """The times as the user would write them. Past the `labels`, they are steps after the last."""
+    if labels is None:
+        return [f"{at:.10g}" for at in times] if times.dtype.kind == "f" else list(as_text(times))
+    text = as_text(labels)
+    return [text[at] if at < len(text) else f"+{at - len(text) + 1}" for at in times]
+
+
+def time_axis(name: str, times: pd.Index, labels: pd.Index | None = None) -> ChartAxis:
+    """An axis that holds these times, which are in order."""
+    x = places(times)
+    low, high = padded(x[0], x[-1], 0.01)
+    if is_dated(times):
+        return ChartAxis(axis_label(name), low, high, date_ticks(low, high))
+    if labels is not None:
+        some = spaced(len(x), _MOST_TICKS)
+        ticks = [
+            (at, shorten(w, 12))
+            for at, w in zip(x[some], in_words(times[some], labels), strict=True)
+        ]
+        return ChartAxis(axis_label(name), low, high, ticks)
+    unit = " (days)" if times.dtype.kind == "m" else ""
+    return ChartAxis(axis_label(name + unit), low, high, whole=not np.any(x % 1))
+
+
+def date_ticks(low: float, high: float) -> list[tuple[float, str]]:
+    """Round dates between two places.
+
+    >>> [text for _, text in date_ticks(0, 1000)][:3]
+    ['Jan 1970', 'Jul 1970', 'Jan 1971']
+    """
+    steps = ((unit, n, days, style) for unit, days, sizes, style in _UNITS for n in sizes)
+    unit, n, _, style = next(s for s in steps if (high - low) / (s[1] * s[2]) < _MOST_TICKS)
+    ends = (np.array([low, high]) * 86_400).astype("datetime64[s]").astype(f"datetime64[{unit}]")
+    counts = np.arange(*(ends.astype(int) + np.array([0, 1])))
+    # Years are round from the year 0, and weeks begin on a Monday.
+    counts = counts[(counts + {"Y": 1970, "D": 3}.get(unit, 0)) % n == 0]
+    dates = pd.DatetimeIndex(counts.astype(f"datetime64[{unit}]").astype("datetime64[s]"))
+    pairs = zip(places(dates).tolist(), dates.strftime(style), strict=True)
+    return [(at, text) for at, text in pairs if at >= low]
