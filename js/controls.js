@@ -47,7 +47,7 @@ const MAKERS = {
     range.oninput = () => set(uneven[range.valueAsNumber] ?? range.valueAsNumber);
     return {
       el: make("label", "", name, range, shown),
-      show({ label, low, high, step, stops, unit }, value) {
+      show({ label, low, high, step, stops, options, unit }, value) {
         uneven = stops;
         const place = stops.filter((stop) => stop < value).length;
         const scale = stops.length
@@ -55,7 +55,7 @@ const MAKERS = {
           : { min: low, max: high, step, value };
         Object.assign(range, { ...scale, ariaLabel: label });
         setText(name, label);
-        setText(shown, (range.ariaValueText = plain(value, 9) + unit));
+        setText(shown, (range.ariaValueText = options[place] ?? plain(value, 9) + unit));
       },
     };
   },

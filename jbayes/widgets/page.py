@@ -111,7 +111,8 @@ class Control:
     high: float = 1.0
     step: float = 0.01
     stops: Sequence[float] = ()
-    """The values that a slider steps through, if they are not evenly spaced."""
+    """The values that a slider steps through, if they are not evenly spaced. Any `options` are
+    their names."""
     unit: str = ""
     local: bool = False
     """Whether the view's script deals with it, so that it works while the kernel is busy."""

@@ -8,6 +8,8 @@ import numbers
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import pandas as pd
+
 from jbayes.errors import ModelError
 from jbayes.prediction import planned
 from jbayes.widgets.controls.form import one_of
@@ -22,6 +24,7 @@ from jbayes.widgets.exploring.series import MOST_TIMES
 from jbayes.widgets.exploring.timeline import timeline
 from jbayes.widgets.live.panel import Panel
 from jbayes.widgets.protocol import ViewedFit
+from jbayes.widgets.times import is_dated, places
 from jbayes.widgets.views.explore import UNKNOWN, Explore, choices
 from jbayes.widgets.views.ppc import Checks, checkable
 from jbayes.widgets.views.priors import Priors
@@ -135,4 +138,9 @@ def _setting(predictor: Predictor, value: Any) -> dict[str, Any]:
     if predictor.levels is not None:
         word = UNKNOWN if value is None else value
         return {f"at:{name}": one_of(word, list(choices(predictor)), f"a level of `{name}`")}
+    if is_dated(predictor.dates) and value is not None:
+        try:
+            value = places(pd.DatetimeIndex([str(value)]))[0]
+        except ValueError:
+            raise ModelError(f"`{name}` takes a date, not {value!r}.") from None
     return {f"unknown:{name}": True} if value is None else {f"at:{name}": _number(name, value)}

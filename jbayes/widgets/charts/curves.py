@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from jbayes.widgets.charts.marginal import Bins, value_axis
 from jbayes.widgets.controls.lookup import Lookup
@@ -19,8 +20,9 @@ from jbayes.widgets.exploring.predictors import Predictor
 from jbayes.widgets.exploring.replication import Kind, event, kind_of
 from jbayes.widgets.formatting import WHOLE, axis_label, format_number, percent, shorten
 from jbayes.widgets.page import SERIES, Chart, ChartAxis, Mark, mark
+from jbayes.widgets.times import dates_at, in_words, time_axis
 
-HEIGHT = 320
+HEIGHT, SMOOTH_HEIGHT = 320, 200
 MOST_POINTS = 1000
 MOST_CURVES = 8
 FEW_POINTS, MANY_POINTS = 30, 250
@@ -44,6 +46,14 @@ class Observations:
     """NaN where there is no observation."""
     level_names: list[str] | None = None
     """The names of the places, if they are a group's levels."""
+    dates: pd.Index | None = None
+    """If the places are days, dates of their kind."""
+
+    def words(self, x: np.ndarray) -> Any:
+        """Places as a tooltip shows them."""
+        if self.dates is not None:
+            return in_words(dates_at(x, self.dates))
+        return x if self.level_names is None else [self.level_names[int(code)] for code in x]
 
     @property
     def y_label(self) -> str:
@@ -64,9 +74,8 @@ class Observations:
         place = {"x": x, "y": y}
         if self.present.sum() > FEW_POINTS:
             place = {"x": x + dx * spacing, "y": y + dy * 0.07 if self.kind == "binary" else y}
-        at = x if self.level_names is None else [self.level_names[int(code)] for code in x]
         tips = {self.along: "at", self.name: "value"}
-        return mark("points", at=at, value=y, tips=tips, **place, **style)
+        return mark("points", at=self.words(x), value=y, tips=tips, **place, **style)
 
     def spacing(self, x: np.ndarray) -> float:
         """How far to jitter the data, when it falls on a few places."""
@@ -78,6 +87,8 @@ class Observations:
             most = max(96 // len(x), 12)
             ticks = [(float(at), shorten(name, most)) for at, name in enumerate(self.level_names)]
             return ChartAxis(label, -0.6, len(x) - 0.4, ticks)
+        if self.dates is not None:
+            return time_axis(self.along, dates_at(x, self.dates))
         margin = max(0.025 * np.ptp(x), 0.7 * self.spacing(x))
         return ChartAxis(label, x[0] - margin, x[-1] + margin, whole=not np.any(x % 1))
 
@@ -91,7 +102,8 @@ def observations_of(
     kind, labels = kind_of(response.variable)
     if along is None or along.levels is None:
         name, values = (along.name, along.values) if along else ("", nothing)
-        return Observations(label, kind, labels, name, values, observed)
+        dates = along.dates if along else None
+        return Observations(label, kind, labels, name, values, observed, dates=dates)
     places = np.full(len(along.levels) + 1, np.nan)
     places[x.astype(int)] = np.arange(len(x))
     values = places[np.nan_to_num(along.values, nan=-1).astype(int)]
@@ -120,13 +132,29 @@ def curve_charts(
     own = data.scatter(matching, spacing, colour="ink", size=dot, alpha=alpha)
     own = replace(own, legend=shorten(text or "observed", 44) if count else "")
     *bands, centre = _bands(data, found, x)
-    tips = {data.along: "x", "expected": "y"}
-    there = {"x": at, "y": found.expected[:, -1].mean(), "tips": tips}
+    tips = {data.along: "x" if data.dates is None else "at", "expected": "y"}
+    words = {} if data.dates is None else {"at": data.words(np.nan_to_num([at]))}
+    there = {**words, "x": at, "y": found.expected[:, -1].mean(), "tips": tips}
     chosen = mark("points", colour="contrast", size=11, legend="chosen point", **there)
     marks = [*bands, others, own, *_binned_shares(data), centre, point, chosen]
     up = _y_axis(data, found)
     chart = Chart(marks, data.x_axis(x), up, _title(data), _expected_text(data, found), HEIGHT)
     return [chart, _point_chart(data, found, up)]
+
+
+def smooth_chart(data: Observations, found: Predictions, matching: np.ndarray, text: str) -> Chart:
+    """A smooth alone, with a tick along the bottom for each of the `matching` rows."""
+    low, high = padded(*finite_range(np.ravel(intervals(found.expected, MASSES[-1:]))), 0.08)
+    rows = subsample(np.flatnonzero(matching & ~np.isnan(data.x)), MOST_POINTS)
+    band, centre = _bands(data, found, found.x)
+    marks = [
+        mark("hline", y=0, colour="muted", size=1, dashed=True),
+        replace(band, legend=by_mass("{}% interval")),
+        replace(centre, legend="mean"),
+        mark("points", x=data.x[rows], y=low, marker="tick", colour="ink", size=12, alpha=0.5),
+    ]
+    up = ChartAxis(axis_label(data.name), low, high)
+    return Chart(marks, data.x_axis(found.x), up, _title(data), text, SMOOTH_HEIGHT, wide=True)
 
 
 def _title(data: Observations) -> str:
@@ -135,7 +163,7 @@ def _title(data: Observations) -> str:
 
 def _bands(data: Observations, found: Predictions, x: np.ndarray) -> list[Mark]:
     """The predictive interval, the interval of the expected value, and that value."""
-    at = x if data.level_names is None else data.level_names
+    at = data.words(x)
     layers = [(found.expected, "{}% for the expected value", 0.38)]
     if found.predicted is not None and data.kind != "binary":
         layers = [(found.predicted, "{}% predictive", 0.2), *layers]
@@ -147,7 +175,8 @@ def _bands(data: Observations, found: Predictions, x: np.ndarray) -> list[Mark]:
         style = {"alpha": alpha, "legend": by_mass(legend), "at": at}
         if data.level_names is None:
             across = np.repeat(np.r_[x[0], (x[1:] + x[:-1]) / 2, x[-1]], 2)[1:-1] if whole else x
-            low, high, style["at"] = (np.repeat(y, 1 + whole, axis=-1) for y in (low, high, x))
+            low, high = (np.repeat(y, 1 + whole, axis=-1) for y in (low, high))
+            style["at"] = data.words(np.repeat(x, 1 + whole))
             ends = {"x": across, "low": Lookup(MASS, low), "high": Lookup(MASS, high)}
             tips = {data.along: "at", "from": "low", "to": "high"}
             marks.append(mark("band", tips=tips, **ends, **style))
@@ -183,7 +212,7 @@ def _label_curves(data: Observations, found: Predictions, x: np.ndarray) -> list
     assert found.chances is not None
     chances = found.chances.table[:, :-1]
     likeliest = np.sort(np.argsort(-chances.max(axis=1), kind="stable")[:MOST_CURVES])
-    columns = {"x": x, "at": data.level_names or x, "tips": {data.along: "at", "chance": "y"}}
+    columns = {"x": x, "at": data.words(x), "tips": {data.along: "at", "chance": "y"}}
     return [
         mark(
             "points" if data.level_names else "line",

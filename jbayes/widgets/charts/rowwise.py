@@ -27,6 +27,7 @@ from jbayes.widgets.exploring.predictors import Predictor
 from jbayes.widgets.exploring.replication import Replication
 from jbayes.widgets.formatting import axis_label, shorten
 from jbayes.widgets.page import Chart, ChartAxis, Mark, Table, mark
+from jbayes.widgets.times import dates_at, time_axis
 
 MOST_ROWS = 1000
 NAMED_ROWS, FEW_ROWS, MANY_ROWS = 30, 40, 250
@@ -95,7 +96,8 @@ def orders(data: Replication, inputs: Sequence[Predictor]) -> list[str]:
     numeric = [p for p in inputs if p.levels is None and len(p.distinct) > 2]
     names = [p.name for p in numeric if not np.isnan(p.values).any()]
     varied = [p for p in inputs if len(p.distinct) > 1]
-    if len(varied) == len(names) == 1 and 2 * len(numeric[0].distinct) > len(numeric[0].values):
+    alone = len(varied) == len(names) == 1
+    if alone and (numeric[0].smooth or 2 * len(numeric[0].distinct) > len(numeric[0].values)):
         return [*names, BY_PREDICTION, BY_ROW]
     plain = (
         [BY_PREDICTION, BY_ROW]
@@ -139,8 +141,11 @@ def row_chart(
     reach = np.quantile(low[AT_95], 0.02), np.quantile(high[AT_95], 0.98)
     centre, up = _y_axis(data, predicted, np.r_[y, reach], centred)
     tooltip = _tooltip_columns(data, shown, inputs, names, centre, predicted.middle[shown])
+    # Along the one input of a smooth, the predictions are a curve.
+    curve = [each.name for each in inputs if each.smooth or len(each.distinct) > 1] == [order]
+    joined = (order == BY_PREDICTION and len(x) > MANY_ROWS) or (curve and inputs[0].smooth)
     marks = [
-        *_predictions(x, low, middle, high, centre, order == BY_PREDICTION),
+        *_predictions(x, low, middle, high, centre, joined),
         mark("points", x=x, y=y, colour="ink", size=dot, alpha=0.8, legend=data.legend, **tooltip),
         _misses(x, y, predicted.coverage.inside[:, shown], dot),
         _imputed(x, y, [each.values[data.rows[shown]] for each in inputs], dot),
@@ -157,11 +162,11 @@ def _sizes(x: np.ndarray) -> tuple[float, float]:
 
 
 def _predictions(
-    x: np.ndarray, low: np.ndarray, middle: np.ndarray, high: np.ndarray, centre: str, ranked: bool
+    x: np.ndarray, low: np.ndarray, middle: np.ndarray, high: np.ndarray, centre: str, joined: bool
 ) -> list[Mark]:
-    """Intervals and their centres. Many ranked rows are one band, which is far quicker to paint."""
+    """Intervals and their centres. If `joined` they are one band, which is far quicker to paint."""
     (dot, bar), style = _sizes(x), {"alpha": 0.33, "legend": by_mass("{}% interval")}
-    if ranked and len(x) > MANY_ROWS:
+    if joined:
         order = np.argsort(x)
         ends = {"low": Lookup(MASS, low[:, order]), "high": Lookup(MASS, high[:, order])}
         band = mark("band", x=x[order], tips={"from": "low", "to": "high"}, **ends, **style)
@@ -183,7 +188,7 @@ def _tooltip_columns(
     lines = {"row": names, data.name: _observed_text(data, shown), centre: middle}
     for each in inputs[:MOST_TIPS]:
         values = each.values[data.rows[shown]]
-        plain = each.levels is None and not np.isnan(values).any()
+        plain = each.levels is None and each.dates is None and not np.isnan(values).any()
         lines[each.name] = values if plain else each.describe(values)
     columns = {f"tip{place}": values for place, values in enumerate(lines.values())}
     return columns | {"tips": dict(zip(lines, columns, strict=True))}
@@ -232,6 +237,8 @@ def _x_axis(
 ) -> tuple[np.ndarray, ChartAxis]:
     if order not in (BY_PREDICTION, BY_ROW):
         along = next(each for each in inputs if each.name == order)
+        if along.dates is not None:
+            return along.values[rows], time_axis(order, dates_at(along.distinct, along.dates))
         return along.values[rows], ChartAxis(axis_label(order), whole=along.whole)
     ranks = np.argsort(np.argsort(middle if order == BY_PREDICTION else rows, kind="stable"))
     label = "rows, in order of their prediction" if order == BY_PREDICTION else "rows, in order"

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from jbayes.data import as_text
-from jbayes.widgets.charts.times import in_words, places, time_axis
 from jbayes.widgets.controls.lookup import Lookup
 from jbayes.widgets.controls.predictive import MASS, MASSES, by_mass
 from jbayes.widgets.estimates import count_positions, finite_range, intervals, padded
@@ -18,6 +17,7 @@ from jbayes.widgets.exploring.replication import kind_of
 from jbayes.widgets.exploring.series import History, Stretch, Track
 from jbayes.widgets.formatting import axis_label, shorten
 from jbayes.widgets.page import SERIES, Chart, ChartAxis, Control, Mark, mark
+from jbayes.widgets.times import in_words, places, time_axis
 
 HEIGHT, STATES_HEIGHT = 300, 170
 FEW_TIMES, MANY_TIMES = 40, 250

@@ -13,9 +13,13 @@ import pandas as pd
 from jbayes.data import Column, as_labels, as_text
 from jbayes.graph import Axis, Graph, Node
 from jbayes.graph.nodes import Input, Random, Take, causes, in_order
+from jbayes.graph.smooths import Smooth
+from jbayes.language.new_data import names_behind
+from jbayes.widgets.times import dates_at, is_dated, places
 
-GRID = 49
-"""Points along a numeric predictor."""
+GRID, FINE_GRID = 49, 145
+"""Points along a numeric predictor, and along the input of a smooth."""
+NEW = "a new group"
 MOST_LEVELS = 500
 """Of a group with more levels, the most frequent are offered."""
 
@@ -37,6 +41,10 @@ class Predictor:
     """Whether parameters are declared over its levels, so that there may be a new one."""
     within: str = ""
     """The group whose line reads it once for each level."""
+    smooth: bool = False
+    """Whether it is the input of a `Spline` or a `GP`."""
+    dates: pd.Index | None = None
+    """If a smooth reads dates or durations, those. The values are then in days."""
 
     @cached_property
     def distinct(self) -> np.ndarray:
@@ -67,18 +75,23 @@ class Predictor:
 
     def describe(self, values: np.ndarray) -> list[str]:
         """Values as the user would write them."""
+        if self.dates is not None:
+            text = as_text(dates_at(np.nan_to_num(values), self.dates))
+            return np.where(np.isnan(values), "missing", text).tolist()
         if self.levels is None:
             return ["missing" if np.isnan(value) else f"{value:.6g}" for value in values]
-        names = as_text(self.levels[np.nan_to_num(values).astype(int)])
+        codes = np.nan_to_num(values).astype(int)
+        names = as_text(self.levels[codes.clip(max=len(self.levels) - 1)])
+        names = np.where(codes < len(self.levels), names, NEW)
         return np.where(np.isnan(values), "missing", names).tolist()
 
     def grid(self) -> np.ndarray:
         """Evenly spaced values over its range, whole if all of its own are."""
         low, high = self.distinct[[0, -1]]
-        if self.whole and high - low < 3 * GRID:
+        if self.whole and high - low < 3 * GRID and not (self.smooth and self.dates is None):
             return np.arange(low, high + 1)
-        grid = np.linspace(low, high, GRID)
-        return grid.round() if self.whole else grid
+        grid = np.linspace(low, high, FINE_GRID if self.smooth else GRID)
+        return grid.round() if self.whole and high - low >= 3 * GRID else grid
 
 
 def predictors(graph: Graph, name: str) -> list[Predictor]:
@@ -96,6 +109,9 @@ def predictors(graph: Graph, name: str) -> list[Predictor]:
         axis_alone = column.listed and label not in graph.columns and label in graph.levels
         if label in read and column.values.shape[:1] == node.shape[:1] and not axis_alone:
             axes = list(_axes_named_by(label, column, nodes))
+            if smooth := any(label in each.columns for each in smooths_behind(graph, name)):
+                # A process looks its rows' values up by position.
+                axes = [axis for axis in axes if axis.kind == "levels"]
             by = [each.axes[0] for each in inputs if label in each.columns]
             groups = [str(axis.name) for axis in by if axis.kind == "levels" and axis.name != label]
             traits: dict[str, Any] = {
@@ -103,10 +119,22 @@ def predictors(graph: Graph, name: str) -> list[Predictor]:
                 "extensible": any(axis.kind == "levels" and not axis.listed for axis in axes),
                 "within": next((group for group in groups if group in columns), ""),
             }
+            if smooth and not axes:
+                traits["smooth"] = True
+                if is_dated(column.levels) or isinstance(column.levels, pd.TimedeltaIndex):
+                    days = np.append(places(column.levels), np.nan)
+                    traits["dates"] = column.levels
+                    column = Column(days[np.nan_to_num(column.values, nan=-1).astype(int)])
             found += [replace(each, **traits) for each in _split(label, column, bool(axes))]
     arguments = [each for line in own for each in causes(line) if isinstance(each, Input)]
     exposures = {column for each in arguments for column in each.columns}
     return sorted(found, key=lambda each: _interest_order(each, exposures))
+
+
+def smooths_behind(graph: Graph, name: str) -> list[Smooth]:
+    """The `Spline` and `GP` lines that a variable is, or rests on."""
+    names = names_behind(graph, name, True) if graph.smooths else []
+    return [smooth for smooth in graph.smooths.values() if smooth.name in names]
 
 
 def _measurements(graph: Graph, node: Node) -> list[Node]:
@@ -135,6 +163,7 @@ def _interest_order(predictor: Predictor, exposures: set[str]) -> tuple[bool, ..
         predictor.column in exposures,
         bool(predictor.within),
         predictor.levels is not None,
+        not predictor.smooth,
         predictor.levels is None and len(predictor.distinct) < 3,
     )
 
@@ -166,6 +195,9 @@ def new_rows(
                 levels = levels.append(_unseen(graph, levels, 1000 * turn + np.arange(unseen)))
             if fitted.levels is None:
                 table = Column(table, levels).labels().astype(float)
+        if parts[0].dates is not None:
+            codes, levels = pd.factorize(dates_at(table, parts[0].dates), sort=True)
+            table = np.where(codes < 0, np.nan, codes)
         own = None if fitted.levels is None else levels
         columns[label] = replace(fitted, values=table, levels=own, index=None, listed=False)
     return columns

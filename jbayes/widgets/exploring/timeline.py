@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from jbayes.data import Column, as_text
+from jbayes.data import Column, as_labels, as_text
 from jbayes.graph import Axis, Graph, Node, Op, Random
 from jbayes.graph.axes import same_axis
 from jbayes.graph.dependence import read_whole, unfolded
@@ -81,7 +82,8 @@ def _series_behind(graph: Graph, name: str) -> Iterator[tuple[Axis, Timeline, li
     """Each series: its axis, that axis's times, and the names of other axes of levels."""
     nodes, orders = unfolded([graph.variables[name].node]), {s.span: s for s in graph.series}
     for each in filter(None, map(orders.get, calls_behind(graph, name))):
-        keys = {} if each.groups is None else {", ".join(each.by): _joined(each.groups)}
+        groups: Any = each.groups
+        keys = {key: as_labels(groups.get_level_values(n)) for n, key in enumerate(each.by)}
         line = _on_axis(each.axes[0], each.times, each.along, each.series.step, keys)
         yield (
             each.axes[0],
@@ -89,7 +91,7 @@ def _series_behind(graph: Graph, name: str) -> Iterator[tuple[Axis, Timeline, li
             _beside(nodes, each.axes[0]),
         )
     for each in filter(_is_sequential, nodes):
-        for axis in read_whole(each):
+        for axis in readas_labels(each):
             line = _on_axis(axis, axis.coordinates(), None, np.arange(axis.size), {})
             yield axis, line, _beside(nodes, axis)
 
@@ -105,22 +107,9 @@ def _is_sequential(node: Node) -> bool:
     return isinstance(node, Op) and node.primitive.sequential
 
 
-def _joined(groups: pd.Index) -> pd.Index:
-    if not isinstance(groups, pd.MultiIndex):
-        return _whole(groups)
-    first, *rest = (as_text(_whole(groups.get_level_values(n))) for n in range(groups.nlevels))
-    return first.str.cat(rest, sep=", ")  # type: ignore[arg-type,return-value]
-
-
-def _whole(labels: pd.Index) -> pd.Index:
-    """Floats that are whole as the integers that the user had."""
-    whole = labels.dtype.kind == "f" and not np.any(labels.to_numpy() % 1 != 0)
-    return labels.astype(int) if whole else labels
-
-
 def _labels(column: Column) -> pd.Index:
     if column.levels is None:
-        return _whole(pd.Index(column.values))
+        return as_labels(pd.Index(column.values))
     codes = np.nan_to_num(column.values, nan=-1).astype(int)
     return column.levels[codes].where(codes >= 0)
 
@@ -138,7 +127,7 @@ def _on_axis(
     name = along or str(axis.name or "date")
     columns = frozenset([name] if axis.kind == "levels" else [])
     if dated or numeric:
-        return Timeline(name, _whole(times), keys, columns)
+        return Timeline(name, as_labels(times), keys, columns)
     labels = times[np.argsort(step, kind="stable")].unique()
     return Timeline(name, pd.Index(labels.get_indexer(times)), keys, columns, labels)
 

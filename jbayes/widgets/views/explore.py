@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import lru_cache, partial
 
 import numpy as np
@@ -23,15 +24,16 @@ from jbayes.widgets.controls.series import chosen_track, horizon, thinning_notes
 from jbayes.widgets.estimates import spaced
 from jbayes.widgets.exploring import conditional, series
 from jbayes.widgets.exploring.conditional import Point, Response, Simulate, responses
-from jbayes.widgets.exploring.predictors import MOST_LEVELS, Predictor, predictors
+from jbayes.widgets.exploring.predictors import MOST_LEVELS, NEW, Predictor, predictors
 from jbayes.widgets.exploring.replication import kind_of
 from jbayes.widgets.exploring.timeline import Timeline, timeline
 from jbayes.widgets.page import Control, Page
 from jbayes.widgets.protocol import ViewedFit
 from jbayes.widgets.view import NothingToShow, Request
 from jbayes.widgets.views.outlook import Outlook
+from jbayes.widgets.views.smooths import SmoothCharts
 
-NEW, UNKNOWN = "a new group", "unknown"
+UNKNOWN = "unknown"
 MOST_SLIDERS = 30
 
 
@@ -48,6 +50,7 @@ class Explore(FormView):
     def close(self) -> None:
         self._thinned = lru_cache(1)(thinned)
         self._timeline = lru_cache(2)(partial(timeline, self.fit.graph))
+        self._smooths = SmoothCharts(self.fit.graph)
         self._can_vary = lru_cache(1)(_can_vary)
         self._inputs = lru_cache(2)(partial(predictors, self.fit.graph))
 
@@ -88,6 +91,7 @@ class Explore(FormView):
         if along.levels is not None:
             at = float(np.r_[np.flatnonzero(found.x == at), np.nan][0])
         charts = curve_charts(data, found, at, *_matching_rows(point, along))
+        charts += self._smooths(posterior, name, point)
         return Page(charts, notes=_notes(data, inputs, along), layout="traces")
 
     def _over_time(
@@ -109,6 +113,7 @@ class Explore(FormView):
         for key, each in shown.items():
             past = series.history(fitted, posterior, each, track)
             charts.append(series_chart(key, each, track, past, forecasts.get(key)))
+        charts += self._smooths(posterior, name, point)
         return Page(charts, notes=[*fitted.notes, *notes, *thinning_notes(track)])
 
     def _over_rows(self, form: Form, label: str, response: Response, posterior: Posterior) -> Page:
@@ -192,6 +197,10 @@ def _number(form: Form, predictor: Predictor, start: float) -> float:
     toggle = Control("toggle", f"unknown:{name}", UNKNOWN, False, group="At")
     unknown = predictor.modelled and form.peek(toggle)
     slider = round_slider(f"at:{name}", name, start, low, high, whole, group="At")
+    if predictor.dates is not None:
+        stops = np.unique([*predictor.grid(), start, form.preset.get(slider.key, start)])
+        ends = {"low": stops[0], "high": stops[-1], "stops": stops.tolist()}
+        slider = replace(slider, value=start, options=predictor.describe(stops), **ends)
     value = form(slider, disabled=bool(unknown))
     if predictor.modelled:
         form(toggle)

@@ -22,7 +22,6 @@ from jbayes.widgets.charts.rowwise import (
 )
 from jbayes.widgets.charts.series import fan_marks, gap_marks, series_chart, title, x_axis, y_axis
 from jbayes.widgets.charts.statistic import statistic_chart
-from jbayes.widgets.charts.times import in_words, places
 from jbayes.widgets.controls.form import Form, FormView
 from jbayes.widgets.controls.predictive import MASS, SHOWN, SINGLE
 from jbayes.widgets.controls.series import GROUP, chosen_track, horizon
@@ -34,8 +33,10 @@ from jbayes.widgets.exploring.series import Track, by_row
 from jbayes.widgets.exploring.timeline import Timeline, timeline
 from jbayes.widgets.page import Chart, ChartAxis, Control, Page
 from jbayes.widgets.protocol import ViewedFit
+from jbayes.widgets.times import in_words, places
 from jbayes.widgets.view import NothingToShow, Request
 from jbayes.widgets.views.outlook import Outlook
+from jbayes.widgets.views.smooths import SmoothCharts
 
 ALL = "all rows"
 RESIDUALS = Control("toggle", "residuals", "residuals", group=" ")
@@ -71,6 +72,7 @@ class Checks(FormView):
         self._simulation = lru_cache(2)(self._simulate)
         self._inputs = lru_cache(2)(predictors)
         self._replication = lru_cache(2)(self._replicate)
+        self._smooths = SmoothCharts(self.fit.graph)
         self._timeline = lru_cache(2)(_timeline)
         self._series = lru_cache(2)(self._replicate_series)
 
@@ -108,6 +110,8 @@ class Checks(FormView):
             rows = [row_chart(data, coverage, whole, inputs, order, centred)]
             notes += _sampling_notes(data)
         charts = [*rows, shape, statistic] if few or track else [shape, statistic, *rows]
+        if source == "posterior":
+            charts += self._smooths(self.posterior(), name, {})
         return Page(charts, None if self.new is None else coverage.table(), notes=notes)
 
     def _over_time(

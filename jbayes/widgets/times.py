@@ -36,6 +36,17 @@ def places(times: Any) -> np.ndarray:
     return np.asarray(times / np.timedelta64(1, "D") if times.dtype.kind == "m" else times, float)
 
 
+def dates_at(days: np.ndarray, like: Any) -> pd.Index:
+    """The inverse of `places`, for dates or durations of the same kind as these."""
+    spans = pd.to_timedelta(np.round(86_400 * days), "s")
+    if not is_dated(like):
+        return spans
+    dates = spans + pd.Timestamp(0)
+    if isinstance(like, pd.PeriodIndex):
+        return dates.to_period(like.freq)
+    return dates.tz_localize(like.tz, np.zeros(len(days), bool), "shift_forward")
+
+
 def in_words(times: pd.Index, labels: pd.Index | None = None) -> list[str]:
     """The times as the user would write them. Past the `labels`, they are steps after the last."""
     if labels is None:
