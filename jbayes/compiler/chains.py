@@ -22,7 +22,6 @@ from jbayes.compiler.elimination import (
     Grouping,
     Latent,
     StateTable,
-    log_total,
     sum_by,
     varying,
 )
@@ -36,7 +35,7 @@ from jbayes.library.numerics import broadcast_against, times
 from jbayes.library.xp import Array
 
 _MOST_JOINT_STATES = 64
-"""Of a step with several entries. The cost goes as the square, and past this Metropolis is faster."""
+"""Of a step with several entries. The cost goes as the square: past this, Metropolis wins."""
 _MOST_READ = 12
 """Entries that one entry of a term may read: two steps of so many states hold no more."""
 
@@ -290,9 +289,10 @@ class Chain(StateTable):
     def log_density(self, evaluate: Evaluator) -> Array:
         return markov.log_sum(self._links(evaluate), self.lanes)
 
-    def _picked(self, evaluate: Evaluator, uniform: markov.Uniform, lead: tuple[int, ...]) -> Array:
-        links = broadcast_against(markov.transposed(self._links(evaluate), self.lanes), (*lead, 1))
-        return markov.transposed(markov.path(links, uniform), self.count // self.lanes)
+    def _picked(self, evaluate: Evaluator, uniforms: Array, best: bool) -> Array:
+        links = markov.transposed(self._links(evaluate), self.lanes)
+        path = markov.path(broadcast_against(links, uniforms.shape), uniforms, best)
+        return markov.transposed(path, self.count // self.lanes)
 
     def around(self, term: Term, entries: np.ndarray) -> tuple[StateTable, Term, np.ndarray]:
         return self, term, entries
@@ -304,7 +304,7 @@ class Chain(StateTable):
         others = others + markov.transposed(around, self.count // self.lanes)
         own = self._entries(evaluate, term)
         cases = others.reshape(-1, len(own), *others.shape[2:])
-        return self._left_out(term, own, log_total(cases) if len(cases) > 1 else cases[0])
+        return self._left_out(term, own, markov.log_total(cases) if len(cases) > 1 else cases[0])
 
 
 def as_chain(latents: Sequence[Latent], terms: Sequence[Term]) -> Chain | None:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -23,8 +23,8 @@ from jbayes.graph.masses import require_unflagged
 from jbayes.graph.nodes import Node, Random, ancestors
 from jbayes.graph.possible import states
 from jbayes.library import xp
-from jbayes.library.markov import Uniform, pick
-from jbayes.library.numerics import broadcast_against, constant, log, masked, reshaped
+from jbayes.library.markov import log_total, pick
+from jbayes.library.numerics import broadcast_against, reshaped
 from jbayes.library.xp import Array
 
 FEW_STATES = 16
@@ -102,13 +102,6 @@ def sum_by(values: Array, groups: np.ndarray, count: int) -> Array:
     if len(order):
         summed[..., present] = np.add.reduceat(values[..., order], starts, axis=-1)
     return summed
-
-
-def log_total(table: Array) -> Array:
-    """The log of the sum of exponentials over the states, which are the first axis."""
-    top = xp.max(constant(table), axis=0)
-    top = masked(xp.isinf(top), top, 0.0)
-    return log(xp.sum(xp.exp(table - top), axis=0)) + top
 
 
 def varying(nodes: Iterable[Node], sources: Iterable[Node]) -> set[Node]:
@@ -234,17 +227,24 @@ class StateTable:
                 density = density + xp.sum(unowned, axis=tuple(range(-groups.ndim, 0)))
         return density
 
-    def draw(self, evaluate: Evaluator, uniform: Uniform, lead: tuple[int, ...]) -> list[Array]:
-        """For each latent, (*lead, size) entries given all else: drawn, or the most probable."""
-        state = self._picked(evaluate, uniform, lead)
+    def draw(
+        self, evaluate: Evaluator, uniform: Callable[..., Array] | None, lead: tuple[int, ...]
+    ) -> list[Array]:
+        """For each latent, (*lead, size) entries given all else: drawn, or the most probable.
+
+        `uniform` gives uniform draws of a shape.
+        """
+        state = self._picked(evaluate, (uniform or np.zeros)((*lead, self.count)), not uniform)
         parts = zip(self.settings, self.groups, self.slots, strict=True)
         return [
             xp.take(settings.ravel(), state[..., groups] * settings.shape[1] + slots)
             for settings, groups, slots in parts
         ]
 
-    def _picked(self, evaluate: Evaluator, uniform: Uniform, lead: tuple[int, ...]) -> Array:
-        return pick(broadcast_against(self._cells(self.entries(evaluate)), (*lead, 1)), uniform)
+    def _picked(self, evaluate: Evaluator, uniforms: Array, best: bool) -> Array:
+        return pick(
+            broadcast_against(self._cells(self.entries(evaluate)), uniforms.shape), uniforms, best
+        )
 
     def around(self, term: Term, entries: np.ndarray) -> tuple[StateTable, Term, np.ndarray]:
         """The table of only those groups that some of a term's flat entries belong to.

@@ -20,6 +20,7 @@ from jbayes.errors import ModelError, pointing_at
 from jbayes.graph import Graph
 from jbayes.graph.evaluate import Evaluator, before_sampling
 from jbayes.graph.nodes import Dist, Node, Random, ancestors, causes, is_op, per_event, randoms_in
+from jbayes.graph.possible import states
 from jbayes.graph.recurrence import Recurrence
 from jbayes.library import primitives as prim
 from jbayes.library.distributions import DISTRIBUTIONS
@@ -64,6 +65,11 @@ class Plan:
         named += [(term.name, term.note) for term in self.terms]
         sentences = [f"`{name}`: {note}." for name, note in named if note]
         return sentences + [jump.note for jump in self.jumps]
+
+    @property
+    def hidden_states(self) -> list[Random]:
+        """The variables with unknown entries, of finitely many states, that read their own past."""
+        return [r for r in self.graph.recurrences if not r.known.all() and states(r) is not None]
 
     def discrete_parts(self) -> Iterator[tuple[Latent, slice]]:
         """Each latent that Metropolis moves, with its slice of `z`."""
@@ -205,8 +211,8 @@ def _first_to_go(table: StateTable) -> Latent:
     """The latent with the most states; but a chain last, since Metropolis mixes worst on those."""
     alone = [tables_for([x], list(table.terms))[0] for x in table.latents]
     chains = [each.latents[0] for each in alone if isinstance(each, Chain)]
-    states = dict(zip(table.latents, table.log_states(), strict=True))
-    return max(table.latents, key=lambda latent: (latent not in chains, states[latent]))
+    logs = dict(zip(table.latents, table.log_states(), strict=True))
+    return max(table.latents, key=lambda latent: (latent not in chains, logs[latent]))
 
 
 def tables_for(latents: Sequence[Latent], terms: Sequence[Term]) -> list[StateTable]:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from jbayes.data import Data
 from jbayes.errors import ModelError
 from jbayes.language.arguments import bind
-from jbayes.language.syntax import Statement, called_name
+from jbayes.language.syntax import Statement, called_name, text_of
 from jbayes.language.templates import Template
 from jbayes.library.distributions import DISTRIBUTIONS, Param
 
@@ -75,12 +75,41 @@ def _dirichlet_process(line: Statement, given: Arguments) -> list[Statement]:
     return _STICK_BREAKING.filled(line, {"K": _DEFAULT_ATOMS, **given}, axes)
 
 
+ROW_NUMBER, NEXT_STATE = "`row number", "`next state"
+"""The calls of `calls/markov.py`. No name in a model has a backtick."""
+
+
+def _markov(line: Statement, given: Arguments) -> list[Statement]:
+    """`Categorical(lag(P[NAME], init=start))`, but each step takes the `P` of its own row."""
+    order = "".join(f", {name}={name}" for name in ("by", "along") if name in given)
+    start = ", start" if "start" in given else ""
+    template = Template(f"NAME[AXES] ~ Categorical(NEXT(lag(ROW(NAME), init=0{order}), P{start}))")
+    calls = {"ROW": ast.Name(ROW_NUMBER), "NEXT": ast.Name(NEXT_STATE)}
+    for name, call in calls.items():
+        vars(call).update(span=line.span, generated_text=name)
+    (plain,) = template.filled(line, {**given, **calls})
+    (chances,) = plain.value.args  # type: ignore[attr-defined]
+    chances.generated_text = f"{text_of(given['P'])}[lag({line.name})]"
+    return [plain]
+
+
 _ROWS = [
     Shorthand(
         "DP",
         (Param("alpha"), Param("base", kind="distribution"), Param("K", optional=True)),
         "A Dirichlet process",
         _dirichlet_process,
+    ),
+    Shorthand(
+        "Markov",
+        (
+            Param("P"),
+            Param("start", optional=True),
+            *(Param(name, keyword_only=True, optional=True) for name in ("by", "along")),
+        ),
+        "A Markov chain",
+        _markov,
+        observable=True,
     ),
 ]
 SHORTHANDS = {shorthand.name: shorthand for shorthand in _ROWS}

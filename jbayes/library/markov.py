@@ -12,6 +12,7 @@ advance side by side, and in NumPy it is halved again and again.
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -19,10 +20,8 @@ from typing import Any
 import numpy as np
 
 from jbayes.library import quick_log, xp
+from jbayes.library.numerics import constant, log, masked
 from jbayes.library.xp import Array, traced
-
-Uniform = Callable[[tuple[int, ...]], Array] | None
-"""Gives uniform draws of a shape. None stands for the most probable choice."""
 
 _MOST_STATES, _FEW_STEPS = 5, 256
 """With more states, or fewer steps, one lane is the fastest."""
@@ -40,6 +39,13 @@ def lanes_for(steps: int, states: int) -> int:
     if states > _MOST_STATES or steps < _FEW_STEPS:
         return 1
     return _VECTOR * round(math.sqrt(steps) / _VECTOR)
+
+
+def log_total(table: Array) -> Array:
+    """The log of the sum of exponentials over the states, which are the first axis."""
+    top = xp.max(constant(table), axis=0)
+    top = masked(xp.isinf(top), top, 0.0)
+    return log(xp.sum(xp.exp(table - top), axis=0)) + top
 
 
 def _sum_and_shares(terms: Sequence[Array]) -> tuple[Array, Callable[[Sequence[Array]], Array]]:
@@ -82,6 +88,9 @@ def _highest(terms: Sequence[Array]) -> Array:
 
 def _advanced(weights: Array, link: Array, add: Any = _log_add) -> Array:
     """The (state, ...) weights one step on."""
+    if len(link) > _MOST_STATES:  # An operation for each state would be slow to compile.
+        terms = weights[:, None] + link
+        return log_total(terms) if add is _log_add else terms.max(0)
     return add([weights[k] + link[k] for k in range(len(link))])
 
 
@@ -113,33 +122,43 @@ def _staying(links: Array) -> np.ndarray:
     return np.broadcast_to(stay[:, :, *[None] * (links.ndim - 3)], links.shape[:-1])
 
 
-def _paired(links: Array) -> tuple[Array, Array]:
+def _paired(links: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The even steps and the odd ones, made as many."""
     if links.shape[-1] % 2:
-        links = xp.concatenate([links, _staying(links)[..., None]], axis=-1)
+        links = np.concatenate([links, _staying(links)[..., None]], axis=-1)
     return links[..., ::2], links[..., 1::2]
 
 
-def _interleaved(even: Array, odd: Array, count: int) -> Array:
-    return xp.stack([even, odd], axis=-1).reshape((*even.shape[:-1], -1))[..., :count]
+def _interleaved(even: np.ndarray, odd: np.ndarray, count: int) -> np.ndarray:
+    return np.stack([even, odd], axis=-1).reshape((*even.shape[:-1], -1))[..., :count]
 
 
 def _halves(links: Array) -> bool:
-    """Whether to halve the chain, or to step along it in Python."""
-    *step, count = links.shape
-    return count > 1 and (traced(links) or math.prod(step) < _CALL_ENTRIES)
+    """Whether to halve the chain, or to go along it step by step."""
+    return not traced(links) and links.shape[-1] > 1 and links[..., 0].size < _CALL_ENTRIES
 
 
-def _before_each(links: Array, start: Array, add: Any = _log_add) -> Array:
+def _scan(step: Callable[..., Array], value: Array, *arrays: Array) -> tuple[Array, Array]:
+    """The value after all steps along the arrays' last axes, and the value before each."""
+    arrays = tuple(xp.moveaxis(array, -1, 0) for array in arrays)
+    if traced(arrays):
+        import jax
+
+        value, before = jax.lax.scan(lambda old, own: (step(old, *own), old), value, arrays)
+    else:
+        *before, value = itertools.accumulate(
+            zip(*arrays, strict=True), lambda old, own: step(old, *own), initial=value
+        )
+    return value, xp.moveaxis(before, 0, -1)
+
+
+def _before_each(links: np.ndarray, start: np.ndarray) -> np.ndarray:
     """The (state, ..., step) total weight of the ways to each step, from the weights `start`."""
-    if _halves(links):
-        even, odd = _paired(links)
-        before = _before_each(_joined(even, odd, add), start, add)
-        return _interleaved(before, _advanced(before, even, add), links.shape[-1])
-    found = [start]
-    for step in range(links.shape[-1] - 1):
-        found.append(_advanced(found[-1], links[..., step], add))
-    return xp.stack(found, axis=-1)
+    if not _halves(links):
+        return _scan(_advanced, start, links)[1]
+    even, odd = _paired(links)
+    before = _before_each(_joined(even, odd), start)
+    return _interleaved(before, _advanced(before, even), links.shape[-1])
 
 
 def transposed(values: Array, columns: int) -> Array:
@@ -154,17 +173,10 @@ def log_sum(links: Array, lanes: int) -> Array:
         links = transposed(links, lanes)
         while _halves(links):
             links = _joined(*_paired(links))
-        last = _before_each(links, _staying(links)[0])[..., -1]
-        return _log_add(list(_advanced(last, links[..., -1])))
-    import jax
-
-    def folded(step: Callable[[Array, Array], Array], start: Array, links: Array) -> Array:
-        return jax.lax.scan(lambda *x: (step(*x), None), start, xp.moveaxis(links, -1, 0))[0]
-
-    if lanes > 1:
+    elif lanes > 1:
         links = xp.swapaxes(links.reshape((*links.shape[:-1], -1, lanes)), -1, -2)
-        links = folded(_joined, _staying(links), links)
-    return _log_add(list(folded(_advanced, _staying(links)[0], links)))
+        links = _scan(_joined, _staying(links), links)[0]
+    return log_total(_scan(_advanced, _staying(links)[0], links)[0])
 
 
 def surroundings(links: np.ndarray) -> np.ndarray:
@@ -174,30 +186,34 @@ def surroundings(links: np.ndarray) -> np.ndarray:
     return before[:, None] + after
 
 
-def pick(weights: Array, uniform: Uniform) -> Array:
-    """Positions along the first axis of unnormalised log weights."""
-    if uniform is None:
+def pick(weights: Array, uniforms: Array, best: bool) -> Array:
+    """Positions along the first axis of unnormalised log weights: drawn, or else the `best`."""
+    if best:
         return weights.argmax(0)
     running = xp.cumsum(xp.exp(weights - weights.max(0)), axis=0)
-    return (running[:-1] <= uniform(weights.shape[1:]) * running[-1]).sum(0)
+    return (running[:-1] <= uniforms * running[-1]).sum(0)
 
 
-def path(links: Array, uniform: Uniform) -> Array:
-    """The (..., step) states of a path that is drawn by its weight, or else of the heaviest."""
+def path(links: Array, uniforms: Array, best: bool) -> Array:
+    """The (..., step) states of a path, from a uniform draw for each step; or of the `best` one."""
 
     def at(links: Array, states: Array, axis: int) -> Array:
         return xp.take_along_axis(links, states[None, None], axis=axis).squeeze(axis)
 
-    add = _highest if uniform is None else _log_add
+    add, count = _highest if best else _log_add, links.shape[-1]
     if _halves(links):
         even, odd = _paired(links)
-        ends = path(_joined(even, odd, add), uniform)
-        starts = xp.concatenate([0 * ends[..., :1], ends[..., :-1]], axis=-1)
-        middles = pick(at(even, starts, 0) + at(odd, ends, 1), uniform)
-        return _interleaved(middles, ends, links.shape[-1])
-    # Forward filtering, backward sampling.
-    before = _before_each(links, _staying(links)[0], add)
-    states = [pick(_advanced(before[..., -1], links[..., -1], add), uniform)]
-    for step in range(links.shape[-1] - 1, 0, -1):
-        states.append(pick(before[..., step] + at(links[..., step], states[-1], 1), uniform))
-    return xp.stack(states[::-1], axis=-1)
+        # A step that was added stays in its state, so the step before it has no use for its draw.
+        uniforms = np.concatenate([uniforms, uniforms[..., count - count % 2 :]], axis=-1)
+        ends = path(_joined(even, odd, add), uniforms[..., 1::2], best)
+        starts = np.concatenate([0 * ends[..., :1], ends[..., :-1]], axis=-1)
+        middles = pick(at(even, starts, 0) + at(odd, ends, 1), uniforms[..., ::2], best)
+        return _interleaved(middles, ends, count)
+
+    def back(state: Array, weights: Array, link: Array, uniforms: Array) -> Array:
+        return pick(weights + at(link, state, 1), uniforms, best)
+
+    # Forward filtering, backward sampling. The last step back, to the start, has no choice.
+    last, before = _scan(functools.partial(_advanced, add=add), _staying(links)[0], links)
+    rest = before[..., ::-1], links[..., ::-1], uniforms
+    return _scan(back, pick(last, uniforms[..., -1], best), *rest)[1][..., ::-1]

@@ -1,0 +1,129 @@
+"""The two calls in the expansion of `Markov`, which no model can spell.
+
+`start` is put on top of the transition matrix as its row 0, so each step picks the row numbered by
+the state before it plus 1, and a first step the row 0.
+"""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from jbayes.data.hints import quoted
+from jbayes.errors import ModelError
+from jbayes.graph import ops
+from jbayes.graph.axes import UNIT, Axis, describe, join, where_in
+from jbayes.graph.nodes import Input, Node
+from jbayes.language.grouping import per_level
+from jbayes.language.protocols import Reads
+from jbayes.language.shorthands import NEXT_STATE, ROW_NUMBER
+from jbayes.language.syntax import span_of, text_of
+from jbayes.library import primitives as prim
+from jbayes.library.distributions.domains import SIMPLEX
+
+_RESCALE = "Divide counts, or rounded chances, by their sum."
+
+
+def _row_number(read: Reads, tree: ast.Call) -> Node:
+    """The position of each state, whatever its label, plus 1."""
+    states, span = read(tree.args[0]), span_of(tree)
+    if not states.ndim:
+        remedy = f"Declare them on the left: `{read.builder.line}[len(y)] ~ Markov(...)`."
+        raise ModelError("Nothing says how many steps this chain has.", remedy, span)
+    return ops.gufunc(prim.ADD, [states, ops.constant(1, span)], span)
+
+
+def _next_state(read: Reads, tree: ast.Call) -> Node:
+    """The probabilities of each step's state, from the row numbers, `P` and any `start`."""
+    span, (numbers, given, *first) = span_of(tree), tree.args
+    matrix = _matrix(read, given)
+    states = matrix.axes[-1]
+    start = _start(read, first[0], states) if first else ops.constant([1 / states.size], span)
+    start = ops.repeated(start, (*start.axes[:-1], states))
+    rows = [ops.expanded(start, start.ndim), ops.moved(matrix, -2, -1)]
+    table = ops.moved(ops.concatenated(rows, span), -2, -1)
+    index, loops = read(numbers), table.axes[:-2]
+    read.check_axes([index.axes, loops], [matrix, start], span_of(given))
+    if isinstance(index, Input):  # An observed state that is out of range has an error of its own.
+        index = replace(index, value=np.clip(index.value, 0, states.size))
+    grids = np.indices([axis.size for axis in loops], sparse=True)
+    own = [
+        ops.constant(grid, span, tuple(a if i == place else UNIT for i, a in enumerate(loops)))
+        for place, grid in enumerate(grids)
+    ]
+    return ops.take(table, [*own, index], 0, span)
+
+
+def _matrix(read: Reads, tree: ast.expr) -> Node:
+    """`P`, whose last two axes are the states from and to."""
+    matrix, name = read.number(tree), text_of(tree)
+    if matrix.ndim > 2 and all(a.listed for a in matrix.axes[:2]) and not matrix.axes[-1].listed:
+        matrix = ops.permuted(matrix, [*range(2, matrix.ndim), 0, 1])  # A list of lists of columns.
+    if matrix.ndim < 2 or matrix.shape[-1] != matrix.shape[-2]:
+        raise ModelError(
+            f"The transition matrix must be square, but `{name}` is {describe(matrix.axes)}.",
+            "Give it a row and a column for each state, as in `P[3, 3] ~ Dirichlet(1)`.",
+            span_of(tree),
+        )
+    matrix = _in_order(matrix, -2, matrix.axes[-1], tree)
+    matrix = per_level(matrix, read.groupings) if matrix.ndim > 2 else matrix
+    if isinstance(matrix, Input) and (broken := SIMPLEX.broken(matrix.value)).any():
+        at = tuple(np.argwhere(broken)[0])
+        rows = matrix.axes[-1].name_entries(np.array(at[-1:]))
+        where = where_in(matrix.axes[:-2], broken[..., at[-1]])
+        remedy = f"Row i holds the chances of going from state i to each state. {_RESCALE}"
+        if not SIMPLEX.broken(matrix.value.mT).any():
+            remedy = (
+                f"Its columns sum to 1. If those are the states that it leaves, write `{name}.T`."
+            )
+        cause = f"Row {rows} of `{name}` {_fault(matrix.value[at])}{where}."
+        raise ModelError(cause, remedy, span_of(tree))
+    return matrix
+
+
+def _fault(chances: np.ndarray) -> str:
+    return "has a negative entry" if chances.min() < 0 else f"sums to {chances.sum():.7g}, not to 1"
+
+
+def _start(read: Reads, tree: ast.expr, states: Axis) -> Node:
+    start, span = read(tree), span_of(tree)
+    if start.ndim == 2 and start.axes[0].listed and not start.axes[1].listed:
+        start = ops.moved(start, 0, -1)  # A list of columns.
+    if start.shape[-1:] != (states.size,) or start.levels is not None:
+        raise ModelError(
+            f"`start` needs a chance for each of the {states.size} states, but this is"
+            f" {describe(start.axes) if start.levels is None else 'text'}.",
+            f"For a certain first state, write a list such as `{[1] + [0] * (states.size - 1)}`.",
+            span,
+        )
+    start = _in_order(start, -1, states, tree)
+    start = per_level(start, read.groupings) if start.ndim > 1 else start
+    if isinstance(start, Input) and (broken := SIMPLEX.broken(start.value)).any():
+        cause = f"`start` {_fault(start.value[broken][0])}{where_in(start.axes[:-1], broken)}."
+        raise ModelError(cause, _RESCALE, span)
+    return start
+
+
+def _in_order(node: Node, place: int, states: Axis, tree: ast.expr) -> Node:
+    """The node with an axis in the order of the states, if both have labels."""
+    axis, span = node.axes[place], span_of(tree)
+    if states.labels is None or axis.labels is None:
+        if axis.kind == "levels" or (states.kind == "levels" and not states.listed):
+            join(states, ops.free_axes(node)[place], span)
+        return node
+    if axis.labels.equals(states.labels) or isinstance(axis.labels, pd.RangeIndex):
+        return node
+    if not axis.labels.is_unique or (order := axis.labels.get_indexer(states.labels)).min() < 0:
+        raise ModelError(
+            f"The rows of `{text_of(tree)}` are labelled {quoted(axis.labels)}, but the states,"
+            f" which are the columns of the transition matrix, are {quoted(states.labels)}.",
+            "Give both the same labels.",
+            span,
+        )
+    return ops.take(node, [ops.constant(order, span)], node.ndim + place, span)
+
+
+CALLS = {ROW_NUMBER: _row_number, NEXT_STATE: _next_state}
