@@ -210,7 +210,7 @@ def _variables(
                 "parameter" if given is None else "observed",
                 random,
                 line.span,
-                random.dist.text,
+                text_of(shorthands[name].value) if name in shorthands else random.dist.text,
                 is_outcome=given is not None and name not in feeding,
                 data=None if given is None else given.value,
             )

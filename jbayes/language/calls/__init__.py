@@ -11,7 +11,7 @@ from jbayes.errors import ModelError, did_you_mean
 from jbayes.graph import ops
 from jbayes.graph.nodes import Input, Node
 from jbayes.language import user_functions
-from jbayes.language.calls import arrays, probabilities, reductions
+from jbayes.language.calls import arrays, markov, probabilities, reductions
 from jbayes.language.calls.call import Call
 from jbayes.language.calls.lag import lag
 from jbayes.language.protocols import Reads
@@ -32,6 +32,8 @@ _ELSEWHERE = {
 def read_call(read: Reads, tree: ast.Call) -> Node:
     """A call of a built-in or of a notebook function."""
     name, span = dotted(tree.func) or text_of(tree.func), span_of(tree)
+    if name in markov.CALLS:
+        return markov.CALLS[name](read, tree)
     if name not in FUNCTIONS:
         return _not_built_in(read, name, tree)
     if name == "lag":
