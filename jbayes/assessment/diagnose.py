@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from jbayes.assessment.domains import domain_violations, short_truncations
+from jbayes.assessment.smooths import smooth_problems
 from jbayes.assessment.summary import rows
 from jbayes.compiler.solves import REMEDY
 from jbayes.errors import listing
@@ -58,6 +59,7 @@ def diagnose(posterior: Posterior | None, snapshot: Snapshot, options: Options) 
         return run_problems(snapshot, options, None)
     table = _judged(posterior) if options.traits.chains else None
     model = [*domain_violations(posterior), *short_truncations(posterior)]
+    model += smooth_problems(posterior)
     problems = run_problems(snapshot, options, table)
     return [*_failed_solves(posterior), *problems, *map(Problem, model)]
 
@@ -110,6 +112,8 @@ def _judged(posterior: Posterior) -> pd.DataFrame:
             table = rows(posterior, entries(variable))
             # A discrete quantity's tail quantile is often one of its ends, which has no ESS.
             tables.append(table.assign(ess_tail=np.nan) if variable.discrete else table)
+    for smooth in posterior.graph.smooths.values():
+        tables.append(rows(posterior, entries(posterior.graph.variables[smooth.white.name])))
     return pd.concat(tables).reindex(columns=["r_hat", "ess_bulk", "ess_tail"])
 
 
