@@ -146,11 +146,9 @@ def smooth_chart(data: Observations, found: Predictions, matching: np.ndarray, t
     """A smooth alone, with a tick along the bottom for each of the `matching` rows."""
     low, high = padded(*finite_range(np.ravel(intervals(found.expected, MASSES[-1:]))), 0.08)
     rows = subsample(np.flatnonzero(matching & ~np.isnan(data.x)), MOST_POINTS)
-    band, centre = _bands(data, found, found.x)
     marks = [
         mark("hline", y=0, colour="muted", size=1, dashed=True),
-        replace(band, legend=by_mass("{}% interval")),
-        replace(centre, legend="mean"),
+        *_bands(data, found, found.x),
         mark("points", x=data.x[rows], y=low, marker="tick", colour="ink", size=12, alpha=0.5),
     ]
     up = ChartAxis(axis_label(data.name), low, high)

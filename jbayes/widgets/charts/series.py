@@ -14,7 +14,7 @@ from jbayes.widgets.controls.predictive import MASS, MASSES, by_mass
 from jbayes.widgets.estimates import count_positions, finite_range, intervals, padded
 from jbayes.widgets.exploring.conditional import Response
 from jbayes.widgets.exploring.replication import kind_of
-from jbayes.widgets.exploring.series import History, Stretch, Track
+from jbayes.widgets.exploring.series import MOST_TIMES, History, Stretch, Track
 from jbayes.widgets.formatting import axis_label, shorten
 from jbayes.widgets.page import SERIES, Chart, ChartAxis, Control, Mark, mark
 from jbayes.widgets.times import in_words, places, time_axis
@@ -22,6 +22,7 @@ from jbayes.widgets.times import in_words, places, time_axis
 HEIGHT, STATES_HEIGHT = 300, 170
 FEW_TIMES, MANY_TIMES = 40, 250
 """Up to these, the marks are large, and of middling size."""
+_EXPECTED = "expected"
 _SHOWN_MASS = np.array([0.96])
 """The y axis holds this much of each time's draws."""
 _PAINTED_WIDTH = 800
@@ -55,7 +56,7 @@ def x_axis(track: Track, forecast: Forecast | None) -> ChartAxis:
     return replace(axis, high=Lookup(forecast.horizon, [first, *places(later).tolist()]))
 
 
-def y_axis(axis: ChartAxis, gaps: Stretch | None, forecast: Forecast | None) -> ChartAxis:
+def _y_axis(axis: ChartAxis, gaps: Stretch | None, forecast: Forecast | None) -> ChartAxis:
     """The axis, widened for the gaps and for the forecast as far as the horizon."""
     ends = np.r_[axis.low, axis.high, _reach(gaps).ravel()]
     low, high = finite_range(ends)
@@ -85,11 +86,12 @@ def _band(track: Track, stretch: Stretch, legend: str, **style: Any) -> Mark:
 
 
 def _centre(track: Track, stretch: Stretch, legend: str, kind: Any = "line", **style: Any) -> Mark:
-    tips, y = {track.line.name: "when", "median": "y"}, np.median(stretch.draws, axis=0)
+    average: Any = np.mean if legend == _EXPECTED else np.median
+    tips, y = {track.line.name: "when", legend: "y"}, average(stretch.draws, axis=0)
     return mark(kind, y=y, legend=legend, tips=tips, **_when(track, stretch.times), **style)
 
 
-def gap_marks(track: Track, gaps: Stretch | None) -> list[Mark]:
+def _gap_marks(track: Track, gaps: Stretch | None) -> list[Mark]:
     """A bar for each imputed value."""
     if gaps is None:
         return []
@@ -104,7 +106,7 @@ def gap_marks(track: Track, gaps: Stretch | None) -> list[Mark]:
     ]
 
 
-def fan_marks(
+def _fan_marks(
     track: Track, response: Response, past: History, forecast: Forecast | None
 ) -> list[Mark]:
     """From the last value on: the chosen interval, the central half within it, and the median."""
@@ -137,13 +139,13 @@ def series_chart(
     kind, labels = kind_of(response.variable)
     if labels is not None:
         return _chances_chart(name, response, labels, track, past, forecast)
-    marks, seen = fan_marks(track, response, past, forecast), response.variable.data is not None
+    marks, seen = [], response.variable.data is not None
     if past.values and seen:
         marks.append(_band(track, past.values, "{}% predictive", alpha=0.15))
     if curve := past.expected if seen else past.values:
         legend = "{}% for the expected value" if seen else "{}% interval"
         marks.append(_band(track, curve, legend, alpha=0.3))
-        marks.append(_centre(track, curve, "expected" if seen else "median", size=1.5))
+        marks.append(_centre(track, curve, _EXPECTED if seen else "median", size=1.5))
     entries = track.outline(response)
     y = track.observed(response)[entries]
     if seen:
@@ -154,9 +156,20 @@ def series_chart(
             marks.append(mark("line", x=when["x"], y=y, colour="ink", size=1, alpha=0.6))
         marks.append(mark("points", y=y, tips=tips, **when, **style))
     ends = padded(*finite_range(np.r_[y, _reach(past.values).ravel()]), 0.05)
-    up = y_axis(ChartAxis(axis_label(name), *ends, whole=kind == "counts"), past.gaps, forecast)
-    marks += gap_marks(track, past.gaps)
-    return Chart(marks, x_axis(track, forecast), up, title(name, track), "", HEIGHT, wide=True)
+    up = ChartAxis(axis_label(name), *ends, whole=kind == "counts")
+    chart = Chart(marks, x_axis(track, forecast), up, title(name, track), "", HEIGHT, wide=True)
+    return with_gaps_and_fan(chart, track, response, past, forecast)
+
+
+def with_gaps_and_fan(
+    chart: Chart, track: Track, response: Response, past: History, forecast: Forecast | None
+) -> Chart:
+    marks = [
+        *chart.marks,
+        *_gap_marks(track, past.gaps),
+        *_fan_marks(track, response, past, forecast),
+    ]
+    return replace(chart, marks=marks, y=_y_axis(chart.y, past.gaps, forecast))
 
 
 def _chances_chart(
@@ -181,13 +194,19 @@ def _chances_chart(
     if forecast is not None:
         times = times.append(forecast.stretch.times)
         table = np.vstack([table, chances(forecast.stretch)])
+    when = _when(track, times)
+    if len(times) <= MOST_TIMES // 4:
+        # Each time has a step of its own.
+        x, table = when["x"], np.repeat(table, 2, axis=0)
+        edges = np.repeat(np.r_[x[0], (x[1:] + x[:-1]) / 2, x[-1]], 2)[1:-1]
+        when = {"x": edges, "when": np.repeat(when["when"], 2).tolist()}
     tops, marks = table.cumsum(axis=1), []
     for n, label in enumerate(as_text(labels)):
         ends = {"low": tops[:, n] - table[:, n], "high": tops[:, n], "chance": table[:, n]}
         style = {"colour": SERIES[n % len(SERIES)], "alpha": 0.75 / (1 + n // len(SERIES))}
         style |= {"tips": {track.line.name: "when", "chance": "chance"}}
         legend = shorten(f"{name} = {label}")
-        marks.append(mark("band", legend=legend, **_when(track, times), **ends, **style))
+        marks.append(mark("band", legend=legend, **when, **ends, **style))
     marks += [replace(_present(track), colour="ink")] if forecast else []
     up, across = ChartAxis("chance", 0, 1), x_axis(track, forecast)
     return Chart(marks, across, up, title(name, track), "", STATES_HEIGHT, wide=True)

@@ -46,7 +46,7 @@ def _movable_parameters(graph: Graph, name: str) -> Iterator[Variable]:
         # The entries of a simplex or of ordered cutpoints cannot move alone.
         single = isinstance(node, Random) and not node.dist.event and variable.labels is None
         rowwise = any(axis.kind == "rows" for axis in node.axes)
-        behind = variable.role == "parameter" and node in nodes
+        behind = variable.role == "parameter" and node in nodes and not variable.internal
         if behind and single and not rowwise and variable.name not in hidden:
             yield variable
 

@@ -69,7 +69,7 @@ def responses(graph: Graph) -> dict[str, Response]:
     for variable in sorted(graph.variables.values(), key=lambda each: each.is_outcome)[::-1]:
         kinds = [axis.kind for axis in variable.axes]
         rowwise = kinds[:1] == ["rows"] and "rows" not in kinds[1:]
-        latent = variable.role in ("derived", "parameter")
+        latent = variable.role in ("derived", "parameter") and not variable.internal
         if (
             kinds
             and "rows" not in kinds

@@ -104,12 +104,13 @@ def predictors(graph: Graph, name: str) -> list[Predictor]:
     inputs = [each for each in nodes if isinstance(each, Input) and each.axes]
     read = {column for each in inputs for column in each.columns}
     read |= {each.name for each in nodes if isinstance(each, Random) and each is not node}
-    columns, found = graph.inputs, []
+    columns, smooths, found = graph.inputs, smooths_behind(graph, name), []
     for label, column in columns.items():
         axis_alone = column.listed and label not in graph.columns and label in graph.levels
         if label in read and column.values.shape[:1] == node.shape[:1] and not axis_alone:
             axes = list(_axes_named_by(label, column, nodes))
-            if smooth := any(label in each.columns for each in smooths_behind(graph, name)):
+            axes += [each.by for each in smooths if each.by and each.by.name == label]
+            if smooth := any(label in each.columns for each in smooths):
                 # A process looks its rows' values up by position.
                 axes = [axis for axis in axes if axis.kind == "levels"]
             by = [each.axes[0] for each in inputs if label in each.columns]

@@ -91,7 +91,7 @@ def _series_behind(graph: Graph, name: str) -> Iterator[tuple[Axis, Timeline, li
             _beside(nodes, each.axes[0]),
         )
     for each in filter(_is_sequential, nodes):
-        for axis in readas_labels(each):
+        for axis in read_whole(each):
             line = _on_axis(axis, axis.coordinates(), None, np.arange(axis.size), {})
             yield axis, line, _beside(nodes, axis)
 

@@ -20,7 +20,14 @@ from jbayes.widgets.charts.rowwise import (
     orders,
     row_chart,
 )
-from jbayes.widgets.charts.series import fan_marks, gap_marks, series_chart, title, x_axis, y_axis
+from jbayes.widgets.charts.series import (
+    HEIGHT,
+    Forecast,
+    series_chart,
+    title,
+    with_gaps_and_fan,
+    x_axis,
+)
 from jbayes.widgets.charts.statistic import statistic_chart
 from jbayes.widgets.controls.form import Form, FormView
 from jbayes.widgets.controls.predictive import MASS, SHOWN, SINGLE
@@ -29,7 +36,7 @@ from jbayes.widgets.exploring import series
 from jbayes.widgets.exploring.conditional import Response, responses
 from jbayes.widgets.exploring.predictors import Predictor, predictors
 from jbayes.widgets.exploring.replication import Replication, draws_for, replicate
-from jbayes.widgets.exploring.series import Track, by_row
+from jbayes.widgets.exploring.series import History, Track, by_row
 from jbayes.widgets.exploring.timeline import Timeline, timeline
 from jbayes.widgets.page import Chart, ChartAxis, Control, Page
 from jbayes.widgets.protocol import ViewedFit
@@ -86,7 +93,8 @@ class Checks(FormView):
         source = form.choose("source", "Draws from", sources)
         simulation = self._simulation(self.posterior() if source == "posterior" else None, name)
         inputs = self._inputs(simulation.graph, name)
-        data, coverage = self._replication(simulation, name, *_group(form, inputs))
+        group, level = _group(form, inputs)
+        data, coverage = self._replication(simulation, name, group, level)
         shapes = suitable_charts(data)
         shape = shapes[form.choose("form", "Form", list(shapes))](data)
         statistic = statistic_chart(data, form)
@@ -111,7 +119,7 @@ class Checks(FormView):
             notes += _sampling_notes(data)
         charts = [*rows, shape, statistic] if few or track else [shape, statistic, *rows]
         if source == "posterior":
-            charts += self._smooths(self.posterior(), name, {})
+            charts += self._smooths(self.posterior(), name, {group: level} if group else {})
         return Page(charts, None if self.new is None else coverage.table(), notes=notes)
 
     def _over_time(
@@ -124,34 +132,34 @@ class Checks(FormView):
         label = form.choose("column", "of", list(offered) or [name], group=GROUP)
         response = offered.get(label) or Response(graph.variables[name], 0)
         data, coverage = self._series(simulation, response, track.line, track.name, track.length)
-        gaps, forecasts, states, notes = None, {}, {}, [*data.notes, *_sampling_notes(data)]
+        notes, charts, gaps, forecast = [*data.notes, *_sampling_notes(data)], [], None, None
         if posterior is not None and self.new is None:
-            states = series.hidden_states(graph, name)
-            if not (centred or coverage.by_sets):
-                gaps, slider = series.imputed(posterior, response, track), horizon(form, track)
-                outlook, shown = Outlook(graph, name, track, slider), {label: response, **states}
-                names = [name, *states]
+            shown = {label: response, **series.hidden_states(graph, name)}
+            forecasts: dict[str, Forecast] = {}
+            if not centred:
+                names = [each.variable.name for each in shown.values()]
                 simulate = partial(predictive, posterior, var_names=names, seed=posterior.seed)
+                outlook = Outlook(graph, name, track, horizon(form, track))
                 forecasts, more = outlook.forecasts(simulate, shown, {})
                 notes += more
-        forecast = forecasts.get(label)
+            # Labels have their gaps and forecast as chances, in a chart of their own.
+            if not coverage.by_sets:
+                del shown[label]
+                gaps = None if centred else series.imputed(posterior, response, track)
+            for key, each in shown.items():
+                past = series.history(simulation, posterior, each, track)
+                charts.append(series_chart(key, each, track, past, forecasts.get(key)))
+            forecast = forecasts.get(label)
 
         def clock(entries: np.ndarray) -> tuple[np.ndarray, list[str], ChartAxis]:
             times = track.line.times[entries // inner if by_row(response) else entries]
             return places(times), in_words(times, track.line.labels), x_axis(track, forecast)
 
         inputs = self._inputs(simulation.graph, name) if self.new is None else []
-        rows = row_chart(data, coverage, whole, inputs, "", centred, clock)
-        marks = fan_marks(track, response, series.History(None, None, gaps), forecast)
-        marks += [*rows.marks, *gap_marks(track, gaps)]
-        charts = [
-            replace(rows, marks=marks, y=y_axis(rows.y, gaps, forecast), title=title(label, track))
-        ]
-        for key, each in states.items():
-            assert posterior is not None
-            past = series.history(simulation, posterior, each, track)
-            charts.append(series_chart(key, each, track, past, forecasts.get(key)))
-        return charts, notes
+        rows = replace(row_chart(data, coverage, whole, inputs, "", centred, clock), height=HEIGHT)
+        if not coverage.by_sets:
+            rows = with_gaps_and_fan(rows, track, response, History(None, None, gaps), forecast)
+        return [replace(rows, title=title(label, track)), *charts], notes
 
     def _replicate_series(
         self, simulation: Simulation, response: Response, line: Timeline, name: str, length: int
