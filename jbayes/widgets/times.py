@@ -15,13 +15,14 @@ from jbayes.widgets.page import ChartAxis
 _MOST_TICKS = 9
 _UNITS = (
     ("s", 1 / 86_400, (1, 5, 15, 30), "%H:%M:%S"),
-    ("min", 1 / 1440, (1, 5, 15, 30), "%d %b %H:%M"),
+    ("m", 1 / 1440, (1, 5, 15, 30), "%d %b %H:%M"),
     ("h", 1 / 24, (1, 3, 6, 12), "%d %b %H:%M"),
     ("D", 1, (1, 2, 7, 14), "%d %b %Y"),
     ("M", 30.4, (1, 2, 3, 6), "%b %Y"),
     ("Y", 365.25, (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000), "%Y"),
 )
 """For ticks: each unit of the calendar, its length in days, its round multiples and its format."""
+_WORDS = {"s": "seconds", "m": "minutes", "h": "hours", "D": "days"}
 
 
 def is_dated(times: pd.Index | None) -> bool:
@@ -68,8 +69,20 @@ def time_axis(name: str, times: pd.Index, labels: pd.Index | None = None) -> Cha
             for at, w in zip(x[some], in_words(times[some], labels), strict=True)
         ]
         return ChartAxis(axis_label(name), low, high, ticks)
-    unit = " (days)" if times.dtype.kind == "m" else ""
-    return ChartAxis(axis_label(name + unit), low, high, whole=not np.any(x % 1))
+    if times.dtype.kind != "m":
+        return ChartAxis(axis_label(name), low, high, whole=not np.any(x % 1))
+    if high - low > _MOST_TICKS:
+        return ChartAxis(axis_label(f"{name} (days)"), low, high, whole=True)
+    unit, n, days, _ = _tick_step(high - low)
+    counts = n * np.arange(np.ceil(low / (n * days)), high / (n * days))
+    return ChartAxis(
+        axis_label(f"{name} ({_WORDS[unit]})"), low, high, [(days * c, f"{c:g}") for c in counts]
+    )
+
+
+def _tick_step(span: float) -> tuple[str, int, float, str]:
+    steps = ((unit, n, days, style) for unit, days, sizes, style in _UNITS for n in sizes)
+    return next(step for step in steps if span / (step[1] * step[2]) < _MOST_TICKS)
 
 
 def date_ticks(low: float, high: float) -> list[tuple[float, str]]:
@@ -78,8 +91,7 @@ def date_ticks(low: float, high: float) -> list[tuple[float, str]]:
     >>> [text for _, text in date_ticks(0, 1000)][:3]
     ['Jan 1970', 'Jul 1970', 'Jan 1971']
     """
-    steps = ((unit, n, days, style) for unit, days, sizes, style in _UNITS for n in sizes)
-    unit, n, _, style = next(s for s in steps if (high - low) / (s[1] * s[2]) < _MOST_TICKS)
+    unit, n, _, style = _tick_step(high - low)
     ends = (np.array([low, high]) * 86_400).astype("datetime64[s]").astype(f"datetime64[{unit}]")
     counts = np.arange(*(ends.astype(int) + np.array([0, 1])))
     # Years are round from the year 0, and weeks begin on a Monday.

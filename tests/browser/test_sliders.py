@@ -172,3 +172,18 @@ def test_closing_a_view_leaves_nothing_behind(notebook):
         while (notebook.figures_alive(), notebook.evaluate(left)) != (0, [0, []]):
             assert time.monotonic() < deadline, (notebook.figures_alive(), notebook.evaluate(left))
             time.sleep(0.1)
+
+
+def test_the_horizon_moves_the_end_of_a_dated_axis(notebook):
+    source = """
+days = df.set_index(pd.date_range("2024-01-01", periods=90))
+walk = "r ~ Normal(0, 1); y ~ Normal(r * lag(y), 1)"
+__import__("jbayes").fit(walk, days, method="laplace", quiet=True).wait().explore()
+"""
+    view = notebook.run(2, source).settle()
+    for steps in moves(view, "horizon", 0.8):
+        (chart,) = view.page()["charts"]
+        assert chart["x"]["high"] == layer(view, 0, "median forecast")["x"][int(steps)]
+        end = view.sheet.evaluate("({ figures }) => figures[0].view.model.x_range.end")
+        assert np.datetime64(int(end), "D") == np.datetime64("2024-03-30") + int(steps)
+    assert "Feb 2024" in dict(chart["x"]["ticks"]).values()

@@ -43,7 +43,7 @@ def later_times(times: pd.Index, count: int) -> pd.Index:
 
 
 def _frequency(dates: pd.DatetimeIndex) -> Any:
-    if len(dates) > 2 and (exact := pd.infer_freq(dates)):
+    if exact := pd.DatetimeIndex(dates, "infer").freq:
         return exact
     if len(dates) < 2:
         return "D"

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from jbayes.errors import ModelError
 from jbayes.graph import Graph, Random, Variable
 from jbayes.graph.axes import same_axis
 from jbayes.language.new_data import names_behind
@@ -135,8 +136,9 @@ def ahead(simulation: Simulation, response: Response, track: Track, times: pd.In
     if by_row(response):
         return Stretch(times, response.draws(simulation, np.arange(len(times))))
     longer = timeline(simulation.graph, name)
-    assert longer is not None
-    entries = longer.series[track.name][-len(times) :]
+    entries = longer.series[track.name][len(track.steps) :] if longer else []
+    if len(entries) != len(times):
+        raise ModelError(f"The steps of `{name}` are fixed.", "Declare it over a column of times.")
     return Stretch(times, pooled(simulation.values(name, entries)))
 
 

@@ -72,6 +72,10 @@ class Explore(FormView):
         chosen = form.choose("along", "along", options, group="Plot") if options else ""
         if line and chosen == line.name:
             return self._over_time(form, label, response, posterior, line)
+        if not free and name in graph.smooths:
+            form(MASS, group="Plot", label="interval")
+            point, _ = _point(form, [each for each in inputs if not each.smooth], None)
+            return Page(self._smooths(posterior, name, point, itself=True))
         if not free:
             return self._over_rows(form, label, response, posterior)
         along = varied.get(chosen)

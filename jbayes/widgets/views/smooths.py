@@ -30,10 +30,14 @@ class SmoothCharts:
         self._inputs = lru_cache(MOST_CHARTS)(partial(predictors, graph))
         self._chart = lru_cache(2 * MOST_CHARTS)(self._made)
 
-    def __call__(self, posterior: Posterior, name: str, point: Point) -> list[Chart]:
+    def __call__(
+        self, posterior: Posterior, name: str, point: Point, itself: bool = False
+    ) -> list[Chart]:
         """Along each input. The rest, and the group, are at the point, or else typical."""
         given, wanted = {each.name: value for each, value in point.items()}, []
-        for smooth in (s.name for s in smooths_behind(self.graph, name) if s.name != name):
+        for smooth in (
+            s.name for s in smooths_behind(self.graph, name) if itself or s.name != name
+        ):
             inputs = self._inputs(smooth)
             for along in (each for each in inputs if each.smooth and len(each.distinct) > 1):
                 at = (p.typical if p is along else given.get(p.name, p.typical) for p in inputs)

@@ -1,0 +1,152 @@
+"""The pages of series, hidden states and smooths, against closed forms and the fit's own draws."""
+
+import base64
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import jbayes
+from jbayes.language import build
+from jbayes.widgets import sliders
+from jbayes.widgets.exploring.future import continued, later_times
+from jbayes.widgets.exploring.timeline import timeline
+from jbayes.widgets.render.static import mime_bundle
+from jbayes.widgets.times import places
+from jbayes.widgets.views.explore import Explore
+from jbayes.widgets.views.ppc import Checks
+
+RNG = np.random.default_rng(0)
+DATES = pd.date_range("2020-01-31", periods=48, freq="ME")
+PANEL = pd.DataFrame(
+    {
+        "date": DATES.repeat(2),
+        "month": DATES.month.repeat(2),
+        "shop": ["east", "west"] * 48,
+        "price": RNG.normal(size=96).round(1),
+        "y": RNG.normal(size=96),
+    }
+)
+PANEL.loc[[21, 23, 25], "y"] = np.nan
+SOURCE = """
+p ~ Normal(0, 1)
+b ~ Normal(0, 1)
+y ~ Normal(p * lag(y, by=shop, along=date) + b * price + 5 * (month == 3), 1)
+"""
+
+
+def approximate(source, data):
+    return jbayes.fit(source, data, method="laplace", seed=1, quiet=True).wait()
+
+
+@pytest.fixture(scope="module")
+def sales():
+    return approximate(SOURCE, PANEL.sample(frac=1, random_state=0))
+
+
+def layer(chart, legend):
+    (found,) = (mark.columns for mark in chart.marks if mark.legend == legend)
+    return found
+
+
+def saved_text(page):
+    images = re.findall('base64,([^"]*)', mime_bundle(page, None, "")["text/html"])
+    return re.findall(">([^<]+)</text>", "".join(base64.b64decode(i).decode() for i in images))
+
+
+def test_the_fan_is_the_forecast_of_the_chosen_series_at_the_sliders(sales):
+    pins = {"pins": ["p", "b"], "pin:p": 0.8, "pin:b": 0.5}
+    page = Explore(sales, preset=pins).page({"series": "west", "at:price": 2, "horizon": 6})
+    (chart,), later = page.charts, pd.date_range("2023-12-31", periods=25, freq="ME")
+    mean, variance = [PANEL.y.iloc[-1]], [0]
+    for date in later[1:]:
+        mean.append(0.8 * mean[-1] + 0.5 * 2 + 5 * (date.month == 3))
+        variance.append(0.64 * variance[-1] + 1)
+    fan, reach = layer(chart, "90% forecast"), stats.norm.ppf(0.95) * np.sqrt(variance)
+    np.testing.assert_array_equal(fan["x"], places(later))
+    np.testing.assert_allclose([fan["low"], fan["high"]], [mean - reach, mean + reach], atol=0.4)
+    assert chart.x.high == fan["x"][6] and chart.y.high > fan["high"][:7].max()
+    assert "holds `price` at 2" in page.notes[1] and "pattern of `month`" in page.notes[2]
+    assert {"2021", "2024", "90% forecast"} <= set(saved_text(page))
+    assert "2025" not in saved_text(page)
+
+
+@pytest.mark.parametrize("view", [Explore, Checks])
+def test_the_data_and_the_gaps_stand_at_their_dates(sales, view):
+    chart, west = view(sales).page({"series": "west"}).charts[0], PANEL[PANEL.shop == "west"]
+    seen = layer(chart, "observed")
+    drawn = pd.Series(seen["y"], seen["x"]).dropna().sort_index()
+    given = pd.Series(west.y.to_numpy(), places(DATES)).dropna()
+    pd.testing.assert_series_equal(drawn, given.iloc[int(view is Checks) :])
+    gaps, draws = layer(chart, "90% imputed"), sales["y"].stack(all=("chain", "draw"))
+    assert gaps["when"] == ["2020-11-30", "2020-12-31", "2021-01-31"]
+    ends = draws.loc[[21, 23, 25]].quantile([0.05, 0.95], "all")
+    np.testing.assert_allclose([gaps["y0"], gaps["y1"]], ends, atol=0.2)
+    recent = view(sales).page({"history": 20}).charts[0]
+    assert layer(recent, "observed")["x"].min() == places(DATES)[-20]
+
+
+def test_arguments_choose_the_series_and_the_horizon(sales):
+    preset = sliders._over_time(sales, ["y"], "west", 100)
+    chart = Checks(sales, preset=preset).page({}).charts[0]
+    assert chart.title.endswith("shop = west")
+    assert layer(chart, "median forecast")["when"][-1] == "2032-04-30"
+    with pytest.raises(jbayes.ModelError, match="Did you mean `west`"):
+        sales.explore(series="wets")
+
+
+def test_hidden_states_have_their_smoothed_and_forecast_chances():
+    y, steps = np.array([-1, -0.2, 0.3, 1.5, 0.8]), np.array([[0.9, 0.1], [0.3, 0.7]])
+    source = "z[len(y)] ~ Markov(P); y ~ Normal(2 * z - 1, 1)"
+    fit = jbayes.fit(source, {"y": y}, scope={"P": steps.tolist()}, seed=1, quiet=True).wait()
+    paths = np.indices((2,) * 8).reshape(8, -1).T
+    weights = steps[paths[:, :-1], paths[:, 1:]].prod(axis=1)
+    weights *= stats.norm.pdf(y, 2 * paths[:, :5] - 1).prod(axis=1)
+    for view in (Explore, Checks):
+        chances = layer(view(fit).page({}).charts[1], "z = 1")["chance"][:16:2]
+        np.testing.assert_allclose(chances, weights @ paths / weights.sum(), atol=0.06)
+
+
+def test_a_smooth_of_dates_has_the_curve_of_the_chosen_group():
+    wave = np.sin(np.arange(96) / 15) * np.tile([1, -1], 48)
+    source = "f ~ Spline(date, 1, k=6, by=shop); y ~ Normal(f, 0.3)"
+    fit = approximate(source, PANEL.assign(y=wave))
+    page = Explore(fit).page({"at:shop": "west"})
+    band = layer(page.charts[2], "90% for the expected value")
+    new = {"shop": "west", "date": pd.to_datetime(band["at"])}
+    ends = fit.predict(new)["f"].quantile([0.05, 0.95], ("chain", "draw"))
+    np.testing.assert_allclose([band["low"], band["high"]], ends, atol=0.05)
+    (slider,) = (control for control in page.controls if control.key == "at:date")
+    assert "Jan 2022" in saved_text(page) and slider.options[0] == "2020-01-31"
+    assert Checks(fit).page({"by": "shop", "level": "west"}).charts[-1].subtitle == "shop = west"
+
+
+WALK = "GaussianRandomWalk(sigma=1)"
+
+
+@pytest.mark.parametrize(
+    ("source", "name", "time", "series"),
+    [
+        (f"w[len(y)] ~ {WALK}; y ~ Normal(w, 1)", "y", "row", [""]),
+        (f"w[date] ~ {WALK}; y ~ Normal(w[date], 1)", "w", "date", [""]),
+        (f"w[shop, date] ~ {WALK}; y ~ Normal(w[shop, date], 1)", "y", "date", ["east", "west"]),
+        (f"w[shop, date] ~ {WALK}; y ~ Normal(w[shop, date], 1)", "w", "date", ["east", "west"]),
+        ("h[len(y)] ~ AR(0.5, 1, by=shop); y ~ Normal(h, 1)", "y", "step", ["east", "west"]),
+        ("b ~ Flat(); y ~ Normal(b, 1); price ~ Normal(b * lag(price), 1)", "y", None, None),
+    ],
+)
+def test_a_series_is_found_from_the_graph(source, name, time, series):
+    line = timeline(build(source, PANEL), name)
+    assert (line and line.name, line and list(line.series)) == (time, series)
+
+
+def test_calendars_go_on_and_other_columns_do_not():
+    weekdays = pd.bdate_range(end="2024-03-29", periods=30).delete(12)
+    assert later_times(weekdays, 1)[0] == pd.Timestamp("2024-04-01")
+    rounded = pd.Index((1990 + np.arange(36) / 12).round(3))
+    np.testing.assert_allclose(later_times(rounded, 13)[-1], 1994, atol=1e-3)
+    np.testing.assert_array_equal(continued(np.arange(20.0) % 7, 3), [6, 0, 1])
+    for irregular in (RNG.normal(size=50), np.arange(50.0) > 20, np.ones(50)):
+        assert continued(1.0 * irregular, 3) is None
