@@ -176,7 +176,8 @@ class _Piece:
         """(state before, state, ..., step)."""
         values, steps = self.values(evaluate), self.steps
         if values.shape[values.ndim - steps.ndim :] == (1,):
-            return times(np.bincount(steps[steps >= 0], minlength=count) * 1.0, values)
+            rows = np.bincount(steps[steps >= 0], minlength=count)
+            return times(1.0 * rows, values) if rows.max() > 1 else xp.where(rows > 0, values, 0.0)
         if steps.shape == (count,) and np.all((steps == np.arange(count)) | (steps < 0)):
             return xp.where(steps < 0, 0.0, values)
         return sum_by(values, steps, count)

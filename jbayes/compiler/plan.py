@@ -235,8 +235,7 @@ def _cheapest(latents: Sequence[Latent], terms: Sequence[Term]) -> StateTable:
         switch = SwitchPoint(latents, terms)
         return switch if switch.comparisons else table
     chain = as_chain(latents, terms) if max(table.widths) > 1 else None
-    dearer = chain and table.affordable() and sum(chain.sizes()) >= sum(table.sizes())
-    return table if chain is None or dearer else chain
+    return chain if chain and sum(chain.sizes()) < sum(table.sizes()) else table
 
 
 def _site(random: Random, entries: np.ndarray, start: int, in_terms: bool) -> Site:

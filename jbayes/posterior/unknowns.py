@@ -43,7 +43,7 @@ class Unknowns:
             if random not in self._sources:
                 whole = random in self.needed and np.all(self.needed[random] | random.known)
                 self._sources[random] = self._sampled[random] if whole else self._rest(random)
-            return self._from(self._sources[random], random, block)
+            return np.asarray(self._from(self._sources[random], random, block), float)
 
     def _rest(self, random: Random) -> Source:
         if recurrence := self.compiled.graph.recurrences.get(random):
@@ -130,7 +130,9 @@ class Unknowns:
         randoms = [latent.random for latent in table.latents]
         rng = self._rng(block, randoms[0])
         drawn = table.draw(block.state(), rng.random if rng else None, (block.count,))
-        return dict(zip(randoms, drawn, strict=True))
+        # As bytes, all the paths of a long chain fit in the cache.
+        small = (own.astype(np.int8) if np.abs(own).max() < 2**7 else own for own in drawn)
+        return dict(zip(randoms, small, strict=True))
 
     def _afterwards(self, random: Random) -> Source:
         """Draws from the variable's own line, given its known and its sampled entries."""
