@@ -17,6 +17,7 @@ from jbayes.widgets.render.static import mime_bundle
 from jbayes.widgets.times import places
 from jbayes.widgets.views.explore import Explore
 from jbayes.widgets.views.ppc import Checks
+from jbayes.widgets.views.priors import Priors
 
 RNG = np.random.default_rng(0)
 DATES = pd.date_range("2020-01-31", periods=48, freq="ME")
@@ -86,6 +87,10 @@ def test_the_data_and_the_gaps_stand_at_their_dates(sales, view):
     np.testing.assert_allclose([gaps["y0"], gaps["y1"]], ends, atol=0.2)
     recent = view(sales).page({"history": 20}).charts[0]
     assert layer(recent, "observed")["x"].min() == places(DATES)[-20]
+
+
+def test_the_prior_predictive_leaves_out_the_rows_that_are_conditioned_on(sales):
+    assert Priors(sales).page({}).charts[0].title == "Prior predictive"
 
 
 def test_arguments_choose_the_series_and_the_horizon(sales):

@@ -30,7 +30,7 @@ BARS = 32
 def prior_charts(graph: Graph, simulate: conditional.Simulate) -> tuple[list[Chart], list[str]]:
     """The main outcome's values, and its expected curves or else the means of its replicates."""
     for label, response in conditional.responses(graph).items():
-        rows = subsample(np.arange(response.rows), MOST_ROWS)
+        rows = subsample(np.flatnonzero(~response.unscored), MOST_ROWS)
         drawn = response.draws(simulate(None), rows)
         data = observations_of(label, response, None)
         observed, labels = data.y[rows][~np.isnan(data.y[rows])], data.labels
@@ -42,7 +42,7 @@ def prior_charts(graph: Graph, simulate: conditional.Simulate) -> tuple[list[Cha
         second = _curves(graph, simulate, label, response) if data.kind != "labels" else None
         charts = [first, second or _means(data, observed, drawn)]
         note = f"The prior predictive uses {len(rows):,} random rows of {response.rows:,}."
-        return charts, [note] if len(rows) < response.rows else []
+        return charts, [note] if len(rows) == MOST_ROWS < response.rows else []
     return [], []
 
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from jbayes.backend.threads import one_blas_thread
 from jbayes.errors import ModelError, did_you_mean, listing
 from jbayes.widgets.controls.lookup import resolve_lookups
 from jbayes.widgets.page import Control, Page
@@ -61,7 +62,8 @@ class FormView(View):
 
     def page(self, request: Request) -> Page:
         form = Form(request, self.preset)
-        page = page_or_message(partial(self.fill, form))
+        with one_blas_thread():
+            page = page_or_message(partial(self.fill, form))
         return resolve_lookups(replace(page, controls=form.controls), request)
 
 

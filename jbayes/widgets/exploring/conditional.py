@@ -12,10 +12,17 @@ import numpy as np
 from jbayes.errors import ModelError
 from jbayes.graph import Graph, Variable
 from jbayes.graph.nodes import Random, causes, in_order, mixes_rows
+from jbayes.graph.rows import any_in_row
 from jbayes.posterior.selection import Selection
 from jbayes.prediction import Simulation
 from jbayes.widgets.estimates import count_positions, intervals, pooled
-from jbayes.widgets.exploring.predictors import GRID, Predictor, new_rows, predictors
+from jbayes.widgets.exploring.predictors import (
+    GRID,
+    Predictor,
+    new_rows,
+    predictors,
+    smooths_behind,
+)
 from jbayes.widgets.exploring.replication import kind_of
 from jbayes.widgets.exploring.timeline import timeline
 
@@ -26,6 +33,8 @@ _MOST_TERMS = 600_000
 """Draws times places times values of a discrete outcome."""
 _MOST_COVARIANCES = 1.5e6
 """Draws times entries of a Gaussian process's matrix."""
+_EXACT_PROCESS_DRAWS = 400
+"""An exact `GP` is drawn at a fine grid of new points, given its fitted ones."""
 _LEAST_SMOOTHED = 15
 """A grid with fewer points is too coarse to smooth."""
 
@@ -50,6 +59,13 @@ class Response:
     @property
     def rows(self) -> int:
         return self.variable.shape[0] if self.variable.shape else 1
+
+    @property
+    def unscored(self) -> np.ndarray:
+        """A mask of the rows that a series is conditioned on, and which have no prediction."""
+        node = self.variable.node
+        mask = node.unscored if isinstance(node, Random) else None
+        return np.zeros(self.rows, bool) if mask is None else any_in_row(mask)
 
     def column(self, values: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Its (k, row) part of the variable's (k, ...) values at these rows."""
@@ -109,10 +125,12 @@ def can_vary(simulate: Simulate, graph: Graph, variable: Variable) -> bool:
     return not trial.continues or bool(inputs and _jointly_drawn_rows(variable))
 
 
-def affordable_draws(variable: Variable) -> int:
+def affordable_draws(graph: Graph, variable: Variable) -> int:
     """How many draws a drag can wait for. A Gaussian process factorises a matrix for each."""
     tied = _jointly_drawn_rows(variable)
     draws = _MOST_COVARIANCES / (tied + GRID) ** 2 if tied else MOST_DRAWS
+    if any(smooth.triangular for smooth in smooths_behind(graph, variable.name)):
+        draws = min(draws, _EXACT_PROCESS_DRAWS)
     return int(np.clip(draws, LEAST_DRAWS, MOST_DRAWS))
 
 

@@ -81,8 +81,8 @@ class Predictor:
         if self.levels is None:
             return ["missing" if np.isnan(value) else f"{value:.6g}" for value in values]
         codes = np.nan_to_num(values).astype(int)
-        names = as_text(self.levels[codes.clip(max=len(self.levels) - 1)])
-        names = np.where(codes < len(self.levels), names, NEW)
+        known = as_text(self.levels[codes.clip(max=len(self.levels) - 1)])
+        names = np.where(codes < len(self.levels), known, NEW)
         return np.where(np.isnan(values), "missing", names).tolist()
 
     def grid(self) -> np.ndarray:

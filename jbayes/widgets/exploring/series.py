@@ -101,11 +101,9 @@ def history(
     if variable.data is None:
         values = pooled(simulation.values(variable.name, _flat(response, track, entries)))
         return History(Stretch(track.line.times[entries], values), None, None)
-    assert isinstance(variable.node, Random)
-    if variable.node.unscored is not None:
-        entries = entries[~variable.node.unscored.flat[_flat(response, track, entries)]]
     gaps = imputed(posterior, response, track)
-    if not (len(entries) and by_row(response)) or kind_of(variable)[1] is not None:
+    entries = entries[~response.unscored[entries]] if by_row(response) else entries[:0]
+    if not len(entries) or kind_of(variable)[1] is not None:
         return History(None, None, gaps)
     node, times = simulation.rows(variable.name, entries, paths=False), track.line.times[entries]
     if not isinstance(node, Random):
@@ -136,7 +134,7 @@ def ahead(simulation: Simulation, response: Response, track: Track, times: pd.In
     if by_row(response):
         return Stretch(times, response.draws(simulation, np.arange(len(times))))
     longer = timeline(simulation.graph, name)
-    entries = longer.series[track.name][len(track.steps) :] if longer else []
+    entries = longer.series[track.name][len(track.steps) :] if longer else track.steps[:0]
     if len(entries) != len(times):
         raise ModelError(f"The steps of `{name}` are fixed.", "Declare it over a column of times.")
     return Stretch(times, pooled(simulation.values(name, entries)))

@@ -90,8 +90,8 @@ def _series_behind(graph: Graph, name: str) -> Iterator[tuple[Axis, Timeline, li
             replace(line, columns=line.columns | each.columns),
             _beside(nodes, each.axes[0]),
         )
-    for each in filter(_is_sequential, nodes):
-        for axis in read_whole(each):
+    for node in filter(_is_sequential, nodes):
+        for axis in read_whole(node):
             line = _on_axis(axis, axis.coordinates(), None, np.arange(axis.size), {})
             yield axis, line, _beside(nodes, axis)
 

@@ -62,9 +62,8 @@ class Explore(FormView):
         response = offered[label]
         name, inputs = response.variable.name, self._inputs(response.variable.name)
         line = self._timeline(name)
-        draws = (series.affordable_draws if line else conditional.affordable_draws)(
-            response.variable
-        )
+        draws = conditional.affordable_draws(graph, response.variable)
+        draws = min(draws, series.affordable_draws(response.variable)) if line else draws
         posterior = self._thinned(self.posterior(), draws)
         free = self._can_vary(posterior, name)
         varied = {each.name: each for each in inputs if free and len(each.distinct) > 1}
@@ -83,7 +82,7 @@ class Explore(FormView):
             form(MASS, group="Plot", label="interval")
         point, levels = _point(form, inputs, along)
         fixed = pinned_values(form, pinnable(graph, name, levels), posterior)
-        simulate = _simulator(posterior, name, fixed)
+        simulate = _simulator(posterior, [name], fixed)
         if inputs:
             found = conditional.predict_along(simulate, graph, response, point, along)
         else:
@@ -111,7 +110,7 @@ class Explore(FormView):
         fixed = pinned_values(form, pinnable(graph, name, {}), posterior)
         shown = {label: response, **series.hidden_states(graph, name)}
         names = [each.variable.name for each in shown.values()]
-        simulate = partial(_simulator(posterior, name, fixed), var_names=names)
+        simulate = _simulator(posterior, names, fixed)
         forecasts, notes = outlook.forecasts(simulate, shown, point)
         fitted, charts = simulate(None), []
         for key, each in shown.items():
@@ -127,7 +126,7 @@ class Explore(FormView):
         row = form(round_slider("row", "row", count // 2, 0, count - 1, True, group="At"))
         fixed = pinned_values(form, pinnable(self.fit.graph, name, {}), posterior)
         rows = spaced(count, conditional.MOST_ROWS).astype(float)
-        simulate = _simulator(posterior, name, fixed)
+        simulate = _simulator(posterior, [name], fixed)
         found = conditional.predict_rows(simulate, response, rows, int(row))
         numbers = Predictor("row", "", 0, np.arange(count, dtype=float))
         data = observations_of(label, response, numbers)
@@ -141,12 +140,12 @@ _NO_PREDICTOR = "No predictor varies between the rows, so this distribution hold
 
 def _can_vary(posterior: Posterior, name: str) -> bool:
     graph = posterior.graph
-    return conditional.can_vary(_simulator(posterior, name, {}), graph, graph.variables[name])
+    return conditional.can_vary(_simulator(posterior, [name], {}), graph, graph.variables[name])
 
 
-def _simulator(posterior: Posterior, name: str, fixed: dict[str, np.ndarray]) -> Simulate:
+def _simulator(posterior: Posterior, names: list[str], fixed: dict[str, np.ndarray]) -> Simulate:
     # With one seed for every position of the sliders, the bands move and do not flicker.
-    return partial(predictive, posterior, fixed=fixed, var_names=[name], seed=posterior.seed)
+    return partial(predictive, posterior, fixed=fixed, var_names=names, seed=posterior.seed)
 
 
 def choices(predictor: Predictor) -> dict[str, float]:

@@ -47,7 +47,9 @@ class SmoothCharts:
     def _made(self, posterior: Posterior, name: str, place: int, at: tuple[float]) -> list[Chart]:
         inputs, response = self._inputs(name), Response(self.graph.variables[name], 0)
         along, point = inputs[place], dict(zip(inputs, at, strict=True))
-        posterior = thinned(posterior, min(_DRAWS, conditional.affordable_draws(response.variable)))
+        posterior = thinned(
+            posterior, min(_DRAWS, conditional.affordable_draws(self.graph, response.variable))
+        )
         simulate = partial(predictive, posterior, var_names=[name], seed=posterior.seed)
         others = {each: value for each, value in point.items() if each is not along}
         same = [each.values == value for each, value in others.items() if not each.smooth]
