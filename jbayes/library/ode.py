@@ -140,18 +140,20 @@ class Equation:
 
         A row reads only its own inputs, so one direction serves an input of all the groups.
         """
-        leaves, structure = jax.tree.flatten(rows)
+        closed = jax.make_jaxpr(lambda rows: self._solve(breaks, rows, self.steps))(rows)
 
-        def solve(*leaves: Array) -> Array:
-            return self._solve(breaks, jax.tree.unflatten(structure, leaves), self.steps)
+        # Fits share an executable and pass their own constants, so the rule must close over none.
+        def solve(constants: Sequence[Array], leaves: Sequence[Array]) -> Array:
+            return jax.core.eval_jaxpr(closed.jaxpr, constants, *leaves)[0]
 
-        def with_slopes(leaves: Sequence[Array], tangents: Sequence[Any]) -> tuple[Array, Array]:
-            moving = {i: t for i, t in enumerate(tangents) if not isinstance(t, SymbolicZero)}
+        def with_slopes(primals: Any, tangents: Any) -> tuple[Array, Array]:
+            constants, leaves = primals
+            moving = {i: t for i, t in enumerate(tangents[1]) if not isinstance(t, SymbolicZero)}
             zero, shifts = ravel_pytree({i: np.zeros(t.shape[1:]) for i, t in moving.items()})
 
             def shifted(by: Array) -> tuple[Array, Array]:
                 own = shifts(by)
-                found = solve(*(v + own[i] if i in own else v for i, v in enumerate(leaves)))
+                found = solve(constants, [v + own.get(i, 0) for i, v in enumerate(leaves)])
                 return found, found
 
             slopes, found = jax.jacfwd(shifted, has_aux=True)(zero)
@@ -162,7 +164,7 @@ class Equation:
 
         custom = jax.custom_jvp(solve)
         custom.defjvp(with_slopes, symbolic_zeros=True)
-        return custom(*leaves)
+        return custom(closed.consts, jax.tree.leaves(rows))
 
     def _solve(self, breaks: Array, rows: _Row, steps: Array) -> Array:
         import diffrax

@@ -1,5 +1,6 @@
 """`ode` against closed forms and SciPy's solvers."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
@@ -29,6 +30,10 @@ def infusion(t, state, k, begin, end):
 
 def explosion(t, state, k):
     return k * state**2
+
+
+def fed(t, state, k, days, supply):
+    return k + jnp.interp(t, days, supply)
 
 
 SCOPE = {each.__name__: each for each in (decay, predation, infusion, explosion)}
@@ -61,6 +66,21 @@ def test_a_pulse_from_rest_fast_decay_and_too_stiff_a_one():
     exact = (np.exp(-k * since[1]) - np.exp(-k * since[0])) / k
     np.testing.assert_allclose(found[:2], exact[:2], rtol=5e-5, atol=1e-15)
     assert np.isnan(found[2, 1:]).all()
+
+
+def test_an_executable_that_is_shared_reads_the_groups_and_the_inputs_of_each_fit():
+    source = "k ~ Normal(0, 1); y ~ Normal(ode(fed, [a], t, k, days, supply, by=a)[:, 0], 1)"
+    gradients = {}
+    for starts, supply in (([1, 1, 2], [0.0, 0]), ([1, 2, 2], [3.0, 3])):
+        data = {"a": starts, "t": [1, 2, 3], "y": [0, 0, 0]}
+        scope = {"fed": fed, "days": np.array([0.0, 9]), "supply": np.array(supply)}
+        program = compile_model(build(source, data, scope)).density()
+        gradient = gradients.setdefault(program.key, jax.jit(jax.grad(program.run, 1)))
+        assert len(gradients) == 1
+        with jax.enable_x64():
+            slope = gradient(program.constants, np.ones(1), np.ones(0), np.ones(1))
+        mu = starts + supply[0] * np.arange(1, 4) + np.arange(1, 4)
+        assert slope[0] == pytest.approx(-1 - mu @ np.arange(1, 4))
 
 
 def test_the_notebook_may_have_its_own_ode():
