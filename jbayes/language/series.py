@@ -99,7 +99,7 @@ def _require_sorted(axis: Axis, series: Series, span: Span) -> None:
     require_order(axis, span)
     if axis.kind != "rows" or not isinstance(axis.labels, pd.DatetimeIndex | pd.PeriodIndex):
         return
-    backwards = (series.previous >= 0) & (axis.labels < axis.labels[series.previous])
+    backwards = (series.previous >= 0) & (axis.labels < axis.labels[series.previous])  # type: ignore[operator]
     if backwards.any():
         raise ModelError(
             f"The table's index of dates goes backwards{where_in((axis,), backwards)}.",

@@ -13,7 +13,7 @@ import numpy as np
 from jbayes.data.hints import quoted
 from jbayes.errors import ModelError, listing, nearest
 from jbayes.graph import Graph, Node, Random, Variable
-from jbayes.graph.dependence import matched_by_position
+from jbayes.graph.dependence import behind, matched_by_position
 from jbayes.graph.nodes import randoms_in
 from jbayes.language.new_data import names_behind, names_feeding, on_replicates
 from jbayes.posterior.block import BaseBlock
@@ -328,8 +328,12 @@ def _about_series(simulation: Simulation) -> Iterator[str]:
     for name in simulation.outcomes if sampler.base and not sampler.base.graph.prior else ():
         if name in graph.recurrent and not simulation.extension.new.tables:
             yield f"`{name}` is predicted one step ahead, given the observed past."
-        elif graph.variables[name].node in sampler.replicates:
+        elif (node := graph.variables[name].node) in sampler.replicates:
+            others = (r for r in graph.randoms if r is not node and r in behind([node]))
+            fresh = listing(f"`{r.name}`" for r in others if sampler.line(r).fresh.any())
             yield (
                 f"The new data has values of `{name}`, so each row is predicted given those before"
                 " it. `given=[]` forecasts without them."
             )
+            if fresh:
+                yield f"Those values do not inform the new entries of {fresh}."
