@@ -270,8 +270,8 @@ class StateTable:
     def pointwise(self, evaluate: Evaluator, term: Term) -> np.ndarray:
         """The log density of each of a term's entries, given all else in its group."""
         entries = self.entries(evaluate)
-        own = entries.pop(term)
-        return self._left_out(term, own, self._cells(entries))
+        others = self._cells(entries | {term: np.zeros((1,) * entries[term].ndim)})
+        return self._left_out(term, entries[term], others)
 
     def _left_out(self, term: Term, own: np.ndarray, others: np.ndarray) -> np.ndarray:
         """The same from the term's values and the cells of all else."""

@@ -243,6 +243,14 @@ def test_an_observed_chain_has_the_labels_of_its_data():
     assert found == pytest.approx(np.log(0.5 * P[1, 0] * P[0, 0] * (P @ P)[0, 1] * P[1, 1]))
 
 
+@pytest.mark.parametrize("gaps", [1, 6], ids=["table", "chain"])
+def test_an_observed_state_is_scored_given_the_last_one_seen(gaps):
+    source = "m[2, 2] ~ Dirichlet(1); w ~ Markov(m)"
+    posterior = at_one_point(source, {"w": [1, *[np.nan] * gaps, 0, 0]}, P, 1)
+    found = posterior.log_likelihood("w", [0, gaps + 1, gaps + 2])[0, 0]
+    assert np.exp(found) == pytest.approx([0.5, np.linalg.matrix_power(P, gaps + 1)[1, 0], P[0, 0]])
+
+
 def test_a_labelled_matrix_labels_the_states():
     names = ["wet", "dry"]
     scope = {
