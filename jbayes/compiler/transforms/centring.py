@@ -51,13 +51,19 @@ class PartialCentring(TunedTransform):
         """`forward`, under this distribution and this centring."""
         (loc, scale), matrix = _location_scale(dist, self.zero_mean), dist.matrix_scale
         diagonal = linalg.diagonal(scale) if matrix else scale
+        ratio = precision * diagonal * diagonal
+        anchor_share = ratio / (1 + ratio)
         log_scale = xp.log(diagonal)
-        kept, offset, log_jacobian = centred_map(x, diagonal, log_scale, weights, precision, anchor)
+        log_sd = log_scale - 0.5 * quick_log.log(1 + ratio)
+        log_jacobian = (1 - weights) * log_sd
+        jacobian = xp.exp(log_jacobian)
+        mean_share = 1 - weights * jacobian
+        offset = jacobian * x + mean_share * anchor_share * anchor
         if not matrix:
-            u = kept * loc + offset
+            u = mean_share * (1 - anchor_share) * loc + offset
             return Image(u, log_jacobian, Centred(u, loc, log_scale))
         # Each entry's location depends on the entries before it, which makes a triangular system.
-        rest = 1 - kept
+        rest = 1 - mean_share * (1 - anchor_share)
         system = xp.where(np.eye(diagonal.shape[-1], dtype=bool), scale, rest[..., None] * scale)
         white = linalg.solve_lower(system, offset - rest * loc)
         u = loc + linalg.multiply(scale, white)
@@ -71,20 +77,6 @@ class PartialCentring(TunedTransform):
         mean = (point.loc + ratio * centring.anchor) / (1 + ratio)
         log_sd = point.log_scale - 0.5 * xp.log1p(ratio)
         return centring.weights * mean + (point.u - mean) * xp.exp((centring.weights - 1) * log_sd)
-
-
-def centred_map(
-    x: Array, scale: Array, log_scale: Array, weights: Array, precision: Array, anchor: Array
-) -> tuple[Array, Array, Array]:
-    """The `kept` and `offset` for which `u` is `kept * loc + offset`, and the log Jacobian."""
-    ratio = precision * scale * scale
-    anchor_share = ratio / (1 + ratio)
-    log_sd = log_scale - 0.5 * quick_log.log(1 + ratio)
-    log_jacobian = (1 - weights) * log_sd
-    jacobian = xp.exp(log_jacobian)
-    mean_share = 1 - weights * jacobian
-    offset = jacobian * x + mean_share * anchor_share * anchor
-    return mean_share * (1 - anchor_share), offset, log_jacobian
 
 
 def _location_scale(dist: Distribution, zero_mean: bool = False) -> tuple[Array, Array]:
