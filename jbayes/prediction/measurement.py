@@ -157,6 +157,10 @@ def measured(graph: Graph, lines: Lines) -> list[Measured]:
         new = new if random.unscored is None else new & ~random.unscored
         latents = _unknown_behind(random, any_in_row(new), lines)
         latents.pop(random, None)
+        if random in graph.recurrences and graph.variables[random.name].is_outcome:
+            # Its values are predicted too, so they measure nothing that is of their own row alone.
+            linked = (r for r in latents if r in graph.recurrences or not lines[r].by_row)
+            latents = {r: latents[r] for r in linked}
         evidence = [random]
         for group in [group for group in groups if group[0].keys() & latents.keys()]:
             groups[:] = [other for other in groups if other is not group]

@@ -153,3 +153,23 @@ def test_a_long_past_goes_through_the_compiled_loop(known, has_moments):
     np.testing.assert_allclose(fit.values("mu")[0, -1], exact.fittedvalues, atol=1e-6)
     ahead = exact.get_forecast(4)
     has_moments(predict(fit, AHEAD)["y"], ahead.predicted_mean, ahead.se_mean)
+
+
+def test_two_lines_of_one_loop_are_stepped_with_the_outcome(known, has_moments):
+    source = """r ~ Normal(0, 1); e = y - mu; mu = r * v + lag(e, init=0) / 3
+        v = 1 + lag(e^2, init=1) / 9 + lag(v, init=1) / 2; y ~ Normal(mu, sqrt(v))"""
+    found = predict(known(source, {"y": Y}, r=0.5), AHEAD)
+    e, v = 0, 1 + 1 / 9 + 1 / 2
+    for y in (*Y, *np.moveaxis(found["y"].values[..., :3], -1, 0)):
+        e = y - 0.5 * v - e / 3
+        v = 1 + e**2 / 9 + v / 2
+    np.testing.assert_allclose(found["v"][..., 3], v)
+    has_moments(found["y"][..., 3] - 0.5 * v - e / 3, 0, np.sqrt(v.mean()), tails=2)
+
+
+def test_new_values_are_refused_only_if_they_would_inform_another_series(known, has_moments):
+    source = "e[len(y)] ~ Normal({}, 1); y ~ Normal(e + 0.8 * lag(y), 1)"
+    found = predict(known(source.format(0), {"y": Y}, e=0), {"y": [5, 3]})
+    has_moments(found["y"], [0.8 * Y[-1], 4], np.sqrt(2))
+    with pytest.raises(ModelError, match="drop `y`"):
+        predict(known(source.format("lag(e, init=0)"), {"y": Y}, e=0), {"y": [5, 3]})
