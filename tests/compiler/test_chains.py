@@ -2,6 +2,7 @@
 
 import itertools
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -211,6 +212,9 @@ def test_many_draws_at_once_step_along_the_chain():
     counts = np.bincount(np.ravel_multi_index(drawn.T, [3] * 4), minlength=81)
     assert stats.chisquare(counts, 20_000 * special.softmax(weights)).pvalue > 0.001
     assert np.all(markov.path(many, uniforms, best=True) == paths[weights.argmax()])
+    with jax.enable_x64():  # As the NumPyro model draws them.
+        one = jax.jit(markov.path, static_argnums=2)(many[:, :, :50], uniforms[:50], False)
+    assert np.array_equal(one, drawn[:50])
     assert markov.log_sum(many, 1) == pytest.approx(special.logsumexp(weights))
 
 
