@@ -48,7 +48,7 @@ def layer(view, chart, legend):
 def shown(view, key):
     """The number beside a slider."""
     words = view.settle().sheet.locator(f"[data-key='{key}'] output").inner_text()
-    return float(words.replace("−", "-").rstrip("% steps"))
+    return float(words.replace("−", "-").removesuffix(" steps").rstrip("%"))
 
 
 def moves(view, key, share):

@@ -1,6 +1,7 @@
 """The numbers behind each view, against the fit's draws and independent statistics."""
 
 import copy
+from contextlib import nullcontext
 import json
 import shutil
 import subprocess
@@ -100,7 +101,9 @@ def test_traces_are_the_draws_and_are_thinned_for_saving(fit):
 def test_traces_stream_during_a_run_and_name_its_warm_up(fit, warm):
     draws, running = fit.snapshot.draws, copy.copy(fit)
     phase = {"draws": None, "warmup": draws} if warm else {}
-    running.run = SimpleNamespace(snapshot=replace(fit.snapshot, status="running", **phase))
+    running.run = SimpleNamespace(
+        snapshot=replace(fit.snapshot, status="running", **phase), steady=nullcontext
+    )
     page = Traces(running, "tau").page({})
     np.testing.assert_allclose(marks(page.charts[0], "chain 1")["y"], fit["tau"].values[1, ::4])
     assert any("Warm-up" in note for note in page.notes) == warm

@@ -33,8 +33,8 @@ _MOST_TERMS = 600_000
 """Draws times places times values of a discrete outcome."""
 _MOST_COVARIANCES = 1.5e6
 """Draws times entries of a Gaussian process's matrix."""
-_EXACT_PROCESS_DRAWS = 400
-"""An exact `GP` is drawn at a fine grid of new points, given its fitted ones."""
+_PROCESS_DRAWS = 400
+"""A `GP` may have to be drawn at a fine grid of new points, given its fitted ones."""
 _LEAST_SMOOTHED = 15
 """A grid with fewer points is too coarse to smooth."""
 
@@ -129,8 +129,8 @@ def affordable_draws(graph: Graph, variable: Variable) -> int:
     """How many draws a drag can wait for. A Gaussian process factorises a matrix for each."""
     tied = _jointly_drawn_rows(variable)
     draws = _MOST_COVARIANCES / (tied + GRID) ** 2 if tied else MOST_DRAWS
-    if any(smooth.triangular for smooth in smooths_behind(graph, variable.name)):
-        draws = min(draws, _EXACT_PROCESS_DRAWS)
+    if any(smooth.length is not None for smooth in smooths_behind(graph, variable.name)):
+        draws = min(draws, _PROCESS_DRAWS)
     return int(np.clip(draws, LEAST_DRAWS, MOST_DRAWS))
 
 
