@@ -1,10 +1,10 @@
 """The numbers behind each view, against the fit's draws and independent statistics."""
 
 import copy
-from contextlib import nullcontext
 import json
 import shutil
 import subprocess
+from contextlib import nullcontext
 from dataclasses import replace
 from types import SimpleNamespace
 
