@@ -33,6 +33,10 @@ class Recursion:
     ranks: tuple[int, ...]
 
     def __call__(self, *args: Array) -> Array:
+        return xp.moveaxis(self._rows(args), 0, -2)
+
+    def _rows(self, args: Sequence[Array]) -> Array:
+        """The values, with the rows' axis first."""
         if xp.traced(args):
             return self._scanned(*args)
         entries = math.prod(self._row_shape(args)) * len(self.steps)
@@ -57,7 +61,7 @@ class Recursion:
         for rows in np.split(order, np.cumsum(np.bincount(self.steps))[:-1]):
             past = [values.take(rows - k, axis=0, mode="clip") for k in self.lags]
             values[rows] = self.step(*[arg[rows] if len(arg) > 1 else arg for arg in by_row], *past)
-        return np.moveaxis(values, 0, -2)
+        return values
 
     @cached_property
     def _compiled(self) -> Callable[..., Array]:
@@ -79,4 +83,4 @@ class Recursion:
 
         rows = [arg if len(arg) > 1 else None for arg in by_row]
         start = jnp.ones((max(self.lags, default=1), *shape))
-        return jnp.moveaxis(jax.lax.scan(advance, start, rows, len(self.steps))[1], 0, -2)
+        return jax.lax.scan(advance, start, rows, len(self.steps))[1]

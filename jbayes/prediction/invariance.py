@@ -22,27 +22,15 @@ from jbayes.language.new_data import names_behind
 from jbayes.posterior.block import Block
 from jbayes.posterior.draws import B, Quantities
 from jbayes.prediction.extension import Extension
-from jbayes.prediction.sampler import SampledBlock
-from jbayes.prediction.simulation import Simulation
+from jbayes.prediction.simulation import FEW_DRAWS, Simulation
 
-_DRAWS = 3
-"""A change shows in any draw but by coincidence, so a few are enough."""
 _TOLERANCE, _JOINT_TOLERANCE = 1e-7, 1e-4
 """Of rounding. A joint density may come from a nearly singular matrix, factored in another way."""
 
 
 def first_draws(quantities: Quantities[B]) -> B:
     """A block of a few draws, on which to check things."""
-    return quantities.block(0, slice(0, min(_DRAWS, quantities.shape[1])))
-
-
-def _before_any_step(simulation: Simulation) -> SampledBlock:
-    """A few draws with no forecast in them. The fitted rows must not depend on it."""
-    block = first_draws(simulation)
-    for random in simulation.graph.recurrences:
-        flat = np.arange(random.size).reshape(random.shape)
-        block.values[random] = block.settled(block.line(random), flat)
-    return block
+    return quantities.block(0, slice(0, min(FEW_DRAWS, quantities.shape[1])))
 
 
 def _as_fitted(extension: Extension, node: Node, block: Block) -> np.ndarray:
@@ -67,7 +55,7 @@ def require_merged(simulation: Simulation, name: str) -> None:
 
 def require_same_fit(simulation: Simulation, names: list[str]) -> None:
     """Refuse new data that changes the density of what was fitted."""
-    extension, block = simulation.extension, _before_any_step(simulation)
+    extension, block = simulation.extension, simulation.before_any_step
     for random in _at_stake(simulation, names):
         line = simulation.sampler.line(random)
         assert line.fitted is not None
@@ -115,7 +103,7 @@ def require_same_values(simulation: Simulation, name: str) -> None:
         read = (a for each in ancestors([node]) if each not in lines for a in read_whole(each))
         if any(axis in extension.new_rows for axis in read):
             raise _changed_by_rows(name, node.span)
-    block, old = _before_any_step(simulation), extension.fitted.expression(name)
+    block, old = simulation.before_any_step, extension.fitted.expression(name)
     now, then = block.value(node), _as_fitted(extension, old, block.fitted)
     if isinstance(old, Input) and old.missing is not None:
         # The column behind an outcome is drawn at its gaps.

@@ -245,15 +245,17 @@ def _drawn_given(group: Measured, block: SampledBlock) -> Entries:
 
 def _shared(make: Callable[[SampledBlock], Entries]) -> Callable[[SampledBlock], Entries]:
     """The same, made once for all the threads that are at work on one block's draws."""
-    lock, latest = threading.Lock(), OrderedDict[tuple[int, int], Entries]()
+    lock, latest = threading.Lock(), OrderedDict[tuple[int, int], tuple[Any, Entries]]()
 
     def once(block: SampledBlock) -> Entries:
         with lock:
-            if (key := (block.chain, block.draws.start)) not in latest:
-                latest[key] = make(block)
-                if len(latest) > 2:
-                    latest.popitem(last=False)
-            return latest[key]
+            own, made = latest.setdefault((block.chain, block.draws.start), (threading.Lock(), {}))
+            if len(latest) > 2:
+                latest.popitem(last=False)
+        with own:
+            if not made:
+                made |= make(block)
+            return made
 
     return once
 

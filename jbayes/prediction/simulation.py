@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,6 +21,9 @@ from jbayes.prediction.sampler import SampledBlock, Sampler
 
 if TYPE_CHECKING:
     import xarray as xr
+
+FEW_DRAWS = 3
+"""For checks. A change shows in any draw but by coincidence, so a few are enough."""
 
 
 class Simulation(Quantities[SampledBlock]):
@@ -51,6 +56,22 @@ class Simulation(Quantities[SampledBlock]):
 
     def block(self, chain: int, draws: slice) -> SampledBlock:
         return SampledBlock(self.sampler, chain, draws)
+
+    def blocks(self, nodes: Sequence[Node] | None = None, width: int = 0) -> Iterator[SampledBlock]:
+        # What a forecast computes on its way does not need the whole past in the block.
+        own = nodes and [
+            Node(axes=n.axes, span=n.span) if self.sampler.stepped(n) else n for n in nodes
+        ]
+        return super().blocks(own, width)
+
+    @cached_property
+    def before_any_step(self) -> SampledBlock:
+        """A few draws with no forecast in them, for checks that the fitted rows are unchanged."""
+        block = self.block(0, slice(0, min(FEW_DRAWS, self.shape[1])))
+        for random in self.graph.recurrences:
+            flat = np.arange(random.size).reshape(random.shape)
+            block.values[random] = block.settled(block.line(random), flat)
+        return block
 
     def expression(self, what: str | Node) -> Node:
         """A quantity for the context's rows and the new ones."""
