@@ -35,12 +35,16 @@ class Recursion:
     def __call__(self, *args: Array) -> Array:
         return xp.moveaxis(self._rows(args), 0, -2)
 
+    def is_long(self, draws: int) -> bool:
+        """Whether it is worth compiling for blocks of so many draws."""
+        entries = draws * self.width * len(self.steps)
+        return bool(entries >= _MANY_ENTRIES and self.steps.max() >= _MANY_STEPS)
+
     def _rows(self, args: Sequence[Array]) -> Array:
         """The values, with the rows' axis first."""
         if xp.traced(args):
             return self._scanned(*args)
-        entries = math.prod(self._row_shape(args)) * len(self.steps)
-        if entries < _MANY_ENTRIES or self.steps.max() < _MANY_STEPS:
+        if not self.is_long(math.prod(self._row_shape(args)[:-1])):
             return self._stepped(*args)
         from jbayes.backend.threads import own_settings
 

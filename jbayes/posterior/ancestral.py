@@ -16,9 +16,9 @@ import numpy as np
 
 from jbayes.compiler.terms import filled
 from jbayes.errors import pointing_at
-from jbayes.graph.evaluate import instantiate
+from jbayes.graph.evaluate import Evaluator, instantiate
 from jbayes.graph.formula import Fixed, Read
-from jbayes.graph.nodes import Dist, Loop, Node, Random
+from jbayes.graph.nodes import Dist, Loop, Node, Op, Random, ancestors, randoms_in
 from jbayes.graph.recurrence import Schedule
 from jbayes.graph.rows import any_in_row, row_index, select_dist
 from jbayes.library.distributions import Distribution
@@ -175,6 +175,7 @@ class Stepper:
             if (own := [part.flat.ravel() for part in parts if part.state is state])
         }
         self.places = {part: np.searchsorted(self.held[part.state], part.flat) for part in parts}
+        self._pasts: dict[Loop, Callable[[BaseBlock], np.ndarray]] = {}
         self.fixed = [part for stage in stages for part in stage.formula.of_kind(Fixed)]
 
     def source(self, rng: Callable[[Any], np.random.Generator | None], width: int = 0) -> Source:
@@ -228,8 +229,35 @@ class Stepper:
             for line in self.schedule.dists:
                 whole = self.settled(line, np.arange(line.size), some)
                 some.values[line] = whole.reshape(-1, *line.shape)
-            rows, columns = np.divmod(flat, state.shape[1])
-            values[start : start + length, others] = some.value(state)[:, rows, columns]
+            if state not in self._pasts:
+                self._pasts[state] = _entries_of(state, flat, some.count)
+            values[start : start + length, others] = self._pasts[state](some)
+
+
+def _entries_of(loop: Loop, flat: np.ndarray, count: int) -> Callable[[BaseBlock], np.ndarray]:
+    """A few entries of a loop. A long one is compiled with its arguments, which saves passes."""
+    rows, columns = np.divmod(flat, loop.shape[1])
+    opaque = any(isinstance(node, Op) and node.primitive.opaque for node in ancestors([loop]))
+    if opaque or not loop.recursion.is_long(count):
+        return lambda block: block.value(loop)[:, rows, columns]
+    import jax
+
+    from jbayes.backend.threads import own_settings
+
+    randoms = randoms_in([loop])
+
+    @jax.jit
+    def run(*values: np.ndarray) -> Any:
+        return Evaluator(1, dict(zip(randoms, values, strict=True)).__getitem__).full(loop)[
+            :, rows, columns
+        ]
+
+    def entries(block: BaseBlock) -> np.ndarray:
+        values = [block(random) for random in randoms]
+        with own_settings():
+            return np.asarray(run(*values))
+
+    return entries
 
 
 def _columns(values: np.ndarray, places: np.ndarray) -> np.ndarray:
