@@ -255,6 +255,11 @@ def test_an_observed_state_is_scored_given_the_last_one_seen(gaps):
     assert np.exp(found) == pytest.approx([0.5, np.linalg.matrix_power(P, gaps + 1)[1, 0], P[0, 0]])
 
 
+def test_one_bad_row_leaves_no_path():
+    source = "p ~ Flat(); z[len(y)] ~ Markov([[0.5, 0.5], [p, p]]); y ~ Normal(z, 1)"
+    assert log_density(source, DATA, {"p": 0.3}) == -np.inf
+
+
 def test_a_labelled_matrix_labels_the_states():
     names = ["wet", "dry"]
     scope = {
@@ -273,6 +278,9 @@ def test_a_labelled_matrix_labels_the_states():
     [
         ("z[len(y)] ~ Markov([[0.5, 0.5], [0.3, 0.6]])", "Row 1 of .* sums to 0.9, not to 1"),
         ("z[len(y)] ~ Markov([[1.5, -0.5], [0.4, 0.6]])", "Row 0 of .* has a negative entry"),
+        ("p ~ Beta(1, 1); z[len(y)] ~ Markov([[p, 1 - p], [1, 1]])", "Row 1 of .* sums to 2"),
+        ("z[len(y)] ~ Categorical(P.T[lag(z, init=0)])", "Row 0 of `P.T` sums to 0.9"),
+        ("z[len(y)] ~ Categorical(lag(P.T[z], init=[1, 0]))", "Row 0 of `P.T` sums to 0.9"),
         ("z[len(y)] ~ Markov(P.T)", "Its columns sum to 1"),
         ("z[len(y)] ~ Markov(T)", "Row 'b' of `T` sums to 2"),
         ("z[len(y)] ~ Markov(U)", "rows of `U` are labelled"),

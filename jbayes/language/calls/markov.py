@@ -1,30 +1,46 @@
-"""The two calls in the expansion of `Markov`, which no model can spell.
+"""The two calls in the expansion of `Markov`, which no model can spell, and their checks.
 
-`start` is put on top of the transition matrix as its row 0, so each step picks the row numbered by
-the state before it plus 1, and a first step the row 0.
+Each step takes the row of the transition matrix that the state before it gives. Those rows are
+numbered from 1, and `lag` gives a first step 0, which stands for `start`.
 """
 
 from __future__ import annotations
 
 import ast
-from dataclasses import replace
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from jbayes.data.hints import quoted
-from jbayes.errors import ModelError
+from jbayes.errors import ModelError, Span
 from jbayes.graph import ops
-from jbayes.graph.axes import UNIT, Axis, describe, join, where_in
-from jbayes.graph.nodes import Input, Node
+from jbayes.graph.axes import Axis, describe, join, where_in
+from jbayes.graph.nodes import Input, Node, Random, Take, in_order, is_op, name_of
+from jbayes.graph.possible import values_at
 from jbayes.language.grouping import per_level
 from jbayes.language.protocols import Reads
 from jbayes.language.shorthands import NEXT_STATE, ROW_NUMBER
 from jbayes.language.syntax import span_of, text_of
 from jbayes.library import primitives as prim
+from jbayes.library import xp
+from jbayes.library.distributions import DISTRIBUTIONS
 from jbayes.library.distributions.domains import SIMPLEX
+from jbayes.library.numerics import masked, pick
+from jbayes.library.xp import Array
 
 _RESCALE = "Divide counts, or rounded chances, by their sum."
+
+
+def _chances(numbers: Array, start: Array, matrix: Array) -> Array:
+    # An observed state that is out of range has an error of its own.
+    before = xp.clip(numbers - 1, 0, matrix.shape[-1] - 1)[..., None]
+    # One bad row spoils them all. It would otherwise only rule its own state out.
+    matrix = masked(xp.any(SIMPLEX.broken(matrix), axis=-1)[..., None, None], matrix, 0.0)
+    return xp.where(numbers[..., None] == 0, start, pick(xp.swapaxes(matrix, -1, -2), before))
+
+
+_CHANCES = prim.Primitive("transition", _chances)
 
 
 def _row_number(read: Reads, tree: ast.Call) -> Node:
@@ -42,19 +58,9 @@ def _next_state(read: Reads, tree: ast.Call) -> Node:
     matrix = _matrix(read, given)
     states = matrix.axes[-1]
     start = _start(read, first[0], states) if first else ops.constant([1 / states.size], span)
-    start = ops.repeated(start, (*start.axes[:-1], states))
-    rows = [ops.expanded(start, start.ndim), ops.moved(matrix, -2, -1)]
-    table = ops.moved(ops.concatenated(rows, span), -2, -1)
-    index, loops = read(numbers), table.axes[:-2]
-    read.check_axes([index.axes, loops], [matrix, start], span_of(given))
-    if isinstance(index, Input):  # An observed state that is out of range has an error of its own.
-        index = replace(index, value=np.clip(index.value, 0, states.size))
-    grids = np.indices([axis.size for axis in loops], sparse=True)
-    own = [
-        ops.constant(grid, span, tuple(a if i == place else UNIT for i, a in enumerate(loops)))
-        for place, grid in enumerate(grids)
-    ]
-    return ops.take(table, [*own, index], 0, span)
+    args = [read(numbers), ops.repeated(start, (*start.axes[:-1], states)), matrix]
+    read.check_axes([args[0].axes, start.axes[:-1], matrix.axes[:-2]], args, span_of(given))
+    return ops.gufunc(_CHANCES, args, span, [0, 1, 2], (states,))
 
 
 def _matrix(read: Reads, tree: ast.expr) -> Node:
@@ -70,18 +76,36 @@ def _matrix(read: Reads, tree: ast.expr) -> Node:
         )
     matrix = _in_order(matrix, -2, matrix.axes[-1], tree)
     matrix = per_level(matrix, read.groupings) if matrix.ndim > 2 else matrix
-    if isinstance(matrix, Input) and (broken := SIMPLEX.broken(matrix.value)).any():
-        at = tuple(np.argwhere(broken)[0])
-        rows = matrix.axes[-1].name_entries(np.array(at[-1:]))
-        where = where_in(matrix.axes[:-2], broken[..., at[-1]])
-        remedy = f"Row i holds the chances of going from state i to each state. {_RESCALE}"
-        if not SIMPLEX.broken(matrix.value.mT).any():
-            remedy = (
-                f"Its columns sum to 1. If those are the states that it leaves, write `{name}.T`."
-            )
-        cause = f"Row {rows} of `{name}` {_fault(matrix.value[at])}{where}."
-        raise ModelError(cause, remedy, span_of(tree))
+    _require_chances(matrix, matrix.axes[-1], name, span_of(tree))
     return matrix
+
+
+def _require_chances(matrix: Node, rows: Axis, name: str, span: Span) -> None:
+    """Refuse a row that is known, before sampling, not to be probabilities."""
+    values = values_at([matrix], {})[matrix]
+    if not (broken := SIMPLEX.broken(values)).any():
+        return
+    at = tuple(np.argwhere(broken)[0])
+    remedy = f"Row i holds the chances of going from state i to each state. {_RESCALE}"
+    if isinstance(matrix, Input) and not SIMPLEX.broken(values.mT).any():
+        remedy = f"Its columns sum to 1. If those are the states that it leaves, write `{name}.T`."
+    where = where_in(matrix.axes[:-2], broken[..., at[-1]])
+    cause = f"Row {rows.name_entries(np.array(at[-1:]))} of `{name}` {_fault(values[at])}{where}."
+    raise ModelError(cause, remedy, span)
+
+
+def check_transitions(line: Random) -> None:
+    """The same for `Categorical(P[lag(z)])`, where a bad row would only rule its state out."""
+
+    def picked_from(node: Node) -> Sequence[Node]:
+        if isinstance(node, Take) and node.after:
+            return [node.source]
+        return node.args[1:] if is_op(node, prim.WHERE) else ()
+
+    if line.dist.family is DISTRIBUTIONS["Categorical"] and "p" in line.dist.arguments:
+        for node in in_order([line.dist.arguments["p"]], picked_from):
+            if node.ndim > 1 and not picked_from(node):
+                _require_chances(node, node.axes[-2], name_of(node), node.span)
 
 
 def _fault(chances: np.ndarray) -> str:
