@@ -14,6 +14,7 @@ from jbayes.graph.model import Graph, PriorConstant, Variable
 from jbayes.graph.nodes import Input, Node, in_order
 from jbayes.graph.ties import Tied
 from jbayes.language.builder import Builder
+from jbayes.language.calls.markov import check_transitions
 from jbayes.language.cycles import POTENTIAL
 from jbayes.language.definitions import Definitions
 from jbayes.language.learned import Learned
@@ -77,6 +78,8 @@ def build(
         _check_roles(graph, builder, written)
         for recurrence in dict.fromkeys(graph.recurrences.values()):
             recurrence.check()
+        for line in graph.recurrences:
+            check_transitions(line)
     names.close()
     outcomes = {name: True for name, variable in variables.items() if variable.is_outcome}
     if not prior or hidden is not None:
