@@ -176,7 +176,7 @@ class StateTable:
             for _ in range(width)
         ]
         axes = np.meshgrid(*sets, indexing="ij")  # type: ignore[arg-type, type-var]
-        joint = np.reshape(axes, (len(sets), -1)).T
+        joint: np.ndarray = np.reshape(axes, (len(sets), -1)).T
         return np.split(joint, np.cumsum(self.widths)[:-1], axis=1)
 
     @cached_property
