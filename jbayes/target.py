@@ -158,6 +158,9 @@ class Target(Protocol):
     ) -> np.ndarray:
         """Rows of `x` that may lie in other modes than this one point does, the densest first."""
 
+    def on_spike(self, x: np.ndarray, z: np.ndarray) -> bool:
+        """Whether the density around one point is high only because the data repeat a value."""
+
     def no_finite_gradient(self, x: np.ndarray, z: np.ndarray, centring: np.ndarray) -> ModelError:
         """The error for a point of finite density whose gradient is not, naming line and rows."""
 

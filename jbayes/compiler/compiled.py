@@ -16,6 +16,7 @@ from jbayes.compiler.plan import Plan, make_plan
 from jbayes.compiler.rewrites import OF_COMPUTATION, OF_COORDINATES, REWRITES, rewritten
 from jbayes.compiler.scan import Scanner
 from jbayes.compiler.sites import Site
+from jbayes.compiler.spikes import on_spike
 from jbayes.compiler.start import Starter
 from jbayes.compiler.transforms import Rotation
 from jbayes.data.frozen import digest
@@ -184,6 +185,9 @@ class Compiled:
         self, rng: np.random.Generator, x: np.ndarray, z: np.ndarray, density: LogDensity
     ) -> np.ndarray:
         return Scanner(self.plain, self._suspects, density, self.cost, rng).rivals(x, z)
+
+    def on_spike(self, x: np.ndarray, z: np.ndarray) -> bool:
+        return on_spike(self.plain, x, z, self.initial_centring)
 
     def no_finite_gradient(self, x: np.ndarray, z: np.ndarray, centring: np.ndarray) -> ModelError:
         return no_finite_gradient(self.plain, x, z, centring)

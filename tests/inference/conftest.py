@@ -37,6 +37,9 @@ class Handmade:
     def candidates(self, rng, count, density):
         return tuple(np.resize(part, (count, part.shape[1])) for part in self.start(rng, count))
 
+    def on_spike(self, x, z):
+        return False
+
     def rivals(self, rng, x, z, density):
         return np.empty((0, self.size))
 

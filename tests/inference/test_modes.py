@@ -283,3 +283,36 @@ def test_the_upper_tail_of_a_scale_when_every_subject_agrees_with_itself(prior):
         assert float(fit[f"s > {least}"].mean()) == pytest.approx(
             on_grid(s > least, logs), rel=0.25
         )
+
+
+ROUNDED = np.round(np.append(RNG(0).normal(0.25, 0.1, 50), RNG(1).normal(1.7, 0.4, 100)), 1)
+TWO = "w[2] ~ Dirichlet(1); mu[2] ~ Ordered(Normal(1, 2)); s[2] ~ {}\n"
+MIXED = "y ~ Mixture(w, Normal(mu, s))"
+HIDDEN = "z[len(y)] ~ Markov([w, w]); y ~ Normal(mu[z], s[z])"
+
+
+@pytest.mark.parametrize("outcome", [MIXED, HIDDEN])
+@pytest.mark.parametrize(
+    ("prior", "scale", "spike"),
+    [
+        ("HalfNormal(1)", 0.1, False),
+        ("HalfNormal(1)", 1e-4, True),
+        ("HalfNormal(1)", 1e-15, True),
+        ("LogNormal([-9, -1], 0.01)", np.exp(-9), False),
+    ],
+)
+def test_a_component_on_tied_values_is_a_spike_unless_a_prior_holds_it(
+    outcome, prior, scale, spike
+):
+    model = compiled(TWO.format(prior) + outcome, {"y": ROUNDED})
+    share = np.mean(ROUNDED == 0.2)
+    point = {"w": [share, 1 - share], "mu": [0.2, 1.7], "s": [scale, np.exp(-1)]}
+    assert model.on_spike(*model.locate(point, np.zeros(model.size), np.zeros(0))) == spike
+
+
+@pytest.mark.parametrize("method", ["nuts", "advi"])
+def test_a_mixture_of_rounded_data_keeps_off_their_ties(method):
+    for seed in range(4):
+        options = {"method": method, "seed": seed, "draws": 50}
+        scales = fitted(TWO.format("HalfNormal(1)") + MIXED, {"y": ROUNDED}, **options)["s"]
+        assert scales.mean(["chain", "draw"]).values == pytest.approx([0.1, 0.4], rel=0.25)

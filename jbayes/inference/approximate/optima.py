@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -29,14 +30,21 @@ def optima(
     grace: float = np.inf,
 ) -> Generator[Step[Any], None, list[Step[Gaussian]]]:
     """The ends of the searches, best first."""
-    ends = yield from race([search_from(x) for x in starts], grace)
+
+    def search(x: np.ndarray) -> Search[Gaussian]:
+        end = yield from search_from(x)
+        if density.explores and density.target.on_spike(end.q.mean, x[:0]):
+            return replace(end, value=-np.inf, converged=False)
+        return end
+
+    ends = yield from race([search(x) for x in starts], grace)
     for _ in range(_MOST_ROUNDS if density.explores else 0):
         best = next((end for end in ends if end.converged), ends[0])
         x = best.q.mean
         rivals = density.target.rivals(rng, x, x[:0], lambda x, _: density(x)[0])
         if not len(rivals := rivals[: min(_RIVALS, len(starts))]):
             break
-        more = yield from race([search_from(x) for x in rivals], grace)
+        more = yield from race([search(x) for x in rivals], grace)
         ends = sorted([*ends, *more], key=lambda end: -end.value)
         if not any(end.converged and end.value > best.value + 1 for end in more):
             break

@@ -95,7 +95,8 @@ def _climbed(
                 chains, position, columns(rows, position.size)
             )
         if plan.index >= 2 and (not climbing or plan.spent + plan.length >= _MOST_ITERATIONS):
-            log_mass = np.nan_to_num(log_mass, nan=-np.inf)
+            spikes = list(map(job.target.on_spike, position.x, position.z))
+            log_mass = np.where(np.isnan(log_mass) | spikes, -np.inf, log_mass)
             return list(map(_Peak, position.x, position.z, position.scale, log_mass))
         plan = plan.next_initial()
 
