@@ -181,10 +181,10 @@ def _has_past(query: Query) -> bool:
 
 
 def _read_back(query: Query, extension: Extension, random: Random) -> np.ndarray | None:
-    """The values of an outcome that its line reads: a series' first, and those of the new data."""
+    """The values of an outcome that its line reads: a series' first, and any that are `given`."""
     graph = extension.graph
     data = graph.variables[random.name].data
-    given = query.given is None or random.name in query.given
+    given = not extension.new.tables or random.name in (query.given or ())
     if random in graph.recurrences and _has_past(query) and given:
         require_possible(graph, replace(extension.new, unreadable={}), random.name)
         return data
@@ -331,9 +331,6 @@ def _about_series(simulation: Simulation) -> Iterator[str]:
         elif (node := graph.variables[name].node) in sampler.replicates:
             others = (r for r in graph.randoms if r is not node and r in behind([node]))
             fresh = listing(f"`{r.name}`" for r in others if sampler.line(r).fresh.any())
-            yield (
-                f"The new data has values of `{name}`, so each row is predicted given those before"
-                " it. `given=[]` forecasts without them."
-            )
+            yield f"Each row is predicted given the new data's values of `{name}` before it."
             if fresh:
                 yield f"Those values do not inform the new entries of {fresh}."

@@ -59,13 +59,13 @@ def test_the_first_rows_are_neither_scored_nor_replicated(known):
     assert np.isnan(predictive(fit).observed("y")[0])
 
 
-def test_values_in_the_new_rows_are_read_by_the_rows_after_them(known, has_moments):
+def test_values_in_the_new_rows_are_read_only_if_they_are_given(known, has_moments):
     fit, new = known(AR, {"y": Y}, r=0.8), {"y": [5, 3, GAP, GAP]}
-    found = predict(fit, new)
+    found = predict(fit, new, given="y")
     has_moments(found["y"], [0.8 * Y[-1], 4, 2.4, 1.92], [1, 1, *WIDENING[:2]])
     has_moments(found["y"][..., 3] - 0.8 * found["y"][..., 2], 0, 1)
-    assert "given=[]" in found.attrs["notes"]
-    has_moments(predict(fit, new, given=[])["y"], Y[-1] * 0.8 ** np.arange(1, 5), WIDENING)
+    assert "given the new data's values" in found.attrs["notes"]
+    has_moments(predict(fit, new)["y"], Y[-1] * 0.8 ** np.arange(1, 5), WIDENING)
 
 
 def test_the_prior_feeds_its_draws_back_in(has_moments):
@@ -169,7 +169,7 @@ def test_two_lines_of_one_loop_are_stepped_with_the_outcome(known, has_moments):
 
 def test_new_values_are_refused_only_if_they_would_inform_another_series(known, has_moments):
     source = "e[len(y)] ~ Normal({}, 1); y ~ Normal(e + 0.8 * lag(y), 1)"
-    found = predict(known(source.format(0), {"y": Y}, e=0), {"y": [5, 3]})
+    found = predict(known(source.format(0), {"y": Y}, e=0), {"y": [5, 3]}, given="y")
     has_moments(found["y"], [0.8 * Y[-1], 4], np.sqrt(2))
     with pytest.raises(ModelError, match="drop `y`"):
-        predict(known(source.format("lag(e, init=0)"), {"y": Y}, e=0), {"y": [5, 3]})
+        predict(known(source.format("lag(e, init=0)"), {"y": Y}, e=0), {"y": [5, 3]}, given="y")
