@@ -8,6 +8,7 @@ import numpy as np
 
 from jbayes.compiler.density import Density, Evaluation
 from jbayes.compiler.plan import Plan
+from jbayes.compiler.solves import unsolved
 from jbayes.compiler.terms import Term
 from jbayes.errors import ModelError
 from jbayes.graph import ops
@@ -26,9 +27,8 @@ def faults(density: Density, state: Evaluation) -> Iterator[tuple[Term, np.ndarr
         values = state.full(term.node)
         yield term, ~np.isfinite(values.reshape(len(values), -1))
     for table in density.tables:
-        each = table.at_each_state(state)
-        for term in table.terms:
-            possible = np.isfinite(stretched(each(term.node), term.node.shape)).any(axis=0)
+        for term, values in table.entries(state).items():
+            possible = np.isfinite(stretched(values, term.node.shape)).any(axis=0)
             yield term, ~possible.reshape(len(possible), -1)
         # Rows can each be possible, and not all at one state.
         yield term, ~np.isfinite(np.reshape(table.log_density(state), (-1, 1)))
@@ -38,6 +38,8 @@ def no_finite_density(plan: Plan, *position: np.ndarray) -> ModelError:
     """The error for a model whose density is not finite even at the best position found."""
     density = Density(plan)
     state = density.state(*position)
+    if error := unsolved(density, state):
+        return error
     term, fault = next((term, fault) for term, fault in faults(density, state) if fault.any())
     random = next((each for each in plan.graph.randoms if each.name == term.name), None)
     by_row = fault.size == term.node.size and not fault.all()
@@ -68,9 +70,8 @@ def no_finite_gradient(density: Density, x: Array, z: Array, centring: Array) ->
             for site in density.plan.sites:
                 site.place(state, x, centring)
             tables = [table for table in density.tables if term in table.terms]
-            return jax.numpy.asarray(
-                (tables[0].at_each_state(state) if tables else state).full(term.node)
-            )
+            values = tables[0].entries(state)[term] if tables else state(term.node)
+            return jax.numpy.asarray(stretched(values, term.node.shape))
 
         try:
             found = jax.jvp(entries, (x,), (np.random.default_rng(0).standard_normal(len(x)),))[1]

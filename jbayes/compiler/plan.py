@@ -9,15 +9,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from jbayes import limits
-from jbayes.compiler.elimination import Latent, tables_for
+from jbayes.compiler.chains import Chain, as_chain
+from jbayes.compiler.elimination import FEW_STATES, Latent, StateTable
 from jbayes.compiler.proposals import Jump
 from jbayes.compiler.sites import Site
+from jbayes.compiler.switches import SwitchPoint
 from jbayes.compiler.terms import Term, depends_on, filled, needed_gaps, own_term
 from jbayes.compiler.transforms import Entries, SomeEntries
 from jbayes.errors import ModelError, pointing_at
 from jbayes.graph import Graph
 from jbayes.graph.evaluate import Evaluator, before_sampling
 from jbayes.graph.nodes import Dist, Node, Random, ancestors, causes, is_op, per_event, randoms_in
+from jbayes.graph.possible import states
 from jbayes.graph.recurrence import Recurrence
 from jbayes.library import primitives as prim
 from jbayes.library.distributions import DISTRIBUTIONS
@@ -62,6 +65,11 @@ class Plan:
         named += [(term.name, term.note) for term in self.terms]
         sentences = [f"`{name}`: {note}." for name, note in named if note]
         return sentences + [jump.note for jump in self.jumps]
+
+    @property
+    def hidden_states(self) -> list[Random]:
+        """The variables with unknown entries, of finitely many states, that read their own past."""
+        return [r for r in self.graph.recurrences if not r.known.all() and states(r) is not None]
 
     def discrete_parts(self) -> Iterator[tuple[Latent, slice]]:
         """Each latent that Metropolis moves, with its slice of `z`."""
@@ -193,10 +201,41 @@ def _summable(latents: list[Latent], terms: list[Term], continuous: list[Random]
         and not any(depends_on(node, [latent.random]) for node in opaque)
         and not moves_bounds(latent, continuous)
     ]
-    # Metropolis takes over the latent with the most states, until every table is affordable.
+    # Metropolis takes over one latent after another, until every table is affordable.
     while costly := [table for table in tables_for(marginalised, terms) if not table.affordable()]:
-        marginalised.remove(costly[0].latents[int(np.argmax(costly[0].log_states()))])
+        marginalised.remove(_first_to_go(costly[0]))
     return marginalised
+
+
+def _first_to_go(table: StateTable) -> Latent:
+    """The latent with the most states; but a chain last, since Metropolis mixes worst on those."""
+    alone = [tables_for([x], list(table.terms))[0] for x in table.latents]
+    chains = [each.latents[0] for each in alone if isinstance(each, Chain)]
+    logs = dict(zip(table.latents, table.log_states(), strict=True))
+    return max(table.latents, key=lambda latent: (latent not in chains, logs[latent]))
+
+
+def tables_for(latents: Sequence[Latent], terms: Sequence[Term]) -> list[StateTable]:
+    """The cheapest way to sum out each set of latents that are connected through terms."""
+    sets: list[tuple[list[Latent], set[Term]]] = []
+    for latent in latents:
+        members, shared = [latent], {t for t in terms if depends_on(t.node, [latent.random])}
+        for other in [each for each in sets if each[1] & shared]:
+            sets.remove(other)
+            members, shared = other[0] + members, other[1] | shared
+        sets.append((members, shared))
+    return [_cheapest(members, [t for t in terms if t in shared]) for members, shared in sets]
+
+
+def _cheapest(latents: Sequence[Latent], terms: Sequence[Term]) -> StateTable:
+    table = StateTable(latents, terms)
+    if table.states <= FEW_STATES:
+        return table
+    if table.widths == [1]:
+        switch = SwitchPoint(latents, terms)
+        return switch if switch.comparisons else table
+    chain = as_chain(latents, terms) if max(table.widths) > 1 else None
+    return chain if chain and sum(chain.sizes()) < sum(table.sizes()) else table
 
 
 def _site(random: Random, entries: np.ndarray, start: int, in_terms: bool) -> Site:

@@ -14,6 +14,7 @@ from jbayes.graph.model import Graph, PriorConstant, Variable
 from jbayes.graph.nodes import Input, Node, in_order
 from jbayes.graph.ties import Tied
 from jbayes.language.builder import Builder
+from jbayes.language.calls.markov import check_transitions
 from jbayes.language.cycles import POTENTIAL
 from jbayes.language.definitions import Definitions
 from jbayes.language.learned import Learned
@@ -81,6 +82,8 @@ def build(
         _check_roles(graph, builder, written)
         for recurrence in dict.fromkeys(graph.recurrences.values()):
             recurrence.check()
+        for line in graph.recurrences:
+            check_transitions(line)
     names.close()
     outcomes = {name: True for name, variable in variables.items() if variable.is_outcome}
     if not prior or hidden is not None:
@@ -215,7 +218,7 @@ def _variables(
                 "parameter" if given is None else "observed",
                 random,
                 line.span,
-                random.dist.text,
+                text_of(shorthands[name].value) if name in shorthands else random.dist.text,
                 is_outcome=given is not None and name not in feeding,
                 data=None if given is None else given.value,
             )

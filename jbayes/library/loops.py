@@ -33,10 +33,18 @@ class Recursion:
     ranks: tuple[int, ...]
 
     def __call__(self, *args: Array) -> Array:
+        return xp.moveaxis(self._rows(args), 0, -2)
+
+    def is_long(self, draws: int) -> bool:
+        """Whether it is worth compiling for blocks of so many draws."""
+        entries = draws * self.width * len(self.steps)
+        return bool(entries >= _MANY_ENTRIES and self.steps.max() >= _MANY_STEPS)
+
+    def _rows(self, args: Sequence[Array]) -> Array:
+        """The values, with the rows' axis first."""
         if xp.traced(args):
             return self._scanned(*args)
-        entries = math.prod(self._row_shape(args)) * len(self.steps)
-        if entries < _MANY_ENTRIES or self.steps.max() < _MANY_STEPS:
+        if not self.is_long(math.prod(self._row_shape(args)[:-1])):
             return self._stepped(*args)
         from jbayes.backend.threads import own_settings
 
@@ -57,7 +65,7 @@ class Recursion:
         for rows in np.split(order, np.cumsum(np.bincount(self.steps))[:-1]):
             past = [values.take(rows - k, axis=0, mode="clip") for k in self.lags]
             values[rows] = self.step(*[arg[rows] if len(arg) > 1 else arg for arg in by_row], *past)
-        return np.moveaxis(values, 0, -2)
+        return values
 
     @cached_property
     def _compiled(self) -> Callable[..., Array]:
@@ -79,4 +87,4 @@ class Recursion:
 
         rows = [arg if len(arg) > 1 else None for arg in by_row]
         start = jnp.ones((max(self.lags, default=1), *shape))
-        return jnp.moveaxis(jax.lax.scan(advance, start, rows, len(self.steps))[1], 0, -2)
+        return jax.lax.scan(advance, start, rows, len(self.steps))[1]

@@ -186,6 +186,8 @@ FOREIGN_DENSITY = Primitive("foreign density", opaque=True)
 """The same of a NumPyro class."""
 INVERSE = Primitive("inverse")
 """One of another primitive's `inverses`."""
+ODE = Primitive("ode")
+"""The solution of a differential equation, row by row. It is bound to a `library.ode.Equation`."""
 LOOP = Primitive("loop", sequential=True)
 """A cycle of `=` lines."""
 NOTEBOOK = Primitive("notebook", opaque=True)

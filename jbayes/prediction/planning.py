@@ -13,7 +13,7 @@ import numpy as np
 from jbayes.data.hints import quoted
 from jbayes.errors import ModelError, listing, nearest
 from jbayes.graph import Graph, Node, Random, Variable
-from jbayes.graph.dependence import matched_by_position
+from jbayes.graph.dependence import behind, matched_by_position
 from jbayes.graph.nodes import randoms_in
 from jbayes.language.new_data import names_behind, names_feeding, on_replicates
 from jbayes.posterior.block import BaseBlock
@@ -181,10 +181,10 @@ def _has_past(query: Query) -> bool:
 
 
 def _read_back(query: Query, extension: Extension, random: Random) -> np.ndarray | None:
-    """The values of an outcome that its line reads: a series' first, and those of the new data."""
+    """The values of an outcome that its line reads: a series' first, and any that are `given`."""
     graph = extension.graph
     data = graph.variables[random.name].data
-    given = query.given is None or random.name in query.given
+    given = not extension.new.tables or random.name in (query.given or ())
     if random in graph.recurrences and _has_past(query) and given:
         require_possible(graph, replace(extension.new, unreadable={}), random.name)
         return data
@@ -328,8 +328,9 @@ def _about_series(simulation: Simulation) -> Iterator[str]:
     for name in simulation.outcomes if sampler.base and not sampler.base.graph.prior else ():
         if name in graph.recurrent and not simulation.extension.new.tables:
             yield f"`{name}` is predicted one step ahead, given the observed past."
-        elif graph.variables[name].node in sampler.replicates:
-            yield (
-                f"The new data has values of `{name}`, so each row is predicted given those before"
-                " it. `given=[]` forecasts without them."
-            )
+        elif (node := graph.variables[name].node) in sampler.replicates:
+            others = (r for r in graph.randoms if r is not node and r in behind([node]))
+            fresh = listing(f"`{r.name}`" for r in others if sampler.line(r).fresh.any())
+            yield f"Each row is predicted given the new data's values of `{name}` before it."
+            if fresh:
+                yield f"Those values do not inform the new entries of {fresh}."

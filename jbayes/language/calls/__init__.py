@@ -11,7 +11,7 @@ from jbayes.errors import ModelError, did_you_mean
 from jbayes.graph import ops
 from jbayes.graph.nodes import Input, Node
 from jbayes.language import user_functions
-from jbayes.language.calls import arrays, probabilities, reductions
+from jbayes.language.calls import arrays, markov, ode, probabilities, reductions
 from jbayes.language.calls.call import Call
 from jbayes.language.calls.lag import lag
 from jbayes.language.entrywise import entrywise_call
@@ -36,20 +36,20 @@ def read_call(read: Reads, tree: ast.Call) -> Node:
     if isinstance(tree, Computed):
         return tree.compute(read)
     name, span = dotted(tree.func) or text_of(tree.func), span_of(tree)
-    if name not in FUNCTIONS:
+    if name in markov.CALLS:
+        return markov.CALLS[name](read, tree)
+    if name not in FUNCTIONS or (name == "ode" and ode.is_the_notebooks(read, tree)):
         return _not_built_in(read, name, tree)
     if name == "lag":
         return lag(read, tree)
     function = FUNCTIONS[name]
-    keywords = {keyword.arg: keyword.value for keyword in tree.keywords}
-    axis = keywords.pop("axis", None) if "axis" in function.call else None
-    this = Call(read, name, tree.args, axis, span)
-    if keywords:
-        raise this.misuse(f"`{name}` has no argument `{next(iter(keywords))}=`.")
+    this = Call(read, name, tree.args, {str(k.arg): k.value for k in tree.keywords}, span)
+    if unknown := [keyword for keyword in this.keywords if keyword not in function.keywords]:
+        raise this.misuse(f"`{name}` has no argument `{unknown[0]}=`.")
     if function.kind == "special":
         return _SPECIAL[name](this)
     assert function.primitive is not None
-    if name in ("min", "max") and len(tree.args) == 2 and axis is None:
+    if name in ("min", "max") and len(tree.args) == 2 and this.axis is None:
         return read.each(prim.MINIMUM if name == "min" else prim.MAXIMUM, this.numbers(2), span)
     if function.kind == "reduce":
         return reductions.reduce(this)
@@ -107,6 +107,7 @@ _SPECIAL: dict[str, Callable[[Call], Node]] = {
     "center": reductions.scaled,
     "standardize": reductions.scaled,
     "isnan": _isnan,
+    "ode": ode.solution,
     "logpdf": probabilities.log_probability,
     "logcdf": probabilities.log_probability,
 }
