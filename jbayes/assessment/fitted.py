@@ -18,7 +18,9 @@ class Fitted(Protocol):
 
     name: str
     options: Options
-    graph: Graph
+
+    @property
+    def graph(self) -> Graph: ...
 
     @property
     def posterior(self) -> Posterior: ...
