@@ -88,7 +88,7 @@ def _better_lengths(
     draws, served = _length_draws(posterior, smooth), basis.lengths
     lengths = _range_of(draws)
     # A posterior cannot ask for what no function of its basis shows it.
-    blind = smooth.lengths is None or np.any(lengths[0] < _FINER * served[0])
+    blind = smooth.lengths is None or bool(np.any(lengths[0] < _FINER * served[0]))
     if blind := blind and _leaves_pattern(posterior, smooth, basis.grid):
         lengths[:2] = np.minimum(lengths[:2], [served[0] / _FINER, served[0] / 2])
     # Lengths far below those served are an artefact of the basis, so it grows by steps.

@@ -58,7 +58,7 @@ class ProcessCurve(Curve[Process]):
         length, inputs = self.length, points.shape[1]
         if isinstance(length, Input):
             lengths = np.quantile(length.value.reshape(-1, inputs), [0, 0.5, 1], axis=0)
-        elif np.shape(lengths := self.learned.lengths.get(self.name)) != (3, inputs):
+        elif (lengths := self.learned.lengths.get(self.name, np.empty(0))).shape != (3, inputs):
             shared = self.of_curves("length", inputs).shape[-1] == 1
             lengths = processes.first_lengths(kernel, points, shared)
         found = processes.process_for(kernel, points, lengths, isinstance(length, Input))

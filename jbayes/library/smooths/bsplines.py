@@ -81,7 +81,7 @@ class Grid:
     def offsets(self) -> np.ndarray:
         """Where the products that are not 0 at a point stand, counted from the first of them."""
         corners = np.indices((DEGREE + 1,) * len(self.sides)).reshape(len(self.sides), -1)
-        return np.ravel_multi_index(tuple(corners), [side.size for side in self.sides])
+        return np.asarray(np.ravel_multi_index(tuple(corners), [side.size for side in self.sides]))
 
     def start(self, points: Array) -> Array:
         """The first of those products."""
