@@ -159,6 +159,8 @@ def _leaves_pattern(posterior: Posterior, smooth: Smooth, grid: Grid) -> bool:
     residuals, groups = _residuals(posterior, smooth)[rows], smooth.groups[rows]
     if not residuals.any():
         return False
+    # A group whose level is off needs an intercept, and no finer basis.
+    residuals = residuals - np.bincount(groups, residuals)[groups] / np.bincount(groups)[groups]
     places = [side.within(x) for side, x in zip(grid.sides, smooth.points[rows].T, strict=True)]
     shares = pd.DataFrame(np.transpose(places)).rank(method="min").to_numpy() / (len(groups) + 1)
     most = (len(groups) / _ROWS_A_BIN / (groups.max() + 1)) ** (1 / len(places))
