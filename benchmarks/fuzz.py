@@ -26,6 +26,7 @@ import jbayes
 from jbayes import prediction
 from jbayes.compiler import REWRITES, compile_model
 from jbayes.language import build
+from jbayes.language.shorthands import SHORTHANDS
 from jbayes.library.distributions import DISTRIBUTIONS
 from jbayes.library.functions import FUNCTIONS
 from jbayes.posterior.draws import Posterior
@@ -103,16 +104,42 @@ GRAMMAR = {
         | y ~ MvNormal(<real>, cov=exp(-(x[:, None] - x)^2) + <positive:one> * eye(len(x)))
         | one ~ <Real:one> | level[g] ~ <Real:levels> | target += -(<real>)^2 | hole ~ <Real>""",
 }  # fmt: skip
+# SELF is the name of the line in which it stands.
+DEPENDENCE = {
+    "leaf:row": """lag(x * <real>, init=<real:one>) | lag(<~Real>, 2, init=<real>, by=g)
+        | lag(SELF, init=0) | (x + tanh(lag(SELF * <leaf>, 2, init=<real:one>, by=h)))
+        | <vector:three>[lag(code, init=1)] | lag(<~Real:days>, init=0)[day]
+        | <vector:three>[<~Chain>] | lag(<~Chain>, init=0) | (arange(len(x)) < <~Switch:one>)
+        | <~Series> | <~Field:levels>[g] | ode(relax, [<real:one>, 1], abs(x), <share:one>)[:, 0]
+        | ode(relax, <real:one>, x, <~Share:levels>[g], t0=min(x), by=g)[:, 0]""",
+    "line:row": """y ~ Normal(<real:one> * lag(y), <positive>) | code ~ <Chain> | who ~ <Chain>
+        | hole ~ Normal(<real> + lag(hole * <leaf>, init=0, by=g), <positive>)
+        | k ~ Poisson(<positive> + lag(k, init=1))
+        | yes ~ Bernoulli(<share> if lag(yes) == "no" else 0.5)
+        | Holes ~ MvNormal(lag(Holes, init=0) @ <~Factor:square>, chol=<~Factor:square>)
+        | y ~ AR(<share:one>, <positive:one>, mu=<real>) | hole ~ AR([0.5, -0.2], <positive>)
+        | y ~ AR(<share>, <positive>, by=g, along=arange(len(x)))
+        | y ~ GaussianRandomWalk(sigma=<positive>, mu=<real>, by=g)""",
+    "Vector": "AR(<share:one>, <positive:one>, <real:one>) | AR([0.5, -<share:one> / 2], 1)",
+    "Series": "AR(<share>, <positive>, by=g) | GaussianRandomWalk(sigma=<positive>, by=g)",
+    "Chain": """Markov(<~Dirichlet:steps>) | Markov(<~Dirichlet:steps>, start=<simplex>, by=g)
+        | Markov([[0.5, 0.5, 0], [0, 0.5, 0.5], [0, 0, 1]])
+        | Markov(softmax(<~Real:steps> * x[:, None, None]))""",
+    "Switch": "DiscreteUniform(0, 20)",
+    "Field": "ICAR(borders, <positive:one>)",
+}  # fmt: skip
+GRAMMAR |= {k: f"{GRAMMAR[k]} | {v}" if k in GRAMMAR else v for k, v in DEPENDENCE.items()}
 AXES = {
     "one": "", "row": "[len(x)]", "two": "[2]", "three": "[3]", "levels": "[g]", "square": "",
-    "table": "[g, 3]", "days": "[day]", "teams": "[levels(g, h)]",
+    "table": "[g, 3]", "days": "[day]", "teams": "[levels(g, h)]", "steps": "[3, 3]",
 }  # fmt: skip
 IMPUTED = {"hole": "hole ~ <Real>", "who": "who ~ Categorical(<~Dirichlet:levels>)"}
 GRAMMAR |= {"Dirichlet": "Dirichlet(1)"}
 WORDS = [
-    *DISTRIBUTIONS, *FUNCTIONS, "DP", *"~=+-*/@^%<>()[],:.`\"#\n;", "+=", "==", "**", "...", "None",
-    "True", "if", "else", "not", "and", "inf", "0", "1", "-1", "1e308", "1e-320", "10**9", '"a"',
-    "[]", "()", ".T", "[0]", "[:, None]", "axis=", "λ", "lambda", "target", "df", "df.columns",
+    *DISTRIBUTIONS, *FUNCTIONS, *SHORTHANDS, *"~=+-*/@^%<>()[],:.`\"#\n;", "+=", "==", "**", "...",
+    "None", "True", "if", "else", "not", "and", "inf", "0", "1", "-1", "1e308", "1e-320",
+    "10**9", '"a"', "[]", "()", ".T", "[0]", "[:, None]", "axis=", "λ", "lambda", "target",
+    "df", "df.columns",
 ]  # fmt: skip
 
 
@@ -121,6 +148,8 @@ def decay(rate, values):
 
 
 SCOPE = {"K": 3, "twice": lambda value: 2 * value, "decay": decay}
+SCOPE |= {"relax": lambda t, state, rate: -rate * state}
+SCOPE |= {"borders": {"a": ["b"], "b": ["d"], "c": [], "d": []}}
 
 
 def table(rows: int, seed: int) -> list:
@@ -177,7 +206,9 @@ class Writer:
             return self.rng.choice(earlier)
         name = f"{stem}{len(self.lines)}"
         self.lines[name] = ""
-        self.lines[name] = f"{name}{AXES[shape]} {sign} {self.pick(kind, shape)}"
+        self.lines[name] = f"{name}{AXES[shape]} {sign} {self.pick(kind, shape)}".replace(
+            "SELF", name
+        )
         return name
 
 
@@ -204,7 +235,7 @@ def case(number: int) -> tuple[str, int]:
         outcomes = [writer.pick("line", "row") for _ in range(rng.choice([1, 1, 1, 2]))]
     lines = [*writer.lines.values(), *outcomes]
     rng.shuffle(lines)
-    source = "\n".join(lines)
+    source = "\n".join(lines).replace("SELF", "y")
     return mutated(source, rng) if number % 2 else source, rng.choice([1, 2, 3, 7, 7, 7, 40, 40])
 
 

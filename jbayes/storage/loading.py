@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,6 +10,9 @@ import xarray as xr
 
 from jbayes.compiler import REWRITES, compile_model
 from jbayes.language import build
+from jbayes.language.shorthands import SHORTHANDS
+from jbayes.library.distributions import DISTRIBUTIONS
+from jbayes.library.functions import FUNCTIONS
 from jbayes.options import Options
 from jbayes.runtime.run import Run
 from jbayes.storage.restoring import restore
@@ -21,8 +25,11 @@ def rebuild(
 ) -> tuple[Results, Run]:
     """The results and the stopped or finished run of a file that `netcdf.read` has read."""
     notebook = FileScope(record["notebook"], record["functions"], scope)
-    lengths = record.get("lengths")
-    graph = build(record["source"], record["data"], notebook, options.prior, lengths=lengths)
+    source = record["source"]
+    for name in record["functions"].keys() & {*FUNCTIONS, *DISTRIBUTIONS, *SHORTHANDS}:
+        # The name has become a built-in's since the file was saved.
+        source = re.sub(rf"(?<![\w.]){name}(?=\s*\()", notebook.rename(name), source)
+    graph = build(source, record["data"], notebook, options.prior, lengths=record.get("lengths"))
     without = [name for name in options.without if name in REWRITES]
     compiled = compile_model(graph, without, mode=options.traits.mode)
     state, kept = restore(record, tree, compiled)

@@ -47,6 +47,14 @@ class FileScope(Mapping[str, Any]):
             raise ModelError(f"The model calls {listing(missing)}, and the file holds no code.")
         self._entries = {**found, **values}
 
+    def rename(self, name: str) -> str:
+        """Gives a function a name of its own that ends in underscores, and returns that."""
+        new = f"{name}_"
+        while new in self._entries:
+            new += "_"
+        self._entries[new] = self._entries.pop(name)
+        return new
+
     def __contains__(self, name: object) -> bool:
         # The graph asks for a whole name first, and would then follow its attributes.
         if name not in self._entries and str(name).partition(".")[0] in self._entries:

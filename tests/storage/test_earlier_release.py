@@ -144,3 +144,12 @@ def test_its_cache_is_picked_up_if_the_functions_give_the_saved_density(tmp_path
     assert again.status == "done" and again["b"].equals(saved["b"])
     _, mean, sd = line(again.extend(1000).wait(), slope=2)
     assert jbayes.load(path, SCOPE)["b"][:, 50:].mean() == pytest.approx(mean, abs=0.2 * sd)
+
+
+def test_its_own_functions_keep_their_meaning_where_a_built_in_has_taken_the_name():
+    from numpyro.distributions import Normal
+
+    loaded = jbayes.load(FOLDER / "own_names.nc", {"lag": lambda x: 2 * x, "AR": Normal})
+    assert loaded.graph.source == "b ~ AR_(0, 2)\ny ~ Normal(lag_(b) * x, 1)"
+    precision = 4 * 14 + 1 / 4
+    assert loaded.extend(1000)["b"].mean() == pytest.approx(2 * 29 / precision, abs=0.02)

@@ -10,6 +10,7 @@ from pathlib import Path
 import dateutil.tz
 import numpy as np
 import pandas as pd
+from numpyro.distributions import Normal
 
 import jbayes
 
@@ -87,6 +88,9 @@ def main():
             "predicted": fit.predict()["mu"].mean(["chain", "draw"]).values.tolist(),
             "loo": None if name == "map" else fit.loo().elpd,
         }
+    source, data = "b ~ AR(0, 2)\ny ~ Normal(lag(b) * x, 1)", {"x": [1.0, 2, 3], "y": [2.0, 3, 7]}
+    scope = {"lag": doubled, "AR": Normal}
+    jbayes.fit(source, data, scope=scope, chains=2, draws=20, seed=1).save(FOLDER / "own_names.nc")
     lines = (f"{json.dumps(name)}: {json.dumps(each)}" for name, each in answers.items())
     (FOLDER / "answers.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
