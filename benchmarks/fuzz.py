@@ -206,9 +206,8 @@ class Writer:
             return self.rng.choice(earlier)
         name = f"{stem}{len(self.lines)}"
         self.lines[name] = ""
-        self.lines[name] = f"{name}{AXES[shape]} {sign} {self.pick(kind, shape)}".replace(
-            "SELF", name
-        )
+        value = self.pick(kind, shape).replace("SELF", name)
+        self.lines[name] = f"{name}{AXES[shape]} {sign} {value}"
         return name
 
 
