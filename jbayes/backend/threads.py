@@ -77,6 +77,7 @@ def one_blas_thread() -> Iterator[None]:
         libraries = _libraries("scipy.linalg._flapack" in sys.modules)
         if libraries not in _limits:
             _limits[libraries] = libraries.limit(limits=1)
+            _give_up_control(libraries)
         _holders.append(None)
     try:
         yield
@@ -85,6 +86,13 @@ def one_blas_thread() -> Iterator[None]:
             _holders.pop()
             while _limits and not _holders:
                 _limits.popitem()[1].restore_original_limits()
+                _give_up_control(libraries)
+
+
+def _give_up_control(libraries: ThreadpoolController) -> None:
+    """From 3.8, threadpoolctl ignores other threads until the one that set a limit ends a block."""
+    with libraries.limit():
+        pass
 
 
 @functools.cache

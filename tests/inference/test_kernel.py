@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +13,7 @@ from jax import lax
 
 from jbayes.backend import cache, kernel, native
 from jbayes.backend.kernel import Kernel
+from jbayes.backend.threads import one_blas_thread
 from jbayes.target import Program
 
 
@@ -231,3 +233,13 @@ def test_one_machine_function_computes_what_plain_jax_does(folder, name, capfd):
     if name not in ("gamma", "sort", "top", "lapack", "callback"):
         assert "xla_cpu_small_call" in entry
         assert " while(" not in entry
+
+
+def test_blas_is_limited_from_a_thread_after_another_has_limited_it():
+    def counts():
+        with one_blas_thread():
+            found = threadpoolctl.threadpool_info()
+            return {each["num_threads"] for each in found if each["user_api"] == "blas"}
+
+    with ThreadPoolExecutor(1) as other:
+        assert counts() == other.submit(counts).result() == counts() == {1}
