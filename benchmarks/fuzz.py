@@ -111,7 +111,7 @@ DEPENDENCE = {
         | <vector:three>[lag(code, init=1)] | lag(<~Real:days>, init=0)[day]
         | <vector:three>[<~Chain>] | lag(<~Chain>, init=0) | (arange(len(x)) < <~Switch:one>)
         | <~Series> | <~Field:levels>[g] | ode(relax, [<real:one>, 1], abs(x), <share:one>)[:, 0]
-        | ode(relax, <real:one>, x, <~Share:levels>[g], t0=min(x), by=g)[:, 0]""",
+        | ode(relax, <real:one>, x, <~Share:levels>[g], t0=min(x), by=g)[:, 0] | <~Smooth>""",
     "line:row": """y ~ Normal(<real:one> * lag(y), <positive>) | code ~ <Chain> | who ~ <Chain>
         | hole ~ Normal(<real> + lag(hole * <leaf>, init=0, by=g), <positive>)
         | k ~ Poisson(<positive> + lag(k, init=1))
@@ -125,6 +125,13 @@ DEPENDENCE = {
     "Chain": """Markov(<~Dirichlet:steps>) | Markov(<~Dirichlet:steps>, start=<simplex>, by=g)
         | Markov([[0.5, 0.5, 0], [0, 0.5, 0.5], [0, 0, 1]])
         | Markov(softmax(<~Real:steps> * x[:, None, None]))""",
+    "Smooth": """Spline(<input>, <positive:one>) | Spline(<input>, 1, k=4, by=g)
+        | Spline(<input>, <positive:one>, period=2.5) | Spline(<hole>, 1, by=<who>)
+        | GP(<input>, <positive:one>, <positive:one>, kernel=<kernel>)
+        | GP(<input>, <~Positive:levels>[g], 1, by=g) | GP([x, time], [1, <positive:one>], 1)
+        | GP(X, <positive:three>, 1, kernel=<kernel>) | GP(<input>, <positive:one>, 1, period=3)""",
+    "input": "x | time | big | day | log(time) | arange(len(x))",
+    "kernel": '"expquad" | "matern52" | "matern32" | "exponential"',
     "Switch": "DiscreteUniform(0, 20)",
     "Field": "ICAR(borders, <positive:one>)",
 }  # fmt: skip

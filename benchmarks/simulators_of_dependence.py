@@ -1,7 +1,7 @@
 """The models of `calibration.py` for series, hidden states, maps, smooths and equations."""
 
 import numpy as np
-from scipy import linalg, signal, stats
+from scipy import interpolate, linalg, signal, stats
 from simulators import hidden, model
 
 
@@ -208,3 +208,68 @@ def equations(rng):
     y = rng.lognormal(np.log(n), 0.3)
     misfit = {"sum(log(y / n)^2)": np.sum(np.log(y / n) ** 2)}
     return {"plot": plot, "t": t, "y": y}, {"r": r, "K": K, "n0": n0} | misfit
+
+
+def drawn_process(rng, correlation):
+    return np.linalg.cholesky(correlation + 1e-9 * np.eye(len(correlation))) @ rng.normal(
+        size=len(correlation)
+    )
+
+
+def smooth_truth(rng, x, f, size, **more):
+    a = rng.normal()
+    y = rng.normal(a + f, 0.5)
+    truth = {"a": a, "size": size, "f[:3]": f[:3], "sum((y - a - f)^2)": np.sum((y - a - f) ** 2)}
+    return {"x": x, "y": y}, truth | more
+
+
+@model(
+    "Spline",
+    """
+    a ~ Normal(0, 1)
+    size ~ HalfNormal(1)
+    f ~ Spline(x, size, k=8)
+    y ~ Normal(a + f, 0.5)
+    """,
+)
+def spline(rng):
+    x, size = rng.uniform(0, 10, 60), abs(rng.normal())
+    natural = interpolate.CubicSpline(
+        np.quantile(x, np.arange(8) / 7), np.eye(8), bc_type="natural"
+    )
+    second, z = natural(np.linspace(x.min(), x.max(), 5000), 2), (x - x.mean()) / x.std()
+    _, values, vectors = np.linalg.svd(second, full_matrices=False)
+    bends = (np.eye(60) - (1 + np.outer(z, z)) / 60) @ natural(x) @ vectors[:6].T / values[:6]
+    root = np.column_stack([z, bends / np.sqrt(np.sum(bends**2) / 60)]) / np.sqrt(2)
+    return smooth_truth(rng, x, size * root @ rng.normal(size=7), size)
+
+
+def gaussian_process(kernel):
+    return f"""
+    a ~ Normal(0, 1)
+    size ~ HalfNormal(1)
+    length ~ LogNormal(1, 0.25)
+    f ~ GP(x, length, size, kernel="{kernel}")
+    y ~ Normal(a + f, 0.5)
+    """
+
+
+def simulated_process(rng, rows, correlation):
+    x, size, length = rng.uniform(0, 10, rows), abs(rng.normal()), rng.lognormal(1, 0.25)
+    f = size * drawn_process(rng, correlation(abs(x[:, None] - x) / length))
+    return smooth_truth(rng, x, f, size, length=length)
+
+
+@model("GP, exact", gaussian_process("exponential"))
+def exact_process(rng):
+    return simulated_process(rng, 15, lambda r: np.exp(-r))
+
+
+@model("GP, as polynomials", gaussian_process("expquad"))
+def polynomial_process(rng):
+    return simulated_process(rng, 80, lambda r: np.exp(-(r**2) / 2))
+
+
+@model("GP, as waves", gaussian_process("matern32"))
+def wave_process(rng):
+    return simulated_process(rng, 80, lambda r: (1 + 3**0.5 * r) * np.exp(-(3**0.5) * r))
