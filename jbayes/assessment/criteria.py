@@ -145,7 +145,9 @@ def kfold(
     elpd, doubts = [np.empty(len(fold)) for fold in folds], []
     for number, fit in enumerate(_refits(graphs, refit)):
         for each, fold, values in zip(scored, folds, elpd, strict=True):
-            values[fold == number] = _held_out(fit.posterior, each, each.flat[fold == number])
+            values[fold == number] = _held_out(
+                fit.posterior, posterior.graph, each, each.flat[fold == number]
+            )
         if reason := doubt(fit):
             doubts.append(f"Fold {number + 1} {reason}.")
     pointwise = _labelled(scored, np.concatenate(elpd))
@@ -176,11 +178,19 @@ def _mask(scored: Observations, points: np.ndarray) -> np.ndarray:
     return mask & scored.node.known
 
 
-def _held_out(posterior: Posterior, scored: Observations, points: np.ndarray) -> np.ndarray:
-    """The log predictive density of points that this posterior did not see."""
+def _held_out(
+    posterior: Posterior, whole: Graph, scored: Observations, points: np.ndarray
+) -> np.ndarray:
+    """The log predictive density of points that this posterior did not see.
+
+    A series reads its past from the `whole` data, as it does for `loo`.
+    """
     node: Any = posterior.graph.variables[scored.variable.name].node
     total = np.full(len(points), -np.inf)
     for block in posterior.blocks([node, *causes(node)]) if len(points) else ():
+        for line in posterior.graph.recurrences if node in posterior.graph.recurrences else ():
+            if (data := whole.variables[line.name].data) is not None:
+                block.values[line] = np.where(np.isnan(data), block(line), data)
         distribution = block.distribution(node)
         if scored.linked:
             masks = [node.known, *(node.known | _mask(scored, point) for point in points)]

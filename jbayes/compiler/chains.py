@@ -186,6 +186,8 @@ class _Piece:
 class Chain(StateTable):
     """A table whose groups are steps, so that a term's entry may also read the group before."""
 
+    divisible = False
+
     def __init__(
         self, latents: Sequence[Latent], reads: Mapping[Term, tuple[Node, Sequence[_Read]]]
     ) -> None:
@@ -294,9 +296,6 @@ class Chain(StateTable):
         links = markov.transposed(self._links(evaluate), self.lanes)
         path = markov.path(broadcast_against(links, uniforms.shape), uniforms, best)
         return markov.transposed(path, self.count // self.lanes)
-
-    def around(self, term: Term, entries: np.ndarray) -> tuple[StateTable, Term, np.ndarray]:
-        return self, term, entries
 
     def pointwise(self, evaluate: Evaluator, term: Term) -> np.ndarray:
         others = self._links(evaluate, without=term)

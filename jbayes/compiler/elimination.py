@@ -132,6 +132,9 @@ class AtEachState(Evaluator):
 class StateTable:
     """Latents that share terms, and those terms."""
 
+    divisible = True
+    """Whether `around` can cut it down to some rows."""
+
     def __init__(self, latents: Sequence[Latent], terms: Sequence[Term]) -> None:
         self.latents = latents
         self.groups, self.terms, self.count = self._grouped(terms)
@@ -251,7 +254,7 @@ class StateTable:
 
         The term and the entries come back as they stand in it.
         """
-        if any(each.node.ndim != 1 for each in self.terms):
+        if not self.divisible or any(each.node.ndim != 1 for each in self.terms):
             return self, term, entries
         kept = np.union1d(self.terms[term][entries], self.terms[term].max())
         kept = kept[kept >= 0]

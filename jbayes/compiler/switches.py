@@ -59,6 +59,8 @@ def _comparison(node: Op, latent: Latent) -> _Comparison | None:
 class SwitchPoint(StateTable):
     """The table of one latent with an entry in each group, whose terms may have cuts."""
 
+    divisible = False
+
     def __init__(self, latents: Sequence[Latent], terms: Sequence[Term]) -> None:
         super().__init__(latents, terms)
         self.comparisons: dict[Node, bool] = {}
@@ -108,9 +110,6 @@ class SwitchPoint(StateTable):
         # Not the total less one sum, which an impossible row would turn into NaN.
         both = running(values[0], states - cuts)[..., ::-1] + running(values[-1], cuts)
         return xp.moveaxis(both, -1, 0)
-
-    def around(self, term: Term, entries: np.ndarray) -> tuple[StateTable, Term, np.ndarray]:
-        return self, term, entries
 
     def pointwise(self, evaluate: Evaluator, term: Term) -> np.ndarray:
         if term not in self.cuts:

@@ -11,6 +11,7 @@ import pandas as pd
 
 from jbayes.errors import Span
 from jbayes.graph.nodes import Input
+from jbayes.graph.series import Previous
 from jbayes.graph.smooths import Smooth
 from jbayes.language.missing.imputers import Imputers
 from jbayes.language.names import Names
@@ -40,6 +41,8 @@ class Learned:
     """Of each `Spline` and `GP`."""
     smooths: dict[str, Smooth] = field(default_factory=dict)
     """Their nodes on this graph's own data."""
+    series: dict[Span, Previous] = field(default_factory=dict)
+    """The order of the fitted entries, at each place where a line goes along them."""
     imputers: Imputers = field(default_factory=Imputers)
     names: Names | None = None
     """The fitted data itself, for a statistic that only a later expression asks for."""
@@ -53,5 +56,6 @@ class Learned:
             statistics=dict(self.statistics),
             codes=dict(self.codes),
             smooths=dict(self.smooths),
+            series=dict(self.series),
             imputers=self.imputers.copy(),
         )

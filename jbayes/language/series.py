@@ -32,17 +32,21 @@ def read_series(
         groups = pd.factorize(groups * axis.size + pd.factorize(key.value)[0])[0]
     names = tuple(map(text_of, trees))
     columns = frozenset[str]().union(*(key.columns for key in keys))
+    fitted = read.builder.fitted.series.get(span)
     if along is None:
         series, times = Series.sorted_by(np.arange(axis.size), groups), axis.coordinates()
+        if isinstance(times, pd.DatetimeIndex | pd.PeriodIndex):
+            _require_later(fitted, axis, times, groups, "The index", span, times.asi8)  # type: ignore[union-attr]
         _require_sorted(axis, series, span)
     else:
         column = _column(read, along, axis, "along")
         clock = _clock(column, text_of(along))
         series, times = Series.sorted_by(clock, groups), _labels(column)
+        _require_later(fitted, axis, times, groups, f"`{text_of(along)}`", span_of(along), clock)
         _require_single_steps(series, clock, times, axis, along, names)
         columns |= column.columns
     labels = [_labels(key) for key in keys]
-    return Previous(
+    previous = Previous(
         value=series.previous.astype(float),
         axes=(axis,),
         span=span,
@@ -53,6 +57,9 @@ def read_series(
         along=None if along is None else text_of(along),
         by=names,
     )
+    if fitted is None:
+        read.builder.learned.series[span] = previous
+    return previous
 
 
 def _column(read: Reads, tree: ast.expr, axis: Axis, keyword: str) -> Input:
@@ -92,6 +99,32 @@ def _clock(column: Input, text: str) -> np.ndarray:
         remedy = f'Convert it: `df["{text}"] = pd.to_datetime(df["{text}"])`.'
         raise ModelError(f"`{text}` holds dates as text.", remedy, column.span)
     raise unordered(text, column.span)
+
+
+def _require_later(
+    fitted: Previous | None,
+    axis: Axis,
+    times: pd.Index,
+    groups: np.ndarray,
+    what: str,
+    span: Span,
+    clock: np.ndarray,
+) -> None:
+    """Refuse new rows, which stand behind the `fitted` ones, at times that are not later."""
+    if fitted is None or axis.kind != "rows" or not times[: fitted.size].equals(fitted.times):
+        return
+    last = pd.Series(clock[: fitted.size]).groupby(groups[: fitted.size]).idxmax()
+    last = last.reindex(groups, fill_value=-1).to_numpy()
+    early = (np.arange(axis.size) >= fitted.size) & (last >= 0) & (clock <= clock[last])
+    if early.any():
+        row = early.argmax()
+        raise ModelError(
+            f"{what} is {_shown(times[row])} in a new row, but its series was fitted up to"
+            f" {_shown(times[last[row]])}. New rows must follow the fitted ones.",
+            "For the fitted rows, call `predict()` with no data. For other times before the end,"
+            " add them to the data with the outcome missing, and fit again.",
+            span,
+        )
 
 
 def _require_sorted(axis: Axis, series: Series, span: Span) -> None:

@@ -152,13 +152,17 @@ def _scan(step: Callable[..., Array], value: Array, *arrays: Array) -> tuple[Arr
     return value, xp.moveaxis(before, 0, -1)
 
 
-def _before_each(links: np.ndarray, start: np.ndarray) -> np.ndarray:
-    """The (state, ..., step) total weight of the ways to each step, from the weights `start`."""
+def _both_ways(links: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The (state, ..., step) total weights of the ways to each step, and of those on from it."""
     if not _halves(links):
-        return _scan(_advanced, start, links)[1]
-    even, odd = _paired(links)
-    before = _before_each(_joined(even, odd), start)
-    return _interleaved(before, _advanced(before, even), links.shape[-1])
+        after = _scan(_advanced, np.zeros(links.shape[1:-1]), links.swapaxes(0, 1)[..., ::-1])[1]
+        return _scan(_advanced, _staying(links)[0], links)[1], after[..., ::-1]
+    (even, odd), count = _paired(links), links.shape[-1]
+    before, after = _both_ways(_joined(even, odd))
+    return (
+        _interleaved(before, _advanced(before, even), count),
+        _interleaved(_advanced(after, odd.swapaxes(0, 1)), after, count),
+    )
 
 
 def transposed(values: Array, columns: int) -> Array:
@@ -181,8 +185,7 @@ def log_sum(links: Array, lanes: int) -> Array:
 
 def surroundings(links: np.ndarray) -> np.ndarray:
     """For each link, the log of the total weight of the paths through it, without its own."""
-    before = _before_each(links, _staying(links)[0])
-    after = _before_each(links.swapaxes(0, 1)[..., ::-1], np.zeros(links.shape[1:-1]))[..., ::-1]
+    before, after = _both_ways(links)
     return before[:, None] + after
 
 
@@ -190,6 +193,8 @@ def pick(weights: Array, uniforms: Array, best: bool) -> Array:
     """Positions along the first axis of unnormalised log weights: drawn, or else the `best`."""
     if best:
         return weights.argmax(0)
+    if len(weights) == 2:  # One exponential will do.
+        return 1 * (uniforms * (1 + xp.exp(weights[1] - weights[0])) >= 1)
     running = xp.cumsum(xp.exp(weights - weights.max(0)), axis=0)
     return (running[:-1] <= uniforms * running[-1]).sum(0)
 
@@ -198,6 +203,8 @@ def path(links: Array, uniforms: Array, best: bool) -> Array:
     """The (..., step) states of a path, from a uniform draw for each step; or of the `best` one."""
 
     def at(links: Array, states: Array, axis: int) -> Array:
+        if len(links) == 2:  # A selection is quicker than a gather.
+            return xp.where(states, *xp.moveaxis(links, axis, 0)[::-1])
         return xp.take_along_axis(links, states[None, None], axis=axis).squeeze(axis)
 
     add, count = _highest if best else _log_add, links.shape[-1]

@@ -23,7 +23,7 @@ TINY = float(np.finfo(float).tiny)
 
 def never(mask: Array) -> bool:
     """Whether the host knows that the mask is false throughout."""
-    return not traced(mask) and not np.any(mask)
+    return mask is np.False_ or not (traced(mask) or np.asarray(mask).any())
 
 
 def either(*masks: Array) -> Array:
@@ -90,6 +90,8 @@ def pick(table: Array, position: Array) -> Array:
             chosen = select(position == k, table[..., k], chosen)
         return broadcast_against(chosen, np.shape(position))
     index = position.astype("int32") if traced(position) else np.nan_to_num(position).astype(int)
+    if np.ndim(index) == 1 and np.shape(table)[-2:-1] == (1,) and not traced(table, index):
+        return np.take(table[..., 0, :], index, axis=-1)  # One table for all rows is far quicker.
     rank = max(np.ndim(table), np.ndim(index) + 1)
     table = xp.reshape(table, (1,) * (rank - np.ndim(table)) + np.shape(table))
     index = xp.reshape(index, (1,) * (rank - np.ndim(index) - 1) + (*np.shape(index), 1))

@@ -9,7 +9,6 @@ To add a function that both libraries have under one name, add its line below.
 
 from __future__ import annotations
 
-import builtins
 import functools
 import sys
 from collections.abc import Callable
@@ -19,15 +18,19 @@ import numpy as np
 
 Array: TypeAlias = Any
 """A NumPy array, a number or a JAX value."""
+_HOST = frozenset([np.ndarray, np.bool_, np.float64, float, int])
 
 
 def traced(*values: Any) -> bool:
     """Whether any of the values, or of the lists among them, is JAX's."""
     kind = getattr(sys.modules.get("jax"), "Array", ())
-    # In this module, `any` is `xp.any`.
-    return builtins.any(
-        traced(*v) if isinstance(v, list | tuple) else isinstance(v, kind) for v in values
-    )
+    for value in values:
+        # NumPy's own are passed over first, since a forecast asks this many times a step.
+        if type(value) not in _HOST and (
+            traced(*value) if isinstance(value, list | tuple) else isinstance(value, kind)
+        ):
+            return True
+    return False
 
 
 @functools.cache

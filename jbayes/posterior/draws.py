@@ -113,24 +113,28 @@ class Posterior(Quantities[Block]):
             ((t, term) for t in tables for term in t.terms if term.name == name), None
         )
 
-    def log_likelihood(self, name: str, entries: Any) -> np.ndarray:
+    def log_likelihood(self, name: str, entries: Any, out: np.ndarray | None = None) -> np.ndarray:
         """The (chain, draw, n) log densities of n flat events of an observed variable.
 
-        It is 0 at a gap. Discrete unknowns are summed out, given the other rows that share them.
+        It is 0 at a gap. Discrete unknowns are summed out, given the other rows that share them;
+        then the result goes into `out`, if that is given, which must hold zeros.
         """
         node, summed = self.likelihood(name)
-        if summed is None:
-            return self.values(node, entries)
-        table, term = summed
         random, entries = self.graph.variables[name].node, np.asarray(entries, dtype=int)
         assert isinstance(random, Random)
+        scored = per_event(random, random.scored)
+        if summed is None:
+            values = self.values(node, entries)
+            values[..., ~scored.flat[entries]] = 0.0
+            return values
+        table, term = summed
         # Where each event stands in the term, which leaves out rows that have nothing known.
         places = np.full(node.shape, -1)
         places[... if term.rows is None else term.rows] = np.arange(term.node.size).reshape(
             term.node.shape
         )
-        places = np.where(per_event(random, random.scored), places, -1).flat[entries]
-        found, present = np.zeros((*self.shape, len(entries))), places >= 0
+        places = np.where(scored, places, -1).flat[entries]
+        found, present = np.zeros((*self.shape, len(entries))) if out is None else out, places >= 0
         if present.any():
             table, term, places = table.around(term, places[present])
             for block in self.blocks([], max(table.sizes())):

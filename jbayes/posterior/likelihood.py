@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -83,15 +84,30 @@ class Observations:
             parts = [self._given_others(b.distribution(self.node)) for b in posterior.blocks()]
             yield np.concatenate(parts).T
             return
-        flat, draws = self.flat, math.prod(posterior.shape)
-        summed = posterior.likelihood(self.variable.name)[1] is not None
-        fetched = _FETCHED * _SUMMED_FACTOR if summed else _FETCHED
-        most, step = max(1, fetched // draws), max(1, _BATCH // draws)
-        for start in range(0, len(flat), most):
-            values = posterior.log_likelihood(self.variable.name, flat[start : start + most])
+        draws = math.prod(posterior.shape)
+        step = max(1, _BATCH // draws)
+        for values in self._fetched(posterior):
             values = values.reshape(draws, -1)
             for first in range(0, values.shape[1], step):
-                yield np.ascontiguousarray(values[:, first : first + step].T)
+                yield np.array(values[:, first : first + step].T, order="C")
+
+    def _fetched(self, posterior: Posterior) -> Iterator[np.ndarray]:
+        """(chain, draw, point) log-likelihoods, as many points at a time as memory allows."""
+        name, flat = self.variable.name, self.flat
+        summed = posterior.likelihood(name)[1]
+        fetched = _FETCHED * _SUMMED_FACTOR if summed else _FETCHED
+        most = max(1, fetched // math.prod(posterior.shape))
+        if summed and not summed[0].divisible and len(flat) > most:
+            # Any of a chain's points take a pass over all of it, so the others wait on disk.
+            with tempfile.TemporaryFile() as file:
+                # A full disk is an OSError here, where a write to the map would end the process.
+                for _ in np.ndindex(posterior.shape):
+                    file.write(bytes(8 * len(flat)))
+                spilled = np.memmap(file, float, "r+", shape=(*posterior.shape, len(flat)))
+                yield posterior.log_likelihood(name, flat, spilled)
+            return
+        for start in range(0, len(flat), most):
+            yield posterior.log_likelihood(name, flat[start : start + most])
 
     def _given_others(self, distribution: Any) -> np.ndarray:
         known, flat = self.node.known, self.flat

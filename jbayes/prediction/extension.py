@@ -130,6 +130,12 @@ class Extension:
     def grown(self, axis: Axis) -> bool:
         return axis.kind == "levels" and axis.name in self.unseen
 
+    def stepped(self) -> dict[str, Node]:
+        """For each axis with new labels along which a series goes, such a series."""
+        series = [(node, read_whole(node)) for node in self.graph.nodes if _is_series(node)]
+        series += [(each, each.axes) for each in self.graph.series]
+        return {str(a.name): node for node, axes in series[::-1] for a in axes if self.grown(a)}
+
     def resized(self) -> bool:
         """Whether an axis of a `~` line changed with the rows, as `step[len(y) - 1]` does."""
         return any(
@@ -171,23 +177,20 @@ def extend(fitted: Graph, new: NewData, context: Context, merger: Merger) -> Ext
 
 def _steps(extension: Extension) -> Iterator[tuple[str, pd.Index]]:
     """The levels of each series that has new ones, with any steps that the new data skips."""
-    graph = extension.graph
-    series = [(node, read_whole(node)) for node in graph.nodes if _is_series(node)]
-    for node, axes in (*series, *((each, each.axes) for each in graph.series)):
-        for name in (str(axis.name) for axis in axes if extension.grown(axis)):
-            old, unseen = extension.fitted.levels[name], extension.unseen[name]
-            column = extension.graph.inputs.get(name)
-            if old.inferred_type == "string" and column and column.levels is not None:
-                yield name, old.append(column.levels[len(old) :])
-            elif (steps := _continued(old, unseen)) is not None:
-                yield name, old.append(steps)
-            else:
-                raise ModelError(
-                    f"This series takes one step for each `{name}`, up to {quoted(old[-1:])}, and"
-                    f" {quoted(unseen)} does not continue it.",
-                    "Add those rows to the fitted data with the outcome missing, and fit again.",
-                    node.span,
-                )
+    for name, node in extension.stepped().items():
+        old, unseen = extension.fitted.levels[name], extension.unseen[name]
+        column = extension.graph.inputs.get(name)
+        if old.inferred_type == "string" and column and column.levels is not None:
+            yield name, old.append(column.levels[len(old) :])
+        elif (steps := _continued(old, unseen)) is not None:
+            yield name, old.append(steps)
+        else:
+            raise ModelError(
+                f"This series takes one step for each `{name}`, up to {quoted(old[-1:])}, and"
+                f" {quoted(unseen)} does not continue it.",
+                "Add those rows to the fitted data with the outcome missing, and fit again.",
+                node.span,
+            )
 
 
 def _is_series(node: Node) -> bool:

@@ -20,6 +20,7 @@ from jbayes.posterior.block import BaseBlock
 from jbayes.posterior.draws import Posterior
 from jbayes.prediction import invariance
 from jbayes.prediction.context import context_for
+from jbayes.prediction.continuation import misplaced
 from jbayes.prediction.extension import Extension, extend
 from jbayes.prediction.lines import Line, fixed_values
 from jbayes.prediction.measurement import measured, measurements
@@ -218,7 +219,7 @@ def _checked(query: Query, extension: Extension) -> Simulation:
         invariance.require_merged(plain, name)
     if query.base is not None and extension.new.tables:
         invariance.require_same_fit(plain, asked)
-    final.warnings = list(_unseen_labels(extension))
+    final.warnings = [*_unseen_labels(extension), *misplaced(extension)]
     final.notes = [*final.warnings, *_sources(final)]
     usual = (name for name, v in graph.variables.items() if name in asked or _extra(final, v))
     for name in query.var_names or usual:
@@ -285,7 +286,10 @@ def _extra(simulation: Simulation, variable: Variable) -> bool:
 
 
 def _unseen_labels(extension: Extension) -> Iterator[str]:
+    steps = extension.stepped() if extension.unseen else {}
     for name, labels in extension.unseen.items():
+        if name in steps and labels.inferred_type != "string":
+            continue
         known = extension.fitted.levels[name]
         text = labels.inferred_type == "string" and len(known) < _MOST_HINTED
         close = nearest(labels[0], map(str, known), cutoff=_NEAR_MATCH) if text else None
@@ -300,7 +304,9 @@ def _unseen_labels(extension: Extension) -> Iterator[str]:
                 for levels in extension.graph.levels.values():
                     labels = labels[levels.get_indexer(labels) < 0]
                 if len(labels):
-                    yield f"The fit has no {name} {quoted(labels)}; it equals no fitted label."
+                    starts = any(name in series.by for series in extension.graph.series)
+                    so = "it starts a new series" if starts else "it equals no fitted label"
+                    yield f"The fit has no {name} {quoted(labels)}; {so}."
 
 
 def _sources(simulation: Simulation) -> Iterator[str]:

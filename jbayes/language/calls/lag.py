@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from jbayes.errors import ModelError
+from jbayes.data.hints import why_no_column
+from jbayes.errors import ModelError, did_you_mean
 from jbayes.graph import ops
 from jbayes.graph.axes import UNIT, Axis, broadcast, describe, same_axis
 from jbayes.graph.nodes import Input, Node
@@ -36,12 +37,7 @@ def lag(read: Reads, tree: ast.Call) -> Node:
     k = whole_number(read(given["k"]), "The `k` of `lag`") if "k" in given else 1
     init = _read_init(read, given["init"]) if "init" in given else None
     if init is None and not builder.observing:
-        raise ModelError(
-            "`lag` needs `init=` here, the value before the first.",
-            "Give a number or a parameter, as in `lag(x, init=0)`. Only in the `~` line of data can"
-            " it be left out; that line then conditions on its first rows.",
-            span,
-        )
+        raise _no_start(read, tree)
     with builder.lagging():
         name = dotted(given["x"]) if read.groupings else None
         x = builder.per_level_variable(name, span, read.raw) if name else None
@@ -81,6 +77,22 @@ def lag(read: Reads, tree: ast.Call) -> Node:
     return ops.gufunc(
         prim.SELECT, [starts, init, ops.take(x, [index], place, span)], span, **traits
     )
+
+
+def _no_start(read: Reads, tree: ast.Call) -> ModelError:
+    """The error for a `lag` that needs `init`, perhaps because its line names no column."""
+    name, lines = read.builder.line, read.builder.definitions
+    cause = "`lag` needs `init=` here, the value before the first."
+    remedy = (
+        "Give a number or a parameter, as in `lag(x, init=0)`. Only in the `~` line of data can"
+        " it be left out; that line then conditions on its first rows."
+    )
+    if name in lines.random and name not in lines.derived:
+        columns = read.builder.names.data.names()
+        cause = f"The data has no column `{name}`, so it is latent, and {cause}"
+        hint = did_you_mean(name, columns) or why_no_column(name, columns)
+        remedy = f"{hint} If it is latent: {remedy}" if hint else remedy
+    return ModelError(cause, remedy, span_of(tree))
 
 
 def _read_init(read: Reads, tree: ast.expr) -> Node:

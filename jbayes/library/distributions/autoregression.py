@@ -138,11 +138,26 @@ class AR(Sequential):
 
     def _conditional(self, rng: np.random.Generator, x: np.ndarray, known: np.ndarray) -> Array:
         own, order, known = self._own, self._phi.shape[-1], self._beginnings(known)
-        noise = self._sigma / np.sqrt(own.precision) * rng.standard_normal(x.shape)
-        given = np.where(known, self.runs.arranged(x) - self._centre, noise)
+        # Of a long past, only the entries that the unknown ones read take part.
+        unknown = np.flatnonzero(~known.reshape(-1, self.size).all(axis=0))
+        kept = np.unique(np.maximum(unknown[:, None] - np.arange(order + 1), 0))
+
+        def part(values: Array, core: int = 0) -> Array:
+            alike = np.shape(values)[-1 - core :][:1] == (1,) or not np.ndim(values)
+            return values if alike else np.take(values, kept, axis=-1 - core)
+
+        whole, centre, known = (
+            np.array(self.runs.arranged(x), float),
+            part(self._centre),
+            part(known),
+        )
+        x = part(whole)
+        noise = part(self._sigma) / np.sqrt(part(own.precision)) * rng.standard_normal(x.shape)
+        given = np.where(known, x - centre, noise)
         # The recursions of all the draws, end to end, are one banded triangular system.
         bands = np.zeros((*x.shape, order + 1))
-        weights = np.where(known[..., None] | trailing(self._invalid, 2), 0.0, -own.weights)
+        settled = known[..., None] | trailing(self._invalid, 2)
+        weights = np.where(settled, 0.0, -part(own.weights, 1))
         bands[..., :order] = np.nan_to_num(weights[..., ::-1])
         # Nothing that is not finite may pass from one draw into the next.
         solved, _ = scipy.linalg.lapack.dtbtrs(
@@ -152,8 +167,8 @@ class AR(Sequential):
             "T",
             "U",
         )
-        drawn = solved.reshape(x.shape) + (self._centre + 0 * given.sum(-1, keepdims=True))
-        return self.runs.restored(drawn)
+        whole[..., kept] = solved.reshape(x.shape) + (centre + 0 * given.sum(-1, keepdims=True))
+        return self.runs.restored(whole)
 
 
 class ARStep(LocationScale, GaussianShape):
