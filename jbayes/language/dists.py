@@ -24,6 +24,7 @@ from jbayes.language.protocols import Reads
 from jbayes.language.sequences import by_entry, by_lag, row_by_row, series_of
 from jbayes.language.shorthands import SHORTHANDS
 from jbayes.language.syntax import dotted, names_in, span_of, text_of
+from jbayes.language.undefined import or_no_column
 from jbayes.library.distributions import DISTRIBUTIONS, Choice, Distribution, Param
 from jbayes.library.distributions.autoregression import AR
 
@@ -102,7 +103,11 @@ def _family(
         cause = "A NumPyro class cannot be a part of another distribution."
         raise ModelError(cause, "Combine them in a notebook function, with NumPyro.", span)
     named = _core_axes(arguments, params, span)
-    event = _event(family, named, parts, axes, span)
+    try:
+        event = _event(family, named, parts, axes, span)
+    except ModelError as error:
+        names = [read.builder.line] if family.sequential else []
+        raise or_no_column(error, read.builder, names) from None
     cores, loops, nodes = {}, [], []
     for spelling, param in params.items():
         value = arguments[spelling]

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from jbayes.data.hints import why_no_column
 from jbayes.errors import ModelError, Span, did_you_mean, listing
 from jbayes.language.definitions import Definitions
 from jbayes.language.names import Names
+from jbayes.language.protocols import Resolver
 from jbayes.library.distributions import DISTRIBUTIONS
 from jbayes.library.functions import FUNCTIONS
 
@@ -34,3 +37,15 @@ def undefined(
         otherwise = f"A line stands for all the rows at once: drop each `[{name}]`."
     remedy = did_you_mean(name, known, "") or why_no_column(name, names.data.names())
     return ModelError(f"`{name}` is not defined.", remedy or otherwise, span)
+
+
+def or_no_column(error: ModelError, builder: Resolver, names: Iterable[str]) -> ModelError:
+    """The error about a series, which may be latent only because no column has its name."""
+    lines, columns = builder.definitions, builder.names.data.names()
+    for name in names:
+        line = None if name in lines.derived else lines.random.get(name)
+        if line and not line.axes and not lines.is_data(name):
+            hint = did_you_mean(name, columns) or why_no_column(name, columns)
+            remedy = f"{hint} Otherwise: {error.remedy}" if hint else error.remedy
+            return ModelError(f"{error.cause} No column is named `{name}`.", remedy, error.span)
+    return error

@@ -13,8 +13,10 @@ import numpy as np
 from jbayes.data import Column
 from jbayes.errors import ModelError, Span
 from jbayes.graph.axes import Axis
+from jbayes.graph.dependence import reach_through_data
 from jbayes.graph.nodes import Input, Node
 from jbayes.graph.rows import first_rows
+from jbayes.graph.series import NoStart
 from jbayes.language.function_nodes import draw_by_draw, invoke, is_unknown, on_host, traced
 from jbayes.language.grouping import per_level
 from jbayes.language.protocols import Reads
@@ -164,6 +166,14 @@ def call(read: Reads, name: str, function: Callable[..., Any], tree: ast.Call) -
             return fitted.redirect(this)
     this = builder.learned.calls[span] = this.recorded()
     assert this.result is not None
+    undefined = isinstance(this.result, Input) and np.isnan(this.result.value).any()
+    data = (arg for arg in args if isinstance(arg, Input))
+    if undefined and any(reach_through_data(arg, NoStart) is not None for arg in data):
+        raise ModelError(
+            f"`{name}` gets a `lag` that has no value in its first rows.",
+            f"Give that `lag` an `init=`, or put it outside: `lag({name}(x))`.",
+            span,
+        )
     return this.result
 
 

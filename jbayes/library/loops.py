@@ -15,6 +15,8 @@ from jbayes.library.xp import Array
 _MANY_STEPS, _MANY_ENTRIES = 500, 200_000
 """Past both, arrays from NumPy go through a compiled loop. Such a call is one of many, for all
 the blocks of draws, and a step in Python costs as much for a few draws as for a thousand."""
+_WIDE_STEP = 1000
+"""So a step of this many entries gains nothing by compiling."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,8 +39,8 @@ class Recursion:
 
     def is_long(self, draws: int) -> bool:
         """Whether it is worth compiling for blocks of so many draws."""
-        entries = draws * self.width * len(self.steps)
-        return bool(entries >= _MANY_ENTRIES and self.steps.max() >= _MANY_STEPS)
+        entries, steps = draws * self.width * len(self.steps), int(self.steps.max()) + 1
+        return entries >= _MANY_ENTRIES and steps > _MANY_STEPS and entries < _WIDE_STEP * steps
 
     def _rows(self, args: Sequence[Array]) -> Array:
         """The values, with the rows' axis first."""

@@ -114,10 +114,12 @@ class Block(BaseBlock):
         known, unknowns = picked(random.known), self._posterior.unknowns
         if random.data is not None and known.all():
             return np.asarray(picked(random.data))[None]
-        drawn = unknowns(random, self)
         if not random.known.any():
-            return drawn.reshape(self.count, *random.shape) if flat is None else drawn[:, flat]
-        return np.where(known, picked(random.data), drawn[:, picked(unknowns.places(random))])
+            if flat is None:
+                return unknowns(random, self).reshape(self.count, *random.shape)
+            return unknowns(random, self, flat)
+        drawn = unknowns(random, self, picked(unknowns.places(random)))
+        return np.where(known, picked(random.data), drawn)
 
     def state(self, plain: bool = False) -> Evaluation:
         """The sampler's own view of these draws."""

@@ -37,13 +37,13 @@ class Unknowns:
         self._sources: dict[Random, Source] = {}
         self._places: dict[Random, np.ndarray] = {}
 
-    def __call__(self, random: Random, block: Block) -> np.ndarray:
-        """The (draw, n) values of a variable's n unknown entries."""
+    def __call__(self, random: Random, block: Block, places: Any = ...) -> np.ndarray:
+        """The (draw, ...) values of a variable's unknown entries, or of those at some `places`."""
         with self._lock:
             if random not in self._sources:
                 whole = random in self.needed and np.all(self.needed[random] | random.known)
                 self._sources[random] = self._sampled[random] if whole else self._rest(random)
-            return np.asarray(self._from(self._sources[random], random, block), float)
+            return np.asarray(self._from(self._sources[random], random, block)[:, places], float)
 
     def _rest(self, random: Random) -> Source:
         if recurrence := self.compiled.graph.recurrences.get(random):

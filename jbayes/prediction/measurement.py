@@ -105,7 +105,9 @@ def measurements(graph: Graph, lines: Lines, given: Sequence[str] | None) -> lis
             and _alongside(leaf, latent)
             and latent in _unknown_behind(leaf, any_in_row(_supplied(graph, leaf)), lines)
         ]
-        if present and len(own) > 1:
+        # Nothing can measure a series, so a table with all its outcomes is one to forecast.
+        series = latent in graph.recurrences or latent.dist.traits.sequential
+        if present and len(own) > 1 and not (series and present == own):
             found += _measuring(latent, own, present)
     return list(dict.fromkeys(found))
 

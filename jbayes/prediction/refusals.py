@@ -57,8 +57,11 @@ def _missing(extension: Extension, error: GapError) -> GapError:
         cause = f"The new data has no `{name}`, which the fit read{where} for each row."
         close = nearest(name, set(new.offered) - table.columns.keys())
         remedy = f"Add it, or rename `{close}`." if close else "Add it."
+    elif not (gaps := any_in_row(np.isnan(column.values))).any():
+        gaps = any_in_row(np.isnan(extension.fitted.inputs[name].values))
+        cause = f"The new rows read the fitted `{name}`, which is missing"
+        cause, remedy = f"{cause}{where_in((table.fitted,), gaps)}.", "Fill it in and fit again."
     else:
-        gaps = any_in_row(np.isnan(column.values))
         cause = f"In the new data, `{name}` is missing{where_in((table.rows,), gaps)}."
         remedy = "Fill it in, or drop those rows."
     if column.values.ndim > 1:

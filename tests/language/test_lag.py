@@ -9,6 +9,7 @@ from densities import located, log_density, refusal, traced
 from scipy import stats
 
 from jbayes.compiler import compile_model
+from jbayes.errors import ModelError
 from jbayes.language import build
 
 GAP = np.nan
@@ -235,3 +236,25 @@ def test_a_notebook_function_is_a_step_if_it_works_entry_by_entry():
     model = source.format("step(lag(h, init=1), rate=r)")
     assert log_density(model, PANEL, {"r": 0.6, "h": X}, scope) == pytest.approx(expected)
     assert "as a whole" in refusal(source.format("r * flip(lag(h, init=1))"), PANEL, scope).cause
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "Normal(r * lag(flow), 1)",
+        "Normal(r * lag(flow, init=0), 1)",
+        "AR(r, 1)",
+        "Markov([[r, 1 - r], [r, 1 - r]])",
+    ],
+)
+def test_a_misspelt_series_is_named(line):
+    with pytest.raises(ModelError, match=r"(?s)No column is named `flow`.*Did you mean `flows`"):
+        build(f"r ~ Beta(1, 1); flow ~ {line}", {"flows": [0, 1, 1]})
+
+
+def test_a_numpy_function_of_a_lag_asks_for_a_start():
+    data, scope = {"y": [0, 1, 1]}, {"f": lambda x: np.tanh(x)}
+    with pytest.raises(ModelError, match="Give that `lag` an `init=`"):
+        build("r ~ Beta(1, 1); y ~ Normal(r * f(lag(y)), 1)", data, scope)
+    graph = build("r ~ Beta(1, 1); y ~ Normal(r * lag(f(y)), 1)", data, scope)
+    assert graph.variables["y"].node.unscored.tolist() == [True, False, False]

@@ -1,14 +1,19 @@
 """Forecasts, replicates and the prior of models with `lag`."""
 
+from unittest.mock import Mock, patch
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
 
-from jbayes.assessment.criteria import loo
+from jbayes.assessment.criteria import kfold, loo
+from jbayes.compiler import compile_model
 from jbayes.errors import ModelError
 from jbayes.language import build
+from jbayes.posterior.draws import Posterior
 from jbayes.prediction import predict, predictive, prior
+from jbayes.snapshot import Draws
 
 GAP = np.nan
 Y = np.random.default_rng(0).normal(size=12)
@@ -96,7 +101,6 @@ def test_each_group_of_a_panel_goes_on_from_its_own_last_row(known, has_moments)
     has_moments(found["y"], [5, 4], [0, 1])
 
 
-@pytest.mark.filterwarnings("ignore:The fit has no year")
 def test_a_latent_series_takes_the_years_that_a_forecast_skips(known, has_moments):
     source = """n[year] ~ Normal(0.8 * lag(n, init=0), 1); y ~ Normal(n[year], 1)
         total[year] = n + lag(total, init=0)"""
@@ -129,13 +133,13 @@ def test_a_transformed_series_and_a_count_that_sets_the_next_total(known, has_mo
     has_moments(found, Y[-1] * 0.8 ** np.arange(1, 5), WIDENING)
     fit = known("p ~ Beta(1, 1); y ~ Binomial(lag(y), p)", {"y": [90, 60, 40]}, p=0.7)
     left = 0.7 ** np.arange(1, 5)
-    has_moments(predict(fit, AHEAD)["y"], 40 * left, np.sqrt(40 * left * (1 - left)))
+    has_moments(predict(fit, AHEAD.reset_index())["y"], 40 * left, np.sqrt(40 * left * (1 - left)))
 
 
 def test_a_chain_of_labels_is_simulated_by_its_transitions(known):
     source = 'P[sky, sky] ~ Dirichlet(1); sky ~ Categorical(P[lag(sky, init="dry")])'
     P = np.array([[0.9, 0.1], [0.3, 0.7]])
-    found = predict(known(source, {"sky": ["dry", "wet", "wet"]}, P=P), AHEAD)["sky"]
+    found = predict(known(source, {"sky": ["dry", "wet", "wet"]}, P=P), AHEAD.reset_index())["sky"]
     exact = [np.linalg.matrix_power(P, k)[1, 1] for k in range(1, 5)]
     np.testing.assert_allclose((found == "wet").mean(["chain", "draw"]), exact, atol=0.035)
 
@@ -173,3 +177,84 @@ def test_new_values_are_refused_only_if_they_would_inform_another_series(known, 
     has_moments(found["y"], [0.8 * Y[-1], 4], np.sqrt(2))
     with pytest.raises(ModelError, match="drop `y`"):
         predict(known(source.format("lag(e, init=0)"), {"y": Y}, e=0), {"y": [5, 3]}, given="y")
+
+
+MONTHS = pd.date_range("2020-01-01", periods=20, freq="MS")
+
+
+@pytest.mark.parametrize("along", ["", ", along=t"])
+def test_new_rows_must_follow_the_fitted_ones(known, along):
+    table = pd.DataFrame({"y": Y, "t": MONTHS[2:14]}, index=MONTHS[2:14])
+    fit = known(f"r ~ Uniform(-1, 1); y ~ AR(r, 1{along})", table, shape=(1, 5), r=0.8)
+    for months, first in [(MONTHS[:2], "2020-01-01"), (MONTHS[13:], "2021-02-01")]:
+        with pytest.raises(ModelError, match=f"is {first} in a new row, .* up to 2021-02-01"):
+            predict(fit, pd.DataFrame({"t": months}, index=months))
+
+
+@pytest.mark.parametrize("index", [MONTHS, MONTHS.to_period(), pd.RangeIndex(1990, 2010)])
+def test_a_forecast_warns_of_an_index_that_skips_steps(known, index):
+    fit = known(AR, pd.DataFrame({"y": Y}, index=index[:12]), shape=(1, 5), r=0.8)
+    assert "one step" not in predict(fit, pd.DataFrame(index=index[12:])).attrs["notes"]
+    with pytest.warns(UserWarning, match="taken as one step"):
+        predict(fit, pd.DataFrame(index=index[13:]))
+
+
+def test_a_forecast_warns_if_it_is_given_fitted_rows(known):
+    table = pd.DataFrame({"y": Y})
+    fit = known(AR, table, shape=(1, 5), r=0.8)
+    assert "repeat" not in predict(fit, table + 1).attrs["notes"]
+    with pytest.warns(UserWarning, match="repeat fitted ones"):
+        predict(fit, table[-3:])
+
+
+@pytest.mark.parametrize("line", ["AR(0.8, 1)", "Normal(0.8 * lag(h, init=0), 1)"])
+def test_later_levels_of_a_series_are_no_slip(known, line):
+    source = f"h[year] ~ {line}; y ~ Normal(h[year], 1)"
+    fit = known(source, {"y": Y, "year": np.arange(12)}, shape=(1, 5), h=Y)
+    assert "The fit has no" not in predict(fit, {"year": [14]}).attrs["notes"]
+
+
+def test_several_outcomes_of_a_latent_series_are_not_read(known, has_moments):
+    source = "h[len(u)] ~ AR(0.8, 1); u ~ Normal(h, 1); v ~ Normal(h, 1)"
+    found = predict(known(source, {"u": Y, "v": Y}, h=Y), {"u": [50], "v": [50]})
+    has_moments(found["v"], 0.8 * Y[-1], np.sqrt(2))
+
+
+def test_a_forecast_names_the_fitted_gap_that_it_reads(known):
+    data = {"y": Y, "x": np.r_[Y[1:], GAP]}
+    fit = known("r ~ Normal(0, 1); y ~ Normal(r * lag(x), 1)", data, shape=(1, 5))
+    with pytest.raises(ModelError, match="fitted `x`, which is missing in row 11"):
+        predict(fit, {"x": [1]})
+
+
+def test_a_row_with_no_past_has_no_likelihood(known):
+    fit = known("y ~ Normal(lag(x), 1)", {"y": np.r_[Y[1:], GAP], "x": Y}, shape=(1, 5))
+    assert fit.log_likelihood("y", [0, 1])[0, 0] == pytest.approx(
+        [0, stats.norm.logpdf(Y[2], Y[0])]
+    )
+
+
+def test_kfold_is_one_step_ahead_too(known):
+    fit = known(AR, {"y": Y}, shape=(1, 200), r=0.8)
+
+    def refit(graph):
+        compiled = compile_model(graph)
+        x, z = np.zeros((1, 5, compiled.target.size)), np.zeros((1, 5, 0))
+        draws = Draws(*compiled.target.locate({"r": 0.8}, x, z), compiled.target.initial_centring)
+        done = Mock(posterior=Posterior(compiled, draws, 1))
+        done.wait.return_value = done
+        return done
+
+    with patch("jbayes.assessment.criteria.doubt", return_value=None):
+        scores = kfold(fit, refit, 2)
+    np.testing.assert_allclose(scores.pointwise, stats.norm.logpdf(Y[1:], 0.8 * Y[:-1]))
+
+
+def test_a_long_chain_is_scored_in_one_pass(known, monkeypatch):
+    source = "m ~ Normal(0, 1); z[len(y)] ~ Markov([[0.9, 0.1], [0.3, 0.7]]); y ~ Normal(m * z, 1)"
+    fit = known(source, {"y": np.r_[Y, GAP, Y]}, shape=(2, 100), m=1)
+    whole = loo(fit).pointwise
+    monkeypatch.setattr("jbayes.posterior.likelihood._FETCHED", 50)
+    monkeypatch.setattr(fit, "log_likelihood", Mock(wraps=fit.log_likelihood))
+    np.testing.assert_allclose(loo(fit).pointwise, whole)
+    assert fit.log_likelihood.call_count == 1

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jbayes.data.hints import why_no_column
-from jbayes.errors import ModelError, did_you_mean
+from jbayes.errors import ModelError
 from jbayes.graph import ops
 from jbayes.graph.axes import UNIT, Axis, broadcast, describe, same_axis
 from jbayes.graph.nodes import Input, Node
@@ -20,6 +19,7 @@ from jbayes.language.positions import label_positions
 from jbayes.language.protocols import Reads
 from jbayes.language.series import read_series
 from jbayes.language.syntax import dotted, names_in, span_of, text_of
+from jbayes.language.undefined import or_no_column
 from jbayes.library import primitives as prim
 from jbayes.library.distributions import Param
 
@@ -37,7 +37,13 @@ def lag(read: Reads, tree: ast.Call) -> Node:
     k = whole_number(read(given["k"]), "The `k` of `lag`") if "k" in given else 1
     init = _read_init(read, given["init"]) if "init" in given else None
     if init is None and not builder.observing:
-        raise _no_start(read, tree)
+        error = ModelError(
+            "`lag` needs `init=` here, the value before the first.",
+            "Give a number or a parameter, as in `lag(x, init=0)`. Only in the `~` line of data can"
+            " it be left out; that line then conditions on its first rows.",
+            span,
+        )
+        raise or_no_column(error, builder, [builder.line, *names_in(given["x"])])
     with builder.lagging():
         name = dotted(given["x"]) if read.groupings else None
         x = builder.per_level_variable(name, span, read.raw) if name else None
@@ -79,22 +85,6 @@ def lag(read: Reads, tree: ast.Call) -> Node:
     )
 
 
-def _no_start(read: Reads, tree: ast.Call) -> ModelError:
-    """The error for a `lag` that needs `init`, perhaps because its line names no column."""
-    name, lines = read.builder.line, read.builder.definitions
-    cause = "`lag` needs `init=` here, the value before the first."
-    remedy = (
-        "Give a number or a parameter, as in `lag(x, init=0)`. Only in the `~` line of data can"
-        " it be left out; that line then conditions on its first rows."
-    )
-    if name in lines.random and name not in lines.derived:
-        columns = read.builder.names.data.names()
-        cause = f"The data has no column `{name}`, so it is latent, and {cause}"
-        hint = did_you_mean(name, columns) or why_no_column(name, columns)
-        remedy = f"{hint} If it is latent: {remedy}" if hint else remedy
-    return ModelError(cause, remedy, span_of(tree))
-
-
 def _read_init(read: Reads, tree: ast.expr) -> Node:
     """A start that is taken from the series' own data, as `y[0]` is, is a constant."""
     lines = read.builder.definitions
@@ -105,11 +95,12 @@ def _read_init(read: Reads, tree: ast.expr) -> Node:
 def _place(read: Reads, x: Node, tree: ast.expr, along: ast.expr | None) -> int:
     """The axis to go along: the one that `along` names, the rows, or the only ordered one."""
     if not x.ndim:
-        raise ModelError(
+        error = ModelError(
             f"`{text_of(tree)}` is a single value, so it has no earlier ones.",
             "Declare a series on the left of its line, as in `level[len(y)]` or `level[year]`.",
             span_of(tree),
         )
+        raise or_no_column(error, read.builder, names_in(tree))
 
     def places(*kinds: str) -> list[int]:
         return [i for i, axis in enumerate(x.axes) if axis.kind in kinds and not axis.header]

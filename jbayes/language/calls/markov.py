@@ -22,6 +22,7 @@ from jbayes.language.grouping import per_level
 from jbayes.language.protocols import Reads
 from jbayes.language.shorthands import NEXT_STATE, ROW_NUMBER
 from jbayes.language.syntax import span_of, text_of
+from jbayes.language.undefined import or_no_column
 from jbayes.library import primitives as prim
 from jbayes.library import xp
 from jbayes.library.distributions import DISTRIBUTIONS
@@ -48,7 +49,8 @@ def _row_number(read: Reads, tree: ast.Call) -> Node:
     states, span = read(tree.args[0]), span_of(tree)
     if not states.ndim:
         remedy = f"Declare them on the left: `{read.builder.line}[len(y)] ~ Markov(...)`."
-        raise ModelError("Nothing says how many steps this chain has.", remedy, span)
+        error = ModelError("Nothing says how many steps this chain has.", remedy, span)
+        raise or_no_column(error, read.builder, [read.builder.line])
     return ops.gufunc(prim.ADD, [states, ops.constant(1, span)], span)
 
 
