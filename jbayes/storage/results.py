@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -59,10 +60,10 @@ class _Remembered(Unknowns):
         super().__init__(compiled)
         self._named = named
 
-    def __call__(self, random: Random, block: Block) -> np.ndarray:
+    def __call__(self, random: Random, block: Block, places: Any = ...) -> np.ndarray:
         if random.name not in self._named:
-            return super().__call__(random, block)
-        kept = self._named[random.name][block.chain, block.draws].astype(float)
+            return super().__call__(random, block, places)
+        kept = self._named[random.name][block.chain, block.draws][:, places].astype(float)
         if len(kept) == block.count:
             return kept
-        return np.concatenate([kept, super().__call__(random, block)[len(kept) :]])
+        return np.concatenate([kept, super().__call__(random, block, places)[len(kept) :]])
