@@ -113,11 +113,11 @@ def _require_later(
     """Refuse new rows, which stand behind the `fitted` ones, at times that are not later."""
     if fitted is None or axis.kind != "rows" or not times[: fitted.size].equals(fitted.times):
         return
-    last = pd.Series(clock[: fitted.size]).groupby(groups[: fitted.size]).idxmax()
-    last = last.reindex(groups, fill_value=-1).to_numpy()
+    ends = pd.Series(clock[: fitted.size]).groupby(groups[: fitted.size]).idxmax()
+    last = ends.reindex(groups, fill_value=-1).to_numpy()
     early = (np.arange(axis.size) >= fitted.size) & (last >= 0) & (clock <= clock[last])
     if early.any():
-        row = early.argmax()
+        row = int(early.argmax())
         raise ModelError(
             f"{what} is {_shown(times[row])} in a new row, but its series was fitted up to"
             f" {_shown(times[last[row]])}. New rows must follow the fitted ones.",

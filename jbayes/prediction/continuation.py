@@ -50,7 +50,7 @@ def _skipped(previous: Previous, table: NewTable) -> str | None:
     times, before = previous.times, previous.series.previous
     if isinstance(times, pd.DatetimeIndex | pd.PeriodIndex) and not times.hasnans:
         codes, distinct = times.factorize(sort=True)
-        clock = ticks(distinct)[codes]
+        clock = ticks(pd.Index(distinct))[codes]
     elif times.dtype.kind in "iuf" and not previous.by:
         clock = times.to_numpy(float)
     else:

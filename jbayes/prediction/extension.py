@@ -133,7 +133,7 @@ class Extension:
     def stepped(self) -> dict[str, Node]:
         """For each axis with new labels along which a series goes, such a series."""
         series = [(node, read_whole(node)) for node in self.graph.nodes if _is_series(node)]
-        series += [(each, each.axes) for each in self.graph.series]
+        series += [(each, list(each.axes)) for each in self.graph.series]
         return {str(a.name): node for node, axes in series[::-1] for a in axes if self.grown(a)}
 
     def resized(self) -> bool:
