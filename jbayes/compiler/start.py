@@ -11,7 +11,9 @@ from jbayes.compiler.density import Density, Evaluation
 from jbayes.compiler.faults import faults, no_finite_density
 from jbayes.compiler.plan import Plan
 from jbayes.compiler.sites import Site
+from jbayes.compiler.terms import filled
 from jbayes.compiler.transforms import NonCentring
+from jbayes.graph.evaluate import before_sampling
 from jbayes.graph.nodes import Random
 from jbayes.library.distributions import Distribution
 from jbayes.library.distributions.bounded import Uniform
@@ -36,6 +38,9 @@ _FAR_FROM_ZERO = 4
 """In sds. A prior so far from 0 rules that guess out, however wide it is."""
 _SPREAD, _VAGUE_SPREAD = 1.5, 2.0
 """How far apart chains start: in prior sds, and under a vague prior in units, as Stan does."""
+_LARGE_UNITS = 1e4
+"""Effects whose scale is past this start that far apart, if the data are as large. Bunched, they
+would pull the scale down to them, and then be too tightly tied to travel to the data."""
 _WIDE_UNIFORM = 10
 """A Uniform from under 1 to past this is a vague prior for a scale, which is started at 1."""
 _NUDGE = 1e-3
@@ -139,7 +144,16 @@ class Starter:
             u = np.where(wide, dist.to_free(1.0), np.nan)
             one = site.locate(state, u, self.centring, self.size)[0]
             middle = np.where(np.isnan(one), middle, one)
-        return middle, np.where(half < _VAGUE, _SPREAD * half, _VAGUE_SPREAD)
+        spread = np.where(half < _VAGUE, _SPREAD * half, _VAGUE_SPREAD)
+        if site.tuned and np.any(half > _LARGE_UNITS):
+            spread = np.where(half > _LARGE_UNITS, np.minimum(half, self._data_size()), spread)
+        return middle, spread
+
+    def _data_size(self) -> float:
+        """The largest value of the lines that observe any real number, whose units effects share."""
+        lines = (line for line in self.written.lines if line.known.any())
+        real = (line for line in lines if before_sampling(line).coordinates == "real")
+        return max([_VAGUE_SPREAD, *(np.abs(filled(line)).max() for line in real)])
 
     @staticmethod
     def _rounded(site: Site, dist: Distribution, u: np.ndarray) -> np.ndarray:

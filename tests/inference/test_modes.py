@@ -316,3 +316,12 @@ def test_a_mixture_of_rounded_data_keeps_off_their_ties(method):
         options = {"method": method, "seed": seed, "draws": 50}
         scales = fitted(TWO.format("HalfNormal(1)") + MIXED, {"y": ROUNDED}, **options)["s"]
         assert scales.mean(["chain", "draw"]).values == pytest.approx([0.1, 0.4], rel=0.25)
+
+
+def test_effects_in_large_units_do_not_start_bunched():
+    y, grid = RNG(0).normal(100, 1.2, 100), np.linspace(0.01, 3, 600)
+    source = "m ~ Normal(0, 1e9); s ~ HalfNormal(2e6); h[len(y)] ~ Normal(m, s); y ~ Normal(h, 5e5)"
+    variance = grid**2 + 0.25
+    logs = -99 / 2 * np.log(variance) - 50 * y.var() / variance - grid**2 / 8
+    found = fitted(source, {"y": 1e6 * y}, draws=300)["s"].mean() / 1e6
+    assert found == pytest.approx(on_grid(grid, logs), abs=0.02)
