@@ -28,7 +28,13 @@ def to_pairs(name: str, value: Any) -> Column:
     """
     if scipy.sparse.issparse(value):
         return _of_matrix(name, scipy.sparse.coo_array(value), None)
+    if isinstance(value, pd.Series) and value.index.is_unique:
+        value = value.to_dict()
     if isinstance(value, Mapping) and all(map(pd.api.types.is_list_like, value.values())):
+        # Two areas could list only each other, so these are the columns of a table.
+        sizes = [len(side) for side in value.values()]
+        if len(sizes) == 2 and sizes[0] == sizes[1] > 1:
+            return _of_labels(name, list(zip(*value.values(), strict=True)))
         return _of_labels(name, [(a, b) for a in value for b in (None, *value[a])], complete=True)
     if is_table(value) and len(column_names(value)) == 2:
         sides = [to_column(name, side).labels() for side in columns_of(value)]
@@ -68,6 +74,8 @@ def _of_dense(name: str, matrix: Column) -> Column:
     """Its labels are those of the rows, or else of the columns. A bare count from 0 is none."""
     values, counted = matrix.values, pd.RangeIndex(len(matrix.values))
     rows, header = (counted if x is None else x for x in (matrix.index, (*matrix.inner, None)[0]))
+    if list(header) == [f"column_{i}" for i in counted]:  # What Polars calls unnamed columns.
+        header = counted
     labels = header if rows.equals(counted) else rows
     # A header that was read from a file is text, though the index beside it is numbers.
     same = set(as_text(rows)) == set(as_text(header))

@@ -33,12 +33,20 @@ def with_mapped_areas(read: Reads, axis: Axis) -> Axis:
     labels = axis.coordinates()
     for tree in _maps_over(read, str(axis.name)):
         if (areas := _pairs(read, tree).levels) is not None:
-            areas = comparable(areas, labels)
+            areas = _like(areas, labels)
             if len(more := areas[labels.get_indexer(areas) < 0]):
                 in_order = not axis.listed and labels.is_monotonic_increasing
                 labels = joined_labels([labels, sorted_labels(more)])
                 labels = sorted_labels(labels) if in_order else labels
     return replace(axis, size=len(labels), labels=labels)
+
+
+def _like(areas: pd.Index, labels: pd.Index) -> pd.Index:
+    """Areas in the type of the data's labels. A file's header, or any in Polars, is only text."""
+    numerals = areas.inferred_type == "string" and areas.str.fullmatch(r"\d{1,18}").all()
+    if numerals and labels.dtype.kind in "iuf" and (numbers := areas.astype(int)).is_unique:
+        return numbers
+    return comparable(areas, labels)
 
 
 def _maps_over(read: Reads, name: str) -> Iterator[ast.expr]:
@@ -87,7 +95,7 @@ def read_map(read: Reads, tree: ast.expr, axes: Axes) -> AreaMap:
         if column is not None and fitted is None:
             _require_plain_order(name, axis, column, span)
         return AreaMap.of(axis.size, ends)
-    areas = comparable(pairs.levels, axis.coordinates())
+    areas = _like(pairs.levels, axis.coordinates())
     if fitted is None:
         _match(read, replace(pairs, levels=areas), name, axis, column, span)
     return AreaMap.of(axis.size, axis.coordinates().get_indexer(areas)[ends])
@@ -153,6 +161,8 @@ def _match(
         remedy = "Declare the line over a column or a list of the areas: `phi[area] ~`."
         if not off_axis.any():
             remedy = "If it is an area without data, add a pair of it and None."
+        elif axis.kind != "levels" and list(areas[off_axis]) == [axis.size]:
+            hint, remedy = "Positions count from 0.", "If the map counts from 1, subtract 1."
         cause = (
             f"`{name}` has the unknown area {quoted(areas[stray])}{'' if pairs.listed else rows}."
         )

@@ -39,6 +39,10 @@ _FIRST_STEP, _LEAST_STEP = 1e-3, 1e-14
 """Shares of the span. A step shorter than the second is lost in rounding."""
 _FORCED_STEP = 1 / 200
 """The longest step, as a share of the span, if the rates read the time and so may hide a pulse."""
+_STABLE_STEP = 2.0
+"""The longest step of a state at rest, in units of the time in which it would settle."""
+_JUST_ABOVE_ZERO = 1e-150
+"""Where a power's slope is taken for a state of 0, at which it may be infinite."""
 _SAFETY, _STEP_CHANGE = 0.9, (0.1, 10)
 """The usual margin on the next step, and the ends of its ratio to the last (Hairer et al. 1993)."""
 _STEPS_IN_HAND, _MOST_SPANS = 0.1, 10
@@ -111,11 +115,29 @@ class Equation:
             return jax.jit(self.rates).trace(*(jax.ShapeDtypeStruct(s, np.float64) for s in shapes))
 
     @functools.cached_property
+    def _text(self) -> str:
+        with own_settings():
+            return self._traced.lower().as_text()
+
+    @functools.cached_property
     def key(self) -> str:
         """Equal for two equations only if they compute the same."""
-        with own_settings():
-            text = self._traced.lower().as_text()
-        return hashlib.sha256(repr((text, self.span, self.salt)).encode()).hexdigest()
+        return hashlib.sha256(repr((self._text, self.span, self.salt)).encode()).hexdigest()
+
+    def _field(self, elapsed: Array, state: Array, row: _Row) -> Array:
+        """The rates, with a gradient where an empty state has a root taken, as in Hill's law."""
+        found = self.rates(row.t0 + elapsed, state, *row.args)
+        if not any(f"stablehlo.{name}" in self._text for name in ("power", "sqrt", "cbrt")):
+            return found
+        near = self.rates(row.t0 + elapsed, state + _JUST_ABOVE_ZERO * (state == 0), *row.args)
+        return lax.stop_gradient(found) + (near - lax.stop_gradient(near))
+
+    def _stable_step(self, elapsed: Array, state: Array, row: _Row, resting: Array) -> Array:
+        """A state at rest shows no error at any step, but its sensitivities would explode."""
+        slopes = jax.jacfwd(self._field, 1)(elapsed, state, row)
+        # The product of two opposite slopes is a squared rate, whatever the units of the states.
+        loops = jnp.nan_to_num(abs(slopes * slopes.T), posinf=0).sum(axis=1)
+        return _STABLE_STEP / jnp.sqrt((loops * resting).max())
 
     @functools.cached_property
     def _kernel(self) -> Kernel:
@@ -170,7 +192,7 @@ class Equation:
         import diffrax
 
         solver, jaxpr = diffrax.Tsit5(scan_kind="lax"), self._traced.jaxpr.jaxpr
-        term = diffrax.ODETerm(lambda t, state, row: self.rates(row.t0 + t, state, *row.args))
+        term = diffrax.ODETerm(lambda t, state, row: self._field(t, state, row))
         read = [*jaxpr.outvars, *(atom for eqn in jaxpr.eqns for atom in eqn.invars)]
         forced = any(atom is jaxpr.invars[0] for atom in read)
 
@@ -187,6 +209,10 @@ class Equation:
             step = now.step * jnp.clip(_SAFETY * ratio ** (-1 / solver.order(term)), *_STEP_CHANGE)
             if forced:
                 step = jnp.minimum(step, _FORCED_STEP * jnp.maximum(self.span, now.elapsed))
+            resting = new == old
+            here = lax.stop_gradient((now.elapsed, old, row, resting))
+            longest = lax.cond(resting.any(), self._stable_step, lambda *_: np.inf, *here)
+            step = jnp.minimum(step, longest)
             moved = now._replace(
                 elapsed=end, state=state, memory=memory, peak=jnp.maximum(now.peak, size)
             )

@@ -80,6 +80,9 @@ def explore(
     for name, value in (at or {}).items():
         preset |= _setting(inputs[one_of(name, list(inputs), "a predictor")], value)
     levels = {name: preset[f"at:{name}"] for name in inputs if f"at:{name}" in preset}
+    for line in (line for name in shown if (line := timeline(fit.graph, name))):
+        if along in ("", line.name) and (one := preset.get("series", line.longest)) in line.series:
+            levels |= line.levels(one)
     movable = [label for name in shown for label in pinnable(fit.graph, name, levels)]
     for label, value in (pin or {}).items():
         preset[f"pin:{one_of(label, movable, 'a parameter to pin')}"] = _number(label, value)

@@ -75,6 +75,8 @@ FORMS = {
     "Polars": pl.DataFrame({"a": NAMES[PAIRS[:, 0]], "b": NAMES[PAIRS[:, 1]]}),
     "list": [*map(tuple, NAMES[PAIRS]), ("Orkney", None)],
     "dict": {name: list(NAMES[row > 0]) for name, row in zip(NAMES, W, strict=True)},
+    "Series": pd.Series([list(NAMES[row > 0]) for row in W], NAMES),
+    "columns": {"a": [*NAMES[PAIRS[:, 0]], "Orkney"], "b": [*NAMES[PAIRS[:, 1]], None]},
     "labelled": LABELLED.iloc[::-1, [3, 1, 2, 0, 4, 5, 7, 6]],
 }
 
@@ -90,7 +92,15 @@ def test_neighbours_by_label(form):
         assert log_density(MODEL, some, {"phi": PHI}, scope) == pytest.approx(expected(some))
 
 
-@pytest.mark.parametrize("matrix", [W, W > 0, sparse.csr_matrix(W), sparse.coo_array(W > 0)])
+def test_a_header_of_numerals_names_numbered_areas():
+    scope = {"W": pl.DataFrame(W[::-1, ::-1], [str(10 * i) for i in range(8)][::-1])}
+    numbered = SHUFFLED.assign(area=10 * SHUFFLED.index)
+    assert log_density(MODEL, numbered, {"phi": PHI}, scope) == pytest.approx(expected(TABLE))
+
+
+@pytest.mark.parametrize(
+    "matrix", [W, W > 0, sparse.csr_matrix(W), sparse.coo_array(W > 0), pl.DataFrame(W)]
+)
 def test_a_matrix_without_labels_follows_the_axis(matrix):
     numbered = SHUFFLED.assign(area=SHUFFLED.index + 1)
     for source, data in (

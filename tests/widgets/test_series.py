@@ -102,6 +102,22 @@ def test_arguments_choose_the_series_and_the_horizon(sales):
         sales.explore(series="wets")
 
 
+def test_held_out_rows_are_a_forecast_and_the_page_says_so(sales):
+    later = pd.date_range("2024-01-31", periods=2, freq="ME")
+    new = pd.DataFrame({"date": later, "month": [1, 2], "shop": "west", "price": 0, "y": [1e3, 0]})
+    page = Checks(sales, new).page({})
+    assert abs(layer(page.charts[0], "median")["y"]).max() < 1
+    assert "forecast from the end of the fit" in page.notes[-1]
+
+
+def test_a_panel_offers_the_pins_of_the_chosen_series():
+    fit = approximate("d[shop] ~ Normal(0, 1); y ~ Normal(d[shop] + lag(y, by=shop), 1)", PANEL[:8])
+    controls = {each.key: each for each in Explore(fit).page({"series": "west"}).controls}
+    assert list(controls["pins"].options) == ["d[west]"]
+    with pytest.raises(jbayes.ModelError, match="a parameter to pin"):
+        fit.explore(series="west", pin={"d[east]": 0})
+
+
 def test_hidden_states_have_their_smoothed_and_forecast_chances():
     y, steps = np.array([-1, -0.2, 0.3, 1.5, 0.8]), np.array([[0.9, 0.1], [0.3, 0.7]])
     source = "z[len(y)] ~ Markov(P); y ~ Normal(2 * z - 1, 1)"

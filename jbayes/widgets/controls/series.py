@@ -20,8 +20,8 @@ _HORIZONS = 12, 200
 
 def chosen_track(form: Form, line: Timeline) -> Track:
     """By default, the whole of the longest series."""
-    names, longest = list(line.series), max(line.series, key=lambda name: len(line.series[name]))
-    name = form.choose("series", ", ".join(line.keys), names, value=longest, group=GROUP)
+    keys, names = ", ".join(line.keys), list(line.series)
+    name = form.choose("series", keys, names, value=line.longest, group=GROUP)
     count = len(Track(line, name, 0).steps)
     if count <= 2 * _LEAST_SHOWN:
         return Track(line, name, count)

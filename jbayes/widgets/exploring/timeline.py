@@ -49,6 +49,14 @@ class Timeline:
             str(name): order[at] for name, at in sorted(longest, key=lambda e: order[e[1]].min())
         }
 
+    @property
+    def longest(self) -> str:
+        return max(self.series, key=lambda name: len(self.series[name]))
+
+    def levels(self, series: str) -> dict[str, str]:
+        """The level of each key in one series."""
+        return {name: as_text(key[self.series[series][:1]])[0] for name, key in self.keys.items()}
+
     def at(self, entries: np.ndarray) -> Timeline:
         keys = {name: key[entries] for name, key in self.keys.items()}
         return replace(self, times=self.times[entries], keys=keys)

@@ -107,7 +107,7 @@ class Explore(FormView):
         track = chosen_track(form, line)
         outlook = Outlook(graph, name, track, horizon(form, track))
         point = {each: _future_value(form, each, outlook) for each in outlook.held[:MOST_SLIDERS]}
-        fixed = pinned_values(form, pinnable(graph, name, {}), posterior)
+        fixed = pinned_values(form, pinnable(graph, name, line.levels(track.name)), posterior)
         shown = {label: response, **series.hidden_states(graph, name)}
         names = [each.variable.name for each in shown.values()]
         simulate = _simulator(posterior, names, fixed)

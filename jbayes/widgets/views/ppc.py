@@ -52,6 +52,11 @@ HELD_OUT_ROWS = 1000
 """The size that held-out data is taken to have, in choosing the number of replicates."""
 FEW_VALUES = 6
 """A numeric predictor with no more values than this can be a group."""
+_HELD_OUT_SERIES = (
+    "Later times are forecast from the end of the fit, and not one step ahead. Their errors go"
+    " together, so the share inside an interval can be far from its mass."
+)
+_LATENT_SERIES = "The replicates are given the fitted series at each time, so they are no forecast."
 
 
 def checkable(graph: Graph, held_out: bool) -> list[str]:
@@ -111,6 +116,10 @@ class Checks(FormView):
         node = simulation.graph.variables[name].node
         whole = Selection(name, node, node.axes, np.arange(node.size))
         notes = list(data.notes)
+        if line and source == "posterior" and self.new is not None:
+            notes.append(_HELD_OUT_SERIES)
+        elif line and source == "posterior" and name not in simulation.graph.recurrent:
+            notes.append(_LATENT_SERIES)
         if track:
             rows, more = self._over_time(form, simulation, whole, track, centred)
             notes = list(dict.fromkeys([*notes, *more]))
