@@ -39,8 +39,9 @@ _FIRST_STEP, _LEAST_STEP = 1e-3, 1e-14
 """Shares of the span. A step shorter than the second is lost in rounding."""
 _FORCED_STEP = 1 / 200
 """The longest step, as a share of the span, if the rates read the time and so may hide a pulse."""
-_STABLE_STEP = 2.0
-"""The longest step of a state at rest, in units of the time in which it would settle."""
+_STABLE_STEP, _STABLE_FOR = 3.0, 8
+"""The longest step times the fastest rate, which is unstable from 3.5; and for how many steps one
+estimate of that rate is kept."""
 _JUST_ABOVE_ZERO = 1e-150
 """Where a power's slope is taken for a state of 0, at which it may be infinite."""
 _SAFETY, _STEP_CHANGE = 0.9, (0.1, 10)
@@ -72,6 +73,7 @@ class _Progress(NamedTuple):
     memory: Any
     """The solver's own."""
     step: Array
+    stable: Array
     peak: Array
     count: Array
     before: Array
@@ -132,12 +134,16 @@ class Equation:
         near = self.rates(row.t0 + elapsed, state + _JUST_ABOVE_ZERO * (state == 0), *row.args)
         return lax.stop_gradient(found) + (near - lax.stop_gradient(near))
 
-    def _stable_step(self, elapsed: Array, state: Array, row: _Row, resting: Array) -> Array:
-        """A state at rest shows no error at any step, but its sensitivities would explode."""
-        slopes = jax.jacfwd(self._field, 1)(elapsed, state, row)
-        # The product of two opposite slopes is a squared rate, whatever the units of the states.
-        loops = jnp.nan_to_num(abs(slopes * slopes.T), posinf=0).sum(axis=1)
-        return _STABLE_STEP / jnp.sqrt((loops * resting).max())
+    def _stable_step(self, elapsed: Array, state: Array, row: _Row) -> Array:
+        """The longest step that damps the fastest mode.
+
+        The error alone would let that mode hover at the tolerance, or let a state at rest take any
+        step. Either way the states are right, but their derivatives are not.
+        """
+        slopes = self.span * jax.jacfwd(self.rates, 1)(row.t0 + elapsed, state, *row.args)
+        fourth = jnp.linalg.matrix_power(jnp.where(jnp.isfinite(slopes), slopes, 0), 4)
+        # About the sum of the eigenvalues' eighth powers, whatever the units of the states.
+        return _STABLE_STEP * self.span / jnp.nansum(abs(fourth * fourth.T)) ** (1 / 8)
 
     @functools.cached_property
     def _kernel(self) -> Kernel:
@@ -209,14 +215,13 @@ class Equation:
             step = now.step * jnp.clip(_SAFETY * ratio ** (-1 / solver.order(term)), *_STEP_CHANGE)
             if forced:
                 step = jnp.minimum(step, _FORCED_STEP * jnp.maximum(self.span, now.elapsed))
-            resting = new == old
-            here = lax.stop_gradient((now.elapsed, old, row, resting))
-            longest = lax.cond(resting.any(), self._stable_step, lambda *_: np.inf, *here)
-            step = jnp.minimum(step, longest)
+            here, due = lax.stop_gradient((now.elapsed, old, row)), now.count % _STABLE_FOR == 0
+            stable = lax.cond(due, self._stable_step, lambda *_: now.stable, *here)
+            step = jnp.minimum(step, stable)
             moved = now._replace(
                 elapsed=end, state=state, memory=memory, peak=jnp.maximum(now.peak, size)
             )
-            kept = _pick(ratio <= 1, moved, now)
+            kept = _pick(ratio <= 1, moved, now)._replace(stable=stable)
             return kept._replace(step=step, count=now.count + 1, before=now.elapsed, dense=dense)
 
         def begin(row: _Row, step: Array) -> _Progress:
@@ -224,7 +229,7 @@ class Equation:
             start = row.start
             dense = {"y0": start, "y1": start, "k": stages}
             memory = solver.init(term, zero, step, start, row)
-            return _Progress(zero, start, memory, step, stages[0], zero, zero, dense)
+            return _Progress(zero, start, memory, step, step, stages[0], zero, zero, dense)
 
         def hopeful(now: _Progress) -> Array:
             earned = _STEPS_IN_HAND + jnp.minimum(now.elapsed / self.span, _MOST_SPANS)

@@ -108,17 +108,17 @@ def test_the_gradient_in_starts_rates_and_t0_is_that_of_the_closed_form():
     np.testing.assert_allclose(*found, rtol=5e-5)
 
 
-def test_the_gradient_of_a_state_at_rest_and_of_a_root_of_an_empty_one():
+def test_the_gradient_at_rest_once_settled_and_at_a_root_of_an_empty_state():
     def rates(t, state, supply, k, power):
-        return supply - k * state[0], 0, state[1] ** power + k
+        return supply - k * state[0], state[1] ** power
 
     priors = "a ~ Normal(0, 9); k ~ Normal(0, 9); h ~ Normal(0, 1); y ~ Normal"
-    data, found = {"t": [1, 5, 30, 100], "y": [4, 18, 92, 302]}, []
-    for mean in ("ode(rates, [a / k, 0, 0], t, a, k, h) @ [1, h, 1]", "a / k + 0 * h + k * t"):
+    data, found = {"t": [30, 100, 30, 100], "off": [0, 0, 1, 1], "y": [1, 3, 4, 1]}, []
+    for mean in ("ode(rates, [a / k + off, 0], t, a, k, h, by=off) @ [1, h]", "a / k + 0 * h"):
         compiled = compile_model(build(f"{priors}({mean}, 1)", data, {"rates": rates}))
         x, z, centring = located(compiled, {"a": 6, "k": 3, "h": 0.7})
         found.append(np.hstack(traced(compiled, x[0], z[0], centring)))
-    np.testing.assert_allclose(*found, rtol=5e-5)
+    np.testing.assert_allclose(*found, rtol=1e-8)
 
 
 @pytest.mark.parametrize(
