@@ -131,7 +131,8 @@ class Equation:
         found = self.rates(row.t0 + elapsed, state, *row.args)
         if not any(f"stablehlo.{name}" in self._text for name in ("power", "sqrt", "cbrt")):
             return found
-        near = self.rates(row.t0 + elapsed, state + _JUST_ABOVE_ZERO * (state == 0), *row.args)
+        above = jnp.where(state == 0, _JUST_ABOVE_ZERO, state)
+        near = self.rates(row.t0 + elapsed, above, *row.args)
         return lax.stop_gradient(found) + (near - lax.stop_gradient(near))
 
     def _stable_step(self, elapsed: Array, state: Array, row: _Row) -> Array:
