@@ -151,6 +151,8 @@ def _match(
         hint = did_you_mean(str(unknown[0]), map(str, areas[no_rows] if no_rows.any() else areas))
         remedy = f"Its areas with no rows are {quoted(areas[no_rows])}." if no_rows.any() else ""
         add = "add it to the map" if pairs.listed else "add a pair of it and None"
+        if own.dtype.kind == "i" and unknown[0] == 0 and own.max() + 1 in areas:
+            hint = "These areas count from 0. If the map counts from 1, subtract 1 from it."
         remedy = f"{hint or remedy} If it is an island, {add}.".strip()
         raise ModelError(f"`{name}` has no area {quoted(unknown)}, which is{rows}.", remedy, span)
     once = np.bincount(codes[codes >= 0], minlength=len(areas)) == 1
@@ -161,8 +163,6 @@ def _match(
         remedy = "Declare the line over a column or a list of the areas: `phi[area] ~`."
         if not off_axis.any():
             remedy = "If it is an area without data, add a pair of it and None."
-        elif axis.kind != "levels" and list(areas[off_axis]) == [axis.size]:
-            hint, remedy = "Positions count from 0.", "If the map counts from 1, subtract 1."
         cause = (
             f"`{name}` has the unknown area {quoted(areas[stray])}{'' if pairs.listed else rows}."
         )

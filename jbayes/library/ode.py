@@ -49,6 +49,8 @@ _SAFETY, _STEP_CHANGE = 0.9, (0.1, 10)
 _STEPS_IN_HAND, _MOST_SPANS = 0.1, 10
 """A solve earns its `steps` for each span that it covers, up to so many. It has only this
 share of them to begin with, so that a hopeless one ends early."""
+_IN_HAND_A_STATE = 0.01
+"""The share for each state, if that is more: a chain of empty ones takes 30 steps each to fill."""
 _MOST_FAILURES = 3
 """After so many groups in a row have failed, the rest of that draw's are not tried."""
 _ROWS_A_CALL = 2048
@@ -211,7 +213,8 @@ class Equation:
             old, new, error = lax.stop_gradient((now.state, state, error))
             size = jnp.maximum(abs(old), abs(new))
             allowed = _TOLERANCE * (size + _NEGLIGIBLE * now.peak) + np.finfo(float).tiny
-            allowed += abs(new - old) * (_INSTANT * self.span / now.step)
+            # Far down a chain of empty states, a step has an error before it makes any move.
+            allowed += jnp.maximum(abs(new - old), abs(error)) * (_INSTANT * self.span / now.step)
             ratio = jnp.where(jnp.isfinite(new + error), abs(error) / allowed, np.inf).max()
             step = now.step * jnp.clip(_SAFETY * ratio ** (-1 / solver.order(term)), *_STEP_CHANGE)
             if forced:
@@ -233,7 +236,8 @@ class Equation:
             return _Progress(zero, start, memory, step, step, stages[0], zero, zero, dense)
 
         def hopeful(now: _Progress) -> Array:
-            earned = _STEPS_IN_HAND + jnp.minimum(now.elapsed / self.span, _MOST_SPANS)
+            in_hand = max(_STEPS_IN_HAND, _IN_HAND_A_STATE * self.states)
+            earned = in_hand + jnp.minimum(now.elapsed / self.span, _MOST_SPANS)
             return (now.count < steps * earned) & (now.step > _LEAST_STEP * self.span)
 
         def next_row(carry: tuple[_Progress, Array], given: tuple[Array, _Row]) -> Any:

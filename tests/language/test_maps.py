@@ -128,7 +128,7 @@ def test_an_island_that_is_only_implied_is_remarked_on():
          ["'fife', which is in row 10", "mean `Fife`"]),
         ([*FORMS["list"], ("Fife", "Atlantis")], TABLE, ["unknown area 'Atlantis' in row 7"]),
         ([*FORMS["list"], ("Fife", "Fife")], TABLE, ["'Fife' is its own neighbour, in row 7"]),
-        (PAIRS + 1, TABLE.assign(area=range(8)), ["no area 0"]),
+        (PAIRS + 1, TABLE.assign(area=range(8)), ["no area 0", "subtract 1"]),
         (W + np.eye(8), TABLE, ["own neighbour", "diagonal"]),
         (np.triu(W), TABLE, ["not symmetric: row 0 has 2"]),
         (W / 2, TABLE, ["holds 0.5"]),

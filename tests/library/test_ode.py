@@ -36,7 +36,11 @@ def fed(t, state, k, days, supply):
     return k + jnp.interp(t, days, supply)
 
 
-SCOPE = {each.__name__: each for each in (decay, predation, infusion, explosion)}
+def transit(t, state, k):
+    return -k * jnp.diff(state, prepend=0)
+
+
+SCOPE = {each.__name__: each for each in (decay, predation, infusion, explosion, transit)}
 
 
 def solved(line, data, **draws):
@@ -66,6 +70,12 @@ def test_a_pulse_from_rest_fast_decay_and_too_stiff_a_one():
     exact = (np.exp(-k * since[1]) - np.exp(-k * since[0])) / k
     np.testing.assert_allclose(found[:2], exact[:2], rtol=5e-5, atol=1e-15)
     assert np.isnan(found[2, 1:]).all()
+
+
+def test_a_long_chain_of_empty_states_fills():
+    t = np.array([[3], [10]])
+    found = solved(f"ode(transit, {[1] + [0] * 59}, t, k)", {"t": t[:, 0]}, k=[5.0])
+    np.testing.assert_allclose(found[0], stats.poisson.pmf(range(60), 5 * t), 1e-4, 1e-12)
 
 
 def test_an_executable_that_is_shared_reads_the_groups_and_the_inputs_of_each_fit():
