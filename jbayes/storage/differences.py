@@ -10,6 +10,7 @@ from typing import Any
 from jbayes.compiler import Compiled
 from jbayes.data import Column
 from jbayes.data.frozen import digest
+from jbayes.data.neighbours import PAIRS
 from jbayes.errors import ModelError
 from jbayes.language.syntax import parse
 from jbayes.options import Options
@@ -32,7 +33,7 @@ def differences(saved: Mapping[str, Any], compiled: Compiled, options: Options) 
         for record, part in itertools.product((earlier, now), ("data", "notebook")):
             record[part] = {name: _as_given(column) for name, column in record[part].items()}
     found = [
-        f"{words} `{name}`"
+        f"{words} `{name.removesuffix(PAIRS)}`"
         for part, words in _PARTS.items()
         for name in _changed(earlier[part], now[part])
     ]
