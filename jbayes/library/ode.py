@@ -39,11 +39,18 @@ _FIRST_STEP, _LEAST_STEP = 1e-3, 1e-14
 """Shares of the span. A step shorter than the second is lost in rounding."""
 _FORCED_STEP = 1 / 200
 """The longest step, as a share of the span, if the rates read the time and so may hide a pulse."""
+_STABLE_STEP, _STABLE_FOR = 3.0, 8
+"""The longest step times the fastest rate, which is unstable from 3.5; and for how many steps one
+estimate of that rate is kept."""
+_JUST_ABOVE_ZERO = 1e-150
+"""Where a power's slope is taken for a state of 0, at which it may be infinite."""
 _SAFETY, _STEP_CHANGE = 0.9, (0.1, 10)
 """The usual margin on the next step, and the ends of its ratio to the last (Hairer et al. 1993)."""
 _STEPS_IN_HAND, _MOST_SPANS = 0.1, 10
 """A solve earns its `steps` for each span that it covers, up to so many. It has only this
 share of them to begin with, so that a hopeless one ends early."""
+_IN_HAND_A_STATE = 0.01
+"""The share for each state, if that is more: a chain of empty ones takes 30 steps each to fill."""
 _MOST_FAILURES = 3
 """After so many groups in a row have failed, the rest of that draw's are not tried."""
 _ROWS_A_CALL = 2048
@@ -68,6 +75,7 @@ class _Progress(NamedTuple):
     memory: Any
     """The solver's own."""
     step: Array
+    stable: Array
     peak: Array
     count: Array
     before: Array
@@ -111,11 +119,34 @@ class Equation:
             return jax.jit(self.rates).trace(*(jax.ShapeDtypeStruct(s, np.float64) for s in shapes))
 
     @functools.cached_property
+    def _text(self) -> str:
+        with own_settings():
+            return self._traced.lower().as_text()
+
+    @functools.cached_property
     def key(self) -> str:
         """Equal for two equations only if they compute the same."""
-        with own_settings():
-            text = self._traced.lower().as_text()
-        return hashlib.sha256(repr((text, self.span, self.salt)).encode()).hexdigest()
+        return hashlib.sha256(repr((self._text, self.span, self.salt)).encode()).hexdigest()
+
+    def _field(self, elapsed: Array, state: Array, row: _Row) -> Array:
+        """The rates, with a gradient where an empty state has a root taken, as in Hill's law."""
+        found = self.rates(row.t0 + elapsed, state, *row.args)
+        if not any(f"stablehlo.{name}" in self._text for name in ("power", "sqrt", "cbrt")):
+            return found
+        above = jnp.where(state == 0, _JUST_ABOVE_ZERO, state)
+        near = self.rates(row.t0 + elapsed, above, *row.args)
+        return lax.stop_gradient(found) + (near - lax.stop_gradient(near))
+
+    def _stable_step(self, elapsed: Array, state: Array, row: _Row) -> Array:
+        """The longest step that damps the fastest mode.
+
+        The error alone would let that mode hover at the tolerance, or let a state at rest take any
+        step. Either way the states are right, but their derivatives are not.
+        """
+        slopes = self.span * jax.jacfwd(self.rates, 1)(row.t0 + elapsed, state, *row.args)
+        fourth = jnp.linalg.matrix_power(jnp.where(jnp.isfinite(slopes), slopes, 0), 4)
+        # About the sum of the eigenvalues' eighth powers, whatever the units of the states.
+        return _STABLE_STEP * self.span / jnp.nansum(abs(fourth * fourth.T)) ** (1 / 8)
 
     @functools.cached_property
     def _kernel(self) -> Kernel:
@@ -170,7 +201,7 @@ class Equation:
         import diffrax
 
         solver, jaxpr = diffrax.Tsit5(scan_kind="lax"), self._traced.jaxpr.jaxpr
-        term = diffrax.ODETerm(lambda t, state, row: self.rates(row.t0 + t, state, *row.args))
+        term = diffrax.ODETerm(lambda t, state, row: self._field(t, state, row))
         read = [*jaxpr.outvars, *(atom for eqn in jaxpr.eqns for atom in eqn.invars)]
         forced = any(atom is jaxpr.invars[0] for atom in read)
 
@@ -182,15 +213,19 @@ class Equation:
             old, new, error = lax.stop_gradient((now.state, state, error))
             size = jnp.maximum(abs(old), abs(new))
             allowed = _TOLERANCE * (size + _NEGLIGIBLE * now.peak) + np.finfo(float).tiny
-            allowed += abs(new - old) * (_INSTANT * self.span / now.step)
+            # Far down a chain of empty states, a step has an error before it makes any move.
+            allowed += jnp.maximum(abs(new - old), abs(error)) * (_INSTANT * self.span / now.step)
             ratio = jnp.where(jnp.isfinite(new + error), abs(error) / allowed, np.inf).max()
             step = now.step * jnp.clip(_SAFETY * ratio ** (-1 / solver.order(term)), *_STEP_CHANGE)
             if forced:
                 step = jnp.minimum(step, _FORCED_STEP * jnp.maximum(self.span, now.elapsed))
+            here, due = lax.stop_gradient((now.elapsed, old, row)), now.count % _STABLE_FOR == 0
+            stable = lax.cond(due, self._stable_step, lambda *_: now.stable, *here)
+            step = jnp.minimum(step, stable)
             moved = now._replace(
                 elapsed=end, state=state, memory=memory, peak=jnp.maximum(now.peak, size)
             )
-            kept = _pick(ratio <= 1, moved, now)
+            kept = _pick(ratio <= 1, moved, now)._replace(stable=stable)
             return kept._replace(step=step, count=now.count + 1, before=now.elapsed, dense=dense)
 
         def begin(row: _Row, step: Array) -> _Progress:
@@ -198,10 +233,11 @@ class Equation:
             start = row.start
             dense = {"y0": start, "y1": start, "k": stages}
             memory = solver.init(term, zero, step, start, row)
-            return _Progress(zero, start, memory, step, stages[0], zero, zero, dense)
+            return _Progress(zero, start, memory, step, step, stages[0], zero, zero, dense)
 
         def hopeful(now: _Progress) -> Array:
-            earned = _STEPS_IN_HAND + jnp.minimum(now.elapsed / self.span, _MOST_SPANS)
+            in_hand = max(_STEPS_IN_HAND, _IN_HAND_A_STATE * self.states)
+            earned = in_hand + jnp.minimum(now.elapsed / self.span, _MOST_SPANS)
             return (now.count < steps * earned) & (now.step > _LEAST_STEP * self.span)
 
         def next_row(carry: tuple[_Progress, Array], given: tuple[Array, _Row]) -> Any:

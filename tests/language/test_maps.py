@@ -75,6 +75,8 @@ FORMS = {
     "Polars": pl.DataFrame({"a": NAMES[PAIRS[:, 0]], "b": NAMES[PAIRS[:, 1]]}),
     "list": [*map(tuple, NAMES[PAIRS]), ("Orkney", None)],
     "dict": {name: list(NAMES[row > 0]) for name, row in zip(NAMES, W, strict=True)},
+    "Series": pd.Series([list(NAMES[row > 0]) for row in W], NAMES),
+    "columns": {"a": [*NAMES[PAIRS[:, 0]], "Orkney"], "b": [*NAMES[PAIRS[:, 1]], None]},
     "labelled": LABELLED.iloc[::-1, [3, 1, 2, 0, 4, 5, 7, 6]],
 }
 
@@ -90,7 +92,15 @@ def test_neighbours_by_label(form):
         assert log_density(MODEL, some, {"phi": PHI}, scope) == pytest.approx(expected(some))
 
 
-@pytest.mark.parametrize("matrix", [W, W > 0, sparse.csr_matrix(W), sparse.coo_array(W > 0)])
+def test_a_header_of_numerals_names_numbered_areas():
+    scope = {"W": pl.DataFrame(W[::-1, ::-1], [str(10 * i) for i in range(8)][::-1])}
+    numbered = SHUFFLED.assign(area=10 * SHUFFLED.index)
+    assert log_density(MODEL, numbered, {"phi": PHI}, scope) == pytest.approx(expected(TABLE))
+
+
+@pytest.mark.parametrize(
+    "matrix", [W, W > 0, sparse.csr_matrix(W), sparse.coo_array(W > 0), pl.DataFrame(W)]
+)
 def test_a_matrix_without_labels_follows_the_axis(matrix):
     numbered = SHUFFLED.assign(area=SHUFFLED.index + 1)
     for source, data in (
@@ -118,7 +128,7 @@ def test_an_island_that_is_only_implied_is_remarked_on():
          ["'fife', which is in row 10", "mean `Fife`"]),
         ([*FORMS["list"], ("Fife", "Atlantis")], TABLE, ["unknown area 'Atlantis' in row 7"]),
         ([*FORMS["list"], ("Fife", "Fife")], TABLE, ["'Fife' is its own neighbour, in row 7"]),
-        (PAIRS + 1, TABLE.assign(area=range(8)), ["no area 0"]),
+        (PAIRS + 1, TABLE.assign(area=range(8)), ["no area 0", "subtract 1"]),
         (W + np.eye(8), TABLE, ["own neighbour", "diagonal"]),
         (np.triu(W), TABLE, ["not symmetric: row 0 has 2"]),
         (W / 2, TABLE, ["holds 0.5"]),
