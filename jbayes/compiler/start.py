@@ -150,7 +150,7 @@ class Starter:
         return middle, spread
 
     def _data_size(self) -> float:
-        """The largest value of the lines that observe any real number, whose units effects share."""
+        """The largest of the observed real numbers, whose units the effects may share."""
         lines = (line for line in self.written.lines if line.known.any())
         real = (line for line in lines if before_sampling(line).coordinates == "real")
         return max([_VAGUE_SPREAD, *(np.abs(filled(line)).max() for line in real)])
