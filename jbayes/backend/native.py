@@ -33,6 +33,10 @@ OPTIONS: dict[str, Any] = PLAIN_OPTIONS | {
 if jax.__version_info__ < (0, 11):
     # There, this is what turns a scatter into a loop.
     OPTIONS["xla_cpu_use_fusion_emitters"] = False
+if jax.__version_info__ >= (0, 12):
+    # There, a program with arrays of over 16,384 entries goes to the runtime all the same, and the
+    # loop over a series is six times slower unless it is compiled by itself.
+    OPTIONS["xla_disable_hlo_passes"] = "cpu-parallel-task-assigner,tree_reduction_rewriter"
 
 _NEEDS_RUNTIME = re.compile(
     r"hlo\.(custom_call|sort|top_k|fft|convolution|rng|cholesky|triangular)"
