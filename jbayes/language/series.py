@@ -21,11 +21,16 @@ from jbayes.language.syntax import span_of, text_of
 from jbayes.library.series import Series
 
 
+def by_columns(by: ast.expr | None) -> list[ast.expr]:
+    """The columns that `by=` names: none, one or a list."""
+    return [] if by is None else by.elts if isinstance(by, ast.List | ast.Tuple) else [by]
+
+
 def read_series(
     read: Reads, axis: Axis, by: ast.expr | None, along: ast.expr | None, span: Span
 ) -> Previous:
     """How the entries of `axis` follow one another. `by` is a column or a list of columns."""
-    trees = [] if by is None else by.elts if isinstance(by, ast.List | ast.Tuple) else [by]
+    trees = by_columns(by)
     keys = [_column(read, tree, axis, "by") for tree in trees]
     groups = np.zeros(axis.size, int)
     for key in keys:

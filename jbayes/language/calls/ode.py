@@ -25,6 +25,7 @@ from jbayes.language.conversions import numeric
 from jbayes.language.function_nodes import host_value
 from jbayes.language.grouping import Grouping
 from jbayes.language.protocols import Reads
+from jbayes.language.series import by_columns
 from jbayes.language.syntax import dotted, span_of, text_of
 from jbayes.language.user_functions import failure, read_argument
 from jbayes.library import primitives as prim
@@ -97,8 +98,7 @@ def solution(this: Call) -> Node:
 
 
 def _by(this: Call) -> list[ast.expr]:
-    by = this.keywords.get("by")
-    return [] if by is None else by.elts if isinstance(by, ast.List | ast.Tuple) else [by]
+    return by_columns(this.keywords.get("by"))
 
 
 def _at_rows(this: Call, node: Node) -> Node:

@@ -6,6 +6,7 @@ import numpy as np
 import scipy
 
 from jbayes.library import xp
+from jbayes.library.gather import gathered
 from jbayes.library.primitives import Primitive
 from jbayes.library.xp import Array
 
@@ -46,14 +47,9 @@ def _in_blocks(vector: Array, start: np.ndarray, offsets: np.ndarray, weights: n
     places = np.argsort(np.argsort(kinds, kind="stable")) + (np.cumsum(padding) - padding)[kinds]
     padded = np.zeros((blocks.sum() * length, len(offsets)))
     padded[places] = weights
-    read = _gathered(vector, np.repeat(starts, blocks)[:, None] + offsets)
+    read = gathered(vector, np.repeat(starts, blocks)[:, None] + offsets)
     stacked = np.ascontiguousarray(padded.reshape(-1, length, len(offsets)).mT)
-    return _gathered(xp.sum(stacked * read[..., None], axis=1).ravel(), places)
-
-
-def _gathered(vector: Array, places: np.ndarray) -> Array:
-    view = vector.at[places.astype(np.int32)]
-    return view.get(mode="promise_in_bounds", wrap_negative_indices=False)
+    return gathered(xp.sum(stacked * read[..., None], axis=1).ravel(), places)
 
 
 BANDED_DOT = Primitive("banded dot", _banded_dot, bilinear=True)
