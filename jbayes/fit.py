@@ -89,7 +89,7 @@ def load(path: str | os.PathLike[str], scope: Mapping[str, Any] | None = None) -
 
 def prepare(graph: Graph, options: Options, name: str = "fit", urgent: bool = False) -> Fit:
     """A fit that has passed every check and has not been started."""
-    from jbayes.compiler import compile_model
+    from jbayes.compiler import compile_for
     from jbayes.interface.initial_values import with_initial_values
     from jbayes.interface.size import check_size
     from jbayes.runtime.run import Run
@@ -98,7 +98,7 @@ def prepare(graph: Graph, options: Options, name: str = "fit", urgent: bool = Fa
     options = with_initial_values(options, graph)
     preload.for_run(options.method)
     seeded = replace(options, seed=secrets.randbits(31)) if options.seed is None else options
-    compiled = compile_model(graph, without=options.without, mode=options.traits.mode)
+    compiled = compile_for(graph, options)
     check_size(compiled, options)
     if options.cache is None:
         run = Run(compiled.target, seeded, urgent=urgent)
@@ -115,18 +115,18 @@ class Fit(BaseFit, Plots):
     def __init__(
         self, results: Results, run: Run, options: Options, name: str, cache: Cache | None = None
     ) -> None:
-        from jbayes.interface.enlarging import enlarging
+        from jbayes.interface.review import review_of
 
         super().__init__(name, options)
         self.run, self._results, self._cache = run, results, cache
-        run.review = enlarging(results, options)
+        run.review = review_of(results, options)
         self._cell_identity: tuple[Any, ...] | None = None
         """What the `%%model` cell that made it asked for, if one did."""
         self._idata: tuple[Posterior, Any] | None = None
 
     @property
     def compiled(self) -> Compiled:
-        """The model's density. It is replaced if the run finds that a `GP` needs a larger basis."""
+        """The model's density. It is replaced if the run finds that it needs another."""
         return self._results.compiled
 
     @property

@@ -25,6 +25,8 @@ _HEADS = ("name", "role", "shape", "definition", "notes")
 _TREATMENTS = {
     "summed out": "summed out exactly",
     "Metropolis": "sampled by Metropolis within NUTS",
+    "integrated out": "integrated out exactly",
+    "Gibbs": "sampled by Gibbs steps within NUTS",
     "drawn afterwards": "drawn afterwards",
 }
 _SHOWN_VALUES = 6

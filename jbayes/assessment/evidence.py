@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,11 +10,14 @@ from jbayes.assessment.domains import domain_violations
 from jbayes.assessment.fitted import Fitted
 from jbayes.assessment.trust import doubt
 from jbayes.backend import threads
+from jbayes.compiler import Compiled
 from jbayes.errors import ModelError, listing
 from jbayes.graph import Graph
 from jbayes.graph.evaluate import before_sampling
 from jbayes.inference.approximate.missed import missed_peak
 from jbayes.inference.bridge import bridge
+from jbayes.snapshot import Draws
+from jbayes.target import Target
 
 MOST_ERROR = 0.25
 """Past this, a handful of draws carry the estimate, and its error cannot be trusted either."""
@@ -50,7 +53,7 @@ def evidence(fit: Fitted) -> Evidence:
         )
     if violation := next(domain_violations(posterior), None):
         raise ModelError("The evidence needs the priors' normalising constants.", violation)
-    target, draws = posterior.compiled.target, posterior.draws
+    target, draws = _without_sweep(posterior.compiled, posterior.draws)
     with np.errstate(all="ignore"), threads.one_blas_thread():
         if (entry := missed_peak(target, draws, rng)) is not None:
             name, span = target.owner(entry)
@@ -67,6 +70,19 @@ def evidence(fit: Fitted) -> Evidence:
             "`extend` the fit to ten times as many, or compare the fits by `loo`.",
         )
     return Evidence(log_z, se)
+
+
+def _without_sweep(compiled: Compiled, draws: Draws) -> tuple[Target, Draws]:
+    """What Gibbs steps draw is integrated out: that is dear, but few evaluations are needed."""
+    if not (sweep := compiled.plan.sweep):
+        return compiled.target, draws
+    if not (plan := sweep.integrated(compiled.plan)):
+        raise ModelError(
+            f"The evidence would integrate over {sum(r.size for r in sweep.randoms):,} crossed"
+            " effects, which takes too much memory.",
+            "Compare the fits by `loo` or `kfold`.",
+        )
+    return Compiled(plan, compiled.without), replace(draws, z=draws.z[..., : plan.z_size])
 
 
 def _require_constants(graph: Graph) -> None:

@@ -2,15 +2,27 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from jbayes.assessment.fitted import Fitted
+from jbayes.posterior.draws import Posterior
+from jbayes.posterior.selection import evenly_spaced
 from jbayes.statistics.convergence import FEWEST_DRAWS, LEAST_ESS, ess_bulk, rhat
 
 _DOUBTFUL_RHAT = 1.02
 """A little above `MOST_RHAT`, which one of many parameters passes by chance."""
 _MOST_DIVERGING = 0.01
 """A smaller share of divergent transitions seldom moves an average."""
+_LEAST_EFFICIENCY, _LEAST_JUDGED = 0.015, 400
+"""Below this ESS for each draw, a run could not converge in the most draws that it takes. Fewer
+draws than the second do not show it."""
+_CHECKED_DRAWS, _NUDGE = 200, 1e-6
+"""A step of so many sds changes a log density by nothing but its rounding error."""
+_MOST_ROUNDING, _MOST_ROUNDED = 0.1, 0.01
+"""An error that bends the posterior, and the share of the draws that may have it. An integral
+gets there when one scale is some ten million times another."""
 
 
 def doubt(fit: Fitted) -> str:
@@ -29,3 +41,18 @@ def doubt(fit: Fitted) -> str:
     if (share := np.mean(draws.stats.get("diverging", 0))) > _MOST_DIVERGING:
         return f"has not converged: {share:.1%} of its transitions diverged"
     return ""
+
+
+def failed_rewrites(posterior: Posterior) -> list[str]:
+    """The rewrites that these draws show to be unfit for this posterior."""
+    compiled, draws = posterior.compiled, posterior.draws
+    count = math.prod(posterior.shape)
+    if compiled.plan.sweep and count >= _LEAST_JUDGED:
+        return ["gibbs"] if np.any(ess_bulk(draws.x) < _LEAST_EFFICIENCY * count) else []
+    if not compiled.plan.integrals:
+        return []
+    few = evenly_spaced(draws, _CHECKED_DRAWS)[1]
+    x = np.stack([few.x[0], few.x[0] + _NUDGE * few.x[0].std(axis=0)])
+    errors = np.ptp(compiled.log_density(x, np.repeat(few.z, 2, axis=0), draws.centring), axis=0)
+    sound = np.isfinite(errors).all() and np.mean(errors > _MOST_ROUNDING) <= _MOST_ROUNDED
+    return [] if sound else ["integration"]

@@ -1,6 +1,6 @@
 """A checked graph to the density that inference sees."""
 
-from jbayes.compiler.compiled import Compiled, compile_model
+from jbayes.compiler.compiled import Compiled, compile_for, compile_model
 from jbayes.compiler.rewrites import REWRITES
 
-__all__ = ["REWRITES", "Compiled", "compile_model"]
+__all__ = ["REWRITES", "Compiled", "compile_for", "compile_model"]

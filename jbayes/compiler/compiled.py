@@ -13,7 +13,7 @@ from jbayes.compiler.density import Density, Evaluation
 from jbayes.compiler.faults import no_finite_gradient
 from jbayes.compiler.multimodality import multimodal_sites
 from jbayes.compiler.plan import Plan, make_plan
-from jbayes.compiler.rewrites import OF_COMPUTATION, OF_COORDINATES, REWRITES, rewritten
+from jbayes.compiler.rewrites import OF_COMPUTATION, OF_COORDINATES, REMOVING, REWRITES, rewritten
 from jbayes.compiler.scan import Scanner
 from jbayes.compiler.sites import Site
 from jbayes.compiler.spikes import on_spike
@@ -23,10 +23,11 @@ from jbayes.data.frozen import digest
 from jbayes.errors import ModelError, Span, did_you_mean, listing
 from jbayes.graph import Graph
 from jbayes.graph.evaluate import before_sampling
-from jbayes.graph.nodes import Node, causes
+from jbayes.graph.nodes import Node, Random, causes
 from jbayes.library import xp
 from jbayes.library.distributions.bounded import VonMises
 from jbayes.library.xp import Array
+from jbayes.options import Options
 from jbayes.target import Centred, Centring, LogDensity, Program
 
 _BATCH_ENTRIES = 200_000
@@ -44,13 +45,22 @@ def compile_model(graph: Graph, without: Collection[str] = (), mode: bool = Fals
     return Compiled(rewritten(make_plan(graph, mode), OF_COORDINATES, without), without)
 
 
+def compile_for(graph: Graph, options: Options, without: Collection[str] = ()) -> Compiled:
+    """`compile_model` for a fit's method. An approximate one is of the whole posterior."""
+    if not options.traits.chains:
+        without = [*without, *REMOVING]
+    elif isinstance(options.init, str):
+        without = [*without, "gibbs"]
+    return compile_model(graph, sorted({*options.without, *without}), options.traits.mode)
+
+
 class Compiled:
     """A model's density, as `jbayes.target.Target` describes it, and what was done to get it."""
 
     def __init__(self, plan: Plan, without: Collection[str]) -> None:
-        self.graph, self.plan, self._without = plan.graph, plan, without
+        self.graph, self.plan, self.without = plan.graph, plan, tuple(without)
         self.size = sum(site.size for site in plan.sites)
-        self.discrete_size = sum(latent.size for latent in plan.metropolis)
+        self.discrete_size = plan.z_size
         self.recentrable = np.zeros(self.size, bool)
         self.circular = np.zeros(self.size, bool)
         self.initial_centring = np.ones(self.size)
@@ -70,7 +80,7 @@ class Compiled:
     @cached_property
     def fast(self) -> Density:
         """The same density, rewritten."""
-        return Density(rewritten(self.plan, OF_COMPUTATION, self._without))
+        return Density(rewritten(self.plan, OF_COMPUTATION, self.without))
 
     @property
     def notes(self) -> list[str]:
@@ -82,7 +92,8 @@ class Compiled:
         """How each variable with unknown entries gets its draws."""
         found = {r.name: "drawn afterwards" for r in self.graph.randoms if not r.known.all()}
         found |= {site.random.name: "sampled" for site in self.plan.sites}
-        found |= {each.random.name: "integrated out" for each in self.plan.integrated}
+        found |= {random.name: "integrated out" for random in self.plan.means}
+        found |= {random.name: "Gibbs" for random in self.plan.swept}
         found |= {latent.random.name: "summed out" for latent in self.plan.marginalised}
         return found | {latent.random.name: "Metropolis" for latent in self.plan.metropolis}
 
@@ -164,7 +175,8 @@ class Compiled:
         return metropolis_step(self.fast, self._density, self._shapes, self._salt)
 
     def start(self, rng: np.random.Generator, chains: int) -> tuple[np.ndarray, np.ndarray]:
-        return Starter(self.fast, self.plan, self.initial_centring, rng)(chains)
+        x, z = Starter(self.fast, self.plan, self.initial_centring, rng)(chains)
+        return x, self.fast.with_sums(z)
 
     @cached_property
     def _suspects(self) -> list[Site]:
@@ -207,6 +219,10 @@ class Compiled:
         for latent, part in self.plan.discrete_parts():
             if latent.random.name in values:
                 flat_z[:, part] = given(latent.random)[:, latent.entries]
+        for node, part in self.plan.swept_parts():
+            if isinstance(node, Random) and node.name in values:
+                flat_z[:, part] = given(node).reshape(len(flat_z), -1)
+        flat_z = self.fast.with_sums(flat_z)
         state = self.fast.begin(flat_z)
         with np.errstate(all="ignore"):
             for site in self.plan.sites:
@@ -225,11 +241,18 @@ class Compiled:
             return np.clip(found, -_LARGEST_COORDINATE, _LARGEST_COORDINATE)
         return found
 
-    def states(self, x: np.ndarray, z: np.ndarray, centring: np.ndarray) -> Iterator[Evaluation]:
-        """The states at positions with any leading axes, in batches of bounded memory."""
+    def log_density(self, x: np.ndarray, z: np.ndarray, centring: np.ndarray) -> np.ndarray:
+        """At positions with any leading axes, in NumPy."""
+        states = self.states(x, z, centring, self.fast.widest())
+        return np.concatenate([*map(self.fast, states)]).reshape(x.shape[:-1])
+
+    def states(
+        self, x: np.ndarray, z: np.ndarray, centring: np.ndarray, width: int = 1
+    ) -> Iterator[Evaluation]:
+        """The states at such positions, in batches small enough for arrays of some `width`."""
         sites = [site.random for site in self.plan.sites]
         widest = self.fast.widest([*sites, *(c for random in sites for c in causes(random))])
-        step = max(1, _BATCH_ENTRIES // widest)
+        step = max(1, _BATCH_ENTRIES // max(widest, width))
         x, z = _rows(x), _rows(z)
         centring = _rows(np.broadcast_to(centring, x.shape)) if centring.ndim > 1 else centring
         for start in range(0, len(x), step):
@@ -272,6 +295,7 @@ class Compiled:
             for latent, part in self.plan.discrete_parts()
             if latent.random.name not in names
         ]
+        parts += [_rows(z)[:, p] for node, p in self.plan.swept_parts() if isinstance(node, Random)]
         found = np.hstack([np.vstack(batches) if batches else _rows(x)[:, :0], *parts])
         return found.reshape(*x.shape[:-1], found.shape[-1])
 

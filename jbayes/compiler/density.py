@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -28,6 +29,10 @@ class Evaluation(Evaluator):
         super().__init__(lead, lambda random: self.constant(density.filled(random)))
         self.guarded = density.guarded
         self.placed: dict[Site, Placed] = {}
+        self._means = density.means
+
+    def _value(self, node: Node) -> Array:
+        return self(self._means[node]) if node in self._means else super()._value(node)
 
     def apply(self, node: Node, values: Sequence[Array]) -> Array:
         if node not in self.guarded or not xp.traced(values):
@@ -42,6 +47,7 @@ class Density:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         self.terms = terms = plan.terms
+        self.means: Mapping[Any, Node] = plan.means
         self.tables: list[StateTable] = tables_for(plan.marginalised, terms)
         self.loose = [t for t in terms if not any(t in table.terms for table in self.tables)]
         roots = [*(t.node for t in terms), *(c for site in plan.sites for c in causes(site.random))]
@@ -51,11 +57,22 @@ class Density:
         self.filled = functools.cache(filled)
 
     def begin(self, z: Array) -> Evaluation:
-        """A state in which only the discrete unknowns have their values."""
+        """A state in which only the unknowns of `z` have their values."""
         state = Evaluation(self, z.ndim - 1)
         for latent, part in self.plan.discrete_parts():
             state.values[latent.random] = latent.value(z[..., part])
+        for node, part in self.plan.swept_parts():
+            state.values[node] = z[..., part].reshape(*z.shape[:-1], *node.shape)
         return state
+
+    def with_sums(self, z: Array) -> Array:
+        """`z` with the sums that follow from the sweep's unknowns."""
+        if not (self.plan.sweep and (sums := self.plan.sweep.sums)):
+            return z
+        state = self.begin(z)
+        for node in sums:
+            del state.values[node]
+        return xp.concatenate([z[..., : -len(sums)], *(state(s)[..., None] for s in sums)], axis=-1)
 
     def state(self, x: Array, z: Array, centring: Array) -> Evaluation:
         """The state at a position, or at a (batch, size) array of them."""
@@ -87,12 +104,14 @@ class Density:
         """Roughly how many entries one evaluation touches."""
         own = sum(node.size for node in self.nodes if isinstance(node, Op | Random) or node.parents)
         own += sum(n.size * n.args[0].shape[-1] for n in self.nodes if is_op(n, prim.DOT))
+        own += sum(integral.cost for integral in self.plan.integrals)
         return own + sum(3 * sum(table.sizes()) for table in self.tables)
 
     def widest(self, nodes: Sequence[Node] | None = None) -> int:
         """The entries of the largest array in an evaluation of one position."""
         if nodes is None:
             tables = [size for table in self.tables for size in table.sizes()]
+            tables += [integral.width for integral in self.plan.integrals]
             return max([self.widest([*self.nodes, *(s.random for s in self.plan.sites)]), *tables])
         sizes = (n.size for n in ancestors(nodes) if n.parents or isinstance(n, Random))
         return max(sizes, default=1)

@@ -1,4 +1,4 @@
-"""The Metropolis step between NUTS transitions: over discrete unknowns, and then any jumps."""
+"""The step between NUTS transitions: any Gibbs sweep, the discrete unknowns, and any jumps."""
 
 from __future__ import annotations
 
@@ -153,7 +153,14 @@ def metropolis_step(density: Density, whole: Program, shapes: list[Any], salt: s
         for jump in density.plan.jumps
     ]
 
+    sweep = density.plan.sweep
+    normals = sweep.normals if sweep else 0
+    gibbs = sweep and included(trace(partial(sweep.step, density), *shapes, (normals,), salt=salt))
+
     def run(every: list[Array], key: Array, x: Array, z: Array, centring: Array) -> Array:
+        if gibbs:
+            noise = jax.random.normal(jax.random.fold_in(key, 2**31), (normals,), np.float64)
+            x, z = jnp.split(gibbs(every, x, z, centring, noise), [len(x)])
         for number, (score, part, bounds, together) in enumerate(sweeps):
 
             def at(z: Array, score: Any = score) -> Array:

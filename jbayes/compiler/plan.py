@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,7 +14,7 @@ from jbayes.compiler.elimination import FEW_STATES, Latent, StateTable
 from jbayes.compiler.proposals import Jump
 from jbayes.compiler.sites import Site
 from jbayes.compiler.switches import SwitchPoint
-from jbayes.compiler.terms import Term, depends_on, filled, needed_gaps, own_term
+from jbayes.compiler.terms import Term, depends_on, filled, needed_gaps, own_term, prior_of
 from jbayes.compiler.transforms import Entries, SomeEntries
 from jbayes.errors import ModelError, pointing_at
 from jbayes.graph import Graph
@@ -24,16 +24,39 @@ from jbayes.graph.possible import states
 from jbayes.graph.recurrence import Recurrence
 from jbayes.library import primitives as prim
 from jbayes.library.distributions import DISTRIBUTIONS
+from jbayes.library.xp import Array
 
 
 @dataclass(frozen=True, eq=False)
-class Integrated:
-    """A continuous unknown that a rewrite has integrated out of the density."""
+class Integral:
+    """Gaussian unknowns that a rewrite has integrated out of the density."""
 
-    random: Random
-    draw: Callable[[Evaluator, np.random.Generator, int], np.ndarray]
-    """So many draws of it, as (draw, *shape), given the data and the other unknowns' values."""
-    note: str
+    means: Mapping[Random, Node]
+    """Their mean given all else, which is the value at which the terms read them."""
+    volume: Node
+    """What makes the terms at that mean add up to the log of their integral."""
+    draw: Callable[[Evaluator, np.random.Generator, int], dict[Random, np.ndarray]]
+    """So many draws of each, as (draw, entry), given the data and the other unknowns' values."""
+    cost: int
+    """Of one evaluation, as `Target.cost` counts."""
+    width: int
+    """The entries of the largest array in one evaluation."""
+
+
+@dataclass(frozen=True, eq=False)
+class Sweep:
+    """A Gibbs sweep over Gaussian unknowns. They are the end of `z`, and their `sums` follow."""
+
+    randoms: Sequence[Random]
+    sums: Sequence[Node]
+    """Numbers that depend on those alone, and so are computed once a sweep."""
+    step: Callable[..., Array]
+    """`(density, x, z, centring, normals)` to the next `x` and `z`, end to end, under a trace."""
+    normals: int
+    """How many standard Normals it takes."""
+    cost: int
+    integrated: Callable[[Plan], Plan | None]
+    """The plan of the same `x` with the unknowns integrated out, unless that is out of reach."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,17 +77,28 @@ class Plan:
     lines: Sequence[Random]
     """The `~` lines that have a part in the density."""
     potentials: Sequence[Node]
-    integrated: Sequence[Integrated] = ()
+    integrals: Sequence[Integral] = ()
+    sweep: Sweep | None = None
     jumps: Sequence[Jump] = ()
 
     @property
     def notes(self) -> list[str]:
         """What the rewrites did, a sentence each."""
-        named = [(each.random.name, each.note) for each in self.integrated]
+        named = [(r.name, "integrated out, and drawn afterwards") for r in self.means]
+        named += [(r.name, "drawn by Gibbs sampling, in blocks") for r in self.swept]
         named += [(site.random.name, site.note) for site in self.sites]
         named += [(term.name, term.note) for term in self.terms]
         sentences = [f"`{name}`: {note}." for name, note in named if note]
         return sentences + [jump.note for jump in self.jumps]
+
+    @property
+    def means(self) -> dict[Random, Node]:
+        """The unknowns that are integrated out, each with the node that stands for it."""
+        return {r: mean for integral in self.integrals for r, mean in integral.means.items()}
+
+    @property
+    def swept(self) -> Sequence[Random]:
+        return self.sweep.randoms if self.sweep else ()
 
     @property
     def hidden_states(self) -> list[Random]:
@@ -78,21 +112,43 @@ class Plan:
             yield latent, slice(start, start + latent.size)
             start += latent.size
 
+    def swept_parts(self) -> Iterator[tuple[Node, slice]]:
+        """The sweep's unknowns and sums, each with its slice of `z`."""
+        start = sum(latent.size for latent in self.metropolis)
+        for node in (*self.sweep.randoms, *self.sweep.sums) if self.sweep else ():
+            yield node, slice(start, start + node.size)
+            start += node.size
+
+    @property
+    def z_size(self) -> int:
+        return max(
+            (part.stop for _, part in (*self.discrete_parts(), *self.swept_parts())), default=0
+        )
+
     def with_terms(self, rewrite: Callable[[Term], Term | None]) -> Plan:
         """The plan with a rewrite tried on each term that none has changed yet."""
         return replace(self, terms=[t if t.note else rewrite(t) or t for t in self.terms])
 
-    def without_site(self, integrated: Integrated, terms: Sequence[Term]) -> Plan:
-        """The plan with a site integrated out. Neither these terms nor another site may read it."""
-        (gone,) = [site for site in self.sites if site.random is integrated.random]
-        sites = [
-            replace(site, start=site.start - gone.size) if site.start > gone.start else site
-            for site in self.sites
-            if site is not gone
-        ]
-        read = [*(term.node for term in terms), *(c for s in sites for c in causes(s.random))]
-        assert gone.random not in ancestors(read), gone.random.name
-        return replace(self, sites=sites, terms=terms, integrated=[*self.integrated, integrated])
+    def without_sites(self, integral: Integral, priors: bool = True) -> Plan:
+        """The plan with some sites integrated out, which no other site's line may read.
+
+        Their `priors` become terms, unless the integral counts them.
+        """
+        first = next(iter(integral.means))
+        volume = Term(first.name, first.span, integral.volume)
+        plan = self.as_terms(integral.means)
+        terms = [*(plan if priors else self).terms, volume]
+        return replace(plan, terms=terms, integrals=[*self.integrals, integral])
+
+    def as_terms(self, randoms: Collection[Random]) -> Plan:
+        """The plan in which these have no coordinates, and terms have their density."""
+        sites, priors = list[Site](), []
+        for site in self.sites:
+            if site.random not in randoms:
+                sites.append(replace(site, start=sum(each.size for each in sites)))
+            elif not site.in_terms:
+                priors.append(prior_of(site.random))
+        return replace(self, sites=sites, terms=[*self.terms, *priors])
 
 
 def make_plan(graph: Graph, mode: bool) -> Plan:

@@ -65,7 +65,7 @@ class Starter:
         """`written` is the plan whose terms still have their own rows, for an error to name."""
         self.density, self.written, self.centring, self.rng = density, written, centring, rng
         self.size = len(centring)
-        self.width = self.size + sum(latent.size for latent in density.plan.metropolis)
+        self.width = self.size + density.plan.z_size
 
     def __call__(self, chains: int) -> tuple[np.ndarray, np.ndarray]:
         with np.errstate(all="ignore"):

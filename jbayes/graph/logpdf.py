@@ -12,13 +12,13 @@ import numpy as np
 from jbayes.errors import ModelError
 from jbayes.graph import masses
 from jbayes.graph.evaluate import with_unknown_arguments
-from jbayes.graph.nodes import Dist, Input, Node, Op, Random, in_order, is_op
+from jbayes.graph.nodes import Dist, Input, Node, Op, Random, Scoring, in_order, is_op
 from jbayes.graph.ops import constant, density
 from jbayes.library import primitives as prim
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
-class LogPdf(Op):
+class LogPdf(Scoring):
     """A `logpdf` of data."""
 
     name: str

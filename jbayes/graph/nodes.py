@@ -108,6 +108,18 @@ class Loop(Op):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Scoring(Op):
+    """The log density of its first argument, under a distribution of the others."""
+
+    written: Dist
+    """The distribution with the arguments that it was made with."""
+
+    @property
+    def dist(self) -> Dist:
+        return self.written.with_leaves(self.args[1:], self.axes)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class Take(Node):
     """The only gather. The indices broadcast, and replace the source's axes from `first` on."""
 

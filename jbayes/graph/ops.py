@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -12,7 +13,7 @@ from jbayes.errors import ModelError, Span
 from jbayes.graph.axes import UNIT, Axes, Axis, broadcast, join
 from jbayes.graph.dependence import propagate
 from jbayes.graph.evaluate import compute
-from jbayes.graph.nodes import Dist, Input, Node, Op, Take, head, is_op, mixes_rows
+from jbayes.graph.nodes import Dist, Input, Node, Op, Scoring, Take, head, is_op, mixes_rows
 from jbayes.library import primitives as prim
 from jbayes.library import xp
 from jbayes.library.primitives import Primitive
@@ -177,7 +178,7 @@ def density(
     x: Node,
     method: str = "logpdf",
     known: Node | None = None,
-    make: Callable[..., Op] = Op,
+    make: Callable[..., Op] = Scoring,
 ) -> Node:
     """One of the distribution's methods at each event of `x`, given which entries are `known`."""
     events = [x] if known is None else [x, known]
@@ -193,6 +194,7 @@ def density(
         events = [repeated(event, loops + dist.event) for event in events]
         rank += len(loops)
     primitive = prim.FOREIGN_DENSITY if dist.opaque else prim.DENSITY
+    make = functools.partial(make, written=dist) if method == "logpdf" else Op
     op = make(
         primitive=replace(primitive, run=run, masks=len(list(dist.parts())) > 1),
         args=(*events, *(leaf for leaf, _ in leaves)),

@@ -1,46 +1,13 @@
-"""Gives a `GP` a larger basis, if the lengths of a run or of the prior call for one."""
+"""Gives a `GP` a larger basis, if the prior's lengths call for one."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-from jbayes.assessment.smooths import LENGTH_DRAWS, better_lengths, prior_lengths
-from jbayes.compiler import compile_model
+from jbayes.assessment.smooths import LENGTH_DRAWS, prior_lengths
 from jbayes.graph import Graph
-from jbayes.options import Options
-from jbayes.posterior.draws import Posterior
-from jbayes.runtime.run import Review
-from jbayes.snapshot import Draws
-from jbayes.storage.results import Results, with_lengths
-from jbayes.target import Target
-
-_MOST_ENLARGEMENTS = 6
-"""Two are seldom passed. If a basis is still too small after these, `diagnose` says so."""
-
-
-def enlarging(results: Results, options: Options) -> Review | None:
-    """The review of the run whose model these results hold, if that has anything to enlarge."""
-    graph, left = results.compiled.graph, _MOST_ENLARGEMENTS
-    # A fit with rows held out keeps the basis of the whole fit, as it keeps its statistics.
-    if not graph.smooths or (graph.hidden and not graph.prior):
-        return None
-
-    def review(draws: Draws) -> Callable[[], Target] | None:
-        posterior = Posterior(results.compiled, draws, options.seed or 0)
-        if not (lengths := better_lengths(posterior) if left else None):
-            return None
-        larger = with_lengths(posterior.graph, lengths)
-        compiled = compile_model(larger, options.without, options.traits.mode)
-
-        def replace() -> Target:
-            nonlocal left
-            left, results.compiled = left - 1, compiled
-            return compiled.target
-
-        return replace
-
-    return review
+from jbayes.storage.results import with_lengths
 
 
 def for_prior(graph: Graph, seed: int, fixed: Mapping[str, Any]) -> Graph:

@@ -54,6 +54,21 @@ def factor(matrix: Array) -> tuple[Array, Array]:
     return lower, failed | xp.any(skew, axis=(-2, -1))
 
 
+def inverse(matrix: Array) -> tuple[Array, Array]:
+    """The inverse and the log determinant of each positive definite matrix, or NaN. No gradient."""
+    size = matrix.shape[-1]
+    if traced(matrix):
+        from jax.lax import linalg as lax
+
+        lower = lax.cholesky(matrix, symmetrize_input=False)
+        identity = xp.broadcast_to(np.eye(size), matrix.shape)
+        root = lax.triangular_solve(lower, identity, left_side=True, lower=True)
+    else:
+        lower = _host_factor(matrix)
+        root = np.linalg.inv(np.where(np.isnan(lower), np.eye(size), lower))
+    return root.mT @ root, 2 * xp.sum(xp.log(diagonal(lower)), axis=-1)
+
+
 def _unrolled(matrix: Array) -> tuple[Array, Array]:
     size = np.shape(matrix)[-1]
     zero, failed = np.zeros(np.shape(matrix)[:-2]), np.False_

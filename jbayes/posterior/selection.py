@@ -68,7 +68,11 @@ def uncertain_entries(variable: Variable) -> int:
 
 def stored(compiled: Compiled) -> set[str]:
     """The variables that the sampler's positions hold."""
-    return {name for name, how in compiled.treatment.items() if how in ("sampled", "Metropolis")}
+    return {
+        name
+        for name, how in compiled.treatment.items()
+        if how in ("sampled", "Metropolis", "Gibbs")
+    }
 
 
 def affordable(posterior: Posterior) -> list[Variable]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from jbayes.compiler import Compiled
 from jbayes.compiler.elimination import StateTable
+from jbayes.compiler.plan import Integral
 from jbayes.compiler.terms import filled
 from jbayes.graph.nodes import Node, Random, causes
 from jbayes.graph.recurrence import Recurrence, Schedule
@@ -119,11 +120,20 @@ class Unknowns:
         for table in density.tables:
             source = Source(block_length(density.widest()), partial(self._memberships, table))
             sources |= dict.fromkeys((latent.random for latent in table.latents), source)
+        for integral in density.plan.integrals:
+            source = Source(block_length(integral.width), partial(self._effects, integral))
+            sources |= dict.fromkeys(integral.means, source)
         return sources
+
+    def _effects(self, integral: Integral, block: Block) -> Entries:
+        with np.errstate(all="ignore"):
+            rng = block.rng(next(iter(integral.means)).name)
+            return integral.draw(block.state(), rng, block.count)
 
     def _positions(self, block: Block) -> Entries:
         state, plan = block.state(), self.compiled.plan
         moved = [*(site.random for site in state.placed), *(x.random for x in plan.metropolis)]
+        moved += plan.swept
         return {random: state.full(random)[:, self.needed[random]] for random in moved}
 
     def _memberships(self, table: StateTable, block: Block) -> Entries:

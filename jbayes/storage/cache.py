@@ -20,7 +20,7 @@ from jbayes.runtime.run import Run
 from jbayes.snapshot import Snapshot
 from jbayes.storage import netcdf
 from jbayes.storage.differences import differences
-from jbayes.storage.restoring import restore
+from jbayes.storage.restoring import restore, switched_off
 from jbayes.storage.results import Results, with_lengths
 from jbayes.storage.saving import save
 
@@ -55,9 +55,10 @@ class Cache:
             with netcdf.intact(self.path):
                 if not seed_given:
                     self.options = replace(options, seed=record["options"]["seed"])
-                if lengths := record.get("lengths"):
-                    graph = with_lengths(compiled.graph, lengths)
-                    compiled = compile_model(graph, options.without, options.traits.mode)
+                lengths, without = record.get("lengths"), switched_off(record)
+                if lengths or {*without} != {*compiled.without}:
+                    graph = with_lengths(compiled.graph, lengths) if lengths else compiled.graph
+                    compiled = compile_model(graph, without, options.traits.mode)
                 self._require_same(record, compiled)
                 state, kept = restore(record, tree, compiled)
         xr.DataArray(0)  # The first one imports more, which must not fall to the run's thread.

@@ -8,14 +8,14 @@ from typing import Any
 
 import xarray as xr
 
-from jbayes.compiler import REWRITES, compile_model
+from jbayes.compiler import compile_model
 from jbayes.language import build
 from jbayes.language.shorthands import SHORTHANDS
 from jbayes.library.distributions import DISTRIBUTIONS
 from jbayes.library.functions import FUNCTIONS
 from jbayes.options import Options
 from jbayes.runtime.run import Run
-from jbayes.storage.restoring import restore
+from jbayes.storage.restoring import restore, switched_off
 from jbayes.storage.results import Results
 from jbayes.storage.scope import FileScope
 
@@ -30,8 +30,7 @@ def rebuild(
         # The name has become a built-in's since the file was saved.
         source = re.sub(rf"(?<![\w.]){name}(?=\s*\()", notebook.rename(name), source)
     graph = build(source, record["data"], notebook, options.prior, lengths=record.get("lengths"))
-    without = [name for name in options.without if name in REWRITES]
-    compiled = compile_model(graph, without, mode=options.traits.mode)
+    compiled = compile_model(graph, switched_off(record), mode=options.traits.mode)
     state, kept = restore(record, tree, compiled)
     run = Run(compiled.target, options, state)
     run.stop()  # One that was saved before it began is stopped too.

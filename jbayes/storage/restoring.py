@@ -10,6 +10,7 @@ import numpy as np
 import xarray as xr
 
 from jbayes.compiler import Compiled
+from jbayes.compiler.rewrites import REMOVING, REWRITES
 from jbayes.errors import ModelError
 from jbayes.graph import Random
 from jbayes.graph.evaluate import before_sampling
@@ -33,6 +34,12 @@ def snapshot_of(run: Mapping[str, Any]) -> Snapshot:
     chains, count = draws.x.shape[:2]
     about = {key: run[key] for key in ("status", "device", "seconds", "objective", "figures")}
     return Snapshot(**about, draws=draws, progress=(Progress("saved", count, count),) * chains)
+
+
+def switched_off(record: Mapping[str, Any]) -> list[str]:
+    """The rewrites that the saved run did without. A file that does not say has every position."""
+    names = record.get("without", [*record["options"]["without"], *REMOVING])
+    return [name for name in names if name in REWRITES]
 
 
 def restore(
@@ -97,6 +104,7 @@ def _sampled_entries(compiled: Compiled) -> dict[str, Any]:
     """Which of each stored variable's unknown entries the sampler holds."""
     masks = [(site.random, site.sampled) for site in compiled.plan.sites]
     masks += [(latent.random, latent.entries) for latent in compiled.plan.metropolis]
+    masks += [(random, None) for random in compiled.plan.swept]
     return {r.name: slice(None) if mask is None else mask[~r.known] for r, mask in masks}
 
 
@@ -121,8 +129,7 @@ def _located(compiled: Compiled, named: Named, earlier: Draws) -> Draws:
 
 def _in_new_coordinates(compiled: Compiled, draws: Draws) -> Draws:
     """The draws with the log density of their positions, and their former kinetic energy."""
-    states = compiled.states(draws.x, draws.z, draws.centring)
-    lp = np.concatenate([compiled.fast(state) for state in states]).reshape(draws.x.shape[:2])
+    lp = compiled.log_density(draws.x, draws.z, draws.centring)
     energy = draws.stats["energy"] + draws.stats["lp"] - lp
     return replace(draws, stats={**draws.stats, "lp": lp, "energy": energy})
 

@@ -51,6 +51,7 @@ def save(
         "release": __version__,
         "name": name,
         "lengths": compiled.graph.lengths,
+        "without": list(compiled.without),
         "sampler": saved.STATE_VERSION,
         "sizes": [compiled.size, compiled.discrete_size],
         "state": state,

@@ -13,6 +13,11 @@ from jbayes.compiler.plan import Plan
 from jbayes.compiler.rewrites.centring import centre_effects
 from jbayes.compiler.rewrites.chains import centre_chains
 from jbayes.compiler.rewrites.circles import join_circles
+from jbayes.compiler.rewrites.integration import (
+    integrate_effects,
+    integrate_processes,
+    sweep_effects,
+)
 from jbayes.compiler.rewrites.jumps import add_jumps
 from jbayes.compiler.rewrites.merging import merge_rows, sufficient_statistics
 from jbayes.compiler.rewrites.recentring import recentre
@@ -32,7 +37,10 @@ class Rewrite(NamedTuple):
 
 
 OF_COORDINATES = (
-    # A rewrite that removes a site goes here, before others refer to that site.
+    # These remove sites, so they come before any other refers to those.
+    Rewrite("integration", integrate_processes),
+    Rewrite("integration", integrate_effects),
+    Rewrite("gibbs", sweep_effects),
     # An angle is never non-centred, so angles are found first.
     Rewrite("centring", join_circles),
     # It gives a stick the location that the next one needs.
@@ -59,6 +67,10 @@ OF_COMPUTATION = (
 
 REWRITES = tuple(dict.fromkeys(rewrite.name for rewrite in (*OF_COORDINATES, *OF_COMPUTATION)))
 """The names that `without=` switches off."""
+
+
+REMOVING = ("integration", "gibbs")
+"""The rewrites that take unknowns out of the position."""
 
 
 def rewritten(plan: Plan, rewrites: Iterable[Rewrite], without: Collection[str]) -> Plan:

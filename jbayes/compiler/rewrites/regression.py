@@ -14,12 +14,11 @@ import numpy as np
 from jbayes.compiler.plan import Plan
 from jbayes.compiler.rewrites.linear import Piece, pieces_of
 from jbayes.compiler.rewrites.merging import LEAST_ROWS, padded_cells
-from jbayes.compiler.terms import Term, depends_on
+from jbayes.compiler.terms import Term, depends_on, normal_of_squares, sum_of_squares
 from jbayes.graph.nodes import Input, Node
 from jbayes.graph.ops import concatenated, constant, expanded, gufunc, matmul, take
 from jbayes.graph.rows import row_kinds
 from jbayes.library import primitives as prim
-from jbayes.library import xp
 from jbayes.library.distributions import DISTRIBUTIONS
 from jbayes.library.xp import Array
 
@@ -45,7 +44,7 @@ def _reduced(term: Term, within_groups: bool) -> Term | None:
         return None
     y, arguments = term.parts()
     mean, rows, span = arguments.pop("mu"), term.node.size, term.span
-    ((spelling, scale),) = arguments.items()
+    (scale,) = arguments.values()
     if not isinstance(y, Input) or scale.size > 1 or rows < LEAST_ROWS:
         return None
     pieces = pieces_of(mean)
@@ -71,13 +70,7 @@ def _reduced(term: Term, within_groups: bool) -> Term | None:
         matmul(constant(factor[:, :-1], span), stacked, span),
     )
 
-    def run(fitted: Array, target: Array, rows: Array, scale: Array) -> Array:
-        distance = xp.sum(xp.square(target - fitted), axis=-1)
-        dist = DISTRIBUTIONS["Normal"](None, mu=0.0, **{spelling: scale})
-        return rows * dist.logpdf(0.0) - distance * (0.5 / xp.square(dist.sigma))
-
-    args = [fitted, constant(factor[:, -1], span), constant(rows, span), scale]
-    node = gufunc(prim.DENSITY.bound(run), args, span, [1, 1, 0, 0])
+    node = normal_of_squares(sum_of_squares(constant(factor[:, -1], span), fitted), rows, arguments)
     note = f"reduced {rows:,} rows to {len(factor):,} by a QR decomposition"
     return Term(term.name, span, node, note=f"{note} within groups" if effects else note)
 

@@ -1,0 +1,69 @@
+"""Integrates Gaussian unknowns out, by a sparse Cholesky factor of their conditional precision.
+
+The marginal density is the joint one at their conditional mean, over the conditional one there. So
+every term stays as it is, and one more holds the determinant. An error in the mean enters only by
+its square, and no gradient need pass through it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from jbayes.compiler.gaussian.system import System
+from jbayes.compiler.plan import Integral
+from jbayes.graph.axes import Axis
+from jbayes.graph.evaluate import Evaluator
+from jbayes.graph.nodes import Node, Random
+from jbayes.graph.ops import constant, gufunc, take
+from jbayes.library import numerics, xp
+from jbayes.library import primitives as prim
+from jbayes.library.sparse import ordering
+from jbayes.library.sparse.cholesky import SparseCholesky
+from jbayes.library.xp import Array
+
+_SOLUTION = prim.Primitive("conditional mean")
+_FIXED = prim.Primitive("fixed", numerics.constant)
+
+
+def sparse_integral(system: System, stages: Sequence[ordering.Stage]) -> Integral:
+    """The integral over the system's unknowns, which the stages eliminate."""
+    cholesky, span = SparseCholesky(stages, system.size, [system.entries]), system.products.span
+
+    def solve(products: Array) -> Array:
+        lead, traced = products.shape[:-1], xp.traced(products)
+        flat = products.ravel() if traced else products.reshape(-1, products.shape[-1]).T
+        tables = cholesky.eliminated(numerics.constant(flat))
+        log_det, mean = cholesky.log_det(tables), cholesky.solution(tables)
+        if traced:
+            log_det = with_gradient(log_det, (flat, cholesky.log_det_gradient(tables)))
+        else:
+            # The terms then show which rows are at fault.
+            mean = np.nan_to_num(mean)
+        volume = system.size * numerics.LOG_ROOT_2PI - 0.5 * log_det
+        return xp.concatenate([mean, volume[None]]).T.reshape(*lead, -1)
+
+    def draw(state: Evaluator, rng: np.random.Generator, count: int) -> dict[Random, np.ndarray]:
+        products = np.broadcast_to(state(system.products), (count, system.entries.length))
+        noise = rng.standard_normal((count, cholesky.rows))
+        drawn = cholesky.solution(cholesky.eliminated(products.T), noise.T)
+        return {random: drawn[places.ravel()].T for random, places in system.places.items()}
+
+    solved = gufunc(_SOLUTION.bound(solve), [system.products], span, [1], (Axis(system.size + 1),))
+    return integral_of(solved, system, draw, int(ordering.cost(stages)), cholesky.width)
+
+
+def integral_of(solved: Node, system: System, *rest: object) -> Integral:
+    """From the node of the unknowns' conditional mean, followed by their term."""
+    span = solved.span
+    means = {
+        random: gufunc(_FIXED, [take(solved, [constant(places, span)], 0, span)], span)
+        for random, places in system.places.items()
+    }
+    return Integral(means, take(solved, [constant(system.size, span)], 0, span), *rest)  # type: ignore[arg-type]
+
+
+def with_gradient(value: Array, *slopes: tuple[Array, Array]) -> Array:
+    """A value that was computed from constants, given each array that it rests on and its slope."""
+    return value + sum(xp.sum(slope * (x - numerics.constant(x))) for x, slope in slopes)
