@@ -17,7 +17,6 @@ from jbayes.graph.ops import free_axes, moved, repeated
 from jbayes.language import links
 from jbayes.language.arguments import bind
 from jbayes.language.conversions import whole_number
-from jbayes.language.foreign import read_foreign
 from jbayes.language.grouping import between_levels, per_level
 from jbayes.language.maps import read_map
 from jbayes.language.protocols import Reads
@@ -70,6 +69,8 @@ def read_distribution(read: Reads, tree: ast.expr, axes: Axes, components: bool 
         cause = f"`{name}` cannot be a part of another distribution."
         raise ModelError(cause, "Give it a line.", span)
     if (function := read.builder.names.function(name)) is not None:
+        from jbayes.language.foreign import read_foreign  # It loads JAX and NumPyro.
+
         return read_foreign(read, function, tree, axes)
     last = name.rpartition(".")[2]
     remedy = did_you_mean(last, [*DISTRIBUTIONS, *SHORTHANDS], "Tab lists them.")

@@ -19,8 +19,7 @@ from jbayes.language.protocols import Reads
 from jbayes.language.result_axes import Place, argument_axes, origins_of
 from jbayes.language.syntax import span_of, text_of
 from jbayes.language.user_functions import read_arguments
-from jbayes.library.distributions import Foreign
-from jbayes.library.distributions.foreign import Description
+from jbayes.library.distributions.foreign import Description, Foreign
 
 
 def read_foreign(read: Reads, function: Any, tree: ast.Call, axes: Axes) -> Dist:
