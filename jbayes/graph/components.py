@@ -28,8 +28,8 @@ def _sources_along(along: Along) -> list[Along]:
 def _causes_along(along: Along) -> list[Along]:
     """The same, and on through a `~` line to the arguments that differ by component."""
     node, axis = along
-    if isinstance(node, Take) and (picked := _picked_axis(along)):
-        return [picked, *row_parents(along)]
+    if isinstance(node, Take) and _picks_fixed_positions(node, axis):
+        return [(node.source, node.first - node.source.ndim), *row_parents(along)]
     if not isinstance(node, Random):
         return _sources_along(along)
     loop = axis + len(node.dist.event)
@@ -42,15 +42,11 @@ def _causes_along(along: Along) -> list[Along]:
     ]
 
 
-def _picked_axis(along: Along) -> Along | None:
-    """The source's axis, if this is a slice of it or a list of fixed positions in it."""
-    node, axis = along
-    assert isinstance(node, Take)
-    fixed = len(node.indices) == 1 and not any(map(_is_drawn, node.indices))
-    if fixed and node.first <= axis + node.ndim < node.ndim - node.after:
-        plain = node.axes[axis].kind == "positions"
-        return (node.source, node.first - node.source.ndim) if plain else None
-    return None
+def _picks_fixed_positions(node: Take, axis: int) -> bool:
+    """Whether the axis is a slice of the source's, or a list of fixed positions in it."""
+    fixed = len(node.indices) == 1 and not _is_drawn(node.indices[0])
+    indexed = node.first <= axis + node.ndim < node.ndim - node.after
+    return fixed and indexed and node.axes[axis].kind == "positions"
 
 
 def _is_opaque(node: Node) -> bool:

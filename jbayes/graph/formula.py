@@ -11,7 +11,7 @@ axis runs over the *events*, among which a step chooses. Any further axes are th
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -19,10 +19,11 @@ from typing import Any
 import numpy as np
 
 from jbayes.errors import ModelError, Span
-from jbayes.graph.axes import UNIT, Axis
-from jbayes.graph.evaluate import compute, stretched
+from jbayes.graph.axes import UNIT
+from jbayes.graph.evaluate import stretched
 from jbayes.graph.nodes import Input, Node, Op, Take, ancestors, is_op
 from jbayes.graph.ops import constant, gufunc, repeated, take
+from jbayes.graph.provenance import origins
 from jbayes.graph.rows import picked
 from jbayes.library import primitives as prim
 from jbayes.library import xp
@@ -136,7 +137,11 @@ class Formula:
             return self._take(node, index, used)
         assert isinstance(node, Op)
         if node.primitive.moves:
-            return self._one_of(_origins(node, index), used, node.span)
+            options = [
+                (arg, np.unravel_index(np.maximum(at, 0), arg.shape) if arg.ndim else (), at >= 0)
+                for arg, at in zip(node.args, origins(node, index), strict=True)
+            ]
+            return self._one_of(options, used, node.span)
         loops, inner = index[: node.ndim - node.core], index[node.ndim - node.core :]
         if is_op(node, prim.WHERE) and isinstance(condition := node.args[0], Input):
             chosen = condition.value[_broadcast_from(loops, condition.shape)]
@@ -156,10 +161,9 @@ class Formula:
         return self.apply(partial(_pick, node.shape[-node.core :]), [result, *picks])
 
     def _one_of(
-        self, options: Iterable[tuple[Node, Index, np.ndarray]], used: np.ndarray, span: Span
+        self, options: list[tuple[Node, Index, np.ndarray]], used: np.ndarray, span: Span
     ) -> Part:
         """Each entry from the node in whose mask it is."""
-        options = list(options)
         options = [each for each in options if (used & each[2]).any()] or options[:1]
         *others, (result, _) = [(self.at(x, at, used & mask), mask) for x, at, mask in options]
         for part, mask in others:
@@ -199,19 +203,6 @@ def _broadcast_from(index: Index, shape: tuple[int, ...]) -> Index:
     )
 
 
-def _origins(node: Op, index: Index) -> Iterator[tuple[Node, Index, np.ndarray]]:
-    """For an operation that only moves entries: each argument, its index, and where it is taken."""
-    starts = np.cumsum([0, *(arg.size for arg in node.args)])
-    numbers = [
-        s + np.arange(a.size).reshape(a.shape) for s, a in zip(starts, node.args, strict=False)
-    ]
-    found = np.broadcast_to(compute(node, numbers), node.shape)[index]
-    for start, arg in zip(starts, node.args, strict=False):
-        mask = (start <= found) & (found < start + arg.size)
-        flat = np.where(mask, found - start, 0)
-        yield arg, np.unravel_index(flat, arg.shape) if arg.ndim else (), mask
-
-
 def _gathered(node: Node, index: Index, used: np.ndarray) -> Node:
     """The entries as a node. It reads no unknown and no gap in the events that do not use it."""
     span = node.span
@@ -220,15 +211,11 @@ def _gathered(node: Node, index: Index, used: np.ndarray) -> Node:
     rows, places = np.unique(index[0], return_inverse=True)
     if not isinstance(node, Input) and 2 * len(rows) < node.shape[0]:
         node, index = picked(node, 0, rows), (places.reshape(index[0].shape), *index[1:])
-    node = take(node, [_positions(each, span) for each in index], 0, span)
+    node = take(node, [constant(each, span) for each in index], 0, span)
     whole = isinstance(node, Input) and node.filled is node.value
     if used.all() or whole or node.shape[0] == 1:
         return node
-    return gufunc(prim.SELECT, [_positions(used, span), node, constant(1, span)], span)
-
-
-def _positions(values: np.ndarray, span: Span) -> Input:
-    return constant(values, span, tuple(map(Axis, values.shape)))
+    return gufunc(prim.SELECT, [constant(used, span), node, constant(1, span)], span)
 
 
 def _pick(sizes: Sequence[int], value: Array, *positions: Array) -> Array:

@@ -11,6 +11,7 @@ from jbayes.errors import ModelError, Span
 from jbayes.graph.axes import where_in
 from jbayes.graph.dependence import reach
 from jbayes.graph.nodes import Dist, Input, Node, ancestors, name_of
+from jbayes.graph.rows import any_in_row
 from jbayes.library.distributions import Choice, FixedMeasure
 
 
@@ -64,11 +65,8 @@ def _gap(source: Input, columns: Mapping[str, Column]) -> GapError:
         return GapError(cause, "Give every level a row.", source.span)
     name, column = gappy[0], columns[gappy[0]]
     gaps = np.isnan(column.values)
-    here = (
-        where_in(source.axes[:1], gaps.reshape(len(gaps), -1).any(axis=1))
-        if gaps.ndim and source.shape[:1] == gaps.shape[:1]
-        else ""
-    )
+    by_row = gaps.ndim and source.shape[:1] == gaps.shape[:1]
+    here = where_in(source.axes[:1], any_in_row(gaps)) if by_row else ""
     count = f"{gaps.sum():,} missing {'values' if gaps.sum() > 1 else 'value'}"
     remedy = f"Add a line that imputes them, such as {_imputing_line(name, column)}, or drop"
     remedy += " those rows yourself."
@@ -92,7 +90,7 @@ def uncovered_gaps(column: Input, covered: np.ndarray, line: str, span: Span | N
         " drop those rows yourself."
     )
     if covered.any() and gaps.any() and column.ndim:
-        rows = np.flatnonzero(gaps.reshape(len(gaps), -1).any(axis=1))
+        rows = np.flatnonzero(any_in_row(gaps))
         first, last = rows[0], rows[-1] + 1
         part = f"{spelled}[{first}:{last}]"
         if covered[first:last].any():

@@ -54,9 +54,8 @@ def solved(bodies: Mapping[Node, Node], span: Span) -> list[Node]:
         columns = np.arange(math.prod(inner))
         index = [each[None] for each in np.unravel_index(columns, inner)] if inner else []
         index.insert(along[0], series.order[:, None])
-        results.append(
-            (formula.at(body, tuple(index), np.ones((axis.size, 1), bool)), len(columns))
-        )
+        result = formula.at(body, tuple(index), np.ones((axis.size, 1), bool))
+        results.append((result, len(columns)))
         grids = series.rank.reshape(-1, *[1] * len(inner)), width + columns.reshape(1, *inner)
         step, column = (np.moveaxis(grid, 0, along[0]) for grid in grids)
         places[state], width = (step, column), width + len(columns)

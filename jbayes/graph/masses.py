@@ -15,7 +15,7 @@ import numpy as np
 from jbayes.errors import ModelError, pointing_at
 from jbayes.graph.axes import broadcast, where_in
 from jbayes.graph.evaluate import instantiate, with_unknown_arguments
-from jbayes.graph.nodes import Dist, Input, Node, Random, randoms_in
+from jbayes.graph.nodes import Dist, Input, Node, Random, per_event, randoms_in
 from jbayes.graph.ops import constant, density
 from jbayes.graph.possible import Source, joint_states, sources_of, values_at
 from jbayes.library.distributions import Choice, FixedMeasure, readings
@@ -69,12 +69,8 @@ def scoring(dist: Dist, data: Input, scored: np.ndarray) -> Scoring:
     found = np.bitwise_or.reduce(np.where(allowed, ways, 0), axis=states)
     mass = (found & readings.MASS) != 0
     left = _allowed(sources, allowed & (~mass | ((ways & readings.MASS) != 0)), scored)
-    return Scoring(
-        ways=found,
-        mass=mass,
-        contested=(usual != mass).any(axis=states),
-        ruled_out=mass & ~left.any(axis=states),
-    )
+    contested, ruled_out = (usual != mass).any(axis=states), mass & ~left.any(axis=states)
+    return Scoring(found, mass, contested, ruled_out)
 
 
 def _reader(dist: Dist, data: Input, nodes: Sequence[Node]) -> Node:
@@ -195,10 +191,10 @@ def for_line(random: Random, data: Input | None) -> Random:
     require_comparable(random.dist)
     if data is None:
         return random
-    scored = random.known.any(axis=tuple(range(len(random.events), random.ndim)))
+    scored = per_event(random, random.known)
     if scored.any():
         _require_constant(random)
-    dist = with_fixed_measure(random.dist, data, random.name, np.asarray(scored))
+    dist = with_fixed_measure(random.dist, data, random.name, scored)
     return random if dist is random.dist else replace(random, dist=dist)
 
 

@@ -147,8 +147,7 @@ def chosen(mask: np.ndarray, yes: Node, no: Node) -> Node:
 
 def stacked(items: Sequence[Node], span: Span) -> Node:
     """The items along a new last axis."""
-    out = (Axis(len(items), listed=True),)
-    return gufunc(prim.STACK, items, span, out=out)
+    return gufunc(prim.STACK, items, span, out=(Axis(len(items), listed=True),))
 
 
 def concatenated(items: Sequence[Node], span: Span) -> Node:

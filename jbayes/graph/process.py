@@ -40,9 +40,8 @@ def find_processes(randoms: Sequence[Random], nodes: Sequence[Node]) -> Iterator
     for random in randoms:
         for part in random.dist.parts():
             logs, mixture = _log_weights(part), part.traits.mixture
-            if logs is None or not (mixture or random.data is None):
-                continue
-            yield _process(random, logs, part if mixture else None, nodes)
+            if logs is not None and (mixture or random.data is None):
+                yield _process(random, logs, part if mixture else None, nodes)
 
 
 def _process(random: Random, logs: Node, mixture: Dist | None, nodes: Sequence[Node]) -> Process:

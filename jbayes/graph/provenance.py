@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -66,12 +67,16 @@ def _moved_from(recipe: Node) -> list[np.ndarray] | None:
     assert isinstance(recipe, Op)
     if not (recipe.primitive.moves or recipe.primitive == prim.REPEAT):
         return None
-    starts = np.cumsum([0, *(argument.size for argument in arguments)])
-    found = compute(recipe, [*map(_numbered, arguments, starts)])
-    found = np.broadcast_to(found, recipe.shape)
+    return origins(recipe)
+
+
+def origins(op: Op, index: Any = ()) -> list[np.ndarray]:
+    """The same for an operation that is known to move entries, at an index of its own."""
+    starts = np.cumsum([0, *(argument.size for argument in op.args)])
+    found = np.broadcast_to(compute(op, [*map(_numbered, op.args, starts)]), op.shape)[index]
     return [
         np.where((start <= found) & (found < start + argument.size), found - start, -1)
-        for start, argument in zip(starts, arguments, strict=False)
+        for start, argument in zip(starts, op.args, strict=False)
     ]
 
 

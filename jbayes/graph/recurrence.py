@@ -14,6 +14,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy
 
 from jbayes.errors import ModelError
 from jbayes.graph.axes import where_in
@@ -22,6 +23,7 @@ from jbayes.graph.evaluate import before_sampling, instantiate
 from jbayes.graph.formula import Formula, Part, Read, whole_series
 from jbayes.graph.nodes import Dist, Input, Loop, Node, Op, Random, ancestors, causes, randoms_in
 from jbayes.graph.ops import constant
+from jbayes.graph.rows import any_in_row
 
 
 def tie(random: Random, dist: Dist) -> None:
@@ -141,7 +143,7 @@ class Schedule:
     def _stage(self, state: Random | Loop, mask: np.ndarray) -> Stage:
         rank = len(state.events) if isinstance(state, Random) else 1
         by_event = mask.reshape(-1, *state.shape[rank:])
-        events = np.flatnonzero(by_event.reshape(len(by_event), -1).any(axis=1))
+        events = np.flatnonzero(any_in_row(by_event))
         flat = np.arange(state.size).reshape(by_event.shape)[events]
         used = np.ones(len(events), bool)
         if isinstance(state, Loop):
@@ -168,8 +170,6 @@ class Schedule:
     @cached_property
     def _reads(self) -> Any:
         """A sparse matrix of the events, in which each row marks those that it reads."""
-        from scipy.sparse import csr_array
-
         owners = {state: np.full(state.size, -1) for state in self.states}
         for stage in self.stages:
             owners[stage.state][stage.flat[stage.wanted]] = stage.start + stage.wanted.nonzero()[0]
@@ -180,17 +180,16 @@ class Schedule:
                 linked = read.used & (sources >= 0)
                 links.append(np.stack([stage.start + linked.nonzero()[0], sources[linked]]))
         ends = np.hstack(links)
-        return csr_array((np.ones(ends.shape[1]), tuple(ends)), shape=(self.size,) * 2)
+        return scipy.sparse.csr_array((np.ones(ends.shape[1]), tuple(ends)), shape=(self.size,) * 2)
 
     def with_their_past(self, entries: Mapping[Random, np.ndarray]) -> dict[Random, np.ndarray]:
         """These of the wanted entries, with all that their distributions read in turn."""
-        from scipy.sparse.csgraph import dijkstra
-
         stages = {s.state: s for s in self.stages if isinstance(s.state, Random)}
         seeds = [s.start + entries[x].flat[s.flat].nonzero()[0] for x, s in stages.items()]
         found = {line: np.zeros(line.shape, bool) for line in entries}
         if sum(map(len, seeds)):
-            distances = dijkstra(self._reads, indices=np.concatenate(seeds), min_only=True)
+            starts = np.concatenate(seeds)
+            distances = scipy.sparse.csgraph.dijkstra(self._reads, indices=starts, min_only=True)
             for line, stage in stages.items():
                 read = np.isfinite(distances[stage.start :][: len(stage.flat)])
                 found[line].flat[stage.flat[read]] = stage.wanted[read]
@@ -213,9 +212,8 @@ class Schedule:
             stage = self.stages[stages[order[start]]]
             first, last = (int(order[at]) - stage.start for at in (start, stop - 1))
             in_a_row = last - first == stop - start - 1
-            steps.append(
-                (stage, slice(first, last + 1) if in_a_row else order[start:stop] - stage.start)
-            )
+            events = slice(first, last + 1) if in_a_row else order[start:stop] - stage.start
+            steps.append((stage, events))
         return steps
 
     def _circular(self, stuck: np.ndarray) -> ModelError:

@@ -86,7 +86,7 @@ def first_rows(node: Node, rows: np.ndarray, axis: Axis | None = None, place: in
 
 def picked(node: Node, place: int, positions: np.ndarray) -> Node:
     """The node at some positions along one axis, which become rows of their own."""
-    return take_rows([(node, place - node.ndim)], row_index(positions, node.span))[0]
+    return first_rows(node, positions, Axis(len(positions), "rows"), place)
 
 
 def dist_rows(dist: Dist, size: int, loops: int) -> list[Along | Node]:

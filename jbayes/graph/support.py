@@ -10,7 +10,7 @@ from jbayes.data.hints import quoted
 from jbayes.errors import ModelError
 from jbayes.graph.axes import where_in
 from jbayes.graph.evaluate import before_sampling
-from jbayes.graph.nodes import Random
+from jbayes.graph.nodes import Random, per_event
 
 
 def check_support(random: Random) -> None:
@@ -26,7 +26,7 @@ def check_support(random: Random) -> None:
             )
     if random.data is None or not random.known.any():
         return
-    whole = random.known.all(axis=tuple(range(len(random.events), random.ndim)))
+    whole = ~per_event(random, ~random.known)
     with np.errstate(all="ignore"):
         outside = known.outside(np.where(random.known, random.data, 1.0)) & whole
     if np.any(outside):

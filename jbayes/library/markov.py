@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 
 from jbayes.library import quick_log, xp
-from jbayes.library.numerics import constant, log, masked
+from jbayes.library.numerics import logsumexp
 from jbayes.library.xp import Array, traced
 
 _MOST_STATES, _FEW_STEPS = 5, 256
@@ -43,9 +43,7 @@ def lanes_for(steps: int, states: int) -> int:
 
 def log_total(table: Array) -> Array:
     """The log of the sum of exponentials over the states, which are the first axis."""
-    top = xp.max(constant(table), axis=0)
-    top = masked(xp.isinf(top), top, 0.0)
-    return log(xp.sum(xp.exp(table - top), axis=0)) + top
+    return logsumexp(table, 0)
 
 
 def _sum_and_shares(terms: Sequence[Array]) -> tuple[Array, Callable[[Sequence[Array]], Array]]:

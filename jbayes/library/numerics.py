@@ -135,11 +135,11 @@ def logaddexp(a: Array, b: Array) -> Array:
     return high + quick_log.log1p(xp.exp(low - masked(high == -np.inf, high, 0.0)))
 
 
-def logsumexp(a: Array) -> Array:
-    """The log of the sum of exponentials along the last axis."""
-    top = xp.max(constant(a), axis=-1, keepdims=True)
+def logsumexp(a: Array, axis: int = -1) -> Array:
+    """The log of the sum of exponentials along an axis."""
+    top = xp.max(constant(a), axis=axis, keepdims=True)
     top = masked(xp.isinf(top), top, 0.0)
-    return log(xp.sum(xp.exp(a - top), axis=-1)) + top[..., 0]
+    return log(xp.sum(xp.exp(a - top), axis=axis)) + top.squeeze(axis)
 
 
 def log_sigmoids(t: Array) -> tuple[Array, Array]:

@@ -11,7 +11,8 @@ from numpy.testing import assert_allclose
 from scipy import integrate, stats
 
 from jbayes.errors import ModelError
-from jbayes.library.distributions import DISTRIBUTIONS, Choice, Foreign
+from jbayes.library.distributions import DISTRIBUTIONS, Choice
+from jbayes.library.distributions.foreign import Foreign
 
 D = SimpleNamespace(**DISTRIBUTIONS)
 inf = np.inf
@@ -104,7 +105,7 @@ CASES = {
         lambda x: 0.8 * G.pdf(x) * (x < 4),
         {0.0: 0.2, 4.0: 0.8 * G.sf(4)},
     ),
-    "choice": (lambda s: Choice(s - 2, gamma(s), normal(s)), G.pdf, {}),
+    "choice": (lambda s: Choice(condition=s - 2, yes=gamma(s), no=normal(s)), G.pdf, {}),
 }
 X = np.array([-3.0, -0.5, 0, 0.25, 1, 3, 4.5, 5, 9])
 EDGES = np.array([-40.0, -3, -1, -0.5, 0, 0.25, 0.5, 1, 2, 3, 4, 4.5, 5, 9, 60])
@@ -217,11 +218,13 @@ def test_rows_of_a_mixture_have_their_own_weights_and_components():
 def test_a_bad_component_voids_a_mixture_but_not_the_other_branch():
     good, bad = normal(1), D.Normal(mu=0, sigma=-1)
     assert D.Mixture(w=[0.5, 0.5], d=[good, bad]).logpdf(0.0) == -inf
-    assert_allclose(Choice(np.array([1, 0]), good, bad).logpdf(0.0), [N.logpdf(0), -inf])
+    assert_allclose(
+        Choice(condition=np.array([1, 0]), yes=good, no=bad).logpdf(0.0), [N.logpdf(0), -inf]
+    )
 
 
 def test_an_unknown_condition_leaves_every_count_possible():
-    d = Choice(np.nan, D.Bernoulli(p=0.5), D.DiscreteUniform(lower=1, upper=4))
+    d = Choice(condition=np.nan, yes=D.Bernoulli(p=0.5), no=D.DiscreteUniform(lower=1, upper=4))
     assert d.bounds() == (0, 4)
     assert list(d.outside(np.array([0.0, 4, 5]))) == [False, False, True]
 

@@ -285,7 +285,7 @@ def test_a_bad_covariance_has_no_density_and_spoils_no_gradient(size, fault, tra
 
 def test_a_condition_chooses_between_vectors():
     parts = [D.MvNormal(4, mu=mu, cov=covariance(4)) for mu in (MU, MU + 100)]
-    d = Choice(np.array([1.0, 0.0]), *parts)
+    d = Choice(condition=np.array([1.0, 0.0]), yes=parts[0], no=parts[1])
     x = d.sample(np.random.default_rng(0), (2, 4))
     assert_allclose(d.logpdf(x), [parts[0].logpdf(x[0]), parts[1].logpdf(x[1])])
     assert_allclose(x, d.mean(), atol=6)

@@ -18,10 +18,9 @@ from jbayes.library.distributions import (
 )
 from jbayes.library.distributions.base import Distribution, Param
 from jbayes.library.distributions.choice import Choice
-from jbayes.library.distributions.foreign import Foreign
 from jbayes.library.distributions.measure import FixedMeasure
 
-__all__ = ["DISTRIBUTIONS", "KINDS", "Choice", "Distribution", "FixedMeasure", "Foreign", "Param"]
+__all__ = ["DISTRIBUTIONS", "KINDS", "Choice", "Distribution", "FixedMeasure", "Param"]
 
 KINDS: dict[str, list[type[Distribution]]] = {
     "Real": [

@@ -9,18 +9,11 @@ import scipy
 
 from jbayes.errors import ModelError
 from jbayes.library import quick_log, xp
-from jbayes.library.distributions.base import Param, Shape
+from jbayes.library.distributions.base import Param
 from jbayes.library.distributions.domains import ALL_POSITIVE, POSITIVE
 from jbayes.library.distributions.real import GaussianShape, LocationScale
 from jbayes.library.distributions.sequential import BY_AND_ALONG, Sequential
-from jbayes.library.numerics import (
-    LOG_ROOT_2PI,
-    either,
-    masked,
-    pick,
-    select,
-    trailing,
-)
+from jbayes.library.numerics import LOG_ROOT_2PI, either, masked, pick, select, trailing
 from jbayes.library.xp import Array, traced
 
 _STATIONARY = "`phi` must be stationary (a single one, between -1 and 1)"
@@ -79,9 +72,6 @@ class AR(Sequential):
         self._own = predictor(self._phi, runs.step)
         self._require(_STATIONARY, xp.any(xp.atleast_1d(self._own.unstable), axis=-1))
 
-    def _excluded(self, x: Array) -> Array:
-        return np.False_
-
     def _each(self, x: Array) -> Array:
         """The log density of each entry given those before it, in the layout of the runs."""
         own, order = self._own, self._phi.shape[-1]
@@ -118,9 +108,6 @@ class AR(Sequential):
     def _mean(self) -> Array:
         return 0.0 if self.mu is None else self.mu
 
-    def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
-        return self._conditional(rng, np.zeros(shape), np.zeros(self.size, bool))
-
     def _beginnings(self, known: np.ndarray) -> np.ndarray:
         """The known entries in the layout of the runs, if none follows an unknown one."""
         known = self.runs.arranged(known)
@@ -146,12 +133,8 @@ class AR(Sequential):
             alike = np.shape(values)[-1 - core :][:1] == (1,) or not np.ndim(values)
             return values if alike else np.take(values, kept, axis=-1 - core)
 
-        whole, centre, known = (
-            np.array(self.runs.arranged(x), float),
-            part(self._centre),
-            part(known),
-        )
-        x = part(whole)
+        whole = np.array(self.runs.arranged(x), float)
+        x, centre, known = part(whole), part(self._centre), part(known)
         noise = part(self._sigma) / np.sqrt(part(own.precision)) * rng.standard_normal(x.shape)
         given = np.where(known, x - centre, noise)
         # The recursions of all the draws, end to end, are one banded triangular system.
@@ -160,13 +143,8 @@ class AR(Sequential):
         weights = np.where(settled, 0.0, -part(own.weights, 1))
         bands[..., :order] = np.nan_to_num(weights[..., ::-1])
         # Nothing that is not finite may pass from one draw into the next.
-        solved, _ = scipy.linalg.lapack.dtbtrs(
-            bands.reshape(-1, order + 1).T,
-            np.where(np.isfinite(given), given, 0.0).ravel(),
-            "U",
-            "T",
-            "U",
-        )
+        finite, bands = np.where(np.isfinite(given), given, 0.0), bands.reshape(-1, order + 1)
+        solved, _ = scipy.linalg.lapack.dtbtrs(bands.T, finite.ravel(), "U", "T", "U")
         whole[..., kept] = solved.reshape(x.shape) + (centre + 0 * given.sum(-1, keepdims=True))
         return self.runs.restored(whole)
 

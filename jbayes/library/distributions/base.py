@@ -81,6 +81,12 @@ class Distribution:
     normalised: bool = True
     """False if the density lacks a constant, which may depend on the arguments."""
     has_cdf: bool = False
+    ends: tuple[float, float] = -np.inf, np.inf
+    """Of the support. A family whose ends depend on its arguments writes `bounds` instead."""
+    in_words: str = "finite"
+    """The same for `support`."""
+    sound_outside: ClassVar[bool] = False
+    """Whether `_logpdf` may be given any value, and so needs no stand-ins."""
     coordinates: str | None = None
     """A name for the map of `from_free`, or None if the value depends on the arguments."""
     matrix_scale: bool = False
@@ -216,7 +222,7 @@ class Distribution:
 
     def _excluded(self, x: Array) -> Array:
         """The events that `_logpdf` must not see."""
-        return self.outside(x)
+        return np.False_ if self.sound_outside else self.outside(x)
 
     def _filler(self) -> Array:
         """An event at which `_logpdf` has a finite gradient."""
@@ -274,6 +280,9 @@ class Distribution:
         return np.asarray(masked(failed, usable._sample(rng, tuple(shape)), np.nan), dtype=float)
 
     def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
+        """A family that writes `_conditional` has this already, with no entry known."""
+        if self.proper:
+            return self._conditional(rng, np.zeros(shape), np.zeros(self.event_shape, bool))
         raise ModelError(
             f"`{type(self).__name__}` is improper, so nothing can be drawn from it.",
             "Give the variable a proper prior, such as a wide `Normal` or `HalfNormal`.",
@@ -285,7 +294,7 @@ class Distribution:
 
     def bounds(self) -> tuple[Array, Array]:
         """The support's two ends for each entry, infinite where it has none."""
-        return -np.inf, np.inf
+        return self.ends
 
     def outside(self, x: Array) -> Array:
         """Which events cannot be observed."""
@@ -293,7 +302,7 @@ class Distribution:
 
     def support(self) -> str:
         """What can be observed, in words that follow "must be": "a whole number from 0 to n"."""
-        return "finite"
+        return self.in_words
 
     def free_shape(self) -> Shape:
         """The unconstrained shape of one event: `()`, or `(size - 1,)` for a simplex."""

@@ -12,14 +12,7 @@ from jbayes.library.distributions.domains import FINITE, NON_NEGATIVE
 from jbayes.library.distributions.positive import ALPHA, BETA
 from jbayes.library.distributions.scalar import Cumulative, Scalar
 from jbayes.library.distributions.tails import Tails, beta_tails
-from jbayes.library.numerics import (
-    TINY,
-    log,
-    log_beta,
-    log_gamma_draws,
-    log_sigmoids,
-    masked,
-)
+from jbayes.library.numerics import TINY, log, log_beta, log_gamma_draws, log_sigmoids, masked
 from jbayes.library.xp import Array
 
 
@@ -27,6 +20,7 @@ class Uniform(Cumulative):
     """Constant density from `lower` to `upper`."""
 
     params = (Param("lower", domain=FINITE), Param("upper", domain=FINITE))
+    in_words = "between `lower` and `upper`"
 
     def _prepare(self) -> None:
         empty = self.lower >= self.upper
@@ -35,9 +29,6 @@ class Uniform(Cumulative):
 
     def bounds(self) -> tuple[Array, Array]:
         return self.lower, self.upper
-
-    def support(self) -> str:
-        return "between `lower` and `upper`"
 
     def _logpdf(self, x: Array) -> Array:
         return -xp.log(self._width)
@@ -58,12 +49,8 @@ class Beta(Cumulative):
     params = (ALPHA, BETA)
     closed = False
     coordinates = "logit"
-
-    def bounds(self) -> tuple[Array, Array]:
-        return 0.0, 1.0
-
-    def support(self) -> str:
-        return "strictly between 0 and 1"
+    ends = 0.0, 1.0
+    in_words = "strictly between 0 and 1"
 
     def _logpdf(self, x: Array) -> Array:
         kernel = (self.alpha - 1) * xp.log(x) + (self.beta - 1) * xp.log1p(-x)
@@ -95,12 +82,8 @@ class VonMises(Scalar):
     params = (Param("mu"), Param("kappa", domain=NON_NEGATIVE))
     circular = True
     coordinates = "angle"
-
-    def bounds(self) -> tuple[Array, Array]:
-        return -math.pi, math.pi
-
-    def support(self) -> str:
-        return "an angle in radians, from -π to π"
+    ends = -math.pi, math.pi
+    in_words = "an angle in radians, from -π to π"
 
     def _logpdf(self, x: Array) -> Array:
         kernel = -2 * self.kappa * xp.square(xp.sin(0.5 * (x - self.mu)))

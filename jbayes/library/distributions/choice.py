@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -11,14 +10,7 @@ from jbayes.library import xp
 from jbayes.library.distributions.base import Distribution, Param, Shape
 from jbayes.library.distributions.mixtures import OneOf
 from jbayes.library.distributions.tails import Tails
-from jbayes.library.numerics import (
-    both,
-    either,
-    masked,
-    never,
-    select,
-    trailing,
-)
+from jbayes.library.numerics import both, either, masked, never, select, trailing
 from jbayes.library.xp import Array, traced
 
 
@@ -30,12 +22,6 @@ class Choice(OneOf):
         Param("yes", kind="distribution"),
         Param("no", kind="distribution"),
     )
-
-    def __init__(self, *given: Any, **arguments: Any) -> None:
-        """Built as `Choice(condition, yes, no)`, or like any other family."""
-        if len(given) == 3:
-            arguments = dict(zip(("condition", "yes", "no"), given, strict=True))
-        super().__init__(None, **arguments)
 
     def _prepare(self) -> None:
         self._join([self.yes, self.no])

@@ -11,13 +11,7 @@ import numpy as np
 from jbayes.library import linalg, xp
 from jbayes.library.distributions.base import Distribution, Param, Shape
 from jbayes.library.distributions.domains import POSITIVE, off_one
-from jbayes.library.numerics import (
-    LOG_2,
-    log_beta,
-    log_gamma_draws,
-    log_sigmoids,
-    trailing,
-)
+from jbayes.library.numerics import LOG_2, log_beta, log_gamma_draws, log_sigmoids, trailing
 from jbayes.library.xp import Array
 
 
@@ -31,6 +25,8 @@ class LKJCholesky(Distribution):
     event_rank = 2
     coordinates = "partial correlations"
     singular = True
+    ends = -1.0, 1.0
+    in_words = "the lower Cholesky factor of a correlation matrix"
 
     def _prepare(self) -> None:
         self.size = int(self.n)
@@ -42,15 +38,9 @@ class LKJCholesky(Distribution):
     def _constant(self) -> Array:
         return -xp.sum(log_beta(0.5, self._concentrations()), axis=-1)
 
-    def bounds(self) -> tuple[Array, Array]:
-        return -1.0, 1.0
-
     def outside(self, x: Array) -> Array:
         rows = off_one(xp.square(x)) | (linalg.diagonal(x) <= 0)
         return xp.any(rows | np.any(abs(xp.triu(x, 1)) > 0, axis=-1), axis=-1)
-
-    def support(self) -> str:
-        return "the lower Cholesky factor of a correlation matrix"
 
     def _logpdf(self, x: Array) -> Array:
         powers = 2 * trailing(self.eta) + (self.size - 3 - np.arange(self.size))

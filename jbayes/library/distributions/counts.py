@@ -58,12 +58,8 @@ class Count(Scalar):
     """A whole number from 0."""
 
     discrete = True
-
-    def bounds(self) -> tuple[Array, Array]:
-        return 0.0, np.inf
-
-    def support(self) -> str:
-        return "a whole number from 0"
+    ends = 0.0, np.inf
+    in_words = "a whole number from 0"
 
     @cached_property
     def _chances(self) -> tuple[Array, Array]:
@@ -74,12 +70,8 @@ class Bernoulli(Count, Cumulative):
     """1 with probability `p`, and otherwise 0."""
 
     params = (P,)
-
-    def bounds(self) -> tuple[Array, Array]:
-        return 0.0, 1.0
-
-    def support(self) -> str:
-        return "0 or 1"
+    ends = 0.0, 1.0
+    in_words = "0 or 1"
 
     def _logpdf(self, x: Array) -> Array:
         sign = 2 * x - 1
@@ -101,12 +93,10 @@ class Binomial(Count, Cumulative):
     """Successes in `n` trials, each with probability `p`."""
 
     params = (Param("n", domain=COUNT), P)
+    in_words = "a whole number from 0 to `n`"
 
     def bounds(self) -> tuple[Array, Array]:
         return 0.0, self.n
-
-    def support(self) -> str:
-        return "a whole number from 0 to `n`"
 
     def _logpdf(self, x: Array) -> Array:
         log_p, log_q = self._chances
@@ -146,8 +136,7 @@ class Poisson(Rated):
     def _tails(self, x: Array) -> Tails:
         if never(x != 0):
             return _at_zero(-self._mean())
-        upper, lower = gamma_tails(x + 1, self._log_mean())
-        return lower, upper
+        return gamma_tails(x + 1, self._log_mean())[::-1]
 
     def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
         return poisson_draws(rng, self._mean(), shape)
@@ -211,12 +200,10 @@ class BetaBinomial(Count, Cumulative):
         Param("alpha", keyword_only=True, domain=POSITIVE),
         Param("beta", keyword_only=True, domain=POSITIVE),
     )
+    in_words = "a whole number from 0 to `n`"
 
     def bounds(self) -> tuple[Array, Array]:
         return 0.0, self.n
-
-    def support(self) -> str:
-        return "a whole number from 0 to `n`"
 
     def _logpdf(self, x: Array) -> Array:
         ways = log_rising(self.alpha, x) + log_rising(self.beta, self.n - x)
@@ -243,6 +230,7 @@ class DiscreteUniform(Cumulative):
 
     params = (Param("lower", domain=WHOLE), Param("upper", domain=WHOLE))
     discrete = True
+    in_words = "a whole number from `lower` to `upper`"
 
     def _prepare(self) -> None:
         empty = self.lower > self.upper
@@ -251,9 +239,6 @@ class DiscreteUniform(Cumulative):
 
     def bounds(self) -> tuple[Array, Array]:
         return self.lower, self.upper
-
-    def support(self) -> str:
-        return "a whole number from `lower` to `upper`"
 
     def _logpdf(self, x: Array) -> Array:
         return -xp.log(self._count)

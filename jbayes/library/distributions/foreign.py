@@ -1,4 +1,7 @@
-"""A notebook's NumPyro distribution class, standing after `~`."""
+"""A notebook's NumPyro distribution class, standing after `~`.
+
+It loads JAX and NumPyro, so it is imported only once a model has such a line.
+"""
 
 from __future__ import annotations
 
@@ -8,8 +11,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+from numpyro import distributions
+from numpyro.distributions import biject_to, constraints
 
+from jbayes.backend.threads import own_settings
 from jbayes.errors import ModelError
 from jbayes.library.distributions import readings
 from jbayes.library.distributions.base import Distribution, Shape
@@ -93,10 +101,6 @@ class Foreign(Distribution):
 
     def _run(self, task: Callable[..., Any], *values: Array, rank: int = 0, **static: Any) -> Any:
         """`task(distribution, *values)`. Results are padded to `rank` axes, besides the draws'."""
-        import jax
-
-        from jbayes.backend.threads import own_settings
-
         inputs = [*self._arrays, *values]
         axes = tuple(0 if len(v) > 1 else None for v in inputs) if self._batched else ()
         if self._batched:
@@ -157,9 +161,6 @@ class Foreign(Distribution):
 def _compiled(
     recipe: _Recipe, task: Any, axes: tuple, batched: bool, rank: int, static: tuple
 ) -> Callable[..., Any]:
-    import jax
-    import jax.numpy as jnp
-
     def one(*inputs: Array) -> Any:
         count = len(recipe.slots)
         result = task(recipe(inputs[:count]), *inputs[count:], **dict(static))
@@ -172,11 +173,6 @@ def _compiled(
 
 @functools.lru_cache(maxsize=64)
 def _describe(recipe: _Recipe, shapes: tuple[Shape, ...]) -> Description:
-    import jax
-    from numpyro import distributions
-
-    from jbayes.backend.threads import own_settings
-
     found = []
 
     def look(arrays: list[Array]) -> None:
@@ -184,12 +180,12 @@ def _describe(recipe: _Recipe, shapes: tuple[Shape, ...]) -> Description:
         if not isinstance(d, distributions.Distribution):
             raise TypeError(f"it returned a {type(d).__name__}, not a NumPyro distribution")
         discrete, event, support = bool(d.support.is_discrete), tuple(d.event_shape), d.support
-        free = event if discrete else tuple(distributions.biject_to(support).inverse_shape(event))
+        free = event if discrete else tuple(biject_to(support).inverse_shape(event))
         name = type(_innermost(support)).__name__.strip("_")
         fixed = not any(isinstance(v, jax.core.Tracer) for v in jax.tree.leaves(support))
         proper = not isinstance(d, distributions.ImproperUniform)
         found.append(Description(tuple(d.batch_shape), event, discrete, free, name, fixed, proper))
-        _logpdf(d, jax.numpy.zeros(d.shape()))
+        _logpdf(d, jnp.zeros(d.shape()))
 
     try:
         with own_settings():
@@ -228,9 +224,6 @@ def _per_event(d: Any, value: Array, rank: int, reduce: Callable[..., Array]) ->
 
 
 def _violations(d: Any) -> dict[str, Array]:
-    import jax.numpy as jnp
-    from numpyro.distributions import constraints
-
     rules = {}
     for name, rule in d.arg_constraints.items():
         if name in vars(d) and not constraints.is_dependent(rule):
@@ -242,9 +235,6 @@ def _violations(d: Any) -> dict[str, Array]:
 
 
 def _outside(d: Any, x: Array) -> Array:
-    import jax
-    import jax.numpy as jnp
-
     off = _per_event(d, ~d.support(x), d.support.event_dim, jnp.any)
     for end in jax.tree.leaves(d.support):
         off &= ~jnp.isnan(end).any()
@@ -253,8 +243,6 @@ def _outside(d: Any, x: Array) -> Array:
 
 def _readings(d: Any, x: Array) -> Array:
     """NumPyro declares no point masses, so its classes that have them are listed here."""
-    import jax.numpy as jnp
-    from numpyro import distributions
 
     def is_a(name: str) -> bool:
         return isinstance(d, getattr(distributions, name, ()))
@@ -270,15 +258,11 @@ def _readings(d: Any, x: Array) -> Array:
 
 
 def _checked(d: Any, x: Array) -> Array:
-    import jax.numpy as jnp
-
     invalid = either(*_violations(d).values())
     return jnp.where(invalid, -jnp.inf, d.log_prob(x.astype(int) if d.support.is_discrete else x))
 
 
 def _logpdf(d: Any, x: Array) -> Array:
-    import jax.numpy as jnp
-
     x = jnp.broadcast_to(x, jnp.broadcast_shapes(x.shape, d.shape()))
     off = _outside(d, x)
     inside = jnp.where(off.reshape(off.shape + (1,) * d.event_dim), d.support.feasible_like(x), x)
@@ -293,8 +277,6 @@ def _mean(d: Any) -> Array:
 
 
 def _sample(d: Any, seed: Array, shape: Shape) -> Array:
-    import jax
-
     key = jax.random.key(seed, impl="threefry2x32")
     try:
         return d.expand(shape[: len(shape) - d.event_dim]).sample(key)
@@ -305,8 +287,6 @@ def _sample(d: Any, seed: Array, shape: Shape) -> Array:
 
 
 def _bounds(d: Any) -> tuple[Array, Array]:
-    from numpyro.distributions import constraints
-
     support = _innermost(d.support)
     if isinstance(support, type(constraints.boolean) | type(constraints.simplex)):
         return 0.0, 1.0
@@ -315,9 +295,6 @@ def _bounds(d: Any) -> tuple[Array, Array]:
 
 
 def _from_free(d: Any, u: Array) -> tuple[Array, Array, Array]:
-    import jax.numpy as jnp
-    from numpyro.distributions import biject_to
-
     transform = biject_to(d.support)
     x = transform(u)
     jacobian = _per_event(d, transform.log_abs_det_jacobian(u, x), d.support.event_dim, jnp.sum)
@@ -326,6 +303,4 @@ def _from_free(d: Any, u: Array) -> tuple[Array, Array, Array]:
 
 
 def _to_free(d: Any, x: Array) -> Array:
-    from numpyro.distributions import biject_to
-
     return biject_to(d.support).inv(x)

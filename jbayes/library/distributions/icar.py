@@ -29,14 +29,12 @@ class ICAR(Distribution):
     coordinates = "wavelets"
     singular = True
     sparse_gaussian = True
+    in_words = "numbers that sum to 0 in each connected part"
 
     def outside(self, x: Array) -> Array:
         basis = self.neighbours.wavelets
         off = xp.sum(abs(x - basis.field(basis.coefficients(x))), axis=-1)
         return (off > tolerance(x) * xp.sum(abs(x), axis=-1)) | super().outside(x)
-
-    def support(self) -> str:
-        return "numbers that sum to 0 in each connected part"
 
     def _logpdf(self, x: Array) -> Array:
         areas = self.neighbours

@@ -11,14 +11,7 @@ from jbayes.library.distributions.base import Param, Shape
 from jbayes.library.distributions.domains import INCREASING, SIMPLEX
 from jbayes.library.distributions.scalar import Cumulative
 from jbayes.library.distributions.tails import Tails, summed_tails
-from jbayes.library.numerics import (
-    log,
-    log1mexp,
-    log_sigmoids,
-    logsumexp,
-    pick,
-    trailing,
-)
+from jbayes.library.numerics import log, log1mexp, log_sigmoids, logsumexp, pick, trailing
 from jbayes.library.xp import Array
 
 
@@ -35,10 +28,8 @@ def choose(rng: np.random.Generator, log_p: np.ndarray, shape: Shape) -> np.ndar
     for _ in range((running.shape[-1] - 1).bit_length()):
         middle = (low + high) // 2
         reached = pick(running, middle) > target
-        low, high = (
-            np.where(reached, low, np.minimum(middle + 1, high)),
-            np.where(reached, middle, high),
-        )
+        low = np.where(reached, low, np.minimum(middle + 1, high))
+        high = np.where(reached, middle, high)
     return high
 
 

@@ -229,10 +229,6 @@ class Censored(Limited):
         lower, upper = (xp.clip(end, self.low, self.high) for end in self.d.bounds())
         return lower, upper
 
-    def _at_bound(self, x: Array) -> tuple[Array, Array]:
-        lower, upper = (np.False_ if end is None else x == end for end in (self.lower, self.upper))
-        return lower, upper
-
     def outside(self, x: Array) -> Array:
         (lower, upper), (left, right) = self.d.bounds(), self._sides(x)
         # A bound or a flag that is not known yet may censor any row.
@@ -244,7 +240,7 @@ class Censored(Limited):
         return either(beyond, self.discrete and fractional(x), self._excluded(x)) | exact
 
     def _sides(self, x: Array) -> tuple[Array, Array]:
-        lower, upper = self._at_bound(x)
+        lower, upper = (np.False_ if end is None else x == end for end in (self.lower, self.upper))
         return lower | self._flags[0], upper | self._flags[1]
 
     def atom(self, x: Array) -> Array:

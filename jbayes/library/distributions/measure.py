@@ -22,12 +22,10 @@ class FixedMeasure(Distribution):
         Param("mass_at", optional=True),
         Param("density_at", optional=True),
     )
+    sound_outside = True
 
     def _prepare(self) -> None:
         self._inherit(self.d)
-
-    def _excluded(self, x: Array) -> Array:
-        return np.False_
 
     def _logpdf(self, x: Array) -> Array:
         density = self.d.logpdf(x)

@@ -17,20 +17,14 @@ from jbayes.library.distributions.labels import choose, log_weights
 from jbayes.library.distributions.readings import EXACT
 from jbayes.library.distributions.scalar import Cumulative
 from jbayes.library.distributions.tails import Tails
-from jbayes.library.numerics import (
-    both,
-    logaddexp,
-    logsumexp,
-    masked,
-    never,
-    select,
-    trailing,
-)
+from jbayes.library.numerics import both, logaddexp, logsumexp, masked, never, select, trailing
 from jbayes.library.xp import Array
 
 
 class OneOf(Cumulative):
     """One of some `parts`, which must be values of one kind."""
+
+    sound_outside = True
 
     def _join(self, parts: Sequence[Distribution]) -> None:
         first = parts[0]
@@ -62,9 +56,6 @@ class OneOf(Cumulative):
 
     def support(self) -> str:
         return ", or ".join(dict.fromkeys(d.support() for d in self.parts))
-
-    def _excluded(self, x: Array) -> Array:
-        return np.False_
 
     def free_shape(self) -> Shape:
         shapes = [d.free_shape() for d in self.parts]
@@ -119,22 +110,18 @@ class Mixture(OneOf):
     def _draw(self, position: np.ndarray, draw: Callable[[Distribution], Array]) -> Array:
         if not self._listed:
             return draw(self._component(position))
-        which = trailing(position, self.event_rank)
-        return np.select(
-            [which == k for k in range(len(self.parts))], [draw(d) for d in self.parts]
-        )
-
-    def _over_components(self, value: Array, reduce: Callable[..., Array]) -> Array:
-        """Reduces the component axis of something that is shaped like a value, if it has one."""
-        return (
-            reduce(value, axis=-1 - self.event_rank) if np.ndim(value) > self.event_rank else value
-        )
+        which, draws = trailing(position, self.event_rank), [draw(d) for d in self.parts]
+        return np.select([which == k for k in range(len(draws))], draws)
 
     def bounds(self) -> tuple[Array, Array]:
         lowers, uppers = zip(*(d.bounds() for d in self.parts), strict=True)
         if self._listed:
             return functools.reduce(xp.minimum, lowers), functools.reduce(xp.maximum, uppers)
-        return self._over_components(lowers[0], xp.min), self._over_components(uppers[0], xp.max)
+        lower, upper = (
+            reduce(end, axis=-1 - self.event_rank) if np.ndim(end) > self.event_rank else end
+            for end, reduce in ((lowers[0], xp.min), (uppers[0], xp.max))
+        )
+        return lower, upper
 
     def outside(self, x: Array) -> Array:
         return xp.all(self._each(lambda d, v: d.outside(v), x), axis=-1)
@@ -184,9 +171,7 @@ class Mixture(OneOf):
     def _first(self) -> Distribution:
         if self._listed:
             return self.parts[0]
-        return self.d.map(
-            lambda v, core: v[(..., 0) + (slice(None),) * core] if v.ndim > core else v
-        )
+        return self.d.map(lambda v, core: v[..., 0, *[slice(None)] * core] if v.ndim > core else v)
 
     def to_free(self, x: Array) -> Array:
         return self._first().to_free(x) if self.coordinates else super().to_free(x)
@@ -223,6 +208,7 @@ class ZeroInflated(Cumulative):
         Param("d", kind="distribution"),
         Param("p_zero", ("logit_p_zero",), keyword_only=True, domain=PROBABILITY, decides="weight"),
     )
+    sound_outside = True
 
     def _prepare(self) -> None:
         if self.d.event_rank:
@@ -247,9 +233,6 @@ class ZeroInflated(Cumulative):
 
     def support(self) -> str:
         return f"0, or {self.d.support()}"
-
-    def _excluded(self, x: Array) -> Array:
-        return np.False_
 
     def atom(self, x: Array) -> Array:
         return self.d.atom(x) | (x == 0)

@@ -19,14 +19,7 @@ from jbayes.library.distributions.real import (
 )
 from jbayes.library.distributions.scalar import SIGMA, Cumulative, Scalar
 from jbayes.library.distributions.tails import Tails, extreme_tails, gamma_tails
-from jbayes.library.numerics import (
-    LOG_2,
-    TINY,
-    log1mexp,
-    log_gamma,
-    log_gamma_draws,
-    select,
-)
+from jbayes.library.numerics import LOG_2, TINY, log1mexp, log_gamma, log_gamma_draws, select
 from jbayes.library.xp import Array
 
 ALPHA = Param("alpha", domain=POSITIVE)
@@ -37,9 +30,7 @@ class Positive(Scalar):
     """Sampled as its logarithm. A family writes `_logpdf`, or `_of_log` if it excludes 0."""
 
     coordinates = "log"
-
-    def bounds(self) -> tuple[Array, Array]:
-        return 0.0, np.inf
+    ends = 0.0, np.inf
 
     def support(self) -> str:
         return "zero or positive" if self.closed else "positive"
@@ -188,8 +179,7 @@ class InverseGamma(Positive, Cumulative):
         return self.alpha * t + extreme_tails(t)[1] - log_gamma(self.alpha)
 
     def _tails(self, x: Array) -> Tails:
-        upper, lower = gamma_tails(self.alpha, xp.log(self.beta) - xp.log(x))
-        return lower, upper
+        return gamma_tails(self.alpha, xp.log(self.beta) - xp.log(x))[::-1]
 
     def _mean(self) -> Array:
         return select(self.alpha > 1, self.beta / (self.alpha - 1), np.nan)
@@ -231,12 +221,10 @@ class Pareto(Cumulative):
         Param("alpha", keyword_only=True, domain=POSITIVE),
         Param("m", keyword_only=True, domain=POSITIVE),
     )
+    in_words = "at least `m`"
 
     def bounds(self) -> tuple[Array, Array]:
         return self.m, np.inf
-
-    def support(self) -> str:
-        return "at least `m`"
 
     def _logpdf(self, x: Array) -> Array:
         return xp.log(self.alpha) + self.alpha * xp.log(self.m) - (self.alpha + 1) * xp.log(x)

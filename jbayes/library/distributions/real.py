@@ -17,14 +17,7 @@ from jbayes.library.distributions.tails import (
     normal_beyond,
     symmetric,
 )
-from jbayes.library.numerics import (
-    LOG_2,
-    LOG_ROOT_2PI,
-    log_rising,
-    log_sigmoids,
-    masked,
-    select,
-)
+from jbayes.library.numerics import LOG_2, LOG_ROOT_2PI, log_rising, log_sigmoids, masked, select
 from jbayes.library.xp import Array
 
 MU = Param("mu")
@@ -113,19 +106,15 @@ class LocationScale(Standard):
     """A standard shape, moved and stretched by the last two arguments."""
 
     coordinates = "real"
+    sound_outside = True
+    _from_free = Distribution._from_free
 
     def location_scale(self) -> tuple[Array, Array]:
         return getattr(self, self.params[-2].name), getattr(self, self.params[-1].name)
 
-    def _excluded(self, x: Array) -> Array:
-        return np.False_
-
     def _logpdf(self, x: Array) -> Array:
         loc, scale = self.location_scale()
         return self._scaled(x - loc, scale)
-
-    def _from_free(self, u: Array) -> tuple[Array, Array, Array]:
-        return u, self._logpdf(u), np.zeros(())
 
     def _tails(self, x: Array) -> Tails:
         loc, scale = self.location_scale()
@@ -204,8 +193,7 @@ class Gumbel(LocationScale):
         return extreme_tails(-z)[1] - z
 
     def _standard_tails(self, z: Array) -> Tails:
-        upper, lower = extreme_tails(-z)
-        return lower, upper
+        return extreme_tails(-z)[::-1]
 
     def _standard_mean(self) -> Array:
         return np.euler_gamma

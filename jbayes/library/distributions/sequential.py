@@ -104,11 +104,11 @@ class Sequential(Distribution):
 
     sequential = True
     event_rank = 1
+    sound_outside = True
 
     def _take(self, param: Param, spelling: str, value: Any) -> Any:
-        return super()._take(
-            param, spelling, xp.atleast_1d(value) if param.kind == "value" else value
-        )
+        value = xp.atleast_1d(value) if param.kind == "value" else value
+        return super()._take(param, spelling, value)
 
     @functools.cached_property
     def runs(self) -> Runs:

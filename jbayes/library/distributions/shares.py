@@ -32,15 +32,11 @@ class Dirichlet(Distribution):
     event_rank = 1
     coordinates = "simplex"
     singular = True
-
-    def bounds(self) -> tuple[Array, Array]:
-        return 0.0, 1.0
+    ends = 0.0, 1.0
+    in_words = "positive numbers that sum to 1"
 
     def outside(self, x: Array) -> Array:
         return xp.any(x <= 0, axis=-1) | off_one(x)
-
-    def support(self) -> str:
-        return "positive numbers that sum to 1"
 
     def _constant(self) -> Array:
         return log_gamma(xp.sum(self.a, axis=-1)) - xp.sum(log_gamma(self.a), axis=-1)
@@ -63,9 +59,6 @@ class Dirichlet(Distribution):
 
     def _mean(self) -> Array:
         return self.a / xp.sum(self.a, axis=-1, keepdims=True)
-
-    def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
-        return self._conditional(rng, np.zeros(shape), np.zeros(self.size, dtype=bool))
 
     def _marginal(self, x: Array, known: np.ndarray) -> Array:
         # The unknown entries merge into one, whose concentration is the sum of theirs.
@@ -90,6 +83,7 @@ class Multinomial(Distribution):
     params = (Param("n", domain=COUNT), Param("p", ("logit_p",), core="n", domain=SIMPLEX))
     event_rank = 1
     discrete = True
+    in_words = "whole numbers from 0 that sum to `n`"
 
     @cached_property
     def _log_p(self) -> Array:
@@ -101,18 +95,12 @@ class Multinomial(Distribution):
     def outside(self, x: Array) -> Array:
         return xp.any(COUNT.broken(x), axis=-1) | (abs(xp.sum(x, axis=-1) - self.n) > 0)
 
-    def support(self) -> str:
-        return "whole numbers from 0 that sum to `n`"
-
     def _logpdf(self, x: Array) -> Array:
         ways = log_gamma(self.n + 1) - xp.sum(log_gamma(x + 1), axis=-1)
         return xp.sum(times(x, self._log_p), axis=-1) + ways
 
     def _mean(self) -> Array:
         return trailing(self.n) * xp.exp(self._log_p)
-
-    def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
-        return self._conditional(rng, np.zeros(shape), np.zeros(self.size, dtype=bool))
 
     def _marginal(self, x: Array, known: np.ndarray) -> Array:
         # The unknown entries merge into one category.

@@ -52,9 +52,6 @@ class GaussianRandomWalk(Sequential):
             return "finite"
         return f"finite numbers, the first of them {self.start.support()}"
 
-    def _excluded(self, x: Array) -> Array:
-        return np.False_
-
     def _so_far(self, steps: Array) -> Array:
         """For each entry, the sum of these over the steps that lead to it."""
         if steps.shape[-1] == 1:

@@ -10,14 +10,7 @@ import numpy as np
 from jbayes.data import as_text
 from jbayes.widgets.charts.marginal import value_axis
 from jbayes.widgets.controls.lookup import Lookup
-from jbayes.widgets.controls.predictive import (
-    MASS,
-    MASSES,
-    SHOWN,
-    SINGLE_LEGEND,
-    by_mass,
-    single,
-)
+from jbayes.widgets.controls.predictive import MASS, MASSES, SHOWN, SINGLE_LEGEND, by_mass, single
 from jbayes.widgets.estimates import SILVERMAN, bandwidth, densities, frequencies, intervals
 from jbayes.widgets.exploring import checks
 from jbayes.widgets.exploring.replication import Replication
