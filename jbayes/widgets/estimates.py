@@ -45,6 +45,11 @@ def spaced(count: int, most: int) -> np.ndarray:
     return np.linspace(0, count - 1, min(count, most)).round().astype(int)
 
 
+def steps_around(x: np.ndarray) -> np.ndarray:
+    """The left and the right end of a level step about each place."""
+    return np.repeat(np.r_[x[0], (x[1:] + x[:-1]) / 2, x[-1]], 2)[1:-1]
+
+
 def subsample(rows: np.ndarray, most: int) -> np.ndarray:
     """At most so many of the rows, in order. They are drawn at random, but the same each time."""
     if len(rows) <= most:

@@ -56,8 +56,12 @@ class Mark:
     """What hovering shows: each line's label, and the column that holds its value."""
 
 
-def mark(kind: Kind, **named: Any) -> Mark:
-    """A `Mark` from its style and its columns, all as keywords."""
+def mark(kind: Kind, tips: Mapping[str, Any] | None = None, **named: Any) -> Mark:
+    """A `Mark` from its style and its columns. A tip is a column's name, or values of its own."""
+    named["tips"] = names = dict(tips or {})
+    for place, (label, tip) in enumerate(names.items()):
+        if not isinstance(tip, str):
+            names[label], named[f"tip{place}"] = f"tip{place}", tip
     style = {name: named.pop(name) for name in Mark.__dataclass_fields__ if name in named}
     return Mark(kind, named, **style)
 

@@ -60,24 +60,22 @@ def time_axis(name: str, times: pd.Index, labels: pd.Index | None = None) -> Cha
     """An axis that holds these times, which are in order."""
     x = places(times)
     low, high = padded(x[0], x[-1], 0.01)
+    whole, ticks = False, None
     if is_dated(times):
-        return ChartAxis(axis_label(name), low, high, date_ticks(low, high))
-    if labels is not None:
+        ticks = date_ticks(low, high)
+    elif labels is not None:
         some = spaced(len(x), _MOST_TICKS)
-        ticks = [
-            (at, shorten(w, 12))
-            for at, w in zip(x[some], in_words(times[some], labels), strict=True)
-        ]
-        return ChartAxis(axis_label(name), low, high, ticks)
-    if times.dtype.kind != "m":
-        return ChartAxis(axis_label(name), low, high, whole=not np.any(x % 1))
-    if high - low > _MOST_TICKS:
-        return ChartAxis(axis_label(f"{name} (days)"), low, high, whole=True)
-    unit, n, days, _ = _tick_step(high - low)
-    counts = n * np.arange(np.ceil(low / (n * days)), high / (n * days))
-    return ChartAxis(
-        axis_label(f"{name} ({_WORDS[unit]})"), low, high, [(days * c, f"{c:g}") for c in counts]
-    )
+        words = (shorten(word, 12) for word in in_words(times[some], labels))
+        ticks = list(zip(x[some], words, strict=True))
+    elif times.dtype.kind != "m":
+        whole = not np.any(x % 1)
+    elif high - low > _MOST_TICKS:
+        name, whole = f"{name} (days)", True
+    else:
+        unit, n, days, _ = _tick_step(high - low)
+        counts = n * np.arange(np.ceil(low / (n * days)), high / (n * days))
+        name, ticks = f"{name} ({_WORDS[unit]})", [(days * c, f"{c:g}") for c in counts]
+    return ChartAxis(axis_label(name), low, high, ticks, whole)
 
 
 def _tick_step(span: float) -> tuple[str, int, float, str]:

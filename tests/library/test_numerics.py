@@ -206,7 +206,9 @@ EDGES = {
         lambda mu: D.ZeroInflated(d=D.Poisson(mu=mu), p_zero=0 * mu).logpdf(0.0), 2, -2, -1,
     ),
     "branch not taken": (
-        lambda s: Choice(condition=s > 0, yes=D.Exponential(lam=s), no=D.Exponential(lam=s + 1)).logpdf(2.0),
+        lambda s: Choice(
+            condition=s > 0, yes=D.Exponential(lam=s), no=D.Exponential(lam=s + 1)
+        ).logpdf(2.0),
         0, -2, -1,
     ),
     "beta where it rounds to 1": (

@@ -48,8 +48,9 @@ def sales():
 
 
 def layer(chart, legend):
-    (found,) = (mark.columns for mark in chart.marks if mark.legend == legend)
-    return found
+    """A mark's columns, and its tooltip's lines under their labels."""
+    (found,) = (mark for mark in chart.marks if mark.legend == legend)
+    return {label: found.columns[name] for label, name in found.tips.items()} | found.columns
 
 
 def saved_text(page):
@@ -82,7 +83,7 @@ def test_the_data_and_the_gaps_stand_at_their_dates(sales, view):
     given = pd.Series(west.y.to_numpy(), places(DATES)).dropna()
     pd.testing.assert_series_equal(drawn, given.iloc[int(view is Checks) :])
     gaps, draws = layer(chart, "90% imputed"), sales["y"].stack(all=("chain", "draw"))
-    assert gaps["when"] == ["2020-11-30", "2020-12-31", "2021-01-31"]
+    assert gaps["date"] == ["2020-11-30", "2020-12-31", "2021-01-31"]
     ends = draws.loc[[21, 23, 25]].quantile([0.05, 0.95], "all")
     np.testing.assert_allclose([gaps["y0"], gaps["y1"]], ends, atol=0.2)
     recent = view(sales).page({"history": 20}).charts[0]
@@ -97,7 +98,7 @@ def test_arguments_choose_the_series_and_the_horizon(sales):
     preset = sliders._over_time(sales, ["y"], "west", 100)
     chart = Checks(sales, preset=preset).page({}).charts[0]
     assert chart.title.endswith("shop = west")
-    assert layer(chart, "median forecast")["when"][-1] == "2032-04-30"
+    assert layer(chart, "median forecast")["date"][-1] == "2032-04-30"
     with pytest.raises(jbayes.ModelError, match="Did you mean `west`"):
         sales.explore(series="wets")
 
@@ -136,7 +137,7 @@ def test_a_smooth_of_dates_has_the_curve_of_the_chosen_group():
     fit = approximate(source, PANEL.assign(y=wave))
     page = Explore(fit).page({"at:shop": "west"})
     band = layer(page.charts[2], "90% for the expected value")
-    new = {"shop": "west", "date": pd.to_datetime(band["at"])}
+    new = {"shop": "west", "date": pd.to_datetime(band["date"])}
     ends = fit.predict(new)["f"].quantile([0.05, 0.95], ("chain", "draw"))
     np.testing.assert_allclose([band["low"], band["high"]], ends, atol=0.05)
     (slider,) = (control for control in page.controls if control.key == "at:date")

@@ -12,8 +12,8 @@ import pandas as pd
 
 from jbayes.widgets.charts.marginal import Bins, value_axis
 from jbayes.widgets.controls.lookup import Lookup
-from jbayes.widgets.controls.predictive import MASS, MASSES, PERCENTS, by_mass
-from jbayes.widgets.estimates import finite_range, intervals, padded, subsample
+from jbayes.widgets.controls.predictive import MASS, MASSES, PERCENTS, interval_mark
+from jbayes.widgets.estimates import finite_range, intervals, padded, steps_around, subsample
 from jbayes.widgets.exploring import checks
 from jbayes.widgets.exploring.conditional import Predictions, Response
 from jbayes.widgets.exploring.predictors import Predictor
@@ -74,8 +74,7 @@ class Observations:
         place = {"x": x, "y": y}
         if self.present.sum() > FEW_POINTS:
             place = {"x": x + dx * spacing, "y": y + dy * 0.07 if self.kind == "binary" else y}
-        tips = {self.along: "at", self.name: "value"}
-        return mark("points", at=self.words(x), value=y, tips=tips, **place, **style)
+        return mark("points", {self.along: self.words(x), self.name: y}, **place, **style)
 
     def spacing(self, x: np.ndarray) -> float:
         """How far to jitter the data, when it falls on a few places."""
@@ -132,9 +131,8 @@ def curve_charts(
     own = data.scatter(matching, spacing, colour="ink", size=dot, alpha=alpha)
     own = replace(own, legend=shorten(text or "observed", 44) if count else "")
     *bands, centre = _bands(data, found, x)
-    tips = {data.along: "x" if data.dates is None else "at", "expected": "y"}
-    words = {} if data.dates is None else {"at": data.words(np.nan_to_num([at]))}
-    there = {**words, "x": at, "y": found.expected[:, -1].mean(), "tips": tips}
+    tips = {data.along: "x" if data.dates is None else data.words(np.nan_to_num([at]))}
+    there = {"x": at, "y": found.expected[:, -1].mean(), "tips": tips | {"expected": "y"}}
     chosen = mark("points", colour="contrast", size=11, legend="chosen point", **there)
     marks = [*bands, others, own, *_binned_shares(data), centre, point, chosen]
     up = _y_axis(data, found)
@@ -161,36 +159,26 @@ def _title(data: Observations) -> str:
 
 def _bands(data: Observations, found: Predictions, x: np.ndarray) -> list[Mark]:
     """The predictive interval, the interval of the expected value, and that value."""
-    at = data.words(x)
     layers = [(found.expected, "{}% for the expected value", 0.38)]
     if found.predicted is not None and data.kind != "binary":
         layers = [(found.predicted, "{}% predictive", 0.2), *layers]
         layers = layers[:1] if found.expected is found.predicted else layers
-    marks = []
+    marks, tips, left, right = [], {data.along: data.words(x)}, x - HALF_WIDTH, x + HALF_WIDTH
     for values, legend, alpha in layers:
-        whole = values is found.predicted and found.chances is not None
-        low, high = found.bands(values, MASSES)
-        style = {"alpha": alpha, "legend": by_mass(legend), "at": at}
-        if data.level_names is None:
-            across = np.repeat(np.r_[x[0], (x[1:] + x[:-1]) / 2, x[-1]], 2)[1:-1] if whole else x
-            low, high = (np.repeat(y, 1 + whole, axis=-1) for y in (low, high))
-            style["at"] = data.words(np.repeat(x, 1 + whole))
-            ends = {"x": across, "low": Lookup(MASS, low), "high": Lookup(MASS, high)}
-            tips = {data.along: "at", "from": "low", "to": "high"}
-            marks.append(mark("band", tips=tips, **ends, **style))
+        draw = partial(interval_mark, legend=legend, alpha=alpha)
+        ends = found.bands(values, MASSES)
+        if data.level_names is not None:
+            marks.append(draw("bars", ends, tips=tips, left=left, right=right))
+        elif values is found.predicted and found.chances is not None:
+            twice = {data.along: data.words(np.repeat(x, 2))}
+            marks.append(draw("band", np.repeat(ends, 2, axis=-1), tips=twice, x=steps_around(x)))
         else:
-            ends = {"left": x - HALF_WIDTH, "right": x + HALF_WIDTH}
-            ends |= {"bottom": Lookup(MASS, low), "top": Lookup(MASS, high)}
-            tips = {data.along: "at", "from": "bottom", "to": "top"}
-            marks.append(mark("bars", tips=tips, **ends, **style))
-    y, style = found.centre(), {"size": 2.5, "legend": "expected", "at": at}
+            marks.append(draw("band", ends, tips=tips, x=x))
+    y = found.centre()
+    centre = partial(mark, tips=tips | {"expected": y}, size=2.5, legend="expected")
     if data.level_names is None:
-        return [*marks, mark("line", x=x, y=y, tips={data.along: "at", "expected": "y"}, **style)]
-    tips = {data.along: "at", "expected": "y0"}
-    return [
-        *marks,
-        mark("segments", x0=x - HALF_WIDTH, x1=x + HALF_WIDTH, y0=y, y1=y, tips=tips, **style),
-    ]
+        return [*marks, centre("line", x=x, y=y)]
+    return [*marks, centre("segments", x0=left, x1=right, y0=y, y1=y)]
 
 
 def _binned_shares(data: Observations) -> list[Mark]:
@@ -201,26 +189,26 @@ def _binned_shares(data: Observations) -> list[Mark]:
     rows = subsample(np.flatnonzero(present), checks.ENOUGH_VALUES)
     binned = checks.Binned.by(data.x[rows])
     x, y = binned.means(data.x[rows]), binned.means(data.y[rows])
-    tips = {data.along: "x", "share": "y", "rows": "rows"}
+    tips = {data.along: "x", "share": "y", "rows": binned.sizes}
     style = {"marker": "ring", "colour": "ink", "size": 8, "legend": "share among all rows"}
-    return [mark("points", x=x, y=y, rows=binned.sizes, tips=tips, **style)]
+    return [mark("points", tips, x=x, y=y, **style)]
 
 
 def _label_curves(data: Observations, found: Predictions, x: np.ndarray) -> list[Mark]:
     assert found.chances is not None
     chances = found.chances.table[:, :-1]
     likeliest = np.sort(np.argsort(-chances.max(axis=1), kind="stable")[:MOST_CURVES])
-    columns = {"x": x, "at": data.words(x), "tips": {data.along: "at", "chance": "y"}}
     return [
         mark(
             "points" if data.level_names else "line",
+            {data.along: data.words(x), "chance": "y"},
+            x=x,
             y=chances[label],
             colour=SERIES[n % len(SERIES)],
             dashed=n >= len(SERIES),
             marker="ring" if n >= len(SERIES) else "circle",
             size=8 if data.level_names else 2.5,
             legend=shorten(str(data.labels[label])),
-            **columns,
         )
         for n, label in enumerate(likeliest)
     ]
@@ -262,16 +250,16 @@ def _interval_text(lead: str, low: np.ndarray, high: np.ndarray, write: Callable
 
 def _point_chart(data: Observations, found: Predictions, up: ChartAxis) -> Chart:
     bins, shares, inside, text = _distribution(data, found)
-    (bottom, top), names = bins.sides(), bins.describe(data.labels)
+    bottom, top = bins.sides()
     if data.kind == "binary":
         bottom, top = bins.centres - 0.05, bins.centres + 0.05
     if data.labels is not None:
         low, high = _BINARY_ENDS if data.kind == "binary" else bins.edges[[0, -1]]
         up = value_axis("", low, high, True, data.labels)
     sides = {"left": 0, "bottom": bottom, "top": top, "colour": "contrast"}
-    tips = {data.name: "value", "chance": "right"}
+    tips = {data.name: bins.describe(data.labels), "chance": "right"}
     marks = [
-        mark("bars", right=shares, alpha=0.35, value=names, tips=tips, **sides),
+        mark("bars", tips, right=shares, alpha=0.35, **sides),
         mark("bars", right=inside, alpha=0.75, **sides),
     ]
     across = ChartAxis("chance", 0, 1.08 * (shares.max() or 1))
@@ -301,10 +289,9 @@ def distribution_chart(data: Observations, found: Predictions) -> Chart:
     """With nothing to plot along, the predictive distribution over the data's own."""
     bins, shares, inside, text = _distribution(data, found)
     observed = data.y[~np.isnan(data.y)]
-    tooltip = {"value": bins.describe(data.labels), "tips": {data.name: "value", "chance": "top"}}
-    own = bins.shares(observed)
+    own, tips = bins.shares(observed), {data.name: bins.describe(data.labels), "chance": "top"}
     marks = [
-        bins.bars(shares, alpha=0.3, legend="predictive", **tooltip),
+        bins.bars(shares, alpha=0.3, legend="predictive", tips=tips),
         bins.bars(inside, alpha=0.6),
     ]
     if observed.size:

@@ -68,10 +68,11 @@ def _prior_histogram(
         bins = Bins(np.linspace(least, most, BARS + 1), False)
     shares = bins.shares(drawn)
     top, seen = 1.06 * (shares.max() or 1), np.unique(subsample(observed, MOST_POINTS))
-    tooltip = {"value": bins.describe(labels), "tips": {name: "value", "share": "top"}}
     ticks = {"marker": "tick", "size": 10, "tips": {"observed": "x"}}
     marks = [
-        bins.bars(shares, colour="teal", alpha=0.55, **tooltip),
+        bins.bars(
+            shares, colour="teal", alpha=0.55, tips={name: bins.describe(labels), "share": "top"}
+        ),
         mark("points", x=seen, y=-0.06 * top, colour="ink", legend="observed", **ticks),
     ]
     low, high = quantiles(drawn, np.array([0.05, 0.95]))

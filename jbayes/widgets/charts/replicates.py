@@ -10,7 +10,15 @@ import numpy as np
 from jbayes.data import as_text
 from jbayes.widgets.charts.marginal import value_axis
 from jbayes.widgets.controls.lookup import Lookup
-from jbayes.widgets.controls.predictive import MASS, MASSES, SHOWN, SINGLE_LEGEND, by_mass, single
+from jbayes.widgets.controls.predictive import (
+    MASS,
+    MASSES,
+    SHOWN,
+    SINGLE_LEGEND,
+    by_mass,
+    interval_mark,
+    single,
+)
 from jbayes.widgets.estimates import SILVERMAN, bandwidth, densities, frequencies, intervals
 from jbayes.widgets.exploring import checks
 from jbayes.widgets.exploring.replication import Replication
@@ -27,12 +35,9 @@ FEW_VALUES = 20
 
 def _replicate_marks(x: np.ndarray, curves: np.ndarray, tips: dict[str, str]) -> list[Mark]:
     """The replicates' interval, some of them as thin lines, and the one that is singled out."""
-    low, high = (Lookup(MASS, end) for end in intervals(curves, MASSES))
     few = Lookup(SHOWN, curves[: int(SHOWN.high)], np.arange(int(SHOWN.high) + 1))
-    tips = tips | {"from": "low", "to": "high"}
-    legend = by_mass("{}% interval")
     return [
-        mark("band", x=x, low=low, high=high, alpha=0.2, legend=legend, tips=tips),
+        interval_mark("band", intervals(curves, MASSES), "{}% interval", tips, x=x, alpha=0.2),
         mark("lines", x=x, y=few, size=1, alpha=0.28, legend="replicates"),
         mark("line", x=x, y=single(curves), colour="contrast", size=2, legend=SINGLE_LEGEND),
     ]
@@ -120,15 +125,14 @@ def _bars(
     x, gap = (edges[:-1] + edges[1:]) / 2, 0.08 * (edges[1] - edges[0])
     low, high = (Lookup(MASS, end) for end in intervals(scale(counts), MASSES))
     mean = counts.mean(axis=0)
-    tips = {data.name: "value", data.legend: "rows", "expected": "mean"}
-    tooltip = {"value": text, "rows": own, "mean": mean, "tips": tips}
+    tips = {data.name: text, data.legend: own, "expected": mean}
     sides = {"left": edges[:-1] + gap, "right": edges[1:] - gap, "bottom": 0, "top": scale(own)}
     _, few, one = _replicate_marks(x, scale(counts), {})
     return [
-        mark("bars", colour="muted", alpha=0.4, legend=data.legend, **sides, **tooltip),
+        mark("bars", tips, colour="muted", alpha=0.4, legend=data.legend, **sides),
         few,
         mark("segments", x0=x, x1=x, y0=low, y1=high, size=2.5, legend=by_mass("{}% interval")),
-        mark("points", x=x, y=scale(mean), size=7, legend="expected", **tooltip),
+        mark("points", tips, x=x, y=scale(mean), size=7, legend="expected"),
         one,
     ]
 
@@ -138,13 +142,13 @@ def calibration(data: Replication) -> Chart:
     chance = data.chances[:, 1]
     binned = checks.Binned.by(chance)
     x, own, curves = (binned.means(y) for y in (chance, data.observed, data.replicates))
-    tips = {"predicted": "x", "observed": "y", "rows": "rows"}
+    tips = {"predicted": "x", "observed": "y", "rows": binned.sizes}
     seen = {"x": x, "y": own, "colour": "ink"}
     marks = [
         mark("segments", x0=0, y0=0, x1=1, y1=1, colour="muted", dashed=True, size=1),
         *_replicate_marks(x, curves, {"predicted": "x"}),
         mark("line", size=1.2, **seen),
-        mark("points", size=7, legend=data.legend, rows=binned.sizes, tips=tips, **seen),
+        mark("points", tips, size=7, legend=data.legend, **seen),
     ]
     every = np.r_[x, own, *np.quantile(curves, [0.01, 0.99], axis=0)]
     across = ChartAxis(f"predicted chance of {data.event}", x.min() - 0.03, x.max() + 0.03)

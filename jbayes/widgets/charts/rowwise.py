@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from jbayes.widgets.controls.predictive import (
     PERCENTS,
     SINGLE,
     SINGLE_LEGEND,
-    by_mass,
+    interval_mark,
     single,
 )
 from jbayes.widgets.estimates import intervals, subsample
@@ -99,12 +100,9 @@ def orders(data: Replication, inputs: Sequence[Predictor]) -> list[str]:
     alone = len(varied) == len(names) == 1
     if alone and (numeric[0].smooth or 2 * len(numeric[0].distinct) > len(numeric[0].values)):
         return [*names, BY_PREDICTION, BY_ROW]
-    plain = (
-        [BY_PREDICTION, BY_ROW]
-        if varied and len(data.rows) > NAMED_ROWS
-        else [BY_ROW, BY_PREDICTION]
-    )
-    return [*plain, *names]
+    if varied and len(data.rows) > NAMED_ROWS:
+        return [BY_PREDICTION, BY_ROW, *names]
+    return [BY_ROW, BY_PREDICTION, *names]
 
 
 def is_narrow(predicted: PredictiveCoverage) -> bool:
@@ -140,13 +138,14 @@ def row_chart(
     dot, _ = _sizes(x)
     reach = np.quantile(low[AT_95], 0.02), np.quantile(high[AT_95], 0.98)
     centre, up = _y_axis(data, predicted, np.r_[y, reach], centred)
-    tooltip = _tooltip_columns(data, shown, inputs, names, centre, predicted.middle[shown])
+    tips = {"row": names, data.name: _observed_text(data, shown), centre: predicted.middle[shown]}
+    tips |= {each.name: _as_tip(each, data.rows[shown]) for each in inputs[:MOST_TIPS]}
     # Along the one input of a smooth, the predictions are a curve.
     curve = [each.name for each in inputs if each.smooth or len(each.distinct) > 1] == [order]
     joined = (order == BY_PREDICTION and len(x) > MANY_ROWS) or (curve and inputs[0].smooth)
     marks = [
         *_predictions(x, low, middle, high, centre, joined),
-        mark("points", x=x, y=y, colour="ink", size=dot, alpha=0.8, legend=data.legend, **tooltip),
+        mark("points", tips, x=x, y=y, colour="ink", size=dot, alpha=0.8, legend=data.legend),
         _misses(x, y, predicted.coverage.inside[:, shown], dot),
         _imputed(x, y, [each.values[data.rows[shown]] for each in inputs], dot),
         mark("points", x=x, y=single(drawn), size=dot + 2, legend=SINGLE_LEGEND, **_SINGLE_STYLE),
@@ -165,33 +164,19 @@ def _predictions(
     x: np.ndarray, low: np.ndarray, middle: np.ndarray, high: np.ndarray, centre: str, joined: bool
 ) -> list[Mark]:
     """Intervals and their centres. If `joined` they are one band, which is far quicker to paint."""
-    (dot, bar), style = _sizes(x), {"alpha": 0.33, "legend": by_mass("{}% interval")}
+    (dot, bar), draw = _sizes(x), partial(interval_mark, legend="{}% interval", alpha=0.33)
     if joined:
         order = np.argsort(x)
-        ends = {"low": Lookup(MASS, low[:, order]), "high": Lookup(MASS, high[:, order])}
-        band = mark("band", x=x[order], tips={"from": "low", "to": "high"}, **ends, **style)
+        band = draw("band", (low[:, order], high[:, order]), x=x[order])
         return [band, mark("line", x=x[order], y=middle[order], size=2, legend=centre)]
-    ends = {"x0": x, "x1": x, "y0": Lookup(MASS, low), "y1": Lookup(MASS, high)}
-    bars = mark("segments", size=bar, tips={"from": "y0", "to": "y1"}, **ends, **style)
+    bars = draw("segments", (low, high), x0=x, x1=x, size=bar)
     return [bars, mark("points", x=x, y=middle, size=dot * 0.65, legend=centre)]
 
 
-def _tooltip_columns(
-    data: Replication,
-    shown: np.ndarray,
-    inputs: Sequence[Predictor],
-    names: list[str],
-    centre: str,
-    middle: np.ndarray,
-) -> dict[str, Any]:
-    """The columns and the tips that describe an observation."""
-    lines = {"row": names, data.name: _observed_text(data, shown), centre: middle}
-    for each in inputs[:MOST_TIPS]:
-        values = each.values[data.rows[shown]]
-        plain = each.levels is None and each.dates is None and not np.isnan(values).any()
-        lines[each.name] = values if plain else each.describe(values)
-    columns = {f"tip{place}": values for place, values in enumerate(lines.values())}
-    return columns | {"tips": dict(zip(lines, columns, strict=True))}
+def _as_tip(predictor: Predictor, rows: np.ndarray) -> Any:
+    values = predictor.values[rows]
+    plain = predictor.levels is None and predictor.dates is None and not np.isnan(values).any()
+    return values if plain else predictor.describe(values)
 
 
 def _imputed(x: np.ndarray, y: np.ndarray, inputs: list[np.ndarray], size: float) -> Mark:
@@ -229,11 +214,7 @@ def _y_axis(
 
 
 def _x_axis(
-    order: str,
-    middle: np.ndarray,
-    rows: np.ndarray,
-    names: list[str],
-    inputs: Sequence[Predictor],
+    order: str, middle: np.ndarray, rows: np.ndarray, names: list[str], inputs: Sequence[Predictor]
 ) -> tuple[np.ndarray, ChartAxis]:
     if order not in (BY_PREDICTION, BY_ROW):
         along = next(each for each in inputs if each.name == order)

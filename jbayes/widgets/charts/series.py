@@ -10,8 +10,8 @@ import pandas as pd
 
 from jbayes.data import as_text
 from jbayes.widgets.controls.lookup import Lookup
-from jbayes.widgets.controls.predictive import MASS, MASSES, by_mass
-from jbayes.widgets.estimates import count_positions, finite_range, intervals, padded
+from jbayes.widgets.controls.predictive import MASSES, interval_mark
+from jbayes.widgets.estimates import count_positions, finite_range, intervals, padded, steps_around
 from jbayes.widgets.exploring.conditional import Response
 from jbayes.widgets.exploring.replication import kind_of
 from jbayes.widgets.exploring.series import MOST_TIMES, History, Stretch, Track
@@ -38,7 +38,8 @@ class Forecast:
 
 
 def _when(track: Track, times: pd.Index) -> dict[str, Any]:
-    return {"x": places(times), "when": in_words(times, track.line.labels)}
+    """The tip that tells the time."""
+    return {track.line.name: in_words(times, track.line.labels)}
 
 
 def title(name: str, track: Track) -> str:
@@ -64,11 +65,8 @@ def _y_axis(axis: ChartAxis, gaps: Stretch | None, forecast: Forecast | None) ->
         return replace(axis, low=low, high=high)
     lows, highs = _reach(forecast.stretch)
     lows, highs = np.fmin.accumulate(np.r_[low, lows]), np.fmax.accumulate(np.r_[high, highs])
-    return replace(
-        axis,
-        low=Lookup(forecast.horizon, lows.tolist()),
-        high=Lookup(forecast.horizon, highs.tolist()),
-    )
+    low, high = (Lookup(forecast.horizon, end.tolist()) for end in (lows, highs))
+    return replace(axis, low=low, high=high)
 
 
 def _reach(stretch: Stretch | None) -> np.ndarray:
@@ -79,29 +77,25 @@ def _reach(stretch: Stretch | None) -> np.ndarray:
 
 
 def _band(track: Track, stretch: Stretch, legend: str, **style: Any) -> Mark:
-    low, high = (Lookup(MASS, end) for end in intervals(stretch.draws, MASSES))
-    tips = {track.line.name: "when", "from": "low", "to": "high"}
-    when = _when(track, stretch.times)
-    return mark("band", low=low, high=high, legend=by_mass(legend), tips=tips, **when, **style)
+    ends, tips = intervals(stretch.draws, MASSES), _when(track, stretch.times)
+    return interval_mark("band", ends, legend, tips, x=places(stretch.times), **style)
 
 
 def _centre(track: Track, stretch: Stretch, legend: str, kind: Any = "line", **style: Any) -> Mark:
     average: Any = np.mean if legend == _EXPECTED else np.median
-    tips, y = {track.line.name: "when", legend: "y"}, average(stretch.draws, axis=0)
-    return mark(kind, y=y, legend=legend, tips=tips, **_when(track, stretch.times), **style)
+    tips, y = _when(track, stretch.times) | {legend: "y"}, average(stretch.draws, axis=0)
+    return mark(kind, tips, x=places(stretch.times), y=y, legend=legend, **style)
 
 
 def _gap_marks(track: Track, gaps: Stretch | None) -> list[Mark]:
     """A bar for each imputed value."""
     if gaps is None:
         return []
-    x, when = _when(track, gaps.times).values()
-    low, high = (Lookup(MASS, end) for end in intervals(gaps.draws, MASSES))
+    x, ends = places(gaps.times), intervals(gaps.draws, MASSES)
     width = float(np.clip(0.6 * _PAINTED_WIDTH / track.length, 1.2, 10))
-    style = {"colour": "teal", "alpha": 0.45, "size": width, "legend": by_mass("{}% imputed")}
-    tips = {track.line.name: "when", "from": "y0", "to": "y1"}
+    style = {"x0": x, "x1": x, "colour": "teal", "alpha": 0.45, "size": width}
     return [
-        mark("segments", x0=x, x1=x, y0=low, y1=high, when=when, tips=tips, **style),
+        interval_mark("segments", ends, "{}% imputed", _when(track, gaps.times), **style),
         _centre(track, gaps, "imputed", "points", colour="teal", size=max(0.7 * width, 3)),
     ]
 
@@ -151,10 +145,10 @@ def series_chart(
     if seen:
         dot = 7 if len(y) <= FEW_TIMES else 4 if len(y) <= MANY_TIMES else 2.5
         style = {"colour": "ink", "size": dot, "alpha": 0.9, "legend": "observed"}
-        tips, when = {track.line.name: "when", name: "y"}, _when(track, track.line.times[entries])
+        x = places(times := track.line.times[entries])
         if len(track.entries) == track.length:
-            marks.append(mark("line", x=when["x"], y=y, colour="ink", size=1, alpha=0.6))
-        marks.append(mark("points", y=y, tips=tips, **when, **style))
+            marks.append(mark("line", x=x, y=y, colour="ink", size=1, alpha=0.6))
+        marks.append(mark("points", _when(track, times) | {name: "y"}, x=x, y=y, **style))
     ends = padded(*finite_range(np.r_[y, _reach(past.values).ravel()]), 0.05)
     up = ChartAxis(axis_label(name), *ends, whole=kind == "counts")
     chart = Chart(marks, x_axis(track, forecast), up, title(name, track), "", HEIGHT, wide=True)
@@ -164,12 +158,8 @@ def series_chart(
 def with_gaps_and_fan(
     chart: Chart, track: Track, response: Response, past: History, forecast: Forecast | None
 ) -> Chart:
-    marks = [
-        *chart.marks,
-        *_gap_marks(track, past.gaps),
-        *_fan_marks(track, response, past, forecast),
-    ]
-    return replace(chart, marks=marks, y=_y_axis(chart.y, past.gaps, forecast))
+    more = _gap_marks(track, past.gaps) + _fan_marks(track, response, past, forecast)
+    return replace(chart, marks=[*chart.marks, *more], y=_y_axis(chart.y, past.gaps, forecast))
 
 
 def _chances_chart(
@@ -194,19 +184,16 @@ def _chances_chart(
     if forecast is not None:
         times = times.append(forecast.stretch.times)
         table = np.vstack([table, chances(forecast.stretch)])
-    when = _when(track, times)
+    x = places(times)
     if len(times) <= MOST_TIMES // 4:
         # Each time has a step of its own.
-        x, table = when["x"], np.repeat(table, 2, axis=0)
-        edges = np.repeat(np.r_[x[0], (x[1:] + x[:-1]) / 2, x[-1]], 2)[1:-1]
-        when = {"x": edges, "when": np.repeat(when["when"], 2).tolist()}
-    tops, marks = table.cumsum(axis=1), []
+        x, times, table = steps_around(x), times.repeat(2), np.repeat(table, 2, axis=0)
+    tops, when, marks = table.cumsum(axis=1), _when(track, times), []
     for n, label in enumerate(as_text(labels)):
-        ends = {"low": tops[:, n] - table[:, n], "high": tops[:, n], "chance": table[:, n]}
+        ends = {"x": x, "low": tops[:, n] - table[:, n], "high": tops[:, n]}
         style = {"colour": SERIES[n % len(SERIES)], "alpha": 0.75 / (1 + n // len(SERIES))}
-        style |= {"tips": {track.line.name: "when", "chance": "chance"}}
         legend = shorten(f"{name} = {label}")
-        marks.append(mark("band", legend=legend, **when, **ends, **style))
+        marks.append(mark("band", when | {"chance": table[:, n]}, legend=legend, **ends, **style))
     marks += [replace(_present(track), colour="ink")] if forecast else []
     up, across = ChartAxis("chance", 0, 1), x_axis(track, forecast)
     return Chart(marks, across, up, title(name, track), "", STATES_HEIGHT, wide=True)

@@ -56,11 +56,10 @@ def histogram(data: Replication, name: str, observed: np.ndarray, values: np.nda
     bins = _bins(values, len(data.observed) if name.startswith(("share", "mean")) else 1, data)
     shares, above = bins.shares(values), bins.shares(np.where(values > own, values, np.inf))
     low, high = min(bins.edges[0], own), max(bins.edges[-1], own)
-    top, tips = 1.06 * (shares.max() or 1), {name: "at", "share of replicates": "share"}
-    tooltip = {"at": bins.centres, "share": shares, "tips": tips}
+    top, tips = 1.06 * (shares.max() or 1), {name: bins.centres, "share of replicates": shares}
     marks = [
-        bins.bars(shares, bottom=above, alpha=0.35, **tooltip),
-        bins.bars(above, alpha=0.85, legend="replicates above", **tooltip),
+        bins.bars(shares, bottom=above, alpha=0.35, tips=tips),
+        bins.bars(above, alpha=0.85, legend="replicates above", tips=tips),
         mark("segments", x0=own, x1=own, y0=0, y1=top, colour="ink", size=2.2, tips={name: "x0"}),
     ]
     chance, value = checks.p_value(own, values), format_number(own, min(abs(own), high - low))

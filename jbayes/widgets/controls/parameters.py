@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -19,21 +18,14 @@ from jbayes.widgets.page import Control
 
 MOST_ENTRIES = 30
 """A parameter with more entries offers only that of the chosen group."""
-
-
-@dataclass(frozen=True)
-class Pin:
-    variable: Variable
-    flat: int
+Pin = tuple[Variable, int]
+"""A parameter, and the flat position of one of its entries."""
 
 
 def pinnable(graph: Graph, name: str, levels: dict[str, str]) -> dict[str, Pin]:
     """The entries behind a variable that can be held one by one, given each group's level."""
-    return {
-        label: pin
-        for variable in _movable_parameters(graph, name)
-        for label, pin in _entries_of(variable, levels)
-    }
+    movable = _movable_parameters(graph, name)
+    return {label: pin for variable in movable for label, pin in _entries_of(variable, levels)}
 
 
 def _movable_parameters(graph: Graph, name: str) -> Iterator[Variable]:
@@ -58,7 +50,7 @@ def _entries_of(variable: Variable, levels: dict[str, str]) -> Iterator[tuple[st
         inner = len(every.flat) // axes[0].size
         (rows,) = np.nonzero(as_text(axes[0].coordinates()) == levels[str(axes[0].name)])
         flat = (inner * rows[:1, None] + np.arange(min(inner, MOST_ENTRIES))).ravel()
-    return zip(every.names(flat), (Pin(variable, int(at)) for at in flat), strict=True)
+    return zip(every.names(flat), ((variable, int(at)) for at in flat), strict=True)
 
 
 def pinned_values(
@@ -69,18 +61,16 @@ def pinned_values(
         return {}
     fixed: dict[str, np.ndarray] = {}
     chosen = form(Control("chips", "pins", value=[], options=list(offered), group="Pin"))
-    for label, pin in offered.items():
+    for label, (variable, at) in offered.items():
         if label in chosen:
-            variable = pin.variable
             values = fixed.setdefault(variable.name, np.full(variable.shape, np.nan))
-            values.flat[pin.flat] = form(_slider(label, pin, posterior))
+            values.flat[at] = form(_slider(label, variable, at, posterior))
     return fixed
 
 
-def _slider(label: str, pin: Pin, posterior: Posterior) -> Control:
+def _slider(label: str, variable: Variable, at: int, posterior: Posterior) -> Control:
     """It reaches well past the posterior, to 0 if that is in sight, and stays in the support."""
-    variable = pin.variable
-    draws = posterior.values(variable.node, [pin.flat]).ravel()
+    draws = posterior.values(variable.node, [at]).ravel()
     (low, high), middle = extent(draws), float(np.median(draws))
     width = high - low if np.ptp(draws) else abs(middle) or 1.0
     low, high = low - width, high + width
@@ -88,7 +78,7 @@ def _slider(label: str, pin: Pin, posterior: Posterior) -> Control:
         low, high = min(low, 0), max(high, 0)
     assert isinstance(variable.node, Random)
     bounds = before_sampling(variable.node).bounds()
-    least, most = (np.broadcast_to(end, variable.shape).flat[pin.flat] for end in bounds)
+    least, most = (np.broadcast_to(end, variable.shape).flat[at] for end in bounds)
     inset = 0 if variable.discrete else 1e-9 * width
     low, high = np.fmax(low, least + inset), np.fmin(high, most - inset)
     return round_slider(f"pin:{label}", label, middle, low, high, variable.discrete, group="Pin")

@@ -78,20 +78,14 @@ class Response:
 
 
 def responses(graph: Graph) -> dict[str, Response]:
-    """What can be explored, by name: the outcomes, the last written first, then what has rows
-    or is a series.
-    """
+    """What can be explored: the outcomes, the last written first, then other rows and series."""
     found: dict[str, Response] = {}
     for variable in sorted(graph.variables.values(), key=lambda each: each.is_outcome)[::-1]:
         kinds = [axis.kind for axis in variable.axes]
         rowwise = kinds[:1] == ["rows"] and "rows" not in kinds[1:]
         latent = variable.role in ("derived", "parameter") and not variable.internal
-        if (
-            kinds
-            and "rows" not in kinds
-            and (latent or variable.is_outcome)
-            and timeline(graph, variable.name)
-        ):
+        rowless = kinds and "rows" not in kinds
+        if rowless and (latent or variable.is_outcome) and timeline(graph, variable.name):
             found[variable.name] = Response(variable, 0)
         elif variable.is_outcome or (rowwise and latent):
             inner = variable.axes[1:]

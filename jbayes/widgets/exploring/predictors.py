@@ -85,6 +85,9 @@ class Predictor:
         names = np.where(codes < len(self.levels), known, NEW)
         return np.where(np.isnan(values), "missing", names).tolist()
 
+    def word(self, value: float) -> str:
+        return self.describe(np.array([value]))[0]
+
     def grid(self) -> np.ndarray:
         """Evenly spaced values over its range, whole if all of its own are."""
         low, high = self.distinct[[0, -1]]

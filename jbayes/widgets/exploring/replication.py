@@ -105,10 +105,7 @@ def require_held_out(simulation: Simulation, name: str) -> None:
 
 
 def replicate(
-    simulation: Simulation,
-    name: str,
-    among: np.ndarray | None = None,
-    legend: str = "observed",
+    simulation: Simulation, name: str, among: np.ndarray | None, legend: str
 ) -> Replication:
     """Replicates of the rows or entries that the mask `among` chooses, or of a sample of them."""
     variable = simulation.graph.variables[name]

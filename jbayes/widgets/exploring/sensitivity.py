@@ -26,14 +26,14 @@ def edited(source: str, values: Mapping[PriorConstant, float]) -> str:
     return "\n".join(lines)
 
 
-def round_numbers(low: float, high: float, every: int = 1) -> np.ndarray:
+def round_numbers(low: float, high: float) -> np.ndarray:
     """Round numbers between two positive ones, about evenly spaced on a log scale.
 
     >>> round_numbers(0.5, 2).tolist()
     [0.5, 0.6, 0.8, 1.0, 1.2, 1.5, 2.0]
     """
     powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
-    found = np.array([float(f"{first}e{power}") for power in powers for first in _ROUND[::every]])
+    found = np.array([float(f"{first}e{power}") for power in powers for first in _ROUND])
     return found[(found >= low * (1 - 1e-9)) & (found <= high * (1 + 1e-9))]
 
 

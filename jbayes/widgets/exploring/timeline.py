@@ -65,7 +65,7 @@ class Timeline:
 def timeline(graph: Graph, name: str) -> Timeline | None:
     """The times of a variable that is a series or is computed from one."""
     node = graph.variables[name].node
-    for steps, line, others in _series_behind(graph, name):
+    for steps, line in _series_behind(graph, name):
         own = (at for at, axis in enumerate(node.axes) if _alike(axis, steps))
         if (place := next(own, None)) is not None and steps.kind == "rows":
             return line if place == 0 else None
@@ -77,7 +77,7 @@ def timeline(graph: Graph, name: str) -> Timeline | None:
         if column is not None and node.ndim and column.values.shape == node.shape[:1]:
             at = steps.coordinates().get_indexer(_labels(column))
             if node.axes[0].kind == "rows" and (at >= 0).all():
-                return _with_groups(graph, name, line.at(at), others)
+                return _with_groups(graph, name, line.at(at), _beside(node, steps))
     return None
 
 
@@ -86,26 +86,22 @@ def _alike(a: Axis, b: Axis) -> bool:
     return same_axis(a, b) or (b.kind == "positions" and a.kind != "levels" and a.size == b.size)
 
 
-def _series_behind(graph: Graph, name: str) -> Iterator[tuple[Axis, Timeline, list[str]]]:
-    """Each series: its axis, that axis's times, and the names of other axes of levels."""
+def _series_behind(graph: Graph, name: str) -> Iterator[tuple[Axis, Timeline]]:
+    """Each series's axis, with the times on it."""
     nodes, orders = unfolded([graph.variables[name].node]), {s.span: s for s in graph.series}
     for each in filter(None, map(orders.get, calls_behind(graph, name))):
         groups: Any = each.groups
         keys = {key: as_labels(groups.get_level_values(n)) for n, key in enumerate(each.by)}
         line = _on_axis(each.axes[0], each.times, each.along, each.series.step, keys)
-        yield (
-            each.axes[0],
-            replace(line, columns=line.columns | each.columns),
-            _beside(nodes, each.axes[0]),
-        )
+        yield each.axes[0], replace(line, columns=line.columns | each.columns)
     for node in filter(_is_sequential, nodes):
         for axis in read_whole(node):
-            line = _on_axis(axis, axis.coordinates(), None, np.arange(axis.size), {})
-            yield axis, line, _beside(nodes, axis)
+            yield axis, _on_axis(axis, axis.coordinates(), None, np.arange(axis.size), {})
 
 
-def _beside(nodes: list[Node], steps: Axis) -> list[str]:
-    over = (node.axes for node in nodes if isinstance(node, Random) and steps in node.axes)
+def _beside(node: Node, steps: Axis) -> list[str]:
+    """The names of the other axes of levels in the lines that are declared over the steps."""
+    over = (n.axes for n in unfolded([node]) if isinstance(n, Random) and steps in n.axes)
     return [str(a.name) for axes in over for a in axes if a.kind == "levels" and a is not steps]
 
 
@@ -157,11 +153,8 @@ def _with_groups(graph: Graph, name: str, line: Timeline, others: list[str]) -> 
         if column in graph.inputs and column not in line.columns and (tied or column in others):
             labels = _labels(graph.inputs[column])
             # A season is the same for all the rows of one time, and so tells none apart.
-            if (
-                column in others
-                or pd.Series(labels).groupby(line.times.to_numpy()).nunique().max() > 1
-            ):
-                line = replace(
-                    line, keys={**line.keys, column: labels}, columns=line.columns | {column}
-                )
+            by_time = pd.Series(labels).groupby(line.times.to_numpy())
+            if column in others or by_time.nunique().max() > 1:
+                keys = {**line.keys, column: labels}
+                line = replace(line, keys=keys, columns=line.columns | {column})
     return line

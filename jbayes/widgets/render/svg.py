@@ -58,10 +58,8 @@ def draw(chart: Chart, width: int, legend: bool = True) -> str:
 
 def _heading(chart: Chart, keys: dict[str, Mark], width: int) -> tuple[str, int]:
     """The title, subtitle and legend, flowed over lines, and the height that they take."""
-    text = [
-        (shorten(chart.title, width // 7), 'font-weight="bold" font-size="12"'),
-        (chart.subtitle, ""),
-    ]
+    bold = 'font-weight="bold" font-size="12"'
+    text = [(shorten(chart.title, width // 7), bold), (chart.subtitle, "")]
     parts, across, line = [], 8, 14
     for place, (label, style) in enumerate(text + [(label, "") for label in keys]):
         indent = 16 if place >= len(text) else 0
@@ -101,9 +99,10 @@ def _scale(low: float, high: float, start: int, end: int) -> Scale:
 
 
 def _ticks(axis: ChartAxis, low: float, high: float, about: float) -> list[tuple[float, str]]:
-    if axis.hidden or axis.ticks is not None:
-        inside = [t for t in axis.ticks or () if min(low, high) <= t[0] <= max(low, high)]
-        return [] if axis.hidden else inside
+    if axis.hidden:
+        return []
+    if axis.ticks is not None:
+        return [tick for tick in axis.ticks if min(low, high) <= tick[0] <= max(low, high)]
     rough = max(abs(high - low) / max(about, 3), float(axis.whole), 1e-300)
     power = math.floor(math.log10(rough))
     step = min((m * 10.0**power for m in (1, 2, 5, 10)), key=lambda s: abs(math.log(s / rough)))

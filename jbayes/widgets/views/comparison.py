@@ -31,8 +31,7 @@ class Comparison(BaseView):
             table[column].to_numpy(float) if column in table else np.full(len(at), np.nan)
             for column in (key, "se", "difference_se", "weight")
         )
-        rows = {"name": names, "score": score, "gap": score - score[0]}
-        tips = {"model": "name", key: "score", "from the best": "gap", "standard error": "se"}
+        tips = {"model": names, key: score, "from the best": score - score[0]}
         marks = [mark("vline", x=score[0], colour="muted", dashed=True, size=1)]
         for error, level, colour, legend in [
             (se, at + 0.12, "accent", "± standard error"),
@@ -40,16 +39,16 @@ class Comparison(BaseView):
         ]:
             if np.isfinite(error).any():
                 ends = {"x0": score - error, "x1": score + error, "y0": level, "y1": level}
-                style = {"colour": colour, "legend": legend, "size": 2.5, "tips": tips}
-                marks.append(mark("segments", se=error, **ends, **rows, **style))
-        marks.append(mark("points", x=score, y=at + 0.12, size=9, se=se, tips=tips, **rows))
+                style = {"colour": colour, "legend": legend, "size": 2.5}
+                marks.append(mark("segments", tips | {"standard error": error}, **ends, **style))
+        marks.append(mark("points", tips | {"standard error": se}, x=score, y=at + 0.12, size=9))
         y = ChartAxis("", at[-1] - 0.6, 0.6, list(zip(at, map(shorten, names), strict=True)))
         height, by = 70 + 38 * len(at), str(table.attrs.get("by", ""))
         title = "Evidence" if key == "log_z" else by.upper()
         sides = {"left": 0, "right": weight, "bottom": at - 0.22, "top": at + 0.22}
         text = [f"\N{EN SPACE}{percent(share)}" for share in weight]
         weights = [
-            mark("bars", name=names, tips={"model": "name", "weight": "right"}, **sides),
+            mark("bars", {"model": names, "weight": "right"}, **sides),
             mark("text", x=weight, y=at, text=text, align="left", colour="ink"),
         ]
         shares = ChartAxis("weight", 0, 1.22, [(n / 4, f"{n / 4:.0%}") for n in range(5)])

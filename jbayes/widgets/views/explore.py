@@ -168,9 +168,8 @@ def _point(form: Form, inputs: list[Predictor], along: Predictor | None) -> tupl
             continue
         if each.levels is not None:
             options = choices(each)
-            (usual,) = each.describe(np.array([each.typical]))
             names = [NEW] if each.column == above else list(options)
-            usual = usual if usual in names else names[0]
+            usual = word if (word := each.word(each.typical)) in names else names[0]
             control = Control("select", f"at:{each.name}", each.name, usual, names, group="At")
             levels[each.column] = form(control)
             point[each] = options[levels[each.column]]
@@ -185,8 +184,8 @@ def _future_value(form: Form, predictor: Predictor, outlook: Outlook) -> float:
     last = predictor.typical if np.isnan(last) else last
     if predictor.levels is None:
         return _number(form, predictor, last)
-    options, (usual,) = predictor.choices(), predictor.describe(np.array([last]))
-    options |= {usual: last}
+    usual = predictor.word(last)
+    options = predictor.choices() | {usual: last}
     return options[form(Control("select", key, predictor.name, usual, list(options), group="At"))]
 
 
@@ -217,7 +216,7 @@ def _matching_rows(point: Point, along: Predictor) -> tuple[np.ndarray, str]:
         grouping = each.levels is not None or len(each.distinct) == 2
         if grouping and each is not along and not each.within and value in each.distinct:
             matching &= each.values == value
-            text.append(f"{each.name} = {each.describe(np.array([value]))[0]}")
+            text.append(f"{each.name} = {each.word(value)}")
     return matching, ", ".join(text) if len(text) < 3 else "rows of the chosen groups"
 
 

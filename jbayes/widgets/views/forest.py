@@ -59,15 +59,15 @@ def _forest(parts: list[Selection], posterior: Posterior, mass: float) -> Chart:
     names = [name for part in parts for name in part.names()]
     at = -np.arange(len(names), dtype=float)
     (low, high), (near, far) = hdi(draws, mass / 100), hdi(draws, 0.5)
-    columns = {"name": names, "mean": draws.mean(axis=0), "y0": at, "y1": at}
-    tips = {"entry": "name", "mean": "mean", "from": "x0", "to": "x1"}
+    mean, lane = draws.mean(axis=0), {"y0": at, "y1": at}
+    tips = {"entry": names, "mean": mean, "from": "x0", "to": "x1"}
     bars = [
-        mark("segments", x0=low, x1=high, legend=f"{mass:g}% HDI", tips=tips, alpha=0.7, **columns),
-        mark("segments", x0=near, x1=far, legend="50% HDI", size=4.5, y0=at, y1=at),
+        mark("segments", tips, x0=low, x1=high, legend=f"{mass:g}% HDI", alpha=0.7, **lane),
+        mark("segments", x0=near, x1=far, legend="50% HDI", size=4.5, **lane),
     ]
     marks, centre = (bars, "mean") if len(draws) > 1 else ([], "mode")
-    dots = {"x": columns["mean"], "y": at, "name": names, "tips": {"entry": "name", centre: "x"}}
-    marks.append(mark("points", size=6, colour="ink", legend=centre, **dots))
+    tips = {"entry": names, centre: "x"}
+    marks.append(mark("points", tips, x=mean, y=at, size=6, colour="ink", legend=centre))
     if np.any(low < 0) and np.any(high > 0):
         marks.insert(0, mark("vline", x=0, colour="muted", dashed=True, size=1))
     ticks = list(zip(at, map(shorten, first.subscripts() if first.axes else names), strict=True))

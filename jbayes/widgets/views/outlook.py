@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-import numpy as np
-
 from jbayes.errors import ModelError, listing
 from jbayes.graph import Graph
 from jbayes.widgets.charts.series import Forecast
@@ -39,7 +37,7 @@ class Outlook:
         notes = []
         values = {each: point.get(each, each.values[self.future.last]) for each in self.held}
         if values:
-            text = (f"`{p.name}` at {p.describe(np.array([v]))[0]}" for p, v in values.items())
+            text = (f"`{p.name}` at {p.word(v)}" for p, v in values.items())
             where = (
                 "as set under At" if point else "as in the last row. Explore has sliders for that"
             )

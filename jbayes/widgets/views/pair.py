@@ -67,11 +67,10 @@ def _scatter(
     with np.errstate(all="ignore"):
         correlation = np.mean((x - x.mean()) * (y - y.mean())) / (x.std() * y.std())
     x_at, y_at = _jittered(x_entry, 0), _jittered(y_entry, 1)
-    tips = {x_entry.name: "across", y_entry.name: "up"}
 
     def points(kept: np.ndarray, **style: Any) -> Mark:
-        place = {"x": x_at[kept], "y": y_at[kept], "across": x[kept], "up": y[kept]}
-        return mark("points", tips=tips, **place, **style)
+        tips = {x_entry.name: x[kept], y_entry.name: y[kept]}
+        return mark("points", tips, x=x_at[kept], y=y_at[kept], **style)
 
     marks = [
         points(drawn, size=3.5, alpha=0.3, legend="draw"),

@@ -78,6 +78,7 @@ class Checks(FormView):
     ) -> None:
         super().__init__(fit, preset)
         self.new, self.names = new, names or checkable(fit.graph, new is not None)
+        self._legend = "observed" if new is None else "held out"
         self.close()  # Makes the caches.
 
     def close(self) -> None:
@@ -173,10 +174,9 @@ class Checks(FormView):
     def _replicate_series(
         self, simulation: Simulation, response: Response, line: Timeline, name: str, length: int
     ) -> tuple[Replication, PredictiveCoverage]:
-        track, legend = Track(line, name, length), "observed" if self.new is None else "held out"
         among = np.zeros(simulation.node(response.variable.name).shape, bool)
-        among.reshape(len(line.times), -1)[track.entries, response.place] = True
-        data = replicate(simulation, response.variable.name, among, legend)
+        among.reshape(len(line.times), -1)[Track(line, name, length).entries, response.place] = True
+        data = replicate(simulation, response.variable.name, among, self._legend)
         return data, PredictiveCoverage.of(data)
 
     def _simulate(self, posterior: Posterior | None, name: str) -> Simulation:
@@ -190,7 +190,7 @@ class Checks(FormView):
         self, simulation: Simulation, name: str, group: Predictor | None, level: float
     ) -> tuple[Replication, PredictiveCoverage]:
         among = None if group is None else group.values == level
-        data = replicate(simulation, name, among, "observed" if self.new is None else "held out")
+        data = replicate(simulation, name, among, self._legend)
         return data, PredictiveCoverage.of(data)
 
 
@@ -219,5 +219,4 @@ def _group(form: Form, inputs: list[Predictor]) -> tuple[Predictor | None, float
     if group is None:
         return None, 0.0
     levels = group.choices()
-    (usual,) = group.describe(np.array([group.typical]))
-    return group, levels[form.choose("level", "=", list(levels), value=usual)]
+    return group, levels[form.choose("level", "=", list(levels), value=group.word(group.typical))]

@@ -111,7 +111,7 @@ def _sticks(weights: np.ndarray, atoms: np.ndarray, x: ChartAxis) -> Chart:
 
 def _counts(counts: np.ndarray, label: str) -> Chart:
     bins = Bins.of(counts, discrete=True)
-    tips = {label: "count", "probability": "top"}
-    bars = bins.bars(bins.shares(counts), count=bins.centres, alpha=0.85, tips=tips)
+    tips = {label: bins.centres, "probability": "top"}
+    bars = bins.bars(bins.shares(counts), alpha=0.85, tips=tips)
     axes = ChartAxis(label, whole=True), ChartAxis("probability", low=0)
     return Chart([bars], *axes, "Number of clusters", f"mean {counts.mean():.1f}", HEIGHT)

@@ -35,9 +35,8 @@ class SmoothCharts:
     ) -> list[Chart]:
         """Along each input. The rest, and the group, are at the point, or else typical."""
         given, wanted = {each.name: value for each, value in point.items()}, []
-        for smooth in (
-            s.name for s in smooths_behind(self.graph, name) if itself or s.name != name
-        ):
+        behind = (each.name for each in smooths_behind(self.graph, name))
+        for smooth in (each for each in behind if itself or each != name):
             inputs = self._inputs(smooth)
             for along in (each for each in inputs if each.smooth and len(each.distinct) > 1):
                 at = (p.typical if p is along else given.get(p.name, p.typical) for p in inputs)
@@ -47,9 +46,8 @@ class SmoothCharts:
     def _made(self, posterior: Posterior, name: str, place: int, at: tuple[float]) -> list[Chart]:
         inputs, response = self._inputs(name), Response(self.graph.variables[name], 0)
         along, point = inputs[place], dict(zip(inputs, at, strict=True))
-        posterior = thinned(
-            posterior, min(_DRAWS, conditional.affordable_draws(self.graph, response.variable))
-        )
+        draws = min(_DRAWS, conditional.affordable_draws(self.graph, response.variable))
+        posterior = thinned(posterior, draws)
         simulate = partial(predictive, posterior, var_names=[name], seed=posterior.seed)
         others = {each: value for each, value in point.items() if each is not along}
         same = [each.values == value for each, value in others.items() if not each.smooth]
@@ -64,5 +62,5 @@ class SmoothCharts:
             some = spaced(len(x), FINE_GRID)
             rows = np.flatnonzero(matching)[first[some]]
             found = replace(conditional.predict_rows(simulate, response, rows, 0), x=x[some])
-        text = ", ".join(f"{p.name} = {p.describe(np.array([v]))[0]}" for p, v in others.items())
+        text = ", ".join(f"{p.name} = {p.word(v)}" for p, v in others.items())
         return [smooth_chart(observations_of(name, response, along), found, matching, text)]
