@@ -56,7 +56,8 @@ def factor(matrix: Array) -> tuple[Array, Array]:
 
 def _unrolled(matrix: Array) -> tuple[Array, Array]:
     size = np.shape(matrix)[-1]
-    zero, failed = np.zeros(np.shape(matrix)[:-2]), np.False_
+    zero = np.zeros(np.shape(matrix)[:-2])
+    failed: Array = np.False_
     rows: list[list[Array]] = []
     for i in range(size):
         row: list[Array] = []
@@ -108,7 +109,7 @@ def _traced_factor() -> Callable[[Array], tuple[Array, Array]]:
         return lax.fori_loop(0, len(index), eliminate, matrix).mT
 
     @jax.custom_jvp
-    def guarded(matrix: Array) -> tuple[Array, Array]:
+    def guarded(matrix: Any) -> tuple[Array, Array]:
         small = matrix.shape[-1] <= LOOPED
         lower = looped(matrix) if small else lax.linalg.cholesky(matrix, symmetrize_input=False)
         lower, failed = _replace_failures(lower)

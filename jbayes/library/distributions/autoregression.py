@@ -37,7 +37,8 @@ def predictor(phi: Array, step: Array) -> Predictor:
     The series is stationary if each partial autocorrelation is between -1 and 1.
     """
     order = phi.shape[-1]
-    weights, precisions, unstable = [phi], [np.ones(phi.shape[:-1])], np.False_
+    weights, precisions = [phi], [np.ones(phi.shape[:-1])]
+    unstable: Array = np.False_
     for k in reversed(range(order)):
         beyond = abs(phi[..., k]) >= 1
         partial, unstable = masked(beyond, phi[..., k], 0.0), either(unstable, beyond)

@@ -85,7 +85,8 @@ def _taken(x: Array, positions: np.ndarray | None, core: int = 0) -> Array:
     if positions is None or np.ndim(x) <= core or np.shape(x)[-1 - core] == 1:
         return x
     if len(positions) == 1:
-        return x[(..., slice(1), *[slice(None)] * core)]
+        first: Any = (..., slice(1), *[slice(None)] * core)
+        return x[first]
     return gathered(x, positions, core)
 
 

@@ -139,8 +139,8 @@ def _beta_terms(k: Array, a: Array, b: Array, x: Array, y: Array) -> tuple[Array
 
 def _fraction(terms: Terms, *args: Array) -> Array:
     """b0 + a1 / (b1 + a2 / (b2 + ...)), where `terms(k, *args)` is `(ak, bk)`."""
-    args = xp.broadcast_arrays(*args)
-    return _differentiable(terms)(*args) if traced(*args) else _steed(terms, *args)
+    full = xp.broadcast_arrays(*args)
+    return _differentiable(terms)(*full) if traced(*full) else _steed(terms, *full)
 
 
 def _steed(terms: Terms, *args: Array) -> Array:

@@ -172,7 +172,7 @@ class GaussianRandomWalk(Sequential):
         runs, variance = self.runs, self._variance()
         x, known = runs.arranged(x), runs.arranged(known)
         before, after = self._nearest(known)
-        draw = self._path(rng, x.shape, from_zero=runs.firsts(known).all())
+        draw = self._path(rng, x.shape, from_zero=bool(runs.firsts(known).all()))
         left, right = (np.where(at < 0, 0.0, _take(x - draw, at)) for at in (before, after))
         since = np.where(before < 0, 0.0, _take(variance, before))
         share = np.where(after > before, (variance - since) / (_take(variance, after) - since), 0.0)

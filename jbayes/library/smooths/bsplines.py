@@ -85,7 +85,7 @@ class Grid:
 
     def start(self, points: Array) -> Array:
         """The first of those products."""
-        start = 0.0
+        start: Array = 0.0
         for place, side in enumerate(self.sides):
             start = start * side.size + side.cell(points[..., place])
         return start
