@@ -56,9 +56,9 @@ class Mark:
     """What hovering shows: each line's label, and the column that holds its value."""
 
 
-def mark(kind: Kind, tips: Mapping[str, Any] | None = None, **named: Any) -> Mark:
+def mark(kind: Kind, tips: Any = (), **named: Any) -> Mark:
     """A `Mark` from its style and its columns. A tip is a column's name, or values of its own."""
-    named["tips"] = names = dict(tips or {})
+    named["tips"] = names = dict(tips)
     for place, (label, tip) in enumerate(names.items()):
         if not isinstance(tip, str):
             names[label], named[f"tip{place}"] = f"tip{place}", tip

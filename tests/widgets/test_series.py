@@ -12,7 +12,7 @@ import jbayes
 from jbayes.language import build
 from jbayes.widgets import sliders
 from jbayes.widgets.exploring.future import continued, later_times
-from jbayes.widgets.exploring.timeline import timeline
+from jbayes.widgets.exploring.timeline import rests_on_latent_series, timeline
 from jbayes.widgets.render.static import mime_bundle
 from jbayes.widgets.times import places
 from jbayes.widgets.views.explore import Explore
@@ -111,6 +111,27 @@ def test_held_out_rows_are_a_forecast_and_the_page_says_so(sales):
     assert "forecast from the end of the fit" in page.notes[-1]
 
 
+def test_a_forecast_holds_a_predictor_at_its_last_value_however_coarse_the_slider():
+    table = pd.DataFrame({"size": [6000, 900, 2500, 47.3], "y": [1, 0.5, 0.8, 0.1]})
+    fit = approximate("b ~ Normal(0, 1); y ~ Normal(b * lag(y) + log(size) / 9, 1)", table)
+    for view in (Explore, Checks):
+        assert "holds `size` at 47.3" in view(fit).page({}).notes[-1]
+    assert "holds `size` at 300," in Explore(fit).page({"at:size": 300}).notes[-1]
+
+
+@pytest.mark.parametrize(
+    ("source", "latent"),
+    [
+        ("w[date] ~ GaussianRandomWalk(sigma=1); y ~ Normal(w[date], 1)", True),
+        ("e[len(y)] ~ Normal(0, 1); y ~ Normal(cumsum(e), 1)", True),
+        ("b[shop] ~ Normal(0, 1); y ~ Normal(b[shop] * lag(price, init=0), 1)", False),
+        ("b ~ Normal(0, 1); y ~ Normal(b * lag(y), 1)", False),
+    ],
+)
+def test_only_an_unknown_for_each_step_is_a_latent_series(source, latent):
+    assert rests_on_latent_series(build(source, PANEL), "y") == latent
+
+
 def test_a_panel_offers_the_pins_of_the_chosen_series():
     fit = approximate("d[shop] ~ Normal(0, 1); y ~ Normal(d[shop] + lag(y, by=shop), 1)", PANEL[:8])
     controls = {each.key: each for each in Explore(fit).page({"series": "west"}).controls}
@@ -129,6 +150,7 @@ def test_hidden_states_have_their_smoothed_and_forecast_chances():
     for view in (Explore, Checks):
         chances = layer(view(fit).page({}).charts[1], "z = 1")["chance"][:16:2]
         np.testing.assert_allclose(chances, weights @ paths / weights.sum(), atol=0.06)
+    assert "has seen all the data" in Checks(fit).page({}).notes[0]
 
 
 def test_a_smooth_of_dates_has_the_curve_of_the_chosen_group():

@@ -332,7 +332,8 @@ def test_a_rootogram_and_the_steps_of_counts_are_exact():
     np.testing.assert_allclose(bars["top"] ** 2, np.bincount(KINDS.k, minlength=len(bars["top"])))
     main, side = Explore(fit).page({"at:x": 0.5, "pins": ["m"], "pin:m": 2}).charts
     band, chances = layer(main, "90% predictive"), side.marks[0].columns
-    np.testing.assert_array_equal(band["high"], stats.poisson(2 * (1 + band["at"])).ppf(0.95))
+    (x,) = (m.columns[m.tips["x"]] for m in main.marks if m.legend == "90% predictive")
+    np.testing.assert_array_equal(band["high"], stats.poisson(2 * (1 + x)).ppf(0.95))
     np.testing.assert_allclose(chances["right"], stats.poisson(3).pmf(chances["value"]), atol=1e-4)
 
 

@@ -138,7 +138,7 @@ def series_chart(
         marks.append(_band(track, past.values, "{}% predictive", alpha=0.15))
     if curve := past.expected if seen else past.values:
         legend = "{}% for the expected value" if seen else "{}% interval"
-        marks.append(_band(track, curve, legend, alpha=0.3))
+        marks.append(_band(track, curve, legend, alpha=0.38))
         marks.append(_centre(track, curve, _EXPECTED if seen else "median", size=1.5))
     entries = track.outline(response)
     y = track.observed(response)[entries]

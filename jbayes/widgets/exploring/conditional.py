@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,9 @@ from jbayes.errors import ModelError
 from jbayes.graph import Graph, Variable
 from jbayes.graph.nodes import Random, causes, in_order, mixes_rows
 from jbayes.graph.rows import any_in_row
+from jbayes.posterior.draws import Posterior
 from jbayes.posterior.selection import Selection
-from jbayes.prediction import Simulation
+from jbayes.prediction import Simulation, predictive
 from jbayes.widgets.estimates import count_positions, intervals, pooled
 from jbayes.widgets.exploring.predictors import (
     GRID,
@@ -42,6 +44,11 @@ Point = Mapping[Predictor, float]
 """A value for each predictor: NaN if it is unknown, and past a group's levels for a new group."""
 Simulate = Callable[[Any], Simulation]
 """From new data, or None for the fitted rows, to a lazy simulation."""
+
+
+def simulator(posterior: Posterior, names: list[str], fixed: Any = None) -> Simulate:
+    """With one seed for every position of the sliders, the bands move and do not flicker."""
+    return partial(predictive, posterior, fixed=fixed, var_names=names, seed=posterior.seed)
 
 
 @dataclass(frozen=True)

@@ -81,6 +81,13 @@ def timeline(graph: Graph, name: str) -> Timeline | None:
     return None
 
 
+def rests_on_latent_series(graph: Graph, name: str) -> bool:
+    """Whether an unknown behind a variable has an entry for each step, as a level has."""
+    lines = (node for node in unfolded([graph.variables[name].node]) if isinstance(node, Random))
+    axes = [axis for line in lines if line.data is None for axis in line.axes]
+    return any(_alike(axis, steps) for steps, _ in _series_behind(graph, name) for axis in axes)
+
+
 def _alike(a: Axis, b: Axis) -> bool:
     """Plain positions, as of `h[100]`, line up with rows that are as many."""
     return same_axis(a, b) or (b.kind == "positions" and a.kind != "levels" and a.size == b.size)

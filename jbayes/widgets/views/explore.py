@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import lru_cache, partial
 
 import numpy as np
 
 from jbayes.posterior.draws import Posterior
-from jbayes.prediction import predictive, thinned
+from jbayes.prediction import thinned
 from jbayes.widgets.charts.curves import (
     MOST_POINTS,
     Observations,
@@ -23,7 +24,7 @@ from jbayes.widgets.controls.predictive import MASS
 from jbayes.widgets.controls.series import chosen_track, horizon, thinning_notes
 from jbayes.widgets.estimates import spaced
 from jbayes.widgets.exploring import conditional, series
-from jbayes.widgets.exploring.conditional import Point, Response, Simulate, responses
+from jbayes.widgets.exploring.conditional import Point, Response, responses, simulator
 from jbayes.widgets.exploring.predictors import MOST_LEVELS, NEW, Predictor, predictors
 from jbayes.widgets.exploring.replication import kind_of
 from jbayes.widgets.exploring.timeline import Timeline, timeline
@@ -82,7 +83,7 @@ class Explore(FormView):
             form(MASS, group="Plot", label="interval")
         point, levels = _point(form, inputs, along)
         fixed = pinned_values(form, pinnable(graph, name, levels), posterior)
-        simulate = _simulator(posterior, [name], fixed)
+        simulate = simulator(posterior, [name], fixed)
         if inputs:
             found = conditional.predict_along(simulate, graph, response, point, along)
         else:
@@ -110,7 +111,7 @@ class Explore(FormView):
         fixed = pinned_values(form, pinnable(graph, name, line.levels(track.name)), posterior)
         shown = {label: response, **series.hidden_states(graph, name)}
         names = [each.variable.name for each in shown.values()]
-        simulate = _simulator(posterior, names, fixed)
+        simulate = simulator(posterior, names, fixed)
         forecasts, notes = outlook.forecasts(simulate, shown, point)
         fitted, charts = simulate(None), []
         for key, each in shown.items():
@@ -126,7 +127,7 @@ class Explore(FormView):
         row = form(round_slider("row", "row", count // 2, 0, count - 1, True, group="At"))
         fixed = pinned_values(form, pinnable(self.fit.graph, name, {}), posterior)
         rows = spaced(count, conditional.MOST_ROWS).astype(float)
-        simulate = _simulator(posterior, [name], fixed)
+        simulate = simulator(posterior, [name], fixed)
         found = conditional.predict_rows(simulate, response, rows, int(row))
         numbers = Predictor("row", "", 0, np.arange(count, dtype=float))
         data = observations_of(label, response, numbers)
@@ -140,12 +141,7 @@ _NO_PREDICTOR = "No predictor varies between the rows, so this distribution hold
 
 def _can_vary(posterior: Posterior, name: str) -> bool:
     graph = posterior.graph
-    return conditional.can_vary(_simulator(posterior, [name], {}), graph, graph.variables[name])
-
-
-def _simulator(posterior: Posterior, names: list[str], fixed: dict[str, np.ndarray]) -> Simulate:
-    # With one seed for every position of the sliders, the bands move and do not flicker.
-    return partial(predictive, posterior, fixed=fixed, var_names=names, seed=posterior.seed)
+    return conditional.can_vary(simulator(posterior, [name]), graph, graph.variables[name])
 
 
 def choices(predictor: Predictor) -> dict[str, float]:
@@ -183,13 +179,14 @@ def _future_value(form: Form, predictor: Predictor, outlook: Outlook) -> float:
     last, key = predictor.values[outlook.future.last], f"at:{predictor.name}"
     last = predictor.typical if np.isnan(last) else last
     if predictor.levels is None:
-        return _number(form, predictor, last)
+        return _number(form, predictor, last, exact=True)
     usual = predictor.word(last)
     options = predictor.choices() | {usual: last}
     return options[form(Control("select", key, predictor.name, usual, list(options), group="At"))]
 
 
-def _number(form: Form, predictor: Predictor, start: float) -> float:
+def _number(form: Form, predictor: Predictor, start: float, exact: bool = False) -> float:
+    """A slider's value. It starts at the nearest round step, or if `exact` at `start` itself."""
     if not len(predictor.distinct):
         return np.nan
     low, high = predictor.distinct[[0, -1]]
@@ -200,13 +197,21 @@ def _number(form: Form, predictor: Predictor, start: float) -> float:
     unknown = predictor.modelled and form.peek(toggle)
     slider = round_slider(f"at:{name}", name, start, low, high, whole, group="At")
     if predictor.dates is not None:
-        stops = np.unique([*predictor.grid(), start, form.preset.get(slider.key, start)])
-        ends = {"low": stops[0], "high": stops[-1], "stops": stops.tolist()}
-        slider = replace(slider, value=start, options=predictor.describe(stops), **ends)
+        slider = _starting_at(slider, start, predictor.grid(), form)
+        slider = replace(slider, options=predictor.describe(np.array(slider.stops)))
+    elif exact:
+        counts = range(round(slider.low / slider.step), round(slider.high / slider.step) + 1)
+        steps = [float(f"{count * slider.step:.14g}") for count in counts]
+        slider = _starting_at(slider, start, steps, form)
     value = form(slider, disabled=bool(unknown))
     if predictor.modelled:
         form(toggle)
     return np.nan if unknown else value
+
+
+def _starting_at(slider: Control, start: float, steps: Iterable[float], form: Form) -> Control:
+    stops = np.unique([*steps, start, form.preset.get(slider.key, start)]).tolist()
+    return replace(slider, value=start, low=stops[0], high=stops[-1], stops=stops)
 
 
 def _matching_rows(point: Point, along: Predictor) -> tuple[np.ndarray, str]:

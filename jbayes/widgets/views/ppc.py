@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -33,11 +33,11 @@ from jbayes.widgets.controls.form import Form, FormView
 from jbayes.widgets.controls.predictive import MASS, SHOWN, SINGLE
 from jbayes.widgets.controls.series import GROUP, chosen_track, horizon
 from jbayes.widgets.exploring import series
-from jbayes.widgets.exploring.conditional import Response, responses
+from jbayes.widgets.exploring.conditional import Response, responses, simulator
 from jbayes.widgets.exploring.predictors import Predictor, predictors
 from jbayes.widgets.exploring.replication import Replication, draws_for, replicate
 from jbayes.widgets.exploring.series import History, Track, by_row
-from jbayes.widgets.exploring.timeline import Timeline, timeline
+from jbayes.widgets.exploring.timeline import Timeline, rests_on_latent_series, timeline
 from jbayes.widgets.page import Chart, ChartAxis, Control, Page
 from jbayes.widgets.protocol import ViewedFit
 from jbayes.widgets.times import in_words, places
@@ -56,7 +56,10 @@ _HELD_OUT_SERIES = (
     "Later times are forecast from the end of the fit, and not one step ahead. Their errors go"
     " together, so the share inside an interval can be far from its mass."
 )
-_LATENT_SERIES = "The replicates are given the fitted series at each time, so they are no forecast."
+_LATENT_SERIES = (
+    "The replicates use the fitted latent series, which has seen all the data. So they check the"
+    " fit, and not how well the model forecasts."
+)
 
 
 def checkable(graph: Graph, held_out: bool) -> list[str]:
@@ -117,10 +120,8 @@ class Checks(FormView):
         node = simulation.graph.variables[name].node
         whole = Selection(name, node, node.axes, np.arange(node.size))
         notes = list(data.notes)
-        if line and source == "posterior" and self.new is not None:
-            notes.append(_HELD_OUT_SERIES)
-        elif line and source == "posterior" and name not in simulation.graph.recurrent:
-            notes.append(_LATENT_SERIES)
+        if line and source == "posterior":
+            notes += self._series_notes(name)
         if track:
             rows, more = self._over_time(form, simulation, whole, track, centred)
             notes = list(dict.fromkeys([*notes, *more]))
@@ -131,6 +132,12 @@ class Checks(FormView):
         if source == "posterior":
             charts += self._smooths(self.posterior(), name, {group: level} if group else {})
         return Page(charts, None if self.new is None else coverage.table(), notes=notes)
+
+    def _series_notes(self, name: str) -> list[str]:
+        latent = rests_on_latent_series(self.fit.graph, name)
+        if self.new is None:
+            return [_LATENT_SERIES] if latent else []
+        return [_HELD_OUT_SERIES] if latent or name in self.fit.graph.recurrent else []
 
     def _over_time(
         self, form: Form, simulation: Simulation, whole: Selection, track: Track, centred: bool
@@ -148,9 +155,8 @@ class Checks(FormView):
             forecasts: dict[str, Forecast] = {}
             if not centred:
                 names = [each.variable.name for each in shown.values()]
-                simulate = partial(predictive, posterior, var_names=names, seed=posterior.seed)
                 outlook = Outlook(graph, name, track, horizon(form, track))
-                forecasts, more = outlook.forecasts(simulate, shown, {})
+                forecasts, more = outlook.forecasts(simulator(posterior, names), shown, {})
                 notes += more
             # Labels have their gaps and forecast as chances, in a chart of their own.
             if not coverage.by_sets:

@@ -10,7 +10,7 @@ import numpy as np
 from jbayes.errors import ModelError
 from jbayes.graph import Graph
 from jbayes.posterior.draws import Posterior
-from jbayes.prediction import predictive, thinned
+from jbayes.prediction import thinned
 from jbayes.widgets.charts.curves import observations_of, smooth_chart
 from jbayes.widgets.estimates import spaced
 from jbayes.widgets.exploring import conditional
@@ -47,8 +47,7 @@ class SmoothCharts:
         inputs, response = self._inputs(name), Response(self.graph.variables[name], 0)
         along, point = inputs[place], dict(zip(inputs, at, strict=True))
         draws = min(_DRAWS, conditional.affordable_draws(self.graph, response.variable))
-        posterior = thinned(posterior, draws)
-        simulate = partial(predictive, posterior, var_names=[name], seed=posterior.seed)
+        simulate = conditional.simulator(thinned(posterior, draws), [name])
         others = {each: value for each, value in point.items() if each is not along}
         same = [each.values == value for each, value in others.items() if not each.smooth]
         matching = np.all([np.isfinite(along.values), *same], axis=0)
