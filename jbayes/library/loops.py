@@ -83,7 +83,7 @@ class Recursion:
 
         shape, by_row = self._row_shape(args), self._by_row(args)
 
-        def advance(latest: Any, row: Sequence[Any]) -> tuple[Array, Array]:
+        def advance(latest: Any, row: Sequence[Array]) -> tuple[Any, Array]:
             given = [arg[0] if own is None else own for arg, own in zip(by_row, row, strict=True)]
             value = jnp.broadcast_to(self.step(*given, *[latest[k - 1] for k in self.lags]), shape)
             return jnp.concatenate([value[None], latest[:-1]]), value

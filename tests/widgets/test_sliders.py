@@ -333,8 +333,9 @@ def test_a_rootogram_and_the_steps_of_counts_are_exact():
     main, side = Explore(fit).page({"at:x": 0.5, "pins": ["m"], "pin:m": 2}).charts
     band, chances = layer(main, "90% predictive"), side.marks[0].columns
     (x,) = (m.columns[m.tips["x"]] for m in main.marks if m.legend == "90% predictive")
+    k = chances[side.marks[0].tips["k"]]
     np.testing.assert_array_equal(band["high"], stats.poisson(2 * (1 + x)).ppf(0.95))
-    np.testing.assert_allclose(chances["right"], stats.poisson(3).pmf(chances["value"]), atol=1e-4)
+    np.testing.assert_allclose(chances["right"], stats.poisson(3).pmf(k), atol=1e-4)
 
 
 def test_many_rows_are_sampled_and_the_page_says_so():

@@ -37,8 +37,9 @@ def titles(page):
 
 
 def marks(chart, legend):
-    (found,) = (mark.columns for mark in chart.marks if mark.legend == legend)
-    return found
+    """A mark's columns, and its tooltip's lines under their labels."""
+    (found,) = (mark for mark in chart.marks if mark.legend == legend)
+    return {label: found.columns[name] for label, name in found.tips.items()} | found.columns
 
 
 def words(chart):
@@ -235,7 +236,7 @@ def test_forest_sorts_by_mean_across_its_pages(fit):
     draws = fit["a"].stack(sample=("chain", "draw"))
     best = draws.mean("sample").to_series().nlargest(30)
     intervals = marks(chart, "90% HDI")
-    assert intervals["name"] == [f"a[{label}]" for label in best.index]
+    assert intervals["entry"] == [f"a[{label}]" for label in best.index]
     expected = array_stats.hdi(draws.sel(group=list(best.index)).values, prob=0.9)
     np.testing.assert_allclose(np.c_[intervals["x0"], intervals["x1"]], expected)
 
@@ -296,8 +297,8 @@ def test_dirichlet_process_picture(table):
     np.testing.assert_allclose(mean["y"], below, atol=1e-9)
     np.testing.assert_allclose(sticks.marks[1].columns["x"], atoms[7, weights[7] > 1e-3])
     sizes = pd.Series([len(set(row)) for row in fit["a_cluster"].values.reshape(200, -1)])
-    bars = counts.marks[0].columns
-    expected = sizes.value_counts(normalize=True).reindex(bars["count"], fill_value=0)
+    bars = marks(counts, "")
+    expected = sizes.value_counts(normalize=True).reindex(bars["occupied clusters"], fill_value=0)
     np.testing.assert_allclose(bars["top"], expected)
     assert not any("a_atoms" in title for title in titles(Traces(fit, size=99).page({})))
 
