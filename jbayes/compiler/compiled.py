@@ -92,7 +92,7 @@ class Compiled:
         """How each variable with unknown entries gets its draws."""
         found = {r.name: "drawn afterwards" for r in self.graph.randoms if not r.known.all()}
         found |= {site.random.name: "sampled" for site in self.plan.sites}
-        found |= {random.name: "integrated out" for random in self.plan.means}
+        found |= {random.name: "integrated out" for random in self.plan.integrated}
         found |= {random.name: "Gibbs" for random in self.plan.swept}
         found |= {latent.random.name: "summed out" for latent in self.plan.marginalised}
         return found | {latent.random.name: "Metropolis" for latent in self.plan.metropolis}

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -31,6 +30,9 @@ class Evaluation(Evaluator):
         self.placed: dict[Site, Placed] = {}
         self._means = density.means
 
+    def _needs(self, node: Node) -> Iterable[Node]:
+        return () if node in self._means else super()._needs(node)
+
     def _value(self, node: Node) -> Array:
         return self(self._means[node]) if node in self._means else super()._value(node)
 
@@ -47,7 +49,7 @@ class Density:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         self.terms = terms = plan.terms
-        self.means: Mapping[Any, Node] = plan.means
+        self.means = plan.means
         self.tables: list[StateTable] = tables_for(plan.marginalised, terms)
         self.loose = [t for t in terms if not any(t in table.terms for table in self.tables)]
         roots = [*(t.node for t in terms), *(c for site in plan.sites for c in causes(site.random))]

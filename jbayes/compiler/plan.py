@@ -31,8 +31,9 @@ from jbayes.library.xp import Array
 class Integral:
     """Gaussian unknowns that a rewrite has integrated out of the density."""
 
-    means: Mapping[Random, Node]
-    """Their mean given all else, which is the value at which the terms read them."""
+    randoms: Sequence[Random]
+    means: Mapping[Node, Node]
+    """For each node through which the terms read them, its mean given all else: its value there."""
     volume: Node
     """What makes the terms at that mean add up to the log of their integral."""
     draw: Callable[[Evaluator, np.random.Generator, int], dict[Random, np.ndarray]]
@@ -84,7 +85,7 @@ class Plan:
     @property
     def notes(self) -> list[str]:
         """What the rewrites did, a sentence each."""
-        named = [(r.name, "integrated out, and drawn afterwards") for r in self.means]
+        named = [(r.name, "integrated out, and drawn afterwards") for r in self.integrated]
         named += [(r.name, "drawn by Gibbs sampling, in blocks") for r in self.swept]
         named += [(site.random.name, site.note) for site in self.sites]
         named += [(term.name, term.note) for term in self.terms]
@@ -92,8 +93,11 @@ class Plan:
         return sentences + [jump.note for jump in self.jumps]
 
     @property
-    def means(self) -> dict[Random, Node]:
-        """The unknowns that are integrated out, each with the node that stands for it."""
+    def integrated(self) -> list[Random]:
+        return [random for integral in self.integrals for random in integral.randoms]
+
+    @property
+    def means(self) -> dict[Node, Node]:
         return {r: mean for integral in self.integrals for r, mean in integral.means.items()}
 
     @property
@@ -121,9 +125,8 @@ class Plan:
 
     @property
     def z_size(self) -> int:
-        return max(
-            (part.stop for _, part in (*self.discrete_parts(), *self.swept_parts())), default=0
-        )
+        parts = [*self.discrete_parts(), *self.swept_parts()]
+        return parts[-1][1].stop if parts else 0
 
     def with_terms(self, rewrite: Callable[[Term], Term | None]) -> Plan:
         """The plan with a rewrite tried on each term that none has changed yet."""
@@ -134,9 +137,8 @@ class Plan:
 
         Their `priors` become terms, unless the integral counts them.
         """
-        first = next(iter(integral.means))
-        volume = Term(first.name, first.span, integral.volume)
-        plan = self.as_terms(integral.means)
+        volume = Term(integral.randoms[0].name, integral.randoms[0].span, integral.volume)
+        plan = self.as_terms(integral.randoms)
         terms = [*(plan if priors else self).terms, volume]
         return replace(plan, terms=terms, integrals=[*self.integrals, integral])
 

@@ -36,6 +36,9 @@ class Smooth:
     """Of a process, with the inputs along its last axis."""
     lengths: np.ndarray | None = None
     """The shortest, a typical and the longest that a fit asked its basis to serve, if one did."""
+    exact: tuple[Node, Node, Node] | None = None
+    """Of one process whose basis is its distinct inputs, and whose length is unknown: its values
+    there, their covariance, and the matrix that makes them from `white`."""
 
     @property
     def complete_rows(self) -> np.ndarray:

@@ -122,12 +122,12 @@ class Unknowns:
             sources |= dict.fromkeys((latent.random for latent in table.latents), source)
         for integral in density.plan.integrals:
             source = Source(block_length(integral.width), partial(self._effects, integral))
-            sources |= dict.fromkeys(integral.means, source)
+            sources |= dict.fromkeys(integral.randoms, source)
         return sources
 
     def _effects(self, integral: Integral, block: Block) -> Entries:
         with np.errstate(all="ignore"):
-            rng = block.rng(next(iter(integral.means)).name)
+            rng = block.rng(integral.randoms[0].name)
             return integral.draw(block.state(), rng, block.count)
 
     def _positions(self, block: Block) -> Entries:

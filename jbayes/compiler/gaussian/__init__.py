@@ -1,1 +1,1 @@
-"""Finds the unknowns that are jointly Normal given the others, and works with them in closed form."""
+"""Finds the unknowns that are jointly Normal given the others, and solves for them."""

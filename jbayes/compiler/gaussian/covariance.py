@@ -7,16 +7,20 @@ covariance does all the work.
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
 import numpy as np
 import scipy
 
-from jbayes.compiler.gaussian.marginal import integral_of, with_gradient
+from jbayes.compiler.gaussian.marginal import means_and_volume, with_gradient
+from jbayes.compiler.gaussian.residuals import is_gaussian
 from jbayes.compiler.gaussian.system import System
-from jbayes.compiler.plan import Integral
+from jbayes.compiler.plan import Integral, Plan
 from jbayes.graph.axes import Axis
 from jbayes.graph.evaluate import Evaluator
-from jbayes.graph.nodes import Input, Node, Random, is_op
-from jbayes.graph.ops import gufunc, repeated
+from jbayes.graph.nodes import Node, Random, causes, in_order, is_op
+from jbayes.graph.ops import constant, gufunc, repeated
 from jbayes.library import linalg, numerics, xp
 from jbayes.library import primitives as prim
 from jbayes.library.distributions import DISTRIBUTIONS
@@ -24,23 +28,54 @@ from jbayes.library.gather import gathered
 from jbayes.library.sparse.product import times
 from jbayes.library.xp import Array
 
+_LEAST_POINTS = 13
+"""Of an exact `GP`, as of an `MvNormal`. NUTS samples fewer with ease."""
 _SOLUTION = prim.Primitive("conditional mean")
 
 
-def unknown_covariance(random: Random) -> Node | None:
-    """The covariance of a variable that is one `MvNormal` vector, unless it is known."""
-    if random.dist.family is not DISTRIBUTIONS["MvNormal"] or random.ndim != 1:
-        return None
-    matrix, factor = (random.dist.arguments.get(name) for name in ("cov", "chol"))
-    matrix = factor.args[0] if is_op(factor, prim.CHOLESKY) else matrix
-    return None if isinstance(matrix, Input) else matrix
+class Process(NamedTuple):
+    """A vector of `values` with a mean and a covariance, which settles one random variable."""
+
+    random: Random
+    values: Node
+    mean: Node
+    covariance: Node
+    factor: Node | None = None
+    """What the variable is multiplied by to give the values, unless they are the variable."""
 
 
-def covariance_integral(system: System) -> Integral | None:
-    """The integral with the prior in it, from the system of the other terms, if that is diagonal."""
-    (random,), (row, column, source, weight, length) = system.randoms, system.entries
-    size, covariance = random.size, unknown_covariance(random)
-    if covariance is None or np.any((row != column) & (column < size)):
+def processes(plan: Plan, parameters: Sequence[Random]) -> Iterator[Process]:
+    """Each long `MvNormal` and each exact `GP` among the parameters, of unknown covariance."""
+    for random in parameters:
+        given = random.dist.arguments
+        matrix = (
+            given["chol"].args[0] if is_op(given.get("chol"), prim.CHOLESKY) else given.get("cov")
+        )
+        if (
+            random.dist.family is DISTRIBUTIONS["MvNormal"]
+            and matrix
+            and random.ndim == 1
+            and not is_gaussian(random.dist)
+        ):
+            yield Process(random, random, repeated(given["mu"], random.axes), matrix)
+    roots = [
+        *(term.node for term in plan.terms),
+        *(c for s in plan.sites for c in causes(s.random)),
+    ]
+    for smooth in plan.graph.smooths.values():
+        if smooth.exact and smooth.white in parameters and smooth.white.size >= _LEAST_POINTS:
+            values, covariance, factor = smooth.exact
+            if smooth.white not in in_order(
+                roots, lambda n, end=values: () if n is end else n.parents
+            ):
+                mean = constant(np.zeros(values.size), values.span)
+                yield Process(smooth.white, values, mean, covariance, factor)
+
+
+def covariance_integral(process: Process, system: System) -> Integral | None:
+    """The integral with the prior in it, if the system of the other terms is diagonal."""
+    (row, column, source, weight, length), size = system.entries, system.size
+    if np.any((row != column) & (column < size)):
         return None
     seen, places = np.unique(row, return_inverse=True)
     shape = 2 * len(seen), length
@@ -78,16 +113,21 @@ def covariance_integral(system: System) -> Integral | None:
     def draw(state: Evaluator, rng: np.random.Generator, count: int) -> dict[Random, np.ndarray]:
         # Matheron's rule: a draw of the prior, moved by the regression on what it got wrong.
         values, variances = readings(state(system.products))
-        matrix, noise = state.full(covariance), rng.standard_normal((count, size + len(seen)))
-        prior = state.distribution(random).mu + linalg.multiply(
-            linalg.cholesky(matrix), noise[:, :size]
+        matrix, noise = (
+            state.full(process.covariance),
+            rng.standard_normal((count, size + len(seen))),
         )
+        prior = state(process.mean) + linalg.multiply(linalg.cholesky(matrix), noise[:, :size])
         miss = values - at_seen(prior) - np.sqrt(variances) * noise[:, size:]
         across = at_seen(matrix)
         lower = linalg.cholesky(at_seen(across, 1) + variances[..., None] * np.eye(len(seen)))
         pull = linalg.solve_transposed(lower, linalg.solve_lower(lower, miss))
-        return {random: prior + linalg.multiply(across, pull)}
+        drawn = prior + linalg.multiply(across, pull)
+        if process.factor:
+            drawn = np.linalg.solve(state.full(process.factor), drawn[..., None])[..., 0]
+        return {process.random: drawn}
 
-    args = [system.products, repeated(random.dist.arguments["mu"], random.axes), covariance]
-    solved = gufunc(_SOLUTION.bound(solve), args, random.span, [1, 1, 2], (Axis(size + 1),))
-    return integral_of(solved, system, draw, size**3 // 8, 4 * size**2)
+    args, span = [system.products, process.mean, process.covariance], process.random.span
+    solved = gufunc(_SOLUTION.bound(solve), args, span, [1, 1, 2], (Axis(size + 1),))
+    means, volume = means_and_volume(solved, system)
+    return Integral([process.random], means, volume, draw, size**3 // 8, 4 * size**2)

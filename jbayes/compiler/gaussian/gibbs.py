@@ -44,15 +44,18 @@ class _Outcome(NamedTuple):
 
 
 def with_sweep(
-    plan: Plan, analysis: Analysis, system: System, blocks: Sequence[list[ordering.Stage]]
+    plan: Plan,
+    analysis: Analysis,
+    randoms: Sequence[Random],
+    system: System,
+    blocks: Sequence[list[ordering.Stage]],
 ) -> Plan:
     """The plan in which a sweep over these blocks draws the system's unknowns."""
-    whole = plan.as_terms(system.randoms)
-    outcomes = {term: found for term in plan.terms if (found := _outcome(term, system.randoms))}
+    whole = plan.as_terms(randoms)
+    outcomes = {term: found for term in plan.terms if (found := _outcome(term, randoms))}
     sums, scales = [o.squares for o in outcomes.values()], [o.scale for o in outcomes.values()]
-    fixed = {
-        e for s in scales for e in analysis.entries_behind(analysis.expand(s).merged().symbols)
-    }
+    behind = (analysis.entries_behind(analysis.expand(s).merged().symbols) for s in scales)
+    fixed = set[tuple[Random, int]]().union(*behind)
 
     def coordinates(products: np.ndarray) -> list[int]:
         read = analysis.entries_behind(system.symbols[products]) - fixed
@@ -74,12 +77,12 @@ def with_sweep(
         return xp.concatenate([x, density.with_sums(z)])
 
     def integrated(plan: Plan) -> Plan | None:
-        stages = system.stages(system.randoms)
+        stages = system.stages(randoms)
         plain = replace(plan, terms=whole.terms, sweep=None)
-        return plain.without_sites(sparse_integral(system, stages)) if stages else None
+        return plain.without_sites(sparse_integral(randoms, system, stages)) if stages else None
 
     cost = sum(map(ordering.cost, blocks)) + len(system.entries.row)
-    sweep = Sweep(system.randoms, sums, step, int(ends[-1]), int(cost), integrated)
+    sweep = Sweep(randoms, sums, step, int(ends[-1]), int(cost), integrated)
     terms = [outcomes[term].term if term in outcomes else term for term in whole.terms]
     return replace(whole, terms=terms, sweep=sweep)
 

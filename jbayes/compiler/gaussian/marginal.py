@@ -27,7 +27,9 @@ _SOLUTION = prim.Primitive("conditional mean")
 _FIXED = prim.Primitive("fixed", numerics.constant)
 
 
-def sparse_integral(system: System, stages: Sequence[ordering.Stage]) -> Integral:
+def sparse_integral(
+    randoms: Sequence[Random], system: System, stages: Sequence[ordering.Stage]
+) -> Integral:
     """The integral over the system's unknowns, which the stages eliminate."""
     cholesky, span = SparseCholesky(stages, system.size, [system.entries]), system.products.span
 
@@ -48,20 +50,21 @@ def sparse_integral(system: System, stages: Sequence[ordering.Stage]) -> Integra
         products = np.broadcast_to(state(system.products), (count, system.entries.length))
         noise = rng.standard_normal((count, cholesky.rows))
         drawn = cholesky.solution(cholesky.eliminated(products.T), noise.T)
-        return {random: drawn[places.ravel()].T for random, places in system.places.items()}
+        return {random: drawn[system.places[random].ravel()].T for random in randoms}
 
     solved = gufunc(_SOLUTION.bound(solve), [system.products], span, [1], (Axis(system.size + 1),))
-    return integral_of(solved, system, draw, int(ordering.cost(stages)), cholesky.width)
+    cost = int(ordering.cost(stages))
+    return Integral(randoms, *means_and_volume(solved, system), draw, cost, cholesky.width)
 
 
-def integral_of(solved: Node, system: System, *rest: object) -> Integral:
-    """From the node of the unknowns' conditional mean, followed by their term."""
-    span = solved.span
-    means = {
-        random: gufunc(_FIXED, [take(solved, [constant(places, span)], 0, span)], span)
-        for random, places in system.places.items()
-    }
-    return Integral(means, take(solved, [constant(system.size, span)], 0, span), *rest)  # type: ignore[arg-type]
+def means_and_volume(solved: Node, system: System) -> tuple[dict[Node, Node], Node]:
+    """From a node that has them end to end."""
+
+    def at(places: np.ndarray | int) -> Node:
+        return take(solved, [constant(places, solved.span)], 0, solved.span)
+
+    means = {node: gufunc(_FIXED, [at(own)], node.span) for node, own in system.places.items()}
+    return means, at(system.size)
 
 
 def with_gradient(value: Array, *slopes: tuple[Array, Array]) -> Array:

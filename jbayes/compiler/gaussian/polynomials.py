@@ -166,7 +166,7 @@ def check_size(coefficients: float) -> None:
 
 
 class Expander:
-    """Gives the polynomials of nodes. It keeps the `wanted` unknowns out of atoms where it can."""
+    """Gives the polynomials of nodes. Each `wanted` one is an atom, and in no other if possible."""
 
     def __init__(self, wanted: Collection[Node]) -> None:
         self.atoms: dict[Node, int] = {}
@@ -176,7 +176,9 @@ class Expander:
         self._wanted, self._found = set(wanted), dict[Node, Polynomials]()
 
     def __call__(self, node: Node) -> Polynomials:
-        for each in in_order([node], lambda n: () if n in self._found else _operands(n)):
+        for each in in_order(
+            [node], lambda n: () if n in self._found or n in self._wanted else _operands(n)
+        ):
             if each not in self._found:
                 self._found[each] = self._expanded(each)
         return self._found[node]
@@ -198,7 +200,7 @@ class Expander:
     def _expanded(self, node: Node) -> Polynomials:
         if isinstance(node, Input):
             return Polynomials.of_numbers(node.filled)
-        if not _operands(node):
+        if node in self._wanted or not _operands(node):
             return self.atom(node)
         if isinstance(node, Take) or (isinstance(node, Op) and node.primitive.moves):
             return self._moved(node)

@@ -7,6 +7,7 @@ import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 import scipy
@@ -34,35 +35,37 @@ from jbayes.library.xp import Array
 
 _FULL = 0.2
 """The share of entries from which a dense product is the quicker."""
+_A_FACTOR = 5
+"""Roughly the nanoseconds for a gather, a product and the scatter in their gradient."""
+N = TypeVar("N", bound=Node)
 _PRODUCTS = prim.Primitive("products of symbols")
 
 
 class Analysis:
     """Which of some unknowns only Gaussian terms read, and those only linearly."""
 
-    def __init__(self, plan: Plan, wanted: Collection[Random], apart: bool = False) -> None:
-        """With `apart`, the unknowns' own priors are left to the caller."""
-        self.expand, self._apart = Expander(wanted), apart
+    def __init__(self, plan: Plan, wanted: Collection[Node], with_priors: bool = True) -> None:
+        self.expand, self._with_priors = Expander(wanted), with_priors
         self._sites = [site.random for site in plan.sites if not site.in_terms]
         self._terms, self._prior = plan.terms, functools.cache(prior_of)
         self._discrete = {latent.random for latent in (*plan.marginalised, *plan.metropolis)}
         self._integrated = list(plan.means)
         self._squares: dict[Term, list[Part] | None] = {}
 
-    def terms(self, randoms: Collection[Random]) -> list[Term]:
+    def terms(self, randoms: Collection[Node]) -> list[Term]:
         """Those that read any of the unknowns, with the priors that their sites now hold."""
-        own = [] if self._apart else [self._prior(r) for r in randoms if r in self._sites]
+        own = [self._prior(r) for r in self._sites if r in randoms and self._with_priors]
         every = [*self._terms, *own]
         return [term for term in every if not set(randoms).isdisjoint(ancestors([term.node]))]
 
-    def linear(self, randoms: Collection[Random]) -> list[Random]:
+    def linear(self, randoms: Collection[N]) -> list[N]:
         """As many of the unknowns as are jointly Normal, largest first."""
         kept = sorted(randoms, key=lambda random: -random.size)
         while ruled_out := next(filter(None, self._objections(kept)), None):
             kept = [random for random in kept if random not in ruled_out]
         return kept
 
-    def _objections(self, kept: list[Random]) -> Iterator[set[Random]]:
+    def _objections(self, kept: list[N]) -> Iterator[set[N]]:
         """Sets of the unknowns that must go. The cheaper checks come first."""
         others = (cause for r in self._sites if r not in kept for cause in causes(r))
         yield set(kept).intersection(ancestors(others))
@@ -80,7 +83,7 @@ class Analysis:
             if (parts := self.squares(term)) is None:
                 yield set(kept).intersection(ancestors([term.node]))
             for _, symbols in parts or ():
-                hidden = (a for a in self.atoms_of(symbols) if not isinstance(a, Random))
+                hidden = (atom for atom in self.atoms_of(symbols) if atom not in kept)
                 yield set(kept).intersection(ancestors(hidden))
                 owners = np.repeat(np.arange(len(kept)), [random.size for random in kept])
                 places = self.places(kept)[abs(symbols)]
@@ -118,7 +121,7 @@ class Analysis:
             atoms[i - 1] for i in np.unique(np.searchsorted(starts, abs(symbols), "right")) if i
         ]
 
-    def places(self, randoms: Sequence[Random]) -> np.ndarray:
+    def places(self, randoms: Sequence[Node]) -> np.ndarray:
         """For each symbol, its place among the entries of these unknowns, end to end; or -1."""
         symbols = [self.expand.symbols(random).ravel() for random in randoms]
         found = np.full(self.expand.count, -1)
@@ -154,14 +157,14 @@ class System:
     such as `1 / sigma^2`. So no row of data is read again.
     """
 
-    randoms: Sequence[Random]
+    randoms: Sequence[Node]
     entries: Entries
     products: Node
     symbols: np.ndarray
     """Those of each product."""
 
     @cached_property
-    def places(self) -> Mapping[Random, np.ndarray]:
+    def places(self) -> Mapping[Node, np.ndarray]:
         """Of each unknown's entries in the system, in its own shape."""
         ends = np.cumsum([random.size for random in self.randoms])
         return {
@@ -173,6 +176,11 @@ class System:
     def size(self) -> int:
         return sum(random.size for random in self.randoms)
 
+    @property
+    def cost(self) -> int:
+        """Of the products and their gradient, roughly in nanoseconds."""
+        return _A_FACTOR * self.symbols.size
+
     @cached_property
     def pattern(self) -> scipy.sparse.csr_array:
         """Positive where the precision has an entry."""
@@ -180,12 +188,12 @@ class System:
         places = self.entries.row[inner], self.entries.column[inner]
         return scipy.sparse.csr_array((np.ones(inner.sum()), places), (self.size,) * 2)
 
-    def stages(self, randoms: Sequence[Random]) -> list[ordering.Stage]:
+    def stages(self, randoms: Sequence[Node]) -> list[ordering.Stage]:
         """The cheapest that eliminate these of the unknowns."""
         return ordering.cheapest_stages(self.pattern, [self.places[r].ravel() for r in randoms])
 
 
-def system_of(analysis: Analysis, randoms: Sequence[Random]) -> System | None:
+def system_of(analysis: Analysis, randoms: Sequence[Node]) -> System | None:
     """For unknowns that are `linear`. None if there are none."""
     terms = analysis.terms(randoms)
     parts = [part for term in terms for part in analysis.squares(term) or ()]
@@ -225,12 +233,11 @@ def _gram(matrix: scipy.sparse.csr_array, some: np.ndarray) -> scipy.sparse.coo_
 def _products(analysis: Analysis, symbols: np.ndarray, term: Term) -> Node:
     """The node of the products' values."""
     atoms = analysis.atoms_of(symbols)
-    places = (analysis.places(atoms)[abs(symbols)] if atoms else symbols) + 1  # type: ignore[arg-type]
+    places = (analysis.places(atoms)[abs(symbols)] if atoms else symbols) + 1
 
     def run(*values: Array) -> Array:
-        flat = [
-            v.reshape(*v.shape[: v.ndim - a.ndim], -1) for v, a in zip(values, atoms, strict=True)
-        ]
+        leads = (v.shape[: v.ndim - atom.ndim] for v, atom in zip(values, atoms, strict=True))
+        flat = [value.reshape(*lead, -1) for value, lead in zip(values, leads, strict=True)]
         pool = prim.CONCAT.run(np.ones(1), *flat)
         found = np.ones(len(symbols))
         for factor, inverted in zip(places.T, (symbols < 0).T, strict=True):

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Callable, Sequence
-from functools import wraps
 
-from jbayes.compiler.gaussian.covariance import covariance_integral, unknown_covariance
+import numpy as np
+
+from jbayes.compiler.gaussian.covariance import covariance_integral, processes
 from jbayes.compiler.gaussian.gibbs import with_sweep
 from jbayes.compiler.gaussian.marginal import sparse_integral
 from jbayes.compiler.gaussian.polynomials import TooLarge
@@ -18,15 +20,22 @@ from jbayes.graph.evaluate import before_sampling
 from jbayes.graph.nodes import Random
 from jbayes.library.sparse import ordering
 
-LEAST_EFFECTS = 4
-_MOST_PLAIN = 50
-_GAIN = 10
-_LEAST_SWEPT = 200
+LEAST_EFFECTS = 64
+"""NUTS samples fewer as quickly as their integral compiles."""
+_LEAST_SWEPT = 500
+"""The same for a Gibbs sweep, which takes longer to compile."""
+_MOST_COEFFICIENTS = 50
+"""Up to so many with a known prior scale stay with NUTS, whose metric learns their correlations."""
+_A_COORDINATE = 20
+"""Roughly the nanoseconds that each adds to a leapfrog step."""
+_GAIN, _GAIN_OF_SERIES = 10, 100
+"""How many times more gradients NUTS needs with the effects than without. Several series that add
+up, such as a level and a season, make a long and narrow posterior."""
 _BLOCK_COST = 60
+"""Nanoseconds for each effect, within which a block's factorisation costs less than its slopes."""
 
 
 def _unless_too_large(rewrite: Callable[[Plan], Plan]) -> Callable[[Plan], Plan]:
-    @wraps(rewrite)
     def tried(plan: Plan) -> Plan:
         with contextlib.suppress(TooLarge):
             return rewrite(plan)
@@ -37,54 +46,47 @@ def _unless_too_large(rewrite: Callable[[Plan], Plan]) -> Callable[[Plan], Plan]
 
 @_unless_too_large
 def integrate_processes(plan: Plan) -> Plan:
-    """Integrates out each long `MvNormal` whose covariance is unknown."""
-    for random in _parameters(plan):
-        if unknown_covariance(random) is not None and not is_gaussian(random.dist):
-            analysis = Analysis(plan, [random], apart=True)
-            if analysis.linear([random]) and (system := system_of(analysis, [random])):
-                if integral := covariance_integral(system):
-                    plan = plan.without_sites(integral, priors=False)
+    """Integrates out each long vector whose covariance matrix is unknown."""
+    for process in processes(plan, _parameters(plan)):
+        analysis = Analysis(plan, [process.values], with_priors=False)
+        system = system_of(analysis, analysis.linear([process.values]))
+        if system and (integral := covariance_integral(process, system)):
+            plan = plan.without_sites(integral, priors=False)
     return plan
 
 
 @_unless_too_large
 def integrate_effects(plan: Plan) -> Plan:
     """Integrates out the effects whose precision is cheap to factorise."""
-    wanted = _gaussian(plan)
-    if sum(random.size for random in wanted) < LEAST_EFFECTS:
+    analysis, linear = _linear(plan, LEAST_EFFECTS)
+    effects = [r for r in linear if r.size > _MOST_COEFFICIENTS or analysis.is_scaled(r)]
+    effects = analysis.linear(effects)
+    others = sum(site.size for site in plan.sites) - _size(effects)
+    # With as many scales as effects, as in a horseshoe, NUTS would have no easier a job.
+    if _size(effects) < max(LEAST_EFFECTS, 2 * others) or not (
+        system := system_of(analysis, effects)
+    ):
         return plan
-    analysis = Analysis(plan, wanted)
-    randoms = analysis.linear(wanted)
-    randoms = analysis.linear([r for r in randoms if r.size > _MOST_PLAIN or analysis.is_scaled(r)])
-    if not (system := system_of(analysis, randoms)):
+    stages, gain = system.stages(effects), _GAIN_OF_SERIES if _has_series(plan, effects) else _GAIN
+    if ordering.cost(stages) + system.cost > gain * _plain_cost(system):
         return plan
-    stages = system.stages(randoms)
-    if ordering.cost(stages) > _GAIN * _plain_cost(system):
-        return plan
-    return plan.without_sites(sparse_integral(system, stages))
+    return plan.without_sites(sparse_integral(effects, system, stages))
 
 
 @_unless_too_large
 def sweep_effects(plan: Plan) -> Plan:
     """Draws crossed effects, and the coefficients beside them, by Gibbs sampling."""
-    wanted = _gaussian(plan)
-    if plan.integrals or sum(random.size for random in wanted) < _LEAST_SWEPT:
-        return plan
-    analysis = Analysis(plan, wanted)
-    randoms = analysis.linear(wanted)
-    if sum(random.size for random in randoms) == sum(site.size for site in plan.sites):
+    analysis, randoms = _linear(plan, math.inf if plan.integrals else _LEAST_SWEPT)
+    others = sum(site.size for site in plan.sites) - _size(randoms)
+    if _size(randoms) < max(_LEAST_SWEPT, 2 * others) or not others or _has_series(plan, randoms):
         return plan
     system = system_of(analysis, randoms)
-    blocks = _blocks(system) if system and system.size >= _LEAST_SWEPT else []
-    if (
-        not system
-        or len(blocks) < 2
-        or sum(map(ordering.cost, blocks)) > _GAIN * _plain_cost(system)
-    ):
+    if not system or len(blocks := _blocks(system, randoms)) < 2:
         return plan
-    swept = with_sweep(plan, analysis, system, blocks)
+    swept = with_sweep(plan, analysis, randoms, system, blocks)
+    dear = sum(map(ordering.cost, blocks)) > _GAIN * _plain_cost(system)
     # A search for modes would hold the effects fixed, and so prove nothing.
-    return plan if multimodal_sites(swept) else swept
+    return plan if dear or multimodal_sites(swept) else swept
 
 
 def _parameters(plan: Plan) -> list[Random]:
@@ -97,19 +99,31 @@ def _parameters(plan: Plan) -> list[Random]:
     ]
 
 
-def _gaussian(plan: Plan) -> list[Random]:
-    return [random for random in _parameters(plan) if is_gaussian(random.dist)]
+def _linear(plan: Plan, least: float) -> tuple[Analysis, list[Random]]:
+    """The parameters that are jointly Normal. It is not worked out unless there can be enough."""
+    wanted = [random for random in _parameters(plan) if is_gaussian(random.dist)]
+    analysis = Analysis(plan, wanted)
+    return analysis, analysis.linear(wanted) if _size(wanted) >= least else []
+
+
+def _size(randoms: Sequence[Random]) -> int:
+    return sum(random.size for random in randoms)
+
+
+def _has_series(plan: Plan, randoms: Sequence[Random]) -> bool:
+    return any(r.dist.traits.sequential or r in plan.graph.recurrences for r in randoms)
 
 
 def _plain_cost(system: System) -> float:
-    return system.pattern.nnz + 20 * system.size
+    """Of a leapfrog step with the effects, if the rows are reduced as far as they can be."""
+    return system.pattern.nnz + _A_COORDINATE * (system.size + len(np.unique(abs(system.symbols))))
 
 
-def _blocks(system: System) -> list[list[ordering.Stage]]:
+def _blocks(system: System, randoms: Sequence[Random]) -> list[list[ordering.Stage]]:
     """Each unknown, from the largest down, joins every block that can afford it, or starts one."""
-    blocks: list[Sequence[Random]] = []
+    blocks: list[list[Random]] = []
     budget = _BLOCK_COST * system.size
-    for random in system.randoms:
+    for random in randoms:
         joined = [
             [*block, random] if ordering.cost(system.stages([*block, random])) < budget else block
             for block in blocks

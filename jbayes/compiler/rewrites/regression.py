@@ -1,8 +1,8 @@
 """A Normal outcome whose mean is linear in the parameters, as the R of a QR decomposition.
 
 With `[X, y] = QR`, the sum of squares of `y - X b` is that of `R @ [-b, 1]`, whatever the rows.
-With an intercept for each group, it is that of the groups' means plus that of what is left of the
-rows, in which the intercepts cancel.
+With intercepts and slopes for each group, it is that of a few rows for each group plus that of what
+is left of the rows, in which the groups' effects cancel.
 """
 
 from __future__ import annotations
@@ -28,6 +28,8 @@ _MOST_LEVELS = 20
 """Past this, group effects are cheaper to gather than to multiply."""
 _BLOCK = 4096
 """Rows to decompose at once, so that they stay in the cache."""
+_ROUNDING, _TINY = 1e-14, 1e-300
+"""What is left of a column that repeats earlier ones, and a floor for a group's share of it."""
 
 
 def qr_reduction(plan: Plan, within_groups: bool = False) -> Plan:
@@ -49,53 +51,58 @@ def _reduced(term: Term, within_groups: bool) -> Term | None:
         return None
     pieces = pieces_of(mean)
     free = {piece: piece.node for piece in pieces if piece.node is not None}
-    intercepts = [p for p in free if within_groups and p.index is not None and p.weight.size == 1]
-    slopes = {piece: node for piece, node in free.items() if piece not in intercepts}
+    grouped = [piece for piece in free if within_groups and piece.index is not None]
+    slopes = {piece: node for piece, node in free.items() if piece not in grouped}
     width = sum(node.size for node in slopes.values())
     levels = sum(node.size for piece, node in slopes.items() if piece.index is not None)
-    if not 0 < width <= min(_MOST_COLUMNS, rows // 2) or levels > _MOST_LEVELS:
+    if not (width or grouped) or width > min(_MOST_COLUMNS, rows // 2) or levels > _MOST_LEVELS:
         return None
     columns = [*slopes, Piece(y.value - sum(p.weight for p in pieces if p.node is None))]
     with np.errstate(all="ignore"):
-        reduced = (
-            _by_group(columns, intercepts, y) if intercepts else (_triangular(columns, rows), [])
-        )
+        reduced = _by_group(columns, grouped, y) if grouped else (_triangular(columns, rows), [])
     if reduced is None or not np.isfinite(reduced[0]).all():
         return None
     factor, effects = reduced
-    stacked = concatenated([n if n.ndim else expanded(n, 0) for n in slopes.values()], span)
-    fitted = functools.reduce(
-        lambda a, b: gufunc(prim.ADD, [a, b], span),
-        effects,
-        matmul(constant(factor[:, :-1], span), stacked, span),
-    )
+    note = f"reduced {rows:,} rows to {len(factor):,} by a QR decomposition"
+    note += " within groups" if effects else ""
+    if slopes:
+        stacked = concatenated([n if n.ndim else expanded(n, 0) for n in slopes.values()], span)
+        effects.append(matmul(constant(factor[:, :-1], span), stacked, span))
+    fitted = functools.reduce(lambda a, b: gufunc(prim.ADD, [a, b], span), effects)
 
     node = normal_of_squares(sum_of_squares(constant(factor[:, -1], span), fitted), rows, arguments)
-    note = f"reduced {rows:,} rows to {len(factor):,} by a QR decomposition"
-    return Term(term.name, span, node, note=f"{note} within groups" if effects else note)
+    return Term(term.name, span, node, note=note)
 
 
 def _by_group(
-    columns: list[Piece], intercepts: list[Piece], y: Input
+    columns: list[Piece], effects: list[Piece], y: Input
 ) -> tuple[np.ndarray, list[Node]] | None:
-    """The groups' means above the R of the rest, and each intercept's part in those rows."""
-    indices = [constant(piece.index, y.span) for piece in intercepts]
+    """A few rows for each group above the R of the rest, and each effect's part in those rows."""
+    indices = [constant(piece.index, y.span) for piece in effects]
     kinds = row_kinds([(index, -1) for index in indices], y.size, y.size // 2)
     if kinds is None:
         return None
-    table, counts = np.hstack([p.columns(slice(0, y.size)) for p in columns]), np.bincount(kinds)
-    means = np.column_stack([np.bincount(kinds, column) / counts for column in table.T])
-    table -= means[kinds]
-    within = _triangular([Piece(np.ones(()), matrix=table)], y.size)
+    weights = [Piece(piece.weight) for piece in effects]
+    table = np.hstack([p.columns(slice(0, y.size)) for p in (*weights, *columns)])
     cells, first, share = padded_cells(kinds)
-    root, below = np.sqrt(counts[cells] * share), (0, len(within))
-    effects = []
-    for piece, index in zip(intercepts, indices, strict=True):
+    sizes, found = np.linalg.norm(table, axis=0), []
+    # Modified Gram-Schmidt, in all the groups at once.
+    for place in range(len(effects)):
+        if np.linalg.norm(own := table[:, place]) > _ROUNDING * sizes[place]:
+            unit = own / np.maximum(np.sqrt(np.bincount(kinds, own**2)), _TINY)[kinds]
+            rows = np.column_stack([np.bincount(kinds, unit * column) for column in table.T])
+            table = table - unit[:, None] * rows[kinds]
+            found.append(np.sqrt(share)[:, None] * rows[cells])
+    if not 0 < len(found) * kinds.max() < y.size // 2:
+        return None
+    within = _triangular([Piece(np.ones(()), matrix=table[:, len(effects) :])], y.size)
+    upper, below, parts = np.vstack(found), (0, len(within)), []
+    for piece, index, weight in zip(effects, indices, upper.T, strict=False):
         assert piece.node is not None
-        picked = take(piece.node, [constant(np.pad(index.value[first], below), y.span)], 0, y.span)
-        weight = constant(np.pad(piece.weight * root, below), y.span)
-        effects.append(gufunc(prim.MULTIPLY, [weight, picked], y.span))
-    return np.vstack([root[:, None] * means[cells], within]), effects
+        places = constant(np.pad(np.tile(index.value[first], len(found)), below), y.span)
+        factors = [constant(np.pad(weight, below), y.span), take(piece.node, [places], 0, y.span)]
+        parts.append(gufunc(prim.MULTIPLY, factors, y.span))
+    return np.vstack([upper[:, len(effects) :], within]), parts
 
 
 def _triangular(pieces: list[Piece], rows: int) -> np.ndarray:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import operator
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -18,9 +20,10 @@ from jbayes.library.primitives import Primitive
 from jbayes.library.smooths import processes
 from jbayes.library.smooths.kernels import SMOOTHNESS, Kernel
 from jbayes.library.smooths.kriging import Kriging
-from jbayes.library.smooths.processes import Approximation, Process
+from jbayes.library.smooths.processes import Approximation, ExactProcess, Process
 
 _KRIGING = Primitive("kriging")
+_PRODUCT = Primitive("matrix product", operator.matmul)
 
 
 class ProcessCurve(Curve[Process]):
@@ -114,7 +117,16 @@ class ProcessCurve(Curve[Process]):
             further = self._kriged(coefficients, gufunc(prim.MULTIPLY, [sigma, noise], span))
             others = self._looked_up(further, self.uncovered, points)
             node = gufunc(prim.WHERE, [self.applied(basis.covers, points), node, others], span)
-        parts = {"white": white, "scale": scale, "coefficients": coefficients}
+        parts: dict[str, Any] = {"white": white, "scale": scale, "coefficients": coefficients}
+        alone = not (self.grouping or len(self.uncovered) or isinstance(self.length, Input))
+        if isinstance(basis, ExactProcess) and alone:
+            variance = gufunc(prim.integer_power(2), [sigma], span)
+            correlation = self.applied(basis.correlation, self.length, axis, axis)
+            covariance = gufunc(prim.MULTIPLY, [variance, correlation], span)
+            factor = gufunc(
+                _PRODUCT, [constant(basis.matrix, span), scale], span, [2, 2], (axis, axis)
+            )
+            parts["exact"] = table, covariance, factor
         self.record(length=self.length, lengths=self.learned.lengths.get(self.name), **parts)
         return node
 

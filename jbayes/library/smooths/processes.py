@@ -73,10 +73,14 @@ class NodalProcess(Process):
         points = self.nodes.points
         return self.kernel.between(points, points), np.linalg.inv(self.nodes.matrix)
 
+    def correlation(self, length: Array) -> Array:
+        """Among the nodes."""
+        found = self.kernel.correlation(self._fixed[0], length[..., None, None, :])
+        return found + JITTER * np.eye(self.size)
+
     def scale(self, length: Array) -> Array:
-        squares, inverse = self._fixed
-        correlation = self.kernel.correlation(squares, length[..., None, None, :])
-        found = inverse @ (correlation + JITTER * np.eye(self.size)) @ inverse.T
+        inverse = self._fixed[1]
+        found = inverse @ self.correlation(length) @ inverse.T
         return linalg.cholesky((found + found.mT) / 2)
 
     def anchors(self, points: np.ndarray) -> Anchors:

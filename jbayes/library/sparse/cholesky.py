@@ -51,7 +51,9 @@ class SparseCholesky:
         """The stages' tables after the elimination, from a vector for each of the `parts`."""
         sources, tables = list(vectors), []
         for stage, maps in zip(self.stages, self._maps, strict=True):
-            added = [times(m, x) for m, x in zip(maps, sources, strict=False) if m.nnz]
+            added = [
+                times(m, x, stage.shape[2]) for m, x in zip(maps, sources, strict=False) if m.nnz
+            ]
             table = sum(added[1:], added[0])
             table = table.reshape(*stage.shape, *table.shape[1:])
             if (stage.pivots < 0).any():

@@ -82,7 +82,7 @@ def _components(
 ) -> tuple[np.ndarray, scipy.sparse.csr_array]:
     """The connected part that each unknown is in, and which of the `rest` each part touches."""
     rows = pattern[own]
-    count, parts = scipy.sparse.csgraph.connected_components(rows[:, own], directed=False)
+    _, parts = scipy.sparse.csgraph.connected_components(rows[:, own], directed=False)
     members = scipy.sparse.csr_array((np.ones(len(own)), (parts, np.arange(len(own)))))
     return parts, (members @ rows[:, rest]).sorted_indices()
 

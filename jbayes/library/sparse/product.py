@@ -11,20 +11,37 @@ from jbayes.library.xp import Array
 
 _DENSE_GAIN = 5
 """An entry of a dense product costs this many times less than one that is gathered."""
+_MOST_VECTORS = 12
+"""In the sum for a run. With more, most would be padding."""
 _TINY = 256
 """Entries of a matrix that costs nothing either way. The dense product compiles sooner."""
 _CHUNK_COST = 3
 """Of adding one chunk to its row, in gathered entries."""
 
 
-def times(matrix: scipy.sparse.csr_array, x: Array) -> Array:
-    """`matrix @ x`."""
+def times(matrix: scipy.sparse.csr_array, x: Array, run: int = 1) -> Array:
+    """`matrix @ x`. It is quickest if the rows come in runs, each of which reads a few columns."""
     if not xp.traced(x):
         return matrix @ x
     rows, columns = matrix.shape
+    if run > 1 and (found := _in_runs(matrix.tocoo(), x, run)) is not None:
+        return found
     if rows * columns <= _DENSE_GAIN * matrix.nnz + _TINY:
         return x @ matrix.T.toarray() if rows > columns else matrix.toarray() @ x
     return _in_chunks(matrix, x)
+
+
+def _in_runs(matrix: scipy.sparse.coo_array, x: Array, run: int) -> Array | None:
+    """Each run is a sum of a few whole vectors, times an entry of `x` each."""
+    (rows, columns), (runs, places) = matrix.shape, np.divmod(matrix.row, run)
+    pairs, kinds = np.unique(runs.astype(int) * columns + matrix.col, return_inverse=True)
+    turns = np.arange(len(pairs)) - np.searchsorted(pairs, pairs - pairs % columns)
+    if (count := turns.max() + 1) > _MOST_VECTORS:
+        return None
+    weights, read = np.zeros((count, rows // run, run)), np.zeros((count, rows // run))
+    weights[turns[kinds], runs, places] = matrix.data
+    read[turns, pairs // columns] = pairs % columns
+    return xp.sum(gathered(x, read)[..., None] * weights, axis=0).ravel()
 
 
 def _in_chunks(matrix: scipy.sparse.csr_array, x: Array) -> Array:
