@@ -3,7 +3,7 @@
 `diffrax.diffeqsolve` checks its input by calling back into Python, which would keep the sampler
 from being compiled as one function, cached or sent to a cluster. So the loop over steps is here.
 It never shortens a step to meet a row's time, but interpolates, and so a row's value does not
-depend on which other rows are asked for.
+depend on which other rows are asked for. It does stop wherever the rates' inputs switch or turn.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ from jax.flatten_util import ravel_pytree
 from jbayes import limits
 from jbayes.backend.kernel import Kernel
 from jbayes.backend.threads import own_settings
-from jbayes.library import xp
+from jbayes.library import forcing, xp
 from jbayes.library.xp import Array
 from jbayes.target import Program
 
@@ -32,13 +32,18 @@ _TOLERANCE = 1e-6
 """A step's error in each state, relative to that state. No tolerance has a unit."""
 _NEGLIGIBLE = 1e-10
 """The share of its greatest size so far below which a state's own digits no longer matter."""
-_INSTANT = 1e-11
+_INSTANT, _FORCED_INSTANT = 1e-11, 1e-13
 """A share of the span. What a state moves in this time may be lost too: no relative tolerance can
-be met where a state leaves 0."""
+be met where a state leaves 0. The second is for rates that may hold a brief pulse."""
 _FIRST_STEP, _LEAST_STEP = 1e-3, 1e-14
 """Shares of the span. A step shorter than the second is lost in rounding."""
-_FORCED_STEP = 1 / 200
-"""The longest step, as a share of the span, if the rates read the time and so may hide a pulse."""
+_LOOK_AHEAD = 1 / 200
+"""The share of the span that is searched at once for a switch. Two in one value would cancel."""
+_ROUNDING = 8 * np.finfo(float).eps
+"""The share of a time by which the rates are read clear of a switch."""
+_FORCED_COST = 0.1
+"""What a step counts for if the rates read the time and are not stiff. A year of daily doses takes
+thousands, and so does a smooth pulse's tail where it lifts a state from 0."""
 _STABLE_STEP, _STABLE_FOR = 3.0, 8
 """The longest step times the fastest rate, which is unstable from 3.5; and for how many steps one
 estimate of that rate is kept."""
@@ -78,6 +83,9 @@ class _Progress(NamedTuple):
     stable: Array
     peak: Array
     count: Array
+    spent: Array
+    stretch: Array | None
+    """Two times between which the rates' inputs do not switch, or None if they have none."""
     before: Array
     dense: Any
     """What interpolates the last step, which began at `before`."""
@@ -148,6 +156,27 @@ class Equation:
         # About the sum of the eigenvalues' eighth powers, whatever the units of the states.
         return _STABLE_STEP * self.span / jnp.nansum(abs(fourth * fourth.T)) ** (1 / 8)
 
+    def _margin(self, elapsed: Array, row: _Row) -> Array:
+        return lax.stop_gradient(_ROUNDING * (abs(row.t0) + elapsed + _LOOK_AHEAD * self.span))
+
+    def _next_stretch(self, row: _Row, now: _Progress) -> _Progress:
+        """Crosses a switch, and finds the next. The later a jump, the longer the old rates act."""
+
+        def facts_at(elapsed: Array, row: _Row = row) -> forcing.Facts:
+            return forcing.facts(self._traced.jaxpr, row.t0 + elapsed, fixed.start, row.args)
+
+        fixed, state = lax.stop_gradient((row, now.state))
+        margin = self._margin(now.elapsed, row)
+        sides = now.elapsed + np.array([-1, 1]) * margin
+        old, new = jax.vmap(lambda t: self.rates(fixed.t0 + t, state, *fixed.args))(sides)
+        jump = jnp.where(now.elapsed > 0, old - new, 0)
+        ends = sides[1] + np.array([0, _LOOK_AHEAD]) * jnp.maximum(self.span, now.elapsed)
+        stop = forcing.switch_between(lambda t: facts_at(t, fixed), ends, self.span, margin / 2)
+        return now._replace(
+            state=now.state + jump * forcing.delay(facts_at, sides),
+            stretch=jnp.array([now.elapsed, stop]),
+        )
+
     @functools.cached_property
     def _kernel(self) -> Kernel:
         return Kernel(
@@ -201,44 +230,55 @@ class Equation:
         import diffrax
 
         solver, jaxpr = diffrax.Tsit5(scan_kind="lax"), self._traced.jaxpr.jaxpr
-        term = diffrax.ODETerm(lambda t, state, row: self._field(t, state, row))
+        term = diffrax.ODETerm(lambda t, state, at: self._field(jnp.clip(t, *at[1:]), state, at[0]))
         read = [*jaxpr.outvars, *(atom for eqn in jaxpr.eqns for atom in eqn.invars)]
         forced = any(atom is jaxpr.invars[0] for atom in read)
+        instant = self.span * (_FORCED_INSTANT if forced else _INSTANT)
 
         def attempt(row: _Row, now: _Progress) -> _Progress:
-            end = now.elapsed + now.step
+            end, within, jumped = now.elapsed + now.step, (), False
+            if forced:
+                reached = now.elapsed >= now.stretch[1]
+                now = lax.cond(reached, self._next_stretch, lambda _, now: now, row, now)
+                (since, stop), margin = now.stretch, self._margin(now.stretch[0], row)
+                within, jumped = (since + margin, stop - margin), now.elapsed == since
+                end = jnp.minimum(end, stop)
             state, error, dense, memory, _ = solver.step(
-                term, now.elapsed, end, now.state, row, now.memory, False
+                term, now.elapsed, end, now.state, (row, *within), now.memory, jumped
             )
             old, new, error = lax.stop_gradient((now.state, state, error))
-            size = jnp.maximum(abs(old), abs(new))
+            size, length = jnp.maximum(abs(old), abs(new)), end - now.elapsed
             allowed = _TOLERANCE * (size + _NEGLIGIBLE * now.peak) + np.finfo(float).tiny
             # Far down a chain of empty states, a step has an error before it makes any move.
-            allowed += jnp.maximum(abs(new - old), abs(error)) * (_INSTANT * self.span / now.step)
+            allowed += jnp.maximum(abs(new - old), abs(error)) * (instant / length)
             ratio = jnp.where(jnp.isfinite(new + error), abs(error) / allowed, np.inf).max()
-            step = now.step * jnp.clip(_SAFETY * ratio ** (-1 / solver.order(term)), *_STEP_CHANGE)
-            if forced:
-                step = jnp.minimum(step, _FORCED_STEP * jnp.maximum(self.span, now.elapsed))
+            step = length * jnp.clip(_SAFETY * ratio ** (-1 / solver.order(term)), *_STEP_CHANGE)
+            cut_short = (ratio <= 1) & (end < now.elapsed + now.step)
+            step = jnp.where(cut_short, jnp.maximum(step, now.step), step)
             here, due = lax.stop_gradient((now.elapsed, old, row)), now.count % _STABLE_FOR == 0
             stable = lax.cond(due, self._stable_step, lambda *_: now.stable, *here)
+            spent = now.spent + jnp.where(forced & (length < stable / 2), _FORCED_COST, 1)
             step = jnp.minimum(step, stable)
             moved = now._replace(
                 elapsed=end, state=state, memory=memory, peak=jnp.maximum(now.peak, size)
             )
-            kept = _pick(ratio <= 1, moved, now)._replace(stable=stable)
+            kept = _pick(ratio <= 1, moved, now)._replace(stable=stable, spent=spent)
             return kept._replace(step=step, count=now.count + 1, before=now.elapsed, dense=dense)
 
         def begin(row: _Row, step: Array) -> _Progress:
             zero, stages = np.float64(0), np.zeros((solver.tableau.num_stages, self.states))
             start = row.start
             dense = {"y0": start, "y1": start, "k": stages}
-            memory = solver.init(term, zero, step, start, row)
-            return _Progress(zero, start, memory, step, step, stages[0], zero, zero, dense)
+            memory = solver.init(term, zero, step, start, (row,))
+            stretch = np.zeros(2) if forced else None
+            return _Progress(
+                zero, start, memory, step, step, stages[0], zero, zero, stretch, zero, dense
+            )
 
         def hopeful(now: _Progress) -> Array:
             in_hand = max(_STEPS_IN_HAND, _IN_HAND_A_STATE * self.states)
             earned = in_hand + jnp.minimum(now.elapsed / self.span, _MOST_SPANS)
-            return (now.count < steps * earned) & (now.step > _LEAST_STEP * self.span)
+            return (now.spent < steps * earned) & (now.step > _LEAST_STEP * self.span)
 
         def next_row(carry: tuple[_Progress, Array], given: tuple[Array, _Row]) -> Any:
             (now, failures), (kind, row) = carry, given

@@ -13,8 +13,10 @@ from jbayes.compiler import Compiled
 from jbayes.errors import ModelError
 from jbayes.graph import Random
 from jbayes.graph.evaluate import before_sampling
+from jbayes.graph.nodes import is_op
 from jbayes.inference import saved
 from jbayes.inference.method import Report
+from jbayes.library import primitives as prim
 from jbayes.posterior.draws import Posterior
 from jbayes.posterior.selection import evenly_spaced, stored
 from jbayes.snapshot import Draws, Progress, Snapshot
@@ -25,6 +27,9 @@ _CHECKED_DRAWS = 64
 """A change of coordinates shows in nearly every draw, so a sample of them is enough."""
 _LOCATED_VALUES = 4_000_000
 """Values that are turned into positions at once, which bounds the memory."""
+_ROUNDING, _SOLVER_ERROR = 1e-7, 1e-3
+"""The share by which a line may differ from its saved values. Another release's `ode` takes other
+steps, and precise data magnify their error."""
 
 
 def snapshot_of(run: Mapping[str, Any]) -> Snapshot:
@@ -65,8 +70,9 @@ def check_density(compiled: Compiled, run: Mapping[str, Any]) -> None:
     if shapes != {name: values.shape[1:] for name, values in witnesses.items()}:
         raise ModelError("The model's unknowns do not have the shapes that were saved.")
     found = terms(graph, witnesses)
+    share = _SOLVER_ERROR if any(is_op(node, prim.ODE) for node in graph.nodes) else _ROUNDING
     for name, (total, size) in run["terms"].items():
-        if name not in found or not np.all(np.abs(found[name][0] - total) <= 1e-7 * size + 1e-12):
+        if name not in found or not np.all(np.abs(found[name][0] - total) <= share * size + 1e-12):
             span = graph.variables[name].span if name in graph.variables else None
             raise ModelError(f"`{name}` no longer gives the values that were saved.", span=span)
 

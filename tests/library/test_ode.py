@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from densities import located, refusal, traced
-from scipy import integrate, stats
+from scipy import integrate, special, stats
 
 import jbayes
 from jbayes.compiler import compile_model
@@ -70,6 +70,55 @@ def test_a_pulse_from_rest_fast_decay_and_too_stiff_a_one():
     exact = (np.exp(-k * since[1]) - np.exp(-k * since[0])) / k
     np.testing.assert_allclose(found[:2], exact[:2], rtol=5e-5, atol=1e-15)
     assert np.isnan(found[2, 1:]).all()
+
+
+BRIEF = 1e-4
+DOSES = np.array([3, 12.5, 17])
+PULSES = {
+    "repeated": (lambda t: t % 0.1 < BRIEF, 240),
+    "normal": (lambda t: jax.scipy.stats.norm.pdf(t, 1.01, BRIEF) * BRIEF, 1),
+    "sigmoids": (
+        lambda t: jax.nn.sigmoid(30 * (t - 7) / BRIEF) * jax.nn.sigmoid(30 - 30 * (t - 7) / BRIEF),
+        1,
+    ),
+    "periodic": (
+        lambda t: jnp.exp(1e6 * (jnp.cos(t + 1) - 1)),
+        6 * np.pi * special.i0e(1e6) / BRIEF,
+    ),
+    "table": (lambda t: jnp.interp(t, 9 + BRIEF * np.arange(3), np.array([0.0, 1, 0])), 1),
+    "loop in a branch": (
+        lambda t: jax.lax.cond(
+            t > 4,
+            lambda: jax.lax.fori_loop(
+                0, 3, lambda i, n: n + (abs(t - jnp.take(DOSES, i)) < BRIEF), 0.0
+            ),
+            lambda: 0.0,
+        ),
+        4,
+    ),
+}
+
+
+def test_no_pulse_is_stepped_over():
+    def rates(t, state):
+        return [pulse(t) / BRIEF for pulse, _ in PULSES.values()]
+
+    graph = build(f"r = ode(rates, {[0] * len(PULSES)}, t)", {"t": [23.95]}, {"rates": rates}, True)
+    areas = [area for _, area in PULSES.values()]
+    np.testing.assert_allclose(graph.variables["r"].node.value[0], areas, rtol=2e-5)
+
+
+def test_a_parameter_that_moves_a_brief_pulse_has_its_gradient():
+    priors = "k ~ Normal(0, 1); a ~ Normal(0, 9); w ~ Normal(0, 1); e ~ Normal(0, 1); y ~ Normal"
+    data, found = {"t": [13, 24], "y": [1, 2]}, []
+    for mean in (
+        "ode(infusion, [1], t, k, a, a + w / 1e3, t0=e)[:, 0]",
+        "exp(-k * (t - e)) + exp(-k * (t - a)) * expm1(k * w / 1e3) / k",
+    ):
+        compiled = compile_model(build(f"{priors}(1e3 * ({mean}), 1)", data, SCOPE))
+        x, z, centring = located(compiled, {"k": 0.6, "a": 12, "w": 0.5, "e": 0.1})
+        found.append(np.hstack(traced(compiled, x[0], z[0], centring)))
+    np.testing.assert_allclose(*found, rtol=1e-4)
 
 
 def test_a_long_chain_of_empty_states_fills():
