@@ -2,40 +2,40 @@
 
 from __future__ import annotations
 
-from typing import Any
+from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 
 from jbayes.data.dates import as_dates_like
 from jbayes.data.hints import quoted
-from jbayes.data.labels import EXACT_INTEGERS, has_long_integers
+from jbayes.data.labels import EXACT_INTEGERS, has_long_integers, require_apart
 from jbayes.errors import ModelError, Span, did_you_mean
+from jbayes.graph.nodes import Input, in_order, name_of
 
 
-def require_exact(values: Any, name: str, span: Span | None) -> None:
-    """Refuse floats that stand for identifiers, if they are so large that those may have merged."""
-    values = np.asarray(values)
-    if values.dtype.kind == "f" and len(lost := values[inexact(values)]):
-        raise ModelError(
-            f"{name} holds floats such as {lost[0]:.17g}, so large that different identifiers have"
-            " become one. A gap or arithmetic turns integers into floats.",
-            'Read the column again with `dtype="Int64"` or `dtype=str`, and write identifiers out'
-            " in full. If these are measurements, make them labels with `.astype(str)`.",
-            span,
-        )
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Narrow(Input):
+    """Data that came as float32 or float16, with values too large for that to be `exact`."""
+
+    exact: int
 
 
-def inexact(values: np.ndarray) -> np.ndarray:
-    """Where floats are too large to tell neighbouring integers apart."""
-    return np.isfinite(values) & (np.abs(values) >= EXACT_INTEGERS)
+def exact_up_to(node: Input) -> int:
+    """The size from which one of its values may stand for several integers."""
+    behind = in_order([node], lambda each: (getattr(each, "recipe", None) or each).parents)
+    return min((each.exact for each in behind if isinstance(each, Narrow)), default=EXACT_INTEGERS)
+
+
+def require_exact(node: Input, name: str | None = None) -> None:
+    """Refuse data that stands for identifiers, if those may have merged."""
+    require_apart(node.value, exact_up_to(node), f"`{name or name_of(node)}`", node.span)
 
 
 def comparable(labels: pd.Index, like: pd.Index) -> pd.Index:
     """Labels in the type of others: text that is compared with dates is read as dates."""
     for floats, integers in ((labels, like), (like, labels)):
         if floats.dtype.kind == "f" and has_long_integers(integers):
-            require_exact(floats, "A column of identifiers", None)
+            require_apart(floats.to_numpy(float), EXACT_INTEGERS, "A column of identifiers")
     return as_dates_like(labels, like) if isinstance(like, pd.DatetimeIndex) else labels
 
 
