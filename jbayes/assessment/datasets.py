@@ -5,7 +5,9 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Container, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,6 +22,16 @@ class Dimension:
 
     name: str
     labels: pd.Index
+    repeated: pd.Index | None = None
+    """The user's labels, if positions stand in for them."""
+
+    @classmethod
+    def of(cls, name: str, labels: pd.Index, picks: Any = slice(None)) -> Dimension:
+        """Some of an axis's entries. ArviZ selects by label, so none may repeat."""
+        with suppress(TypeError):  # Lists are no labels to select by either.
+            if labels.is_unique:
+                return cls(name, labels[picks])
+        return cls(name, pd.RangeIndex(len(labels))[picks], labels[picks])
 
 
 @dataclass(frozen=True, eq=False)

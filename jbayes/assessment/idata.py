@@ -77,18 +77,21 @@ def _data(graph: Graph, checked: bool) -> tuple[dict[str, Labelled], dict[str, L
         if variable.data is not None:
             group = constant if checked and not variable.is_outcome else observed
             group[name] = _of_variable(graph, variable, variable.data.copy())
+    for own in [each for array in (observed | constant).values() for each in array.dimensions]:
+        if own.repeated is not None:
+            constant.setdefault(f"{own.name}_label", Labelled(own.repeated.to_numpy(), (own,)))
     return observed, constant
 
 
 def _dimensions(graph: Graph, node: Node, name: str) -> tuple[Dimension, ...]:
-    return tuple(map(Dimension, graph.dims(node, name), (a.coordinates() for a in node.axes)))
+    return tuple(map(Dimension.of, graph.dims(node, name), (a.coordinates() for a in node.axes)))
 
 
 def _along(name: str, chosen: Selection) -> Dimension:
     """A dimension of some entries, under their own labels if they lie along one axis."""
     if len(chosen.axes) == 1:
-        return Dimension(name, chosen.axes[0].coordinates()[chosen.flat])
-    return Dimension(name, pd.Index(chosen.subscripts() if chosen.axes else [chosen.name]))
+        return Dimension.of(name, chosen.axes[0].coordinates(), chosen.flat)
+    return Dimension.of(name, pd.Index(chosen.subscripts() if chosen.axes else [chosen.name]))
 
 
 def _draws_of(posterior: Posterior, name: str) -> tuple[str, Labelled]:

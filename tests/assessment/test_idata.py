@@ -122,6 +122,15 @@ def test_with_gaps_arviz_checks_the_values_that_are_present(y):
         assert az.loo_metrics(idata).mean == pytest.approx(rmse, abs=0.06)
 
 
+def test_arviz_summarises_rows_whose_labels_repeat():
+    table = pd.DataFrame({"x": [1, 2, 3, 4], "y": [1, None, None, 3]}, list("abba"))
+    idata = checked("mu = x + 0 * m\ny ~ Normal(mu, 0.001)", table)
+    means = az.summary(idata, ["mu", "y_imputed"], kind="stats")["mean"].astype(float)
+    rows = {f"mu[{i}]": i + 1 for i in range(4)} | {"y_imputed[1]": 2, "y_imputed[2]": 3}
+    assert means.to_dict() == pytest.approx(rows, abs=0.01)
+    assert list(idata["constant_data"]["row_label"].values) == list("abba")
+
+
 def test_a_multivariate_row_is_one_point_unless_all_of_it_is_missing():
     y = with_gaps(VALUES, 2, (4, 1))
     idata = checked("y ~ MvNormal(0 * m * [1, 1], cov=eye(2))", {"y": y})
