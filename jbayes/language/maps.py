@@ -12,6 +12,7 @@ import pandas as pd
 
 from jbayes.data import Column, joined_labels, sorted_labels
 from jbayes.data.hints import quoted
+from jbayes.data.neighbours import PAIRS
 from jbayes.errors import ModelError, Span, did_you_mean, nearest
 from jbayes.graph.axes import Axes, Axis, where_in
 from jbayes.graph.labels import comparable
@@ -96,6 +97,10 @@ def read_map(read: Reads, tree: ast.expr, axes: Axes) -> AreaMap:
             _require_plain_order(name, axis, column, span)
         return AreaMap.of(axis.size, ends)
     areas = _like(pairs.levels, axis.coordinates())
+    # A fit's own copy of a map has been accepted, perhaps by an earlier release.
+    accepted = name + PAIRS in read.builder.names.data or name + PAIRS in read.builder.names.scope
+    if column is None and not (pairs.listed or accepted):
+        _require_first_area(areas, name, axis, span)
     if fitted is None:
         _match(read, replace(pairs, levels=areas), name, axis, column, span)
     return AreaMap.of(axis.size, axis.coordinates().get_indexer(areas)[ends])
@@ -123,6 +128,18 @@ def _require_plain_order(name: str, axis: Axis, column: Input, span: Span) -> No
             f" ({quoted(labels, 3)}), or as the data has them ({quoted(as_met, 3)}).",
             f"Label it, `pd.DataFrame({name}, names, names)`, or give the order by a list of the"
             f" names: declare `[names]` on the left, and pick with `[{axis.name}]`.",
+            span,
+        )
+
+
+def _require_first_area(areas: pd.Index, name: str, axis: Axis, span: Span) -> None:
+    """Refuse pairs of positions that could count from 0 or from 1, with an island at either end."""
+    positions = axis.coordinates().equals(pd.RangeIndex(axis.size))
+    if positions and len(areas) and areas.isin(range(1, axis.size)).all():
+        raise ModelError(
+            f"`{name}` has no area 0 and no area {axis.size}, so it could count these {axis} from 0"
+            " with the first an island, or from 1 with the last an island.",
+            "If it counts from 1, subtract 1 from it. If from 0, add a pair of 0 and None.",
             span,
         )
 

@@ -114,6 +114,18 @@ def test_a_matrix_without_labels_follows_the_axis(matrix):
     assert "no labels" in refusal(MODEL, SHUFFLED, {"W": matrix}).cause
 
 
+def test_positions_that_could_count_from_0_or_from_1_are_refused():
+    source, from_1 = "phi[len(y)] ~ ICAR(W, 2)\ny ~ Normal(phi, 1)", np.array([[1, 2], [2, 3]])
+    data = {"y": np.zeros(4)}
+    assert "from 1 with the last an island" in refusal(source, data, {"W": from_1}).cause
+    for pairs, meant in ((from_1 - 1, from_1 - 1), ([*map(tuple, from_1), (0, None)], from_1)):
+        K = 4 * covariance(adjacency(meant, 4))
+        phi = K @ np.arange(4.0)
+        exact = stats.multivariate_normal(cov=K, allow_singular=True).logpdf(phi)
+        found = log_density(source, data, {"phi": phi}, {"W": pairs})
+        assert found == pytest.approx(exact + stats.norm.logpdf(phi).sum())
+
+
 def test_an_island_that_is_only_implied_is_remarked_on():
     (remark,) = build(MODEL, TABLE, {"W": FORMS["pandas"]}).remarks
     assert "is an island: 'Orkney'" in remark
