@@ -13,7 +13,13 @@ import pandas as pd
 from jbayes.data.dates import as_dates
 from jbayes.data.foreign import column_names, columns_of, conversion_hint, is_table, to_pandas
 from jbayes.data.hints import why_not_numbers
-from jbayes.data.labels import EXACT_INTEGERS, as_labels, has_long_integers, sorted_labels
+from jbayes.data.labels import (
+    EXACT_INTEGERS,
+    as_labels,
+    has_long_integers,
+    require_apart,
+    sorted_labels,
+)
 from jbayes.errors import ModelError
 
 _NUMERIC = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
@@ -38,6 +44,8 @@ class Column:
     """Whether it is a list of names, whose own order an axis keeps."""
     boolean: bool = False
     integer: bool = False
+    exact: int = EXACT_INTEGERS
+    """Lower if it came in a narrow float, and passes the size at which that skips integers."""
 
     def labels(self) -> np.ndarray:
         """The values as the user had them: numbers, or labels with None at the gaps."""
@@ -47,9 +55,11 @@ class Column:
         return table[np.nan_to_num(self.values, nan=-1).astype(int)]
 
     def like(self, other: Column) -> Column:
-        """Its integers as labels, if the other's are so long that they had to be labels."""
+        """No more exact than the other, and its integers as labels if the other's had to be."""
+        if self.levels is not None and other.exact < EXACT_INTEGERS:
+            require_apart(other.values, other.exact, "A column of identifiers")
         if self.levels is not None or not (self.integer and has_long_integers(other.levels)):
-            return self
+            return replace(self, exact=other.exact) if other.exact < self.exact else self
         codes, found = pd.factorize(self.values.ravel(), sort=True)
         return replace(
             self, values=_codes(codes).reshape(self.values.shape), levels=as_labels(found)
@@ -64,7 +74,7 @@ def to_column(name: str, value: Any) -> Column:
         return _matrix(name, value)
     if isinstance(value, dict) and all(map(pd.api.types.is_scalar, value.values())):
         # As objects, since a gap would turn the integers of a dict into floats.
-        value = pd.Series(np.array([*value.values()], object), pd.Series(value).index)
+        value = pd.Series(np.array([*value.values()], object), as_labels([*value]))
         value = value.rename_axis("key")
     if isinstance(value, pd.Series):
         named = None if value.index.name is None else str(value.index.name)
@@ -98,7 +108,8 @@ def _array(name: str, value: Any) -> Column:
     array = np.array(value, dtype=object) if isinstance(value, list | tuple) else np.asarray(value)
     flat = array.ravel()
     if np.ma.is_masked(value):
-        flat = np.where(np.ma.getmaskarray(value).ravel(), None, flat)  # type: ignore[call-overload]
+        gap: Any = np.nan if flat.dtype.kind == "f" else None
+        flat = np.where(np.ma.getmaskarray(value).ravel(), gap, flat)
     column = _flat(name, pd.Series(flat.astype(object) if flat.dtype.kind in "SV" else flat))
     return replace(column, values=column.values.reshape(array.shape))
 
@@ -136,7 +147,8 @@ def _flat(name: str, series: pd.Series) -> Column:
         if not _are_long_integers(present, kind):
             values = np.full(len(series), np.nan)
             values[series.notna().to_numpy()] = present.to_numpy(dtype=float)
-            return Column(values, boolean=kind == "boolean", integer=kind == "integer")
+            exact = _exact_up_to(present.to_numpy()) if "float" in kind else EXACT_INTEGERS
+            return Column(values, boolean=kind == "boolean", integer=kind == "integer", exact=exact)
         if series.dtype == object:
             series = pd.Series([None if pd.isna(x) else int(x) for x in series], dtype=object)
     elif kind == "complex":
@@ -155,6 +167,13 @@ def _flat(name: str, series: pd.Series) -> Column:
     levels = sorted_labels(found)
     codes = np.append(levels.get_indexer(as_labels(found)), -1)[codes]
     return Column(_codes(codes), levels, ordered=kind in _ORDERED)
+
+
+def _exact_up_to(floats: np.ndarray) -> int:
+    """The `Column.exact` of these numbers."""
+    types = {*map(type, floats)} if floats.dtype == object else {floats.dtype.type}
+    ends = [2 ** (np.finfo(each).nmant + 1) for each in types & {np.float16, np.float32}]
+    return min((end for end in ends if abs(floats).max() >= end), default=EXACT_INTEGERS)
 
 
 def _are_long_integers(present: pd.Series, kind: str) -> bool:
@@ -187,4 +206,6 @@ def _matrix(name: str, table: Any) -> Column:
             cause, remedy = why_not_numbers(f"{name}.{label}", column.levels)
             raise ModelError(f"`{name}` is used as a matrix, but {cause}", remedy)
     values = np.stack([column.values for column in columns], axis=1)
-    return Column(values, index=columns[0].index, inner=(names,))
+    return Column(
+        values, index=columns[0].index, inner=(names,), exact=min(c.exact for c in columns)
+    )

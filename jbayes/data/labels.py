@@ -9,9 +9,27 @@ import numpy as np
 import pandas as pd
 
 from jbayes.data.foreign import to_pandas
+from jbayes.errors import ModelError, Span
 
 EXACT_INTEGERS = 2**53
 """From here on, a float64 stands for more than one integer."""
+
+
+def require_apart(values: np.ndarray, exact: int, name: str, span: Span | None = None) -> None:
+    """Refuse floats that stand for identifiers, if they reach `exact` and so may have merged."""
+    if len(lost := values[np.isfinite(values) & (np.abs(values) >= exact)]):
+        fault = "have become one. A gap or arithmetic turns integers into floats"
+        remedy = "make them labels with `.astype(str)`"
+        if exact < EXACT_INTEGERS:
+            fault = f"may have become one: its type is exact to {exact:,}"
+            remedy = "convert them with `.astype(float)`"
+        raise ModelError(
+            f"{name} holds floats such as {lost[0]:.17g}, so large that different identifiers"
+            f" {fault}.",
+            'Read the column again with `dtype="Int64"` or `dtype=str`, and write identifiers out'
+            f" in full. If these are measurements, {remedy}.",
+            span,
+        )
 
 
 def as_text(labels: pd.Index) -> pd.Index:
@@ -25,8 +43,9 @@ def as_text(labels: pd.Index) -> pd.Index:
 
 def as_labels(values: Any) -> pd.Index:
     """Values as labels. Whole floats become integers, since a gap makes a column of codes float."""
-    index = pd.Index(values)
-    if isinstance(index, pd.MultiIndex):
+    index = pd.Index(values, tupleize_cols=False)
+    tuples = isinstance(values, list) and {*map(type, values)} == {tuple}
+    if tuples or isinstance(index, pd.MultiIndex):
         return pd.Index([", ".join(map(str, parts)) for parts in index])
     if isinstance(index.dtype, pd.ArrowDtype):
         index = pd.Index(to_pandas(pd.Series(index)))

@@ -59,7 +59,7 @@ def _categories(name: str, data: Input, dist: Dist) -> pd.Index | None:
     assert dist.categories is not None
     count, levels = dist.categories.size, data.levels
     if levels is None:
-        require_exact(data.value, f"`{name}`", data.span)
+        require_exact(data, name)
         levels = sorted_labels(pd.unique(data.value[~np.isnan(data.value)]))
         if levels.isin(range(count)).all() or levels.dtype.kind == "f":
             return None

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from jbayes.data.dates import spells_dates
-from jbayes.data.labels import has_long_integers
+from jbayes.data.labels import EXACT_INTEGERS, has_long_integers
 from jbayes.errors import ModelError, Span, pointing_at
-from jbayes.graph.labels import comparable, inexact, require_exact, unknown_labels
+from jbayes.graph.labels import comparable, exact_up_to, require_exact, unknown_labels
 from jbayes.graph.nodes import Input, Node, name_of
 from jbayes.language.conversions import numeric, recoded
 from jbayes.language.ordering import unordered
@@ -51,9 +51,11 @@ def on_one_scale(a: Node, b: Node, by_order: bool, span: Span) -> tuple[Node, No
 def _exactly_ranked(a: Input, b: Input, by_order: bool) -> tuple[Node, Node] | None:
     """Two sets of numbers as their ranks, if one has integers that a float cannot hold."""
     long = has_long_integers(a.levels) or has_long_integers(b.levels)
-    if not by_order and (long or (a.columns and b.columns and inexact(b.value).any())):
-        for side in (a, b):
-            require_exact(side.value, f"`{name_of(side)}`", side.span)
+    for side, other in () if by_order else ((a, b), (b, a)):
+        # A number such as 1e20 is no identifier, but a mark for gaps.
+        most = np.inf if side.columns and other.columns else EXACT_INTEGERS
+        if long or np.any((exact_up_to(side) <= abs(other.value)) & (abs(other.value) < most)):
+            require_exact(side)
     sides = [_as_levels(side) for side in (a, b)] if long else []
     if not sides or not all(_are_numbers(levels) for _, levels in sides):
         return None

@@ -45,7 +45,7 @@ def labels_in(column: Input, every: bool = True) -> pd.Index:
     """A column's labels in order of appearance, or all of a categorical's in its own order."""
     present = pd.unique(column.value[~np.isnan(column.value)])
     if column.levels is None:
-        require_exact(present, f"`{name_of(column)}`", column.span)
+        require_exact(column)
         return as_labels(present)
     return column.levels if every else column.levels[present.astype(int)]
 

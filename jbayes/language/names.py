@@ -15,10 +15,12 @@ from jbayes.data import Column, Data, to_column
 from jbayes.data.foreign import column_names, is_table
 from jbayes.data.frozen import freeze
 from jbayes.data.hints import lookalikes, quoted
+from jbayes.data.labels import EXACT_INTEGERS
 from jbayes.data.neighbours import PAIRS, to_pairs
 from jbayes.data.sources import has_columns
 from jbayes.errors import ModelError, Span, pointing_at
 from jbayes.graph.axes import Axis, same_rows
+from jbayes.graph.labels import Narrow
 from jbayes.graph.nodes import Input
 
 _ABSENT = object()
@@ -142,7 +144,8 @@ class Names:
         if column.values.size == 0:
             raise ModelError(f"`{name}` is empty.", "Check the filter that made it.", span)
         gaps = np.isnan(column.values)
-        return Input(
+        narrow = functools.partial(Narrow, exact=column.exact)
+        return (narrow if column.exact < EXACT_INTEGERS else Input)(
             value=column.values,
             missing=gaps if gaps.any() else None,
             columns=frozenset([name]),

@@ -51,7 +51,7 @@ def label_positions(index: Node, labels: pd.Index, owner: str) -> Node:
         given = comparable(index.levels, labels)
         used = given[values.astype(int)]
     elif isinstance(index, Input):
-        require_exact(values, f"`{name_of(index)}`", index.span)
+        require_exact(index)
         given = used = as_labels(values)
         codes = pd.Index(values).get_indexer(pd.Index(index.value.ravel())).reshape(index.shape)
         index = replace(index, value=np.where(codes < 0, np.nan, codes))

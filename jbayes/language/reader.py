@@ -16,7 +16,7 @@ from jbayes.data.labels import EXACT_INTEGERS
 from jbayes.errors import ModelError, Span, pointing_at
 from jbayes.graph.axes import Axes, AxisError, broadcast
 from jbayes.graph.labels import require_exact
-from jbayes.graph.nodes import Input, Node, name_of
+from jbayes.graph.nodes import Input, Node
 from jbayes.graph.ops import (
     constant,
     free_axes,
@@ -217,7 +217,7 @@ class Reader:
         if isinstance(step.op, ast.MatMult):
             return matmul(left, self.number(step.right), span)
         if isinstance(step.op, ast.Mod | ast.FloorDiv) and isinstance(left, Input) and left.columns:
-            require_exact(left.value, f"`{name_of(left)}`", span)
+            require_exact(replace(left, span=span))
         exponent = literal(step.right) if isinstance(step.op, ast.Pow) else None
         if exponent is not None and exponent.is_integer() and abs(exponent) < _LARGEST_POWER:
             return self.each(prim.integer_power(int(exponent)), [left], span)

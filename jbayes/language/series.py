@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -81,7 +82,7 @@ def _column(read: Reads, tree: ast.expr, axis: Axis, keyword: str) -> Input:
         cause = f"`{text}` is missing{where_in((axis,), gaps)}, so the series is not defined."
         raise ModelError(cause, f"Fill `{text}` in, or drop those rows.", span)
     if node.levels is None and keyword == "by":
-        require_exact(node.value, f"`{text}`", span)
+        require_exact(replace(node, span=span), text)
     return node
 
 

@@ -12,7 +12,7 @@ import pytest
 from densities import log_density, refusal
 from scipy import stats
 
-from jbayes import ModelError
+from jbayes import ModelError, fit
 from jbayes.data import to_column
 from jbayes.language import build
 
@@ -83,6 +83,50 @@ def test_a_long_literal_is_not_its_rounded_neighbour_and_is_still_a_number():
 )
 def test_identifiers_that_floats_would_merge_are_refused(source, ids, words):
     assert words in str(refusal(source, {"g": ids, "y": [0, 1]}))
+
+
+NARROW = np.float32([2**24, 2**24 + 1, 2**24 + 2])
+
+
+@pytest.mark.parametrize(
+    "ids",
+    [
+        NARROW,
+        list(NARROW),
+        np.float16([2048, 2049, 5]),
+        np.ma.masked_array(NARROW, [0, 0, 1]),
+        pd.Series([*NARROW[:2], None], dtype="Float32"),
+        pl.Series(NARROW),
+    ],
+)
+def test_identifiers_that_a_narrow_float_has_merged_are_refused(ids):
+    assert "may have become one" in refusal(GROUPS, {"g": ids, "y": [0, 1, 2]}).cause
+
+
+@pytest.mark.parametrize(
+    "use",
+    [f"g == {2**24 + 1}", "h == g", "g % 2", "w[g]", "w[X[:, 'g']]", "lag(h, init=0, by=g)"],
+)
+def test_a_narrow_float_is_no_identifier_in_any_use_but_is_still_a_number(use):
+    table = pd.DataFrame({"g": NARROW, "h": 2**24 + np.arange(3)})
+    scope = {"w": pd.Series([1, 2, 3], table.h), "X": table}
+    error = refusal(f"m ~ Flat(); h ~ Normal(m * ({use.replace('h', 'X.h')}), 1)", table, scope)
+    assert "exact to 16,777,216" in error.cause
+    assert value(f"g / 2 - 2^23 + (g == 0) + (g > {2**24})", table) == [0, 0, 2]
+    assert value("w[g]", {"g": table.h.astype(float)}, scope) == [1, 2, 3]
+    assert value("w[g]", {"g": np.float32([2**24 - 1])}, {"w": {2**24 - 1: 7}}) == [7]
+
+
+def test_new_identifiers_in_a_narrow_float_are_refused():
+    for kind in (int, "category"):
+        data = {"g": pd.Series(2**24 + np.arange(3), dtype=kind), "y": [0, 1, 2]}
+        source = "a[g] ~ Bernoulli(0.5); y ~ Normal(a[g], 1)"
+        with pytest.raises(ModelError, match="may have become one"):
+            fit(source, data, chains=1, draws=4, quiet=True).predict({"g": NARROW})
+
+
+def test_tuples_of_any_length_label_a_dict():
+    assert list(to_column("w", {("a",): 1, ("a", 2): 2}).index) == ["a", "a, 2"]
 
 
 EVENINGS = [
