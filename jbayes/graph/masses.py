@@ -17,7 +17,7 @@ from jbayes.graph.axes import broadcast, where_in
 from jbayes.graph.evaluate import instantiate, with_unknown_arguments
 from jbayes.graph.nodes import Dist, Input, Node, Random, randoms_in
 from jbayes.graph.ops import constant, density
-from jbayes.graph.possible import Source, joint_states, sources_of, values_at
+from jbayes.graph.possible import Enumerable, joint_states, sources_of, values_at
 from jbayes.library.distributions import Choice, FixedMeasure, readings
 
 _FLAGS_AS_DATA = (
@@ -90,7 +90,7 @@ def _at_each_state(
     dist: Dist,
     data: Input,
     listed: Sequence[Node],
-    sources: Sequence[Source],
+    sources: Sequence[Enumerable],
     shape: tuple[int, ...],
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Each event's readings, and whether `logpdf` gives it a probability: 1, 0, or -1 if unsure."""
@@ -111,7 +111,7 @@ def _at_each_state(
         yield np.broadcast_to(ways, shape), np.broadcast_to(usual, shape)
 
 
-def _allowed(sources: Sequence[Source], possible: np.ndarray, scored: np.ndarray) -> np.ndarray:
+def _allowed(sources: Sequence[Enumerable], possible: np.ndarray, scored: np.ndarray) -> np.ndarray:
     """`possible`, by states and event, less the states of an entry that another event rules out."""
     for source in sources:
         # Sources that the same events share are ruled out together, state by joint state.

@@ -56,7 +56,7 @@ def folded(node: Node) -> Node:
     )
 
 
-def free_axes(node: Node) -> Axes:
+def axes_to_match(node: Node) -> Axes:
     """A node's axes, marked `uniform` if it is one number repeated: `Dirichlet([1, 1, 1])`."""
     if isinstance(node, Input) and node.ndim == 1 and node.axes[0].kind == "positions":
         return (replace(node.axes[0], uniform=bool(np.all(node.value == node.value[0]))),)
@@ -73,7 +73,9 @@ def gufunc(
 ) -> Node:
     """The primitive over the arguments' last `cores` axes, which it replaces with `out`."""
     cores = tuple(cores or [0] * len(args))
-    loops = broadcast([head(free_axes(a), core) for a, core in zip(args, cores, strict=True)], span)
+    loops = broadcast(
+        [head(axes_to_match(a), core) for a, core in zip(args, cores, strict=True)], span
+    )
     loops = tuple(replace(axis, uniform=False) if axis.uniform else axis for axis in loops)
     op = Op(
         primitive=primitive,
@@ -168,7 +170,7 @@ def matmul(a: Node, b: Node, span: Span) -> Node:
     if a.shape[-1] != b.shape[-1]:
         cause = f"`@` cannot multiply along an axis of {a.axes[-1]} and one of {b.axes[-1]}."
         raise ModelError(cause, "Give one coefficient for each column.", span)
-    join(free_axes(a)[-1], free_axes(b)[-1], span)
+    join(axes_to_match(a)[-1], axes_to_match(b)[-1], span)
     return gufunc(prim.DOT, [a, b], span, [1, 1])
 
 

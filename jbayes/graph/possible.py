@@ -29,7 +29,7 @@ _MOST_VALUES = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class Enumerable:
     """A discrete unknown or a boolean node, whose states can be enumerated.
 
     Each entry of the node that reads it depends on at most one of its entries.
@@ -41,12 +41,12 @@ class Source:
     """For each of the reader's entries, the number of the unknown entry that it reads, or -1."""
 
 
-def sources_of(reader: Node) -> list[Source]:
+def sources_of(reader: Node) -> list[Enumerable]:
     """The ancestors of `reader` whose states can be enumerated at an affordable cost.
 
     All of a source's entries take each state together. No entry of the reader can tell.
     """
-    sources: list[Source] = []
+    sources: list[Enumerable] = []
     unlisted: set[Node] = set()
     for node in ancestors([reader]):
         if isinstance(node, Random):
@@ -58,18 +58,18 @@ def sources_of(reader: Node) -> list[Source]:
         if options is not None and _affordable(sources, len(options), reader.size):
             ends = owners([reader], node, unknown).get(reader)
             if ends is not None and np.array_equal(*ends):
-                sources.append(Source(node, options, ends[0]))
+                sources.append(Enumerable(node, options, ends[0]))
                 continue
         unlisted.add(node)
     return sources
 
 
-def _affordable(sources: Sequence[Source], more: int, entries: int) -> bool:
+def _affordable(sources: Sequence[Enumerable], more: int, entries: int) -> bool:
     count = more * math.prod(len(source.states) for source in sources)
     return count <= _FEW_STATES or (count <= _MOST_STATES and count * entries <= _MOST_CELLS)
 
 
-def joint_states(sources: Sequence[Source]) -> Iterator[dict[Node, float]]:
+def joint_states(sources: Sequence[Enumerable]) -> Iterator[dict[Node, float]]:
     """Each joint state, with the last source changing fastest."""
     for state in itertools.product(*(source.states for source in sources)):
         yield dict(zip((source.node for source in sources), state, strict=True))

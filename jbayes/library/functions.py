@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 from jbayes.library import primitives as prim
@@ -18,6 +19,8 @@ class Function:
     primitive: Primitive | None = None
     kind: Literal["each", "reduce", "along", "special"] = "each"
     """The graph builds the special ones from others, since they read shapes or labels."""
+    reads: Literal["values", "past", "axes"] = "values"
+    """Of its argument `x`. A line may depend on its own past or axes, but not on its values."""
 
     @property
     def keywords(self) -> list[str]:
@@ -25,8 +28,7 @@ class Function:
         return self.call.partition("*")[2].removesuffix(")").split(", ")[1:]
 
 
-def _special(call: str, doc: str) -> Function:
-    return Function(call, doc, kind="special")
+_special = partial(Function, kind="special")
 
 
 _ALL = (
@@ -58,13 +60,17 @@ _ALL = (
     _special("softmax(x, *, axis)", "exp(x), scaled to sum to 1 along the last axis."),
     _special("stick_breaking(v)", "K weights from K - 1 fractions, along the last axis."),
     _special("diff(x, *, axis)", "Differences of neighbours, along the last axis."),
-    _special("lag(x, k, *, init, by, along)", "x from k steps earlier, by default 1."),
+    _special(
+        "lag(x, k, *, init, by, along)", "x from k steps earlier, by default 1.", reads="past"
+    ),
     _special("where(condition, yes, no)", "`yes if condition else no`."),
     _special("dot(a, b)", "`a @ b`."),
     _special("stack([a, b], *, axis)", "Joins along a new axis, the first by default."),
     _special("concat([a, b], *, axis)", "Joins end to end. A number counts as one entry."),
-    _special("len(x)", "The length of the first axis. In a declaration, that axis itself."),
-    _special("levels(a, b)", "The labels found in any of these columns."),
+    _special(
+        "len(x)", "The length of the first axis. In a declaration, that axis itself.", reads="axes"
+    ),
+    _special("levels(a, b)", "The labels found in any of these columns.", reads="axes"),
     _special("arange(start, stop, step)", "Counts from `start`, or 0, to just below `stop`."),
     _special("eye(n)", "The identity matrix."),
     _special("diag(x)", "A diagonal matrix from a vector, or the diagonal of a matrix."),

@@ -70,7 +70,7 @@ class AR(Sequential):
         *BY_AND_ALONG,
     )
     coordinates = "cosines"
-    sparse_gaussian = True
+    sparse_gaussian = stepwise = True
 
     def _prepare(self) -> None:
         runs = self.runs
@@ -184,6 +184,7 @@ class ARStep(LocationScale, GaussianShape):
         Param("mu"),
         Param("sigma", domain=POSITIVE),
     )
+    stepwise = True
 
     def _prepare(self) -> None:
         own = Predictor(self.phi, 1.0, np.nan, np.False_)

@@ -96,6 +96,8 @@ class Distribution:
     """Whether its values, and its location `mu`, are angles."""
     sequential: ClassVar[bool] = False
     """Whether its event is a series, in which each entry follows from those before it."""
+    stepwise: ClassVar[bool] = False
+    """Whether its data is scored entry by entry, as a line that reads its own past."""
     increasing: ClassVar[bool] = False
     """Whether the entries of its event are in increasing order."""
     ordinal: ClassVar[bool] = False
