@@ -17,7 +17,6 @@ from jbayes.graph import gaps, loops, masses
 from jbayes.graph.axes import Axes, Axis
 from jbayes.graph.nodes import Input, Node, Random, ancestors, per_event
 from jbayes.graph.ops import constant, label_traits, take
-from jbayes.graph.series import Previous
 from jbayes.graph.support import check_support
 from jbayes.graph.ties import Tied
 from jbayes.language import lines
@@ -58,7 +57,7 @@ class Builder:
             imputers = Imputers(recurrent=definitions.recurrent.union(recurrent))
             self.learned = Learned(imputers=imputers, names=names)
         else:
-            self.learned = replace(fitted.copy(), calls={}, levels={}, labels={})
+            self.learned = replace(fitted.copy(), calls={}, levels={}, labels={}, series={})
         self.imputation = Imputation(names, self.learned.imputers, fixed=fitted is not None)
         self.finished = False
         """Whether it reads an expression of a model that can take no more lines."""
@@ -83,8 +82,6 @@ class Builder:
         """For each line, the names whose values it reads. Those in declarations are under ""."""
         self.reads_now: dict[str, dict[str, None]] = defaultdict(dict)
         """Those of them that it reads outside any `lag`."""
-        self.series: dict[Span, Previous] = {}
-        """The order that each `lag` goes by."""
         self.arguments: list[tuple[str, str, ast.expr]] = []
         """The line, the spelling and the expression of each argument of a distribution."""
         self._derived: dict[Step, Node] = {}
@@ -101,7 +98,7 @@ class Builder:
         twin._derived, twin._axes = {**self._derived}, {**self._axes}
         twin.reads, twin.path, twin.arguments = defaultdict(set), [], []
         twin.reads_now, twin._states = defaultdict(dict), {**self._states}
-        twin.series, twin.finished = {}, True
+        twin.finished = True
         return twin
 
     def on_fitted_data(self) -> Reader | None:

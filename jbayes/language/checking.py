@@ -75,8 +75,8 @@ def build(
         given=builder.given,
         hidden=builder.hidden,
         recurrent=builder.learned.imputers.recurrent,
-        series=tuple(builder.series.values()),
-        front_end=Source(written, builder),
+        series=tuple(builder.learned.series.values()),
+        front_end=ReadText(written, builder),
     )
     if fitted is None:
         _check_roles(graph, builder, written)
@@ -92,7 +92,7 @@ def build(
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class ReadText:
     """The statements behind a graph, and the builder that read them: the graph's `FrontEnd`."""
 
     statements: tuple[Statement, ...]
@@ -118,9 +118,9 @@ class Source:
         return prior_constants(graph, self.builder.arguments)
 
 
-def source_of(graph: Graph) -> Source:
+def source_of(graph: Graph) -> ReadText:
     """The front end of a graph that `build` made."""
-    assert isinstance(graph.front_end, Source)
+    assert isinstance(graph.front_end, ReadText)
     return graph.front_end
 
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from jbayes.data import Data
 from jbayes.graph.nodes import in_order
 from jbayes.language.syntax import Statement, called_name, lags_in, names_in
+from jbayes.library.distributions import DISTRIBUTIONS, Distribution
 
 
 class Definitions:
@@ -24,7 +25,7 @@ class Definitions:
                 if not self._unknown.isdisjoint(self._read_by_derived(name)):
                     self._unknown.add(name)
         lags = [(s.name, n) for s in statements for x in lags_in(s.value) for n in names_in(x)]
-        self.autoregressions = [s for s in self.observed() if called_name(s.value) == "AR"]
+        self.autoregressions = [s for s in self.observed() if _is_stepwise(s)]
         """The lines that observe an `AR`, and so read their own past."""
         lags += [(line.name, line.name) for line in self.autoregressions]
         self.lagged = frozenset(self.through_derived(name for _, name in lags))
@@ -84,6 +85,10 @@ class Definitions:
         while name in self:
             name += "_"
         return name
+
+
+def _is_stepwise(line: Statement) -> bool:
+    return DISTRIBUTIONS.get(called_name(line.value), Distribution).stepwise
 
 
 def _on_cycles(

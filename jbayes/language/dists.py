@@ -13,7 +13,7 @@ from jbayes.errors import ModelError, Span, did_you_mean
 from jbayes.graph.axes import Axes, Axis, describe, join, same_axis, same_rows
 from jbayes.graph.evaluate import with_unknown_arguments
 from jbayes.graph.nodes import Dist, Input, Node, Random, ancestors, head, tail
-from jbayes.graph.ops import free_axes, moved, repeated
+from jbayes.graph.ops import axes_to_match, moved, repeated
 from jbayes.language import links
 from jbayes.language.arguments import bind
 from jbayes.language.conversions import whole_number
@@ -21,12 +21,12 @@ from jbayes.language.foreign import read_foreign
 from jbayes.language.grouping import between_levels, per_level
 from jbayes.language.maps import read_map
 from jbayes.language.protocols import Reads
-from jbayes.language.sequences import by_entry, by_lag, row_by_row, series_of
+from jbayes.language.sequences import by_entry, by_lag, row_by_row
+from jbayes.language.series import read_series
 from jbayes.language.shorthands import SHORTHANDS
 from jbayes.language.syntax import dotted, names_in, span_of, text_of
 from jbayes.language.undefined import or_no_column
 from jbayes.library.distributions import DISTRIBUTIONS, Choice, Distribution, Param
-from jbayes.library.distributions.autoregression import AR
 
 _ELSEWHERE = {
     "Gaussian": "Normal", "N": "Normal", "dnorm": "Normal", "MultivariateNormal": "MvNormal",
@@ -116,14 +116,15 @@ def _family(
             value = arguments[spelling] = repeated(value, head(value.axes, 1) + event)
         for item in _listed(value):
             if isinstance(item, Node):
-                loops.append(head(free_axes(item), cores[spelling]))
+                loops.append(head(axes_to_match(item), cores[spelling]))
                 nodes.append(item)
             elif isinstance(item, Dist):
                 loops.append(head(item.axes, cores[spelling]))
                 nodes += [leaf for leaf, _ in item.leaves()]
     # Earlier releases let a walk follow its rows whatever their dates, and their fits must open.
-    if order or family is AR:
-        arguments["along"] = series_of(read, event[0], order.get("by"), order.get("along"), span)
+    if order or family.stepwise:
+        previous = read_series(read, event[0], order.get("by"), order.get("along"), span)
+        arguments["along"] = previous.series
         words += [f"{written}={text_of(tree)}" for written, tree in order.items()]
     dist = Dist(
         family=family,
@@ -265,7 +266,9 @@ def _core_axes(arguments: dict[str, Any], params: dict[str, Param], span: Span) 
         elif letters[:1] in ("", "t"):
             continue
         else:
-            found = tail(free_axes(value) if isinstance(value, Node) else value.axes, len(letters))
+            found = tail(
+                axes_to_match(value) if isinstance(value, Node) else value.axes, len(letters)
+            )
         for letter, axis in zip(letters, found, strict=False):
             if letter == "c":
                 letter, axis = "k", Axis(axis.size + 1)

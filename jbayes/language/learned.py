@@ -42,7 +42,7 @@ class Learned:
     smooths: dict[str, Smooth] = field(default_factory=dict)
     """Their nodes on this graph's own data."""
     series: dict[Span, Previous] = field(default_factory=dict)
-    """The order of the fitted entries, at each place where a line goes along them."""
+    """The order of the entries, at each place where a line goes along them."""
     imputers: Imputers = field(default_factory=Imputers)
     names: Names | None = None
     """The fitted data itself, for a statistic that only a later expression asks for."""

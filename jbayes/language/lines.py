@@ -15,7 +15,7 @@ from jbayes.graph.axes import UNIT, Axes, Axis, describe, where_in
 from jbayes.graph.dependence import reach_through_data
 from jbayes.graph.gaps import needed, not_a_number
 from jbayes.graph.nodes import Dist, Input, Node, Random, head, randoms_in
-from jbayes.graph.ops import free_axes, repeated
+from jbayes.graph.ops import axes_to_match, repeated
 from jbayes.graph.recurrence import tie
 from jbayes.graph.series import NoStart
 from jbayes.language.categories import outcome_labels
@@ -36,7 +36,7 @@ def derived(read: Reads, line: Statement) -> Node:
         return node
     if read.groupings and not node.ndim:
         _refuse_totals(read, line)
-    pairs = zip(free_axes(node)[::-1], read.axes[::-1], strict=False)
+    pairs = zip(axes_to_match(node)[::-1], read.axes[::-1], strict=False)
     own = [_relabelled(axis, declared, isinstance(node, Input)) for axis, declared in pairs]
     _conform(read, line, (*head(node.axes, len(read.axes)), *own[::-1]), read.axes, [node])
     return repeated(node, read.axes)

@@ -14,7 +14,6 @@ from typing import Any, Protocol
 from jbayes.errors import Span
 from jbayes.graph.axes import Axes, Axis
 from jbayes.graph.nodes import Input, Node, Random
-from jbayes.graph.series import Previous
 from jbayes.language.cycles import Step
 from jbayes.language.definitions import Definitions
 from jbayes.language.grouping import Grouping
@@ -34,7 +33,6 @@ class Resolver(Protocol):
     depth: int
     provisional: bool
     sizing: bool
-    series: dict[Span, Previous]
     arguments: list[tuple[str, str, ast.expr]]
 
     @property

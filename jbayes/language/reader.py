@@ -18,8 +18,8 @@ from jbayes.graph.axes import Axes, AxisError, broadcast
 from jbayes.graph.labels import require_exact
 from jbayes.graph.nodes import Input, Node
 from jbayes.graph.ops import (
+    axes_to_match,
     constant,
-    free_axes,
     gufunc,
     matmul,
     moved,
@@ -158,10 +158,10 @@ class Reader:
         if any(grouping.axis in node.axes for grouping in self.groupings[:-1] for node in nodes):
             nodes = [per_level(node, self.groupings) for node in nodes]
         try:
-            broadcast([free_axes(node) for node in nodes], span)
+            broadcast([axes_to_match(node) for node in nodes], span)
         except AxisError:
             nodes = [per_level(node, self.groupings) for node in nodes]
-            self.check_axes([free_axes(node) for node in nodes], nodes, span)
+            self.check_axes([axes_to_match(node) for node in nodes], nodes, span)
         return list(nodes)
 
     def check_axes(self, shapes: Sequence[Axes], nodes: Sequence[Node], span: Span) -> Axes:

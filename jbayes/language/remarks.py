@@ -13,7 +13,6 @@ from jbayes.graph.nodes import Random, Take, ancestors
 from jbayes.language.reader import literal
 from jbayes.language.syntax import Statement, dotted, is_generated, span_of, text_of
 from jbayes.library.distributions import DISTRIBUTIONS
-from jbayes.library.distributions.autoregression import ARStep
 
 _LIKE_A_PRECISION = 0.01
 """BUGS's vague priors have precisions from here down, and few real priors are so narrow."""
@@ -101,11 +100,17 @@ def _precisions(statements: Sequence[Statement]) -> Iterator[str]:
 
 
 def _uneven_steps(graph: Graph) -> Iterator[str]:
+    lagged = [previous.axes[0] for previous in graph.series]
     for random in graph.randoms:
-        walks = random.dist.traits.sequential or random.dist.family is ARStep
-        if not walks or random.axes[-1].kind != "levels" or random.dist.arguments["sigma"].ndim:
-            continue
-        if (times := random.axes[-1].coordinates()).dtype.kind in "iufMm":
+        dist = random.dist
+        if dist.traits.sequential or dist.traits.stepwise:
+            # A scale for each step may allow for its length.
+            axes = () if dist.arguments["sigma"].ndim else random.axes[-1:]
+        else:
+            axes = tuple(a for a in random.axes if a in lagged and random in graph.recurrences)
+        for times in (axis.coordinates() for axis in axes if axis.kind == "levels"):
+            if times.dtype.kind not in "iufMm":
+                continue
             steps = np.abs(np.diff(times.values).astype(float))
             if steps.size and steps.max() > _UNEVEN * steps.min():
                 yield (

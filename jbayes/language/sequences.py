@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import ast
 from dataclasses import replace
 
 import numpy as np
 
-from jbayes.errors import ModelError, Span
+from jbayes.errors import ModelError
 from jbayes.graph.axes import UNIT, Axes, Axis, same_axis
 from jbayes.graph.nodes import Dist, Node, head, name_of
 from jbayes.graph.ops import constant, expanded, gufunc, moved, take
@@ -15,27 +14,8 @@ from jbayes.language import links
 from jbayes.language.conversions import numeric
 from jbayes.language.grouping import per_level
 from jbayes.language.protocols import Reads
-from jbayes.language.series import read_series
-from jbayes.language.syntax import text_of
 from jbayes.library import primitives as prim
 from jbayes.library.distributions.autoregression import ARStep
-from jbayes.library.series import Series
-
-
-def series_of(
-    read: Reads, axis: Axis, by: ast.expr | None, along: ast.expr | None, span: Span
-) -> Series:
-    """The order of the entries of `axis`, which the graph keeps too."""
-    if (
-        along
-        and axis.kind == "levels"
-        and text_of(along) == axis.name
-        and read.builder.fitted.levels
-    ):
-        # The levels are in order already, and a forecast fills in those that it skips.
-        along = None
-    previous = read.builder.series[span] = read_series(read, axis, by, along, span)
-    return previous.series
 
 
 def by_entry(

@@ -30,9 +30,12 @@ def by_columns(by: ast.expr | None) -> list[ast.expr]:
 def read_series(
     read: Reads, axis: Axis, by: ast.expr | None, along: ast.expr | None, span: Span
 ) -> Previous:
-    """How the entries of `axis` follow one another. `by` is a column or a list of columns."""
+    """How the entries of `axis` follow one another, which the graph keeps too."""
+    if along and axis.kind == "levels" and text_of(along) == axis.name:
+        # The levels are in order already, and a forecast fills in those that it skips.
+        along = along if axis in read.axes and not read.builder.fitted.levels else None
     trees = by_columns(by)
-    keys = [_column(read, tree, axis, "by") for tree in trees]
+    keys = [column_on(read, tree, axis, "by") for tree in trees]
     groups = np.zeros(axis.size, int)
     for key in keys:
         groups = pd.factorize(groups * axis.size + pd.factorize(key.value)[0])[0]
@@ -45,7 +48,7 @@ def read_series(
             _require_later(fitted, axis, times, groups, "The index", span, times.asi8)  # type: ignore[union-attr]
         _require_sorted(axis, series, span)
     else:
-        column = _column(read, along, axis, "along")
+        column = column_on(read, along, axis, "along")
         clock = _clock(column, text_of(along))
         series, times = Series.sorted_by(clock, groups), _labels(column)
         _require_later(fitted, axis, times, groups, f"`{text_of(along)}`", span_of(along), clock)
@@ -63,12 +66,11 @@ def read_series(
         along=None if along is None else text_of(along),
         by=names,
     )
-    if fitted is None:
-        read.builder.learned.series[span] = previous
+    read.builder.learned.series[span] = previous
     return previous
 
 
-def _column(read: Reads, tree: ast.expr, axis: Axis, keyword: str) -> Input:
+def column_on(read: Reads, tree: ast.expr, axis: Axis, keyword: str) -> Input:
     """The data that has a value for each entry of the axis."""
     node, span, text = read.as_given(tree), span_of(tree), text_of(tree)
     if axis.kind == "levels":

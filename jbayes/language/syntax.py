@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 from jbayes import limits
 from jbayes.errors import ModelError, Span
+from jbayes.library.functions import FUNCTIONS
 
 # Python's tokenizer treats backticks differently in each version, and would normalise µ to μ.
 _TOKEN = re.compile(
@@ -200,10 +201,14 @@ def called_name(node: ast.AST) -> str:
     return (dotted(node.func) or "") if isinstance(node, ast.Call) else ""
 
 
+def _reads(call: ast.Call) -> str:
+    return FUNCTIONS[name].reads if (name := called_name(call)) in FUNCTIONS else "values"
+
+
 def lags_in(tree: ast.expr) -> Iterator[ast.expr]:
     """The expressions of which an expression takes a `lag`."""
-    for call in (node for node in ast.walk(tree) if isinstance(node, ast.Call)):
-        if dotted(call.func) == "lag":
+    for call in ast.walk(tree):
+        if isinstance(call, ast.Call) and _reads(call) == "past":
             yield from call.args[:1] or [each.value for each in call.keywords if each.arg == "x"]
 
 
@@ -216,7 +221,7 @@ def names_in(tree: ast.expr) -> Iterator[str]:
             yield name
         elif not isinstance(node, ast.Call):
             pending += ast.iter_child_nodes(node)
-        elif dotted(node.func) not in ("len", "levels"):
+        elif _reads(node) != "axes":
             pending += [*node.args, *node.keywords]
 
 

@@ -82,6 +82,7 @@ class _Progress(NamedTuple):
     step: Array
     stable: Array
     peak: Array
+    """Each state where it was furthest from 0."""
     count: Array
     spent: Array
     stretch: Array | None
@@ -248,7 +249,7 @@ class Equation:
             )
             old, new, error = lax.stop_gradient((now.state, state, error))
             size, length = jnp.maximum(abs(old), abs(new)), end - now.elapsed
-            allowed = _TOLERANCE * (size + _NEGLIGIBLE * now.peak) + np.finfo(float).tiny
+            allowed = _TOLERANCE * (size + _NEGLIGIBLE * abs(now.peak)) + np.finfo(float).tiny
             # Far down a chain of empty states, a step has an error before it makes any move.
             allowed += jnp.maximum(abs(new - old), abs(error)) * (instant / length)
             ratio = jnp.where(jnp.isfinite(new + error), abs(error) / allowed, np.inf).max()
@@ -259,20 +260,19 @@ class Equation:
             stable = lax.cond(due, self._stable_step, lambda *_: now.stable, *here)
             spent = now.spent + jnp.where(forced & (length < stable / 2), _FORCED_COST, 1)
             step = jnp.minimum(step, stable)
-            moved = now._replace(
-                elapsed=end, state=state, memory=memory, peak=jnp.maximum(now.peak, size)
-            )
+            peak = jnp.where(abs(new) > abs(now.peak), new, now.peak)
+            moved = now._replace(elapsed=end, state=state, memory=memory, peak=peak)
             kept = _pick(ratio <= 1, moved, now)._replace(stable=stable, spent=spent)
             return kept._replace(step=step, count=now.count + 1, before=now.elapsed, dense=dense)
 
         def begin(row: _Row, step: Array) -> _Progress:
             zero, stages = np.float64(0), np.zeros((solver.tableau.num_stages, self.states))
-            start = row.start
+            start, peak = row.start, lax.stop_gradient(row.start)
             dense = {"y0": start, "y1": start, "k": stages}
             memory = solver.init(term, zero, step, start, (row,))
             stretch = np.zeros(2) if forced else None
             return _Progress(
-                zero, start, memory, step, step, stages[0], zero, zero, stretch, zero, dense
+                zero, start, memory, step, step, peak, zero, zero, stretch, zero, dense
             )
 
         def hopeful(now: _Progress) -> Array:
@@ -294,7 +294,11 @@ class Equation:
             now = lax.while_loop(unfinished, functools.partial(attempt, row), now)
             curve = solver.interpolation_cls(t0=now.before, t1=now.elapsed, **now.dense)
             reached = (wanted >= 0) & (wanted <= now.elapsed)
-            return (now, failures), jnp.where(reached, curve.evaluate(wanted), np.nan)
+            state = curve.evaluate(wanted)
+            # An amount that has died away must not turn negative by its error alone.
+            stray = (state * now.peak < 0) & (abs(state) < _NEGLIGIBLE * abs(now.peak))
+            state -= lax.stop_gradient(2 * state * stray)
+            return (now, failures), jnp.where(reached, state, np.nan)
 
         first = begin(jax.tree.map(lambda v: v[0], rows), np.float64(0)), np.int32(0)
         return lax.scan(next_row, first, (breaks, rows))[1]

@@ -10,13 +10,11 @@ import xarray as xr
 
 from jbayes.compiler import REWRITES, compile_model
 from jbayes.language import build
-from jbayes.language.shorthands import SHORTHANDS
-from jbayes.library.distributions import DISTRIBUTIONS
-from jbayes.library.functions import FUNCTIONS
 from jbayes.options import Options
 from jbayes.runtime.run import Run
 from jbayes.storage.restoring import restore
 from jbayes.storage.results import Results
+from jbayes.storage.saving import BUILT_INS
 from jbayes.storage.scope import FileScope
 
 
@@ -26,7 +24,7 @@ def rebuild(
     """The results and the stopped or finished run of a file that `netcdf.read` has read."""
     notebook = FileScope(record["notebook"], record["functions"], scope)
     source = record["source"]
-    for name in record["functions"].keys() & {*FUNCTIONS, *DISTRIBUTIONS, *SHORTHANDS}:
+    for name in record["functions"].keys() & BUILT_INS - {*record.get("passed", ())}:
         # The name has become a built-in's since the file was saved.
         source = re.sub(rf"(?<![\w.]){name}(?=\s*\()", notebook.rename(name), source)
     graph = build(source, record["data"], notebook, options.prior, lengths=record.get("lengths"))

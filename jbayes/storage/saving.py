@@ -19,6 +19,9 @@ from jbayes.data.frozen import digest
 from jbayes.graph import Graph, Random
 from jbayes.graph.evaluate import Evaluator
 from jbayes.inference import saved
+from jbayes.language.shorthands import SHORTHANDS
+from jbayes.library.distributions import DISTRIBUTIONS
+from jbayes.library.functions import FUNCTIONS
 from jbayes.options import Options
 from jbayes.posterior.draws import Posterior
 from jbayes.posterior.selection import evenly_spaced, stored
@@ -28,6 +31,7 @@ from jbayes.storage.codec import pool
 from jbayes.storage.results import Results
 from jbayes.version import __version__
 
+BUILT_INS = {*FUNCTIONS, *DISTRIBUTIONS, *SHORTHANDS}
 _WITNESSES = 4
 """The draws at which the density is saved. Each holds every unknown, so they are few."""
 _FIRST_YEAR, _LAST_YEAR, _MOST_YEARS = 1678, 2261, 290
@@ -50,6 +54,7 @@ def save(
     record = describe(compiled.graph, options) | {
         "release": __version__,
         "name": name,
+        "passed": sorted(BUILT_INS & compiled.graph.notebook.keys()),
         "lengths": compiled.graph.lengths,
         "sampler": saved.STATE_VERSION,
         "sizes": [compiled.size, compiled.discrete_size],

@@ -220,7 +220,7 @@ class Bowl(dist.Distribution):
 def test_a_float32_column_equals_the_number_that_it_was_made_from():
     data = {"dose": np.array([0.1, 0.2, 2**24], "float32"), "y": X}
     graph = build("m ~ Flat()\ny ~ Normal(m * dose, 1)", data)
-    tests = {"dose == 0.1": [1, 0, 0], "0.1 < dose": [0, 1, 1], "dose == 2^24 + 1": [0, 0, 0]}
+    tests = {"dose == 0.1": [1, 0, 0], "0.1 < dose": [0, 1, 1], "dose >= 2^24 + 1": [0, 0, 0]}
     assert {text: list(graph.expression(text).value) for text in tests} == tests
 
 

@@ -258,3 +258,10 @@ def test_a_numpy_function_of_a_lag_asks_for_a_start():
         build("r ~ Beta(1, 1); y ~ Normal(r * f(lag(y)), 1)", data, scope)
     graph = build("r ~ Beta(1, 1); y ~ Normal(r * lag(f(y)), 1)", data, scope)
     assert graph.variables["y"].node.unscored.tolist() == [True, False, False]
+
+
+def test_a_level_that_the_data_skips_is_remarked_on():
+    source = "n[year] ~ Normal(lag(n, init=0), 1); y ~ Normal(n[year], 1)"
+    (remark,) = build(source, {"year": [2000, 2001, 2003], "y": [0, 0, 0]}).remarks
+    assert "`n` takes one step from 2001 to 2003" in remark
+    assert not build(source, {"year": [2000, 2001, 2002], "y": [0, 0, 0]}).remarks

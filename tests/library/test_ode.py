@@ -70,6 +70,8 @@ def test_a_pulse_from_rest_fast_decay_and_too_stiff_a_one():
     exact = (np.exp(-k * since[1]) - np.exp(-k * since[0])) / k
     np.testing.assert_allclose(found[:2], exact[:2], rtol=5e-5, atol=1e-15)
     assert np.isnan(found[2, 1:]).all()
+    died_away = solved("ode(infusion, [1], t, k, 0, 0)", {"t": np.linspace(1, 24, 99)}, k=[15.0])
+    assert 0 <= died_away.min() < 1e-10
 
 
 BRIEF = 1e-4
@@ -142,12 +144,6 @@ def test_an_executable_that_is_shared_reads_the_groups_and_the_inputs_of_each_fi
         assert slope[0] == pytest.approx(-1 - mu @ np.arange(1, 4))
 
 
-def test_the_notebook_may_have_its_own_ode():
-    for line, own in (("ode(t)", np.sqrt), ("ode(ode, 4, t, log(2) / 4)[:, 0]", decay)):
-        graph = build(f"r = {line}", {"t": [4.0, 4.0]}, {"ode": own}, prior=True)
-        np.testing.assert_allclose(graph.variables["r"].node.value, 2, rtol=1e-5)
-
-
 PANEL = pd.DataFrame({"who": list("abab") * 3, "t": [4.0, 1, 0, 3, 2, 2, 2, 6, 1, 5, 3, 0.5]})
 PANEL["dose"], PANEL["began"] = np.tile([10, 20], 6), np.tile([0, 0.5], 6)
 RATES = np.tile([0.3, 0.6], 6)
@@ -212,11 +208,12 @@ def test_a_fit_predicts_is_saved_and_counts_its_failed_solves(tmp_path):
     data = pd.DataFrame({"who": ["a", "a", "b"], "t": [1, 0.5, 0.25], "y": 0.0})
     source = """
     k[who] ~ Uniform(0, 2)
-    mu = ode(explosion, [1], t, k[who], by=who)[:, 0]
+    mu = ode(ode, [1], t, k[who], by=who)[:, 0]
     y ~ Normal(1 / mu, 100)
     """
+    scope = {"ode": explosion}
     fit = jbayes.fit(
-        source, data, scope=SCOPE, seed=1, chains=2, draws=200, target_accept=0.6, quiet=True
+        source, data, scope=scope, seed=1, chains=2, draws=200, target_accept=0.6, quiet=True
     ).wait()
     k = fit["k"].to_numpy()
     assert k[..., 0].max() < 1 and stats.kstest(k[..., 0].ravel()[::20], "uniform").pvalue > 0.001
@@ -228,7 +225,7 @@ def test_a_fit_predicts_is_saved_and_counts_its_failed_solves(tmp_path):
     fit.save(tmp_path / "fit.nc")
     new = {"who": ["b", "new", "a"], "t": [0.1, 0.4, 0]}
     with pytest.warns(UserWarning, match="no who 'new'"):
-        found = jbayes.load(tmp_path / "fit.nc", scope=SCOPE).predict(new, var_names=["mu", "k"])
+        found = jbayes.load(tmp_path / "fit.nc", scope=scope).predict(new, var_names=["mu", "k"])
     rates = found["k"].sel(who=new["who"]).to_numpy()
     np.testing.assert_allclose(found["mu"], 1 / (1 - rates * new["t"]), rtol=1e-5)
     np.testing.assert_array_equal(rates[..., 0], k[..., 1])

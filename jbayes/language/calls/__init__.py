@@ -29,6 +29,8 @@ _ELSEWHERE = {
     "sd": "std", "scale": "standardize", "length": "len", "range": "arange", "ifelse": "where",
     "maximum": "max", "minimum": "min", "ln": "log", "pow": "x ** y", "c": "[a, b]",
 }  # fmt: skip
+_UNPARSED = {"lag": lag, **markov.CALLS}
+"""The calls that match their arguments themselves."""
 
 
 def read_call(read: Reads, tree: ast.Call) -> Node:
@@ -36,12 +38,10 @@ def read_call(read: Reads, tree: ast.Call) -> Node:
     if isinstance(tree, Computed):
         return tree.compute(read)
     name, span = dotted(tree.func) or text_of(tree.func), span_of(tree)
-    if name in markov.CALLS:
-        return markov.CALLS[name](read, tree)
-    if name not in FUNCTIONS or (name == "ode" and ode.is_the_notebooks(read, tree)):
+    if name in _UNPARSED:
+        return _UNPARSED[name](read, tree)
+    if name not in FUNCTIONS:
         return _not_built_in(read, name, tree)
-    if name == "lag":
-        return lag(read, tree)
     function = FUNCTIONS[name]
     this = Call(read, name, tree.args, {str(k.arg): k.value for k in tree.keywords}, span)
     if unknown := [keyword for keyword in this.keywords if keyword not in function.keywords]:

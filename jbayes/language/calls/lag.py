@@ -54,13 +54,10 @@ def lag(read: Reads, tree: ast.Call) -> Node:
         return ops.constant(np.full([axis.size for axis in axes], np.nan), span, axes)
     place = _place(read, x, given["x"], along)
     axis = x.axes[place]
-    if along and axis.kind == "levels" and text_of(along) == axis.name:
-        # The levels are in order already, and a forecast fills in those that it skips.
-        along = along if axis in read.axes and not builder.fitted.levels else None
     by = given.get("by")
     if by and any(a.kind == "levels" and a.name == text_of(by) for a in x.axes if a is not axis):
         by = None
-    previous = builder.series[span] = read_series(read, axis, by, along, span)
+    previous = read_series(read, axis, by, along, span)
     earlier = previous.series.earlier(k)
     first = earlier < 0
     index = Earlier(
@@ -128,7 +125,7 @@ def _with_start(read: Reads, x: Node, place: int, init: Node) -> tuple[Node, Nod
         init = ops.expanded(init, place)
     elif init.ndim == 1 < x.ndim and same_axis(init.axes[0], x.axes[0]):
         init = ops.expanded(init, 1)
-    axes = read.check_axes([x.axes, ops.free_axes(init)], [x, init], span)
+    axes = read.check_axes([x.axes, ops.axes_to_match(init)], [x, init], span)
     if [axis.size for axis in broadcast([x.axes, axes], span)] != list(x.shape):
         cause = f"`init` is {describe(init.axes)}, but the series is {describe(x.axes)}."
         raise ModelError(cause, "Give one value, or one for each entry of a step.", span)

@@ -138,7 +138,7 @@ def _in_order(node: Node, place: int, states: Axis, tree: ast.expr) -> Node:
     axis, span = node.axes[place], span_of(tree)
     if states.labels is None or axis.labels is None:
         if axis.kind == "levels" or (states.kind == "levels" and not states.listed):
-            join(states, ops.free_axes(node)[place], span)
+            join(states, ops.axes_to_match(node)[place], span)
         return node
     if axis.labels.equals(states.labels) or isinstance(axis.labels, pd.RangeIndex):
         return node

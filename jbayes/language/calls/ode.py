@@ -17,26 +17,18 @@ from jbayes.data.frozen import digest
 from jbayes.data.hints import quoted
 from jbayes.errors import ModelError
 from jbayes.graph import ops
-from jbayes.graph.axes import Axis, describe, join, same_axis, where_in
+from jbayes.graph.axes import Axis, describe, same_axis, where_in
 from jbayes.graph.nodes import Input, Node, name_of
 from jbayes.graph.rows import row_sources, row_table
 from jbayes.language.calls.call import Call
 from jbayes.language.conversions import numeric
 from jbayes.language.function_nodes import host_value
 from jbayes.language.grouping import Grouping
-from jbayes.language.protocols import Reads
-from jbayes.language.series import by_columns
-from jbayes.language.syntax import dotted, span_of, text_of
+from jbayes.language.series import by_columns, column_on
+from jbayes.language.syntax import dotted, text_of
 from jbayes.language.user_functions import failure, read_argument
 from jbayes.library import primitives as prim
 from jbayes.library.xp import Array
-
-
-def is_the_notebooks(read: Reads, tree: ast.Call) -> bool:
-    """Whether the call is of the notebook's own function `ode`, since it is given no rates."""
-    first = dotted(tree.args[0]) if tree.args else None
-    function = read.builder.names.function
-    return not (first and function(first)) and function("ode") is not None
 
 
 def solution(this: Call) -> Node:
@@ -156,7 +148,7 @@ def _groups(size: int, nodes: Sequence[Node]) -> np.ndarray:
 
 def _require_constant(this: Call, rows: Axis, nodes: Sequence[Node]) -> None:
     """Refuse a start, `t0` or argument that varies within a group. Gaps have their own error."""
-    keys = [_labels(this, tree, rows) for tree in _by(this)]
+    keys = [column_on(this.read, tree, rows, "by") for tree in _by(this)]
     groups = _groups(rows.size, keys)
     for node in nodes:
         present = np.ones(rows.size, bool)
@@ -180,18 +172,6 @@ def _require_constant(this: Call, rows: Axis, nodes: Sequence[Node]) -> None:
             " `jnp.interp(t, days, temperatures)` of two arrays in the notebook.",
             node.span,
         )
-
-
-def _labels(this: Call, tree: ast.expr, rows: Axis) -> Input:
-    column, span = this.read.as_given(tree), span_of(tree)
-    if not isinstance(column, Input) or column.shape != (rows.size,):
-        cause = f"`by` needs a column with a label for each of the {rows.size:,} times."
-        raise ModelError(cause, "Name a column of the same table, without quotes.", span)
-    join(rows, column.axes[0], span)
-    if (gaps := np.isnan(column.value)).any():
-        cause = f"`{text_of(tree)}` is missing{where_in((rows,), gaps)}."
-        raise ModelError(cause, "Fill it in, or drop those rows.", span)
-    return column
 
 
 def _checked(
