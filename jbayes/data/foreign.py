@@ -8,23 +8,24 @@ from typing import Any
 import pandas as pd
 
 
-def _is(value: Any, library: str, *classes: str) -> bool:
-    module = sys.modules.get(library)
-    return module is not None and isinstance(value, tuple(getattr(module, c) for c in classes))
+def is_a(value: Any, module: str, *names: str) -> bool:
+    """`isinstance` for classes given by name, without importing their module."""
+    classes = (getattr(sys.modules.get(module), name, ()) for name in names)
+    return issubclass(type(value), tuple(classes))
 
 
 def is_table(value: Any) -> bool:
     """Whether a value is a pandas, Polars or Arrow table."""
     return (
         isinstance(value, pd.DataFrame)
-        or _is(value, "polars", "DataFrame")
-        or _is(value, "pyarrow", "Table", "RecordBatch")
+        or is_a(value, "polars", "DataFrame")
+        or is_a(value, "pyarrow", "Table", "RecordBatch")
     )
 
 
 def column_names(table: Any) -> list[Any]:
     """The labels of a table's columns."""
-    is_arrow = _is(table, "pyarrow", "Table", "RecordBatch")
+    is_arrow = is_a(table, "pyarrow", "Table", "RecordBatch")
     return list(table.schema.names if is_arrow else table.columns)
 
 
@@ -32,23 +33,23 @@ def columns_of(table: Any) -> list[Any]:
     """A table's columns, in its own library's type."""
     if isinstance(table, pd.DataFrame):
         return [column for _, column in table.items()]
-    return table.get_columns() if _is(table, "polars", "DataFrame") else table.columns
+    return table.get_columns() if is_a(table, "polars", "DataFrame") else table.columns
 
 
 def conversion_hint(value: Any) -> str:
     """How to make data of a value that is not quite data, if that is known."""
-    if _is(value, "polars", "LazyFrame"):
+    if is_a(value, "polars", "LazyFrame"):
         return " with `.collect()`"
     return " with `.toarray()`" if hasattr(value, "toarray") else ""
 
 
 def to_pandas(value: Any) -> Any:
     """A column of Polars, of Arrow or backed by Arrow as a plain Series. Others are left alone."""
-    if _is(value, "polars", "Series"):
+    if is_a(value, "polars", "Series"):
         return _from_polars(value)
-    if _is(value, "pyarrow", "Array", "ChunkedArray"):
+    if is_a(value, "pyarrow", "Array", "ChunkedArray"):
         return _from_arrow(value)
-    if _is(value, "pyarrow", "Scalar"):
+    if is_a(value, "pyarrow", "Scalar"):
         return value.as_py()
     if isinstance(value, pd.Series) and isinstance(value.dtype, pd.ArrowDtype):
         return _from_arrow(value.array.__arrow_array__()).set_axis(value.index)  # type: ignore[attr-defined]

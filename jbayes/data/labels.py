@@ -51,16 +51,13 @@ def as_labels(values: Any) -> pd.Index:
         index = pd.Index(to_pandas(pd.Series(index)))
     if isinstance(index, pd.CategoricalIndex):
         index = pd.Index(np.asarray(index)) if index.hasnans else index.categories[index.codes]
+    signed = isinstance(index.dtype, np.dtype) and index.dtype.kind == "i"
     if index.dtype.kind == "f":
         if np.all((np.abs(index) < EXACT_INTEGERS) & (np.round(index) == index)):
             index = index.astype(np.int64)
-    elif not _is_signed(index) and index.inferred_type == "integer" and not index.hasnans:
+    elif not signed and index.inferred_type == "integer" and not index.hasnans:
         index = _integers(index.tolist())
     return index.rename(None)
-
-
-def _is_signed(index: pd.Index) -> bool:
-    return isinstance(index.dtype, np.dtype) and index.dtype.kind == "i"
 
 
 def _integers(values: list[int]) -> pd.Index:

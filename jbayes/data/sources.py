@@ -26,9 +26,8 @@ class Data:
         items = [] if data is None else data if isinstance(data, list | tuple) else [data]
         for number, item in enumerate(items, 1):
             if not has_columns(item):
-                remedy = (
-                    'Pass a table or a mapping such as `{"y": values}`. Read files with pandas.'
-                )
+                remedy = 'Pass a table or a mapping such as `{"y": values}`.'
+                remedy += " Read files with pandas."
                 if hint := conversion_hint(item):
                     remedy = f"Convert it{hint}. {remedy}"
                 cause = f"The data is a {type(item).__name__}, which gives its values no names."
@@ -91,9 +90,8 @@ def members(table: Any) -> list[tuple[str, Any]]:
         found = [(str(name), column) for name, column in table.items()]
         for level, name in enumerate(table.index.names):
             if name is not None and name not in table.columns:
-                found.append(
-                    (str(name), pd.Series(table.index.get_level_values(level), table.index))
-                )
+                column = pd.Series(table.index.get_level_values(level), table.index)
+                found.append((str(name), column))
         return found
     if is_table(table):
         return list(zip(column_names(table), columns_of(table), strict=True))

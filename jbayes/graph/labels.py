@@ -10,7 +10,7 @@ from jbayes.data.dates import as_dates_like
 from jbayes.data.hints import quoted
 from jbayes.data.labels import EXACT_INTEGERS, has_long_integers, require_apart
 from jbayes.errors import ModelError, Span, did_you_mean
-from jbayes.graph.nodes import Input, in_order, name_of
+from jbayes.graph.nodes import Input, Node, in_order, name_of
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -20,7 +20,7 @@ class Narrow(Input):
     exact: int
 
 
-def exact_up_to(node: Input) -> int:
+def exact_up_to(node: Node) -> int:
     """The size from which one of its values may stand for several integers."""
     behind = in_order([node], lambda each: (getattr(each, "recipe", None) or each).parents)
     return min((each.exact for each in behind if isinstance(each, Narrow)), default=EXACT_INTEGERS)

@@ -17,18 +17,19 @@ _REMEDIES = {
 }  # fmt: skip
 
 
-def signature(name: str, params: tuple[Param, ...]) -> str:
-    """How a family is called: `Normal(mu, sigma)`, `Weibull(shape=, scale=)`."""
-    words = [f"{p.name}=" if p.keyword_only else p.name for p in params]
-    return f"{name}({', '.join(words)})"
-
-
 def bind(tree: ast.Call, name: str, params: tuple[Param, ...]) -> dict[str, tuple[Param, ast.expr]]:
     """The call's arguments under their spellings, in the family's order."""
-    usage = f"It is `{signature(name, params)}`."
+    usage = f"It is `{name}({', '.join(p.name + '=' * p.keyword_only for p in params)})`."
     by_place = [param for param in params if not param.keyword_only]
-    if len(tree.args) > len(by_place):
-        raise _too_many(tree, name, params, len(by_place))
+    if len(tree.args) > (most := len(by_place)):
+        extra, noun = tree.args[most], "argument" if most == 1 else "arguments"
+        if most < len(params):
+            usage += " Libraries disagree on the order of the rest, so name them."
+        elif any(param.kind == "distribution" and param.core == "n" for param in params):
+            kept = ", ".join(map(text_of, tree.args[:most]))
+            usage += f" The size goes on the left: `x[{text_of(extra)}] ~ {name}({kept})`."
+        cause = f"`{name}` takes {most} unnamed {noun}, not {len(tree.args)}."
+        raise ModelError(cause, usage, span_of(extra))
     given = {p.name: (p.name, p, arg) for p, arg in zip(by_place, tree.args, strict=False)}
     spellings = {spelling: p for p in params for spelling in (p.name, *p.others)}
     for keyword in tree.keywords:
@@ -45,15 +46,3 @@ def bind(tree: ast.Call, name: str, params: tuple[Param, ...]) -> dict[str, tupl
         if param.name not in given and not param.optional:
             raise ModelError(f"`{name}` needs `{param.name}`.", usage, span_of(tree))
     return {given[p.name][0]: given[p.name][1:] for p in params if p.name in given}
-
-
-def _too_many(tree: ast.Call, name: str, params: tuple[Param, ...], most: int) -> ModelError:
-    extra, remedy = tree.args[most], f"It is `{signature(name, params)}`."
-    if most < len(params):
-        remedy += " Libraries disagree on the order of the rest, so name them."
-    elif any(param.kind == "distribution" and param.core == "n" for param in params):
-        kept = ", ".join(map(text_of, tree.args[:most]))
-        remedy += f" The size goes on the left: `x[{text_of(extra)}] ~ {name}({kept})`."
-    noun = "argument" if most == 1 else "arguments"
-    cause = f"`{name}` takes {most} unnamed {noun}, not {len(tree.args)}."
-    return ModelError(cause, remedy, span_of(extra))

@@ -26,7 +26,6 @@ from jbayes.language.definitions import Definitions
 from jbayes.language.grouping import Grouping
 from jbayes.language.learned import Learned
 from jbayes.language.missing.imputation import Imputation
-from jbayes.language.missing.imputers import Imputers
 from jbayes.language.names import Names
 from jbayes.language.reader import Reader
 from jbayes.language.syntax import Statement, dotted, names_in
@@ -50,15 +49,12 @@ class Builder:
         recurrent: Iterable[str] = (),
     ) -> None:
         self.definitions, self.names, self.hidden = definitions, names, hidden
-        self.derived_lines, self.random_lines = definitions.derived, definitions.random
-        self.checks_gaps = checks_gaps
-        self.fitted = fitted or Learned()
+        self.checks_gaps, self.fitted = checks_gaps, fitted or Learned()
         if fitted is None:
-            imputers = Imputers(recurrent=definitions.recurrent.union(recurrent))
-            self.learned = Learned(imputers=imputers, names=names)
+            self.learned = Learned(recurrent=definitions.recurrent.union(recurrent), names=names)
         else:
             self.learned = replace(fitted.copy(), calls={}, levels={}, labels={}, series={})
-        self.imputation = Imputation(names, self.learned.imputers, fixed=fitted is not None)
+        self.imputation = Imputation(names, self.learned, fixed=fitted is not None)
         self.finished = False
         """Whether it reads an expression of a model that can take no more lines."""
         self.drawn: frozenset[str] = frozenset()
@@ -92,20 +88,18 @@ class Builder:
     def for_expression(self) -> Self:
         """A copy for reading a later expression. It shares the nodes, and nothing that changes."""
         twin = copy.copy(self)
+        vars(twin).update({k: v.copy() for k, v in vars(self).items() if isinstance(v, dict)})
         twin.names, twin.learned = self.names.copy(), self.learned.copy()
-        twin.imputation = self.imputation.copy(twin.names, twin.learned.imputers)
-        twin.randoms, twin.given, twin.grouped = {**self.randoms}, {**self.given}, {**self.grouped}
-        twin._derived, twin._axes = {**self._derived}, {**self._axes}
-        twin.reads, twin.path, twin.arguments = defaultdict(set), [], []
-        twin.reads_now, twin._states = defaultdict(dict), {**self._states}
-        twin.finished = True
+        twin.imputation = self.imputation.copy(twin.names, twin.learned)
+        twin.reads, twin.reads_now = defaultdict(set), defaultdict(dict)
+        twin.path, twin.arguments, twin.finished = [], [], True
         return twin
 
     def on_fitted_data(self) -> Reader | None:
         """In a later expression of a graph for other data, a reader of the fitted data."""
         if not self.finished or self.fitted.names is None:
             return None
-        names, recurrent = self.fitted.names.copy(), self.fitted.imputers.recurrent
+        names, recurrent = self.fitted.names.copy(), self.fitted.recurrent
         return Reader(Builder(self.definitions, names, None, {}, False, recurrent))
 
     @property
@@ -116,7 +110,10 @@ class Builder:
     @property
     def observing(self) -> bool:
         """Whether the distribution of a `~` line for data is being read."""
-        own = self.line in self.random_lines and self.path[-1].stage in ("value", "provisional")
+        own = self.line in self.definitions.random and self.path[-1].stage in (
+            "value",
+            "provisional",
+        )
         return own and self.definitions.is_data(self.line)
 
     @contextmanager
@@ -159,7 +156,7 @@ class Builder:
 
     def per_level_variable(self, name: str, span: Span, raw: bool) -> Node | None:
         """A column that is observed once for each level, on those levels."""
-        line = self.random_lines.get(name)
+        line = self.definitions.random.get(name)
         if line is None or not line.axes or not self.definitions.is_data(name):
             return None
         return self.observations(line) if raw else self._value(name, span, raw)
@@ -168,9 +165,9 @@ class Builder:
         raw = raw and self.definitions.is_data(name)
         if not raw:
             self.note_read(name)
-            if name in self.random_lines:
+            if name in self.definitions.random:
                 return self._random_value(name, span)
-        if name in self.derived_lines:
+        if name in self.definitions.derived:
             return self.derived(name, raw)
         if (number := self.names.constant(name, span)) is not None:
             return constant(number, span)
@@ -179,14 +176,14 @@ class Builder:
         return column if raw else self.imputation.filled(self, column)
 
     def _random_value(self, name: str, span: Span) -> Node:
-        if name not in self.learned.imputers.recurrent:
+        if name not in self.learned.recurrent:
             random = self.random(name)
         elif name in self._declared or not self.provisional:
             random = self.declared(name)
         elif self.definitions.is_data(name):
             return self.imputation.observations(self)[name]
         else:
-            return self._blank(self.random_lines[name])
+            return self._blank(self.definitions.random[name])
         if random.data is None or not random.known.all():
             return random.value if isinstance(random, Tied) else random
         columns = self.given[name].columns
@@ -216,13 +213,13 @@ class Builder:
     def axes_of(self, tree: ast.expr) -> Axes:
         """The declared axes of the variable that a tree names, found without building it."""
         name = str(dotted(tree))
-        line = self.derived_lines.get(name) or self.random_lines.get(name)
+        line = self.definitions.line(name)
         return self.reader(line).axes if line and not self.definitions.is_data(name) else ()
 
     def derived(self, name: str, raw: bool = False) -> Node:
         """The node of an `=` line."""
         stage: Stage = "raw" if raw else "provisional" if self.provisional else "value"
-        step, line = Step(name, stage), self.derived_lines[name]
+        step, line = Step(name, stage), self.definitions.derived[name]
         if name in self.definitions.loops:
             if not any(Step(each, stage) in self._states for each in self.definitions.loops[name]):
                 self._solve(self.definitions.loops[name], stage)
@@ -235,7 +232,7 @@ class Builder:
 
     def _solve(self, names: Sequence[str], stage: Stage) -> None:
         """Finds the values that `lag` reads of a cycle of `=` lines."""
-        own = [self.derived_lines[name] for name in names if name in self.definitions.states]
+        own = [self.definitions.derived[name] for name in names if name in self.definitions.states]
         steps = [Step(line.name, stage) for line in own]
 
         def bodies(states: Iterable[Node]) -> list[Node]:
@@ -276,28 +273,32 @@ class Builder:
         """The node of a `~` line."""
         if name not in self.randoms:
             random = self._line(name, "value")
-            scored = (
-                np.array(True) if random.unscored is None else ~per_event(random, random.unscored)
-            )
+            unscored = random.unscored
+            scored = np.array(True) if unscored is None else ~per_event(random, unscored)
             for node, used in gaps.needed(random.dist, scored):
                 self.require_present(node, used)
             check_support(random)
             random = masses.for_line(random, self.given.get(name))
-            if name in self.learned.imputers.recurrent:
+            if name in self.learned.recurrent:
                 random = lines.closed(self.declared(name), random)
             self.randoms[name] = random
         return self.randoms[name]
 
     def _line(self, name: str, stage: Stage) -> Random:
-        line, is_data = self.random_lines[name], self.definitions.is_data(name)
-        if name in self.derived_lines and not is_data:
+        line, is_data = self.definitions.random[name], self.definitions.is_data(name)
+        if name in self.definitions.derived and not is_data:
             raise ModelError(
                 f"`{name}` is computed from parameters, so it cannot also have a `~` line.",
                 "Put the prior on those parameters, or use `target += logpdf(...)`.",
                 line.span,
             )
         with self.inside(line, stage), self._setting("provisional", stage == "provisional"):
-            return self.observed(line) if is_data else lines.parameter(self.reader(line), line)
+            if not is_data:
+                return lines.parameter(self.reader(line), line)
+            data, hidden = self.observations(line), self.hidden.get(name)
+            random, self.given[name] = lines.observed(self.reader(line), line, data, hidden)
+            self.learned.labels[name] = random.levels
+            return self.imputation.with_ties(self, random, data)
 
     def observations(self, line: Statement) -> Input:
         """The data that a `~` line observes: as given, or once for each declared level."""
@@ -306,15 +307,6 @@ class Builder:
         if by_level:
             self.grouped[line.name] = read.groupings
         return data
-
-    def observed(self, line: Statement) -> Random:
-        """A new node for a `~` line whose name is data."""
-        name, data = line.name, self.observations(line)
-        random, self.given[name] = lines.observed(
-            self.reader(line), line, data, self.hidden.get(name)
-        )
-        self.learned.labels[name] = random.levels
-        return self.imputation.with_ties(self, random, data)
 
     def require_present(self, node: Node, used: Any = np.True_) -> None:
         """Refuse a node that needs entries which are missing."""

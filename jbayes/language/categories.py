@@ -40,16 +40,12 @@ def outcome_labels(name: str, data: Input, dist: Dist) -> pd.Index | None:
 
 
 def _count_error(name: str, levels: pd.Index, wanted: int, data: Input) -> ModelError:
-    alike = lookalikes(levels)
     remedy = "Make it a `pd.Categorical` that lists every category, or change the distribution."
-    if alike:
-        remedy = (
-            f"{quoted(alike[0])} differ only by case or spaces. Use `.str.strip().str.lower()`."
-        )
-    elif (
-        pd.to_numeric(pd.Series(as_text(levels)), errors="coerce").notna().any()
-        and levels.dtype.kind == "O"
-    ):
+    numerals = pd.to_numeric(pd.Series(as_text(levels)), errors="coerce").notna()
+    if alike := lookalikes(levels):
+        remedy = f"{quoted(alike[0])} differ only by case or spaces."
+        remedy += " Use `.str.strip().str.lower()`."
+    elif numerals.any() and levels.dtype.kind == "O":
         remedy = " ".join(why_not_numbers(name, levels))
     cause = f"`{name}` has {len(levels)} labels ({quoted(levels)}), but its distribution has"
     return ModelError(f"{cause} {wanted}.", remedy, data.span)

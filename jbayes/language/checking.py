@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from jbayes.data.hints import why_no_column
@@ -74,7 +74,7 @@ def build(
         levels=builder.learned.levels,
         given=builder.given,
         hidden=builder.hidden,
-        recurrent=builder.learned.imputers.recurrent,
+        recurrent=builder.learned.recurrent,
         series=tuple(builder.learned.series.values()),
         front_end=ReadText(written, builder),
     )
@@ -85,10 +85,12 @@ def build(
         for line in graph.recurrences:
             check_transitions(line)
     names.close()
-    outcomes = {name: True for name, variable in variables.items() if variable.is_outcome}
-    if not prior or hidden is not None:
-        return graph
-    return graph.holding_out(outcomes)
+    return graph.holding_out(outcomes_of(graph)) if prior and hidden is None else graph
+
+
+def outcomes_of(graph: Graph) -> dict[str, bool]:
+    """The masks that hold out every outcome."""
+    return {name: True for name, variable in graph.variables.items() if variable.is_outcome}
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,13 +144,11 @@ def _check_names(statements: Sequence[Statement]) -> None:
 
 def _build_all(builder: Builder, statements: Sequence[Statement]) -> tuple[Node, ...]:
     """Builds each line after those that it reads, so that long chains need no recursion."""
-    lines = builder.derived_lines | builder.random_lines
-    potentials = []
-    line = statements[0]
+    lines = builder.definitions.derived | builder.definitions.random
+    reads = {name: [n for n in names_in(each.value) if n in lines] for name, each in lines.items()}
+    potentials, line = [], statements[0]
     try:
-        for name in in_order(
-            lines, lambda name: [n for n in names_in(lines[name].value) if n in lines]
-        ):
+        for name in in_order(lines, reads.__getitem__):
             line = lines[name]
             builder.random(name) if line.kind == "~" else builder.derived(name)
         for line in statements:
@@ -156,12 +156,12 @@ def _build_all(builder: Builder, statements: Sequence[Statement]) -> tuple[Node,
                 with builder.inside(line):
                     potentials.append(Reader(builder).number(line.value))
                     builder.require_present(potentials[-1])
-        _require_lags(builder, sorted(builder.learned.imputers.recurrent), set())
+        _require_lags(builder, sorted(builder.learned.recurrent), set())
         builder.imputation.finish(builder)
     except RecursionError:
         raise too_deep(line.span) from None
     read = {name for each in statements for name in names_in(each.value)}
-    for name in builder.derived_lines.keys() - read - builder.random_lines.keys():
+    for name in builder.definitions.derived.keys() - read - builder.definitions.random.keys():
         builder.require_present(builder.derived(name))
     require_common_measure(potentials)
     return tuple(potentials)
@@ -170,7 +170,7 @@ def _build_all(builder: Builder, statements: Sequence[Statement]) -> tuple[Node,
 def _require_lags(builder: Builder, names: Iterable[str], done: set[str]) -> None:
     """Refuse a cycle that passes through no `lag`. Building these lines does not follow theirs."""
     for name in names:
-        line = builder.random_lines.get(name) or builder.derived_lines.get(name)
+        line = builder.definitions.random.get(name) or builder.definitions.line(name)
         if line and name not in done:
             with builder.inside(line):
                 _require_lags(builder, builder.reads_now[name], done)
@@ -184,10 +184,11 @@ def _feeding(builder: Builder) -> set[str]:
         direct = [name for line in names for name in builder.reads[line]]
         return in_order(direct, lambda name: builder.reads[name] if name in through else ())
 
-    lines = {*builder.random_lines, POTENTIAL}
-    every, plain = lines | builder.derived_lines.keys(), builder.derived_lines.keys() - lines
+    lines = {*builder.definitions.random, POTENTIAL}
+    plain = builder.definitions.derived.keys() - lines
+    every = lines | plain
     feeding = set(read_by(lines, every))
-    for name in builder.learned.imputers.recurrent:
+    for name in builder.learned.recurrent:
         if name not in read_by(lines - {name, *read_by([name], every)}, plain):
             feeding.discard(name)
     return feeding
@@ -204,15 +205,8 @@ def _variables(
             random, given = builder.random(name), builder.given.get(name)
             if isinstance(random, Tied):
                 own = random.free
-                variables[own.name] = Variable(
-                    own.name,
-                    "parameter",
-                    own,
-                    line.span,
-                    random.dist.text,
-                    data=own.data,
-                    internal=True,
-                )
+                free = Variable(own.name, "parameter", own, line.span, random.dist.text)
+                variables[own.name] = replace(free, data=own.data, internal=True)
             variables[name] = Variable(
                 name,
                 "parameter" if given is None else "observed",
@@ -222,7 +216,7 @@ def _variables(
                 is_outcome=given is not None and name not in feeding,
                 data=None if given is None else given.value,
             )
-        elif line.kind == "=" and name not in builder.random_lines:
+        elif line.kind == "=" and name not in builder.definitions.random:
             node = builder.derived(name)
             role: Any = "data" if isinstance(node, Input) else "derived"
             role, line = ("parameter", shorthands[name]) if name in shorthands else (role, line)

@@ -61,11 +61,8 @@ def _exactly_ranked(a: Input, b: Input, by_order: bool) -> tuple[Node, Node] | N
         return None
     # Python compares its integers with floats exactly.
     ranks = {x: i for i, x in enumerate(sorted({x for _, xs in sides for x in xs.tolist()}))}
-    first, second = (
-        recoded(codes, np.array([ranks[x] for x in levels.tolist()] or [0]))
-        for codes, levels in sides
-    )
-    return first, second
+    tables = [np.array([ranks[x] for x in levels.tolist()] or [0]) for _, levels in sides]
+    return recoded(sides[0][0], tables[0]), recoded(sides[1][0], tables[1])
 
 
 def _are_numbers(labels: pd.Index) -> bool:

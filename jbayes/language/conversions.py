@@ -38,13 +38,9 @@ def numeric(node: Node) -> Node:
 
 def rounded(number: float) -> float:
     """The nearest float, which for an enormous integer is infinite."""
-    return (
-        float(number)
-        if abs(number) <= sys.float_info.max
-        else math.inf
-        if number > 0
-        else -math.inf
-    )
+    if abs(number) <= sys.float_info.max:
+        return float(number)
+    return math.inf if number > 0 else -math.inf
 
 
 def whole_number(node: Node, what: str, least: float = 1) -> int:

@@ -19,7 +19,15 @@ def declared_axes(read: Reads, line: Statement) -> tuple[Axes, tuple[Grouping, .
     """A line's axes, and the groupings by which it reads a column once for each level."""
     axes, groupings = [], []
     for tree in line.axes:
-        _refuse_a_part(tree, line.name)
+        label = isinstance(tree, ast.Constant) and (isinstance(tree.value, str) or tree.value == 0)
+        if isinstance(tree, ast.Slice) or label:
+            raise ModelError(
+                f"On the left, `[ ]` declares the axes of `{line.name}`; it cannot pick a part of"
+                " it.",
+                "Name a part of the data first, `later = y[1:]`; give a size as `a[J]` and crossed"
+                " groups as `a[g, h]`; build a vector with `concat` or `x if condition else y`.",
+                span_of(tree),
+            )
         node = read.as_given(tree)
         if isinstance(node, Input) and node.ndim == 0:
             axes.append(node.counts or Axis(whole_number(node, "A size")))
@@ -33,18 +41,6 @@ def declared_axes(read: Reads, line: Statement) -> tuple[Axes, tuple[Grouping, .
     check_size(tuple(axes), line.span)
     by_row = any(axis.kind == "rows" for axis in axes)
     return tuple(axes), () if by_row else tuple(groupings)
-
-
-def _refuse_a_part(tree: ast.expr, name: str) -> None:
-    """Refuse what would, in other languages, pick a part of the variable."""
-    label = isinstance(tree, ast.Constant) and (isinstance(tree.value, str) or tree.value == 0)
-    if isinstance(tree, ast.Slice) or label:
-        raise ModelError(
-            f"On the left, `[ ]` declares the axes of `{name}`; it cannot pick a part of it.",
-            "Name a part of the data first, `later = y[1:]`; give a size as `a[J]` and crossed"
-            " groups as `a[g, h]`; build a vector with `concat` or `x if condition else y`.",
-            span_of(tree),
-        )
 
 
 def grouping_of(read: Reads, trees: Sequence[ast.expr], known: dict[str, Axis]) -> Grouping:

@@ -40,6 +40,10 @@ class Definitions:
     def __contains__(self, name: str) -> bool:
         return name in self.derived or name in self.random
 
+    def line(self, name: str) -> Statement | None:
+        """The name's `=` line, or else its `~` line."""
+        return self.derived.get(name) or self.random.get(name)
+
     def is_data(self, name: str) -> bool:
         """Whether a name stands for data and notebook values alone."""
         return name not in self._unknown

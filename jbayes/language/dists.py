@@ -37,11 +37,7 @@ _ELSEWHERE = {
     "OrderedProbit": "Categorical([invprobit(c[0] - eta), ..., 1 - invprobit(c[-1] - eta)])",
     "ChiSquared": "Gamma(nu / 2, 1 / 2)", "Wishart": "LKJCholesky", "LKJCorr": "LKJCholesky",
 }  # fmt: skip
-_IN_LOG_SPACE = {
-    "logit_p": links.logit_of,
-    "logit_p_zero": links.logit_of,
-    "log_mu": links.log_of,
-}
+_IN_LOG_SPACE = {"logit_p": links.logit_of, "logit_p_zero": links.logit_of, "log_mu": links.log_of}
 
 
 def read_distribution(read: Reads, tree: ast.expr, axes: Axes, components: bool = False) -> Dist:
@@ -243,11 +239,8 @@ def _by_row(read: Reads, node: Node, axes: Axes, own_event: bool) -> bool:
 def _in_log_space(spelling: str, param: Param, value: Any) -> tuple[str, Any]:
     """`logit_p=x` for `p=invlogit(x)`, and the like: exact where the probability would round."""
     for other in param.others if spelling == param.name else ():
-        undo = (
-            links.log_weights_of
-            if param.core and other.startswith("logit")
-            else _IN_LOG_SPACE.get(other)
-        )
+        weights = param.core and other.startswith("logit")
+        undo = links.log_weights_of if weights else _IN_LOG_SPACE.get(other)
         if undo and (undone := undo(value)):
             return other, undone
     return spelling, value
@@ -266,9 +259,8 @@ def _core_axes(arguments: dict[str, Any], params: dict[str, Param], span: Span) 
         elif letters[:1] in ("", "t"):
             continue
         else:
-            found = tail(
-                axes_to_match(value) if isinstance(value, Node) else value.axes, len(letters)
-            )
+            own = axes_to_match(value) if isinstance(value, Node) else value.axes
+            found = tail(own, len(letters))
         for letter, axis in zip(letters, found, strict=False):
             if letter == "c":
                 letter, axis = "k", Axis(axis.size + 1)
@@ -297,10 +289,3 @@ def _event(
         remedy = "Declare its own axis last, as in `u[group, 2]`. Columns are observed together"
         remedy += " as `Y = stack([y1, y2], axis=1)`."
         raise ModelError(f"{cause} {found[0]}.", remedy, span) from error
-
-
-def require_cdf(dist: Dist) -> None:
-    """Refuse a distribution that has no cumulative distribution function."""
-    if not with_unknown_arguments(dist).has_cdf:
-        cause = "This distribution has no cumulative distribution function here."
-        raise ModelError(cause, "Choose another, or write the term out.", dist.span)

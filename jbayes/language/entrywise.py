@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from jbayes.graph.nodes import Node
-from jbayes.language.function_nodes import invoke
+from jbayes.language.function_nodes import for_numpy_too, invoke, trace_of
 from jbayes.language.protocols import Reads
 from jbayes.language.syntax import span_of
 from jbayes.language.user_functions import read_arguments
@@ -30,8 +30,6 @@ def entrywise_call(read: Reads, function: Callable[..., Any], tree: ast.Call) ->
     """The call as an elementwise operation, if its trace shows that it is one."""
     import jax
 
-    from jbayes.backend.threads import own_settings
-
     args, keywords = read_arguments(read, tree)
     nodes = [arg for arg in args if isinstance(arg, Node)]
 
@@ -41,23 +39,17 @@ def entrywise_call(read: Reads, function: Callable[..., Any], tree: ast.Call) ->
         return jax.numpy.asarray(invoke(function, filled, keywords), dtype=float)
 
     try:
-        with own_settings():
-            # On single numbers, it cannot be reading the length of its arguments.
-            single = jax.eval_shape(plain, *[jax.ShapeDtypeStruct((), np.float64)] * len(nodes))
-            trace = jax.make_jaxpr(plain)(*(jax.ShapeDtypeStruct(n.shape, float) for n in nodes))
+        # On single numbers, it cannot be reading the length of its arguments.
+        (single,) = trace_of(plain, [()] * len(nodes)).out_avals
+        trace = trace_of(plain, [node.shape for node in nodes])
     except Exception:
         return None  # An ordinary call reports it.
     if single.shape or any(node.levels is not None for node in nodes) or not _is_entrywise(trace):
         return None
-    compiled = jax.jit(plain)
+    either = for_numpy_too(plain)
 
     def run(*values: Array) -> Array:
-        if xp.traced(values):
-            result = plain(*values)
-        else:
-            with own_settings():
-                result = np.asarray(compiled(*values))
-        return xp.broadcast_to(result, np.broadcast_shapes(*(value.shape for value in values)))
+        return xp.broadcast_to(either(*values), np.broadcast_shapes(*(v.shape for v in values)))
 
     return read.each(Primitive("entrywise", run), nodes, span_of(tree))
 

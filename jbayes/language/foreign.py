@@ -47,10 +47,8 @@ def read_foreign(read: Reads, function: Any, tree: ast.Call, axes: Axes) -> Dist
 
     def family(size: int | None, lead: np.ndarray, **given: Any) -> Foreign:
         def make(*args: Any, **kwargs: Any) -> Foreign:
-            batched = bool(lead.ndim)
-            return Foreign(
-                size, family=function, args=args, kwargs=kwargs, batched=batched, rank=rank
-            )
+            about = {"family": function, "batched": bool(lead.ndim), "rank": rank}
+            return Foreign(size, args=args, kwargs=kwargs, **about)
 
         return invoke(make, list(given.values()), keywords)
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,39 @@ from jbayes.language.conversions import numeric
 from jbayes.library import primitives as prim
 from jbayes.library import xp
 from jbayes.library.xp import Array
+
+Caller = Callable[[Sequence[Any]], Any]
+"""A notebook function, which takes a list of the values of all its arguments."""
+
+
+def own_settings() -> AbstractContextManager[None]:
+    """JAX as jbayes needs it. A model with no notebook function is checked without importing it."""
+    from jbayes.backend import threads
+
+    return threads.own_settings()
+
+
+def trace_of(function: Callable[..., Array], shapes: Iterable[tuple[int, ...]]) -> Any:
+    """The function's jaxpr, for floats of these shapes."""
+    import jax
+
+    with own_settings():
+        return jax.make_jaxpr(function)(*(jax.ShapeDtypeStruct(s, np.float64) for s in shapes))
+
+
+def for_numpy_too(function: Callable[..., Array]) -> Callable[..., Array]:
+    """A JAX function, which outside a trace is compiled and gives NumPy's arrays."""
+    import jax
+
+    compiled = jax.jit(function)
+
+    def run(*values: Array) -> Array:
+        if xp.traced(*values):
+            return function(*values)
+        with own_settings():
+            return np.asarray(compiled(*values))
+
+    return run
 
 
 def invoke(function: Callable[..., Any], values: Sequence[Any], keywords: Sequence[str]) -> Any:
@@ -38,21 +71,14 @@ def host_value(arg: Any) -> Any:
     if value.ndim:
         return value.astype(bool) if arg.boolean and arg.missing is None else value
     item = value.item()
-    return (
-        int(item)
-        if isinstance(item, float) and item.is_integer() and (arg.counts or arg.columns)
-        else item
-    )
+    is_count = isinstance(item, float) and item.is_integer() and (arg.counts or arg.columns)
+    return int(item) if is_count else item
 
 
-def on_host(
-    name: str, function: Any, args: Sequence[Any], keywords: Sequence[str], span: Span
-) -> Node:
+def on_host(name: str, call: Caller, args: Sequence[Any], span: Span) -> Node:
     """The result of a function of data alone, computed now."""
-    from jbayes.backend.threads import own_settings
-
     with own_settings(), np.errstate(all="ignore"):
-        result = to_column(name, invoke(function, [*map(host_value, args)], keywords))
+        result = to_column(name, call([*map(host_value, args)]))
     if not result.values.size:
         raise ModelError(f"`{name}` returned nothing.", "Return a number or an array.")
     nodes = [arg for arg in args if isinstance(arg, Input)]
@@ -60,37 +86,11 @@ def on_host(
         result.values,
         span,
         columns=frozenset().union(*(node.columns for node in nodes)),
-        mixes_rows=any(
-            node.mixes_rows or any(axis.kind == "rows" for axis in node.axes) for node in nodes
-        ),
+        mixes_rows=any(n.mixes_rows or any(a.kind == "rows" for a in n.axes) for n in nodes),
         levels=result.levels,
         ordered=result.ordered,
         boolean=result.boolean,
     )
-
-
-def over_leading_axes(single: Callable[..., Array], ranks: Sequence[int]) -> Callable[..., Array]:
-    """A JAX function of arrays of these ranks, made to take leading axes, and NumPy's arrays."""
-    import jax
-
-    from jbayes.backend.threads import own_settings
-
-    def mapped(*values: Array) -> Array:
-        if values[0].ndim == ranks[0]:
-            return single(*values)
-        axes = [0 if len(value) > 1 else None for value in values]
-        inner = [value if len(value) > 1 else value[0] for value in values]
-        return jax.vmap(mapped, axes)(*inner) if 0 in axes else mapped(*inner)[None]
-
-    compiled = jax.jit(mapped)
-
-    def run(*values: Array) -> Array:
-        if xp.traced(*values):
-            return mapped(*values)
-        with own_settings():
-            return np.asarray(compiled(*values))
-
-    return run
 
 
 def _filled(args: Sequence[Any], values: Iterable[Array]) -> list[Any]:
@@ -102,34 +102,28 @@ def _filled(args: Sequence[Any], values: Iterable[Array]) -> list[Any]:
     return [next(unknown) if is_unknown(arg) else host_value(arg) for arg in args]
 
 
-def traced(
-    name: str, function: Any, args: Sequence[Any], keywords: Sequence[str], span: Span
-) -> Node:
+def traced(name: str, call: Caller, args: Sequence[Any], span: Span) -> Node:
     """A function of unknowns, as an operation that JAX traces."""
     import jax
-    import jax.numpy as jnp
 
-    from jbayes.backend.threads import own_settings
+    def mapped(*values: Array) -> Array:
+        """It takes leading axes too."""
+        if values[0].ndim == len(shapes[0]):
+            return jax.numpy.asarray(call(_filled(args, values)), dtype=float)
+        axes = [0 if len(value) > 1 else None for value in values]
+        inner = [value if len(value) > 1 else value[0] for value in values]
+        return jax.vmap(mapped, axes)(*inner) if 0 in axes else mapped(*inner)[None]
 
-    def single(*values: Array) -> Array:
-        return jnp.asarray(invoke(function, _filled(args, values), keywords), dtype=float)
-
-    nodes = list(filter(is_unknown, args))
-    with own_settings():
-        shapes = [jax.ShapeDtypeStruct(node.shape, np.float64) for node in nodes]
-        shape = jax.eval_shape(single, *shapes).shape
-    return _op(over_leading_axes(single, [node.ndim for node in nodes]), args, shape, span)
+    shapes = [arg.shape for arg in args if is_unknown(arg)]
+    return _op(for_numpy_too(mapped), args, trace_of(mapped, shapes).out_avals[0].shape, span)
 
 
-def draw_by_draw(
-    name: str, function: Any, args: Sequence[Any], keywords: Sequence[str], span: Span
-) -> Node:
+def draw_by_draw(name: str, call: Caller, args: Sequence[Any], span: Span) -> Node:
     """A function that JAX cannot trace, called on the host for each draw."""
-    from jbayes.backend.threads import own_settings
 
     def single(values: Iterable[np.ndarray]) -> np.ndarray:
         with own_settings(), np.errstate(all="ignore"):
-            return np.asarray(invoke(function, _filled(args, values), keywords), dtype=float)
+            return np.asarray(call(_filled(args, values)), dtype=float)
 
     nodes = list(filter(is_unknown, args))
     shape = single(np.ones(node.shape) for node in nodes).shape
@@ -152,14 +146,10 @@ def _op(run: Callable[..., Array], args: Sequence[Any], shape: tuple[int, ...], 
     # The data is among the arguments too, so that its gaps are noticed.
     data = [arg for arg in args if isinstance(arg, Input)]
     return Op(
-        primitive=prim.NOTEBOOK.bound(functools.partial(_first_arguments, run, len(nodes))),
+        primitive=prim.NOTEBOOK.bound(lambda *values: run(*values[: len(nodes)])),
         args=(*nodes, *data),
         cores=tuple(node.ndim for node in (*nodes, *data)),
         core=len(shape),
         axes=tuple(map(Axis, shape)),
         span=span,
     )
-
-
-def _first_arguments(run: Callable[..., Array], count: int, *values: Array) -> Array:
-    return run(*values[:count])

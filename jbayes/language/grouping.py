@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from jbayes.data import as_labels, joined_labels, sorted_labels
 from jbayes.data.hints import quoted
-from jbayes.errors import ModelError, Span
+from jbayes.errors import ModelError
 from jbayes.graph.axes import Axis, same_rows
 from jbayes.graph.labels import comparable, require_exact
 from jbayes.graph.nodes import Input, Node, name_of
@@ -82,17 +83,22 @@ def per_level(node: Node, groupings: Sequence[Grouping], observed: bool = False)
     if not usable:
         return node
     sizes = [len(usable)] if observed else range(1, len(usable) + 1)
-    errors = []
-    for some in (c for size in sizes for c in itertools.combinations(usable, size)):
-        try:
-            first = _first_of_each(node, some, observed)
-        except ModelError as error:
-            errors.append(error)
-            continue
-        if len(some) == 1 == len(usable) and not observed:
+    *fewer, every = (c for size in sizes for c in itertools.combinations(usable, size))
+
+    def by_cell(some: Sequence[Grouping]) -> Node:
+        first = _first_of_each(node, some, observed)
+        if len(usable) == 1 and not observed:
             return first_rows(node, first, some[0].axis)
-        return _cells(node, first, [g.axis if g in some else Axis(1) for g in usable])
-    raise errors[-1]
+        axes = tuple(g.axis if g in some else Axis(1) for g in usable)
+        gaps = (first := first.reshape([axis.size for axis in axes])) < 0
+        missing = gaps if gaps.any() else None
+        index = constant(np.where(gaps, np.nan, first), node.span, axes, missing=missing)
+        return take(node, [index], 0, node.span)
+
+    for some in fewer:
+        with suppress(ModelError):
+            return by_cell(some)
+    return by_cell(every)
 
 
 def between_levels(node: Node, groupings: Sequence[Grouping]) -> Node:
@@ -121,13 +127,6 @@ def _indexed_by(rows: Axis, grouping: Grouping) -> bool:
     return bool((labels.get_indexer(grouping.axis.coordinates()) >= 0).all())
 
 
-def _cells(node: Node, first: np.ndarray, axes: Sequence[Axis]) -> Node:
-    first = first.reshape([axis.size for axis in axes])
-    gaps = first < 0
-    index = constant(np.where(gaps, np.nan, first), node.span, tuple(axes))
-    return take(node, [replace(index, missing=gaps if gaps.any() else None)], 0, node.span)
-
-
 def _first_of_each(
     node: Node, groupings: Sequence[Grouping], observed: bool, place: int = 0
 ) -> np.ndarray:
@@ -146,23 +145,15 @@ def _first_of_each(
     best[cells[order]] = order
     same = np.isclose(table, table[best[cells]], rtol=_ROUNDING, atol=0) | np.isnan(table)
     if not same.all():
-        raise _in_cells(node, groupings, cells[~same.all(axis=1)], "varies within", node.span)
-    if not observed and (best < 0).any():
-        raise _in_cells(node, groupings, np.flatnonzero(best < 0), "has no row for", node.span)
-    return np.append(rows, -1)[best]
-
-
-def _in_cells(
-    node: Node, groupings: Sequence[Grouping], cells: np.ndarray, fault: str, span: Span
-) -> ModelError:
+        faulty, fault = cells[~same.all(axis=1)], "varies within"
+        remedy = "This line reads it once for each level. Aggregate it with"
+        remedy += " `groupby(...).transform`, or use it in a row-level line."
+    elif not observed and (best < 0).any():
+        faulty, fault = np.flatnonzero(best < 0), "has no row for"
+        remedy = "Drop the unused levels with `.cat.remove_unused_categories()`,"
+        remedy += " or give them a row."
+    else:
+        return np.append(rows, -1)[best]
     axis = groupings[0].axis
-    assert axis.labels is not None
-    codes = np.unravel_index(cells, [grouping.axis.size for grouping in groupings])[0]
-    remedy = (
-        "This line reads it once for each level. Aggregate it with `groupby(...).transform`, or"
-        " use it in a row-level line."
-        if fault.startswith("varies")
-        else "Drop the unused levels with `.cat.remove_unused_categories()`, or give them a row."
-    )
-    where = quoted(axis.labels[np.unique(codes)])
-    return ModelError(f"`{name_of(node)}` {fault} {axis.name} {where}.", remedy, span)
+    where = quoted(axis.coordinates()[np.unique(np.unravel_index(faulty, sizes)[0])])
+    raise ModelError(f"`{name_of(node)}` {fault} {axis.name} {where}.", remedy, node.span)

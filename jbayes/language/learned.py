@@ -13,7 +13,6 @@ from jbayes.errors import Span
 from jbayes.graph.nodes import Input
 from jbayes.graph.series import Previous
 from jbayes.graph.smooths import Smooth
-from jbayes.language.missing.imputers import Imputers
 from jbayes.language.names import Names
 from jbayes.library.smooths.basis import Basis
 
@@ -43,19 +42,17 @@ class Learned:
     """Their nodes on this graph's own data."""
     series: dict[Span, Previous] = field(default_factory=dict)
     """The order of the entries, at each place where a line goes along them."""
-    imputers: Imputers = field(default_factory=Imputers)
+    imputers: dict[str, list[str]] = field(default_factory=dict)
+    """For a column with no `~` line of its own, the lines that impute gaps of it."""
+    column_numbers: dict[Any, int] = field(default_factory=dict)
+    """Equal numbers mark the names of one column (see `missing/identity.py`)."""
+    recurrent: frozenset[str] = frozenset()
+    """The lines that read their own past."""
     names: Names | None = None
     """The fitted data itself, for a statistic that only a later expression asks for."""
 
     def copy(self) -> Learned:
         """A copy that can learn more, and leave this one as it is, `calls` aside."""
-        return replace(
-            self,
-            levels=dict(self.levels),
-            labels=dict(self.labels),
-            statistics=dict(self.statistics),
-            codes=dict(self.codes),
-            smooths=dict(self.smooths),
-            series=dict(self.series),
-            imputers=self.imputers.copy(),
-        )
+        own = {k: v for k, v in vars(self).items() if isinstance(v, dict) and v is not self.calls}
+        copies: dict[str, Any] = {name: dict(table) for name, table in own.items()}
+        return replace(self, **copies)

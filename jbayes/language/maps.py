@@ -23,7 +23,7 @@ from jbayes.language.protocols import Reads
 from jbayes.language.syntax import called_name, dotted, span_of, text_of
 from jbayes.language.undefined import undefined
 from jbayes.library.areas import AreaMap
-from jbayes.library.distributions import DISTRIBUTIONS, Param
+from jbayes.library.distributions import DISTRIBUTIONS
 
 _MOST_COMPARED = 20
 """Islands that are compared with every area for a misspelling; more would be slow."""
@@ -56,13 +56,10 @@ def _maps_over(read: Reads, name: str) -> Iterator[ast.expr]:
         if line.axes and (dotted(line.axes[-1]) or text_of(line.axes[-1])) == name:
             for call in ast.walk(line.value):
                 family = DISTRIBUTIONS.get(called_name(call))
-                if isinstance(call, ast.Call) and family and any(map(_is_map, family.params)):
+                if family and any(p.kind == "map" for p in family.params):
+                    assert isinstance(call, ast.Call)
                     given = bind(call, family.__name__, family.params).values()
-                    yield from (tree for param, tree in given if _is_map(param))
-
-
-def _is_map(param: Param) -> bool:
-    return param.kind == "map"
+                    yield from (tree for param, tree in given if param.kind == "map")
 
 
 def _pairs(read: Reads, tree: ast.expr) -> Column:
@@ -163,7 +160,8 @@ def _match(
     doubtful[[code for code in codes[(codes < 0).any(axis=1)].flat if code >= 0]] = False
     slips = {x: close for x in off_map[:_MOST_COMPARED] if (close := _misspelt(x, areas))}
     if len(unknown := off_map if pairs.listed or doubtful.any() else pd.Index(list(slips))):
-        at = own.isin(unknown) if column is None else _rows_with(column, unknown)
+        each = own if column is None else pd.Index(Column(column.value, column.levels).labels())
+        at = each.isin(unknown)
         rows = where_in((axis,) if column is None else column.axes, at) if at.any() else " a level"
         hint = did_you_mean(str(unknown[0]), map(str, areas[no_rows] if no_rows.any() else areas))
         remedy = f"Its areas with no rows are {quoted(areas[no_rows])}." if no_rows.any() else ""
@@ -180,20 +178,14 @@ def _match(
         remedy = "Declare the line over a column or a list of the areas: `phi[area] ~`."
         if not off_axis.any():
             remedy = "If it is an area without data, add a pair of it and None."
-        cause = (
-            f"`{name}` has the unknown area {quoted(areas[stray])}{'' if pairs.listed else rows}."
-        )
-        raise ModelError(cause, f"{hint} {remedy}", span)
+        cause = f"`{name}` has the unknown area {quoted(areas[stray])}"
+        raise ModelError(f"{cause}{'' if pairs.listed else rows}.", f"{hint} {remedy}", span)
     for labels, what in ((off_map, "is an island"), (areas[doubtful], "has no data")):
         if len(labels):
             read.builder.names.confusable.append(
                 f"On the map `{name}`, each of these {what}: {quoted(labels)}. If that is right,"
                 " say so by pairing each with None."
             )
-
-
-def _rows_with(column: Input, labels: pd.Index) -> np.ndarray:
-    return pd.Index(Column(column.value, column.levels).labels()).isin(labels)
 
 
 def _misspelt(label: object, areas: pd.Index) -> str | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -109,36 +109,29 @@ class Names:
             self.notebook[name] = freeze(found)
         return self.notebook[name] if callable(self.notebook[name]) else None
 
-    def column(self, name: str, span: Span) -> Column | None:
-        """The copy of a value of the data or the notebook, if either has it."""
-        with pointing_at(span):
-            if name in self.data and name not in self.columns:
-                self.columns[name] = self.data.read(name)
-            if name in self.columns:
-                return self.columns[name]
-            found = self._in_notebook(name)
-            if found is not _ABSENT and not isinstance(self.notebook.get(name), Column):
-                self.notebook[name] = to_column(name, found)
-            return self.notebook.get(name)
+    def _copy(self, name: str, key: str, convert: Callable[[str, Any], Column]) -> Column | None:
+        """A value of the data or the notebook, kept under `key`, as a fit's copies are already."""
+        if key not in self.columns and (key in self.data or name in self.data):
+            kept = self.data.read(key) if key in self.data else None
+            self.columns[key] = kept or convert(name, self.data.value(name))
+        if key in self.columns:
+            return self.columns[key]
+        if not isinstance(self.notebook.get(key), Column):
+            if key in self.scope:
+                self.notebook[key] = to_column(key, self.scope[key])
+            elif (found := self._in_notebook(name)) is not _ABSENT:
+                self.notebook[key] = convert(name, found)
+        return self.notebook.get(key)
 
     def neighbours(self, name: str, span: Span) -> Column | None:
         """The copy of a map, as `to_pairs` gives it, if the data or the notebook has it."""
-        key = name + PAIRS
         with pointing_at(span):
-            if key in self.data or name in self.data:
-                if key not in self.columns:
-                    kept = self.data.read(key) if key in self.data else None
-                    self.columns[key] = kept or to_pairs(name, self.data.value(name))
-                return self.columns[key]
-            if key in self.scope:
-                self.notebook[key] = self.scope[key]
-            if key not in self.notebook and (found := self._in_notebook(name)) is not _ABSENT:
-                self.notebook[key] = to_pairs(name, found)
-            return self.notebook.get(key)
+            return self._copy(name, name + PAIRS, to_pairs)
 
     def read(self, name: str, span: Span) -> Input | None:
         """The value as a node."""
-        column = self.column(name, span)
+        with pointing_at(span):
+            column = self._copy(name, name, to_column)
         if column is None:
             return None
         if column.values.size == 0:

@@ -13,7 +13,7 @@ from jbayes.errors import Span
 from jbayes.graph import Graph, Node
 from jbayes.graph.nodes import in_order
 from jbayes.language.builder import Builder
-from jbayes.language.checking import build, source_of
+from jbayes.language.checking import build, outcomes_of, source_of
 from jbayes.language.reader import Reader
 from jbayes.language.syntax import dotted, names_in, parse_expression, span_of, text_of
 from jbayes.language.user_functions import Invocation
@@ -35,7 +35,7 @@ def on_new_data(
         {name: columns.get(name, column) for name, column in fitted.columns.items()},
         {name: columns.get(name, value) for name, value in fitted.notebook.items()},
         fitted=replace(source_of(fitted).builder.learned, levels=dict(levels), calls=dict(calls)),
-        hidden=_outcomes(fitted),
+        hidden=outcomes_of(fitted),
         gaps=False,
     )
     return _with_drawn_outcomes(graph)
@@ -43,11 +43,7 @@ def on_new_data(
 
 def on_replicates(fitted: Graph) -> Graph:
     """The model on the fitted data, with its outcomes unknown."""
-    return _with_drawn_outcomes(fitted.holding_out(_outcomes(fitted)))
-
-
-def _outcomes(graph: Graph) -> dict[str, bool]:
-    return {name: True for name, variable in graph.variables.items() if variable.is_outcome}
+    return _with_drawn_outcomes(fitted.holding_out(outcomes_of(fitted)))
 
 
 def _with_drawn_outcomes(graph: Graph) -> Graph:
@@ -58,7 +54,7 @@ def _with_drawn_outcomes(graph: Graph) -> Graph:
 
 def reads_an_outcome(graph: Graph) -> bool:
     """Whether some line is computed from an outcome."""
-    return any(_outcomes(graph).keys() & read for read in source_of(graph).builder.reads.values())
+    return any(outcomes_of(graph).keys() & read for read in source_of(graph).builder.reads.values())
 
 
 def notebook_calls(graph: Graph) -> dict[Span, Invocation]:
@@ -68,7 +64,7 @@ def notebook_calls(graph: Graph) -> dict[Span, Invocation]:
 
 def definition(graph: Graph, name: str) -> tuple[str, Span] | None:
     """The right-hand side and the place of a name's `=` line, if it has one."""
-    line = source_of(graph).builder.derived_lines.get(name)
+    line = source_of(graph).builder.definitions.derived.get(name)
     return None if line is None else (text_of(line.value), line.span)
 
 
@@ -93,7 +89,7 @@ def names_behind(graph: Graph, text: str, through_randoms: bool = False) -> list
     builder = source_of(graph).builder
 
     def read(name: str) -> Iterable[str]:
-        own = [builder.derived_lines.get(name), builder.random_lines.get(name)]
+        own = [builder.definitions.derived.get(name), builder.definitions.random.get(name)]
         if own[1] is not None and not through_randoms:
             return ()
         return [each for line in own if line for each in _names(line.value)]
@@ -105,7 +101,7 @@ def names_behind(graph: Graph, text: str, through_randoms: bool = False) -> list
 def calls_behind(graph: Graph, name: str) -> list[Span]:
     """Where a variable's line and those that it rests on call anything, its own line first."""
     builder, names = source_of(graph).builder, names_behind(graph, name, True)[::-1]
-    kinds = builder.random_lines, builder.derived_lines
+    kinds = builder.definitions.random, builder.definitions.derived
     parts = (ast.walk(lines[each].value) for each in names for lines in kinds if each in lines)
     return [span_of(part) for line in parts for part in line if isinstance(part, ast.Call)]
 
@@ -113,7 +109,7 @@ def calls_behind(graph: Graph, name: str) -> list[Span]:
 def names_feeding(graph: Graph, kind: str) -> set[str]:
     """The names that the lines of a kind, "~" or "+=", read, directly or through `=` lines."""
     builder, statements = source_of(graph).builder, source_of(graph).statements
-    own = builder.random_lines.values() if kind == "~" else statements
+    own = builder.definitions.random.values() if kind == "~" else statements
     read = {name for line in own if line.kind == kind for name in _names(line.value)}
     return {each for name in read & graph.variables.keys() for each in names_behind(graph, name)}
 
@@ -134,7 +130,7 @@ class _Substituting(Builder):
 def substituted(graph: Graph, text: str, nodes: Mapping[str, Node]) -> Node:
     """An expression with these nodes for some names. Lines keep their fitted statistics."""
     builder = _Substituting(source_of(graph).builder, nodes)
-    plain = builder.derived_lines.keys() - builder.random_lines.keys() - nodes.keys()
+    plain = builder.definitions.derived.keys() - builder.definitions.random.keys() - nodes.keys()
     behind = [name for name in names_behind(graph, text) if name in plain]
     stale = [name for name in behind if nodes.keys() & names_behind(graph, name)]
     builder.forget(stale)

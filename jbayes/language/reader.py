@@ -17,15 +17,7 @@ from jbayes.errors import ModelError, Span, pointing_at
 from jbayes.graph.axes import Axes, AxisError, broadcast
 from jbayes.graph.labels import require_exact
 from jbayes.graph.nodes import Input, Node
-from jbayes.graph.ops import (
-    axes_to_match,
-    constant,
-    gufunc,
-    matmul,
-    moved,
-    permuted,
-    stacked,
-)
+from jbayes.graph.ops import axes_to_match, constant, gufunc, matmul, moved, permuted, stacked
 from jbayes.language import calls, indexing
 from jbayes.language.comparisons import on_one_scale
 from jbayes.language.conversions import numeric, rounded

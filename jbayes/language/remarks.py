@@ -60,13 +60,14 @@ def remarks(
     yield from _uneven_steps(graph)
     yield from confusable
     for name, column in graph.columns.items():
-        for group in lookalikes([] if column.levels is None else column.levels)[:_MOST_GROUPS]:
+        labels = () if column.levels is None else column.levels
+        for group in lookalikes(labels)[:_MOST_GROUPS]:
             yield (
                 f"The labels {quoted(group)} of `{name}` differ only by case or spaces, and count"
                 " as different. If they are one, clean them with"
                 ' `.str.normalize("NFKC").str.strip().str.lower()`.'
             )
-        if blanks := blank_labels([] if column.levels is None else column.levels):
+        if blanks := blank_labels(labels):
             yield (
                 f"{quoted(blanks)} in `{name}` counts as a label like any other. If it marks a gap,"
                 " replace it with NaN."

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -27,6 +28,14 @@ def by_columns(by: ast.expr | None) -> list[ast.expr]:
     return [] if by is None else by.elts if isinstance(by, ast.List | ast.Tuple) else [by]
 
 
+def group_ids(size: int, columns: Iterable[np.ndarray]) -> np.ndarray:
+    """An id for each row, shared by rows that are equal in all the columns."""
+    ids = np.zeros(size, int)
+    for column in columns:
+        ids = pd.factorize(ids * size + pd.factorize(column, use_na_sentinel=False)[0])[0]
+    return ids
+
+
 def read_series(
     read: Reads, axis: Axis, by: ast.expr | None, along: ast.expr | None, span: Span
 ) -> Previous:
@@ -36,9 +45,7 @@ def read_series(
         along = along if axis in read.axes and not read.builder.fitted.levels else None
     trees = by_columns(by)
     keys = [column_on(read, tree, axis, "by") for tree in trees]
-    groups = np.zeros(axis.size, int)
-    for key in keys:
-        groups = pd.factorize(groups * axis.size + pd.factorize(key.value)[0])[0]
+    groups = group_ids(axis.size, (key.value for key in keys))
     names = tuple(map(text_of, trees))
     columns = frozenset[str]().union(*(key.columns for key in keys))
     fitted = read.builder.fitted.series.get(span)
@@ -52,7 +59,6 @@ def read_series(
         clock = _clock(column, text_of(along))
         series, times = Series.sorted_by(clock, groups), _labels(column)
         _require_later(fitted, axis, times, groups, f"`{text_of(along)}`", span_of(along), clock)
-        _require_single_steps(series, clock, times, axis, along, names)
         columns |= column.columns
     labels = [_labels(key) for key in keys]
     previous = Previous(
@@ -66,6 +72,8 @@ def read_series(
         along=None if along is None else text_of(along),
         by=names,
     )
+    if along is not None:
+        _require_single_steps(previous, clock, span_of(along))
     read.builder.learned.series[span] = previous
     return previous
 
@@ -150,18 +158,12 @@ def _require_sorted(axis: Axis, series: Series, span: Span) -> None:
         )
 
 
-def _require_single_steps(
-    series: Series,
-    clock: np.ndarray,
-    times: pd.Index,
-    axis: Axis,
-    along: ast.expr,
-    by: tuple[str, ...],
-) -> None:
+def _require_single_steps(previous: Previous, clock: np.ndarray, span: Span) -> None:
     """Refuse ties, and steps that evenly spaced times skip."""
+    series, times, (axis,), by = previous.series, previous.times, previous.axes, previous.by
     later = np.flatnonzero(series.previous >= 0)
     intervals = clock[later] - clock[series.previous[later]]
-    text, faulty = text_of(along), np.zeros(axis.size, bool)
+    text, faulty = str(previous.along), np.zeros(axis.size, bool)
     if len(tied := later[intervals == 0]):
         faulty[tied] = faulty[series.previous[tied]] = True
         within = f" within one `{', '.join(by)}`" if by else ""
@@ -170,7 +172,7 @@ def _require_single_steps(
             " is not defined.",
             "Remove or combine the repeated rows. If they belong to different series, name the"
             " columns that tell those apart with `by=`.",
-            span_of(along),
+            span,
         )
     if len(skipped := later[skips(intervals)]):
         faulty[skipped] = True
@@ -180,7 +182,7 @@ def _require_single_steps(
             f" {before} to {after}.",
             f"Add the missing rows as gaps: `{_filling(text, by)}`, where `times` lists every step."
             f" If only the order matters, sort the table by `{text}` and drop `along=`.",
-            span_of(along),
+            span,
         )
 
 

@@ -13,9 +13,10 @@ from jbayes.data import Data
 from jbayes.errors import ModelError
 from jbayes.language.arguments import bind
 from jbayes.language.smooths import GP_PARAMS, SPLINE_PARAMS, gaussian_process, spline
-from jbayes.language.syntax import Statement, called_name, text_of
+from jbayes.language.syntax import Statement, called_name, generated, text_of
 from jbayes.language.templates import Template
 from jbayes.library.distributions import DISTRIBUTIONS, Param
+from jbayes.library.distributions.sequential import BY_AND_ALONG
 
 Arguments = Mapping[str, ast.expr]
 
@@ -85,33 +86,19 @@ def _markov(line: Statement, given: Arguments) -> list[Statement]:
     order = "".join(f", {name}={name}" for name in ("by", "along") if name in given)
     start = ", start" if "start" in given else ""
     template = Template(f"NAME[AXES] ~ Categorical(NEXT(lag(ROW(NAME), init=0{order}), P{start}))")
-    calls = {"ROW": ast.Name(ROW_NUMBER), "NEXT": ast.Name(NEXT_STATE)}
-    for name, call in calls.items():
-        vars(call).update(span=line.span, generated_text=name)
+    names = {"ROW": ROW_NUMBER, "NEXT": NEXT_STATE}
+    calls = {word: generated(ast.Name(name), line.span, word) for word, name in names.items()}
     (plain,) = template.filled(line, {**given, **calls})
     (chances,) = plain.value.args  # type: ignore[attr-defined]
     chances.generated_text = f"{text_of(given['P'])}[lag({line.name})]"
     return [plain]
 
 
+_DP_PARAMS = Param("alpha"), Param("base", kind="distribution"), Param("K", optional=True)
+_MARKOV_PARAMS = Param("P"), Param("start", optional=True), *BY_AND_ALONG
 _ROWS = [
-    Shorthand(
-        "DP",
-        (Param("alpha"), Param("base", kind="distribution"), Param("K", optional=True)),
-        "A Dirichlet process",
-        _dirichlet_process,
-    ),
-    Shorthand(
-        "Markov",
-        (
-            Param("P"),
-            Param("start", optional=True),
-            *(Param(name, keyword_only=True, optional=True) for name in ("by", "along")),
-        ),
-        "A Markov chain",
-        _markov,
-        observable=True,
-    ),
+    Shorthand("DP", _DP_PARAMS, "A Dirichlet process", _dirichlet_process),
+    Shorthand("Markov", _MARKOV_PARAMS, "A Markov chain", _markov, observable=True),
     Shorthand("Spline", SPLINE_PARAMS, "A spline", spline),
     Shorthand("GP", GP_PARAMS, "A Gaussian process", gaussian_process),
 ]

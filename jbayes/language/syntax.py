@@ -8,7 +8,8 @@ import itertools
 import re
 import warnings
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from jbayes import limits
 from jbayes.errors import ModelError, Span
@@ -79,6 +80,12 @@ def text_of(node: ast.AST) -> str:
     ends = {span.line: span for span in spans}
     begins = {span.line: span.start for span in reversed(spans)}
     return " ".join(span.text[begins[line] : span.end] for line, span in ends.items())
+
+
+def generated(node: Any, span: Span, text: str) -> Any:
+    """Marks an expression as a shorthand's, to be shown as this text at this place."""
+    vars(node).update(span=span, generated_text=text)
+    return node
 
 
 def is_generated(node: ast.AST) -> bool:
@@ -166,9 +173,8 @@ def _statement(tokens: list[_Token]) -> Statement:
         remedy = "To continue on the next line, open a bracket on this one."
         raise ModelError(f"Nothing follows `{sign.text}`.", remedy, sign.span)
     left = _expression(tokens[:at])
-    head, axes = (
-        (left.value, items_of(left.slice)) if isinstance(left, ast.Subscript) else (left, [])
-    )
+    head = left.value if isinstance(left, ast.Subscript) else left
+    axes = items_of(left.slice) if isinstance(left, ast.Subscript) else []
     name = dotted(head)
     if name is None:
         remedy = "Name the expression first: `log_y = log(y)`, then `log_y ~ ...`."
@@ -253,9 +259,7 @@ def _python(token: _Token, place: int) -> str:
 
 def _expression(tokens: list[_Token]) -> ast.expr:
     words = [_python(token, place) for place, token in enumerate(tokens)]
-    starts = [0]
-    for word in words:
-        starts.append(starts[-1] + len(word) + 1)
+    starts = [0, *itertools.accumulate(len(word) + 1 for word in words)]
 
     def place(column: int) -> int:
         return max(0, min(bisect.bisect_right(starts, column) - 1, len(tokens) - 1))
@@ -307,9 +311,7 @@ def _restore(node: ast.AST, tokens: list[_Token], first: int, last: int) -> None
         node.value = _label(tokens[first])
     head, tail = tokens[first].span, tokens[last].span
     end = tail.end if tail.line == head.line else len(head.text.rstrip())
-    vars(node).update(
-        span=Span(head.line, head.start, end, head.text), tokens=(tokens, first, last)
-    )
+    vars(node).update(span=replace(head, end=end), tokens=(tokens, first, last))
 
 
 def _label(token: _Token) -> str:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import ast
+import itertools
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from jbayes.language.syntax import Statement, parse, span_of, text_of
+from jbayes.language.syntax import Statement, dotted, generated, parse, span_of, text_of
 
 _NAME = "NAME"
 
@@ -26,8 +27,8 @@ def computed(line: Statement, compute: Callable[[Any], Any], *reads: ast.expr) -
     """An expression to fill a placeholder with. It is shown as the right-hand side of `line`."""
     assert isinstance(line.value, ast.Call)
     tree = Computed(line.value.func, list(reads), [])
-    vars(tree).update(compute=compute, span=span_of(line.value), generated_text=text_of(line.value))
-    return tree
+    tree.compute = compute
+    return generated(tree, span_of(line.value), text_of(line.value))
 
 
 class Template:
@@ -52,62 +53,34 @@ class Template:
         names that stand in the `[ ]` on the left. An error in an expression that the user wrote
         points at that expression, and any other points at `line`.
         """
-        groups = {"AXES": line.axes, **(axes or {})}
-        fill = _Filler(line, arguments)
-
-        def declared(tree: ast.expr) -> Sequence[ast.expr]:
-            return (
-                groups[tree.id]
-                if isinstance(tree, ast.Name) and tree.id in groups
-                else [fill(tree)]
-            )
-
-        return [
-            replace(
-                each,
-                name=fill.name(each.name),
-                axes=tuple(axis for tree in each.axes for axis in declared(tree)),
-                value=fill(each.value),
-                span=line.span,
-                text=line.text,
-            )
-            for each in self.statements
-        ]
-
-
-class _Filler:
-    """Copies a template's trees, with the placeholders filled in."""
-
-    def __init__(self, line: Statement, arguments: Mapping[str, ast.expr | float]) -> None:
-        self.line = line
-        self.arguments = {
-            name: each if isinstance(each, ast.expr) else self._made(ast.Constant(each), str(each))
-            for name, each in arguments.items()
+        groups, span = {"AXES": line.axes, **(axes or {})}, span_of(line.value)
+        given = {
+            name: x if isinstance(x, ast.expr) else generated(ast.Constant(x), span, str(x))
+            for name, x in arguments.items()
         }
 
-    def name(self, name: str) -> str:
-        prefix, _, _ = name.partition("_")
-        return self.line.name + name.removeprefix(_NAME) if prefix == _NAME else name
+        def renamed(name: str) -> str:
+            return line.name + name.removeprefix(_NAME) if name.split("_")[0] == _NAME else name
 
-    def __call__(self, tree: Any) -> Any:
-        if isinstance(tree, list):
-            return [self(item) for item in tree]
-        if not isinstance(tree, ast.expr | ast.keyword):
-            return tree
-        if isinstance(tree, ast.Name) and tree.id in self.arguments:
-            return self.arguments[tree.id]
-        copy = type(tree)(**{field: self(value) for field, value in ast.iter_fields(tree)})
-        if isinstance(copy, ast.Name):
-            copy.id = self.name(copy.id)
-        # A word before `=` is a keyword, and no placeholder.
-        return self._made(copy, re.sub(r"\w+\b(?!=)", self._spelled, text_of(tree)))
+        def spelled(match: re.Match[str]) -> str:
+            if (word := match[0]) in given:
+                return text_of(given[word])
+            return word if renamed(word) == word else f"`{renamed(word)}`"
 
-    def _spelled(self, match: re.Match[str]) -> str:
-        word = match[0]
-        if word in self.arguments:
-            return text_of(self.arguments[word])
-        return word if self.name(word) == word else f"`{self.name(word)}`"
+        def fill(tree: Any) -> Any:
+            if not isinstance(tree, ast.expr | ast.keyword):
+                return [*map(fill, tree)] if isinstance(tree, list) else tree
+            if isinstance(tree, ast.Name) and tree.id in given:
+                return given[tree.id]
+            copy = type(tree)(**{field: fill(value) for field, value in ast.iter_fields(tree)})
+            if isinstance(copy, ast.Name):
+                copy.id = renamed(copy.id)
+            # A word before `=` is a keyword, and no placeholder.
+            return generated(copy, span, re.sub(r"\w+\b(?!=)", spelled, text_of(tree)))
 
-    def _made(self, tree: Any, text: str) -> Any:
-        vars(tree).update(span=span_of(self.line.value), generated_text=text)
-        return tree
+        def statement(each: Statement) -> Statement:
+            own = (groups[name] if (name := dotted(x)) in groups else [fill(x)] for x in each.axes)
+            axes, value = tuple(itertools.chain(*own)), fill(each.value)
+            return replace(line, kind=each.kind, name=renamed(each.name), axes=axes, value=value)
+
+        return [*map(statement, self.statements)]

@@ -90,14 +90,16 @@ class Invocation:
 
     def node(self) -> Node:
         """The result. Whatever the function raises becomes a `ModelError`."""
-        node = self._on_plain_axes()
-        return self._labelled(node, self._origins(node.shape))
+        return self.recorded()[0]
 
-    def recorded(self) -> Invocation:
-        """The same call with its `result`."""
-        node = self._on_plain_axes()
+    def recorded(self) -> tuple[Node, Invocation]:
+        """The result, and the same call with that as its `result`."""
+        node, offered = self._on_plain_axes(), self.axes()
         origins = self._origins(node.shape)
-        return replace(self, result=self._labelled(node, origins), origins=origins)
+        pairs = zip(origins, node.axes, strict=True)
+        node = replace(node, axes=tuple(own if at is None else offered[at] for at, own in pairs))
+        node = _with_gaps(node, self.args) if isinstance(node, Input) else node
+        return node, replace(self, result=node, origins=origins)
 
     def _on_plain_axes(self) -> Node:
         fixed = not any(map(is_unknown, self.args))
@@ -112,24 +114,21 @@ class Invocation:
     def _made(self, make: Callable[..., Node]) -> Node:
         try:
             try:
-                return make(self.name, self.function, self.args, self.keywords, self.span)
+                return make(self.name, self._call, self.args, self.span)
             except (IndexError, TypeError):
                 # Codes are floats in a model, and the function may index or count with them.
-                return make(self.name, self._with_integers, self.args, self.keywords, self.span)
+                return make(self.name, self._with_integers, self.args, self.span)
         except ModelError as error:
             raise ModelError(error.cause, error.remedy, error.span or self.span) from None
         except Exception as error:
             raise failure(self.name, error, self.span) from None
 
-    def _with_integers(self, *values: Any, **named: Any) -> Any:
-        given = zip(self.whole, (*values, *named.values()), strict=True)
-        return invoke(self.function, [np.int64(v) if to else v for to, v in given], self.keywords)
+    def _call(self, values: Sequence[Any]) -> Any:
+        return invoke(self.function, values, self.keywords)
 
-    def _labelled(self, node: Node, origins: Sequence[Place | None]) -> Node:
-        offered = self.axes()
-        pairs = zip(origins, node.axes, strict=True)
-        node = replace(node, axes=tuple(own if at is None else offered[at] for at, own in pairs))
-        return _with_gaps(node, self.args) if isinstance(node, Input) else node
+    def _with_integers(self, values: Sequence[Any]) -> Any:
+        given = zip(self.whole, values, strict=True)
+        return self._call([np.int64(value) if whole else value for whole, value in given])
 
     def _origins(self, shape: tuple[int, ...]) -> tuple[Place | None, ...]:
         """For each axis of a result, the argument's axis that it is, if any."""
@@ -164,9 +163,8 @@ def call(read: Reads, name: str, function: Callable[..., Any], tree: ast.Call) -
         this = replace(this, result=fitted.result, origins=fitted.origins)
         if fitted.redirect is not None:
             return fitted.redirect(this)
-    this = builder.learned.calls[span] = this.recorded()
-    assert this.result is not None
-    undefined = isinstance(this.result, Input) and np.isnan(this.result.value).any()
+    result, builder.learned.calls[span] = this.recorded()
+    undefined = isinstance(result, Input) and np.isnan(result.value).any()
     data = (arg for arg in args if isinstance(arg, Input))
     if undefined and any(reach_through_data(arg, NoStart) is not None for arg in data):
         raise ModelError(
@@ -174,7 +172,7 @@ def call(read: Reads, name: str, function: Callable[..., Any], tree: ast.Call) -
             f"Give that `lag` an `init=`, or put it outside: `lag({name}(x))`.",
             span,
         )
-    return this.result
+    return result
 
 
 def _is_whole(arg: Any, columns: Mapping[str, Column]) -> bool:

@@ -110,8 +110,8 @@ def _facts(value: Array, side: Array, jumps: bool = False) -> Facts:
     return Facts(*jnp.broadcast_arrays(jnp.asarray(value, float), jnp.asarray(side, float), jumps))
 
 
-def _is_real(value: Array) -> bool:
-    return jnp.issubdtype(jax.typeof(value).dtype, jnp.floating)
+def _is_continuous(value: Array) -> bool:
+    return jnp.issubdtype(jax.typeof(value).dtype, jnp.inexact)
 
 
 def _follow(
@@ -148,7 +148,7 @@ def _apply(
         values = lax.stop_gradient(values)  # They may have no derivative, and need none.
     results = eqn.primitive.bind(*values, **eqn.primitive.get_bind_params(params))
     results = results if eqn.primitive.multiple_results else [results]
-    if most is _Reads.TIME and any(map(_is_real, values)):
+    if most is _Reads.TIME and any(map(_is_continuous, values)):
         found += [each for result in results for each in _facts_of(name, values, result)]
     return [(result, most) for result in results]
 
@@ -179,15 +179,17 @@ def _follow_scan(
 
 
 def _facts_of(name: str, values: Sequence[Array], result: Array) -> list[Facts]:
+    if any(map(jnp.iscomplexobj, (*values, result))):
+        return [_facts(result.real, result.real > 0)]
     x, other = values[0], values[1] if len(values) > 1 else 0.0
     if name in _COMPARISONS:
         return [_facts(x - other, x > other, jumps=True)]
-    if name in _ROUNDINGS and not (name == "convert_element_type" and _is_real(result)):
+    if name in _ROUNDINGS and not (name == "convert_element_type" and _is_continuous(result)):
         return [_facts(x - jnp.ceil(x), result, jumps=True)]
     if name == "searchsorted":
         return [_facts(other - jnp.take(x, result, mode="clip"), result, jumps=True)]
-    if not _is_real(result):
-        return [_facts(0.0, jnp.real(result))]
+    if not _is_continuous(result):
+        return [_facts(0.0, result)]
     own = _facts(result, result > 0)
     if name == "rem":
         return [*_facts_of("floor", [x / other], jnp.trunc(x / other)), own]

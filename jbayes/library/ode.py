@@ -85,7 +85,7 @@ class _Progress(NamedTuple):
     """Each state where it was furthest from 0."""
     count: Array
     spent: Array
-    stretch: Array | None
+    stretch: Array
     """Two times between which the rates' inputs do not switch, or None if they have none."""
     before: Array
     dense: Any
@@ -237,7 +237,8 @@ class Equation:
         instant = self.span * (_FORCED_INSTANT if forced else _INSTANT)
 
         def attempt(row: _Row, now: _Progress) -> _Progress:
-            end, within, jumped = now.elapsed + now.step, (), False
+            end, jumped = now.elapsed + now.step, False
+            within: tuple[Array, ...] = ()
             if forced:
                 reached = now.elapsed >= now.stretch[1]
                 now = lax.cond(reached, self._next_stretch, lambda _, now: now, row, now)

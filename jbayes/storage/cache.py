@@ -89,7 +89,10 @@ class Cache:
                 return
             warned = self.error is not None
             try:
-                self._save(snapshot, state)
+                if not self._overtaken(snapshot):
+                    brief = snapshot.status != "done"
+                    save(self.path, self.results, state, self.options, self._name, brief)
+                    self._stamp = _stamp(self.path)
                 self.error = None
             except Exception as error:
                 why = error if isinstance(error, ModelError) else ModelError(repr(error))
@@ -98,12 +101,6 @@ class Cache:
             self._due = ended + max(LEAST_SECONDS, (ended - began) / SHARE)
             if self.error and not warned:
                 warnings.warn(str(self.error), stacklevel=1)
-
-    def _save(self, snapshot: Snapshot, state: Mapping[str, Any]) -> None:
-        if not self._overtaken(snapshot):
-            brief = snapshot.status != "done"
-            save(self.path, self.results, state, self.options, self._name, brief)
-            self._stamp = _stamp(self.path)
 
     def _claim(self) -> None:
         _CLAIMS[self._file] = self._token

@@ -51,8 +51,10 @@ class Encoder:
                 return "ticks", value.astype(np.int64), value.dtype.str
             case Column():
                 return "column", vars(value)
+            case pd.RangeIndex():
+                return "index", range(value.start, value.stop, value.step), value.name
             case pd.Index():
-                return _index(value)
+                return "index", _values(value), value.name
             case pd.api.extensions.ExtensionArray():
                 return _extension(value)
             case Mapping():
@@ -60,10 +62,8 @@ class Encoder:
         for tag, scalar in SCALARS.items():
             if isinstance(value, scalar.kind):
                 return tag, *scalar.parts(value)
-        raise ModelError(
-            f"A value of type `{type(value).__name__}` cannot be saved.",
-            "Use text, numbers or dates.",
-        )
+        cause = f"A value of type `{type(value).__name__}` cannot be saved."
+        raise ModelError(cause, "Use text, numbers or dates.")
 
     def _array(self, value: np.ndarray) -> tuple[Any, ...]:
         if value.dtype.kind not in "biufmM":
@@ -98,12 +98,6 @@ def pool(objects: np.ndarray) -> tuple[list[Any], np.ndarray]:
     return [flat[place] for place in places], codes.astype(np.int32).reshape(objects.shape)
 
 
-def _index(index: pd.Index) -> tuple[Any, ...]:
-    if isinstance(index, pd.RangeIndex):
-        return "index", range(index.start, index.stop, index.step), index.name
-    return "index", _values(index), index.name
-
-
 def _extension(array: Any) -> tuple[Any, ...]:
     kind = array.dtype
     if isinstance(kind, pd.IntervalDtype):
@@ -130,10 +124,6 @@ def _objects(kind: str, distinct: list[Any], codes: np.ndarray) -> np.ndarray:
     return each[codes.reshape(-1)].reshape(codes.shape).astype(kind)
 
 
-def _plain_index(values: Any, name: Any) -> pd.Index:
-    return pd.Index(values, getattr(values, "dtype", None), name=name, tupleize_cols=False)
-
-
 def _nullable(distinct: np.ndarray, codes: np.ndarray, kind: str) -> Any:
     try:
         return pd.array(distinct, dtype=kind).take(codes, allow_fill=True)  # type: ignore[call-overload]
@@ -151,10 +141,8 @@ _BUILD: dict[str, Callable[..., Any]] = {
     "ticks": lambda count, kind: np.int64(count).view(kind),
     "as_is": lambda array: array,
     "objects": _objects,
-    "column": lambda saved: Column(
-        **{f.name: saved[f.name] for f in fields(Column) if f.name in saved}
-    ),
-    "index": _plain_index,
+    "column": lambda own: Column(**{f.name: own[f.name] for f in fields(Column) if f.name in own}),
+    "index": lambda x, name: pd.Index(x, getattr(x, "dtype", None), name=name, tupleize_cols=False),
     "intervals": pd.arrays.IntervalArray.from_arrays,
     "periods": lambda ordinals, kind: pd.arrays.PeriodArray(ordinals, dtype=kind),
     "times": lambda utc, zone, east: zones.zoned(utc, zone, east).array,

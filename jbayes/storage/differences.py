@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import itertools
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -12,7 +11,7 @@ from jbayes.data import Column
 from jbayes.data.frozen import digest
 from jbayes.data.neighbours import PAIRS
 from jbayes.errors import ModelError
-from jbayes.language.syntax import parse
+from jbayes.language.syntax import parse, structure_of
 from jbayes.options import Options
 from jbayes.storage.codec import round_trip
 from jbayes.storage.restoring import check_density
@@ -68,17 +67,10 @@ def _same_density(saved: Mapping[str, Any], compiled: Compiled) -> bool:
 def _same_statements(saved: str, now: str) -> bool:
     """Whether two texts differ only in comments, spacing and redundant brackets."""
     try:
-        return saved == now or list(_structure(saved)) == list(_structure(now))
+        return saved == now or _structure(saved) == _structure(now)
     except ModelError:
         return False
 
 
-def _structure(source: str) -> Iterator[Any]:
-    # Not `ast.dump`, whose recursion a long sum would exhaust.
-    for line in parse(source):
-        yield line.kind, line.name, len(line.axes)
-        for node in (node for tree in (*line.axes, line.value) for node in ast.walk(tree)):
-            yield type(node)
-            for _, value in ast.iter_fields(node):
-                if not isinstance(value, ast.AST):
-                    yield len(value) if isinstance(value, list) else repr(value)
+def _structure(source: str) -> list[Any]:
+    return [(s.kind, s.name, *map(structure_of, (*s.axes, s.value))) for s in parse(source)]

@@ -31,7 +31,7 @@ _SEAL = b"jbayes-crc32:"
 
 
 def write(path: Path, groups: Mapping[str, xr.Dataset], record: Mapping[str, Any]) -> None:
-    """Replace the file in one step, or leave it as it was and raise `ModelError`."""
+    """Replace a fit or an empty file in one step, or leave it as it was and raise `ModelError`."""
     encoder = Encoder()
     text = json.dumps({key: encoder.encode(value) for key, value in record.items()})
     arrays = {"record": np.frombuffer(text.encode(), np.uint8), **encoder.arrays}
@@ -41,21 +41,19 @@ def write(path: Path, groups: Mapping[str, xr.Dataset], record: Mapping[str, Any
     buffer = io.BytesIO()
     xr.DataTree.from_dict({"/": root, **groups, _RECORD: own}).to_netcdf(buffer, engine="h5netcdf")
     content = buffer.getvalue()
-    with _replacing(path) as file:
-        file.write(content)
-        file.write(_SEAL + zlib.crc32(content).to_bytes(4))
-
-
-@contextlib.contextmanager
-def _replacing(path: Path) -> Iterator[io.BufferedWriter]:
     target = path.resolve()
     partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}.partial")
     try:
-        _require_replaceable(path)
+        if path.exists() and not (path.is_file() and (not path.stat().st_size or _is_fit(path))):
+            raise ModelError(
+                f"`{path}` exists, and is not a saved fit.",
+                "It has been left as it is. Choose another path, or delete it first.",
+            )
         with partial.open("xb") as file:
             if target.exists():
                 shutil.copymode(target, partial)
-            yield file
+            file.write(content)
+            file.write(_SEAL + zlib.crc32(content).to_bytes(4))
             file.flush()
             os.fsync(file.fileno())
         partial.replace(target)
@@ -69,15 +67,6 @@ def _replacing(path: Path) -> Iterator[io.BufferedWriter]:
     finally:
         with contextlib.suppress(OSError):
             partial.unlink()
-
-
-def _require_replaceable(path: Path) -> None:
-    """Only a fit or an empty file may be written over."""
-    if path.exists() and not (path.is_file() and (not path.stat().st_size or _is_fit(path))):
-        raise ModelError(
-            f"`{path}` exists, and is not a saved fit.",
-            "It has been left as it is. Choose another path, or delete it first.",
-        )
 
 
 def _is_fit(path: Path) -> bool:
@@ -105,9 +94,8 @@ def read(path: Path) -> tuple[dict[str, Any], xr.DataTree]:
     try:
         content = path.read_bytes()
     except OSError as error:
-        raise ModelError(
-            f"`{path}` could not be read: {error.strerror}.", "Check the path."
-        ) from None
+        cause = f"`{path}` could not be read: {error.strerror}."
+        raise ModelError(cause, "Check the path.") from None
     with intact(path):
         body, seal = memoryview(content)[: -len(_SEAL) - 4], content[-len(_SEAL) - 4 :]
         if seal.startswith(_SEAL) and seal != _SEAL + zlib.crc32(body).to_bytes(4):

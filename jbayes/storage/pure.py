@@ -67,9 +67,8 @@ def is_pure(function: Any) -> bool:
 
 def _is_from(instance: Any, packages: tuple[str, ...]) -> bool:
     kind = type(instance)
-    return not isinstance(instance, type) and f"{kind.__module__}.{kind.__name__}".startswith(
-        packages
-    )
+    name = f"{kind.__module__}.{kind.__name__}"
+    return not isinstance(instance, type) and name.startswith(packages)
 
 
 def _is_listed(function: Any) -> bool:

@@ -84,7 +84,9 @@ def _reproduces(compiled: Compiled, draws: Draws, named: Named) -> bool:
         return False
     picks, chosen = evenly_spaced(draws, _CHECKED_DRAWS)
     few = Posterior(compiled, chosen, 0)
-    for name, sampled in _sampled_entries(compiled).items():
+    masks = [(site.random, site.sampled) for site in compiled.plan.sites]
+    for held, mask in masks + [(each.random, each.entries) for each in compiled.plan.metropolis]:
+        name, sampled = held.name, slice(None) if mask is None else mask[~held.known]
         random = compiled.graph.variables[name].node
         assert isinstance(random, Random)
         unknown = np.flatnonzero(~random.known)
@@ -99,20 +101,10 @@ def _reproduces(compiled: Compiled, draws: Draws, named: Named) -> bool:
     return True
 
 
-def _sampled_entries(compiled: Compiled) -> dict[str, Any]:
-    """Which of each stored variable's unknown entries the sampler holds."""
-    masks = [(site.random, site.sampled) for site in compiled.plan.sites]
-    masks += [(latent.random, latent.entries) for latent in compiled.plan.metropolis]
-    return {r.name: slice(None) if mask is None else mask[~r.known] for r, mask in masks}
-
-
 def _located(compiled: Compiled, named: Named, earlier: Draws) -> Draws:
     """Positions in this release's coordinates at which the unknowns have the saved values."""
     chains, count = earlier.x.shape[:2]
-    x, z = (
-        np.zeros((chains, count, compiled.size)),
-        np.zeros((chains, count, compiled.discrete_size)),
-    )
+    x, z = (np.zeros((chains, count, size)) for size in (compiled.size, compiled.discrete_size))
     randoms = [r for r in compiled.graph.randoms if r.name in named and r.name in stored(compiled)]
     step = max(1, _LOCATED_VALUES // (chains * max((r.size for r in randoms), default=1)))
     for start in range(0, count, step):

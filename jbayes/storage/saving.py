@@ -13,7 +13,6 @@ import pandas as pd
 import xarray as xr
 
 from jbayes.assessment import idata
-from jbayes.compiler import Compiled
 from jbayes.data import Column
 from jbayes.data.frozen import digest
 from jbayes.graph import Graph, Random
@@ -25,7 +24,6 @@ from jbayes.library.functions import FUNCTIONS
 from jbayes.options import Options
 from jbayes.posterior.draws import Posterior
 from jbayes.posterior.selection import evenly_spaced, stored
-from jbayes.snapshot import Draws
 from jbayes.storage import netcdf
 from jbayes.storage.codec import pool
 from jbayes.storage.results import Results
@@ -66,7 +64,8 @@ def save(
     if snapshot and snapshot.draws:
         names = sorted(stored(compiled)) if brief else None
         groups = idata.groups(results(snapshot.draws), options.method, names)
-        witnesses = _witnesses(compiled, snapshot.draws)
+        few = Posterior(compiled, evenly_spaced(snapshot.draws, _WITNESSES)[1], 0)
+        witnesses = {r.name: few.values(r)[0] for r in compiled.graph.randoms if not r.known.all()}
         # `state` is for this sampler alone. These refer to its arrays in a layout that stays.
         record["run"] = {
             **{key: getattr(snapshot, key) for key in ("status", "device", "seconds", "objective")},
@@ -92,12 +91,6 @@ def describe(graph: Graph, options: Options) -> dict[str, Any]:
     }
 
 
-def _witnesses(compiled: Compiled, draws: Draws) -> dict[str, np.ndarray]:
-    """A few draws of every unknown, at which a rebuilt model must have the same density."""
-    few = Posterior(compiled, evenly_spaced(draws, _WITNESSES)[1], 0)
-    return {r.name: few.values(r)[0] for r in compiled.graph.randoms if not r.known.all()}
-
-
 def terms(graph: Graph, witnesses: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """A checksum of each line at the `witnesses`, a few saved draws, to verify a rebuilt model.
 
@@ -118,9 +111,8 @@ def terms(graph: Graph, witnesses: Mapping[str, np.ndarray]) -> dict[str, np.nda
                 each = value.distribution(node).logpdf(each)
             each = np.nan_to_num(each.reshape(len(each), -1), posinf=0, neginf=0)
             # Unequal weights notice entries that changed places; the sizes set the tolerance.
-            found[name] = np.stack(
-                [each @ (2 + np.cos(np.arange(each.shape[1]))), abs(each).sum(1)]
-            )
+            weights = 2 + np.cos(np.arange(each.shape[1]))
+            found[name] = np.stack([each @ weights, abs(each).sum(1)])
     return found
 
 

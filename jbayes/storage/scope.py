@@ -10,7 +10,7 @@ import functools
 import inspect
 import sys
 import types
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -27,7 +27,7 @@ class Forbidden(ModelError):
     """The file calls a function that it may not. The remedy says how to allow it."""
 
 
-class FileScope(Mapping[str, Any]):
+class FileScope(dict[str, Any]):
     """A file's values and its functions, under their whole names. No attribute is within reach."""
 
     def __init__(
@@ -45,30 +45,21 @@ class FileScope(Mapping[str, Any]):
             )
         if missing := [f"`{name}`" for name, each in found.items() if each is _ABSENT]:
             raise ModelError(f"The model calls {listing(missing)}, and the file holds no code.")
-        self._entries = {**found, **values}
+        super().__init__({**found, **values})
 
     def rename(self, name: str) -> str:
         """Gives a function a name of its own that ends in underscores, and returns that."""
         new = f"{name}_"
-        while new in self._entries:
+        while new in self:
             new += "_"
-        self._entries[new] = self._entries.pop(name)
+        self[new] = self.pop(name)
         return new
 
     def __contains__(self, name: object) -> bool:
         # The graph asks for a whole name first, and would then follow its attributes.
-        if name not in self._entries and str(name).partition(".")[0] in self._entries:
+        if name not in (names := self.keys()) and str(name).partition(".")[0] in names:
             raise ModelError(f"The model reads `{name}`, which was not saved with it.")
-        return name in self._entries
-
-    def __getitem__(self, name: str) -> Any:
-        return self._entries[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._entries)
-
-    def __len__(self) -> int:
-        return len(self._entries)
+        return name in names
 
 
 def _example(names: Iterable[str]) -> str:

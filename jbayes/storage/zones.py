@@ -11,7 +11,7 @@ import importlib
 import re
 import zoneinfo
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -24,14 +24,7 @@ _KEY = r"[\w+-]+(?:/[\w+-]+)*"
 _SHOWN = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:[\d.]+[+-]\d\d:[\d:]+")
 _SCREENED = 50
 """Times at which each of the 600 named zones is tried, before it is tried at all of them."""
-
-
-def _dateutil() -> Any:
-    return importlib.import_module("dateutil.tz")
-
-
-def _pytz() -> Any:
-    return importlib.import_module("pytz")
+_dateutil, _pytz = (partial(importlib.import_module, name) for name in ("dateutil.tz", "pytz"))
 
 
 def _fixed(seconds: float, name: str | None = None) -> datetime.timezone:

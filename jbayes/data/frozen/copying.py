@@ -20,23 +20,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jbayes.data.foreign import is_a
+from jbayes.data.frozen import origins
 from jbayes.data.frozen.classes import copy_class, is_defined_again
-from jbayes.data.frozen.objects import (
-    ATOMS,
-    Fixtures,
-    Parts,
-    fill,
-    is_a,
-    python_function_of,
-    take_apart,
-)
-from jbayes.data.frozen.origins import (
-    Import,
-    is_users_function,
-    is_users_package,
-    library_name,
-    reads,
-)
+from jbayes.data.frozen.objects import ATOMS, Fixtures, Parts, fill, python_function_of, take_apart
 
 CACHED_FUNCTION = type(functools.cache(len))
 _GENERATORS = np.random.BitGenerator, np.random.RandomState, random.Random
@@ -112,7 +99,8 @@ class Copier:
             entries = self.remember(value, {})
             entries.update((self.copy(k), self.copy(v)) for k, v in list(value.items()))
             return entries
-        if kind is types.CodeType or self.fixtures.name(value) or is_a(value, "jax", "Array"):
+        constant = is_a(value, "jax", "Array") or is_a(value, "jbayes.fit", "Fit")
+        if kind is types.CodeType or constant or self.fixtures.name(value):
             return value
         if isinstance(value, types.ModuleType):
             return self._module(value)
@@ -128,8 +116,6 @@ class Copier:
             return value.clone()
         if is_a(value, "numpy.lib.npyio", "NpzFile"):
             return _Archive(value)
-        if is_a(value, "jbayes.fit", "Fit"):
-            return value
         return self._wrapper(value) or self._object(value)
 
     def _array(self, value: Any) -> Any:
@@ -152,7 +138,7 @@ class Copier:
         """
         kind = type(value)
         if kind is types.FunctionType:
-            dispatches = not is_users_function(value) and hasattr(value, "dispatch")
+            dispatches = not origins.is_users_function(value) and hasattr(value, "dispatch")
             return self._dispatcher(value) if dispatches else self._function(value)
         if kind is types.MethodType:
             return types.MethodType(self.copy(value.__func__), self.copy(value.__self__))
@@ -166,7 +152,9 @@ class Copier:
         if kind is np.ufunc:
             return np.frompyfunc(self.copy(python_function_of(value)), value.nin, value.nout)
         if kind.__name__ == "PjitFunction":
-            return value if library_name(value.__wrapped__) else self.copy(value.__wrapped__)
+            return (
+                value if origins.library_name(value.__wrapped__) else self.copy(value.__wrapped__)
+            )
         return None
 
     def _dispatcher(self, function: Any) -> Any:
@@ -190,7 +178,7 @@ class Copier:
 
     def _function(self, function: Any) -> Any:
         """A library's function, such as the one that `jax.vmap` returns, keeps its globals."""
-        code, own = function.__code__, is_users_function(function)
+        code, own = function.__code__, origins.is_users_function(function)
         self.fixtures.add(function.__globals__)
         space = vars(self._namespace(function.__globals__)) if own else function.__globals__
         originals = function.__closure__ or ()
@@ -217,7 +205,7 @@ class Copier:
         return twin
 
     def _copy_what_is_read(self, function: Any) -> None:
-        found, source = reads(function.__code__), function.__globals__
+        found, source = origins.reads(function.__code__), function.__globals__
         self._words |= found.words
         self._copy_globals(source, found.globals)
         if found.globals & _ANY_GLOBAL:
@@ -228,9 +216,9 @@ class Copier:
             with contextlib.suppress(Exception):
                 self._import(statement, source)
 
-    def _import(self, statement: Import, source: dict[str, Any]) -> None:
+    def _import(self, statement: origins.Import, source: dict[str, Any]) -> None:
         """Copy the user's module that a function imports when it is called."""
-        if statement.level or is_users_package(statement.name.partition(".")[0]):
+        if statement.level or origins.is_users_package(statement.name.partition(".")[0]):
             importer = self._builtins(source)["__import__"]
             module = importer(statement.name, source, None, statement.fromlist, statement.level)
             twin = self._imported[module.__name__] = self.copy(module)

@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jbayes.data.foreign import is_a
 from jbayes.data.frozen.classes import members
 from jbayes.data.frozen.copying import CACHED_FUNCTION, Copier, Namespace, namespace_of
-from jbayes.data.frozen.objects import ATOMS, Fixtures, is_a, python_function_of, take_apart
+from jbayes.data.frozen.objects import ATOMS, Fixtures, python_function_of, take_apart
 from jbayes.data.frozen.origins import is_users_function
 
 
@@ -75,14 +76,8 @@ class Hasher:
         if kind is types.CodeType:
             signature = value.co_argcount, value.co_posonlyargcount, value.co_kwonlyargcount
             names = value.co_names, value.co_varnames
-            return [
-                "code",
-                value.co_code,
-                value.co_consts,
-                value.co_exceptiontable,
-                names,
-                signature,
-            ]
+            body = value.co_code, value.co_consts, value.co_exceptiontable
+            return ["code", *body, names, signature]
         if kind is types.CellType:
             with contextlib.suppress(ValueError):
                 return ["cell", value.cell_contents]
@@ -132,11 +127,8 @@ def _data(value: Any) -> list[Any] | None:
     if isinstance(value, np.ndarray | np.generic):
         array = np.asarray(value)
         extra = None if isinstance(value, np.memmap) else getattr(value, "__dict__", None)
-        return [
-            type(value),
-            [array.shape, array.tolist()] if array.dtype.hasobject else array,
-            extra,
-        ]
+        content = [array.shape, array.tolist()] if array.dtype.hasobject else array
+        return [type(value), content, extra]
     if isinstance(value, pd.Index):
         return ["index", list(value.names), _labels(value)]
     if isinstance(value, pd.Series):
@@ -147,11 +139,8 @@ def _data(value: Any) -> list[Any] | None:
     if is_a(value, "jax", "Array"):
         jax = sys.modules["jax"]
         is_key = jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
-        return [
-            "jax",
-            str(value.dtype),
-            np.asarray(jax.random.key_data(value) if is_key else value),
-        ]
+        content = np.asarray(jax.random.key_data(value) if is_key else value)
+        return ["jax", str(value.dtype), content]
     if is_a(value, "scipy.sparse", "sparray", "spmatrix"):
         entries = value.tocoo(copy=True)
         entries.sum_duplicates()

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jbayes.data.foreign import is_a
 from jbayes.data.frozen.origins import is_library, is_users_class, library_name
 
 ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, range, type(...)})
@@ -33,12 +34,6 @@ class Parts(NamedTuple):
     items: Any = ()
     entries: Any = ()
     set_state: Callable[[Any, Any], Any] | None = None
-
-
-def is_a(value: Any, module: str, *names: str) -> bool:
-    """`isinstance` for classes given by name, without importing their module."""
-    classes = (getattr(sys.modules.get(module), name, ()) for name in names)
-    return issubclass(type(value), tuple(classes))
 
 
 class Fixtures:

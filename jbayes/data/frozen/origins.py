@@ -76,9 +76,7 @@ def library_name(value: Any) -> str | None:
     try:
         module: Any = sys.modules[value.__module__]
         for name in (getattr(value, "__qualname__", ""), getattr(value, "__name__", "")):
-            found = functools.reduce(
-                lambda at, key: getattr(at, key, None), name.split("."), module
-            )
+            found = functools.reduce(lambda x, key: getattr(x, key, None), name.split("."), module)
             if found is value and is_library(vars(module)):
                 return f"{module.__name__}.{name}"
     except Exception:  # An object may answer an unknown attribute with any error.

@@ -56,9 +56,9 @@ def levels(this: Call) -> Node:
     return ops.constant(np.arange(axis.size), this.span, (axis,), **traits)
 
 
-def _counted(size: Node) -> tuple[Axis, bool]:
+def _counted(size: Node) -> Axis:
     assert isinstance(size, Input)
-    return size.counts or Axis(int(size.value)), size.mixes_rows
+    return size.counts or Axis(int(size.value))
 
 
 def arange(this: Call) -> Node:
@@ -69,8 +69,7 @@ def arange(this: Call) -> Node:
     if not 0 < count < math.inf:
         raise this.misuse("The ends must be numbers known before sampling, and span something.")
     mixes = any(isinstance(end, Input) and end.mixes_rows for end in ends)
-    axis = Axis(math.ceil(count))
-    axis = _counted(ends[0])[0] if len(ends) == 1 and count.is_integer() else axis
+    axis = _counted(ends[0]) if len(ends) == 1 and count.is_integer() else Axis(math.ceil(count))
     check_size((axis,), this.span)
     return ops.constant(start + step * np.arange(axis.size), this.span, (axis,), mixes_rows=mixes)
 
@@ -83,7 +82,7 @@ def _identity(axis: Axis, span: Span) -> Input:
 def eye(this: Call) -> Node:
     (size,) = this.numbers(1)
     whole_number(size, "The size of `eye`")
-    return _identity(_counted(size)[0], this.span)
+    return _identity(_counted(size), this.span)
 
 
 def _square(this: Call, x: Node) -> Axis:

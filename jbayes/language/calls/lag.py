@@ -22,12 +22,10 @@ from jbayes.language.syntax import dotted, names_in, span_of, text_of
 from jbayes.language.undefined import or_no_column
 from jbayes.library import primitives as prim
 from jbayes.library.distributions import Param
+from jbayes.library.distributions.sequential import BY_AND_ALONG
 
-_PARAMS = (
-    Param("x"),
-    Param("k", optional=True),
-    *(Param(name, keyword_only=True, optional=True) for name in ("init", "by", "along")),
-)
+_INIT = Param("init", keyword_only=True, optional=True)
+_PARAMS = Param("x"), Param("k", optional=True), _INIT, *BY_AND_ALONG
 
 
 def lag(read: Reads, tree: ast.Call) -> Node:
@@ -77,9 +75,8 @@ def lag(read: Reads, tree: ast.Call) -> Node:
     axes = (axis, *[UNIT] * after)
     starts = ops.constant(first[(..., *[None] * after)], span, axes, mixes_rows=True)
     traits: dict[str, Any] = ops.label_traits(x) | {"boolean": x.boolean and _is_yes_or_no(init)}
-    return ops.gufunc(
-        prim.SELECT, [starts, init, ops.take(x, [index], place, span)], span, **traits
-    )
+    parts = [starts, init, ops.take(x, [index], place, span)]
+    return ops.gufunc(prim.SELECT, parts, span, **traits)
 
 
 def _read_init(read: Reads, tree: ast.expr) -> Node:
@@ -117,8 +114,9 @@ def _place(read: Reads, x: Node, tree: ast.expr, along: ast.expr | None) -> int:
 
 def _with_start(read: Reads, x: Node, place: int, init: Node) -> tuple[Node, Node]:
     """`x` and `init` on one scale, and on axes that broadcast to those of `x`."""
-    if x.levels is not None and x.levels.dtype.kind in "iuf" and not _has_labels(x, init):
-        x = numeric(x)
+    if x.levels is not None and x.levels.dtype.kind in "iuf" and init.levels is None:
+        among_labels = isinstance(init, Input) and np.isin(init.value, x.levels).all()
+        x = x if among_labels else numeric(x)
     span = init.span
     init = numeric(init) if x.levels is None else label_positions(init, x.levels, "the series")
     if place and init.ndim == x.ndim - 1 and _alike(init.axes[0], x.axes[0]):
@@ -130,14 +128,6 @@ def _with_start(read: Reads, x: Node, place: int, init: Node) -> tuple[Node, Nod
         cause = f"`init` is {describe(init.axes)}, but the series is {describe(x.axes)}."
         raise ModelError(cause, "Give one value, or one for each entry of a step.", span)
     return x, init
-
-
-def _has_labels(x: Node, init: Node) -> bool:
-    """Whether `init` is among the numbers that label `x`."""
-    assert x.levels is not None
-    return init.levels is not None or (
-        isinstance(init, Input) and bool(np.isin(init.value, x.levels).all())
-    )
 
 
 def _alike(a: Axis, b: Axis) -> bool:

@@ -6,7 +6,6 @@ share a solve. So gaps, merged rows and predictions need know nothing of groups.
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -22,9 +21,9 @@ from jbayes.graph.nodes import Input, Node, name_of
 from jbayes.graph.rows import row_sources, row_table
 from jbayes.language.calls.call import Call
 from jbayes.language.conversions import numeric
-from jbayes.language.function_nodes import host_value
+from jbayes.language.function_nodes import host_value, trace_of
 from jbayes.language.grouping import Grouping
-from jbayes.language.series import by_columns, column_on
+from jbayes.language.series import by_columns, column_on, group_ids
 from jbayes.language.syntax import dotted, text_of
 from jbayes.language.user_functions import failure, read_argument
 from jbayes.library import primitives as prim
@@ -49,11 +48,9 @@ def solution(this: Call) -> Node:
     given = [t0, start, *(read_argument(read, tree) for tree in this.args[3:])]
     given = [_at_rows(this, value) if isinstance(value, Node) else value for value in given]
 
+    trees = *this.args, *this.keywords.values()
     # On new rows, a vector that is as long as they are by chance must not pass for a column.
-    learned, key = (
-        read.builder.learned.statistics,
-        ("ode", this.key(*this.args, *this.keywords.values())),
-    )
+    learned, key = read.builder.learned.statistics, ("ode", this.key(*trees))
     fitting = key not in learned
     places = [_place(v, time.axes[0]) for v in given] if fitting else learned[key].value[1:]
     by_row = {i: ops.moved(given[i], int(at), 0) for i, at in enumerate(places) if at >= 0}
@@ -89,19 +86,15 @@ def solution(this: Call) -> Node:
     return ops.gufunc(prim.ODE.bound(equation), nodes, this.span, cores, (states,))
 
 
-def _by(this: Call) -> list[ast.expr]:
-    return by_columns(this.keywords.get("by"))
-
-
 def _at_rows(this: Call, node: Node) -> Node:
     """The node at each row's level, if it has an entry for each level of `by`."""
+    by = by_columns(this.keywords.get("by"))
     for place, axis in enumerate(node.axes):
-        for tree in _by(this) if axis.kind == "levels" and not axis.header else ():
+        for tree in by if axis.kind == "levels" and not axis.header else ():
             grouping = this.read.builder.levels([tree])
             if same_axis(axis, grouping.axis):
-                return ops.take(
-                    node, [Grouping(axis, grouping.column).positions()], place, node.span
-                )
+                positions = Grouping(axis, grouping.column).positions()
+                return ops.take(node, [positions], place, node.span)
     return node
 
 
@@ -137,18 +130,15 @@ def _span(time: Node, t0: Node) -> float:
 
 def _groups(size: int, nodes: Sequence[Node]) -> np.ndarray:
     """An id for each row, shared by rows at which the nodes are computed from the same values."""
-    groups = np.zeros(size, int)
-    for source in row_sources([(node, -node.ndim) for node in nodes]):
-        if not isinstance(source[0], Input):
-            return np.arange(size)
-        for column in row_table(source).T:
-            groups = pd.factorize(groups * size + pd.factorize(column, use_na_sentinel=False)[0])[0]
-    return groups
+    sources = row_sources([(node, -node.ndim) for node in nodes])
+    if not all(isinstance(node, Input) for node, _ in sources):
+        return np.arange(size)
+    return group_ids(size, (column for source in sources for column in row_table(source).T))
 
 
 def _require_constant(this: Call, rows: Axis, nodes: Sequence[Node]) -> None:
     """Refuse a start, `t0` or argument that varies within a group. Gaps have their own error."""
-    keys = [column_on(this.read, tree, rows, "by") for tree in _by(this)]
+    keys = [column_on(this.read, tree, rows, "by") for tree in by_columns(this.keywords.get("by"))]
     groups = _groups(rows.size, keys)
     for node in nodes:
         present = np.ones(rows.size, bool)
@@ -183,29 +173,22 @@ def _checked(
     shapes: Sequence[tuple[int, ...]],
 ) -> Callable[..., Array]:
     """The rates as one vector, from the time, the states and the `moving` arguments."""
-    import jax
     import jax.numpy as jnp
-
-    from jbayes.backend.threads import own_settings
 
     def function(t: Array, state: Array, *values: Array) -> Array:
         given = dict(zip(moving, values, strict=True))
-        found = rates(
-            t, state, *(given[i] if i in given else host_value(a) for i, a in enumerate(args))
-        )
+        found = rates(t, state, *(given.get(i, host_value(a)) for i, a in enumerate(args)))
         parts = found if isinstance(found, list | tuple) else [found]
         return jnp.concatenate([jnp.ravel(jnp.asarray(part, float)) for part in parts])
 
-    name, specs = text_of(this.args[0]), [(), (states,), *shapes]
+    name = text_of(this.args[0])
     try:
-        with own_settings():
-            size = jax.eval_shape(function, *(jax.ShapeDtypeStruct(s, float) for s in specs)).size
+        size = trace_of(function, [(), (states,), *shapes]).out_avals[0].size
     except Exception as error:
         refusal = failure(name, error, this.span)
-        call = (
-            f"It is called as `{name}({', '.join(['t', 'state', *map(text_of, this.args[3:])])})`."
-        )
-        raise ModelError(refusal.cause, f"{call} {refusal.remedy}", this.span) from None
+        call = f"{name}({', '.join(['t', 'state', *map(text_of, this.args[3:])])})"
+        remedy = f"It is called as `{call}`. {refusal.remedy}"
+        raise ModelError(refusal.cause, remedy, this.span) from None
     if size != states:
         raise ModelError(
             f"`{name}` returns {size} rates, but the start has {states} states.",

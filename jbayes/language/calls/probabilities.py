@@ -6,12 +6,12 @@ import ast
 from collections.abc import Iterator
 from dataclasses import replace
 
-import numpy as np
 import pandas as pd
 
 from jbayes.data import as_labels
-from jbayes.errors import pointing_at
+from jbayes.errors import ModelError, pointing_at
 from jbayes.graph import ops
+from jbayes.graph.evaluate import with_unknown_arguments
 from jbayes.graph.labels import unknown_labels
 from jbayes.graph.logpdf import logpdf
 from jbayes.graph.nodes import Dist, Input, Node, Random, ancestors, name_of
@@ -19,7 +19,7 @@ from jbayes.graph.possible import possible_values
 from jbayes.language.calls.call import Call
 from jbayes.language.categories import outcome_labels, takes_labels
 from jbayes.language.conversions import numeric
-from jbayes.language.dists import read_distribution, require_cdf
+from jbayes.language.dists import read_distribution
 from jbayes.language.grouping import per_level
 from jbayes.language.positions import label_positions
 from jbayes.language.protocols import Resolver
@@ -29,8 +29,9 @@ from jbayes.language.syntax import span_of, text_of
 def log_probability(this: Call) -> Node:
     x, dist = _arguments(this)
     value = this.args[1]
-    if this.name == "logcdf":
-        require_cdf(dist)
+    if this.name == "logcdf" and not with_unknown_arguments(dist).has_cdf:
+        cause = "This distribution has no cumulative distribution function here."
+        raise ModelError(cause, "Choose another, or write the term out.", dist.span)
     with pointing_at(span_of(value)):
         labels = _labels(this, x, dist)
         x = numeric(x) if labels is None else label_positions(x, labels, "This distribution")
@@ -69,23 +70,19 @@ def _read_codes(this: Call, x: Node, dist: Dist) -> pd.Index | None:
     # that observes the same distribution does.
     given = as_labels(values) if x.levels is None else x.levels[values.astype(int)]
     # In `logcdf(d, rating - 1)`, a full set of other codes may still be on the line's scale.
-    coded_anew = len(given) == _count(dist) and this.name == "logpdf"
+    coded_anew = len(given) == (count := _count(dist)) and this.name == "logpdf"
+    are_positions = count is None or given.isin(range(count)).all()
     for line in _same_distribution(this.read.builder, this.args[0], dist, x):
         if line.levels is None:
-            if x.levels is None and (this.name == "logcdf" or _are_positions(given, dist)):
+            if x.levels is None and (this.name == "logcdf" or are_positions):
                 return None
         elif given.isin(line.levels).all():
             return line.levels
         elif line.levels.inferred_type == given.inferred_type and not coded_anew:
-            raise unknown_labels(
-                given[~given.isin(line.levels)], line.levels, f"`{line.name}`", x.span
-            )
+            stray = given[~given.isin(line.levels)]
+            raise unknown_labels(stray, line.levels, f"`{line.name}`", x.span)
     seen = x if isinstance(x, Input) else ops.constant(values, x.span, **ops.label_traits(x))
     return outcome_labels(name_of(x), seen, dist)
-
-
-def _are_positions(values: pd.Index, dist: Dist) -> bool:
-    return dist.categories is None or bool(np.all(values.isin(range(dist.categories.size))))
 
 
 def _same_distribution(builder: Resolver, tree: ast.expr, dist: Dist, x: Node) -> Iterator[Random]:

@@ -98,12 +98,6 @@ def scaled(this: Call) -> Node:
     return ops.gufunc(prim.DIVIDE, [x, sd], this.span)
 
 
-def _in_order(this: Call, x: Node, default: int) -> int:
-    place = this.place(x.ndim, default)
-    require_order(x.axes[place], this.span)
-    return place
-
-
 def _along(this: Call, primitive: Primitive, x: Node, place: int) -> Node:
     done = ops.gufunc(primitive, [ops.moved(x, place, -1)], this.span, [1], (x.axes[place],))
     return ops.moved(done, -1, place)
@@ -113,7 +107,8 @@ def cumulative(this: Call, primitive: Primitive) -> Node:
     (x,) = this.numbers(1)
     if x.ndim > 1 and this.axis is None:
         raise this.misuse("This could run down the columns (`axis=0`) or along rows (`axis=1`).")
-    return _along(this, primitive, x, _in_order(this, x, 0))
+    require_order(x.axes[place := this.place(x.ndim, 0)], this.span)
+    return _along(this, primitive, x, place)
 
 
 def softmax(this: Call) -> Node:
@@ -132,7 +127,7 @@ def stick_breaking(this: Call) -> Node:
 
 def diff(this: Call) -> Node:
     (x,) = this.numbers(1)
-    place = _in_order(this, x, -1)
+    require_order(x.axes[place := this.place(x.ndim, -1)], this.span)
     steps = np.arange(1, x.shape[place])
     if not steps.size:
         raise this.misuse("There is only one entry, so no difference.")

@@ -7,8 +7,7 @@ are unknown as the gaps leave free, and the others are linear functions of those
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
-from typing import Any
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
@@ -53,12 +52,9 @@ def tied(observation: Observation, free_name: str | None) -> Random:
     is_free, follows = np.zeros((2, *random.shape), bool)
     is_free.flat[np.concatenate([each.free for each in constraints])] = True
     follows.flat[[each.place for each in constraints]] = True
-    own: dict[str, Any] = {
-        each.name: getattr(random, each.name) for each in fields(random) if each.init
-    }
+    own = {each.name: getattr(random, each.name) for each in fields(random) if each.init}
     data = np.where(is_free, np.nan, np.nan_to_num(observation.data.value))
-    changes: dict[str, Any] = {"name": free_name, "data": data}
-    free = Free(**own | changes)
+    free = replace(Free(**own), name=free_name, data=data)
     completed = chosen(follows, _following(free, constraints), free)
     return Tied(**own, tied=is_free | follows, free=free, completed=completed)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
@@ -36,7 +36,9 @@ class EntryIds:
 
     def columns(self, name: str) -> list[int]:
         """The number of each of a value's columns. Anything but a table is one column."""
-        parts = list(self._parts(name))
+        inner = self.copies()[name].inner
+        is_table = len(inner) == 1 and inner[0] is not None
+        parts = [(name, place) for place in (range(len(inner[0])) if is_table else [None])]  # type: ignore[arg-type]
         for part in parts:
             if part not in self.numbers:
                 namesakes = self._by_label[self._spelling(part)[1]]
@@ -44,13 +46,6 @@ class EntryIds:
                 self.numbers[part] = next(same, len(self.numbers))
                 namesakes.append(part)
         return [self.numbers[part] for part in parts]
-
-    def _parts(self, name: str) -> Iterator[Part]:
-        column = self.copies()[name]
-        if len(column.inner) == 1 and column.inner[0] is not None:
-            yield from ((name, place) for place in range(len(column.inner[0])))
-        else:
-            yield name, None
 
     def _spelling(self, part: Part) -> tuple[str, str, Column]:
         """The table if one is named, the column's own name, and the value that holds it."""

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
-from typing import Protocol
 
 import numpy as np
 import pandas as pd
@@ -15,30 +13,13 @@ from jbayes.graph.nodes import Input, Node, Random
 from jbayes.graph.provenance import Copy, copies_in
 from jbayes.graph.ties import Tied
 from jbayes.language.cycles import POTENTIAL, CycleError, Step
-from jbayes.language.definitions import Definitions
-from jbayes.language.grouping import Grouping
+from jbayes.language.learned import Learned
 from jbayes.language.missing.differences import tied
 from jbayes.language.missing.filling import filled_from
 from jbayes.language.missing.identity import EntryIds
-from jbayes.language.missing.imputers import Imputers
 from jbayes.language.missing.overlaps import Observation, check_overlaps
 from jbayes.language.names import Names
-from jbayes.language.syntax import Statement
-
-
-class LineBuilder(Protocol):
-    """What imputation needs of the `Builder`, which documents each member."""
-
-    names: Names
-    definitions: Definitions
-    path: list[Step]
-    provisional: bool
-    grouped: dict[str, tuple[Grouping, ...]]
-
-    def note_read(self, name: str) -> None: ...
-    def random(self, name: str) -> Random: ...
-    def declared(self, name: str) -> Random: ...
-    def observations(self, line: Statement) -> Input: ...
+from jbayes.language.protocols import Resolver
 
 
 class RecurrenceError(Exception):
@@ -51,19 +32,19 @@ class RecurrenceError(Exception):
 class Imputation:
     """A builder's record of gaps that are shared between a column and a line of another name."""
 
-    def __init__(self, names: Names, imputers: Imputers, fixed: bool) -> None:
-        self.entry_ids, self.imputers = EntryIds(names.copies, imputers.columns), imputers
+    def __init__(self, names: Names, learned: Learned, fixed: bool) -> None:
+        self.entry_ids, self.learned = EntryIds(names.copies, learned.column_numbers), learned
         self.fixed = fixed
-        """Whether `imputers` is that of a fitted graph, and so takes no more lines."""
+        """Whether the imputers are those of a fitted graph, and so take no more lines."""
         self._observations: dict[str, Input] = {}
 
-    def copy(self, names: Names, imputers: Imputers) -> Imputation:
-        """The same finished record, for copies of its names and its imputers."""
-        twin = Imputation(names, imputers, self.fixed)
+    def copy(self, names: Names, learned: Learned) -> Imputation:
+        """The same finished record, for copies of its names and what was learned."""
+        twin = Imputation(names, learned, self.fixed)
         twin._observations = dict(self._observations)
         return twin
 
-    def observations(self, builder: LineBuilder) -> dict[str, Input]:
+    def observations(self, builder: Resolver) -> dict[str, Input]:
         """The data of every observed line, as it was given."""
         if not self._observations:
             outer, builder.path = builder.path, []
@@ -79,7 +60,7 @@ class Imputation:
         numbers = set(self.entry_ids.columns(name))
         return any(numbers.intersection(self.entry_ids.columns(other)) for other in data.columns)
 
-    def _copies(self, builder: LineBuilder, column: Input, line: str) -> Iterator[Copy]:
+    def _copies(self, builder: Resolver, column: Input, line: str) -> Iterator[Copy]:
         """The entries of a column that a line observes, under whichever of their names."""
         name, data = str(column.name), self.observations(builder)[line]
         if not self._reads(data, name):
@@ -90,9 +71,9 @@ class Imputation:
             if (entries >= 0).any():
                 yield replace(copy, column=column, entries=entries).only(entries >= 0)
 
-    def lines_of(self, builder: LineBuilder, column: Input) -> list[str]:
+    def lines_of(self, builder: Resolver, column: Input) -> list[str]:
         """The lines that impute gaps of the column."""
-        name, known = str(column.name), self.imputers.lines
+        name, known = str(column.name), self.learned.imputers
         # The rows to come are gaps too, and a `lag` reads them in a forecast.
         ahead = name in builder.definitions.lagged
         if name not in known and not self.fixed and (ahead or column.missing is not None):
@@ -106,17 +87,14 @@ class Imputation:
             ]
         return known.get(name, [])
 
-    def filled(self, builder: LineBuilder, column: Input) -> Node:
+    def filled(self, builder: Resolver, column: Input) -> Node:
         """The column, with what other lines impute in its gaps."""
         node: Node = column
         for line in self.lines_of(builder, column):
-            recurrent = line in self.imputers.recurrent
+            recurrent = line in self.learned.recurrent
             if recurrent and builder.provisional:
                 continue
-            with _watching(builder, line, recurrent):
-                random = builder.declared(line) if recurrent else builder.random(line)
-            if not recurrent:
-                builder.note_read(line)
+            random = builder.declared(line) if recurrent else _imputer(builder, line)
             for copy in self._copies(builder, column, line):
                 # New data may supply a value under one of its names only.
                 wanted = ~random.known.flat[copy.places] | np.isnan(column.value.flat[copy.entries])
@@ -125,18 +103,18 @@ class Imputation:
                     node = filled_from(node, value, copy.only(wanted))
         return node
 
-    def with_ties(self, builder: LineBuilder, random: Random, data: Input) -> Random:
+    def with_ties(self, builder: Resolver, random: Random, data: Input) -> Random:
         """An observed line in which a gap that spoils several entries has one value.
 
         A graph for other data, or with rows held out, treats those entries as unrelated gaps.
         """
         if self.fixed:
             return random
-        recurrent = random.name in self.imputers.recurrent
+        recurrent = random.name in self.learned.recurrent
         name = None if recurrent else builder.definitions.unused(f"{random.name}_free")
         return tied(Observation(random, data, self.entry_ids), name)
 
-    def finish(self, builder: LineBuilder) -> None:
+    def finish(self, builder: Resolver) -> None:
         """Once every line is built, checks that each gap has one value."""
         if self.fixed:
             return
@@ -150,7 +128,7 @@ class Imputation:
             if name not in builder.definitions.random:
                 self.lines_of(builder, builder.names.read(name, gappy[0].span))  # type: ignore[arg-type]
 
-    def reworded(self, builder: LineBuilder, error: GapError) -> GapError:
+    def reworded(self, builder: Resolver, error: GapError) -> GapError:
         """The error for an open gap, with a remedy that gives no datum a second `~` line."""
         name, span = error.column, error.span
         column = builder.names.read(name, span) if name and span else None
@@ -175,13 +153,13 @@ class Imputation:
         return uncovered_gaps(column, covered, readers[0], span)
 
 
-@contextmanager
-def _watching(builder: LineBuilder, line: str, recurrent: bool) -> Iterator[None]:
-    """Notices a cycle that passes through the gaps of this line."""
-    depth = len(builder.path)
+def _imputer(builder: Resolver, line: str) -> Random:
+    """Reads a line for its gaps, and notices a cycle that passes through those."""
     try:
-        yield
+        random = builder.random(line)
     except CycleError as error:
-        if error.start < depth and not recurrent:
+        if error.start < len(builder.path):
             raise RecurrenceError(line) from None
         raise
+    builder.note_read(line)
+    return random

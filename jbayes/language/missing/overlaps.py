@@ -93,13 +93,11 @@ def check_overlaps(observations: list[Observation]) -> None:
         if columns[a].isdisjoint(columns[b]):
             continue
         if name := _shared(a.gaps, b.gaps):
-            raise _twice(
-                a, b, name, f"impute the same gaps of `{name}`, which would get two values"
-            )
+            fault = f"impute the same gaps of `{name}`, which would get two values"
+            raise _twice(a, b, name, fault)
         if a.unknowns & b.unknowns and (name := _shared(a.copied, b.copied)):
-            raise _twice(
-                a, b, name, f"observe the same values of `{name}`, which would count twice"
-            )
+            fault = f"observe the same values of `{name}`, which would count twice"
+            raise _twice(a, b, name, fault)
 
 
 def _shared(a: _BY_NAME, b: _BY_NAME) -> str | None:
@@ -118,8 +116,5 @@ def _twice(a: Observation, b: Observation, name: str, fault: str) -> ModelError:
             "Observe each column once, and move the arithmetic to the right: `after ~ Normal(before"
             " + change, s)`. Or drop the rows with gaps yourself."
         )
-    return ModelError(
-        f"`{a.random.name}` on line {a.random.span.line} and `{b.random.name}` both {fault}.",
-        remedy,
-        b.random.span,
-    )
+    cause = f"`{a.random.name}` on line {a.random.span.line} and `{b.random.name}` both {fault}."
+    return ModelError(cause, remedy, b.random.span)

@@ -8,6 +8,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 
 from jbayes.graph.axes import Axis
 from jbayes.graph.model import Variable
@@ -32,19 +33,10 @@ _LINES = Template("""
 """)
 
 
-def spline(line: Statement, given: Mapping[str, ast.expr]) -> list[Statement]:
-    """The lines for `f ~ Spline(...)`."""
-    return _lines(line, given, SplineCurve)
-
-
-def gaussian_process(line: Statement, given: Mapping[str, ast.expr]) -> list[Statement]:
-    """The lines for `f ~ GP(...)`."""
-    return _lines(line, given, ProcessCurve)
-
-
 def _lines(
-    line: Statement, given: Mapping[str, ast.expr], kind: Callable[..., Curve]
+    kind: Callable[..., Curve], line: Statement, given: Mapping[str, ast.expr]
 ) -> list[Statement]:
+    """The lines that stand for a curve of this kind."""
     white = ast.Name(f"{line.name}_white")
 
     def size(read: Reads) -> Node:
@@ -56,6 +48,9 @@ def _lines(
 
     parts = {"SIZE": computed(line, size), "VALUE": computed(line, value, white, *given.values())}
     return _LINES.filled(line, parts, {"BY": [given["by"]] if "by" in given else []})
+
+
+spline, gaussian_process = partial(_lines, SplineCurve), partial(_lines, ProcessCurve)
 
 
 def with_smooths(
