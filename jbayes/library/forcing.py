@@ -144,9 +144,11 @@ def _apply(
             return [(each, most) for each in _follow_scan(eqn, values, reads, found)]
         for branch in params["branches"] if name == "cond" else ():
             _follow(branch, values[1:], reads[1:], found)
-    if most is _Reads.STATE or name.endswith("callback"):
-        values = lax.stop_gradient(values)  # They may have no derivative, and need none.
-    results = eqn.primitive.bind(*values, **eqn.primitive.get_bind_params(params))
+    bind = functools.partial(eqn.primitive.bind, **eqn.primitive.get_bind_params(params))
+    try:
+        results = bind(*(lax.stop_gradient(values) if most is _Reads.STATE else values))
+    except (NotImplementedError, ValueError):  # It has no derivative, like a callback.
+        results = bind(*lax.stop_gradient(values))
     results = results if eqn.primitive.multiple_results else [results]
     if most is _Reads.TIME and any(map(_is_continuous, values)):
         found += [each for result in results for each in _facts_of(name, values, result)]
