@@ -10,6 +10,7 @@ import numpy as np
 import xarray as xr
 
 from jbayes.compiler import Compiled
+from jbayes.compiler.rewrites import REMOVING, REWRITES
 from jbayes.errors import ModelError
 from jbayes.graph import Random
 from jbayes.graph.evaluate import before_sampling
@@ -38,6 +39,12 @@ def snapshot_of(run: Mapping[str, Any]) -> Snapshot:
     chains, count = draws.x.shape[:2]
     about = {key: run[key] for key in ("status", "device", "seconds", "objective", "figures")}
     return Snapshot(**about, draws=draws, progress=(Progress("saved", count, count),) * chains)
+
+
+def switched_off(record: Mapping[str, Any]) -> list[str]:
+    """The rewrites that the saved run did without. A file that does not say has every position."""
+    names = record.get("without", [*record["options"]["without"], *REMOVING])
+    return [name for name in names if name in REWRITES]
 
 
 def restore(
@@ -85,7 +92,9 @@ def _reproduces(compiled: Compiled, draws: Draws, named: Named) -> bool:
     picks, chosen = evenly_spaced(draws, _CHECKED_DRAWS)
     few = Posterior(compiled, chosen, 0)
     masks = [(site.random, site.sampled) for site in compiled.plan.sites]
-    for held, mask in masks + [(each.random, each.entries) for each in compiled.plan.metropolis]:
+    masks += [(latent.random, latent.entries) for latent in compiled.plan.metropolis]
+    masks += [(random, None) for random in compiled.plan.swept]
+    for held, mask in masks:
         name, sampled = held.name, slice(None) if mask is None else mask[~held.known]
         random = compiled.graph.variables[name].node
         assert isinstance(random, Random)
@@ -119,8 +128,7 @@ def _located(compiled: Compiled, named: Named, earlier: Draws) -> Draws:
 
 def _in_new_coordinates(compiled: Compiled, draws: Draws) -> Draws:
     """The draws with the log density of their positions, and their former kinetic energy."""
-    states = compiled.states(draws.x, draws.z, draws.centring)
-    lp = np.concatenate([compiled.fast(state) for state in states]).reshape(draws.x.shape[:2])
+    lp = compiled.log_density(draws.x, draws.z, draws.centring)
     energy = draws.stats["energy"] + draws.stats["lp"] - lp
     return replace(draws, stats={**draws.stats, "lp": lp, "energy": energy})
 

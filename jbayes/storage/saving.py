@@ -54,6 +54,7 @@ def save(
         "name": name,
         "passed": sorted(BUILT_INS & compiled.graph.notebook.keys()),
         "lengths": compiled.graph.lengths,
+        "without": list(compiled.without),
         "sampler": saved.STATE_VERSION,
         "sizes": [compiled.size, compiled.discrete_size],
         "state": state,
