@@ -13,19 +13,19 @@ from jbayes.errors import ModelError, Span, did_you_mean
 from jbayes.graph.axes import Axes, Axis, describe, join, same_axis, same_rows
 from jbayes.graph.evaluate import with_unknown_arguments
 from jbayes.graph.nodes import Dist, Input, Node, Random, ancestors, head, tail
-from jbayes.graph.ops import free_axes, moved, repeated
+from jbayes.graph.ops import axes_to_match, moved, repeated
 from jbayes.language import links
 from jbayes.language.arguments import bind
 from jbayes.language.conversions import whole_number
 from jbayes.language.grouping import between_levels, per_level
 from jbayes.language.maps import read_map
 from jbayes.language.protocols import Reads
-from jbayes.language.sequences import by_entry, by_lag, row_by_row, series_of
+from jbayes.language.sequences import by_entry, by_lag, row_by_row
+from jbayes.language.series import read_series
 from jbayes.language.shorthands import SHORTHANDS
 from jbayes.language.syntax import dotted, names_in, span_of, text_of
 from jbayes.language.undefined import or_no_column
 from jbayes.library.distributions import DISTRIBUTIONS, Choice, Distribution, Param
-from jbayes.library.distributions.autoregression import AR
 
 _ELSEWHERE = {
     "Gaussian": "Normal", "N": "Normal", "dnorm": "Normal", "MultivariateNormal": "MvNormal",
@@ -36,11 +36,7 @@ _ELSEWHERE = {
     "OrderedProbit": "Categorical([invprobit(c[0] - eta), ..., 1 - invprobit(c[-1] - eta)])",
     "ChiSquared": "Gamma(nu / 2, 1 / 2)", "Wishart": "LKJCholesky", "LKJCorr": "LKJCholesky",
 }  # fmt: skip
-_IN_LOG_SPACE = {
-    "logit_p": links.logit_of,
-    "logit_p_zero": links.logit_of,
-    "log_mu": links.log_of,
-}
+_IN_LOG_SPACE = {"logit_p": links.logit_of, "logit_p_zero": links.logit_of, "log_mu": links.log_of}
 
 
 def read_distribution(read: Reads, tree: ast.expr, axes: Axes, components: bool = False) -> Dist:
@@ -117,14 +113,15 @@ def _family(
             value = arguments[spelling] = repeated(value, head(value.axes, 1) + event)
         for item in _listed(value):
             if isinstance(item, Node):
-                loops.append(head(free_axes(item), cores[spelling]))
+                loops.append(head(axes_to_match(item), cores[spelling]))
                 nodes.append(item)
             elif isinstance(item, Dist):
                 loops.append(head(item.axes, cores[spelling]))
                 nodes += [leaf for leaf, _ in item.leaves()]
     # Earlier releases let a walk follow its rows whatever their dates, and their fits must open.
-    if order or family is AR:
-        arguments["along"] = series_of(read, event[0], order.get("by"), order.get("along"), span)
+    if order or family.stepwise:
+        previous = read_series(read, event[0], order.get("by"), order.get("along"), span)
+        arguments["along"] = previous.series
         words += [f"{written}={text_of(tree)}" for written, tree in order.items()]
     dist = Dist(
         family=family,
@@ -243,11 +240,8 @@ def _by_row(read: Reads, node: Node, axes: Axes, own_event: bool) -> bool:
 def _in_log_space(spelling: str, param: Param, value: Any) -> tuple[str, Any]:
     """`logit_p=x` for `p=invlogit(x)`, and the like: exact where the probability would round."""
     for other in param.others if spelling == param.name else ():
-        undo = (
-            links.log_weights_of
-            if param.core and other.startswith("logit")
-            else _IN_LOG_SPACE.get(other)
-        )
+        weights = param.core and other.startswith("logit")
+        undo = links.log_weights_of if weights else _IN_LOG_SPACE.get(other)
         if undo and (undone := undo(value)):
             return other, undone
     return spelling, value
@@ -266,7 +260,8 @@ def _core_axes(arguments: dict[str, Any], params: dict[str, Param], span: Span) 
         elif letters[:1] in ("", "t"):
             continue
         else:
-            found = tail(free_axes(value) if isinstance(value, Node) else value.axes, len(letters))
+            own = axes_to_match(value) if isinstance(value, Node) else value.axes
+            found = tail(own, len(letters))
         for letter, axis in zip(letters, found, strict=False):
             if letter == "c":
                 letter, axis = "k", Axis(axis.size + 1)
@@ -295,10 +290,3 @@ def _event(
         remedy = "Declare its own axis last, as in `u[group, 2]`. Columns are observed together"
         remedy += " as `Y = stack([y1, y2], axis=1)`."
         raise ModelError(f"{cause} {found[0]}.", remedy, span) from error
-
-
-def require_cdf(dist: Dist) -> None:
-    """Refuse a distribution that has no cumulative distribution function."""
-    if not with_unknown_arguments(dist).has_cdf:
-        cause = "This distribution has no cumulative distribution function here."
-        raise ModelError(cause, "Choose another, or write the term out.", dist.span)

@@ -14,8 +14,10 @@ from jbayes.compiler.rewrites import REMOVING, REWRITES
 from jbayes.errors import ModelError
 from jbayes.graph import Random
 from jbayes.graph.evaluate import before_sampling
+from jbayes.graph.nodes import is_op
 from jbayes.inference import saved
 from jbayes.inference.method import Report
+from jbayes.library import primitives as prim
 from jbayes.posterior.draws import Posterior
 from jbayes.posterior.selection import evenly_spaced, stored
 from jbayes.snapshot import Draws, Progress, Snapshot
@@ -26,6 +28,9 @@ _CHECKED_DRAWS = 64
 """A change of coordinates shows in nearly every draw, so a sample of them is enough."""
 _LOCATED_VALUES = 4_000_000
 """Values that are turned into positions at once, which bounds the memory."""
+_ROUNDING, _SOLVER_ERROR = 1e-7, 1e-3
+"""The share by which a line may differ from its saved values. Another release's `ode` takes other
+steps, and precise data magnify their error."""
 
 
 def snapshot_of(run: Mapping[str, Any]) -> Snapshot:
@@ -72,8 +77,9 @@ def check_density(compiled: Compiled, run: Mapping[str, Any]) -> None:
     if shapes != {name: values.shape[1:] for name, values in witnesses.items()}:
         raise ModelError("The model's unknowns do not have the shapes that were saved.")
     found = terms(graph, witnesses)
+    share = _SOLVER_ERROR if any(is_op(node, prim.ODE) for node in graph.nodes) else _ROUNDING
     for name, (total, size) in run["terms"].items():
-        if name not in found or not np.all(np.abs(found[name][0] - total) <= 1e-7 * size + 1e-12):
+        if name not in found or not np.all(np.abs(found[name][0] - total) <= share * size + 1e-12):
             span = graph.variables[name].span if name in graph.variables else None
             raise ModelError(f"`{name}` no longer gives the values that were saved.", span=span)
 
@@ -85,7 +91,11 @@ def _reproduces(compiled: Compiled, draws: Draws, named: Named) -> bool:
         return False
     picks, chosen = evenly_spaced(draws, _CHECKED_DRAWS)
     few = Posterior(compiled, chosen, 0)
-    for name, sampled in _sampled_entries(compiled).items():
+    masks = [(site.random, site.sampled) for site in compiled.plan.sites]
+    masks += [(latent.random, latent.entries) for latent in compiled.plan.metropolis]
+    masks += [(random, None) for random in compiled.plan.swept]
+    for held, mask in masks:
+        name, sampled = held.name, slice(None) if mask is None else mask[~held.known]
         random = compiled.graph.variables[name].node
         assert isinstance(random, Random)
         unknown = np.flatnonzero(~random.known)
@@ -100,21 +110,10 @@ def _reproduces(compiled: Compiled, draws: Draws, named: Named) -> bool:
     return True
 
 
-def _sampled_entries(compiled: Compiled) -> dict[str, Any]:
-    """Which of each stored variable's unknown entries the sampler holds."""
-    masks = [(site.random, site.sampled) for site in compiled.plan.sites]
-    masks += [(latent.random, latent.entries) for latent in compiled.plan.metropolis]
-    masks += [(random, None) for random in compiled.plan.swept]
-    return {r.name: slice(None) if mask is None else mask[~r.known] for r, mask in masks}
-
-
 def _located(compiled: Compiled, named: Named, earlier: Draws) -> Draws:
     """Positions in this release's coordinates at which the unknowns have the saved values."""
     chains, count = earlier.x.shape[:2]
-    x, z = (
-        np.zeros((chains, count, compiled.size)),
-        np.zeros((chains, count, compiled.discrete_size)),
-    )
+    x, z = (np.zeros((chains, count, size)) for size in (compiled.size, compiled.discrete_size))
     randoms = [r for r in compiled.graph.randoms if r.name in named and r.name in stored(compiled)]
     step = max(1, _LOCATED_VALUES // (chains * max((r.size for r in randoms), default=1)))
     for start in range(0, count, step):
