@@ -66,7 +66,8 @@ class SparseCholesky:
     @staticmethod
     def log_det(tables: Sequence[Array]) -> Array:
         """NaN unless the matrix is positive definite."""
-        return sum(xp.sum(quick_log.log(table[:, 0]), axis=(0, 1)) for table in tables)
+        logs = (xp.where(t[:, 0] > 0, quick_log.log(t[:, 0]), np.nan) for t in tables)
+        return sum(xp.sum(each, axis=(0, 1)) for each in logs)
 
     @staticmethod
     def squares(tables: Sequence[Array]) -> Array:
