@@ -5,9 +5,10 @@ The other stages are imported where they are called, so that `import jbayes` sta
 
 from __future__ import annotations
 
+import contextlib
 import os
 import secrets
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -143,14 +144,20 @@ class Fit(BaseFit, Plots):
 
     def wait(self, timeout: float | None = None) -> Self:
         """Wait for the run to end, and return the fit or raise the run's error."""
-        has_dashboard = self._cell_identity and kernel()
-        silent = self.options.quiet or has_dashboard or headless()
-        waiting.block(self.run, None if silent else self.name, timeout)
+        self._block(timeout)
         if self._cache:
             self._cache.write()
         if error := self.snapshot.error:
             raise error
         return self
+
+    def _block(self, timeout: float | None = None) -> None:
+        has_dashboard = self._cell_identity and kernel()
+        waiting.block(self.run, None if self._silent or has_dashboard else self.name, timeout)
+
+    @property
+    def _silent(self) -> bool:
+        return self.options.quiet or headless()
 
     def _wait_for_draws(self) -> Fit:
         """Like `wait`, but a failure that left draws is only warned of."""
@@ -269,13 +276,21 @@ class Fit(BaseFit, Plots):
             )
         return posterior
 
+    @contextlib.contextmanager
+    def _working(self, what: str) -> Iterator[None]:
+        """Waits for the run, and then shows the progress of the block if it takes long."""
+        self._block()
+        with contextlib.nullcontext() if self._silent else waiting.working(f"{self.name}: {what}"):
+            yield
+
     def __getitem__(self, expression: str) -> xr.DataArray:
         """The (chain, draw, ...) values of a name, or of an expression such as `exp(b) - 1`."""
         if not isinstance(expression, str):
             raise TypeError(f'Index a fit by a name or an expression: {self.name}["beta"].')
         if expression not in self.graph.variables:
             self.graph.expression(expression)  # A mistake is refused before the wait.
-        return self.posterior.array(expression)
+        with self._working(expression):
+            return self.posterior.array(expression)
 
     if not TYPE_CHECKING:  # A type checker would take it to mean that any attribute exists.
 
@@ -305,25 +320,28 @@ class Fit(BaseFit, Plots):
         """Like `idata`, with the groups that `az.loo` and ArviZ's predictive plots need."""
         from jbayes.assessment import idata
 
-        groups = idata.groups(
-            self.posterior,
-            self.options.method,
-            var_names,
-            scored=log_likelihood,
-            prior=self.prior() if prior else None,
-            predicted=self.predict() if posterior_predictive else None,
-        )
+        with self._working("idata"):
+            groups = idata.groups(
+                self.posterior,
+                self.options.method,
+                var_names,
+                scored=log_likelihood,
+                prior=self.prior() if prior else None,
+                predicted=self.predict() if posterior_predictive else None,
+            )
         return idata.for_arviz(groups)
 
     def summary(self, var_names: Names = None, hdi_prob: float = 0.95) -> pd.DataFrame:
         """Mean, sd, HDI, Monte Carlo error, bulk and tail ESS and R-hat, a row for each entry."""
         from jbayes.assessment.summary import summarise
 
-        return summarise(self.posterior, var_names, self.options.method, hdi_prob)
+        with self._working("summary"):
+            return summarise(self.posterior, var_names, self.options.method, hdi_prob)
 
     def diagnose(self) -> list[str]:
         """The problems with this fit in plain words, each with what to try. Empty if none."""
-        return self._wait_for_draws().diagnose_so_far()
+        with self._working("diagnose"):
+            return self._wait_for_draws().diagnose_so_far()
 
     @property
     def elbo(self) -> float:
@@ -340,7 +358,8 @@ class Fit(BaseFit, Plots):
         known = predict.__kwdefaults__ or {}
         for name in options.keys() - known:
             raise hints.no_predict_option(name, known, self.graph.columns, self)
-        return predict(self.posterior, new, **options)
+        with self._working("predict"):
+            return predict(self.posterior, new, **options)
 
     def prior(self, /, **fixed: Any) -> xr.Dataset:
         """Draws of everything from the prior. Fixing parameters simulates from known values.
@@ -361,19 +380,22 @@ class Fit(BaseFit, Plots):
         """Leave-one-out cross-validation, by Pareto-smoothed importance sampling."""
         from jbayes.assessment.criteria import loo
 
-        return loo(self.posterior, var)
+        with self._working("loo"):
+            return loo(self.posterior, var)
 
     def waic(self, var: Names = None) -> Elpd:
         """The widely applicable information criterion, as an expected log predictive density."""
         from jbayes.assessment.criteria import waic
 
-        return waic(self.posterior, var)
+        with self._working("waic"):
+            return waic(self.posterior, var)
 
     def dic(self, var: Names = None) -> Dic:
         """The deviance information criterion."""
         from jbayes.assessment.criteria import dic
 
-        return dic(self.posterior, var)
+        with self._working("dic"):
+            return dic(self.posterior, var)
 
     def kfold(self, k: int = 10, var: Names = None) -> Elpd:
         """Cross-validation by refitting `k` times, for when `loo` is unreliable."""
@@ -384,19 +406,22 @@ class Fit(BaseFit, Plots):
         def refit(graph: Graph) -> Fit:
             return prepare(graph, options, self.name, urgent=True)._begin()
 
-        return kfold(self.posterior, refit, k, var)
+        with self._working("kfold"):
+            return kfold(self.posterior, refit, k, var)
 
     def evidence(self) -> Evidence:
         """The log marginal likelihood and its Monte Carlo error, by bridge sampling."""
         from jbayes.assessment.evidence import evidence
 
-        return evidence(self)
+        with self._working("evidence"):
+            return evidence(self)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one NetCDF file with the model, the draws and the data. `jbayes.load` reads it."""
         from jbayes.storage.saving import save
 
-        save(path, self._results, self._wait_for_draws().run.state, self.options, self.name)
+        with self._working("save"):
+            save(path, self._results, self._wait_for_draws().run.state, self.options, self.name)
 
     @property
     def model(self) -> Model:

@@ -16,6 +16,7 @@ from jbayes.assessment.datasets import DRAWS, Dimension, Labelled, datasets
 from jbayes.graph import Graph, Node, Variable
 from jbayes.posterior.likelihood import Observations, log_likelihood, observations
 from jbayes.posterior.selection import Selection, affordable, entries
+from jbayes.progress import walk
 
 if TYPE_CHECKING:
     from jbayes.posterior.draws import Posterior
@@ -37,11 +38,12 @@ def groups(
     """
     graph = posterior.graph
     names = [var_names] if isinstance(var_names, str) else var_names
-    chosen = [variable.name for variable in affordable(posterior)] if names is None else names
+    chosen = [variable.name for variable in affordable(posterior)] if names is None else list(names)
+    steps = walk(chosen, [posterior.node(name).size for name in chosen])
     stats = {"diverging": np.zeros(posterior.shape, bool), **posterior.draws.stats}
     observed, constant = _data(graph, scored or prior is not None or predicted is not None)
     found = {
-        "posterior": dict(_draws_of(posterior, name) for name in chosen),
+        "posterior": dict(_draws_of(posterior, name) for name in steps),
         "sample_stats": {name: Labelled(values.copy()) for name, values in stats.items()},
         "observed_data": observed,
         "constant_data": constant,

@@ -3,28 +3,25 @@
 from __future__ import annotations
 
 import math
-import weakref
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from jbayes.backend.threads import one_blas_thread
 from jbayes.errors import ModelError
 from jbayes.methods import METHODS
 from jbayes.posterior.selection import Selection, selections
-from jbayes.statistics.convergence import ess_bulk, ess_tail, mcse_mean, rhat
+from jbayes.progress import walk
+from jbayes.statistics import convergence
 
 if TYPE_CHECKING:
     from jbayes.posterior.draws import Posterior
 
-_VALUES_AT_ONCE = 8_000_000
-"""It bounds the memory that a summary takes: 64 MB, and a few copies for sorting."""
-_THREADED_VALUES = 200_000
-"""With fewer, starting threads costs more than they save."""
-# The summary, the diagnosis and the dashboard all ask for the same rows of the same draws.
-_tables: weakref.WeakKeyDictionary[Any, dict[Any, pd.DataFrame]] = weakref.WeakKeyDictionary()
+_VALUES_AT_ONCE = 25_000_000
+"""It bounds a summary's memory at 200 MB. Each slice may have to compute all the entries anew."""
 
 
 def summarise(
@@ -36,26 +33,28 @@ def summarise(
     """One row for each entry. The columns are those that mean something for the method."""
     if not 0 < hdi_prob < 1:
         raise ModelError(f"`hdi_prob` must be between 0 and 1, not {hdi_prob}.")
-    tables = [
-        rows(posterior, chosen, method, hdi_prob) for chosen in selections(posterior, var_names)
-    ]
+    chosen = selections(posterior, var_names)
+    steps = walk(chosen, [len(each.flat) for each in chosen])
+    tables = [rows(posterior, each, method, hdi_prob) for each in steps]
     return pd.concat(tables) if tables else statistics(np.empty((1, 1, 0)), method, hdi_prob)
 
 
 def rows(
     posterior: Posterior, chosen: Selection, method: str = "nuts", hdi_prob: float = 0.95
 ) -> pd.DataFrame:
-    """The summary of one selection, computed a slice of its entries at a time. Read only."""
-    known = _tables.setdefault(posterior, {})
-    key = (chosen.name, hash(chosen.flat.tobytes()), method, hdi_prob)
-    if key not in known:
-        slices = math.ceil(math.prod(posterior.shape) * len(chosen.flat) / _VALUES_AT_ONCE)
-        parts = [
-            statistics(unwrapped(posterior, chosen.node, flat), method, hdi_prob, chosen.labels)
-            for flat in np.array_split(chosen.flat, max(1, min(slices, len(chosen.flat))))
-        ]
-        known[key] = pd.concat(parts).set_axis(chosen.names())
-    return known[key]
+    """The summary of one selection, computed a slice of its entries at a time."""
+
+    def of_slice(flat: np.ndarray) -> pd.DataFrame:
+        key = ("summary", chosen.name, hash(flat.tobytes()), method, hdi_prob)
+        if key not in posterior.computed:
+            values = unwrapped(posterior, chosen.node, flat)
+            table = statistics(values, method, hdi_prob, chosen.labels)
+            posterior.computed[key] = table.set_axis(replace(chosen, flat=flat).names())
+        return posterior.computed[key]
+
+    count = math.ceil(math.prod(posterior.shape) * len(chosen.flat) / _VALUES_AT_ONCE)
+    slices = np.array_split(chosen.flat, max(1, min(count, len(chosen.flat))))
+    return pd.concat(list(map(of_slice, walk(slices))))
 
 
 def unwrapped(posterior: Posterior, node: Any, flat: np.ndarray) -> np.ndarray:
@@ -73,29 +72,24 @@ def statistics(
     values: np.ndarray, method: str, hdi_prob: float, labels: pd.Index | None = None
 ) -> pd.DataFrame:
     """The summary of (chain, draw, entry) values."""
-    values = np.asarray(values, dtype=float)
-    pooled = values.reshape(math.prod(values.shape[:2]), -1 if values.size else 0)
-    with np.errstate(all="ignore"):
-        columns: dict[str, Any] = {"mean": pooled.mean(axis=0)}
-        if not METHODS[method].mode:
-            tail = 100 * (1 - hdi_prob) / 2
-            columns["sd"] = np.sqrt(((pooled - columns["mean"]) ** 2).sum(0) / (len(pooled) - 1))
-            columns[f"hdi_{tail:.4g}%"], columns[f"hdi_{100 - tail:.4g}%"] = hdi(pooled, hdi_prob)
-    if METHODS[method].chains:
-        columns |= _convergence(values)
+    traits, tail = METHODS[method], 100 * (1 - hdi_prob) / 2
+    names = ["mean"] if traits.mode else ["mean", "sd", f"hdi_{tail:.4g}%", f"hdi_{100 - tail:.4g}%"]
+    names += convergence.FIGURES if traits.chains else ()
+
+    def describe(batch: np.ndarray) -> list[np.ndarray]:
+        pooled = batch.reshape(len(batch), math.prod(batch.shape[1:]))
+        found = [pooled.mean(axis=1)]
+        if not traits.mode:
+            centred = pooled - found[0][:, None]
+            found += [np.sqrt(np.vecdot(centred, centred) / (pooled.shape[1] - 1))]
+            found += hdi(pooled.T, hdi_prob)
+        return found + convergence.figures(batch) if traits.chains else found
+
+    with one_blas_thread():
+        table = pd.DataFrame(convergence.by_entry(describe, values).T, columns=names)
     if labels is not None:
-        columns["most_probable"] = [_most_probable(entry, labels) for entry in pooled.T]
-    return pd.DataFrame(columns)
-
-
-def _convergence(values: np.ndarray) -> dict[str, np.ndarray]:
-    figures = {"mcse_mean": mcse_mean, "ess_bulk": ess_bulk, "ess_tail": ess_tail, "r_hat": rhat}
-    # NumPy sorts and transforms without the GIL. The pool starts no thread until it is used.
-    with ThreadPoolExecutor() as pool:
-        each: Any = pool.map if values.size > _THREADED_VALUES else map
-        return dict(
-            zip(figures, each(lambda figure: figure(values), figures.values()), strict=True)
-        )
+        table["most_probable"] = [_most_probable(entry.ravel(), labels) for entry in values.T]
+    return table
 
 
 def hdi(pooled: np.ndarray, mass: float) -> tuple[np.ndarray, np.ndarray]:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
@@ -21,6 +22,7 @@ from jbayes.graph.ops import constant, density
 from jbayes.graph.rows import first_rows
 from jbayes.posterior.block import BaseBlock, Block, block_length, width_of
 from jbayes.posterior.unknowns import Unknowns
+from jbayes.progress import walk
 from jbayes.snapshot import Draws
 
 if TYPE_CHECKING:
@@ -44,9 +46,9 @@ class Quantities(ABC, Generic[B]):
     def blocks(self, nodes: Sequence[Node] | None = None, width: int = 0) -> Iterator[B]:
         """All the draws, in blocks that are small enough for these nodes, or for any."""
         length = block_length(max(width, self._widest() if nodes is None else width_of(nodes)))
-        for chain in range(self.shape[0]):
-            for start in range(0, self.shape[1], length):
-                yield self.block(chain, slice(start, min(start + length, self.shape[1])))
+        chains, draws = self.shape
+        for chain, start in walk(itertools.product(range(chains), range(0, draws, length))):
+            yield self.block(chain, slice(start, min(start + length, draws)))
 
     def _widest(self) -> int:
         return width_of(self.graph.nodes)
@@ -63,6 +65,8 @@ class Quantities(ABC, Generic[B]):
             value = node.value if entries is None else node.value.flat[entries]
             return np.broadcast_to(value, self.shape + shape).copy()
         flat = None if entries is None else np.asarray(entries, dtype=int)
+        if flat is not None and len(flat) == node.size and (np.diff(flat) == 1).all():
+            return self.values(node).reshape(self.shape + shape)
         if flat is not None and node.ndim and not isinstance(node, Random):
             rows, places = np.unique(
                 flat // (inner := node.size // node.shape[0]), return_inverse=True
@@ -88,6 +92,9 @@ class Posterior(Quantities[Block]):
         super().__init__(compiled.graph, draws.x.shape[:2], seed)
         self.compiled, self.draws = compiled, draws
         self.unknowns = Unknowns(compiled)
+        self.computed: dict[Hashable, Any] = {}
+        """Finished parts of summaries and criteria. The views and the diagnosis ask for the same
+        ones, and a call that was interrupted goes on from them."""
 
     def block(self, chain: int, draws: slice) -> Block:
         return Block(self, chain, draws)

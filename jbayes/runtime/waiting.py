@@ -1,14 +1,19 @@
-"""Waiting for a run: with a text progress bar, and never on behalf of Tab completion."""
+"""Waiting under a text progress bar: for a run, or for what is computed from its draws."""
 
 from __future__ import annotations
 
 import asyncio
+import contextlib
+import contextvars
 import sys
+import threading
 import time
 import traceback
 import warnings
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+from jbayes import progress
 from jbayes.snapshot import Snapshot
 
 if TYPE_CHECKING:
@@ -19,7 +24,10 @@ _POLL_SECONDS, _AWAIT_SECONDS = 0.1, 0.02
 """Between two looks at a run. `await` looks more often, since the end does not wake it."""
 _LOG_SECONDS = 10
 """Between two redraws of a bar in a log file, which keeps them all."""
-_BAR = "{desc} {percentage:3.0f}%|{bar}| {n}/{total} [{elapsed}<{remaining}{postfix}]"
+_PATIENT_SECONDS = 2
+"""Work that ends sooner shows no bar."""
+_RUN_BAR = "{desc} {percentage:3.0f}%|{bar}| {n}/{total} [{elapsed}<{remaining}{postfix}]"
+_WORK_BAR = "{desc} {percentage:3.0f}%|{bar}| [{elapsed}]"
 
 
 def block(run: Run, title: str | None = None, timeout: float | None = None) -> None:
@@ -32,19 +40,50 @@ def block(run: Run, title: str | None = None, timeout: float | None = None) -> N
         raise AttributeError("The run has not ended.")
     bar, deadline = None, time.monotonic() + (float("inf") if timeout is None else timeout)
     try:
-        bar = _TextBar(title) if title else None
+        bar = _text_bar(title, _RUN_BAR) if title else None
         while run.snapshot.active:
             if time.monotonic() >= deadline:
                 raise TimeoutError(f"The run is still {run.snapshot.status} after {timeout} s.")
-            if bar:
-                bar.show(run.snapshot)
+            if bar is not None:
+                _show(bar, title, run.snapshot)
             run.join(_POLL_SECONDS)
     except KeyboardInterrupt:
         run.stop()
         raise
     finally:
-        if bar:
-            bar.close(run.snapshot)
+        if bar is not None:
+            _show(bar, title, run.snapshot)
+            bar.close()
+
+
+@contextlib.contextmanager
+def working(title: str) -> Iterator[None]:
+    """Shows how far this thread's walks have come, if the block lasts long enough for that.
+
+    Another thread draws the bar, so that it also appears during one long call to a library.
+    """
+    ended = threading.Event()
+
+    def draw(share: progress.Share) -> None:
+        if ended.wait(_PATIENT_SECONDS):
+            return
+        with _text_bar(title, _WORK_BAR, leave=False, initial=share.done) as bar:
+            bar.start_t -= _PATIENT_SECONDS
+            while not ended.wait(_POLL_SECONDS):
+                bar.update(min(share.done, 1.0) - bar.n)
+
+    with progress.watching() as share:
+        if share is None:
+            yield
+            return
+        # In a notebook the context says which cell a thread's output belongs to.
+        thread = threading.Thread(target=contextvars.copy_context().run, args=(draw, share))
+        try:
+            thread.start()
+            yield
+        finally:
+            ended.set()
+            thread.join()
 
 
 async def yield_until_ended(run: Run) -> None:
@@ -67,29 +106,23 @@ def warn_of_failure(snapshot: Snapshot, name: str) -> None:
     )
 
 
-class _TextBar:
-    """One bar for all the chains, on standard error."""
+def _text_bar(title: str, layout: str, **settings: Any) -> Any:
+    """A bar on standard error."""
+    from tqdm import tqdm
 
-    def __init__(self, title: str) -> None:
-        from tqdm import tqdm
+    class Bar(tqdm):
+        monitor_interval = 0  # Otherwise tqdm leaves a thread behind.
 
-        class Bar(tqdm):
-            monitor_interval = 0  # Otherwise tqdm leaves a thread behind.
+    pause = _POLL_SECONDS if sys.stderr.isatty() or "ipykernel" in sys.modules else _LOG_SECONDS
+    return Bar(desc=title, total=1, bar_format=layout, mininterval=pause, miniters=0, **settings)
 
-        watched = sys.stderr.isatty() or "ipykernel" in sys.modules
-        pause = _POLL_SECONDS if watched else _LOG_SECONDS
-        self._title = title
-        self._bar: Any = Bar(desc=title, total=1, bar_format=_BAR, mininterval=pause, miniters=0)
 
-    def show(self, snapshot: Snapshot) -> None:
-        chains = snapshot.progress
-        phase = chains[0].phase if chains and snapshot.status == "running" else snapshot.status
-        self._bar.set_description_str(f"{self._title}: {phase}", refresh=False)
-        if divergences := sum(chain.divergences for chain in chains):
-            self._bar.set_postfix_str(f"{divergences} divergent", refresh=False)
-        self._bar.total = max(1, sum(chain.total for chain in chains))
-        self._bar.update(sum(chain.done for chain in chains) - self._bar.n)
-
-    def close(self, snapshot: Snapshot) -> None:
-        self.show(snapshot)
-        self._bar.close()
+def _show(bar: Any, title: str | None, snapshot: Snapshot) -> None:
+    """One bar stands for all the chains."""
+    chains = snapshot.progress
+    phase = chains[0].phase if chains and snapshot.status == "running" else snapshot.status
+    bar.set_description_str(f"{title}: {phase}", refresh=False)
+    if divergences := sum(chain.divergences for chain in chains):
+        bar.set_postfix_str(f"{divergences} divergent", refresh=False)
+    bar.total = max(1, sum(chain.total for chain in chains))
+    bar.update(sum(chain.done for chain in chains) - bar.n)
