@@ -173,10 +173,10 @@ def _lag() -> float:
 def _draws_needed(values: np.ndarray) -> int:
     """As many as there are if they suffice, or if the chains are clearly not mixing."""
     have, values = values.shape[1], values[..., convergence.suspects(values)]
-    ess = np.fmin(convergence.ess_bulk(values), convergence.ess_tail(values))
+    _, bulk, tail, rhat = convergence.by_entry(convergence.figures, values)
     # R-hat's excess over 1 falls as 1 / draws.
-    excess = (convergence.rhat(values) - 1) / (convergence.MOST_RHAT - 1)
-    short = np.fmax(convergence.LEAST_ESS / ess, excess)
+    excess = (rhat - 1) / (convergence.MOST_RHAT - 1)
+    short = np.fmax(convergence.LEAST_ESS / np.fmin(bulk, tail), excess)
     factor = np.fmax.reduce(short, initial=0)
     if factor <= 1 or (have > DRAWS and have * factor > _HOPELESS * MOST_DRAWS):
         return have
