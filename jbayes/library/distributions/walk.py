@@ -146,14 +146,25 @@ class GaussianRandomWalk(Sequential):
         return xp.sum(self._each(self.runs.arranged(x), self.runs.arranged(known)), axis=-1)
 
     def given_others(self, x: np.ndarray, known: np.ndarray) -> np.ndarray:
-        """The log density of each `known` entry given all the other known ones."""
-        runs = self.runs
-        x, known = runs.arranged(x), runs.arranged(known)
-        after = np.where(np.roll(runs.opens, -1), -1, np.roll(self._nearest(known)[1], -1))
-        each, odd = self._each(x, known), np.cumsum(known) % 2 == 1
-        # To leave an entry out changes only the next one's term, so every other one goes at once.
-        without = np.where(odd, self._each(x, known & odd), self._each(x, known & ~odd))
-        return runs.restored(each + np.where(after < 0, 0.0, _take(each - without, after)))
+        """The log density of each entry given the other `known` ones, on a Brownian bridge."""
+        runs, known = self.runs, self.runs.arranged(known)
+        if not isinstance(self.start, Normal):
+            raise ModelError(
+                "To leave out a walk's first entry needs a Normal `init_dist`.",
+                "Use `init_dist=Normal(...)`.",
+            )
+        before, after = self._nearest(known)
+        before = np.where(runs.opens, -1, np.roll(before, 1))
+        after = np.where(np.roll(runs.opens, -1), -1, np.roll(after, -1))
+        x = runs.arranged(x) - self._arranged_mean()
+        clock = self._so_far(np.square(self._sd))  # The variance since the first entry.
+        rise = x - np.where(before < 0, 0.0, x.take(before, -1))
+        origin = -np.square(runs.spread(self.start.sigma))
+        since = clock - np.where(before < 0, origin, clock.take(before, -1))
+        pull = 1 / np.where(after < 0, np.inf, clock.take(after, -1) - clock)
+        precision = 1 / since + pull
+        slope = rise / since + (x - x.take(after, -1)) * pull
+        return runs.restored(0.5 * (np.log(precision) - slope**2 / precision) - LOG_ROOT_2PI)
 
     def _each(self, x: Array, known: np.ndarray) -> Array:
         """The log density of each known entry given the known ones before it, and 0 for others."""
