@@ -14,6 +14,7 @@ import numpy as np
 
 from jbayes.backend.gradients import Gradients
 from jbayes.inference.approximate.gaussian import Gaussian
+from jbayes.progress import walk
 from jbayes.snapshot import Draws
 from jbayes.statistics.convergence import ess_bulk, mcse_mean
 from jbayes.target import Target
@@ -26,7 +27,9 @@ _MOST_DENSE = 1500
 
 def bridge(target: Target, draws: Draws, rng: np.random.Generator) -> tuple[float, float]:
     """The log of the density's integral, and the Monte Carlo error of that."""
-    evaluate = Gradients.of(target.density(), target.cost, target.size)
+    evaluate = Gradients.of(
+        target.density(), target.cost, target.size, each=lambda call, at: map(call, walk(at))
+    )
 
     def density(x: np.ndarray, z: np.ndarray) -> np.ndarray:
         return np.nan_to_num(evaluate(x, z, draws.centring)[0], nan=-np.inf, neginf=-np.inf)
@@ -46,13 +49,14 @@ def bridge(target: Target, draws: Draws, rng: np.random.Generator) -> tuple[floa
 
     def log_ratio(x: np.ndarray, z: np.ndarray) -> np.ndarray:
         noise = np.linalg.solve(q.root, (x - q.mean).T).T if q.dense else (x - q.mean) / q.root
-        mirrored = np.logaddexp(density(x, z), density(2 * q.mean - x, z)) - math.log(2)
+        mirrored = np.logaddexp(*(density(x, z) for x in walk([x, 2 * q.mean - x]))) - math.log(2)
         return mirrored - _student(noise, freedom) + q.log_volume() - _log_frequency(z, z0)
 
     stretch = np.sqrt(freedom / rng.chisquare(freedom, (len(x), 1)))
     x1 = q.place(stretch * rng.standard_normal(x.shape))
     z1 = np.take_along_axis(z0, rng.integers(len(z0), size=z.shape), axis=0)
-    return _solve(log_ratio(x, z).reshape(chains, -1), log_ratio(x1, z1))
+    own, proposed = (log_ratio(*points) for points in walk([(x, z), (x1, z1)]))
+    return _solve(own.reshape(chains, -1), proposed)
 
 
 def _student(noise: np.ndarray, freedom: int) -> np.ndarray:

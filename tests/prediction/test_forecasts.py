@@ -254,6 +254,7 @@ def test_a_long_chain_is_scored_in_one_pass(known, monkeypatch):
     source = "m ~ Normal(0, 1); z[len(y)] ~ Markov([[0.9, 0.1], [0.3, 0.7]]); y ~ Normal(m * z, 1)"
     fit = known(source, {"y": np.r_[Y, GAP, Y]}, shape=(2, 100), m=1)
     whole = loo(fit).pointwise
+    fit.computed.clear()
     monkeypatch.setattr("jbayes.posterior.likelihood._FETCHED", 50)
     monkeypatch.setattr(fit, "log_likelihood", Mock(wraps=fit.log_likelihood))
     np.testing.assert_allclose(loo(fit).pointwise, whole)
