@@ -376,19 +376,22 @@ class Fit(BaseFit, Plots):
         graph = for_prior(self.graph, given.seed or 0, fixed)
         return prior(graph, given.draws or _PRIOR_DRAWS, given.seed or 0, fixed)
 
-    def loo(self, var: Names = None) -> Elpd:
-        """Leave-one-out cross-validation, by Pareto-smoothed importance sampling."""
+    def loo(self, var: Names = None, subsample: bool = True) -> Elpd:
+        """Leave-one-out cross-validation, by Pareto-smoothed importance sampling.
+
+        Of over 100,000 observations, a sample is scored, unless `subsample` is false.
+        """
         from jbayes.assessment.criteria import loo
 
         with self._working("loo"):
-            return loo(self.posterior, var)
+            return loo(self.posterior, var, subsample)
 
-    def waic(self, var: Names = None) -> Elpd:
+    def waic(self, var: Names = None, subsample: bool = True) -> Elpd:
         """The widely applicable information criterion, as an expected log predictive density."""
         from jbayes.assessment.criteria import waic
 
         with self._working("waic"):
-            return waic(self.posterior, var)
+            return waic(self.posterior, var, subsample)
 
     def dic(self, var: Names = None) -> Dic:
         """The deviance information criterion."""

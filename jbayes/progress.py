@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TypeVar
@@ -44,7 +44,7 @@ def watching() -> Iterator[Share | None]:
         del _this_thread.share
 
 
-def walk(items: Iterable[T], costs: Sequence[float] | None = None) -> Iterator[T]:
+def walk(items: Iterable[T], costs: Sequence[float] | None = None) -> Generator[T, None, None]:
     """The items as steps of the work: equal ones, or else with these `costs`, and then lazily."""
     if costs is None:
         items = list(items)
@@ -63,6 +63,14 @@ def walk(items: Iterable[T], costs: Sequence[float] | None = None) -> Iterator[T
             share.done = max(share.done, start)
     finally:
         share.step = outer
+
+
+@contextlib.contextmanager
+def stages(costs: Sequence[float]) -> Iterator[Callable[[], object]]:
+    """A walk through a block of code, which calls the result between two of its stages."""
+    with contextlib.closing(walk(costs, costs)) as steps:
+        next(steps)
+        yield steps.__next__
 
 
 def in_parallel(function: Callable[[T], U], items: Sequence[T]) -> list[U]:

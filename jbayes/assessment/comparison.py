@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 CRITERIA = ("loo", "waic", "dic", "kfold", "evidence")
 _READINGS = ((100, "extreme"), (30, "very strong"), (10, "strong"), (3, "moderate"), (1, "weak"))
 """Jeffreys' bands."""
+_CLEAR = 4
+"""So many errors of subsampling leave no doubt of a difference's sign."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -68,7 +70,12 @@ def bayes_factor(a: Fitted, b: Fitted) -> BayesFactor:
 
 
 def compare(
-    *fits: Any, by: str = "loo", prior: Any = None, var: Names = None, **named: Any
+    *fits: Any,
+    by: str = "loo",
+    prior: Any = None,
+    var: Names = None,
+    subsample: bool = True,
+    **named: Any,
 ) -> pd.DataFrame:
     """A table of fits, best first: `compare(pooled=fit1, partial=fit2, by="loo")`.
 
@@ -84,7 +91,11 @@ def compare(
     if by == "evidence" and var is not None:
         raise ModelError("The evidence is of all the observed data, so it takes no `var`.")
     require_same(_graphs(every), var, covariates=by == "evidence")
-    table = _by_evidence(every, prior) if by == "evidence" else _by_prediction(every, by, var)
+    table = (
+        _by_evidence(every, prior)
+        if by == "evidence"
+        else _by_prediction(every, by, var, subsample)
+    )
     table = table.sort_values(table.columns[0], ascending=by == "dic", kind="stable")
     table.attrs["by"] = by
     return table.rename_axis("fit")
@@ -97,7 +108,11 @@ def average(*fits: Any, new: Any = None, **options: Any) -> xr.Dataset:
     """
     import xarray as xr
 
-    named = {name: fit for name, fit in options.items() if name not in ("by", "prior", "var")}
+    named = {
+        name: fit
+        for name, fit in options.items()
+        if name not in ("by", "prior", "var", "subsample")
+    }
     every = _named(fits, named)
     weights = compare(*fits, **options)["weight"][list(every)]
     total = max(math.prod(fit.posterior.shape) for fit in every.values())
@@ -157,26 +172,38 @@ def _each(fits: Mapping[str, Fitted], by: str, **options: Any) -> list[Any]:
     return results
 
 
-def _by_prediction(fits: Mapping[str, Fitted], by: str, var: Names) -> pd.DataFrame:
-    results = _each(fits, by, var=var)
+def _by_prediction(
+    fits: Mapping[str, Fitted], by: str, var: Names, subsample: bool
+) -> pd.DataFrame:
+    options = {"subsample": subsample} if by in ("loo", "waic") else {}
+    results = _each(fits, by, var=var, **options)
     points = np.array([result.pointwise for result in results])
     elpd = points / -2 if by == "dic" else points
+    errors = np.array([() if by == "dic" else result.errors for result in results])
+    best = np.argmax(elpd.sum(axis=1))
     with np.errstate(invalid="ignore"):
-        differences = points - points[np.argmax(elpd.sum(axis=1))]
+        differences = points - points[best]
+        subsampling = np.linalg.norm(errors - errors[best], axis=1)
+    own = np.array(list(map(error_of_sum, differences)))
+    # Past both, the sample decides the order and the weights as much as the data do.
+    unclear = (subsampling > own) & (abs(differences.sum(axis=1)) < _CLEAR * subsampling)
     columns = {
         "dic" if by == "dic" else "elpd": points.sum(axis=1),
         "se": [result.se for result in results],
         "difference": differences.sum(axis=1),
-        "difference_se": list(map(error_of_sum, differences)),
+        "difference_se": np.hypot(own, subsampling),
+        **({"subsampling_se": subsampling} if errors.size else {}),
         "p": [result.p_d if by == "dic" else result.p for result in results],
         "weight": _stacking(elpd),
-        "warning": list(map(_warning, fits.values(), results)),
+        "warning": list(map(_warning, fits.values(), results, unclear)),
     }
     return pd.DataFrame(columns, list(fits))
 
 
-def _warning(fit: Fitted, result: Elpd | Dic) -> str:
+def _warning(fit: Fitted, result: Elpd | Dic, unclear: bool) -> str:
     doubts = [f"This fit {reason}."] if (reason := doubt(fit)) else []
+    if unclear:
+        doubts.append("The subsample cannot tell it from the best. Pass `subsample=False`.")
     return " ".join([*doubts, *result.warnings])
 
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,13 +14,15 @@ import pandas as pd
 
 from jbayes.assessment.deviance import deviances
 from jbayes.assessment.fitted import Fitted
+from jbayes.assessment.subsample import Scores, scores
 from jbayes.assessment.trust import doubt
 from jbayes.errors import ModelError, listing
 from jbayes.graph.axes import where_in
 from jbayes.graph.masses import deciding
 from jbayes.graph.nodes import causes, randoms_in
 from jbayes.library.distributions import FixedMeasure
-from jbayes.posterior.likelihood import Names, Observations, observations
+from jbayes.posterior.likelihood import Names, Observations, Score, observations
+from jbayes.progress import stages, walk
 from jbayes.statistics import pareto
 from jbayes.statistics.pareto import log_mean_exp
 
@@ -45,6 +48,8 @@ class Elpd:
     pareto_k: pd.Series | None = None
     warnings: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    errors: np.ndarray = field(default_factory=lambda: np.empty(0))
+    """What each of the randomly chosen observations adds to `subsampling_se`, if there are any."""
 
     @property
     def elpd(self) -> float:
@@ -52,7 +57,13 @@ class Elpd:
 
     @property
     def se(self) -> float:
-        return error_of_sum(self.pointwise.to_numpy())
+        """The standard error, `subsampling_se` included."""
+        return math.hypot(error_of_sum(self.pointwise.to_numpy()), self.subsampling_se)
+
+    @property
+    def subsampling_se(self) -> float:
+        """The error from scoring only a sample of the observations exactly, or 0."""
+        return float(np.linalg.norm(self.errors))
 
     def __repr__(self) -> str:
         figures = f"elpd {self.elpd:,.1f} ± {self.se:,.1f}, {self.p:,.1f} effective parameters"
@@ -88,31 +99,57 @@ def error_of_sum(values: np.ndarray) -> float:
         return float(np.sqrt(len(values) * values.var())) if len(values) > 1 else math.nan
 
 
-def loo(posterior: Posterior, var: Names = None) -> Elpd:
+def loo(posterior: Posterior, var: Names = None, subsample: bool = True) -> Elpd:
     """Leave-one-out cross-validation by Pareto-smoothed importance sampling."""
-
-    def score(values: np.ndarray) -> list[np.ndarray]:
-        weights, k = pareto.smooth(-values)
-        return [log_mean_exp(values + weights) - log_mean_exp(weights), k]
-
-    scored, (elpd, k, fitted) = _by_point(posterior, var, score)
-    limit = min(1 - 1 / math.log10(math.prod(posterior.shape)), pareto.MOST_K)
-    warnings = _flagged(scored, k, limit, "Pareto k", "LOO is unreliable there. Use `kfold`.")
-    warnings += _ruling_out(posterior, scored)
-    p = float(np.sum(fitted - elpd))
-    return Elpd(
-        "LOO", _labelled(scored, elpd), p, _labelled(scored, k), warnings, _notes(posterior, scored)
-    )
+    limit = min(1 - 1 / math.log10(max(math.prod(posterior.shape), 2)), pareto.MOST_K)
+    warning = "Pareto k", "LOO is unreliable there. Use `kfold`."
+    return _estimate("LOO", posterior, var, subsample, _loo, limit, *warning)
 
 
-def waic(posterior: Posterior, var: Names = None) -> Elpd:
+def waic(posterior: Posterior, var: Names = None, subsample: bool = True) -> Elpd:
     """The widely applicable information criterion, on the scale of `loo`."""
-    scored, (spread, fitted) = _by_point(posterior, var, lambda v: [v.var(axis=1, ddof=1)])
-    what, advice = "The variance of the log-likelihood", "WAIC is unreliable there. Use `loo`."
-    warnings = _flagged(scored, spread, MOST_WAIC_VARIANCE, what, advice)
-    warnings += _ruling_out(posterior, scored)
-    pointwise, notes = _labelled(scored, fitted - spread), _notes(posterior, scored)
-    return Elpd("WAIC", pointwise, float(spread.sum()), None, warnings, notes)
+    warning = "The variance of the log-likelihood", "WAIC is unreliable there. Use `loo`."
+    found = _estimate("WAIC", posterior, var, subsample, _waic, MOST_WAIC_VARIANCE, *warning)
+    return replace(found, pareto_k=None)
+
+
+def _loo(values: np.ndarray) -> list[np.ndarray]:
+    weights, k = pareto.smooth(-values)
+    elpd = log_mean_exp(values + weights) - log_mean_exp(weights)
+    return [elpd, log_mean_exp(values) - elpd, k]
+
+
+def _waic(values: np.ndarray) -> list[np.ndarray]:
+    spread = values.var(axis=1, ddof=1)
+    return [log_mean_exp(values) - spread, spread, spread]
+
+
+def _fitted(values: np.ndarray) -> list[np.ndarray]:
+    return [log_mean_exp(values)]
+
+
+def _estimate(
+    criterion: str,
+    posterior: Posterior,
+    var: Names,
+    subsample: bool,
+    score: Score,
+    limit: float,
+    what: str,
+    advice: str,
+) -> Elpd:
+    """`score` gives each point's elpd, its effective parameters, and a figure held to `limit`."""
+    scored = _enough(posterior, var)
+    (elpd, p, figure), exact, errors = _by_point(posterior, scored, score, subsample)
+    figure, notes = np.where(exact, figure, np.nan), _notes(posterior, scored)
+    warnings = _flagged(scored, figure, limit, what, advice) + _ruling_out(posterior, scored)
+    if not exact.all():
+        notes += (
+            f"{exact.sum():,} observations were scored exactly and the others approximated, which"
+            f" adds an error of {np.linalg.norm(errors):.2g}. `subsample=False` scores them all.",
+        )
+    pointwise, figures = _labelled(scored, elpd), _labelled(scored, figure)
+    return Elpd(criterion, pointwise, float(p.sum()), figures, warnings, notes, errors)
 
 
 def dic(posterior: Posterior, var: Names = None) -> Dic:
@@ -130,26 +167,28 @@ def kfold(
     """Cross-validation by `k` refits. The folds depend on the data alone, so fits share them."""
     if not isinstance(k, numbers.Integral) or k < 2:
         raise ModelError(f"`k` must be a whole number from 2 up, not {k!r}.")
-    scored, (fitted,) = _by_point(posterior, var, lambda values: [])
+    scored = _enough(posterior, var)
     k = min(int(k), max(len(each.flat) for each in scored))
     folds = [np.random.default_rng(0).permutation(len(each.flat)) % k for each in scored]
+    held = [{s: s.flat[f == n] for s, f in zip(scored, folds, strict=True)} for n in range(k)]
+    # By fold, each variable's scores and the doubt about the refit.
+    done = posterior.computed.setdefault(("kfold", k, *(s.variable.name for s in scored)), [])
+    left = held[len(done) :]
     graphs = (
-        posterior.graph.holding_out(
-            {
-                s.variable.name: _mask(s, s.flat[f == fold])
-                for s, f in zip(scored, folds, strict=True)
-            }
-        )
-        for fold in range(k)
+        posterior.graph.holding_out({s.variable.name: _mask(s, at) for s, at in fold.items()})
+        for fold in left
     )
-    elpd, doubts = [np.empty(len(fold)) for fold in folds], []
-    for number, fit in enumerate(_refits(graphs, refit)):
-        for each, fold, values in zip(scored, folds, elpd, strict=True):
-            values[fold == number] = _held_out(
-                fit.posterior, posterior.graph, each, each.flat[fold == number]
-            )
-        if reason := doubt(fit):
-            doubts.append(f"Fold {number + 1} {reason}.")
+    with stages([1, len(left)]) as then, closing(_refits(graphs, refit)) as fits:
+        fitted = _by_point(posterior, scored, _fitted, subsample=True).figures[0]
+        then()
+        for fold, fit in zip(walk(left), fits, strict=True):
+            values = [_held_out(fit.posterior, posterior.graph, *each) for each in fold.items()]
+            done.append((values, doubt(fit)))
+    elpd = [np.empty(len(fold)) for fold in folds]
+    for number, (values, _) in enumerate(done):
+        for whole, fold_of, part in zip(elpd, folds, values, strict=True):
+            whole[fold_of == number] = part
+    doubts = [f"Fold {number} {why}." for number, (_, why) in enumerate(done, 1) if why]
     pointwise = _labelled(scored, np.concatenate(elpd))
     p = float(np.sum(fitted - pointwise))
     return Elpd(
@@ -157,7 +196,7 @@ def kfold(
     )
 
 
-def _refits(graphs: Iterator[Graph], refit: Callable[[Graph], Fitted]) -> Iterator[Fitted]:
+def _refits(graphs: Iterator[Graph], refit: Callable[[Graph], Fitted]) -> Generator[Fitted]:
     """Finished fits in order: made one by one here, or all at once on a cluster."""
     started = []
     try:
@@ -193,9 +232,7 @@ def _held_out(
                 block.values[line] = np.where(np.isnan(data), block(line), data)
         distribution = block.distribution(node)
         if scored.linked:
-            masks = [node.known, *(node.known | _mask(scored, point) for point in points)]
-            values = np.hstack([scored.log_density(distribution, mask) for mask in masks])
-            values = values[:, 1:] - values[:, :1]
+            values = scored.given_others(distribution, node.known)[:, points]
         else:
             values = scored.log_density(distribution)[:, points]
         total = np.logaddexp(total, log_mean_exp(values, axis=0) + math.log(block.count))
@@ -213,12 +250,11 @@ def _enough(posterior: Posterior, var: Names) -> list[Observations]:
 
 
 def _by_point(
-    posterior: Posterior, var: Names, score: Callable[[np.ndarray], list[np.ndarray]]
-) -> tuple[list[Observations], np.ndarray]:
-    """Rows of figures for each point: those of `score`, then the log of its mean likelihood."""
-    scored = _enough(posterior, var)
-    batches = (batch for each in scored for batch in each.batches(posterior))
-    return scored, np.hstack([[*score(batch), log_mean_exp(batch)] for batch in batches])
+    posterior: Posterior, scored: list[Observations], score: Score, subsample: bool
+) -> Scores:
+    steps = walk(scored, [len(each.flat) for each in scored])
+    found = [scores(posterior, each, score, subsample) for each in steps]
+    return Scores(*map(np.hstack, zip(*found, strict=True)))
 
 
 def _split(scored: list[Observations], values: np.ndarray) -> Iterator[tuple[Observations, Any]]:

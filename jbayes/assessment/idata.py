@@ -14,7 +14,7 @@ import xarray as xr
 
 from jbayes.assessment.datasets import DRAWS, Dimension, Labelled, datasets
 from jbayes.graph import Graph, Node, Variable
-from jbayes.posterior.likelihood import Observations, log_likelihood, observations
+from jbayes.posterior.likelihood import Observations, observations
 from jbayes.posterior.selection import Selection, affordable, entries
 from jbayes.progress import walk
 
@@ -142,7 +142,7 @@ def _of_variable(graph: Graph, variable: Variable, values: np.ndarray) -> Labell
 
 
 def _scores(posterior: Posterior, scored: Observations) -> Labelled:
-    variable, values = scored.variable, log_likelihood(posterior, scored)
+    variable, values = scored.variable, scored.log_likelihood(posterior, scored.flat)
     if present := _present(variable):
         return Labelled(values, (_along(f"{variable.name}_present", present),))
     dimensions = _dimensions(posterior.graph, variable.node, variable.name)[: len(scored.axes)]

@@ -73,7 +73,9 @@ def statistics(
 ) -> pd.DataFrame:
     """The summary of (chain, draw, entry) values."""
     traits, tail = METHODS[method], 100 * (1 - hdi_prob) / 2
-    names = ["mean"] if traits.mode else ["mean", "sd", f"hdi_{tail:.4g}%", f"hdi_{100 - tail:.4g}%"]
+    names = (
+        ["mean"] if traits.mode else ["mean", "sd", f"hdi_{tail:.4g}%", f"hdi_{100 - tail:.4g}%"]
+    )
     names += convergence.FIGURES if traits.chains else ()
 
     def describe(batch: np.ndarray) -> list[np.ndarray]:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,16 +15,21 @@ import pandas as pd
 
 from jbayes.errors import ModelError, did_you_mean, listing
 from jbayes.graph import Axis, Graph, Random, Variable
+from jbayes.graph.nodes import causes
 from jbayes.library.distributions import Distribution
 from jbayes.posterior.draws import Posterior
 from jbayes.posterior.selection import Selection
+from jbayes.progress import stages, walk
+from jbayes.statistics.convergence import by_entry
 
 Names = str | Iterable[str] | None
+Score = Callable[[np.ndarray], list[np.ndarray]]
+"""Figures for each point, from (point, draw) log-likelihoods."""
 
-_FETCHED, _BATCH = 2**22, 2**17
-"""Draws times rows: computed at once, and then scored at once, in the processor's cache."""
+_FETCHED = 2**22
+"""Draws times rows that are computed at once."""
 _SUMMED_FACTOR = 8
-"""So many more are fetched where summing out takes a pass over all the rows for each fetch."""
+"""So many more are fetched where each fetch takes a pass over all the rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,12 +71,9 @@ class Observations:
         """What these of the points are called: `y[17]`."""
         return Selection(self.variable.name, self.node, self.axes, self.flat).names(part)
 
-    def log_density(
-        self, distribution: Distribution, known: np.ndarray | None = None
-    ) -> np.ndarray:
-        """(draw, event): the log density of the observed values, or of the `known` ones."""
-        known = self.node.known if known is None else known
-        values = np.nan_to_num(np.asarray(self.variable.data))[None]
+    def log_density(self, distribution: Distribution) -> np.ndarray:
+        """(draw, event): the log density of the observed values."""
+        values, known = np.nan_to_num(np.asarray(self.variable.data))[None], self.node.known
         with np.errstate(all="ignore"):
             if self.node.dist.event and not known.all():
                 found = distribution.marginal_logpdf(values, known)
@@ -78,48 +81,55 @@ class Observations:
                 found = distribution.logpdf(values)
         return np.reshape(found, (len(found), -1))
 
-    def batches(self, posterior: Posterior) -> Iterator[np.ndarray]:
-        """(point, draw) log-likelihoods, all draws of a few points at a time."""
-        if self.linked:
-            parts = [self._given_others(b.distribution(self.node)) for b in posterior.blocks()]
-            yield np.concatenate(parts).T
-            return
-        draws = math.prod(posterior.shape)
-        step = max(1, _BATCH // draws)
-        for values in self._fetched(posterior):
-            values = values.reshape(draws, -1)
-            for first in range(0, values.shape[1], step):
-                yield np.array(values[:, first : first + step].T, order="C")
+    def given_others(self, distribution: Any, known: np.ndarray) -> np.ndarray:
+        """(draw, row): the log density of each `linked` value given the other `known` ones."""
+        values = np.nan_to_num(np.asarray(self.variable.data))[None]
+        with np.errstate(all="ignore"):
+            return distribution.given_others(values, known)
 
-    def _fetched(self, posterior: Posterior) -> Iterator[np.ndarray]:
-        """(chain, draw, point) log-likelihoods, as many points at a time as memory allows."""
-        name, flat = self.variable.name, self.flat
-        summed = posterior.likelihood(name)[1]
-        fetched = _FETCHED * _SUMMED_FACTOR if summed else _FETCHED
+    def log_likelihood(
+        self, posterior: Posterior, flat: np.ndarray, out: np.ndarray | None = None
+    ) -> np.ndarray:
+        """(chain, draw, point), of the points at `flat`. An `out` of zeros may be used for it."""
+        if not self.linked:
+            return posterior.log_likelihood(self.variable.name, flat, out)
+        found = np.empty((*posterior.shape, len(flat))) if out is None else out
+        for block in posterior.blocks([self.node, *causes(self.node)]):
+            values = self.given_others(block.distribution(self.node), self.node.known)
+            found[block.chain, block.draws] = values[:, flat]
+        return found
+
+    def scores(self, posterior: Posterior, score: Score, points: Any = ...) -> np.ndarray:
+        """The (figure, point) scores of some points, as many at a time as memory allows."""
+        flat, summed = self.flat[points], posterior.likelihood(self.variable.name)[1]
+        fetched = _FETCHED * _SUMMED_FACTOR if summed or self.linked else _FETCHED
         most = max(1, fetched // math.prod(posterior.shape))
-        if summed and not summed[0].divisible and len(flat) > most:
-            # Any of a chain's points take a pass over all of it, so the others wait on disk.
-            with tempfile.TemporaryFile() as file:
-                # A full disk is an OSError here, where a write to the map would end the process.
-                for _ in np.ndindex(posterior.shape):
-                    file.write(bytes(8 * len(flat)))
-                spilled = np.memmap(file, float, "r+", shape=(*posterior.shape, len(flat)))
-                yield posterior.log_likelihood(name, flat, spilled)
-            return
-        for start in range(0, len(flat), most):
-            yield posterior.log_likelihood(name, flat[start : start + most])
+        # Any of a series' points take a pass over all of it, so the others wait on disk.
+        spill = len(flat) > most and (self.linked or bool(summed and not summed[0].divisible))
 
-    def _given_others(self, distribution: Any) -> np.ndarray:
-        known, flat = self.node.known, self.flat
-        if not hasattr(distribution, "chol"):
-            values = np.nan_to_num(np.asarray(self.variable.data))[None]
-            return distribution.given_others(values, known)[..., flat]
-        # Sundararajan and Keerthi (2001): one inverse serves every row.
-        factor = distribution.chol[..., flat, :]
-        precision = np.linalg.inv(factor @ factor.mT)
-        residual = (self.variable.data - distribution.mu)[..., flat]
-        pull, own = (precision @ residual[..., None])[..., 0], precision.diagonal(0, -2, -1)
-        return 0.5 * (np.log(own / (2 * np.pi)) - pull**2 / own)
+        def pooled(batch: np.ndarray) -> list[np.ndarray]:
+            return score(batch.reshape(len(batch), -1))
+
+        found = []
+        for part in walk(np.split(flat, [] if spill else range(most, len(flat), most))):
+            key = (score, self.variable.name, hash(part.tobytes()))
+            if key not in posterior.computed:
+                shape = (*posterior.shape, len(part))
+                with _on_disk(shape) if spill else nullcontext() as out, stages([1, 1]) as then:
+                    values = self.log_likelihood(posterior, part, out)
+                    then()
+                    posterior.computed[key] = by_entry(pooled, values)
+            found.append(posterior.computed[key])
+        return np.hstack(found)
+
+
+@contextmanager
+def _on_disk(shape: tuple[int, ...]) -> Iterator[np.ndarray]:
+    with tempfile.TemporaryFile() as file:
+        # A full disk is an OSError here, where a write to the map would end the process.
+        for _ in np.ndindex(shape[:-1]):
+            file.write(bytes(8 * shape[-1]))
+        yield np.memmap(file, float, "r+", shape=shape)
 
 
 def observations(graph: Graph, var: Names = None) -> list[Observations]:
@@ -138,12 +148,3 @@ def observations(graph: Graph, var: Names = None) -> list[Observations]:
             "Criteria need a `~` line for data. A `target +=` term has no rows to tell apart.",
         )
     return found
-
-
-def log_likelihood(posterior: Posterior, scored: Observations) -> np.ndarray:
-    """The (chain, draw, point) log-likelihoods of one variable."""
-    values, done = np.empty((*posterior.shape, len(scored.flat))), 0
-    for batch in scored.batches(posterior):
-        values[..., done : done + len(batch)] = batch.T.reshape(*posterior.shape, -1)
-        done += len(batch)
-    return values

@@ -33,6 +33,13 @@ def test_figures_equal_arviz(figure, chains, draws):
     assert figure(x) == pytest.approx(expected, rel=1e-7, nan_ok=True)
 
 
+@pytest.mark.parametrize("figure", [rhat, ess_bulk])
+def test_ranks_tell_apart_values_that_differ_in_their_last_bits(figure):
+    steps = np.random.default_rng(0).integers(-50, 50, size=(4, 100, 3))
+    x = np.array([1.0, -1.0, 0.0]) + steps * 2.0**-51
+    assert figure(x) == pytest.approx(ORACLES[figure](steps.astype(float)), rel=1e-7)
+
+
 def test_awkward_columns():
     x = np.random.default_rng(0).normal(size=(4, 100, 5))
     x[..., 0], x[0, 3, 1], x[..., 2], x[1, 5, 3] = 0.1, np.nan, np.arange(4)[:, None], np.inf

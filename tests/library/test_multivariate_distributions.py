@@ -189,6 +189,29 @@ def test_partial_rows_of_gaussians(case, traced):
         assert_allclose(np.cov(filled[:, i].T), cov - gain @ cov[k], rtol=0.05, atol=0.05)
 
 
+@pytest.mark.parametrize("shape", [(), (2, 1), (700,)])
+def test_rows_with_common_and_rare_patterns_of_gaps(shape, traced):
+    """The covariance is shared by all rows, or by those of a draw, or by none."""
+
+    def make(scale):
+        return D.MvNormal(5, mu=np.zeros(5), cov=scale[..., None, None] * covariance(5))
+
+    rng = np.random.default_rng(0)
+    x, scale, known = rng.normal(size=(700, 5)), 1 + rng.random(shape), np.ones((700, 5), bool)
+    known[::3, 1:3], known[1::10] = False, rng.random((70, 5)) < 0.6
+    scale, expected = np.asarray(scale), np.zeros(np.broadcast_shapes(shape, (700,)))
+    for row in np.flatnonzero(known.any(1)):
+        cov, seen = covariance(5)[known[row]][:, known[row]], x[row, known[row]]
+        own = np.broadcast_to(scale, expected.shape)[..., row]
+        square = seen @ np.linalg.solve(cov, seen) / own + np.linalg.slogdet(cov)[1]
+        expected[..., row] = -0.5 * (square + len(seen) * np.log(2 * np.pi * own))
+    assert_allclose(make(scale).marginal_logpdf(x, known), expected)
+    if not shape:
+        slope = traced(jax.grad(lambda s: make(s).marginal_logpdf(x, known).sum()), scale)
+        ends = (make(scale + h).marginal_logpdf(x, known).sum() for h in (1e-6, -1e-6))
+        assert_allclose(slope, np.subtract(*ends) / 2e-6, rtol=1e-6)
+
+
 def test_partial_rows_of_shares(traced):
     k, rng = KNOWN[0], np.random.default_rng(0)
     x, counts = np.array([0.1, 5, 0.3, -5]), np.array([2.0, 0.5, 3, -5])

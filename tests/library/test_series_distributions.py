@@ -85,7 +85,13 @@ def test_each_entry_of_a_walk_given_the_others():
     precision = np.linalg.inv(cov[known][:, known])
     own = np.diag(precision)
     exact = stats.norm.logpdf(precision @ (x - mean)[known] / own, 0, own**-0.5)
-    assert_allclose(walks(1.0).given_others(x, known)[known], exact)
+    found = walks(1.0).given_others(x, known)
+    assert_allclose(found[known], exact)
+    gain = cov[~known][:, known] @ precision
+    sd = np.sqrt(np.diag(cov[~known][:, ~known] - gain @ cov[known][:, ~known]))
+    held_out = stats.norm.logpdf((x - mean)[~known], gain @ (x - mean)[known], sd)
+    assert_allclose(found[~known], held_out)
+    assert_allclose(D["MvNormal"](12, mu=mean, cov=cov).given_others(x, known), found)
 
 
 def test_an_autoregression_is_only_continued():

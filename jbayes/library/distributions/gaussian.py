@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import numpy as np
+import scipy
 
 from jbayes.library import linalg, xp
 from jbayes.library.distributions.base import Distribution, Param, Shape
 from jbayes.library.distributions.domains import POSITIVE
 from jbayes.library.distributions.free import into_zero_sum, out_of_zero_sum
+from jbayes.library.gather import gathered
 from jbayes.library.numerics import (
     LOG_ROOT_2PI,
     masked,
@@ -16,6 +18,12 @@ from jbayes.library.numerics import (
     trailing,
 )
 from jbayes.library.xp import Array, traced
+
+_COMMON_ENTRIES, _MOST_PATTERNS = 1000, 4
+"""Rows with one pattern of gaps get a factor of their own if they have so many entries. Each
+such pattern adds to the compile, so they are few."""
+_MOST_PROJECTED = 8
+"""Gaps in a row. The compile grows as their square."""
 
 
 class MvNormal(Distribution):
@@ -50,7 +58,7 @@ class MvNormal(Distribution):
         return np.False_
 
     def _logpdf(self, x: Array) -> Array:
-        return _centred(self.chol, x - self.mu, self.size)
+        return _centred(self.chol, linalg.solve_lower(self.chol, x - self.mu), self.size)
 
     def _mean(self) -> Array:
         return self.mu
@@ -67,18 +75,101 @@ class MvNormal(Distribution):
         return linalg.factor(select(pairs, self._covariance(), np.eye(self.size)))[0]
 
     def _marginal(self, x: Array, known: np.ndarray) -> Array:
-        return _centred(self._known_factor(known), select(known, x - self.mu, 0.0), known.sum(-1))
+        residual = select(known, x - self.mu, 0.0)
+        rows = known.size // self.size
+        if rows == 1 or rows not in known.shape[:-1]:
+            return self._of_rows(residual, known)
+        # Rows that share their covariance and a common pattern of gaps share a factor too.
+        axis, parts = known.shape.index(rows) - known.ndim, []
+        shared = np.shape(self.chol)[:axis][-1:] in ((), (1,))
+        if not shared or len(groups := _groups(known.reshape(rows, -1))) == 1:
+            return self._of_rows(residual, known)
+        for group in groups:
+            flags = np.take(known, group, axis)
+            parts.append(self._of_rows(gathered(residual, group, -1 - axis), flags))
+        order = np.argsort(np.concatenate(groups))
+        return gathered(xp.concatenate(parts, axis=axis + 1), order, -2 - axis)
+
+    def _of_rows(self, residual: Array, known: np.ndarray) -> Array:
+        if (known == (first := known.reshape(-1, self.size)[0])).all():
+            known = first
+        if not _few_gaps(known):
+            lower = self._known_factor(known)
+            return _centred(lower, linalg.solve_lower(lower, residual), known.sum(-1))
+        white, volume = _projected(self.chol, residual, known)
+        return _centred(self.chol, white, known.sum(-1)) - volume
 
     def _conditional(self, rng: np.random.Generator, x: np.ndarray, known: np.ndarray) -> Array:
         # Matheron's rule: a joint draw, moved by the regression on what it got wrong.
-        draw, lower = self._sample(rng, x.shape), self._known_factor(known)
-        white = linalg.solve_lower(lower, np.where(known, x - draw, 0.0))
+        draw = self._sample(rng, x.shape)
+        wrong = np.where(known, x - draw, 0.0)
+        if _few_gaps(known):
+            return draw + linalg.multiply(self.chol, _projected(self.chol, wrong, known)[0])
+        lower = self._known_factor(known)
+        white = linalg.solve_lower(lower, wrong)
         return draw + linalg.multiply(self._covariance(), linalg.solve_transposed(lower, white))
 
+    def given_others(self, x: np.ndarray, known: np.ndarray) -> np.ndarray:
+        """The log density of each entry given the other `known` ones.
 
-def _centred(lower: Array, residual: Array, count: Array) -> Array:
+        One inverse serves them all (Sundararajan and Keerthi 2001).
+        """
+        lower = self.chol if known.all() else self._known_factor(known)
+        inverse, residual = np.empty(lower.shape), x - self.mu
+        for draw in np.ndindex(lower.shape[:-2]):
+            inverse[draw] = scipy.linalg.lapack.dtrtri(lower[draw].T)[0].T
+        white = linalg.multiply(inverse, np.where(known, residual, 0.0))
+        variance = 1 / np.einsum("...ij,...ij->...j", inverse, inverse)
+        error = linalg.multiply(inverse.mT, white) * variance
+        if not known.all():
+            covariance = self._covariance()
+            shared = inverse @ (covariance[..., ~known] * known[:, None])
+            error[..., ~known] = residual[..., ~known] - linalg.multiply(shared.mT, white)
+            variance[..., ~known] = linalg.diagonal(covariance)[..., ~known] - (shared**2).sum(-2)
+        return -0.5 * (error**2 / variance + np.log(variance)) - LOG_ROOT_2PI
+
+
+def _groups(known: np.ndarray) -> list[np.ndarray]:
+    """Rows of (row, entry) flags: those of each common pattern of gaps, and then the others."""
+    _, pattern, counts = np.unique(
+        np.packbits(known, axis=1), axis=0, return_inverse=True, return_counts=True
+    )
+    pattern = pattern.ravel()
+    common = np.argsort(-counts, kind="stable")[:_MOST_PATTERNS]
+    common = common[counts[common] * known.shape[1] >= _COMMON_ENTRIES]
+    masks = [*(pattern == each for each in common), ~np.isin(pattern, common)]
+    return [np.flatnonzero(mask) for mask in masks if mask.any()]
+
+
+def _few_gaps(known: np.ndarray) -> bool:
+    """Whether `_projected` is cheaper than a factor for each row."""
+    most = int((~known).sum(-1).max())
+    return not most or (known.size > known.shape[-1] > linalg.UNROLLED and most <= _MOST_PROJECTED)
+
+
+def _projected(lower: Array, residual: Array, known: np.ndarray) -> tuple[Array, Array]:
+    """The whitened residuals with each gap at its conditional mean, and the log of the volume that
+    the gaps span.
+
+    To integrate a gap out is to project its direction away, here by Gram and Schmidt's method.
+    """
+    gaps, volume = np.cumsum(~known, axis=-1) * ~known, 0.0
+    units = [(gaps == number).astype(float) for number in range(1, gaps.max() + 1)]
+    white, *directions = (linalg.solve_lower(lower, each) for each in (residual, *units))
+    for unit in units:
+        own = directions.pop(0)
+        square = xp.sum(xp.square(own), axis=-1) + ~unit.any(-1)
+        white, *directions = (
+            each - own * trailing(xp.sum(own * each, axis=-1) / square)
+            for each in (white, *directions)
+        )
+        volume = volume + 0.5 * xp.log(square)
+    return white, volume
+
+
+def _centred(lower: Array, white: Array, count: Array) -> Array:
     constant = xp.sum(xp.log(linalg.diagonal(lower)), axis=-1) + count * LOG_ROOT_2PI
-    return -0.5 * xp.sum(xp.square(linalg.solve_lower(lower, residual)), axis=-1) - constant
+    return -0.5 * xp.sum(xp.square(white), axis=-1) - constant
 
 
 class ZeroSumNormal(Distribution):
