@@ -1,4 +1,4 @@
-"""Times jbayes beside NumPyro, PyMC and CmdStan, and prints Markdown tables.
+"""Times jbayes beside stanli, NumPyro, PyMC and CmdStan, and prints Markdown tables.
 
 Runs are appended to a file and never repeated, so the same command goes on where it was stopped.
 docs/performance.md says how to install the peers and what each figure means.
@@ -6,6 +6,7 @@ docs/performance.md says how to install the peers and what each figure means.
 
 import argparse
 import contextlib
+import itertools
 import json
 import os
 import signal
@@ -17,22 +18,26 @@ import time
 from pathlib import Path
 
 import report
-from suite import MODELS, TOOLS
+from models import NOT_INCLUDED
+from suite import GROUPS, MODELS, TOOLS, VARIANTS, variants
 
 HERE = Path(__file__).resolve().parent
 CACHES = ("JBAYES_CACHE_DIR", "NUMBA_CACHE_DIR", "TMPDIR")
+RACE_MARGIN = 1.2
+"""A peer in a race may take this much longer than the best one, whose time is noisy."""
 
 
 def arguments():
     parser = argparse.ArgumentParser("python benchmarks/peers", description=__doc__)
-    tools = [tool for tool in TOOLS if tool != "reference"]
     add = parser.add_argument
-    add("--models", nargs="+", choices=MODELS, default=list(MODELS), metavar="MODEL")
-    add("--tools", nargs="*", choices=TOOLS, default=tools)
-    add("--seeds", nargs="+", type=int, default=[1, 2, 3])
-    add("--limit", type=float, default=120, help="seconds for one fit; a slower pair runs once")
-    add("--contenders", action="store_true", help="repeat only the peers that were near the best")
-    add("--again", action="store_true", help="repeat the chosen runs even if they are on file")
+    add("--models", nargs="+", choices=[*GROUPS, *MODELS], default=GROUPS, help="or groups of them")
+    add("--tools", nargs="+", choices=TOOLS, default=list(TOOLS))
+    add("--variants", nargs="+", choices=VARIANTS, default=list(VARIANTS), help="of the peers")
+    add("--seeds", nargs="*", type=int, default=[1, 2, 3], help="with none, only print the tables")
+    add("--limit", type=float, default=120, help="seconds for one fit; a slower one has one seed")
+    add("--race", action="store_true", help="on a slow job, stop a peer that cannot be the best")
+    add("--again", nargs="+", choices=TOOLS, default=[], help="repeat the runs of these tools")
+    add("--details", action="store_true", help="also print each variant's ESS and R-hat")
     add("--peers", default=sys.executable, help="the Python that has the peers installed")
     add("--data", type=os.path.abspath, help="a folder whose NAME.csv or NAME.json replace ours")
     add("--draws", type=int, help="this many draws and warm-up steps, to try the set-up quickly")
@@ -62,52 +67,67 @@ def measure(python, job, limit):
             for line in worker.stdout:
                 timer.cancel()
                 found |= json.loads(line)
-                timer = threading.Timer(limit, end, kwargs={"over": limit})
-                timer.start()
-            failed = worker.wait() and "over" not in found
+                if found.pop("fitting", False):
+                    timer = threading.Timer(limit, end, kwargs={"over": limit})
+                    timer.start()
+            _, failed, usage = os.wait4(worker.pid, 0)
         finally:
             timer.cancel()
             end()
-    return None if failed else found
+    return (
+        None if failed and "over" not in found else found | {"megabytes": report.megabytes(usage)}
+    )
+
+
+def selected(options):
+    """The chosen models, less those whose data are not at hand."""
+    for name, model in MODELS.items():
+        if not {name, model.group} & set(options.models):
+            continue
+        given = options.data and Path(options.data, f"{name}.json").exists()
+        if name in NOT_INCLUDED and not given:
+            print(f"{name} needs --data with {name}.json, from posteriordb", file=sys.stderr)
+        else:
+            yield name
 
 
 def main(options):
     options.results.parent.mkdir(parents=True, exist_ok=True)
     options.results.touch()
-    setting = {"data": options.data, "draws": options.draws}
-    records = map(json.loads, options.results.read_text().splitlines())
-    runs = {(r["model"], r["tool"], r["seed"]): r for r in records if setting.items() <= r.items()}
+    models, setting = list(selected(options)), {"data": options.data, "draws": options.draws}
+    fields, runs = ("model", "tool", "variant", "seed"), {}
+    for record in map(json.loads, options.results.read_text().splitlines()):
+        if setting.items() <= record.items() and "variant" in record:
+            runs[tuple(record[field] for field in fields)] = record
 
-    def run(model, tool, seed, limit, reference=None):
-        job, started = {"model": model, "tool": tool, "seed": seed, **setting}, time.monotonic()
-        python = sys.executable if tool == "jbayes" else options.peers
-        found = measure(python, job | {"reference": reference}, limit)
-        outcome = "FAILED" if found is None else f"{time.monotonic() - started:.0f} s"
-        print(f"{model}, {tool}, seed {seed}: {outcome}", file=sys.stderr)
-        if found is not None:
-            runs[model, tool, seed] = job | found
-            with options.results.open("a") as file:
-                print(json.dumps(job | found), file=file)
+    def limit_of(model, tool):
+        if options.race and tool != "jbayes" and MODELS[model].group == "slow":
+            rival, _ = report.best(runs, model, [other for other in TOOLS if other != "jbayes"])
+            if rival and not rival.bound:
+                return min(options.limit, RACE_MARGIN * rival.value)
+        return options.limit
 
-    def wanted(model, tool, seed):
-        if tool == "reference" or MODELS[model].group not in TOOLS[tool].groups:
-            return False
-        if options.again or (model, tool, seed) in runs:
-            return options.again
-        if any(r.get("over", 0) >= options.limit for r in report.chosen(runs, model, tool)):
-            return False
-        return not options.contenders or report.contends(runs, model, tool)
+    def wanted(key, limit):
+        if key[1] in options.again:
+            return True
+        ended = key in runs and "over" not in runs[key]
+        return not ended and all(r.get("over", 0) < limit for r in report.chosen(runs, *key[:3]))
 
-    for model in options.models:
-        if options.tools and (model, "reference", 0) not in runs:
-            run(model, "reference", 0, limit=3600)
-    # Seeds come outermost, so that a run that is cut short still fills the table.
-    for seed in options.seeds:
-        for model in options.models:
-            for tool in options.tools:
-                if (reference := runs.get((model, "reference", 0))) and wanted(model, tool, seed):
-                    run(model, tool, seed, options.limit, reference["first"])
-    print(report.markdown(runs, options.models))
+    # Seeds come outermost, and then tools, so that a run that is cut short still fills columns.
+    for seed, tool, model in itertools.product(options.seeds, options.tools, models):
+        for variant in variants(model, tool):
+            key, limit = (model, tool, variant, seed), limit_of(model, tool)
+            if not (variant in (*options.variants, "defaults") and wanted(key, limit)):
+                continue
+            job, started = dict(zip(fields, key, strict=True)) | setting, time.monotonic()
+            found = measure(sys.executable if tool == "jbayes" else options.peers, job, limit)
+            outcome = "FAILED" if found is None else "stopped" if "over" in found else "done"
+            print(*key, f"{outcome} after {time.monotonic() - started:.0f} s", file=sys.stderr)
+            if found is not None:
+                runs[key] = job | found
+                with options.results.open("a") as file:
+                    print(json.dumps(runs[key]), file=file)
+    print(report.markdown(runs, models, options.tools, options.details))
 
 
 if __name__ == "__main__":

@@ -1,120 +1,169 @@
-"""The runs on file, as Markdown tables. A run that disagrees with the reference scores nothing."""
+"""The runs on file, as Markdown tables of the seconds to a trustworthy answer."""
 
 import os
 import platform
-from statistics import geometric_mean, median
+import sys
+from statistics import geometric_mean, median, median_low
+from typing import NamedTuple
 
-from suite import MODELS, PEERS, TOOLS
+import numpy as np
+from suite import GROUPS, MODELS, TOOLS, variants
 
-# Each score's heading, and whether more is better.
-SCORES = {
-    "first": ("First result", False),
-    "edit": ("After an edit", False),
-    "bulk": ("Bulk ESS a second", True),
-    "tail": ("Tail ESS a second", True),
-}
-
-
-def chosen(runs, model, tool):
-    return [run for key, run in runs.items() if key[:2] == (model, tool)]
-
-
-def score(run):
-    """The run's figures, for the fits that agree with the reference."""
-    first, found = run.get("first", {}), {}
-    last = run.get("edit", first)
-    if first.get("agrees"):
-        found["first"] = first["seconds"]
-    if last.get("agrees"):
-        found["edit"] = last["seconds" if "edit" in run else "sampling"]
-        found |= {kind: last[kind] / last["sampling"] for kind in ("bulk", "tail")}
-    return found
+LEAST_ESS, MOST_RHAT = 400, 1.05
+MASSES = np.array([0.01, 0.05, 0.1, 0.15, 0.25, 0.4, 0.5, 0.6, 0.75, 0.85, 0.9, 0.95, 0.99])
+"""Of the quantiles that a run records."""
+CHECKED = np.isin(MASSES, [0.1, 0.5, 0.9])
+STAGES = {"first": "from the model's text", "edit": "after an edit"}
+LEGEND = f"""\
+A time is scaled up, but for a peer's compile, if the smallest bulk ESS is under {LEAST_ESS}. Each \
+peer has its best variant, and each variant the median of its seeds. ≥ marks a lower bound: the \
+run reached its time limit, or had an R-hat above {MOST_RHAT}. "Wrong" draws disagree with those \
+of the peer's run that has the most effective draws. Memory is the peak of the first fit."""
 
 
-def scores(runs, model, tool):
-    """The median over seeds of each figure."""
-    each = [score(run) for run in chosen(runs, model, tool)]
-    lists = {kind: [found[kind] for found in each if kind in found] for kind in SCORES}
-    return {kind: median(values) for kind, values in lists.items() if values}
+class Figure(NamedTuple):
+    """A time or a ratio, which may be only a lower bound."""
+
+    value: float
+    bound: bool = False
+
+    def text(self, unit):
+        digits = 0 if self.value >= 100 else 1 if self.value >= 10 else 2
+        return f"{'≥ ' * self.bound}{self.value:,.{digits}f}{unit}"
 
 
-def lead(runs, model, tool, others, kind):
-    """How many times better the tool is than the best of the others, if both scored."""
-    ours = scores(runs, model, tool).get(kind)
-    theirs = [found[kind] for other in others if kind in (found := scores(runs, model, other))]
-    if not (ours and theirs):
+def megabytes(usage):
+    return usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+
+
+def chosen(runs, *key):
+    """The runs of a model, or of a tool on it, or of a variant of that."""
+    return [run for own, run in runs.items() if own[: len(key)] == key]
+
+
+def reference(runs, model):
+    """The peer's fit that the others must agree with, if any has converged."""
+    fits = [r["first"] for r in chosen(runs, model) if r["tool"] != "jbayes" and "first" in r]
+    fits = [fit for fit in fits if fit["rhat"] <= MOST_RHAT]
+    return max(fits, key=lambda fit: min(fit["each_ess"]), default=None)
+
+
+def agrees(fit, other):
+    """Shares below quantiles have a known error even where the posterior has heavy tails."""
+    masses, pairs = MASSES[CHECKED], zip(fit["quantiles"], other["quantiles"], strict=True)
+    below = [np.interp(np.array(theirs)[CHECKED], ours, MASSES) for ours, theirs in pairs]
+    noise = 1 / np.array(fit["each_ess"]) + 1 / np.array(other["each_ess"])
+    error = np.sqrt(np.outer(noise, masses * (1 - masses)))
+    return bool(np.all(np.abs(below - masses) <= 4 * error + 0.01))
+
+
+def seconds(runs, run, stage):
+    """To a trustworthy answer; or None if the answer is wrong, or the stage was not reached."""
+    fit = run.get(stage)
+    if fit is None and "over" in run:
+        return Figure(run["over"], True) if stage == "first" or "first" in run else None
+    skipped, fit = fit is None, fit or run["first"]
+    converged, other = fit["rhat"] <= MOST_RHAT, reference(runs, run["model"])
+    if converged and other and not agrees(fit, other):
         return None
-    return ours / max(theirs) if SCORES[kind][1] else min(theirs) / ours
+    more = fit["sampling"] * max(0, LEAST_ESS / fit["ess"] - 1)
+    return Figure(fit["sampling" if skipped else "seconds"] + more, skipped or not converged)
 
 
-def contends(runs, model, tool):
-    """Whether another seed is worth its time: the tool could yet be the best peer on a score."""
-    ratios = [ratio for kind in SCORES if (ratio := lead(runs, model, tool, PEERS, kind))]
-    if tool in PEERS and ratios:
-        return max(ratios) >= 0.8
-    fits = [run["first"] for run in chosen(runs, model, tool) if "first" in run]
-    return tool == "jbayes" or all(fit["agrees"] or fit["seconds"] < 15 for fit in fits)
+def of_variant(runs, key, stage):
+    figures = list(filter(None, (seconds(runs, run, stage) for run in chosen(runs, *key))))
+    if not figures:
+        return None
+    middle = median_low(figures).value
+    return Figure(middle, any(each.bound for each in figures if each.value <= middle))
 
 
-def number(value, unit=""):
-    if value is None:
+def best(runs, model, tools, stage="first"):
+    """The least time of any variant of these tools, and that variant's key; or two Nones."""
+    keys = [(model, tool, variant) for tool in tools for variant in variants(model, tool)]
+    found = [(figure, key) for key in keys if (figure := of_variant(runs, key, stage))]
+    return min(found, default=(None, None))
+
+
+def lead(runs, model, peers, stage):
+    """How many times sooner jbayes is than the best of the peers, if it and all of them ran."""
+    ours, theirs = (best(runs, model, tools, stage)[0] for tools in (["jbayes"], peers))
+    if ours and theirs and not ours.bound and all(chosen(runs, model, peer) for peer in peers):
+        return Figure(theirs.value / ours.value, theirs.bound)
+    return None
+
+
+def memory(own):
+    return f"{median(run.get('first', run)['megabytes'] for run in own) / 1024:.1f} GB"
+
+
+def cell(runs, model, tool, stage):
+    figure, key = best(runs, model, [tool], stage)
+    if not figure:
+        own = chosen(runs, model, tool)
+        return "not run" if not own else "wrong" if any("first" in run for run in own) else "–"
+    return figure.text(" s") + (f", {memory(chosen(runs, *key))}" if stage == "first" else "")
+
+
+def mean_lead(runs, models, peers, stage):
+    leads = list(filter(None, (lead(runs, model, peers, stage) for model in models)))
+    if not leads:
         return "–"
-    return (f"{value:,.0f}" if value >= 100 else f"{value:.{1 if value >= 10 else 2}f}") + unit
+    mean = Figure(geometric_mean(each.value for each in leads), any(each.bound for each in leads))
+    part = f" ({len(leads)} of {len(models)})" if len(leads) < len(models) else ""
+    return f"**{mean.text('×')}**{part}"
 
 
 def table(headings, rows):
-    lines = [headings, ["---"] * len(headings), *rows]
+    lines = [headings, ["---", *["--:"] * (len(headings) - 1)], *rows]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def detail(runs, model, tool):
-    mine = chosen(runs, model, tool)
-    fits = [run["first"] for run in mine if "first" in run]
-    if not fits:
-        return [f"over {max(run['over'] for run in mine):.0f} s", *["–"] * 6]
-    found = scores(runs, model, tool)
-    cells = [number(found.get(kind), "" if more else " s") for kind, (_, more) in SCORES.items()]
-    if "edit" in found and not any("edit" in run for run in mine):
-        cells[1] = f"≥ {cells[1]}"
-    if "first" not in found:
-        cells[0] = f"({number(median(fit['seconds'] for fit in fits), ' s')})"
-    counts = [f"{median(fit[kind] for fit in fits):,.0f}" for kind in ("divergences", "megabytes")]
-    return [*cells, *counts, f"{sum(fit['agrees'] for fit in fits)} of {len(mine)}"]
+def comparison(runs, models, tools, stage):
+    """A column for each peer that ran on any of the models."""
+    peers = [t for t in tools if t != "jbayes" and any(chosen(runs, m, t) for m in models)]
+    rows = []
+    for model in models:
+        cells = [cell(runs, model, tool, stage) for tool in ("jbayes", *peers)]
+        ahead = lead(runs, model, peers, stage)
+        rows.append([model, *cells, ahead.text("×") if ahead else "–"])
+    means = [mean_lead(runs, models, some, stage) for some in (*([p] for p in peers), peers)]
+    rows.append(["**Geometric mean of the lead**", "", *means])
+    titles = [TOOLS[peer].title for peer in peers]
+    return table(["Model", "jbayes", *titles, "Lead over the best of these"], rows)
 
 
-def leads(runs, models, others):
-    """A row of jbayes's leads for each model, and one of geometric means for each group."""
-    for group in dict.fromkeys(MODELS[model].group for model in models):
+def details(runs, keys):
+    rows = []
+    for key in keys:
+        own = chosen(runs, *key)
+        fits = [run["first"] for run in own if "first" in run]
+        styles = {"seconds": ",.2f", "ess": ",.0f", "rhat": ".3f", "divergences": ",.0f"}
+        cells = [f"{median(f[k] for f in fits):{s}}" if fits else "–" for k, s in styles.items()]
+        figure = of_variant(runs, key, "first")
+        answer = figure.text(" s") if figure else "wrong"
+        rows.append([", ".join(key), answer, *cells, memory(own), str(len(own))])
+    headings = ["Run", "Answer", "Seconds", "ESS", "R-hat", "Divergences", "Memory", "Seeds"]
+    return table(headings, rows)
+
+
+def markdown(runs, models, tools, detailed):
+    parts = []
+    for group in GROUPS:
         members = [model for model in models if MODELS[model].group == group]
-        rows = [[lead(runs, model, "jbayes", others, kind) for kind in SCORES] for model in members]
-        for model, row in zip(members, rows, strict=True):
-            yield [model, *(number(value, "×") for value in row)]
-        means = []
-        for column in zip(*rows, strict=True):
-            known = list(filter(None, column))
-            part = f" ({len(known)} of {len(column)})" if len(known) < len(column) else ""
-            means.append(f"**{number(geometric_mean(known) if known else None, '×')}**{part}")
-        yield [f"**Geometric mean, {group}**", *means]
-
-
-def markdown(runs, models):
-    headings = [heading for heading, _ in SCORES.values()]
-    rows = [
-        [model, tool.title, *detail(runs, model, name)]
-        for model in models
-        for name, tool in TOOLS.items()
-        if name != "reference" and chosen(runs, model, name)
-    ]
+        for stage, words in STAGES.items():
+            if members and (stage == "first" or MODELS[members[0]].scale):
+                parts += [f"The {group} models, {words}:", comparison(runs, members, tools, stage)]
+    parts.append(LEGEND)
+    tried = [(m, t) for m in models for t in tools if chosen(runs, m, t)]
+    keys = [(model, tool, variant) for model, tool in tried for variant in variants(model, tool)]
+    if missing := [" ".join(key) for key in keys if not chosen(runs, *key)]:
+        parts.append(f"Variants that were not run: {', '.join(missing)}.")
+    if unchecked := [model for model in models if not reference(runs, model)]:
+        parts.append(f"No peer converged on {', '.join(unchecked)}, to check the draws against.")
+    if detailed:
+        parts.append(details(runs, [key for key in keys if chosen(runs, *key)]))
     versions = {name: v for run in runs.values() for name, v in run["versions"].items()}
     software = ", ".join(f"{name} {version}" for name, version in sorted(versions.items()))
     machine = f"{os.cpu_count()} {platform.machine()} cores, Python {platform.python_version()}"
-    parts = [
-        "jbayes's lead over the best peer, each written as the model reads:",
-        table(["Model", *headings], leads(runs, models, PEERS)),
-        "Its lead over the best peer when the one tuned by hand counts too:",
-        table(["Model", *headings], leads(runs, models, (*PEERS, "expert"))),
-        "Medians over the seeds that agree with the reference:",
-        table(["Model", "Tool", *headings, "Divergences", "Peak MB", "Seeds that agree"], rows),
-        f"{machine}, {software}.",
-    ]
-    return "\n\n".join(parts)
+    return "\n\n".join([*parts, f"{machine}, {software}."])

@@ -19,6 +19,82 @@ sigma     ~ HalfNormal(1)
 log_radon ~ Normal(a[county] + b * floor, sigma)
 """
 SOURCES = {
+    "insteval": """
+mu ~ Normal(3, 2)
+b ~ Normal(0, 1)
+sigma ~ HalfNormal(2)
+sd[3] ~ HalfNormal(1)
+u[s] ~ Normal(0, sd[0])
+v[d] ~ Normal(0, sd[1])
+w[dept] ~ Normal(0, sd[2])
+y ~ Normal(mu + b * service + u[s] + v[d] + w[dept], sigma)
+""",
+    "chem97": """
+m[2] ~ Normal(0, 10)
+sd[2] ~ HalfNormal(2)
+L ~ LKJCholesky(n=2, eta=2)
+sl ~ HalfNormal(1)
+sigma ~ HalfNormal(3)
+u[school, 2] ~ MvNormal(m, chol=sd[:, None] * L)
+v[lea] ~ Normal(0, sl)
+score ~ Normal(u[school, 0] + u[school, 1] * gcsecnt + v[lea], sigma)
+""",
+    "level": """
+s ~ HalfNormal(1)
+sigma ~ HalfNormal(1)
+h[len(y)] ~ GaussianRandomWalk(sigma=s, init_dist=Normal(1, 1))
+y ~ Normal(h, sigma)
+""",
+    "volatility": """
+s ~ Exponential(10)
+nu ~ Gamma(2, 0.1)
+h[len(y)] ~ GaussianRandomWalk(sigma=s, init_dist=Normal(0, 2))
+y ~ StudentT(nu, 0, exp(h))
+""",
+    "gp": """
+ell ~ InverseGamma(5, 5)
+amp ~ HalfNormal(2)
+sigma ~ HalfNormal(1)
+f[len(x)] ~ MvNormal(0, cov=amp^2 * exp(-0.5 * ((x[:, None] - x) / ell)^2) + 1e-6 * eye(len(x)))
+y ~ Normal(f, sigma)
+""",
+    "traffic": """
+beta0 ~ Normal(0, 1)
+sigma ~ HalfNormal(1)
+rho ~ Beta(0.5, 0.5)
+theta[len(y)] ~ Normal(0, 1)
+phi[len(y)] ~ Flat()
+target += -0.5 * (phi[node1 - 1] - phi[node2 - 1])^2
+target += logpdf(Normal(0, 0.001 * len(y)), sum(phi))
+y ~ Poisson(E * exp(beta0 + sigma * (sqrt(1 - rho) * theta + sqrt(rho / scaling_factor) * phi)))
+""",
+    "ovarian": """
+beta0 ~ Normal(0, scale_icept)
+tau ~ HalfStudentT(nu_global, 2 * scale_global)
+lam[d] ~ HalfStudentT(nu_local, 1)
+caux ~ InverseGamma(slab_df / 2, slab_df / 2)
+c2 = slab_scale^2 * caux
+beta[d] ~ Normal(0, tau * sqrt(c2 * lam^2 / (c2 + tau^2 * lam^2)))
+y ~ Bernoulli(invlogit(beta0 + x @ beta))
+""",
+    "drivers": """
+sigma[3] ~ Ordered(HalfStudentT(4, 1))
+beta ~ Flat()
+lambda ~ Flat()
+seasonal[len(y)] ~ Flat()
+mu[len(y)] ~ GaussianRandomWalk(sigma=sigma[1], init_dist=Normal(mean(y), 10))
+target += logpdf(Normal(0, sigma[0]), year @ seasonal)
+y ~ Normal(mu + beta * x + lambda * w + seasonal, sigma[2])
+""",
+    "ticks": """
+b[YEAR] ~ Normal(0, 3)
+bh ~ Normal(0, 1)
+s[3] ~ HalfNormal(1)
+u[BROOD] ~ Normal(0, s[0])
+v[LOCATION] ~ Normal(0, s[1])
+w[INDEX] ~ Normal(0, s[2])
+TICKS ~ Poisson(log_mu=b[YEAR] + bh * cHEIGHT + u[BROOD] + v[LOCATION] + w[INDEX])
+""",
     "bioassay": """
 alpha  ~ Normal(0, {scale})
 beta   ~ Normal(0, 100)
@@ -123,9 +199,11 @@ def fitter(name, data, parameters, seed, draws):
     def fit(scale):
         source, started = SOURCES[name].format(scale=scale), time.perf_counter()
         fit = jbayes.fit(source, data, seed=seed, draws=draws, warmup=draws, quiet=True).wait()
-        # All of it counts as sampling, checking included. The second fit has nothing to compile.
-        sampling = time.perf_counter() - started
-        values = {parameter: fit[parameter].values for parameter in parameters}
+        # The peers hand over every effect, so those that were integrated out are drawn too.
+        unknowns = [v for v in fit.graph.variables.values() if v.role == "parameter"]
+        drawn = {v.name: fit.posterior.values(v.name) for v in unknowns if not v.discrete}
+        values = {name: drawn[name] if name in drawn else fit[name].values for name in parameters}
+        sampling = time.perf_counter() - started  # All of it is scaled up, if any is.
         return values, fit.snapshot.draws.stats["diverging"].sum(), sampling
 
     return fit

@@ -1,20 +1,16 @@
-"""The models in PyMC, sampled by nutpie with its defaults.
-
-A tuned model has its group effects non-centred, takes the edited constant as data, and has the
-low-rank metric if its parameters are strongly correlated.
-"""
+"""The models in PyMC, sampled by nutpie, with the edited constant as data."""
 
 import time
 
 import numpy as np
 import nutpie
 import pymc as pm
-import pytensor.link.numba.dispatch  # noqa: F401 (imported on the first compile otherwise)
+import pytensor
+import pytensor.link.numba.dispatch
 import pytensor.tensor as pt
-from models import levels
+from models import levels, parent, seasonal_basis
 
 PACKAGES = ("pymc", "nutpie")
-CORRELATED = ("wells", "diamonds", "election", "veteran")
 
 
 def centred(name, mu, sigma, size):
@@ -23,6 +19,98 @@ def centred(name, mu, sigma, size):
 
 def non_centred(name, mu, sigma, size):
     return pm.Deterministic(name, mu + sigma * pm.Normal(f"{name}_z", shape=size))
+
+
+def walk(name, effects, mean, spread, sigma, size):
+    if effects is centred:
+        start = pm.Normal.dist(mean, spread)
+        return pm.GaussianRandomWalk(name, sigma=sigma, init_dist=start, shape=size)
+    start = pm.Normal(f"{name}_start", mean, spread, shape=1)
+    return pt.concatenate([start, sigma * pm.Normal(f"{name}_z", shape=size - 1)]).cumsum()
+
+
+def insteval(scale, effects, s, d, dept, service, y):
+    mu, b = pm.Normal("mu", 3, 2), pm.Normal("b", 0, 1)
+    sigma, sd = pm.HalfNormal("sigma", 2), pm.HalfNormal("sd", 1, shape=3)
+    u, v = effects("u", 0, sd[0], levels(s)), effects("v", 0, sd[1], levels(d))
+    lecturer = mu + v + effects("w", 0, sd[2], levels(dept))[parent(d, dept)]
+    pm.Normal("y", b * service + u[s] + lecturer[d], sigma, observed=y)
+
+
+def chem97(scale, effects, lea, school, gcsecnt, score):
+    m, sd = pm.Normal("m", 0, 10, shape=2), pm.HalfNormal("sd", 2, shape=2)
+    rho = 2 * pm.Beta("r", 2, 2) - 1  # That is LKJ(2), of two variables.
+    z1, z2 = (pm.Normal(name, shape=levels(school)) for name in ("z1", "z2"))
+    v = effects("v", 0, pm.HalfNormal("sl", 1), levels(lea))
+    base = m[0] + sd[0] * z1 + v[parent(school, lea)]
+    slope = m[1] + sd[1] * (rho * z1 + pt.sqrt(1 - rho**2) * z2)
+    sigma = pm.HalfNormal("sigma", 3)
+    pm.Normal("score", base[school] + slope[school] * gcsecnt, sigma, observed=score)
+
+
+def level(scale, effects, y):
+    def kalman(seen, h, variance, q, r):
+        gain = variance / (variance + r)
+        return h + gain * (seen - h), gain * r + q
+
+    q, r, one = pm.HalfNormal("s", 1) ** 2, pm.HalfNormal("sigma", 1) ** 2, pt.ones(())
+    states = pytensor.scan(kalman, [pt.as_tensor(y[:-1])], [one, one], [q, r], return_updates=False)
+    ahead, variance = (pt.concatenate([[one], each]) for each in states)
+    pm.Potential("y", -0.5 * ((y - ahead) ** 2 / (variance + r) + pt.log(variance + r)).sum())
+
+
+def volatility(scale, effects, y):
+    h = walk("h", effects, 0, 2, pm.Exponential("s", 10), len(y))
+    pm.StudentT("y", nu=pm.Gamma("nu", 2, 0.1), mu=0, sigma=pt.exp(h), observed=y)
+
+
+def gp(scale, effects, x, y):
+    ell, amp = pm.InverseGamma("ell", 5, 5), pm.HalfNormal("amp", 2)
+    noise = (pm.HalfNormal("sigma", 1) ** 2 + 1e-6) * np.eye(len(x))
+    cov = amp**2 * pt.exp(-0.5 * (x[:, None] - x) ** 2 / ell**2) + noise
+    pm.MvNormal("y", np.zeros(len(x)), cov=cov, observed=y)
+
+
+def traffic(scale, effects, node1, node2, y, E, scaling_factor, **_):
+    beta0, sigma, rho = pm.Normal("beta0"), pm.HalfNormal("sigma", 1), pm.Beta("rho", 0.5, 0.5)
+    theta, phi = pm.Normal("theta", shape=len(y)), pm.Flat("phi", shape=len(y))
+    pm.Potential("edges", -0.5 * ((phi[node1 - 1] - phi[node2 - 1]) ** 2).sum())
+    pm.Potential("total", -0.5 * (phi.sum() / (0.001 * len(y))) ** 2)
+    eta = beta0 + sigma * (pt.sqrt(1 - rho) * theta + pt.sqrt(rho / scaling_factor) * phi)
+    pm.Potential("y", (y * eta - E * pt.exp(eta)).sum())
+
+
+def ovarian(scale, effects, x, y, scale_icept, scale_global, slab_scale, slab_df, **nu):
+    beta0, size = pm.Normal("beta0", 0, scale_icept), x.shape[1]
+    tau = pm.HalfStudentT("tau", nu=nu["nu_global"], sigma=2 * scale_global)
+    lam = pm.HalfStudentT("lam", nu=nu["nu_local"], sigma=1, shape=size)
+    c2 = slab_scale**2 * pm.InverseGamma("caux", slab_df / 2, slab_df / 2)
+    beta = effects("beta", 0, 1 / pt.sqrt(1 / (tau * lam) ** 2 + 1 / c2), size)
+    pm.Bernoulli("y", logit_p=beta0 + pt.dot(x, beta), observed=y)
+
+
+def drivers(scale, effects, x, w, y, year, **_):
+    rising = pm.distributions.transforms.Ordered(positive=True)
+    start = {"default_transform": rising, "initval": np.array([0.01, 0.03, 0.1])}
+    sigma = pm.HalfStudentT("sigma", nu=4, sigma=1, shape=3, **start)
+    mu = walk("mu", effects, y.mean(), 10, sigma[1], len(y))
+    if effects is non_centred:
+        free = [pm.Flat("months", shape=11), effects("sums", 0, sigma[0], len(year))]
+        seasonal = pt.dot(seasonal_basis(year), pt.concatenate(free))
+    else:
+        seasonal = pm.Flat("seasonal", shape=len(y))
+        pm.Potential("sums", pm.logp(pm.Normal.dist(0, sigma[0]), pt.dot(year, seasonal)).sum())
+    pm.Normal(
+        "y", mu + pm.Flat("beta") * x + pm.Flat("lambda") * w + seasonal, sigma[2], observed=y
+    )
+
+
+def ticks(scale, effects, YEAR, cHEIGHT, TICKS, BROOD, LOCATION, INDEX):
+    b, s = pm.Normal("b", 0, 3, shape=levels(YEAR)), pm.HalfNormal("s", 1, shape=3)
+    eta = b[YEAR] + pm.Normal("bh", 0, 1) * cHEIGHT
+    for number, codes in enumerate([BROOD, LOCATION, INDEX]):
+        eta += effects("uvw"[number], 0, s[number], levels(codes))[codes]
+    pm.Potential("TICKS", (TICKS * eta - pt.exp(eta)).sum())
 
 
 def bioassay(scale, effects, dose, n, deaths):
@@ -110,16 +198,10 @@ def coal(scale, effects, year, disasters):
 
 
 def radon_dp(scale, effects, county, floor, log_radon, **_):
-    tuned = effects is non_centred
-    near_data = {"initval": log_radon.std()} if tuned else {}
     alpha, b = pm.Uniform("alpha", 0.5, 10), pm.Normal("b", 0, scale)
-    sig_0, sigma = (pm.Uniform(name, 0, 100, **near_data) for name in ("sig_0", "sigma"))
-    mu_0 = pm.Normal("mu_0", 0, 10, initval=log_radon.mean() if tuned else None)
-    atoms = effects("atoms", mu_0, sig_0, 100)
-    if tuned:
-        log_left = -pm.Exponential("e", 1, shape=99) / alpha
-    else:
-        log_left = pt.log1p(-pm.Beta("v", 1, alpha, shape=99))
+    sig_0, sigma = (pm.Uniform(n, 0, 100, initval=log_radon.std()) for n in ("sig_0", "sigma"))
+    atoms = effects("atoms", pm.Normal("mu_0", 0, 10, initval=log_radon.mean()), sig_0, 100)
+    log_left = -pm.Exponential("e", 1, shape=99) / alpha
     log_w = pt.concatenate([pt.log1mexp(log_left), [0]]) + pt.concatenate([[0], log_left.cumsum()])
     rest, n = log_radon - b * floor, np.bincount(county)
     totals = np.bincount(county, log_radon) - b * np.bincount(county, floor)
@@ -128,18 +210,17 @@ def radon_dp(scale, effects, county, floor, log_radon, **_):
     pm.Potential("log_radon", common + pt.logsumexp(table + log_w, axis=1).sum())
 
 
-def fitter(name, data, parameters, seed, draws, tuned=False, **settings):
-    compiled = None
-    settings.setdefault("adaptation", "low_rank" if name in CORRELATED else "diag")
+def fitter(name, data, parameters, seed, draws, **variant):
+    effects, compiled = centred if variant["centred"] else non_centred, None
+    settings = {"adaptation": "low_rank" if variant["dense"] else "diag"}
 
     def fit(scale):
         nonlocal compiled
-        if tuned and compiled:
-            compiled = compiled.with_data(scale=float(scale))
+        if compiled:
+            compiled = compiled.with_data(scale=scale)
         else:
             with pm.Model() as model:
-                constant = pm.Data("scale", float(scale)) if tuned else scale
-                globals()[name](constant, non_centred if tuned else centred, **data)
+                globals()[name](pm.Data("scale", scale), effects, **data)
             compiled = nutpie.compile_pymc_model(model)
         started = time.perf_counter()
         sizes = {"draws": draws or 1000, "tune": draws, "chains": 4}
