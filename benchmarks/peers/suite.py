@@ -11,6 +11,8 @@ class Model(NamedTuple):
     """The prior constant that gets edited. A slow job is fitted only once."""
     variants: str = "plain"
     """Those of `VARIANTS` that an expert would try."""
+    radius: float = 2
+    """Of the random starting points. Thousands of steps of the usual size would overflow."""
 
 
 EVERY = "plain centred dense centred-dense"
@@ -18,7 +20,7 @@ MODELS = {
     "insteval": Model("slow", "mu b sigma sd", None, "centred plain"),
     "chem97": Model("slow", "m sd sl sigma", None),
     "level": Model("slow", "s sigma", None),
-    "volatility": Model("slow", "s nu", None, "plain centred low-rank"),
+    "volatility": Model("slow", "s nu", None, "plain centred low-rank", radius=0.1),
     "gp": Model("slow", "ell amp sigma", None, "dense plain"),
     "traffic": Model("slow", "beta0 sigma rho", None, "plain low-rank"),
     "ovarian": Model("slow", "beta0 tau caux", None),

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import cmdstanpy
 from programs import prepared, program
+from suite import MODELS
 
 PACKAGES = ("cmdstanpy",)
 logging.getLogger("cmdstanpy").disabled = True
@@ -23,9 +24,8 @@ def fitter(name, data, parameters, seed, draws, centred, dense):
         model = model or cmdstanpy.CmdStanModel(stan_file=file, stanc_options={"O1": True})
         started, metric = time.perf_counter(), "dense_e" if dense else "diag_e"
         sizes = {"iter_warmup": draws, "iter_sampling": draws, "parallel_chains": os.cpu_count()}
-        result = model.sample(
-            data | {"scale": scale}, 4, seed=seed, metric=metric, show_progress=False, **sizes
-        )
+        settings = {"seed": seed, "metric": metric, "inits": float(MODELS[name].radius), **sizes}
+        result = model.sample(data | {"scale": scale}, chains=4, show_progress=False, **settings)
         sampling = time.perf_counter() - started
         pooled = {parameter: result.stan_variable(parameter) for parameter in parameters}
         values = {name: array.reshape(4, draws or 1000, -1) for name, array in pooled.items()}

@@ -14,7 +14,8 @@ import numpyro.distributions as dist
 from jax.scipy.special import logsumexp
 from models import levels, parent, seasonal_basis
 from numpyro import deterministic, factor, sample
-from numpyro.infer import MCMC, NUTS
+from numpyro.infer import MCMC, NUTS, init_to_uniform
+from suite import MODELS
 
 PACKAGES = ("numpyro", "jax")
 
@@ -258,7 +259,9 @@ def fitter(name, data, parameters, seed, draws, **variant):
     def chain(key, scale):
         model = partial(globals()[name], scale, effects, **data)
         sizes = {"num_warmup": draws or 1000, "num_samples": draws or 1000}
-        mcmc = MCMC(NUTS(model, dense_mass=variant["dense"]), **sizes, progress_bar=False)
+        start = init_to_uniform(radius=MODELS[name].radius)
+        sampler = NUTS(model, dense_mass=variant["dense"], init_strategy=start)
+        mcmc = MCMC(sampler, **sizes, progress_bar=False)
         mcmc.run(key)
         return mcmc.get_samples(), mcmc.get_extra_fields()["diverging"]
 
