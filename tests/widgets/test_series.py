@@ -12,7 +12,7 @@ import jbayes
 from jbayes.language import build
 from jbayes.widgets import sliders
 from jbayes.widgets.exploring.future import continued, later_times
-from jbayes.widgets.exploring.timeline import timeline
+from jbayes.widgets.exploring.timeline import rests_on_latent_series, timeline
 from jbayes.widgets.render.static import mime_bundle
 from jbayes.widgets.times import places
 from jbayes.widgets.views.explore import Explore
@@ -48,8 +48,9 @@ def sales():
 
 
 def layer(chart, legend):
-    (found,) = (mark.columns for mark in chart.marks if mark.legend == legend)
-    return found
+    """A mark's columns, and its tooltip's lines under their labels."""
+    (found,) = (mark for mark in chart.marks if mark.legend == legend)
+    return {label: found.columns[name] for label, name in found.tips.items()} | found.columns
 
 
 def saved_text(page):
@@ -82,7 +83,7 @@ def test_the_data_and_the_gaps_stand_at_their_dates(sales, view):
     given = pd.Series(west.y.to_numpy(), places(DATES)).dropna()
     pd.testing.assert_series_equal(drawn, given.iloc[int(view is Checks) :])
     gaps, draws = layer(chart, "90% imputed"), sales["y"].stack(all=("chain", "draw"))
-    assert gaps["when"] == ["2020-11-30", "2020-12-31", "2021-01-31"]
+    assert gaps["date"] == ["2020-11-30", "2020-12-31", "2021-01-31"]
     ends = draws.loc[[21, 23, 25]].quantile([0.05, 0.95], "all")
     np.testing.assert_allclose([gaps["y0"], gaps["y1"]], ends, atol=0.2)
     recent = view(sales).page({"history": 20}).charts[0]
@@ -97,7 +98,7 @@ def test_arguments_choose_the_series_and_the_horizon(sales):
     preset = sliders._over_time(sales, ["y"], "west", 100)
     chart = Checks(sales, preset=preset).page({}).charts[0]
     assert chart.title.endswith("shop = west")
-    assert layer(chart, "median forecast")["when"][-1] == "2032-04-30"
+    assert layer(chart, "median forecast")["date"][-1] == "2032-04-30"
     with pytest.raises(jbayes.ModelError, match="Did you mean `west`"):
         sales.explore(series="wets")
 
@@ -108,6 +109,27 @@ def test_held_out_rows_are_a_forecast_and_the_page_says_so(sales):
     page = Checks(sales, new).page({})
     assert abs(layer(page.charts[0], "median")["y"]).max() < 1
     assert "forecast from the end of the fit" in page.notes[-1]
+
+
+def test_a_forecast_holds_a_predictor_at_its_last_value_however_coarse_the_slider():
+    table = pd.DataFrame({"size": [6000, 900, 2500, 47.3], "y": [1, 0.5, 0.8, 0.1]})
+    fit = approximate("b ~ Normal(0, 1); y ~ Normal(b * lag(y) + log(size) / 9, 1)", table)
+    for view in (Explore, Checks):
+        assert "holds `size` at 47.3" in view(fit).page({}).notes[-1]
+    assert "holds `size` at 300," in Explore(fit).page({"at:size": 300}).notes[-1]
+
+
+@pytest.mark.parametrize(
+    ("source", "latent"),
+    [
+        ("w[date] ~ GaussianRandomWalk(sigma=1); y ~ Normal(w[date], 1)", True),
+        ("e[len(y)] ~ Normal(0, 1); y ~ Normal(cumsum(e), 1)", True),
+        ("b[shop] ~ Normal(0, 1); y ~ Normal(b[shop] * lag(price, init=0), 1)", False),
+        ("b ~ Normal(0, 1); y ~ Normal(b * lag(y), 1)", False),
+    ],
+)
+def test_only_an_unknown_for_each_step_is_a_latent_series(source, latent):
+    assert rests_on_latent_series(build(source, PANEL), "y") == latent
 
 
 def test_a_panel_offers_the_pins_of_the_chosen_series():
@@ -128,6 +150,7 @@ def test_hidden_states_have_their_smoothed_and_forecast_chances():
     for view in (Explore, Checks):
         chances = layer(view(fit).page({}).charts[1], "z = 1")["chance"][:16:2]
         np.testing.assert_allclose(chances, weights @ paths / weights.sum(), atol=0.06)
+    assert "has seen all the data" in Checks(fit).page({}).notes[0]
 
 
 def test_a_smooth_of_dates_has_the_curve_of_the_chosen_group():
@@ -136,7 +159,7 @@ def test_a_smooth_of_dates_has_the_curve_of_the_chosen_group():
     fit = approximate(source, PANEL.assign(y=wave))
     page = Explore(fit).page({"at:shop": "west"})
     band = layer(page.charts[2], "90% for the expected value")
-    new = {"shop": "west", "date": pd.to_datetime(band["at"])}
+    new = {"shop": "west", "date": pd.to_datetime(band["date"])}
     ends = fit.predict(new)["f"].quantile([0.05, 0.95], ("chain", "draw"))
     np.testing.assert_allclose([band["low"], band["high"]], ends, atol=0.05)
     (slider,) = (control for control in page.controls if control.key == "at:date")

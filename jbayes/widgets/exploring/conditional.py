@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,9 @@ from jbayes.errors import ModelError
 from jbayes.graph import Graph, Variable
 from jbayes.graph.nodes import Random, causes, in_order, mixes_rows
 from jbayes.graph.rows import any_in_row
+from jbayes.posterior.draws import Posterior
 from jbayes.posterior.selection import Selection
-from jbayes.prediction import Simulation
+from jbayes.prediction import Simulation, predictive
 from jbayes.widgets.estimates import count_positions, intervals, pooled
 from jbayes.widgets.exploring.predictors import (
     GRID,
@@ -42,6 +44,11 @@ Point = Mapping[Predictor, float]
 """A value for each predictor: NaN if it is unknown, and past a group's levels for a new group."""
 Simulate = Callable[[Any], Simulation]
 """From new data, or None for the fitted rows, to a lazy simulation."""
+
+
+def simulator(posterior: Posterior, names: list[str], fixed: Any = None) -> Simulate:
+    """With one seed for every position of the sliders, the bands move and do not flicker."""
+    return partial(predictive, posterior, fixed=fixed, var_names=names, seed=posterior.seed)
 
 
 @dataclass(frozen=True)
@@ -78,20 +85,14 @@ class Response:
 
 
 def responses(graph: Graph) -> dict[str, Response]:
-    """What can be explored, by name: the outcomes, the last written first, then what has rows
-    or is a series.
-    """
+    """What can be explored: the outcomes, the last written first, then other rows and series."""
     found: dict[str, Response] = {}
     for variable in sorted(graph.variables.values(), key=lambda each: each.is_outcome)[::-1]:
         kinds = [axis.kind for axis in variable.axes]
         rowwise = kinds[:1] == ["rows"] and "rows" not in kinds[1:]
         latent = variable.role in ("derived", "parameter") and not variable.internal
-        if (
-            kinds
-            and "rows" not in kinds
-            and (latent or variable.is_outcome)
-            and timeline(graph, variable.name)
-        ):
+        rowless = kinds and "rows" not in kinds
+        if rowless and (latent or variable.is_outcome) and timeline(graph, variable.name):
             found[variable.name] = Response(variable, 0)
         elif variable.is_outcome or (rowwise and latent):
             inner = variable.axes[1:]

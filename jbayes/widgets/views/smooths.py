@@ -10,7 +10,7 @@ import numpy as np
 from jbayes.errors import ModelError
 from jbayes.graph import Graph
 from jbayes.posterior.draws import Posterior
-from jbayes.prediction import predictive, thinned
+from jbayes.prediction import thinned
 from jbayes.widgets.charts.curves import observations_of, smooth_chart
 from jbayes.widgets.estimates import spaced
 from jbayes.widgets.exploring import conditional
@@ -35,9 +35,8 @@ class SmoothCharts:
     ) -> list[Chart]:
         """Along each input. The rest, and the group, are at the point, or else typical."""
         given, wanted = {each.name: value for each, value in point.items()}, []
-        for smooth in (
-            s.name for s in smooths_behind(self.graph, name) if itself or s.name != name
-        ):
+        behind = (each.name for each in smooths_behind(self.graph, name))
+        for smooth in (each for each in behind if itself or each != name):
             inputs = self._inputs(smooth)
             for along in (each for each in inputs if each.smooth and len(each.distinct) > 1):
                 at = (p.typical if p is along else given.get(p.name, p.typical) for p in inputs)
@@ -47,10 +46,8 @@ class SmoothCharts:
     def _made(self, posterior: Posterior, name: str, place: int, at: tuple[float]) -> list[Chart]:
         inputs, response = self._inputs(name), Response(self.graph.variables[name], 0)
         along, point = inputs[place], dict(zip(inputs, at, strict=True))
-        posterior = thinned(
-            posterior, min(_DRAWS, conditional.affordable_draws(self.graph, response.variable))
-        )
-        simulate = partial(predictive, posterior, var_names=[name], seed=posterior.seed)
+        draws = min(_DRAWS, conditional.affordable_draws(self.graph, response.variable))
+        simulate = conditional.simulator(thinned(posterior, draws), [name])
         others = {each: value for each, value in point.items() if each is not along}
         same = [each.values == value for each, value in others.items() if not each.smooth]
         matching = np.all([np.isfinite(along.values), *same], axis=0)
@@ -64,5 +61,5 @@ class SmoothCharts:
             some = spaced(len(x), FINE_GRID)
             rows = np.flatnonzero(matching)[first[some]]
             found = replace(conditional.predict_rows(simulate, response, rows, 0), x=x[some])
-        text = ", ".join(f"{p.name} = {p.describe(np.array([v]))[0]}" for p, v in others.items())
+        text = ", ".join(f"{p.name} = {p.word(v)}" for p, v in others.items())
         return [smooth_chart(observations_of(name, response, along), found, matching, text)]
