@@ -7,6 +7,7 @@ no loop needs to know of any other. With nobody watching, a walk is a plain loop
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
@@ -17,7 +18,7 @@ from typing import TypeVar
 T = TypeVar("T")
 U = TypeVar("U")
 
-_MOST_THREADS = 8
+_MOST_THREADS = 4
 """Each holds a block's temporaries, and more would mostly wait for the interpreter."""
 _this_thread = threading.local()
 
@@ -73,12 +74,14 @@ def stages(costs: Sequence[float]) -> Iterator[Callable[[], object]]:
         yield steps.__next__
 
 
-def in_parallel(function: Callable[[T], U], items: Sequence[T]) -> list[U]:
+def in_parallel(function: Callable[[T], U], items: Iterable[T]) -> list[U]:
     """`map` as a walk on several threads. An interrupt waits only for the items under way."""
-    if len(items) < 2:
-        return list(map(function, items))
+    items = iter(items)
+    if len(first := list(itertools.islice(items, 2))) < 2:
+        return list(map(function, first))
     with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
         try:
-            return list(walk(pool.map(function, items), [1] * len(items)))
+            futures = [pool.submit(function, item) for item in itertools.chain(first, items)]
+            return [future.result() for future in walk(futures)]
         finally:
             pool.shutdown(cancel_futures=True)
