@@ -8,10 +8,8 @@ needs, and `extension` builds the graph on both. `sampler` draws that graph's va
 from __future__ import annotations
 
 import math
-import os
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -26,6 +24,7 @@ from jbayes.posterior.draws import Posterior
 from jbayes.posterior.selection import thinned
 from jbayes.prediction.planning import Query, on_fitted_rows, on_new_rows
 from jbayes.prediction.simulation import Simulation
+from jbayes.progress import in_parallel
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -34,8 +33,6 @@ __all__ = ["Simulation", "planned", "predict", "predictive", "prior", "prior_pre
 
 Names = str | Sequence[str] | None
 Fixed = Mapping[str, Any] | None
-_MOST_THREADS = 4
-"""Each holds a block's arrays, so more would cost memory."""
 
 
 def predict(
@@ -128,8 +125,8 @@ def _dataset(simulation: Simulation) -> xr.Dataset:
         for name, node in nodes.items():
             values[name][block.chain, block.draws] = block.value(node)
 
-    with one_blas_thread(), ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
-        list(pool.map(fill, simulation.blocks(list(nodes.values()))))
+    with one_blas_thread():
+        in_parallel(fill, simulation.blocks(list(nodes.values())))
     undefined = list(_undefined(simulation, values))
     for problem in simulation.warnings + undefined:
         warnings.warn(problem, stacklevel=4)
