@@ -9,7 +9,7 @@ import numpy as np
 from jbayes.assessment.fitted import Fitted
 from jbayes.posterior.draws import Posterior
 from jbayes.posterior.selection import evenly_spaced
-from jbayes.statistics.convergence import FEWEST_DRAWS, LEAST_ESS, by_entry, figures
+from jbayes.statistics.convergence import FEWEST_DRAWS, LEAST_ESS, by_entry, ess_bulk, figures
 
 _DOUBTFUL_RHAT = 1.02
 """A little above `MOST_RHAT`, which one of many parameters passes by chance."""
