@@ -114,8 +114,7 @@ def waic(posterior: Posterior, var: Names = None, subsample: bool = True) -> Elp
 
 
 def _loo(values: np.ndarray) -> list[np.ndarray]:
-    weights, k = pareto.smooth(-values)
-    elpd = log_mean_exp(values + weights) - log_mean_exp(weights)
+    elpd, k = pareto.left_out(values)
     return [elpd, log_mean_exp(values) - elpd, k]
 
 

@@ -18,7 +18,13 @@ from jbayes.library import primitives as prim
 from jbayes.methods import Method
 from jbayes.options import Options
 from jbayes.posterior.draws import Posterior
-from jbayes.posterior.selection import default_variables, entries, evenly_spaced, stored
+from jbayes.posterior.selection import (
+    LISTED_ROWS,
+    default_variables,
+    entries,
+    evenly_spaced,
+    stored,
+)
 from jbayes.snapshot import Snapshot
 from jbayes.statistics import pareto
 from jbayes.statistics.convergence import FEWEST_DRAWS, LEAST_ESS, MOST_RHAT
@@ -106,8 +112,11 @@ def run_problems(snapshot: Snapshot, options: Options, table: pd.DataFrame | Non
 def _judged(posterior: Posterior) -> pd.DataFrame:
     """The summary of the quantities whose convergence means something."""
     sampled, tables = stored(posterior.compiled), [pd.DataFrame(columns=["r_hat"], dtype=float)]
+    integrated = {random for each in posterior.compiled.plan.integrals for random in each.means}
     for variable in default_variables(posterior):
-        # Row-sized quantities that are exact given the parameters can only repeat their verdict.
+        # What is exact given the parameters can only repeat their verdict, so the large are spared.
+        if variable.node in integrated and variable.node.size > LISTED_ROWS:
+            continue
         if variable.name in sampled or all(axis.kind != "rows" for axis in variable.axes):
             table = rows(posterior, entries(variable))
             # A discrete quantity's tail quantile is often one of its ends, which has no ESS.

@@ -20,8 +20,8 @@ from jbayes.statistics import convergence
 if TYPE_CHECKING:
     from jbayes.posterior.draws import Posterior
 
-_VALUES_AT_ONCE = 25_000_000
-"""It bounds a summary's memory at 200 MB. Each slice may have to compute all the entries anew."""
+_VALUES_AT_ONCE = 12_500_000
+"""It bounds a summary's memory at 100 MB. Each slice may have to compute all the entries anew."""
 
 
 def summarise(

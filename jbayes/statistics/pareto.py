@@ -29,21 +29,48 @@ def smooth(log_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
     The weights are scaled so that the largest was 1. A row without a tail has a k of 0.
     """
-    draws = log_weights.shape[1]
-    length = int(3 * math.sqrt(draws)) if draws > 225 else draws // 5
     weights = log_weights - log_weights.max(axis=1, keepdims=True)
-    top = np.argpartition(weights, draws - length - 1, axis=1)[:, -length - 1 :]
+    cut = _cutoff(weights.shape[1])
+    top = np.argpartition(weights, cut, axis=1)[:, cut:]
     top = np.take_along_axis(top, np.take_along_axis(weights, top, 1).argsort(axis=1), 1)
-    raw = np.take_along_axis(weights, top, 1)
-    cutoff = np.exp(raw[:, :1])
+    tail, k = _smoothed(np.take_along_axis(weights, top, 1))
+    np.put_along_axis(weights, top, tail, 1)
+    return weights, k
+
+
+def left_out(log_likelihood: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's log mean likelihood under the smoothed weights that leave it out, and their k.
+
+    A raw weight times its likelihood is a constant, so the draws need not keep their order.
+    """
+    least, cut = log_likelihood.min(axis=1, keepdims=True), _cutoff(log_likelihood.shape[1])
+    weights = least - log_likelihood
+    weights.sort()
+    tail, k = _smoothed(weights[:, cut:])
+    # Of each weight, smoothed over raw: the first stands for all that stay as they are.
+    change = tail - weights[:, cut:]
+    change[:, 0] = math.log(cut + 1)
+    weights[:, cut:] = tail
+    shares = log_mean_exp(change) + math.log(tail.shape[1] / weights.shape[1])
+    return least[:, 0] + shares - log_mean_exp(weights), k
+
+
+def _cutoff(draws: int) -> int:
+    """The place, among weights in order, of the last one before the tail."""
+    return draws - 1 - (int(3 * math.sqrt(draws)) if draws > 225 else draws // 5)
+
+
+def _smoothed(raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Sorted log weights from the cutoff up, with all but the first smoothed; and k."""
+    cutoff, length = np.exp(raw[:, :1]), raw.shape[1] - 1
     with np.errstate(all="ignore"):
         k, scale = _fit_tail(np.exp(raw[:, 1:]) - cutoff)
         depth = -np.log1p(-np.arange(0.5, length) / length)
         fitted = np.minimum(np.log(cutoff + scale * np.expm1(k * depth) / k), 0.0)
     # Ties and underflow leave no fit. Weights that are of one order need none.
     usable = np.isfinite(fitted).all(axis=1, keepdims=True) & (raw[:, :1] < -1e-9)
-    np.put_along_axis(weights, top[:, 1:], np.where(usable, fitted, raw[:, 1:]), 1)
-    return weights, np.where(usable, k, np.where(cutoff > 0.1, 0.0, np.inf))[:, 0]
+    tail = np.where(usable, np.hstack([raw[:, :1], fitted]), raw)
+    return tail, np.where(usable, k, np.where(cutoff > 0.1, 0.0, np.inf))[:, 0]
 
 
 def _fit_tail(excess: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -52,7 +79,7 @@ def _fit_tail(excess: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     points = 30 + int(math.sqrt(length))
     quartile = excess[:, [int(length / 4 + 0.5) - 1]]
     rates = (1 - np.sqrt(points / np.arange(0.5, points))) / (3 * quartile) + 1 / excess[:, -1:]
-    shapes = np.stack([np.log1p(-rate[:, None] * excess).mean(axis=1) for rate in rates.T], 1)
+    shapes = np.log1p(-rates[:, :, None] * excess[:, None]).mean(axis=2)
     profile = length * (np.log(-rates / shapes) - shapes - 1)
     belief = np.exp(profile - profile.max(axis=1, keepdims=True))
     rate = np.sum(rates * belief, axis=1, keepdims=True) / belief.sum(axis=1, keepdims=True)
