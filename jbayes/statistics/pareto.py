@@ -1,6 +1,6 @@
 """Pareto-smoothed importance sampling (Vehtari et al. 2024, arXiv 1507.02646), row by row.
 
-It gives ArviZ's `psislw` to rounding. ArviZ takes longer to import than this takes to score a
+Its weights are ArviZ's `psislw`. ArviZ takes longer to import than this takes to score a
 thousand rows, and it raises on a row whose weights are all equal.
 """
 
@@ -24,26 +24,14 @@ def log_mean_exp(values: np.ndarray, axis: int = -1) -> np.ndarray:
         return np.log(np.mean(np.exp(values - top), axis=axis)) + np.squeeze(top, axis)
 
 
-def smooth(log_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's log weights, their largest replaced by a fitted tail, and that tail's shape k.
-
-    The weights are scaled so that the largest was 1. A row without a tail has a k of 0.
-    """
-    weights = log_weights - log_weights.max(axis=1, keepdims=True)
-    cut = _cutoff(weights.shape[1])
-    top = np.argpartition(weights, cut, axis=1)[:, cut:]
-    top = np.take_along_axis(top, np.take_along_axis(weights, top, 1).argsort(axis=1), 1)
-    tail, k = _smoothed(np.take_along_axis(weights, top, 1))
-    np.put_along_axis(weights, top, tail, 1)
-    return weights, k
-
-
 def left_out(log_likelihood: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row's log mean likelihood under the smoothed weights that leave it out, and their k.
 
     A raw weight times its likelihood is a constant, so the draws need not keep their order.
+    A row whose weights have no tail has a k of 0.
     """
-    least, cut = log_likelihood.min(axis=1, keepdims=True), _cutoff(log_likelihood.shape[1])
+    draws, least = log_likelihood.shape[1], log_likelihood.min(axis=1, keepdims=True)
+    cut = draws - 1 - (int(3 * math.sqrt(draws)) if draws > 225 else draws // 5)
     weights = least - log_likelihood
     weights.sort()
     tail, k = _smoothed(weights[:, cut:])
@@ -51,13 +39,8 @@ def left_out(log_likelihood: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     change = tail - weights[:, cut:]
     change[:, 0] = math.log(cut + 1)
     weights[:, cut:] = tail
-    shares = log_mean_exp(change) + math.log(tail.shape[1] / weights.shape[1])
+    shares = log_mean_exp(change) + math.log(tail.shape[1] / draws)
     return least[:, 0] + shares - log_mean_exp(weights), k
-
-
-def _cutoff(draws: int) -> int:
-    """The place, among weights in order, of the last one before the tail."""
-    return draws - 1 - (int(3 * math.sqrt(draws)) if draws > 225 else draws // 5)
 
 
 def _smoothed(raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -21,18 +21,18 @@ def test_smoothing_is_arviz(draws):
     log_weights = (
         np.random.default_rng(0).standard_t(5, (12, draws)) * np.linspace(0.1, 3, 12)[:, None]
     )
-    weights, k = pareto.smooth(log_weights)
+    elpd, k = pareto.left_out(-log_weights)
     expected, expected_k = array_stats.psislw(-log_weights, axis=-1)
     np.testing.assert_allclose(k, expected_k, atol=1e-8)
-    np.testing.assert_allclose(weights - logsumexp(weights, 1, keepdims=True), expected, atol=1e-8)
+    np.testing.assert_allclose(elpd, logsumexp(expected - log_weights, 1), atol=1e-8)
 
 
 def test_smoothing_weights_without_a_tail():
     rows = np.zeros((3, 1000))
     rows[1, ::2], rows[2, 0] = -1, 1e4
-    weights, k = pareto.smooth(rows)
+    elpd, k = pareto.left_out(-rows)
     np.testing.assert_array_equal(k, [0, 0, np.inf])
-    np.testing.assert_array_equal(weights, rows - rows.max(axis=1, keepdims=True))
+    np.testing.assert_allclose(elpd, np.log(1000) - logsumexp(rows, 1), atol=1e-12)
 
 
 def rosenbrock(x):

@@ -204,7 +204,7 @@ def _draws_and_quality(
         "elbo_se": weights.std() / math.sqrt(len(weights)),
     }
     if len(weights) >= _FEWEST_FOR_PARETO_K:
-        figures["pareto_k"] = pareto.smooth(weights[None])[1][0]
+        figures["pareto_k"] = pareto.left_out(-weights[None])[1][0]
         ratios = np.exp(weights - weights.max())
         figures["efficiency"] = ratios.mean() ** 2 / np.mean(ratios**2)
     return x[:draws], figures
