@@ -3,6 +3,7 @@
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from jbayes.assessment import comparison, criteria, subsample
@@ -90,3 +91,17 @@ def test_a_comparison_has_the_error_of_the_paired_differences(monkeypatch):
     assert ours.difference_se == pytest.approx(
         np.hypot(exact.difference_se, ours.subsampling_se), rel=0.1
     )
+
+
+@pytest.mark.parametrize(("gap", "warned"), [(0.001, True), (1.0, False)])
+def test_a_difference_that_the_subsample_cannot_resolve_is_named(gap, warned, monkeypatch):
+    def fit(level, error):
+        found = criteria.Elpd("LOO", pd.Series(np.full(100, level)), 1.0, errors=np.full(4, error))
+        return SimpleNamespace(graph=None, loo=lambda **how: found)
+
+    monkeypatch.setattr(comparison, "is_fit", bool)
+    monkeypatch.setattr(comparison, "doubt", lambda fit: "")
+    monkeypatch.setattr(comparison, "require_same", lambda *fits, covariates: None)
+    table = comparison.compare(worse=fit(-1 - gap, 1.0), better=fit(-1.0, 0.5))
+    assert list(table["difference_se"]) == pytest.approx([0, 1])
+    assert ["subsample=False" in text for text in table["warning"]] == [False, warned]
