@@ -17,6 +17,7 @@ import scipy
 
 from jbayes.compiler.density import Density
 from jbayes.compiler.gaussian.marginal import sparse_integral
+from jbayes.compiler.gaussian.polynomials import check_size
 from jbayes.compiler.gaussian.system import Analysis, System
 from jbayes.compiler.plan import Plan, Sweep
 from jbayes.compiler.terms import Term, normal_of_squares, sum_of_squares
@@ -29,8 +30,8 @@ from jbayes.library.sparse.cholesky import Entries, SparseCholesky
 from jbayes.library.sparse.product import times
 from jbayes.library.xp import Array
 
-_TRIES, _MOST_TRIES = 2, 12
-"""Metropolis steps for each of a block's scales, and for all of them together."""
+_MOST_TRIES = 12
+"""Of a block's scales, each of which takes one Metropolis step."""
 _STEP, _STEP_SPREAD = 0.5, 0.8
 """The typical step of a log scale, and the sd of the steps' logs. NUTS makes the short moves."""
 
@@ -113,18 +114,20 @@ class _Block:
         (row, column, source, weight, length), size = system.entries, system.size
         inside = np.isin(np.arange(size + 1), np.concatenate([s.pivots.ravel() for s in stages]))
         own, mine = inside[row] & inside[column], inside[row]
-        pairs, places = np.unique(source[mine] * size + row[mine], return_inverse=True)
-        signed = np.where(column == size, weight, -weight)[mine], (places, column[mine])
-        self._shares = scipy.sparse.csr_array(signed, (len(pairs), size + 1))
-        """From the unknowns and a 1, what each product is multiplied by in each slope."""
-        self._sources, count = pairs // size, len(pairs)
         matrix = Entries(row[own], column[own], source[own], weight[own], length)
-        right = Entries(pairs % size, np.full(count, size), np.arange(count), np.ones(count), count)
-        self._cholesky = SparseCholesky(stages, size, [matrix, right])
+        self._cholesky = cholesky = SparseCholesky(stages, size, matrix)
+        self._sources, kinds = np.unique(source[mine], return_inverse=True)
+        check_size(count := len(self._sources) * len(cholesky.rows))
+        signed = np.where(column == size, weight, -weight)[mine]
+        places = np.zeros(size + 1, int)
+        places[cholesky.rows] = np.arange(len(cholesky.rows))
+        places = kinds * len(cholesky.rows) + places[row[mine]], column[mine]
+        self._shares = scipy.sparse.csr_array((signed, places), (count, size + 1))
+        """From the unknowns and a 1, what each product is multiplied by in each row's slope."""
         self._products, self._scales = system.products, scales
-        self._moved = np.array([-1, *(coordinates(np.unique(source[own])) * _TRIES)[:_MOST_TRIES]])
+        self._moved = np.array([-1, *coordinates(np.unique(source[own]))[:_MOST_TRIES]])
         """The coordinate of each try. The first only evaluates, so that one copy is compiled."""
-        self.normals = 4 * len(self._moved) + self._cholesky.rows
+        self.normals = 4 * len(self._moved) + len(cholesky.rows)
 
     def step(
         self, density: Density, x: Array, z: Array, centring: Array, normals: Array, effects: Array
@@ -134,6 +137,7 @@ class _Block:
 
         cholesky, tries = self._cholesky, len(self._moved)
         shares = times(self._shares, xp.pad(effects, (0, 1), constant_values=1.0))
+        shares = shares.reshape(len(self._sources), -1)
 
         def attempt(last: Array, given: Array) -> tuple[Array, None]:
             (x, level, scales, _), (coordinate, noise) = last, given
@@ -141,11 +145,12 @@ class _Block:
             x = x + xp.where(np.arange(len(x)) == coordinate, length, 0.0)
             state = density.state(x, z, centring)
             products = state(self._products)
-            tables = cholesky.eliminated(products, gathered(products, self._sources) * shares)
+            tables = cholesky.eliminated(products, gathered(products, self._sources) @ shares)
             height = density(state) + 0.5 * (cholesky.squares(tables) - cholesky.log_det(tables))
-            new = x, height, xp.hstack([0.0, *(state(s).ravel() for s in self._scales)]), tables
+            own = xp.concatenate([np.zeros(1), *(state(s).ravel() for s in self._scales)])
+            new = x, height, own, tables
             # The sums of squares are those before the sweep, which cancel only at the same scales.
-            rise = xp.where(xp.all(new[2] == scales), height - level, -np.inf)
+            rise = xp.where(xp.all(own == scales), height - level, -np.inf)
             accepted = (rise > -0.5 * (noise[2] ** 2 + noise[3] ** 2)) & (height < np.inf)
             taken = accepted | (coordinate < 0)
             return jax.tree.map(lambda a, b: xp.where(taken, a, b), new, last), None

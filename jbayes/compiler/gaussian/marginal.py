@@ -31,7 +31,7 @@ def sparse_integral(
     randoms: Sequence[Random], system: System, stages: Sequence[ordering.Stage]
 ) -> Integral:
     """The integral over the system's unknowns, which the stages eliminate."""
-    cholesky, span = SparseCholesky(stages, system.size, [system.entries]), system.products.span
+    cholesky, span = SparseCholesky(stages, system.size, system.entries), system.products.span
 
     def solve(products: Array) -> Array:
         lead, traced = products.shape[:-1], xp.traced(products)
@@ -48,7 +48,7 @@ def sparse_integral(
 
     def draw(state: Evaluator, rng: np.random.Generator, count: int) -> dict[Random, np.ndarray]:
         products = np.broadcast_to(state(system.products), (count, system.entries.length))
-        noise = rng.standard_normal((count, cholesky.rows))
+        noise = rng.standard_normal((count, len(cholesky.rows)))
         drawn = cholesky.solution(cholesky.eliminated(products.T), noise.T)
         return {random: drawn[system.places[random].ravel()].T for random in randoms}
 

@@ -188,9 +188,10 @@ class System:
         places = self.entries.row[inner], self.entries.column[inner]
         return scipy.sparse.csr_array((np.ones(inner.sum()), places), (self.size,) * 2)
 
-    def stages(self, randoms: Sequence[Node]) -> list[ordering.Stage]:
-        """The cheapest that eliminate these of the unknowns."""
-        return ordering.cheapest_stages(self.pattern, [self.places[r].ravel() for r in randoms])
+    def stages(self, randoms: Sequence[Node], budget: float = math.inf) -> list[ordering.Stage]:
+        """The cheapest that eliminate these of the unknowns, if any are within the budget."""
+        sets = [self.places[random].ravel() for random in randoms]
+        return ordering.cheapest_stages(self.pattern, sets, budget)
 
 
 def system_of(analysis: Analysis, randoms: Sequence[Node]) -> System | None:

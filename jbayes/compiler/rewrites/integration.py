@@ -67,10 +67,9 @@ def integrate_effects(plan: Plan) -> Plan:
         system := system_of(analysis, effects)
     ):
         return plan
-    stages, gain = system.stages(effects), _GAIN_OF_SERIES if _has_series(plan, effects) else _GAIN
-    if ordering.cost(stages) + system.cost > gain * _plain_cost(system):
-        return plan
-    return plan.without_sites(sparse_integral(effects, system, stages))
+    gain = _GAIN_OF_SERIES if _has_series(plan, effects) else _GAIN
+    stages = system.stages(effects, gain * _plain_cost(system) - system.cost)
+    return plan.without_sites(sparse_integral(effects, system, stages)) if stages else plan
 
 
 @_unless_too_large
@@ -122,11 +121,8 @@ def _plain_cost(system: System) -> float:
 def _blocks(system: System, randoms: Sequence[Random]) -> list[list[ordering.Stage]]:
     """Each unknown, from the largest down, joins every block that can afford it, or starts one."""
     blocks: list[list[Random]] = []
-    budget = _BLOCK_COST * system.size
+    budget = _BLOCK_COST * max(system.size, 2 * _LEAST_SWEPT)
     for random in randoms:
-        joined = [
-            [*block, random] if ordering.cost(system.stages([*block, random])) < budget else block
-            for block in blocks
-        ]
+        joined = [[*b, random] if system.stages([*b, random], budget) else b for b in blocks]
         blocks = joined if joined != blocks else [*blocks, [random]]
     return [system.stages(block) for block in blocks]

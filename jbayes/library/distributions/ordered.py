@@ -11,6 +11,7 @@ from jbayes.library import xp
 from jbayes.library.distributions.base import Distribution, Param, Shape
 from jbayes.library.distributions.free import into_interval, out_of_interval
 from jbayes.library.distributions.scalar import quantile
+from jbayes.library.numerics import log_sigmoids
 from jbayes.library.xp import Array
 
 
@@ -58,16 +59,25 @@ class Ordered(Distribution):
         return xp.min(lower, axis=-1, keepdims=True), xp.max(upper, axis=-1, keepdims=True)
 
     def _from_free(self, u: Array) -> tuple[Array, Array, Array]:
-        line = xp.cumsum(xp.concatenate([u[..., :1], xp.exp(u[..., 1:])], axis=-1), axis=-1)
+        if self.d.coordinates == "log":
+            # Each is a share of the next, since a small scale is known less well than a large one.
+            shares, rests = log_sigmoids(u[..., :-1])
+            steps = xp.concatenate([shares, u[..., -1:]], axis=-1)
+            line, gaps = xp.cumsum(steps[..., ::-1], axis=-1)[..., ::-1], xp.sum(rests, axis=-1)
+        else:
+            line = xp.cumsum(xp.concatenate([u[..., :1], xp.exp(u[..., 1:])], axis=-1), axis=-1)
+            gaps = xp.sum(u[..., 1:], axis=-1)
         if self._alike or self.coordinates:
             x, density, jacobian = self.d.from_free(line)
         else:
             x, jacobian = into_interval(line, *self._hull())
             density = self.d.logpdf(x) + jacobian
-        gaps = xp.sum(u[..., 1:], axis=-1)
         return x, xp.sum(density, axis=-1) + gaps + self._ways, xp.sum(jacobian, axis=-1) + gaps
 
     def to_free(self, x: Array) -> Array:
+        if self.d.coordinates == "log":
+            odds = x[..., :-1] / (x[..., 1:] - x[..., :-1])
+            return xp.log(xp.concatenate([odds, x[..., -1:]], axis=-1))
         shared = self._alike or self.coordinates
         line = self.d.to_free(x) if shared else out_of_interval(x, *self._hull())
         return xp.concatenate([line[..., :1], xp.log(line[..., 1:] - line[..., :-1])], axis=-1)

@@ -15,6 +15,8 @@ import scipy
 from jbayes.library import xp
 from jbayes.library.xp import Array
 
+Pair = tuple[Array, Array]
+"""What a loop carries: entries among the next rows, and from those to the further columns."""
 UNROLLED = 4
 """Up to this many rows are written out one by one."""
 LEAST_DENSE = 40
@@ -35,13 +37,15 @@ def eliminated(table: Array, band: int) -> Array:
     if is_dense(len(table), band, table.shape[2]):
         return _dense_eliminated(table[..., 0], band)[..., None]
 
-    def step(pending: Array, given: Array) -> tuple[Array, Array]:
-        row = given + pending[0]
-        rest = _padded(pending[1:]) - (row[1 : band + 1] / row[0])[:, None] * row
-        shifted = [rest[:, 1 : band + 1], xp.zeros_like(rest[:, :1]), rest[:, band + 1 :]]
-        return xp.concatenate(shifted, axis=1), row
+    def step(pending: Pair, given: Array) -> tuple[Pair, Array]:
+        within, across = pending
+        near, far = given[: band + 1] + _padded(within[0], 1), given[band + 1 :] + across[0]
+        ratios = (near[1:] / near[0])[:, None]
+        within = _padded(within[1:, 1:], 2) - ratios * near[1:]
+        return (within, _padded(across[1:], 1) - ratios * far), xp.concatenate([near, far])
 
-    return _scan(step, np.zeros((band, *table.shape[1:])), table)
+    sizes = band, table.shape[1] - band - 1
+    return _scan(step, tuple(np.zeros((band, size, *table.shape[2:])) for size in sizes), table)
 
 
 def substituted(ratios: Array, right: Array) -> Array:
@@ -73,15 +77,16 @@ def inverted(rows: Array, band: int, outer: Array) -> Array:
     else:
         through = xp.sum(outer * ratios[:, None, band:], axis=2)
 
-    def step(carry: tuple[Array, Array], row: Array) -> tuple[tuple[Array, Array], Array]:
+    def step(carry: Pair, row: Array) -> tuple[Pair, Array]:
         within, across = carry
         near, far = row[1 : band + 1], row[band + 1 : band + 1 + count]
         beside = -xp.sum(within * near, axis=1) - xp.sum(across * far, axis=1)
         beyond = -xp.sum(near[:, None] * across, axis=0) - row[band + 1 + count :]
         own = row[0] - xp.sum(near * beside, axis=0) - xp.sum(far * beyond, axis=0)
         found = xp.concatenate([own[None], beside, beyond])
-        below = xp.concatenate([beside[:, None], within], axis=1)
-        within = xp.concatenate([found[None, : band + 1], below])[:-1, :-1]
+        edge, first = found[:band], np.arange(band)[:, None] == 0
+        moved = xp.where(first, edge[:, None], _padded(within, 2, (1, 0))[:-1, :-1])
+        within = xp.where(first[:, None], edge, moved)
         return (within, xp.concatenate([beyond[None], across])[:-1]), found
 
     start = tuple(np.zeros((band, size, rows.shape[2])) for size in (band, count))
@@ -89,8 +94,9 @@ def inverted(rows: Array, band: int, outer: Array) -> Array:
     return _scan(step, start, table, reverse=True)
 
 
-def _padded(rows: Array) -> Array:
-    return xp.pad(rows, [(0, 1)] + [(0, 0)] * (rows.ndim - 1))
+def _padded(x: Array, axes: int, widths: tuple[int, int] = (0, 1)) -> Array:
+    """With zeros on its first axes. Inside a loop, XLA pads thrice as fast as it concatenates."""
+    return xp.pad(x, [widths] * axes + [(0, 0)] * (x.ndim - axes))
 
 
 def _scan(step: Callable[..., Any], carry: Any, table: Array, reverse: bool = False) -> Array:

@@ -1,4 +1,4 @@
-"""Solves a sparse positive definite system whose entries are linear in a few vectors."""
+"""Solves a sparse positive definite system whose entries are linear in a short vector."""
 
 from __future__ import annotations
 
@@ -35,30 +35,33 @@ class Entries(NamedTuple):
 class SparseCholesky:
     """Eliminates the unknowns of some stages. Any others, of `size` in all, are left out."""
 
-    def __init__(self, stages: Sequence[Stage], size: int, parts: Sequence[Entries]) -> None:
-        self.stages, self.size, self._parts = stages, size, parts
+    def __init__(self, stages: Sequence[Stage], size: int, entries: Entries) -> None:
+        self.stages, self.size, self._entries = stages, size, entries
         self._starts = np.cumsum([0, *(math.prod(stage.shape) for stage in stages)])
         self.width = int(self._starts[-1])
         """The entries of all the tables."""
-        self.rows = sum(stage.pivots.size for stage in stages)
+        self.rows = np.concatenate([stage.pivots.ravel() for stage in stages[::-1]])
+        """The unknown of each row of the tables, from the last stage to the first."""
         self._places = np.full((3, size + 1), -1)
         """Each unknown's stage, row and matrix."""
         for number, stage in enumerate(stages):
             row, matrix = np.nonzero(stage.pivots >= 0)
             self._places[:, stage.pivots[row, matrix]] = np.full(len(row), number), row, matrix
 
-    def eliminated(self, *vectors: Array) -> list[Array]:
-        """The stages' tables after the elimination, from a vector for each of the `parts`."""
-        sources, tables = list(vectors), []
+    def eliminated(self, vector: Array, right: Array = None) -> list[Array]:
+        """The tables after elimination. `right` adds to the right-hand side of the `rows`."""
+        sources, tables, end = [vector], [], len(self.rows)
         for stage, maps in zip(self.stages, self._maps, strict=True):
-            added = [
-                times(m, x, stage.shape[2]) for m, x in zip(maps, sources, strict=False) if m.nnz
-            ]
-            table = sum(added[1:], added[0])
-            table = table.reshape(*stage.shape, *table.shape[1:])
+            pairs = zip(maps, sources, strict=False)
+            table = sum(times(matrix, x, stage.shape[2]) for matrix, x in pairs if matrix.nnz)
+            table = table.reshape(*stage.shape, *vector.shape[1:])
             if (stage.pivots < 0).any():
                 ones = (stage.pivots < 0)[:, None] & (np.arange(stage.shape[1]) == 0)[:, None]
                 table = table + ones.reshape(ones.shape + (1,) * (table.ndim - 3))
+            if right is not None:
+                own, end = right[end - stage.pivots.size : end], end - stage.pivots.size
+                own = own.reshape(len(table), 1, -1)
+                table = table + xp.pad(own, [(0, 0), (stage.shape[1] - 1, 0), (0, 0)])
             tables.append(bands.eliminated(table, stage.band))
             sources.append(_update(stage, tables[-1]) if len(stage.border) else None)
         return tables
@@ -82,6 +85,7 @@ class SparseCholesky:
         """
         batch = tables[0].shape[3:]
         found, places = np.zeros((1, *batch)), np.zeros(self.size + 1, int)
+        places[self.rows[self.rows >= 0]] = 1 + np.flatnonzero(self.rows >= 0)
         for number, stage in reversed([*enumerate(self.stages)]):
             table, band = tables[number], stage.band
             right = table[:, -1]
@@ -92,13 +96,11 @@ class SparseCholesky:
                 own = noise[len(found) - 1 :][: stage.pivots.size].reshape(right.shape)
                 right = right + xp.sqrt(table[:, 0]) * own
             own = bands.substituted(table[:, 1 : band + 1] / table[:, :1], right / table[:, 0])
-            places[stage.pivots.ravel()] = len(found) + np.arange(stage.pivots.size)
-            places[-1] = 0
             found = xp.concatenate([found, own.reshape(-1, *batch)])
         return _picked(found, places[:-1])
 
     def log_det_gradient(self, tables: Sequence[Array]) -> Array:
-        """With respect to the first of the vectors, under a trace."""
+        """With respect to the vector, under a trace."""
         gradient, later = 0.0, np.zeros(1)
         for number, stage in reversed([*enumerate(self.stages)]):
             one, other = np.broadcast_arrays(stage.border[:, None], stage.border)
@@ -135,9 +137,9 @@ class SparseCholesky:
 
     @cached_property
     def _maps(self) -> list[list[scipy.sparse.csr_array]]:
-        """For each stage, the matrices that give its table from the vectors and the updates."""
+        """For each stage, the matrices that give its table from the vector and the updates."""
         wholes = []
-        for part in (*self._parts, *map(self._update_entries, self.stages)):
+        for part in (self._entries, *map(self._update_entries, self.stages)):
             slots = self._slots(part.row, part.column)
             kept = slots >= 0
             entries = part.weight[kept], (slots[kept], part.source[kept])

@@ -11,13 +11,14 @@ import scipy
 
 from jbayes.library.sparse import bands
 
+_NONE = np.zeros(0, int)
 _MOST_JOINED = 3
 """Sets of unknowns in any stage but the last, such as a level, a slope and a season."""
 _MOST_FILL = 3e7
 """Entries of a pattern, or of a stage's table. More would take long even to plan."""
-_STAGE, _STEP, _LOOPED, _BLAS, _SCATTERED = 2000, 15, 0.7, 0.15, 4
-"""Roughly in nanoseconds: a stage, a step along a band, and one product in a plain loop, in a
-matrix product and in a scatter."""
+_STAGE, _STEP, _LOOPED, _BLAS, _SCATTERED = 10_000, 15, 0.7, 0.15, 4
+"""Roughly in nanoseconds: a stage with its share of the compile, a step along a band, and one
+product in a plain loop, in a matrix product and in a scatter."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,29 +48,42 @@ class Stage:
         return _STAGE + own + _SCATTERED * count**2 * borders
 
 
-def cheapest_stages(pattern: scipy.sparse.csr_array, sets: Sequence[np.ndarray]) -> list[Stage]:
-    """Stages for the unknowns in the `sets`, from the largest set down. None if it is too dear.
+def cheapest_stages(
+    pattern: scipy.sparse.csr_array, sets: Sequence[np.ndarray], budget: float
+) -> list[Stage]:
+    """Stages for the unknowns in the `sets`, from the largest set down; none if over the budget.
 
     Within a set the unknowns are alike, as the levels of a factor or the steps of a walk are.
     """
     sets = sorted(sets, key=len, reverse=True)
-    plans: dict[int, list[Stage]] = {0: []}
+    plans: dict[int, list[Stage]] = {0: []}  # The cheapest that eliminate so many of the sets.
     for first in range(len(sets)):
-        for last in range(first + 1, len(sets) + 1) if first in plans else ():
-            if last - first <= _MOST_JOINED or last == len(sets):
-                own, rest = (np.concatenate([[], *s]) for s in (sets[first:last], sets[last:]))
-                for stage in _layouts(pattern, own.astype(int), np.sort(rest).astype(int)):
-                    if last not in plans or cost([*plans[first], stage]) < cost(plans[last]):
-                        plans[last] = [*plans[first], stage]
-        if first + 1 < len(sets):
-            rest = np.concatenate(sets[first + 1 :])
-            touched = _components(pattern, sets[first], rest)[1]
-            if min(np.sum(np.diff(touched.indptr) ** 2.0), len(rest) ** 2) > _MOST_FILL:
-                break
-            fill = (touched.T @ touched).tocoo()
-            places = rest[fill.row], rest[fill.col]
-            pattern = pattern + scipy.sparse.csr_array((fill.data, places), pattern.shape)
+        if first > max(plans) or (
+            first and (pattern := _filled(pattern, sets[first - 1 :])) is None
+        ):
+            break
+        ends = {*range(first + 1, len(sets))[:_MOST_JOINED], len(sets)}
+        for last in sorted(ends) if first in plans else ():
+            own, rest = np.concatenate(sets[first:last]), np.concatenate([_NONE, *sets[last:]])
+            for stage in _layouts(pattern, own, np.sort(rest)):
+                tried = [*plans[first], stage]
+                if cost(tried) < min(budget, cost(plans.get(last, []))):
+                    plans[last] = tried
     return plans.get(len(sets), [])
+
+
+def _filled(
+    pattern: scipy.sparse.csr_array, sets: Sequence[np.ndarray]
+) -> scipy.sparse.csr_array | None:
+    """The pattern after the first of the sets is eliminated, unless that is too large."""
+    rest = np.concatenate(sets[1:])
+    touched = _components(pattern, sets[0], rest)[1]
+    if min(np.sum(np.diff(touched.indptr) ** 2.0), len(rest) ** 2) > _MOST_FILL:
+        return None
+    fill = (touched.T @ touched).tocoo()
+    return pattern + scipy.sparse.csr_array(
+        (fill.data, (rest[fill.row], rest[fill.col])), pattern.shape
+    )
 
 
 def cost(stages: Sequence[Stage]) -> float:
