@@ -137,6 +137,17 @@ def repeats(rng):
 
 
 @model(
+    "vectors",
+    "".join(f"b{j} ~ Normal({j} / 5, 1)\n" for j in range(6))
+    + f"y ~ Bernoulli(logit_p={' + '.join(f'b{j} * x{j}' for j in range(6))})",
+)
+def terms(rng):
+    X, b = rng.normal(size=(6, 20)), rng.normal(np.arange(6) / 5)
+    data = {f"x{j}": x for j, x in enumerate(X)} | {"y": rng.binomial(1, special.expit(b @ X))}
+    return data, {f"b{j}": each for j, each in enumerate(b)}
+
+
+@model(
     "imputation of a covariate, a flag and an outcome",
     """
     m ~ Normal(0, 1)

@@ -56,6 +56,8 @@ class Plan:
     potentials: Sequence[Node]
     integrated: Sequence[Integrated] = ()
     jumps: Sequence[Jump] = ()
+    batched: bool = False
+    """Whether like operations are traced as one."""
 
     @property
     def notes(self) -> list[str]:
@@ -64,6 +66,7 @@ class Plan:
         named += [(site.random.name, site.note) for site in self.sites]
         named += [(term.name, term.note) for term in self.terms]
         sentences = [f"`{name}`: {note}." for name, note in named if note]
+        sentences += ["Like operations are computed together, as arrays."] * self.batched
         return sentences + [jump.note for jump in self.jumps]
 
     @property

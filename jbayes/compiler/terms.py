@@ -46,6 +46,10 @@ class Term:
         kept = rows if self.rows is None else self.rows[rows]
         return replace(self, node=node, dist=dist, rows=kept)
 
+    def rearranged(self, node: Node, note: str) -> Term:
+        """The term as another node of the same total."""
+        return Term(self.name, self.span, node, note=", and ".join(filter(None, [self.note, note])))
+
     def weighted(self, weights: np.ndarray) -> Term:
         """The term with each row counted so many times."""
         shape = (-1,) + (1,) * (self.node.ndim - 1)

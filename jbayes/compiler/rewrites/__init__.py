@@ -15,10 +15,12 @@ from jbayes.compiler.rewrites.chains import centre_chains
 from jbayes.compiler.rewrites.circles import join_circles
 from jbayes.compiler.rewrites.jumps import add_jumps
 from jbayes.compiler.rewrites.merging import merge_rows, sufficient_statistics
+from jbayes.compiler.rewrites.ordering import order_rows
 from jbayes.compiler.rewrites.recentring import recentre
 from jbayes.compiler.rewrites.regression import qr_reduction
 from jbayes.compiler.rewrites.smooths import whiten_smooths
 from jbayes.compiler.rewrites.sticks import sticks_in_log_space
+from jbayes.compiler.rewrites.vectors import as_vectors
 
 
 class Rewrite(NamedTuple):
@@ -54,6 +56,9 @@ OF_COMPUTATION = (
     Rewrite("statistics", sufficient_statistics, for_modes=True),
     Rewrite("qr", partial(qr_reduction, within_groups=True), for_modes=True),
     Rewrite("merging", merge_rows, for_modes=True),
+    # These only rearrange what is left.
+    Rewrite("vectors", order_rows, for_modes=True),
+    Rewrite("vectors", as_vectors, for_modes=True),
 )
 """These keep the sites. They pass over the data, so they wait until the density is needed."""
 

@@ -13,7 +13,7 @@ from dataclasses import replace
 import numpy as np
 
 from jbayes.compiler.plan import Plan
-from jbayes.compiler.rewrites.linear import Piece, pieces_of, summands
+from jbayes.compiler.rewrites.linear import Piece, pieces_of, sums_in
 from jbayes.compiler.sites import Site
 from jbayes.compiler.terms import Term
 from jbayes.compiler.transforms import ChangeOfBasis, PartialCentring, Reflection, Shift, Transform
@@ -68,8 +68,7 @@ def recentre(plan: Plan) -> Plan:
 def _sums(terms: Sequence[Term]) -> Iterator[list[Piece]]:
     nodes = ancestors(term.node for term in terms)
     if any(isinstance(node, Take) and node.ndim and node.source.ndim for node in nodes):
-        inner = {parent for node in nodes for parent in summands(node)}
-        yield from (pieces_of(node) for node in nodes if summands(node) and node not in inner)
+        yield from map(pieces_of, sums_in(nodes))
 
 
 def _group_of(effect: Piece, sites: dict[Random, Site]) -> Random | None:

@@ -14,7 +14,7 @@ import numpy as np
 import scipy
 
 from jbayes.compiler.plan import Plan
-from jbayes.compiler.rewrites.linear import Piece, pieces_of, summands
+from jbayes.compiler.rewrites.linear import Piece, pieces_of, sums_in
 from jbayes.compiler.sites import Site
 from jbayes.compiler.transforms import Transform
 from jbayes.compiler.transforms.whitening import (
@@ -88,9 +88,8 @@ def _predictor(plan: Plan, smooth: Smooth) -> tuple[list[Piece], np.ndarray]:
             continue
         if line.shape[:1] == rows.shape and (rows & any_in_row(line.known)).any():
             rows = rows & any_in_row(line.known)
-        inner = {parent for node in nodes for parent in summands(node)}
-        for node in nodes:
-            found = pieces_of(node, [value]) if summands(node) and node not in inner else []
+        for node in sums_in(nodes):
+            found = pieces_of(node, [value])
             if node.shape == rows.shape and any(piece.node is value for piece in found):
                 pieces = max(pieces, found, key=len)
     return pieces, np.flatnonzero(rows)
