@@ -119,7 +119,9 @@ class Compiled:
     def _trace(self, function: Callable[..., Array], *more: Any) -> Program:
         from jbayes.compiler.tracing import trace
 
-        program = trace(function, *self._shapes, *more, salt=self._salt)
+        program = trace(
+            function, *self._shapes, *more, salt=self._salt, batch=self.fast.plan.batched
+        )
         run, (length,) = program.run, self._shapes[2]
 
         def padded(

@@ -20,6 +20,9 @@ from jbayes.library import primitives as prim
 from jbayes.library import xp
 from jbayes.library.xp import Array
 
+_LEAST_STORED = 256
+"""Entries. A shorter array costs less to compute again than a kernel of its own does to compile."""
+
 
 class Evaluation(Evaluator):
     """The model's nodes at one position, or at a batch of them."""
@@ -30,6 +33,8 @@ class Evaluation(Evaluator):
         self.placed: dict[Site, Placed] = {}
 
     def apply(self, node: Node, values: Sequence[Array]) -> Array:
+        if is_op(node, prim.DENSITY):
+            values = [_stored(*each) for each in zip(node.args, values, strict=True)]
         if node not in self.guarded or not xp.traced(values):
             return compute(node, values)
         assert isinstance(node, Op)
@@ -96,6 +101,18 @@ class Density:
             return max([self.widest([*self.nodes, *(s.random for s in self.plan.sites)]), *tables])
         sizes = (n.size for n in ancestors(nodes) if n.parents or isinstance(n, Random))
         return max(sizes, default=1)
+
+
+def _stored(node: Node, value: Array) -> Array:
+    """The value, which is kept in memory if it is long, and so is its gradient.
+
+    XLA would otherwise compute a likelihood's slope afresh for each coefficient of its predictor.
+    """
+    if not (node.parents and xp.traced(value) and value.size >= _LEAST_STORED):
+        return value
+    import jax
+
+    return jax.lax.optimization_barrier(value)
 
 
 def _estimate(term: Term, state: Evaluation, rows: Array) -> Array:

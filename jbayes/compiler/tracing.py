@@ -12,17 +12,23 @@ import numpy as np
 from jax.extend import core
 
 from jbayes.backend.threads import own_settings
+from jbayes.compiler.batching import batched
 from jbayes.target import Program
 
 _CALLBACK = "a call back into Python"
 
 
-def trace(function: Callable[..., Any], *shapes: Any, salt: str = "") -> Program:
+def trace(
+    function: Callable[..., Any], *shapes: Any, salt: str = "", batch: bool = False
+) -> Program:
     """Trace a function of float64 arrays of these shapes, or of `ShapeDtypeStruct`s.
 
-    The trace does not show custom derivative rules, so `salt` stands for them in the key.
+    The trace does not show custom derivative rules, so `salt` stands for them in the key. With
+    `batch`, like operations become one.
     """
     closed = _jaxpr(function, shapes)
+    if batch:
+        closed = _jaxpr(batched(closed, _parameters), shapes)
     jaxpr, constants = _lifted(closed)
     keys = {at: jax.random.key_impl(c) for at, c in enumerate(closed.consts) if _is_key(c)}
     words = list(_words(jaxpr))
@@ -56,6 +62,13 @@ def _jaxpr(function: Callable[..., Any], shapes: tuple[Any, ...]) -> Any:
     specs = [jax.ShapeDtypeStruct(s, np.float64) if isinstance(s, tuple) else s for s in shapes]
     with own_settings():
         return jax.make_jaxpr(function)(*specs)
+
+
+def _parameters(eqn: Any) -> tuple[str, ...] | None:
+    """An operation's settings, unless it must run alone: side by side, loops wait for the last."""
+    words = tuple(_words(sorted(eqn.params.items())))
+    alone = eqn.effects or "callback" in eqn.primitive.name
+    return None if alone or {"while", _CALLBACK} & {eqn.primitive.name, *words} else words
 
 
 def _lifted(closed: Any) -> tuple[Any, list[np.ndarray]]:

@@ -16,6 +16,7 @@ from jbayes.errors import pointing_at
 from jbayes.graph.nodes import Dist, Input, Node, Op, Random, Take, in_order
 from jbayes.library import xp
 from jbayes.library.distributions.base import Distribution
+from jbayes.library.gather import gathered
 from jbayes.library.numerics import reshaped
 from jbayes.library.xp import Array
 
@@ -64,7 +65,10 @@ def _gather(node: Take, source: Array, indices: Sequence[Array]) -> Array:
         picks.append((index if length > 1 else 0 * index).astype(np.int32))
     if all(set(pick.shape[:lead]) <= {1} for pick in picks):
         before: list[Any] = [slice(None)] * start
-        picks = [_static(reshaped(pick, pick.shape[lead:]), len(picks)) for pick in picks]
+        picks = [reshaped(pick, pick.shape[lead:]) for pick in picks]
+        if len(picks) == 1 and not xp.traced(picks):
+            return gathered(source, picks[0], node.after)
+        picks = [pick if xp.traced(pick) or pick.ndim else int(pick) for pick in picks]
     else:
         grids = np.indices(source.shape[:start], np.int32, sparse=True)
         before = [grid.reshape(grid.shape + (1,) * rank) for grid in grids]
@@ -76,15 +80,6 @@ def _gather(node: Take, source: Array, indices: Sequence[Array]) -> Array:
     # Positions were checked when the graph was built.
     view = jnp.asarray(source).at[(*before, *picks)]
     return view.get(mode="promise_in_bounds", wrap_negative_indices=False)
-
-
-def _static(pick: Array, count: int) -> Any:
-    """One position, or a run of them, as a slice, which is far cheaper than a gather."""
-    if xp.traced(pick) or pick.ndim > 1 or (pick.ndim == 1 and count > 1):
-        return pick
-    if pick.ndim == 0:
-        return int(pick)
-    return slice(int(pick[0]), int(pick[-1]) + 1) if np.all(np.diff(pick) == 1) else pick
 
 
 class Evaluator:

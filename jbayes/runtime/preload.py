@@ -20,7 +20,14 @@ _FOR_SAMPLING = (
     "jax.scipy.special",
     "numpy.fft",
 )
-_OPTIONAL = ("jax.experimental.serialize_executable", "jax.experimental.xla_metadata")
+_OPTIONAL = (
+    "jax.experimental.serialize_executable",
+    "jax.experimental.xla_metadata",
+    # JAX itself imports these at its first compile.
+    "jax.experimental.multihost_utils",
+    "jaxlib.mlir.dialects.builtin",
+    "jaxlib.mlir.dialects.mhlo",
+)
 """They only save time, so a release of JAX that has moved them fits all the same."""
 MODULES = (
     "pandas",
@@ -28,6 +35,8 @@ MODULES = (
     *_FOR_SAMPLING,
     *_OPTIONAL,
     "jbayes.inference.nuts.sampler",
+    "jbayes.compiler.metropolis",
+    "jbayes.storage.results",
     "jbayes.notebook.identity",
     "jbayes.interface.initial_values",
     "jbayes.interface.size",

@@ -12,9 +12,6 @@ from jbayes.graph.nodes import Input, Node, Op, Take, in_order, is_op
 from jbayes.library import primitives as prim
 from jbayes.library.smooths.banded import BANDED_DOT, as_sparse
 
-_MOST_PIECES = 200
-"""A longer sum is left whole: shared subexpressions could double its pieces at every step."""
-
 
 @dataclass(frozen=True, eq=False)
 class Product:
@@ -72,15 +69,41 @@ def summands(node: Node) -> tuple[Node, ...]:
     return node.args if node.primitive.signs else ()
 
 
+def sums_in(nodes: Collection[Node]) -> list[Node]:
+    """Those of the nodes that are sums, and no part of a longer one."""
+    inner = {parent for node in nodes for parent in summands(node)}
+    return [node for node in nodes if summands(node) and node not in inner]
+
+
+def weights_of(vector: Node, whole: Collection[Node] = ()) -> dict[Node, np.ndarray]:
+    """The nodes of which a vector is a weighted sum, in the order written."""
+    order = in_order([vector], lambda node: () if node in whole else summands(node))
+    weights = {vector: np.ones(())}
+    for node in reversed(order):
+        if node in whole or not (parents := summands(node)):
+            continue
+        assert isinstance(node, Op)
+        weight = weights.pop(node)
+        with np.errstate(all="ignore"):
+            for parent, factor in zip(
+                parents, node.primitive.signs or [_factor(node)], strict=True
+            ):
+                weights[parent] = np.asarray(weights.get(parent, 0) + weight * factor)
+    return {node: weights[node] for node in order if node in weights}
+
+
+def _factor(node: Op) -> np.ndarray:
+    data = next(arg.filled for arg in node.args if isinstance(arg, Input))
+    return data if node.primitive == prim.MULTIPLY else 1 / data
+
+
 def pieces_of(vector: Node, whole: Collection[Node] = ()) -> list[Piece]:
     """Pieces that add up to a node of one axis, or of none. Some nodes may be left `whole`."""
-    found = {node: [Piece(np.ones(()), node)] for node in whole}
-    for node in (each for each in in_order([vector], summands) if each not in whole):
-        parts = [found[parent] for parent in summands(node)]
-        with np.errstate(all="ignore"):
-            pieces = _combined(node, parts) if parts else [_single(node)]  # type: ignore[arg-type]
-        found[node] = pieces if len(pieces) <= _MOST_PIECES else [Piece(np.ones(()), node)]
-    return found[vector]
+    with np.errstate(all="ignore"):
+        return [
+            Piece(weight, node) if node in whole else _single(node).times(weight)
+            for node, weight in weights_of(vector, whole).items()
+        ]
 
 
 def _single(node: Node) -> Piece:
@@ -104,16 +127,3 @@ def _single(node: Node) -> Piece:
                 return Piece(one, inner.node, matrix=Product(left, inner.matrix))
             return Piece(one, table, matrix=Product(left))
     return Piece(one, node)
-
-
-def _combined(node: Op, parts: list[list[Piece]]) -> list[Piece]:
-    if signs := node.primitive.signs:
-        return [
-            p if sign > 0 else p.times(-1)
-            for sign, part in zip(signs, parts, strict=True)
-            for p in part
-        ]
-    data = next(arg.filled for arg in node.args if isinstance(arg, Input))
-    return [
-        piece.times(data if node.primitive == prim.MULTIPLY else 1 / data) for piece in parts[0]
-    ]

@@ -1,0 +1,65 @@
+"""A long model as a short one: a linear predictor as one product, and like lines as one array."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import replace
+from functools import reduce
+
+import numpy as np
+
+from jbayes.compiler.plan import Plan
+from jbayes.compiler.rewrites.linear import sums_in, weights_of
+from jbayes.compiler.terms import Term, depends_on
+from jbayes.graph.axes import Axis
+from jbayes.graph.nodes import Input, Node, ancestors
+from jbayes.graph.ops import constant, gufunc, matmul, stacked
+from jbayes.library import primitives as prim
+from jbayes.limits import ARRAY_ENTRIES
+
+MANY = 6
+"""Fewer like parts compile as fast one by one, since joining and parting arrays takes kernels."""
+
+
+def as_vectors(plan: Plan) -> Plan:
+    """Keep the time to compile from growing with the terms of a sum, or with lines of one form."""
+    # Summing out reads the form of its terms.
+    latents = [latent.random for latent in plan.marginalised]
+    terms = [
+        term if depends_on(term.node, latents) else _with_products(term) for term in plan.terms
+    ]
+    forms = Counter((line.dist.family, *line.dist.arguments, line.shape) for line in plan.lines)
+    batched = terms != list(plan.terms) or max(forms.values(), default=0) >= MANY
+    return replace(plan, terms=terms, batched=batched)
+
+
+def _with_products(term: Term) -> Term:
+    nodes = ancestors([term.node])
+    sums, most = set(sums_in(nodes)), 0
+    made: dict[Node, Node] = {}
+    for node in nodes:
+        if any(parent in made for parent in node.parents):
+            made[node] = node.with_parents([made.get(parent, parent) for parent in node.parents])
+        if node in sums and (found := _as_product(made.get(node, node))):
+            made[node], most = found[0], max(most, found[1])
+    if not made:
+        return term
+    return term.rearranged(made[term.node], f"added up {most:,} terms by one matrix product")
+
+
+def _as_product(node: Node) -> tuple[Node, int] | None:
+    """A sum with its multiples of single unknowns as a matrix product, and how many those are."""
+    weights, span = weights_of(node), node.span
+    numbers = [part for part in weights if not (part.ndim or isinstance(part, Input))]
+    if not MANY <= len(numbers) <= ARRAY_ENTRIES / node.size:
+        return None
+    if not all(np.isfinite(weight).all() for weight in weights.values()):
+        return None
+    columns = np.stack([np.broadcast_to(weights.pop(part), node.shape) for part in numbers])
+    matrix = constant(columns.T, span, (*node.axes, Axis(len(numbers))))
+    others = [
+        part if np.all(weight == 1) else gufunc(prim.MULTIPLY, [constant(weight, span), part], span)
+        for part, weight in weights.items()
+    ]
+    product = matmul(matrix, stacked(numbers, span), span)
+    return reduce(lambda a, b: gufunc(prim.ADD, [a, b], span), others, product), len(numbers)
