@@ -8,7 +8,7 @@ from scipy import special
 from jbayes.compiler import REWRITES, compile_model
 from jbayes.language import build
 
-QUICK = ["regression", "groups", "repeats", "gaps", "process", "abundance", "copies"]
+QUICK = ["regression", "groups", "repeats", "gaps", "process", "abundance", "copies", "terms"]
 
 
 @pytest.mark.parametrize("name", QUICK)

@@ -65,13 +65,12 @@ def test_a_long_model_is_the_same_density_in_a_program_that_does_not_grow(model)
     def operations(compiled):
         program, x = compiled.density(), np.zeros(compiled.size)
         with jax.enable_x64():
-            text = jax.jit(program.run).lower(program.constants, x, x[:0], x + 1).as_text()
-        return text.count("stablehlo.")
+            return len(jax.make_jaxpr(program.run)(program.constants, x, x[:0], x + 1).eqns)
 
     compiled = both(model(7), columns(7))
     assert "as arrays" in compiled.notes[-1]
     longer = compile_model(build(model(15), columns(15)))
-    assert operations(longer) <= operations(compiled) + 5
+    assert operations(longer) == operations(compiled)
 
 
 def test_other_constants_are_the_same_long_program():

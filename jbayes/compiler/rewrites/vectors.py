@@ -23,11 +23,9 @@ MANY = 6
 
 def as_vectors(plan: Plan) -> Plan:
     """Keep the time to compile from growing with the terms of a sum, or with lines of one form."""
-    # Summing out reads the form of its terms.
-    latents = [latent.random for latent in plan.marginalised]
-    terms = [
-        term if depends_on(term.node, latents) else _with_products(term) for term in plan.terms
-    ]
+    # Summing out reads the form of its terms, and a sweep keeps the values of their sums.
+    kept = [*(x.random for x in plan.marginalised), *(plan.sweep.sums if plan.sweep else ())]
+    terms = [term if depends_on(term.node, kept) else _with_products(term) for term in plan.terms]
     forms = Counter((line.dist.family, *line.dist.arguments, line.shape) for line in plan.lines)
     batched = terms != list(plan.terms) or max(forms.values(), default=0) >= MANY
     return replace(plan, terms=terms, batched=batched)
