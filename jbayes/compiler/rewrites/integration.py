@@ -80,7 +80,8 @@ def sweep_effects(plan: Plan) -> Plan:
     others = sum(site.size for site in plan.sites) - _size(randoms)
     if _size(randoms) < max(_LEAST_SWEPT, 2 * others) or not others or _has_series(plan, randoms):
         return plan
-    system = system_of(analysis, randoms)
+    # Single coefficients cross nothing, and hundreds of them take minutes to sort into blocks.
+    system = sum(random.size > 1 for random in randoms) > 1 and system_of(analysis, randoms)
     if not system or len(blocks := _blocks(system, randoms)) < 2:
         return plan
     swept = with_sweep(plan, analysis, randoms, system, blocks)
