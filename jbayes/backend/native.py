@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import math
 import re
 from collections.abc import Callable
 from typing import Any
@@ -33,10 +34,11 @@ OPTIONS: dict[str, Any] = PLAIN_OPTIONS | {
 if jax.__version_info__ < (0, 11):
     # There, this is what turns a scatter into a loop.
     OPTIONS["xla_cpu_use_fusion_emitters"] = False
-if jax.__version_info__ >= (0, 12):
-    # There, a program with arrays of over 16,384 entries goes to the runtime all the same, and the
-    # loop over a series is six times slower unless it is compiled by itself.
-    OPTIONS["xla_disable_hlo_passes"] = "cpu-parallel-task-assigner,tree_reduction_rewriter"
+_BY_LOOP = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner,tree_reduction_rewriter"}
+"""Each small loop as a function of its own, which takes a third longer to compile. Where the whole
+goes to the runtime after all, the loop over a series would otherwise be six times slower."""
+MOST_ENTRIES = 2**14
+"""From JAX 0.12, a program with a larger array may go to the runtime all the same."""
 
 _NEEDS_RUNTIME = re.compile(
     r"hlo\.(custom_call|sort|top_k|fft|convolution|rng|cholesky|triangular)"
@@ -57,9 +59,17 @@ def attempt(
     # Whatever has been renamed or is refused, the plain way gives the same function.
     with contextlib.suppress(Exception):
         lowered = lower(_whole(function))
-        if not _NEEDS_RUNTIME.search(lowered.as_text()):
-            return lowered.compile(OPTIONS)
+        if not _NEEDS_RUNTIME.search(text := lowered.as_text()):
+            return lowered.compile(OPTIONS | _BY_LOOP if _may_be_declined(text) else OPTIONS)
     return None
+
+
+def _may_be_declined(text: str) -> bool:
+    """Whether XLA may leave a program to its runtime, for a large array or a matrix product."""
+    shapes = set(re.findall(r"tensor<([\dx]+)x", text))
+    largest = max((math.prod(map(int, shape.split("x"))) for shape in shapes), default=1)
+    product = re.search(r"dot_general .*-> tensor<\d+x\d", text)
+    return jax.__version_info__ >= (0, 12) and (largest > MOST_ENTRIES or bool(product))
 
 
 def _whole(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -9,13 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from jbayes.backend.native import MOST_ENTRIES
 from jbayes.inference.method import PACE
 from jbayes.inference.nuts.metric import most_rank
 from jbayes.inference.nuts.trajectory import MAX_TREE_DEPTH
 from jbayes.inference.nuts.transitions import STATS, Setting
 
-_BUFFER = 2**15
-"""Numbers in the result of one call of the kernel, which then stays in the cache."""
 _BLOCK_ROWS = 4, 1024
 """Iterations in one call: enough to hide its overhead, and no more than a usual run needs."""
 _ACCEPTANCE_SLOPE, _LEAST_SLOPE = 1.5, 0.1
@@ -149,8 +148,8 @@ def argument_shapes(size: int, discrete_size: int, centring: int) -> list[tuple[
 
 
 def block_rows(width: int) -> int:
-    """The most iterations in one call of the kernel."""
-    return int(np.clip(_BUFFER // (width + len(STATS) + 1), *_BLOCK_ROWS))
+    """The most iterations in one call of the kernel, whose result has one spare row."""
+    return int(np.clip(MOST_ENTRIES // (width + len(STATS) + 1) - 1, *_BLOCK_ROWS))
 
 
 @dataclass(frozen=True)
