@@ -92,6 +92,16 @@ class Centred(NamedTuple):
     log_scale: Any
 
 
+class Scanner(Protocol):
+    """Proposes the points from which a search for modes climbs, under `initial_centring`."""
+
+    def explore(self, x: np.ndarray, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For rows of starts, as many points from the priors' range and the data's, best first."""
+
+    def rivals(self, x: np.ndarray, z: np.ndarray) -> np.ndarray:
+        """Rows of `x` that may lie in other modes than this one point does, the best first."""
+
+
 class Target(Protocol):
     """A density over a position `x` of `size` reals and `z`, `discrete_size` whole floats.
 
@@ -148,15 +158,8 @@ class Target(Protocol):
     def may_be_multimodal(self) -> bool:
         """Whether the model's form allows modes that a search should look for."""
 
-    def candidates(
-        self, rng: np.random.Generator, count: int, density: LogDensity
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Like `start`, but promising points from all over the priors' range and the data's."""
-
-    def rivals(
-        self, rng: np.random.Generator, x: np.ndarray, z: np.ndarray, density: LogDensity
-    ) -> np.ndarray:
-        """Rows of `x` that may lie in other modes than this one point does, the densest first."""
+    def scanner(self, rng: np.random.Generator, density: LogDensity) -> Scanner:
+        """The moves of one search, which judges points by the method's own compiled `density`."""
 
     def on_spike(self, x: np.ndarray, z: np.ndarray) -> bool:
         """Whether the density around one point is high only because the data repeat a value."""

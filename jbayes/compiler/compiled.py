@@ -16,7 +16,7 @@ from jbayes.compiler.plan import Plan, make_plan
 from jbayes.compiler.rewrites import OF_COMPUTATION, OF_COORDINATES, REWRITES, rewritten
 from jbayes.compiler.scan import Scanner
 from jbayes.compiler.sites import Site
-from jbayes.compiler.spikes import on_spike
+from jbayes.compiler.spikes import Spikes
 from jbayes.compiler.start import Starter
 from jbayes.compiler.transforms import Rotation
 from jbayes.data.frozen import digest
@@ -167,27 +167,23 @@ class Compiled:
         return Starter(self.fast, self.plan, self.initial_centring, rng)(chains)
 
     @cached_property
-    def _suspects(self) -> list[Site]:
+    def _suspects(self) -> dict[Site, bool]:
         # A Dirichlet process has spare components, so its chains leave a poor mode by themselves.
-        return [] if self.graph.processes else multimodal_sites(self.plan)
+        return {} if self.graph.processes else multimodal_sites(self.plan)
 
     @property
     def may_be_multimodal(self) -> bool:
         return bool(self._suspects)
 
-    def candidates(
-        self, rng: np.random.Generator, count: int, density: LogDensity
-    ) -> tuple[np.ndarray, np.ndarray]:
-        x, z = self.start(rng, count)
-        return Scanner(self.plain, self._suspects, density, self.cost, rng).explore(x, z), z
+    def scanner(self, rng: np.random.Generator, density: LogDensity) -> Scanner:
+        return Scanner(self.plain, self._suspects, self.cost, rng, density)
 
-    def rivals(
-        self, rng: np.random.Generator, x: np.ndarray, z: np.ndarray, density: LogDensity
-    ) -> np.ndarray:
-        return Scanner(self.plain, self._suspects, density, self.cost, rng).rivals(x, z)
+    @cached_property
+    def _spikes(self) -> Spikes:
+        return Spikes(self.plain)
 
     def on_spike(self, x: np.ndarray, z: np.ndarray) -> bool:
-        return on_spike(self.plain, x, z, self.initial_centring)
+        return self._spikes(x, z, self.initial_centring)
 
     def no_finite_gradient(self, x: np.ndarray, z: np.ndarray, centring: np.ndarray) -> ModelError:
         return no_finite_gradient(self.plain, x, z, centring)
