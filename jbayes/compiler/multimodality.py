@@ -30,16 +30,29 @@ from jbayes.library import primitives as prim
 from jbayes.library.xp import Array
 
 
-def multimodal_sites(plan: Plan) -> list[Site]:
-    """The sites that can have several modes, and those that their locations rest on."""
-    suspects = set(randoms_in([*_nonlinear(plan), *_awkward_locations(plan)]))
+def multimodal_sites(plan: Plan) -> dict[Site, bool]:
+    """The sites that can have several modes, and those that their locations rest on.
+
+    Each comes with whether its peaks may be many and narrow, as those of a frequency are.
+    """
+    nonlinear = list(_nonlinear(plan))
+    suspects = set(randoms_in([*nonlinear, *_awkward_locations(plan)]))
     for site in reversed(plan.sites):
         if site.random in suspects:
             suspects.update(randoms_in(_locations(site.dist, strictly=True)))
     # An adaptive solver may never finish at the absurd values that a scan tries.
     solvers = [node for node in ancestors(_roots(plan)) if _loops_until_done(node)]
     suspects -= set(in_order(solvers, causes))
-    return [site for site in plan.sites if site.random in suspects]
+    # Sums, products and ratios of monotone curves have few peaks, and so have choices among them.
+    broad = (prim.DIVIDE, prim.WHERE)
+    turning = [
+        node
+        for node in nonlinear
+        if not (node.primitive.linear or node.primitive.bilinear or node.primitive in broad)
+    ]
+    opaque = [random for random in plan.lines if any(d.opaque for d in random.dist.parts())]
+    rugged = set(randoms_in([*turning, *opaque, *(c for line in opaque for c in causes(line))]))
+    return {site: site.random in rugged for site in plan.sites if site.random in suspects}
 
 
 def _roots(plan: Plan) -> list[Node]:
@@ -91,7 +104,7 @@ def _has_several_peaks(dist: Dist) -> bool:
     return dist.opaque or traits.mixture or traits.circular or traits.heavy_tailed
 
 
-def _nonlinear(plan: Plan) -> Iterator[Node]:
+def _nonlinear(plan: Plan) -> Iterator[Op]:
     """The operations that are neither linear in the parameters, nor a link, nor of scales alone."""
     signed: set[Node] = set()  # Depends on a parameter that may have either sign.
     by_row: set[Node] = set()  # Depends on a parameter and on a column of data.

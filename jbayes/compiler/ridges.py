@@ -24,15 +24,15 @@ def ridges(
 
     `heights` gives the log densities of (..., size) points.
     """
-    level = heights(x[None])[0]
 
     def drop(moves: np.ndarray) -> np.ndarray:
-        return 2 * level - heights(x + moves) - heights(x - moves)
+        level, ahead, behind = heights(x + np.stack([0 * moves, moves, -moves]))
+        return 2 * level - ahead - behind
 
     axes = (coordinates[:, None] == np.arange(len(x))).astype(float)
-    short = np.abs(drop(_STEPS[:, None, None] * axes)) < _DROP
-    axes *= _STEPS[np.cumprod(short, axis=0).sum(axis=0) - 1, None]
-    own = drop(axes)
+    drops = drop(_STEPS[:, None, None] * axes)
+    longest = np.cumprod(np.abs(drops) < _DROP, axis=0).sum(axis=0) - 1
+    axes, own = axes * _STEPS[longest, None], drops[longest, np.arange(len(axes))]
     usable = np.isfinite(own) & (own != 0)
     axes, own = axes[usable], own[usable]
     i, j = np.triu_indices(len(axes), 1)

@@ -7,105 +7,113 @@ the data, and at every order of magnitude from where it stands.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
 from jbayes.compiler.components import Components, is_ordered, mixtures
 from jbayes.compiler.density import Density, Evaluation
-from jbayes.compiler.elimination import Latent, sum_by
+from jbayes.compiler.elimination import AtEachState, Latent, sum_by, varying
 from jbayes.compiler.ridges import ridges
 from jbayes.compiler.sites import Site
 from jbayes.compiler.solves import require_steps_to_spare
 from jbayes.compiler.terms import Term, depends_on
 from jbayes.graph.dependence import behind
-from jbayes.graph.evaluate import Evaluator
 from jbayes.graph.nodes import Input, Take, ancestors, causes, is_op, randoms_in
 from jbayes.library import primitives as prim
 from jbayes.target import LogDensity
 
-_WORK = 3e7
-"""Array entries for one pass of scans: a few hundredths of a second."""
-_EVALUATIONS = 1000, 8000
-"""The least and the most in one pass. A run of NUTS takes about 40,000 gradients."""
-_VALUES = 12, 600
-"""The least and the most that one scan tries. A frequency's peak can be one in hundreds."""
-_VALUES_TOGETHER = 4, 24
-"""The same for a scan of all a variable's entries at once, each on the values of its own rows."""
-_MAGNITUDES = -1.5, 4.0
-"""The powers of ten between which a move's length is spread evenly."""
-_MODEST_MAGNITUDES = -1.5, 0.5
-"""The same for the parameters of a differential equation."""
+_WORK, _EVALUATIONS = 3e7, (1000, 8000)
+"""Array entries for one pass of scans, a few hundredths of a second, and the range of evaluations
+that they buy. A run of NUTS takes about 40,000 gradients."""
+_TRIES, _RUGGED_TRIES = 256, 4800
+"""For one entry in one pass. A location's peaks lie among the data and draw it from afar, but a
+frequency's peak can be one in hundreds."""
+_FEWEST_VALUES, _VALUES_TOGETHER = 12, (4, 24)
+"""Of one scan, and the range for a scan of all a variable's entries, each on its own rows."""
+_BLOCK = 200_000
+"""Entries in the largest array of that scan, which then stays in the cache."""
+_MAGNITUDES, _MODEST_MAGNITUDES = (-1.5, 4.0), (-1.5, 0.5)
+"""The powers of ten between which a move's length is spread evenly. The second are for what a
+differential equation reads, since absurd values of that take long to rule out."""
 _MOST_COMPONENTS = 12
 """Past this, trying each pair of a mixture's components costs more than it finds."""
-_RIDGES = 16, 3, 8
-"""The most coordinates among which ridges are sought, ridges followed, and rivals moved on them."""
+_RIDGE_COORDINATES, _RIDGES = 16, 3
+"""The most coordinates among which ridges are sought, and the most ridges that are followed."""
+_MOVED_RIVALS = 8
+"""Of each kind, so many are moved on from where they were found. No more than these will climb."""
 _FAR = np.geomspace(1, 1e4, 24)
 """The lengths of the moves along a ridge, in standard deviations."""
 _SPLITS = np.geomspace(1e-4, 0.3, 6)
 """The shares of its distance from another that a component may keep when it is set beside it."""
-
 
 Entry = int | slice
 """One of a variable's flat entries, or a vector of them that is the location of rows of data."""
 
 
 class Scanner:
-    """Scans the `sites` under the initial centring, by the `density` of rows of positions."""
+    """A `target.Scanner` of the `sites`, each with whether its peaks may be many and narrow."""
 
     def __init__(
         self,
         model: Density,
-        sites: Sequence[Site],
-        density: LogDensity,
+        sites: Mapping[Site, bool],
         cost: int,
         rng: np.random.Generator,
+        density: LogDensity,
     ) -> None:
-        self.model, self.density, self.cost, self.rng = model, density, max(cost, 1), rng
-        self.sites = [s for s in sites if s.free == s.random.shape and s.sampled is None]
+        self.model, self.density, self.rng = model, density, rng
         self.solved = set(behind(node for node in model.nodes if is_op(node, prim.ODE)))
-        """What a differential equation reads. Absurd values of it take long to rule out."""
+        self.affordable = 0 if self.solved else _WORK / max(cost, 1)
         self.size = sum(site.size for site in model.plan.sites)
         self.centring = np.ones(self.size)
-        self.owners = {s: owners for s in self.sites if (owners := self._separable(s))}
-        single = [site for site in self.sites if site not in self.owners]
-        self.entries: list[tuple[Site, Entry]] = [(s, k) for s in single for k in range(s.size)]
-        self.coordinates = np.array([s.start + k for s in single for k in range(s.size)], int)
-        for site in single:
+        self.data: dict[Site, list[Input]] = {}
+        self.owners: dict[Site, dict[Term, np.ndarray]] = {}
+        """For the sites whose entries are scanned all at once, the entry behind each row."""
+        self.entries: list[tuple[Site, Entry, int]] = []
+        """Those of the other sites, each with the tries that it should have."""
+        for site in (s for s in sites if s.free == s.random.shape and s.sampled is None):
+            terms = [term for term in model.terms if depends_on(term.node, [site.random])]
+            self.data[site] = _columns(terms)
+            if owners := _owners(model, site, terms):
+                self.owners[site] = owners
+                continue
+            entries: list[Entry] = [*range(site.size)]
             if self._like_rows(site):
-                self.entries += [(site, row) for row in _rows_of(site)]
+                length = site.random.shape[-1]
+                entries += [slice(i, i + length) for i in range(0, site.size, length)]
+            self.entries += [(site, k, _RUGGED_TRIES if sites[site] else _TRIES) for k in entries]
 
-    def explore(self, x: np.ndarray, z: np.ndarray) -> np.ndarray:
-        """The points, every other one first thrown somewhere at random, after greedy scans."""
+    def explore(self, x: np.ndarray, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         with np.errstate(all="ignore"):
             x, thrown = x.copy(), slice(1, None, 2)
-            for site, entry in self._some_entries(len(x))[0]:
+            for site, entry, _ in self._scans(len(x)):
                 moved = self._line(x[thrown], z[thrown], site, entry, 1)[0]
-                x[thrown] = np.where(
-                    self.density(moved, z[thrown])[:, None] > -np.inf, moved, x[thrown]
-                )
+                x[thrown] = self._if_finite(moved, x[thrown], z[thrown])
             x = self._greedy(self._together(self._greedy(x, z), z), z)
             best = self._heights(x, z).argmax()
-            return self._along(self._ridges(x[best], z[best]), x, z)
+            x = self._along_ridges(x[best], z[best], x, z)
+            order = np.argsort(-self._heights(x, z), kind="stable")
+        return x[order], z[order]
 
     def rivals(self, x: np.ndarray, z: np.ndarray) -> np.ndarray:
-        """From one point: the other peaks of each scan, and its mixtures rearranged.
-
-        Each kind of rival takes its turn, the densest first.
-        """
+        """The other peaks of each scan, and the mixtures rearranged. Each kind takes its turn."""
         x, z = x[None], z[None]
         with np.errstate(all="ignore"):
-            state, (entries, count) = self.model.state(x, z, self.centring), self._some_entries(1)
+            state = self.model.state(x, z, self.centring)
             require_steps_to_spare(self.model, state)
-            kinds = [[self._together(x, z)] if self.owners else []]
+            kinds = [self._together(x, z)] if self.owners else []
             for mixture in mixtures(self.model.plan):
-                kinds += [[*self._swaps(x, state, mixture)], [*self._splits(x, z, state, mixture)]]
-            peaks = [self._other_peaks(x, z, site, entry, count) for site, entry in entries]
-            highest = self._ranked(np.concatenate([x[:0], *peaks]), z)[: _RIDGES[2]]
-            kinds.append([self._along(self._ridges(x[0], z[0]), highest, z)])
-            ranked = [self._ranked(np.concatenate(kind), z) for kind in kinds if kind]
-        turns = np.concatenate([np.arange(len(points)) for points in (x[:0], *ranked)])
-        return np.concatenate([x[:0], *ranked])[np.argsort(turns, kind="stable")]
+                splits = self._ranked(self._splits(x, z, state, mixture), z)
+                # A split's spare copy has a scale that suits a cluster, so a scan can place it.
+                placed = self._greedy(splits[:_MOVED_RIVALS], z)
+                kinds += [placed, self._swaps(x, state, mixture), splits]
+            peaks = [self._other_peaks(x, z, *scan) for scan in self._scans(1)]
+            highest = self._ranked(np.concatenate([x[:0], *peaks]), z)[:_MOVED_RIVALS]
+            kinds.append(self._along_ridges(x[0], z[0], highest, z))
+            ranked = [self._ranked(kind, z) for kind in kinds]
+        turns = np.concatenate([np.arange(len(points)) for points in ranked])
+        return np.concatenate(ranked)[np.argsort(turns, kind="stable")]
 
     def _ranked(self, points: np.ndarray, z: np.ndarray) -> np.ndarray:
         heights = self._heights(points, z)
@@ -113,41 +121,46 @@ class Scanner:
 
     def _heights(self, points: np.ndarray, z: np.ndarray) -> np.ndarray:
         """The log densities of (..., size) points, against which `z` broadcasts."""
-        lead, count = points.shape[:-1], points[..., 0].size
-        z = np.broadcast_to(z, (*lead, z.shape[-1])).reshape(count, z.shape[-1])
-        x = points.reshape(count, self.size)
-        heights = self.density(x, z) if count else np.zeros(0)
-        if self.model.plan.mode and count:
+        lead, x = points.shape[:-1], points.reshape(-1, self.size)
+        z = np.broadcast_to(z, (*lead, z.shape[-1])).reshape(len(x), z.shape[-1])
+        heights = self.density(x, z) if len(x) else np.zeros(0)
+        if self.model.plan.mode and len(x):
             # Without the Jacobians, a scale of nearly 0 would look as good as any.
-            placed = self.model.state(x, z, self.centring).placed.values()
-            heights = np.where(
-                heights > -np.inf, heights + sum(p.jacobian for p in placed), heights
+            jacobian = sum(
+                p.jacobian for p in self.model.state(x, z, self.centring).placed.values()
             )
+            heights = np.where(heights > -np.inf, heights + jacobian, heights)
         return heights.reshape(lead)
 
-    def _some_entries(self, points: int) -> tuple[list[tuple[Site, Entry]], int]:
-        """The entries that a pass can afford, shuffled, and how many values of each."""
-        budget = np.clip(0 if self.solved else _WORK / self.cost, *_EVALUATIONS) / points
-        count = int(np.clip(budget / max(len(self.entries), 1), *_VALUES))
-        order = self.rng.permutation(len(self.entries))[: int(np.ceil(budget / count))]
-        return [self.entries[i] for i in order], count
+    def _if_finite(self, moved: np.ndarray, x: np.ndarray, z: np.ndarray) -> np.ndarray:
+        return np.where(self.density(moved, z)[:, None] > -np.inf, moved, x)
+
+    def _scans(self, points: int) -> Iterator[tuple[Site, Entry, int]]:
+        """The entries that a pass can afford, shuffled, and how many values for each point."""
+        left = float(np.clip(self.affordable, *_EVALUATIONS)) / points
+        share = min(1 / points, left / max(sum(tries for *_, tries in self.entries), 1))
+        for i in self.rng.permutation(len(self.entries)):
+            if left > 0:
+                site, entry, tries = self.entries[i]
+                count = int(max(_FEWEST_VALUES, share * tries))
+                yield site, entry, count
+                left -= count
 
     def _greedy(self, x: np.ndarray, z: np.ndarray) -> np.ndarray:
-        entries, count = self._some_entries(len(x))
-        for site, entry in entries:
-            lines = np.concatenate([x[None], self._line(x, z, site, entry, count)])
+        for scan in self._scans(len(x)) if len(x) else ():
+            lines = np.concatenate([x[None], self._line(x, z, *scan)])
             x = lines[self._heights(lines, z).argmax(axis=0), np.arange(len(x))]
         return x
 
-    def _ridges(self, x: np.ndarray, z: np.ndarray) -> np.ndarray:
-        some = self.rng.permutation(self.coordinates)[: _RIDGES[0]]
-        if len(some) < 2:
-            return np.zeros((0, self.size))
-        return ridges(lambda points: self._heights(points, z), x, some)[: _RIDGES[1]]
-
-    def _along(self, directions: np.ndarray, x: np.ndarray, z: np.ndarray) -> np.ndarray:
-        """Each point moved to the best place on each line through it, roughly and then finely."""
-        for direction in directions if len(x) else ():
+    def _along_ridges(
+        self, at: np.ndarray, at_z: np.ndarray, x: np.ndarray, z: np.ndarray
+    ) -> np.ndarray:
+        """Each point at its best along each ridge through `at`, found roughly and then finely."""
+        single = [site.start + k for site, k, _ in self.entries if isinstance(k, int)]
+        if len(single) < 2 or not len(x):
+            return x
+        some = self.rng.permutation(single)[:_RIDGE_COORDINATES]
+        for direction in ridges(lambda points: self._heights(points, at_z), at, some)[:_RIDGES]:
             moves = np.tile(np.r_[-_FAR, 0, _FAR][:, None], len(x))
             for _ in range(2):
                 lines = x + moves[..., None] * direction
@@ -161,8 +174,11 @@ class Scanner:
         """(count, point, size) positions that differ from `x` in the value of one entry."""
         state = self.model.state(x, z, self.centring)
         values = np.repeat(state.full(site.random)[None], count, axis=0)
-        pick = self._values if isinstance(entry, int) else self._data_rows
-        tried = pick(state, site, count, len(x))
+        if isinstance(entry, int):
+            tried = self._values(state, site, values.shape)
+        else:  # A far cluster is near no move of one entry.
+            rows = np.concatenate(self._like_rows(site))
+            tried = self._jittered(self.rng.choice(rows, values.shape[:-1]))
         values.reshape(count, len(x), -1)[..., entry] = tried.reshape(count, len(x), -1)[..., entry]
         if is_ordered(site):
             values.sort(axis=-1)
@@ -171,15 +187,14 @@ class Scanner:
     def _with_values(
         self, x: np.ndarray, state: Evaluation, site: Site, values: np.ndarray
     ) -> np.ndarray:
-        free = site.distribution(state).to_free(values)
+        x, free = x.copy(), site.distribution(state).to_free(values)
         x[..., site.part] = site.locate(state, free, self.centring, self.size)
         return x
 
-    def _values(self, state: Evaluation, site: Site, count: int, points: int) -> np.ndarray:
-        """(count, point, *shape) values, in equal shares from the prior, the data and nearby."""
-        dist, shape = site.distribution(state), (count, points, *site.random.shape)
+    def _values(self, state: Evaluation, site: Site, shape: tuple[int, ...]) -> np.ndarray:
+        """(count, point, ...) values, in equal shares from nearby, the prior and the data."""
+        dist, here = site.distribution(state), state.full(site.random)
         dist = dist.d if is_ordered(site) else dist
-        here = state.full(site.random)
         powers = _MODEST_MAGNITUDES if site.random in self.solved else _MAGNITUDES
         moves = self.rng.choice([-1, 1], shape) * 10 ** self.rng.uniform(*powers, shape)
         sources = [
@@ -187,33 +202,24 @@ class Scanner:
         ]
         if dist.proper and dist.normalised:
             sources.append(dist.sample(self.rng, shape))
-        if columns := self._data(site):
+        if columns := self.data[site]:
             picks = [self._jittered(self.rng.choice(c.filled.ravel(), shape)) for c in columns]
             sources.append(self._any_of(picks))
         return self._any_of(sources)
 
-    def _data(self, site: Site) -> list[Input]:
-        return _columns(term for term in self.model.terms if depends_on(term.node, [site.random]))
-
-    def _like_rows(self, site: Site) -> list[Input]:
+    def _like_rows(self, site: Site) -> list[np.ndarray]:
         """The matrices of data whose rows are as long as the site's."""
         length = site.random.shape[-1:]
-        fitting = (c for c in self._data(site) if c.ndim > 1 and c.shape[-1:] == length)
-        return list(fitting) if length > (1,) else []
+        fitting = (c for c in self.data[site] if c.ndim > 1 and c.shape[-1:] == length > (1,))
+        return [column.filled.reshape(-1, *length) for column in fitting]
 
-    def _data_rows(self, state: Evaluation, site: Site, count: int, points: int) -> np.ndarray:
-        """Like `_values`, but whole rows of data: a far cluster is near no move of one entry."""
-        *outer, length = site.random.shape
-        rows = np.concatenate([c.filled.reshape(-1, length) for c in self._like_rows(site)])
-        return self._jittered(self.rng.choice(rows, (count, points, *outer)))
-
-    def _any_of(self, options: Sequence[np.ndarray]) -> np.ndarray:
+    def _any_of(self, options: list[np.ndarray]) -> np.ndarray:
         which = self.rng.integers(len(options), size=(1, *options[0].shape))
         return np.take_along_axis(np.stack(options), which, axis=0)[0]
 
     def _jittered(self, values: np.ndarray) -> np.ndarray:
         """A parameter that equals a datum exactly may sit on a kink, or on a pole."""
-        return values + 1e-3 * np.nanstd(values) * self.rng.standard_normal(values.shape)
+        return values + 1e-3 * np.std(values) * self.rng.standard_normal(values.shape)
 
     def _other_peaks(
         self, x: np.ndarray, z: np.ndarray, site: Site, entry: Entry, count: int
@@ -221,108 +227,110 @@ class Scanner:
         """The points of a scan that are above both neighbours, but for the peak that `x` is on."""
         line = np.concatenate([x, self._line(x, z, site, entry, count)[:, 0]])
         order = np.argsort(line[:, site.part][:, entry].reshape(len(line), -1)[:, 0])
-        heights = np.pad(self._heights(line, z)[order], 1, constant_values=-np.inf)
+        heights = np.r_[-np.inf, self._heights(line, z)[order], -np.inf]
         rising = np.diff(heights) > 0
         hills = np.cumsum(rising[:-1] & ~np.append(True, rising[:-2]))
         peaks = rising[:-1] & ~rising[1:] & (hills != hills[order == 0])
         return line[order[peaks]]
 
-    def _separable(self, site: Site) -> dict[Term, np.ndarray]:
-        """For each term, the entry behind each of its rows, if no row reads two of the site's."""
-        random, model = site.random, self.model
-        terms = [term for term in model.terms if depends_on(term.node, [random])]
-        children = randoms_in(c for other in model.plan.sites for c in causes(other.random))
-        if site.size < 2 or random.dist.event or random in children or site.in_terms:
-            return {}
-        if not set(terms) <= set(model.loose):
-            return {}
-        blocks, owned = Latent(random, np.ones(random.shape, bool)).blocks(terms)
-        return owned if blocks[-1] + 1 == site.size else {}
-
     def _together(self, x: np.ndarray, z: np.ndarray) -> np.ndarray:
         """Moves each entry of the separable sites to the best of some values, all at once."""
-        x = x.copy()
-        count = int(np.clip(_WORK / (self.cost * len(x)), *_VALUES_TOGETHER))
+        count = int(np.clip(self.affordable / len(x), *_VALUES_TOGETHER))
         for site, owners in self.owners.items():
             state, random = self.model.state(x, z, self.centring), site.random
-            dist, best = site.distribution(state), state.full(random)
-            record = np.full(best.shape, -np.inf)
-            for values in (best, *self._own_values(state, site, count, len(x))):
-                tried = Evaluator(1, state)
-                tried.values[random] = values
+            here, general = state.full(random), (count, len(x), *random.shape)
+            own = (np.broadcast_to(v, (1, *here.shape)) for v in self._own_values(site, count))
+            values = np.concatenate([here[None], self._values(state, site, general), *own])
+            heights = site.distribution(state).logpdf(values)
+            if not site.centred:  # A prior that is learnt from the entries will follow them.
+                heights = np.where(heights > -np.inf, 0, heights)
+            moving = varying((term.node for term in owners), [random])
+            step = max(1, _BLOCK // (len(x) * self.model.widest()))
+            for some in (slice(i, i + step) for i in range(0, len(values), step)):
+                tried = AtEachState(state, moving)
+                tried.values[random] = values[some]
                 parts = (sum_by(tried(t.node), rows, site.size) for t, rows in owners.items())
-                heights = np.reshape(sum(parts), best.shape)
-                # A prior that is learnt from the entries will follow them, so it has no say.
-                prior = dist.logpdf(values)
-                heights += prior if site.centred else np.where(prior > -np.inf, 0, prior)
-                better = heights > record
-                best, record = np.where(better, values, best), np.where(better, heights, record)
-            moved = self._with_values(x.copy(), state, site, best)
-            x = np.where(self.density(moved, z)[:, None] > -np.inf, moved, x)
+                heights[some] += np.reshape(sum(parts), heights[some].shape)
+            best = np.fmax(heights, -np.inf).argmax(axis=0, keepdims=True)
+            moved = self._with_values(x, state, site, np.take_along_axis(values, best, axis=0)[0])
+            x = self._if_finite(moved, x, z)
         return x
 
-    def _own_values(
-        self, state: Evaluation, site: Site, count: int, points: int
-    ) -> Iterator[np.ndarray]:
-        """Values for each entry: general ones, and between them those of its own rows."""
+    def _own_values(self, site: Site, count: int) -> Iterator[np.ndarray]:
+        """For each entry, a value of the data in one of its own rows, or NaN if it has none."""
         columns = [
             (rows.ravel(), column.filled.ravel())
             for term, rows in self.owners[site].items()
             for column in _columns([term])
             if column.shape == rows.shape
         ]
-        for turn in range(count):
-            yield self._values(state, site, 1, points)[0]
-            if columns:
-                rows, column = columns[turn % len(columns)]
-                order, values = self.rng.permutation(len(rows)), np.full(site.size + 1, np.nan)
-                values[rows[order]] = column[order]
-                values = self._jittered(values[:-1]).reshape(site.random.shape)
-                yield np.broadcast_to(values, (points, *values.shape))
+        for rows, column in itertools.islice(itertools.cycle(columns), count):
+            order, values = self.rng.permutation(len(rows)), np.full(site.size + 1, np.nan)
+            values[rows[order]] = self._jittered(column[order])
+            yield values[:-1].reshape(site.random.shape)
 
-    def _swaps(self, x: np.ndarray, state: Evaluation, mixture: Components) -> Iterator[np.ndarray]:
-        """Two components' parameters exchanged, but not their weights.
+    def _swaps(self, x: np.ndarray, state: Evaluation, mixture: Components) -> np.ndarray:
+        """Two components exchanged in all but what is ordered.
 
-        Where the weights are ordered, each wrong order of the components is a mode of its own.
+        A component that belongs on the other side of its neighbour is stopped by the constraint, so
+        each wrong order is a mode of its own.
         """
-        if any(map(is_ordered, mixture.weights)):
-            for i, j in itertools.combinations(range(min(mixture.count, _MOST_COMPONENTS)), 2):
-                blend = np.eye(mixture.count)
-                blend[[i, j]] = blend[[j, i]]
-                yield self._blended(x.copy(), state, mixture, blend)
+        weights = (s for s in mixture.weights if s.random.shape[-1:] == (mixture.count,))
+        axes = {s: s.random.ndim - 1 for s in weights if s.sampled is None} | dict(mixture.axes)
+        free = {site: axis for site, axis in axes.items() if not is_ordered(site)}
+        if not any(map(is_ordered, [*mixture.weights, *axes])) or not free.keys() & mixture.axes:
+            return x[:0]
+        i, j = _pairs(mixture)
+        blends = np.eye(mixture.count) - (i - j)[:, :, None] * (i - j)[:, None]
+        return self._blended(x, state, free, blends[i.argmax(axis=1) < j.argmax(axis=1)])
 
     def _splits(
         self, x: np.ndarray, z: np.ndarray, state: Evaluation, mixture: Components
-    ) -> Iterator[np.ndarray]:
+    ) -> np.ndarray:
         """One component set beside another, with the weights reset (Ueda et al. 2000).
 
         In the usual poor mode, one component covers two clusters while another has none.
         """
-        x = x.copy()
+        x, (i, j) = x.copy(), _pairs(mixture)
         for site in mixture.weights:
             x[:, site.part] = 0
-        for i, j in itertools.permutations(range(min(mixture.count, _MOST_COMPONENTS)), 2):
-            blends = np.tile(np.eye(mixture.count), (len(_SPLITS), 1, 1))
-            blends[:, i, i], blends[:, i, j] = _SPLITS, 1 - _SPLITS
-            points = np.array([self._blended(x.copy(), state, mixture, each) for each in blends])
-            # As far apart as costs little, since the gradient vanishes where the two coincide.
-            yield points[np.argmax(self._heights(points, z)[:, 0] + np.log(_SPLITS))]
+        moves = i[:, :, None] * (j - i)[:, None]
+        blends = (np.eye(mixture.count) + (1 - kept) * moves for kept in _SPLITS)
+        points = np.array([self._blended(x, state, mixture.axes, each) for each in blends])
+        # As far apart as costs little, since the gradient vanishes where the two coincide.
+        best = np.argmax(self._heights(points, z) + np.log(_SPLITS)[:, None], axis=0)
+        return points[best, np.arange(len(best))]
 
     def _blended(
-        self, x: np.ndarray, state: Evaluation, mixture: Components, blend: np.ndarray
+        self, x: np.ndarray, state: Evaluation, axes: Mapping[Site, int], blends: np.ndarray
     ) -> np.ndarray:
-        """The point at which each component is a weighted mean of the present ones."""
-        values = {s: np.moveaxis(state.full(s.random), a + 1, -1) for s, a in mixture.axes.items()}
-        for site in filter(is_ordered, mixture.axes):
-            blend = blend[np.argsort(blend @ values[site].reshape(-1, mixture.count)[0])]
-        for site, axis in mixture.axes.items():
-            x = self._with_values(x, state, site, np.moveaxis(values[site] @ blend.T, -1, axis + 1))
+        """For each matrix, the point whose components are those weighted means of the present."""
+        values = {s: np.moveaxis(state.full(s.random)[0], a, -1) for s, a in axes.items()}
+        for site in filter(is_ordered, axes):
+            order = np.argsort(blends @ values[site].reshape(-1, blends.shape[1])[0])
+            blends = np.take_along_axis(blends, order[..., None], axis=1)
+        x = np.repeat(x, len(blends), axis=0)
+        for site, axis in axes.items():
+            blended = np.einsum("bij,...j->b...i", blends, values[site])
+            x = self._with_values(x, state, site, np.moveaxis(blended, -1, axis + 1))
         return x
 
 
-def _rows_of(site: Site) -> Iterator[slice]:
-    length = site.random.shape[-1]
-    return (slice(start, start + length) for start in range(0, site.size, length))
+def _pairs(mixture: Components) -> np.ndarray:
+    """The first and the second of each ordered pair of components, as one-hot rows."""
+    pairs = itertools.permutations(range(min(mixture.count, _MOST_COMPONENTS)), 2)
+    return np.eye(mixture.count)[np.transpose(list(pairs))]
+
+
+def _owners(model: Density, site: Site, terms: list[Term]) -> dict[Term, np.ndarray]:
+    """For each term, the entry behind each of its rows, if no row reads two of the site's."""
+    random = site.random
+    if site.size < 2 or random.dist.event or site.in_terms or not set(terms) <= set(model.loose):
+        return {}
+    if random in randoms_in(c for other in model.plan.sites for c in causes(other.random)):
+        return {}
+    blocks, owned = Latent(random, np.ones(random.shape, bool)).blocks(terms)
+    return owned if blocks[-1] + 1 == site.size else {}
 
 
 def _columns(terms: Iterable[Term]) -> list[Input]:

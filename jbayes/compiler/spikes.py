@@ -6,11 +6,9 @@ component's scale goes to 0 on one of them. That says how the data were rounded,
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 import numpy as np
 
-from jbayes.compiler.density import Density, Evaluation
+from jbayes.compiler.density import Density
 from jbayes.compiler.terms import Term, depends_on
 from jbayes.graph.evaluate import before_sampling, stretched
 from jbayes.graph.nodes import Random
@@ -24,41 +22,47 @@ _RESOLVED = 22
 """The log of a scale is also tried within this, since a narrower spike is lost in rounding."""
 
 
-def on_spike(model: Density, x: np.ndarray, z: np.ndarray, centring: np.ndarray) -> bool:
-    """Whether at this position a component holds one tied value, and no prior stops its scale."""
-    positive = [s for s in model.plan.sites if np.all(before_sampling(s.random).bounds()[0] >= 0)]
-    wider = x.copy()
-    for site in positive:
-        wider[site.part] = np.clip(x[site.part], -_RESOLVED, _RESOLVED)
-    with np.errstate(all="ignore"):
-        for point in np.unique([x, wider], axis=0) if positive else ():
-            state = model.state(point, z, centring)
-            for term, narrowness in _narrowness(model, state):
+class Spikes:
+    """Whether at a position a component holds one tied value, and no prior stops its scale."""
+
+    def __init__(self, model: Density) -> None:
+        self.model = model
+        positive = [
+            s for s in model.plan.sites if np.all(before_sampling(s.random).bounds()[0] >= 0)
+        ]
+        self.tied: list[tuple[Term, np.ndarray, np.ndarray]] = []
+        """The observed lines with ties, the room around those, and the scales' coordinates."""
+        for term in model.terms:
+            variable = model.plan.graph.variables.get(term.name)
+            line = variable and variable.node
+            if isinstance(line, Random) and line.data is not None and not line.dist.discrete:
                 scales = [s.part for s in positive if depends_on(term.node, [s.random])]
-                if not (scales and narrowness > _NARROW):
-                    continue
-                # Both ways, since a scale may be a precision.
-                steps = (way * (np.arange(len(x)) == k) for k in np.r_[*scales] for way in (-1, 1))
-                moved = (model(model.state(point + _STEP * step, z, centring)) for step in steps)
-                if narrowness > _VANISHING or max(moved) > model(state) + 2 * _STEP:
-                    return True
-    return False
+                data = line.data if term.rows is None else line.data[term.rows]
+                if scales and np.isfinite(room := _room(data, term.node.shape)).any():
+                    self.tied.append((term, room, np.r_[*scales]))
 
-
-def _narrowness(model: Density, state: Evaluation) -> Iterator[tuple[Term, float]]:
-    """For each observed line with ties, the most that any state gives any of them."""
-    for term in model.terms:
-        variable = model.plan.graph.variables.get(term.name)
-        line = variable and variable.node
-        if not isinstance(line, Random) or line.data is None or line.dist.discrete:
-            continue
-        room = _room(line.data if term.rows is None else line.data[term.rows], term.node.shape)
-        if np.isfinite(room).any():
+    def __call__(self, x: np.ndarray, z: np.ndarray, centring: np.ndarray) -> bool:
+        model = self.model
+        for term, room, scales in self.tied:
             table = next((table for table in model.tables if term in table.terms), None)
-            values = table.entries(state)[term] if table else state(term.node)
-            yield term, np.fmax.reduce(stretched(values, room.shape) + room, axis=None)
+            wider = x.copy()
+            wider[scales] = np.clip(x[scales], -_RESOLVED, _RESOLVED)
+            for point in [x] if np.array_equal(x, wider) else [x, wider]:
+                state = model.state(point, z, centring)
+                values = table.entries(state)[term] if table else state(term.node)
+                with np.errstate(all="ignore"):
+                    narrowness = np.fmax.reduce(stretched(values, room.shape) + room, axis=None)
+                # Both ways, since a scale may be a precision.
+                steps = (way * (np.arange(len(x)) == k) for k in scales for way in (-_STEP, _STEP))
+                moved = (model(model.state(point + step, z, centring)) for step in steps)
+                if narrowness > _VANISHING or (
+                    narrowness > _NARROW and max(moved) > model(state) + 2 * _STEP
+                ):
+                    return True
+        return False
 
 
+@np.errstate(all="ignore")
 def _room(data: np.ndarray, events: tuple[int, ...]) -> np.ndarray:
     """For each event that is repeated, the log of the volume around it that holds no other."""
     columns, room = data.reshape(int(np.prod(events)), -1).T, 0.0

@@ -78,7 +78,7 @@ class Starter:
                 level = self._densities(nudged[None])[0]
             points = self._apart(nudged, offsets, level)
             if self._has_components():
-                points = np.array([self._climb(point, _SHIFTS, single=1) for point in points])
+                points = self._climb(points, _SHIFTS, single=1)
         return points[:, : self.size], points[:, self.size :]
 
     def _has_components(self) -> bool:
@@ -184,21 +184,25 @@ class Starter:
             if 1 < part.stop - part.start <= single:
                 yield from ((slice(i, i + 1), counts) for i in range(part.start, part.stop))
 
-    def _climb(self, point: np.ndarray, tried: np.ndarray, single: int) -> np.ndarray:
-        """Shifts one variable at a time by the best of the moves tried, twice over."""
+    def _climb(self, points: np.ndarray, tried: np.ndarray, single: int) -> np.ndarray:
+        """Shifts each point, a variable at a time, by the best of the moves tried, twice over."""
+        points = points.copy()
         for part, counts in [*self._moves(single)] * 2:
-            shifts = tried[tried % 1 == 0] if counts else tried
+            moving = np.arange(len(points))
+            shifts = np.tile(tried[tried % 1 == 0] if counts else tried, (len(points), 1))
             for _ in range(_MOST_REFINEMENTS):
-                points = np.tile(point, (len(shifts), 1))
-                points[:, part] += shifts[:, None]
-                densities = self._densities(self._within_bounds(points))
-                feasible = densities.max() > -np.inf
-                best = np.argmax(densities if feasible else -self._faults(points))
-                point, far = points[best], abs(shifts[best])
-                if far < _LONG_SHIFT or not feasible:
+                lines = np.repeat(points[moving], shifts.shape[1], axis=0)
+                lines[:, part] += shifts.reshape(-1, 1)
+                merits = self._densities(self._within_bounds(lines)).reshape(shifts.shape)
+                if not (feasible := merits.max() > -np.inf):
+                    merits = -self._faults(lines).reshape(shifts.shape)
+                best = merits.argmax(axis=1) + shifts.shape[1] * np.arange(len(moving))
+                points[moving], far = lines[best], np.abs(shifts.flat[best])
+                again = feasible & (far >= _LONG_SHIFT)
+                if not again.any():
                     break
-                shifts = _SHIFTS * far / 4
-        return point
+                moving, shifts = moving[again], _SHIFTS * far[again, None] / 4
+        return points
 
     def _within_bounds(self, points: np.ndarray) -> np.ndarray:
         for latent, part in self.density.plan.discrete_parts():
@@ -225,7 +229,7 @@ class Starter:
             point = np.concatenate([x, allowed_states(self.density, x, z, self.centring)])
             # Short moves first: a long one can reach a scale that has rounded to 0.
             for tried in (_SHIFTS, _FAR_SHIFTS):
-                point = self._climb(point, tried, single)
+                (point,) = self._climb(point[None], tried, single)
                 if np.isfinite(self._densities(point[None])[0]):
                     return point
         x, z = point[None, : self.size], point[None, self.size :]

@@ -1,4 +1,5 @@
 import uuid
+from types import SimpleNamespace
 
 import jax.numpy as jnp
 import numpy as np
@@ -32,16 +33,15 @@ class Handmade:
 
     def start(self, rng, chains):
         x = rng.uniform(-2, 2, (chains, self.size)) if self.starts is None else self.starts
-        return np.array(x, dtype=float), np.zeros((chains, self.discrete_size))
+        return np.resize(x, (chains, self.size)).astype(float), np.zeros(
+            (chains, self.discrete_size)
+        )
 
-    def candidates(self, rng, count, density):
-        return tuple(np.resize(part, (count, part.shape[1])) for part in self.start(rng, count))
+    def scanner(self, rng, density):
+        return SimpleNamespace(explore=lambda x, z: (x, z), rivals=lambda x, z: x[None][:0])
 
     def on_spike(self, x, z):
         return False
-
-    def rivals(self, rng, x, z, density):
-        return np.empty((0, self.size))
 
     def locate(self, values, x, z):
         return np.full_like(x, values["x"]), z

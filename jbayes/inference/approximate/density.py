@@ -10,15 +10,12 @@ from typing import Any
 import numpy as np
 
 from jbayes.backend.gradients import Gradients
+from jbayes.inference import modes
 from jbayes.inference.centring import in_full
-from jbayes.target import Program, Target
+from jbayes.target import Program, Scanner, Target
 
-Slopes = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+ValueAndGrad = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 """From rows of points to values and gradients. Where either is not finite: -inf and zeros."""
-
-
-_CANDIDATES = 8
-"""The fewest starting points for a model that may have several modes."""
 
 
 def _finite(values: np.ndarray, gradients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -61,7 +58,7 @@ class Batches:
 
 @dataclass(frozen=True)
 class BatchedDensity:
-    """The log density under one choice of centring weights. Calling it is exact; see `Slopes`."""
+    """The log density under one centring. Calling it is exact, and gives a `ValueAndGrad`."""
 
     target: Target
     evaluate: Gradients
@@ -75,12 +72,8 @@ class BatchedDensity:
         cls, target: Target, program: Program, device: Any = None, each: Any = map
     ) -> BatchedDensity:
         evaluate = Gradients.of(program, target.cost, target.size, device, each)
-        return cls(
-            target,
-            evaluate,
-            in_full(target, target.initial_centring),
-            explores=target.may_be_multimodal,
-        )
+        centring = in_full(target, target.initial_centring)
+        return cls(target, evaluate, centring, explores=target.may_be_multimodal)
 
     def centred(self, starts: np.ndarray) -> tuple[BatchedDensity, np.ndarray]:
         """The density with every effect as the model wrote it, and these points there."""
@@ -95,14 +88,16 @@ class BatchedDensity:
         """Starting points. If the model may have several modes, there are more, the best first."""
         if not self.explores:
             return self.target.start(rng, count)[0]
-        x, _ = self.target.candidates(rng, max(count, _CANDIDATES), lambda x, _: self(x)[0])
-        return x[np.argsort(-self(x)[0], kind="stable")]
+        return self.scanner(rng).explore(*self.target.start(rng, max(count, modes.CANDIDATES)))[0]
+
+    def scanner(self, rng: np.random.Generator) -> Scanner:
+        return self.target.scanner(rng, lambda x, _: self(x)[0])
 
     def afford(self, entries: float, least: int, most: int) -> int:
         """How many evaluations touch about this many array entries."""
         return int(np.clip(entries / max(self.target.cost, self.target.size, 1), least, most))
 
-    def mirrored(self, centre: np.ndarray) -> Slopes:
+    def mirrored(self, centre: np.ndarray) -> ValueAndGrad:
         """The density for averaging over points whose second half mirrors the first about a mean.
 
         With batches, each pair sees its own share of the rows. A share's slope, which is nearly all
@@ -134,7 +129,7 @@ class BatchedDensity:
 
         return corrected
 
-    def near(self, centre: np.ndarray, rng: np.random.Generator | None = None) -> Slopes:
+    def near(self, centre: np.ndarray, rng: np.random.Generator | None = None) -> ValueAndGrad:
         """The density for single points near `centre`.
 
         With batches, a point sees one batch (a fresh one at each call, given `rng`), less that

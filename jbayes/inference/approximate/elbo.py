@@ -9,18 +9,17 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from jbayes.inference.approximate.centring import recentred
 from jbayes.inference.approximate.climb import Preconditioned, Search, Step, climb
-from jbayes.inference.approximate.density import BatchedDensity, Slopes
+from jbayes.inference.approximate.density import BatchedDensity, ValueAndGrad
 from jbayes.inference.approximate.gaussian import Gaussian, curved, dense_is_cheap
 from jbayes.inference.approximate.optima import count_optima, optima
 from jbayes.inference.approximate.running import reports
-from jbayes.inference.method import Job, Report
 
 _ROUGH_BUDGET, _ROUGH_PAIRS = 2**15, (4, 16)
 """Array entries for one evaluation of a rough fit's ELBO, and the range of antithetic pairs."""
@@ -28,6 +27,8 @@ _FINE_BUDGET, _FINE_PAIRS = 2**16, (16, 1024)
 """The same for the first refinement."""
 _MOST_BUDGET, _MOST_PAIRS = 2**23, 4096
 """The same for the last, past which more draws cost more than they gain."""
+_FIRST_SD = 0.1
+"""Narrow, for parameters in ordinary units or on a log scale."""
 _RACE_GRACE = 50
 """Steps that a start which trails the best may go on for; see `race`."""
 _RECENTRINGS, _RECENTRING_LOSS, _RECENTRING_GAIN = 3, 0.5, 0.1
@@ -37,19 +38,10 @@ _SHRINK, _MOST_SHRINKS = 0.7, 60
 """A Gaussian with draws outside the support is narrowed, to a billionth of its width at most."""
 
 
-def advi(job: Job) -> Iterator[Report]:
-    """The nearest Gaussian without correlations."""
-    return reports(job, fit_meanfield)
-
-
-def fullrank(job: Job) -> Iterator[Report]:
-    """The nearest Gaussian."""
-    return reports(job, fit_fullrank)
-
-
 def fit_meanfield(
     density: BatchedDensity, starts: np.ndarray, rng: np.random.Generator
 ) -> Search[Gaussian]:
+    """The nearest Gaussian without correlations."""
     rough = yield from rough_fit(density, starts, rng)
     return (yield from _refine(density, rough, rng))
 
@@ -57,12 +49,17 @@ def fit_meanfield(
 def fit_fullrank(
     density: BatchedDensity, starts: np.ndarray, rng: np.random.Generator
 ) -> Search[Gaussian]:
+    """The nearest Gaussian."""
     rough = yield from rough_fit(density, starts, rng)
     density = replace(density, centring=rough.centring)
     noise = _noise(density, rng, 2 * starts.shape[1] + 16)
     guesses = [rough.q.as_dense(), curved(_smoothed(density, rough.q), rough.q.as_dense())]
     q = max(guesses, key=lambda q: _elbo(density, q, noise))
     return (yield from _refine(density, replace(rough, q=q), rng))
+
+
+advi = functools.partial(reports, optimiser=fit_meanfield)
+fullrank = functools.partial(reports, optimiser=fit_fullrank)
 
 
 def fit_gaussian(
@@ -78,10 +75,14 @@ def few_draws(density: BatchedDensity, rng: np.random.Generator) -> np.ndarray:
 
 
 def rough_search(
-    density: BatchedDensity, noise: np.ndarray, x: np.ndarray, sd: np.ndarray | float = 0.1
+    density: BatchedDensity, noise: np.ndarray, x: np.ndarray, sd: np.ndarray | None = None
 ) -> Search[Gaussian]:
     """A mean-field fit to a loose tolerance. It starts narrow, as growing is the safer way."""
-    return _maximise(density, Gaussian(x, sd + 0 * x), noise, 0.02 + 1e-3 * x.size)
+    q = Gaussian(x, np.full(x.size, _FIRST_SD) if sd is None else sd)
+    if sd is None and density.target.may_be_multimodal:
+        # A Gaussian that is wider than the peak it starts on averages that peak away.
+        q = Gaussian(x, np.fmin(q.root, curved(density, q).root))
+    return _maximise(density, q, noise, 0.02 + 1e-3 * x.size)
 
 
 def rough_fit(
@@ -160,7 +161,7 @@ def _maximise(
     return climb(precondition, q, density.centring, tolerance)
 
 
-def _smoothed(density: BatchedDensity, q: Gaussian) -> Slopes:
+def _smoothed(density: BatchedDensity, q: Gaussian) -> ValueAndGrad:
     """The density averaged over two typical offsets of `q`.
 
     At the mean itself, group effects are too alike to show how they pin down their scale.

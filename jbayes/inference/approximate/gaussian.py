@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from jbayes.inference.approximate.density import BatchedDensity, Slopes
+from jbayes.inference.approximate.density import BatchedDensity, ValueAndGrad
 
 _STEP = 1e-4
 """Of finite differences, in standard deviations."""
@@ -75,7 +75,7 @@ def dense_is_cheap(density: BatchedDensity) -> bool:
     return density.target.size <= density.afford(_HESSIAN_BUDGET, *_HESSIAN_SIZES)
 
 
-def curved(density: Slopes, frame: Gaussian) -> Gaussian:
+def curved(density: ValueAndGrad, frame: Gaussian) -> Gaussian:
     """The Gaussian at `frame`'s mean under which the density's curvature is about 1 in size.
 
     This is the preconditioner that makes the scales of the data irrelevant. `frame` is a first
@@ -100,7 +100,7 @@ def _narrowed(frame: Gaussian) -> Gaussian:
     return replace(frame, root=frame.root @ turn.T / np.maximum(widths / _WIDEST, 1))
 
 
-def hessian_products(density: Slopes, frame: Gaussian, directions: np.ndarray) -> np.ndarray:
+def hessian_products(density: ValueAndGrad, frame: Gaussian, directions: np.ndarray) -> np.ndarray:
     """Minus the Hessian times each direction, all whitened. NaN where the density ends."""
     offsets = _STEP * frame.stretch(directions)
     values, gradients = density(frame.mean + np.concatenate([-offsets, offsets]))
@@ -109,7 +109,7 @@ def hessian_products(density: Slopes, frame: Gaussian, directions: np.ndarray) -
     return frame.pull(behind - ahead) / (2 * _STEP)
 
 
-def _by_hessian(density: Slopes, frame: Gaussian) -> tuple[Gaussian, bool]:
+def _by_hessian(density: ValueAndGrad, frame: Gaussian) -> tuple[Gaussian, bool]:
     hessian = hessian_products(density, frame, np.eye(frame.mean.size))
     ended = ~np.isfinite(hessian).all(axis=1)
     hessian[ended], hessian[:, ended] = 0.0, 0.0
@@ -125,7 +125,7 @@ def _by_hessian(density: Slopes, frame: Gaussian) -> tuple[Gaussian, bool]:
     return replace(frame, root=root), bool(sure)
 
 
-def _by_probes(density: Slopes, frame: Gaussian) -> tuple[Gaussian, bool]:
+def _by_probes(density: ValueAndGrad, frame: Gaussian) -> tuple[Gaussian, bool]:
     """One pass of equilibration: random signs estimate the length of each row of the Hessian."""
     signs = np.random.default_rng(0).choice([-1.0, 1.0], (_PROBES, frame.mean.size))
     rows = np.nan_to_num(

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+import functools
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from jbayes.inference.approximate.elbo import rough_fit
 from jbayes.inference.approximate.gaussian import Gaussian, curved, dense_is_cheap, hessian_products
 from jbayes.inference.approximate.optima import count_optima, optima
 from jbayes.inference.approximate.running import reports
-from jbayes.inference.method import Job, Report
 
 _TOLERANCE = 1e-9
 """Of the log density. It places the mode to about 1e-4 standard deviations."""
@@ -25,39 +24,13 @@ _MOST_UNBOUNDED = 5
 """A scale that is merely tiny looks like one on its way to 0, but only for this many restarts."""
 
 
-@dataclass(frozen=True)
-class Points:
-    """A result that is a set of positions and has no density."""
-
-    x: np.ndarray
-
-    def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
-        return self.x
-
-
-def map_(job: Job) -> Iterator[Report]:
-    """One draw: the mode in the parameters as written."""
-    return reports(job, find_map)
-
-
-def laplace(job: Job) -> Iterator[Report]:
-    """A Gaussian with the density's curvature at its mode."""
-    return reports(job, fit_laplace)
-
-
 def find_map(
     density: BatchedDensity, starts: np.ndarray, rng: np.random.Generator
-) -> Search[Points]:
-    """The highest mode that any of the starts leads to."""
+) -> Search[Gaussian]:
+    """The highest mode that any of the starts leads to, as the mean of its preconditioner."""
     # Centred effects keep to a local mode where there is one; non-centred ones leap over it.
     density, starts = density.centred(starts)
-    search = _best_mode(density, starts, np.ones(starts.shape[1]), rng)
-    while True:
-        step, ended = advance(search)
-        step = replace(step, q=Points(step.q.mean[None]))
-        if ended:
-            return step
-        yield step
+    return _best_mode(density, starts, np.ones(starts.shape[1]), rng)
 
 
 def fit_laplace(
@@ -87,6 +60,10 @@ def fit_laplace(
         "has a corner or an edge there, or goes on rising along a narrow ridge.",
         "Use the method fullrank or nuts.",
     )
+
+
+map_ = functools.partial(reports, optimiser=find_map)
+laplace = functools.partial(reports, optimiser=fit_laplace)
 
 
 def _best_mode(

@@ -23,7 +23,7 @@ import optax
 
 from jbayes.backend.kernel import Kernel
 from jbayes.inference.approximate.climb import Search, Step
-from jbayes.inference.approximate.density import BatchedDensity, Slopes
+from jbayes.inference.approximate.density import BatchedDensity, ValueAndGrad
 from jbayes.inference.approximate.elbo import fit_gaussian
 from jbayes.inference.approximate.gaussian import Gaussian, standard_log_density
 from jbayes.inference.approximate.running import reports
@@ -148,7 +148,7 @@ class Flow:
             log_q = log_q - log_jacobian
         return y, log_q
 
-    def elbo(self, slopes: Slopes, noise: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+    def elbo(self, slopes: ValueAndGrad, noise: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         """The ELBO on these draws, less the base's log volume, and what its gradient needs.
 
         That is the model's whitened gradients, and which draws are in the posterior's support. The

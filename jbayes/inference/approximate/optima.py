@@ -1,4 +1,4 @@
-"""Multi-start optimisation: from several starts, then from `Target.rivals` of the best result."""
+"""Multi-start optimisation, which is the search for modes where a model may have several."""
 
 from __future__ import annotations
 
@@ -8,18 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from jbayes.inference import modes
 from jbayes.inference.approximate.climb import Search, Step, race
 from jbayes.inference.approximate.density import BatchedDensity
 from jbayes.inference.approximate.gaussian import Gaussian
 
-_MOST_ROUNDS = 5
-"""Of rivals. Another round follows only one that found a better optimum."""
-_RIVALS = 6
-"""The most in a round, since each costs a whole search."""
 _NEGLIGIBLE = 6.0
 """An optimum whose objective is this far below the best stands for next to no mass."""
-_APART = 3.0
-"""In standard deviations of some coordinate: the distance past which optima count as two."""
 
 
 def optima(
@@ -29,34 +24,29 @@ def optima(
     rng: np.random.Generator,
     grace: float = np.inf,
 ) -> Generator[Step[Any], None, list[Step[Gaussian]]]:
-    """The ends of the searches, best first."""
+    """The ends of the searches, best first. `grace` is `race`'s."""
+    if not density.explores:
+        return (yield from race([search_from(x) for x in starts], grace))
 
     def search(x: np.ndarray) -> Search[Gaussian]:
         end = yield from search_from(x)
-        if density.explores and density.target.on_spike(end.q.mean, x[:0]):
-            return replace(end, value=-np.inf, converged=False)
-        return end
+        spike = density.target.on_spike(end.q.mean, x[:0])
+        return replace(end, value=-np.inf, converged=False) if spike else end
 
-    ends = yield from race([search(x) for x in starts], grace)
-    for _ in range(_MOST_ROUNDS if density.explores else 0):
-        best = next((end for end in ends if end.converged), ends[0])
-        x = best.q.mean
-        rivals = density.target.rivals(rng, x, x[:0], lambda x, _: density(x)[0])
-        if not len(rivals := rivals[: min(_RIVALS, len(starts))]):
-            break
-        more = yield from race([search(x) for x in rivals], grace)
-        ends = sorted([*ends, *more], key=lambda end: -end.value)
-        if not any(end.converged and end.value > best.value + 1 for end in more):
-            break
-    return ends
+    def climb(x: np.ndarray, _: np.ndarray) -> Generator[Step[Any], None, list[modes.Peak]]:
+        ends = yield from race(list(map(search, x)), grace)
+        return list(map(_peak, ends))
+
+    scanner = density.scanner(rng)
+    peaks = yield from modes.find_peaks(scanner, starts, starts[:, :0], climb, modes.CANDIDATES)
+    return [peak.result for peak in peaks]
+
+
+def _peak(end: Step[Gaussian]) -> modes.Peak:
+    return modes.Peak(end.q.mean, np.zeros(0), end.q.sd, end.value, end.converged, end)
 
 
 def count_optima(density: BatchedDensity, ends: list[Step[Gaussian]]) -> int:
     """How many different places are nearly as good as the best end, which comes first."""
-    if not density.target.may_be_multimodal:
-        return 1
-    distinct: list[Gaussian] = []
-    for q in (end.q for end in ends if end.value >= ends[0].value - _NEGLIGIBLE):
-        if all(np.any(np.abs(q.mean - p.mean) > _APART * np.fmax(q.sd, p.sd)) for p in distinct):
-            distinct.append(q)
-    return max(len(distinct), 1)
+    distinct, _ = modes.by_mode(list(map(_peak, ends)), _NEGLIGIBLE, modes.SAME_MODE)
+    return max(len(distinct), 1) if density.target.may_be_multimodal else 1

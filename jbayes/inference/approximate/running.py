@@ -160,15 +160,15 @@ def _outcome(
     rng = np.random.default_rng([job.options.seed or 0, 1])
     method, draws = job.options.traits, job.options.result_draws
     state: dict[str, Any] = {}
-    if ended and hasattr(step.q, "draw_with_density") and not method.particles:
+    if method.mode:
+        x, state = step.q.mean[None], {"log_density": step.value}
+    elif ended and not method.particles:
         x, state = _draws_and_quality(density, step.q, rng, draws)
         if not method.elbo:
             del state["elbo"], state["elbo_se"]
     else:
         preview = int(np.clip(_PREVIEW_VALUES / max(job.target.size, 1), *_PREVIEW_DRAWS))
         x = step.q.draw(rng, draws if ended else min(draws, preview))
-    if method.mode:
-        state = {"log_density": step.value}
     return x, state | {
         "centring": step.centring,
         "finished": int(ended),

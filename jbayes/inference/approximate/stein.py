@@ -8,14 +8,13 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from jbayes.inference.approximate.climb import Search, Step
 from jbayes.inference.approximate.density import BatchedDensity
 from jbayes.inference.approximate.elbo import fit_gaussian
-from jbayes.inference.approximate.mode import Points
 from jbayes.inference.approximate.running import reports
 from jbayes.inference.method import Job, Report
 
@@ -29,6 +28,16 @@ _MOST_MOVE = 0.5
 """Standard deviations in one step, so that a steep tail does not throw a particle far."""
 _WINDOW, _STALLED = 50, 0.95
 """The rate falls tenfold if a window's smallest update is above this share of the earlier ones'."""
+
+
+@dataclass(frozen=True)
+class Points:
+    """A result that is a set of positions and has no density."""
+
+    x: np.ndarray
+
+    def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        return self.x
 
 
 def svgd(job: Job) -> Iterator[Report]:
