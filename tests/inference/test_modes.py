@@ -118,6 +118,60 @@ def test_a_spare_component_is_sent_to_split_a_merged_one():
     np.testing.assert_allclose(fit["m"].mean(["chain", "draw"]), truth, atol=0.6)
 
 
+@pytest.mark.parametrize("method", ["advi", "laplace"])
+def test_an_approximation_does_not_average_a_narrow_peak_away(method):
+    rng = RNG(3)
+    t = rng.uniform(0, 60, 80)
+    data = {"t": t, "y": rng.normal(1.5 * np.sin(8.4 * t + 2), 0.5)}
+    source = """
+        w ~ Uniform(0, 12); p ~ Uniform(0, 2 * pi); a ~ HalfNormal(3); s ~ HalfNormal(2)
+        y ~ Normal(a * sin(w * t + p), s)"""
+    for seed in range(3):
+        fit = fitted(source, data, method=method, seed=seed, draws=50)
+        assert float(fit["w"].mean()) == pytest.approx(8.4, abs=0.02)
+
+
+@pytest.mark.parametrize(("method", "seed"), [("nuts", 1), ("nuts", 16), ("map", 7)])
+def test_a_wide_component_that_covers_a_cluster_from_another_is_freed(method, seed):
+    rng = RNG(seed)
+    truth = rng.uniform(-60, 60) + np.cumsum(np.exp(rng.uniform(np.log(5), np.log(60), 4)))
+    ends = np.round(200 * np.cumsum(0.06 + 0.76 * rng.dirichlet(np.ones(4)))).astype(int)
+    y = rng.normal(np.repeat(truth, np.diff(ends, prepend=0)))
+    source = """
+        m[4] ~ Ordered(Normal(0, 100)); s[4] ~ HalfNormal(10); w[4] ~ Dirichlet(1)
+        y ~ Mixture(w, Normal(m, s))"""
+    fit = fitted(source, {"y": y}, method=method, seed=seed, draws=100)
+    means = [cluster.mean() for cluster in np.split(y, ends[:-1])]
+    np.testing.assert_allclose(fit["m"].mean(["chain", "draw"]), means, atol=0.1)
+
+
+def test_the_better_of_two_switch_points_is_found():
+    t, y = np.arange(120), RNG(0).normal(np.repeat([50, 58, 49.5], [30, 40, 50]))
+    squares = [k * y[:k].var() + (120 - k) * y[k:].var() for k in t[1:]]
+    source = "k ~ DiscreteUniform(1, 119); m[2] ~ Normal(0, 100)\n"
+    for seed in range(5):
+        fit = fitted(
+            source + "y ~ Normal(m[0] if t < k else m[1], 1)", {"t": t, "y": y}, seed=seed, draws=50
+        )
+        assert float(fit["k"].median()) == 1 + np.argmin(squares)
+
+
+@pytest.mark.parametrize(
+    ("mean", "rugged"),
+    [("a", False), ("a if x < k else 0", False), ("a * exp(-a * x)", False), ("sin(a * x)", True)],
+)
+def test_only_narrow_peaks_are_worth_thousands_of_evaluations(mean, rugged):
+    source = f"a ~ Normal(0, 9); k ~ DiscreteUniform(0, 3); y ~ StudentT(4, {mean}, 1)"
+    model, asked = compiled(source, {"x": [1.0, 2, 3], "y": [0.5, 1, 2]}), []
+
+    def density(x, z):
+        asked.append(len(x))
+        return np.nan_to_num(model.fast(model.fast.state(x, z, np.ones(1))), nan=-np.inf)
+
+    model.scanner(RNG(0), density).explore(*model.start(RNG(0), 8))
+    assert (sum(asked) > 1000) == rugged
+
+
 def test_classes_ordered_by_weight_take_each_order_as_often_as_they_should():
     """The classes are beyond doubt, so the first is the lighter with a Beta's probability."""
     Y = np.repeat([[1] * 12, [0] * 12], [45, 55], axis=0)

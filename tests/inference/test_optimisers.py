@@ -10,7 +10,7 @@ from scipy.special import logsumexp
 from jbayes.backend.kernel import Kernel
 from jbayes.inference.approximate.climb import Preconditioned, climb, finish
 from jbayes.inference.approximate.gaussian import Gaussian, curved
-from jbayes.inference.approximate.normalizing import Flow, Weights, path_derivative, score
+from jbayes.inference.approximate.normalizing import Flow, path_derivative, score
 from jbayes.statistics import pareto
 
 
@@ -59,16 +59,15 @@ def test_climbing_a_curved_valley(root):
 def flow():
     rng = np.random.default_rng(0)
     plain = Flow.identity(Gaussian(np.array([1.0, -2, 0]), rng.normal(size=(3, 3))), rng)
-    weights = Weights(*(w + 0.15 * rng.normal(size=w.shape) for w in plain.weights))
-    return replace(plain, weights=weights)
+    return replace(plain, weights=plain.weights + 0.15 * rng.normal(size=plain.weights.shape))
 
 
 def test_a_flow_knows_its_density_and_its_score(flow):
     noise, nudges = np.random.default_rng(1).normal(size=(5, 3)), 1e-6 * np.eye(3)
-    y, log_q = flow.push(noise)
-    found = Kernel(score)(flow.weights, flow.masks, y)[0]
-    ahead, behind = flow.push(noise[0] + nudges), flow.push(noise[0] - nudges)
-    jacobian = (ahead[0] - behind[0]) / 2e-6
+    path, log_q = flow.path(noise)
+    found = Kernel(score)(flow.weights, flow.masks, np.array(path))[0]
+    ahead, behind = flow.path(noise[0] + nudges), flow.path(noise[0] - nudges)
+    jacobian = (ahead[0][-1] - behind[0][-1]) / 2e-6
     expected = stats.norm.logpdf(noise[0]).sum() - np.linalg.slogdet(jacobian)[1]
     assert log_q[0] == pytest.approx(expected)
     assert jacobian @ found == pytest.approx((ahead[1] - behind[1]) / 2e-6, abs=1e-6)
@@ -77,16 +76,11 @@ def test_a_flow_knows_its_density_and_its_score(flow):
 def test_a_flow_follows_the_path_derivative(flow):
     rng = np.random.default_rng(1)
     noise = rng.normal(size=(5, 3))
-    _, gradients, inside = flow.elbo(rosenbrock, noise)
-    y = flow.push(noise)[0]
-    pull = flow.base.pull(rosenbrock(flow.base.place(y))[1])
-    pull -= Kernel(score)(flow.weights, flow.masks, y)
-    found = Kernel(path_derivative)(flow.weights, flow.masks, noise, gradients, inside)
-    for name, gradient in found._asdict().items():
-        weight, nudge = getattr(flow.weights, name), 1e-6 * rng.normal(size=gradient.shape)
-        ahead, behind = (
-            replace(flow, weights=flow.weights._replace(**{name: weight + s * nudge}))
-            for s in (1, -1)
-        )
-        moved = (ahead.push(noise)[0] - behind.push(noise)[0]) / 2
+    path, *rest = flow.elbo(rosenbrock, noise)[1]
+    pull = flow.base.pull(rosenbrock(flow.base.place(path[-1]))[1])
+    pull -= Kernel(score)(flow.weights, flow.masks, path)
+    gradient = Kernel(path_derivative)(flow.weights, flow.masks, path, *rest)
+    for nudge in 1e-6 * rng.normal(size=(6, *gradient.shape)):
+        ahead, behind = (replace(flow, weights=flow.weights + s * nudge) for s in (1, -1))
+        moved = (ahead.path(noise)[0][-1] - behind.path(noise)[0][-1]) / 2
         assert np.sum(gradient * nudge) == pytest.approx(np.sum(pull * moved) / 5, rel=1e-5)

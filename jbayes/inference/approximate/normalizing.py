@@ -6,15 +6,16 @@ the identity, so it can only improve on the Gaussian. Training follows the path 
 ELBO, whose noise vanishes as the fit becomes exact (Roeder et al. 2017).
 
 The layers take NumPy or JAX arrays. Drawing uses NumPy, so only the training step is compiled. That
-step is given the model's gradients, so all models of one size share its executable.
+step is given the model's gradients, so all models of one size share its executable. It is also
+given each layer's input, and differentiates a layer at a time, which keeps it quick to compile.
 """
 
 from __future__ import annotations
 
+import functools
 import itertools
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -27,7 +28,6 @@ from jbayes.inference.approximate.density import BatchedDensity, ValueAndGrad
 from jbayes.inference.approximate.elbo import fit_gaussian
 from jbayes.inference.approximate.gaussian import Gaussian, standard_log_density
 from jbayes.inference.approximate.running import reports
-from jbayes.inference.method import Job, Report
 
 _LAYERS, _HIDDEN = 4, 16
 """A small flow suffices, since the Gaussian has taken out the scales and the correlations."""
@@ -51,70 +51,67 @@ _LEAST_GAIN, _LEAST_GAIN_EACH = 0.003, 3e-4
 """A window's gain in the ELBO is noise below this, in all and for each parameter."""
 _COLLAPSE, _COLLAPSE_EACH = 10, 0.1
 """After losing this much ELBO, in all and for each parameter, training resumes at the best flow."""
-_MOST_NATIVE = 50
-"""Parameters. As one machine function the step compiles faster, but a large one runs slower."""
 
 
-class Weights(NamedTuple):
-    """One layer's weights or, along a leading axis, those of all the layers."""
-
-    skew: Any
-    log_tail: Any
-    hidden: Any
-    hidden_bias: Any
-    output: Any
-    output_bias: Any
+def _parts(weights: Any, size: int) -> list[Any]:
+    """From a layer's flat weights: the skew and log tail, then two dense layers with biases."""
+    shapes = [(2, size), (size + 1, _HIDDEN), (_HIDDEN + 1, 2 * size)]
+    ends = np.cumsum([0, *map(np.prod, shapes)])
+    return [weights[ends[k] : ends[k + 1]].reshape(shape) for k, shape in enumerate(shapes)]
 
 
-def _coupling(weights: Weights, mask: Any, y: Any) -> Any:
+def _coupling(first: Any, second: Any, mask: Any, y: Any) -> tuple[Any, Any]:
     """The log scale and the shift of the masked coordinates, from a network of the others."""
-    xp = y.__array_namespace__()
-    inputs = y * ~mask * (1 + xp.sum(~mask)) ** -0.5
-    hidden = xp.tanh(inputs @ weights.hidden + weights.hidden_bias)
-    return (hidden @ weights.output / _HIDDEN**0.5 + weights.output_bias[:, None]) * mask
+    xp, size = y.__array_namespace__(), y.shape[-1]
+    hidden = xp.tanh(y * ~mask / (1 + size / 2) ** 0.5 @ first[:-1] + first[-1])
+    output = hidden @ second[:-1] / _HIDDEN**0.5 + second[-1]
+    return output[:, :size] * mask, output[:, size:] * mask
 
 
 def _sinh_arcsinh(y: Any, log_tail: Any, skew: Any) -> tuple[Any, Any]:
     """The transformed values, and the log of the slope at each."""
     xp = y.__array_namespace__()
-    out = xp.sinh(xp.exp(log_tail) * xp.asinh(y) + skew)
-    return out, log_tail + xp.log((1 + out**2) / (1 + y**2)) / 2
+    # By exp and log, which XLA compiles and runs in two thirds of the time of sinh and asinh.
+    root, sign = xp.sqrt(1 + y * y), xp.where(y < 0, -1.0, 1.0)
+    grown = xp.exp(xp.exp(log_tail) * sign * xp.log(root + sign * y) + skew)
+    return (grown - 1 / grown) / 2, log_tail + xp.log((grown + 1 / grown) / (2 * root))
 
 
-def _forward(y: Any, layer: tuple[Weights, Any]) -> tuple[Any, Any]:
+def _forward(weights: Any, mask: Any, y: Any) -> tuple[Any, Any]:
     """A layer's output, and its log Jacobian."""
-    xp, (weights, mask) = y.__array_namespace__(), layer
-    y, log_slope = _sinh_arcsinh(y, weights.log_tail, weights.skew)
-    log_scale, shift = _coupling(weights, mask, y)
+    xp, ((skew, log_tail), *network) = y.__array_namespace__(), _parts(weights, len(mask))
+    y, log_slope = _sinh_arcsinh(y, log_tail, skew)
+    log_scale, shift = _coupling(*network, mask, y)
     return y * xp.exp(log_scale) + shift, xp.sum(log_slope + log_scale, axis=-1)
 
 
-def _inverse(y: Any, layer: tuple[Weights, Any]) -> tuple[Any, Any]:
-    """A layer's input, and the inverse's log Jacobian."""
-    weights, mask = layer
-    log_scale, shift = _coupling(weights, mask, y)
-    skew = -weights.skew * jnp.exp(-weights.log_tail)
-    y, log_slope = _sinh_arcsinh((y - shift) * jnp.exp(-log_scale), -weights.log_tail, skew)
-    return y, jnp.sum(log_slope - log_scale, axis=-1)
+def score(weights: Any, masks: Any, path: Any) -> Any:
+    """The gradient of the flow's log density at the end of a `Flow.path`."""
+
+    def through(before: Any, layer: Any) -> tuple[Any, None]:
+        (skew, log_tail), *network = _parts(layer[0], len(layer[1]))
+
+        def log_density(y: Any) -> Any:
+            """To first order, by the layer's inverse and the score `before` it."""
+            log_scale, shift = _coupling(*network, layer[1], y)
+            y = (y - shift) * jnp.exp(-log_scale)
+            y, log_slope = _sinh_arcsinh(y, -log_tail, -skew * jnp.exp(-log_tail))
+            return jnp.sum(before * y + log_slope - log_scale)
+
+        return jax.grad(log_density)(layer[2]), None
+
+    return jax.lax.scan(through, -path[0], (weights, masks, path[1:]))[0]
 
 
-def score(weights: Weights, masks: Any, y: Any) -> Any:
-    """The gradient of the flow's log density at rows of whitened points."""
-
-    def log_density(y: Any) -> Any:
-        noise, log_jacobians = jax.lax.scan(_inverse, y, (weights, masks), reverse=True)
-        return jnp.sum(log_jacobians) - jnp.sum(noise**2) / 2
-
-    return jax.grad(log_density)(y)
-
-
-def path_derivative(
-    weights: Weights, masks: Any, noise: Any, gradients: Any, inside: Any
-) -> Weights:
+def path_derivative(weights: Any, masks: Any, path: Any, gradients: Any, inside: Any) -> Any:
     """The ELBO's gradient through the draws alone, given the model's `gradients` at them."""
-    y, pull_back = jax.vjp(lambda w: jax.lax.scan(_forward, noise, (w, masks))[0], weights)
-    by_draw = jnp.where(inside[:, None], gradients - score(weights, masks, y), 0.0)
-    return pull_back(by_draw / len(noise))[0]
+
+    def back(by_output: Any, layer: Any) -> Any:
+        weights, mask, y = layer
+        return jax.vjp(lambda y, w: _forward(w, mask, y)[0], y, weights)[1](by_output)
+
+    by_draw = jnp.where(inside[:, None], gradients - score(weights, masks, path), 0.0)
+    return jax.lax.scan(back, by_draw / len(inside), (weights, masks, path[:-1]), reverse=True)[1]
 
 
 @dataclass(frozen=True)
@@ -124,85 +121,77 @@ class Flow:
     base: Gaussian
     masks: np.ndarray
     """For each layer, the coordinates that its coupling changes."""
-    weights: Weights
+    weights: np.ndarray
+    """A row for each layer."""
 
     @classmethod
     def identity(cls, base: Gaussian, rng: np.random.Generator) -> Flow:
         size = base.mean.size
         halves = [rng.permutation(size) % 2 == 0 for _ in range(_LAYERS // 2)]
-        weights = Weights(
-            skew=np.zeros((_LAYERS, size)),
-            log_tail=np.zeros((_LAYERS, size)),
-            hidden=rng.standard_normal((_LAYERS, size, _HIDDEN)),
-            hidden_bias=rng.standard_normal((_LAYERS, _HIDDEN)),
-            output=np.zeros((_LAYERS, 2, _HIDDEN, size)),
-            output_bias=np.zeros((_LAYERS, 2, size)),
-        )
+        first = rng.standard_normal((_LAYERS, (size + 1) * _HIDDEN))
+        weights = np.pad(first, [(0, 0), (2 * size, (_HIDDEN + 1) * 2 * size)])
         return cls(base, np.array([side for half in halves for side in (half, ~half)]), weights)
 
-    def push(self, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Whitened draws and their log density."""
-        y, log_q = noise, standard_log_density(noise)
-        for mask, *weights in zip(self.masks, *self.weights, strict=True):
-            y, log_jacobian = _forward(y, (Weights(*weights), mask))
-            log_q = log_q - log_jacobian
-        return y, log_q
+    def path(self, noise: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
+        """The noise and each layer's output, ending in whitened draws; and their log density."""
+        path, log_q = [noise], standard_log_density(noise)
+        for weights, mask in zip(self.weights, self.masks, strict=True):
+            y, log_jacobian = _forward(weights, mask, path[-1])
+            path, log_q = [*path, y], log_q - log_jacobian
+        return path, log_q
 
-    def elbo(self, slopes: ValueAndGrad, noise: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        """The ELBO on these draws, less the base's log volume, and what its gradient needs.
+    def elbo(self, density: ValueAndGrad, noise: np.ndarray) -> tuple[float, list[np.ndarray]]:
+        """The ELBO on these draws, less the base's log volume, and what `path_derivative` needs.
 
-        That is the model's whitened gradients, and which draws are in the posterior's support. The
-        others are dropped, as they are from the result.
+        Draws outside the posterior's support are dropped, as they are from the result.
         """
-        y, log_q = self.push(noise)
-        values, gradients = slopes(self.base.place(y))
+        path, log_q = self.path(noise)
+        values, gradients = density(self.base.place(path[-1]))
         inside = np.isfinite(values - log_q)
         kept = inside.mean()
         value = np.mean((values - log_q)[inside]) + np.log(kept) if kept > 0.5 else -np.inf
-        return value, self.base.pull(gradients), inside
+        return value, [np.array(path), self.base.pull(gradients), inside]
 
     def draw_with_density(
         self, rng: np.random.Generator, count: int
     ) -> tuple[np.ndarray, np.ndarray]:
         noise = rng.standard_normal((count, self.base.mean.size))
         blocks = np.array_split(noise, min(count, 1 + noise.size // _BLOCK_VALUES))
-        y, log_q = map(np.concatenate, zip(*map(self.push, blocks), strict=True))
+        ends = ((path[-1], log_q) for path, log_q in map(self.path, blocks))
+        y, log_q = map(np.concatenate, zip(*ends, strict=True))
         return self.base.place(y), log_q - self.base.log_volume()
 
     def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
         return self.draw_with_density(rng, count)[0]
 
 
-def flow(job: Job) -> Iterator[Report]:
-    """A normalizing flow, which can also bend and skew."""
-    return reports(job, fit_flow)
-
-
 def fit_flow(density: BatchedDensity, starts: np.ndarray, rng: np.random.Generator) -> Search[Flow]:
     """Adam, whose rate falls whenever a window of steps fails to raise the ELBO."""
     gaussian = yield from fit_gaussian(density, starts, rng)
     base, size = gaussian.q, starts.shape[1]
-    slopes = replace(density, centring=gaussian.centring).near(base.mean, rng)
+    estimate = replace(density, centring=gaussian.centring).near(base.mean, rng)
     affordable = min(density.afford(_STEP_BUDGET, *_PAIRS), _PAIRS[0] + _FLOW_VALUES // size)
     pairs = _BATCHED_PAIRS if density.batches else affordable
     # The same draws judge every window, so that their own noise cancels.
     validation = rng.standard_normal((_VALIDATION * pairs, size))
     q = best = Flow.identity(base, rng)
-    last = record = q.elbo(slopes, validation)[0]
+    last = record = q.elbo(estimate, validation)[0]
     volume, rate, drops = base.log_volume(), _RATE / (1 + size) ** 0.25, 0
-    trainer = _Trainer(q.weights)
+    update = Kernel(_update)
+    adam = fresh = optax.ScaleByAdamState(np.int32(0), *[0 * q.weights] * 2), np.float64(np.inf)
     for count in itertools.count(1):
         half = rng.standard_normal((pairs, size))
-        noise = np.concatenate([half, -half])
-        value, gradients, inside = q.elbo(slopes, noise)
-        q = trainer.step(q, rate, noise, gradients, inside)
+        value, draws = q.elbo(estimate, np.concatenate([half, -half]))
+        weights, after, norm = update(adam, rate, q.weights, q.masks, *draws)
+        if 0 < norm < np.inf:
+            q, adam = replace(q, weights=weights), after
         yield Step(best, value + volume, gaussian.centring)
         if count % _WINDOW == 0:
-            value = q.elbo(slopes, validation)[0]
+            value = q.elbo(estimate, validation)[0]
             if not value > last + _LEAST_GAIN + _LEAST_GAIN_EACH * size:
                 rate, drops = rate / _RATE_DROP, drops + 1
             if not value > record - _COLLAPSE - _COLLAPSE_EACH * size:
-                q, value, trainer = best, record, _Trainer(best.weights)
+                q, value, adam = best, record, fresh
             last = value
             if value > record:
                 best, record = q, value
@@ -211,40 +200,16 @@ def fit_flow(density: BatchedDensity, starts: np.ndarray, rng: np.random.Generat
     return Step(best, record + volume, gaussian.centring, True, gaussian.optima)
 
 
-def _optimiser(rate: Any, most_norm: Any) -> optax.GradientTransformation:
-    """Adam for ascent, with clipping and a short warm-up of the rate."""
-    return optax.chain(
-        optax.clip_by_global_norm(most_norm),
-        optax.scale_by_adam(_MOMENTUM, _SQUARES_MOMENTUM),
-        optax.scale_by_schedule(lambda count: rate * (1 - _MOMENTUM ** (count + 1.0))),
-    )
+flow = functools.partial(reports, optimiser=fit_flow)
 
 
-def _update(state: Any, rate: Any, most_norm: Any, weights: Weights, *draws: Any) -> Any:
+def _update(state: Any, rate: Any, weights: Any, *draws: Any) -> Any:
+    """Adam for ascent, with a short warm-up. The state is Adam's and the gradient's recent norm."""
+    adam, recent = state
     gradient = path_derivative(weights, *draws)
-    updates, state = _optimiser(rate, most_norm).update(gradient, state)
-    return optax.apply_updates(weights, updates), state, optax.tree.norm(gradient)
-
-
-class _Trainer:
-    """The compiled training step, with the optimiser's state and the gradient's recent norm."""
-
-    def __init__(self, weights: Weights) -> None:
-        small = weights.skew.shape[-1] <= _MOST_NATIVE
-        self._update, self._norm = Kernel(_update, native=small), np.inf
-        # Calling `init` itself would compile a small program for each shape.
-        shapes = jax.eval_shape(_optimiser(0.0, 0.0).init, weights)
-        self._state = jax.tree.map(lambda each: np.zeros(each.shape, each.dtype), shapes)
-
-    def step(self, q: Flow, rate: float, *draws: np.ndarray) -> Flow:
-        """The flow after one step, or as it was if the gradient is zero or not finite."""
-        most_norm = _CLIPPING * self._norm
-        weights, state, norm = self._update(
-            self._state, rate, most_norm, q.weights, q.masks, *draws
-        )
-        if not 0 < norm < np.inf:
-            return q
-        clipped = min(float(norm), most_norm)
-        recent = clipped if self._norm == np.inf else self._norm
-        self._state, self._norm = state, _MOMENTUM * recent + (1 - _MOMENTUM) * clipped
-        return replace(q, weights=weights)
+    norm = optax.tree.norm(gradient)
+    clipped = jnp.minimum(norm, _CLIPPING * recent)
+    recent = jnp.where(adam.count, _MOMENTUM * recent + (1 - _MOMENTUM) * clipped, norm)
+    optimiser = optax.scale_by_adam(_MOMENTUM, _SQUARES_MOMENTUM)
+    step, adam = optimiser.update(gradient * (clipped / norm), adam)
+    return weights + rate * (1 - _MOMENTUM**adam.count) * step, (adam, recent), norm
