@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from jbayes.graph.evaluate import before_sampling
 from jbayes.graph.nodes import Random
 from jbayes.library.distributions import Distribution
 from jbayes.library.distributions.bounded import Uniform
+from jbayes.library.xp import Array
 
 _SHIFTS = np.concatenate([[0], *(sign * 2.0 ** np.arange(-2, 6) for sign in (1, -1))])
 """The moves that a line search tries: powers of two, either way, since no scale is known."""
@@ -87,19 +88,20 @@ class Starter:
         latent = any(table.count > 1 for table in self.density.tables)
         return latent or any(dist.traits.mixture for dist in dists)
 
-    def _states(self, points: np.ndarray) -> Iterator[tuple[Evaluation, int]]:
-        step = max(1, _BUDGET // self.density.widest())
-        for some in np.split(points, range(step, len(points), step)):
-            yield (
-                self.density.state(some[:, : self.size], some[:, self.size :], self.centring),
-                len(some),
-            )
+    def _each(self, measure: Callable[[Evaluation], Array], points: np.ndarray) -> np.ndarray:
+        """A number for each point, in batches of bounded memory."""
+        step, found = max(1, _BUDGET // self.density.widest()), np.empty(len(points))
+        for some in (slice(i, i + step) for i in range(0, len(points), step)):
+            x, z = np.hsplit(points[some], [self.size])
+            found[some] = measure(self.density.state(x, z, self.centring))
+        return found
 
     def _densities(self, points: np.ndarray) -> np.ndarray:
-        found = [
-            np.broadcast_to(self.density(state), count) for state, count in self._states(points)
-        ]
-        return np.where(np.isfinite(values := np.concatenate(found)), values, -np.inf)
+        return np.where(np.isfinite(found := self._each(self.density, points)), found, -np.inf)
+
+    def _faults(self, points: np.ndarray) -> np.ndarray:
+        """How many entries of the log density are not finite."""
+        return self._each(lambda at: sum(f.sum(1) for _, f in faults(self.density, at)), points)
 
     def _sample(self, dist: Distribution, random: Random) -> np.ndarray:
         count = int(np.clip(_BUDGET // (10 * random.size), *_PRIOR_DRAWS))
@@ -110,9 +112,7 @@ class Starter:
         centre, spread = np.zeros(self.width), np.zeros(self.width)
         plan, state = self.density.plan, self.density.begin(np.zeros((1, self.width - self.size)))
         sites = {site.random: site for site in plan.sites}
-        discrete = {
-            latent.random: (latent, part) for latent, part in self.density.plan.discrete_parts()
-        }
+        discrete = {latent.random: (latent, part) for latent, part in plan.discrete_parts()}
         for random in plan.needed:
             if random in discrete:
                 latent, part = discrete[random]
@@ -210,14 +210,6 @@ class Starter:
                 own = points[:, self.size :][:, part]
                 np.clip(own, latent.states[0], latent.states[-1], out=own)
         return points
-
-    def _faults(self, points: np.ndarray) -> np.ndarray:
-        """How many entries of the log density are not finite."""
-        counts = [
-            sum((fault.sum(axis=1) for _, fault in faults(self.density, state)), np.zeros(count))
-            for state, count in self._states(points)
-        ]
-        return np.concatenate(counts)
 
     def _feasible(self, point: np.ndarray, spread: np.ndarray) -> np.ndarray:
         for attempt, single in enumerate((1, _SMALL_VARIABLE, 1, _SMALL_VARIABLE)):

@@ -58,14 +58,15 @@ def find_peaks(
     peaks: list[Peak] = []
 
     def climb_from(x: np.ndarray, z: np.ndarray, most: int) -> Generator[Any, None, Peak]:
-        """Climbs from the first `most` points that are on no known peak. Returns the best peak."""
-        while True:
-            new = ~np.any([np.zeros(len(x), bool), *(peak.holds(x, z) for peak in peaks)], axis=0)
-            x, z, count = x[new], z[new], min(at_once, most, int(new.sum()))
-            if not count:
-                return max(peaks, key=lambda peak: (peak.sound, peak.height))
-            peaks.extend((yield from climb(x[:count], z[:count])))
-            x, z, most = x[count:], z[count:], most - count
+        """Climbs from at most so many points, in their order. Returns the best peak so far."""
+        while count := min(at_once, most, len(x)):
+            found = yield from climb(x[:count], z[:count])
+            peaks.extend(found)
+            # Only these peaks excuse a point: a rival may be a narrow peak inside a broad one.
+            left = ~np.any([peak.holds(x, z) for peak in found], axis=0)
+            left[:count] = False
+            x, z, most = x[left], z[left], most - count
+        return max(peaks, key=lambda peak: (peak.sound, peak.height))
 
     best = yield from climb_from(x, z, len(x))
     for _ in range(_MOST_ROUNDS):

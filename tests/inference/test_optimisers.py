@@ -50,7 +50,7 @@ def test_climbing_a_curved_valley(root):
 
         return Preconditioned(frame, 6, objective, lambda y: replace(frame, mean=frame.place(y)))
 
-    end = finish(climb(chart_at, Gaussian(np.full(6, 3.0), root), np.ones(6), 1e-10))
+    end = finish(climb(rosenbrock, Gaussian(np.full(6, 3.0), root), chart_at, 1e-10))
     assert end.converged
     np.testing.assert_allclose(end.q.mean, 1, atol=1e-4)
 

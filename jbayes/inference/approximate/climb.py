@@ -13,10 +13,12 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from jbayes.inference.approximate.density import BatchedDensity
 from jbayes.inference.approximate.gaussian import Gaussian
 
 Q = TypeVar("Q")
-Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
+_Point = tuple[np.ndarray, float, np.ndarray]
+"""Coordinates, and the objective's value and gradient there."""
 
 _MEMORY = 16
 """The pairs of steps and changes of gradient that stand for the Hessian."""
@@ -40,7 +42,8 @@ class Step(Generic[Q]):
 
     q: Q
     value: float
-    centring: np.ndarray
+    density: BatchedDensity
+    """Under the centring that `q` is for."""
     converged: bool = False
     optima: int = 1
     """How many different optima the starting points led to."""
@@ -51,29 +54,31 @@ Search = Generator[Step[Any], None, Step[Q]]
 
 
 @dataclass(frozen=True)
-class Preconditioned(Generic[Q]):
+class Preconditioned:
     """Coordinates about a point, in which the objective's curvature is near 1."""
 
     frame: Gaussian
     """Maps the first of them to positions."""
     size: int
-    objective: Objective
-    point: Callable[[np.ndarray], Q]
+    objective: Callable[[np.ndarray], tuple[float, np.ndarray]]
+    point: Callable[[np.ndarray], Gaussian]
     origin: tuple[float, np.ndarray] | None = None
     """The objective at 0, if it is known already."""
 
     def safe_length(self, y: np.ndarray, direction: np.ndarray) -> float:
         """Short enough that no entry moves far, since one on a log scale may never return."""
         size = self.frame.mean.size
-        leap = np.abs(self.frame.stretch(direction[:size])) / (
-            2 + np.abs(self.frame.place(y[:size]))
-        )
+        move, here = self.frame.stretch(direction[:size]), self.frame.place(y[:size])
+        leap = np.abs(move) / (2 + np.abs(here))
         return 1 / max(1.0, leap.max(), np.abs(direction[size:]).max(initial=0) / 2)
 
 
+Preconditioner = Callable[[Gaussian], Preconditioned]
+
+
 def climb(
-    precondition: Callable[[Q], Preconditioned[Q]], q: Q, centring: np.ndarray, tolerance: float
-) -> Search[Q]:
+    density: BatchedDensity, q: Gaussian, precondition: Preconditioner, tolerance: float
+) -> Search[Gaussian]:
     """Maximise until a restart gains less than `tolerance`.
 
     The result has not `converged` if it stopped on a slope: at a kink, or where the density ends.
@@ -87,16 +92,14 @@ def climb(
         count = min(_FIRST_STEPS << restart, longest)
         for y, value, gradient in itertools.islice(steps, count):  # noqa: B007
             q = problem.point(y)
-            yield Step(q, value, centring)
+            yield Step(q, value, density)
         if not value - first > tolerance + 1e-14 * abs(value):
             break
     level = np.isfinite(value) and gradient @ gradient < 1e3 * tolerance + 1e-12 * abs(value)
-    return Step(q, value, centring, bool(level))
+    return Step(q, value, density, bool(level))
 
 
-def _ascend(
-    problem: Preconditioned[Any], tolerance: float
-) -> Iterator[tuple[np.ndarray, float, np.ndarray]]:
+def _ascend(problem: Preconditioned, tolerance: float) -> Iterator[_Point]:
     """The origin and each better point, until the next step promises less than `tolerance`."""
     y = np.zeros(problem.size)
     value, gradient = problem.origin or problem.objective(y)
@@ -129,8 +132,8 @@ def _direction(gradient: np.ndarray, memory: deque[tuple[np.ndarray, np.ndarray]
 
 
 def _line_search(
-    problem: Preconditioned[Any], y: np.ndarray, value: float, direction: np.ndarray, slope: float
-) -> tuple[np.ndarray, float, np.ndarray] | None:
+    problem: Preconditioned, y: np.ndarray, value: float, direction: np.ndarray, slope: float
+) -> _Point | None:
     """A point that meets the weak Wolfe conditions, or else the best found, or else None."""
     short, long, length, best = 0.0, np.inf, problem.safe_length(y, direction), None
     rounding = 1e-15 * abs(value)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,36 +25,11 @@ def _finite(values: np.ndarray, gradients: np.ndarray) -> tuple[np.ndarray, np.n
     return values, gradients
 
 
-@dataclass(frozen=True)
-class Batches:
+class Batches(NamedTuple):
     """A partition of the data: `rows[i, pair]` is the ith minibatch of an antithetic pair."""
 
     rows: np.ndarray
     evaluate: Gradients
-
-    @classmethod
-    def of(
-        cls,
-        target: Target,
-        batch: int,
-        pairs: int,
-        rng: np.random.Generator,
-        device: Any,
-        each: Any,
-    ) -> Batches:
-        """Batches of at most `batch` rows, which between them hold each row equally often."""
-        count = math.ceil(target.rows / batch)
-        count = count + -count % pairs if count > pairs else 2 ** math.ceil(math.log2(count))
-        size = math.ceil(target.rows / count)
-        deals = range(max(1, pairs // count))
-        rows = np.array([np.resize(rng.permutation(target.rows), count * size) for _ in deals])
-        cost = 2 * (target.cost * size / target.rows + target.size)
-        evaluate = Gradients.of(target.minibatch(size), cost, target.size, device, each)
-        return cls(np.sort(rows.reshape(-1, pairs, size).astype(np.int32)), evaluate)
-
-    @property
-    def pairs(self) -> int:
-        return self.rows.shape[1]
 
 
 @dataclass(frozen=True)
@@ -61,19 +37,32 @@ class BatchedDensity:
     """The log density under one centring. Calling it is exact, and gives a `ValueAndGrad`."""
 
     target: Target
+    compile: Callable[[Program, float], Gradients]
+    """From a program and its cost."""
     evaluate: Gradients
     centring: np.ndarray
-    batches: Batches | None = None
-    explores: bool = False
+    explores: bool
     """Whether a search also looks for modes far from its starts."""
+    batches: Batches | None = None
 
     @classmethod
     def of(
         cls, target: Target, program: Program, device: Any = None, each: Any = map
     ) -> BatchedDensity:
-        evaluate = Gradients.of(program, target.cost, target.size, device, each)
-        centring = in_full(target, target.initial_centring)
-        return cls(target, evaluate, centring, explores=target.may_be_multimodal)
+        compile = partial(Gradients.of, size=target.size, device=device, each=each)
+        evaluate, centring = compile(program, target.cost), in_full(target, target.initial_centring)
+        return cls(target, compile, evaluate, centring, target.may_be_multimodal)
+
+    def in_batches(self, batch: int, pairs: int, rng: np.random.Generator) -> BatchedDensity:
+        """With batches of at most `batch` rows, which between them hold each row equally often."""
+        target, count = self.target, math.ceil(self.target.rows / batch)
+        count = count + -count % pairs if count > pairs else 2 ** math.ceil(math.log2(count))
+        size = math.ceil(target.rows / count)
+        deals = range(max(1, pairs // count))
+        rows = np.array([np.resize(rng.permutation(target.rows), count * size) for _ in deals])
+        rows = np.sort(rows.reshape(-1, pairs, size).astype(np.int32))
+        cost = 2 * (target.cost * size / target.rows + target.size)
+        return replace(self, batches=Batches(rows, self.compile(target.minibatch(size), cost)))
 
     def centred(self, starts: np.ndarray) -> tuple[BatchedDensity, np.ndarray]:
         """The density with every effect as the model wrote it, and these points there."""
@@ -118,10 +107,9 @@ class BatchedDensity:
             return values.T.ravel(), np.concatenate(gradients.swapaxes(0, 1))
 
         # The rows that pad the last batches are counted twice; this takes them out again.
-        exact, shares = self(centre[None]), shared_out(np.tile(centre, (2 * batches.pairs, 1)))
-        level, tilt = (
-            whole[0] - part.mean(axis=0) for whole, part in zip(exact, shares, strict=True)
-        )
+        centres = np.tile(centre, (2 * batches.rows.shape[1], 1))
+        exact, shares = self(centre[None]), shared_out(centres)
+        level, tilt = exact[0][0] - shares[0].mean(), exact[1][0] - shares[1].mean(axis=0)
 
         def corrected(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             values, gradients = shared_out(x)

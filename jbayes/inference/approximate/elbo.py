@@ -9,13 +9,12 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from jbayes.inference.approximate.centring import recentred
-from jbayes.inference.approximate.climb import Preconditioned, Search, Step, climb
+from jbayes.inference.approximate.climb import Preconditioned, Preconditioner, Search, Step, climb
 from jbayes.inference.approximate.density import BatchedDensity, ValueAndGrad
 from jbayes.inference.approximate.gaussian import Gaussian, curved, dense_is_cheap
 from jbayes.inference.approximate.optima import count_optima, optima
@@ -42,8 +41,7 @@ def fit_meanfield(
     density: BatchedDensity, starts: np.ndarray, rng: np.random.Generator
 ) -> Search[Gaussian]:
     """The nearest Gaussian without correlations."""
-    rough = yield from rough_fit(density, starts, rng)
-    return (yield from _refine(density, rough, rng))
+    return (yield from _refine((yield from rough_fit(density, starts, rng)), rng))
 
 
 def fit_fullrank(
@@ -51,11 +49,10 @@ def fit_fullrank(
 ) -> Search[Gaussian]:
     """The nearest Gaussian."""
     rough = yield from rough_fit(density, starts, rng)
-    density = replace(density, centring=rough.centring)
-    noise = _noise(density, rng, 2 * starts.shape[1] + 16)
+    density, noise = rough.density, _noise(density, rng, 2 * starts.shape[1] + 16)
     guesses = [rough.q.as_dense(), curved(_smoothed(density, rough.q), rough.q.as_dense())]
     q = max(guesses, key=lambda q: _elbo(density, q, noise))
-    return (yield from _refine(density, replace(rough, q=q), rng))
+    return (yield from _refine(replace(rough, q=q), rng))
 
 
 advi = functools.partial(reports, optimiser=fit_meanfield)
@@ -95,20 +92,18 @@ def rough_fit(
     )
     best = ends[0]
     for _ in range(_RECENTRINGS if density.target.recentrable.any() else 0):
-        centring, q = recentred(density, best.q, rng)
+        centring, q = recentred(best.density, best.q, rng)
         other = yield from rough_search(replace(density, centring=centring), noise, q.mean, q.root)
         gain = other.value - best.value
         if gain > -_RECENTRING_LOSS:
-            best, density = other, replace(density, centring=centring)
+            best = other
         if not gain > _RECENTRING_GAIN:
             break
-    return replace(best, optima=count_optima(density, ends))
+    return replace(best, optima=count_optima(ends))
 
 
-def _refine(
-    density: BatchedDensity, step: Step[Gaussian], rng: np.random.Generator
-) -> Search[Gaussian]:
-    density, size, found = replace(density, centring=step.centring), step.q.mean.size, step.optima
+def _refine(step: Step[Gaussian], rng: np.random.Generator) -> Search[Gaussian]:
+    density, size, found = step.density, step.q.mean.size, step.optima
     pairs = density.afford(_FINE_BUDGET, *_FINE_PAIRS)
     budget = _MOST_BUDGET
     if step.q.dense:
@@ -128,7 +123,7 @@ def _noise(density: BatchedDensity, rng: np.random.Generator, pairs: int) -> np.
     size = density.target.size
     if density.batches:
         # A parameter that few rows inform meets few of the draws, so each must be of unit size.
-        pairs = density.batches.pairs
+        pairs = density.batches.rows.shape[1]
         half = rng.choice([-1.0, 1.0], (pairs, size))
         orthogonal = np.arange(pairs)[:, None] & rng.permutation(pairs)[:size]
         half[:, :pairs] = (-1.0) ** np.bitwise_count(orthogonal)
@@ -158,7 +153,7 @@ def _maximise(
         q = replace(q, root=_SHRINK * q.root)
     full = functools.partial(_fullrank_problem, density, noise)
     precondition = full if q.dense else _meanfield_preconditioner(density, noise)
-    return climb(precondition, q, density.centring, tolerance)
+    return climb(density, q, precondition, tolerance)
 
 
 def _smoothed(density: BatchedDensity, q: Gaussian) -> ValueAndGrad:
@@ -175,19 +170,17 @@ def _smoothed(density: BatchedDensity, q: Gaussian) -> ValueAndGrad:
     return average
 
 
-def _meanfield_preconditioner(
-    density: BatchedDensity, noise: np.ndarray
-) -> Callable[[Gaussian], Preconditioned[Gaussian]]:
+def _meanfield_preconditioner(density: BatchedDensity, noise: np.ndarray) -> Preconditioner:
     """The mean moves in the Hessian's coordinates, which know the correlations that `q` lacks."""
     size, dense = noise.shape[1], dense_is_cheap(density)
     hessian, framed_at = np.zeros(0), -np.inf
 
-    def precondition(q: Gaussian) -> Preconditioned[Gaussian]:
+    def precondition(q: Gaussian) -> Preconditioned:
         nonlocal hessian, framed_at
-        slopes = density.mirrored(q.mean)
+        estimate = density.mirrored(q.mean)
 
         def measure(at: Gaussian) -> tuple[float, np.ndarray, np.ndarray]:
-            values, gradients = slopes(at.place(noise))
+            values, gradients = estimate(at.place(noise))
             by_log_scale = 1 + at.root * np.mean(gradients * noise, axis=0)
             return values.mean() + _entropy(at), gradients.mean(axis=0), by_log_scale
 
@@ -214,11 +207,9 @@ def _meanfield_preconditioner(
     return precondition
 
 
-def _fullrank_problem(
-    density: BatchedDensity, noise: np.ndarray, q: Gaussian
-) -> Preconditioned[Gaussian]:
+def _fullrank_problem(density: BatchedDensity, noise: np.ndarray, q: Gaussian) -> Preconditioned:
     """The mean and a triangular factor move in `q`'s own coordinates, as by a natural gradient."""
-    size, slopes, entropy = q.mean.size, density.mirrored(q.mean), _entropy(q)
+    size, estimate, entropy = q.mean.size, density.mirrored(q.mean), _entropy(q)
     below = np.tril_indices(size, -1)
 
     def point(y: np.ndarray) -> Gaussian:
@@ -228,7 +219,7 @@ def _fullrank_problem(
 
     def objective(y: np.ndarray) -> tuple[float, np.ndarray]:
         log_diagonal = y[size : 2 * size] / math.sqrt(2)
-        values, gradients = slopes(point(y).place(noise))
+        values, gradients = estimate(point(y).place(noise))
         by_factor = q.root.T @ (gradients.T @ noise) / len(noise)
         by_diagonal = (1 + np.diag(by_factor) * np.exp(log_diagonal)) / math.sqrt(2)
         gradient = [q.pull(gradients.mean(axis=0)), by_diagonal, by_factor[below]]

@@ -42,8 +42,8 @@ def fit_laplace(
     and one near that of its scales' marginal posterior.
     """
     rough = yield from rough_fit(density, starts, rng)
-    density = replace(density, centring=rough.centring)
-    search = _best_mode(replace(density, explores=False), rough.q.mean[None], rough.q.root, rng)
+    density = replace(rough.density, explores=False)
+    search = _best_mode(density, rough.q.mean[None], rough.q.root, rng)
     for _ in range(_LAPLACE_STEPS_DENSE if dense_is_cheap(density) else _LAPLACE_STEPS_DIAGONAL):
         mode, ended = advance(search)
         if ended:
@@ -77,7 +77,7 @@ def _best_mode(
         a for a in sound if a.converged or sum(abs(a.value - b.value) < 0.01 for b in sound) > 1
     ]
     if modes:
-        return replace(modes[0], converged=True, optima=count_optima(density, modes))
+        return replace(modes[0], converged=True, optima=count_optima(modes))
     if any(faults):
         raise next(filter(None, faults))
     return ends[0]
@@ -86,7 +86,7 @@ def _best_mode(
 def _find_mode(density: BatchedDensity, frame: Gaussian) -> Search[Gaussian]:
     warnings = 0
 
-    def precondition(frame: Gaussian) -> Preconditioned[Gaussian]:
+    def precondition(frame: Gaussian) -> Preconditioned:
         nonlocal warnings
         frame = curved(density, frame)
         warnings += _unbounded(density, frame, beyond=16, sloping=True) is not None
@@ -101,12 +101,8 @@ def _find_mode(density: BatchedDensity, frame: Gaussian) -> Search[Gaussian]:
 
         return Preconditioned(frame, frame.mean.size, objective, point)
 
-    return climb(
-        precondition,
-        frame.as_dense() if dense_is_cheap(density) else frame,
-        density.centring,
-        _TOLERANCE,
-    )
+    first = frame.as_dense() if dense_is_cheap(density) else frame
+    return climb(density, first, precondition, _TOLERANCE)
 
 
 def _why_no_mode(density: BatchedDensity, end: Step[Gaussian]) -> ModelError | None:

@@ -169,7 +169,7 @@ def fit_flow(density: BatchedDensity, starts: np.ndarray, rng: np.random.Generat
     """Adam, whose rate falls whenever a window of steps fails to raise the ELBO."""
     gaussian = yield from fit_gaussian(density, starts, rng)
     base, size = gaussian.q, starts.shape[1]
-    estimate = replace(density, centring=gaussian.centring).near(base.mean, rng)
+    estimate = gaussian.density.near(base.mean, rng)
     affordable = min(density.afford(_STEP_BUDGET, *_PAIRS), _PAIRS[0] + _FLOW_VALUES // size)
     pairs = _BATCHED_PAIRS if density.batches else affordable
     # The same draws judge every window, so that their own noise cancels.
@@ -185,7 +185,7 @@ def fit_flow(density: BatchedDensity, starts: np.ndarray, rng: np.random.Generat
         weights, after, norm = update(adam, rate, q.weights, q.masks, *draws)
         if 0 < norm < np.inf:
             q, adam = replace(q, weights=weights), after
-        yield Step(best, value + volume, gaussian.centring)
+        yield Step(best, value + volume, gaussian.density)
         if count % _WINDOW == 0:
             value = q.elbo(estimate, validation)[0]
             if not value > last + _LEAST_GAIN + _LEAST_GAIN_EACH * size:
@@ -197,7 +197,7 @@ def fit_flow(density: BatchedDensity, starts: np.ndarray, rng: np.random.Generat
                 best, record = q, value
             if drops == _MOST_DROPS:
                 break
-    return Step(best, record + volume, gaussian.centring, True, gaussian.optima)
+    return Step(best, record + volume, gaussian.density, True, gaussian.optima)
 
 
 flow = functools.partial(reports, optimiser=fit_flow)

@@ -34,7 +34,7 @@ def optima(
         return replace(end, value=-np.inf, converged=False) if spike else end
 
     def climb(x: np.ndarray, _: np.ndarray) -> Generator[Step[Any], None, list[modes.Peak]]:
-        ends = yield from race(list(map(search, x)), grace)
+        ends = yield from race([search(row) for row in x], grace)
         return list(map(_peak, ends))
 
     scanner = density.scanner(rng)
@@ -46,7 +46,7 @@ def _peak(end: Step[Gaussian]) -> modes.Peak:
     return modes.Peak(end.q.mean, np.zeros(0), end.q.sd, end.value, end.converged, end)
 
 
-def count_optima(density: BatchedDensity, ends: list[Step[Gaussian]]) -> int:
+def count_optima(ends: list[Step[Gaussian]]) -> int:
     """How many different places are nearly as good as the best end, which comes first."""
     distinct, _ = modes.by_mode(list(map(_peak, ends)), _NEGLIGIBLE, modes.SAME_MODE)
-    return max(len(distinct), 1) if density.target.may_be_multimodal else 1
+    return max(len(distinct), 1) if ends[0].density.target.may_be_multimodal else 1

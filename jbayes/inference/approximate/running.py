@@ -13,7 +13,7 @@ import numpy as np
 from jbayes.errors import ModelError
 from jbayes.inference import devices
 from jbayes.inference.approximate.climb import Search, Step, advance
-from jbayes.inference.approximate.density import BatchedDensity, Batches
+from jbayes.inference.approximate.density import BatchedDensity
 from jbayes.inference.approximate.gaussian import Gaussian
 from jbayes.inference.method import PACE, Job, MethodState, Report
 from jbayes.snapshot import Draws, Progress, Snapshot
@@ -36,17 +36,8 @@ _FEWEST_FOR_PARETO_K = 200
 """Fewer draws leave too short a tail to fit."""
 _LEAST_INSIDE = 0.05
 """With a smaller share of its draws in the posterior's support, an approximation is refused."""
-_FIGURES = (
-    "converged",
-    "steps",
-    "optima",
-    "elbo",
-    "elbo_se",
-    "pareto_k",
-    "efficiency",
-    "log_density",
-)
-
+_NOT_FIGURES = ("objective", "device", "centring", "finished")
+"""The rest of a state is shown as the fit's figures."""
 
 Optimiser = Callable[[BatchedDensity, np.ndarray, np.random.Generator], Search[Any]]
 """Starts a search from rows of starting points."""
@@ -61,22 +52,17 @@ def reports(job: Job, optimiser: Optimiser) -> Iterator[Report]:
         yield earlier
         return
     choice = devices.choose(job.target, job.options)
-    density, search = _begin(job, optimiser, choice.devices[0])
+    search = _begin(job, optimiser, choice.devices[0])
     history: list[float] = []
     began, ended = time.perf_counter(), False
     while not ended:
         with np.errstate(all="ignore"), job.one_thread():
             step, ended = _run_briefly(search, history, job.options.steps or MOST_STEPS)
             if ended or not earlier or len(history) > earlier.state["steps"]:
-                x, state = _outcome(job, replace(density, centring=step.centring), step, ended)
-                state |= {
-                    "objective": np.array(history),
-                    "steps": len(history),
-                    "device": choice.words,
-                }
-                earlier = _report(
-                    state, x, len(history) / (time.perf_counter() - began), job.options.steps
-                )
+                x, state = _outcome(job, step, ended)
+                state |= {"objective": np.array(history), "steps": len(history)}
+                rate = len(history) / (time.perf_counter() - began)
+                earlier = _report(state | {"device": choice.words}, x, rate, job.options.steps)
         yield earlier
 
 
@@ -124,13 +110,13 @@ def _check(job: Job) -> None:
         )
 
 
-def _begin(job: Job, optimiser: Optimiser, device: Any) -> tuple[BatchedDensity, Search[Any]]:
+def _begin(job: Job, optimiser: Optimiser, device: Any) -> Search[Any]:
     target, options = job.target, job.options
     rng = np.random.default_rng([options.seed or 0, 0])
     program = target.density_as_written() if options.traits.mode else target.density()
     density = BatchedDensity.of(target, program, device, job.each)
     if not target.size:
-        return density, _nothing_to_fit(density)
+        return _nothing_to_fit(density)
     if isinstance(options.init, Mapping):
         x, _ = target.locate(dict(options.init), *target.start(rng, options.chains))
         density = replace(density, explores=False)
@@ -141,21 +127,17 @@ def _begin(job: Job, optimiser: Optimiser, device: Any) -> tuple[BatchedDensity,
     if options.batch and options.batch < target.rows:
         needed = 1 if options.traits.mean_field or target.size > _MOST_PAIRS else target.size
         pairs = 2 ** math.ceil(math.log2(max(_FEWEST_PAIRS, needed)))
-        density = replace(
-            density, batches=Batches.of(target, options.batch, pairs, rng, device, job.each)
-        )
-    return density, optimiser(density, x[: density.afford(_STARTS_BUDGET, 1, len(x))], rng)
+        density = density.in_batches(options.batch, pairs, rng)
+    return optimiser(density, x[: density.afford(_STARTS_BUDGET, 1, len(x))], rng)
 
 
 def _nothing_to_fit(density: BatchedDensity) -> Search[Gaussian]:
     yield from ()
     value = density(np.zeros((1, 0)))[0][0]
-    return Step(Gaussian(np.zeros(0), np.zeros(0)), value, density.centring, converged=True)
+    return Step(Gaussian(np.zeros(0), np.zeros(0)), value, density, converged=True)
 
 
-def _outcome(
-    job: Job, density: BatchedDensity, step: Step[Any], ended: bool
-) -> tuple[np.ndarray, dict[str, Any]]:
+def _outcome(job: Job, step: Step[Any], ended: bool) -> tuple[np.ndarray, dict[str, Any]]:
     """Draws and figures. Before the end, only enough draws for the views."""
     rng = np.random.default_rng([job.options.seed or 0, 1])
     method, draws = job.options.traits, job.options.result_draws
@@ -163,14 +145,14 @@ def _outcome(
     if method.mode:
         x, state = step.q.mean[None], {"log_density": step.value}
     elif ended and not method.particles:
-        x, state = _draws_and_quality(density, step.q, rng, draws)
+        x, state = _draws_and_quality(step.density, step.q, rng, draws)
         if not method.elbo:
             del state["elbo"], state["elbo_se"]
     else:
         preview = int(np.clip(_PREVIEW_VALUES / max(job.target.size, 1), *_PREVIEW_DRAWS))
         x = step.q.draw(rng, draws if ended else min(draws, preview))
     return x, state | {
-        "centring": step.centring,
+        "centring": step.density.centring,
         "finished": int(ended),
         "converged": int(step.converged),
         "optima": step.optima,
@@ -220,6 +202,6 @@ def _report(
         progress=(Progress("optimising", steps, total, rate),),
         draws=Draws(x[None], np.zeros((1, len(x), 0)), state["centring"]),
         objective=np.column_stack([np.arange(1, steps + 1), state["objective"]]),
-        figures={name: float(state[name]) for name in _FIGURES if name in state},
+        figures={name: float(state[name]) for name in state if name not in _NOT_FIGURES},
     )
     return Report(snapshot, state)

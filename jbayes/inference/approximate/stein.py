@@ -49,20 +49,19 @@ def fit_svgd(
     density: BatchedDensity, starts: np.ndarray, rng: np.random.Generator, count: int
 ) -> Search[Points]:
     gaussian = yield from fit_gaussian(density, starts, rng)
-    base = gaussian.q
-    slopes = replace(density, centring=gaussian.centring).near(base.mean)
+    base, estimate = gaussian.q, gaussian.density.near(gaussian.q.mean)
     y = rng.standard_normal((count, base.mean.size))
-    values, gradients = slopes(base.place(y))
+    values, gradients = estimate(base.place(y))
     while np.isinf(values).any() and np.abs(y).max() > 0:
         y[np.isinf(values)] /= 2
-        values, gradients = slopes(base.place(y))
+        values, gradients = estimate(base.place(y))
     velocity, rate, recent = np.zeros_like(y), _FIRST_RATE, []
     while True:
         update = _stein(
             y, base.pull(gradients), full_covariance=base.dense and count > 2 * y.shape[1]
         )
         recent.append(float(np.sqrt(np.mean(update**2))))
-        step = Step(Points(base.place(y)), recent[-1], gaussian.centring, optima=gaussian.optima)
+        step = Step(Points(base.place(y)), recent[-1], gaussian.density, optima=gaussian.optima)
         if recent[-1] < _TOLERANCE or rate < _LEAST_RATE:
             return replace(step, converged=recent[-1] < 10 * _TOLERANCE)
         yield step
@@ -72,7 +71,7 @@ def fit_svgd(
         if due and min(recent[-_WINDOW:]) > _STALLED * min(recent[:-_WINDOW]):
             rate /= 10
         velocity = np.clip(_MOMENTUM * velocity + rate * update, -_MOST_MOVE, _MOST_MOVE)
-        values, moved = slopes(base.place(y + velocity))
+        values, moved = estimate(base.place(y + velocity))
         inside = np.isfinite(values)[:, None]
         velocity *= inside
         y, gradients = y + velocity, np.where(inside, moved, gradients)
