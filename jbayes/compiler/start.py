@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from jbayes.graph.evaluate import before_sampling
 from jbayes.graph.nodes import Random
 from jbayes.library.distributions import Distribution
 from jbayes.library.distributions.bounded import Uniform
+from jbayes.library.xp import Array
 
 _SHIFTS = np.concatenate([[0], *(sign * 2.0 ** np.arange(-2, 6) for sign in (1, -1))])
 """The moves that a line search tries: powers of two, either way, since no scale is known."""
@@ -78,7 +79,7 @@ class Starter:
                 level = self._densities(nudged[None])[0]
             points = self._apart(nudged, offsets, level)
             if self._has_components():
-                points = np.array([self._climb(point, _SHIFTS, single=1) for point in points])
+                points = self._climb(points, _SHIFTS, single=1)
         return points[:, : self.size], points[:, self.size :]
 
     def _has_components(self) -> bool:
@@ -87,19 +88,20 @@ class Starter:
         latent = any(table.count > 1 for table in self.density.tables)
         return latent or any(dist.traits.mixture for dist in dists)
 
-    def _states(self, points: np.ndarray) -> Iterator[tuple[Evaluation, int]]:
-        step = max(1, _BUDGET // self.density.widest())
-        for some in np.split(points, range(step, len(points), step)):
-            yield (
-                self.density.state(some[:, : self.size], some[:, self.size :], self.centring),
-                len(some),
-            )
+    def _each(self, measure: Callable[[Evaluation], Array], points: np.ndarray) -> np.ndarray:
+        """A number for each point, in batches of bounded memory."""
+        step, found = max(1, _BUDGET // self.density.widest()), np.empty(len(points))
+        for some in (slice(i, i + step) for i in range(0, len(points), step)):
+            x, z = np.hsplit(points[some], [self.size])
+            found[some] = measure(self.density.state(x, z, self.centring))
+        return found
 
     def _densities(self, points: np.ndarray) -> np.ndarray:
-        found = [
-            np.broadcast_to(self.density(state), count) for state, count in self._states(points)
-        ]
-        return np.where(np.isfinite(values := np.concatenate(found)), values, -np.inf)
+        return np.where(np.isfinite(found := self._each(self.density, points)), found, -np.inf)
+
+    def _faults(self, points: np.ndarray) -> np.ndarray:
+        """How many entries of the log density are not finite."""
+        return self._each(lambda at: sum(f.sum(1) for _, f in faults(self.density, at)), points)
 
     def _sample(self, dist: Distribution, random: Random) -> np.ndarray:
         count = int(np.clip(_BUDGET // (10 * random.size), *_PRIOR_DRAWS))
@@ -110,9 +112,7 @@ class Starter:
         centre, spread = np.zeros(self.width), np.zeros(self.width)
         plan, state = self.density.plan, self.density.begin(np.zeros((1, self.width - self.size)))
         sites = {site.random: site for site in plan.sites}
-        discrete = {
-            latent.random: (latent, part) for latent, part in self.density.plan.discrete_parts()
-        }
+        discrete = {latent.random: (latent, part) for latent, part in plan.discrete_parts()}
         for random in plan.needed:
             if random in discrete:
                 latent, part = discrete[random]
@@ -184,21 +184,25 @@ class Starter:
             if 1 < part.stop - part.start <= single:
                 yield from ((slice(i, i + 1), counts) for i in range(part.start, part.stop))
 
-    def _climb(self, point: np.ndarray, tried: np.ndarray, single: int) -> np.ndarray:
-        """Shifts one variable at a time by the best of the moves tried, twice over."""
+    def _climb(self, points: np.ndarray, tried: np.ndarray, single: int) -> np.ndarray:
+        """Shifts each point, a variable at a time, by the best of the moves tried, twice over."""
+        points = points.copy()
         for part, counts in [*self._moves(single)] * 2:
-            shifts = tried[tried % 1 == 0] if counts else tried
+            moving = np.arange(len(points))
+            shifts = np.tile(tried[tried % 1 == 0] if counts else tried, (len(points), 1))
             for _ in range(_MOST_REFINEMENTS):
-                points = np.tile(point, (len(shifts), 1))
-                points[:, part] += shifts[:, None]
-                densities = self._densities(self._within_bounds(points))
-                feasible = densities.max() > -np.inf
-                best = np.argmax(densities if feasible else -self._faults(points))
-                point, far = points[best], abs(shifts[best])
-                if far < _LONG_SHIFT or not feasible:
+                lines = np.repeat(points[moving], shifts.shape[1], axis=0)
+                lines[:, part] += shifts.reshape(-1, 1)
+                merits = self._densities(self._within_bounds(lines)).reshape(shifts.shape)
+                if not (feasible := merits.max() > -np.inf):
+                    merits = -self._faults(lines).reshape(shifts.shape)
+                best = merits.argmax(axis=1) + shifts.shape[1] * np.arange(len(moving))
+                points[moving], far = lines[best], np.abs(shifts.flat[best])
+                again = feasible & (far >= _LONG_SHIFT)
+                if not again.any():
                     break
-                shifts = _SHIFTS * far / 4
-        return point
+                moving, shifts = moving[again], _SHIFTS * far[again, None] / 4
+        return points
 
     def _within_bounds(self, points: np.ndarray) -> np.ndarray:
         for latent, part in self.density.plan.discrete_parts():
@@ -206,14 +210,6 @@ class Starter:
                 own = points[:, self.size :][:, part]
                 np.clip(own, latent.states[0], latent.states[-1], out=own)
         return points
-
-    def _faults(self, points: np.ndarray) -> np.ndarray:
-        """How many entries of the log density are not finite."""
-        counts = [
-            sum((fault.sum(axis=1) for _, fault in faults(self.density, state)), np.zeros(count))
-            for state, count in self._states(points)
-        ]
-        return np.concatenate(counts)
 
     def _feasible(self, point: np.ndarray, spread: np.ndarray) -> np.ndarray:
         for attempt, single in enumerate((1, _SMALL_VARIABLE, 1, _SMALL_VARIABLE)):
@@ -225,7 +221,7 @@ class Starter:
             point = np.concatenate([x, allowed_states(self.density, x, z, self.centring)])
             # Short moves first: a long one can reach a scale that has rounded to 0.
             for tried in (_SHIFTS, _FAR_SHIFTS):
-                point = self._climb(point, tried, single)
+                (point,) = self._climb(point[None], tried, single)
                 if np.isfinite(self._densities(point[None])[0]):
                     return point
         x, z = point[None, : self.size], point[None, self.size :]

@@ -9,18 +9,16 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from jbayes.inference.approximate.centring import recentred
-from jbayes.inference.approximate.climb import Preconditioned, Search, Step, climb
-from jbayes.inference.approximate.density import BatchedDensity, Slopes
+from jbayes.inference.approximate.climb import Preconditioned, Preconditioner, Search, Step, climb
+from jbayes.inference.approximate.density import BatchedDensity, ValueAndGrad
 from jbayes.inference.approximate.gaussian import Gaussian, curved, dense_is_cheap
 from jbayes.inference.approximate.optima import count_optima, optima
 from jbayes.inference.approximate.running import reports
-from jbayes.inference.method import Job, Report
 
 _ROUGH_BUDGET, _ROUGH_PAIRS = 2**15, (4, 16)
 """Array entries for one evaluation of a rough fit's ELBO, and the range of antithetic pairs."""
@@ -28,6 +26,8 @@ _FINE_BUDGET, _FINE_PAIRS = 2**16, (16, 1024)
 """The same for the first refinement."""
 _MOST_BUDGET, _MOST_PAIRS = 2**23, 4096
 """The same for the last, past which more draws cost more than they gain."""
+_FIRST_SD = 0.1
+"""Narrow, for parameters in ordinary units or on a log scale."""
 _RACE_GRACE = 50
 """Steps that a start which trails the best may go on for; see `race`."""
 _RECENTRINGS, _RECENTRING_LOSS, _RECENTRING_GAIN = 3, 0.5, 0.1
@@ -37,32 +37,26 @@ _SHRINK, _MOST_SHRINKS = 0.7, 60
 """A Gaussian with draws outside the support is narrowed, to a billionth of its width at most."""
 
 
-def advi(job: Job) -> Iterator[Report]:
-    """The nearest Gaussian without correlations."""
-    return reports(job, fit_meanfield)
-
-
-def fullrank(job: Job) -> Iterator[Report]:
-    """The nearest Gaussian."""
-    return reports(job, fit_fullrank)
-
-
 def fit_meanfield(
     density: BatchedDensity, starts: np.ndarray, rng: np.random.Generator
 ) -> Search[Gaussian]:
-    rough = yield from rough_fit(density, starts, rng)
-    return (yield from _refine(density, rough, rng))
+    """The nearest Gaussian without correlations."""
+    return (yield from _refine((yield from rough_fit(density, starts, rng)), rng))
 
 
 def fit_fullrank(
     density: BatchedDensity, starts: np.ndarray, rng: np.random.Generator
 ) -> Search[Gaussian]:
+    """The nearest Gaussian."""
     rough = yield from rough_fit(density, starts, rng)
-    density = replace(density, centring=rough.centring)
-    noise = _noise(density, rng, 2 * starts.shape[1] + 16)
+    density, noise = rough.density, _noise(density, rng, 2 * starts.shape[1] + 16)
     guesses = [rough.q.as_dense(), curved(_smoothed(density, rough.q), rough.q.as_dense())]
     q = max(guesses, key=lambda q: _elbo(density, q, noise))
-    return (yield from _refine(density, replace(rough, q=q), rng))
+    return (yield from _refine(replace(rough, q=q), rng))
+
+
+advi = functools.partial(reports, optimiser=fit_meanfield)
+fullrank = functools.partial(reports, optimiser=fit_fullrank)
 
 
 def fit_gaussian(
@@ -78,10 +72,14 @@ def few_draws(density: BatchedDensity, rng: np.random.Generator) -> np.ndarray:
 
 
 def rough_search(
-    density: BatchedDensity, noise: np.ndarray, x: np.ndarray, sd: np.ndarray | float = 0.1
+    density: BatchedDensity, noise: np.ndarray, x: np.ndarray, sd: np.ndarray | None = None
 ) -> Search[Gaussian]:
     """A mean-field fit to a loose tolerance. It starts narrow, as growing is the safer way."""
-    return _maximise(density, Gaussian(x, sd + 0 * x), noise, 0.02 + 1e-3 * x.size)
+    q = Gaussian(x, np.full(x.size, _FIRST_SD) if sd is None else sd)
+    if sd is None and density.target.may_be_multimodal:
+        # A Gaussian that is wider than the peak it starts on averages that peak away.
+        q = Gaussian(x, np.fmin(q.root, curved(density, q).root))
+    return _maximise(density, q, noise, 0.02 + 1e-3 * x.size)
 
 
 def rough_fit(
@@ -94,20 +92,18 @@ def rough_fit(
     )
     best = ends[0]
     for _ in range(_RECENTRINGS if density.target.recentrable.any() else 0):
-        centring, q = recentred(density, best.q, rng)
+        centring, q = recentred(best.density, best.q, rng)
         other = yield from rough_search(replace(density, centring=centring), noise, q.mean, q.root)
         gain = other.value - best.value
         if gain > -_RECENTRING_LOSS:
-            best, density = other, replace(density, centring=centring)
+            best = other
         if not gain > _RECENTRING_GAIN:
             break
-    return replace(best, optima=count_optima(density, ends))
+    return replace(best, optima=count_optima(ends))
 
 
-def _refine(
-    density: BatchedDensity, step: Step[Gaussian], rng: np.random.Generator
-) -> Search[Gaussian]:
-    density, size, found = replace(density, centring=step.centring), step.q.mean.size, step.optima
+def _refine(step: Step[Gaussian], rng: np.random.Generator) -> Search[Gaussian]:
+    density, size, found = step.density, step.q.mean.size, step.optima
     pairs = density.afford(_FINE_BUDGET, *_FINE_PAIRS)
     budget = _MOST_BUDGET
     if step.q.dense:
@@ -127,7 +123,7 @@ def _noise(density: BatchedDensity, rng: np.random.Generator, pairs: int) -> np.
     size = density.target.size
     if density.batches:
         # A parameter that few rows inform meets few of the draws, so each must be of unit size.
-        pairs = density.batches.pairs
+        pairs = density.batches.rows.shape[1]
         half = rng.choice([-1.0, 1.0], (pairs, size))
         orthogonal = np.arange(pairs)[:, None] & rng.permutation(pairs)[:size]
         half[:, :pairs] = (-1.0) ** np.bitwise_count(orthogonal)
@@ -157,10 +153,10 @@ def _maximise(
         q = replace(q, root=_SHRINK * q.root)
     full = functools.partial(_fullrank_problem, density, noise)
     precondition = full if q.dense else _meanfield_preconditioner(density, noise)
-    return climb(precondition, q, density.centring, tolerance)
+    return climb(density, q, precondition, tolerance)
 
 
-def _smoothed(density: BatchedDensity, q: Gaussian) -> Slopes:
+def _smoothed(density: BatchedDensity, q: Gaussian) -> ValueAndGrad:
     """The density averaged over two typical offsets of `q`.
 
     At the mean itself, group effects are too alike to show how they pin down their scale.
@@ -174,19 +170,17 @@ def _smoothed(density: BatchedDensity, q: Gaussian) -> Slopes:
     return average
 
 
-def _meanfield_preconditioner(
-    density: BatchedDensity, noise: np.ndarray
-) -> Callable[[Gaussian], Preconditioned[Gaussian]]:
+def _meanfield_preconditioner(density: BatchedDensity, noise: np.ndarray) -> Preconditioner:
     """The mean moves in the Hessian's coordinates, which know the correlations that `q` lacks."""
     size, dense = noise.shape[1], dense_is_cheap(density)
     hessian, framed_at = np.zeros(0), -np.inf
 
-    def precondition(q: Gaussian) -> Preconditioned[Gaussian]:
+    def precondition(q: Gaussian) -> Preconditioned:
         nonlocal hessian, framed_at
-        slopes = density.mirrored(q.mean)
+        estimate = density.mirrored(q.mean)
 
         def measure(at: Gaussian) -> tuple[float, np.ndarray, np.ndarray]:
-            values, gradients = slopes(at.place(noise))
+            values, gradients = estimate(at.place(noise))
             by_log_scale = 1 + at.root * np.mean(gradients * noise, axis=0)
             return values.mean() + _entropy(at), gradients.mean(axis=0), by_log_scale
 
@@ -213,11 +207,9 @@ def _meanfield_preconditioner(
     return precondition
 
 
-def _fullrank_problem(
-    density: BatchedDensity, noise: np.ndarray, q: Gaussian
-) -> Preconditioned[Gaussian]:
+def _fullrank_problem(density: BatchedDensity, noise: np.ndarray, q: Gaussian) -> Preconditioned:
     """The mean and a triangular factor move in `q`'s own coordinates, as by a natural gradient."""
-    size, slopes, entropy = q.mean.size, density.mirrored(q.mean), _entropy(q)
+    size, estimate, entropy = q.mean.size, density.mirrored(q.mean), _entropy(q)
     below = np.tril_indices(size, -1)
 
     def point(y: np.ndarray) -> Gaussian:
@@ -227,7 +219,7 @@ def _fullrank_problem(
 
     def objective(y: np.ndarray) -> tuple[float, np.ndarray]:
         log_diagonal = y[size : 2 * size] / math.sqrt(2)
-        values, gradients = slopes(point(y).place(noise))
+        values, gradients = estimate(point(y).place(noise))
         by_factor = q.root.T @ (gradients.T @ noise) / len(noise)
         by_diagonal = (1 + np.diag(by_factor) * np.exp(log_diagonal)) / math.sqrt(2)
         gradient = [q.pull(gradients.mean(axis=0)), by_diagonal, by_factor[below]]
