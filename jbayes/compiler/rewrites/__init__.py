@@ -13,6 +13,7 @@ from jbayes.compiler.plan import Plan
 from jbayes.compiler.rewrites.centring import centre_effects
 from jbayes.compiler.rewrites.chains import centre_chains
 from jbayes.compiler.rewrites.circles import join_circles
+from jbayes.compiler.rewrites.hierarchies import centre_hierarchies
 from jbayes.compiler.rewrites.jumps import add_jumps
 from jbayes.compiler.rewrites.merging import merge_rows, sufficient_statistics
 from jbayes.compiler.rewrites.recentring import recentre
@@ -39,7 +40,8 @@ OF_COORDINATES = (
     Rewrite("sticks", sticks_in_log_space),
     Rewrite("centring", centre_effects),
     Rewrite("centring", centre_chains),
-    # It looks for the effects that are partly centred.
+    # These two look for the effects that are partly centred, and the second takes what is left.
+    Rewrite("centring", centre_hierarchies),
     Rewrite("sweep", recentre),
     # An intercept may take on a smooth as well as a group effect's mean.
     Rewrite("centring", whiten_smooths),

@@ -13,6 +13,7 @@ from dataclasses import replace
 import numpy as np
 
 from jbayes.compiler.plan import Plan
+from jbayes.compiler.rewrites.centring import in_placing_order
 from jbayes.compiler.rewrites.linear import Piece, pieces_of, summands
 from jbayes.compiler.sites import Site
 from jbayes.compiler.terms import Term
@@ -21,7 +22,7 @@ from jbayes.graph.evaluate import before_sampling
 from jbayes.graph.nodes import Input, Node, Random, Take, ancestors, causes, randoms_in
 from jbayes.graph.rows import dist_rows
 
-_FEW_LEVELS = 32
+FEW_LEVELS = 32
 """Up to this, a product with a dense matrix costs little more than a reflection."""
 _ROWS_COMPARED = 1000
 """Enough to tell a design's column from the effect's multiplier. A mistake only costs speed."""
@@ -57,12 +58,7 @@ def recentre(plan: Plan) -> Plan:
         sites[group] = replace(sites[group], transforms=transforms, note=note)
     for intercept, its_means in means.items():
         sites[intercept] = replace(sites[intercept], transforms=(Shift(tuple(its_means)),))
-    # An intercept now reads its effects, so it is placed after them.
-    return replace(
-        plan,
-        sites=sorted(sites.values(), key=lambda site: site.random in means),
-        needed=dict(sorted(plan.needed.items(), key=lambda item: item[0] in means)),
-    )
+    return in_placing_order(plan, sites)
 
 
 def _sums(terms: Sequence[Term]) -> Iterator[list[Piece]]:
@@ -76,7 +72,7 @@ def _group_of(effect: Piece, sites: dict[Random, Site]) -> Random | None:
     """The variable of independent, equal Normals with a fixed mean that a piece picks from."""
     node = effect.node if effect.index is not None else None
     node = node.source if isinstance(node, Take) and node.first == 1 and node.ndim == 1 else node
-    if not isinstance(node, Random) or node not in sites or not sites[node].has(PartialCentring):
+    if not isinstance(node, Random) or node not in sites or sites[node].tuned != PartialCentring():
         return None
     if not node.dist.traits.gaussian or not node.events or node.shape[0] < 2:
         return None
@@ -106,7 +102,7 @@ def _intercepts(
 
 def _mean_and_contrasts(rows: np.ndarray, group: Random) -> Transform:
     """An orthogonal map in which the mean of the levels, which have so many rows, is one entry."""
-    if group.shape[0] <= _FEW_LEVELS and group.ndim <= 2:
+    if group.shape[0] <= FEW_LEVELS and group.ndim <= 2:
         return ChangeOfBasis(_helmert(rows))
     return Reflection(_householder(rows, group))
 

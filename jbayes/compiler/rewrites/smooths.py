@@ -14,6 +14,7 @@ import numpy as np
 import scipy
 
 from jbayes.compiler.plan import Plan
+from jbayes.compiler.rewrites.centring import in_placing_order
 from jbayes.compiler.rewrites.linear import Piece, pieces_of, summands
 from jbayes.compiler.sites import Site
 from jbayes.compiler.transforms import Transform
@@ -25,7 +26,7 @@ from jbayes.compiler.transforms.whitening import (
 )
 from jbayes.graph.dependence import behind
 from jbayes.graph.evaluate import before_sampling
-from jbayes.graph.nodes import Random, ancestors, causes, in_order, randoms_in
+from jbayes.graph.nodes import Random, ancestors, causes, randoms_in
 from jbayes.graph.rows import any_in_row
 from jbayes.graph.smooths import Smooth
 
@@ -75,7 +76,7 @@ def _whitened(plan: Plan, smooth: Smooth, sites: dict[Random, Site]) -> Plan:
     transform = _whitening(smooth, design / (np.sqrt(np.sum(own**2)) or 1), many)
     note = f"centred as far as the data on `{smooth.name}` call for"
     sites[smooth.white] = replace(sites[smooth.white], transforms=(transform,), note=note)
-    return _in_placing_order(plan, sites)
+    return in_placing_order(plan, sites)
 
 
 def _predictor(plan: Plan, smooth: Smooth) -> tuple[list[Piece], np.ndarray]:
@@ -131,17 +132,3 @@ def _whitening(smooth: Smooth, design: np.ndarray, many_rows: bool) -> Transform
     return ShearedWhitening(
         scale=smooth.scale, information=information, order=order[::-1], shear=shear
     )
-
-
-def _in_placing_order(plan: Plan, sites: dict[Random, Site]) -> Plan:
-    """The plan with these sites, each after those that its line and its transforms read."""
-    places = {random: place for place, random in enumerate(plan.needed)}
-
-    def reads(random: Random) -> list[Random]:
-        earlier = [r for r in randoms_in(causes(random)) if places.get(r, np.inf) < places[random]]
-        transforms = sites[random].transforms if random in sites else ()
-        return earlier + [r for t in transforms for r in randoms_in(t.reads) if r in places]
-
-    order = in_order(plan.needed, reads)
-    needed = {random: plan.needed[random] for random in order}
-    return replace(plan, sites=[sites[r] for r in order if r in sites], needed=needed)

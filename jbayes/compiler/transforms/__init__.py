@@ -4,7 +4,7 @@ A site applies its `Entries` and then each of its transforms in turn. Rewrites c
 """
 
 from jbayes.compiler.transforms.base import Context, Image, Transform, TunedTransform
-from jbayes.compiler.transforms.centring import NonCentring, PartialCentring
+from jbayes.compiler.transforms.centring import HierarchicalCentring, NonCentring, PartialCentring
 from jbayes.compiler.transforms.entries import Entries, SomeEntries
 from jbayes.compiler.transforms.recentring import ChangeOfBasis, Reflection, Shift
 from jbayes.compiler.transforms.rotation import Rotation
@@ -13,6 +13,7 @@ __all__ = [
     "ChangeOfBasis",
     "Context",
     "Entries",
+    "HierarchicalCentring",
     "Image",
     "NonCentring",
     "PartialCentring",

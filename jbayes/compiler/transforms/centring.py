@@ -7,10 +7,13 @@ probabilistic programs". `jbayes.target.Centring` explains the pseudo-observatio
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jbayes.compiler.transforms.base import Context, Image, Transform, TunedTransform
+from jbayes.graph.evaluate import aligned
+from jbayes.graph.nodes import Node
 from jbayes.library import linalg, quick_log, xp
 from jbayes.library.distributions import Distribution
 from jbayes.library.xp import Array
@@ -33,7 +36,7 @@ class NonCentring(Transform):
 
 @dataclass(frozen=True)
 class PartialCentring(TunedTransform):
-    """`x = weight * mean + (u - mean) * sd ** (weight - 1)`, for each entry.
+    """`x = weight * mean + (u - mean) / (weight + (1 - weight) * sd)`, for each entry.
 
     `mean` and `sd` are those of the entry given its prior and its pseudo-observation.
     """
@@ -52,11 +55,10 @@ class PartialCentring(TunedTransform):
         (loc, scale), matrix = _location_scale(dist, self.zero_mean), dist.matrix_scale
         diagonal = linalg.diagonal(scale) if matrix else scale
         ratio = precision * diagonal * diagonal
-        anchor_share = ratio / (1 + ratio)
-        log_scale = xp.log(diagonal)
-        log_sd = log_scale - 0.5 * quick_log.log(1 + ratio)
-        log_jacobian = (1 - weights) * log_sd
-        jacobian = xp.exp(log_jacobian)
+        shrinkage = 1 / xp.sqrt(1 + ratio)
+        anchor_share = ratio * shrinkage * shrinkage
+        jacobian = weights + (1 - weights) * diagonal * shrinkage
+        log_scale, log_jacobian = xp.log(diagonal), quick_log.log(jacobian)
         mean_share = 1 - weights * jacobian
         offset = jacobian * x + mean_share * anchor_share * anchor
         if not matrix:
@@ -73,10 +75,51 @@ class PartialCentring(TunedTransform):
         return self.from_centred(_conditionals(u, context.dist, self.zero_mean), context.centring)
 
     def from_centred(self, point: Centred, centring: Centring) -> Array:
-        ratio = centring.precision * xp.exp(2 * point.log_scale)
+        weights, scale = centring.weights, xp.exp(point.log_scale)
+        ratio = centring.precision * scale * scale
         mean = (point.loc + ratio * centring.anchor) / (1 + ratio)
-        log_sd = point.log_scale - 0.5 * xp.log1p(ratio)
-        return centring.weights * mean + (point.u - mean) * xp.exp((centring.weights - 1) * log_sd)
+        jacobian = weights + (1 - weights) * scale / xp.sqrt(1 + ratio)
+        return weights * mean + (point.u - mean) / jacobian
+
+
+class LocationScale(NamedTuple):
+    """What `PartialCentring` reads of a distribution."""
+
+    loc: Array
+    scale: Array
+    matrix_scale: bool = False
+
+    def location_scale(self) -> tuple[Array, Array]:
+        return self.loc, self.scale
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class HierarchicalCentring(PartialCentring):
+    """The same for `offset + factor * u`, a vector of which the data inform each entry by itself."""
+
+    offset: Node
+    factor: Node
+    """A positive number."""
+
+    @property
+    def reads(self) -> list[Node]:
+        return [self.offset, self.factor]
+
+    def forward(self, x: Array, context: Context) -> Image:
+        offset, factor, of_sums = self._sums(context)
+        sums, log_jacobian, centred = super().forward(x, of_sums)
+        return Image((sums - offset) * (1 / factor), log_jacobian - xp.log(factor), centred)
+
+    def inverse(self, u: Array, context: Context) -> Array:
+        offset, factor, of_sums = self._sums(context)
+        return super().inverse(offset + factor * u, of_sums)
+
+    def _sums(self, context: Context) -> tuple[Array, Array, Context]:
+        """The offset, the factor, and the context with the distribution of the sums."""
+        offset, factor = (aligned(context.evaluate(node), node, 0, 1) for node in self.reads)
+        loc, scale = _location_scale(context.dist)
+        dist: Any = LocationScale(offset + factor * loc, factor * scale)
+        return offset, factor, context._replace(dist=dist)
 
 
 def _location_scale(dist: Distribution, zero_mean: bool = False) -> tuple[Array, Array]:

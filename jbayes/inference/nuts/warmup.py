@@ -56,7 +56,7 @@ _SKIPPED_PARTS = 10
 """The first of so many parts of a window is left out, since the step was still adapting."""
 _MOST_DRAWS = 1000
 """Of all chains together, to learn from. More would cost time and change little."""
-_NARROW_SEARCH, _WIDE_SEARCH = 16, 128
+_NARROW_SEARCH, _WIDE_SEARCH = 32, 256
 """The directions that are looked at for the metric, where trajectories are short and long."""
 _LONG_TRAJECTORY = 24
 """Leapfrog steps a draw, on average. A good metric seldom needs more than 15."""
@@ -189,9 +189,10 @@ def _after_metric(
     elif target.may_be_multimodal and window.index < len(METRIC_LENGTHS) - 1:
         lost = _in_minor_modes(x, gradient, found["lp"])
         state = state.of(replacements(lost))
-    state = _with_pooled_metric(
-        state, x[~lost], gradient[~lost], slow=draws["n_steps"].mean() > _LONG_TRAJECTORY
-    )
+    # A wider search pays where trajectories are long, and the last search found much.
+    wide = draws["n_steps"].mean() > _LONG_TRAJECTORY and 4 * len(state.directions) > _NARROW_SEARCH
+    width = _WIDE_SEARCH if wide else _NARROW_SEARCH
+    state = _with_pooled_metric(state, x[~lost], gradient[~lost], width, target.cost)
     if window.index == 0:
         state = replace(state, log_step=np.full(count, initial_log_step(target.size)))
     index = window.index + 1
@@ -202,16 +203,13 @@ def _after_metric(
 
 
 def _with_pooled_metric(
-    state: ChainState, x: np.ndarray, gradient: np.ndarray, slow: bool
+    state: ChainState, x: np.ndarray, gradient: np.ndarray, width: int, cost: int
 ) -> ChainState:
-    """The pooled metric. Where trajectories are long, a wider search pays for itself."""
     x, gradient = (np.concatenate(a - a.mean(1, keepdims=True)) for a in (x, gradient))
     if not (x.size and np.isfinite(x).all() and np.isfinite(gradient).all()):
         return state
     scale = metric.scales(x, gradient, np.median(state.scale, 0))
-    directions = metric.directions(
-        x / scale, gradient * scale, _WIDE_SEARCH if slow else _NARROW_SEARCH
-    )
+    directions = metric.directions(x / scale, gradient * scale, width, cost)
     return replace(state, scale=np.tile(scale, (len(state.x), 1)), directions=directions)
 
 
