@@ -20,6 +20,7 @@ from jbayes.compiler.rewrites.recentring import recentre
 from jbayes.compiler.rewrites.regression import qr_reduction
 from jbayes.compiler.rewrites.smooths import whiten_smooths
 from jbayes.compiler.rewrites.sticks import sticks_in_log_space
+from jbayes.compiler.rewrites.substitutes import add_substitutions
 
 
 class Rewrite(NamedTuple):
@@ -51,6 +52,7 @@ OF_COORDINATES = (
 OF_COMPUTATION = (
     # It reads each row's own distribution, which the rest do away with.
     Rewrite("jumps", add_jumps),
+    Rewrite("jumps", add_substitutions),
     # A term takes the first of these that applies to it, so the greater savings come first.
     Rewrite("qr", qr_reduction, for_modes=True),
     Rewrite("statistics", sufficient_statistics, for_modes=True),

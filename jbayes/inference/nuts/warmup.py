@@ -70,7 +70,7 @@ _FIRST_STEP = 0.7
 """A little below what suits a standard Normal, since too long a step wastes a whole window."""
 _STEP_SPREAD = 0.3
 """Chains' log steps differ by about this much through noise alone."""
-_SHORT_TRAJECTORY, _MOST_LENGTHENING = 20, 0.2
+_SHORT_TRAJECTORY, _MOST_LENGTHENING = 40, 0.2
 """Under so many steps, the log step may rise this much to save a doubling, at little cost."""
 _PAST_U_TURN = 1.03
 """A standard Normal turns after a time of π, and a trajectory must just pass that."""
