@@ -24,6 +24,7 @@ from jbayes.graph.nodes import (
     ancestors,
     causes,
     in_order,
+    is_op,
     randoms_in,
 )
 from jbayes.library import primitives as prim
@@ -43,7 +44,24 @@ def multimodal_sites(plan: Plan) -> list[Site]:
 
 
 def _roots(plan: Plan) -> list[Node]:
-    return [*(cause for random in plan.lines for cause in causes(random)), *plan.potentials]
+    penalised = (node for potential in plan.potentials for node in _under_gaussians(potential))
+    return [*(cause for random in plan.lines for cause in causes(random)), *penalised]
+
+
+def _under_gaussians(term: Node, sign: float = 1) -> Iterator[Node]:
+    """A term's parts. A Normal `logpdf` or a subtracted square counts as a `~` line would."""
+    if is_op(term, prim.SUM) or (isinstance(term, Op) and term.primitive.signs):
+        for arg, own in zip(term.parents, term.primitive.signs or (1,), strict=True):
+            yield from _under_gaussians(arg, sign * own)
+        return
+    if is_op(term, prim.MULTIPLY):
+        factor, other = sorted(term.args, key=lambda arg: not isinstance(arg, Input))
+        if isinstance(factor, Input) and len(signs := np.unique(np.sign(factor.value))) == 1:
+            yield from _under_gaussians(other, sign * signs[0])
+            return
+    square = is_op(term, prim.integer_power(2))
+    normal = isinstance(term, Op) and term.primitive.gaussian
+    yield from term.parents if (square and sign < 0) or (normal and sign > 0) else [term]
 
 
 def _loops_until_done(node: Node) -> bool:

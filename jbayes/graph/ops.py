@@ -193,6 +193,7 @@ def density(
         events = [repeated(event, loops + dist.event) for event in events]
         rank += len(loops)
     primitive = prim.FOREIGN_DENSITY if dist.opaque else prim.DENSITY
+    primitive = replace(primitive, gaussian=dist.traits.gaussian and method == "logpdf")
     op = make(
         primitive=replace(primitive, run=run, masks=len(list(dist.parts())) > 1),
         args=(*events, *(leaf for leaf, _ in leaves)),

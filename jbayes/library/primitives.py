@@ -45,6 +45,8 @@ class Primitive:
     monotone: bool = False
     """It can serve as the link between a linear predictor and a distribution."""
     positive: bool = False
+    gaussian: bool = False
+    """It is the log density of a Normal, so it has one peak in its value and its mean."""
     period: float | None = None
     inverses: tuple[Run, ...] = ()
     """For each argument, its value from the result and any other argument. Every result that a
