@@ -23,6 +23,7 @@ def table(seed, rows=240):
             "y": np.where(rng.random(rows) < 0.1, np.nan, rng.normal(size=rows)),
             "k": rng.poisson(0.3, rows),
             "t": rng.integers(2, size=rows),
+            "i": np.arange(rows) % 120,
             "j": np.arange(rows) % 40,
         }
     )
@@ -59,6 +60,23 @@ MODELS = {
     "sweep of many levels": (
         TOP + "u[40] ~ Normal(0, s)\ny ~ Normal(b[0] + u[j], 1)",
         "moved into the intercept",
+    ),
+    "nested": (
+        TOP + "u[40] ~ Normal(b[2], s)\nv[x] ~ Normal(0, s)\nc[g] ~ Normal(0, s)\n"
+        "e[120] ~ StudentT(4, 0, s)\nf[4] ~ Normal(0, 1)\n"
+        "k ~ Poisson(log_mu=stack([x, w, se], axis=1) @ b + e[i] - 2 * u[j] + v[x] * w"
+        " + c[g] + f[j % 4])",
+        "on the rest of its predictor",
+    ),
+    "nested and scaled": (
+        TOP + "r ~ Beta(2, 2)\nu[40] ~ Normal(0.5, 2)\nf[40] ~ GaussianRandomWalk(sigma=1)\n"
+        "m = s * (sqrt(1 - r) * u + sqrt(r) * f)\nk ~ Poisson(exp(b[0] + b[1] * w + m[j]))",
+        "on the rest of its predictor",
+    ),
+    "more columns than rows": (
+        TOP + "r[5] ~ HalfNormal(1)\nc[5] ~ Normal(0, s * r)\n"
+        "o = [1, 0]\ntarget += logpdf(Normal([[1, 2, 3, 4, 5], [2, 1, 0, 1, 1]] @ c, 1), o + b[0])",
+        "non-centred",
     ),
     "correlated": (
         TOP + "L ~ LKJCholesky(n=2, eta=2)\nu[g, 2] ~ MvNormal(0, chol=s * L)\n"
@@ -128,7 +146,7 @@ def test_new_weights_keep_the_point(name):
     u, loc, log_scale = centred = compiled.to_centred(x, z, old)
     new = old[::-1]
     weights = new[: compiled.size]
-    moves = [(weights * loc + (u - loc) * np.exp((weights - 1) * log_scale), weights)]
+    moves = [((u - (1 - weights) * loc) / (weights + (1 - weights) * np.exp(log_scale)), weights)]
     if compiled.recentrable.any():
         moves.append((compiled.from_centred(centred, new), new))
     for x, centring in moves:

@@ -20,10 +20,10 @@ effect ~ Normal(theta, se)
 """
 
 
-def covariance_of(x, gradient, width):
+def covariance_of(x, gradient, width, cost=1e6):
     x, gradient = x - x.mean(0), gradient - gradient.mean(0)
     scale = metric.scales(x, gradient, np.nan)
-    rows = metric.directions(x / scale, gradient * scale, width)
+    rows = metric.directions(x / scale, gradient * scale, width, cost)
     root = scale[:, None] * (np.eye(len(scale)) + rows[:, :-1].T * rows[:, -1] @ rows[:, :-1])
     return root @ root.T
 

@@ -28,6 +28,8 @@ from jbayes.graph.ops import constant, gufunc, take
 from jbayes.library import primitives as prim
 from jbayes.library.primitives import Primitive
 
+_MOST_DEPTH = 4
+"""Of sums within multiples. BYM2's `(s * (a * u + b * v))[area]` has 2; each can double the pieces."""
 _DENSE_A_ROW = 4
 """A product with so many entries for each row of data costs less than a gather of those rows."""
 
@@ -42,34 +44,36 @@ class _Scaled(NamedTuple):
 def centre_hierarchies(plan: Plan) -> Plan:
     """Centres the finest effect of each predictor, and those in which it is nested."""
     sites = {site.random: site for site in plan.sites}
-    parents = set(randoms_in(cause for random in sites for cause in causes(random)))
-    # From coarse to fine. An effect reads only those before it, so that none can read itself.
-    effects = [r for r, site in sites.items() if r not in parents and _is_effect(site)]
-    effects.sort(key=lambda random: (random.size, not random.dist.event))
+    # Nothing that is placed before an effect may read it.
+    read = set(randoms_in(cause for random in sites for cause in causes(random)))
+    effects = [random for random, site in sites.items() if _is_effect(site)]
+    effects.sort(key=lambda random: (-random.size, bool(random.dist.event)))
     for predictor in _predictors(plan) if effects else ():
-        pieces = [each for each in _pieces(predictor) if _is_placed(each, sites)]
-        finer, nests = None, False
-        for place, random in reversed(list(enumerate(effects))):
-            own = [each for each in pieces if each.piece.node is random]
-            if len(own) != 1 or sites[random].has(HierarchicalCentring):
-                continue
-            piece, factors = own[0]
-            if piece.matrix is not None or np.ptp(piece.weight) or not piece.weight.any():
-                continue
-            levels = _levels(piece)
-            if not all(map(_is_positive, factors)) or not _is_nested(finer, levels):
-                continue
-            finer, later = levels, set(effects[place:])
-            if not later.isdisjoint(randoms_in(factors)):
-                continue
-            # The entries of a series or a map are not its coordinates.
-            rest = [] if random.dist.event else pieces
-            rest = [each for each in rest if later.isdisjoint(randoms_in(_nodes(each)))]
-            nests = nests or any(_is_grouping(other, levels) for other, _ in rest)
-            rest = rest if nests or factors else []
-            if rest or factors:
-                sites[random] = _centred(sites[random], own[0], rest)
+        pieces = list(_pieces(predictor))
+        if all(_is_sound(each, sites) for each in pieces):
+            read.update(randoms_in(factor for each in pieces for factor in each.factors))
+            sites |= _hierarchy([sites[r] for r in effects if r not in read], pieces)
+            read.update(randoms_in([predictor]))
     return in_placing_order(plan, sites)
+
+
+def _hierarchy(effects: list[Site], pieces: list[_Scaled]) -> dict[Random, Site]:
+    """The new sites of those effects, from fine to coarse, that are nested intercepts."""
+    found, finer, nests = {}, None, False
+    for site in effects:
+        own = [each for each in pieces if site.random in ancestors(_nodes(each))]
+        if len(own) != 1 or own[0].piece.node is not site.random:
+            continue
+        piece, factors = own[0]
+        if not (_is_intercepts(piece, finer) and all(map(_is_positive, factors))):
+            continue
+        finer, pieces = _levels(piece), [each for each in pieces if each is not own[0]]
+        nests = nests or any(_is_intercepts(other, finer) for other, _ in pieces)
+        # `recentre` serves a lone factor for less. A series's entries are not its coordinates.
+        rest = pieces if (nests or factors) and not site.random.dist.event else []
+        if rest or factors:
+            found[site.random] = _centred(site, own[0], rest)
+    return found
 
 
 def _is_effect(site: Site) -> bool:
@@ -86,32 +90,27 @@ def _predictors(plan: Plan) -> list[Node]:
     """The vectors that are sums or multiples, and are no part of a larger one."""
     nodes = [node for node in ancestors(term.node for term in plan.terms) if _parts(node)]
     inner = {part for node in nodes for part in _parts(node)}
-    return [node for node in nodes if node not in inner]
+    # The last first: a sum whose entries another one picks tells less of their data.
+    return [node for node in reversed(nodes) if node not in inner]
 
 
 def _parts(node: Node) -> Sequence[Node]:
-    """The vectors and numbers in which a vector is linear, given any unknown numbers."""
-    if node.ndim != 1 or node.size == 1:
-        return ()
-    if isinstance(node, Take) and isinstance(node.indices[0], Input) and _parts(node.source):
-        return [node.source]
-    if not summands(node) and is_op(node, prim.MULTIPLY) and not all(a.ndim for a in node.args):
-        return [arg for arg in node.args if arg.ndim]
+    """The vectors and numbers of which a vector is a sum, or the vector of which it is a multiple."""
+    if is_op(node, prim.MULTIPLY) and node.size > 1 and sorted(a.ndim for a in node.args) == [0, 1]:
+        return summands(node) or [arg for arg in node.args if arg.ndim]
     return summands(node)
 
 
-def _pieces(vector: Node) -> Iterator[_Scaled]:
+def _pieces(vector: Node, depth: int = _MOST_DEPTH) -> Iterator[_Scaled]:
     """Its unknown pieces, also those within a multiple, or within a sum whose entries it picks."""
     for outer in pieces_of(vector):
-        node = outer.node
-        if node is None:
+        if (node := outer.node) is None:
             continue
-        if outer.matrix is not None or not _parts(node) or (node is vector and summands(node)):
+        if outer.matrix is not None or not (depth and _parts(node)):
             yield _Scaled(outer)
             continue
-        multiple = isinstance(node, Op) and not summands(node)
-        factors = tuple(arg for arg in node.parents if multiple and not arg.ndim)
-        for inner, more in _pieces(_parts(node)[0] if multiple else node):
+        factors = () if summands(node) else tuple(arg for arg in node.parents if not arg.ndim)
+        for inner, more in _pieces(_parts(node)[0] if factors else node, depth - 1):
             inner = inner if outer.index is None else _picked(inner, _levels(outer))
             yield _Scaled(inner.times(outer.weight), factors + more)
 
@@ -136,36 +135,50 @@ def _nodes(scaled: _Scaled) -> list[Node]:
     return [node for node in (scaled.piece.node, *scaled.factors) if node]
 
 
-def _is_placed(scaled: _Scaled, sites: dict[Random, Site]) -> bool:
-    """Whether a position fixes its value."""
-    return all(r in sites or r.known.all() for r in randoms_in(_nodes(scaled)))
+def _is_sound(scaled: _Scaled, sites: dict[Random, Site]) -> bool:
+    """Whether every position gives it a finite value, even in rows that the model passes over."""
+    piece, nodes = scaled.piece, _nodes(scaled)
+    arrays = piece.weight, 0 if piece.matrix is None else piece.matrix
+    # A smooth has coordinates of its own, which the intercept follows.
+    if any(isinstance(array, Product) or not np.isfinite(array).all() for array in arrays):
+        return False
+    return all(random in sites for random in randoms_in(nodes)) and all(
+        node.primitive.linear or node.primitive.bilinear
+        if isinstance(node, Op)
+        else not isinstance(node, Input) or np.isfinite(node.value).all()
+        for node in ancestors(node for node in nodes if not _is_positive(node))
+    )
 
 
-def _is_positive(node: Node) -> bool:
-    if isinstance(node, Random):
-        return not node.dist.discrete and bool(np.all(before_sampling(node).bounds()[0] >= 0))
-    if is_op(node, prim.MULTIPLY, prim.DIVIDE):
-        return all(map(_is_positive, node.args))
-    if isinstance(node, Take):
-        return _is_positive(node.source)
-    if is_op(node, prim.SQRT):
-        return not any(isinstance(n, Input) and not n.value.all() for n in ancestors([node]))
-    return is_op(node, prim.EXP) or (isinstance(node, Input) and bool(np.all(node.value > 0)))
+def _is_positive(factor: Node) -> bool:
+    """Whether it is never 0 or below, where it has a value at all."""
+    positive: set[Node] = set()
+    for node in ancestors([factor]):
+        if isinstance(node, Random):
+            known = before_sampling(node)
+            found = node.data is None and not known.discrete and np.all(known.bounds()[0] >= 0)
+        elif isinstance(node, Input):
+            found = np.all((node.value > 0) & (node.value < np.inf))
+        elif isinstance(node, Take):
+            found = node.source in positive
+        elif is_op(node, prim.SQRT) and is_op(node.args[0], prim.SUBTRACT):
+            found = positive.issuperset(node.args[0].args)  # As in `sqrt(1 - rho)`.
+        else:
+            keeps = is_op(node, prim.ADD, prim.MULTIPLY, prim.DIVIDE, prim.SQRT, prim.POWER)
+            found = is_op(node, prim.EXP, prim.INVLOGIT) or (keeps and positive >= {*node.parents})
+        positive.update([node] if found else [])
+    return factor in positive
 
 
-def _is_nested(finer: np.ndarray | None, levels: np.ndarray) -> bool:
-    """Whether all the rows of each finer level share a level."""
-    if finer is None:
-        return True
-    of_finer = np.zeros(finer.max() + 1, int)
+def _is_intercepts(piece: Piece, finer: np.ndarray | None) -> bool:
+    """Whether it has a number for each level, which all the rows of a `finer` level share."""
+    if piece.matrix is not None or _size(piece) == 1 or np.ptp(piece.weight):
+        return False
+    if finer is None or not piece.weight.any():
+        return bool(piece.weight.any())
+    levels, of_finer = _levels(piece), np.zeros(finer.max() + 1, int)
     of_finer[finer] = levels
     return np.array_equal(of_finer[finer], levels)
-
-
-def _is_grouping(piece: Piece, finer: np.ndarray) -> bool:
-    """Whether the piece is an intercept for each group of these levels."""
-    indexed = piece.matrix is None and _size(piece) > 1 and not np.ptp(piece.weight)
-    return indexed and _is_nested(finer, _levels(piece))
 
 
 def _centred(site: Site, own: _Scaled, rest: list[_Scaled]) -> Site:
@@ -195,17 +208,12 @@ def _averaged(means: scipy.sparse.csr_array, piece: Piece, span: Span) -> Node:
     node, (count, rows) = piece.node, means.shape
     assert node is not None
     table = means @ scipy.sparse.diags_array(np.broadcast_to(piece.weight, rows))
-    if isinstance(piece.matrix, Product):
-        table = table @ piece.matrix.left
-        right = piece.matrix.right
-        node = node if right is None else _product(right, node, span)
-    elif piece.matrix is not None:
+    if piece.matrix is not None:
         return _product(table @ piece.matrix, node, span)
-    elif node.size == 1:
+    if node.size == 1:
         return gufunc(prim.MULTIPLY, [constant(table.sum(axis=1), span), node], span)
-    else:
-        ones = np.ones(rows), (np.arange(rows), _levels(piece))
-        table = table @ scipy.sparse.csr_array(ones, (rows, node.size))
+    ones = np.ones(rows), (np.arange(rows), _levels(piece))
+    table = table @ scipy.sparse.csr_array(ones, (rows, node.size))
     if np.diff(table.indptr).max() <= 1:
         picked = take(node, [constant(abs(table).argmax(axis=1), span)], 0, span)
         return gufunc(prim.MULTIPLY, [constant(table.sum(axis=1), span), picked], span)

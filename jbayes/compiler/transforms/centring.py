@@ -7,7 +7,6 @@ probabilistic programs". `jbayes.target.Centring` explains the pseudo-observatio
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,7 +35,7 @@ class NonCentring(Transform):
 
 @dataclass(frozen=True)
 class PartialCentring(TunedTransform):
-    """`x = weight * mean + (u - mean) / (weight + (1 - weight) * sd)`, for each entry.
+    """`u = weight * x + (1 - weight) * (mean + sd * x)`, for each entry.
 
     `mean` and `sd` are those of the entry given its prior and its pseudo-observation.
     """
@@ -45,8 +44,7 @@ class PartialCentring(TunedTransform):
     """Whether the prior's location is left out, for a later transform to add."""
 
     def forward(self, x: Array, context: Context) -> Image:
-        own = context.centring
-        return self.image(x, context.dist, own.weights, own.precision, own.anchor)
+        return self.image(x, context.dist, *_tuning(context.centring))
 
     def image(
         self, x: Array, dist: Distribution, weights: Array, precision: Array, anchor: Array
@@ -54,18 +52,14 @@ class PartialCentring(TunedTransform):
         """`forward`, under this distribution and this centring."""
         (loc, scale), matrix = _location_scale(dist, self.zero_mean), dist.matrix_scale
         diagonal = linalg.diagonal(scale) if matrix else scale
-        ratio = precision * diagonal * diagonal
-        shrinkage = 1 / xp.sqrt(1 + ratio)
-        anchor_share = ratio * shrinkage * shrinkage
-        jacobian = weights + (1 - weights) * diagonal * shrinkage
+        jacobian, kept, pull = _partly(diagonal, weights, precision, anchor)
         log_scale, log_jacobian = xp.log(diagonal), quick_log.log(jacobian)
-        mean_share = 1 - weights * jacobian
-        offset = jacobian * x + mean_share * anchor_share * anchor
+        offset = jacobian * x + pull
         if not matrix:
-            u = mean_share * (1 - anchor_share) * loc + offset
+            u = kept * loc + offset
             return Image(u, log_jacobian, Centred(u, loc, log_scale))
         # Each entry's location depends on the entries before it, which makes a triangular system.
-        rest = 1 - mean_share * (1 - anchor_share)
+        rest = 1 - kept
         system = xp.where(np.eye(diagonal.shape[-1], dtype=bool), scale, rest[..., None] * scale)
         white = linalg.solve_lower(system, offset - rest * loc)
         u = loc + linalg.multiply(scale, white)
@@ -75,22 +69,16 @@ class PartialCentring(TunedTransform):
         return self.from_centred(_conditionals(u, context.dist, self.zero_mean), context.centring)
 
     def from_centred(self, point: Centred, centring: Centring) -> Array:
-        weights, scale = centring.weights, xp.exp(point.log_scale)
-        ratio = centring.precision * scale * scale
-        mean = (point.loc + ratio * centring.anchor) / (1 + ratio)
-        jacobian = weights + (1 - weights) * scale / xp.sqrt(1 + ratio)
-        return weights * mean + (point.u - mean) / jacobian
+        jacobian, kept, pull = _partly(xp.exp(point.log_scale), *_tuning(centring))
+        return (point.u - kept * point.loc - pull) / jacobian
 
 
-class LocationScale(NamedTuple):
-    """What `PartialCentring` reads of a distribution."""
-
-    loc: Array
-    scale: Array
-    matrix_scale: bool = False
-
-    def location_scale(self) -> tuple[Array, Array]:
-        return self.loc, self.scale
+def _partly(scale: Array, weights: Array, precision: Array, anchor: Array) -> tuple[Array, ...]:
+    """The terms of `u = jacobian * x + kept * loc + pull`."""
+    shrinkage = 1 / xp.sqrt(1 + precision * (scale * scale))
+    moving = (1 - weights) * shrinkage
+    kept = moving * shrinkage
+    return weights + moving * scale, kept, (1 - weights - kept) * anchor
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -106,20 +94,29 @@ class HierarchicalCentring(PartialCentring):
         return [self.offset, self.factor]
 
     def forward(self, x: Array, context: Context) -> Image:
-        offset, factor, of_sums = self._sums(context)
-        sums, log_jacobian, centred = super().forward(x, of_sums)
-        return Image((sums - offset) * (1 / factor), log_jacobian - xp.log(factor), centred)
+        offset, factor, loc, scale = self._given(context)
+        weights, precision, anchor = _tuning(context.centring)
+        # All is measured from the offset, beside which a tiny effect would lose its digits.
+        jacobian, kept, pull = _partly(scale, weights, precision, anchor - offset)
+        effect = jacobian * x + kept * loc + pull - weights * offset
+        centred = Centred(offset + effect, offset + loc, xp.log(scale))
+        return Image(effect * (1 / factor), quick_log.log(jacobian) - xp.log(factor), centred)
 
     def inverse(self, u: Array, context: Context) -> Array:
-        offset, factor, of_sums = self._sums(context)
-        return super().inverse(offset + factor * u, of_sums)
+        offset, factor, loc, scale = self._given(context)
+        weights, precision, anchor = _tuning(context.centring)
+        jacobian, kept, pull = _partly(scale, weights, precision, anchor - offset)
+        return (factor * u - kept * loc - pull + weights * offset) / jacobian
 
-    def _sums(self, context: Context) -> tuple[Array, Array, Context]:
-        """The offset, the factor, and the context with the distribution of the sums."""
+    def _given(self, context: Context) -> tuple[Array, ...]:
+        """The offset, the factor, and the location and scale of `factor * u`."""
         offset, factor = (aligned(context.evaluate(node), node, 0, 1) for node in self.reads)
         loc, scale = _location_scale(context.dist)
-        dist: Any = LocationScale(offset + factor * loc, factor * scale)
-        return offset, factor, context._replace(dist=dist)
+        return offset, factor, factor * loc, factor * scale
+
+
+def _tuning(centring: Centring) -> tuple[Array, Array, Array]:
+    return centring.weights, centring.precision, centring.anchor
 
 
 def _location_scale(dist: Distribution, zero_mean: bool = False) -> tuple[Array, Array]:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from jbayes.compiler.transforms.base import Context, Image, Transform
-from jbayes.compiler.transforms.centring import LocationScale, PartialCentring
+from jbayes.compiler.transforms.centring import PartialCentring
 from jbayes.graph.nodes import Node
 from jbayes.library import linalg, xp
 from jbayes.library.xp import Array
@@ -20,6 +20,17 @@ from jbayes.target import Centred, Centring
 
 _CLEAR_ANCHOR = 6
 """In its own sds. A pseudo-observation that is farther from 0 is the work of the data."""
+
+
+class _Normals(NamedTuple):
+    """What `PartialCentring` reads of a distribution."""
+
+    loc: Array
+    scale: Array
+    matrix_scale: bool = False
+
+    def location_scale(self) -> tuple[Array, Array]:
+        return self.loc, self.scale
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +80,7 @@ class FactorWhitening(_Whitening):
     """For coefficients that are a Cholesky factor times the variable."""
 
     def _factor(self, context: Context) -> Any:
-        return LocationScale(0.0, _beside(context, self.scale, 1), matrix_scale=True)
+        return _Normals(0.0, _beside(context, self.scale, 1), matrix_scale=True)
 
     def forward(self, x: Array, context: Context) -> Image:
         tuning = self.information.corrected(context.centring)
@@ -100,7 +111,7 @@ class ShearedWhitening(_Whitening):
         scale = _beside(context, self.scale)
         weights, precision, anchor = self.information.corrected(context.centring)
         # Each entry's image is an offset plus a multiple of its location, which is not yet known.
-        at_0, at_1 = (cast(Any, LocationScale(loc, scale)) for loc in (0.0, 1.0))
+        at_0, at_1 = (cast(Any, _Normals(loc, scale)) for loc in (0.0, 1.0))
         offset, log_jacobian, _ = self.image(x, at_0, weights, precision, anchor)
         kept, log_scale = self.image(0.0, at_1, weights, precision, 0.0).value, xp.log(scale)
         coefficients = self._solved(*xp.broadcast_arrays(1 - kept, offset))
