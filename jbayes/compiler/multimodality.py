@@ -21,6 +21,7 @@ from jbayes.graph.nodes import (
     Node,
     Op,
     Random,
+    Scoring,
     ancestors,
     causes,
     in_order,
@@ -60,7 +61,7 @@ def _under_gaussians(term: Node, sign: float = 1) -> Iterator[Node]:
             yield from _under_gaussians(other, sign * signs[0])
             return
     square = is_op(term, prim.integer_power(2))
-    normal = isinstance(term, Op) and term.primitive.gaussian
+    normal = isinstance(term, Scoring) and term.written.traits.gaussian
     yield from term.parents if (square and sign < 0) or (normal and sign > 0) else [term]
 
 

@@ -85,7 +85,8 @@ def _taken(x: Array, positions: np.ndarray | None, core: int = 0) -> Array:
     if positions is None or np.ndim(x) <= core or np.shape(x)[-1 - core] == 1:
         return x
     if len(positions) == 1:
-        return x[(..., slice(1), *[slice(None)] * core)]
+        first: Any = (..., slice(1), *[slice(None)] * core)
+        return x[first]
     return gathered(x, positions, core)
 
 
@@ -104,11 +105,11 @@ class Sequential(Distribution):
 
     sequential = True
     event_rank = 1
+    sound_outside = True
 
     def _take(self, param: Param, spelling: str, value: Any) -> Any:
-        return super()._take(
-            param, spelling, xp.atleast_1d(value) if param.kind == "value" else value
-        )
+        value = xp.atleast_1d(value) if param.kind == "value" else value
+        return super()._take(param, spelling, value)
 
     @functools.cached_property
     def runs(self) -> Runs:
