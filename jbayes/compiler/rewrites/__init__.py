@@ -49,9 +49,10 @@ OF_COORDINATES = (
     Rewrite("sticks", sticks_in_log_space),
     Rewrite("centring", centre_effects),
     Rewrite("centring", centre_chains),
-    # These two look for the effects that are partly centred, and the second takes what is left.
-    Rewrite("centring", centre_hierarchies),
+    # It looks for the effects that are partly centred.
     Rewrite("sweep", recentre),
+    # It takes over the effects that are nested, and hides their intercepts from the last.
+    Rewrite("centring", centre_hierarchies),
     # An intercept may take on a smooth as well as a group effect's mean.
     Rewrite("centring", whiten_smooths),
 )

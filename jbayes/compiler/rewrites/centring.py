@@ -41,7 +41,10 @@ def _outnumbers_its_rows(site: Site, plan: Plan) -> bool:
     The data then fix no entry by itself. One that is large for a while can hand its part to
     others, and a pseudo-observation that was learnt meanwhile would hold it where it was.
     """
-    roots = [*(term.node for term in plan.terms), *(c for s in plan.sites for c in causes(s.random))]
+    roots = [
+        *(term.node for term in plan.terms),
+        *(c for s in plan.sites for c in causes(s.random)),
+    ]
     readers = [node for node in ancestors(roots) if site.random in node.parents]
     products = all(is_op(node, prim.DOT) and node.ndim for node in readers)
     return products and 0 < sum(node.size for node in readers) < site.size

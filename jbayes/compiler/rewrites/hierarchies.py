@@ -2,7 +2,8 @@
 
 In `b * x + v[region] + u[town]` the data fix each town's whole sum, so `u` must undo every move of
 `b` and `v`. Here that sum is what gets partly centred. The coarser terms then move as if `u` had
-been integrated out, and each coarser factor in turn is treated likewise.
+been integrated out, and each coarser factor in turn is treated likewise. The sums are handed down
+from level to level, so the rows gather only the last.
 """
 
 from __future__ import annotations
@@ -18,18 +19,18 @@ import scipy
 from jbayes.compiler.plan import Plan
 from jbayes.compiler.rewrites.centring import in_placing_order
 from jbayes.compiler.rewrites.linear import Piece, Product, pieces_of, summands
-from jbayes.compiler.rewrites.recentring import FEW_LEVELS
+from jbayes.compiler.rewrites.recentring import FEW_LEVELS, without_mean_of
 from jbayes.compiler.sites import Site
 from jbayes.compiler.transforms import HierarchicalCentring, PartialCentring
 from jbayes.errors import Span
+from jbayes.graph.axes import Axis
 from jbayes.graph.evaluate import before_sampling
 from jbayes.graph.nodes import Input, Node, Op, Random, Take, ancestors, causes, is_op, randoms_in
-from jbayes.graph.ops import constant, gufunc, take
+from jbayes.graph.ops import constant, gufunc, repeated, take
 from jbayes.library import primitives as prim
-from jbayes.library.primitives import Primitive
 
 _MOST_DEPTH = 4
-"""Of sums within multiples. BYM2's `(s * (a * u + b * v))[area]` has 2; each can double the pieces."""
+"""Of sums within multiples. BYM2's `(s * (a * u + b * v))[area]` has 3; each can double the work."""
 _DENSE_A_ROW = 4
 """A product with so many entries for each row of data costs less than a gather of those rows."""
 
@@ -40,40 +41,36 @@ class _Scaled(NamedTuple):
     piece: Piece
     factors: tuple[Node, ...] = ()
 
+    @property
+    def nodes(self) -> list[Node]:
+        return [node for node in (self.piece.node, *self.factors) if node]
+
 
 def centre_hierarchies(plan: Plan) -> Plan:
     """Centres the finest effect of each predictor, and those in which it is nested."""
     sites = {site.random: site for site in plan.sites}
+    effects = [random for random, site in sites.items() if _is_effect(site)]
+    if not effects or plan.integrals or plan.sweep:
+        return plan
+    effects.sort(key=lambda random: (-random.size, bool(random.dist.event)))
     # Nothing that is placed before an effect may read it.
     read = set(randoms_in(cause for random in sites for cause in causes(random)))
-    effects = [random for random, site in sites.items() if _is_effect(site)]
-    effects.sort(key=lambda random: (-random.size, bool(random.dist.event)))
-    for predictor in _predictors(plan) if effects else ():
+    read.update(smooth.white for smooth in plan.graph.smooths.values())
+    nodes = ancestors(term.node for term in plan.terms)
+    inner, new = {part for node in nodes for part in _parts(node)}, dict[Node, Node]()
+    # The last first: a sum whose entries another one picks tells less of their data.
+    for predictor in (node for node in reversed(nodes) if _parts(node) and node not in inner):
         pieces = list(_pieces(predictor))
         if all(_is_sound(each, sites) for each in pieces):
             read.update(randoms_in(factor for each in pieces for factor in each.factors))
-            sites |= _hierarchy([sites[r] for r in effects if r not in read], pieces)
+            if hierarchy := _hierarchy([r for r in effects if r not in read], pieces):
+                new[predictor] = _centre(hierarchy, pieces, sites, predictor)
             read.update(randoms_in([predictor]))
-    return in_placing_order(plan, sites)
-
-
-def _hierarchy(effects: list[Site], pieces: list[_Scaled]) -> dict[Random, Site]:
-    """The new sites of those effects, from fine to coarse, that are nested intercepts."""
-    found, finer, nests = {}, None, False
-    for site in effects:
-        own = [each for each in pieces if site.random in ancestors(_nodes(each))]
-        if len(own) != 1 or own[0].piece.node is not site.random:
-            continue
-        piece, factors = own[0]
-        if not (_is_intercepts(piece, finer) and all(map(_is_positive, factors))):
-            continue
-        finer, pieces = _levels(piece), [each for each in pieces if each is not own[0]]
-        nests = nests or any(_is_intercepts(other, finer) for other, _ in pieces)
-        # `recentre` serves a lone factor for less. A series's entries are not its coordinates.
-        rest = pieces if (nests or factors) and not site.random.dist.event else []
-        if rest or factors:
-            found[site.random] = _centred(site, own[0], rest)
-    return found
+    for node in nodes:
+        if node not in new and not new.keys().isdisjoint(node.parents):
+            new[node] = node.with_parents([new.get(parent, parent) for parent in node.parents])
+    terms = [replace(term, node=new.get(term.node, term.node)) for term in plan.terms]
+    return in_placing_order(replace(plan, terms=terms), sites)
 
 
 def _is_effect(site: Site) -> bool:
@@ -82,16 +79,8 @@ def _is_effect(site: Site) -> bool:
         return False
     known = before_sampling(site.random)
     linear = known.coordinates in ("real", "cosines", "wavelets") and not known.matrix_scale
-    plain = site.transforms in ((), (PartialCentring(),))
+    plain = type(site.tuned) is PartialCentring or not site.transforms
     return plain and linear and known.location_scale() is not None
-
-
-def _predictors(plan: Plan) -> list[Node]:
-    """The vectors that are sums or multiples, and are no part of a larger one."""
-    nodes = [node for node in ancestors(term.node for term in plan.terms) if _parts(node)]
-    inner = {part for node in nodes for part in _parts(node)}
-    # The last first: a sum whose entries another one picks tells less of their data.
-    return [node for node in reversed(nodes) if node not in inner]
 
 
 def _parts(node: Node) -> Sequence[Node]:
@@ -102,11 +91,10 @@ def _parts(node: Node) -> Sequence[Node]:
 
 
 def _pieces(vector: Node, depth: int = _MOST_DEPTH) -> Iterator[_Scaled]:
-    """Its unknown pieces, also those within a multiple, or within a sum whose entries it picks."""
+    """Its pieces, also those within a multiple, or within a sum whose entries it picks."""
     for outer in pieces_of(vector):
-        if (node := outer.node) is None:
-            continue
-        if outer.matrix is not None or not (depth and _parts(node)):
+        node = outer.node
+        if node is None or outer.matrix is not None or not (depth and _parts(node)):
             yield _Scaled(outer)
             continue
         factors = () if summands(node) else tuple(arg for arg in node.parents if not arg.ndim)
@@ -119,7 +107,7 @@ def _picked(piece: Piece, rows: np.ndarray) -> Piece:
     piece = replace(piece, weight=piece.weight[rows] if piece.weight.size > 1 else piece.weight)
     if piece.matrix is not None:
         return replace(piece, matrix=piece.matrix[rows])
-    return replace(piece, index=_levels(piece)[rows]) if _size(piece) > 1 else piece
+    return replace(piece, index=_levels(piece)[rows] if _size(piece) > 1 else None)
 
 
 def _size(piece: Piece) -> int:
@@ -131,22 +119,17 @@ def _levels(piece: Piece) -> np.ndarray:
     return np.arange(_size(piece)) if piece.index is None else piece.index.astype(int)
 
 
-def _nodes(scaled: _Scaled) -> list[Node]:
-    return [node for node in (scaled.piece.node, *scaled.factors) if node]
-
-
 def _is_sound(scaled: _Scaled, sites: dict[Random, Site]) -> bool:
     """Whether every position gives it a finite value, even in rows that the model passes over."""
-    piece, nodes = scaled.piece, _nodes(scaled)
-    arrays = piece.weight, 0 if piece.matrix is None else piece.matrix
+    arrays = scaled.piece.weight, 0 if scaled.piece.matrix is None else scaled.piece.matrix
     # A smooth has coordinates of its own, which the intercept follows.
     if any(isinstance(array, Product) or not np.isfinite(array).all() for array in arrays):
         return False
-    return all(random in sites for random in randoms_in(nodes)) and all(
+    return all(r in sites or r.known.all() for r in randoms_in(scaled.nodes)) and all(
         node.primitive.linear or node.primitive.bilinear
         if isinstance(node, Op)
         else not isinstance(node, Input) or np.isfinite(node.value).all()
-        for node in ancestors(node for node in nodes if not _is_positive(node))
+        for node in ancestors(node for node in scaled.nodes if not _is_positive(node))
     )
 
 
@@ -161,8 +144,9 @@ def _is_positive(factor: Node) -> bool:
             found = np.all((node.value > 0) & (node.value < np.inf))
         elif isinstance(node, Take):
             found = node.source in positive
-        elif is_op(node, prim.SQRT) and is_op(node.args[0], prim.SUBTRACT):
-            found = positive.issuperset(node.args[0].args)  # As in `sqrt(1 - rho)`.
+        elif is_op(node, prim.SUBTRACT) and isinstance(share := node.args[1], Random):
+            top = node.args[0].value if isinstance(node.args[0], Input) else np.nan
+            found = share in positive and np.all(top >= before_sampling(share).bounds()[1])
         else:
             keeps = is_op(node, prim.ADD, prim.MULTIPLY, prim.DIVIDE, prim.SQRT, prim.POWER)
             found = is_op(node, prim.EXP, prim.INVLOGIT) or (keeps and positive >= {*node.parents})
@@ -170,56 +154,107 @@ def _is_positive(factor: Node) -> bool:
     return factor in positive
 
 
-def _is_intercepts(piece: Piece, finer: np.ndarray | None) -> bool:
+def _hierarchy(effects: list[Random], pieces: list[_Scaled]) -> list[_Scaled]:
+    """The pieces of those effects that are intercepts, each nested in the next.
+
+    `recentre` serves a lone factor for less, unless it is written non-centred.
+    """
+    found: list[_Scaled] = []
+    for random in effects:
+        own = [each for each in pieces if random in ancestors(each.nodes)]
+        once = len(own) == 1 and own[0].piece.node is random
+        if once and _is_intercepts(own[0].piece, found) and all(map(_is_positive, own[0].factors)):
+            found += own
+    groupings = sum(_is_intercepts(piece, found[:1]) for piece, _ in pieces)
+    return found if found and (groupings > 1 or found[0].factors) else []
+
+
+def _is_intercepts(piece: Piece, finer: list[_Scaled]) -> bool:
     """Whether it has a number for each level, which all the rows of a `finer` level share."""
     if piece.matrix is not None or _size(piece) == 1 or np.ptp(piece.weight):
         return False
-    if finer is None or not piece.weight.any():
-        return bool(piece.weight.any())
-    levels, of_finer = _levels(piece), np.zeros(finer.max() + 1, int)
-    of_finer[finer] = levels
-    return np.array_equal(of_finer[finer], levels)
+    return piece.weight.any() and all(_is_shared(piece, each.piece) for each in finer[-1:])
 
 
-def _centred(site: Site, own: _Scaled, rest: list[_Scaled]) -> Site:
-    random, span, levels = site.random, site.random.span, _levels(own.piece)
-    shares = 1 / (np.bincount(levels)[levels] * own.piece.weight.flat[0])
-    rows = np.arange(len(levels))
-    means = scipy.sparse.csr_array((shares, (levels, rows)), (random.size, len(rows)))
-    offsets = [
-        _joined(prim.MULTIPLY, [*factors, _averaged(means, piece, span)], span)
-        for piece, factors in rest
-    ]
-    transform = HierarchicalCentring(
-        offset=_joined(prim.ADD, offsets or [constant(0, span)], span),
-        factor=_joined(prim.MULTIPLY, own.factors or [constant(1, span)], span),
-    )
-    note = "centred as far as its data call for"
-    note = f"{note}, on the rest of its predictor" if rest else note
-    return replace(site, transforms=(transform,), note=note)
+def _first_rows(effect: Piece) -> np.ndarray:
+    """A row for each level; any, for a level with none."""
+    rows, levels = np.zeros(_size(effect), int), _levels(effect)
+    rows[levels] = np.arange(len(levels))
+    return rows
 
 
-def _joined(primitive: Primitive, nodes: Sequence[Node], span: Span) -> Node:
-    return functools.reduce(lambda a, b: gufunc(primitive, [a, b], span), nodes)
-
-
-def _averaged(means: scipy.sparse.csr_array, piece: Piece, span: Span) -> Node:
-    """The piece's mean at each level. Where that is dear, all levels get the mean of those."""
-    node, (count, rows) = piece.node, means.shape
-    assert node is not None
-    table = means @ scipy.sparse.diags_array(np.broadcast_to(piece.weight, rows))
+def _is_shared(piece: Piece, effect: Piece) -> bool:
+    """Whether it is the same in all the rows of each of the effect's levels."""
+    like = _picked(piece, _first_rows(effect)[_levels(effect)])
     if piece.matrix is not None:
-        return _product(table @ piece.matrix, node, span)
-    if node.size == 1:
-        return gufunc(prim.MULTIPLY, [constant(table.sum(axis=1), span), node], span)
-    ones = np.ones(rows), (np.arange(rows), _levels(piece))
-    table = table @ scipy.sparse.csr_array(ones, (rows, node.size))
-    if np.diff(table.indptr).max() <= 1:
-        picked = take(node, [constant(abs(table).argmax(axis=1), span)], 0, span)
-        return gufunc(prim.MULTIPLY, [constant(table.sum(axis=1), span), picked], span)
-    cheap = count * node.size <= _DENSE_A_ROW * rows
-    return _product(table.toarray() if cheap else table.mean(axis=0), node, span)
+        return np.array_equal(like.weight, piece.weight) and np.all(like.matrix == piece.matrix)
+    return np.array_equal(like.weight, piece.weight) and np.all(_levels(like) == _levels(piece))
 
 
-def _product(matrix: np.ndarray, vector: Node, span: Span) -> Node:
-    return gufunc(prim.DOT, [constant(matrix, span), vector], span, [1, 1])
+def _centre(
+    hierarchy: list[_Scaled], pieces: list[_Scaled], sites: dict[Random, Site], predictor: Node
+) -> Node:
+    """Changes the hierarchy's sites, and gives the predictor in terms of their sums."""
+    rest, span = [each for each in pieces if each not in hierarchy], predictor.span
+    for own in reversed(hierarchy):
+        (piece, factors), effect = own, own.piece.node
+        assert isinstance(effect, Random)
+        note, offsets = "centred as far as its data call for", []
+        # The entries of a series or a map are not its coordinates.
+        if not effect.dist.event:
+            rows, weight = _first_rows(piece), piece.weight.flat[0]
+            shared = [each for each in rest if _is_shared(each.piece, piece)]
+            rest = [each for each in rest if each not in shared]
+            by_level = (_Scaled(_picked(p, rows).times(1 / weight), more) for p, more in shared)
+            exact = _sum([_node(each, span) for each in by_level], span)
+            offsets = [exact, *(_averaged(each, piece, span) for each in rest)]
+            whole = _sum([exact, _joined(prim.MULTIPLY, [*factors, _plain(effect)])], span)
+            own, note = _Scaled(replace(piece, node=whole)), f"{note}, on the rest of its predictor"
+        if offsets or factors:
+            factor = _joined(prim.MULTIPLY, factors or [constant(1, span)])
+            transform = HierarchicalCentring(offset=_sum(offsets, span), factor=factor)
+            sites[effect] = replace(sites[effect], transforms=(transform,), note=note)
+            sites |= without_mean_of(effect, sites)
+        rest.append(own)
+    return repeated(_sum([_node(each, span) for each in rest], span), predictor.axes)
+
+
+def _joined(primitive: prim.Primitive, nodes: Sequence[Node]) -> Node:
+    return functools.reduce(lambda a, b: gufunc(primitive, [a, b], a.span), nodes)
+
+
+def _sum(nodes: list[Node], span: Span) -> Node:
+    return _joined(prim.ADD, nodes) if nodes else constant(0, span)
+
+
+def _plain(node: Node) -> Node:
+    """The node on plain positions, which can stand beside those of any other grouping."""
+    return repeated(node, tuple(map(Axis, node.shape)))
+
+
+def _node(scaled: _Scaled, span: Span) -> Node:
+    """The node that has its value."""
+    piece, node = scaled.piece, scaled.piece.node
+    if node and piece.matrix is not None:
+        node = gufunc(prim.DOT, [constant(piece.matrix, span), node], span, [1, 1])
+    elif node and piece.index is not None:
+        node = take(node, [constant(piece.index, span)], 0, span)
+    weights = [] if node and np.all(piece.weight == 1) else [constant(piece.weight, span)]
+    return _joined(prim.MULTIPLY, [*scaled.factors, *weights, *([_plain(node)] if node else [])])
+
+
+def _averaged(scaled: _Scaled, effect: Piece, span: Span) -> Node:
+    """Its mean at each of the effect's levels. Where that is dear, all get the mean of those."""
+    piece, levels, count = scaled.piece, _levels(effect), _size(effect)
+    shares = piece.weight / (np.bincount(levels)[levels] * effect.weight)
+    size, rows = _size(piece), np.arange(len(levels))
+    if piece.matrix is not None:
+        table = scipy.sparse.csr_array((shares, (levels, rows)), (count, len(rows))) @ piece.matrix
+    elif size == 1:
+        mean = Piece(np.bincount(levels, shares, count), piece.node)
+        return _node(_Scaled(mean, scaled.factors), span)
+    elif count * size <= _DENSE_A_ROW * len(rows):
+        table = np.bincount(levels * size + _levels(piece), shares, count * size).reshape(-1, size)
+    else:
+        table = np.bincount(_levels(piece), shares, size) / count
+    return _node(_Scaled(Piece(np.ones(()), piece.node, matrix=table), scaled.factors), span)

@@ -61,6 +61,16 @@ def recentre(plan: Plan) -> Plan:
     return in_placing_order(plan, sites)
 
 
+def without_mean_of(effect: Random, sites: dict[Random, Site]) -> dict[Random, Site]:
+    """The intercepts, as they are when this effect's mean is not moved into them."""
+    found = {}
+    for random, site in sites.items():
+        if site.transforms and isinstance(shift := site.transforms[0], Shift):
+            means = tuple(mean for mean in shift.means if mean[1] is not effect)
+            found[random] = replace(site, transforms=(Shift(means),) if means else ())
+    return found
+
+
 def _sums(terms: Sequence[Term]) -> Iterator[list[Piece]]:
     nodes = ancestors(term.node for term in terms)
     if any(isinstance(node, Take) and node.ndim and node.source.ndim for node in nodes):
@@ -72,7 +82,7 @@ def _group_of(effect: Piece, sites: dict[Random, Site]) -> Random | None:
     """The variable of independent, equal Normals with a fixed mean that a piece picks from."""
     node = effect.node if effect.index is not None else None
     node = node.source if isinstance(node, Take) and node.first == 1 and node.ndim == 1 else node
-    if not isinstance(node, Random) or node not in sites or sites[node].tuned != PartialCentring():
+    if not isinstance(node, Random) or node not in sites or not sites[node].has(PartialCentring):
         return None
     if not node.dist.traits.gaussian or not node.events or node.shape[0] < 2:
         return None

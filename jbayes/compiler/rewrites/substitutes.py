@@ -32,7 +32,7 @@ _MOST_PREDICTORS, _BLOCK = 10_000, 500
 
 def add_substitutions(plan: Plan) -> Plan:
     """Adds the jump for each matrix that has near copies, and coefficients with their own scales."""
-    return replace(plan, jumps=[*plan.jumps, *substitutions(plan)])
+    return replace(plan, jumps=[*plan.jumps, *_substitutions(plan)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +63,9 @@ class Substitution:
         first = _drawn(self._shares(before), uniforms[0])
         forth = self._chances(before, first)
         choice = _drawn(xp.exp(forth), uniforms[1])
-        second, ratio = (xp.take(each, first, axis=0)[choice] for each in (self.rivals, self.ratios))
+        second, ratio = (
+            xp.take(each, first, axis=0)[choice] for each in (self.rivals, self.ratios)
+        )
 
         places = np.arange(len(self.columns))
         factors = xp.where(places == first, 1 / ratio, xp.where(places == second, ratio, 1.0))
@@ -112,9 +114,10 @@ def _drawn(chances: Array, uniform: Array) -> Array:
     return xp.sum(xp.cumsum(chances[:-1]) <= uniform)
 
 
-def substitutions(plan: Plan) -> Iterator[Substitution]:
-    """Discrete unknowns have `jumps.Exchange` instead."""
-    nodes = [] if plan.marginalised or plan.metropolis else ancestors(t.node for t in plan.terms)
+def _substitutions(plan: Plan) -> Iterator[Substitution]:
+    if plan.marginalised or plan.z_size or plan.integrals:
+        return  # Indicators have `jumps.Exchange`.
+    nodes = ancestors(term.node for term in plan.terms)
     for product in (node for node in nodes if is_op(node, prim.DOT)):
         matrix, vector = sorted(product.parents, key=lambda arg: -arg.ndim)
         if not isinstance(matrix, Input) or (matrix.ndim, vector.ndim) != (2, 1):
