@@ -30,7 +30,7 @@ from jbayes.graph.ops import constant, gufunc, repeated, take
 from jbayes.library import primitives as prim
 
 _MOST_DEPTH = 4
-"""Of sums within multiples. BYM2's `(s * (a * u + b * v))[area]` has 3; each can double the work."""
+"""Of sums within multiples. BYM2's `(s * (a * u + b * v))[area]` has 3. Each adds work."""
 _DENSE_A_ROW = 4
 """A product with so many entries for each row of data costs less than a gather of those rows."""
 
@@ -74,7 +74,7 @@ def centre_hierarchies(plan: Plan) -> Plan:
 
 
 def _is_effect(site: Site) -> bool:
-    """Whether it is a long vector with a location and a scale. Few levels are left to `recentre`."""
+    """Whether it is a long vector with a location and a scale. `recentre` serves few levels."""
     if site.random.ndim != 1 or site.size <= FEW_LEVELS or site.in_terms:
         return False
     known = before_sampling(site.random)
@@ -84,7 +84,7 @@ def _is_effect(site: Site) -> bool:
 
 
 def _parts(node: Node) -> Sequence[Node]:
-    """The vectors and numbers of which a vector is a sum, or the vector of which it is a multiple."""
+    """The nodes of which a vector is a sum, or the vector of which it is a multiple."""
     if is_op(node, prim.MULTIPLY) and node.size > 1 and sorted(a.ndim for a in node.args) == [0, 1]:
         return summands(node) or [arg for arg in node.args if arg.ndim]
     return summands(node)

@@ -31,7 +31,7 @@ _MOST_PREDICTORS, _BLOCK = 10_000, 500
 
 
 def add_substitutions(plan: Plan) -> Plan:
-    """Adds the jump for each matrix that has near copies, and coefficients with their own scales."""
+    """Adds the jump for each matrix with near copies whose coefficients have a scale each."""
     return replace(plan, jumps=[*plan.jumps, *_substitutions(plan)])
 
 

@@ -83,7 +83,7 @@ def _partly(scale: Array, weights: Array, precision: Array, anchor: Array) -> tu
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class HierarchicalCentring(PartialCentring):
-    """The same for `offset + factor * u`, a vector of which the data inform each entry by itself."""
+    """The same for `offset + factor * u`, of which the data inform each entry by itself."""
 
     offset: Node
     factor: Node
