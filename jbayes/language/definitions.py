@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from jbayes.data import Data
 from jbayes.graph.nodes import in_order
 from jbayes.language.syntax import Statement, called_name, lags_in, names_in
+from jbayes.library.distributions import DISTRIBUTIONS, Distribution
 
 
 class Definitions:
@@ -24,7 +25,7 @@ class Definitions:
                 if not self._unknown.isdisjoint(self._read_by_derived(name)):
                     self._unknown.add(name)
         lags = [(s.name, n) for s in statements for x in lags_in(s.value) for n in names_in(x)]
-        self.autoregressions = [s for s in self.observed() if called_name(s.value) == "AR"]
+        self.autoregressions = [s for s in self.observed() if _is_stepwise(s)]
         """The lines that observe an `AR`, and so read their own past."""
         lags += [(line.name, line.name) for line in self.autoregressions]
         self.lagged = frozenset(self.through_derived(name for _, name in lags))
@@ -38,6 +39,10 @@ class Definitions:
 
     def __contains__(self, name: str) -> bool:
         return name in self.derived or name in self.random
+
+    def line(self, name: str) -> Statement | None:
+        """The name's `=` line, or else its `~` line."""
+        return self.derived.get(name) or self.random.get(name)
 
     def is_data(self, name: str) -> bool:
         """Whether a name stands for data and notebook values alone."""
@@ -84,6 +89,10 @@ class Definitions:
         while name in self:
             name += "_"
         return name
+
+
+def _is_stepwise(line: Statement) -> bool:
+    return DISTRIBUTIONS.get(called_name(line.value), Distribution).stepwise
 
 
 def _on_cycles(

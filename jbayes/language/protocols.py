@@ -7,19 +7,19 @@ that the imports have no such cycle, whatever those two call sees them only thro
 from __future__ import annotations
 
 import ast
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
 from jbayes.errors import Span
 from jbayes.graph.axes import Axes, Axis
 from jbayes.graph.nodes import Input, Node, Random
-from jbayes.graph.series import Previous
 from jbayes.language.cycles import Step
 from jbayes.language.definitions import Definitions
 from jbayes.language.grouping import Grouping
 from jbayes.language.learned import Learned
 from jbayes.language.names import Names
+from jbayes.language.syntax import Statement
 from jbayes.library.primitives import Primitive
 
 
@@ -34,13 +34,12 @@ class Resolver(Protocol):
     depth: int
     provisional: bool
     sizing: bool
-    series: dict[Span, Previous]
+    given: dict[str, Input]
+    grouped: dict[str, tuple[Grouping, ...]]
     arguments: list[tuple[str, str, ast.expr]]
 
     @property
     def line(self) -> str: ...
-    @property
-    def given(self) -> Mapping[str, Input]: ...
     @property
     def observing(self) -> bool: ...
     def lagging(self) -> AbstractContextManager[None]: ...
@@ -48,6 +47,9 @@ class Resolver(Protocol):
     def value(self, name: str, span: Span, raw: bool) -> Node: ...
     def per_level_variable(self, name: str, span: Span, raw: bool) -> Node | None: ...
     def random(self, name: str) -> Random: ...
+    def declared(self, name: str) -> Random: ...
+    def observations(self, line: Statement) -> Input: ...
+    def note_read(self, name: str) -> None: ...
     def levels(self, trees: Sequence[ast.expr]) -> Grouping: ...
     def axes_of(self, tree: ast.expr) -> Axes: ...
     def name_over(self, node: Node, axis: Axis) -> str | None: ...

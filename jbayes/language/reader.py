@@ -16,16 +16,8 @@ from jbayes.data.labels import EXACT_INTEGERS
 from jbayes.errors import ModelError, Span, pointing_at
 from jbayes.graph.axes import Axes, AxisError, broadcast
 from jbayes.graph.labels import require_exact
-from jbayes.graph.nodes import Input, Node, name_of
-from jbayes.graph.ops import (
-    constant,
-    free_axes,
-    gufunc,
-    matmul,
-    moved,
-    permuted,
-    stacked,
-)
+from jbayes.graph.nodes import Input, Node
+from jbayes.graph.ops import axes_to_match, constant, gufunc, matmul, moved, permuted, stacked
 from jbayes.language import calls, indexing
 from jbayes.language.comparisons import on_one_scale
 from jbayes.language.conversions import numeric, rounded
@@ -158,10 +150,10 @@ class Reader:
         if any(grouping.axis in node.axes for grouping in self.groupings[:-1] for node in nodes):
             nodes = [per_level(node, self.groupings) for node in nodes]
         try:
-            broadcast([free_axes(node) for node in nodes], span)
+            broadcast([axes_to_match(node) for node in nodes], span)
         except AxisError:
             nodes = [per_level(node, self.groupings) for node in nodes]
-            self.check_axes([free_axes(node) for node in nodes], nodes, span)
+            self.check_axes([axes_to_match(node) for node in nodes], nodes, span)
         return list(nodes)
 
     def check_axes(self, shapes: Sequence[Axes], nodes: Sequence[Node], span: Span) -> Axes:
@@ -217,7 +209,7 @@ class Reader:
         if isinstance(step.op, ast.MatMult):
             return matmul(left, self.number(step.right), span)
         if isinstance(step.op, ast.Mod | ast.FloorDiv) and isinstance(left, Input) and left.columns:
-            require_exact(left.value, f"`{name_of(left)}`", span)
+            require_exact(replace(left, span=span))
         exponent = literal(step.right) if isinstance(step.op, ast.Pow) else None
         if exponent is not None and exponent.is_integer() and abs(exponent) < _LARGEST_POWER:
             return self.each(prim.integer_power(int(exponent)), [left], span)
