@@ -16,7 +16,7 @@ from jbayes.compiler.plan import Plan
 from jbayes.compiler.proposals import Change, Origin
 from jbayes.compiler.sites import Site, total
 from jbayes.compiler.terms import Term, depends_on
-from jbayes.compiler.transforms import PartialCentring
+from jbayes.compiler.transforms import OneSidedCentring, PartialCentring
 from jbayes.errors import listing
 from jbayes.graph.evaluate import Evaluator, before_sampling
 from jbayes.graph.nodes import Input, Op, Random, ancestors, causes, randoms_in
@@ -25,6 +25,8 @@ from jbayes.library.xp import Array
 
 _MOST_TWO_SIDED = 20
 """With more groups that bound their own effect, the scale's tail is light enough for NUTS."""
+_FEW_TWO_SIDED = 4
+"""Each steepens that tail by a power of the scale. With no more, it can span decades."""
 _LEAST_ONE_SIDED = 2 / 3
 """As a share of the groups. With fewer, the rest hold the scale down."""
 _LEAST_CORRELATION = 0.7
@@ -41,6 +43,19 @@ def add_jumps(plan: Plan) -> Plan:
         if any(map(is_ordered, mixture.weights)) and not any(map(is_ordered, mixture.axes))
     ]
     return replace(plan, jumps=[*_rescalings(plan), *_exchanges(plan), *relabellings])
+
+
+def stretch_one_sided(plan: Plan) -> Plan:
+    """Gives the effects that `Rescaling` moves coordinates in which their bounds are no walls."""
+    new = {}
+    for jump in _rescalings(plan):
+        site = jump.effect
+        real = site.random.ndim == 1 and before_sampling(site.random).coordinates == "real"
+        if real and np.count_nonzero(~jump.one_sided) <= _FEW_TWO_SIDED:
+            transform = OneSidedCentring(one_sided=jump.one_sided)
+            note = f"{site.note}, and in logarithms where its outcomes all agree"
+            new[site] = replace(site, transforms=(transform,), note=note)
+    return replace(plan, sites=[new.get(site, site) for site in plan.sites])
 
 
 @dataclass(frozen=True, eq=False)
