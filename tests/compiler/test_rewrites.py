@@ -23,6 +23,7 @@ def table(seed, rows=240):
             "y": np.where(rng.random(rows) < 0.1, np.nan, rng.normal(size=rows)),
             "k": rng.poisson(0.3, rows),
             "t": rng.integers(2, size=rows),
+            "agreed": np.arange(rows) % 40 < np.where(x, 8, 12),
             "i": np.arange(rows) % 120,
             "j": np.arange(rows) % 40,
         }
@@ -72,6 +73,10 @@ MODELS = {
         TOP + "r ~ Beta(2, 2)\nu[40] ~ Normal(0.5, 2)\nf[40] ~ GaussianRandomWalk(sigma=1)\n"
         "m = s * (sqrt(1 - r) * u + sqrt(r) * f)\nk ~ Poisson(exp(b[0] + b[1] * w + m[j]))",
         "on the rest of its predictor",
+    ),
+    "one-sided": (
+        TOP + "u[40] ~ Normal(b[1], 9 * s)\nagreed ~ Bernoulli(logit_p=b[0] + u[j])",
+        "in logarithms",
     ),
     "more columns than rows": (
         TOP + "r[5] ~ HalfNormal(1)\nc[5] ~ Normal(0, s * r)\n"

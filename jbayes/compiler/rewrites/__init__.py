@@ -19,7 +19,7 @@ from jbayes.compiler.rewrites.integration import (
     integrate_processes,
     sweep_effects,
 )
-from jbayes.compiler.rewrites.jumps import add_jumps
+from jbayes.compiler.rewrites.jumps import add_jumps, stretch_one_sided
 from jbayes.compiler.rewrites.merging import merge_rows, sufficient_statistics
 from jbayes.compiler.rewrites.recentring import recentre
 from jbayes.compiler.rewrites.regression import qr_reduction
@@ -49,6 +49,7 @@ OF_COORDINATES = (
     Rewrite("sticks", sticks_in_log_space),
     Rewrite("centring", centre_effects),
     Rewrite("centring", centre_chains),
+    Rewrite("centring", stretch_one_sided),
     # It looks for the effects that are partly centred.
     Rewrite("sweep", recentre),
     # It takes over the effects that are nested, and hides their intercepts from the last.

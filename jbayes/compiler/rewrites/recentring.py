@@ -82,7 +82,7 @@ def _group_of(effect: Piece, sites: dict[Random, Site]) -> Random | None:
     """The variable of independent, equal Normals with a fixed mean that a piece picks from."""
     node = effect.node if effect.index is not None else None
     node = node.source if isinstance(node, Take) and node.first == 1 and node.ndim == 1 else node
-    if not isinstance(node, Random) or node not in sites or not sites[node].has(PartialCentring):
+    if not isinstance(node, Random) or node not in sites or sites[node].tuned != PartialCentring():
         return None
     if not node.dist.traits.gaussian or not node.events or node.shape[0] < 2:
         return None

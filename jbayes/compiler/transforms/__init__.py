@@ -4,7 +4,12 @@ A site applies its `Entries` and then each of its transforms in turn. Rewrites c
 """
 
 from jbayes.compiler.transforms.base import Context, Image, Transform, TunedTransform
-from jbayes.compiler.transforms.centring import HierarchicalCentring, NonCentring, PartialCentring
+from jbayes.compiler.transforms.centring import (
+    HierarchicalCentring,
+    NonCentring,
+    OneSidedCentring,
+    PartialCentring,
+)
 from jbayes.compiler.transforms.entries import Entries, SomeEntries
 from jbayes.compiler.transforms.recentring import ChangeOfBasis, Reflection, Shift
 from jbayes.compiler.transforms.rotation import Rotation
@@ -16,6 +21,7 @@ __all__ = [
     "HierarchicalCentring",
     "Image",
     "NonCentring",
+    "OneSidedCentring",
     "PartialCentring",
     "Reflection",
     "Rotation",

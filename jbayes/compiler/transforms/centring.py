@@ -18,6 +18,9 @@ from jbayes.library.distributions import Distribution
 from jbayes.library.xp import Array
 from jbayes.target import Centred, Centring
 
+_BOUND_WIDTH = 4.0
+"""On the scale of a logit or a log: how far from the prior's mean outcomes bound an effect."""
+
 
 class NonCentring(Transform):
     """`u = loc + scale * x`."""
@@ -113,6 +116,35 @@ class HierarchicalCentring(PartialCentring):
         offset, factor = (aligned(context.evaluate(node), node, 0, 1) for node in self.reads)
         loc, scale = _location_scale(context.dist)
         return offset, factor, factor * loc, factor * scale
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class OneSidedCentring(PartialCentring):
+    """For entries that their data bound on one side only, `u - loc` is `sinh` of a multiple of `x`.
+
+    Such a bound is as sharp at any scale, so that non-centring makes it a wall as the scale grows.
+    This is non-centring at small scales, and at large ones it samples the effect's logarithm.
+    """
+
+    one_sided: np.ndarray
+
+    def forward(self, x: Array, context: Context) -> Image:
+        image, (loc, scale) = super().forward(x, context), _location_scale(context.dist)
+        chosen, rate = self._chosen(context.centring), xp.arcsinh(scale / _BOUND_WIDTH)
+        angle = rate * xp.where(chosen, x, 0.0)
+        sinh = 0.5 * (xp.expm1(angle) - xp.expm1(-angle))
+        u = xp.where(chosen, loc + _BOUND_WIDTH * sinh, image.value)
+        log_slope = xp.log(_BOUND_WIDTH * rate) + 0.5 * xp.log1p(sinh * sinh)
+        log_jacobian = xp.where(chosen, log_slope, image.log_jacobian)
+        return Image(u, log_jacobian, Centred(u, loc, xp.log(scale)))
+
+    def from_centred(self, point: Centred, centring: Centring) -> Array:
+        rate = xp.arcsinh(xp.exp(point.log_scale) / _BOUND_WIDTH)
+        x = xp.arcsinh((point.u - point.loc) / _BOUND_WIDTH) / rate
+        return xp.where(self._chosen(centring), x, super().from_centred(point, centring))
+
+    def _chosen(self, centring: Centring) -> Array:
+        return self.one_sided & (centring.weights < 1)
 
 
 def _tuning(centring: Centring) -> tuple[Array, Array, Array]:
