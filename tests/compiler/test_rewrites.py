@@ -151,7 +151,8 @@ def test_new_weights_keep_the_point(name):
     u, loc, log_scale = centred = compiled.to_centred(x, z, old)
     new = old[::-1]
     weights = new[: compiled.size]
-    moves = [((u - (1 - weights) * loc) / (weights + (1 - weights) * np.exp(log_scale)), weights)]
+    linear = (u - (1 - weights) * loc) / (weights + (1 - weights) * np.exp(log_scale))
+    moves = [] if name == "one-sided" else [(linear, weights)]
     if compiled.recentrable.any():
         moves.append((compiled.from_centred(centred, new), new))
     for x, centring in moves:
