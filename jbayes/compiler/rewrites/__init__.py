@@ -13,18 +13,20 @@ from jbayes.compiler.plan import Plan
 from jbayes.compiler.rewrites.centring import centre_effects
 from jbayes.compiler.rewrites.chains import centre_chains
 from jbayes.compiler.rewrites.circles import join_circles
+from jbayes.compiler.rewrites.hierarchies import centre_hierarchies
 from jbayes.compiler.rewrites.integration import (
     integrate_effects,
     integrate_processes,
     sweep_effects,
 )
-from jbayes.compiler.rewrites.jumps import add_jumps
+from jbayes.compiler.rewrites.jumps import add_jumps, stretch_one_sided
 from jbayes.compiler.rewrites.merging import merge_rows, sufficient_statistics
 from jbayes.compiler.rewrites.ordering import order_rows
 from jbayes.compiler.rewrites.recentring import recentre
 from jbayes.compiler.rewrites.regression import qr_reduction
 from jbayes.compiler.rewrites.smooths import whiten_smooths
 from jbayes.compiler.rewrites.sticks import sticks_in_log_space
+from jbayes.compiler.rewrites.substitutes import add_substitutions
 from jbayes.compiler.rewrites.vectors import as_vectors
 
 
@@ -49,8 +51,11 @@ OF_COORDINATES = (
     Rewrite("sticks", sticks_in_log_space),
     Rewrite("centring", centre_effects),
     Rewrite("centring", centre_chains),
+    Rewrite("centring", stretch_one_sided),
     # It looks for the effects that are partly centred.
     Rewrite("sweep", recentre),
+    # It takes over the effects that are nested, and hides their intercepts from the last.
+    Rewrite("centring", centre_hierarchies),
     # An intercept may take on a smooth as well as a group effect's mean.
     Rewrite("centring", whiten_smooths),
 )
@@ -59,6 +64,7 @@ OF_COORDINATES = (
 OF_COMPUTATION = (
     # It reads each row's own distribution, which the rest do away with.
     Rewrite("jumps", add_jumps),
+    Rewrite("jumps", add_substitutions),
     # A term takes the first of these that applies to it, so the greater savings come first.
     Rewrite("qr", qr_reduction, for_modes=True),
     Rewrite("statistics", sufficient_statistics, for_modes=True),

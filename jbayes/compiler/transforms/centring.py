@@ -11,10 +11,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from jbayes.compiler.transforms.base import Context, Image, Transform, TunedTransform
+from jbayes.graph.evaluate import aligned
+from jbayes.graph.nodes import Node
 from jbayes.library import linalg, quick_log, xp
 from jbayes.library.distributions import Distribution
 from jbayes.library.xp import Array
 from jbayes.target import Centred, Centring
+
+_BOUND_WIDTH = 4.0
+"""On the scale of a logit or a log: how far from the prior's mean outcomes bound an effect."""
 
 
 class NonCentring(Transform):
@@ -33,7 +38,7 @@ class NonCentring(Transform):
 
 @dataclass(frozen=True)
 class PartialCentring(TunedTransform):
-    """`x = weight * mean + (u - mean) * sd ** (weight - 1)`, for each entry.
+    """`u = weight * x + (1 - weight) * (mean + sd * x)`, for each entry.
 
     `mean` and `sd` are those of the entry given its prior and its pseudo-observation.
     """
@@ -42,8 +47,7 @@ class PartialCentring(TunedTransform):
     """Whether the prior's location is left out, for a later transform to add."""
 
     def forward(self, x: Array, context: Context) -> Image:
-        own = context.centring
-        return self.image(x, context.dist, own.weights, own.precision, own.anchor)
+        return self.image(x, context.dist, *_tuning(context.centring))
 
     def image(
         self, x: Array, dist: Distribution, weights: Array, precision: Array, anchor: Array
@@ -51,19 +55,14 @@ class PartialCentring(TunedTransform):
         """`forward`, under this distribution and this centring."""
         (loc, scale), matrix = _location_scale(dist, self.zero_mean), dist.matrix_scale
         diagonal = linalg.diagonal(scale) if matrix else scale
-        ratio = precision * diagonal * diagonal
-        anchor_share = ratio / (1 + ratio)
-        log_scale = xp.log(diagonal)
-        log_sd = log_scale - 0.5 * quick_log.log(1 + ratio)
-        log_jacobian = (1 - weights) * log_sd
-        jacobian = xp.exp(log_jacobian)
-        mean_share = 1 - weights * jacobian
-        offset = jacobian * x + mean_share * anchor_share * anchor
+        jacobian, kept, pull = _partly(diagonal, weights, precision, anchor)
+        log_scale, log_jacobian = xp.log(diagonal), quick_log.log(jacobian)
+        offset = jacobian * x + pull
         if not matrix:
-            u = mean_share * (1 - anchor_share) * loc + offset
+            u = kept * loc + offset
             return Image(u, log_jacobian, Centred(u, loc, log_scale))
         # Each entry's location depends on the entries before it, which makes a triangular system.
-        rest = 1 - mean_share * (1 - anchor_share)
+        rest = 1 - kept
         system = xp.where(np.eye(diagonal.shape[-1], dtype=bool), scale, rest[..., None] * scale)
         white = linalg.solve_lower(system, offset - rest * loc)
         u = loc + linalg.multiply(scale, white)
@@ -73,10 +72,83 @@ class PartialCentring(TunedTransform):
         return self.from_centred(_conditionals(u, context.dist, self.zero_mean), context.centring)
 
     def from_centred(self, point: Centred, centring: Centring) -> Array:
-        ratio = centring.precision * xp.exp(2 * point.log_scale)
-        mean = (point.loc + ratio * centring.anchor) / (1 + ratio)
-        log_sd = point.log_scale - 0.5 * xp.log1p(ratio)
-        return centring.weights * mean + (point.u - mean) * xp.exp((centring.weights - 1) * log_sd)
+        jacobian, kept, pull = _partly(xp.exp(point.log_scale), *_tuning(centring))
+        return (point.u - kept * point.loc - pull) / jacobian
+
+
+def _partly(scale: Array, weights: Array, precision: Array, anchor: Array) -> tuple[Array, ...]:
+    """The terms of `u = jacobian * x + kept * loc + pull`."""
+    shrinkage = 1 / xp.sqrt(1 + precision * (scale * scale))
+    moving = (1 - weights) * shrinkage
+    kept = moving * shrinkage
+    return weights + moving * scale, kept, (1 - weights - kept) * anchor
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class HierarchicalCentring(PartialCentring):
+    """The same for `offset + factor * u`, of which the data inform each entry by itself."""
+
+    offset: Node
+    factor: Node
+    """A positive number."""
+
+    @property
+    def reads(self) -> list[Node]:
+        return [self.offset, self.factor]
+
+    def forward(self, x: Array, context: Context) -> Image:
+        offset, factor, loc, scale = self._given(context)
+        weights, precision, anchor = _tuning(context.centring)
+        # All is measured from the offset, beside which a tiny effect would lose its digits.
+        jacobian, kept, pull = _partly(scale, weights, precision, anchor - offset)
+        effect = jacobian * x + kept * loc + pull - weights * offset
+        centred = Centred(offset + effect, offset + loc, xp.log(scale))
+        return Image(effect * (1 / factor), quick_log.log(jacobian) - xp.log(factor), centred)
+
+    def inverse(self, u: Array, context: Context) -> Array:
+        offset, factor, loc, scale = self._given(context)
+        weights, precision, anchor = _tuning(context.centring)
+        jacobian, kept, pull = _partly(scale, weights, precision, anchor - offset)
+        return (factor * u - kept * loc - pull + weights * offset) / jacobian
+
+    def _given(self, context: Context) -> tuple[Array, ...]:
+        """The offset, the factor, and the location and scale of `factor * u`."""
+        offset, factor = (aligned(context.evaluate(node), node, 0, 1) for node in self.reads)
+        loc, scale = _location_scale(context.dist)
+        return offset, factor, factor * loc, factor * scale
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class OneSidedCentring(PartialCentring):
+    """For entries that their data bound on one side only, `u - loc` is `sinh` of a multiple of `x`.
+
+    Such a bound is as sharp at any scale, so that non-centring makes it a wall as the scale grows.
+    This is non-centring at small scales, and at large ones it samples the effect's logarithm.
+    """
+
+    one_sided: np.ndarray
+
+    def forward(self, x: Array, context: Context) -> Image:
+        image, (loc, scale) = super().forward(x, context), _location_scale(context.dist)
+        chosen, rate = self._chosen(context.centring), xp.arcsinh(scale / _BOUND_WIDTH)
+        angle = rate * xp.where(chosen, x, 0.0)
+        sinh = 0.5 * (xp.expm1(angle) - xp.expm1(-angle))
+        u = xp.where(chosen, loc + _BOUND_WIDTH * sinh, image.value)
+        log_slope = xp.log(_BOUND_WIDTH * rate) + 0.5 * xp.log1p(sinh * sinh)
+        log_jacobian = xp.where(chosen, log_slope, image.log_jacobian)
+        return Image(u, log_jacobian, Centred(u, loc, xp.log(scale)))
+
+    def from_centred(self, point: Centred, centring: Centring) -> Array:
+        rate = xp.arcsinh(xp.exp(point.log_scale) / _BOUND_WIDTH)
+        x = xp.arcsinh((point.u - point.loc) / _BOUND_WIDTH) / rate
+        return xp.where(self._chosen(centring), x, super().from_centred(point, centring))
+
+    def _chosen(self, centring: Centring) -> Array:
+        return self.one_sided & (centring.weights < 1)
+
+
+def _tuning(centring: Centring) -> tuple[Array, Array, Array]:
+    return centring.weights, centring.precision, centring.anchor
 
 
 def _location_scale(dist: Distribution, zero_mean: bool = False) -> tuple[Array, Array]:
