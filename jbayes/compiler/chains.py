@@ -8,6 +8,7 @@ of the steps. Separate chains are laid end to end.
 
 from __future__ import annotations
 
+import copy
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -187,6 +188,8 @@ class Chain(StateTable):
     """A table whose groups are steps, so that a term's entry may also read the group before."""
 
     divisible = False
+    last_states: np.ndarray | None = None
+    """The (draw, end) states at the `ends`, if paths are drawn given those."""
 
     def __init__(
         self, latents: Sequence[Latent], reads: Mapping[Term, tuple[Node, Sequence[_Read]]]
@@ -198,6 +201,8 @@ class Chain(StateTable):
         self.lanes = markov.lanes_for(self.count, self.states)
         self.count += -self.count % self.lanes
         places = markov.transposed(np.arange(self.count), self.lanes)
+        self.in_order = np.argsort(places)
+        """The step that each group is."""
         self.groups = [places[steps] for steps in self.groups]
         self.terms = {term: np.asarray(places[steps]) for term, steps in self.terms.items()}
 
@@ -208,6 +213,36 @@ class Chain(StateTable):
             owned[term] = np.max([np.zeros(node.shape, int), *(steps[r.numbers] for r in reads)], 0)
         ends = np.cumsum([latent.size for latent in self.latents])
         return np.split(self._steps, ends[:-1]), owned, int(steps.max()) + 1
+
+    @cached_property
+    def ends(self) -> np.ndarray:
+        """The steps that no later one reads."""
+        steps, going_on = np.append(self._steps, self.count), []
+        for term, (_, reads) in self._reads.items():
+            later = self.in_order[self.terms[term]]
+            going_on += [steps[read.numbers][steps[read.numbers] < later] for read in reads]
+        return np.setdiff1d(self._steps, np.concatenate(going_on))
+
+    def at_steps(self, steps: np.ndarray) -> Chain:
+        """A copy whose `links` are those of some steps alone, in this order."""
+        groups, numbers = np.argsort(self.in_order)[steps], np.full(self.count + 1, -1)
+        numbers[groups] = np.arange(len(steps))
+        part = copy.copy(self)
+        part.count = len(steps)
+        part._repeated = None if self._repeated is None else self._repeated[:, groups]
+        part._pieces = {
+            term: [
+                part._piece(p.node, at, p.views) for p in own if (at := numbers[p.steps]).max() >= 0
+            ]
+            for term, own in self._pieces.items()
+        }
+        return part
+
+    def given(self, last_states: np.ndarray) -> Chain:
+        """A copy that draws the paths to these states."""
+        twin = copy.copy(self)
+        twin._pieces, twin.last_states = self._pieces, last_states
+        return twin
 
     @cached_property
     def _pieces(self) -> dict[Term, list[_Piece]]:
@@ -264,7 +299,7 @@ class Chain(StateTable):
             return False
         return self.states <= FEW_STATES or sum(self.sizes()) <= limits.ENUMERATION
 
-    def _links(self, evaluate: Evaluator, without: Term | None = None) -> Array:
+    def links(self, evaluate: Evaluator, without: Term | None = None) -> Array:
         """The (state before, state, ..., step) log densities, if need be without one term."""
         pieces = (p for term, own in self._pieces.items() if term is not without for p in own)
         links: Array = sum(piece.by_step(evaluate, self.count) for piece in pieces)
@@ -290,15 +325,23 @@ class Chain(StateTable):
         return {term: self._entries(evaluate, term) for term in self.terms}
 
     def log_density(self, evaluate: Evaluator) -> Array:
-        return markov.log_sum(self._links(evaluate), self.lanes)
+        return markov.log_sum(self.links(evaluate), self.lanes)
 
     def _picked(self, evaluate: Evaluator, uniforms: Array, best: bool) -> Array:
-        links = markov.transposed(self._links(evaluate), self.lanes)
-        path = markov.path(broadcast_against(links, uniforms.shape), uniforms, best)
+        links = broadcast_against(
+            markov.transposed(self.links(evaluate), self.lanes), uniforms.shape
+        )
+        if self.last_states is not None:
+            links, others = (
+                np.array(links),
+                np.arange(self.states)[:, None, None] != self.last_states,
+            )
+            links[..., self.ends] += np.where(others, -np.inf, 0.0)
+        path = markov.path(links, uniforms, best)
         return markov.transposed(path, self.count // self.lanes)
 
     def pointwise(self, evaluate: Evaluator, term: Term) -> np.ndarray:
-        others = self._links(evaluate, without=term)
+        others = self.links(evaluate, without=term)
         links = others + sum(piece.by_step(evaluate, self.count) for piece in self._pieces[term])
         around = markov.surroundings(markov.transposed(links, self.lanes))
         others = others + markov.transposed(around, self.count // self.lanes)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from jbayes.compiler import Compiled
+from jbayes.compiler.chains import Chain
 from jbayes.compiler.elimination import StateTable
 from jbayes.compiler.terms import filled
 from jbayes.graph.nodes import Node, Random, causes
@@ -22,6 +23,7 @@ from jbayes.posterior.ancestral import (
     repeated_data,
 )
 from jbayes.posterior.block import Block, block_length, width_of
+from jbayes.posterior.chain_ends import ChainEnds
 
 _CACHE_BYTES = 200_000_000
 """Enough for all the draws of most models, so that a summary and its plots compute them once."""
@@ -36,6 +38,7 @@ class Unknowns:
         self._lock = threading.RLock()
         self._sources: dict[Random, Source] = {}
         self._places: dict[Random, np.ndarray] = {}
+        self._ends: dict[Random, tuple[ChainEnds, Source]] = {}
 
     def __call__(self, random: Random, block: Block, places: Any = ...) -> np.ndarray:
         """The (draw, ...) values of a variable's unknown entries, or of those at some `places`."""
@@ -43,7 +46,13 @@ class Unknowns:
             if random not in self._sources:
                 whole = random in self.needed and np.all(self.needed[random] | random.known)
                 self._sources[random] = self._sampled[random] if whole else self._rest(random)
-            return np.asarray(self._from(self._sources[random], random, block)[:, places], float)
+        source = self._sources[random]
+        if random in self._ends and source is self._sampled[random] and places is not ...:
+            ends, last = self._ends[random]
+            if found := ends.entries(random, np.ravel(places)):
+                values = np.take_along_axis(found[1], self._from(last, ends, block)[:, found[0]], 0)
+                return values.reshape(block.count, *np.shape(places)).astype(float)
+        return np.asarray(self._from(source, random, block)[:, places], float)
 
     def _rest(self, random: Random) -> Source:
         if recurrence := self.compiled.graph.recurrences.get(random):
@@ -119,7 +128,15 @@ class Unknowns:
         for table in density.tables:
             source = Source(block_length(density.widest()), partial(self._memberships, table))
             sources |= dict.fromkeys((latent.random for latent in table.latents), source)
+            long = isinstance(table, Chain) and (ends := ChainEnds(table)).pays()
+            if long and not self.compiled.plan.mode:
+                last = Source(block_length(max(width, ends.width)), partial(self._last, ends))
+                self._ends |= {latent.random: (ends, last) for latent in table.latents}
         return sources
+
+    def _last(self, ends: ChainEnds, block: Block) -> Entries:
+        rng = block.rng(f"last {ends.chain.latents[0].random.name}")
+        return {ends: ends.draw(block.state(), rng.random((block.count, len(ends.steps))))}
 
     def _positions(self, block: Block) -> Entries:
         state, plan = block.state(), self.compiled.plan
@@ -129,6 +146,9 @@ class Unknowns:
     def _memberships(self, table: StateTable, block: Block) -> Entries:
         randoms = [latent.random for latent in table.latents]
         rng = self._rng(block, randoms[0])
+        if randoms[0] in self._ends:
+            ends, last = self._ends[randoms[0]]
+            table = ends.chain.given(self._from(last, ends, block))
         drawn = table.draw(block.state(), rng.random if rng else None, (block.count,))
         # As bytes, all the paths of a long chain fit in the cache.
         small = (own.astype(np.int8) if np.abs(own).max() < 2**7 else own for own in drawn)
@@ -140,11 +160,11 @@ class Unknowns:
         conditional = Conditional(random, unknown & ~self.needed.get(random, np.False_))
         sampled = self.needed[random][unknown] if random in self.needed else None
 
-        def others(block: Block, rows: Any) -> np.ndarray:
+        def others(block: Block, flat: np.ndarray) -> np.ndarray:
             values = repeated_data(random, block.count)
             if sampled is not None:
                 values[:, self.needed[random]] = self._from_sampler(random, block)
-            return values[:, rows]
+            return values.reshape(block.count, -1)[:, flat]
 
         def make(block: Block) -> Entries:
             rng = self._rng(block, random)
