@@ -87,6 +87,10 @@ class Builder:
         """The order that each `lag` goes by."""
         self.arguments: list[tuple[str, str, ast.expr]] = []
         """The line, the spelling and the expression of each argument of a distribution."""
+        self.sizes: list[Input] = []
+        """The declared sizes that are computed from a number of rows, as `len(y) - 1` is."""
+        self.unbuilt: set[str] = set()
+        """The `=` lines that new data leaves without a value, as it may `mu[9]`."""
         self._derived: dict[Step, Node] = {}
         self._axes: dict[str, Axis] = {}
         self._declared: dict[str, Random] = {}

@@ -41,7 +41,8 @@ def build(
 
     With `fitted`, levels and statistics are those of an earlier graph. `hidden` has, for observed
     variables, masks (or True) of entries to treat as missing. Without `gaps`, the caller must
-    itself refuse the gaps in whatever it reads. `lengths` is an earlier `Graph.lengths`.
+    itself refuse the gaps in whatever it reads, and an `=` line that fails is left out unless a `~`
+    line needs it. `lengths` is an earlier `Graph.lengths`.
 
     >>> build("mu ~ Normal(0, 1)\\ny ~ Normal(mu, 1)", {"y": [0.3, 1.2]}).variables["mu"].role
     'parameter'
@@ -150,7 +151,12 @@ def _build_all(builder: Builder, statements: Sequence[Statement]) -> tuple[Node,
             lines, lambda name: [n for n in names_in(lines[name].value) if n in lines]
         ):
             line = lines[name]
-            builder.random(name) if line.kind == "~" else builder.derived(name)
+            try:
+                builder.random(name) if line.kind == "~" else builder.derived(name)
+            except ModelError:
+                if builder.checks_gaps or line.kind == "~":
+                    raise
+                builder.unbuilt.add(name)
         for line in statements:
             if line.kind == "+=":
                 with builder.inside(line):
@@ -161,7 +167,7 @@ def _build_all(builder: Builder, statements: Sequence[Statement]) -> tuple[Node,
     except RecursionError:
         raise too_deep(line.span) from None
     read = {name for each in statements for name in names_in(each.value)}
-    for name in builder.derived_lines.keys() - read - builder.random_lines.keys():
+    for name in builder.derived_lines.keys() - read - builder.random_lines.keys() - builder.unbuilt:
         builder.require_present(builder.derived(name))
     require_common_measure(potentials)
     return tuple(potentials)
@@ -222,7 +228,7 @@ def _variables(
                 is_outcome=given is not None and name not in feeding,
                 data=None if given is None else given.value,
             )
-        elif line.kind == "=" and name not in builder.random_lines:
+        elif line.kind == "=" and name not in builder.random_lines.keys() | builder.unbuilt:
             node = builder.derived(name)
             role: Any = "data" if isinstance(node, Input) else "derived"
             role, line = ("parameter", shorthands[name]) if name in shorthands else (role, line)

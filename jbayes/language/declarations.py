@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Sequence
+from dataclasses import replace
 
 from jbayes.errors import ModelError
 from jbayes.graph.axes import Axes, Axis, check_size, describe
@@ -23,6 +24,8 @@ def declared_axes(read: Reads, line: Statement) -> tuple[Axes, tuple[Grouping, .
         node = read.as_given(tree)
         if isinstance(node, Input) and node.ndim == 0:
             axes.append(node.counts or Axis(whole_number(node, "A size")))
+            if node.mixes_rows and not node.counts:
+                read.builder.sizes.append(node)
         elif isinstance(tree, ast.Call) and dotted(tree.func) == "levels":
             axes.append(node.axes[0])
             if len(tree.args) == 1:
@@ -58,6 +61,9 @@ def grouping_of(read: Reads, trees: Sequence[ast.expr], known: dict[str, Axis]) 
         is_list = isinstance(trees[0], ast.List) or bool(source and source.listed)
         listed = len(trees) == 1 and is_list
         axis = levels_axis(name, columns, listed, builder.fitted.levels.get(name))
+        if name in builder.fitted.steps:
+            labels = builder.fitted.steps[name](axis.coordinates())
+            axis = replace(axis, size=len(labels), labels=labels)
         known[name] = with_mapped_areas(read, axis)
         builder.learned.levels[name] = known[name].coordinates()
     return Grouping(known[name], columns[0])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -29,6 +29,8 @@ class Learned:
     """
     levels: dict[str, pd.Index] = field(default_factory=dict)
     """The labels of each axis of levels."""
+    steps: Mapping[str, Callable[[pd.Index], pd.Index]] = field(default_factory=dict)
+    """For an axis that a series goes along: from its labels in new data, those of every step."""
     labels: dict[str, pd.Index | None] = field(default_factory=dict)
     """For each observed line, the labels that its distribution's values stand for."""
     statistics: dict[Hashable, Input] = field(default_factory=dict)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
 import pandas as pd
@@ -22,19 +22,20 @@ from jbayes.language.user_functions import Invocation
 def on_new_data(
     fitted: Graph,
     columns: Mapping[str, Column],
-    levels: Mapping[str, pd.Index],
+    steps: Mapping[str, Callable[[pd.Index], pd.Index]],
     calls: Mapping[Span, Invocation],
 ) -> Graph:
     """The model with these columns in place of the fitted ones, and its outcomes unknown.
 
-    It keeps the fitted statistics. New labels follow the `levels`, and notebook functions are
-    called as the `calls` say. The caller must refuse the gaps in whatever it reads.
+    It keeps the fitted statistics. New labels follow the fitted ones, with any `steps` between,
+    and notebook functions are called as the `calls` say. The caller must refuse the gaps in
+    whatever it reads.
     """
     graph = build(
         fitted.source,
         {name: columns.get(name, column) for name, column in fitted.columns.items()},
         {name: columns.get(name, value) for name, value in fitted.notebook.items()},
-        fitted=replace(source_of(fitted).builder.learned, levels=dict(levels), calls=dict(calls)),
+        fitted=replace(source_of(fitted).builder.learned, steps=steps, calls=dict(calls)),
         hidden=_outcomes(fitted),
         gaps=False,
     )
@@ -72,10 +73,9 @@ def definition(graph: Graph, name: str) -> tuple[str, Span] | None:
     return None if line is None else (text_of(line.value), line.span)
 
 
-def computes_with_levels(graph: Graph) -> bool:
-    """Whether a right-hand side calls `levels`, whose values fold away without a recipe."""
-    parts = (part for line in source_of(graph).statements for part in ast.walk(line.value))
-    return any(isinstance(part, ast.Call) and dotted(part.func) == "levels" for part in parts)
+def computed_sizes(graph: Graph) -> list[Node]:
+    """The declared sizes that are computed from a number of rows."""
+    return list(source_of(graph).builder.sizes)
 
 
 def _names(tree: ast.expr) -> list[str]:
