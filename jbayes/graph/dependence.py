@@ -8,6 +8,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -28,6 +29,7 @@ from jbayes.graph.nodes import (
     tail,
 )
 from jbayes.library import primitives as prim
+from jbayes.library.smooths.banded import BANDED_DOT
 
 
 def propagate(node: Node, marks: Sequence[np.ndarray | None]) -> np.ndarray | None:
@@ -78,6 +80,43 @@ def _through_take(node: Take, marks: Sequence[np.ndarray]) -> np.ndarray:
         for mark, index in zip(marks[1:], node.indices, strict=True)
     ]
     return functools.reduce(np.maximum, through, compute(node, [source, *picks]))
+
+
+def propagate_exactly(node: Node, marks: Sequence[np.ndarray]) -> np.ndarray | None:
+    """`propagate` for masks, but for a running sum's later entries and terms that are always 0."""
+    if not any(map(np.any, marks)):
+        return None
+    if is_op(node, prim.CUMSUM):
+        return np.logical_or.accumulate(marks[0], axis=-1)
+    if is_op(node, prim.CHOLESKY):
+        rows = np.logical_or.accumulate(np.tril(marks[0]).any(axis=-1), axis=-1)
+        return rows[..., None] & _nonzero(node)
+    if is_op(node, prim.DOT):
+        a, b = (1.0 * _nonzero(arg) for arg in node.args)
+        return compute(node, [a * marks[0], b]) + compute(node, [a, b * marks[1]]) > 0
+    if is_op(node, prim.SUM):
+        marks = [marks[0] & _nonzero(node.args[0])]
+    if is_op(node, BANDED_DOT):
+        # A row reads only the coefficients that its other arguments point to.
+        marks = [np.zeros_like(marks[0]), *marks[1:]]
+    return propagate(node, marks)
+
+
+def _nonzero(node: Node) -> np.ndarray:
+    """The entries that can be other than 0."""
+    found: Any = True
+    if isinstance(node, Input):
+        found = node.value != 0
+    elif is_op(node, prim.CHOLESKY):
+        found = np.tri(node.shape[-1], dtype=bool)
+    elif is_op(node, prim.MULTIPLY, prim.DIVIDE):
+        a, b = arguments_of(node, [*map(_nonzero, node.args)])
+        found = a if node.primitive == prim.DIVIDE else a & b
+    elif is_op(node, prim.WHERE):
+        found = propagate(node, [None, *map(_nonzero, node.args[1:])])
+    elif isinstance(node, Op) and node.primitive.moves:
+        found = propagate(node, [*map(_nonzero, node.args)])
+    return np.broadcast_to(False if found is None else found, node.shape)
 
 
 def reach(nodes: Iterable[Node], seeds: Mapping[Node, np.ndarray]) -> dict[Node, np.ndarray]:
@@ -188,14 +227,13 @@ def rows_read(nodes: Iterable[Node], table: Axis) -> RowsRead:
             ordered |= _counts_rows(node, table)
             continue
         ordered |= any(matched_by_position(node, table))
-        for place, axis in enumerate(() if is_op(node, prim.NOTEBOOK) else read_whole(node)):
-            if not same_rows(axis, table):
-                continue
-            index = node.indices[place] if isinstance(node, Take) else None
-            if isinstance(index, Input) and _is_per_level(index):
-                picked.append(index.value[~np.isnan(index.value)].astype(int))
-            else:
-                ordered = True
+        if is_op(node, prim.NOTEBOOK) or not any(same_rows(a, table) for a in read_whole(node)):
+            continue
+        if reads_by_level(node):
+            rows = node.indices[0].value  # type: ignore[attr-defined]
+            picked.append(rows[~np.isnan(rows)].astype(int))
+        else:
+            ordered = True
     return RowsRead(ordered, np.unique(np.concatenate(picked)))
 
 
@@ -207,6 +245,10 @@ def _counts_rows(node: Input, table: Axis) -> bool:
     return not rows or any(same_rows(axis, table) for axis in rows)
 
 
-def _is_per_level(index: Input) -> bool:
+def reads_by_level(node: Node) -> bool:
+    """Whether it takes one row to stand for each level, as a line declared over them does."""
+    if not (isinstance(node, Take) and [axis.kind for axis in read_whole(node)] == ["rows"]):
+        return False
+    (index,) = node.indices
     kinds = {axis.kind for axis in index.axes if axis.size > 1 or axis.kind == "levels"}
-    return kinds == {"levels"} and not index.columns
+    return kinds == {"levels"} and isinstance(index, Input) and not index.columns

@@ -6,9 +6,10 @@ nothing observed depends on, predictions and the prior are all drawn by `Conditi
 
 from __future__ import annotations
 
+import threading
 from collections import OrderedDict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -16,13 +17,16 @@ import numpy as np
 
 from jbayes.compiler.terms import filled
 from jbayes.errors import pointing_at
+from jbayes.graph.axes import Axis
 from jbayes.graph.evaluate import Evaluator, instantiate
 from jbayes.graph.formula import Fixed, Read
 from jbayes.graph.nodes import Dist, Loop, Node, Op, Random, ancestors, randoms_in
+from jbayes.graph.ops import constant
 from jbayes.graph.recurrence import Schedule
-from jbayes.graph.rows import any_in_row, row_index, select_dist
+from jbayes.graph.rows import any_in_row, dist_rows, row_index, select_dist, take_rows
 from jbayes.library.distributions import Distribution
 from jbayes.library.numerics import trailing
+from jbayes.library.series import Series
 from jbayes.posterior.block import BaseBlock, block_length, width_of
 
 _MODE_CANDIDATES = 100
@@ -38,17 +42,23 @@ Entries = dict[Any, np.ndarray]
 class Conditional:
     """The distribution of a variable's `wanted` entries, given its parents and its other entries.
 
-    Only rows that have such entries are computed, so the cost goes with the gaps and not with the
-    rows. `dist` replaces the variable's own.
+    Only rows that have such entries are computed, and of a series only the steps next to them. So
+    the cost goes with the gaps and not with the rows. `dist` replaces the variable's own.
     """
 
     def __init__(self, random: Random, wanted: np.ndarray, dist: Dist | None = None) -> None:
         self.random, self.dist, self.wanted = random, dist or random.dist, wanted
-        self.rows: Any = ...
-        """An index of the rows that are computed, which `dist` and `wanted` are cut down to."""
+        self.flat = np.arange(random.size).reshape(random.shape) if random.dist.event else None
+        """The positions of the entries that `dist` and `wanted` are cut down to."""
         if random.events and not random.dist.opaque and not (rows := any_in_row(wanted)).all():
-            self.rows, self.wanted = np.flatnonzero(rows), wanted[rows]
-            self.dist = select_dist(self.dist, random.events, row_index(self.rows, random.span))
+            index = row_index(np.flatnonzero(rows), random.span)
+            self._cut(rows, select_dist(self.dist, random.events, index))
+        if random.dist.traits.sequential and not (steps := _nearby(self.dist, wanted)).all():
+            self._cut(np.s_[..., steps], _at_steps(self.dist, np.flatnonzero(steps)))
+
+    def _cut(self, index: Any, dist: Dist) -> None:
+        self.dist, self.wanted = dist, self.wanted[index]
+        self.flat = None if self.flat is None else self.flat[index]
 
     @property
     def parents(self) -> list[Node]:
@@ -60,7 +70,7 @@ class Conditional:
         return max(self.wanted.size, width_of(self.parents))
 
     def instance(self, value: Callable[[Node], np.ndarray]) -> Distribution:
-        """The distribution of the `rows`, at these values of the parents."""
+        """The distribution at these values of the parents."""
         return instantiate(self.dist, len(self.random.events), value)
 
     def draw(
@@ -72,13 +82,37 @@ class Conditional:
     ) -> np.ndarray:
         """The (draw, n) values of the n wanted entries; without `rng`, their most probable ones.
 
-        `others` gives the variable's (draw, row, ...) values in some rows. It is called only if an
-        event is wanted in part.
+        `others` gives the variable's values at some flat positions. It is called only if an event
+        is wanted in part.
         """
-        given = partial(others, self.rows)
+        given = partial(others, self.flat)
         with pointing_at(self.random.span):
             drawn = _draws(self.instance(value), rng, count, self.wanted, given)
         return drawn.reshape(count, -1) if self.wanted.all() else drawn[:, self.wanted]
+
+
+def _series(dist: Dist) -> Series:
+    return dist.arguments.get("along") or Series(np.arange(dist.event[-1].size) - 1)
+
+
+def _nearby(dist: Dist, wanted: np.ndarray) -> np.ndarray:
+    """The steps of a series given which the `wanted` ones are independent of the rest."""
+    series, near = _series(dist), np.zeros(wanted.shape[-1], bool)
+    order = dist.arguments["phi"].shape[-1] if "phi" in dist.arguments else 1
+    ranks = series.rank[wanted.reshape(-1, len(near)).any(axis=0)]
+    near[series.order.take(ranks[:, None] + np.arange(-order, order + 1), mode="clip")] = True
+    return near
+
+
+def _at_steps(dist: Dist, steps: np.ndarray) -> Dist:
+    """A sequential distribution of these steps, as if there were none between them."""
+    series, axis = _series(dist), Axis(len(steps))
+    index = constant(steps, dist.span, (axis,))
+    leaves = dist_rows(dist, dist.event[-1].size, 0)
+    own = (take_rows([leaf], index)[0] if isinstance(leaf, tuple) else leaf for leaf in leaves)
+    along = Series.sorted_by(series.step[steps], series.first[steps])
+    dist = dist.with_leaves(own, dist.axes)
+    return replace(dist, arguments={**dist.arguments, "along": along}, event=(axis,))
 
 
 def _draws(
@@ -114,7 +148,7 @@ def repeated_data(random: Random, count: int) -> np.ndarray:
 
 def rows_of(values: np.ndarray) -> Callable[[Any], np.ndarray]:
     """These (draw, ...) values as the `others` of `Conditional.draw`."""
-    return lambda rows: values[:, rows]
+    return lambda flat: values.reshape(len(values), -1)[:, flat]
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,30 +163,47 @@ class Source:
 
 
 class SourceCache:
-    """What sources make for any block, with up to `most` bytes of the latest kept."""
+    """What sources make for any block, with up to `most` bytes of the latest kept.
+
+    Threads that need the same block wait for the one that makes it.
+    """
 
     def __init__(self, most: int) -> None:
-        self._cache: OrderedDict[tuple[Source, int, int], Entries] = OrderedDict()
-        self._bytes, self._most = 0, most
+        self._cache: OrderedDict[tuple[Source, int, int], tuple[Any, Entries]] = OrderedDict()
+        self._bytes, self._most, self._lock = 0, most, threading.Lock()
 
-    def __call__(self, source: Source, random: Node, block: BaseBlock) -> np.ndarray:
+    def __call__(self, source: Source, key: Any, block: BaseBlock) -> np.ndarray:
         draws = block.draws
         first = draws.start - draws.start % source.length
-        parts = []
-        for start in range(first, draws.stop, source.length):
-            key = (source, block.chain, start)
-            if key not in self._cache:
-                with np.errstate(all="ignore"):
-                    self._remember(key, source.make(block.of_same_chain(start, source.length)))
-            parts.append(self._cache[key][random])
+        starts = range(first, draws.stop, source.length)
+        parts = [self._made(source, block, start)[key] for start in starts]
         whole = parts[0] if len(parts) == 1 else np.concatenate(parts)
         return whole[draws.start - first : draws.stop - first]
 
-    def _remember(self, key: tuple[Source, int, int], entries: Entries) -> None:
-        while self._cache and self._bytes > self._most:
-            self._bytes -= sum(each.nbytes for each in self._cache.popitem(last=False)[1].values())
-        self._cache[key] = entries
-        self._bytes += sum(each.nbytes for each in entries.values())
+    def _made(self, source: Source, block: BaseBlock, start: int) -> Entries:
+        key = (source, block.chain, start)
+        with self._lock:
+            lock, entries = self._cache.setdefault(key, (threading.Lock(), {}))
+        with lock:
+            if not entries:
+                with np.errstate(all="ignore"):
+                    made = source.make(block.of_same_chain(start, source.length))
+                with self._lock:
+                    entries |= made
+                    if self._cache.get(key, (None,))[0] is lock:
+                        self._keep(key)
+        return entries
+
+    def _keep(self, key: tuple[Source, int, int]) -> None:
+        """The last two are kept whatever their size, since threads straddle two blocks."""
+        self._cache.move_to_end(key)
+        self._bytes += _size(self._cache[key][1])
+        while len(self._cache) > 2 and self._bytes > self._most:
+            self._bytes -= _size(self._cache.popitem(last=False)[1][1])
+
+
+def _size(entries: Entries) -> int:
+    return sum(each.nbytes for each in entries.values())
 
 
 Settled = Callable[[Random, np.ndarray, Any], np.ndarray]

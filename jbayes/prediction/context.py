@@ -4,30 +4,29 @@
 |---|---|---|
 | only themselves | empty | the graph |
 | a column once for each level | one row for each level | the graph |
-| other rows, or their position | all the rows | the graph |
-| a notebook function that works row by row | a sample of the rows | probing the function |
+| other rows, their position, or all levels where some are new | all the rows | the graph |
+| a notebook function that works row by row | empty | probing the function |
 | any other notebook function of rows | all the rows | probing the function |
-
-A sample is there so that `invariance` can check that the new rows leave the fitted ones unchanged.
 """
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Literal
+from dataclasses import dataclass, field
 
 import numpy as np
+import pandas as pd
 
-from jbayes.graph import Graph, Input, Node
+from jbayes.graph import Axis, Graph, Input, Node, Op
 from jbayes.graph.axes import same_rows
-from jbayes.graph.dependence import rows_read, unfolded
+from jbayes.graph.dependence import read_whole, rows_read, unfolded
+from jbayes.graph.labels import comparable
 from jbayes.graph.nodes import ancestors, is_op
-from jbayes.language.new_data import notebook_calls
+from jbayes.language.new_data import computed_sizes, notebook_calls
 from jbayes.language.user_functions import Invocation
 from jbayes.library import primitives as prim
 from jbayes.prediction.merging import Merger
-from jbayes.prediction.row_order import Rows, sample_rows
+from jbayes.prediction.row_order import Rows
 from jbayes.prediction.tables import NewData, NewTable
 
 
@@ -36,19 +35,14 @@ class Context:
     """For each table with new rows, the positions of the fitted rows that precede them."""
 
     rows: Mapping[NewTable, np.ndarray] = field(default_factory=dict)
-    extent: Literal["levels", "sample", "all"] = "levels"
+    whole: bool = False
+    """Whether those are all the fitted rows."""
     in_order: bool = False
     """Whether the new rows are known to continue the fitted ones."""
 
-    def with_sample(self) -> Context:
-        if self.extent != "levels":
-            return self
-        rows = {t: np.union1d(own, sample_rows(t.fitted.size)) for t, own in self.rows.items()}
-        return replace(self, rows=rows, extent="sample")
-
     def with_all(self, in_order: bool = False) -> Context:
         rows = {table: np.arange(table.fitted.size) for table in self.rows}
-        return Context(rows, "all", self.in_order or in_order)
+        return Context(rows, True, self.in_order or in_order)
 
 
 def context_for(
@@ -56,15 +50,16 @@ def context_for(
 ) -> Context:
     """The context that the `~` lines and the wanted nodes need.
 
-    Without a `merger` to probe notebook functions with, only the graph is consulted.
+    Without a `merger` to probe notebook functions with, it is all the rows.
     """
     nodes, calls = _read_by_new_rows(graph, new, wanted)
     read = {table: rows_read(nodes, table.fitted) for table in new.tables}
     context = Context({table: each.per_level for table, each in read.items()})
-    if any(each.in_order for each in read.values()):
-        return context.with_all(in_order=True)
-    if merger is None:
-        return context
+    if (in_order := any(each.in_order for each in read.values())) or merger is None:
+        return context.with_all(in_order)
+    by_row = (n for n in nodes if isinstance(n, Op) and any(map(new.table_of, n.axes)))
+    if any(_may_grow(graph, new, axis) for node in by_row for axis in read_whole(node)):
+        context = context.with_all()
     for call in notebook_calls(graph).values():
         for table in new.tables if call in calls or merger.needs(call) else ():
             places = tuple(at for at, axis in call.axes().items() if same_rows(axis, table.fitted))
@@ -73,14 +68,25 @@ def context_for(
     return context
 
 
+def _may_grow(graph: Graph, new: NewData, axis: Axis) -> bool:
+    """Whether the new data has unseen labels for it; or may have, if they are computed."""
+    if axis.kind != "levels" or axis.name not in graph.levels:
+        return False
+    if axis.name not in graph.inputs:
+        return not axis.listed
+    columns = (table.columns[axis.name] for table in new.tables if axis.name in table.columns)
+    labels, known = (pd.Index(each.labels()).dropna() for each in columns), axis.coordinates()
+    return any((known.get_indexer(comparable(each, known)) < 0).any() for each in labels)
+
+
 def _for_function(context: Context, rows: Rows, merger: Merger, read_by_rows: bool) -> Context:
     """The context, widened for one call. A mere summary of the rows is of the new ones alone."""
     reading = merger.reading(rows)
-    if reading.orders and (read_by_rows or reading.axis is not None or rows.resize_result()):
-        return context.with_all(in_order=not reading.pointwise)
-    if not read_by_rows:
-        return context
-    return context.with_sample() if reading.pointwise else context.with_all(in_order=True)
+    if reading.orders:
+        needed = read_by_rows or reading.axis is not None or rows.resize_result()
+    else:
+        needed = read_by_rows and not reading.apart
+    return context.with_all(in_order=not reading.pointwise) if needed else context
 
 
 def _read_by_new_rows(
@@ -97,7 +103,8 @@ def _read_by_new_rows(
     derived = ancestors(node for node in wanted if any(map(new.table_of, node.axes)))
     derived = [node for node in derived if any(axis.kind == "rows" for axis in node.axes)]
     folded = [node for node in derived if isinstance(node, Input)]
-    nodes, calls = [*derived, *unfolded([*graph.randoms, *observed, *folded])], []
+    roots = [*graph.randoms, *observed, *folded, *computed_sizes(graph)]
+    nodes, calls = [*derived, *unfolded(roots)], []
     # A call is recorded after those in its arguments.
     for call in reversed(notebook_calls(graph).values()):
         if any(_is_result(node, call) for node in nodes):

@@ -6,21 +6,23 @@ rows follow their context.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from jbayes.data import Column
 from jbayes.data.hints import quoted
-from jbayes.errors import ModelError
+from jbayes.errors import ModelError, Span
 from jbayes.graph import Axis, Graph, Input, Node, Op, Random
+from jbayes.graph.axes import UNIT
 from jbayes.graph.dependence import behind, read_whole, unfolded
 from jbayes.graph.nodes import in_order
 from jbayes.graph.rows import first_rows
-from jbayes.language.new_data import computes_with_levels, notebook_calls, on_new_data
+from jbayes.language.new_data import notebook_calls, on_new_data
 from jbayes.prediction.context import Context
 from jbayes.prediction.merging import Merger
 from jbayes.prediction.tables import NewData
@@ -51,6 +53,25 @@ class Extension:
         """Whether any fitted row precedes the new ones."""
         return any(map(len, self.context.rows.values()))
 
+    @property
+    def grows(self) -> bool:
+        """Whether any axis has new entries beside fitted ones, or lacks some of those."""
+        resized = (old.size != a.size for old, a in self.pairs() if not self.new.table_of(old))
+        return self.appends or bool(self.unseen) or any(resized)
+
+    def fitted_size(self, axis: Axis) -> int | None:
+        """How many of its first entries the fit had, if that is known."""
+        if axis in self.new_rows:
+            return axis.size - self.new_rows[axis].size
+        if axis.kind == "levels":
+            return axis.size - len(self.unseen.get(str(axis.name), ()))
+        if axis.listed or axis is UNIT:
+            return axis.size
+        return next((old.size for old, own in self.pairs() if own is axis), None)
+
+    def on_new_rows(self, axes: Iterable[Axis]) -> bool:
+        return any(axis in self.new_rows for axis in axes)
+
     def origins(self, node: Node) -> list[np.ndarray]:
         """For each axis of a fitted node, the positions that come first on the new axis."""
         tables = [(self.new.table_of(axis), axis) for axis in node.axes]
@@ -64,7 +85,9 @@ class Extension:
     @cached_property
     def new_rows(self) -> dict[Axis, Axis]:
         """For each axis that ends in new rows, those rows alone."""
-        found = {}
+        named = {x.name: x for x in unfolded(self.graph.nodes) if isinstance(x, Input)}
+        tables = self.new.tables
+        found = {named[k].axes[0]: t.rows for t in tables for k in t.columns if k in named}
         for old, axis in self.pairs():
             table = self.new.table_of(old)
             # An axis that did not change with the table was as long as it by chance.
@@ -86,7 +109,7 @@ class Extension:
 
     def over_new_rows(self, node: Node) -> Node | None:
         """A sum, mean or the like over rows, taken without the context; None if it cannot be."""
-        if self.continues or not self.appends or any(a in self.new_rows for a in node.axes):
+        if self.continues or not self.appends or self.on_new_rows(node.axes):
             return None
         lines, made = set(behind(self.graph.randoms)), dict[Node, Node]()
         pointwise = self.merger is not None and self.merger.pointwise
@@ -94,16 +117,16 @@ class Extension:
 
         def is_sound(each: Node) -> bool:
             called = pointwise and each.span in calls
-            return each in lines or (called and any(a in self.new_rows for a in each.axes))
+            return each in lines or (called and self.on_new_rows(each.axes))
 
         for each in in_order([node], lambda n: () if is_sound(n) else n.parents):
             if is_sound(each):
                 continue
             changed = any(parent in made for parent in each.parents)
-            mixes = any(axis in self.new_rows for axis in read_whole(each))
+            mixes = self.on_new_rows(read_whole(each))
             if isinstance(each, Input):
                 mixes = self._may_mix_rows(each)
-            if any(axis in self.new_rows for axis in each.axes):
+            if self.on_new_rows(each.axes):
                 if mixes or changed:
                     return None
             elif mixes:
@@ -118,8 +141,7 @@ class Extension:
 
     def _may_mix_rows(self, node: Input) -> bool:
         ours = any(node.columns & table.columns.keys() for table in self.new.tables)
-        on_rows = any(axis in self.new_rows for axis in node.axes)
-        return node.mixes_rows and (ours or on_rows or not node.columns)
+        return node.mixes_rows and (ours or self.on_new_rows(node.axes) or not node.columns)
 
     @cached_property
     def unseen(self) -> dict[str, pd.Index]:
@@ -130,67 +152,45 @@ class Extension:
     def grown(self, axis: Axis) -> bool:
         return axis.kind == "levels" and axis.name in self.unseen
 
-    def stepped(self) -> dict[str, Node]:
-        """For each axis with new labels along which a series goes, such a series."""
-        series = [(node, read_whole(node)) for node in self.graph.nodes if _is_series(node)]
-        series += [(each, list(each.axes)) for each in self.graph.series]
-        return {str(a.name): node for node, axes in series[::-1] for a in axes if self.grown(a)}
-
-    def resized(self) -> bool:
-        """Whether an axis of a `~` line changed with the rows, as `step[len(y) - 1]` does."""
-        return any(
-            old.kind != "levels" and not self.new.table_of(old) and old.size != axis.size
-            for random in self.graph.randoms
-            for old, axis in zip(self.fitted.variables[random.name].axes, random.axes, strict=True)
-        )
-
-    def mixes_levels(self) -> bool:
-        """Whether an expression may read all the levels of an axis that has new ones."""
-        if not self.unseen:
-            return False
-        ops = (n for n in unfolded(self.graph.randoms) if isinstance(n, Op))
-        read = [axis for op in ops if not op.primitive.moves for axis in read_whole(op)]
-        read += [a for call in notebook_calls(self.fitted).values() for a in call.axes().values()]
-        return any(map(self.grown, read)) or computes_with_levels(self.fitted)
-
 
 def extend(fitted: Graph, new: NewData, context: Context, merger: Merger) -> Extension:
-    """The model on the new rows, after their context. Outcomes are hidden.
-
-    Only the new graph shows which labels are unseen. It is built again if a line reads those
-    together with the fitted ones: with the steps that a series skips, and with rows to check on.
-    """
-
-    def built(context: Context, levels: Mapping[str, pd.Index]) -> Extension:
-        columns = dict(new.scalars)
-        for table, rows in context.rows.items():
-            columns |= table.after(fitted.inputs, rows)
-        own = merger.for_context(context.extent == "all")
-        graph = on_new_data(fitted, columns, levels, own.calls())
-        return Extension(fitted, graph, new, context, own)
-
-    extension = built(context, fitted.levels)
-    steps = dict(_steps(extension))
-    wider = context.with_sample() if extension.mixes_levels() else context
-    return built(wider, {**fitted.levels, **steps}) if steps or wider is not context else extension
+    """The model on the new rows, after their context. Outcomes are hidden."""
+    columns = dict(new.scalars)
+    for table, rows in context.rows.items():
+        columns |= table.after(fitted.inputs, rows)
+    steps = {
+        name: partial(_steps, name, fitted.levels[name], columns.get(name), span)
+        for name, span in stepped(fitted).items()
+    }
+    merger = replace(merger, all_rows=context.whole, merges={}, readings={})
+    graph = on_new_data(fitted, columns, steps, merger.calls())
+    return Extension(fitted, graph, new, context, merger)
 
 
-def _steps(extension: Extension) -> Iterator[tuple[str, pd.Index]]:
-    """The levels of each series that has new ones, with any steps that the new data skips."""
-    for name, node in extension.stepped().items():
-        old, unseen = extension.fitted.levels[name], extension.unseen[name]
-        column = extension.graph.inputs.get(name)
-        if old.inferred_type == "string" and column and column.levels is not None:
-            yield name, old.append(column.levels[len(old) :])
-        elif (steps := _continued(old, unseen)) is not None:
-            yield name, old.append(steps)
-        else:
-            raise ModelError(
-                f"This series takes one step for each `{name}`, up to {quoted(old[-1:])}, and"
-                f" {quoted(unseen)} does not continue it.",
-                "Add those rows to the fitted data with the outcome missing, and fit again.",
-                node.span,
-            )
+def stepped(graph: Graph) -> dict[str, Span]:
+    """The axes of levels along which a series goes, each with the place of one."""
+    series = [(node, read_whole(node)) for node in graph.nodes if _is_series(node)]
+    series += [(each, list(each.axes)) for each in graph.series]
+    found = {a.name: node.span for node, axes in series[::-1] for a in axes if a.kind == "levels"}
+    return {name: found[name] for name in graph.levels if name in found}
+
+
+def _steps(
+    name: str, old: pd.Index, column: Column | None, span: Span, labels: pd.Index
+) -> pd.Index:
+    """The labels of a series, with any steps that the new data skips."""
+    if not len(unseen := labels[len(old) :]):
+        return labels
+    if old.inferred_type == "string" and column and column.levels is not None:
+        return old.append(column.levels[len(old) :])
+    if (steps := _continued(old, unseen)) is None:
+        raise ModelError(
+            f"This series takes one step for each `{name}`, up to {quoted(old[-1:])}, and"
+            f" {quoted(unseen)} does not continue it.",
+            "Add those rows to the fitted data with the outcome missing, and fit again.",
+            span,
+        )
+    return old.append(steps)
 
 
 def _is_series(node: Node) -> bool:

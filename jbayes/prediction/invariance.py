@@ -1,137 +1,156 @@
-"""Refusing new data that would change what was fitted, by comparing a few draws with the fit's.
+"""Whether new rows and levels change what was fitted.
 
-The graph shows that a line reads other rows or all the levels. It cannot show whether one more
-changes the others, as it does in `x / sum(x)` and `a - mean(a)` but not in `cumsum(x)` or a
-Gaussian process, nor what a notebook function does. Only such lines are checked.
+The new entries are marked, and the marks are pushed through the graph. A node is changed if a mark
+reaches an entry that the fit had, as in `x / sum(x)` and `a - mean(a)`, but not in `cumsum(x)` or
+a Gaussian process. Where the graph does not say how a value was made, it is compared with the
+fitted one from the same place in the source: data as it is, and a notebook function at a few draws.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from jbayes.data.hints import quoted
-from jbayes.errors import ModelError, Span
-from jbayes.graph import Input, Node, Random
-from jbayes.graph.dependence import behind, read_whole
-from jbayes.graph.nodes import ancestors, per_event
-from jbayes.graph.ops import density
-from jbayes.graph.rows import picked
-from jbayes.language.new_data import names_behind
-from jbayes.posterior.block import Block
-from jbayes.posterior.draws import B, Quantities
-from jbayes.prediction.extension import Extension
-from jbayes.prediction.simulation import FEW_DRAWS, Simulation
+from jbayes.errors import Span
+from jbayes.graph import Axis, Input, Node, Random
+from jbayes.graph.dependence import propagate_exactly, reads_by_level, unfolded
+from jbayes.graph.nodes import causes, in_order, is_op, tail
+from jbayes.language.new_data import notebook_calls
+from jbayes.library import primitives as prim
+from jbayes.prediction.sampler import SampledBlock
 
-_TOLERANCE, _JOINT_TOLERANCE = 1e-7, 1e-4
-"""Of rounding. A joint density may come from a nearly singular matrix, factored in another way."""
+_ROUNDING = 1e-7
 
 
-def first_draws(quantities: Quantities[B]) -> B:
-    """A block of a few draws, on which to check things."""
-    return quantities.block(0, slice(0, min(FEW_DRAWS, quantities.shape[1])))
+class Invariance:
+    """Of the graph that a `block` of a few draws is of. `wanted` are further fitted nodes."""
 
+    def __init__(self, block: SampledBlock, wanted: Iterable[Node]) -> None:
+        self.block, self.extension = block, block.sampler.extension
+        self._marks: dict[Node, np.ndarray] = {}
+        self._changed: set[Node] = set()
+        self._fitted: dict[tuple[Span, int], list[Input]] = defaultdict(list)
+        for node in unfolded([*self.extension.fitted.nodes, *wanted]):
+            if isinstance(node, Input):
+                self._fitted[node.span, node.ndim].append(node)
 
-def _as_fitted(extension: Extension, node: Node, block: Block) -> np.ndarray:
-    """The fit's values of one of its nodes, at the entries that are carried."""
-    for place, positions in enumerate(extension.origins(node)):
-        node = node if len(positions) == node.shape[place] else picked(node, place, positions)
-    return block.value(node)
-
-
-def _agree(now: np.ndarray, then: np.ndarray, tolerance: float = _TOLERANCE) -> bool:
-    now = now[tuple(map(slice, then.shape))]
-    return now.shape == then.shape and np.allclose(now, then, tolerance, _TOLERANCE, equal_nan=True)
-
-
-def require_merged(simulation: Simulation, name: str) -> None:
-    """Refuse a quantity if new rows cannot be sorted in among a notebook function's fitted rows."""
-    merger = simulation.extension.merger
-    if merger and merger.merges and simulation.shape[1]:
-        for merge in merger.behind([name, *names_behind(simulation.graph, name, True)]):
-            merge.require_sound(first_draws(simulation).value)
-
-
-def require_same_fit(simulation: Simulation, names: list[str]) -> None:
-    """Refuse new data that changes the density of what was fitted."""
-    extension, block = simulation.extension, simulation.before_any_step
-    for random in _at_stake(simulation, names):
-        line = simulation.sampler.line(random)
-        assert line.fitted is not None
-        old, carried = line.fitted, line.sources >= 0
-        then = _as_fitted(extension, density(old.dist, old), block.fitted)
-        values = np.ones((block.count, *random.shape))
-        values[:, carried] = block.fitted.entries(old, line.sources[carried])
-        try:
-            with np.errstate(all="ignore"):
-                now = block.distribution(random).marginal_logpdf(values, carried)
-        except ModelError:
-            now = np.zeros(())
-        if old.unscored is not None and now.ndim == then.ndim:
-            then = np.where(per_event(old, old.unscored), now[tuple(map(slice, then.shape))], then)
-        tolerance = _JOINT_TOLERANCE if old.dist.event else _TOLERANCE
-        if now.ndim != then.ndim or not _agree(now, then, tolerance):
-            raise _changes(extension, random)
-
-
-def _at_stake(simulation: Simulation, names: list[str]) -> Iterator[Random]:
-    """The lines with carried entries that could read new ones, among those behind the names."""
-    extension = simulation.extension
-    wanted = [simulation.expression(name) for name in names]
-    groups = simulation.sampler.measured.values()
-    evidence = [line.random for group in groups for line in group.evidence]
-    used = set(behind([*wanted, *evidence]))
-    for random in simulation.graph.randoms:
-        line = simulation.sampler.line(random)
-        exposed = extension.context.extent != "levels" or any(
-            map(extension.grown, random.dist.event)
+    def changes_line(self, random: Random) -> bool:
+        """Whether the entries that the fit had now have another distribution."""
+        dist, sizes = random.dist, self._sizes(random.axes)
+        if any(map(self._grew, dist.event)):
+            # The first entries of these have the same distribution however many follow.
+            kinds = (part.traits for part in dist.parts() if part.event)
+            whole = not all(kind.sequential or kind.gaussian or kind.mixture for kind in kinds)
+        else:
+            cores = (axis for leaf, core in dist.leaves() for axis in tail(leaf.axes, core))
+            whole = not dist.opaque and any(map(self._grew, cores))
+        if whole or any(np.greater(sizes, random.shape)):
+            return True
+        own = dict(zip(random.shape, sizes, strict=True))
+        return any(
+            self.changes(leaf)
+            or (self._marks[leaf] & ~_beyond(leaf, self._sizes(leaf.axes, own))).any()
+            for leaf in causes(random)
         )
-        if exposed and random in used and (line.sources >= 0).any():
-            yield random
+
+    def changes(self, root: Node) -> bool:
+        """Whether the node, or any that it is computed from, is changed."""
+        nodes = in_order([root], self._parents)
+        for node in nodes:
+            if node not in self._marks:
+                self._marks[node] = self._marked(node)
+        return not self._changed.isdisjoint(nodes)
+
+    def _sizes(self, axes: Sequence[Axis], by_length: dict[int, int] | None = None) -> list[int]:
+        """How many entries the fit had. An axis of no variable is taken `by_length`, or whole."""
+        pairs = ((self.extension.fitted_size(axis), axis.size) for axis in axes)
+        return [(by_length or {}).get(now, now) if then is None else then for then, now in pairs]
+
+    def _grew(self, axis: Axis) -> bool:
+        return self._sizes([axis])[0] < axis.size
+
+    def _is_placed(self, node: Node) -> bool:
+        """Whether it is known which entries the fit had. It is not for a slice or a loop."""
+        return all(self.extension.fitted_size(axis) is not None for axis in node.axes)
+
+    def _unfolded(self, node: Node) -> Node:
+        """The recipe of data, unless its values show that it is as it was."""
+        if not isinstance(node, Input) or (self._is_placed(node) and self._as_fitted(node)):
+            return node
+        return node.recipe or node
+
+    def _parents(self, node: Node) -> Sequence[Node]:
+        node = self._unfolded(node)
+        return node.parents[:1] if reads_by_level(node) else node.parents
+
+    def _marked(self, node: Node) -> np.ndarray:
+        """The entries that are new or read new ones. The node is recorded if it is changed."""
+        new, step = _beyond(node, self._sizes(node.axes)), self._unfolded(node)
+        merger, fitted, changed = self.extension.merger, None, False
+        if merger and node.span in merger.merges:
+            # Rows that are sorted in among the fitted ones have a check of their own.
+            fitted = merger.merges[node.span].call.result
+        elif isinstance(step, Input):
+            fitted = self._as_fitted(step)
+            changed = fitted is None and self._should_be_as_fitted(step)
+            fitted = fitted if step.mixes_rows else None
+        elif is_op(step, prim.NOTEBOOK):
+            if fitted := self._to_probe(step):
+                changed = not _agree(self.block.value(step), self.block.fitted.value(fitted))
+        elif not reads_by_level(step):
+            given = [self._marks[parent] for parent in step.parents]
+            if (read := propagate_exactly(step, given)) is not None:
+                # Wherever the fitted entries are, there are some. Those after a longer part moved.
+                changed = (read & ~new).any() if self._is_placed(node) else read.all() > new.all()
+                changed |= is_op(step, prim.CONCAT) and any(map(np.any, given[:-1]))
+                new |= read
+        if changed:
+            self._changed.add(node)
+        return new | _beyond(node, fitted.shape[: node.ndim]) if fitted else new
+
+    def _is_comparable(self, axes: Iterable[Axis]) -> bool:
+        return self.extension.context.whole or not self.extension.on_new_rows(axes)
+
+    def _as_fitted(self, node: Input) -> Input | None:
+        """The fitted data from the same place, if the node begins with its values."""
+        same = self._fitted[node.span, node.ndim] if self._is_comparable(node.axes) else ()
+        return next((old for old in same if _agree(node.value, old.value)), None)
+
+    def _should_be_as_fitted(self, node: Input) -> bool:
+        """Whether data with no recipe comes from the source, as `len(x)` and the index `-3` do.
+
+        The builder's own masks and positions are laid out anew for the new rows.
+        """
+        same = self._fitted[node.span, node.ndim]
+        same = [old for old in same if old.recipe is None and old.columns == node.columns]
+        if not (same and self._is_comparable(node.axes)):
+            return False
+        if node.columns and not node.mixes_rows:
+            return self.extension.context.whole and not node.ndim
+        on_levels = any(map(self.extension.grown, node.axes))
+        return node.mixes_rows or on_levels or any(old.shape == node.shape for old in same)
+
+    def _to_probe(self, call: Node) -> Node | None:
+        """The fitted result of a notebook function that gets new entries beside the fitted ones."""
+        merger, axes = self.extension.merger, [a for arg in call.parents for a in arg.axes]
+        if (merger and call.span in merger.merges) or not self._is_comparable(axes):
+            return None
+        grew = any(self._marks[arg].any() for arg in call.parents)
+        return notebook_calls(self.extension.fitted)[call.span].result if grew else None
 
 
-def require_same_values(simulation: Simulation, name: str) -> None:
-    """Refuse a derived quantity that sums over the context, or that new rows change there."""
-    extension, node = simulation.extension, simulation.expression(name)
-    if simulation.sampler.base is None or not extension.appends or isinstance(node, Random):
-        return
-    if name in simulation.totals:
-        return
-    if not any(axis in extension.new_rows for axis in node.axes):
-        lines = set(behind(simulation.graph.randoms))
-        read = (a for each in ancestors([node]) if each not in lines for a in read_whole(each))
-        if any(axis in extension.new_rows for axis in read):
-            raise _changed_by_rows(name, node.span)
-    block, old = simulation.before_any_step, extension.fitted.expression(name)
-    now, then = block.value(node), _as_fitted(extension, old, block.fitted)
-    if isinstance(old, Input) and old.missing is not None:
-        # The column behind an outcome is drawn at its gaps.
-        then = np.where(np.isnan(then), now[tuple(map(slice, then.shape))], then)
-    if not _agree(now, then):
-        raise _changed_by_rows(name, node.span)
+def _beyond(node: Node, sizes: Sequence[int]) -> np.ndarray:
+    """A mask of the entries that lie past these sizes along some axis."""
+    mask = np.ones(node.shape, bool)
+    mask[tuple(map(slice, sizes))] = False
+    return mask
 
 
-def _changes(extension: Extension, random: Random) -> ModelError:
-    if any(map(extension.grown, random.dist.event)) or extension.mixes_levels():
-        grown = (a.name for node in behind([random]) for a in node.axes if extension.grown(a))
-        name = next(grown, None) or next(iter(extension.unseen))
-        labels = extension.unseen[name]
-        return ModelError(
-            f"The fit has no {name} {quoted(labels)}, and this line holds for the fitted levels as"
-            " a whole, so it cannot take one more.",
-            "Use the fitted labels; or make the column a `pd.Categorical` that lists the new ones"
-            " too, and fit again.",
-            random.span,
-        )
-    return _changed_by_rows(random.name, random.span)
-
-
-def _changed_by_rows(name: str, span: Span) -> ModelError:
-    return ModelError(
-        f"`{name}` reads all the rows at once, and new rows would change it for the fitted ones.",
-        "Make each row depend on itself or on earlier rows alone: fix a basis's knots in the"
-        " notebook, and use `mean`, `std` or `standardize` on data, which keep their fitted"
-        " values. Or add the new rows to the data with the outcome missing, and fit again.",
-        span,
-    )
+def _agree(now: np.ndarray, then: np.ndarray) -> bool:
+    """Whether one array begins with another. What was a gap may now be drawn."""
+    now = now[tuple(map(slice, then.shape))] if now.ndim == then.ndim else now
+    if now.shape != then.shape:
+        return False
+    return bool(np.all(np.isclose(now, then, _ROUNDING, _ROUNDING) | np.isnan(then)))

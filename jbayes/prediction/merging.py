@@ -6,7 +6,7 @@ did in the fit. The new rows' values are then put back in the order in which the
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -18,7 +18,7 @@ import numpy as np
 from jbayes.errors import ModelError, Span
 from jbayes.graph import Graph, Node
 from jbayes.graph.ops import concatenated, constant, moved, take
-from jbayes.language.new_data import notebook_calls
+from jbayes.language.new_data import names_behind, notebook_calls
 from jbayes.language.user_functions import Invocation
 from jbayes.prediction.row_order import (
     SOLVER_ERROR,
@@ -92,17 +92,16 @@ class Merger:
     merges: dict[Span, Merge] = field(default_factory=dict)
     readings: dict[Span, Reading] = field(default_factory=dict)
 
-    def for_context(self, all_rows: bool) -> Merger:
-        return replace(self, all_rows=all_rows, merges={}, readings={})
-
     def calls(self) -> dict[Span, Invocation]:
         """The fitted calls, redirected here."""
         fitted = notebook_calls(self.fitted)
         return {at: replace(c, redirect=partial(self._call, c)) for at, c in fitted.items()}
 
-    def behind(self, lines: Collection[str]) -> Iterator[Merge]:
-        """The merges in these lines and expressions."""
-        return (m for m in list(self.merges.values()) if _is_in(m.call, lines))
+    def require_sound(self, name: str, evaluate: Evaluate) -> None:
+        """Refuse a quantity if new rows cannot be sorted in among a function's fitted rows."""
+        for merge in list(self.merges.values()):
+            if _is_in(merge.call, [name, *names_behind(self.fitted, name, True)]):
+                merge.require_sound(evaluate)
 
     @property
     def pointwise(self) -> bool:

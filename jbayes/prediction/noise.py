@@ -12,13 +12,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.random.bit_generator import ISeedSequence
 
 from jbayes.data import Column, as_text
 from jbayes.data.frozen import digest
 from jbayes.graph import Axis
 from jbayes.library.distributions import Distribution
-from jbayes.library.distributions.real import Normal
-from jbayes.library.numerics import either
 from jbayes.prediction.tables import NewData
 
 MOST_LEVELS_APART = 5000
@@ -26,10 +25,19 @@ MOST_LEVELS_APART = 5000
 than this many are drawn together, and agree only between calls that have the same new levels."""
 
 
-def generator(seed: int, key: str, chain: int, start: int) -> np.random.Generator:
-    """The random numbers for a key in one block. Among thousands of labels, 32 bits would clash."""
-    stream = int.from_bytes(hashlib.sha256(key.encode()).digest()[:16])
-    return np.random.default_rng([seed, stream, chain, start])
+class _Hash(ISeedSequence):
+    """The SHA-256 of a text as a seed. NumPy's own mixing takes several times as long."""
+
+    def __init__(self, text: str) -> None:
+        self.bytes = hashlib.sha256(text.encode()).digest()
+
+    def generate_state(self, n_words: int, dtype: Any = np.uint32) -> np.ndarray:
+        return np.frombuffer(self.bytes, dtype, n_words)
+
+
+def generator(*key: object) -> np.random.Generator:
+    """The random numbers for a key."""
+    return np.random.Generator(np.random.PCG64(_Hash(repr(key))))
 
 
 def table_key(new: NewData, ignored: Collection[str]) -> str:
@@ -64,17 +72,47 @@ def level_names(axes: tuple[Axis, ...], chosen: np.ndarray) -> list[str]:
     return [repr(each) for each in zip(*labels, strict=True)]
 
 
+class _UnevenError(Exception):
+    """Some events need more random numbers than others, as in rejection sampling."""
+
+
+class _SideBySide:
+    """Passes for a generator of (draw, *loops, ...) arrays, in which each event has its own."""
+
+    def __init__(self, generators: list[np.random.Generator], lead: tuple[int, ...]) -> None:
+        self._generators, self._lead = generators, lead
+
+    def __getattr__(self, method: str) -> Callable[..., np.ndarray]:
+        def draw(*args: Any, size: Any = None) -> np.ndarray:
+            *params, shape = args if size is None else (*args, size)
+            if not isinstance(shape, tuple) or shape[: len(self._lead)] != self._lead:
+                raise _UnevenError
+            own = (shape[0], *shape[len(self._lead) :])
+            split = (shape[0], len(self._generators), *own[1:])
+            params = [np.broadcast_to(each, shape).reshape(split) for each in params]
+            found = np.empty((split[1], *own))
+            for i, rng in enumerate(self._generators):
+                found[i] = getattr(rng, method)(*(each[:, i] for each in params), size=own)
+            return found.swapaxes(0, 1).reshape(shape)
+
+        return draw
+
+
 def drawn_apart(
-    events: Distribution, names: list[str], shape: tuple[int, ...], rng: Callable[[str], Any]
+    dist: Distribution, wanted: np.ndarray, names: list[str], rng: Callable[[str], Any]
 ) -> np.ndarray:
-    """(draw, name, *event) draws of `events`, with a separate random generator for each name."""
-    if type(events) is Normal:
-        # The usual prior of a group, several times faster without an instance for each name.
-        standard = np.stack([rng(name).standard_normal(shape) for name in names], axis=1)
-        (mean, sd), invalid = events.location_scale(), either(*events.violations().values())
-        return np.where(invalid, np.nan, mean + sd * standard.ravel()).reshape(standard.shape)
+    """Draws of the events in a (draw, ...) mask, with a separate generator for each one's name."""
+    count, event = len(wanted), dist.event_shape
+    if not wanted.all():
+        dist, wanted = dist.at(wanted), np.ones((count, len(names)), bool)
+        dist = dist.map(lambda v, core: v.reshape(count, -1, *v.shape[1:]) if v.ndim > core else v)
+    try:
+        together: Any = _SideBySide([rng(name) for name in names], wanted.shape)
+        return dist.sample(together, wanted.shape + event)
+    except _UnevenError:
+        events = dist.at(wanted)
 
     def own(place: int) -> Distribution:
         return events.map(lambda v, core: v[place :: len(names)] if v.ndim > core else v)
 
-    return np.stack([own(i).sample(rng(name), shape) for i, name in enumerate(names)], axis=1)
+    return np.stack([own(i).sample(rng(x), (count, *event)) for i, x in enumerate(names)], axis=1)

@@ -17,17 +17,17 @@ from jbayes.graph.dependence import behind, matched_by_position
 from jbayes.graph.nodes import randoms_in
 from jbayes.language.new_data import names_behind, names_feeding, on_replicates
 from jbayes.posterior.block import BaseBlock
-from jbayes.posterior.draws import Posterior
-from jbayes.prediction import invariance
+from jbayes.posterior.draws import B, Posterior, Quantities
 from jbayes.prediction.context import context_for
 from jbayes.prediction.continuation import misplaced
-from jbayes.prediction.extension import Extension, extend
+from jbayes.prediction.extension import Extension, extend, stepped
+from jbayes.prediction.invariance import Invariance
 from jbayes.prediction.lines import Line, fixed_values
 from jbayes.prediction.measurement import measured, measurements
 from jbayes.prediction.merging import Merger
 from jbayes.prediction.noise import table_key
 from jbayes.prediction.outcomes import columns_behind, require_possible
-from jbayes.prediction.refusals import require_inputs
+from jbayes.prediction.refusals import require_inputs, require_same_fit, require_same_values
 from jbayes.prediction.sampler import Sampler
 from jbayes.prediction.simulation import Simulation
 from jbayes.prediction.tables import NewData, read_new
@@ -36,6 +36,8 @@ _MOST_HINTED = 10_000
 """Fitted labels among which a near match for an unseen one is looked for; more would be slow."""
 _NEAR_MATCH = 0.85
 """The similarity past which an unseen label may be a misspelling of a fitted one."""
+_FEW_DRAWS = 3
+"""At which notebook functions are tried. A change shows in any draw but by coincidence."""
 _MOST_SPARE = 6
 """Absent columns that are tried as arrays of their own. Each try builds the model again."""
 
@@ -109,23 +111,16 @@ def _after_context(query: Query, data: NewData, all_rows: bool = False) -> Simul
     named = query.var_names or [v.name for v in graph.variables.values() if v.role == "derived"]
     wanted, merger = [graph.expression(name) for name in named], _merger(query, named)
     context = context_for(graph, data, wanted, None if all_rows else merger)
-    if context.extent != "all" and not all_rows:
-        try:
-            extension = extend(graph, data, context, merger)
-        except ModelError:
-            # Even a line that is not needed must build, and `mu[9]` cannot on a few rows. Any
-            # other error is raised again below.
-            pass
-        else:
-            if not extension.resized():
-                return _checked(query, extension)
-            context = context.with_all(in_order=True)
     try:
-        extension = extend(graph, data, context.with_all(), merger)
+        extension = extend(graph, data, context, merger)
     except ModelError:
         _require_no_fixed_size(graph, data)
         raise
-    return _checked(query, extension)
+    return _checked(query, extension, wanted)
+
+
+def _first_draws(quantities: Quantities[B]) -> B:
+    return quantities.block(0, slice(0, min(_FEW_DRAWS, quantities.shape[1])))
 
 
 def _merger(query: Query, named: Sequence[str]) -> Merger:
@@ -135,10 +130,10 @@ def _merger(query: Query, named: Sequence[str]) -> Merger:
     @functools.cache
     def block() -> BaseBlock:
         if query.base is not None:
-            return invariance.first_draws(query.base)
+            return _first_draws(query.base)
         fitted = Extension(graph, graph)
         prior = Sampler(fitted, None, query.shape, query.seed, _lines(query, fitted))
-        return invariance.first_draws(Simulation(prior))
+        return _first_draws(Simulation(prior))
 
     def evaluate(node: Node) -> np.ndarray:
         return block().value(node)
@@ -192,7 +187,7 @@ def _read_back(query: Query, extension: Extension, random: Random) -> np.ndarray
     return None if random.unscored is None else np.where(random.unscored, data, np.nan)  # type: ignore[arg-type]
 
 
-def _checked(query: Query, extension: Extension) -> Simulation:
+def _checked(query: Query, extension: Extension, wanted: Sequence[Node] = ()) -> Simulation:
     graph, lines = extension.graph, _lines(query, extension)
     if extension.new.tables:
         series = {random.name for random in graph.recurrences}
@@ -213,33 +208,39 @@ def _checked(query: Query, extension: Extension) -> Simulation:
         random, values = _fixed(extension, name, value)
         lines[random] = replace(lines[random], values=values)
     final = simulation() if query.fixed else plain
-    asked = list(query.var_names or _essential(final))
-    for name in asked:
-        require_inputs(final.sampler, final.node(name))
-        invariance.require_merged(plain, name)
-    if query.base is not None and extension.new.tables:
-        invariance.require_same_fit(plain, asked)
-    final.warnings = [*_unseen_labels(extension), *misplaced(extension)]
-    final.notes = [*final.warnings, *_sources(final)]
-    usual = (name for name, v in graph.variables.items() if name in asked or _extra(final, v))
-    for name in query.var_names or usual:
+    asked, block = list(query.var_names or _essential(final)), _first_draws(plain)
+    invariance = Invariance(block, wanted) if query.base is not None and extension.grows else None
+    errors: dict[str, ModelError] = {}
+    for name in dict.fromkeys([*asked, *(query.var_names or _usual(final))]):
         try:
             require_inputs(final.sampler, final.node(name))
-            if name not in asked:
-                invariance.require_merged(plain, name)
-            invariance.require_same_values(plain, name)
+            if extension.merger and block.count:
+                extension.merger.require_sound(name, block.value)
+            if invariance and name in asked:
+                require_same_fit(invariance, final.sampler, [final.expression(name)])
+            if invariance and extension.appends and name not in final.totals:
+                require_same_values(invariance, name, final.expression(name))
             final.wanted.append(name)
-            if supplied := final.reader.supplied(name):
-                own = listing(f"`{each}`" for each in supplied)
-                final.notes.append(f"`{name}` uses the new data's own {own}.")
-            elif name not in graph.given and (offered := final.reader.offered(name)):
-                own = listing(f"`{each}`" for each in offered)
-                final.notes.append(f"`{name}` has no parameter, so it is of the draws of {own}.")
         except ModelError as error:
             if name in asked:
                 raise
-            final.notes.append(f"`{name}` is left out. {error.cause}")
+            errors[name] = error
+    if not query.var_names:
+        final.wanted.sort(key=list(graph.variables).index)
+    final.warnings = [*_unseen_labels(extension), *misplaced(extension)]
+    final.notes = [*final.warnings, *_sources(final), *_about_outcomes(final)]
+    final.notes += [f"`{name}` is left out. {error.cause}" for name, error in errors.items()]
     return final
+
+
+def _about_outcomes(simulation: Simulation) -> Iterator[str]:
+    """Which values of the outcomes each derived quantity reads."""
+    for name in simulation.wanted:
+        if supplied := simulation.reader.supplied(name):
+            yield f"`{name}` uses the new data's own {listing(f'`{x}`' for x in supplied)}."
+        elif name not in simulation.graph.given and (offered := simulation.reader.offered(name)):
+            own = listing(f"`{each}`" for each in offered)
+            yield f"`{name}` has no parameter, so it is of the draws of {own}."
 
 
 def _noise_key(extension: Extension, lines: Mapping[Random, Line]) -> str:
@@ -276,17 +277,21 @@ def _essential(simulation: Simulation) -> list[str]:
     return names
 
 
-def _extra(simulation: Simulation, variable: Variable) -> bool:
-    """Whether it is observed with gaps to fill, or derived and no matrix of rows by rows."""
-    if variable.role == "observed" and variable.name not in simulation.outcomes:
-        shown = bool(np.isnan(simulation.data(variable.name)).any())
-    else:
-        shown = variable.role == "derived" and sum(a.kind == "rows" for a in variable.axes) < 2
-    return shown and _about_new_rows(simulation, variable)
+def _usual(simulation: Simulation) -> Iterator[str]:
+    """What is observed with gaps to fill, or derived and no matrix of rows by rows."""
+    variables, fitted = simulation.graph.variables, simulation.extension.fitted.variables
+    yield from (k for k, v in fitted.items() if k not in variables and v.role == "derived")
+    for name, variable in variables.items():
+        if variable.role == "observed" and name not in simulation.outcomes:
+            shown = bool(np.isnan(simulation.data(name)).any())
+        else:
+            shown = variable.role == "derived" and sum(a.kind == "rows" for a in variable.axes) < 2
+        if shown and _about_new_rows(simulation, variable):
+            yield name
 
 
 def _unseen_labels(extension: Extension) -> Iterator[str]:
-    steps = extension.stepped() if extension.unseen else {}
+    steps = stepped(extension.fitted) if extension.unseen else {}
     for name, labels in extension.unseen.items():
         if name in steps and labels.inferred_type != "string":
             continue

@@ -1,18 +1,21 @@
-"""Refuses a prediction that lacks an input, or would ignore a `target +=` term of a prior."""
+"""Refuses a prediction that lacks an input, ignores a term of a prior, or changes the fit."""
 
 from __future__ import annotations
+
+from collections.abc import Iterable
 
 import numpy as np
 
 from jbayes.data.hints import quoted
-from jbayes.errors import ModelError, nearest
+from jbayes.errors import ModelError, Span, nearest
 from jbayes.graph import Input, Node, Random
 from jbayes.graph.axes import where_in
-from jbayes.graph.dependence import behind
+from jbayes.graph.dependence import behind, read_whole, unfolded
 from jbayes.graph.gaps import GapError, needed, require_present
 from jbayes.graph.nodes import ancestors, in_order, per_event
 from jbayes.graph.rows import any_in_row
 from jbayes.prediction.extension import Extension
+from jbayes.prediction.invariance import Invariance
 from jbayes.prediction.sampler import Sampler
 
 
@@ -101,3 +104,40 @@ def _require_own_lines(sampler: Sampler, randoms: list[Random]) -> None:
                 remedy,
                 term.span,
             )
+
+
+def require_same_fit(invariance: Invariance, sampler: Sampler, nodes: Iterable[Node]) -> None:
+    """Refuse new data that changes the fitted density of a line behind these nodes."""
+    extension = sampler.extension
+    evidence = [line.random for group in sampler.measured.values() for line in group.evidence]
+    used = set(behind([*nodes, *evidence]))
+    for random in (r for r in sampler.graph.randoms if r in used and invariance.changes_line(r)):
+        for name in (str(a.name) for x in unfolded([random]) for a in x.axes if extension.grown(a)):
+            raise ModelError(
+                f"The fit has no {name} {quoted(extension.unseen[name])}, and this line holds for"
+                " the fitted levels as a whole, so it cannot take one more.",
+                "Use the fitted labels; or make the column a `pd.Categorical` that lists the new"
+                " ones too, and fit again.",
+                random.span,
+            )
+        raise _changed_by_rows(random.name, random.span)
+
+
+def require_same_values(invariance: Invariance, name: str, node: Node) -> None:
+    """Refuse a derived quantity that sums over the context, or that new rows change there."""
+    extension = invariance.extension
+    lines = set(behind(extension.graph.randoms))
+    read = (a for each in ancestors([node]) if each not in lines for a in read_whole(each))
+    summary = extension.on_new_rows(read) and not extension.on_new_rows(node.axes)
+    if summary or invariance.changes(node):
+        raise _changed_by_rows(name, node.span)
+
+
+def _changed_by_rows(name: str, span: Span) -> ModelError:
+    return ModelError(
+        f"`{name}` reads all the rows at once, and new rows would change it for the fitted ones.",
+        "Make each row depend on itself or on earlier rows alone: fix a basis's knots in the"
+        " notebook, and use `mean`, `std` or `standardize` on data, which keep their fitted"
+        " values. Or add the new rows to the data with the outcome missing, and fit again.",
+        span,
+    )

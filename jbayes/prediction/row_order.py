@@ -4,7 +4,8 @@ Its code cannot be read, so it is called on the fitted rows in other arrangement
 
 | If its values stay the same when | It is | And new rows |
 |---|---|---|
-| rows are shuffled | computed row by row | need no order |
+| rows come alone, or are shuffled | computed row by row | need no other rows |
+| rows are shuffled | a function of their set, as `x / x.max()` is | need no order |
 | sorted rows are dropped or repeated | a function of time, as a solver is | are sorted in |
 | groups of rows change places | a recursion within each group | follow their own group |
 | none of these holds | a recursion over all the rows | follow the fitted ones |
@@ -39,7 +40,7 @@ _MOST_ORDERS = 8
 """Each order that is tried costs a few calls of the function, and each call a compile."""
 
 
-def sample_rows(size: int) -> np.ndarray:
+def _sample_rows(size: int) -> np.ndarray:
     """Some scattered rows of a table, and its last ones, which new rows would follow."""
     scattered = np.random.default_rng(0).integers(size, size=_SAMPLE)
     return np.union1d(scattered, np.arange(max(size - _SAMPLE, 0), size))
@@ -140,6 +141,8 @@ class Reading:
     """Whether rows with the same inputs have the same value."""
     doubtful: bool = False
     """Whether the sorted column may be a time or may be sorted by chance."""
+    apart: bool = False
+    """Whether a row has that value with no other row at all."""
 
 
 def close(now: np.ndarray, then: np.ndarray, tolerance: float) -> bool:
@@ -161,16 +164,16 @@ def reading_of(rows: Rows, evaluate: Evaluate | None) -> Reading:
     along = [place for place, axis in enumerate(result.axes) if axis.size == rows.size]
     along = [place for place in along if result.axes[place].kind == "rows"] or along[:1]
     if result.levels is not None:
-        return Reading(pointwise=_keeps_labels(rows, along))
+        return _unordered(rows, along, evaluate) or Reading()
     if len(along) != 1:
         orders = [] if along else [order for order in _sorted_by(rows) if not order.groups]
-        unordered = not orders and (evaluate is None or _shuffles(rows, along, evaluate))
-        return Reading(tuple(orders), pointwise=unordered, doubtful=True)
+        unordered = None if orders else _unordered(rows, along, evaluate)
+        return unordered or Reading(tuple(orders), doubtful=True)
     if evaluate is None:
         first = tuple(_sorted_by(rows))[:1]
         return Reading(first, along[0], pointwise=not first, repeats=True)
-    if _shuffles(rows, along, evaluate):
-        return Reading(pointwise=True)
+    if unordered := _unordered(rows, along, evaluate):
+        return unordered
     trials = _Trials(rows, along[0], evaluate)
     if not rows.table.size:
         return Reading()
@@ -182,36 +185,38 @@ def reading_of(rows: Rows, evaluate: Evaluate | None) -> Reading:
     return _recursion(trials, orders)
 
 
-def _shuffles(rows: Rows, along: Sequence[int], evaluate: Evaluate) -> bool:
-    """Whether a sample of the rows, in reverse, keeps its values `along` the result's axes."""
-    assert rows.call.result is not None
-    positions = sample_rows(rows.size)[::-1]
-    then = _along(evaluate(rows.call.result), positions, along, 1)
-    # A result that is not on the rows is compared along its draws.
-    first = along[0] if along else -1
-    now = _tried(lambda: rows.at(positions), evaluate, first)
-    return close(now, np.moveaxis(then, first + 1, 0), _ROUNDING)
+def _unordered(rows: Rows, along: Sequence[int], evaluate: Evaluate | None) -> Reading | None:
+    """The reading, if some rows in reverse keep their values `along` the result's axes."""
+    result = rows.call.result
+    assert result is not None
 
+    def values(node: Node) -> np.ndarray:
+        if isinstance(node, Input) and node.levels is not None:
+            # Codes differ from call to call.
+            return np.asarray(Column(node.value, node.levels).labels()).astype(str)[None]
+        return evaluate(node)  # type: ignore[misc]
 
-def _along(values: np.ndarray, positions: np.ndarray, axes: Sequence[int], lead: int) -> np.ndarray:
-    for axis in axes:
-        values = np.take(values, positions, lead + axis)
-    return values
+    def keeps(positions: np.ndarray) -> bool:
+        then = fitted
+        for axis in along:
+            then = np.take(then, positions, 1 + axis)
+        # A result that is not on the rows is compared along its draws.
+        first = along[0] if along else -1
+        now, then = (
+            _tried(lambda: rows.at(positions), values, first),
+            np.moveaxis(then, first + 1, 0),
+        )
+        return close(now, then, _ROUNDING) if result.levels is None else np.array_equal(now, then)
 
-
-def _keeps_labels(rows: Rows, along: Sequence[int]) -> bool:
-    """As `_shuffles`, for a function that returns labels, whose codes differ from call to call."""
-    positions = sample_rows(rows.size)[::-1]
-
-    def labels(node: Node | None) -> np.ndarray:
-        assert isinstance(node, Input)
-        return np.asarray(Column(node.value, node.levels).labels()).astype(str)
-
-    try:
-        now = labels(rows.at(positions))
-    except ModelError:
-        return False
-    return np.array_equal(now, _along(labels(rows.call.result), positions, along, 0))
+    if evaluate is None and result.levels is None:
+        return Reading(pointwise=True)
+    fitted = values(result)
+    if not keeps(_sample_rows(rows.size)[::-1]):
+        return None
+    # A statistic that a sample shares, as it may a maximum, is not shared by both extremes.
+    table = np.nan_to_num(rows.table)
+    extremes = pd.unique(np.r_[np.c_[table.argmin(0), table.argmax(0)].ravel(), 0])[:_MOST_ORDERS]
+    return Reading(pointwise=True, apart=all(map(keeps, extremes[:, None])))
 
 
 def _tried(make: Callable[[], Node], evaluate: Evaluate, axis: int) -> np.ndarray:

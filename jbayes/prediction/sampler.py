@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import threading
-from collections import OrderedDict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, Self
@@ -26,14 +24,10 @@ from jbayes.prediction.extension import Extension
 from jbayes.prediction.lines import Line, uncensored
 from jbayes.prediction.measurement import Measured
 
-_CACHE_BYTES = 24_000_000
-"""For each thread: a block or two, since a prediction goes through its draws once."""
+_CACHE_BYTES = 96_000_000
+"""A block or two for each thread, since a prediction goes through its draws once."""
 _LONGER = 10
 """Blocks of new levels may be this many times larger than others, so that most have one length."""
-
-
-class _ThreadCache(SourceCache, threading.local):
-    """Each thread has a cache of its own."""
 
 
 class Sampler:
@@ -54,7 +48,7 @@ class Sampler:
         self.measured = {latent: group for group in measured for latent in group.latents}
         self.key = key
         """What the new rows' noise depends on, besides the seed."""
-        self.cache = _ThreadCache(_CACHE_BYTES)
+        self.cache = SourceCache(_CACHE_BYTES)
         self._sources: dict[Any, Source] = {}
         self._steppers: dict[Recurrence, Stepper] = {}
 
@@ -85,15 +79,19 @@ class Sampler:
     def source(self, random: Random) -> Source:
         """What makes the variable's fresh entries."""
         group, recurrence = self.measured.get(random), self.graph.recurrences.get(random)
-        if (key := recurrence or group or random) not in self._sources:
-            if recurrence:
-                self._sources[key] = self._step_by_step(recurrence)
-            elif group:
-                length = block_length(conditioning.ARRAYS * group.width)
-                self._sources[key] = Source(length, partial(_drawn_given, group))
-            else:
-                self._sources[key] = self._own_line(random)
-        return self._sources[key]
+        if (key := recurrence or group or random) in self._sources:
+            return self._sources[key]
+        if recurrence:
+            first = recurrence.lines[0]
+            steps = f"steps {self.key_of(first)}"
+            source = self.stepper(recurrence).source(lambda block: block.noise(first, steps))
+        elif group:
+            length = block_length(conditioning.ARRAYS * group.width)
+            source = Source(length, partial(_drawn_given, group))
+        else:
+            source = self._own_line(random)
+        # Another thread may have been first.
+        return self._sources.setdefault(key, source)
 
     def stepper(self, recurrence: Recurrence) -> Stepper:
         """What draws the fresh entries of lines that read their own past."""
@@ -120,12 +118,6 @@ class Sampler:
                 return (line, columns) if (columns >= 0).all() else None
         return None
 
-    def _step_by_step(self, recurrence: Recurrence) -> Source:
-        stepper = self.stepper(recurrence)
-        first = recurrence.lines[0]
-        source = stepper.source(partial(_noise, first, f"steps {self.key_of(first)}"))
-        return Source(source.length, _shared(source.make))
-
     def _own_line(self, random: Random) -> Source:
         line = self.line(random)
         width = line.conditional.width
@@ -137,7 +129,7 @@ class Sampler:
             affordable = events.sum() * block_length(1) <= noise.MOST_LEVELS_APART * length
             if affordable and np.array_equal(events, fresh.any(axis=-1)):
                 names = noise.level_names(random.events, events)
-                return Source(length, _shared(partial(_drawn_by_label, random, names)))
+                return Source(length, partial(_drawn_by_label, random, names))
         return Source(block_length(width), partial(_drawn, random))
 
     def _on_new_levels(self, random: Random) -> bool:
@@ -190,7 +182,7 @@ class SampledBlock(BaseBlock):
         if not key:
             # The fit drew its own gaps under the plain name.
             return self.rng(f"new {random.name}")
-        return noise.generator(self.seed, f"{random.name} {key}", self.chain, self.draws.start)
+        return noise.generator(int(self.seed), random.name, key, self.chain, int(self.draws.start))
 
     def entries(self, random: Random, flat: np.ndarray | None = None) -> np.ndarray:
         line = self.line(random)
@@ -221,10 +213,7 @@ class SampledBlock(BaseBlock):
 def _drawn(random: Random, block: SampledBlock) -> Entries:
     """A variable's fresh entries, from its own line given its other entries."""
     line = block.line(random)
-
-    def others(rows: Any) -> np.ndarray:
-        return block.settled(line, np.arange(random.size).reshape(random.shape)[rows])
-
+    others = partial(block.settled, line)
     return {random: line.conditional.draw(block, block.noise(random), block.count, others)}
 
 
@@ -235,37 +224,16 @@ def _settled(random: Random, flat: np.ndarray, block: SampledBlock) -> np.ndarra
     return block.settled(line, flat)
 
 
-def _noise(random: Random, key: str, block: SampledBlock) -> np.random.Generator:
-    return block.noise(random, key)
-
-
 def _drawn_given(group: Measured, block: SampledBlock) -> Entries:
     return conditioning.draw(group, block, block.noise(group.latents[0]))
-
-
-def _shared(make: Callable[[SampledBlock], Entries]) -> Callable[[SampledBlock], Entries]:
-    """The same, made once for all the threads that are at work on one block's draws."""
-    lock, latest = threading.Lock(), OrderedDict[tuple[int, int], tuple[Any, Entries]]()
-
-    def once(block: SampledBlock) -> Entries:
-        with lock:
-            own, made = latest.setdefault((block.chain, block.draws.start), (threading.Lock(), {}))
-            if len(latest) > 2:
-                latest.popitem(last=False)
-        with own:
-            if not made:
-                made |= make(block)
-            return made
-
-    return once
 
 
 def _drawn_by_label(random: Random, names: list[str], block: SampledBlock) -> Entries:
     """The entries for unseen labels, each from random numbers that depend on its label alone."""
     conditional, rank = block.line(random).conditional, len(random.events)
     wanted = conditional.wanted.reshape(*conditional.wanted.shape[:rank], -1)[..., 0]
-    events = conditional.instance(block).at(np.broadcast_to(wanted, (block.count, *wanted.shape)))
-    shape = (block.count, *random.shape[rank:])
+    wanted = np.broadcast_to(wanted, (block.count, *wanted.shape))
     with pointing_at(random.span):
-        values = noise.drawn_apart(events, names, shape, partial(block.noise, random))
+        dist = conditional.instance(block)
+        values = noise.drawn_apart(dist, wanted, names, partial(block.noise, random))
     return {random: values.reshape(block.count, -1)}

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,9 +20,6 @@ from jbayes.prediction.sampler import SampledBlock, Sampler
 
 if TYPE_CHECKING:
     import xarray as xr
-
-FEW_DRAWS = 3
-"""For checks. A change shows in any draw but by coincidence, so a few are enough."""
 
 
 class Simulation(Quantities[SampledBlock]):
@@ -63,15 +59,6 @@ class Simulation(Quantities[SampledBlock]):
             Node(axes=n.axes, span=n.span) if self.sampler.stepped(n) else n for n in nodes
         ]
         return super().blocks(own, width)
-
-    @cached_property
-    def before_any_step(self) -> SampledBlock:
-        """A few draws with no forecast in them, for checks that the fitted rows are unchanged."""
-        block = self.block(0, slice(0, min(FEW_DRAWS, self.shape[1])))
-        for random in self.graph.recurrences:
-            flat = np.arange(random.size).reshape(random.shape)
-            block.values[random] = block.settled(block.line(random), flat)
-        return block
 
     def expression(self, what: str | Node) -> Node:
         """A quantity for the context's rows and the new ones."""

@@ -107,6 +107,9 @@ SCOPE = {
     "lagged": lagged,
     "square": np.square,
     "traced_square": traced_square,
+    "traced_share": lambda b, x: b * x / x.sum(),
+    "pick": lambda a, g: a[g],
+    "pick_centred": lambda a, g: a[g] - a.mean(),
     "running": np.cumsum,
     "scaled": lambda x: x / x.max(),
     "side": lambda x: np.where(x > 5, "high", "low"),
@@ -137,27 +140,29 @@ def test_new_rows_never_restart(known, mean, expected, continues):
 
 
 @pytest.mark.parametrize(
-    ("lines", "extent", "rows"),
+    ("lines", "rows"),
     [
-        ("mu = b * standardize(x)", "levels", 0),
-        ("mu = softmax([b * x, -b * x])[0]", "levels", 0),
-        ("a[g] ~ Normal(b * log(u), 1)\nmu = a[g]", "levels", 4),
-        ("mu = b * square(x)", "sample", None),
-        ("a[side(x)] ~ Normal(b, 1)\nmu = a[side(x)]", "sample", None),
-        ("mu = b * square(lagged(x))", "all", N),
-        ("mu = b * square(cumsum(x))", "all", N),
-        ("mu = b * (x - x[0])", "all", N),
+        ("mu = b * standardize(x)", 0),
+        ("mu = softmax([b * x, -b * x])[0]", 0),
+        ("a[g] ~ Normal(b * log(u), 1)\nmu = a[g]", 4),
+        ("mu = b * square(x)", 0),
+        ("a[side(x)] ~ Normal(b, 1)\nmu = a[side(x)]", 0),
+        ("mu = b * square(lagged(x))", N),
+        ("mu = b * square(cumsum(x))", N),
+        ("mu = b * (x - x[0])", N),
+        ("e[len(x) // 2] ~ Normal(0, 1)\nmu = b * e[g]", N),
+        ("mu = b * x\ntenth = mu[9]", 0),
+        ("f[t] ~ GaussianRandomWalk(sigma=1)\nmu = f[t]", 0),
     ],
 )
-def test_the_graph_is_built_once_on_the_rows_that_are_read(known, monkeypatch, lines, extent, rows):
+def test_the_graph_is_built_once_on_the_rows_that_are_read(known, monkeypatch, lines, rows):
     table = SERIES.assign(g=np.arange(N) % 4, u=1 + np.arange(N) % 4)
     fit = known(f"b ~ Normal(0, 1)\n{lines}\ny ~ Normal(mu, 1)", table, SCOPE, (1, 3))
     builds, build = [], extension.on_new_data
     monkeypatch.setattr(extension, "on_new_data", lambda *args: builds.append(1) or build(*args))
-    simulation = predictive(fit, table[:2])
-    context = simulation.extension.context
-    assert (len(builds), context.extent, simulation.continues) == (1, extent, extent == "all")
-    assert rows in (None, *map(len, context.rows.values()))
+    simulation = predictive(fit, table[:2].assign(t=[500, 600]))
+    assert (len(builds), simulation.continues) == (1, rows == N)
+    assert [*map(len, simulation.extension.context.rows.values())] == [rows]
 
 
 def test_a_line_that_needs_more_rows_than_are_new_is_left_out(known):
@@ -167,12 +172,70 @@ def test_a_line_that_needs_more_rows_than_are_new_is_left_out(known):
 
 @pytest.mark.parametrize(
     "mean",
-    ["b * ranks(x)", "b * scaled(x)", "b * x / sum(x)", "b * x / len(x)", "center(b * x)"],
+    [
+        *(
+            "b * ranks(x)",
+            "b * scaled(x)",
+            "traced_share(b, x)",
+            "b * x / sum(x)",
+            "b * x / len(x)",
+        ),
+        *("center(b * x)", "b * x[-3]", "(b * x)[::-1]", "sum(b * x[len(x) - 9:len(x) - 5])"),
+        *("b * arange(len(x), 0, -1)", "max(-b * x) + x", "mean(arange(1, len(x) + 1)) * b"),
+    ],
 )
 def test_rows_that_would_change_the_fit_are_refused(known, mean):
     fit = known(f"b ~ Normal(0, 1)\ny ~ Normal({mean}, 1)", SERIES, SCOPE, (1, 5), b=1)
     with pytest.raises(ModelError, match="new rows would change it"):
         predict(fit, {"x": [0.5, 20]})
+
+
+@pytest.mark.parametrize(
+    "mean",
+    [
+        "(t[:, None] >= t) @ (b * x)",
+        "sum(where(t[:, None] >= t, b * x, 0), axis=1)",
+        "sum((t[:, None] >= t) * b * x / b, axis=1)",
+        "cholesky(b * min(arange(len(x))[:, None], arange(len(x))) + 1) @ x",
+    ],
+)
+def test_a_sum_over_earlier_rows_is_no_change(known, mean):
+    fit = known(f"b ~ Normal(0, 1)\nmu = {mean}\ny ~ Normal(mu, 1)", SERIES, shape=(1, 2), b=1)
+    mu = predict(fit, {"x": [1, 2], "t": [900, 901]})["mu"]
+    np.testing.assert_allclose(mu[0, 0], X.sum() + np.array([1, 3]))
+
+
+@pytest.mark.parametrize(
+    ("mean", "sound"),
+    [
+        ("pick(a, g)", True),
+        ("(g[:, None] == levels(g)) @ a", True),
+        ("pick_centred(a, g)", False),
+        ("exp(-(x[:, None] - levels(g))^2) @ a", False),
+        ("softmax(concat([0, a]))[g]", False),
+        ("concat([a, 0])[g + 1]", False),
+        ("a[g] / len(a)", False),
+    ],
+)
+def test_a_line_that_reads_all_the_levels_takes_one_more_if_it_can(known, mean, sound):
+    source = f"a[g] ~ Normal(0, 1)\nmu = {mean}\ny ~ Normal(mu, 1)"
+    fit = known(source, SERIES.assign(g=np.arange(N) % 3), SCOPE, (1, 3), a=[1, 2, 3])
+    seen = predict(fit, SERIES.assign(g=np.arange(N) % 3)[:2])["mu"]
+    np.testing.assert_allclose(seen, fit.values("mu")[..., :2])
+    if sound:
+        found = predict(fit, {"g": [3, 1], "x": 0}, var_names=["mu", "a"])
+        np.testing.assert_allclose(found["mu"], found["a"][..., [3, 1]])
+    else:
+        with pytest.raises(ModelError, match="cannot take one more"):
+            predict(fit, {"g": [3, 1], "x": 0})
+
+
+def test_a_maximum_that_any_sample_has_is_not_taken_from_the_new_rows(known):
+    table = SERIES.assign(x=1 + np.arange(N) % 5)
+    fit = known(
+        "b ~ Normal(0, 1)\nmu = b * scaled(x)\ny ~ Normal(mu, 1)", table, SCOPE, (1, 2), b=1
+    )
+    np.testing.assert_allclose(predict(fit, {"x": [1, 2]})["mu"][0, 0], [0.2, 0.4])
 
 
 def test_a_summary_of_rows_forces_no_refusal(known):

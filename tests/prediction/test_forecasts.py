@@ -258,3 +258,25 @@ def test_a_long_chain_is_scored_in_one_pass(known, monkeypatch):
     monkeypatch.setattr(fit, "log_likelihood", Mock(wraps=fit.log_likelihood))
     np.testing.assert_allclose(loo(fit).pointwise, whole)
     assert fit.log_likelihood.call_count == 1
+
+
+@pytest.mark.parametrize(
+    ("P", "by"), [([[0.9, 0.1], [0.3, 0.7]], ""), ([[0.999, 0.001], [0, 1]], ", by=who")]
+)
+def test_a_long_chain_goes_on_from_its_filtered_last_state(known, has_moments, monkeypatch, P, by):
+    source = f"m ~ Normal(0, 1); z[len(y)] ~ Markov(P, [0.6, 0.4]{by}); y ~ Normal(m * z, 1)"
+    y = np.random.default_rng(1).normal(0, 1, 601)
+    who = np.arange(601) % 2 if by else np.zeros(601, int)
+    fit = known(source, {"y": y, "who": who}, {"P": np.array(P)}, (1, 1000), m=0.03)
+    ahead = np.array([0.6, 0.4])
+    for each in y[who == 0]:
+        filtered = ahead * stats.norm.pdf(each, [0, 0.03])
+        ahead = filtered / filtered.sum() @ P
+    with monkeypatch.context() as patched:
+        patched.setattr("jbayes.library.markov.path", Mock(side_effect=AssertionError))
+        z = predict(fit, {"who": [0]}, var_names="z")["z"][..., 0]
+    has_moments(z, ahead[1], np.sqrt(ahead.prod()), tails=2)
+    # It continues the path that the fit reports for the same draw.
+    last = fit.values("z")[..., -1]
+    assert np.array_equal(last, fit.values("z", [600])[..., 0])
+    has_moments(z.values[last == 1][None], P[1][1], np.sqrt(np.prod(P[1])), tails=2)

@@ -42,6 +42,8 @@ def test_a_new_group_is_the_same_in_every_call_that_names_it(fit, has_moments):
     [
         "a[g, 2] ~ Normal(0, 1)",
         "a[g, 2] ~ Normal([0, 9], tau=1)",
+        "a[g, 2] ~ Gamma([4, 9], [2, 3])",
+        "a[g, 2] ~ Truncated(Normal(0, 1), lower=-4)",
         "a[g, 2] ~ MvNormal(0, cov=[[1, 0.5], [0.5, 1]])",
     ],
 )
