@@ -11,6 +11,7 @@ import numpy as np
 from jbayes.compiler import Compiled
 from jbayes.compiler.chains import Chain
 from jbayes.compiler.elimination import StateTable
+from jbayes.compiler.plan import Integral
 from jbayes.compiler.terms import filled
 from jbayes.graph.nodes import Node, Random, causes
 from jbayes.graph.recurrence import Recurrence, Schedule
@@ -132,15 +133,24 @@ class Unknowns:
             if long and not self.compiled.plan.mode:
                 last = Source(block_length(max(width, ends.width)), partial(self._last, ends))
                 self._ends |= {latent.random: (ends, last) for latent in table.latents}
+        for integral in density.plan.integrals:
+            source = Source(block_length(integral.width), partial(self._effects, integral))
+            sources |= dict.fromkeys(integral.means, source)
         return sources
 
     def _last(self, ends: ChainEnds, block: Block) -> Entries:
         rng = block.rng(f"last {ends.chain.latents[0].random.name}")
         return {ends: ends.draw(block.state(), rng.random((block.count, len(ends.steps))))}
 
+    def _effects(self, integral: Integral, block: Block) -> Entries:
+        with np.errstate(all="ignore"):
+            rng = block.rng(next(iter(integral.means)).name)
+            return integral.draw(block.state(), rng, block.count)
+
     def _positions(self, block: Block) -> Entries:
         state, plan = block.state(), self.compiled.plan
         moved = [*(site.random for site in state.placed), *(x.random for x in plan.metropolis)]
+        moved += plan.swept
         return {random: state.full(random)[:, self.needed[random]] for random in moved}
 
     def _memberships(self, table: StateTable, block: Block) -> Entries:
