@@ -53,7 +53,14 @@ def _statistic(this: Call, name: str, tree: ast.expr, x: Node, place: int | None
 
 def _reduced(this: Call, name: str, tree: ast.expr, place: Callable[[Node], int | None]) -> Node:
     if name in _STATISTICS and this.read.builder.is_data(tree):
-        x = numeric(this.read.as_given(tree))
+        try:
+            x = numeric(this.read.as_given(tree))
+        except ModelError:
+            # New rows may have no part in it, as in `mean(x[group == "control"])`.
+            fitted = this.read.builder.fitted.statistics.items()
+            if len(own := [x for k, x in fitted if k[::2] == (name, this.key(tree))]) == 1:  # type: ignore[index]
+                return own[0]
+            raise
         if (found := _statistic(this, name, tree, x, place(x))) is not None:
             return found
     x, primitive = this.read.number(tree), FUNCTIONS[name].primitive
