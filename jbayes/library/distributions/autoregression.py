@@ -126,28 +126,19 @@ class AR(Sequential):
 
     def _conditional(self, rng: np.random.Generator, x: np.ndarray, known: np.ndarray) -> Array:
         own, order, known = self._own, self._phi.shape[-1], self._beginnings(known)
-        # Of a long past, only the entries that the unknown ones read take part.
-        unknown = np.flatnonzero(~known.reshape(-1, self.size).all(axis=0))
-        kept = np.unique(np.maximum(unknown[:, None] - np.arange(order + 1), 0))
-
-        def part(values: Array, core: int = 0) -> Array:
-            alike = np.shape(values)[-1 - core :][:1] == (1,) or not np.ndim(values)
-            return values if alike else np.take(values, kept, axis=-1 - core)
-
-        whole = np.array(self.runs.arranged(x), float)
-        x, centre, known = part(whole), part(self._centre), part(known)
-        noise = part(self._sigma) / np.sqrt(part(own.precision)) * rng.standard_normal(x.shape)
+        x, centre = self.runs.arranged(x), self._centre
+        noise = self._sigma / np.sqrt(own.precision) * rng.standard_normal(x.shape)
         given = np.where(known, x - centre, noise)
         # The recursions of all the draws, end to end, are one banded triangular system.
         bands = np.zeros((*x.shape, order + 1))
         settled = known[..., None] | trailing(self._invalid, 2)
-        weights = np.where(settled, 0.0, -part(own.weights, 1))
+        weights = np.where(settled, 0.0, -own.weights)
         bands[..., :order] = np.nan_to_num(weights[..., ::-1])
         # Nothing that is not finite may pass from one draw into the next.
         finite, bands = np.where(np.isfinite(given), given, 0.0), bands.reshape(-1, order + 1)
         solved, _ = scipy.linalg.lapack.dtbtrs(bands.T, finite.ravel(), "U", "T", "U")
-        whole[..., kept] = solved.reshape(x.shape) + (centre + 0 * given.sum(-1, keepdims=True))
-        return self.runs.restored(whole)
+        spoiled = 0 * given.sum(-1, keepdims=True)
+        return self.runs.restored(solved.reshape(x.shape) + centre + spoiled)
 
 
 class ARStep(LocationScale, GaussianShape):
