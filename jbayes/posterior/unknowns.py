@@ -53,7 +53,7 @@ class Unknowns:
             if found := ends.entries(random, np.ravel(places)):
                 values = np.take_along_axis(found[1], self._from(last, ends, block)[:, found[0]], 0)
                 return values.reshape(block.count, *np.shape(places)).astype(float)
-        return np.asarray(self._from(source, random, block)[:, places], float)
+        return np.asarray(self._from(source, random, block, places), float)
 
     def _rest(self, random: Random) -> Source:
         if recurrence := self.compiled.graph.recurrences.get(random):
