@@ -172,11 +172,13 @@ class SourceCache:
         self._cache: OrderedDict[tuple[Source, int, int], tuple[Any, Entries]] = OrderedDict()
         self._bytes, self._most, self._lock = 0, most, threading.Lock()
 
-    def __call__(self, source: Source, key: Any, block: BaseBlock) -> np.ndarray:
+    def __call__(
+        self, source: Source, key: Any, block: BaseBlock, columns: Any = ...
+    ) -> np.ndarray:
         draws = block.draws
         first = draws.start - draws.start % source.length
         starts = range(first, draws.stop, source.length)
-        parts = [self._made(source, block, start)[key] for start in starts]
+        parts = [self._made(source, block, start)[key][:, columns] for start in starts]
         whole = parts[0] if len(parts) == 1 else np.concatenate(parts)
         return whole[draws.start - first : draws.stop - first]
 
@@ -229,12 +231,18 @@ class Stepper:
         self._pasts: dict[Loop, Callable[[BaseBlock], np.ndarray]] = {}
         self.fixed = [part for stage in stages for part in stage.formula.of_kind(Fixed)]
 
-    def source(self, rng: Callable[[Any], np.random.Generator | None], width: int = 0) -> Source:
-        """Each line's drawn entries and each loop's `held` ones. `rng` is a block's generator."""
+    def source(
+        self, rng: Callable[[Any], np.random.Generator | None], width: int = 0, joined: int = 1
+    ) -> Source:
+        """Each line's drawn entries and each loop's `held` ones. `rng` is a block's generator.
+
+        So many of the longest blocks may be `joined` into one.
+        """
         width = max(
             width, width_of(part.node for part in self.fixed), *map(len, self.held.values())
         )
-        return Source(block_length(width // _LONGER), lambda block: self.draw(block, rng(block)))
+        length = joined * block_length(joined * width // _LONGER)
+        return Source(length, lambda block: self.draw(block, rng(block)))
 
     def draw(self, block: BaseBlock, rng: np.random.Generator | None) -> Entries:
         # Draws lie side by side in memory, since a step takes all the draws of a few entries.

@@ -2,7 +2,8 @@
 
 `planning` runs the steps. `tables` reads the new data, `context` finds the fitted rows that it
 needs, and `extension` builds the graph on both. `sampler` draws that graph's variables, and
-`simulation` names the results. `refusals` and `invariance` refuse what would be wrong.
+`simulation` names the results. `invariance` finds what the new rows would change, and `refusals`
+refuses what would be wrong.
 """
 
 from __future__ import annotations

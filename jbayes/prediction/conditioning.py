@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -55,8 +55,7 @@ that start the chains weigh the peaks well enough."""
 def draw(group: Measured, block: LineBlock, rng: np.random.Generator) -> Entries:
     """The fresh entries of the latents, given the evidence."""
     joint = Joint(group, block)
-    point = _enumerated(joint, rng)
-    point = _normal(joint, rng) if point is None and not joint.discrete.any() else point
+    point = None if joint.discrete.any() else _normal(joint, rng)
     point = _integrated(joint, rng) if point is None else point
     point = _across_peaks(joint, _sliced(joint, rng), rng) if point is None else point
     density, values = joint.at(point)
@@ -85,26 +84,18 @@ def _choose(rng: np.random.Generator, weighed: Iterable[tuple[np.ndarray, np.nda
     return best
 
 
-def _states(joint: Joint, most: int) -> Iterator[np.ndarray] | None:
-    """A point for each joint state of the discrete coordinates, if they are few."""
-    options: list[Any] = [states(r) if r.dist.discrete else [0.0] for r in joint.owners]
-    if any(each is None for each in options) or math.prod(map(len, options)) > most:
-        return None
-    return (np.multiply.outer(each, np.ones(joint.shape)) for each in itertools.product(*options))
-
-
-def _enumerated(joint: Joint, rng: np.random.Generator) -> np.ndarray | None:
-    points = _states(joint, _MOST_STATES) if joint.discrete.all() else None
-    return None if points is None else _choose(rng, ((point, joint(point)) for point in points))
-
-
 def _integrated(joint: Joint, rng: np.random.Generator) -> np.ndarray | None:
-    """A draw by quadrature, if there is one continuous coordinate and its support is found."""
-    (continuous,) = np.nonzero(~joint.discrete)
-    points = _states(joint, _MOST_QUADRATURES) if len(continuous) == 1 else None
-    if points is None:
+    """A draw over a few discrete states, with quadrature in each for one continuous coordinate."""
+    (free,) = np.nonzero(~joint.discrete)
+    options: list[Any] = [states(r) if r.dist.discrete else [0.0] for r in joint.owners]
+    if len(free) > 1 or any(each is None for each in options):
         return None
-    point = _choose(rng, (_redrawn(joint, each, continuous[0], rng) for each in points))
+    if math.prod(map(len, options)) > (_MOST_QUADRATURES if len(free) else _MOST_STATES):
+        return None
+    points = (np.multiply.outer(each, np.ones(joint.shape)) for each in itertools.product(*options))
+    if not len(free):
+        return _choose(rng, ((point, joint(point)) for point in points))
+    point = _choose(rng, (_redrawn(joint, each, free[0], rng) for each in points))
     return point if np.all(joint(point) > -np.inf) else None
 
 

@@ -162,7 +162,7 @@ def extend(fitted: Graph, new: NewData, context: Context, merger: Merger) -> Ext
         name: partial(_steps, name, fitted.levels[name], columns.get(name), span)
         for name, span in stepped(fitted).items()
     }
-    merger = replace(merger, all_rows=context.whole, merges={}, readings={})
+    merger = replace(merger, all_rows=context.whole)
     graph = on_new_data(fitted, columns, steps, merger.calls())
     return Extension(fitted, graph, new, context, merger)
 

@@ -25,12 +25,16 @@ _ROUNDING = 1e-7
 
 
 class Invariance:
-    """Of the graph that a `block` of a few draws is of. `wanted` are further fitted nodes."""
+    """What a prediction's graph changes. Notebook functions are tried in its `block` of draws.
+
+    `wanted` has the fitted nodes of expressions that are no part of the model.
+    """
 
     def __init__(self, block: SampledBlock, wanted: Iterable[Node]) -> None:
         self.block, self.extension = block, block.sampler.extension
         self._marks: dict[Node, np.ndarray] = {}
         self._changed: set[Node] = set()
+        self._same: dict[Input, Input | None] = {}
         self._fitted: dict[tuple[Span, int], list[Input]] = defaultdict(list)
         for node in unfolded([*self.extension.fitted.nodes, *wanted]):
             if isinstance(node, Input):
@@ -82,7 +86,9 @@ class Invariance:
         return node.recipe or node
 
     def _parents(self, node: Node) -> Sequence[Node]:
-        node = self._unfolded(node)
+        node, merger = self._unfolded(node), self.extension.merger
+        if isinstance(node, Input) and merger and not self._is_comparable(node.axes):
+            return merger.arguments.get(node.span, ())
         return node.parents[:1] if reads_by_level(node) else node.parents
 
     def _marked(self, node: Node) -> np.ndarray:
@@ -115,8 +121,10 @@ class Invariance:
 
     def _as_fitted(self, node: Input) -> Input | None:
         """The fitted data from the same place, if the node begins with its values."""
-        same = self._fitted[node.span, node.ndim] if self._is_comparable(node.axes) else ()
-        return next((old for old in same if _agree(node.value, old.value)), None)
+        if node not in self._same:
+            same = self._fitted[node.span, node.ndim] if self._is_comparable(node.axes) else ()
+            self._same[node] = next((old for old in same if _agree(node.value, old.value)), None)
+        return self._same[node]
 
     def _should_be_as_fitted(self, node: Input) -> bool:
         """Whether data with no recipe comes from the source, as `len(x)` and the index `-3` do.
@@ -134,11 +142,10 @@ class Invariance:
 
     def _to_probe(self, call: Node) -> Node | None:
         """The fitted result of a notebook function that gets new entries beside the fitted ones."""
-        merger, axes = self.extension.merger, [a for arg in call.parents for a in arg.axes]
-        if (merger and call.span in merger.merges) or not self._is_comparable(axes):
-            return None
         grew = any(self._marks[arg].any() for arg in call.parents)
-        return notebook_calls(self.extension.fitted)[call.span].result if grew else None
+        if grew and self._is_comparable(axis for arg in call.parents for axis in arg.axes):
+            return notebook_calls(self.extension.fitted)[call.span].result
+        return None
 
 
 def _beyond(node: Node, sizes: Sequence[int]) -> np.ndarray:

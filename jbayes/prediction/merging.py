@@ -91,6 +91,8 @@ class Merger:
     """Whether all the fitted rows come before the new ones."""
     merges: dict[Span, Merge] = field(default_factory=dict)
     readings: dict[Span, Reading] = field(default_factory=dict)
+    arguments: dict[Span, list[Node]] = field(default_factory=dict)
+    """Of each call, since one on data alone leaves no recipe."""
 
     def calls(self) -> dict[Span, Invocation]:
         """The fitted calls, redirected here."""
@@ -120,6 +122,7 @@ class Merger:
         return known[key]
 
     def _call(self, fitted: Invocation, call: Invocation) -> Node:
+        self.arguments[call.span] = [arg for arg in call.args if isinstance(arg, Node)]
         then, now = fitted.axes(), call.axes()
         resized = [at for at, axis in then.items() if at in now and now[at].size != axis.size]
         # Times may also be the levels of a column, which unseen ones follow in the same way.

@@ -28,7 +28,7 @@ from jbayes.prediction.merging import Merger
 from jbayes.prediction.noise import table_key
 from jbayes.prediction.outcomes import columns_behind, require_possible
 from jbayes.prediction.refusals import require_inputs, require_same_fit, require_same_values
-from jbayes.prediction.sampler import Sampler
+from jbayes.prediction.sampler import SampledBlock, Sampler
 from jbayes.prediction.simulation import Simulation
 from jbayes.prediction.tables import NewData, read_new
 
@@ -73,13 +73,11 @@ def on_new_rows(query: Query, new: Any) -> Simulation:
     data = read_new(query.graph, new)
     absent = {name for table in data.tables for name in table.absent}
     observed = {c for given in query.graph.given.values() for c in given.columns}
-    if others := _of_other_tables(data):
-        bare = {name for name in absent if "." not in name}
-        for names in (others | bare, others | (bare - observed)):
-            with contextlib.suppress(ModelError):
-                found = _after_context(query, data.without(names), all_rows=True)
-                if found.wanted:
-                    return found
+    others, bare = _of_other_tables(data), {name for name in absent if "." not in name}
+    for names in (others | bare, others | (bare - observed)) if others else ():
+        with contextlib.suppress(ModelError):
+            if (found := _after_context(query, data.without(names), all_rows=True)).wanted:
+                return found
     try:
         return _after_context(query, data)
     except ModelError:
@@ -87,10 +85,9 @@ def on_new_rows(query: Query, new: Any) -> Simulation:
         for some in dict.fromkeys([*((name,) for name in spare), tuple(spare)]) if spare else ():
             with contextlib.suppress(ModelError):
                 found = _after_context(query, data.without(some), all_rows=True)
-                asked = query.var_names or _essential(found)
+                nodes = [*map(found.expression, query.var_names or _essential(found))]
                 # A quantity on other rows alone would answer for the fitted data.
-                rows = found.extension.new_rows.keys()
-                if asked and all(rows & set(found.expression(name).axes) for name in asked):
+                if nodes and all(found.extension.on_new_rows(node.axes) for node in nodes):
                     return found
         raise
 
@@ -163,7 +160,7 @@ def _lines(query: Query, extension: Extension) -> dict[Random, Line]:
         old = extension.fitted.variables[random.name]
         assert isinstance(old.node, Random)
         line = Line(random, _read_back(query, extension, random) if old.is_outcome else random.data)
-        continued = extension.appends and any(a in extension.new_rows for a in random.axes)
+        continued = extension.appends and extension.on_new_rows(random.axes)
         continued |= random in extension.graph.recurrences and _has_past(query)
         if query.base is not None and (continued or not old.is_outcome):
             line = replace(line, fitted=old.node, origins=tuple(extension.origins(old.node)))
@@ -208,15 +205,26 @@ def _checked(query: Query, extension: Extension, wanted: Sequence[Node] = ()) ->
         random, values = _fixed(extension, name, value)
         lines[random] = replace(lines[random], values=values)
     final = simulation() if query.fixed else plain
-    asked, block = list(query.var_names or _essential(final)), _first_draws(plain)
-    invariance = Invariance(block, wanted) if query.base is not None and extension.grows else None
+    _choose_names(query, final, _first_draws(plain), wanted)
+    return final
+
+
+def _choose_names(
+    query: Query, final: Simulation, block: SampledBlock, fitted: Sequence[Node]
+) -> None:
+    """Checks each quantity, and notes what was done. One that nobody asked for may be left out.
+
+    Notebook functions are tried in a `block` in which nothing is fixed.
+    """
+    extension, asked = final.extension, list(query.var_names or _essential(final))
+    invariance = Invariance(block, fitted) if query.base is not None and extension.grows else None
     errors: dict[str, ModelError] = {}
     for name in dict.fromkeys([*asked, *(query.var_names or _usual(final))]):
         try:
             require_inputs(final.sampler, final.node(name))
             if extension.merger and block.count:
                 extension.merger.require_sound(name, block.value)
-            if invariance and name in asked:
+            if invariance:
                 require_same_fit(invariance, final.sampler, [final.expression(name)])
             if invariance and extension.appends and name not in final.totals:
                 require_same_values(invariance, name, final.expression(name))
@@ -226,11 +234,10 @@ def _checked(query: Query, extension: Extension, wanted: Sequence[Node] = ()) ->
                 raise
             errors[name] = error
     if not query.var_names:
-        final.wanted.sort(key=list(graph.variables).index)
+        final.wanted.sort(key=list(final.graph.variables).index)
     final.warnings = [*_unseen_labels(extension), *misplaced(extension)]
     final.notes = [*final.warnings, *_sources(final), *_about_outcomes(final)]
     final.notes += [f"`{name}` is left out. {error.cause}" for name, error in errors.items()]
-    return final
 
 
 def _about_outcomes(simulation: Simulation) -> Iterator[str]:

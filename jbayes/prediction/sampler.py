@@ -28,6 +28,8 @@ _CACHE_BYTES = 96_000_000
 """A block or two for each thread, since a prediction goes through its draws once."""
 _LONGER = 10
 """Blocks of new levels may be this many times larger than others, so that most have one length."""
+_JOINED = 4
+"""Blocks that a forecast steps through together: a step of 4,000 draws costs two of 1,000."""
 
 
 class Sampler:
@@ -49,6 +51,8 @@ class Sampler:
         self.key = key
         """What the new rows' noise depends on, besides the seed."""
         self.cache = SourceCache(_CACHE_BYTES)
+        self._past = 0 if base is None else base.draws.x.shape[-1]
+        """The width of the fit's draws. A block of them must stay in its cache while it is read."""
         self._sources: dict[Any, Source] = {}
         self._steppers: dict[Recurrence, Stepper] = {}
 
@@ -83,8 +87,8 @@ class Sampler:
             return self._sources[key]
         if recurrence:
             first = recurrence.lines[0]
-            steps = f"steps {self.key_of(first)}"
-            source = self.stepper(recurrence).source(lambda block: block.noise(first, steps))
+            rng = partial(SampledBlock.noise, random=first, key=f"steps {self.key_of(first)}")
+            source = self.stepper(recurrence).source(rng, self._past, _JOINED)
         elif group:
             length = block_length(conditioning.ARRAYS * group.width)
             source = Source(length, partial(_drawn_given, group))
@@ -130,7 +134,7 @@ class Sampler:
             if affordable and np.array_equal(events, fresh.any(axis=-1)):
                 names = noise.level_names(random.events, events)
                 return Source(length, partial(_drawn_by_label, random, names))
-        return Source(block_length(width), partial(_drawn, random))
+        return Source(block_length(max(width, self._past // _LONGER)), partial(_drawn, random))
 
     def _on_new_levels(self, random: Random) -> bool:
         """Whether it has entries for unseen labels, and none for rows."""
@@ -171,7 +175,7 @@ class SampledBlock(BaseBlock):
         if line in self.values:
             return self.apply(node, [self(parent) for parent in node.parents])
         # This spares a second pass over the past.
-        return self.sampler.cache(self.sampler.source(line), node.parents[0], self)[:, columns]
+        return self.sampler.cache(self.sampler.source(line), node.parents[0], self, columns)
 
     def line(self, random: Random) -> Line:
         return self.sampler.line(random)
@@ -189,7 +193,7 @@ class SampledBlock(BaseBlock):
         if flat is not None:
             values, fresh = self.settled(line, flat), line.fresh.flat[flat]
             if fresh.any():
-                values[:, fresh] = self._fresh(random)[:, line.places[flat[fresh]]]
+                values[:, fresh] = self._fresh(random, line.places[flat[fresh]])
             return values
         if line.fresh.all():
             return self._fresh(random).reshape(self.count, *random.shape)
@@ -206,8 +210,8 @@ class SampledBlock(BaseBlock):
             values[:, carried] = self.fitted.entries(line.fitted, line.sources.flat[flat[carried]])
         return values
 
-    def _fresh(self, random: Random) -> np.ndarray:
-        return self.sampler.cache(self.sampler.source(random), random, self)
+    def _fresh(self, random: Random, places: Any = ...) -> np.ndarray:
+        return self.sampler.cache(self.sampler.source(random), random, self, places)
 
 
 def _drawn(random: Random, block: SampledBlock) -> Entries:

@@ -215,6 +215,7 @@ def test_a_sum_over_earlier_rows_is_no_change(known, mean):
         ("softmax(concat([0, a]))[g]", False),
         ("concat([a, 0])[g + 1]", False),
         ("a[g] / len(a)", False),
+        ("a[g] + square(x / len(a))", False),
     ],
 )
 def test_a_line_that_reads_all_the_levels_takes_one_more_if_it_can(known, mean, sound):

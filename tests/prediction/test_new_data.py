@@ -186,6 +186,12 @@ def test_statistics_are_those_of_the_fit(known):
     np.testing.assert_allclose(first(predict(fit, {"x": x})), expected)
 
 
+def test_a_statistic_of_some_rows_needs_none_of_them(known):
+    fit = known(LINE.format('(x - mean(x[g == "a"]) - max(x[:5]))'), TABLE, shape=(1, 2), b=1)
+    expected = 1 - TABLE.x[TABLE.g == "a"].mean() - TABLE.x[:5].max()
+    assert first(predict(fit, {"x": [1], "g": "b"})) == pytest.approx([expected])
+
+
 def test_a_covariate_keeps_its_values_and_has_its_gaps_drawn(known, has_moments):
     fit = known("m ~ Normal(0, 9)\nx ~ Normal(m, 1)\n" + LINE.format("x"), TABLE, m=5, b=2)
     result = predict(fit, {"x": [1, np.nan]})
