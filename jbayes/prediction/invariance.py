@@ -36,7 +36,9 @@ class Invariance:
         self._changed: set[Node] = set()
         self._same: dict[Input, Input | None] = {}
         self._fitted: dict[tuple[Span, int], list[Input]] = defaultdict(list)
-        for node in unfolded([*self.extension.fitted.nodes, *wanted]):
+        self._calls = notebook_calls(self.extension.fitted)
+        args = [x for call in self._calls.values() for x in call.args if isinstance(x, Node)]
+        for node in unfolded([*self.extension.fitted.nodes, *wanted, *args]):
             if isinstance(node, Input):
                 self._fitted[node.span, node.ndim].append(node)
 
@@ -144,7 +146,7 @@ class Invariance:
         """The fitted result of a notebook function that gets new entries beside the fitted ones."""
         grew = any(self._marks[arg].any() for arg in call.parents)
         if grew and self._is_comparable(axis for arg in call.parents for axis in arg.axes):
-            return notebook_calls(self.extension.fitted)[call.span].result
+            return self._calls[call.span].result
         return None
 
 
