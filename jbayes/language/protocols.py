@@ -35,6 +35,7 @@ class Resolver(Protocol):
     provisional: bool
     sizing: bool
     series: dict[Span, Previous]
+    sizes: list[Input]
     arguments: list[tuple[str, str, ast.expr]]
 
     @property
