@@ -111,8 +111,9 @@ class Invariance:
             given = [self._marks[parent] for parent in step.parents]
             if (read := propagate_exactly(step, given)) is not None:
                 # Wherever the fitted entries are, there are some. Those after a longer part moved.
-                changed = (read & ~new).any() if self._is_placed(node) else read.all() > new.all()
-                changed |= is_op(step, prim.CONCAT) and any(map(np.any, given[:-1]))
+                reached = (read & ~new).any() if self._is_placed(node) else read.all() > new.all()
+                moved = is_op(step, prim.CONCAT) and any(map(np.any, given[:-1]))
+                changed = bool(reached or moved)
                 new |= read
         if changed:
             self._changed.add(node)

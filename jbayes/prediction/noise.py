@@ -37,7 +37,7 @@ class _Hash(ISeedSequence):
 
 def generator(*key: object) -> np.random.Generator:
     """The random numbers for a key."""
-    return np.random.Generator(np.random.PCG64(_Hash(repr(key))))
+    return np.random.Generator(np.random.PCG64(_Hash(repr(key))))  # type: ignore[arg-type]
 
 
 def table_key(new: NewData, ignored: Collection[str]) -> str:

@@ -216,7 +216,7 @@ def _unordered(rows: Rows, along: Sequence[int], evaluate: Evaluate | None) -> R
     # A statistic that a sample shares, as it may a maximum, is not shared by both extremes.
     table = np.nan_to_num(rows.table)
     extremes = pd.unique(np.r_[np.c_[table.argmin(0), table.argmax(0)].ravel(), 0])[:_MOST_ORDERS]
-    return Reading(pointwise=True, apart=all(map(keeps, extremes[:, None])))
+    return Reading(pointwise=True, apart=all(keeps(np.array([row])) for row in extremes))
 
 
 def _tried(make: Callable[[], Node], evaluate: Evaluate, axis: int) -> np.ndarray:

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from jbayes.compiler import compile_model
+from jbayes.compiler.rewrites import REMOVING
 from jbayes.language import build
 from jbayes.posterior.draws import Posterior
 from jbayes.snapshot import Draws
@@ -12,7 +13,7 @@ def known():
     """Makes a posterior whose draws are all at given values, so predictions have closed forms."""
 
     def make(source, data, scope=None, shape=(2, 2000), **values):
-        compiled = compile_model(build(source, data, scope))
+        compiled = compile_model(build(source, data, scope), without=REMOVING)
         target = compiled.target
         x, z = np.zeros((*shape, target.size)), np.zeros((*shape, target.discrete_size))
         return Posterior(compiled, Draws(*target.locate(values, x, z), target.initial_centring), 1)
