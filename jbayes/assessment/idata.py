@@ -14,8 +14,9 @@ import xarray as xr
 
 from jbayes.assessment.datasets import DRAWS, Dimension, Labelled, datasets
 from jbayes.graph import Graph, Node, Variable
-from jbayes.posterior.likelihood import Observations, log_likelihood, observations
+from jbayes.posterior.likelihood import Observations, observations
 from jbayes.posterior.selection import Selection, affordable, entries
+from jbayes.progress import walk
 
 if TYPE_CHECKING:
     from jbayes.posterior.draws import Posterior
@@ -37,11 +38,12 @@ def groups(
     """
     graph = posterior.graph
     names = [var_names] if isinstance(var_names, str) else var_names
-    chosen = [variable.name for variable in affordable(posterior)] if names is None else names
+    chosen = [variable.name for variable in affordable(posterior)] if names is None else list(names)
+    steps = walk(chosen, [posterior.node(name).size for name in chosen])
     stats = {"diverging": np.zeros(posterior.shape, bool), **posterior.draws.stats}
     observed, constant = _data(graph, scored or prior is not None or predicted is not None)
     found = {
-        "posterior": dict(_draws_of(posterior, name) for name in chosen),
+        "posterior": dict(_draws_of(posterior, name) for name in steps),
         "sample_stats": {name: Labelled(values.copy()) for name, values in stats.items()},
         "observed_data": observed,
         "constant_data": constant,
@@ -77,18 +79,21 @@ def _data(graph: Graph, checked: bool) -> tuple[dict[str, Labelled], dict[str, L
         if variable.data is not None:
             group = constant if checked and not variable.is_outcome else observed
             group[name] = _of_variable(graph, variable, variable.data.copy())
+    for own in [each for array in (observed | constant).values() for each in array.dimensions]:
+        if own.repeated is not None:
+            constant.setdefault(f"{own.name}_label", Labelled(own.repeated.to_numpy(), (own,)))
     return observed, constant
 
 
 def _dimensions(graph: Graph, node: Node, name: str) -> tuple[Dimension, ...]:
-    return tuple(map(Dimension, graph.dims(node, name), (a.coordinates() for a in node.axes)))
+    return tuple(map(Dimension.of, graph.dims(node, name), (a.coordinates() for a in node.axes)))
 
 
 def _along(name: str, chosen: Selection) -> Dimension:
     """A dimension of some entries, under their own labels if they lie along one axis."""
     if len(chosen.axes) == 1:
-        return Dimension(name, chosen.axes[0].coordinates()[chosen.flat])
-    return Dimension(name, pd.Index(chosen.subscripts() if chosen.axes else [chosen.name]))
+        return Dimension.of(name, chosen.axes[0].coordinates(), chosen.flat)
+    return Dimension.of(name, pd.Index(chosen.subscripts() if chosen.axes else [chosen.name]))
 
 
 def _draws_of(posterior: Posterior, name: str) -> tuple[str, Labelled]:
@@ -140,7 +145,7 @@ def _of_variable(graph: Graph, variable: Variable, values: np.ndarray) -> Labell
 
 
 def _scores(posterior: Posterior, scored: Observations) -> Labelled:
-    variable, values = scored.variable, log_likelihood(posterior, scored)
+    variable, values = scored.variable, scored.log_likelihood(posterior, scored.flat)
     if present := _present(variable):
         return Labelled(values, (_along(f"{variable.name}_present", present),))
     dimensions = _dimensions(posterior.graph, variable.node, variable.name)[: len(scored.axes)]

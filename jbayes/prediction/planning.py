@@ -234,7 +234,7 @@ def _choose_names(
                 raise
             errors[name] = error
     if not query.var_names:
-        final.wanted.sort(key=list(final.graph.variables).index)
+        final.wanted.sort(key=list(query.graph.variables).index)
     final.warnings = [*_unseen_labels(extension), *misplaced(extension)]
     final.notes = [*final.warnings, *_sources(final), *_about_outcomes(final)]
     final.notes += [f"`{name}` is left out. {error.cause}" for name, error in errors.items()]

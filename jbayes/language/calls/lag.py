@@ -22,12 +22,10 @@ from jbayes.language.syntax import dotted, names_in, span_of, text_of
 from jbayes.language.undefined import or_no_column
 from jbayes.library import primitives as prim
 from jbayes.library.distributions import Param
+from jbayes.library.distributions.sequential import BY_AND_ALONG
 
-_PARAMS = (
-    Param("x"),
-    Param("k", optional=True),
-    *(Param(name, keyword_only=True, optional=True) for name in ("init", "by", "along")),
-)
+_INIT = Param("init", keyword_only=True, optional=True)
+_PARAMS = Param("x"), Param("k", optional=True), _INIT, *BY_AND_ALONG
 
 
 def lag(read: Reads, tree: ast.Call) -> Node:
@@ -54,13 +52,10 @@ def lag(read: Reads, tree: ast.Call) -> Node:
         return ops.constant(np.full([axis.size for axis in axes], np.nan), span, axes)
     place = _place(read, x, given["x"], along)
     axis = x.axes[place]
-    if along and axis.kind == "levels" and text_of(along) == axis.name:
-        # The levels are in order already, and a forecast fills in those that it skips.
-        along = along if axis in read.axes and not builder.fitted.levels else None
     by = given.get("by")
     if by and any(a.kind == "levels" and a.name == text_of(by) for a in x.axes if a is not axis):
         by = None
-    previous = builder.series[span] = read_series(read, axis, by, along, span)
+    previous = read_series(read, axis, by, along, span)
     earlier = previous.series.earlier(k)
     first = earlier < 0
     index = Earlier(
@@ -80,9 +75,8 @@ def lag(read: Reads, tree: ast.Call) -> Node:
     axes = (axis, *[UNIT] * after)
     starts = ops.constant(first[(..., *[None] * after)], span, axes, mixes_rows=True)
     traits: dict[str, Any] = ops.label_traits(x) | {"boolean": x.boolean and _is_yes_or_no(init)}
-    return ops.gufunc(
-        prim.SELECT, [starts, init, ops.take(x, [index], place, span)], span, **traits
-    )
+    parts = [starts, init, ops.take(x, [index], place, span)]
+    return ops.gufunc(prim.SELECT, parts, span, **traits)
 
 
 def _read_init(read: Reads, tree: ast.expr) -> Node:
@@ -120,27 +114,20 @@ def _place(read: Reads, x: Node, tree: ast.expr, along: ast.expr | None) -> int:
 
 def _with_start(read: Reads, x: Node, place: int, init: Node) -> tuple[Node, Node]:
     """`x` and `init` on one scale, and on axes that broadcast to those of `x`."""
-    if x.levels is not None and x.levels.dtype.kind in "iuf" and not _has_labels(x, init):
-        x = numeric(x)
+    if x.levels is not None and x.levels.dtype.kind in "iuf" and init.levels is None:
+        among_labels = isinstance(init, Input) and np.isin(init.value, x.levels).all()
+        x = x if among_labels else numeric(x)
     span = init.span
     init = numeric(init) if x.levels is None else label_positions(init, x.levels, "the series")
     if place and init.ndim == x.ndim - 1 and _alike(init.axes[0], x.axes[0]):
         init = ops.expanded(init, place)
     elif init.ndim == 1 < x.ndim and same_axis(init.axes[0], x.axes[0]):
         init = ops.expanded(init, 1)
-    axes = read.check_axes([x.axes, ops.free_axes(init)], [x, init], span)
+    axes = read.check_axes([x.axes, ops.axes_to_match(init)], [x, init], span)
     if [axis.size for axis in broadcast([x.axes, axes], span)] != list(x.shape):
         cause = f"`init` is {describe(init.axes)}, but the series is {describe(x.axes)}."
         raise ModelError(cause, "Give one value, or one for each entry of a step.", span)
     return x, init
-
-
-def _has_labels(x: Node, init: Node) -> bool:
-    """Whether `init` is among the numbers that label `x`."""
-    assert x.levels is not None
-    return init.levels is not None or (
-        isinstance(init, Input) and bool(np.isin(init.value, x.levels).all())
-    )
 
 
 def _alike(a: Axis, b: Axis) -> bool:
