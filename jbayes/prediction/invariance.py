@@ -89,7 +89,8 @@ class Invariance:
 
     def _parents(self, node: Node) -> Sequence[Node]:
         node, merger = self._unfolded(node), self.extension.merger
-        if isinstance(node, Input) and merger and not self._is_comparable(node.axes):
+        unchecked = isinstance(node, Input) and not self._is_comparable(node.axes)
+        if merger and (unchecked or node.span in merger.merges):
             return merger.arguments.get(node.span, ())
         return node.parents[:1] if reads_by_level(node) else node.parents
 
@@ -110,8 +111,8 @@ class Invariance:
         elif not reads_by_level(step):
             given = [self._marks[parent] for parent in step.parents]
             if (read := propagate_exactly(step, given)) is not None:
-                # Wherever the fitted entries are, there are some. Those after a longer part moved.
-                reached = (read & ~new).any() if self._is_placed(node) else read.all() > new.all()
+                # The first entry is always a fitted one. Those after a longer part have moved.
+                reached = (read & ~new).any() if self._is_placed(node) else (read & ~new).flat[0]
                 moved = is_op(step, prim.CONCAT) and any(map(np.any, given[:-1]))
                 changed = bool(reached or moved)
                 new |= read

@@ -215,6 +215,7 @@ def test_a_sum_over_earlier_rows_is_no_change(known, mean):
         ("softmax(concat([0, a]))[g]", False),
         ("concat([a, 0])[g + 1]", False),
         ("a[g] / len(a)", False),
+        ("concat([a])[::-1][g]", False),
         ("a[g] + square(x / len(a))", False),
     ],
 )

@@ -11,7 +11,7 @@ from statsmodels.tsa.arima_process import arma_acovf
 from statsmodels.tsa.statespace.sarimax import SARIMAX
 
 from jbayes.errors import ModelError
-from jbayes.posterior.likelihood import log_likelihood, observations
+from jbayes.posterior.likelihood import observations
 from jbayes.prediction import predict
 
 pytestmark = pytest.mark.filterwarnings("ignore:The fit has no")
@@ -146,7 +146,7 @@ def test_an_observed_series_is_forecast_and_checked_one_step_ahead(known, has_mo
         mean = found.predicted_mean + 1 + 0.5 * (X[:20] if new is None else X[20:])
         has_moments(predict(fit, new)["y"], mean, found.se_mean)
     (scored,) = observations(fit.graph)
-    assert log_likelihood(fit, scored)[0, 0] == pytest.approx(exact.llf_obs[:19])
+    assert scored.log_likelihood(fit, scored.flat)[0, 0] == pytest.approx(exact.llf_obs[:19])
 
 
 @pytest.mark.parametrize(
