@@ -36,6 +36,7 @@ class Resolver(Protocol):
     sizing: bool
     given: dict[str, Input]
     grouped: dict[str, tuple[Grouping, ...]]
+    sizes: list[Input]
     arguments: list[tuple[str, str, ast.expr]]
 
     @property
