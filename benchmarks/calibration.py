@@ -14,6 +14,7 @@ from unittest import mock
 
 import numpy as np
 import simulators_of_dependence  # noqa: F401
+import simulators_of_effects  # noqa: F401
 from scipy import special, stats
 from simulators import MODELS, Model
 

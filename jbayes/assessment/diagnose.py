@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -66,6 +66,10 @@ def diagnose(posterior: Posterior | None, snapshot: Snapshot, options: Options) 
     table = _judged(posterior) if options.traits.chains else None
     model = [*domain_violations(posterior), *short_truncations(posterior)]
     model += smooth_problems(posterior)
+    if posterior.compiled.plan.gibbs:
+        # The energy then changes mostly with effects that NUTS does not move.
+        stats = {name: values for name, values in posterior.draws.stats.items() if name != "energy"}
+        snapshot = replace(snapshot, draws=replace(posterior.draws, stats=stats))
     problems = run_problems(snapshot, options, table)
     return [*_failed_solves(posterior), *problems, *map(Problem, model)]
 

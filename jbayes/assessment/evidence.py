@@ -53,7 +53,7 @@ def evidence(fit: Fitted) -> Evidence:
         )
     if violation := next(domain_violations(posterior), None):
         raise ModelError("The evidence needs the priors' normalising constants.", violation)
-    target, draws = _without_sweep(posterior.compiled, posterior.draws)
+    target, draws = _without_gibbs(posterior.compiled, posterior.draws)
     with np.errstate(all="ignore"), threads.one_blas_thread():
         if (entry := missed_peak(target, draws, rng)) is not None:
             name, span = target.owner(entry)
@@ -72,9 +72,9 @@ def evidence(fit: Fitted) -> Evidence:
     return Evidence(log_z, se)
 
 
-def _without_sweep(compiled: Compiled, draws: Draws) -> tuple[Target, Draws]:
+def _without_gibbs(compiled: Compiled, draws: Draws) -> tuple[Target, Draws]:
     """What Gibbs steps draw is integrated out: that is dear, but few evaluations are needed."""
-    if not (sweep := compiled.plan.sweep):
+    if not (sweep := compiled.plan.gibbs):
         return compiled.target, draws
     if not (plan := sweep.integrated(compiled.plan)):
         raise ModelError(

@@ -47,7 +47,7 @@ def failed_rewrites(posterior: Posterior) -> list[str]:
     """The rewrites that these draws show to be unfit for this posterior."""
     compiled, draws = posterior.compiled, posterior.draws
     count = math.prod(posterior.shape)
-    if compiled.plan.sweep and count >= _LEAST_JUDGED:
+    if compiled.plan.gibbs and count >= _LEAST_JUDGED:
         return ["gibbs"] if np.any(ess_bulk(draws.x) < _LEAST_EFFICIENCY * count) else []
     if not compiled.plan.integrals:
         return []

@@ -93,7 +93,7 @@ class Compiled:
         found = {r.name: "drawn afterwards" for r in self.graph.randoms if not r.known.all()}
         found |= {site.random.name: "sampled" for site in self.plan.sites}
         found |= {random.name: "integrated out" for random in self.plan.integrated}
-        found |= {random.name: "Gibbs" for random in self.plan.swept}
+        found |= {random.name: "Gibbs" for random in self.plan.by_gibbs}
         found |= {latent.random.name: "summed out" for latent in self.plan.marginalised}
         return found | {latent.random.name: "Metropolis" for latent in self.plan.metropolis}
 
@@ -217,7 +217,7 @@ class Compiled:
         for latent, part in self.plan.discrete_parts():
             if latent.random.name in values:
                 flat_z[:, part] = given(latent.random)[:, latent.entries]
-        for node, part in self.plan.swept_parts():
+        for node, part in self.plan.gibbs_parts():
             if isinstance(node, Random) and node.name in values:
                 flat_z[:, part] = given(node).reshape(len(flat_z), -1)
         flat_z = self.fast.with_sums(flat_z)
@@ -283,19 +283,12 @@ class Compiled:
     def monitor(self, x: np.ndarray, z: np.ndarray, centring: np.ndarray) -> np.ndarray:
         names = self.graph.label_dependent
         sites = [site for site in self.plan.sites if site.random.name not in names]
-        batches = (
-            [np.hstack(_values(state, sites)) for state in self.states(x, z, centring)]
-            if sites
-            else []
-        )
-        parts = [
-            _rows(z)[:, part]
-            for latent, part in self.plan.discrete_parts()
-            if latent.random.name not in names
-        ]
-        parts += [_rows(z)[:, p] for node, p in self.plan.swept_parts() if isinstance(node, Random)]
-        found = np.hstack([np.vstack(batches) if batches else _rows(x)[:, :0], *parts])
-        return found.reshape(*x.shape[:-1], found.shape[-1])
+        states = self.states(x, z, centring) if sites else ()
+        batches = [np.hstack(_values(state, sites)) for state in states] or [_rows(x)[:, :0]]
+        parts = [part for own, part in self.plan.discrete_parts() if own.random.name not in names]
+        parts += [part for node, part in self.plan.gibbs_parts() if isinstance(node, Random)]
+        values = np.vstack(batches).reshape(*x.shape[:-1], batches[0].shape[1])
+        return np.concatenate([values, *(z[..., part] for part in parts)], axis=-1)
 
 
 def _rows(array: np.ndarray) -> np.ndarray:

@@ -68,13 +68,13 @@ class Density:
         state = Evaluation(self, z.ndim - 1)
         for latent, part in self.plan.discrete_parts():
             state.values[latent.random] = latent.value(z[..., part])
-        for node, part in self.plan.swept_parts():
+        for node, part in self.plan.gibbs_parts():
             state.values[node] = z[..., part].reshape(*z.shape[:-1], *node.shape)
         return state
 
     def with_sums(self, z: Array) -> Array:
         """`z` with the sums that follow from the sweep's unknowns."""
-        if not (self.plan.sweep and (sums := self.plan.sweep.sums)):
+        if not (self.plan.gibbs and (sums := self.plan.gibbs.sums)):
             return z
         state = self.begin(z)
         for node in sums:

@@ -153,7 +153,7 @@ def metropolis_step(density: Density, whole: Program, shapes: list[Any], salt: s
         for jump in density.plan.jumps
     ]
 
-    sweep = density.plan.sweep
+    sweep = density.plan.gibbs
     normals = sweep.normals if sweep else 0
     gibbs = sweep and included(trace(partial(sweep.step, density), *shapes, (normals,), salt=salt))
 

@@ -45,7 +45,7 @@ class Integral:
 
 
 @dataclass(frozen=True, eq=False)
-class Sweep:
+class Gibbs:
     """A Gibbs sweep over Gaussian unknowns. They are the end of `z`, and their `sums` follow."""
 
     randoms: Sequence[Random]
@@ -79,7 +79,7 @@ class Plan:
     """The `~` lines that have a part in the density."""
     potentials: Sequence[Node]
     integrals: Sequence[Integral] = ()
-    sweep: Sweep | None = None
+    gibbs: Gibbs | None = None
     jumps: Sequence[Jump] = ()
     batched: bool = False
     """Whether like operations are traced as one."""
@@ -88,7 +88,7 @@ class Plan:
     def notes(self) -> list[str]:
         """What the rewrites did, a sentence each."""
         named = [(r.name, "integrated out, and drawn afterwards") for r in self.integrated]
-        named += [(r.name, "drawn by Gibbs sampling, in blocks") for r in self.swept]
+        named += [(r.name, "drawn by Gibbs sampling, in blocks") for r in self.by_gibbs]
         named += [(site.random.name, site.note) for site in self.sites]
         named += [(term.name, term.note) for term in self.terms]
         sentences = [f"`{name}`: {note}." for name, note in named if note]
@@ -104,8 +104,8 @@ class Plan:
         return {r: mean for integral in self.integrals for r, mean in integral.means.items()}
 
     @property
-    def swept(self) -> Sequence[Random]:
-        return self.sweep.randoms if self.sweep else ()
+    def by_gibbs(self) -> Sequence[Random]:
+        return self.gibbs.randoms if self.gibbs else ()
 
     @property
     def hidden_states(self) -> list[Random]:
@@ -119,16 +119,16 @@ class Plan:
             yield latent, slice(start, start + latent.size)
             start += latent.size
 
-    def swept_parts(self) -> Iterator[tuple[Node, slice]]:
+    def gibbs_parts(self) -> Iterator[tuple[Node, slice]]:
         """The sweep's unknowns and sums, each with its slice of `z`."""
         start = sum(latent.size for latent in self.metropolis)
-        for node in (*self.sweep.randoms, *self.sweep.sums) if self.sweep else ():
+        for node in (*self.gibbs.randoms, *self.gibbs.sums) if self.gibbs else ():
             yield node, slice(start, start + node.size)
             start += node.size
 
     @property
     def z_size(self) -> int:
-        parts = [*self.discrete_parts(), *self.swept_parts()]
+        parts = [*self.discrete_parts(), *self.gibbs_parts()]
         return parts[-1][1].stop if parts else 0
 
     def with_terms(self, rewrite: Callable[[Term], Term | None]) -> Plan:

@@ -23,7 +23,7 @@ def review_of(results: Results, options: Options) -> Review | None:
     graph, plan = results.compiled.graph, results.compiled.plan
     # A fit with rows held out keeps the basis of the whole fit, as it keeps its statistics.
     left = _MOST_ENLARGEMENTS if graph.smooths and (graph.prior or not graph.hidden) else 0
-    if not (left or plan.integrals or plan.sweep):
+    if not (left or plan.integrals or plan.gibbs):
         return None
 
     def review(draws: Draws) -> Callable[[], Target] | None:

@@ -150,7 +150,7 @@ class Unknowns:
     def _positions(self, block: Block) -> Entries:
         state, plan = block.state(), self.compiled.plan
         moved = [*(site.random for site in state.placed), *(x.random for x in plan.metropolis)]
-        moved += plan.swept
+        moved += plan.by_gibbs
         return {random: state.full(random)[:, self.needed[random]] for random in moved}
 
     def _memberships(self, table: StateTable, block: Block) -> Entries:

@@ -93,7 +93,7 @@ def _reproduces(compiled: Compiled, draws: Draws, named: Named) -> bool:
     few = Posterior(compiled, chosen, 0)
     masks = [(site.random, site.sampled) for site in compiled.plan.sites]
     masks += [(latent.random, latent.entries) for latent in compiled.plan.metropolis]
-    masks += [(random, None) for random in compiled.plan.swept]
+    masks += [(random, None) for random in compiled.plan.by_gibbs]
     for held, mask in masks:
         name, sampled = held.name, slice(None) if mask is None else mask[~held.known]
         random = compiled.graph.variables[name].node

@@ -9,6 +9,7 @@ from jbayes.compiler import REWRITES, compile_model
 from jbayes.language import build
 
 QUICK = ["regression", "groups", "repeats", "gaps", "process", "abundance", "copies", "terms"]
+QUICK += ["nested", "crossed"]
 
 
 @pytest.mark.parametrize("name", QUICK)
@@ -31,7 +32,14 @@ def test_the_quick_models_cover_every_rewrite_and_treatment():
         treatments |= set(compiled.treatment.values())
         rewrites |= {r for r in REWRITES if compile_model(graph, [r]).notes != compiled.notes}
     assert rewrites == set(REWRITES)
-    assert treatments == {"sampled", "summed out", "Metropolis", "drawn afterwards"}
+    assert treatments == {
+        "sampled",
+        "summed out",
+        "Metropolis",
+        "drawn afterwards",
+        "integrated out",
+        "Gibbs",
+    }
 
 
 def test_the_test_keeps_its_level_and_sees_a_bias_or_a_wrong_width():

@@ -19,7 +19,7 @@ from jbayes.compiler.density import Density
 from jbayes.compiler.gaussian.marginal import sparse_integral
 from jbayes.compiler.gaussian.polynomials import check_size
 from jbayes.compiler.gaussian.system import Analysis, System
-from jbayes.compiler.plan import Plan, Sweep
+from jbayes.compiler.plan import Gibbs, Plan
 from jbayes.compiler.terms import Term, normal_of_squares, sum_of_squares
 from jbayes.graph.nodes import Input, Node, Random, randoms_in
 from jbayes.library import xp
@@ -44,7 +44,7 @@ class _Outcome(NamedTuple):
     scale: Node
 
 
-def with_sweep(
+def with_gibbs(
     plan: Plan,
     analysis: Analysis,
     randoms: Sequence[Random],
@@ -78,14 +78,16 @@ def with_sweep(
         return xp.concatenate([x, density.with_sums(z)])
 
     def integrated(plan: Plan) -> Plan | None:
-        stages = system.stages(randoms)
-        plain = replace(plan, terms=whole.terms, sweep=None)
+        stages = system.stages(
+            [r for r in randoms if r.size > 1], last=[r for r in randoms if r.size == 1]
+        )
+        plain = replace(plan, terms=whole.terms, gibbs=None)
         return plain.without_sites(sparse_integral(randoms, system, stages)) if stages else None
 
     cost = sum(map(ordering.cost, blocks)) + len(system.entries.row)
-    sweep = Sweep(randoms, sums, step, int(ends[-1]), int(cost), integrated)
+    sweep = Gibbs(randoms, sums, step, int(ends[-1]), int(cost), integrated)
     terms = [outcomes[term].term if term in outcomes else term for term in whole.terms]
-    return replace(whole, terms=terms, sweep=sweep)
+    return replace(whole, terms=terms, gibbs=sweep)
 
 
 def _outcome(term: Term, randoms: Collection[Random]) -> _Outcome | None:

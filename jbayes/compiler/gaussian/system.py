@@ -94,6 +94,8 @@ class Analysis:
 
     def is_scaled(self, random: Random) -> bool:
         """Whether its prior scale is unknown, be that written as an argument or as a factor."""
+        if random.size == 1:
+            return False
         for term in self.terms([random]):
             own = term.name == random.name or term.dist is None
             parts = self.squares(term) or ()
@@ -188,9 +190,12 @@ class System:
         places = self.entries.row[inner], self.entries.column[inner]
         return scipy.sparse.csr_array((np.ones(inner.sum()), places), (self.size,) * 2)
 
-    def stages(self, randoms: Sequence[Node], budget: float = math.inf) -> list[ordering.Stage]:
-        """The cheapest that eliminate these of the unknowns, if any are within the budget."""
-        sets = [self.places[random].ravel() for random in randoms]
+    def stages(
+        self, randoms: Sequence[Node], budget: float = math.inf, last: Sequence[Node] = ()
+    ) -> list[ordering.Stage]:
+        """The cheapest that eliminate these unknowns and then the `last`, if within the budget."""
+        sets = sorted((self.places[random].ravel() for random in randoms), key=len, reverse=True)
+        sets += [np.concatenate([self.places[r].ravel() for r in last])] if last else []
         return ordering.cheapest_stages(self.pattern, sets, budget)
 
 

@@ -15,9 +15,9 @@ from jbayes.compiler.rewrites.chains import centre_chains
 from jbayes.compiler.rewrites.circles import join_circles
 from jbayes.compiler.rewrites.hierarchies import centre_hierarchies
 from jbayes.compiler.rewrites.integration import (
+    draw_crossed_effects,
     integrate_effects,
     integrate_processes,
-    sweep_effects,
 )
 from jbayes.compiler.rewrites.jumps import add_jumps, stretch_one_sided
 from jbayes.compiler.rewrites.merging import merge_rows, sufficient_statistics
@@ -44,7 +44,7 @@ OF_COORDINATES = (
     # These remove sites, so they come before any other refers to those.
     Rewrite("integration", integrate_processes),
     Rewrite("integration", integrate_effects),
-    Rewrite("gibbs", sweep_effects),
+    Rewrite("gibbs", draw_crossed_effects),
     # An angle is never non-centred, so angles are found first.
     Rewrite("centring", join_circles),
     # It gives a stick the location that the next one needs.

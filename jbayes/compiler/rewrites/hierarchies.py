@@ -50,7 +50,7 @@ def centre_hierarchies(plan: Plan) -> Plan:
     """Centres the finest effect of each predictor, and those in which it is nested."""
     sites = {site.random: site for site in plan.sites}
     effects = [random for random, site in sites.items() if _is_effect(site)]
-    if not effects or plan.integrals or plan.sweep:
+    if not effects or plan.integrals or plan.gibbs:
         return plan
     effects.sort(key=lambda random: (-random.size, bool(random.dist.event)))
     # Nothing that is placed before an effect may read it.

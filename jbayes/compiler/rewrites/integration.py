@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from jbayes.compiler.gaussian.covariance import covariance_integral, processes
-from jbayes.compiler.gaussian.gibbs import with_sweep
+from jbayes.compiler.gaussian.gibbs import with_gibbs
 from jbayes.compiler.gaussian.marginal import sparse_integral
 from jbayes.compiler.gaussian.polynomials import TooLarge
 from jbayes.compiler.gaussian.residuals import is_gaussian
@@ -20,9 +20,9 @@ from jbayes.graph.evaluate import before_sampling
 from jbayes.graph.nodes import Random
 from jbayes.library.sparse import ordering
 
-LEAST_EFFECTS = 64
+_LEAST_EFFECTS = 64
 """NUTS samples fewer as quickly as their integral compiles."""
-_LEAST_SWEPT = 500
+_LEAST_CROSSED = 500
 """The same for a Gibbs sweep, which takes longer to compile."""
 _MOST_COEFFICIENTS = 50
 """Up to so many with a known prior scale stay with NUTS, whose metric learns their correlations."""
@@ -31,6 +31,8 @@ _A_COORDINATE = 20
 _GAIN, _GAIN_OF_SERIES = 10, 100
 """How many times more gradients NUTS needs with the effects than without. Several series that add
 up, such as a level and a season, make a long and narrow posterior."""
+_GAIN_OF_CROSSED = 20
+"""How many leapfrog steps a draw takes with crossed effects."""
 _BLOCK_COST = 60
 """Nanoseconds for each effect, within which a block's factorisation costs less than its slopes."""
 
@@ -58,12 +60,11 @@ def integrate_processes(plan: Plan) -> Plan:
 @_unless_too_large
 def integrate_effects(plan: Plan) -> Plan:
     """Integrates out the effects whose precision is cheap to factorise."""
-    analysis, linear = _linear(plan, LEAST_EFFECTS)
-    effects = [r for r in linear if r.size > _MOST_COEFFICIENTS or analysis.is_scaled(r)]
-    effects = analysis.linear(effects)
+    analysis, linear = _linear(plan, _LEAST_EFFECTS)
+    effects = analysis.linear(_effects(analysis, linear))
     others = sum(site.size for site in plan.sites) - _size(effects)
     # With as many scales as effects, as in a horseshoe, NUTS would have no easier a job.
-    if _size(effects) < max(LEAST_EFFECTS, 2 * others) or not (
+    if _size(effects) < max(_LEAST_EFFECTS, 2 * others) or not (
         system := system_of(analysis, effects)
     ):
         return plan
@@ -73,20 +74,21 @@ def integrate_effects(plan: Plan) -> Plan:
 
 
 @_unless_too_large
-def sweep_effects(plan: Plan) -> Plan:
+def draw_crossed_effects(plan: Plan) -> Plan:
     """Draws crossed effects, and the coefficients beside them, by Gibbs sampling."""
-    analysis, randoms = _linear(plan, math.inf if plan.integrals else _LEAST_SWEPT)
+    analysis, randoms = _linear(plan, math.inf if plan.integrals else _LEAST_CROSSED)
     others = sum(site.size for site in plan.sites) - _size(randoms)
-    if _size(randoms) < max(_LEAST_SWEPT, 2 * others) or not others or _has_series(plan, randoms):
+    if _size(randoms) < max(_LEAST_CROSSED, 2 * others) or not others or _has_series(plan, randoms):
         return plan
-    # Single coefficients cross nothing, and hundreds of them take minutes to sort into blocks.
-    system = sum(random.size > 1 for random in randoms) > 1 and system_of(analysis, randoms)
-    if not system or len(blocks := _blocks(system, randoms)) < 2:
+    effects = _effects(analysis, randoms)
+    if len(effects) < 2 or not (system := system_of(analysis, randoms)):
         return plan
-    swept = with_sweep(plan, analysis, randoms, system, blocks)
-    dear = sum(map(ordering.cost, blocks)) > _GAIN * _plain_cost(system)
+    blocks = _blocks(system, effects)
+    if len(blocks) < 2 or sum(map(ordering.cost, blocks)) > _GAIN_OF_CROSSED * _plain_cost(system):
+        return plan
+    changed = with_gibbs(plan, analysis, randoms, system, blocks)
     # A search for modes would hold the effects fixed, and so prove nothing.
-    return plan if dear or multimodal_sites(swept) else swept
+    return plan if multimodal_sites(changed) else changed
 
 
 def _parameters(plan: Plan) -> list[Random]:
@@ -106,6 +108,11 @@ def _linear(plan: Plan, least: float) -> tuple[Analysis, list[Random]]:
     return analysis, analysis.linear(wanted) if _size(wanted) >= least else []
 
 
+def _effects(analysis: Analysis, randoms: Sequence[Random]) -> list[Random]:
+    """Those that are no plain coefficients."""
+    return [r for r in randoms if r.size > _MOST_COEFFICIENTS or analysis.is_scaled(r)]
+
+
 def _size(randoms: Sequence[Random]) -> int:
     return sum(random.size for random in randoms)
 
@@ -119,11 +126,15 @@ def _plain_cost(system: System) -> float:
     return system.pattern.nnz + _A_COORDINATE * (system.size + len(np.unique(abs(system.symbols))))
 
 
-def _blocks(system: System, randoms: Sequence[Random]) -> list[list[ordering.Stage]]:
-    """Each unknown, from the largest down, joins every block that can afford it, or starts one."""
+def _blocks(system: System, effects: Sequence[Random]) -> list[list[ordering.Stage]]:
+    """Each effect, from the largest down, joins every block that can afford it, or starts one.
+
+    The plain coefficients are in all the blocks.
+    """
     blocks: list[list[Random]] = []
-    budget = _BLOCK_COST * max(system.size, 2 * _LEAST_SWEPT)
-    for random in randoms:
+    budget = _BLOCK_COST * max(system.size, 2 * _LEAST_CROSSED)
+    for random in effects:
         joined = [[*b, random] if system.stages([*b, random], budget) else b for b in blocks]
         blocks = joined if joined != blocks else [*blocks, [random]]
-    return [system.stages(block) for block in blocks]
+    coefficients = [random for random in system.randoms if random not in effects]
+    return [system.stages(block, last=coefficients) for block in blocks]

@@ -24,7 +24,7 @@ MANY = 6
 def as_vectors(plan: Plan) -> Plan:
     """Keep the time to compile from growing with the terms of a sum, or with lines of one form."""
     # Summing out reads the form of its terms, and a sweep keeps the values of their sums.
-    kept = [*(x.random for x in plan.marginalised), *(plan.sweep.sums if plan.sweep else ())]
+    kept = [*(x.random for x in plan.marginalised), *(plan.gibbs.sums if plan.gibbs else ())]
     terms = [term if depends_on(term.node, kept) else _with_products(term) for term in plan.terms]
     forms = Counter((line.dist.family, *line.dist.arguments, line.shape) for line in plan.lines)
     batched = terms != list(plan.terms) or max(forms.values(), default=0) >= MANY

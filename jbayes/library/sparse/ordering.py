@@ -51,11 +51,10 @@ class Stage:
 def cheapest_stages(
     pattern: scipy.sparse.csr_array, sets: Sequence[np.ndarray], budget: float
 ) -> list[Stage]:
-    """Stages for the unknowns in the `sets`, from the largest set down; none if over the budget.
+    """Stages for the unknowns in the `sets`, one set after another; none if over the budget.
 
     Within a set the unknowns are alike, as the levels of a factor or the steps of a walk are.
     """
-    sets = sorted(sets, key=len, reverse=True)
     plans: dict[int, list[Stage]] = {0: []}  # The cheapest that eliminate so many of the sets.
     for first in range(len(sets)):
         if first > max(plans) or (

@@ -1,0 +1,131 @@
+"""The models of `calibration.py` for the rewrites of many effects."""
+
+import numpy as np
+from scipy import signal, special
+from simulators import hidden, model
+
+DESIGN = np.random.default_rng(0)
+"""Rows that all the fits of a model share, so that it is compiled once."""
+X, TIMES = DESIGN.normal(size=1500), DESIGN.uniform(0, 10, 20)
+ITEM = DESIGN.permutation(np.arange(1500) % 250)
+
+
+@model(
+    "correlated slopes and a coarser factor, integrated out",
+    """
+    m[2] ~ Normal(0, 1)
+    s[4] ~ HalfNormal(1)
+    L ~ LKJCholesky(n=2, eta=2)
+    u[g, 2] ~ MvNormal(m, chol=s[:2, None] * L)
+    v[top] ~ Normal(0, s[2])
+    y ~ Normal(u[g, 0] + u[g, 1] * x + v[top], s[3])
+    """,
+)
+def nested(rng):
+    g, x = np.arange(120) // 4, X[:120]
+    m, s, rho = rng.normal(size=2), np.abs(rng.normal(size=4)), 2 * rng.beta(2, 2) - 1
+    u = m + s[:2] * (rng.normal(size=(30, 2)) @ [[1, rho], [0, np.sqrt(1 - rho**2)]])
+    v = rng.normal(0, s[2], 6)
+    y = rng.normal(u[g, 0] + u[g, 1] * x + v[g // 5], s[3])
+    truth = {"m": m, "s": s, "L[1, 0]": rho, "u[0]": u[0], "sum(v^2)": v @ v}
+    misfit = {"sum((y - u[g, 0] - v[top])^2)": np.sum((y - u[g, 0] - v[g // 5]) ** 2)}
+    return {"g": g, "top": g // 5, "x": x, "y": y}, truth | misfit
+
+
+@model(
+    "a walk and an autoregression under noise, with gaps, integrated out",
+    """
+    s[3] ~ HalfNormal(1)
+    phi ~ Uniform(-0.9, 0.9)
+    w[len(y)] ~ GaussianRandomWalk(sigma=s[0], init_dist=Normal(0, 1))
+    e[len(y)] ~ AR(phi, s[1])
+    y ~ Normal(w + e, s[2])
+    """,
+)
+def two_series(rng):
+    s, phi, shocks = np.abs(rng.normal(size=3)), rng.uniform(-0.9, 0.9), rng.normal(size=(2, 50))
+    shocks[:, 0] /= s[0], np.sqrt(1 - phi**2)
+    w, e = np.cumsum(s[0] * shocks[0]), signal.lfilter([s[1]], [1, -phi], shocks[1])
+    y = rng.normal(w + e, s[2])
+    truth = {"s": s, "phi": phi, "w[20]": w[20], "e[49]": e[49], "y[7]": y[7]}
+    return {"y": hidden(y, 7, 8, 30)}, truth | {"sum((y - w - e)^2)": np.sum((y - w - e) ** 2)}
+
+
+@model(
+    "a process written as `MvNormal`, integrated out",
+    """
+    size ~ HalfNormal(1)
+    length ~ LogNormal(0, 0.5)
+    f[len(t)] ~ MvNormal(0, cov=size^2 * exp(-abs(t[:, None] - t) / length))
+    y ~ Normal(f, 0.5)
+    """,
+)
+def covariance(rng):
+    size, length = abs(rng.normal()), rng.lognormal(0, 0.5)
+    f = (
+        size
+        * np.linalg.cholesky(np.exp(-abs(TIMES[:, None] - TIMES) / length))
+        @ rng.normal(size=20)
+    )
+    y = rng.normal(f, 0.5)
+    truth = {"size": size, "length": length, "f[3]": f[3], "sum((y - f)^2)": np.sum((y - f) ** 2)}
+    return {"t": TIMES, "y": y}, truth
+
+
+@model(
+    "crossed effects, by Gibbs sampling",
+    """
+    a ~ Normal(0, 1)
+    b ~ Normal(0, 1)
+    s[2] ~ HalfNormal(0.5)
+    sigma ~ LogNormal(0, 0.3)
+    u[who] ~ Normal(0, s[0])
+    v[item] ~ Normal(0, s[1])
+    y ~ Normal(a + b * x + u[who] + v[item], sigma)
+    """,
+)
+def crossed(rng):
+    who, (a, b), s = np.arange(1500) // 5, rng.normal(size=2), np.abs(rng.normal(0, 0.5, 2))
+    u, v, sigma = rng.normal(0, s[0], 300), rng.normal(0, s[1], 250), rng.lognormal(0, 0.3)
+    y = rng.normal(a + b * X + u[who] + v[ITEM], sigma)
+    truth = {"a": a, "b": b, "s": s, "sigma": sigma, "u[0]": u[0], "mean(v)": v.mean()}
+    misfit = {"sum((y - u[who] - v[item])^2)": np.sum((y - u[who] - v[ITEM]) ** 2)}
+    return {"who": who, "item": ITEM, "x": X, "y": y}, truth | misfit
+
+
+@model(
+    "centring of nested effects, one written non-centred",
+    """
+    a ~ Normal(1, 0.5)
+    b ~ Normal(0, 0.5)
+    s[2] ~ HalfNormal(0.7)
+    v[region] ~ Normal(0, s[0])
+    z[town] ~ Normal(0, 1)
+    y ~ Poisson(log_mu=a + b * x + v[region] + s[1] * z[town])
+    """,
+)
+def hierarchy(rng):
+    town, x = np.repeat(np.arange(70), 2), rng.normal(size=140)
+    a, b, s = rng.normal(1, 0.5), rng.normal(0, 0.5), np.abs(rng.normal(0, 0.7, 2))
+    v, z = rng.normal(0, s[0], 35), rng.normal(size=70)
+    y = rng.poisson(np.exp(a + b * x + v[town // 2] + s[1] * z[town]))
+    truth = {"a": a, "b": b, "s": s, "mean(v)": v.mean(), "sum(z^2)": z @ z}
+    return {"town": town, "region": town // 2, "x": x, "y": y}, truth
+
+
+@model(
+    "a horseshoe with near copies, and more columns than rows",
+    """
+    tau ~ LogNormal(-2, 0.5)
+    r[16] ~ HalfStudentT(2, 1)
+    b[16] ~ Normal(0, tau * r)
+    y ~ Binomial(10, invlogit(X @ b))
+    """,
+)
+def horseshoe(rng):
+    X = (rng.normal(size=(12, 1)) + rng.normal(0, 0.5, (12, 16))) * rng.choice([-1, 0.5, 2], 16)
+    tau, r = rng.lognormal(-2, 0.5), np.abs(rng.standard_t(2, 16))
+    b = rng.normal(0, tau * r)
+    y = rng.binomial(10, special.expit(X @ b))
+    truth = {"tau": tau, "b[:3]": b[:3], "max(r)": r.max(), "sum(b^2)": b @ b}
+    return {"X": X, "y": y}, truth | {"sum(abs(X) @ abs(b))": np.sum(np.abs(X) @ np.abs(b))}

@@ -1,0 +1,225 @@
+"""Integrals over Gaussian effects, and Gibbs draws of them, against the plain density."""
+
+import numpy as np
+import pytest
+from densities import traced
+from scipy import stats
+
+import jbayes
+from jbayes.compiler import REWRITES, compile_model
+from jbayes.compiler.rewrites import integration
+from jbayes.language import build
+
+RNG = np.random.default_rng(0)
+G = np.r_[np.arange(6), RNG.integers(0, 6, 34)]
+DATA = {
+    "g": G,
+    "top": G // 2,
+    "h": np.arange(40) % 5,
+    "x": RNG.normal(size=40),
+    "t": np.round(RNG.uniform(0, 5, 40), 1),
+    "se": RNG.uniform(0.5, 2, 40),
+    "y": RNG.normal(size=40) + G,
+    "gappy": np.where(RNG.random(40) < 0.2, np.nan, RNG.normal(size=40)),
+    "pair": np.where(np.arange(80).reshape(40, 2) == 7, np.nan, RNG.normal(size=(40, 2))),
+    "whole": RNG.normal(size=(40, 2)),
+    "sums": sum(np.eye(37, 40, k) for k in range(4)),
+}
+SCALES = "m ~ Normal(0, 2); s ~ HalfNormal(1); r ~ HalfNormal(1)\n"
+KERNEL = "s^2 * exp(-abs(t[:, None] - t) / r) + 0.01 * eye(40)"
+MODELS = {
+    "intercepts": ("a[g] ~ Normal(m, s)\ny ~ Normal(a[g] + m * x, r * se)", "a"),
+    "non-centred": ("a[g] ~ Normal(0, 1)\ny ~ Normal((m + s * a[g]) / 2 - exp(r * x), tau=r)", "a"),
+    "nested": (
+        "b[top] ~ Normal(m, r)\na[g] ~ Normal(b[top], s)\ngappy ~ Normal(a[g], 1)",
+        "a b",
+    ),
+    "slopes": (
+        "L ~ LKJCholesky(n=2, eta=2)\nu[g, 2] ~ MvNormal([m, 1], chol=[s, r][:, None] * L)\n"
+        "v[top] ~ Normal(0, r)\ny ~ Normal(u[g, 0] + u[g, 1] * x + v[top], s)",
+        "u v",
+    ),
+    "crossed": (
+        "q[h] ~ HalfNormal(1)\na[g] ~ Normal(0, s); b[h] ~ Normal(0, r); c[h] ~ Normal(0, s)\n"
+        "se ~ LogNormal(m + a[g] + b[h] + c[h] * x, q[h])",
+        "a b c",
+    ),
+    "matrix": ("a[g, 2] ~ Normal(m, s)\npair ~ Normal(a[g], r)", "a"),
+    "vector outcome": (
+        "a[g, 2] ~ Normal(m, s)\nwhole ~ MvNormal(a[g], cov=[[1 + r, 0.5], [0.5, 1]])",
+        "a",
+    ),
+    "walk": ("w[len(y)] ~ GaussianRandomWalk(sigma=s * se, mu=m, by=h)\ngappy ~ Normal(w, r)", "w"),
+    "autoregression": (
+        "p ~ Uniform(0, 0.5)\nw[len(y)] ~ AR([p, -0.3], s, mu=m * x, by=top)\n"
+        "a[g] ~ Normal(0, r)\ny ~ Normal(w + a[g], r)",
+        "w a",
+    ),
+    "lag": ("w[len(y)] ~ Normal(m + 0.5 * r * lag(w, init=0), s)\ny ~ Normal(w, 1)", "w"),
+    "season": (
+        "w[len(y)] ~ GaussianRandomWalk(sigma=s, init_dist=Normal(m, 3))\nc[len(y)] ~ Flat()\n"
+        "target += 0.5 * logpdf(Normal(0, r), sums @ c)\ny ~ Normal(w + c, 1)",
+        "w c",
+    ),
+    "spline": ("f ~ Spline(x, s, k=6, by=top)\ny ~ Normal(m + f, r)", "f_white"),
+    "covariance": (f"f[len(y)] ~ MvNormal(m * x, cov={KERNEL})\ngappy ~ Normal(2 * f, s)", "f"),
+    "process": ("f ~ GP(t, r, s, 'matern32')\ny ~ Normal(m + f, se)", "f_white"),
+}
+LEFT = {
+    "heavy tails": "a[g] ~ Normal(m, s)\ny ~ StudentT(4, a[g], r)",
+    "a link": "a[g] ~ Normal(m, s)\ny ~ Normal(exp(a[g]), r)",
+    "a square": "a[g] ~ Normal(m, s)\ny ~ Normal(a[g] * a[g], r)",
+    "a divisor": "a[g] ~ Normal(m, s)\ny ~ Normal(a[g] + 1 / a[0], r)",
+    "in the scale": "a[g] ~ Normal(m, s)\ny ~ Normal(a[g], abs(a[g]))",
+    "in another prior": "a[g] ~ Normal(m, s)\nb[g] ~ Laplace(a, 1)\ny ~ Normal(a[g] + b[g], r)",
+    "a second outcome": "a[g] ~ Normal(m, s)\ny ~ Normal(a[g], r)\nh ~ Poisson(exp(a[g]))",
+    "an indicator": "a[g] ~ Normal(m, s)\nk ~ Bernoulli(0.5)\ny ~ Normal(a[g] + k, r)",
+    "truncation": "a[g] ~ Normal(m, s)\nse ~ Truncated(Normal(a[g], r), lower=0)",
+    "a negative weight": "a[g] ~ Normal(m, s)\ntarget += -0.01 * logpdf(Normal(a[g], r), y)",
+    "an unknown weight": "a[g] ~ Normal(m, s)\ntarget += r * logpdf(Normal(a[g], 1), y)",
+}
+
+
+@pytest.fixture
+def at_any_size(monkeypatch):
+    for name, value in {"_LEAST_EFFECTS": 3, "_GAIN": 1e6, "_MOST_COEFFICIENTS": 10}.items():
+        monkeypatch.setattr(integration, name, value)
+
+
+class Units:
+    """In place of a generator: no noise in the first draw, and then each unit vector."""
+
+    def standard_normal(self, shape):
+        return np.eye(*shape, k=-1)
+
+
+def dense_answer(graph, values, randoms):
+    """The log integral, mean and covariance of the plain density, which is exactly quadratic."""
+    plain, size = compile_model(graph, REWRITES), sum(random.size for random in randoms)
+    steps = np.vstack([np.zeros(size), np.eye(size)])
+    points = (steps[:, None] + steps).reshape(-1, size)
+    parts = np.split(points, np.cumsum([random.size for random in randoms])[:-1], axis=1)
+    given = {r.name: part.reshape(-1, *r.shape) for r, part in zip(randoms, parts, strict=True)}
+    empty = np.zeros((len(points), plain.size)), np.zeros((len(points), 0))
+    state = plain.fast.state(*plain.locate(values | given, *empty), plain.initial_centring)
+    heights = plain.fast(state) - sum(placed.jacobian for placed in state.placed.values())
+    heights = heights.reshape(size + 1, -1)
+    rises = heights[0, 1:] - heights[0, 0]
+    precision = -(heights[1:, 1:] - heights[0, 0] - rises - rises[:, None])
+    slope, covariance = rises + np.diag(precision) / 2, np.linalg.inv(precision)
+    volume = np.linalg.slogdet(2 * np.pi * covariance)[1]
+    return heights[0, 0] + (slope @ covariance @ slope + volume) / 2, covariance @ slope, covariance
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_the_integral_and_the_draws_are_those_of_the_plain_density(name, at_any_size):
+    source, names = MODELS[name]
+    compiled = compile_model(graph := build(SCALES + source, DATA))
+    (integral,) = compiled.plan.integrals
+    assert {random.name for random in integral.randoms} == set(names.split())
+    x = np.random.default_rng(1).normal(0, 0.5, (1, compiled.size))
+    state = compiled.fast.state(x, x[:, :0], compiled.initial_centring)
+    values = {site.random.name: state.full(site.random)[0] for site in state.placed}
+    height, mean, covariance = dense_answer(graph, values, integral.randoms)
+    jacobian = sum(placed.jacobian for placed in state.placed.values())
+    assert compiled.fast(state) - jacobian == pytest.approx(height, abs=1e-6)
+    drawn = integral.draw(state, Units(), 3 * len(mean))
+    drawn = np.hstack([drawn[random] for random in integral.randoms])
+    assert np.allclose(drawn[0], mean, atol=1e-6)
+    assert np.allclose((drawn - drawn[0]).T @ (drawn - drawn[0]), covariance, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["slopes", "autoregression", "covariance"])
+def test_the_traced_gradient_is_that_of_the_integral(name, at_any_size):
+    compiled = compile_model(build(SCALES + MODELS[name][0], DATA))
+    x, centring = np.random.default_rng(2).normal(0, 0.5, compiled.size), compiled.initial_centring
+    value, gradient = traced(compiled, x, x[:0], centring)
+    points = x + 1e-5 * np.stack([np.eye(len(x)), -np.eye(len(x))])
+    up, down = compiled.log_density(points, points[..., :0], centring)
+    assert np.allclose(value, (up + down) / 2) and np.allclose(gradient, (up - down) / 2e-5)
+
+
+@pytest.mark.parametrize("name", LEFT)
+def test_effects_that_are_not_jointly_normal_stay_with_the_sampler(name, at_any_size):
+    assert compile_model(build(SCALES + LEFT[name], DATA)).treatment["a"] == "sampled"
+
+
+def crossed_data(sizes, rows, sds, seed=3):
+    rng = np.random.default_rng(seed)
+    g, h = (rng.permutation(np.arange(rows) % size) for size in sizes)
+    effects = [rng.normal(0, sd, size) for sd, size in zip(sds, sizes, strict=True)]
+    return {"g": g, "h": h, "y": 5 + effects[0][g] + effects[1][h] + rng.normal(size=rows)}
+
+
+ONE_WAY = "m ~ Normal(0, 10); s ~ HalfNormal(2)\na[g] ~ Normal(m, s)\ny ~ Normal(a[g], 1)"
+CROSSED = """m ~ Normal(0, 10); s[2] ~ HalfNormal(1)
+a[g] ~ Normal(0, s[0]); b[h] ~ Normal(0, s[1])
+y ~ Normal(m + a[g] + b[h], 1)"""
+
+
+def test_a_fit_means_what_the_plain_one_does_and_survives_a_file(tmp_path):
+    data = crossed_data((80, 2), 240, (1, 0))
+    fit, plain = (
+        jbayes.fit(ONE_WAY, data, seed=1, quiet=True, without=without)
+        for without in ([], ["integration"])
+    )
+    assert "`a`: integrated out, and drawn afterwards." in fit.model.rewrites
+    ours, theirs = fit.summary(), plain.summary()
+    assert np.all(abs(ours["mean"] - theirs["mean"]) < 0.15 * theirs["sd"])
+    assert np.allclose(ours["sd"], theirs["sd"], rtol=0.12)
+    assert fit.loo().elpd == pytest.approx(plain.loo().elpd, abs=1.5)
+    # Given s, the groups' means are jointly Normal, and the rest of the data is free of both.
+    means, grid = np.bincount(data["g"], data["y"]) / 3, np.linspace(0.5, 2, 301)
+    heights = [
+        stats.multivariate_normal(cov=100 + (s**2 + 1 / 3) * np.eye(80)).logpdf(means)
+        for s in grid[::10]
+    ]
+    heights = np.array(heights) + stats.halfnorm(scale=2).logpdf(grid[::10])
+    within = stats.norm.logpdf(data["y"] - means[data["g"]]).sum() + 40 * np.log(2 * np.pi / 3)
+    exact = np.logaddexp.reduce(heights) + np.log(0.05) + within
+    assert fit.evidence().log_z == pytest.approx(exact, abs=0.03)
+    for each in (fit, plain):
+        each.save(path := tmp_path / f"{each is fit}.nc")
+        loaded = jbayes.load(path)
+        assert loaded.model.rewrites == each.model.rewrites
+        assert np.array_equal(loaded.extend(10)["a"][:, :1000], each["a"])
+
+
+def test_an_integral_that_rounding_spoils_gives_way_to_the_plain_density(tmp_path):
+    y = np.random.default_rng(4).normal(0, 1e8, 70)
+    source = """s ~ LogNormal(0, 0.5)
+w[len(y)] ~ GaussianRandomWalk(sigma=s, init_dist=Normal(0, 1e8))
+y ~ Normal(w, 1e8)"""
+    fit = jbayes.fit(source, {"y": y}, seed=1, quiet=True).wait()
+    assert fit.compiled.treatment["w"] == "sampled"
+    assert float(np.log(fit["s"]).std()) == pytest.approx(0.5, rel=0.1)
+    assert float(fit["w[0]"].std()) == pytest.approx(1e8 / 71**0.5, rel=0.1)
+    fit.save(tmp_path / "fit.nc")
+    assert jbayes.load(tmp_path / "fit.nc").compiled.treatment["w"] == "sampled"
+
+
+def test_gibbs_draws_agree_with_the_exact_marginal_even_for_a_scale_near_zero(tmp_path):
+    data = crossed_data((300, 250), 1800, (1, 0))
+    fit = jbayes.fit(CROSSED, data, seed=1, quiet=True).wait()
+    assert [fit.compiled.treatment[name] for name in "mab"] == ["Gibbs"] * 3
+    assert fit.diagnose() == []
+    design = np.hstack([np.ones((1800, 1)), np.eye(300)[data["g"]], np.eye(250)[data["h"]]])
+    gram, right = design.T @ design, design.T @ data["y"]
+    grid = np.stack(np.meshgrid(np.arange(0.8, 1.25, 0.05), np.arange(0.0125, 0.3, 0.025)), -1)
+    heights, means = [], []
+    for s in (grid := grid.reshape(-1, 2)):
+        sds = np.repeat([10, *s], [1, 300, 250])
+        precision = gram + np.diag(sds**-2.0)
+        means.append(np.linalg.solve(precision, right))
+        volume = np.linalg.slogdet(precision)[1] / 2 + np.log(sds).sum()
+        heights.append(right @ means[-1] / 2 - volume + stats.halfnorm.logpdf(s).sum())
+    weights = np.exp(heights - np.logaddexp.reduce(heights))
+    table = fit.summary(["s", "m", "a", "b"])
+    expected = np.r_[weights @ grid, weights @ means]
+    assert np.all(abs(table["mean"] - expected) < 5 * table["mcse_mean"] + 1e-3)
+    assert np.allclose(table["sd"][:2], np.sqrt(weights @ (grid - expected[:2]) ** 2), rtol=0.1)
+    constant = stats.norm.logpdf(data["y"]).sum() + np.log(0.05 * 0.025)
+    assert fit.evidence().log_z == pytest.approx(np.logaddexp.reduce(heights) + constant, abs=0.1)
+    fit.save(tmp_path / "fit.nc")
+    kept = jbayes.load(tmp_path / "fit.nc").extend(5)["b"]
+    assert np.array_equal(kept[:, :-5], fit["b"]) and np.ptp(kept[:, -5:].values, axis=1).all()
