@@ -57,10 +57,11 @@ def factor(matrix: Array) -> tuple[Array, Array]:
 def inverse(matrix: Array) -> tuple[Array, Array]:
     """The inverse and the log determinant of each positive definite matrix, or NaN. No gradient."""
     size = matrix.shape[-1]
+    root: Array
     if traced(matrix):
         from jax.lax import linalg as lax
 
-        lower = lax.cholesky(matrix, symmetrize_input=False)
+        lower: Array = lax.cholesky(matrix, symmetrize_input=False)
         identity = xp.broadcast_to(np.eye(size), matrix.shape)
         root = lax.triangular_solve(lower, identity, left_side=True, lower=True)
     else:

@@ -65,11 +65,14 @@ def processes(plan: Plan, parameters: Sequence[Random]) -> Iterator[Process]:
     for smooth in plan.graph.smooths.values():
         if smooth.exact and smooth.white in parameters and smooth.white.size >= _LEAST_POINTS:
             values, covariance, factor = smooth.exact
-            if smooth.white not in in_order(
-                roots, lambda n, end=values: () if n is end else n.parents
-            ):
+            if smooth.white not in _short_of(values, roots):
                 mean = constant(np.zeros(values.size), values.span)
                 yield Process(smooth.white, values, mean, covariance, factor)
+
+
+def _short_of(end: Node, roots: Sequence[Node]) -> list[Node]:
+    """What the roots are computed from, other than through `end`."""
+    return in_order(roots, lambda node: () if node is end else node.parents)
 
 
 def covariance_integral(process: Process, system: System) -> Integral | None:

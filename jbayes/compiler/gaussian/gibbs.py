@@ -123,8 +123,8 @@ class _Block:
         signed = np.where(column == size, weight, -weight)[mine]
         places = np.zeros(size + 1, int)
         places[cholesky.rows] = np.arange(len(cholesky.rows))
-        places = kinds * len(cholesky.rows) + places[row[mine]], column[mine]
-        self._shares = scipy.sparse.csr_array((signed, places), (count, size + 1))
+        at = kinds * len(cholesky.rows) + places[row[mine]], column[mine]
+        self._shares = scipy.sparse.csr_array((signed, at), (count, size + 1))
         """From the unknowns and a 1, what each product is multiplied by in each row's slope."""
         self._products, self._scales = system.products, scales
         self._moved = np.array([-1, *coordinates(np.unique(source[own]))[:_MOST_TRIES]])

@@ -222,7 +222,7 @@ class Expander:
             return self(first).mapped(matrix, node.shape)
         factor, other = sorted(node.args, key=self._reluctance)
         if is_op(node, prim.DOT) and isinstance(factor, Input) and other.ndim == 1:
-            check_size(np.count_nonzero(factor.filled))
+            check_size(int(np.count_nonzero(factor.filled)))
             matrix = scipy.sparse.csr_array(factor.filled.reshape(-1, other.size))
             return self(other).mapped(matrix, node.shape)
         product = self(other).times(self.monomials(factor))

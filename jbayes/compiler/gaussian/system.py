@@ -86,7 +86,7 @@ class Analysis:
                 hidden = (atom for atom in self.atoms_of(symbols) if atom not in kept)
                 yield set(kept).intersection(ancestors(hidden))
                 owners = np.repeat(np.arange(len(kept)), [random.size for random in kept])
-                places = self.places(kept)[abs(symbols)]
+                places = self.places(kept)[np.abs(symbols)]
                 yield {kept[i] for i in np.unique(owners[places[(symbols < 0) & (places >= 0)]])}
                 # Of two that multiply each other, the smaller goes.
                 last = places[np.sum(places >= 0, axis=1) > 1].max(axis=1, initial=0)
@@ -101,8 +101,8 @@ class Analysis:
             parts = self.squares(term) or ()
             inside = self.places([random]) >= 0
             for _, symbols in parts:
-                beside = symbols[inside[abs(symbols)].any(axis=1)]
-                if np.any(~inside[abs(beside)] & ((beside != 0) if own else (beside > 0))):
+                beside = symbols[inside[np.abs(symbols)].any(axis=1)]
+                if np.any(~inside[np.abs(beside)] & ((beside != 0) if own else (beside > 0))):
                     return True
         return False
 
@@ -208,7 +208,7 @@ def system_of(analysis: Analysis, randoms: Sequence[Node]) -> System | None:
     places, size = analysis.places(randoms), sum(random.size for random in randoms)
     columns, products, count = [], [], 0
     for coefficients, symbols in parts:
-        own = places[abs(symbols)]
+        own = places[np.abs(symbols)]
         unknown = own.max(axis=1, initial=-1)
         factors, kinds = distinct(np.where(own < 0, symbols, 0))
         gram = _gram(coefficients, np.flatnonzero(unknown >= 0))
@@ -239,7 +239,7 @@ def _gram(matrix: scipy.sparse.csr_array, some: np.ndarray) -> scipy.sparse.coo_
 def _products(analysis: Analysis, symbols: np.ndarray, term: Term) -> Node:
     """The node of the products' values."""
     atoms = analysis.atoms_of(symbols)
-    places = (analysis.places(atoms)[abs(symbols)] if atoms else symbols) + 1
+    places = (analysis.places(atoms)[np.abs(symbols)] if atoms else symbols) + 1
 
     def run(*values: Array) -> Array:
         leads = (v.shape[: v.ndim - atom.ndim] for v, atom in zip(values, atoms, strict=True))
