@@ -38,14 +38,12 @@ _MAGNITUDES, _MODEST_MAGNITUDES = (-1.5, 4.0), (-1.5, 0.5)
 differential equation reads, since absurd values of that take long to rule out."""
 _MOST_COMPONENTS = 12
 """Past this, trying each pair of a mixture's components costs more than it finds."""
-_RIDGE_COORDINATES, _RIDGES = 16, 3
-"""The most coordinates among which ridges are sought, and the most ridges that are followed."""
-_MOVED_RIVALS = 8
-"""Of each kind, so many are moved on from where they were found. No more than these will climb."""
+_RIDGE_COORDINATES, _RIDGES, _RIVALS_ON_RIDGES = 16, 3, 8
+"""The most coordinates among which ridges are sought, ridges followed, and rivals moved on them."""
 _FAR = np.geomspace(1, 1e4, 24)
 """The lengths of the moves along a ridge, in standard deviations."""
-_SPLITS = np.geomspace(1e-4, 0.3, 6)
-"""The shares of its distance from another that a component may keep when it is set beside it."""
+_SPLIT = 1e-3
+"""The share of its distance from another that a component keeps when it is set beside it."""
 
 Entry = int | slice
 """One of a variable's flat entries, or a vector of them that is the location of rows of data."""
@@ -67,6 +65,7 @@ class Scanner:
         self.affordable = 0 if self.solved else _WORK / max(cost, 1)
         self.size = sum(site.size for site in model.plan.sites)
         self.centring = np.ones(self.size)
+        self.mixtures = list(mixtures(model.plan))
         self.data: dict[Site, list[Input]] = {}
         self.owners: dict[Site, dict[Term, np.ndarray]] = {}
         """For the sites whose entries are scanned all at once, the entry behind each row."""
@@ -88,7 +87,7 @@ class Scanner:
         with np.errstate(all="ignore"):
             x, thrown = x.copy(), slice(1, None, 2)
             for site, entry, _ in self._scans(len(x)):
-                moved = self._line(x[thrown], z[thrown], site, entry, 1)[0]
+                moved = self._line(x[thrown], z[thrown], site, entry, 1)[0][0]
                 x[thrown] = self._if_finite(moved, x[thrown], z[thrown])
             x = self._greedy(self._together(self._greedy(x, z), z), z)
             best = self._heights(x, z).argmax()
@@ -103,13 +102,12 @@ class Scanner:
             state = self.model.state(x, z, self.centring)
             require_steps_to_spare(self.model, state)
             kinds = [self._together(x, z)] if self.owners else []
-            for mixture in mixtures(self.model.plan):
+            for mixture in self.mixtures:
+                # Splits free most poor modes, so they have two turns.
                 splits = self._ranked(self._splits(x, z, state, mixture), z)
-                # A split's spare copy has a scale that suits a cluster, so a scan can place it.
-                placed = self._greedy(splits[:_MOVED_RIVALS], z)
-                kinds += [placed, self._swaps(x, state, mixture), splits]
+                kinds += [splits[::2], splits[1::2], self._swaps(x, state, mixture)]
             peaks = [self._other_peaks(x, z, *scan) for scan in self._scans(1)]
-            highest = self._ranked(np.concatenate([x[:0], *peaks]), z)[:_MOVED_RIVALS]
+            highest = self._ranked(np.concatenate([x[:0], *peaks]), z)[:_RIVALS_ON_RIDGES]
             kinds.append(self._along_ridges(x[0], z[0], highest, z))
             ranked = [self._ranked(kind, z) for kind in kinds]
         turns = np.concatenate([np.arange(len(points)) for points in ranked])
@@ -147,8 +145,8 @@ class Scanner:
                 left -= count
 
     def _greedy(self, x: np.ndarray, z: np.ndarray) -> np.ndarray:
-        for scan in self._scans(len(x)) if len(x) else ():
-            lines = np.concatenate([x[None], self._line(x, z, *scan)])
+        for scan in self._scans(len(x)):
+            lines = np.concatenate([x[None], self._line(x, z, *scan)[0]])
             x = lines[self._heights(lines, z).argmax(axis=0), np.arange(len(x))]
         return x
 
@@ -170,8 +168,8 @@ class Scanner:
 
     def _line(
         self, x: np.ndarray, z: np.ndarray, site: Site, entry: Entry, count: int
-    ) -> np.ndarray:
-        """(count, point, size) positions that differ from `x` in the value of one entry."""
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """(count, point, size) positions that differ from `x` in one entry, and by how much."""
         state = self.model.state(x, z, self.centring)
         values = np.repeat(state.full(site.random)[None], count, axis=0)
         if isinstance(entry, int):
@@ -179,10 +177,19 @@ class Scanner:
         else:  # A far cluster is near no move of one entry.
             rows = np.concatenate(self._like_rows(site))
             tried = self._jittered(self.rng.choice(rows, values.shape[:-1]))
-        values.reshape(count, len(x), -1)[..., entry] = tried.reshape(count, len(x), -1)[..., entry]
+        flat, lines = values.reshape(count, len(x), -1), np.repeat(x[None], count, axis=0)
+        moves = tried.reshape(flat.shape)[..., entry] - flat[..., entry]
+        flat[..., entry] = tried.reshape(flat.shape)[..., entry]
         if is_ordered(site):
-            values.sort(axis=-1)
-        return self._with_values(np.repeat(x[None], count, axis=0), state, site, values)
+            # A component that passes another takes its scale and its weight along.
+            for mixture in (m for m in self.mixtures if site in m.axes and site.random.ndim == 1):
+                for other, axis in _unordered(mixture).items():
+                    own = np.moveaxis(state.full(other.random), axis + 1, -1)[None]
+                    order = values.argsort().reshape(count, len(x), *[1] * (own.ndim - 3), -1)
+                    own = np.moveaxis(np.take_along_axis(own, order, -1), -1, axis + 2)
+                    lines = self._with_values(lines, state, other, own)
+            values.sort()
+        return self._with_values(lines, state, site, values), moves
 
     def _with_values(
         self, x: np.ndarray, state: Evaluation, site: Site, values: np.ndarray
@@ -225,8 +232,8 @@ class Scanner:
         self, x: np.ndarray, z: np.ndarray, site: Site, entry: Entry, count: int
     ) -> np.ndarray:
         """The points of a scan that are above both neighbours, but for the peak that `x` is on."""
-        line = np.concatenate([x, self._line(x, z, site, entry, count)[:, 0]])
-        order = np.argsort(line[:, site.part][:, entry].reshape(len(line), -1)[:, 0])
+        lines, moves = self._line(x, z, site, entry, count)
+        line, order = np.r_[x, lines[:, 0]], np.argsort(np.r_[0, moves.reshape(count, -1)[:, 0]])
         heights = np.r_[-np.inf, self._heights(line, z)[order], -np.inf]
         rising = np.diff(heights) > 0
         hills = np.cumsum(rising[:-1] & ~np.append(True, rising[:-2]))
@@ -275,10 +282,8 @@ class Scanner:
         A component that belongs on the other side of its neighbour is stopped by the constraint, so
         each wrong order is a mode of its own.
         """
-        weights = (s for s in mixture.weights if s.random.shape[-1:] == (mixture.count,))
-        axes = {s: s.random.ndim - 1 for s in weights if s.sampled is None} | dict(mixture.axes)
-        free = {site: axis for site, axis in axes.items() if not is_ordered(site)}
-        if not any(map(is_ordered, [*mixture.weights, *axes])) or not free.keys() & mixture.axes:
+        free, sites = _unordered(mixture), [*mixture.weights, *mixture.axes]
+        if not any(map(is_ordered, sites)) or not free.keys() & mixture.axes:
             return x[:0]
         i, j = _pairs(mixture)
         blends = np.eye(mixture.count) - (i - j)[:, :, None] * (i - j)[:, None]
@@ -287,19 +292,18 @@ class Scanner:
     def _splits(
         self, x: np.ndarray, z: np.ndarray, state: Evaluation, mixture: Components
     ) -> np.ndarray:
-        """One component set beside another, with the weights reset (Ueda et al. 2000).
+        """Each component split in two, by moving the one that is missed least (Ueda et al. 2000).
 
-        In the usual poor mode, one component covers two clusters while another has none.
+        In the usual poor mode, one component covers two clusters while another has none. The copy
+        has a scale that suits a cluster, so a scan can place it. The weights are reset.
         """
         x, (i, j) = x.copy(), _pairs(mixture)
         for site in mixture.weights:
             x[:, site.part] = 0
-        moves = i[:, :, None] * (j - i)[:, None]
-        blends = (np.eye(mixture.count) + (1 - kept) * moves for kept in _SPLITS)
-        points = np.array([self._blended(x, state, mixture.axes, each) for each in blends])
-        # As far apart as costs little, since the gradient vanishes where the two coincide.
-        best = np.argmax(self._heights(points, z) + np.log(_SPLITS)[:, None], axis=0)
-        return points[best, np.arange(len(best))]
+        blends = np.eye(mixture.count) + (1 - _SPLIT) * i[:, :, None] * (j - i)[:, None]
+        points = self._blended(x, state, mixture.axes, blends)
+        heights = np.where(j.T[j.any(axis=0)], self._heights(points, z), -np.inf)
+        return self._greedy(points[heights.argmax(axis=1)], z)
 
     def _blended(
         self, x: np.ndarray, state: Evaluation, axes: Mapping[Site, int], blends: np.ndarray
@@ -314,6 +318,13 @@ class Scanner:
             blended = np.einsum("bij,...j->b...i", blends, values[site])
             x = self._with_values(x, state, site, np.moveaxis(blended, -1, axis + 1))
         return x
+
+
+def _unordered(mixture: Components) -> dict[Site, int]:
+    """The sites that can take any order of the components, weights included, and their axes."""
+    weights = (s for s in mixture.weights if s.random.shape == (mixture.count,))
+    axes = {**dict.fromkeys(weights, 0), **mixture.axes}
+    return {s: axis for s, axis in axes.items() if s.sampled is None and not is_ordered(s)}
 
 
 def _pairs(mixture: Components) -> np.ndarray:

@@ -131,7 +131,7 @@ def test_an_approximation_does_not_average_a_narrow_peak_away(method):
         assert float(fit["w"].mean()) == pytest.approx(8.4, abs=0.02)
 
 
-@pytest.mark.parametrize(("method", "seed"), [("nuts", 1), ("nuts", 16), ("map", 7)])
+@pytest.mark.parametrize(("method", "seed"), [("nuts", 1), ("nuts", 16), ("map", 7), ("map", 21)])
 def test_a_wide_component_that_covers_a_cluster_from_another_is_freed(method, seed):
     rng = RNG(seed)
     truth = rng.uniform(-60, 60) + np.cumsum(np.exp(rng.uniform(np.log(5), np.log(60), 4)))

@@ -60,9 +60,9 @@ def _parts(weights: Any, size: int) -> list[Any]:
     return [weights[ends[k] : ends[k + 1]].reshape(shape) for k, shape in enumerate(shapes)]
 
 
-def _coupling(first: Any, second: Any, mask: Any, y: Any) -> tuple[Any, Any]:
+def _coupling(network: list[Any], mask: Any, y: Any) -> tuple[Any, Any]:
     """The log scale and the shift of the masked coordinates, from a network of the others."""
-    xp, size = y.__array_namespace__(), y.shape[-1]
+    xp, size, (first, second) = y.__array_namespace__(), y.shape[-1], network
     hidden = xp.tanh(y * ~mask / (1 + size / 2) ** 0.5 @ first[:-1] + first[-1])
     output = hidden @ second[:-1] / _HIDDEN**0.5 + second[-1]
     return output[:, :size] * mask, output[:, size:] * mask
@@ -81,7 +81,7 @@ def _forward(weights: Any, mask: Any, y: Any) -> tuple[Any, Any]:
     """A layer's output, and its log Jacobian."""
     xp, ((skew, log_tail), *network) = y.__array_namespace__(), _parts(weights, len(mask))
     y, log_slope = _sinh_arcsinh(y, log_tail, skew)
-    log_scale, shift = _coupling(*network, mask, y)
+    log_scale, shift = _coupling(network, mask, y)
     return y * xp.exp(log_scale) + shift, xp.sum(log_slope + log_scale, axis=-1)
 
 
@@ -93,7 +93,7 @@ def score(weights: Any, masks: Any, path: Any) -> Any:
 
         def log_density(y: Any) -> Any:
             """To first order, by the layer's inverse and the score `before` it."""
-            log_scale, shift = _coupling(*network, layer[1], y)
+            log_scale, shift = _coupling(network, layer[1], y)
             y = (y - shift) * jnp.exp(-log_scale)
             y, log_slope = _sinh_arcsinh(y, -log_tail, -skew * jnp.exp(-log_tail))
             return jnp.sum(before * y + log_slope - log_scale)
