@@ -92,7 +92,7 @@ class Compiled:
         """How each variable with unknown entries gets its draws."""
         found = {r.name: "drawn afterwards" for r in self.graph.randoms if not r.known.all()}
         found |= {site.random.name: "sampled" for site in self.plan.sites}
-        found |= {random.name: "integrated out" for random in self.plan.means}
+        found |= {random.name: "integrated out" for random in self.plan.integrated}
         found |= {random.name: "Gibbs" for random in self.plan.swept}
         found |= {latent.random.name: "summed out" for latent in self.plan.marginalised}
         return found | {latent.random.name: "Metropolis" for latent in self.plan.metropolis}
@@ -130,7 +130,9 @@ class Compiled:
     def _trace(self, function: Callable[..., Array], *more: Any) -> Program:
         from jbayes.compiler.tracing import trace
 
-        program = trace(function, *self._shapes, *more, salt=self._salt)
+        program = trace(
+            function, *self._shapes, *more, salt=self._salt, batch=self.fast.plan.batched
+        )
         run, (length,) = program.run, self._shapes[2]
 
         def padded(

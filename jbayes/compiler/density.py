@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -21,6 +20,9 @@ from jbayes.library import primitives as prim
 from jbayes.library import xp
 from jbayes.library.xp import Array
 
+_LEAST_STORED = 256
+"""Entries. A shorter array costs less to compute again than a kernel of its own does to compile."""
+
 
 class Evaluation(Evaluator):
     """The model's nodes at one position, or at a batch of them."""
@@ -31,10 +33,15 @@ class Evaluation(Evaluator):
         self.placed: dict[Site, Placed] = {}
         self._means = density.means
 
+    def _needs(self, node: Node) -> Iterable[Node]:
+        return () if node in self._means else super()._needs(node)
+
     def _value(self, node: Node) -> Array:
         return self(self._means[node]) if node in self._means else super()._value(node)
 
     def apply(self, node: Node, values: Sequence[Array]) -> Array:
+        if is_op(node, prim.DENSITY):
+            values = [_stored(*each) for each in zip(node.args, values, strict=True)]
         if node not in self.guarded or not xp.traced(values):
             return compute(node, values)
         assert isinstance(node, Op)
@@ -47,7 +54,7 @@ class Density:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         self.terms = terms = plan.terms
-        self.means: Mapping[Any, Node] = plan.means
+        self.means = plan.means
         self.tables: list[StateTable] = tables_for(plan.marginalised, terms)
         self.loose = [t for t in terms if not any(t in table.terms for table in self.tables)]
         roots = [*(t.node for t in terms), *(c for site in plan.sites for c in causes(site.random))]
@@ -115,6 +122,18 @@ class Density:
             return max([self.widest([*self.nodes, *(s.random for s in self.plan.sites)]), *tables])
         sizes = (n.size for n in ancestors(nodes) if n.parents or isinstance(n, Random))
         return max(sizes, default=1)
+
+
+def _stored(node: Node, value: Array) -> Array:
+    """The value, which is kept in memory if it is long, and so is its gradient.
+
+    XLA would otherwise compute a likelihood's slope afresh for each coefficient of its predictor.
+    """
+    if not (node.parents and xp.traced(value) and value.size >= _LEAST_STORED):
+        return value
+    import jax
+
+    return jax.lax.optimization_barrier(value)
 
 
 def _estimate(term: Term, state: Evaluation, rows: Array) -> Array:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Sequence
+from dataclasses import replace
 
 from jbayes.errors import ModelError
 from jbayes.graph.axes import Axes, Axis, check_size, describe
@@ -19,10 +20,20 @@ def declared_axes(read: Reads, line: Statement) -> tuple[Axes, tuple[Grouping, .
     """A line's axes, and the groupings by which it reads a column once for each level."""
     axes, groupings = [], []
     for tree in line.axes:
-        _refuse_a_part(tree, line.name)
+        label = isinstance(tree, ast.Constant) and (isinstance(tree.value, str) or tree.value == 0)
+        if isinstance(tree, ast.Slice) or label:
+            raise ModelError(
+                f"On the left, `[ ]` declares the axes of `{line.name}`; it cannot pick a part of"
+                " it.",
+                "Name a part of the data first, `later = y[1:]`; give a size as `a[J]` and crossed"
+                " groups as `a[g, h]`; build a vector with `concat` or `x if condition else y`.",
+                span_of(tree),
+            )
         node = read.as_given(tree)
         if isinstance(node, Input) and node.ndim == 0:
             axes.append(node.counts or Axis(whole_number(node, "A size")))
+            if node.mixes_rows and not node.counts:
+                read.builder.sizes.append(node)
         elif isinstance(tree, ast.Call) and dotted(tree.func) == "levels":
             axes.append(node.axes[0])
             if len(tree.args) == 1:
@@ -33,18 +44,6 @@ def declared_axes(read: Reads, line: Statement) -> tuple[Axes, tuple[Grouping, .
     check_size(tuple(axes), line.span)
     by_row = any(axis.kind == "rows" for axis in axes)
     return tuple(axes), () if by_row else tuple(groupings)
-
-
-def _refuse_a_part(tree: ast.expr, name: str) -> None:
-    """Refuse what would, in other languages, pick a part of the variable."""
-    label = isinstance(tree, ast.Constant) and (isinstance(tree.value, str) or tree.value == 0)
-    if isinstance(tree, ast.Slice) or label:
-        raise ModelError(
-            f"On the left, `[ ]` declares the axes of `{name}`; it cannot pick a part of it.",
-            "Name a part of the data first, `later = y[1:]`; give a size as `a[J]` and crossed"
-            " groups as `a[g, h]`; build a vector with `concat` or `x if condition else y`.",
-            span_of(tree),
-        )
 
 
 def grouping_of(read: Reads, trees: Sequence[ast.expr], known: dict[str, Axis]) -> Grouping:
@@ -58,6 +57,9 @@ def grouping_of(read: Reads, trees: Sequence[ast.expr], known: dict[str, Axis]) 
         is_list = isinstance(trees[0], ast.List) or bool(source and source.listed)
         listed = len(trees) == 1 and is_list
         axis = levels_axis(name, columns, listed, builder.fitted.levels.get(name))
+        if name in builder.fitted.steps:
+            labels = builder.fitted.steps[name](axis.coordinates())
+            axis = replace(axis, size=len(labels), labels=labels)
         known[name] = with_mapped_areas(read, axis)
         builder.learned.levels[name] = known[name].coordinates()
     return Grouping(known[name], columns[0])

@@ -13,21 +13,23 @@ import pandas as pd
 import xarray as xr
 
 from jbayes.assessment import idata
-from jbayes.compiler import Compiled
 from jbayes.data import Column
 from jbayes.data.frozen import digest
 from jbayes.graph import Graph, Random
 from jbayes.graph.evaluate import Evaluator
 from jbayes.inference import saved
+from jbayes.language.shorthands import SHORTHANDS
+from jbayes.library.distributions import DISTRIBUTIONS
+from jbayes.library.functions import FUNCTIONS
 from jbayes.options import Options
 from jbayes.posterior.draws import Posterior
 from jbayes.posterior.selection import evenly_spaced, stored
-from jbayes.snapshot import Draws
 from jbayes.storage import netcdf
 from jbayes.storage.codec import pool
 from jbayes.storage.results import Results
 from jbayes.version import __version__
 
+BUILT_INS = {*FUNCTIONS, *DISTRIBUTIONS, *SHORTHANDS}
 _WITNESSES = 4
 """The draws at which the density is saved. Each holds every unknown, so they are few."""
 _FIRST_YEAR, _LAST_YEAR, _MOST_YEARS = 1678, 2261, 290
@@ -50,6 +52,7 @@ def save(
     record = describe(compiled.graph, options) | {
         "release": __version__,
         "name": name,
+        "passed": sorted(BUILT_INS & compiled.graph.notebook.keys()),
         "lengths": compiled.graph.lengths,
         "without": list(compiled.without),
         "sampler": saved.STATE_VERSION,
@@ -62,7 +65,8 @@ def save(
     if snapshot and snapshot.draws:
         names = sorted(stored(compiled)) if brief else None
         groups = idata.groups(results(snapshot.draws), options.method, names)
-        witnesses = _witnesses(compiled, snapshot.draws)
+        few = Posterior(compiled, evenly_spaced(snapshot.draws, _WITNESSES)[1], 0)
+        witnesses = {r.name: few.values(r)[0] for r in compiled.graph.randoms if not r.known.all()}
         # `state` is for this sampler alone. These refer to its arrays in a layout that stays.
         record["run"] = {
             **{key: getattr(snapshot, key) for key in ("status", "device", "seconds", "objective")},
@@ -88,12 +92,6 @@ def describe(graph: Graph, options: Options) -> dict[str, Any]:
     }
 
 
-def _witnesses(compiled: Compiled, draws: Draws) -> dict[str, np.ndarray]:
-    """A few draws of every unknown, at which a rebuilt model must have the same density."""
-    few = Posterior(compiled, evenly_spaced(draws, _WITNESSES)[1], 0)
-    return {r.name: few.values(r)[0] for r in compiled.graph.randoms if not r.known.all()}
-
-
 def terms(graph: Graph, witnesses: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """A checksum of each line at the `witnesses`, a few saved draws, to verify a rebuilt model.
 
@@ -114,9 +112,8 @@ def terms(graph: Graph, witnesses: Mapping[str, np.ndarray]) -> dict[str, np.nda
                 each = value.distribution(node).logpdf(each)
             each = np.nan_to_num(each.reshape(len(each), -1), posinf=0, neginf=0)
             # Unequal weights notice entries that changed places; the sizes set the tolerance.
-            found[name] = np.stack(
-                [each @ (2 + np.cos(np.arange(each.shape[1]))), abs(each).sum(1)]
-            )
+            weights = 2 + np.cos(np.arange(each.shape[1]))
+            found[name] = np.stack([each @ weights, abs(each).sum(1)])
     return found
 
 

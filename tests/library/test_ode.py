@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from densities import located, refusal, traced
-from scipy import integrate, stats
+from scipy import integrate, special, stats
 
 import jbayes
 from jbayes.compiler import compile_model
@@ -70,6 +70,57 @@ def test_a_pulse_from_rest_fast_decay_and_too_stiff_a_one():
     exact = (np.exp(-k * since[1]) - np.exp(-k * since[0])) / k
     np.testing.assert_allclose(found[:2], exact[:2], rtol=5e-5, atol=1e-15)
     assert np.isnan(found[2, 1:]).all()
+    died_away = solved("ode(infusion, [1], t, k, 0, 0)", {"t": np.linspace(1, 24, 99)}, k=[15.0])
+    assert 0 <= died_away.min() < 1e-10
+
+
+BRIEF = 1e-4
+DOSES = np.array([3, 12.5, 17])
+PULSES = {
+    "repeated": (lambda t: t % 0.1 < BRIEF, 240),
+    "normal": (lambda t: jax.scipy.stats.norm.pdf(t, 1.01, BRIEF) * BRIEF, 1),
+    "sigmoids": (
+        lambda t: jax.nn.sigmoid(30 * (t - 7) / BRIEF) * jax.nn.sigmoid(30 - 30 * (t - 7) / BRIEF),
+        1,
+    ),
+    "periodic": (
+        lambda t: jnp.exp(1e6 * (jnp.cos(t + 1) - 1)),
+        6 * np.pi * special.i0e(1e6) / BRIEF,
+    ),
+    "table": (lambda t: jnp.interp(t, 9 + BRIEF * np.arange(3), np.array([0.0, 1, 0])), 1),
+    "loop in a branch": (
+        lambda t: jax.lax.cond(
+            t > 4,
+            lambda: jax.lax.fori_loop(
+                0, 3, lambda i, n: n + (abs(t - jnp.take(DOSES, i)) < BRIEF), 0.0
+            ),
+            lambda: 0.0,
+        ),
+        4,
+    ),
+}
+
+
+def test_no_pulse_is_stepped_over():
+    def rates(t, state):
+        return [pulse(t) / BRIEF for pulse, _ in PULSES.values()]
+
+    graph = build(f"r = ode(rates, {[0] * len(PULSES)}, t)", {"t": [23.95]}, {"rates": rates}, True)
+    areas = [area for _, area in PULSES.values()]
+    np.testing.assert_allclose(graph.variables["r"].node.value[0], areas, rtol=2e-5)
+
+
+def test_a_parameter_that_moves_a_brief_pulse_has_its_gradient():
+    priors = "k ~ Normal(0, 1); a ~ Normal(0, 9); w ~ Normal(0, 1); e ~ Normal(0, 1); y ~ Normal"
+    data, found = {"t": [13, 24], "y": [1, 2]}, []
+    for mean in (
+        "ode(infusion, [1], t, k, a, a + w / 1e3, t0=e)[:, 0]",
+        "exp(-k * (t - e)) + exp(-k * (t - a)) * expm1(k * w / 1e3) / k",
+    ):
+        compiled = compile_model(build(f"{priors}(1e3 * ({mean}), 1)", data, SCOPE))
+        x, z, centring = located(compiled, {"k": 0.6, "a": 12, "w": 0.5, "e": 0.1})
+        found.append(np.hstack(traced(compiled, x[0], z[0], centring)))
+    np.testing.assert_allclose(*found, rtol=1e-4)
 
 
 def test_a_long_chain_of_empty_states_fills():
@@ -91,12 +142,6 @@ def test_an_executable_that_is_shared_reads_the_groups_and_the_inputs_of_each_fi
             slope = gradient(program.constants, np.ones(1), np.ones(0), np.ones(1))
         mu = starts + supply[0] * np.arange(1, 4) + np.arange(1, 4)
         assert slope[0] == pytest.approx(-1 - mu @ np.arange(1, 4))
-
-
-def test_the_notebook_may_have_its_own_ode():
-    for line, own in (("ode(t)", np.sqrt), ("ode(ode, 4, t, log(2) / 4)[:, 0]", decay)):
-        graph = build(f"r = {line}", {"t": [4.0, 4.0]}, {"ode": own}, prior=True)
-        np.testing.assert_allclose(graph.variables["r"].node.value, 2, rtol=1e-5)
 
 
 PANEL = pd.DataFrame({"who": list("abab") * 3, "t": [4.0, 1, 0, 3, 2, 2, 2, 6, 1, 5, 3, 0.5]})
@@ -163,11 +208,12 @@ def test_a_fit_predicts_is_saved_and_counts_its_failed_solves(tmp_path):
     data = pd.DataFrame({"who": ["a", "a", "b"], "t": [1, 0.5, 0.25], "y": 0.0})
     source = """
     k[who] ~ Uniform(0, 2)
-    mu = ode(explosion, [1], t, k[who], by=who)[:, 0]
+    mu = ode(ode, [1], t, k[who], by=who)[:, 0]
     y ~ Normal(1 / mu, 100)
     """
+    scope = {"ode": explosion}
     fit = jbayes.fit(
-        source, data, scope=SCOPE, seed=1, chains=2, draws=200, target_accept=0.6, quiet=True
+        source, data, scope=scope, seed=1, chains=2, draws=200, target_accept=0.6, quiet=True
     ).wait()
     k = fit["k"].to_numpy()
     assert k[..., 0].max() < 1 and stats.kstest(k[..., 0].ravel()[::20], "uniform").pvalue > 0.001
@@ -179,7 +225,7 @@ def test_a_fit_predicts_is_saved_and_counts_its_failed_solves(tmp_path):
     fit.save(tmp_path / "fit.nc")
     new = {"who": ["b", "new", "a"], "t": [0.1, 0.4, 0]}
     with pytest.warns(UserWarning, match="no who 'new'"):
-        found = jbayes.load(tmp_path / "fit.nc", scope=SCOPE).predict(new, var_names=["mu", "k"])
+        found = jbayes.load(tmp_path / "fit.nc", scope=scope).predict(new, var_names=["mu", "k"])
     rates = found["k"].sel(who=new["who"]).to_numpy()
     np.testing.assert_allclose(found["mu"], 1 / (1 - rates * new["t"]), rtol=1e-5)
     np.testing.assert_array_equal(rates[..., 0], k[..., 1])

@@ -53,7 +53,14 @@ def _statistic(this: Call, name: str, tree: ast.expr, x: Node, place: int | None
 
 def _reduced(this: Call, name: str, tree: ast.expr, place: Callable[[Node], int | None]) -> Node:
     if name in _STATISTICS and this.read.builder.is_data(tree):
-        x = numeric(this.read.as_given(tree))
+        try:
+            x = numeric(this.read.as_given(tree))
+        except ModelError:
+            # New rows may have no part in it, as in `mean(x[group == "control"])`.
+            fitted = this.read.builder.fitted.statistics.items()
+            if len(own := [x for k, x in fitted if k[::2] == (name, this.key(tree))]) == 1:  # type: ignore[index]
+                return own[0]
+            raise
         if (found := _statistic(this, name, tree, x, place(x))) is not None:
             return found
     x, primitive = this.read.number(tree), FUNCTIONS[name].primitive
@@ -98,12 +105,6 @@ def scaled(this: Call) -> Node:
     return ops.gufunc(prim.DIVIDE, [x, sd], this.span)
 
 
-def _in_order(this: Call, x: Node, default: int) -> int:
-    place = this.place(x.ndim, default)
-    require_order(x.axes[place], this.span)
-    return place
-
-
 def _along(this: Call, primitive: Primitive, x: Node, place: int) -> Node:
     done = ops.gufunc(primitive, [ops.moved(x, place, -1)], this.span, [1], (x.axes[place],))
     return ops.moved(done, -1, place)
@@ -113,7 +114,8 @@ def cumulative(this: Call, primitive: Primitive) -> Node:
     (x,) = this.numbers(1)
     if x.ndim > 1 and this.axis is None:
         raise this.misuse("This could run down the columns (`axis=0`) or along rows (`axis=1`).")
-    return _along(this, primitive, x, _in_order(this, x, 0))
+    require_order(x.axes[place := this.place(x.ndim, 0)], this.span)
+    return _along(this, primitive, x, place)
 
 
 def softmax(this: Call) -> Node:
@@ -132,7 +134,7 @@ def stick_breaking(this: Call) -> Node:
 
 def diff(this: Call) -> Node:
     (x,) = this.numbers(1)
-    place = _in_order(this, x, -1)
+    require_order(x.axes[place := this.place(x.ndim, -1)], this.span)
     steps = np.arange(1, x.shape[place])
     if not steps.size:
         raise this.misuse("There is only one entry, so no difference.")
