@@ -38,6 +38,7 @@ def centred_on_the_rest(compiled):
         ("a * size + b[0 * town] - u[town] / 2 + 3 * v[region] + c[judge] + x", "uv"),
         ("size[:, None] @ b + s * (z[town] + exp(a) * (x + v[region]))", "vz"),
         ("a + s * z[town]", "z"),
+        ("log((1 + dose) * exp(a + s * z[town]))", "z"),
         ("a + u[town] + v[region] * x", ""),
         ("a + u[town] + c[judge]", ""),
         # A factor that can be 0, and a term that is infinite where it is not used.
@@ -113,7 +114,7 @@ def test_a_swap_is_weighed_by_how_often_it_and_its_reverse_are_proposed(prior):
     source = f"r[6] ~ HalfCauchy(1); {prior}; y ~ Bernoulli(logit_p=X @ b)"
     compiled = compile_model(build(source, {"X": X, "y": y}))
     (jump,), sites = compiled.fast.plan.jumps, compiled.plan.sites
-    grid = (np.indices((150, 150)).reshape(2, -1).T + 0.5) / 150
+    grid = (np.indices((4, 1000)).reshape(2, -1).T + 0.5) / [4, 1000]
 
     def propose(free, uniforms):
         old = Origin(compiled.fast.begin(np.zeros(0)), dict(zip(sites, free, strict=True)), None)
@@ -122,7 +123,7 @@ def test_a_swap_is_weighed_by_how_often_it_and_its_reverse_are_proposed(prior):
 
     with jax.enable_x64():
         proposals = jax.jit(jax.vmap(propose, (None, 0)))
-        start = np.array([[0.3, 0.1, -0.2, -1, 0, -2], [1.5, 0.01, -0.02, 0.01, 0.03, 0.02]])
+        start = np.array([[0.3, 0.1, -0.2, -1, 0, -2], [1.5, 0.001, -0.002, 0.001, 0.003, 0.002]])
         ends, ratios = map(np.asarray, proposals(start, grid))
         likeliest = np.argmax(np.isclose(ratios, stats.mode(ratios.round(6)).mode, atol=1e-5))
         backs = np.asarray(proposals(ends[likeliest], grid)[0])

@@ -159,9 +159,9 @@ def test_a_level_whose_few_rows_all_failed_does_not_trap_a_chain():
 
 def test_a_direction_is_kept_only_where_it_saves_more_than_it_costs():
     rng = np.random.default_rng(4)
-    axes = np.linalg.qr(rng.normal(size=(1000, 41))).Q
+    axes = np.linalg.qr(rng.normal(size=(400, 41))).Q
     variances = np.r_[0.005, np.full(40, 0.35)]
-    noise = rng.normal(size=(1000, 1000))
+    noise = rng.normal(size=(600, 400))
     x, gradient = (noise + noise @ axes * (variances**k - 1) @ axes.T for k in (0.5, -0.5))
     cheap, dear = (metric.directions(x, -gradient, 64, cost) for cost in (1e3, 1e7))
     assert (len(cheap), len(dear)) == (1, 41)

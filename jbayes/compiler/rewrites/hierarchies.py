@@ -65,7 +65,7 @@ def centre_hierarchies(plan: Plan) -> Plan:
             read.update(randoms_in(factor for each in pieces for factor in each.factors))
             if hierarchy := _hierarchy([r for r in effects if r not in read], pieces):
                 new[predictor] = _centre(hierarchy, pieces, sites, predictor)
-            read.update(randoms_in([predictor]))
+                read.update(randoms_in([predictor]))
     for node in nodes:
         if node not in new and not new.keys().isdisjoint(node.parents):
             new[node] = node.with_parents([new.get(parent, parent) for parent in node.parents])
