@@ -5,24 +5,25 @@ from __future__ import annotations
 import itertools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 
 from jbayes import limits
+from jbayes.backend.threads import one_blas_thread
 from jbayes.compiler import Compiled
 from jbayes.compiler.elimination import StateTable
 from jbayes.compiler.terms import Term, filled
 from jbayes.data import Column
 from jbayes.errors import ModelError
 from jbayes.graph import Graph
-from jbayes.graph.nodes import Input, Node, Random, per_event
+from jbayes.graph.nodes import Input, Node, Random, ancestors, per_event
 from jbayes.graph.ops import constant, density
 from jbayes.graph.rows import first_rows
 from jbayes.posterior.block import BaseBlock, Block, block_length, width_of
 from jbayes.posterior.unknowns import Unknowns
-from jbayes.progress import walk
+from jbayes.progress import in_parallel, walk
 from jbayes.snapshot import Draws
 
 if TYPE_CHECKING:
@@ -75,14 +76,21 @@ class Quantities(ABC, Generic[B]):
                 node, flat = first_rows(node, rows), places * inner + flat % inner
         found = np.empty(self.shape + shape)
         direct = flat is not None and isinstance(node, Random)
-        for block in self.blocks([] if direct else [node], found[0, :1].size):
+
+        def fill(block: B) -> None:
             if direct:
                 value = block.entries(node, flat)  # type: ignore[arg-type]
             else:
                 value = block.value(node)
                 value = value if flat is None else value.reshape(block.count, -1)[:, flat]
             found[block.chain, block.draws] = value
+
+        self._each(fill, node, self.blocks([] if direct else [node], found[0, :1].size))
         return found
+
+    def _each(self, fill: Callable[[B], None], node: Node, blocks: Iterable[B]) -> None:
+        for block in blocks:
+            fill(block)
 
 
 class Posterior(Quantities[Block]):
@@ -98,6 +106,14 @@ class Posterior(Quantities[Block]):
 
     def block(self, chain: int, draws: slice) -> Block:
         return Block(self, chain, draws)
+
+    def _each(self, fill: Callable[[Block], None], node: Node, blocks: Iterable[Block]) -> None:
+        if set(self.compiled.plan.integrated).isdisjoint(ancestors([node])):
+            return super()._each(fill, node, blocks)
+        # Each draw takes a factorisation, which is worth several threads.
+        with one_blas_thread():
+            in_parallel(fill, blocks)
+        return None
 
     def _widest(self) -> int:
         return max(super()._widest(), self.compiled.plain.widest())

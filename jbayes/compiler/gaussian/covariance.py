@@ -8,6 +8,7 @@ covariance does all the work.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -114,18 +115,12 @@ def covariance_integral(process: Process, system: System) -> Integral | None:
         return prim.CONCAT.run(found, volume[..., None])
 
     def draw(state: Evaluator, rng: np.random.Generator, count: int) -> dict[Random, np.ndarray]:
-        # Matheron's rule: a draw of the prior, moved by the regression on what it got wrong.
-        values, variances = readings(state(system.products))
-        matrix, noise = (
-            state.full(process.covariance),
-            rng.standard_normal((count, size + len(seen))),
-        )
-        prior = state(process.mean) + linalg.multiply(linalg.cholesky(matrix), noise[:, :size])
-        miss = values - at_seen(prior) - np.sqrt(variances) * noise[:, size:]
-        across = at_seen(matrix)
-        lower = linalg.cholesky(at_seen(across, 1) + variances[..., None] * np.eye(len(seen)))
-        pull = linalg.solve_transposed(lower, linalg.solve_lower(lower, miss))
-        drawn = prior + linalg.multiply(across, pull)
+        parts = *readings(state(system.products)), state.full(process.mean)
+        values, variances, mean = (np.broadcast_to(p, (count, p.shape[-1])) for p in parts)
+        matrices = np.broadcast_to(state.full(process.covariance), (count, size, size))
+        noise = rng.standard_normal((count, size + len(seen)))
+        each = map(_drawn, matrices, values - at_seen(mean), variances, noise, repeat(seen))
+        drawn = mean + np.stack(list(each))
         if process.factor:
             drawn = np.linalg.solve(state.full(process.factor), drawn[..., None])[..., 0]
         return {process.random: drawn}
@@ -134,3 +129,20 @@ def covariance_integral(process: Process, system: System) -> Integral | None:
     solved = gufunc(_SOLUTION.bound(solve), args, span, [1, 1, 2], (Axis(size + 1),))
     means, volume = means_and_volume(solved, system)
     return Integral([process.random], means, volume, draw, size**3 // 8, 4 * size**2)
+
+
+def _drawn(
+    matrix: np.ndarray,
+    values: np.ndarray,
+    variances: np.ndarray,
+    noise: np.ndarray,
+    seen: np.ndarray,
+) -> np.ndarray:
+    """Matheron's rule: a draw of the prior, moved by the regression on what it got wrong."""
+    lower, failed = scipy.linalg.lapack.dpotrf(matrix.T, lower=True)
+    prior, across = lower @ noise[: len(matrix)], matrix[seen]
+    miss = values - prior[seen] - np.sqrt(variances) * noise[len(matrix) :]
+    total = across[:, seen]
+    total.flat[:: len(seen) + 1] += variances
+    _, pull, unsolved = scipy.linalg.lapack.dposv(total, miss, lower=True, overwrite_a=True)
+    return np.full(len(matrix), np.nan) if failed or unsolved else prior + pull @ across

@@ -111,24 +111,29 @@ def _scan(step: Callable[..., Any], carry: Any, table: Array, reverse: bool = Fa
     return xp.stack(found[order])
 
 
-def _by_draw(work: Callable[..., np.ndarray], table: np.ndarray, band: int) -> np.ndarray:
+def _by_draw(work: Callable[[np.ndarray, int], None], table: np.ndarray, band: int) -> np.ndarray:
     """Gives LAPACK the matrices of one draw end to end, so that a failure spoils no other draw."""
-    rows, columns, matrices, draws = table.shape
-    flat = table.transpose(3, 1, 2, 0).reshape(draws, columns, -1)
-    found = np.stack([work(each, band) for each in flat])
-    return found.reshape(draws, -1, matrices, rows).transpose(3, 1, 2, 0)
+    copy = np.array(table.transpose(3, 1, 2, 0), order="C")
+    for each in copy:
+        work(each.reshape(len(each), -1), band)
+    return copy.transpose(3, 1, 2, 0)
 
 
-def _lapack_eliminated(columns: np.ndarray, band: int) -> np.ndarray:
-    lower, failed = scipy.linalg.lapack.dpbtrf(columns[: band + 1], lower=True)
-    if failed:
-        return np.full_like(columns, np.nan)
-    carried, _ = scipy.linalg.lapack.dtbtrs(lower, columns[band + 1 :].T, "L")
-    return np.vstack([lower, carried.T]) * lower[0]
+def _lapack_eliminated(columns: np.ndarray, band: int) -> None:
+    if band == 1:  # The general routine takes ten times as long on a tridiagonal matrix.
+        pivots, ratios, failed = scipy.linalg.lapack.dpttrf(columns[0], columns[1, :-1])
+        columns[1, :-1] = ratios
+    else:
+        lower, failed = scipy.linalg.lapack.dpbtrf(columns[: band + 1], lower=True)
+        pivots, columns[: band + 1] = lower[0] ** 2, lower / lower[0]
+    near, far = columns[: band + 1], columns[band + 1 :]
+    far[:] = scipy.linalg.lapack.dtbtrs(near, far.T, "L", "N", "U")[0].T
+    near[0] = np.nan if failed else pivots
+    near[1:] *= near[0]
 
 
-def _lapack_substituted(columns: np.ndarray, band: int) -> np.ndarray:
-    return scipy.linalg.lapack.dtbtrs(columns, columns[:1].T, "L", "T", "U")[0].T
+def _lapack_substituted(columns: np.ndarray, band: int) -> None:
+    columns[:1] = scipy.linalg.lapack.dtbtrs(columns, columns[:1].T, "L", "T", "U")[0].T
 
 
 def _square(rows: Array) -> Array:

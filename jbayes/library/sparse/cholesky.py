@@ -53,7 +53,9 @@ class SparseCholesky:
         sources, tables, end = [vector], [], len(self.rows)
         for stage, maps in zip(self.stages, self._maps, strict=True):
             pairs = zip(maps, sources, strict=False)
-            table: Array = sum(times(matrix, x, stage.shape[2]) for matrix, x in pairs if matrix.nnz)
+            table: Array = sum(
+                times(matrix, x, stage.shape[2]) for matrix, x in pairs if matrix.nnz
+            )
             table = table.reshape(*stage.shape, *vector.shape[1:])
             if (stage.pivots < 0).any():
                 ones = (stage.pivots < 0)[:, None] & (np.arange(stage.shape[1]) == 0)[:, None]
