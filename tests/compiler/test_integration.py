@@ -27,6 +27,7 @@ DATA = {
 }
 SCALES = "m ~ Normal(0, 2); s ~ HalfNormal(1); r ~ HalfNormal(1)\n"
 KERNEL = "s^2 * exp(-abs(t[:, None] - t) / r) + 0.01 * eye(40)"
+LONG = " + ".join(f"k[{i}] * sin({i + 1} * x)" for i in range(7))
 MODELS = {
     "intercepts": ("a[g] ~ Normal(m, s)\ny ~ Normal(a[g] + m * x, r * se)", "a"),
     "non-centred": ("a[g] ~ Normal(0, 1)\ny ~ Normal((m + s * a[g]) / 2 - exp(r * x), tau=r)", "a"),
@@ -64,6 +65,10 @@ MODELS = {
     "spline": ("f ~ Spline(x, s, k=6, by=top)\ny ~ Normal(m + f, r)", "f_white"),
     "covariance": (f"f[len(y)] ~ MvNormal(m * x, cov={KERNEL})\ngappy ~ Normal(2 * f, s)", "f"),
     "process": ("f ~ GP(t, r, s, 'matern32')\ny ~ Normal(m + f, se)", "f_white"),
+    "long sums": (
+        f"k[7] ~ Normal(0, 1)\nf ~ GP(t, exp(k[0]), s)\ny ~ Normal(f + {LONG}, exp(0.1 * ({LONG})))",
+        "f_white",
+    ),
 }
 LEFT = {
     "heavy tails": "a[g] ~ Normal(m, s)\ny ~ StudentT(4, a[g], r)",

@@ -22,7 +22,7 @@ def nested(rng):
 
 
 def crossed(rng):
-    return [indicators(rng.integers(0, size, 400), size) for size in (90, 45)]
+    return [indicators(rng.integers(0, size, 400), size) for size in (120, 70)]
 
 
 def panel(rng):

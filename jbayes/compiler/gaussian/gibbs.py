@@ -1,9 +1,7 @@
 """Draws crossed Gaussian effects a block at a time, between the transitions of NUTS.
 
-Small sets of unknowns, such as an intercept, are in every block that can afford them, which takes
-away their correlation with each factor (Papaspiliopoulos, Roberts and Zanella 2020). Given the
-effects, a small scale could hardly move. So before a block is drawn, its scales take Metropolis
-steps with the block integrated out.
+Given the effects, a small scale could hardly move. So before a block is drawn, its scales take
+Metropolis steps with the block integrated out.
 """
 
 from __future__ import annotations
@@ -16,6 +14,7 @@ import numpy as np
 import scipy
 
 from jbayes.compiler.density import Density
+from jbayes.compiler.gaussian.blocks import Block
 from jbayes.compiler.gaussian.marginal import sparse_integral
 from jbayes.compiler.gaussian.polynomials import check_size
 from jbayes.compiler.gaussian.system import Analysis, System
@@ -49,7 +48,7 @@ def with_gibbs(
     analysis: Analysis,
     randoms: Sequence[Random],
     system: System,
-    blocks: Sequence[list[ordering.Stage]],
+    blocks: Sequence[Block],
 ) -> Plan:
     """The plan in which a sweep over these blocks draws the system's unknowns."""
     whole = plan.as_terms(randoms)
@@ -59,7 +58,9 @@ def with_gibbs(
     fixed = set[tuple[Random, int]]().union(*behind)
 
     def coordinates(products: np.ndarray) -> list[int]:
+        """Those behind some products, less any that an earlier block has moved."""
         read = analysis.entries_behind(system.symbols[products]) - fixed
+        fixed.update(read)
         return [
             site.start + place
             for site in whole.sites
@@ -67,7 +68,7 @@ def with_gibbs(
             if (site.random, place if site.size == site.random.size else 0) in read
         ]
 
-    steps = [_Block(system, stages, scales, coordinates) for stages in blocks]
+    steps = [_Step(system, block, scales, coordinates) for block in blocks]
     ends = np.cumsum([block.normals for block in steps])
 
     def step(density: Density, x: Array, z: Array, centring: Array, normals: Array) -> Array:
@@ -84,7 +85,7 @@ def with_gibbs(
         plain = replace(plan, terms=whole.terms, gibbs=None)
         return plain.without_sites(sparse_integral(randoms, system, stages)) if stages else None
 
-    cost = sum(map(ordering.cost, blocks)) + len(system.entries.row)
+    cost = sum(ordering.cost(block.stages) for block in blocks) + len(system.entries.row)
     sweep = Gibbs(randoms, sums, step, int(ends[-1]), int(cost), integrated)
     terms = [outcomes[term].term if term in outcomes else term for term in whole.terms]
     return replace(whole, terms=terms, gibbs=sweep)
@@ -103,31 +104,43 @@ def _outcome(term: Term, randoms: Collection[Random]) -> _Outcome | None:
     return _Outcome(Term(term.name, span, node, note="kept as a sum of squares"), squares, scale)
 
 
-class _Block:
-    """It solves for the change in its unknowns, so the right-hand side is the density's slope."""
+class _Step:
+    """It solves for the change in a block, so the right-hand side is the density's slope."""
 
     def __init__(
         self,
         system: System,
-        stages: list[ordering.Stage],
+        block: Block,
         scales: Sequence[Node],
         coordinates: Callable[[np.ndarray], list[int]],
     ) -> None:
         (row, column, source, weight, length), size = system.entries, system.size
-        inside = np.isin(np.arange(size + 1), np.concatenate([s.pivots.ravel() for s in stages]))
-        own, mine = inside[row] & inside[column], inside[row]
-        matrix = Entries(row[own], column[own], source[own], weight[own], length)
-        self._cholesky = cholesky = SparseCholesky(stages, size, matrix)
+        self._directions = directions = block.directions
+        if directions is None:
+            inside = np.isin(
+                np.arange(size), np.concatenate([s.pivots.ravel() for s in block.stages])
+            )
+            directions = scipy.sparse.csr_array(scipy.sparse.diags_array(1.0 * inside))
+        count, mine = directions.shape[1], np.diff(directions.indptr)[row] > 0
         self._sources, kinds = np.unique(source[mine], return_inverse=True)
-        check_size(count := len(self._sources) * len(cholesky.rows))
-        signed = np.where(column == size, weight, -weight)[mine]
-        places = np.zeros(size + 1, int)
-        places[cholesky.rows] = np.arange(len(cholesky.rows))
-        at = kinds * len(cholesky.rows) + places[row[mine]], column[mine]
-        self._shares = scipy.sparse.csr_array((signed, at), (count, size + 1))
+        check_size(len(self._sources) * size)
+        signed = (
+            np.where(column == size, weight, -weight)[mine],
+            (kinds * size + row[mine], column[mine]),
+        )
+        shares = scipy.sparse.csr_array(signed, (len(self._sources) * size, size + 1))
+        shares = scipy.sparse.block_diag([directions.T] * len(self._sources), "csr") @ shares
+        own = (shares[:, :size] @ directions).tocoo()
+        matrix = Entries(
+            own.row % count, own.col, self._sources[own.row // count], -own.data, length
+        )
+        self._cholesky = cholesky = SparseCholesky(block.stages, count, matrix)
+        rows = count * np.arange(len(self._sources))[:, None] + cholesky.rows.clip(0)
+        self._shares = scipy.sparse.csr_array(shares[rows.ravel()])
         """From the unknowns and a 1, what each product is multiplied by in each row's slope."""
         self._products, self._scales = system.products, scales
-        self._moved = np.array([-1, *coordinates(np.unique(source[own]))[:_MOST_TRIES]])
+        moved = coordinates(np.unique(matrix.source))
+        self._moved = np.array([-1, *moved[:_MOST_TRIES]])
         """The coordinate of each try. The first only evaluates, so that one copy is compiled."""
         self.normals = 4 * len(self._moved) + len(cholesky.rows)
 
@@ -147,7 +160,9 @@ class _Block:
             x = x + xp.where(np.arange(len(x)) == coordinate, length, 0.0)
             state = density.state(x, z, centring)
             products = state(self._products)
-            tables = cholesky.eliminated(products, gathered(products, self._sources) @ shares)
+            tables = cholesky.eliminated(
+                products, gathered(products, self._sources) @ shares * (cholesky.rows >= 0)
+            )
             height = density(state) + 0.5 * (cholesky.squares(tables) - cholesky.log_det(tables))
             own = xp.concatenate([np.zeros(1), *(state(s).ravel() for s in self._scales)])
             new = x, height, own, tables
@@ -162,5 +177,6 @@ class _Block:
         given = self._moved, normals[: 4 * tries].reshape(tries, 4)
         x, _, _, tables = jax.lax.scan(attempt, first, given)[0]
         change = cholesky.solution(tables, normals[4 * tries :])
+        change = change if self._directions is None else times(self._directions, change)
         # Where the factorisation fails, which depends on `x` alone, the block stays as it is.
         return x, xp.where(xp.all(xp.isfinite(change)), change, 0.0)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from jbayes.compiler.gaussian.blocks import MOST_SMALL, blocks_of
 from jbayes.compiler.gaussian.covariance import covariance_integral, processes
 from jbayes.compiler.gaussian.gibbs import with_gibbs
 from jbayes.compiler.gaussian.marginal import sparse_integral
@@ -31,10 +32,8 @@ _A_COORDINATE = 20
 _GAIN, _GAIN_OF_SERIES = 10, 100
 """How many times more gradients NUTS needs with the effects than without. Several series that add
 up, such as a level and a season, make a long and narrow posterior."""
-_GAIN_OF_CROSSED = 20
-"""How many leapfrog steps a draw takes with crossed effects."""
-_BLOCK_COST = 60
-"""Nanoseconds for each effect, within which a block's factorisation costs less than its slopes."""
+_GAIN_OF_CROSSED = 4
+"""A draw of NUTS takes some twenty steps with crossed effects, and is worth five sweeps."""
 
 
 def _unless_too_large(rewrite: Callable[[Plan], Plan]) -> Callable[[Plan], Plan]:
@@ -61,7 +60,8 @@ def integrate_processes(plan: Plan) -> Plan:
 def integrate_effects(plan: Plan) -> Plan:
     """Integrates out the effects whose precision is cheap to factorise."""
     analysis, linear = _linear(plan, _LEAST_EFFECTS)
-    effects = analysis.linear(_effects(analysis, linear))
+    effects = [r for r in linear if r.size > _MOST_COEFFICIENTS or analysis.is_scaled(r)]
+    effects = analysis.linear(effects)
     others = sum(site.size for site in plan.sites) - _size(effects)
     # With as many scales as effects, as in a horseshoe, NUTS would have no easier a job.
     if _size(effects) < max(_LEAST_EFFECTS, 2 * others) or not (
@@ -80,11 +80,16 @@ def draw_crossed_effects(plan: Plan) -> Plan:
     others = sum(site.size for site in plan.sites) - _size(randoms)
     if _size(randoms) < max(_LEAST_CROSSED, 2 * others) or not others or _has_series(plan, randoms):
         return plan
-    effects = _effects(analysis, randoms)
-    if len(effects) < 2 or not (system := system_of(analysis, randoms)):
+    if sum(r.size > MOST_SMALL for r in randoms) < 2 or not (
+        system := system_of(analysis, randoms)
+    ):
         return plan
-    blocks = _blocks(system, effects)
-    if len(blocks) < 2 or sum(map(ordering.cost, blocks)) > _GAIN_OF_CROSSED * _plain_cost(system):
+    blocks = blocks_of(system)
+    if (
+        not 0
+        < sum(ordering.cost(b.stages) for b in blocks)
+        < _GAIN_OF_CROSSED * _plain_cost(system)
+    ):
         return plan
     changed = with_gibbs(plan, analysis, randoms, system, blocks)
     # A search for modes would hold the effects fixed, and so prove nothing.
@@ -108,11 +113,6 @@ def _linear(plan: Plan, least: float) -> tuple[Analysis, list[Random]]:
     return analysis, analysis.linear(wanted) if _size(wanted) >= least else []
 
 
-def _effects(analysis: Analysis, randoms: Sequence[Random]) -> list[Random]:
-    """Those that are no plain coefficients."""
-    return [r for r in randoms if r.size > _MOST_COEFFICIENTS or analysis.is_scaled(r)]
-
-
 def _size(randoms: Sequence[Random]) -> int:
     return sum(random.size for random in randoms)
 
@@ -124,17 +124,3 @@ def _has_series(plan: Plan, randoms: Sequence[Random]) -> bool:
 def _plain_cost(system: System) -> float:
     """Of a leapfrog step with the effects, if the rows are reduced as far as they can be."""
     return system.pattern.nnz + _A_COORDINATE * (system.size + len(np.unique(abs(system.symbols))))
-
-
-def _blocks(system: System, effects: Sequence[Random]) -> list[list[ordering.Stage]]:
-    """Each effect, from the largest down, joins every block that can afford it, or starts one.
-
-    The plain coefficients are in all the blocks.
-    """
-    blocks: list[list[Random]] = []
-    budget = _BLOCK_COST * max(system.size, 2 * _LEAST_CROSSED)
-    for random in effects:
-        joined = [[*b, random] if system.stages([*b, random], budget) else b for b in blocks]
-        blocks = joined if joined != blocks else [*blocks, [random]]
-    coefficients = [random for random in system.randoms if random not in effects]
-    return [system.stages(block, last=coefficients) for block in blocks]

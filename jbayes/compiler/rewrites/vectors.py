@@ -25,6 +25,9 @@ def as_vectors(plan: Plan) -> Plan:
     """Keep the time to compile from growing with the terms of a sum, or with lines of one form."""
     # Summing out reads the form of its terms, and a sweep keeps the values of their sums.
     kept = [*(x.random for x in plan.marginalised), *(plan.gibbs.sums if plan.gibbs else ())]
+    # An integral knows its own nodes, and those that it gives a value, by their identity.
+    kept += [integral.volume for integral in plan.integrals]
+    kept += [node for node in plan.means if node.parents]
     terms = [term if depends_on(term.node, kept) else _with_products(term) for term in plan.terms]
     forms = Counter((line.dist.family, *line.dist.arguments, line.shape) for line in plan.lines)
     batched = terms != list(plan.terms) or max(forms.values(), default=0) >= MANY

@@ -19,7 +19,7 @@ Pair = tuple[Array, Array]
 """What a loop carries: entries among the next rows, and from those to the further columns."""
 UNROLLED = 4
 """Up to this many rows are written out one by one."""
-LEAST_DENSE = 40
+LEAST_DENSE = 64
 """From this size, LAPACK gains more on a full matrix than a call out of the sampler costs."""
 
 

@@ -1,0 +1,66 @@
+"""The blocks of a Gibbs sweep over crossed effects.
+
+Each large factor is a block, with any that it is nested in. Such blocks alone would leave slow
+moves, as of an intercept against the mean of each factor (Papaspiliopoulos, Roberts and Zanella
+2020). So one more block has the small unknowns, and the shifts by which each factor mimics them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from jbayes.compiler.gaussian.polynomials import check_size
+from jbayes.compiler.gaussian.system import System
+from jbayes.graph.nodes import Node
+from jbayes.library.sparse import ordering
+
+MOST_SMALL = 100
+"""Entries of a small unknown. The last block is dense, and has each several times over."""
+_BLOCK_COST, _LEAST_BUDGET = 30, 60_000
+"""Nanoseconds for each effect, and in all, within which a factorisation costs less than slopes."""
+_INDEPENDENT = 1e-4
+"""A shift with less than this share that is new is left out, so that the block stays regular."""
+
+
+class Block(NamedTuple):
+    """The stages eliminate the weights of some `directions`, or else some of the unknowns."""
+
+    stages: list[ordering.Stage]
+    directions: scipy.sparse.csr_array | None = None
+
+
+def blocks_of(system: System) -> list[Block]:
+    """There are none unless several large factors are crossed."""
+    large = [random for random in system.randoms if random.size > MOST_SMALL]
+    groups: list[list[Node]] = []
+    budget = max(_BLOCK_COST * system.size, _LEAST_BUDGET)
+    for random in large:
+        joined = [[*g, random] if system.stages([*g, random], budget) else g for g in groups]
+        groups = joined if joined != groups else [*groups, [random]]
+    blocks = [Block(system.stages(group)) for group in groups] if len(groups) > 1 else []
+    return [*blocks, _coarse(system, large)] if blocks and large != system.randoms else blocks
+
+
+def _coarse(system: System, large: Sequence[Node]) -> Block:
+    (row, column, source, weight, _), size = system.entries, system.size
+    small = np.concatenate([p.ravel() for r, p in system.places.items() if r not in large])
+    check_size(size * len(small))
+    # The products that tie an effect to a small unknown are those of the data, and not its prior's.
+    tying = np.isin(source, source[np.isin(column, small) & ~np.isin(row, small)])
+    gram = scipy.sparse.csr_array((weight[tying], (row[tying], column[tying])), (size, size + 1))
+    identity, diagonal = scipy.sparse.eye_array(size, format="csr"), gram.diagonal()
+    parts = [identity[:, small]]
+    for own in (system.places[random].ravel() for random in large):
+        means = gram[own][:, small].toarray() / np.where(diagonal > 0, diagonal, 1)[own, None]
+        means /= np.maximum(np.linalg.norm(means, axis=0), np.finfo(float).tiny)
+        upper, order = scipy.linalg.qr(means, mode="r", pivoting=True)
+        kept = order[: np.sum(abs(upper.diagonal()) > _INDEPENDENT)]
+        parts.append(identity[:, own] @ scipy.sparse.csr_array(means[:, kept]))
+    directions = scipy.sparse.hstack(parts, format="csr")
+    count = directions.shape[1]
+    whole = ordering.Stage(np.arange(count)[:, None], count - 1, np.zeros((0, 1), int))
+    return Block([whole], directions)
