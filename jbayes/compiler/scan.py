@@ -169,7 +169,10 @@ class Scanner:
     def _line(
         self, x: np.ndarray, z: np.ndarray, site: Site, entry: Entry, count: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        """(count, point, size) positions that differ from `x` in one entry, and by how much."""
+        """(count, point, size) positions that differ from `x` in one entry.
+
+        With them come that entry's values: at `x`, and then at each of the positions.
+        """
         state = self.model.state(x, z, self.centring)
         values = np.repeat(state.full(site.random)[None], count, axis=0)
         if isinstance(entry, int):
@@ -178,8 +181,8 @@ class Scanner:
             rows = np.concatenate(self._like_rows(site))
             tried = self._jittered(self.rng.choice(rows, values.shape[:-1]))
         flat, lines = values.reshape(count, len(x), -1), np.repeat(x[None], count, axis=0)
-        moves = tried.reshape(flat.shape)[..., entry] - flat[..., entry]
-        flat[..., entry] = tried.reshape(flat.shape)[..., entry]
+        along = np.r_[flat[:1, :, entry], tried.reshape(flat.shape)[..., entry]]
+        flat[..., entry] = along[1:]
         if is_ordered(site):
             # A component that passes another takes its scale and its weight along.
             for mixture in (m for m in self.mixtures if site in m.axes and site.random.ndim == 1):
@@ -189,7 +192,7 @@ class Scanner:
                     own = np.moveaxis(np.take_along_axis(own, order, -1), -1, axis + 2)
                     lines = self._with_values(lines, state, other, own)
             values.sort()
-        return self._with_values(lines, state, site, values), moves
+        return self._with_values(lines, state, site, values), along
 
     def _with_values(
         self, x: np.ndarray, state: Evaluation, site: Site, values: np.ndarray
@@ -232,8 +235,8 @@ class Scanner:
         self, x: np.ndarray, z: np.ndarray, site: Site, entry: Entry, count: int
     ) -> np.ndarray:
         """The points of a scan that are above both neighbours, but for the peak that `x` is on."""
-        lines, moves = self._line(x, z, site, entry, count)
-        line, order = np.r_[x, lines[:, 0]], np.argsort(np.r_[0, moves.reshape(count, -1)[:, 0]])
+        lines, values = self._line(x, z, site, entry, count)
+        line, order = np.r_[x, lines[:, 0]], np.argsort(values.reshape(1 + count, -1)[:, 0])
         heights = np.r_[-np.inf, self._heights(line, z)[order], -np.inf]
         rising = np.diff(heights) > 0
         hills = np.cumsum(rising[:-1] & ~np.append(True, rising[:-2]))

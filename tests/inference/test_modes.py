@@ -166,10 +166,23 @@ def test_only_narrow_peaks_are_worth_thousands_of_evaluations(mean, rugged):
 
     def density(x, z):
         asked.append(len(x))
-        return np.nan_to_num(model.fast(model.fast.state(x, z, np.ones(1))), nan=-np.inf)
+        return np.nan_to_num(
+            model.fast(model.fast.state(x, z, np.ones(1))), nan=-np.inf, neginf=-np.inf
+        )
 
     model.scanner(RNG(0), density).explore(*model.start(RNG(0), 8))
     assert (sum(asked) > 1000) == rugged
+
+
+def test_a_single_peak_has_no_rivals_however_small_the_values_tried():
+    model = compiled("r ~ Exponential(1); y ~ Normal(sqrt(abs(r)), 1)", {"y": [1.0, 2, 3]})
+
+    def density(x, z):
+        return np.nan_to_num(
+            model.fast(model.fast.state(x, z, np.ones(1))), nan=-np.inf, neginf=-np.inf
+        )
+
+    assert len(model.scanner(RNG(0), density).rivals(np.zeros(1), np.zeros(0))) == 0
 
 
 def test_classes_ordered_by_weight_take_each_order_as_often_as_they_should():
