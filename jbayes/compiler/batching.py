@@ -124,7 +124,9 @@ def _alone(eqn: Any, args: list[Any]) -> list[Any]:
     name, alike = eqn.primitive.name, len({atom.aval.shape for atom in eqn.invars}) == 1
     if alike and any(isinstance(arg, _Row | _Sum) for arg in args):
         if name == "add" and eqn.outvars[0].aval.dtype == np.float64:
-            return [_Sum((*(args[0].items if isinstance(args[0], _Sum) else args[:1]), args[1]))]
+            first, second = args[::-1] if isinstance(args[1], _Sum) else args
+            last = _value(second) if isinstance(second, _Sum) else second
+            return [_Sum((*(first.items if isinstance(first, _Sum) else [first]), last))]
         if name in ("stack", "concatenate"):
             axis = eqn.params["axis" if name == "stack" else "dimension"]
             return [jnp.moveaxis(_stacked(args), 0, axis).reshape(eqn.outvars[0].aval.shape)]

@@ -6,6 +6,7 @@ import pytest
 from densities import traced
 
 from jbayes.compiler import compile_model
+from jbayes.compiler.rewrites.linear import pieces_of
 from jbayes.language import build
 from jbayes.library import gather
 
@@ -79,9 +80,15 @@ def test_other_constants_are_the_same_long_program():
     assert first.key == second.key
 
 
-def test_a_sum_of_very_many_terms_is_still_linear():
-    source = f"{lines('b# ~ Flat()', 210)}\nx ~ Normal({lines('b# * x#', 210, ' + ')}, 1)"
-    assert "QR" in compile_model(build(source, columns(210, 420))).notes[0]
+def test_a_sum_that_doubles_line_by_line_has_one_piece_for_each_unknown():
+    steps = [f"m{j + 1} = m{j} + x * b - m{j} / -2" for j in range(40)]
+    source = "\n".join(["a ~ Flat()\nb ~ Flat()\nm0 = a * x\nx0 ~ Normal(m40, 1)", *steps])
+    graph = build(source, data := columns(1))
+    a, b = pieces_of(graph.variables["m40"].node)
+    assert (a.node.name, b.node.name) == ("a", "b")
+    np.testing.assert_allclose(
+        [a.weight, b.weight], np.outer([1.5**40, 2 * 1.5**40 - 2], data["x"])
+    )
 
 
 @pytest.mark.parametrize("layout", ["as a table", "of different groups"])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -85,16 +85,17 @@ def weights_of(vector: Node, whole: Collection[Node] = ()) -> dict[Node, np.ndar
         assert isinstance(node, Op)
         weight = weights.pop(node)
         with np.errstate(all="ignore"):
-            for parent, factor in zip(
-                parents, node.primitive.signs or [_factor(node)], strict=True
-            ):
+            for parent, factor in zip(parents, _factors(node), strict=True):
                 weights[parent] = np.asarray(weights.get(parent, 0) + weight * factor)
     return {node: weights[node] for node in order if node in weights}
 
 
-def _factor(node: Op) -> np.ndarray:
+def _factors(node: Op) -> Sequence[np.ndarray | int]:
+    """What an operation multiplies its `summands` by."""
+    if node.primitive.signs:
+        return node.primitive.signs
     data = next(arg.filled for arg in node.args if isinstance(arg, Input))
-    return data if node.primitive == prim.MULTIPLY else 1 / data
+    return [data if node.primitive == prim.MULTIPLY else 1 / data]
 
 
 def pieces_of(vector: Node, whole: Collection[Node] = ()) -> list[Piece]:

@@ -33,13 +33,11 @@ def _ordered(term: Term) -> Term:
     takes = [node for node, _ in in_order(roots, row_parents) if isinstance(node, Take)]
     indices = dict.fromkeys(node.indices[0] for node in takes if len(node.indices) == 1)
     lookups = [i.filled.astype(int) for i in indices if isinstance(i, Input) and i.shape == (rows,)]
-    # The factors with the fewest levels come first, to leave the longest runs.
-    lookups.sort(key=np.max)
     balanced = [groups for groups in lookups if np.ptp(np.unique_counts(groups).counts) == 0]
-    orders = [np.lexsort([*lookups, groups]) for groups in balanced]
-    gains = [sum(bool(as_table(groups[order])) for groups in lookups) for order in orders]
-    if any(gains):
-        order, how = orders[int(np.argmax(gains))], "as a table, to look up each group once"
+    # The factor with the fewest levels changes slowest, which leaves the table's rows longest.
+    order = np.lexsort([np.arange(rows), *sorted(balanced, key=np.max, reverse=True)])
+    if any(as_table(groups[order]) for groups in balanced):
+        how = "as a table, to look up each group once"
     elif any(np.mean(np.diff(groups) == 0) > _MOST_REPEATS for groups in lookups):
         order = np.argsort(np.arange(rows) % -(-rows // _STREAMS), kind="stable")
         how = "so that neighbours are of different groups, whose gradients add up side by side"
