@@ -1,4 +1,4 @@
-"""Centring a group effect on the rest of its predictor (Gelfand, Sahu and Carlin 1995).
+"""Centring a group effect on the rest of its predictor: hierarchical centring.
 
 In `b * x + v[region] + u[town]` the data fix each town's whole sum, so `u` must undo every move of
 `b` and `v`. Here that sum is what gets partly centred. The coarser terms then move as if `u` had

@@ -39,7 +39,7 @@ def add_substitutions(plan: Plan) -> Plan:
 class Substitution:
     """Swaps a large coefficient, and its scale, with those of one of the most similar columns.
 
-    That column is chosen by the likelihood after the swap (Zanella 2020, arXiv 1711.07424).
+    That column is chosen by the likelihood after the swap.
     """
 
     product: Node

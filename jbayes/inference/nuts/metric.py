@@ -84,9 +84,10 @@ def _worth_keeping(
 ) -> np.ndarray:
     """The places of so many of the lowest and the highest variances as make a draw cheapest.
 
-    A draw takes steps in proportion to the widest sd times the fourth root of the sum of the
-    squared precisions (Langmore et al., arXiv 1905.09813), of which `stiffness` is the part from
-    directions that were not looked at. A log variance within `threshold` of 0 is noise.
+    The step falls as the fourth root of the sum of the squared precisions, of which `stiffness`
+    is the part from directions that were not looked at. The widest sd counts only by its root: it
+    costs effective draws, of which most runs have some to spare. A log variance within `threshold`
+    of 0 is noise.
     """
     steep, wide = (np.arange(1 + np.sum(sign * np.log(variances) > threshold)) for sign in (-1, 1))
     left = np.append(np.cumsum(variances[::-1] ** -2)[::-1], 0)[steep] + steep + stiffness

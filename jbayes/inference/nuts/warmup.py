@@ -74,6 +74,8 @@ _SHORT_TRAJECTORY, _MOST_LENGTHENING = 40, 0.2
 """Under so many steps, the log step may rise this much to save a doubling, at little cost."""
 _PAST_U_TURN = 1.03
 """A standard Normal turns after a time of π, and a trajectory must just pass that."""
+_FEW_STEPS, _WELL_PAST_U_TURN = 20, 1.07
+"""Longer trajectories mean more dimensions, and so a rougher metric and a later turn."""
 
 # Divergences.
 _IMPROVEMENT, _FEW_DIVERGENT = 0.7, 0.01
@@ -238,7 +240,8 @@ def _after_step_size(
 
 def _reach_u_turn(state: ChainState, steps: float) -> ChainState:
     """Lengthens the step a little, if half as many steps then just reach a Normal's U-turn."""
-    needed = np.log(_PAST_U_TURN * np.pi / max(steps // 2, 1))
+    past = _PAST_U_TURN if steps < _FEW_STEPS else _WELL_PAST_U_TURN
+    needed = np.log(past * np.pi / max(steps // 2, 1))
     near = (
         (steps < _SHORT_TRAJECTORY)
         & (state.log_step < needed)
