@@ -16,7 +16,7 @@ from jbayes.compiler.plan import Plan, make_plan
 from jbayes.compiler.rewrites import OF_COMPUTATION, OF_COORDINATES, REMOVING, REWRITES, rewritten
 from jbayes.compiler.scan import Scanner
 from jbayes.compiler.sites import Site
-from jbayes.compiler.spikes import on_spike
+from jbayes.compiler.spikes import Spikes
 from jbayes.compiler.start import Starter
 from jbayes.compiler.transforms import Rotation
 from jbayes.data.frozen import digest
@@ -93,7 +93,7 @@ class Compiled:
         found = {r.name: "drawn afterwards" for r in self.graph.randoms if not r.known.all()}
         found |= {site.random.name: "sampled" for site in self.plan.sites}
         found |= {random.name: "integrated out" for random in self.plan.integrated}
-        found |= {random.name: "Gibbs" for random in self.plan.swept}
+        found |= {random.name: "Gibbs" for random in self.plan.by_gibbs}
         found |= {latent.random.name: "summed out" for latent in self.plan.marginalised}
         return found | {latent.random.name: "Metropolis" for latent in self.plan.metropolis}
 
@@ -130,7 +130,9 @@ class Compiled:
     def _trace(self, function: Callable[..., Array], *more: Any) -> Program:
         from jbayes.compiler.tracing import trace
 
-        program = trace(function, *self._shapes, *more, salt=self._salt)
+        program = trace(
+            function, *self._shapes, *more, salt=self._salt, batch=self.fast.plan.batched
+        )
         run, (length,) = program.run, self._shapes[2]
 
         def padded(
@@ -179,27 +181,23 @@ class Compiled:
         return x, self.fast.with_sums(z)
 
     @cached_property
-    def _suspects(self) -> list[Site]:
+    def _suspects(self) -> dict[Site, bool]:
         # A Dirichlet process has spare components, so its chains leave a poor mode by themselves.
-        return [] if self.graph.processes else multimodal_sites(self.plan)
+        return {} if self.graph.processes else multimodal_sites(self.plan)
 
     @property
     def may_be_multimodal(self) -> bool:
         return bool(self._suspects)
 
-    def candidates(
-        self, rng: np.random.Generator, count: int, density: LogDensity
-    ) -> tuple[np.ndarray, np.ndarray]:
-        x, z = self.start(rng, count)
-        return Scanner(self.plain, self._suspects, density, self.cost, rng).explore(x, z), z
+    def scanner(self, rng: np.random.Generator, density: LogDensity) -> Scanner:
+        return Scanner(self.plain, self._suspects, self.cost, rng, density)
 
-    def rivals(
-        self, rng: np.random.Generator, x: np.ndarray, z: np.ndarray, density: LogDensity
-    ) -> np.ndarray:
-        return Scanner(self.plain, self._suspects, density, self.cost, rng).rivals(x, z)
+    @cached_property
+    def _spikes(self) -> Spikes:
+        return Spikes(self.plain)
 
     def on_spike(self, x: np.ndarray, z: np.ndarray) -> bool:
-        return on_spike(self.plain, x, z, self.initial_centring)
+        return self._spikes(x, z, self.initial_centring)
 
     def no_finite_gradient(self, x: np.ndarray, z: np.ndarray, centring: np.ndarray) -> ModelError:
         return no_finite_gradient(self.plain, x, z, centring)
@@ -219,7 +217,7 @@ class Compiled:
         for latent, part in self.plan.discrete_parts():
             if latent.random.name in values:
                 flat_z[:, part] = given(latent.random)[:, latent.entries]
-        for node, part in self.plan.swept_parts():
+        for node, part in self.plan.gibbs_parts():
             if isinstance(node, Random) and node.name in values:
                 flat_z[:, part] = given(node).reshape(len(flat_z), -1)
         flat_z = self.fast.with_sums(flat_z)
@@ -285,19 +283,12 @@ class Compiled:
     def monitor(self, x: np.ndarray, z: np.ndarray, centring: np.ndarray) -> np.ndarray:
         names = self.graph.label_dependent
         sites = [site for site in self.plan.sites if site.random.name not in names]
-        batches = (
-            [np.hstack(_values(state, sites)) for state in self.states(x, z, centring)]
-            if sites
-            else []
-        )
-        parts = [
-            _rows(z)[:, part]
-            for latent, part in self.plan.discrete_parts()
-            if latent.random.name not in names
-        ]
-        parts += [_rows(z)[:, p] for node, p in self.plan.swept_parts() if isinstance(node, Random)]
-        found = np.hstack([np.vstack(batches) if batches else _rows(x)[:, :0], *parts])
-        return found.reshape(*x.shape[:-1], found.shape[-1])
+        states = self.states(x, z, centring) if sites else ()
+        batches = [np.hstack(_values(state, sites)) for state in states] or [_rows(x)[:, :0]]
+        parts = [part for own, part in self.plan.discrete_parts() if own.random.name not in names]
+        parts += [part for node, part in self.plan.gibbs_parts() if isinstance(node, Random)]
+        values = np.vstack(batches).reshape(*x.shape[:-1], batches[0].shape[1])
+        return np.concatenate([values, *(z[..., part] for part in parts)], axis=-1)
 
 
 def _rows(array: np.ndarray) -> np.ndarray:

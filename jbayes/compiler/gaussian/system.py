@@ -86,7 +86,7 @@ class Analysis:
                 hidden = (atom for atom in self.atoms_of(symbols) if atom not in kept)
                 yield set(kept).intersection(ancestors(hidden))
                 owners = np.repeat(np.arange(len(kept)), [random.size for random in kept])
-                places = self.places(kept)[abs(symbols)]
+                places = self.places(kept)[np.abs(symbols)]
                 yield {kept[i] for i in np.unique(owners[places[(symbols < 0) & (places >= 0)]])}
                 # Of two that multiply each other, the smaller goes.
                 last = places[np.sum(places >= 0, axis=1) > 1].max(axis=1, initial=0)
@@ -94,13 +94,15 @@ class Analysis:
 
     def is_scaled(self, random: Random) -> bool:
         """Whether its prior scale is unknown, be that written as an argument or as a factor."""
+        if random.size == 1:
+            return False
         for term in self.terms([random]):
             own = term.name == random.name or term.dist is None
             parts = self.squares(term) or ()
             inside = self.places([random]) >= 0
             for _, symbols in parts:
-                beside = symbols[inside[abs(symbols)].any(axis=1)]
-                if np.any(~inside[abs(beside)] & ((beside != 0) if own else (beside > 0))):
+                beside = symbols[inside[np.abs(symbols)].any(axis=1)]
+                if np.any(~inside[np.abs(beside)] & ((beside != 0) if own else (beside > 0))):
                     return True
         return False
 
@@ -188,9 +190,12 @@ class System:
         places = self.entries.row[inner], self.entries.column[inner]
         return scipy.sparse.csr_array((np.ones(inner.sum()), places), (self.size,) * 2)
 
-    def stages(self, randoms: Sequence[Node], budget: float = math.inf) -> list[ordering.Stage]:
-        """The cheapest that eliminate these of the unknowns, if any are within the budget."""
-        sets = [self.places[random].ravel() for random in randoms]
+    def stages(
+        self, randoms: Sequence[Node], budget: float = math.inf, last: Sequence[Node] = ()
+    ) -> list[ordering.Stage]:
+        """The cheapest that eliminate these unknowns and then the `last`, if within the budget."""
+        sets = sorted((self.places[random].ravel() for random in randoms), key=len, reverse=True)
+        sets += [np.concatenate([self.places[r].ravel() for r in last])] if last else []
         return ordering.cheapest_stages(self.pattern, sets, budget)
 
 
@@ -203,7 +208,7 @@ def system_of(analysis: Analysis, randoms: Sequence[Node]) -> System | None:
     places, size = analysis.places(randoms), sum(random.size for random in randoms)
     columns, products, count = [], [], 0
     for coefficients, symbols in parts:
-        own = places[abs(symbols)]
+        own = places[np.abs(symbols)]
         unknown = own.max(axis=1, initial=-1)
         factors, kinds = distinct(np.where(own < 0, symbols, 0))
         gram = _gram(coefficients, np.flatnonzero(unknown >= 0))
@@ -234,7 +239,7 @@ def _gram(matrix: scipy.sparse.csr_array, some: np.ndarray) -> scipy.sparse.coo_
 def _products(analysis: Analysis, symbols: np.ndarray, term: Term) -> Node:
     """The node of the products' values."""
     atoms = analysis.atoms_of(symbols)
-    places = (analysis.places(atoms)[abs(symbols)] if atoms else symbols) + 1
+    places = (analysis.places(atoms)[np.abs(symbols)] if atoms else symbols) + 1
 
     def run(*values: Array) -> Array:
         leads = (v.shape[: v.ndim - atom.ndim] for v, atom in zip(values, atoms, strict=True))

@@ -15,17 +15,19 @@ from jbayes.compiler.rewrites.chains import centre_chains
 from jbayes.compiler.rewrites.circles import join_circles
 from jbayes.compiler.rewrites.hierarchies import centre_hierarchies
 from jbayes.compiler.rewrites.integration import (
+    draw_crossed_effects,
     integrate_effects,
     integrate_processes,
-    sweep_effects,
 )
 from jbayes.compiler.rewrites.jumps import add_jumps, stretch_one_sided
 from jbayes.compiler.rewrites.merging import merge_rows, sufficient_statistics
+from jbayes.compiler.rewrites.ordering import order_rows
 from jbayes.compiler.rewrites.recentring import recentre
 from jbayes.compiler.rewrites.regression import qr_reduction
 from jbayes.compiler.rewrites.smooths import whiten_smooths
 from jbayes.compiler.rewrites.sticks import sticks_in_log_space
 from jbayes.compiler.rewrites.substitutes import add_substitutions
+from jbayes.compiler.rewrites.vectors import as_vectors
 
 
 class Rewrite(NamedTuple):
@@ -42,7 +44,7 @@ OF_COORDINATES = (
     # These remove sites, so they come before any other refers to those.
     Rewrite("integration", integrate_processes),
     Rewrite("integration", integrate_effects),
-    Rewrite("gibbs", sweep_effects),
+    Rewrite("gibbs", draw_crossed_effects),
     # An angle is never non-centred, so angles are found first.
     Rewrite("centring", join_circles),
     # It gives a stick the location that the next one needs.
@@ -68,6 +70,9 @@ OF_COMPUTATION = (
     Rewrite("statistics", sufficient_statistics, for_modes=True),
     Rewrite("qr", partial(qr_reduction, within_groups=True), for_modes=True),
     Rewrite("merging", merge_rows, for_modes=True),
+    # These only rearrange what is left.
+    Rewrite("vectors", order_rows, for_modes=True),
+    Rewrite("vectors", as_vectors, for_modes=True),
 )
 """These keep the sites. They pass over the data, so they wait until the density is needed."""
 

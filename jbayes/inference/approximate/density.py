@@ -5,20 +5,18 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jbayes.backend.gradients import Gradients
+from jbayes.inference import modes
 from jbayes.inference.centring import in_full
-from jbayes.target import Program, Target
+from jbayes.target import Program, Scanner, Target
 
-Slopes = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+ValueAndGrad = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 """From rows of points to values and gradients. Where either is not finite: -inf and zeros."""
-
-
-_CANDIDATES = 8
-"""The fewest starting points for a model that may have several modes."""
 
 
 def _finite(values: np.ndarray, gradients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -27,60 +25,44 @@ def _finite(values: np.ndarray, gradients: np.ndarray) -> tuple[np.ndarray, np.n
     return values, gradients
 
 
-@dataclass(frozen=True)
-class Batches:
+class Batches(NamedTuple):
     """A partition of the data: `rows[i, pair]` is the ith minibatch of an antithetic pair."""
 
     rows: np.ndarray
     evaluate: Gradients
 
-    @classmethod
-    def of(
-        cls,
-        target: Target,
-        batch: int,
-        pairs: int,
-        rng: np.random.Generator,
-        device: Any,
-        each: Any,
-    ) -> Batches:
-        """Batches of at most `batch` rows, which between them hold each row equally often."""
-        count = math.ceil(target.rows / batch)
-        count = count + -count % pairs if count > pairs else 2 ** math.ceil(math.log2(count))
-        size = math.ceil(target.rows / count)
-        deals = range(max(1, pairs // count))
-        rows = np.array([np.resize(rng.permutation(target.rows), count * size) for _ in deals])
-        cost = 2 * (target.cost * size / target.rows + target.size)
-        evaluate = Gradients.of(target.minibatch(size), cost, target.size, device, each)
-        return cls(np.sort(rows.reshape(-1, pairs, size).astype(np.int32)), evaluate)
-
-    @property
-    def pairs(self) -> int:
-        return self.rows.shape[1]
-
 
 @dataclass(frozen=True)
 class BatchedDensity:
-    """The log density under one choice of centring weights. Calling it is exact; see `Slopes`."""
+    """The log density under one centring. Calling it is exact, and gives a `ValueAndGrad`."""
 
     target: Target
+    compile: Callable[[Program, float], Gradients]
+    """From a program and its cost."""
     evaluate: Gradients
     centring: np.ndarray
-    batches: Batches | None = None
-    explores: bool = False
+    explores: bool
     """Whether a search also looks for modes far from its starts."""
+    batches: Batches | None = None
 
     @classmethod
     def of(
         cls, target: Target, program: Program, device: Any = None, each: Any = map
     ) -> BatchedDensity:
-        evaluate = Gradients.of(program, target.cost, target.size, device, each)
-        return cls(
-            target,
-            evaluate,
-            in_full(target, target.initial_centring),
-            explores=target.may_be_multimodal,
-        )
+        compile = partial(Gradients.of, size=target.size, device=device, each=each)
+        evaluate, centring = compile(program, target.cost), in_full(target, target.initial_centring)
+        return cls(target, compile, evaluate, centring, target.may_be_multimodal)
+
+    def in_batches(self, batch: int, pairs: int, rng: np.random.Generator) -> BatchedDensity:
+        """With batches of at most `batch` rows, which between them hold each row equally often."""
+        target, count = self.target, math.ceil(self.target.rows / batch)
+        count = count + -count % pairs if count > pairs else 2 ** math.ceil(math.log2(count))
+        size = math.ceil(target.rows / count)
+        deals = range(max(1, pairs // count))
+        rows = np.array([np.resize(rng.permutation(target.rows), count * size) for _ in deals])
+        rows = np.sort(rows.reshape(-1, pairs, size).astype(np.int32))
+        cost = 2 * (target.cost * size / target.rows + target.size)
+        return replace(self, batches=Batches(rows, self.compile(target.minibatch(size), cost)))
 
     def centred(self, starts: np.ndarray) -> tuple[BatchedDensity, np.ndarray]:
         """The density with every effect as the model wrote it, and these points there."""
@@ -95,14 +77,16 @@ class BatchedDensity:
         """Starting points. If the model may have several modes, there are more, the best first."""
         if not self.explores:
             return self.target.start(rng, count)[0]
-        x, _ = self.target.candidates(rng, max(count, _CANDIDATES), lambda x, _: self(x)[0])
-        return x[np.argsort(-self(x)[0], kind="stable")]
+        return self.scanner(rng).explore(*self.target.start(rng, max(count, modes.CANDIDATES)))[0]
+
+    def scanner(self, rng: np.random.Generator) -> Scanner:
+        return self.target.scanner(rng, lambda x, _: self(x)[0])
 
     def afford(self, entries: float, least: int, most: int) -> int:
         """How many evaluations touch about this many array entries."""
         return int(np.clip(entries / max(self.target.cost, self.target.size, 1), least, most))
 
-    def mirrored(self, centre: np.ndarray) -> Slopes:
+    def mirrored(self, centre: np.ndarray) -> ValueAndGrad:
         """The density for averaging over points whose second half mirrors the first about a mean.
 
         With batches, each pair sees its own share of the rows. A share's slope, which is nearly all
@@ -123,10 +107,9 @@ class BatchedDensity:
             return values.T.ravel(), np.concatenate(gradients.swapaxes(0, 1))
 
         # The rows that pad the last batches are counted twice; this takes them out again.
-        exact, shares = self(centre[None]), shared_out(np.tile(centre, (2 * batches.pairs, 1)))
-        level, tilt = (
-            whole[0] - part.mean(axis=0) for whole, part in zip(exact, shares, strict=True)
-        )
+        centres = np.tile(centre, (2 * batches.rows.shape[1], 1))
+        exact, shares = self(centre[None]), shared_out(centres)
+        level, tilt = exact[0][0] - shares[0].mean(), exact[1][0] - shares[1].mean(axis=0)
 
         def corrected(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             values, gradients = shared_out(x)
@@ -134,7 +117,7 @@ class BatchedDensity:
 
         return corrected
 
-    def near(self, centre: np.ndarray, rng: np.random.Generator | None = None) -> Slopes:
+    def near(self, centre: np.ndarray, rng: np.random.Generator | None = None) -> ValueAndGrad:
         """The density for single points near `centre`.
 
         With batches, a point sees one batch (a fresh one at each call, given `rng`), less that
