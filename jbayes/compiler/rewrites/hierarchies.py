@@ -136,6 +136,7 @@ def _is_sound(scaled: _Scaled, sites: dict[Random, Site]) -> bool:
 def _is_positive(factor: Node) -> bool:
     """Whether it is never 0 or below, where it has a value at all."""
     positive: set[Node] = set()
+    found: bool | np.bool
     for node in ancestors([factor]):
         if isinstance(node, Random):
             known = before_sampling(node)
@@ -173,7 +174,7 @@ def _is_intercepts(piece: Piece, finer: list[_Scaled]) -> bool:
     """Whether it has a number for each level, which all the rows of a `finer` level share."""
     if piece.matrix is not None or _size(piece) == 1 or np.ptp(piece.weight):
         return False
-    return piece.weight.any() and all(_is_shared(piece, each.piece) for each in finer[-1:])
+    return bool(piece.weight.any()) and all(_is_shared(piece, each.piece) for each in finer[-1:])
 
 
 def _first_rows(effect: Piece) -> np.ndarray:
@@ -186,9 +187,8 @@ def _first_rows(effect: Piece) -> np.ndarray:
 def _is_shared(piece: Piece, effect: Piece) -> bool:
     """Whether it is the same in all the rows of each of the effect's levels."""
     like = _picked(piece, _first_rows(effect)[_levels(effect)])
-    if piece.matrix is not None:
-        return np.array_equal(like.weight, piece.weight) and np.all(like.matrix == piece.matrix)
-    return np.array_equal(like.weight, piece.weight) and np.all(_levels(like) == _levels(piece))
+    same = _levels(like) == _levels(piece) if piece.matrix is None else like.matrix == piece.matrix
+    return bool(np.all(same) and np.all(like.weight == piece.weight))
 
 
 def _centre(
