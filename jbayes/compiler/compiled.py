@@ -30,7 +30,7 @@ from jbayes.library.xp import Array
 from jbayes.options import Options
 from jbayes.target import Centred, Centring, LogDensity, Program
 
-_BATCH_ENTRIES = 200_000
+_BATCH_ENTRIES = 30_000
 """In the largest array of a batch of states, which then stays in the cache."""
 _LARGEST_COORDINATE = 700
 """It stands for a value on an end of its support: its exponential is still finite."""
@@ -283,12 +283,17 @@ class Compiled:
     def monitor(self, x: np.ndarray, z: np.ndarray, centring: np.ndarray) -> np.ndarray:
         names = self.graph.label_dependent
         sites = [site for site in self.plan.sites if site.random.name not in names]
-        states = self.states(x, z, centring) if sites else ()
-        batches = [np.hstack(_values(state, sites)) for state in states] or [_rows(x)[:, :0]]
         parts = [part for own, part in self.plan.discrete_parts() if own.random.name not in names]
         parts += [part for node, part in self.plan.gibbs_parts() if isinstance(node, Random)]
-        values = np.vstack(batches).reshape(*x.shape[:-1], batches[0].shape[1])
-        return np.concatenate([values, *(z[..., part] for part in parts)], axis=-1)
+        width = sum(s.random.size if s.sampled is None else s.sampled.sum() for s in sites)
+        found = np.empty((*x.shape[:-1], width + sum(part.stop - part.start for part in parts)))
+        np.concatenate([z[..., :0], *(z[..., part] for part in parts)], -1, found[..., width:])
+        start = 0
+        for state in self.states(x, z, centring) if sites else ():
+            batch = np.hstack(_values(state, sites))
+            _rows(found)[start : start + len(batch), :width] = batch
+            start += len(batch)
+        return found
 
 
 def _rows(array: np.ndarray) -> np.ndarray:
