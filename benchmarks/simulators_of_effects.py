@@ -22,10 +22,10 @@ ITEM = DESIGN.permutation(np.arange(1500) % 250)
     """,
 )
 def nested(rng):
-    g, x = np.arange(120) // 4, X[:120]
+    g, x = np.arange(400) // 4, X[:400]
     m, s, rho = rng.normal(size=2), np.abs(rng.normal(size=4)), 2 * rng.beta(2, 2) - 1
-    u = m + s[:2] * (rng.normal(size=(30, 2)) @ [[1, rho], [0, np.sqrt(1 - rho**2)]])
-    v = rng.normal(0, s[2], 6)
+    u = m + s[:2] * (rng.normal(size=(100, 2)) @ [[1, rho], [0, np.sqrt(1 - rho**2)]])
+    v = rng.normal(0, s[2], 20)
     y = rng.normal(u[g, 0] + u[g, 1] * x + v[g // 5], s[3])
     truth = {"m": m, "s": s, "L[1, 0]": rho, "u[0]": u[0], "sum(v^2)": v @ v}
     misfit = {"sum((y - u[g, 0] - v[top])^2)": np.sum((y - u[g, 0] - v[g // 5]) ** 2)}
@@ -129,3 +129,19 @@ def horseshoe(rng):
     y = rng.binomial(10, special.expit(X @ b))
     truth = {"tau": tau, "b[:3]": b[:3], "max(r)": r.max(), "sum(b^2)": b @ b}
     return {"X": X, "y": y}, truth | {"sum(abs(X) @ abs(b))": np.sum(np.abs(X) @ np.abs(b))}
+
+
+@model(
+    "effects in logarithms, where subjects agree with themselves",
+    """
+    a ~ Normal(0, 1.5)
+    s ~ LogNormal(3, 1.5)
+    u[g] ~ Normal(0, s)
+    y ~ Bernoulli(logit_p=a + u[g])
+    """,
+)
+def one_sided(rng):
+    g, a, s = np.repeat(np.arange(12), 3), rng.normal(0, 1.5), rng.lognormal(3, 1.5)
+    u = rng.normal(0, s, 12)
+    truth = {"a": a, "s": s, "u[0]": u[0], "min(abs(u))": np.abs(u).min()}
+    return {"g": g, "y": rng.binomial(1, special.expit(a + u[g]))}, truth

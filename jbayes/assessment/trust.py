@@ -8,7 +8,7 @@ import numpy as np
 
 from jbayes.assessment.fitted import Fitted
 from jbayes.posterior.draws import Posterior
-from jbayes.posterior.selection import evenly_spaced
+from jbayes.posterior.selection import thinned
 from jbayes.statistics.convergence import FEWEST_DRAWS, LEAST_ESS, by_entry, ess_bulk, figures
 
 _DOUBTFUL_RHAT = 1.02
@@ -18,11 +18,9 @@ _MOST_DIVERGING = 0.01
 _LEAST_EFFICIENCY, _LEAST_JUDGED = 0.015, 400
 """Below this ESS for each draw, a run could not converge in the most draws that it takes. Fewer
 draws than the second do not show it."""
-_CHECKED_DRAWS, _NUDGE = 200, 1e-6
-"""A step of so many sds changes a log density by nothing but its rounding error."""
-_MOST_ROUNDING, _MOST_ROUNDED = 0.1, 0.01
-"""An error that bends the posterior, and the share of the draws that may have it. An integral
-gets there when one scale is some ten million times another."""
+_CHECKED_DRAWS, _MOST_ROUNDING, _MOST_ROUNDED = 100, 0.05, 0.015
+"""Of so many draws, the share that may have so large an error in the log density. An integral gets
+there when one scale is some ten million times another."""
 
 
 def doubt(fit: Fitted) -> str:
@@ -49,10 +47,13 @@ def failed_rewrites(posterior: Posterior) -> list[str]:
     count = math.prod(posterior.shape)
     if compiled.plan.gibbs and count >= _LEAST_JUDGED:
         return ["gibbs"] if np.any(ess_bulk(draws.x) < _LEAST_EFFICIENCY * count) else []
-    if not compiled.plan.integrals:
-        return []
-    few = evenly_spaced(draws, _CHECKED_DRAWS)[1]
-    x = np.stack([few.x[0], few.x[0] + _NUDGE * few.x[0].std(axis=0)])
-    errors = np.ptp(compiled.log_density(x, np.repeat(few.z, 2, axis=0), draws.centring), axis=0)
-    sound = np.isfinite(errors).all() and np.mean(errors > _MOST_ROUNDING) <= _MOST_ROUNDED
-    return [] if sound else ["integration"]
+    for integral in compiled.plan.integrals:
+        few = thinned(posterior, _CHECKED_DRAWS)
+        if not np.isfinite(compiled.log_density(few.draws.x, few.draws.z, draws.centring)).all():
+            return ["integration"]
+        if rounding := integral.rounding:
+            blocks = few.blocks([], integral.width)
+            errors = np.concatenate([rounding(b.state(), b.rng(""), b.count) for b in blocks])
+            if np.mean(errors < _MOST_ROUNDING) < 1 - _MOST_ROUNDED:
+                return ["integration"]
+    return []

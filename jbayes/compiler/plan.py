@@ -42,6 +42,8 @@ class Integral:
     """Of one evaluation, as `Target.cost` counts."""
     width: int
     """The entries of the largest array in one evaluation."""
+    rounding: Callable[[Evaluator, np.random.Generator, int], np.ndarray] | None = None
+    """For each of so many positions, an estimate of the rounding error in the log density."""
 
 
 @dataclass(frozen=True, eq=False)

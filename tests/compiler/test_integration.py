@@ -66,7 +66,7 @@ MODELS = {
     "covariance": (f"f[len(y)] ~ MvNormal(m * x, cov={KERNEL})\ngappy ~ Normal(2 * f, s)", "f"),
     "process": ("f ~ GP(t, r, s, 'matern32')\ny ~ Normal(m + f, se)", "f_white"),
     "long sums": (
-        f"k[7] ~ Normal(0, 1)\nf ~ GP(t, exp(k[0]), s)\ny ~ Normal(f + {LONG}, exp(0.1 * ({LONG})))",
+        f"k[7] ~ Normal(0, 1)\nf ~ GP(t, exp(k[0]), s)\ny ~ Normal(f + {LONG}, exp(({LONG}) / 9))",
         "f_white",
     ),
 }

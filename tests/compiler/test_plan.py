@@ -4,37 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy import stats
 
 from jbayes.compiler import Compiled, compile_model
-from jbayes.compiler.plan import Integrated, make_plan
-from jbayes.compiler.terms import Term
+from jbayes.compiler.plan import make_plan
 from jbayes.compiler.transforms import NonCentring, Reflection
-from jbayes.graph import ops
 from jbayes.language import build
 from jbayes.target import Centring
 
 Y = np.array([0.5, -1.0, 2.0])
-
-
-def test_a_removed_site_gives_up_its_coordinates():
-    source = "a ~ Normal(0, 1)\nu[3] ~ Normal(0, 3)\nb ~ Normal(0, 1)\ny ~ Normal(a + u + b, 4)"
-    graph = build(source + "\nm = a + b", {"y": Y})
-    plan = make_plan(graph, mode=False)
-    (term,) = plan.terms
-    gone = Integrated(graph.variables["u"].node, None, "integrated out")
-    with pytest.raises(AssertionError):
-        plan.without_site(gone, plan.terms)
-
-    leaves = [graph.variables["m"].node, ops.constant(5.0, term.span)]
-    marginal = ops.density(term.dist.with_leaves(leaves, ()), term.parts()[0])
-    compiled = Compiled(plan.without_site(gone, [Term("y", term.span, marginal)]), ())
-    assert (compiled.size, compiled.notes) == (2, ["`u`: integrated out."])
-    assert compiled.treatment["u"] == "integrated out"
-    x = np.array([0.3, -0.7])
-    found = compiled.fast(compiled.fast.state(x, x[:0], compiled.initial_centring))
-    expected = stats.norm.logpdf(x).sum() + stats.norm(x.sum(), 5).logpdf(Y).sum()
-    assert found == pytest.approx(expected)
 
 
 def test_the_jacobians_of_a_chain_add_up_and_it_can_be_undone():

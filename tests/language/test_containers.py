@@ -23,6 +23,8 @@ NEW_YORK = ZoneInfo("America/New_York")
 
 def value(expression, data, scope=None):
     graph = build(f"r = {expression}; target += 0", data, scope, gaps=False)
+    if "r" not in graph.variables:  # Without the check of gaps, a line that fails is left out.
+        build(f"r = {expression}; target += 0", data, scope)
     return graph.variables["r"].node.value.tolist()
 
 

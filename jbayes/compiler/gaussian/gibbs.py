@@ -6,6 +6,7 @@ Metropolis steps with the block integrated out.
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -29,10 +30,10 @@ from jbayes.library.sparse.cholesky import Entries, SparseCholesky
 from jbayes.library.sparse.product import times
 from jbayes.library.xp import Array
 
-_MOST_TRIES = 12
-"""Of a block's scales, each of which takes one Metropolis step."""
+_MOST_MOVED, _SHORT_TRIES = 12, 2
+"""A block's scales that take Metropolis steps, and the short steps of each that needs them."""
 _STEP, _STEP_SPREAD = 0.5, 0.8
-"""The typical step of a log scale, and the sd of the steps' logs. NUTS makes the short moves."""
+"""The typical long step of a log scale, and the sd of the steps' logs."""
 
 
 class _Outcome(NamedTuple):
@@ -79,9 +80,7 @@ def with_gibbs(
         return xp.concatenate([x, density.with_sums(z)])
 
     def integrated(plan: Plan) -> Plan | None:
-        stages = system.stages(
-            [r for r in randoms if r.size > 1], last=[r for r in randoms if r.size == 1]
-        )
+        stages = system.stages(randoms)
         plain = replace(plan, terms=whole.terms, gibbs=None)
         return plain.without_sites(sparse_integral(randoms, system, stages)) if stages else None
 
@@ -114,35 +113,18 @@ class _Step:
         scales: Sequence[Node],
         coordinates: Callable[[np.ndarray], list[int]],
     ) -> None:
-        (row, column, source, weight, length), size = system.entries, system.size
-        self._directions = directions = block.directions
-        if directions is None:
-            inside = np.isin(
-                np.arange(size), np.concatenate([s.pivots.ravel() for s in block.stages])
-            )
-            directions = scipy.sparse.csr_array(scipy.sparse.diags_array(1.0 * inside))
-        count, mine = directions.shape[1], np.diff(directions.indptr)[row] > 0
-        self._sources, kinds = np.unique(source[mine], return_inverse=True)
-        check_size(len(self._sources) * size)
-        signed = (
-            np.where(column == size, weight, -weight)[mine],
-            (kinds * size + row[mine], column[mine]),
-        )
-        shares = scipy.sparse.csr_array(signed, (len(self._sources) * size, size + 1))
-        shares = scipy.sparse.block_diag([directions.T] * len(self._sources), "csr") @ shares
-        own = (shares[:, :size] @ directions).tocoo()
-        matrix = Entries(
-            own.row % count, own.col, self._sources[own.row // count], -own.data, length
-        )
+        self._products, self._scales, self._directions = system.products, scales, block.directions
+        self._sources, shares, matrix = _projected(system, block)
+        count = shares.shape[0] // len(self._sources)
         self._cholesky = cholesky = SparseCholesky(block.stages, count, matrix)
         rows = count * np.arange(len(self._sources))[:, None] + cholesky.rows.clip(0)
         self._shares = scipy.sparse.csr_array(shares[rows.ravel()])
-        """From the unknowns and a 1, what each product is multiplied by in each row's slope."""
-        self._products, self._scales = system.products, scales
-        moved = coordinates(np.unique(matrix.source))
-        self._moved = np.array([-1, *moved[:_MOST_TRIES]])
-        """The coordinate of each try. The first only evaluates, so that one copy is compiled."""
-        self.normals = 4 * len(self._moved) + len(cholesky.rows)
+        # NUTS makes the short moves of a centred scale. One that multiplies its effects is stuck.
+        lengths = [_STEP] if scales else [_STEP, *[len(cholesky.rows) ** -0.5] * _SHORT_TRIES]
+        tries = itertools.product(coordinates(np.unique(matrix.source))[:_MOST_MOVED], lengths)
+        self._tries = np.array([(-1, 0.0), *tries])
+        """A coordinate and a step each. The first only evaluates, so that one copy is compiled."""
+        self.normals = 4 * len(self._tries) + len(cholesky.rows)
 
     def step(
         self, density: Density, x: Array, z: Array, centring: Array, normals: Array, effects: Array
@@ -150,19 +132,18 @@ class _Step:
         """The next `x`, and the change in the effects."""
         import jax
 
-        cholesky, tries = self._cholesky, len(self._moved)
+        cholesky, tries = self._cholesky, len(self._tries)
         shares = times(self._shares, xp.pad(effects, (0, 1), constant_values=1.0))
         shares = shares.reshape(len(self._sources), -1)
 
         def attempt(last: Array, given: Array) -> tuple[Array, None]:
-            (x, level, scales, _), (coordinate, noise) = last, given
-            length = _STEP * noise[0] * xp.exp(_STEP_SPREAD * noise[1])
+            (x, level, scales, _), ((coordinate, length), noise) = last, given
+            length = length * noise[0] * xp.exp(_STEP_SPREAD * noise[1])
             x = x + xp.where(np.arange(len(x)) == coordinate, length, 0.0)
             state = density.state(x, z, centring)
             products = state(self._products)
-            tables = cholesky.eliminated(
-                products, gathered(products, self._sources) @ shares * (cholesky.rows >= 0)
-            )
+            slopes = gathered(products, self._sources) @ shares * (cholesky.rows >= 0)
+            tables = cholesky.eliminated(products, slopes)
             height = density(state) + 0.5 * (cholesky.squares(tables) - cholesky.log_det(tables))
             own = xp.concatenate([np.zeros(1), *(state(s).ravel() for s in self._scales)])
             new = x, height, own, tables
@@ -174,9 +155,30 @@ class _Step:
 
         tables = [np.zeros(stage.shape) for stage in cholesky.stages]
         first = x, np.zeros(()), np.zeros(1 + len(self._scales)), tables
-        given = self._moved, normals[: 4 * tries].reshape(tries, 4)
+        given = self._tries, normals[: 4 * tries].reshape(tries, 4)
         x, _, _, tables = jax.lax.scan(attempt, first, given)[0]
         change = cholesky.solution(tables, normals[4 * tries :])
         change = change if self._directions is None else times(self._directions, change)
         # Where the factorisation fails, which depends on `x` alone, the block stays as it is.
         return x, xp.where(xp.all(xp.isfinite(change)), change, 0.0)
+
+
+def _projected(system: System, block: Block) -> tuple[np.ndarray, scipy.sparse.csr_array, Entries]:
+    """The products that bear on a block; their shares in its slopes; and its precision.
+
+    The shares have a row for each product and direction, and a column for each unknown and for 1.
+    """
+    (row, column, source, weight, length), size = system.entries, system.size
+    if (directions := block.directions) is None:
+        pivots = np.concatenate([stage.pivots.ravel() for stage in block.stages])
+        directions = scipy.sparse.diags_array(1.0 * np.isin(np.arange(size), pivots)).tocsr()
+    mine = np.diff(directions.indptr)[row] > 0
+    sources, kinds = np.unique(source[mine], return_inverse=True)
+    check_size(len(sources) * size)
+    signed = np.where(column == size, weight, -weight)[mine]
+    places = kinds * size + row[mine], column[mine]
+    shares = scipy.sparse.csr_array((signed, places), (len(sources) * size, size + 1))
+    shares = scipy.sparse.block_diag([directions.T] * len(sources), "csr") @ shares
+    own = (shares[:, :size] @ directions).tocoo()
+    kind, row = np.divmod(own.row, directions.shape[1])
+    return sources, shares, Entries(row, own.col, sources[kind], -own.data, length)

@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
+import scipy
 
 from jbayes.compiler.gaussian.system import System
 from jbayes.compiler.plan import Integral
@@ -23,6 +24,7 @@ from jbayes.library.sparse import ordering
 from jbayes.library.sparse.cholesky import SparseCholesky
 from jbayes.library.xp import Array
 
+_ROUNDING = 2 * np.finfo(float).eps
 _SOLUTION = prim.Primitive("conditional mean")
 _FIXED = prim.Primitive("fixed", numerics.constant)
 
@@ -52,9 +54,21 @@ def sparse_integral(
         drawn = cholesky.solution(cholesky.eliminated(products.T), noise.T)
         return {random: drawn[system.places[random].ravel()].T for random in randoms}
 
+    def rounding(state: Evaluator, rng: np.random.Generator, count: int) -> np.ndarray:
+        """What an error of `_ROUNDING` in the diagonal does to the determinant and to the mean."""
+        products = np.broadcast_to(state(system.products), (count, system.entries.length)).T
+        row, column, source, weight, length = system.entries
+        own = weight * (row == column), (row, source)
+        errors = _ROUNDING * (scipy.sparse.csr_array(own, (system.size, length)) @ products)
+        mean = cholesky.solution(tables := cholesky.eliminated(products))
+        spread = cholesky.solution(tables, rng.standard_normal((len(cholesky.rows), count))) - mean
+        return (np.sum(errors * spread**2, 0) + np.sum(errors * mean * spread, 0) ** 2) / 2
+
     solved = gufunc(_SOLUTION.bound(solve), [system.products], span, [1], (Axis(system.size + 1),))
     cost = int(ordering.cost(stages))
-    return Integral(randoms, *means_and_volume(solved, system), draw, cost, cholesky.width)
+    return Integral(
+        randoms, *means_and_volume(solved, system), draw, cost, cholesky.width, rounding
+    )
 
 
 def means_and_volume(solved: Node, system: System) -> tuple[dict[Node, Node], Node]:

@@ -190,12 +190,11 @@ class System:
         places = self.entries.row[inner], self.entries.column[inner]
         return scipy.sparse.csr_array((np.ones(inner.sum()), places), (self.size,) * 2)
 
-    def stages(
-        self, randoms: Sequence[Node], budget: float = math.inf, last: Sequence[Node] = ()
-    ) -> list[ordering.Stage]:
-        """The cheapest that eliminate these unknowns and then the `last`, if within the budget."""
-        sets = sorted((self.places[random].ravel() for random in randoms), key=len, reverse=True)
-        sets += [np.concatenate([self.places[r].ravel() for r in last])] if last else []
+    def stages(self, randoms: Sequence[Node], budget: float = math.inf) -> list[ordering.Stage]:
+        """The cheapest that eliminate these unknowns, largest first, if within the budget."""
+        sets = [self.places[random].ravel() for random in randoms if random.size > 1]
+        singles = [self.places[random].item() for random in randoms if random.size == 1]
+        sets += [np.array(singles)] if singles else []
         return ordering.cheapest_stages(self.pattern, sets, budget)
 
 

@@ -8,6 +8,7 @@ is left of the rows, in which the groups' effects cancel.
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 
 import numpy as np
 
@@ -36,12 +37,19 @@ def qr_reduction(plan: Plan, within_groups: bool = False) -> Plan:
     """Make the cost of a linear regression independent of its rows."""
     # QR mixes the rows, and summing out needs each to keep its own latents.
     latents = [latent.random for latent in plan.marginalised]
-    return plan.with_terms(
-        lambda term: None if depends_on(term.node, latents) else _reduced(term, within_groups)
-    )
+
+    def reduced(term: Term) -> Term | None:
+        if depends_on(term.node, latents):
+            return None
+        if not within_groups:
+            return _reduced(term, lambda piece: False)
+        # Slopes by another factor may cut the groups too fine.
+        return _reduced(term, lambda piece: True) or _reduced(term, lambda p: p.weight.size == 1)
+
+    return plan.with_terms(reduced)
 
 
-def _reduced(term: Term, within_groups: bool) -> Term | None:
+def _reduced(term: Term, makes_groups: Callable[[Piece], bool]) -> Term | None:
     if term.dist is None or term.dist.family is not DISTRIBUTIONS["Normal"] or term.node.ndim != 1:
         return None
     y, arguments = term.parts()
@@ -51,7 +59,7 @@ def _reduced(term: Term, within_groups: bool) -> Term | None:
         return None
     pieces = pieces_of(mean)
     free = {piece: piece.node for piece in pieces if piece.node is not None}
-    grouped = [piece for piece in free if within_groups and piece.index is not None]
+    grouped = [piece for piece in free if piece.index is not None and makes_groups(piece)]
     slopes = {piece: node for piece, node in free.items() if piece not in grouped}
     width = sum(node.size for node in slopes.values())
     levels = sum(node.size for piece, node in slopes.items() if piece.index is not None)
