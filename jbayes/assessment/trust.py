@@ -48,12 +48,9 @@ def failed_rewrites(posterior: Posterior) -> list[str]:
     if compiled.plan.gibbs and count >= _LEAST_JUDGED:
         return ["gibbs"] if np.any(ess_bulk(draws.x) < _LEAST_EFFICIENCY * count) else []
     for integral in compiled.plan.integrals:
-        few = thinned(posterior, _CHECKED_DRAWS)
-        if not np.isfinite(compiled.log_density(few.draws.x, few.draws.z, draws.centring)).all():
+        blocks = thinned(posterior, _CHECKED_DRAWS).blocks([], integral.width)
+        with np.errstate(all="ignore"):
+            errors = np.hstack([integral.rounding(b.state(), b.rng(""), b.count) for b in blocks])
+        if np.isnan(errors).any() or np.mean(errors > _MOST_ROUNDING) > _MOST_ROUNDED:
             return ["integration"]
-        if rounding := integral.rounding:
-            blocks = few.blocks([], integral.width)
-            errors = np.concatenate([rounding(b.state(), b.rng(""), b.count) for b in blocks])
-            if np.mean(errors < _MOST_ROUNDING) < 1 - _MOST_ROUNDED:
-                return ["integration"]
     return []

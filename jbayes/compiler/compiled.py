@@ -28,10 +28,13 @@ from jbayes.library import xp
 from jbayes.library.distributions.bounded import VonMises
 from jbayes.library.xp import Array
 from jbayes.options import Options
+from jbayes.progress import in_parallel
 from jbayes.target import Centred, Centring, LogDensity, Program
 
 _BATCH_ENTRIES = 30_000
 """In the largest array of a batch of states, which then stays in the cache."""
+_WORTH_THREADS = 1_000_000
+"""Values whose arithmetic outweighs the waits for the interpreter."""
 _LARGEST_COORDINATE = 700
 """It stands for a value on an end of its support: its exponential is still finite."""
 
@@ -288,11 +291,16 @@ class Compiled:
         width = sum(s.random.size if s.sampled is None else s.sampled.sum() for s in sites)
         found = np.empty((*x.shape[:-1], width + sum(part.stop - part.start for part in parts)))
         np.concatenate([z[..., :0], *(z[..., part] for part in parts)], -1, found[..., width:])
-        start = 0
-        for state in self.states(x, z, centring) if sites else ():
-            batch = np.hstack(_values(state, sites))
-            _rows(found)[start : start + len(batch), :width] = batch
-            start += len(batch)
+
+        def fill(chain: int) -> None:
+            start = 0
+            for state in self.states(x[chain], z[chain], centring):
+                batch = np.hstack(_values(state, sites))
+                found[chain, start : start + len(batch), :width] = batch
+                start += len(batch)
+
+        each = in_parallel if found.size > _WORTH_THREADS else map
+        list(each(fill, range(len(x) if sites else 0)))
         return found
 
 

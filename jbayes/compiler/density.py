@@ -81,11 +81,15 @@ class Density:
             del state.values[node]
         return xp.concatenate([z[..., : -len(sums)], *(state(s)[..., None] for s in sums)], axis=-1)
 
-    def state(self, x: Array, z: Array, centring: Array) -> Evaluation:
-        """The state at a position, or at a (batch, size) array of them."""
+    def state(
+        self, x: Array, z: Array, centring: Array, *, sites: Sequence[Site] | None = None
+    ) -> Evaluation:
+        """At a position, or at a (batch, size) array of them; of all the sites, or of some."""
         state = self.begin(z)
+        if sites is not None:
+            state.resolve = None  # To read any other is then an error.
         with np.errstate(all="ignore"):
-            for site in self.plan.sites:
+            for site in self.plan.sites if sites is None else sites:
                 state.placed[site] = site.place(state, x, centring)
         return state
 

@@ -42,7 +42,7 @@ class Integral:
     """Of one evaluation, as `Target.cost` counts."""
     width: int
     """The entries of the largest array in one evaluation."""
-    rounding: Callable[[Evaluator, np.random.Generator, int], np.ndarray] | None = None
+    rounding: Callable[[Evaluator, np.random.Generator, int], np.ndarray]
     """For each of so many positions, an estimate of the rounding error in the log density."""
 
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Protocol, Self
 
 import numpy as np
 
 from jbayes.compiler import Compiled
 from jbayes.compiler.density import Evaluation
+from jbayes.compiler.sites import Site
 from jbayes.graph.evaluate import Evaluator
 from jbayes.graph.nodes import Input, Node, Random, Take, in_order
 from jbayes.snapshot import Draws
@@ -121,8 +122,8 @@ class Block(BaseBlock):
         drawn = unknowns(random, self, picked(unknowns.places(random)))
         return np.where(known, picked(random.data), drawn)
 
-    def state(self, plain: bool = False) -> Evaluation:
+    def state(self, plain: bool = False, sites: Sequence[Site] | None = None) -> Evaluation:
         """The sampler's own view of these draws."""
         compiled, draws = self._posterior.compiled, self._posterior.draws
         x, z = (each[self.chain, self.draws] for each in (draws.x, draws.z))
-        return (compiled.plain if plain else compiled.fast).state(x, z, draws.centring)
+        return (compiled.plain if plain else compiled.fast).state(x, z, draws.centring, sites=sites)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -12,8 +13,9 @@ from jbayes.compiler import Compiled
 from jbayes.compiler.chains import Chain
 from jbayes.compiler.elimination import StateTable
 from jbayes.compiler.plan import Integral
+from jbayes.compiler.sites import Site
 from jbayes.compiler.terms import filled
-from jbayes.graph.nodes import Node, Random, causes
+from jbayes.graph.nodes import Node, Random, causes, randoms_in
 from jbayes.graph.recurrence import Recurrence, Schedule
 from jbayes.posterior.ancestral import (
     Conditional,
@@ -28,6 +30,8 @@ from jbayes.posterior.chain_ends import ChainEnds
 
 _CACHE_BYTES = 200_000_000
 """Enough for all the draws of most models, so that a summary and its plots compute them once."""
+_SMALL = 100
+"""Entries of a variable whose draws cost next to nothing."""
 
 
 class Unknowns:
@@ -126,6 +130,10 @@ class Unknowns:
         sites = [site.random for site in density.plan.sites]
         width = width_of([*sites, *(cause for random in sites for cause in causes(random))])
         sources = dict.fromkeys(self.needed, Source(block_length(width), self._positions))
+        # So a scale's draws need not wait for those of its thousands of effects.
+        if few := _small_sites(density.plan.sites):
+            source = Source(block_length(_SMALL), partial(self._some_positions, few))
+            sources |= dict.fromkeys((site.random for site in few), source)
         for table in density.tables:
             source = Source(block_length(density.widest()), partial(self._memberships, table))
             sources |= dict.fromkeys((latent.random for latent in table.latents), source)
@@ -152,6 +160,10 @@ class Unknowns:
         moved = [*(site.random for site in state.placed), *(x.random for x in plan.metropolis)]
         moved += plan.by_gibbs
         return {random: state.full(random)[:, self.needed[random]] for random in moved}
+
+    def _some_positions(self, sites: Sequence[Site], block: Block) -> Entries:
+        state = block.state(sites=sites)
+        return {s.random: state.full(s.random)[:, self.needed[s.random]] for s in sites}
 
     def _memberships(self, table: StateTable, block: Block) -> Entries:
         randoms = [latent.random for latent in table.latents]
@@ -188,3 +200,14 @@ class Unknowns:
         # The whole variable is copied for an event that is drawn in part.
         width = random.size if random.dist.event else int(unknown.sum())
         return Source(block_length(max(conditional.width, width)), make)
+
+
+def _small_sites(sites: Sequence[Site]) -> list[Site]:
+    """Those that can be placed without any large one, if there is a large one."""
+    small: list[Site] = []
+    for site in sites:
+        read = [site.random, *causes(site.random), *(n for t in site.transforms for n in t.reads)]
+        placed = {site.random, *(each.random for each in small)}
+        if width_of(read) <= _SMALL and placed.issuperset(randoms_in(read)) and not site.in_terms:
+            small.append(site)
+    return small if any(site.size > _SMALL for site in sites) else []

@@ -76,7 +76,7 @@ def description(graph):
     x, z = np.zeros((1, 1, compiled.size)), np.zeros((1, 1, compiled.discrete_size))
     posterior = Posterior(compiled, Draws(x, z, compiled.initial_centring), 0)
     judged = [s for s in compiled.plan.sites if s.random.name not in graph.label_dependent]
-    monitored = compiled.monitor(x, z, compiled.initial_centring).shape[-1]
+    monitored = compiled.monitor(x[None], z[None], compiled.initial_centring).shape[-1]
     assert monitored == sum(site.random.size for site in judged)
     return {
         "roles": {k: (v.role, [a.kind for a in v.axes]) for k, v in graph.variables.items()},

@@ -125,10 +125,14 @@ def covariance_integral(process: Process, system: System) -> Integral | None:
             drawn = np.linalg.solve(state.full(process.factor), drawn[..., None])[..., 0]
         return {process.random: drawn}
 
+    def rounding(state: Evaluator, rng: np.random.Generator, count: int) -> np.ndarray:
+        """NaN for an invalid covariance, which the traced density can miss, and otherwise 0."""
+        return 0 * draw(state, rng, count)[process.random].sum(axis=1)
+
     args, span = [system.products, process.mean, process.covariance], process.random.span
     solved = gufunc(_SOLUTION.bound(solve), args, span, [1, 1, 2], (Axis(size + 1),))
     means, volume = means_and_volume(solved, system)
-    return Integral([process.random], means, volume, draw, size**3 // 8, 4 * size**2)
+    return Integral([process.random], means, volume, draw, size**3 // 8, 4 * size**2, rounding)
 
 
 def _drawn(

@@ -32,8 +32,11 @@ class Record:
         """For each chain, the divergences since its last kept draw."""
         self._arrays = {"x": draws.x, "z": draws.z, **draws.stats} if draws else {}
 
-    def add(self, rows: np.ndarray, state: ChainState, first: int, thin: int) -> None:
-        """Keep `rows[:, first::thin]`. A draw is marked if any transition up to it diverged."""
+    def add(self, rows: np.ndarray, state: ChainState, first: int, thin: int, wanted: int) -> None:
+        """Keep `rows[:, first::thin]`, towards so many `wanted` draws.
+
+        A draw is marked if any transition up to it diverged.
+        """
         running = self.pending[:, None] + columns(rows, 0)["diverging"].cumsum(1)
         totals = running[:, first::thin]
         self.pending = running[:, -1] - totals.max(1, initial=0)
@@ -47,7 +50,7 @@ class Record:
         for name, part in parts.items():
             array = self._arrays.get(name, part[:, :0])
             if array.shape[1] < end:
-                old, shape = array[:, : self.count], (len(part), 2 * end, *part.shape[2:])
+                old, shape = array[:, : self.count], (len(part), max(end, wanted), *part.shape[2:])
                 array = np.zeros(shape, part.dtype)
                 array[:, : old.shape[1]] = old
             array[:, self.count : end] = part

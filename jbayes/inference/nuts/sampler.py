@@ -87,7 +87,7 @@ class _Sampler:
         if self.record.count < self.wanted:
             before = self.at % thin
             rows = self._run((self.wanted - self.record.count) * thin - before)
-            self.record.add(rows, self.state, thin - 1 - before, thin)
+            self.record.add(rows, self.state, thin - 1 - before, thin, self.wanted)
             return True
         if self.job.options.draws is None and self.record.draws:
             with self.job.one_thread():
