@@ -45,6 +45,10 @@ MODELS = {
         "se ~ LogNormal(m + a[g] + b[h] + c[h] * x, q[h])",
         "a b c",
     ),
+    "an infinite branch": (
+        "a[g] ~ Normal(m, s)\ny ~ Normal(a[g] * log(h) if h > 0 else a[g], r)",
+        "a",
+    ),
     "matrix": ("a[g, 2] ~ Normal(m, s)\npair ~ Normal(a[g], r)", "a"),
     "vector outcome": (
         "a[g, 2] ~ Normal(m, s)\nwhole ~ MvNormal(a[g], cov=[[1 + r, 0.5], [0.5, 1]])",
@@ -73,6 +77,7 @@ MODELS = {
 LEFT = {
     "heavy tails": "a[g] ~ Normal(m, s)\ny ~ StudentT(4, a[g], r)",
     "a link": "a[g] ~ Normal(m, s)\ny ~ Normal(exp(a[g]), r)",
+    "no unique mean": "a[len(y)] ~ Flat(); b[len(y)] ~ Flat()\ny ~ Normal(a + b, r)",
     "a square": "a[g] ~ Normal(m, s)\ny ~ Normal(a[g] * a[g], r)",
     "a divisor": "a[g] ~ Normal(m, s)\ny ~ Normal(a[g] + 1 / a[0], r)",
     "in the scale": "a[g] ~ Normal(m, s)\ny ~ Normal(a[g], abs(a[g]))",
@@ -188,6 +193,18 @@ def test_a_fit_means_what_the_plain_one_does_and_survives_a_file(tmp_path):
         loaded = jbayes.load(path)
         assert loaded.model.rewrites == each.model.rewrites
         assert np.array_equal(loaded.extend(10)["a"][:, :1000], each["a"])
+
+
+def test_with_known_scales_nothing_is_left_to_sample():
+    data = crossed_data((80, 2), 240, (1, 0))
+    fit = jbayes.fit("a[g] ~ Normal(5, 1)\ny ~ Normal(a[g], 1)", data, seed=1, quiet=True).wait()
+    assert fit.compiled.size == 0 and fit.diagnose() == []
+    table = fit.summary()
+    assert np.allclose(table["mean"], (5 + np.bincount(data["g"], data["y"])) / 4, atol=0.04)
+    assert np.allclose(table["sd"], 0.5, atol=0.03)
+    covariance = np.eye(240) + (data["g"][:, None] == data["g"])
+    exact = stats.multivariate_normal(np.full(240, 5), covariance).logpdf(data["y"])
+    assert fit.evidence().log_z == pytest.approx(exact)
 
 
 def test_an_integral_that_rounding_spoils_gives_way_to_the_plain_density(tmp_path):

@@ -151,7 +151,9 @@ def distinct(products: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _rows_scaled(matrix: scipy.sparse.csr_array, weights: np.ndarray) -> scipy.sparse.csr_array:
-    data = matrix.data * np.repeat(weights, np.diff(matrix.indptr))
+    """A weight of 0 also clears what is infinite, as in a branch that is not taken."""
+    weights = np.repeat(weights, np.diff(matrix.indptr))
+    data = np.where(weights == 0, 0.0, matrix.data * weights)
     scaled = scipy.sparse.csr_array(
         (data, matrix.indices.copy(), matrix.indptr.copy()), matrix.shape
     )

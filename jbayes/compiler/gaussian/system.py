@@ -24,19 +24,22 @@ from jbayes.compiler.gaussian.residuals import is_gaussian, residuals
 from jbayes.compiler.plan import Plan
 from jbayes.compiler.terms import Term, prior_of
 from jbayes.graph.axes import Axis
+from jbayes.graph.evaluate import before_sampling
 from jbayes.graph.nodes import Node, Random, Scoring, ancestors, causes, randoms_in
 from jbayes.graph.ops import gufunc
 from jbayes.library import primitives as prim
 from jbayes.library import xp
 from jbayes.library.gather import gathered
 from jbayes.library.sparse import ordering
-from jbayes.library.sparse.cholesky import Entries
+from jbayes.library.sparse.cholesky import Entries, SparseCholesky
 from jbayes.library.xp import Array
 
 _FULL = 0.2
 """The share of entries from which a dense product is the quicker."""
 _A_FACTOR = 5
 """Roughly the nanoseconds for a gather, a product and the scatter in their gradient."""
+_LEAST_PIVOT = 1e-12
+"""Beside the largest. A smaller one may be a 0 that was rounded."""
 N = TypeVar("N", bound=Node)
 _PRODUCTS = prim.Primitive("products of symbols")
 
@@ -199,7 +202,7 @@ class System:
 
 
 def system_of(analysis: Analysis, randoms: Sequence[Node]) -> System | None:
-    """For unknowns that are `linear`. None if there are none."""
+    """For unknowns that are `linear`. None if there are none, or they have no mean."""
     terms = analysis.terms(randoms)
     parts = [part for term in terms for part in analysis.squares(term) or ()]
     if not parts:
@@ -220,7 +223,22 @@ def system_of(analysis: Analysis, randoms: Sequence[Node]) -> System | None:
     row, column, source, weight = map(np.concatenate, zip(*columns, strict=True))
     symbols, kinds = distinct(stacked(products))
     entries = Entries(row, column, kinds[source], weight, len(symbols))
-    return System(randoms, entries, _products(analysis, symbols, terms[0]), symbols)
+    system = System(randoms, entries, _products(analysis, symbols, terms[0]), symbols)
+    return system if np.isfinite(weight).all() and _is_identified(system) else None
+
+
+def _is_identified(system: System) -> bool:
+    """Whether the data settle every combination of the unknowns that have improper priors."""
+    randoms = [r for r in system.randoms if isinstance(r, Random)]
+    if not (improper := [r for r in randoms if not before_sampling(r).proper]):
+        return True
+    if not (stages := system.stages(improper)):
+        return False
+    # With every atom at 1, the precision is still a Gram matrix of the same pattern.
+    ones = np.ones((system.entries.length, 1))
+    tables = SparseCholesky(stages, system.size, system.entries).eliminated(ones)
+    pivots = np.concatenate([table[:, 0].ravel() for table in tables])
+    return bool(np.all(pivots > _LEAST_PIVOT * pivots.max()))
 
 
 def _gram(matrix: scipy.sparse.csr_array, some: np.ndarray) -> scipy.sparse.coo_array:

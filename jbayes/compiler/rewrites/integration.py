@@ -38,7 +38,7 @@ _GAIN_OF_CROSSED = 4
 
 def _unless_too_large(rewrite: Callable[[Plan], Plan]) -> Callable[[Plan], Plan]:
     def tried(plan: Plan) -> Plan:
-        with contextlib.suppress(TooLarge):
+        with contextlib.suppress(TooLarge), np.errstate(all="ignore"):
             return rewrite(plan)
         return plan
 
