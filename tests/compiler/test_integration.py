@@ -121,12 +121,46 @@ def dense_answer(graph, values, randoms):
     return heights[0, 0] + (slope @ covariance @ slope + volume) / 2, covariance @ slope, covariance
 
 
+EFFECTS = [
+    ("a[g] ~ Normal(m, s)", "a[g]"),
+    ("b[h] ~ Normal(0, 1)", "r * b[h] * x"),
+    ("c[top, h] ~ Normal(0, tau=s)", "c[top, h] - c[top, 0] / 2"),
+    ("d[g, 2] ~ MvNormal(0, cov=[[1 + s, 0.5], [0.5, 1]])", "sum(d[g] * whole, axis=-1)"),
+    ("e[h] ~ Normal(0, r)", "(e - mean(e))[h] if x > 0 else 0"),
+    ("k[2] ~ Normal(m, s)", "whole @ k"),
+    ("w[len(y)] ~ GaussianRandomWalk(sigma=s, by=g)", "w"),
+    ("v[len(y)] ~ Normal(r * lag(v, init=0, by=top) / (1 + r), s)", "v * t"),
+    ("p[h] ~ AR(0.5, r, mu=m)", "p[h] + concat([0], diff(p))[h]"),
+    ("f ~ Spline(t, s, k=5)", "f"),
+]
+OUTCOMES = [
+    "y ~ Normal({}, r)",
+    "gappy ~ Normal(m + {}, sd=se * s)",
+    "se ~ LogNormal({}, exp(m * x))",
+    "y ~ Normal({}, 1)\ngappy ~ Normal(2 * y + m, r)",
+    "target += mean(logpdf(Normal({}, r), y))",
+    "y ~ Normal({} + s * lag(y, by=h), r)",
+]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_any_sum_of_effects_has_the_integral_of_the_plain_density(seed, at_any_size):
+    rng = np.random.default_rng(seed)
+    lines, parts = zip(*rng.choice(EFFECTS, 3, replace=False), strict=True)
+    outcome = rng.choice(OUTCOMES).format(" + ".join(f"({part})" for part in parts))
+    assert len(checked_integral("\n".join([*lines, outcome]))) == 3
+
+
 @pytest.mark.parametrize("name", MODELS)
 def test_the_integral_and_the_draws_are_those_of_the_plain_density(name, at_any_size):
     source, names = MODELS[name]
+    assert checked_integral(source) == set(names.split())
+
+
+def checked_integral(source):
+    """The names that are integrated out, once their density, mean and covariance are checked."""
     compiled = compile_model(graph := build(SCALES + source, DATA))
     (integral,) = compiled.plan.integrals
-    assert {random.name for random in integral.randoms} == set(names.split())
     x = np.random.default_rng(1).normal(0, 0.5, (1, compiled.size))
     state = compiled.fast.state(x, x[:, :0], compiled.initial_centring)
     values = {site.random.name: state.full(site.random)[0] for site in state.placed}
@@ -137,6 +171,7 @@ def test_the_integral_and_the_draws_are_those_of_the_plain_density(name, at_any_
     drawn = np.hstack([drawn[random] for random in integral.randoms])
     assert np.allclose(drawn[0], mean, atol=1e-6)
     assert np.allclose((drawn - drawn[0]).T @ (drawn - drawn[0]), covariance, atol=1e-6)
+    return {random.name for random in integral.randoms}
 
 
 @pytest.mark.parametrize("name", ["slopes", "autoregression", "covariance"])
