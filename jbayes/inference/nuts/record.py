@@ -8,6 +8,9 @@ from jbayes.inference.nuts.chains import ChainState, columns
 from jbayes.inference.nuts.transitions import STATS
 from jbayes.snapshot import Draws
 
+_LEAST_ROOM = 1000
+"""Draws of a chain, so that a usual run is never copied to make room."""
+
 
 def as_draws(rows: np.ndarray, state: ChainState) -> Draws:
     """The kernel's rows under ArviZ's names and types."""
@@ -47,10 +50,11 @@ class Record:
         if not (parts["undefined"].any() or "undefined" in self._arrays):
             del parts["undefined"]  # Few runs ever meet an undefined gradient.
         end = self.count + totals.shape[1]
+        room = max(end, min(wanted, max(2 * end, _LEAST_ROOM)))
         for name, part in parts.items():
             array = self._arrays.get(name, part[:, :0])
             if array.shape[1] < end:
-                old, shape = array[:, : self.count], (len(part), max(end, wanted), *part.shape[2:])
+                old, shape = array[:, : self.count], (len(part), room, *part.shape[2:])
                 array = np.zeros(shape, part.dtype)
                 array[:, : old.shape[1]] = old
             array[:, self.count : end] = part
