@@ -11,6 +11,7 @@ import pandas as pd
 from jbayes.assessment.domains import domain_violations, short_truncations
 from jbayes.assessment.smooths import smooth_problems
 from jbayes.assessment.summary import rows
+from jbayes.assessment.trust import failed_rewrites
 from jbayes.compiler.solves import REMEDY
 from jbayes.errors import listing
 from jbayes.graph.nodes import is_op
@@ -66,6 +67,11 @@ def diagnose(posterior: Posterior | None, snapshot: Snapshot, options: Options) 
     table = _judged(posterior) if options.traits.chains else None
     model = [*domain_violations(posterior), *short_truncations(posterior)]
     model += smooth_problems(posterior)
+    # A run that was stopped early, or extended, has not started again by itself.
+    model += [
+        f"The rewrite `{name}` does not suit this posterior. Fit it again with `--without {name}`."
+        for name in failed_rewrites(posterior)
+    ]
     if posterior.compiled.plan.gibbs:
         # The energy then changes mostly with effects that NUTS does not move.
         stats = {name: values for name, values in posterior.draws.stats.items() if name != "energy"}

@@ -46,7 +46,8 @@ def failed_rewrites(posterior: Posterior) -> list[str]:
     compiled, draws = posterior.compiled, posterior.draws
     count = math.prod(posterior.shape)
     if compiled.plan.gibbs and count >= _LEAST_JUDGED:
-        return ["gibbs"] if np.any(ess_bulk(draws.x) < _LEAST_EFFICIENCY * count) else []
+        least = min(_LEAST_EFFICIENCY * count, LEAST_ESS)
+        return ["gibbs"] if np.any(ess_bulk(draws.x) < least) else []
     for integral in compiled.plan.integrals:
         blocks = thinned(posterior, _CHECKED_DRAWS).blocks([], integral.width)
         with np.errstate(all="ignore"):

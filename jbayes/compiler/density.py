@@ -91,6 +91,7 @@ class Density:
         with np.errstate(all="ignore"):
             for site in self.plan.sites if sites is None else sites:
                 state.placed[site] = site.place(state, x, centring)
+        assert state.values.keys().isdisjoint(self.means), "A mean was read before it was settled."
         return state
 
     def __call__(self, state: Evaluation, rows: Array = None) -> Array:

@@ -43,7 +43,7 @@ class Integral:
     width: int
     """The entries of the largest array in one evaluation."""
     rounding: Callable[[Evaluator, np.random.Generator, int], np.ndarray]
-    """For each of so many positions, an estimate of the rounding error in the log density."""
+    """For each of so many positions, the log density's rounding error; NaN if there is no draw."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -66,6 +66,7 @@ class Run:
         self._listeners: dict[object, Listener] = {}
         self.review: Review | None = None
         """Until the run is first done or extended, it starts again whenever this asks it to."""
+        self._extended = bool(state and state.get("extended"))
 
     @staticmethod
     def steady() -> contextlib.AbstractContextManager[Any]:
@@ -82,7 +83,9 @@ class Run:
         """A flat mapping of arrays, numbers and text to resume from; None before any work."""
         with _LOCK:
             report, asked = self._report, self._options.draws
-        return saved.flatten(report, asked) if report.state or report.snapshot.draws else None
+        if not (report.state or report.snapshot.draws):
+            return None
+        return saved.flatten(report, asked) | ({"extended": 1} if self._extended else {})
 
     @property
     def began_with_draws(self) -> bool:
@@ -215,7 +218,8 @@ class Run:
         """Runs the method to its end, or until a review asks for another target."""
         options, state, before = self._options, self._report.state or None, self.snapshot
         began = time.perf_counter() - before.seconds
-        early = self.review if self._method.chains else None
+        review = None if self._extended else self.review
+        early = review if self._method.chains else None
         with threads.own_settings(), threads.pool(options.chains) as each:
             job = Job(
                 self._target,
@@ -240,12 +244,12 @@ class Run:
                             return found
                         early = None
         last = self.snapshot.draws
-        return self.review(last) if self.review and last else None
+        return review(last) if review and last else None
 
     def _add_extra_draws(self) -> bool:
         more, self._extra_draws = self._extra_draws, 0
         if more:
-            self.review = None
+            self._extended = True
             self._options = replace(self._options, draws=more + self._count)
         return bool(more)
 

@@ -42,7 +42,7 @@ def snapshot_of(run: Mapping[str, Any]) -> Snapshot:
 
 
 def switched_off(record: Mapping[str, Any]) -> list[str]:
-    """The rewrites that the saved run did without. A file that does not say has every position."""
+    """The rewrites that the saved run did without. Older ones kept all effects in the position."""
     names = record.get("without", [*record["options"]["without"], *REMOVING])
     return [name for name in names if name in REWRITES]
 

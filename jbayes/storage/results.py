@@ -36,7 +36,7 @@ class Results:
 
     def __init__(self, compiled: Compiled, seed: int | None, kept: Kept | None = None) -> None:
         self.compiled, self._seed, self._kept = compiled, seed or 0, kept
-        """`compiled` is replaced if the run starts again with a larger basis."""
+        """`compiled` is replaced if the run starts again on another density."""
         self._latest: Posterior | None = None
 
     def __call__(self, draws: Draws) -> Posterior:

@@ -6,6 +6,7 @@ from densities import traced
 from scipy import stats
 
 import jbayes
+from jbayes.assessment import trust
 from jbayes.compiler import REWRITES, compile_model
 from jbayes.compiler.rewrites import integration
 from jbayes.language import build
@@ -78,6 +79,10 @@ LEFT = {
     "heavy tails": "a[g] ~ Normal(m, s)\ny ~ StudentT(4, a[g], r)",
     "a link": "a[g] ~ Normal(m, s)\ny ~ Normal(exp(a[g]), r)",
     "no unique mean": "a[len(y)] ~ Flat(); b[len(y)] ~ Flat()\ny ~ Normal(a + b, r)",
+    "in a line with gaps": "a[g] ~ Normal(m, s)\ngappy ~ Normal(a[g], r)\ny ~ Normal(gappy, 1)",
+    "in a series": """a[g] ~ Normal(m, s); w[5] ~ Normal(a[0] + m * lag(w, init=0), r)
+y ~ Normal(a[g], exp(w[h]))""",
+    "a zero factor": f"a[len(y)] ~ MvNormal(0, cov={KERNEL})\ny ~ Normal(a * (t > m), r)",
     "a square": "a[g] ~ Normal(m, s)\ny ~ Normal(a[g] * a[g], r)",
     "a divisor": "a[g] ~ Normal(m, s)\ny ~ Normal(a[g] + 1 / a[0], r)",
     "in the scale": "a[g] ~ Normal(m, s)\ny ~ Normal(a[g], abs(a[g]))",
@@ -253,6 +258,16 @@ y ~ Normal(w, 1e8)"""
     assert float(fit["w[0]"].std()) == pytest.approx(1e8 / 71**0.5, rel=0.1)
     fit.save(tmp_path / "fit.nc")
     assert jbayes.load(tmp_path / "fit.nc").compiled.treatment["w"] == "sampled"
+
+
+def test_an_extended_run_never_starts_again_but_says_what_failed(tmp_path, monkeypatch):
+    fit = jbayes.fit(ONE_WAY, crossed_data((80, 2), 240, (1, 0)), seed=1, draws=200, quiet=True)
+    before = fit["s"]
+    fit.extend(3000).stop().save(tmp_path / "fit.nc")
+    monkeypatch.setattr(trust, "_MOST_ROUNDING", -1.0)
+    loaded = jbayes.load(tmp_path / "fit.nc").resume()
+    assert np.array_equal(loaded["s"][:, :200], before) and loaded["s"].shape == (4, 3200)
+    assert "--without integration" in loaded.diagnose()[-1]
 
 
 def test_gibbs_draws_agree_with_the_exact_marginal_even_for_a_scale_near_zero(tmp_path):

@@ -46,6 +46,7 @@ def blocks_of(system: System) -> list[Block]:
 
 
 def _coarse(system: System, large: Sequence[Node]) -> Block:
+    """The block of the small unknowns, and of their columns' means by level of each large one."""
     (row, column, source, weight, _), size = system.entries, system.size
     small = np.concatenate([p.ravel() for r, p in system.places.items() if r not in large])
     check_size(size * len(small))

@@ -16,7 +16,7 @@ import scipy
 
 from jbayes.compiler.gaussian.marginal import means_and_volume, with_gradient
 from jbayes.compiler.gaussian.residuals import is_gaussian
-from jbayes.compiler.gaussian.system import System
+from jbayes.compiler.gaussian.system import Analysis, System
 from jbayes.compiler.plan import Integral, Plan
 from jbayes.graph.axes import Axis
 from jbayes.graph.evaluate import Evaluator
@@ -34,8 +34,8 @@ _LEAST_POINTS = 13
 _SOLUTION = prim.Primitive("conditional mean")
 
 
-class Process(NamedTuple):
-    """A vector of `values` with a mean and a covariance, which settles one random variable."""
+class LongVector(NamedTuple):
+    """Jointly Normal `values`, which are a random variable or an invertible product with it."""
 
     random: Random
     values: Node
@@ -45,7 +45,7 @@ class Process(NamedTuple):
     """What the variable is multiplied by to give the values, unless they are the variable."""
 
 
-def processes(plan: Plan, parameters: Sequence[Random]) -> Iterator[Process]:
+def long_vectors(plan: Plan, parameters: Sequence[Random]) -> Iterator[LongVector]:
     """Each long `MvNormal` and each exact `GP` among the parameters, of unknown covariance."""
     for random in parameters:
         given = random.dist.arguments
@@ -58,7 +58,7 @@ def processes(plan: Plan, parameters: Sequence[Random]) -> Iterator[Process]:
             and random.ndim == 1
             and not is_gaussian(random.dist)
         ):
-            yield Process(random, random, repeated(given["mu"], random.axes), matrix)
+            yield LongVector(random, random, repeated(given["mu"], random.axes), matrix)
     roots = [
         *(term.node for term in plan.terms),
         *(c for s in plan.sites for c in causes(s.random)),
@@ -68,7 +68,7 @@ def processes(plan: Plan, parameters: Sequence[Random]) -> Iterator[Process]:
             values, covariance, factor = smooth.exact
             if smooth.white not in _short_of(values, roots):
                 mean = constant(np.zeros(values.size), values.span)
-                yield Process(smooth.white, values, mean, covariance, factor)
+                yield LongVector(smooth.white, values, mean, covariance, factor)
 
 
 def _short_of(end: Node, roots: Sequence[Node]) -> list[Node]:
@@ -76,12 +76,13 @@ def _short_of(end: Node, roots: Sequence[Node]) -> list[Node]:
     return in_order(roots, lambda node: () if node is end else node.parents)
 
 
-def covariance_integral(process: Process, system: System) -> Integral | None:
-    """The integral with the prior in it, if the system of the other terms is diagonal."""
+def covariance_integral(vector: LongVector, analysis: Analysis, system: System) -> Integral | None:
+    """The integral with the prior in it, if the other terms' precision is diagonal and never 0."""
     (row, column, source, weight, length), size = system.entries, system.size
-    if np.any((row != column) & (column < size)):
-        return None
     seen, places = np.unique(row, return_inverse=True)
+    informed = row[(row == column) & analysis.never_zero(system.symbols)[source]]
+    if np.any((row != column) & (column < size)) or not np.isin(seen, informed).all():
+        return None
     shape = 2 * len(seen), length
     both = scipy.sparse.csr_array((weight, (places + len(seen) * (column == size), source)), shape)
 
@@ -115,24 +116,24 @@ def covariance_integral(process: Process, system: System) -> Integral | None:
         return prim.CONCAT.run(found, volume[..., None])
 
     def draw(state: Evaluator, rng: np.random.Generator, count: int) -> dict[Random, np.ndarray]:
-        parts = *readings(state(system.products)), state.full(process.mean)
+        parts = *readings(state(system.products)), state.full(vector.mean)
         values, variances, mean = (np.broadcast_to(p, (count, p.shape[-1])) for p in parts)
-        matrices = np.broadcast_to(state.full(process.covariance), (count, size, size))
+        matrices = np.broadcast_to(state.full(vector.covariance), (count, size, size))
         noise = rng.standard_normal((count, size + len(seen)))
         each = map(_drawn, matrices, values - at_seen(mean), variances, noise, repeat(seen))
         drawn = mean + np.stack(list(each))
-        if process.factor:
-            drawn = np.linalg.solve(state.full(process.factor), drawn[..., None])[..., 0]
-        return {process.random: drawn}
+        if vector.factor:
+            drawn = np.linalg.solve(state.full(vector.factor), drawn[..., None])[..., 0]
+        return {vector.random: drawn}
 
     def rounding(state: Evaluator, rng: np.random.Generator, count: int) -> np.ndarray:
         """NaN for an invalid covariance, which the traced density can miss, and otherwise 0."""
-        return 0 * draw(state, rng, count)[process.random].sum(axis=1)
+        return 0 * draw(state, rng, count)[vector.random].sum(axis=1)
 
-    args, span = [system.products, process.mean, process.covariance], process.random.span
+    args, span = [system.products, vector.mean, vector.covariance], vector.random.span
     solved = gufunc(_SOLUTION.bound(solve), args, span, [1, 1, 2], (Axis(size + 1),))
     means, volume = means_and_volume(solved, system)
-    return Integral([process.random], means, volume, draw, size**3 // 8, 4 * size**2, rounding)
+    return Integral([vector.random], means, volume, draw, size**3 // 8, 4 * size**2, rounding)
 
 
 def _drawn(

@@ -56,12 +56,13 @@ def with_gibbs(
     outcomes = {term: found for term in plan.terms if (found := _outcome(term, randoms))}
     sums, scales = [o.squares for o in outcomes.values()], [o.scale for o in outcomes.values()]
     behind = (analysis.entries_behind(analysis.expand(s).merged().symbols) for s in scales)
-    fixed = set[tuple[Random, int]]().union(*behind)
+    # No block moves an outcome's scale, or one that an earlier block has taken.
+    taken = set[tuple[Random, int]]().union(*behind)
 
     def coordinates(products: np.ndarray) -> list[int]:
-        """Those behind some products, less any that an earlier block has moved."""
-        read = analysis.entries_behind(system.symbols[products]) - fixed
-        fixed.update(read)
+        """Takes those behind some products that are not yet taken."""
+        read = analysis.entries_behind(system.symbols[products]) - taken
+        taken.update(read)
         return [
             site.start + place
             for site in whole.sites
@@ -104,7 +105,7 @@ def _outcome(term: Term, randoms: Collection[Random]) -> _Outcome | None:
 
 
 class _Step:
-    """It solves for the change in a block, so the right-hand side is the density's slope."""
+    """Moves a block's scales and then draws the block, as a change that its slopes call for."""
 
     def __init__(
         self,
@@ -137,19 +138,19 @@ class _Step:
         shares = shares.reshape(len(self._sources), -1)
 
         def attempt(last: Array, given: Array) -> tuple[Array, None]:
-            (x, level, scales, _), ((coordinate, length), noise) = last, given
+            (x, before, scales, _), ((coordinate, length), noise) = last, given
             length = length * noise[0] * xp.exp(_STEP_SPREAD * noise[1])
             x = x + xp.where(np.arange(len(x)) == coordinate, length, 0.0)
             state = density.state(x, z, centring)
             products = state(self._products)
             slopes = gathered(products, self._sources) @ shares * (cholesky.rows >= 0)
             tables = cholesky.eliminated(products, slopes)
-            height = density(state) + 0.5 * (cholesky.squares(tables) - cholesky.log_det(tables))
+            after = density(state) + 0.5 * (cholesky.squares(tables) - cholesky.log_det(tables))
             own = xp.concatenate([np.zeros(1), *(state(s).ravel() for s in self._scales)])
-            new = x, height, own, tables
+            new = x, after, own, tables
             # The sums of squares are those before the sweep, which cancel only at the same scales.
-            rise = xp.where(xp.all(own == scales), height - level, -np.inf)
-            accepted = (rise > -0.5 * (noise[2] ** 2 + noise[3] ** 2)) & (height < np.inf)
+            rise = xp.where(xp.all(own == scales), after - before, -np.inf)
+            accepted = (rise > -0.5 * (noise[2] ** 2 + noise[3] ** 2)) & (after < np.inf)
             taken = accepted | (coordinate < 0)
             return jax.tree.map(lambda a, b: xp.where(taken, a, b), new, last), None
 

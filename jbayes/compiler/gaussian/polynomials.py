@@ -67,7 +67,10 @@ class Polynomials:
 
     def broadcast(self, shape: tuple[int, ...]) -> Polynomials:
         shape = np.broadcast_shapes(self.shape, shape)
-        return self if shape == self.shape else self.at(np.broadcast_to(self.positions, shape))
+        if shape == self.shape:
+            return self
+        check_size(math.prod(shape))
+        return self.at(np.broadcast_to(self.positions, shape))
 
     def mapped(self, matrix: scipy.sparse.csr_array, shape: tuple[int, ...]) -> Polynomials:
         """The product of a matrix and the flat entries."""

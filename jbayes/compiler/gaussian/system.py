@@ -49,7 +49,8 @@ class Analysis:
 
     def __init__(self, plan: Plan, wanted: Collection[Node], with_priors: bool = True) -> None:
         self.expand, self._with_priors = Expander(wanted), with_priors
-        self._sites = [site.random for site in plan.sites if not site.in_terms]
+        self._placed = [site.random for site in plan.sites]
+        self._with_own_prior = [site.random for site in plan.sites if not site.in_terms]
         self._terms, self._prior = plan.terms, functools.cache(prior_of)
         self._discrete = {latent.random for latent in (*plan.marginalised, *plan.metropolis)}
         self._integrated = list(plan.means)
@@ -57,8 +58,8 @@ class Analysis:
 
     def terms(self, randoms: Collection[Node]) -> list[Term]:
         """Those that read any of the unknowns, with the priors that their sites now hold."""
-        own = [self._prior(r) for r in self._sites if r in randoms and self._with_priors]
-        every = [*self._terms, *own]
+        own = [r for r in self._with_own_prior if r in randoms and self._with_priors]
+        every = [*self._terms, *map(self._prior, own)]
         return [term for term in every if not set(randoms).isdisjoint(ancestors([term.node]))]
 
     def linear(self, randoms: Collection[N]) -> list[N]:
@@ -70,7 +71,8 @@ class Analysis:
 
     def _objections(self, kept: list[N]) -> Iterator[set[N]]:
         """Sets of the unknowns that must go. The cheaper checks come first."""
-        others = (cause for r in self._sites if r not in kept for cause in causes(r))
+        # To place a site takes its line's arguments, even where a term has its density.
+        others = (cause for r in self._placed if r not in kept for cause in causes(r))
         yield set(kept).intersection(ancestors(others))
         terms = self.terms(kept)
         # The terms of an earlier integral hold a mean that does not follow these unknowns.
@@ -119,6 +121,13 @@ class Analysis:
             else:
                 found |= {(r, entry) for r in randoms_in([atom]) for entry in range(r.size)}
         return found
+
+    def never_zero(self, symbols: np.ndarray) -> np.ndarray:
+        """Which products have only reciprocals and continuous unknowns for their factors."""
+        sure = np.arange(self.expand.count) == 0
+        for atom in self.atoms_of(symbols):
+            sure[self.expand.symbols(atom)] = atom in self._with_own_prior
+        return np.all(sure[np.abs(symbols)] | (symbols < 0), axis=1)
 
     def atoms_of(self, symbols: np.ndarray) -> list[Node]:
         atoms, starts = list(self.expand.atoms), list(self.expand.atoms.values())

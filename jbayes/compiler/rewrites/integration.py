@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from jbayes.compiler.gaussian.blocks import MOST_SMALL, blocks_of
-from jbayes.compiler.gaussian.covariance import covariance_integral, processes
+from jbayes.compiler.gaussian.covariance import covariance_integral, long_vectors
 from jbayes.compiler.gaussian.gibbs import with_gibbs
 from jbayes.compiler.gaussian.marginal import sparse_integral
 from jbayes.compiler.gaussian.polynomials import TooLarge
@@ -48,10 +48,10 @@ def _unless_too_large(rewrite: Callable[[Plan], Plan]) -> Callable[[Plan], Plan]
 @_unless_too_large
 def integrate_processes(plan: Plan) -> Plan:
     """Integrates out each long vector whose covariance matrix is unknown."""
-    for process in processes(plan, _parameters(plan)):
-        analysis = Analysis(plan, [process.values], with_priors=False)
-        system = system_of(analysis, analysis.linear([process.values]))
-        if system and (integral := covariance_integral(process, system)):
+    for vector in long_vectors(plan, _parameters(plan)):
+        analysis = Analysis(plan, [vector.values], with_priors=False)
+        system = system_of(analysis, analysis.linear([vector.values]))
+        if system and (integral := covariance_integral(vector, analysis, system)):
             plan = plan.without_sites(integral, priors=False)
     return plan
 
