@@ -39,7 +39,7 @@ def arguments():
     add("--again", nargs="+", choices=TOOLS, default=[], help="repeat the runs of these tools")
     add("--details", action="store_true", help="also print each variant's ESS and R-hat")
     add("--peers", default=sys.executable, help="the Python that has the peers installed")
-    add("--data", type=os.path.abspath, help="a folder whose NAME.csv or NAME.json replace ours")
+    add("--data", type=os.path.abspath, help="a folder of posteriordb's NAME.json files")
     add("--draws", type=int, help="this many draws and warm-up steps, to try the set-up quickly")
     add("--results", type=Path, default=HERE.parent / "results/peers.jsonl")
     return parser.parse_args()

@@ -16,15 +16,11 @@ NOT_INCLUDED = ("traffic", "ovarian", "drivers")
 
 
 def load(name, folder=None):
-    """A model's data, from `NAME.csv` or `NAME.json` if the folder has it. Groups count from 0."""
-    name = name.removesuffix("_dp")
-    path = Path(folder or "", name)
-    if folder and path.with_suffix(".csv").exists():
-        table = pd.read_csv(path.with_suffix(".csv"))
-    elif folder and path.with_suffix(".json").exists():
-        table = json.loads(path.with_suffix(".json").read_text())
+    """A model's data, from the folder if they are not included. Groups count from 0."""
+    if name in NOT_INCLUDED:
+        table = json.loads(Path(folder, f"{name}.json").read_text())
     else:
-        table = globals()[name]()
+        table = globals()[name.removesuffix("_dp")]()
     arrays = {column: np.asarray(table[column]) for column in table}
     for column, values in arrays.items():
         if is_group(column, values):

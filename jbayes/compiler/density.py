@@ -28,7 +28,8 @@ class Evaluation(Evaluator):
     """The model's nodes at one position, or at a batch of them."""
 
     def __init__(self, density: Density, lead: int) -> None:
-        super().__init__(lead, lambda random: self.constant(density.filled(random)))
+        # Not through `self`: that cycle would keep a spent batch's arrays until a collection.
+        super().__init__(lead, lambda random: Evaluator(lead).constant(density.filled(random)))
         self.guarded = density.guarded
         self.placed: dict[Site, Placed] = {}
         self._means = density.means

@@ -15,12 +15,11 @@ import numpy as np
 import scipy
 
 from jbayes.compiler.gaussian.marginal import means_and_volume, with_gradient
-from jbayes.compiler.gaussian.residuals import is_gaussian
 from jbayes.compiler.gaussian.system import Analysis, System
 from jbayes.compiler.plan import Integral, Plan
 from jbayes.graph.axes import Axis
 from jbayes.graph.evaluate import Evaluator
-from jbayes.graph.nodes import Node, Random, causes, in_order, is_op
+from jbayes.graph.nodes import Input, Node, Random, causes, in_order, is_op
 from jbayes.graph.ops import constant, gufunc, repeated
 from jbayes.library import linalg, numerics, xp
 from jbayes.library import primitives as prim
@@ -29,8 +28,8 @@ from jbayes.library.gather import gathered
 from jbayes.library.sparse.product import times
 from jbayes.library.xp import Array
 
-_LEAST_POINTS = 13
-"""Of an exact `GP`, as of an `MvNormal`. NUTS samples fewer with ease."""
+_LEAST_POINTS = 6
+"""NUTS samples fewer with ease."""
 _SOLUTION = prim.Primitive("conditional mean")
 
 
@@ -46,23 +45,16 @@ class LongVector(NamedTuple):
 
 
 def long_vectors(plan: Plan, parameters: Sequence[Random]) -> Iterator[LongVector]:
-    """Each long `MvNormal` and each exact `GP` among the parameters, of unknown covariance."""
+    """Each `MvNormal` vector and each exact `GP` among the parameters, of unknown covariance."""
     for random in parameters:
-        given = random.dist.arguments
-        matrix = (
-            given["chol"].args[0] if is_op(given.get("chol"), prim.CHOLESKY) else given.get("cov")
-        )
-        if (
-            random.dist.family is DISTRIBUTIONS["MvNormal"]
-            and matrix
-            and random.ndim == 1
-            and not is_gaussian(random.dist)
-        ):
+        given, single = random.dist.arguments, random.ndim == 1 and random.size >= _LEAST_POINTS
+        factor = given.get("chol")
+        matrix = factor.args[0] if is_op(factor, prim.CHOLESKY) else given.get("cov")
+        known = isinstance(matrix, Input)
+        if random.dist.family is DISTRIBUTIONS["MvNormal"] and single and matrix and not known:
             yield LongVector(random, random, repeated(given["mu"], random.axes), matrix)
-    roots = [
-        *(term.node for term in plan.terms),
-        *(c for s in plan.sites for c in causes(s.random)),
-    ]
+    roots = [term.node for term in plan.terms]
+    roots += [cause for site in plan.sites for cause in causes(site.random)]
     for smooth in plan.graph.smooths.values():
         if smooth.exact and smooth.white in parameters and smooth.white.size >= _LEAST_POINTS:
             values, covariance, factor = smooth.exact

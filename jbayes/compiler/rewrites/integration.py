@@ -49,6 +49,9 @@ def _unless_too_large(rewrite: Callable[[Plan], Plan]) -> Callable[[Plan], Plan]
 def integrate_processes(plan: Plan) -> Plan:
     """Integrates out each long vector whose covariance matrix is unknown."""
     for vector in long_vectors(plan, _parameters(plan)):
+        # A term serves one integral, so a vector that costs less than the effects gives way.
+        if vector.random.size**2 < _size(_gaussian(plan)) - vector.random.size:
+            continue
         analysis = Analysis(plan, [vector.values], with_priors=False)
         system = system_of(analysis, analysis.linear([vector.values]))
         if system and (integral := covariance_integral(vector, analysis, system)):
@@ -106,9 +109,13 @@ def _parameters(plan: Plan) -> list[Random]:
     ]
 
 
+def _gaussian(plan: Plan) -> list[Random]:
+    return [random for random in _parameters(plan) if is_gaussian(random.dist)]
+
+
 def _linear(plan: Plan, least: float) -> tuple[Analysis, list[Random]]:
     """The parameters that are jointly Normal. It is not worked out unless there can be enough."""
-    wanted = [random for random in _parameters(plan) if is_gaussian(random.dist)]
+    wanted = _gaussian(plan)
     analysis = Analysis(plan, wanted)
     return analysis, analysis.linear(wanted) if _size(wanted) >= least else []
 
