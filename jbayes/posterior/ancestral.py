@@ -32,6 +32,8 @@ from jbayes.posterior.block import BaseBlock, block_length, width_of
 _MODE_CANDIDATES = 100
 """Draws that are compared with the mean, to find the mode of any distribution cheaply."""
 
+_LARGE_SHARE = 0.25
+"""Of a cache. An ordinary block is smaller."""
 _LONGER = 10
 """A series is drawn in blocks this many times larger than others: each takes every step again."""
 
@@ -197,11 +199,22 @@ class SourceCache:
         return entries
 
     def _keep(self, key: tuple[Source, int, int]) -> None:
-        """The last two are kept whatever their size, since threads straddle two blocks."""
+        """The last two are kept whatever their size, since threads straddle two blocks.
+
+        So are the last two of a source whose blocks are large, as those of a long forecast are.
+        The many small blocks that read one would otherwise push it out, and have it made again.
+        """
         self._cache.move_to_end(key)
         self._bytes += _size(self._cache[key][1])
-        while len(self._cache) > 2 and self._bytes > self._most:
-            self._bytes -= _size(self._cache.popitem(last=False)[1][1])
+        for old in list(self._cache)[:-2]:
+            if self._bytes <= self._most:
+                break
+            size = _size(self._cache[old][1])
+            if size and not (size > self._most * _LARGE_SHARE and old in self._latest(old[0])):
+                self._bytes -= _size(self._cache.pop(old)[1])
+
+    def _latest(self, source: Source) -> list[tuple[Source, int, int]]:
+        return [key for key in self._cache if key[0] is source][-2:]
 
 
 def _size(entries: Entries) -> int:
