@@ -20,9 +20,9 @@ LONG = {"warmup": 10_000, "draws": 1000, "thin": 20}
 # It writes at every report of the given phase, and is killed in the middle of its second write.
 CHILD = f"""
 import os, sys, jbayes
-from jbayes.inference import nuts
+from jbayes.inference.nuts import sampler
 from jbayes.storage import cache
-nuts.PACE = 0  # A report after each window, however quick the machine.
+sampler.PACE = 0  # A report after each window, however quick the machine.
 cache.LEAST_SECONDS, cache.SHARE, save, writes = 0, 1e9, cache.save, []
 
 def save_in_phase(*args):
