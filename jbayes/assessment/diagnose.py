@@ -122,7 +122,7 @@ def run_problems(snapshot: Snapshot, options: Options, table: pd.DataFrame | Non
 def _judged(posterior: Posterior) -> pd.DataFrame:
     """The summary of the quantities whose convergence means something."""
     sampled, tables = stored(posterior.compiled), [pd.DataFrame(columns=["r_hat"], dtype=float)]
-    integrated = {random for each in posterior.compiled.plan.integrals for random in each.means}
+    integrated = posterior.compiled.plan.means
     for variable in default_variables(posterior):
         # What is exact given the parameters can only repeat their verdict, so the large are spared.
         if variable.node in integrated and variable.node.size > LISTED_ROWS:

@@ -48,13 +48,14 @@ def compile_model(graph: Graph, without: Collection[str] = (), mode: bool = Fals
     return Compiled(rewritten(make_plan(graph, mode), OF_COORDINATES, without), without)
 
 
-def compile_for(graph: Graph, options: Options, without: Collection[str] = ()) -> Compiled:
+def compile_for(graph: Graph, options: Options) -> Compiled:
     """`compile_model` for a fit's method. An approximate one is of the whole posterior."""
+    without = set(options.without)
     if not options.traits.chains:
-        without = [*without, *REMOVING]
+        without.update(REMOVING)
     elif isinstance(options.init, str):
-        without = [*without, "gibbs"]
-    return compile_model(graph, sorted({*options.without, *without}), options.traits.mode)
+        without.add("gibbs")
+    return compile_model(graph, sorted(without), options.traits.mode)
 
 
 class Compiled:

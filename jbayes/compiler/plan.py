@@ -57,7 +57,6 @@ class Gibbs:
     """`(density, x, z, centring, normals)` to the next `x` and `z`, end to end, under a trace."""
     normals: int
     """How many standard Normals it takes."""
-    cost: int
     integrated: Callable[[Plan], Plan | None]
     """The plan of the same `x` with the unknowns integrated out, unless that is out of reach."""
 

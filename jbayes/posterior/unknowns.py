@@ -151,9 +151,7 @@ class Unknowns:
         return {ends: ends.draw(block.state(), rng.random((block.count, len(ends.steps))))}
 
     def _effects(self, integral: Integral, block: Block) -> Entries:
-        with np.errstate(all="ignore"):
-            rng = block.rng(integral.randoms[0].name)
-            return integral.draw(block.state(), rng, block.count)
+        return integral.draw(block.state(), block.rng(integral.randoms[0].name), block.count)
 
     def _positions(self, block: Block) -> Entries:
         state, plan = block.state(), self.compiled.plan

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from jbayes.compiler.gaussian.marginal import means_and_volume, with_gradient
+from jbayes.compiler.gaussian.marginal import SOLUTION, means_and_volume, with_gradient
 from jbayes.compiler.gaussian.system import Analysis, System
 from jbayes.compiler.plan import Integral, Plan
 from jbayes.graph.axes import Axis
@@ -30,7 +30,6 @@ from jbayes.library.xp import Array
 
 _LEAST_POINTS = 6
 """NUTS samples fewer with ease."""
-_SOLUTION = prim.Primitive("conditional mean")
 
 
 class LongVector(NamedTuple):
@@ -123,7 +122,7 @@ def covariance_integral(vector: LongVector, analysis: Analysis, system: System) 
         return 0 * draw(state, rng, count)[vector.random].sum(axis=1)
 
     args, span = [system.products, vector.mean, vector.covariance], vector.random.span
-    solved = gufunc(_SOLUTION.bound(solve), args, span, [1, 1, 2], (Axis(size + 1),))
+    solved = gufunc(SOLUTION.bound(solve), args, span, [1, 1, 2], (Axis(size + 1),))
     means, volume = means_and_volume(solved, system)
     return Integral([vector.random], means, volume, draw, size**3 // 8, 4 * size**2, rounding)
 

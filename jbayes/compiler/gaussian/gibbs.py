@@ -25,7 +25,6 @@ from jbayes.graph.nodes import Input, Node, Random, randoms_in
 from jbayes.library import xp
 from jbayes.library.distributions import DISTRIBUTIONS
 from jbayes.library.gather import gathered
-from jbayes.library.sparse import ordering
 from jbayes.library.sparse.cholesky import Entries, SparseCholesky
 from jbayes.library.sparse.product import times
 from jbayes.library.xp import Array
@@ -85,8 +84,7 @@ def with_gibbs(
         plain = replace(plan, terms=whole.terms, gibbs=None)
         return plain.without_sites(sparse_integral(randoms, system, stages)) if stages else None
 
-    cost = sum(ordering.cost(block.stages) for block in blocks) + len(system.entries.row)
-    sweep = Gibbs(randoms, sums, step, int(ends[-1]), int(cost), integrated)
+    sweep = Gibbs(randoms, sums, step, int(ends[-1]), integrated)
     terms = [outcomes[term].term if term in outcomes else term for term in whole.terms]
     return replace(whole, terms=terms, gibbs=sweep)
 

@@ -25,7 +25,7 @@ from jbayes.library.sparse.cholesky import SparseCholesky
 from jbayes.library.xp import Array
 
 _ROUNDING = 2 * np.finfo(float).eps
-_SOLUTION = prim.Primitive("conditional mean")
+SOLUTION = prim.Primitive("conditional mean")
 _FIXED = prim.Primitive("fixed", numerics.constant)
 
 
@@ -64,7 +64,7 @@ def sparse_integral(
         spread = cholesky.solution(tables, rng.standard_normal((len(cholesky.rows), count))) - mean
         return (np.sum(errors * spread**2, 0) + np.sum(errors * mean * spread, 0) ** 2) / 2
 
-    solved = gufunc(_SOLUTION.bound(solve), [system.products], span, [1], (Axis(system.size + 1),))
+    solved = gufunc(SOLUTION.bound(solve), [system.products], span, [1], (Axis(system.size + 1),))
     cost = int(ordering.cost(stages))
     return Integral(
         randoms, *means_and_volume(solved, system), draw, cost, cholesky.width, rounding

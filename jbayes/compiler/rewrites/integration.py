@@ -88,11 +88,8 @@ def draw_crossed_effects(plan: Plan) -> Plan:
     ):
         return plan
     blocks = blocks_of(system)
-    if (
-        not 0
-        < sum(ordering.cost(b.stages) for b in blocks)
-        < _GAIN_OF_CROSSED * _plain_cost(system)
-    ):
+    cost = sum(ordering.cost(block.stages) for block in blocks)
+    if not blocks or cost >= _GAIN_OF_CROSSED * _plain_cost(system):
         return plan
     changed = with_gibbs(plan, analysis, randoms, system, blocks)
     # A search for modes would hold the effects fixed, and so prove nothing.

@@ -64,7 +64,7 @@ class AR(Sequential):
         *BY_AND_ALONG,
     )
     coordinates = "cosines"
-    sparse_gaussian = stepwise = True
+    stepwise = True
 
     def _prepare(self) -> None:
         runs = self.runs

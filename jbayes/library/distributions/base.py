@@ -91,8 +91,6 @@ class Distribution:
     """A name for the map of `from_free`, or None if the value depends on the arguments."""
     matrix_scale: bool = False
     """Whether `location_scale` gives a triangular factor, and not one scale for each entry."""
-    sparse_gaussian: bool = False
-    """Whether the entries of its event are jointly Normal, with a sparse precision matrix."""
 
     gaussian: ClassVar[bool] = False
     """Whether it is a Normal distribution with the mean `mu`, of one number or of several."""

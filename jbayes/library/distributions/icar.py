@@ -28,7 +28,6 @@ class ICAR(Distribution):
     event_rank = 1
     coordinates = "wavelets"
     singular = True
-    sparse_gaussian = True
     in_words = "numbers that sum to 0 in each connected part"
 
     def outside(self, x: Array) -> Array:

@@ -41,7 +41,6 @@ class GaussianRandomWalk(Sequential):
         self._drift = np.zeros(1) if self.mu is None else runs.arranged(self.mu)
         self._sd = runs.arranged(self.sigma)
         self.coordinates = "cosines" if start.coordinates == "real" else None
-        self.sparse_gaussian = start.gaussian
 
     def outside(self, x: Array) -> Array:
         first = self.runs.firsts(self.runs.arranged(x))
