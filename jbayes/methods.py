@@ -43,7 +43,7 @@ class Method:
 
 
 _ALL = (
-    Method("nuts", "nuts.sampler:nuts", draws=1000, chains=True),
+    Method("nuts", "mcmc:mcmc", draws=1000, chains=True),
     Method(
         "map",
         "approximate.mode:map_",

@@ -135,6 +135,12 @@ class Options:
         return METHODS[self.method]
 
     @property
+    def asks_for_nuts(self) -> bool:
+        """Whether an option is set that only NUTS can honour."""
+        own = self.warmup, self.target_accept, self.init, self.executor
+        return any(value is not None for value in own) or self.device not in ("auto", "cpu")
+
+    @property
     def result_draws(self) -> int:
         """The draws in a chain of the result. NUTS takes more if it is short of its ESS."""
         return self.traits.shape(self.chains, self.draws)[1]

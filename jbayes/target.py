@@ -120,6 +120,14 @@ class Target(Protocol):
     """The centring to start from, and to keep for a method that does not adapt it."""
 
     @property
+    def few_dimensions(self) -> bool:
+        """Whether an independence sampler is worth a try. There is then no `z` and no centring."""
+
+    @property
+    def cost_in_numpy(self) -> int | None:
+        """Like `cost`, of `log_density`. None if some thousands of points are worth a compile."""
+
+    @property
     def cost(self) -> int:
         """Roughly how many array entries one evaluation touches."""
 
@@ -135,6 +143,9 @@ class Target(Protocol):
 
         Differentiable in `x` and in `centring`, in reverse mode. It may be NaN where it is -inf.
         """
+
+    def log_density(self, x: np.ndarray, z: np.ndarray, centring: np.ndarray) -> np.ndarray:
+        """The same in NumPy."""
 
     def density_as_written(self) -> Program:
         """The same without Jacobians: its maximum is the mode in the parameters as written."""

@@ -18,10 +18,13 @@ _WORK_A_CALL = 2**22
 """Array entries. Enough to hide a call's overhead, few enough to share points between threads."""
 
 
-def _by_point(density: Any, count: Any, points: Any, centring: Any, *, loop: bool) -> Any:
+def _by_point(
+    density: Any, count: Any, points: Any, centring: Any, *, loop: bool, slopes: bool
+) -> Any:
     def one(x: Any, z: Any, *rows: Any) -> Any:
         def slope(x: Any) -> Any:
-            return jax.value_and_grad(density)(x, z, centring, *rows)
+            given = x, z, centring, *rows
+            return jax.value_and_grad(density)(*given) if slopes else [density(*given)]
 
         return jax.vmap(slope)(x) if rows else slope(x)
 
@@ -32,10 +35,8 @@ def _by_point(density: Any, count: Any, points: Any, centring: Any, *, loop: boo
 
     if not loop:
         return jax.vmap(one)(*points)
-    shape = points[0].shape
-    return lax.fori_loop(
-        np.uint32(0), count, step, [lax.full(shape[:-1], 0.0), lax.full(shape, 0.0)]
-    )
+    shapes = [points[0].shape[:-1], points[0].shape][: 1 + slopes]
+    return lax.fori_loop(np.uint32(0), count, step, [lax.full(shape, 0.0) for shape in shapes])
 
 
 @dataclass(frozen=True)
@@ -54,15 +55,20 @@ class Gradients:
         size: int,
         device: Any = None,
         each: Callable[..., Iterable[Any]] = map,
+        slopes: bool = True,
     ) -> Gradients:
-        """For a program that touches `cost` array entries at a position of `size` numbers."""
+        """For a program that touches `cost` array entries at a position of `size` numbers.
+
+        Without `slopes` it gives the values alone.
+        """
         loop, cost = device is None or device.platform == "cpu", max(cost, 1)
         most = (
             min(_WORK_A_CALL / cost, 2**14 / max(size, 1), 256) if loop else min(2**26 / cost, 64)
         )
         # A power of four, so that a few more rows of data seldom change the executable.
         width = 4 ** int(math.log(max(most, 1), 4) + 1e-9)
-        kernel = Kernel(_by_point, program, device=device, native=loop and cost < 1e6, loop=loop)
+        native = loop and cost < 1e6
+        kernel = Kernel(_by_point, program, device=device, native=native, loop=loop, slopes=slopes)
         return cls(kernel, width, each if cost * width > _WORK_A_CALL / 8 else map)
 
     def __call__(

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from jbayes.compiler.chains import Chain
 from jbayes.compiler.density import Density, Evaluation
 from jbayes.compiler.faults import no_finite_gradient
 from jbayes.compiler.multimodality import multimodal_sites
@@ -23,7 +24,8 @@ from jbayes.data.frozen import digest
 from jbayes.errors import ModelError, Span, did_you_mean, listing
 from jbayes.graph import Graph
 from jbayes.graph.evaluate import before_sampling
-from jbayes.graph.nodes import Node, Random, causes
+from jbayes.graph.nodes import Node, Random, causes, is_op
+from jbayes.library import primitives as prim
 from jbayes.library import xp
 from jbayes.library.distributions.bounded import VonMises
 from jbayes.library.xp import Array
@@ -35,6 +37,10 @@ _BATCH_ENTRIES = 30_000
 """In the largest array of a batch of states, which then stays in the cache."""
 _WORTH_THREADS = 1_000_000
 """Values whose arithmetic outweighs the waits for the interpreter."""
+_MOST_IN_NUMPY = 6000, 20_000
+"""Array entries, without an integral and with one, which takes several times as long to compile."""
+_PASSES = 4
+"""Over an integral's largest array, in one evaluation."""
 _LARGEST_COORDINATE = 700
 """It stands for a value on an end of its support: its exponential is still finite."""
 
@@ -55,6 +61,8 @@ def compile_for(graph: Graph, options: Options) -> Compiled:
         without.update(REMOVING)
     elif isinstance(options.init, str):
         without.add("gibbs")
+    if options.asks_for_nuts or not options.traits.chains:
+        without.add("independence")
     return compile_model(graph, sorted(without), options.traits.mode)
 
 
@@ -114,6 +122,21 @@ class Compiled:
     @property
     def cost(self) -> int:
         return self.fast.cost()
+
+    @property
+    def few_dimensions(self) -> bool:
+        return self.plan.few_dimensions
+
+    @cached_property
+    def cost_in_numpy(self) -> int | None:
+        fast, integrals = self.fast, self.plan.integrals
+        if any(isinstance(table, Chain) for table in fast.tables) or any(
+            is_op(node, prim.LOOP, prim.ODE) for node in fast.nodes
+        ):
+            return None
+        # An integral's own estimate has a share of its compile in it.
+        cost = self.cost + sum(_PASSES * each.width - each.cost for each in integrals)
+        return cost if cost < _MOST_IN_NUMPY[bool(integrals)] else None
 
     @property
     def rows(self) -> int:

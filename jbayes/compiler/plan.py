@@ -26,6 +26,11 @@ from jbayes.library import primitives as prim
 from jbayes.library.distributions import DISTRIBUTIONS
 from jbayes.library.xp import Array
 
+_INDEPENDENCE = (
+    "There are few dimensions, so independence Metropolis takes the place of NUTS if it finds a"
+    " proposal that covers the posterior."
+)
+
 
 @dataclass(frozen=True, eq=False)
 class Integral:
@@ -84,6 +89,8 @@ class Plan:
     jumps: Sequence[Jump] = ()
     batched: bool = False
     """Whether like operations are traced as one."""
+    few_dimensions: bool = False
+    """Whether an independence sampler is tried before NUTS."""
 
     @property
     def notes(self) -> list[str]:
@@ -94,6 +101,7 @@ class Plan:
         named += [(term.name, term.note) for term in self.terms]
         sentences = [f"`{name}`: {note}." for name, note in named if note]
         sentences += ["Like operations are computed together, as arrays."] * self.batched
+        sentences += [_INDEPENDENCE] * self.few_dimensions
         return sentences + [jump.note for jump in self.jumps]
 
     @property

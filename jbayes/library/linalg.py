@@ -54,20 +54,25 @@ def factor(matrix: Array) -> tuple[Array, Array]:
     return lower, failed | xp.any(skew, axis=(-2, -1))
 
 
-def inverse(matrix: Array) -> tuple[Array, Array]:
-    """The inverse and the log determinant of each positive definite matrix, or NaN. No gradient."""
-    size = matrix.shape[-1]
-    root: Array
-    if traced(matrix):
-        from jax.lax import linalg as lax
+def solved(matrix: Array, b: Array) -> tuple[Array, Array, Array]:
+    """For each positive definite matrix, the solution and the log determinant, or NaN. No gradient.
 
-        lower: Array = lax.cholesky(matrix, symmetrize_input=False)
-        identity = xp.broadcast_to(np.eye(size), matrix.shape)
-        root = lax.triangular_solve(lower, identity, left_side=True, lower=True)
-    else:
+    Under a trace the inverse comes last, and costs nothing unless it is used.
+    """
+    if not traced(matrix, b):
         lower = _host_factor(matrix)
-        root = np.linalg.inv(np.where(np.isnan(lower), np.eye(size), lower))
-    return root.mT @ root, 2 * xp.sum(xp.log(diagonal(lower)), axis=-1)
+        x = solve_transposed(lower, solve_lower(lower, b))
+        return x, 2 * np.log(diagonal(lower)).sum(axis=-1), None
+    from jax.lax import linalg as lax
+
+    matrix = xp.broadcast_to(
+        matrix, (*np.broadcast_shapes(matrix.shape[:-1], b.shape), b.shape[-1])
+    )
+    factor: Array = lax.cholesky(matrix, symmetrize_input=False)
+    solve = functools.partial(lax.triangular_solve, factor, left_side=True, lower=True)
+    root = solve(xp.broadcast_to(np.eye(b.shape[-1]), matrix.shape))
+    x = solve(solve(xp.broadcast_to(b, matrix.shape[:-1])[..., None]), transpose_a=True)[..., 0]
+    return x, 2 * xp.sum(xp.log(diagonal(factor)), axis=-1), root.mT @ root
 
 
 def _unrolled(matrix: Array) -> tuple[Array, Array]:

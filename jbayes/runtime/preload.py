@@ -34,7 +34,7 @@ MODULES = (
     "jbayes.compiler",
     *_FOR_SAMPLING,
     *_OPTIONAL,
-    "jbayes.inference.nuts.sampler",
+    "jbayes.inference.mcmc",
     "jbayes.compiler.metropolis",
     "jbayes.storage.results",
     "jbayes.notebook.identity",

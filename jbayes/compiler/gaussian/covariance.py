@@ -92,8 +92,7 @@ def covariance_integral(vector: LongVector, analysis: Analysis, system: System) 
         distance, across = values - at_seen(mean), at_seen(matrix)
         total = at_seen(across, 1) + variances[..., None] * np.eye(len(seen))
         fixed = [numerics.constant(each) for each in (total, distance, variances, across)]
-        inverse, log_det = linalg.inverse(fixed[0])
-        pull = linalg.multiply(inverse, fixed[1])
+        pull, log_det, inverse = linalg.solved(fixed[0], fixed[1])
         # The terms count the readings' density at the mean, so that is taken out again.
         volume = -0.5 * (log_det + xp.sum(pull * (fixed[1] - fixed[2] * pull), axis=-1))
         volume = volume + 0.5 * xp.sum(xp.log(variances), axis=-1)

@@ -7,7 +7,9 @@ its square, and no gradient need pass through it.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import scipy
@@ -83,4 +85,19 @@ def means_and_volume(solved: Node, system: System) -> tuple[dict[Node, Node], No
 
 def with_gradient(value: Array, *slopes: tuple[Array, Array]) -> Array:
     """A value that was computed from constants, given each array that it rests on and its slope."""
-    return value + sum(xp.sum(slope * (x - numerics.constant(x))) for x, slope in slopes)
+    return _with_gradient()(value, slopes)
+
+
+@functools.cache
+def _with_gradient() -> Any:
+    """As a rule of its own, so that a program with no gradient does not compute the slopes."""
+    import jax
+
+    attached = jax.custom_jvp(lambda value, _: value)
+
+    @attached.defjvp
+    def derivative(primals: Any, tangents: Any) -> tuple[Array, Array]:
+        pairs = zip(primals[1], tangents[1], strict=True)
+        return primals[0], tangents[0] + sum(xp.sum(slope * dx) for (_, slope), (dx, _) in pairs)
+
+    return attached

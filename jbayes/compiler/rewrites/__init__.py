@@ -14,6 +14,7 @@ from jbayes.compiler.rewrites.centring import centre_effects
 from jbayes.compiler.rewrites.chains import centre_chains
 from jbayes.compiler.rewrites.circles import join_circles
 from jbayes.compiler.rewrites.hierarchies import centre_hierarchies
+from jbayes.compiler.rewrites.independence import for_independence, integrate_for_independence
 from jbayes.compiler.rewrites.integration import (
     draw_crossed_effects,
     integrate_effects,
@@ -38,12 +39,15 @@ class Rewrite(NamedTuple):
     apply: Callable[[Plan], Plan]
     for_modes: bool = False
     """Whether it also applies when the mode of the parameters as written is wanted."""
+    serves: str = ""
+    """Another rewrite, without which this one is left out too."""
 
 
 OF_COORDINATES = (
     # These remove sites, so they come before any other refers to those.
     Rewrite("integration", integrate_processes),
     Rewrite("integration", integrate_effects),
+    Rewrite("integration", integrate_for_independence, serves="independence"),
     Rewrite("gibbs", draw_crossed_effects),
     # An angle is never non-centred, so angles are found first.
     Rewrite("centring", join_circles),
@@ -58,6 +62,7 @@ OF_COORDINATES = (
     Rewrite("centring", centre_hierarchies),
     # An intercept may take on a smooth as well as a group effect's mean.
     Rewrite("centring", whiten_smooths),
+    Rewrite("independence", for_independence),
 )
 """These decide what a position means, so they run as soon as a model is compiled."""
 
@@ -87,6 +92,7 @@ REMOVING = ("integration", "gibbs")
 def rewritten(plan: Plan, rewrites: Iterable[Rewrite], without: Collection[str]) -> Plan:
     """The plan after each of the rewrites that is not switched off."""
     for rewrite in rewrites:
-        if rewrite.name not in without and (rewrite.for_modes or not plan.mode):
+        wanted = {rewrite.name, rewrite.serves}.isdisjoint(without)
+        if wanted and (rewrite.for_modes or not plan.mode):
             plan = rewrite.apply(plan)
     return plan

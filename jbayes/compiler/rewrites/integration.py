@@ -27,6 +27,9 @@ _LEAST_CROSSED = 500
 """The same for a Gibbs sweep, which takes longer to compile."""
 _MOST_COEFFICIENTS = 50
 """Up to so many with a known prior scale stay with NUTS, whose metric learns their correlations."""
+_SMALL_SYSTEM, _GAIN_OF_FEW, _MOST_FEW = 300_000, 30, 2000
+"""For an independence sampler, which needs no gradient: the cost that NUTS's compile alone would
+outweigh, the gain beyond that, and the most unknowns that are worth analysing again for it."""
 _A_COORDINATE = 20
 """Roughly the nanoseconds that each adds to a leapfrog step."""
 _GAIN, _GAIN_OF_SERIES = 10, 100
@@ -73,6 +76,19 @@ def integrate_effects(plan: Plan) -> Plan:
         return plan
     gain = _GAIN_OF_SERIES if _has_series(plan, effects) else _GAIN
     stages = system.stages(effects, gain * _plain_cost(system) - system.cost)
+    return plan.without_sites(sparse_integral(effects, system, stages)) if stages else plan
+
+
+@_unless_too_large
+def integrate_few_effects(plan: Plan) -> Plan:
+    """Integrates out the effects that have an unknown scale, however few, if that is cheap."""
+    if plan.integrals or sum(site.size for site in plan.sites) > _MOST_FEW:
+        return plan
+    analysis, linear = _linear(plan, 2)
+    effects = analysis.linear([random for random in linear if analysis.is_scaled(random)])
+    if not effects or not (system := system_of(analysis, effects)):
+        return plan
+    stages = system.stages(effects, _SMALL_SYSTEM + _GAIN_OF_FEW * _plain_cost(system))
     return plan.without_sites(sparse_integral(effects, system, stages)) if stages else plan
 
 

@@ -1,15 +1,15 @@
-"""The draws that a run keeps, in arrays that only grow, so that earlier snapshots stay true."""
+"""The kernel's rows as draws, thinned without losing a divergence."""
 
 from __future__ import annotations
+
+from dataclasses import replace
 
 import numpy as np
 
 from jbayes.inference.nuts.chains import ChainState, columns
 from jbayes.inference.nuts.transitions import STATS
+from jbayes.inference.record import Record
 from jbayes.snapshot import Draws
-
-_LEAST_ROOM = 1000
-"""Draws of a chain, so that a usual run is never copied to make room."""
 
 
 def as_draws(rows: np.ndarray, state: ChainState) -> Draws:
@@ -23,17 +23,16 @@ def as_draws(rows: np.ndarray, state: ChainState) -> Draws:
     return Draws(named["x"], named["z"], state.centring, stats)
 
 
-class Record:
-    """Starts from the `draws` so far."""
+class RowRecord(Record):
+    """A record that is given the kernel's rows."""
 
     EXTRA = len(STATS) + 1
     """The columns of a row besides the position."""
 
     def __init__(self, draws: Draws | None, pending: np.ndarray) -> None:
-        self.draws, self.count = draws, draws.x.shape[1] if draws else 0
+        super().__init__(draws)
         self.pending = pending
         """For each chain, the divergences since its last kept draw."""
-        self._arrays = {"x": draws.x, "z": draws.z, **draws.stats} if draws else {}
 
     def add(self, rows: np.ndarray, state: ChainState, first: int, thin: int, wanted: int) -> None:
         """Keep `rows[:, first::thin]`, towards so many `wanted` draws.
@@ -46,18 +45,7 @@ class Record:
         if not totals.size:
             return
         new = as_draws(rows[:, first::thin], state)
-        parts = {"x": new.x, "z": new.z, **new.stats, "diverging": np.diff(totals, prepend=0) > 0}
-        if not (parts["undefined"].any() or "undefined" in self._arrays):
-            del parts["undefined"]  # Few runs ever meet an undefined gradient.
-        end = self.count + totals.shape[1]
-        room = max(end, min(wanted, max(2 * end, _LEAST_ROOM)))
-        for name, part in parts.items():
-            array = self._arrays.get(name, part[:, :0])
-            if array.shape[1] < end:
-                old, shape = array[:, : self.count], (len(part), room, *part.shape[2:])
-                array = np.zeros(shape, part.dtype)
-                array[:, : old.shape[1]] = old
-            array[:, self.count : end] = part
-            self._arrays[name] = array
-        views = {name: self._arrays[name][:, :end] for name in parts}
-        self.draws, self.count = Draws(views.pop("x"), views.pop("z"), new.centring, views), end
+        stats = {**new.stats, "diverging": np.diff(totals, prepend=0) > 0}
+        if not (stats["undefined"].any() or (self.draws and "undefined" in self.draws.stats)):
+            del stats["undefined"]  # Few runs ever meet an undefined gradient.
+        self.append(replace(new, stats=stats), wanted)

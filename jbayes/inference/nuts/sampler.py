@@ -9,28 +9,19 @@ from typing import Any
 
 import numpy as np
 
+from jbayes.inference.length import DRAWS, draws_needed
 from jbayes.inference.method import PACE, Job, MethodState, Report
 from jbayes.inference.nuts import warmup
 from jbayes.inference.nuts.chains import Chains, ChainState, Segment, columns
 from jbayes.inference.nuts.placement import place
-from jbayes.inference.nuts.record import Record, as_draws
+from jbayes.inference.nuts.record import RowRecord, as_draws
 from jbayes.inference.nuts.start import initial_state
 from jbayes.inference.nuts.trajectory import MAX_TREE_DEPTH
 from jbayes.inference.nuts.windows import SAMPLING, Window, first_window
-from jbayes.methods import METHODS
 from jbayes.snapshot import Draws, Progress, Snapshot
-from jbayes.statistics import convergence
 
-DRAWS, MOST_DRAWS = METHODS["nuts"].draws, 10_000
-"""A chain's draws by default, and the most to which a run extends itself."""
 _PILOT = 120
 """Iterations that tune the sampler when no warm-up is asked for: the least that fit a metric."""
-_MOST_BYTES = 2**31
-"""A run does not extend itself past this."""
-_HOPELESS = 4
-"""A run that would need this many times `MOST_DRAWS` is not mixing, and is left as it is."""
-_HEADROOM, _MOST_GROWTH, _ROUND = 1.25, 2.5, 250
-"""An extension overshoots a noisy estimate, trusts it only so far, and is a round number."""
 _FIRST_SEGMENT_COST = 1e5
 """Iterations times `Target.cost` before the rate is known: soon enough for a first report."""
 _LAGS_A_SEGMENT, _MOST_LAG = 100, 1
@@ -39,9 +30,6 @@ _LAGS_A_SEGMENT, _MOST_LAG = 100, 1
 
 def nuts(job: Job) -> Iterator[Report]:
     """Sample `job.target`."""
-    if not job.target.size + job.target.discrete_size:
-        yield _nothing_to_sample(job)
-        return
     saved = job.state
     with place(job) as (chains, device):
         if not saved:
@@ -71,7 +59,7 @@ class _Sampler:
         self.origin: np.ndarray = saved["origin"]
         """Each chain's first x, z and centring, to which it goes back after a pilot run."""
         self.wanted = job.options.draws or int(saved["wanted"])
-        self.record = Record(job.draws, saved["pending"])
+        self.record = RowRecord(job.draws, saved["pending"])
         self.shown: Draws | None = None
         self.rate = 0.0
 
@@ -99,11 +87,9 @@ class _Sampler:
         target = self.job.target
         if again := warmup.retune(target, self.chains, self.window, self.state, draws):
             (self.window, self.state), self.at, self.wanted = again, 0, DRAWS
-            self.record = Record(None, 0 * self.record.pending)
+            self.record = RowRecord(None, 0 * self.record.pending)
         else:
-            needed = _draws_needed(target.monitor(draws.x, draws.z, draws.centring))
-            room = _MOST_BYTES // (draws.x[:, 0].nbytes + draws.z[:, 0].nbytes)
-            self.wanted = max(self.wanted, min(needed, room))
+            self.wanted = draws_needed(target, draws)
 
     def _run(self, left: int) -> np.ndarray:
         window, pace = self.window, self.chains.pace + min(_LAGS_A_SEGMENT * _lag(), _MOST_LAG)
@@ -170,27 +156,13 @@ def _lag() -> float:
     return time.perf_counter() - began
 
 
-def _draws_needed(values: np.ndarray) -> int:
-    """As many as there are if they suffice, or if the chains are clearly not mixing."""
-    have, values = values.shape[1], values[..., convergence.suspects(values)]
-    _, bulk, tail, rhat = convergence.by_entry(convergence.figures, values)
-    # R-hat's excess over 1 falls as 1 / draws.
-    excess = (rhat - 1) / (convergence.MOST_RHAT - 1)
-    short = np.fmax(convergence.LEAST_ESS / np.fmin(bulk, tail), excess)
-    factor = np.fmax.reduce(short, initial=0)
-    if factor <= 1 or (have > DRAWS and have * factor > _HOPELESS * MOST_DRAWS):
-        return have
-    wanted = have * min(_HEADROOM * factor, _MOST_GROWTH)
-    return max(have, min(MOST_DRAWS, _ROUND * int(np.ceil(wanted / _ROUND))))
-
-
 def _first_saved(job: Job, state: ChainState) -> MethodState:
     options, x = job.options, state.x
     # With no warm-up the sampler is tuned on a pilot run, after which the chains go back.
     budget = _PILOT if options.warmup == 0 else options.warmup or 0
     window = first_window(budget, repair=options.target_accept is None)
     origin = np.hstack([x, state.z, np.tile(state.centring, (len(x), 1))])
-    rows = np.empty((len(x), 0, x.shape[1] + state.z.shape[1] + Record.EXTRA))
+    rows = np.empty((len(x), 0, x.shape[1] + state.z.shape[1] + RowRecord.EXTRA))
     pending = np.zeros(len(x))
     return _saved(state, window, at=0, window=rows, origin=origin, wanted=DRAWS, pending=pending)
 
@@ -202,13 +174,3 @@ def _saved(*parts: Any, **own: Any) -> MethodState:
 
 def _restore(kind: Any, saved: MethodState) -> Any:
     return kind(*(saved[f"{kind.__name__}.{field.name}"] for field in fields(kind)))
-
-
-def _nothing_to_sample(job: Job) -> Report:
-    """Every unknown is summed out or drawn afterwards, so the positions are empty."""
-    shape = job.options.chains, job.options.draws or DRAWS
-    job.target.start(np.random.default_rng(job.options.seed), 1)
-    empty = np.empty((*shape, 0))
-    draws = Draws(empty, empty, np.empty(0), {"diverging": np.zeros(shape, bool)})
-    bars = (Progress("sampling", shape[1], shape[1]),) * shape[0]
-    return Report(Snapshot(device="CPU: the draws are exact", progress=bars, draws=draws), {})

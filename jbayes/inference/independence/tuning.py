@@ -1,0 +1,162 @@
+"""Finds a proposal that covers the posterior, or shows that there is none to be had.
+
+It starts from the Normal at the mode. Each round then tries it on fresh points, half of them far
+out, and either passes it or fits another to all the points so far.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from jbayes.inference import modes
+from jbayes.inference.independence import newton
+from jbayes.inference.independence.density import CHEAP, Density
+from jbayes.inference.independence.proposal import Proposal
+from jbayes.statistics.pareto import log_mean_exp
+
+# The climbs.
+_STARTS = 4
+"""As many as NUTS has chains by default."""
+_CLIMBING, _USUAL_ITERATIONS = 4000, 12
+"""The evaluations that the climbs of a costly model may take, and the iterations of one climb."""
+_NEGLIGIBLE_MASS = 20
+"""A peak whose log mass is this far below the best one's does not matter."""
+
+# The rounds.
+ROUNDS = 2, 8
+"""The fewest and the most."""
+_POINTS, _CHEAP_POINTS, _DEFENSIVE = 750, 2000, 0.5
+"""Of one round, and the share of them that goes to the outskirts."""
+_LEAST_EFFICIENCY, _HOPELESS, _HOPEFUL_ROUNDS = 0.5, 0.05, 3
+"""Of importance weights. A proposal needs the first, and the second after so many rounds."""
+_MOST_RATIO, _MOST_EXCESS = 8, 0.001
+"""The posterior's density may pass the first times the proposal's by only this much mass."""
+
+# The fits.
+_EFFECTIVE_A_PARAMETER, _MOST_COMPONENTS = 2, 6
+"""The effective points that each parameter of a mixture needs, and its most components."""
+_FITTED_POINTS = 1500
+"""EM runs on a resample of this size."""
+
+
+class Tuned(NamedTuple):
+    """A proposal that has passed, with what its trial showed."""
+
+    proposal: Proposal
+    log_mass: float
+    """The log of the density's integral."""
+    acceptance: float
+    starts: np.ndarray
+    """A draw of the posterior for each chain."""
+
+
+def tune(
+    density: Density, rng: np.random.Generator, chains: int
+) -> Generator[int, None, Tuned | None]:
+    """Yields the number of the round at each pause, starting from 0 for the climbs."""
+    proposal = yield from _laplace(density, rng)
+    pool, count = _Pool(), _CHEAP_POINTS if density.cost < CHEAP else _POINTS
+    for number in range(1, ROUNDS[1] + 1):
+        if proposal is None:
+            break
+        exploring = replace(proposal, defensive=_DEFENSIVE)
+        x, defensive = exploring.draw(rng, count)
+        lp = np.empty(count)
+        for start in range(0, count, density.stride):
+            lp[start : start + density.stride] = density(x[start : start + density.stride])
+            yield number
+        if np.isinf(lp[~defensive]).any():
+            break  # The density has a wall, which NUTS reports.
+        pool.add(exploring, x, lp)
+        ratios = np.exp(pool.lp - pool.log_mass - proposal.log_density(pool.x))
+        efficiency = 1 / (pool.weights @ ratios)
+        covers = efficiency > _LEAST_EFFICIENCY and excess(ratios, pool.weights) < 1
+        if covers and number >= ROUNDS[0]:
+            one, other = (ratios[pool.resample(rng, _FITTED_POINTS)] for _ in range(2))
+            acceptance = np.mean(np.minimum(1 / one, 1 / rng.permutation(other)))
+            starts = pool.x[rng.choice(len(pool.x), chains, p=pool.weights)]
+            return Tuned(proposal, pool.log_mass, min(float(acceptance), 1), starts)
+        if number >= _HOPEFUL_ROUNDS and not efficiency > _HOPELESS:
+            break
+        proposal = pool.best_fit(proposal, rng)
+    return None
+
+
+def excess(ratios: np.ndarray, weights: np.ndarray | None = None) -> float:
+    """The mass that a proposal fails to cover, in units of the most that is allowed.
+
+    `ratios` are of the posterior's density to the proposal's, at weighted draws of the posterior.
+    """
+    uncovered = 1 - _MOST_RATIO / np.maximum(ratios, _MOST_RATIO)
+    return float(np.average(uncovered, weights=weights)) / _MOST_EXCESS
+
+
+def _laplace(density: Density, rng: np.random.Generator) -> Generator[int, None, Proposal | None]:
+    """The Normal at the mode, if every climb ends there or on a peak of no weight."""
+    target = density.target
+
+    def climb(x: np.ndarray, _: np.ndarray) -> Generator[int, None, list[modes.Peak]]:
+        return newton.climb(density, x)
+
+    if target.may_be_multimodal:
+        scanner = target.scanner(rng, lambda x, _: density(x))
+        starts = scanner.explore(*target.start(rng, modes.CANDIDATES))
+        peaks = yield from modes.find_peaks(scanner, *starts, climb, at_once=2)
+    else:
+        afforded = _CLIMBING // (_USUAL_ITERATIONS * newton.evaluations(target.size))
+        count = _STARTS if density.cost < CHEAP else int(np.clip(afforded, 1, _STARTS))
+        # A coefficient of a column in large units is far better off at 0 than anywhere near it.
+        x = np.vstack([target.start(rng, _STARTS)[0], np.zeros(target.size)])
+        peaks = yield from newton.climb(density, x[np.argsort(-density(x))[:count]])
+        peaks.sort(key=lambda peak: -peak.height)
+    best, *others = modes.by_mode(peaks, _NEGLIGIBLE_MASS, modes.SAME_MODE)[0]
+    if others or not best.sound or target.on_spike(best.x, best.z):
+        return None
+    return Proposal(np.ones(1), best.x[None], best.result[None])
+
+
+class _Pool:
+    """Every point so far, weighted as if drawn from all the proposals (Cornuet et al. 2012)."""
+
+    def __init__(self) -> None:
+        self._rounds: list[tuple[Proposal, np.ndarray, np.ndarray]] = []
+        self._proposed = np.empty(0)
+        """At each point, the log of the proposals' summed densities."""
+
+    def add(self, proposal: Proposal, x: np.ndarray, lp: np.ndarray) -> None:
+        """Every round must have as many points."""
+        earlier = [each.log_density(x) for each, _, _ in self._rounds]
+        before = np.append(self._proposed, np.logaddexp.reduce([0 * x[:, 0] - np.inf, *earlier]))
+        self._rounds.append((proposal, x, lp))
+        self.x, self.lp = (np.concatenate([each[i] for each in self._rounds]) for i in (1, 2))
+        self._proposed = np.logaddexp(before, proposal.log_density(self.x))
+        log_weights = self.lp - self._proposed + np.log(len(self._rounds))
+        self.log_mass = float(log_mean_exp(log_weights))
+        self.weights = np.exp(log_weights - self.log_mass)
+        self.weights /= self.weights.sum()
+
+    def resample(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        """So many points' numbers, by systematic resampling."""
+        marks = (rng.random() + np.arange(count)) / count
+        return np.searchsorted(self.weights.cumsum(), marks).clip(max=len(self.x) - 1)
+
+    def best_fit(self, proposal: Proposal, rng: np.random.Generator) -> Proposal:
+        """The present proposal or a new one, by Akaike's criterion."""
+        picks, copies = np.unique(self.resample(rng, _FITTED_POINTS), return_counts=True)
+        effective = min(1 / np.sum(self.weights**2), _FITTED_POINTS)
+        x, weights = self.x[picks], copies * effective / _FITTED_POINTS
+        each = (proposal.size + 1) * (proposal.size + 2) // 2
+        most = min(int(effective / (_EFFECTIVE_A_PARAMETER * each)), _MOST_COMPONENTS)
+        fits = [
+            proposal.refitted(x, weights, count) for count in sorted({1, most}) if 0 < count <= most
+        ]
+        scores = [weights @ fit.log_density(x) - each * len(fit.shares) for fit in fits]
+        # The present one has seen the earlier points, unless it is the Normal at the mode.
+        seen = (
+            each * len(proposal.shares) * (1 - 1 / len(self._rounds)) * (len(proposal.shares) > 1)
+        )
+        return [proposal, *fits][np.argmax([weights @ proposal.log_density(x) - seen, *scores])]
