@@ -251,7 +251,7 @@ class Scanner:
             here, general = state.full(random), (count, len(x), *random.shape)
             own = (np.broadcast_to(v, (1, *here.shape)) for v in self._own_values(site, count))
             values = np.concatenate([here[None], self._values(state, site, general), *own])
-            heights = site.distribution(state).logpdf(values)
+            heights = np.array(site.distribution(state).logpdf(values))
             if not site.centred:  # A prior that is learnt from the entries will follow them.
                 heights = np.where(heights > -np.inf, 0, heights)
             moving = varying((term.node for term in owners), [random])

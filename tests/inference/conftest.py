@@ -13,7 +13,7 @@ from jbayes.target import Program
 class Handmade:
     """A Target from a plain log density `lp(x)`, or `lp(x, z)` with a Metropolis `step`."""
 
-    cost, rows, may_be_multimodal = 100, 0, False
+    cost, rows, may_be_multimodal, few_dimensions = 100, 0, False, False
 
     def __init__(self, lp, size, step=None, starts=None):
         self.lp, self.size, self.step, self.starts = lp, size, step, starts
