@@ -7,16 +7,13 @@ A peer is first tuned, untimed: it gets the learning rate and the fewest steps t
 `NEAR` of jbayes's objective. If none does, it is timed at its best, and the gap is shown.
 """
 
-import argparse
-import json
-import os
 import resource
 import subprocess
 import sys
-import tempfile
 import time
 
 import numpy as np
+from processes import apart, run
 
 NEAR = {"map": 0.01, "advi": 0.5}
 RATES, STEPS = (0.1, 0.03, 0.01), (250, 500, 1000, 2000, 4000, 8000, 16000)
@@ -156,33 +153,16 @@ def once(peer, model, method, steps, rate):
 PEERS = {"NumPyro": with_numpyro, "PyMC": with_pymc}
 
 
-def apart(python, function, *arguments, **options):
-    """Call one of this file's functions in a fresh process."""
-    with tempfile.TemporaryDirectory() as cache:
-        fresh = {"JBAYES_CACHE_DIR": "off", "PYTENSOR_FLAGS": f"base_compiledir={cache}"}
-        call = [python, __file__, "--call", json.dumps([function.__name__, arguments, options])]
-        environment = os.environ | fresh | {"NUMBA_CACHE_DIR": cache}
-        return json.loads(subprocess.check_output(call, env=environment).splitlines()[-1])
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--peers", default=sys.executable, help="the Python that has the peers")
-    parser.add_argument("--call", type=json.loads, help=argparse.SUPPRESS)
-    given = parser.parse_args()
-    if given.call:
-        name, arguments, options = given.call
-        print(json.dumps(globals()[name](*arguments, **options)))
-        return
-    imports = {p: [given.peers, "-c", f"import {p.lower()}"] for p in PEERS}
+def main(python):
+    imports = {p: [python, "-c", f"import {p.lower()}"] for p in PEERS}
     peers = [p for p in PEERS if not subprocess.run(imports[p], capture_output=True).returncode]
     print(f"| Model | Method | jbayes | {' | '.join(peers)} | Sooner by |")
     print("|---" * (4 + len(peers)) + "|")
     for model, method in CASES:
         own, cells, times = apart(sys.executable, with_jbayes, model, method), [], []
         for peer in peers:
-            tuned = apart(given.peers, tune, peer, model, method, own["value"] - NEAR[method])
-            seconds, value = apart(given.peers, once, peer, model, method, *tuned)
+            tuned = apart(python, tune, peer, model, method, own["value"] - NEAR[method])
+            seconds, value = apart(python, once, peer, model, method, *tuned)
             gap = own["value"] - value
             cells.append(f"{seconds:.2f} s" + f" ({gap:.2f} short)" * (gap > NEAR[method]))
             times.append(seconds)
@@ -198,4 +178,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    run(main)

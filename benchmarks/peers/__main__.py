@@ -101,7 +101,7 @@ def main(options):
             runs[tuple(record[field] for field in fields)] = record
 
     def limit_of(model, tool):
-        if options.race and tool != "jbayes" and MODELS[model].group == "slow":
+        if options.race and tool != "jbayes" and MODELS[model].group.startswith("slow"):
             rival, _ = report.best(runs, model, [other for other in TOOLS if other != "jbayes"])
             if rival and not rival.bound:
                 return min(options.limit, RACE_MARGIN * rival.value)

@@ -27,6 +27,8 @@ ELECTION = ("age", "edu", "age_edu", "state", "region")
 VOLATILITY = "s ~ exponential(10); nu ~ gamma(2, 0.1); y ~ student_t(nu, 0, exp(h));"
 DRIVERS = """sigma ~ student_t(4, 0, 1);
     y ~ normal(mu + beta * x + lambda * w + seasonal, sigma[3]);"""
+FIXED = "a ~ normal(0, 5); b ~ normal(0, 2);"
+TWO_FACTORS = [("u", "N_fine", "0", "s[1]"), ("v", "N_coarse", "0", "s[2]")]
 
 PROGRAMS = {
     "insteval": Program(
@@ -99,6 +101,38 @@ PROGRAMS = {
             ("v", "N_LOCATION", "0", "s[2]"),
             ("w", "N_INDEX", "0", "s[3]"),
         ],
+    ),
+    "pupils": Program(
+        """real a; vector[K] b; vector<lower=0>[4] s; cholesky_factor_corr[2] L, M;
+        real<lower=0> noise; vector[N_fine] z1, z2; vector[N_coarse] w1, w2;""",
+        f"""vector[N_fine] level = a + s[1] * z1 + (s[3] * w1)[coarse_of_fine];
+        vector[N_fine] slope = s[2] * L[2, 1] * z1 + s[2] * L[2, 2] * z2
+            + (s[4] * M[2, 1] * w1 + s[4] * M[2, 2] * w2)[coarse_of_fine];
+        {FIXED} s ~ normal(0, 2); noise ~ normal(0, 2);
+        L ~ lkj_corr_cholesky(2); M ~ lkj_corr_cholesky(2);
+        z1 ~ std_normal(); z2 ~ std_normal(); w1 ~ std_normal(); w2 ~ std_normal();
+        y ~ normal_id_glm(X, level[fine] + slope[fine] .* t, b, noise);""",
+    ),
+    "vaccines": Program(
+        "real a; vector[K] b; vector<lower=0>[2] s;",
+        f"""{FIXED} s ~ normal(0, 2);
+        y ~ bernoulli_logit_glm(X, (a + u + v[coarse_of_fine])[fine], b);""",
+        TWO_FACTORS,
+    ),
+    "anger": Program(
+        "real a; vector[K] b; vector<lower=0>[2] s;",
+        f"{FIXED} s ~ normal(0, 2); y ~ bernoulli_logit_glm(X, u[fine] + (a + v)[coarse], b);",
+        TWO_FACTORS,
+    ),
+    "films": Program(
+        "real a; vector[K] b; vector<lower=0>[2] s; real<lower=0> noise;",
+        f"""{FIXED} s ~ normal(0, 2); noise ~ normal(0, 2);
+        y ~ normal_id_glm(X, u[fine] + (a + v)[coarse], b, noise);""",
+        TWO_FACTORS,
+    ),
+    "visits": Program(
+        "real a; vector[K] b; real<lower=0> noise;",
+        f"{FIXED} noise ~ normal(0, 2); y ~ neg_binomial_2_log_glm(X, a, b, noise);",
     ),
     "bioassay": Program(
         "real alpha, beta;",
@@ -198,7 +232,7 @@ CENTRED = {
 """Those whose centred form takes more than centring their `effects`."""
 COUNTS = (
     *("n", "deaths", "switched", "correct", "vote", "seizures", "rating", "y", "TICKS"),
-    *("node1", "node2", "dept_of_d", "lea_of_school"),
+    *("node1", "node2", "dept_of_d", "lea_of_school", "coarse_of_fine"),
 )
 
 
@@ -213,6 +247,11 @@ def extra_data(name, data):
             return {"log_E": np.log(data["E"])}
         case "drivers":
             return {"basis": seasonal_basis(data["year"])}
+        case "pupils" | "vaccines":
+            nesting = parent(data["fine"], data["coarse"]) + 1
+            return {"K": data["X"].shape[1], "coarse_of_fine": nesting}
+        case "anger" | "films" | "visits":
+            return {"K": data["X"].shape[1]}
         case "radon" | "radon_us":
             return {"X": data["floor"][:, None]}
         case "radon_dp":

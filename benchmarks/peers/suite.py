@@ -26,6 +26,12 @@ MODELS = {
     "ovarian": Model("slow", "beta0 tau caux", None),
     "drivers": Model("slow", "sigma beta lambda", None, "dense plain centred"),
     "ticks": Model("slow", "b bh s", None, "plain centred low-rank"),
+    # These five were chosen after jbayes was tuned, and nothing in it is to be tuned on them.
+    "pupils": Model("slow-held-out", "a b s noise", None),
+    "vaccines": Model("slow-held-out", "a b s", None, "plain low-rank"),
+    "anger": Model("slow-held-out", "a b s", None, "plain centred"),
+    "films": Model("slow-held-out", "a b s noise", None, "plain centred"),
+    "visits": Model("slow-held-out", "a b noise", None, "dense plain"),
     "bioassay": Model("small", "alpha beta", 100, "plain dense"),
     "schools": Model("small", "mu tau theta", 5),
     "radon": Model("small", "mu_a sigma_a a b sigma", 10, "plain centred"),

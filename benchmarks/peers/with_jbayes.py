@@ -18,6 +18,13 @@ b         ~ Normal(0, {scale})
 sigma     ~ HalfNormal(1)
 log_radon ~ Normal(a[county] + b * floor, sigma)
 """
+FIXED = "a ~ Normal(0, 5)\nb[len(X[0])] ~ Normal(0, 2)"
+TWO_FACTORS = f"""{FIXED}
+s[2] ~ HalfNormal(2)
+u[fine] ~ Normal(0, s[0])
+v[coarse] ~ Normal(0, s[1])
+eta = a + X @ b + u[fine] + v[coarse]
+"""
 SOURCES = {
     "insteval": """
 mu ~ Normal(3, 2)
@@ -94,6 +101,22 @@ u[BROOD] ~ Normal(0, s[0])
 v[LOCATION] ~ Normal(0, s[1])
 w[INDEX] ~ Normal(0, s[2])
 TICKS ~ Poisson(log_mu=b[YEAR] + bh * cHEIGHT + u[BROOD] + v[LOCATION] + w[INDEX])
+""",
+    "pupils": f"""{FIXED}
+s[4] ~ HalfNormal(2)
+L ~ LKJCholesky(n=2, eta=2)
+M ~ LKJCholesky(n=2, eta=2)
+u[fine, 2] ~ MvNormal(0, chol=s[:2, None] * L)
+v[coarse, 2] ~ MvNormal(0, chol=s[2:, None] * M)
+noise ~ HalfNormal(2)
+y ~ Normal(a + X @ b + u[fine, 0] + v[coarse, 0] + (u[fine, 1] + v[coarse, 1]) * t, noise)
+""",
+    "vaccines": f"{TWO_FACTORS}y ~ Bernoulli(logit_p=eta)",
+    "anger": f"{TWO_FACTORS}y ~ Bernoulli(logit_p=eta)",
+    "films": f"{TWO_FACTORS}noise ~ HalfNormal(2)\ny ~ Normal(eta, noise)",
+    "visits": f"""{FIXED}
+noise ~ HalfNormal(2)
+y ~ NegativeBinomial(mu=exp(a + X @ b), alpha=noise)
 """,
     "bioassay": """
 alpha  ~ Normal(0, {scale})

@@ -12,7 +12,7 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 from jax.scipy.special import logsumexp
-from models import levels, parent, seasonal_basis
+from models import REGRESSIONS, levels, parent, seasonal_basis, summed
 from numpyro import deterministic, factor, sample
 from numpyro.infer import MCMC, NUTS, init_to_uniform
 from suite import MODELS
@@ -137,6 +137,28 @@ def ticks(scale, effects, YEAR, cHEIGHT, TICKS, BROOD, LOCATION, INDEX):
     factor("TICKS", jnp.sum(TICKS * eta - jnp.exp(eta)))
 
 
+def regression(family, scale, effects, y, X, fine=None, coarse=None, t=None):
+    eta = sample("a", dist.Normal(0, 5)) + jnp.dot(X, each("b", dist.Normal(0, 2), X.shape[1]))
+    if t is not None:
+        s, both = each("s", dist.HalfNormal(2), 4).reshape(2, 2), []
+        for k, codes in enumerate([fine, coarse]):
+            white = sample(f"z{k}", dist.Normal().expand([2, levels(codes)]).to_event(2))
+            both.append(s[k, :, None] * sample(f"L{k}", dist.LKJCholesky(2, 2)) @ white)
+        base, slope = (summed(u, v, fine, coarse) for u, v in zip(*both, strict=True))
+        eta += base + slope * t
+    elif fine is not None:
+        s = each("s", dist.HalfNormal(2), 2)
+        u, v = effects("u", 0, s[0], levels(fine)), effects("v", 0, s[1], levels(coarse))
+        eta += summed(u, v, fine, coarse)
+    if family == "bernoulli":
+        sample("y", dist.Bernoulli(logits=eta), obs=y)
+    elif family == "normal":
+        sample("y", dist.Normal(eta, sample("noise", dist.HalfNormal(2))), obs=y)
+    else:
+        noise = sample("noise", dist.HalfNormal(2))
+        sample("y", dist.NegativeBinomialLogits(noise, eta - jnp.log(noise)), obs=y)
+
+
 def bioassay(scale, effects, dose, n, deaths):
     alpha = sample("alpha", dist.Normal(0, scale))
     beta = sample("beta", dist.Normal(0, 100))
@@ -255,9 +277,10 @@ def radon_dp(scale, effects, county, floor, log_radon, **_):
 
 def fitter(name, data, parameters, seed, draws, **variant):
     effects, compiled = centred if variant["centred"] else non_centred, None
+    build = partial(regression, REGRESSIONS[name]) if name in REGRESSIONS else globals()[name]
 
     def chain(key, scale):
-        model = partial(globals()[name], scale, effects, **data)
+        model = partial(build, scale, effects, **data)
         sizes = {"num_warmup": draws or 1000, "num_samples": draws or 1000}
         start = init_to_uniform(radius=MODELS[name].radius)
         sampler = NUTS(model, dense_mass=variant["dense"], init_strategy=start)

@@ -1,6 +1,7 @@
 """The models in PyMC, sampled by nutpie, with the edited constant as data."""
 
 import time
+from functools import partial
 
 import numpy as np
 import nutpie
@@ -8,7 +9,7 @@ import pymc as pm
 import pytensor
 import pytensor.link.numba.dispatch
 import pytensor.tensor as pt
-from models import levels, parent, seasonal_basis
+from models import REGRESSIONS, levels, parent, seasonal_basis, summed
 
 PACKAGES = ("pymc", "nutpie")
 
@@ -113,6 +114,28 @@ def ticks(scale, effects, YEAR, cHEIGHT, TICKS, BROOD, LOCATION, INDEX):
     pm.Potential("TICKS", (TICKS * eta - pt.exp(eta)).sum())
 
 
+def regression(family, scale, effects, y, X, fine=None, coarse=None, t=None):
+    eta = pm.Normal("a", 0, 5) + pt.dot(X, pm.Normal("b", 0, 2, shape=X.shape[1]))
+    if t is not None:
+        s, rho = pm.HalfNormal("s", 2, shape=(2, 2)), 2 * pm.Beta("r", 2, 2, shape=2) - 1
+        bases, slopes = [], []
+        for k, codes in enumerate([fine, coarse]):
+            one, other = (pm.Normal(f"{name}{k}", shape=levels(codes)) for name in "zw")
+            bases.append(s[k, 0] * one)
+            slopes.append(s[k, 1] * (rho[k] * one + pt.sqrt(1 - rho[k] ** 2) * other))
+        eta += summed(*bases, fine, coarse) + summed(*slopes, fine, coarse) * t
+    elif fine is not None:
+        s = pm.HalfNormal("s", 2, shape=2)
+        u, v = effects("u", 0, s[0], levels(fine)), effects("v", 0, s[1], levels(coarse))
+        eta += summed(u, v, fine, coarse)
+    if family == "bernoulli":
+        pm.Bernoulli("y", logit_p=eta, observed=y)
+    elif family == "normal":
+        pm.Normal("y", eta, pm.HalfNormal("noise", 2), observed=y)
+    else:
+        pm.NegativeBinomial("y", mu=pt.exp(eta), alpha=pm.HalfNormal("noise", 2), observed=y)
+
+
 def bioassay(scale, effects, dose, n, deaths):
     alpha, beta = pm.Normal("alpha", 0, scale), pm.Normal("beta", 0, 100)
     pm.Binomial("deaths", n, logit_p=alpha + beta * dose, observed=deaths)
@@ -212,6 +235,7 @@ def radon_dp(scale, effects, county, floor, log_radon, **_):
 
 def fitter(name, data, parameters, seed, draws, **variant):
     effects, compiled = centred if variant["centred"] else non_centred, None
+    build = partial(regression, REGRESSIONS[name]) if name in REGRESSIONS else globals()[name]
     settings = {"adaptation": "low_rank" if variant["dense"] else "diag"}
 
     def fit(scale):
@@ -220,7 +244,7 @@ def fitter(name, data, parameters, seed, draws, **variant):
             compiled = compiled.with_data(scale=scale)
         else:
             with pm.Model() as model:
-                globals()[name](pm.Data("scale", scale), effects, **data)
+                build(pm.Data("scale", scale), effects, **data)
             compiled = nutpie.compile_pymc_model(model)
         started = time.perf_counter()
         sizes = {"draws": draws or 1000, "tune": draws, "chains": 4}
