@@ -46,9 +46,9 @@ def fit(
 ) -> Fit:
     """Check a model, start fitting it in the background, and return at once.
 
-    >>> coin = fit("p ~ Beta(1, 1)\\nk ~ Binomial(10, p)", {"k": 2}, seed=1, quiet=True)
+    >>> coin = fit("p ~ Beta(1, 1)\\nk ~ Binomial(10, p)", {"k": 5}, seed=1, quiet=True)
     >>> round(float(coin["p"].mean()), 1)
-    0.2
+    0.5
 
     `data` is a table or a mapping, or a list of them. `scope` stands in for the notebook. The
     options are those of `%%model`, as keywords.

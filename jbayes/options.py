@@ -138,7 +138,7 @@ class Options:
     def asks_for_nuts(self) -> bool:
         """Whether an option is set that only NUTS can honour."""
         own = self.warmup, self.target_accept, self.init, self.executor
-        return any(value is not None for value in own) or self.device not in ("auto", "cpu")
+        return any(value is not None for value in own)
 
     @property
     def result_draws(self) -> int:

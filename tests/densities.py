@@ -8,6 +8,11 @@ from jbayes.errors import ModelError
 from jbayes.language import build
 
 
+def with_effects(graph, without=()):
+    """Compiled as for NUTS, which keeps a few Gaussian effects in the position."""
+    return compile_model(graph, [*without, "independence"])
+
+
 def located(compiled, values):
     x, z = np.zeros((1, compiled.size)), np.zeros((1, compiled.discrete_size))
     return *compiled.locate(values, x, z), compiled.initial_centring
@@ -15,7 +20,7 @@ def located(compiled, values):
 
 def log_density(source, data, values, scope=None, without=()):
     """Without Jacobians, and with the discrete parameters summed out where they can be."""
-    compiled = compile_model(build(source, data, scope), without)
+    compiled = with_effects(build(source, data, scope), without)
     state = compiled.fast.state(*located(compiled, values))
     jacobian = sum(placed.jacobian for placed in state.placed.values())
     return float(np.squeeze(compiled.fast(state) - jacobian))

@@ -134,8 +134,7 @@ class Compiled:
             is_op(node, prim.LOOP, prim.ODE) for node in fast.nodes
         ):
             return None
-        # An integral's own estimate has a share of its compile in it.
-        cost = self.cost + sum(_PASSES * each.width - each.cost for each in integrals)
+        cost = self.cost + sum(_PASSES * each.width - each.setup for each in integrals)
         return cost if cost < _MOST_IN_NUMPY[bool(integrals)] else None
 
     @property

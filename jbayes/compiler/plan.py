@@ -49,6 +49,8 @@ class Integral:
     """The entries of the largest array in one evaluation."""
     rounding: Callable[[Evaluator, np.random.Generator, int], np.ndarray]
     """For each of so many positions, the log density's rounding error; NaN if there is no draw."""
+    setup: int = 0
+    """The part of `cost` that stands for the compile."""
 
 
 @dataclass(frozen=True, eq=False)

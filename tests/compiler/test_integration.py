@@ -162,6 +162,12 @@ def test_the_integral_and_the_draws_are_those_of_the_plain_density(name, at_any_
     assert checked_integral(source) == set(names.split())
 
 
+@pytest.mark.parametrize("name", ["slopes", "autoregression"])
+def test_a_few_effects_are_integrated_out_for_an_independence_sampler(name):
+    source, names = MODELS[name]
+    assert checked_integral(source) <= set(names.split())
+
+
 def checked_integral(source):
     """The names that are integrated out, once their density, mean and covariance are checked."""
     compiled = compile_model(graph := build(SCALES + source, DATA))

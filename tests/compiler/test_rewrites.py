@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from densities import log_density, traced
+from densities import log_density, traced, with_effects
 
 from jbayes.compiler import REWRITES, compile_model
 from jbayes.graph.nodes import Random
@@ -116,7 +116,7 @@ def point(compiled, seed):
 def test_switching_off_a_rewrite_leaves_the_density(name):
     source, note = MODELS[name]
     data = table(0)
-    compiled = compile_model(build(source, data))
+    compiled = with_effects(build(source, data))
     assert any(note in each for each in compiled.notes)
     _, state, values = point(compiled, 1)
     expected = compiled.fast(state) - sum(placed.jacobian for placed in state.placed.values())
@@ -128,7 +128,7 @@ def test_switching_off_a_rewrite_leaves_the_density(name):
 @pytest.mark.parametrize("name", MODELS)
 def test_the_jacobian_of_the_coordinates(name):
     """The density of a position is the plain one times the volume of the map between them."""
-    compiled = compile_model(build(MODELS[name][0], table(1)))
+    compiled = with_effects(build(MODELS[name][0], table(1)))
     plain = compile_model(compiled.graph, REWRITES)
     (x, z, centring), state, _ = point(compiled, 2)
     steps = np.vstack([np.zeros(compiled.size), 1e-6 * np.eye(compiled.size)])
@@ -146,7 +146,7 @@ def test_the_jacobian_of_the_coordinates(name):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_new_weights_keep_the_point(name):
-    compiled = compile_model(build(MODELS[name][0], table(1)))
+    compiled = with_effects(build(MODELS[name][0], table(1)))
     (x, z, old), _, values = point(compiled, 3)
     u, loc, log_scale = centred = compiled.to_centred(x, z, old)
     new = old[::-1]
@@ -167,7 +167,7 @@ def test_new_weights_keep_the_point(name):
 @pytest.mark.parametrize("name", MODELS)
 def test_order_labels_and_names_leave_the_density(name, seed):
     source, data, rng = MODELS[name][0], table(seed), np.random.default_rng(seed)
-    compiled = compile_model(build(source, data))
+    compiled = with_effects(build(source, data))
     values = point(compiled, seed)[2]
     expected = pytest.approx(log_density(source, data, values))
     assert log_density(source, data.sample(frac=1, random_state=seed), values) == expected
@@ -212,7 +212,7 @@ def test_gaps_that_feed_nothing_get_no_coordinates_and_no_work():
         y=lambda d: d.y.where(d.index < 30), w=lambda d: d.w.where(d.index % 10 > 0)
     )
     source = "b ~ Normal(0, 1)\nw ~ Normal(0, 1)\ny ~ StudentT(4, b * w, 1)"
-    compiled = compile_model(build(source, data))
+    compiled = with_effects(build(source, data))
     assert compiled.size == 1 + (data.w.isna() & data.y.notna()).sum()
     (term,) = [term for term in compiled.fast.terms if term.name == "y"]
     assert term.node.size == data.y.count()
@@ -221,7 +221,7 @@ def test_gaps_that_feed_nothing_get_no_coordinates_and_no_work():
 def test_minibatches_average_to_the_density():
     import jax
 
-    compiled = compile_model(build(MODELS["qr"][0], table(0).dropna().head(200)))
+    compiled = with_effects(build(MODELS["qr"][0], table(0).dropna().head(200)))
     (x, z, centring), state, _ = point(compiled, 0)
     program = compiled.minibatch(50)
     with jax.enable_x64():

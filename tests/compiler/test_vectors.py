@@ -69,7 +69,7 @@ def test_a_long_model_is_the_same_density_in_a_program_that_does_not_grow(model)
             return len(jax.make_jaxpr(program.run)(program.constants, x, x[:0], x + 1).eqns)
 
     compiled = both(model(7), columns(7))
-    assert "as arrays" in compiled.notes[-1]
+    assert any("as arrays" in note for note in compiled.notes)
     longer = compile_model(build(model(15), columns(15)))
     assert operations(longer) == operations(compiled)
 

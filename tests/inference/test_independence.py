@@ -43,13 +43,17 @@ def test_newton_finds_the_mode_and_its_covariance_in_any_units():
     mean, sds = np.array([3e6, -2e-5, 40.0]), np.array([1e4, 1e-7, 1.0])
     correlation = np.array([[1, -0.999, 0.1], [-0.999, 1, -0.1], [0.1, -0.1, 1]])
     white = stats.multivariate_normal(np.zeros(3), correlation)
-    climbing = newton.climb(lambda x: white.logpdf((x - mean) / sds).reshape(x.shape[:-1]), np.eye(3))
+    climbing = newton.climb(
+        lambda x: white.logpdf((x - mean) / sds).reshape(x.shape[:-1]), np.eye(3)
+    )
     with np.errstate(all="ignore"), pytest.raises(StopIteration) as end:
         while True:
             next(climbing)
     for peak in end.value.value:
         assert peak.sound and np.abs((peak.x - mean) / sds).max() < 0.01
-        assert peak.result @ peak.result.T / np.outer(sds, sds) == pytest.approx(correlation, abs=0.01)
+        assert peak.result @ peak.result.T / np.outer(sds, sds) == pytest.approx(
+            correlation, abs=0.01
+        )
 
 
 def test_a_skewed_posterior_is_right_and_nothing_is_compiled(monkeypatch):
@@ -97,7 +101,7 @@ def test_few_group_effects_are_integrated_out_for_it():
         pytest.param("v ~ Flat(); x[9] ~ Flat()\ntarget += logpdf(Normal(0, 3), v)\n"
                      "target += logpdf(StudentT(50, 0, exp(v / 2)), x)", id="funnel"),
         pytest.param("a ~ Normal(0, 3)\ntarget += -50 * (a^2 - 4)^2", id="two modes"),
-        pytest.param("a ~ Normal(0, 1); b ~ Normal(0, 1)\ntarget += -5000 * (a^2 + b^2 - 1)^2", id="ring"),
+        pytest.param("a[2] ~ Normal(0, 1)\ntarget += -5000 * (sum(a^2) - 1)^2", id="ring"),
         pytest.param("a ~ Normal(1, 1)\ntarget += log(a + 1 > 0)", id="wall"),
     ],
 )  # fmt: skip

@@ -5,10 +5,9 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
-from densities import log_density
+from densities import log_density, with_effects
 from scipy import special, stats
 
-from jbayes.compiler import compile_model
 from jbayes.language import build
 from jbayes.posterior.draws import Posterior
 from jbayes.posterior.selection import default_variables
@@ -72,7 +71,7 @@ def shapes(graph):
 
 def description(graph):
     """What should not depend on the sizes."""
-    compiled = compile_model(graph)
+    compiled = with_effects(graph)
     x, z = np.zeros((1, 1, compiled.size)), np.zeros((1, 1, compiled.discrete_size))
     posterior = Posterior(compiled, Draws(x, z, compiled.initial_centring), 0)
     judged = [s for s in compiled.plan.sites if s.random.name not in graph.label_dependent]

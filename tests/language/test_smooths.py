@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from densities import log_density, refusal, traced
+from densities import log_density, refusal, traced, with_effects
 from scipy import interpolate, special, stats
 
 import jbayes
@@ -187,7 +187,7 @@ def test_the_rewrites_keep_the_density(line):
     data = {"x": rng.uniform(0, 9, 700), "g": rng.integers(3, size=700), "y": rng.poisson(2, 700)}
     priors = "a ~ Normal(0, 1); b ~ Normal(0, 1); l ~ Gamma(9, 3); s ~ Gamma(9, 9); "
     graph = build(priors + line, data)
-    compiled, plain = compile_model(graph), compile_model(graph, jbayes.compiler.REWRITES)
+    compiled, plain = with_effects(graph), compile_model(graph, jbayes.compiler.REWRITES)
     size, z = compiled.size, np.zeros((1, 0))
     x = 0.1 * rng.normal(size=size) + 1e-6 * np.vstack([np.zeros(size), np.eye(size)])
     centring = np.r_[np.zeros(size), rng.gamma(1, size=size), rng.normal(size=size)]
@@ -223,7 +223,7 @@ def test_a_basis_is_enlarged_and_saved(tmp_path):
     source = "l ~ LogNormal(0, 1); f ~ GP(x, l, 1); y ~ Normal(f, 0.3)"
     options = {"seed": 1, "quiet": True, "chains": 2, "draws": 300, "cache": tmp_path / "fit.nc"}
     fit = jbayes.fit(source, data, **options).wait()
-    assert fit.compiled.size > compile_model(build(source, data)).size
+    assert with_effects(fit.graph).size > with_effects(build(source, data)).size
     assert "basis" in fit.model.roles.notes["f"]
     assert list(fit.summary().index) == ["l"]
     assert not list(smooth_problems(fit.posterior))

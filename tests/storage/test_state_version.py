@@ -15,6 +15,12 @@ KEYS = {
             method.pending method.wanted method.window run stats.acceptance_rate stats.diverging
             stats.energy stats.lp stats.n_steps stats.step_size stats.tree_depth
         """,
+        "independence": """
+            draws.centring draws.x draws.z method.Proposal.defensive method.Proposal.means
+            method.Proposal.roots method.Proposal.shares method.log_mass method.starts method.steps
+            method.wanted run stats.acceptance_rate stats.diverging stats.energy stats.lp
+            stats.n_steps stats.step_size stats.tree_depth
+        """,
         "advi": """
             draws.centring draws.x draws.z method.centring method.converged method.device
             method.efficiency method.elbo method.elbo_se method.finished method.objective
@@ -24,9 +30,12 @@ KEYS = {
 }
 
 
-@pytest.mark.parametrize("method", ["nuts", "advi"])
+OPTIONS = {"nuts": {"without": "independence"}, "independence": {}, "advi": {"method": "advi"}}
+
+
+@pytest.mark.parametrize("method", OPTIONS)
 def test_a_state_with_other_keys_has_another_version(method):
     source, data = "b ~ Normal(0, 2)\nmu = b * x\ny ~ Normal(mu, 1)", {"x": [-1, 0.5, 1, 2]}
     data["y"] = [-0.5, 0.1, 1.2, 2.3]
-    fit = jbayes.fit(source, data, method=method, chains=2, draws=50, seed=1, quiet=True).wait()
+    fit = jbayes.fit(source, data, chains=2, draws=50, seed=1, quiet=True, **OPTIONS[method]).wait()
     assert sorted(fit.run.state) == KEYS[STATE_VERSION][method].split()

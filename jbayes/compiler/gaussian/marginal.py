@@ -67,10 +67,9 @@ def sparse_integral(
         return (np.sum(errors * spread**2, 0) + np.sum(errors * mean * spread, 0) ** 2) / 2
 
     solved = gufunc(SOLUTION.bound(solve), [system.products], span, [1], (Axis(system.size + 1),))
-    cost = int(ordering.cost(stages))
-    return Integral(
-        randoms, *means_and_volume(solved, system), draw, cost, cholesky.width, rounding
-    )
+    means, volume = means_and_volume(solved, system)
+    cost, setup = int(ordering.cost(stages)), ordering.STAGE * len(stages)
+    return Integral(randoms, means, volume, draw, cost, cholesky.width, rounding, setup)
 
 
 def means_and_volume(solved: Node, system: System) -> tuple[dict[Node, Node], Node]:

@@ -16,7 +16,7 @@ from jbayes.inference.modes import Peak
 _MOST_ITERATIONS = 40
 """Data in the millions take about twenty."""
 _STEP, _STEP_BY_HEIGHT = 0.1, 1e-5
-"""In standard deviations. The second, times the root of the log density, keeps clear of rounding."""
+"""In standard deviations. The second, times the root of the log density, avoids rounding."""
 _LENGTHS = np.array([0, 1, 2, 4, 16, 1 / 2, 1 / 4, 1 / 16, 1 / 128, 1 / 2048])
 """The multiples of Newton's step that a line search tries."""
 _MOST_WIDENING = 30

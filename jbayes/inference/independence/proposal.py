@@ -83,7 +83,8 @@ class Proposal:
         mean = self.shares @ self.means
         spread = np.concatenate([self.roots, (self.means - mean)[..., None]], axis=2)
         # By QR, since a covariance would square a condition number that may be large already.
-        return mean, np.linalg.qr(np.vstack(np.sqrt(self.shares)[:, None, None] * spread.mT), "r").T
+        rows = (np.sqrt(self.shares)[:, None, None] * spread.mT).reshape(-1, self.size)
+        return mean, np.linalg.qr(rows).R.T
 
     @cached_property
     def _normals(self) -> np.ndarray:

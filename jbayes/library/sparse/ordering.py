@@ -16,7 +16,7 @@ _MOST_JOINED = 3
 """Sets of unknowns in any stage but the last, such as a level, a slope and a season."""
 _MOST_FILL = 3e7
 """Entries of a pattern, or of a stage's table. More would take long even to plan."""
-_STAGE, _STEP, _LOOPED, _BLAS, _SCATTERED = 10_000, 15, 0.7, 0.15, 4
+STAGE, _STEP, _LOOPED, _BLAS, _SCATTERED = 10_000, 15, 0.7, 0.15, 4
 """Roughly in nanoseconds: a stage with its share of the compile, a step along a band, and one
 product in a plain loop, in a matrix product and in a scatter."""
 
@@ -45,7 +45,7 @@ class Stage:
         inner = _BLAS * rows * (rows + width) if dense else _LOOPED * (self.band + 2) * 3 * width
         outer = count**2 * (_BLAS if borders == 1 else _LOOPED)
         own = rows * (_STEP + matrices * (inner + outer))
-        return _STAGE + own + _SCATTERED * count**2 * borders
+        return STAGE + own + _SCATTERED * count**2 * borders
 
 
 def cheapest_stages(
