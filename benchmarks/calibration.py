@@ -49,14 +49,14 @@ PLANTED = {
 }
 
 
-def ranks(model: Model, fits: int, seed: int) -> dict[str, np.ndarray]:
+def ranks(model: Model, fits: int, seed: int, without=()) -> dict[str, np.ndarray]:
     """For each quantity, where in [0, 1] its true value fell among the draws of each fit."""
     rng = np.random.default_rng(seed)
     found: dict[str, list[float]] = {}
     for _ in range(fits):
         data, truth = model.simulate(rng)
         options = {"draws": 250, "seed": rng.integers(2**31), "quiet": True}
-        fit = jbayes.fit(model.source, data, scope=model.scope, **options)
+        fit = jbayes.fit(model.source, data, scope=model.scope, without=without, **options)
         for text, value in truth.items():
             # Thinned to be near enough independent; ties are broken at random.
             draws = fit.posterior.values(text)[:, ::5].reshape(-1, np.size(value))
@@ -87,6 +87,7 @@ def main() -> int:
     parser.add_argument("models", nargs="*", default=list(MODELS), metavar="MODEL")
     parser.add_argument("--fits", type=int, default=200, help="simulated data sets for each model")
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--without", nargs="+", default=(), help="independence gets NUTS for all")
     args = parser.parse_args()
     runs = [(name, MODELS[name].covers, contextlib.nullcontext) for name in args.models]
     runs += [(n, f"**planted:** {what}", f) for what, (n, f) in PLANTED.items() if n in args.models]
@@ -97,7 +98,7 @@ def main() -> int:
         planted, began = fault is not contextlib.nullcontext, time.process_time()
         fits = max(args.fits // 4, 40) if planted else args.fits
         with fault():
-            found = ranks(MODELS[name], fits, args.seed)
+            found = ranks(MODELS[name], fits, args.seed, args.without)
         worst, p = verdict(found)
         inside = np.mean([np.abs(places - 0.5) < 0.45 for places in found.values()])
         said = "uniform" if p > LEVEL else f"not uniform: `{worst}`"

@@ -37,8 +37,9 @@ _BATCH_ENTRIES = 30_000
 """In the largest array of a batch of states, which then stays in the cache."""
 _WORTH_THREADS = 1_000_000
 """Values whose arithmetic outweighs the waits for the interpreter."""
-_MOST_IN_NUMPY = 6000, 20_000
-"""Array entries, without an integral and with one, which takes several times as long to compile."""
+_MOST_IN_NUMPY = 3000, 8000
+"""Array entries, without an integral and with one, which takes several times as long to compile.
+Past these, a first fit and one refit are done sooner with a compile."""
 _PASSES = 4
 """Over an integral's largest array, in one evaluation."""
 _LARGEST_COORDINATE = 700

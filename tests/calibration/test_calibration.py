@@ -12,9 +12,11 @@ QUICK = ["regression", "groups", "repeats", "gaps", "process", "abundance", "cop
 QUICK += ["nested", "crossed"]
 
 
-@pytest.mark.parametrize("name", QUICK)
-def test_ranks_are_uniform(name):
-    worst, p = verdict(ranks(MODELS[name], 15, seed=1))
+@pytest.mark.parametrize(
+    ("name", "without"), [*((name, ()) for name in QUICK), ("groups", ["independence"])], ids=str
+)
+def test_ranks_are_uniform(name, without):
+    worst, p = verdict(ranks(MODELS[name], 15, 1, without))
     assert p > LEVEL, worst
 
 

@@ -18,9 +18,11 @@ from jbayes.inference.method import PACE, Job, MethodState, Report
 from jbayes.inference.record import Record
 from jbayes.snapshot import Draws, Progress, Snapshot
 
-_REPEATED, _MOST_STEPS, _WORK_A_DRAW = 0.01, 4, 40_000
+_REPEATED, _MOST_STEPS, _WORK_A_DRAW = 0.01, 4, 20_000
 """A draw is kept after enough steps that only this share repeats the one before, if that takes no
 more than so many steps and so much of `Density.cost`."""
+_WORK_A_PAIR = 12
+"""What a proposal itself costs, for each pair of coordinates."""
 _MOST_POINTS = 2000
 """In one block: enough to hide its overhead."""
 _SURPRISE = 5
@@ -78,7 +80,8 @@ def _first_state(job: Job, density: Density) -> Generator[Report, None, MethodSt
     if tuned is None:
         return None
     needed = math.log(_REPEATED) / math.log(max(1 - tuned.acceptance, _REPEATED))
-    steps = max(1, min(math.ceil(needed), _MOST_STEPS, _WORK_A_DRAW // density.cost))
+    afforded = _WORK_A_DRAW // (density.cost + _WORK_A_PAIR * job.target.size**2)
+    steps = max(1, min(math.ceil(needed), _MOST_STEPS, afforded))
     own = {"log_mass": tuned.log_mass, "steps": steps, "starts": tuned.starts, "wanted": DRAWS}
     return own | {f"Proposal.{key}": value for key, value in asdict(tuned.proposal).items()}
 
