@@ -38,7 +38,7 @@ class Variable:
     data: np.ndarray | None = None
     """The observations, with NaN at the gaps. Held-out entries are still here."""
     internal: bool = False
-    """Whether only the sampler needs it: it holds another line's gaps, or a smooth's weights."""
+    """Whether only the sampler needs it: another line's gaps, weights or non-zero entries."""
 
     @property
     def axes(self) -> Axes:
@@ -206,6 +206,8 @@ class Graph:
         return dims
 
     def _dim(self, axis: Axis) -> str | None:
+        if axis.name in self.levels and axis.size < len(self.levels[str(axis.name)]):
+            return None  # It lacks a reference level, so it cannot share the labels.
         if axis.kind != "rows":
             return axis.name and axis.name.replace("/", "_")
         for number, other in enumerate(self._row_axes):

@@ -12,8 +12,8 @@ _REMEDIES = {
     "shape": "Declare axes on the left: `b[3] ~ ...`.", "dims": "Declare axes on the left: `b[g]`.",
     "observed": "A variable is observed when it has the name of a column.",
     "lower": "Write `Truncated(d, lower=...)`.", "upper": "Write `Truncated(d, upper=...)`.",
-    "Gamma mu": "For a mean and a shape, write `Gamma(shape, shape / mu)`.",
-    "Beta mu": "For a mean and a precision, write `Beta(mu * kappa, (1 - mu) * kappa)`.",
+    "Gamma sigma": "For a mean and an sd, write `Gamma(mu=mu, alpha=(mu / sigma)^2)`.",
+    "Beta sigma": "Write `Beta(mu=, kappa=)`, whose variance is `mu * (1 - mu) / (kappa + 1)`.",
 }  # fmt: skip
 
 

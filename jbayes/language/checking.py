@@ -222,6 +222,7 @@ def _variables(
                 text_of(shorthands[name].value) if name in shorthands else random.dist.text,
                 is_outcome=given is not None and name not in feeding,
                 data=None if given is None else given.value,
+                internal=line.part is not None,
             )
         elif line.kind == "=" and name not in builder.definitions.random.keys() | builder.unbuilt:
             node = builder.derived(name)

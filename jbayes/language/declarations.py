@@ -55,6 +55,8 @@ def grouping_of(read: Reads, trees: Sequence[ast.expr], known: dict[str, Axis]) 
         builder = read.builder
         source = builder.names.copies().get(str(dotted(trees[0])))
         is_list = isinstance(trees[0], ast.List) or bool(source and source.listed)
+        if (line := builder.definitions.derived.get(name)) and isinstance(line.value, ast.List):
+            is_list = columns[0].levels is not None and len(columns[0].levels) == columns[0].size
         listed = len(trees) == 1 and is_list
         axis = levels_axis(name, columns, listed, builder.fitted.levels.get(name))
         if name in builder.fitted.steps:

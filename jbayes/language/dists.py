@@ -17,6 +17,7 @@ from jbayes.graph.ops import axes_to_match, moved, repeated
 from jbayes.language import links
 from jbayes.language.arguments import bind
 from jbayes.language.conversions import whole_number
+from jbayes.language.covariances import as_one_matrix
 from jbayes.language.grouping import between_levels, per_level
 from jbayes.language.maps import read_map
 from jbayes.language.protocols import Reads
@@ -26,17 +27,18 @@ from jbayes.language.shorthands import SHORTHANDS
 from jbayes.language.syntax import dotted, names_in, span_of, text_of
 from jbayes.language.undefined import or_no_column
 from jbayes.library.distributions import DISTRIBUTIONS, Choice, Distribution, Param
+from jbayes.library.distributions.gaussian import SD
 
 _ELSEWHERE = {
     "Gaussian": "Normal", "N": "Normal", "dnorm": "Normal", "MultivariateNormal": "MvNormal",
     "TruncatedNormal": "Truncated(Normal(...), lower=...)", "InvGamma": "InverseGamma",
-    "ZeroInflatedPoisson": "ZeroInflated(Poisson(...), p_zero=...)", "LKJ": "LKJCholesky",
+    "ZeroInflatedPoisson": "ZeroInflated(Poisson(...), p_zero=...)",
     "NormalMixture": "Mixture(w, Normal(mu, sigma))", "DirichletProcess": "DP",
     "Hurdle": "ZeroInflated(Truncated(Poisson(...), lower=1), p_zero=...)",
     "OrderedProbit": "Categorical([invprobit(c[0] - eta), ..., 1 - invprobit(c[-1] - eta)])",
-    "ChiSquared": "Gamma(nu / 2, 1 / 2)", "Wishart": "LKJCholesky", "LKJCorr": "LKJCholesky",
+    "ChiSquared": "Gamma(nu / 2, 1 / 2)", "Wishart": "LKJ", "LKJCorr": "LKJ",
 }  # fmt: skip
-_IN_LOG_SPACE = {"logit_p": links.logit_of, "logit_p_zero": links.logit_of, "log_mu": links.log_of}
+_IN_LOG_SPACE = {"logit": links.logit_of, "log": links.log_of}
 
 
 def read_distribution(read: Reads, tree: ast.expr, axes: Axes, components: bool = False) -> Dist:
@@ -105,12 +107,15 @@ def _family(
     except ModelError as error:
         names = [read.builder.line] if family.sequential else []
         raise or_no_column(error, read.builder, names) from None
+    for spelling, value in arguments.items():
+        if isinstance(value, Node) and params[spelling].core == "n":
+            arguments[spelling] = repeated(value, head(value.axes, 1) + event)
+    if "corr" in arguments or SD in params.values():
+        spelling, matrix = as_one_matrix(*(arguments.pop(k, None) for k in ("sd", "corr")), span)
+        arguments[spelling], params[spelling] = matrix, params["corr"]
     cores, loops, nodes = {}, [], []
-    for spelling, param in params.items():
-        value = arguments[spelling]
-        cores[spelling] = 0 if isinstance(value, list) else len(param.core)
-        if isinstance(value, Node) and param.core == "n":
-            value = arguments[spelling] = repeated(value, head(value.axes, 1) + event)
+    for spelling, value in arguments.items():
+        cores[spelling] = 0 if isinstance(value, list) else len(params[spelling].core)
         for item in _listed(value):
             if isinstance(item, Node):
                 loops.append(head(axes_to_match(item), cores[spelling]))
@@ -239,10 +244,9 @@ def _by_row(read: Reads, node: Node, axes: Axes, own_event: bool) -> bool:
 
 def _in_log_space(spelling: str, param: Param, value: Any) -> tuple[str, Any]:
     """`logit_p=x` for `p=invlogit(x)`, and the like: exact where the probability would round."""
-    for other in param.others if spelling == param.name else ():
-        weights = param.core and other.startswith("logit")
-        undo = links.log_weights_of if weights else _IN_LOG_SPACE.get(other)
-        if undo and (undone := undo(value)):
+    for link, undo in _IN_LOG_SPACE.items():
+        undo = links.log_weights_of if param.core else undo
+        if (other := f"{link}_{spelling}") in param.others and (undone := undo(value)):
             return other, undone
     return spelling, value
 
@@ -280,7 +284,9 @@ def _event(
     found = [*axes[-1:], *([named["n"]] if "n" in named else [])]
     if not found:
         cause = f"Nothing says how many entries this `{family.__name__}` has."
-        raise ModelError(cause, "Declare them on the left, as in `x[3] ~` or `x[group] ~`.", span)
+        sized, labelled = (", ".join([axis] * family.event_rank) for axis in ("3", "group"))
+        remedy = f"Declare them on the left, as in `x[{sized}] ~` or `x[{labelled}] ~`."
+        raise ModelError(cause, remedy, span)
     try:
         return (functools.reduce(lambda a, b: join(a, b, span), found),) * family.event_rank
     except ModelError as error:

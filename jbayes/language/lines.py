@@ -61,7 +61,7 @@ def parameter(read: Reads, line: Statement) -> Random:
     dist = _distribution(read, line, read.axes or None)
     own = tuple(replace(a, uniform=False) if a.uniform else a for a in dist.axes + dist.event)
     labelled = dist.categories if dist.categories and dist.categories.kind == "levels" else UNIT
-    return Random(
+    random = Random(
         name=line.name,
         dist=dist,
         axes=read.axes or own,
@@ -69,6 +69,7 @@ def parameter(read: Reads, line: Statement) -> Random:
         levels=labelled.labels,
         ordered=labelled.ordered,
     )
+    return line.part(read, random) if line.part else random
 
 
 def closed(declared: Random, random: Random) -> Random:

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from jbayes.data import Data
 from jbayes.errors import ModelError
 from jbayes.language.arguments import bind
+from jbayes.language.baseline import BASELINE_PARAMS, baseline
 from jbayes.language.smooths import GP_PARAMS, SPLINE_PARAMS, gaussian_process, spline
 from jbayes.language.syntax import Statement, called_name, generated, text_of
 from jbayes.language.templates import Template
@@ -97,6 +98,7 @@ def _markov(line: Statement, given: Arguments) -> list[Statement]:
 _DP_PARAMS = Param("alpha"), Param("base", kind="distribution"), Param("K", optional=True)
 _MARKOV_PARAMS = Param("P"), Param("start", optional=True), *BY_AND_ALONG
 _ROWS = [
+    Shorthand("Baseline", BASELINE_PARAMS, "An effect with a baseline", baseline),
     Shorthand("DP", _DP_PARAMS, "A Dirichlet process", _dirichlet_process),
     Shorthand("Markov", _MARKOV_PARAMS, "A Markov chain", _markov, observable=True),
     Shorthand("Spline", SPLINE_PARAMS, "A spline", spline),

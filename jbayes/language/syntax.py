@@ -7,7 +7,7 @@ import bisect
 import itertools
 import re
 import warnings
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -57,6 +57,8 @@ class Statement:
     value: ast.expr
     span: Span
     text: str
+    part: Callable[[Any, Any], Any] | None = None
+    """Of a shorthand's `~` line: from its reader and its node, the node of only some entries."""
 
 
 @dataclass(frozen=True)

@@ -25,11 +25,14 @@ such pattern adds to the compile, so they are few."""
 _MOST_PROJECTED = 8
 """Gaps in a row. The compile grows as their square."""
 
+SD = Param("sd", core="n", keyword_only=True, optional=True, domain=POSITIVE)
+"""With `corr`. The front end joins the two into `cov` or `chol`, so no instance is given them."""
+
 
 class MvNormal(Distribution):
-    """Mean `mu` and covariance `cov`, or its lower Cholesky factor `chol`."""
+    """Mean `mu` and covariance `cov`, its lower Cholesky factor `chol`, or `sd` and `corr`."""
 
-    params = (Param("mu", core="n"), Param("cov", ("chol",), core="nn", keyword_only=True))
+    params = (Param("mu", core="n"), Param("cov", ("chol", "corr"), "nn", keyword_only=True), SD)
     gaussian = True
     event_rank = 1
     coordinates = "real"

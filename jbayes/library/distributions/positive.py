@@ -144,10 +144,14 @@ class Exponential(Positive, Cumulative):
 
 
 class Gamma(Positive, Cumulative):
-    """Shape `alpha` and rate `beta`, so its mean is `alpha / beta`."""
+    """Shape `alpha` and rate `beta`, or in place of the rate its mean `mu` = `alpha / beta`."""
 
-    params = (ALPHA, BETA)
+    params = (ALPHA, Param("beta", ("mu",), domain=POSITIVE))
     closed = False
+
+    def _prepare(self) -> None:
+        if self.beta is None:
+            self.beta: Array = self.alpha / self.mu
 
     def location_scale(self) -> tuple[Array, Array]:
         return -xp.log(self.beta), 1.0
