@@ -24,6 +24,7 @@ _SUPPORTS = {
     "logit": constraints.unit_interval,
     "simplex": constraints.simplex,
     "partial correlations": constraints.corr_cholesky,
+    "correlations": constraints.corr_matrix,
     "zero sum": constraints.zero_sum(1),
     "ordered real": constraints.ordered_vector,
     "ordered log": constraints.positive_ordered_vector,

@@ -174,7 +174,7 @@ def make_plan(graph: Graph, mode: bool) -> Plan:
         site = _site(random, needed[random], start, in_terms=random not in apart)
         if random in graph.recurrences and site.dist is random.dist:
             site = replace(site, dist=graph.recurrences[random].opened(random).dist)
-        sites.append(_with_logits(site, graph) if random in apart and not mode else site)
+        sites.append(_with_shortcuts(site, graph) if random in apart and not mode else site)
     metropolis = [latent for latent in latents if latent not in marginalised]
     lines = [random for random, _ in owned if random is not None]
     potentials = [term.node for random, term in owned if random is None]
@@ -326,8 +326,9 @@ def _site(random: Random, entries: np.ndarray, start: int, in_terms: bool) -> Si
     return Site(random, dist, start, some, in_terms=in_terms)
 
 
-def _with_logits(site: Site, graph: Graph) -> Site:
-    if before_sampling(site.random).coordinates != "logit":
+def _with_shortcuts(site: Site, graph: Graph) -> Site:
+    known = {"logit": prim.LOGIT, "correlations": prim.CHOLESKY}
+    if not (primitive := known.get(str(before_sampling(site.random).coordinates))):
         return site
-    logits = (n for n in graph.nodes if is_op(n, prim.LOGIT) and n.args == (site.random,))
-    return replace(site, logits=tuple(logits))
+    nodes = (n for n in graph.nodes if is_op(n, primitive) and n.args == (site.random,))
+    return replace(site, shortcuts=tuple(nodes))

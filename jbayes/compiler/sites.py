@@ -10,7 +10,7 @@ import numpy as np
 
 from jbayes.compiler.transforms import Context, Entries, Transform, TunedTransform
 from jbayes.graph.evaluate import Evaluator, instantiate
-from jbayes.graph.nodes import Dist, Node, Random
+from jbayes.graph.nodes import Dist, Op, Random
 from jbayes.library import xp
 from jbayes.library.distributions import Distribution
 from jbayes.library.numerics import broadcast_against
@@ -52,8 +52,11 @@ class Site:
     transforms: tuple[Transform, ...] = ()
     in_terms: bool = False
     """Whether a term has its density, so that only the Jacobian is counted here."""
-    logits: tuple[Node, ...] = ()
-    """Nodes for its logit, which the coordinates give exactly where the value rounds to 1."""
+    shortcuts: tuple[Op, ...] = ()
+    """Nodes for its logit or its Cholesky factor, which the coordinates give cheaply and exactly.
+
+    The distribution's method for each has the primitive's name. Without one, it is the coordinates.
+    """
     note: str = ""
     """What rewrites did to it, in words."""
 
@@ -127,7 +130,7 @@ class Site:
         evaluate.values[self.random], jacobian = self.entries.completed(
             value, jacobian, len(events)
         )
-        for node in self.logits:
-            evaluate.values[node] = getattr(dist, "logit", lambda u: u)(free)
+        for node in self.shortcuts:
+            evaluate.values[node] = getattr(dist, node.primitive.name, lambda u: u)(free)
         jacobian = total(jacobian, events)
         return jacobian if self.in_terms else total(density, events), jacobian

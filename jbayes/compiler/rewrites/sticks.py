@@ -42,7 +42,7 @@ def sticks_in_log_space(plan: Plan) -> Plan:
 
 
 def _as_stick(site: Site) -> Site:
-    if site.in_terms or site.dist.family is not Beta:
+    if site.in_terms or site.dist.family is not Beta or "alpha" not in site.dist.arguments:
         return site
     alpha, beta = site.dist.arguments["alpha"], site.dist.arguments["beta"]
     if isinstance(beta, Input) or not (isinstance(alpha, Input) and np.all(alpha.value == 1)):

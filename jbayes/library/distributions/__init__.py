@@ -15,6 +15,7 @@ from jbayes.library.distributions import (
     real,
     shares,
     walk,
+    weighted,
 )
 from jbayes.library.distributions.base import Distribution, Param
 from jbayes.library.distributions.choice import Choice
@@ -41,10 +42,12 @@ KINDS: dict[str, list[type[Distribution]]] = {
     "Multivariate": [
         gaussian.MvNormal, shares.Dirichlet, shares.Multinomial, correlation.LKJCholesky,
         gaussian.ZeroSumNormal, walk.GaussianRandomWalk, autoregression.AR, icar.ICAR,
+        correlation.LKJ,
     ],
     "Made from others": [
         limited.Truncated, limited.Censored, mixtures.Mixture, mixtures.ZeroInflated,
         ordered.Ordered,
+        weighted.Weighted,
     ],
 }  # fmt: skip
 

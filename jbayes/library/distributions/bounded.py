@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
+from jbayes.errors import ModelError
 from jbayes.library import xp
 from jbayes.library.distributions.base import Param, Shape
 from jbayes.library.distributions.domains import FINITE, NON_NEGATIVE
@@ -44,13 +46,26 @@ class Uniform(Cumulative):
 
 
 class Beta(Cumulative):
-    """A proportion, with mean `alpha / (alpha + beta)`."""
+    """A proportion, with mean `mu` = `alpha / kappa`, where `kappa` = `alpha + beta`."""
 
-    params = (ALPHA, BETA)
+    params = (replace(ALPHA, others=("mu", "logit_mu")), replace(BETA, others=("kappa",)))
     closed = False
     coordinates = "logit"
     ends = 0.0, 1.0
     in_words = "strictly between 0 and 1"
+
+    def _prepare(self) -> None:
+        if (self.alpha is None) != (self.beta is None):
+            remedy = "Write `Beta(alpha, beta)` or `Beta(mu=, kappa=)`."
+            raise ModelError("`mu` and `kappa` go together.", remedy)
+        if self.alpha is None:
+            if self.mu is None:
+                p, q = xp.expit(self.logit_mu), xp.expit(-self.logit_mu)
+            else:
+                self._require("`mu` must be below 1", self.mu >= 1)
+                p, q = self.mu, masked(self.mu >= 1, 1 - self.mu, 0.5)
+            self.alpha: Array = p * self.kappa
+            self.beta: Array = q * self.kappa
 
     def _logpdf(self, x: Array) -> Array:
         kernel = (self.alpha - 1) * xp.log(x) + (self.beta - 1) * xp.log1p(-x)
