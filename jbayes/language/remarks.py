@@ -14,7 +14,7 @@ from jbayes.language.reader import literal
 from jbayes.language.syntax import Statement, dotted, is_generated, span_of, text_of
 from jbayes.library.distributions import DISTRIBUTIONS
 
-_LIKE_A_PRECISION = 0.01
+LIKE_A_PRECISION = 0.01
 """BUGS's vague priors have precisions from here down, and few real priors are so narrow."""
 _UNEVEN = 1.5
 """A ratio of steps that months of 28 and 31 days stay under, and a skipped time exceeds."""
@@ -93,7 +93,7 @@ def _precisions(statements: Sequence[Statement]) -> Iterator[str]:
         tree = line.value
         if isinstance(tree, ast.Call) and dotted(tree.func) == "Normal" and len(tree.args) == 2:
             sd, text = literal(tree.args[1]), text_of(tree.args[1])
-            if sd is not None and sd <= _LIKE_A_PRECISION and literal(tree.args[0]) == 0:
+            if sd is not None and sd <= LIKE_A_PRECISION and literal(tree.args[0]) == 0:
                 yield (
                     f"Line {line.span.line} gives `{line.name}` a standard deviation of {text}. Was"
                     f" a precision meant, as in BUGS? Write `tau={text}`, or `sigma={text}` if not."

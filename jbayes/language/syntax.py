@@ -24,7 +24,7 @@ _TOKEN = re.compile(
       | (?P<sign>\*\*|//|\.\.\.|[-+*/=!<>]=|.|\n)""",
     re.VERBOSE,
 )
-_KEYWORDS = {"and", "or", "not", "if", "else", "None", "True", "False"}
+KEYWORDS = {"and", "or", "not", "if", "else", "None", "True", "False"}
 _SPELLINGS = {"^": "**", "−": "-", "×": "*", "∼": "~", "≤": "<=", "≥": ">=", "≠": "!="}
 _CLOSERS = {"(": ")", "[": "]"}
 _HINTS = {
@@ -251,7 +251,7 @@ def _python(token: _Token, place: int) -> str:
     """The token as ASCII Python. Names and labels become placeholders, so any spelling is safe."""
     if token.kind == "text":
         return f"'{place}'"
-    if token.kind == "name" and token.text not in _KEYWORDS:
+    if token.kind == "name" and token.text not in KEYWORDS:
         return f"_{place}"
     if token.kind == "sign" and token.text != "!=" and token.text.strip("+-*/%@()[],:.=<>"):
         remedy = _HINTS.get(token.text, f"{_FORMS} Put an unusual column name in backticks.")
