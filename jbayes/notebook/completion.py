@@ -1,4 +1,4 @@
-"""Tab completion inside a `%%model` cell."""
+"""Tab completion inside a `%%model` or `%%formula` cell."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ from typing import Any
 from IPython import get_ipython
 from IPython.core.completer import CompletionContext, SimpleCompletion, context_matcher
 
-from jbayes.notebook.flags import FLAGS
+from jbayes.formulas.families import FAMILIES
+from jbayes.notebook.flags import FLAGS, FORMULA_FLAGS
 
 _DEFINED = re.compile(r"^\s*(\w+|`[^`\n]+`)\s*(?:\[[^\n~]*?\])?\s*(?:~|=(?!=))", re.MULTILINE)
 _DATA_FLAG = re.compile(r"--data[ =]((?:(?! --).)*)")
@@ -20,15 +21,19 @@ _OPEN_CALL = re.compile(r"(\w+)\((?:[^()]|\([^()]*\))*$")
 def complete(context: CompletionContext) -> Any:
     """Flags and notebook names on the first line; below it, whatever a model can name."""
     cell = context.full_text.lstrip()
-    if not re.match(r"%%model\s", cell):
+    if not (magic := re.match(r"%%(model|formula)\s", cell)):
         return {"completions": []}
+    is_formula = magic[1] == "formula"
     typed, notebook = context.text_until_cursor, get_ipython().user_ns
     if typed.lstrip().startswith("%%"):
-        fragment, offers = re.split(r"[\s=,]", typed)[-1], _on_first_line(typed, notebook)
+        fragment = re.split(r"[\s=,]", typed)[-1]
+        offers = _on_first_line(typed, notebook, is_formula)
     else:
         quoted = typed.count("`") % 2
         fragment = typed[typed.rindex("`") :] if quoted else re.split(r"[^\w\\]", typed)[-1]
-        offers = _in_model(cell, typed.removesuffix(fragment), notebook)
+        offers = (_in_formula if is_formula else _in_model)(
+            cell, typed.removesuffix(fragment), notebook
+        )
     found = [
         SimpleCompletion(text, type=kind)
         for text, kind in offers.items()
@@ -37,17 +42,38 @@ def complete(context: CompletionContext) -> Any:
     return {"completions": found, "matched_fragment": fragment, "suppress": True}
 
 
-def _on_first_line(typed: str, notebook: Mapping[str, Any]) -> dict[str, str]:
+def _on_first_line(typed: str, notebook: Mapping[str, Any], is_formula: bool) -> dict[str, str]:
     *before, word = re.split(r"[\s=,]+", typed)
     flag = next((each for each in reversed(before) if each.startswith("--")), "")
     if flag == "--data" and not word.startswith("-"):
         return {name: "data" for name, value in _public(notebook) if _is_data(value)}
+    if is_formula and before[-1:] == ["--family"]:
+        return dict.fromkeys(FAMILIES, "value")
     if before and before[-1] in FLAGS and FLAGS[flag].metadata["kind"].placeholder:
         kind = FLAGS[flag].metadata["kind"]
         named = _public(notebook) if flag in ("--init", "--executor") else []
         fitting = [name for name, value in named if _accepts(kind, value)]
         return dict.fromkeys([*kind.choices, *fitting], "value")
-    return {each: "keyword" for each in ("--data", *FLAGS) if each not in before}
+    own = [each.split()[0] for each in FORMULA_FLAGS] if is_formula else []
+    return {each: "keyword" for each in ("--data", *own, *FLAGS) if each not in before}
+
+
+def _in_formula(cell: str, before: str, notebook: Mapping[str, Any]) -> dict[str, str]:
+    from jbayes.library.functions import FUNCTIONS
+
+    calls = ["I", "C", "poly", "offset", "s", "gp", *FUNCTIONS]
+    if "~" not in before and "|" in before and not before.lstrip().startswith("+"):
+        calls += {addition for family in FAMILIES.values() for addition in family.takes}
+    return dict.fromkeys(calls, "function") | _data_names(cell, notebook)
+
+
+def _data_names(cell: str, notebook: Mapping[str, Any]) -> dict[str, str]:
+    """What the cell's `--data` gives."""
+    names = []
+    for item in re.findall(r"\w+", " ".join(_DATA_FLAG.findall(cell.partition("\n")[0]))):
+        value = notebook.get(item)
+        names += _columns(value) + ([] if isinstance(value, Mapping) else [item])
+    return dict.fromkeys(names, "column")
 
 
 def _in_model(cell: str, before: str, notebook: Mapping[str, Any]) -> dict[str, str]:
@@ -62,12 +88,8 @@ def _in_model(cell: str, before: str, notebook: Mapping[str, Any]) -> dict[str, 
         return families
     if table := re.search(r"(\w+)\.$", before):
         return dict.fromkeys(_columns(notebook.get(table[1])), "column")
-    line, _, body = cell.partition("\n")
-    offers = dict.fromkeys(_DEFINED.findall(body), "parameter")
-    for item in re.findall(r"\w+", " ".join(_DATA_FLAG.findall(line))):
-        value = notebook.get(item)
-        names = _columns(value) + ([] if isinstance(value, Mapping) else [item])
-        offers |= dict.fromkeys(names, "column")
+    offers = dict.fromkeys(_DEFINED.findall(cell.partition("\n")[2]), "parameter")
+    offers |= _data_names(cell, notebook)
     if (call := _OPEN_CALL.search(before)) and call[1] in params:
         spellings = [n for p in params[call[1]] for n in (p.name, *p.others)]
         offers |= {f"{name}=": "param" for name in spellings}

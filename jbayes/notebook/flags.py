@@ -1,9 +1,10 @@
-"""The first line of a `%%model` cell: the fit's name, its data and its options."""
+"""The first line of a `%%model` or `%%formula` cell: the fit's name, its data and its options."""
 
 from __future__ import annotations
 
 import contextlib
 import keyword
+import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
@@ -14,7 +15,11 @@ from jbayes.methods import INITIALISERS
 from jbayes.options import ELSEWHERE, Options
 
 FLAGS = {f"--{option.name.replace('_', '-')}": option for option in fields(Options)}
-_EXAMPLE = "`%%model radon --data df`"
+FORMULA_FLAGS = {
+    "--family NAME": "the outcome's distribution (default normal)",
+    "--edit": "put the model in a new `%%model` cell, and fit nothing",
+}
+_OF_FORMULA = re.compile(r"""("[^"]*"|'[^']*'|#.*)|\s*(?<!\S)--(?:edit|family[=\s]+\S+)""")
 
 
 @dataclass(frozen=True)
@@ -28,9 +33,10 @@ class MagicLine:
     """The notebook names on the line."""
 
 
-def usage() -> str:
+def usage(more: Mapping[str, str]) -> str:
     """Each flag with its help, one a line."""
     rows = [("--data ITEM ...", "notebook names: tables, dicts, arrays, Series or numbers")]
+    rows += more.items()
     for flag, option in FLAGS.items():
         default = f" (default {option.default})" if option.default else ""
         about = option.metadata
@@ -38,25 +44,37 @@ def usage() -> str:
     return "\n".join(f"{flag.strip()}\n    {about}" for flag, about in rows)
 
 
-def parse(line: str, notebook: Mapping[str, Any]) -> MagicLine:
+def parse(line: str, notebook: Mapping[str, Any], magic: str = "model") -> MagicLine:
     """Read a line such as `radon --data df --draws 2000`."""
+    example = f"`%%{magic} radon --data df`"
     names, flags = _split(line, ["--data", *FLAGS])
     if len(names) != 1:
         raise ModelError(
             f"Expected the fit's name and then flags, not `{' '.join(names)}`."
             if names
             else "The fit needs a name.",
-            f"Write the line like {_EXAMPLE}.",
+            f"Write the line like {example}.",
         )
     if not names[0].isidentifier() or keyword.iskeyword(names[0]):
-        raise ModelError(f"`{names[0]}` cannot name a variable.", f"Write it like {_EXAMPLE}.")
+        raise ModelError(f"`{names[0]}` cannot name a variable.", f"Write it like {example}.")
     if flags.get("--data") == []:
-        raise ModelError("`--data` needs the name of a table or an array.", f"As in {_EXAMPLE}.")
+        raise ModelError("`--data` needs the name of a table or an array.", f"As in {example}.")
     items = list(dict.fromkeys(_names(flags.pop("--data", []))))
     data = [_item(name, notebook) for name in items]
     options = {FLAGS[flag].name: _value(flag, words, notebook) for flag, words in flags.items()}
     read = {*items, *flags.get("--executor", []), *flags.get("--init", [])} - {*INITIALISERS}
     return MagicLine(names[0], data, options, frozenset(read))
+
+
+def parse_formula(line: str) -> tuple[str, str, bool]:
+    """A `%%formula` line as that of `%%model`, its family, and whether it has `--edit`."""
+    _, flags = _split(line, ["--data", "--family", "--edit", *FLAGS])
+    if flags.get("--edit"):
+        raise ModelError(f"`--edit` takes no value, but is followed by `{flags['--edit'][0]}`.")
+    if len(family := flags.get("--family", ["normal"])) != 1:
+        cause = f"`--family` takes one value, but has {len(family)}."
+        raise ModelError(cause, "Write it like `--family poisson`.")
+    return _OF_FORMULA.sub(r"\1", line).strip(), family[0], "--edit" in flags
 
 
 def parse_comparison(line: str) -> tuple[list[str], dict[str, Any]]:

@@ -1,4 +1,4 @@
-"""The magics `%%model`, `%models` and `%compare`, over `jbayes.fit`."""
+"""The magics `%%model`, `%%formula`, `%models` and `%compare`, over `jbayes.fit`."""
 
 from __future__ import annotations
 
@@ -11,12 +11,17 @@ from IPython.display import display
 
 from jbayes.errors import ModelError
 from jbayes.fit import Fit, prepare
+from jbayes.formulas import formula
 from jbayes.interface.base import BaseFit
 from jbayes.notebook import flags
 from jbayes.notebook.completion import complete
 from jbayes.options import checked_options
 from jbayes.runtime.preload import Preloader
 from jbayes.runtime.shell import headless, kernel
+
+_WRITTEN = (
+    "The line is in the model that the formula writes. `--edit` puts that in a cell to change."
+)
 
 
 @magics_class
@@ -36,13 +41,41 @@ class ModelMagics(Magics):
         %%model NAME [flags]
 
         """
+        self._fit(flags.parse(line, self.notebook), cell)
+
+    @cell_magic
+    def formula(self, line: str, cell: str) -> None:
+        """Fit the model that the formula in this cell writes, and bind NAME to the fit.
+
+        %%formula NAME [flags]
+
+        """
+        line, family, edit = flags.parse_formula(line)
+        parsed = flags.parse(line, self.notebook, "formula")
+        source = formula(cell, parsed.data, family, scope=self.notebook)
+        if edit:
+            self.shell.set_next_input(f"%%model {line}\n{source.rstrip()}")  # type: ignore[union-attr]
+            return
+        try:
+            self._fit(parsed, source)
+        except ModelError as error:
+            if error.span is None:
+                raise
+            remedy = f"{error.remedy}\n{_WRITTEN}".strip()
+            raise ModelError(error.cause, remedy, error.span) from None
+
+    model.__doc__ = f"{model.__doc__}{flags.usage({})}".replace("\n        ", "\n")
+    formula.__doc__ = f"{formula.__doc__}{flags.usage(flags.FORMULA_FLAGS)}".replace(
+        "\n        ", "\n"
+    )
+
+    def _fit(self, parsed: flags.MagicLine, source: str) -> None:
         from jbayes.interface.initial_values import with_initial_values
         from jbayes.language import build
         from jbayes.notebook.identity import identity
 
-        parsed = flags.parse(line, self.notebook)
         options = checked_options(parsed.options)
-        graph = build(cell, parsed.data, self.notebook, prior=options.prior)
+        graph = build(source, parsed.data, self.notebook, prior=options.prior)
         name = parsed.name
         if name in parsed.read or name in (read.partition(".")[0] for read in graph.notebook):
             raise ModelError(
@@ -62,8 +95,6 @@ class ModelMagics(Magics):
         if fit._cache:
             fit._cache.renew()
         self._show(name, fit, options.quiet, options.wait)
-
-    model.__doc__ = f"{model.__doc__}{flags.usage()}".replace("\n        ", "\n")
 
     def _show(self, name: str, fit: Fit, quiet: bool, wait: bool) -> None:
         if view := self._views.pop(name, None):

@@ -1,0 +1,63 @@
+"""The lines of `s(x)` and `gp(x)`."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+
+import numpy as np
+
+from jbayes.errors import ModelError
+from jbayes.formulas.contrasts import Block
+from jbayes.formulas.predictor import Predictor
+from jbayes.formulas.text import as_list, as_word, half_normal, number, prior, rounded_up
+from jbayes.formulas.variables import Factor, arguments
+from jbayes.language.syntax import called_name, text_of
+
+_SPLINE = "`s(x)`, `s(x, by=g, k=10, period=12)`, or for a surface `gp(x, z)`"
+_PROCESS = '`gp(x)`, `gp(x, z)` or `gp(x, by=g, kernel="matern52", period=12)`'
+_LENGTH_SHAPE = 3
+"""Of a length's inverse gamma prior. With a third of the input's range for its scale, 98% lies
+between a twenty-fifth and three quarters of that range, and next to none where a curve is noise."""
+
+
+def write_smooth(this: Predictor, call: ast.expr, blocks: Sequence[Block]) -> str:
+    """Gives the curve's name. `blocks` are the predictor's coefficients."""
+    sheet, kind = this.sheet, called_name(call)
+    if kind == "s":
+        *inputs, named = arguments(call, _SPLINE, 1, "by", "k", "period")
+    else:
+        *inputs, named = arguments(call, _PROCESS, None, "by", "kernel", "period")
+    texts, ranges = [*map(text_of, inputs)], [_range(this, each) for each in inputs]
+    words, options = [*map(as_word, texts)], {key: text_of(tree) for key, tree in named.items()}
+    if kind == "s" and any([x.text for x in b.numbers] == texts and not b.factors for b in blocks):
+        cause = f"`{text_of(call)}` has a straight line in it, so `{texts[0]}` counts twice."
+        raise ModelError(cause, f"Leave out the term `{texts[0]}`.")
+    if "by" in named:
+        if not isinstance(by := this.table.variable(named["by"]), Factor):
+            cause = f"`by=` takes labels, but `{by.text}` holds numbers."
+            raise ModelError(cause, f"For a curve at each of its values, write `by=C({by.text})`.")
+        words, options["by"] = [*words, by.word], by.text
+    name = sheet.name(kind, this.argument, *words)
+    sd, settings = sheet.name("sd", name), "".join(f", {k}={v}" for k, v in options.items())
+    lines = [prior(sd, half_normal(this.scale))]
+    if kind == "s":
+        lines.append(prior(name, f"Spline({texts[0]}, {sd}{settings})"))
+    else:
+        # With a period, distances are chords of a unit circle.
+        scales = ["2" if "period" in named else number(rounded_up(each / 3)) for each in ranges]
+        length, several = sheet.name("length", name), len(inputs) > 1
+        x, scale = (as_list(each) if several else each[0] for each in (texts, scales))
+        left = f"{length}[{len(inputs)}]" if several else length
+        lines.append(prior(left, f"InverseGamma({_LENGTH_SHAPE}, {scale})"))
+        lines.append(prior(name, f"GP({x}, {length}, {sd}{settings})"))
+    sheet.effects.append(lines)
+    return name
+
+
+def _range(this: Predictor, tree: ast.expr) -> float:
+    values = this.table.points(tree)
+    if not (extent := np.nanmax(values) - np.nanmin(values)):
+        cause = f"`{text_of(tree)}` is the same in every row, so it has no curve to find."
+        raise ModelError(cause, "Leave it out, or check the filter that made the table.")
+    return float(extent)

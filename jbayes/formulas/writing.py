@@ -1,0 +1,150 @@
+"""A formula's lines to a model's: a linear predictor for each, and the outcome's distribution."""
+
+from __future__ import annotations
+
+import ast
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from jbayes.errors import ModelError, listing, pointing_at
+from jbayes.formulas.coefficients import write_coefficients
+from jbayes.formulas.contrasts import coded
+from jbayes.formulas.families import Argument, family_named
+from jbayes.formulas.groups import write_groups
+from jbayes.formulas.outcome import Outcome, read_outcome, typical
+from jbayes.formulas.predictor import LOGISTIC_SD, Predictor
+from jbayes.formulas.smooths import write_smooth
+from jbayes.formulas.syntax import EXAMPLE, Leaf, Line, parse
+from jbayes.formulas.terms import Terms, read_terms
+from jbayes.formulas.text import Sheet, as_word, equation, half_normal, prior
+from jbayes.formulas.variables import Table, arguments, operand
+from jbayes.language.syntax import called_name, dotted, text_of
+
+_AXES = {"chain", "draw"}
+"""The names that no variable can have."""
+
+
+def write(text: str, data: Any, name: str, scope: Mapping[str, Any] | None, note: str) -> str:
+    """The model's text, under comments that give the formula and the `note`."""
+    if not isinstance(text, str):
+        cause = f"The first argument is the formula's text, but this is a {type(text).__name__}."
+        raise ModelError(cause, f"Write `jbayes.formula(text, data)`, with a text like {EXAMPLE}.")
+    name, (first, *further), table = family_named(name), parse(text), Table(data, scope)
+    outcome = read_outcome(first.left, name, table)
+    own = [each for each in outcome.family.arguments if outcome.has_sigma or each.name != "sigma"]
+    modelled = _modelled(further, own, name)
+    # A parameter must not take the name of a column, or of a notebook value that the formula reads.
+    read = {word for word in re.findall(r"\w+", text) if word in table.names.scope}
+    sheet = Sheet({*table.names.data.names(), *read - {"sigma", *modelled}, *_AXES})
+    sheet.notes += [*(line.text for line in (first, *further)), note]
+
+    terms = read_terms(first.right, table)
+    this = _predictor(sheet, table, outcome, terms)
+    has_noise = outcome.family.gaussian and outcome.has_sigma
+    summands, cutpoints = _summands(this, terms, has_noise)
+    eta = sheet.name("mu" if outcome.family.outcome == "real" else "eta")
+    observed = _observed(sheet, outcome)
+    sheet.outcome.append(equation(eta, *summands))
+    names = {each.name: _argument(this, each, modelled.get(each.name)) for each in own}
+    if outcome.se:
+        names["sigma"] = (
+            f"sqrt({names['sigma']}^2 + {outcome.se}^2)" if "sigma" in names else outcome.se
+        )
+    distribution = outcome.family.distribution.format(
+        eta=eta, trials=outcome.trials, cutpoints=cutpoints, **names
+    )
+    sheet.outcome.append(prior(observed, outcome.wrapped(distribution)))
+    return sheet.written()
+
+
+def _modelled(lines: Sequence[Line], own: Sequence[Argument], family: str) -> dict[str, Line]:
+    """The further lines, by the argument that each models."""
+    spellings = {name: each.name for each in own for name in (each.keyword, each.name)}
+    found = {}
+    for line in lines:
+        name = spellings.get(line.left.text) if isinstance(line.left, Leaf) else None
+        if name is None:
+            has = listing(f"`{each.name}`" for each in own) or "none"
+            raise ModelError(
+                f"A further line models another argument of the family, and here {family} has {has}.",
+                "Priors, lines that impute and further outcomes go in the model that the formula"
+                " writes. `--edit` puts it in a cell, and `jbayes.formula` returns it.",
+                line.left.span,
+            )
+        if name in found:
+            raise ModelError(f"`{name}` has two lines.", "Join their terms.", line.left.span)
+        found[name] = line
+    return found
+
+
+def _predictor(sheet: Sheet, table: Table, outcome: Outcome, terms: Terms) -> Predictor:
+    """That of the mean."""
+    offset = np.zeros(())
+    for part in terms.alone:
+        with pointing_at(part.span):
+            if called_name(part.tree) == "offset":
+                offset = offset + table.values(_offset(part.tree), single=True)
+    with pointing_at(outcome.span):
+        this = Predictor(sheet, table, *typical(outcome, table, offset))
+        if outcome.family.outcome == "labels":
+            return replace(this, categories=table.factor(outcome.tree))
+        if outcome.family.outcome == "ordinal":
+            if terms.intercept is False:
+                cause = "The cutpoints of an ordinal outcome are its intercepts."
+                raise ModelError(cause, "Leave out the `0 +` or the `- 1`.")
+            return replace(this, cutpoints=len(table.factor(outcome.tree).levels) - 1)
+    return this
+
+
+def _offset(call: ast.expr) -> ast.expr:
+    return arguments(call, "`offset(log(exposure))`", 1)[0]
+
+
+def _summands(this: Predictor, terms: Terms, has_noise: bool = False) -> tuple[list[str], str]:
+    """Writes the lines of a predictor's terms. Gives its summands, and the cutpoints' name."""
+    blocks = coded(terms, this.table)
+    if all(block.numbers or block.contrasts for block in blocks):
+        # With no intercept, the other terms must reach the centre.
+        this = replace(this, scale=math.hypot(this.centre, this.scale))
+    summands, cutpoints = write_coefficients(this, blocks)
+    summands += write_groups(this, terms.groups, has_noise)
+    for part in terms.alone:
+        with pointing_at(part.span):
+            if this.categories:
+                cause = "A categorical outcome takes no smooth or offset."
+                raise ModelError(cause, "For a curve, write `poly(x, 3)`.")
+            if called_name(part.tree) == "offset":
+                this.table.values(offset := _offset(part.tree), single=True)
+                summands.append(operand(offset))
+            else:
+                summands.append(write_smooth(this, part.tree, blocks))
+    return summands, cutpoints
+
+
+def _argument(mean: Predictor, argument: Argument, line: Line | None) -> str:
+    """Writes the lines of an argument besides the mean, and gives its name."""
+    sheet, name = mean.sheet, mean.sheet.name(argument.name)
+    if line is None:
+        sheet.coefficients.append(prior(name, argument.prior or half_normal(mean.scale)))
+        return name
+    centre = argument.typical if argument.prior else math.log(mean.scale)
+    scale = 1 if argument.link == "exp" else LOGISTIC_SD
+    this = Predictor(sheet, mean.table, centre, scale, argument.name)
+    summands, _ = _summands(this, read_terms(line.right, mean.table))
+    sheet.outcome.append(equation(name, *summands, link=argument.link))
+    return name
+
+
+def _observed(sheet: Sheet, outcome: Outcome) -> str:
+    """The name on the left of the last line. An expression gets one of its own."""
+    text = text_of(outcome.tree)
+    if dotted(outcome.tree) and text not in _AXES:
+        return text
+    name = sheet.name(as_word(text) if as_word(text)[0].isalpha() else "y")
+    sheet.outcome.append(equation(name, text))
+    return name
