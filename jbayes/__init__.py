@@ -10,12 +10,23 @@ from typing import TYPE_CHECKING, Any
 
 from jbayes.errors import ModelError
 from jbayes.fit import Fit, fit, load
+from jbayes.formulas import formula
 from jbayes.version import __version__
 
 if TYPE_CHECKING:
     from jbayes.assessment.comparison import average, bayes_factor, compare
 
-__all__ = ["Fit", "ModelError", "__version__", "average", "bayes_factor", "compare", "fit", "load"]
+__all__ = [
+    "Fit",
+    "ModelError",
+    "__version__",
+    "average",
+    "bayes_factor",
+    "compare",
+    "fit",
+    "formula",
+    "load",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,6 +13,7 @@ from jbayes.assessment.trust import doubt
 from jbayes.backend import threads
 from jbayes.compiler import Compiled
 from jbayes.errors import ModelError, listing
+from jbayes.formulas import SCALED_PRIORS
 from jbayes.graph import Graph
 from jbayes.graph.evaluate import before_sampling
 from jbayes.inference.approximate.missed import missed_peak
@@ -68,6 +70,13 @@ def evidence(fit: Fitted) -> Evidence:
         raise ModelError(
             "This posterior is too unlike a Gaussian for bridge sampling from this many draws.",
             "`extend` the fit to ten times as many, or compare the fits by `loo`.",
+        )
+    if f"# {SCALED_PRIORS}" in posterior.graph.source:
+        warnings.warn(
+            "These priors came from the data, through a formula, and the evidence depends on their"
+            " width. Compare the fits by `loo`, or write priors of your own in the model's text and"
+            f" delete its comment `# {SCALED_PRIORS}`.",
+            stacklevel=3,
         )
     return Evidence(log_z, se)
 
