@@ -38,6 +38,8 @@ class Learned:
     """The same as `labels` for each `logpdf` and `logcdf`, by its expression."""
     lengths: dict[str, np.ndarray] = field(default_factory=dict)
     """For a `GP` by name, the lengths that its basis must serve, if a fit has shown those."""
+    points: dict[str, np.ndarray] = field(default_factory=dict)
+    """For a `GP` by name, all the inputs at which it is drawn, if the data has only some."""
     bases: dict[str, Basis] = field(default_factory=dict)
     """Of each `Spline` and `GP`."""
     smooths: dict[str, Smooth] = field(default_factory=dict)

@@ -6,6 +6,7 @@ import ast
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
 from jbayes.data import Column
@@ -24,19 +25,22 @@ def on_new_data(
     columns: Mapping[str, Column],
     steps: Mapping[str, Callable[[pd.Index], pd.Index]],
     calls: Mapping[Span, Invocation],
+    hidden: Iterable[str] = (),
+    points: Mapping[str, np.ndarray] | None = None,
 ) -> Graph:
     """The model with these columns in place of the fitted ones, and its outcomes unknown.
 
     It keeps the fitted statistics. New labels follow the fitted ones, with any `steps` between,
     and notebook functions are called as the `calls` say. The caller must refuse the gaps in
-    whatever it reads.
+    whatever it reads. Further lines may be `hidden`, and a `GP` drawn at further `points`.
     """
+    learned = source_of(fitted).builder.learned
     graph = build(
         fitted.source,
         {name: columns.get(name, column) for name, column in fitted.columns.items()},
         {name: columns.get(name, value) for name, value in fitted.notebook.items()},
-        fitted=replace(source_of(fitted).builder.learned, steps=steps, calls=dict(calls)),
-        hidden=outcomes_of(fitted),
+        fitted=replace(learned, steps=steps, calls=dict(calls), points=dict(points or {})),
+        hidden=outcomes_of(fitted) | dict.fromkeys(hidden, True),
         gaps=False,
     )
     return _with_drawn_outcomes(graph)
@@ -122,7 +126,8 @@ class _Substituting(Builder):
         self.nodes, self.drawn = dict(nodes), frozenset()
 
     def _value(self, name: str, span: Span, raw: bool) -> Node:
-        if name in self.nodes and not raw:
+        is_own = self.definitions.line(name) or name in self.names.copies()
+        if name in self.nodes and not (raw and is_own):
             return self.nodes[name]
         return super()._value(name, span, raw)
 

@@ -85,7 +85,8 @@ class ProcessCurve(Curve[Process]):
     @cached_property
     def uncovered(self) -> np.ndarray:
         """The distinct points at which the fit's coefficients do not settle it."""
-        points = self.data.value[~np.isnan(self.data.value).any(axis=1)]
+        points = self.learned.points.get(self.name, self.data.value)
+        points = points[~np.isnan(points).any(axis=1)]
         return processes.distinct(self.basis.kernel.wrapped(points[~self.basis.covers(points)]))
 
     @property
