@@ -15,6 +15,7 @@ from jbayes.version import __version__
 
 if TYPE_CHECKING:
     from jbayes.assessment.comparison import average, bayes_factor, compare
+    from jbayes.assessment.summary import summary
 
 __all__ = [
     "Fit",
@@ -26,14 +27,16 @@ __all__ = [
     "fit",
     "formula",
     "load",
+    "summary",
 ]
 
 
 def __getattr__(name: str) -> Any:
-    # Only the comparisons are not imported above, since they need pandas.
+    # Only the summary and the comparisons are not imported above, since they need pandas.
     if name not in __all__:
         raise AttributeError(f"module 'jbayes' has no attribute {name!r}")
-    return getattr(import_module("jbayes.assessment.comparison"), name)
+    module = "summary" if name == "summary" else "comparison"
+    return getattr(import_module(f"jbayes.assessment.{module}"), name)
 
 
 def __dir__() -> list[str]:

@@ -331,12 +331,24 @@ class Fit(BaseFit, Plots):
             )
         return idata.for_arviz(groups)
 
-    def summary(self, var_names: Names = None, hdi_prob: float = 0.95) -> pd.DataFrame:
-        """Mean, sd, HDI, Monte Carlo error, bulk and tail ESS and R-hat, a row for each entry."""
+    def summary(
+        self,
+        var_names: Names = None,
+        hdi_prob: float = 0.95,
+        *,
+        interval: str = "hdi",
+        point: str = "mean",
+    ) -> pd.DataFrame:
+        """Mean, sd, HDI, Monte Carlo error, bulk and tail ESS and R-hat, a row for each entry.
+
+        `interval="eti"` gives equal tails, and `point="median"` the median.
+        """
         from jbayes.assessment.summary import summarise
 
         with self._working("summary"):
-            return summarise(self.posterior, var_names, self.options.method, hdi_prob)
+            return summarise(
+                self.posterior, var_names, self.options.method, hdi_prob, interval, point
+            )
 
     def diagnose(self) -> list[str]:
         """The problems with this fit in plain words, each with what to try. Empty if none."""
@@ -360,6 +372,55 @@ class Fit(BaseFit, Plots):
             raise hints.no_predict_option(name, known, self.graph.columns, self)
         with self._working("predict"):
             return predict(self.posterior, new, **options)
+
+    def effect(
+        self,
+        x: str,
+        values: Any = None,
+        *,
+        by: Any = None,
+        at: Mapping[str, Any] | None = None,
+        new: Any = None,
+        scale: str = "difference",
+        var: str | None = None,
+        weights: Any = None,
+        groups: Any = None,
+        draws: int | None = None,
+    ) -> xr.DataArray:
+        """Draws of the change in the outcome's mean with `x`, averaged over the fitted rows or `new`.
+
+        It is the slope for a number, and each level against the first for labels or for `values`.
+        `scale` may be "ratio" or "odds". `at` sets other predictors, and `by` keeps groups apart.
+        """
+        from jbayes.prediction.effects import effect
+
+        with self._working("effect"):
+            return effect(self._thinned(draws), x, values, by, at, new, scale, var, weights, groups)
+
+    def survival(
+        self,
+        times: Any,
+        new: Any = None,
+        *,
+        var: str | None = None,
+        by: Any = None,
+        weights: Any = None,
+        groups: Any = None,
+        draws: int | None = None,
+    ) -> xr.DataArray:
+        """Draws of the chance that the outcome exceeds each time, for each fitted or new row.
+
+        With `by` or `weights`, the rows' curves are averaged.
+        """
+        from jbayes.prediction.survival import survival
+
+        with self._working("survival"):
+            return survival(self._thinned(draws), times, new, var, by, weights, groups)
+
+    def _thinned(self, draws: int | None) -> Posterior:
+        from jbayes.posterior.selection import thinned
+
+        return self.posterior if draws is None else thinned(self.posterior, draws)
 
     def prior(self, /, **fixed: Any) -> xr.Dataset:
         """Draws of everything from the prior. Fixing parameters simulates from known values.
@@ -400,8 +461,11 @@ class Fit(BaseFit, Plots):
         with self._working("dic"):
             return dic(self.posterior, var)
 
-    def kfold(self, k: int = 10, var: Names = None) -> Elpd:
-        """Cross-validation by refitting `k` times, for when `loo` is unreliable."""
+    def kfold(self, k: int = 10, var: Names = None, *, by: Any = None, folds: Any = None) -> Elpd:
+        """Cross-validation by refitting `k` times, for when `loo` is unreliable.
+
+        With `by`, whole groups are left out and scored as new groups. `folds` gives each row's fold.
+        """
         from jbayes.assessment.criteria import kfold
 
         options = replace(self._inherited_options(), quiet=True)
@@ -410,7 +474,7 @@ class Fit(BaseFit, Plots):
             return prepare(graph, options, self.name, urgent=True)._begin()
 
         with self._working("kfold"):
-            return kfold(self.posterior, refit, k, var)
+            return kfold(self.posterior, refit, k, var, by, folds)
 
     def evidence(self) -> Evidence:
         """The log marginal likelihood and its Monte Carlo error, by bridge sampling."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import numbers
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
@@ -14,6 +13,7 @@ import pandas as pd
 
 from jbayes.assessment.deviance import deviances
 from jbayes.assessment.fitted import Fitted
+from jbayes.assessment.folds import folds_of
 from jbayes.assessment.subsample import Scores, scores
 from jbayes.assessment.trust import doubt
 from jbayes.errors import ModelError, listing
@@ -50,6 +50,8 @@ class Elpd:
     notes: tuple[str, ...] = ()
     errors: np.ndarray = field(default_factory=lambda: np.empty(0))
     """What each of the randomly chosen observations adds to `subsampling_se`, if there are any."""
+    groups: np.ndarray | None = None
+    """Each observation's group, if whole groups were left out. Only those are independent."""
 
     @property
     def elpd(self) -> float:
@@ -58,7 +60,7 @@ class Elpd:
     @property
     def se(self) -> float:
         """The standard error, `subsampling_se` included."""
-        return math.hypot(error_of_sum(self.pointwise.to_numpy()), self.subsampling_se)
+        return math.hypot(error_of_sum(self.pointwise.to_numpy(), self.groups), self.subsampling_se)
 
     @property
     def subsampling_se(self) -> float:
@@ -93,8 +95,11 @@ class Dic:
         return "\n".join([f"DIC: {figures}, {len(self.pointwise):,} observations", *self.warnings])
 
 
-def error_of_sum(values: np.ndarray) -> float:
-    """The standard error of a sum over observations. One observation cannot show it."""
+def error_of_sum(values: np.ndarray, groups: np.ndarray | None = None) -> float:
+    """The standard error of a sum over observations, or over their groups. One cannot show it."""
+    if groups is not None:
+        groups = np.unique(groups, return_inverse=True)[1]
+        values = np.bincount(groups, values - values.mean())
     with np.errstate(invalid="ignore"):
         return float(np.sqrt(len(values) * values.var())) if len(values) > 1 else math.nan
 
@@ -161,17 +166,21 @@ def dic(posterior: Posterior, var: Names = None) -> Dic:
 
 
 def kfold(
-    posterior: Posterior, refit: Callable[[Graph], Fitted], k: int = 10, var: Names = None
+    posterior: Posterior,
+    refit: Callable[[Graph], Fitted],
+    k: int = 10,
+    var: Names = None,
+    by: Any = None,
+    given: Any = None,
 ) -> Elpd:
-    """Cross-validation by `k` refits. The folds depend on the data alone, so fits share them."""
-    if not isinstance(k, numbers.Integral) or k < 2:
-        raise ModelError(f"`k` must be a whole number from 2 up, not {k!r}.")
+    """Cross-validation by `k` refits, of rows or of whole groups, or by the folds `given`."""
     scored = _enough(posterior, var)
-    k = min(int(k), max(len(each.flat) for each in scored))
-    folds = [np.random.default_rng(0).permutation(len(each.flat)) % k for each in scored]
+    folds, groups = folds_of(posterior.graph, scored, k, by, given)
+    k = 1 + max(int(each.max()) for each in folds)
     held = [{s: s.flat[f == n] for s, f in zip(scored, folds, strict=True)} for n in range(k)]
     # By fold, each variable's scores and the doubt about the refit.
-    done = posterior.computed.setdefault(("kfold", k, *(s.variable.name for s in scored)), [])
+    key = ("kfold", hash(np.concatenate(folds).tobytes()), *(s.variable.name for s in scored))
+    done = posterior.computed.setdefault(key, [])
     left = held[len(done) :]
     graphs = (
         posterior.graph.holding_out({s.variable.name: _mask(s, at) for s, at in fold.items()})
@@ -190,9 +199,10 @@ def kfold(
     doubts = [f"Fold {number} {why}." for number, (_, why) in enumerate(done, 1) if why]
     pointwise = _labelled(scored, np.concatenate(elpd))
     p = float(np.sum(fitted - pointwise))
-    return Elpd(
-        f"{k}-fold", pointwise, p, None, tuple(doubts[:_NAMED_FOLDS]), _notes(posterior, scored)
-    )
+    notes = _notes(posterior, scored)
+    if groups is not None:
+        notes += (f"Each of {len(np.unique(groups)):,} groups was left out whole.",)
+    return Elpd(f"{k}-fold", pointwise, p, None, tuple(doubts[:_NAMED_FOLDS]), notes, groups=groups)
 
 
 def _refits(graphs: Iterator[Graph], refit: Callable[[Graph], Fitted]) -> Generator[Fitted]:

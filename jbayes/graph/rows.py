@@ -20,7 +20,7 @@ def _has(node: Node, axis: int, size: int) -> bool:
     return -axis <= node.ndim and node.shape[axis] == size
 
 
-def _parent_axes(node: Node, axis: int) -> list[int | None] | None:
+def parent_axes(node: Node, axis: int) -> list[int | None] | None:
     """Where each parent has this axis, if entries along it are computed one by one."""
     places: list[int | None]
     if isinstance(node, Op) and axis < -node.core:
@@ -41,20 +41,20 @@ def _parent_axes(node: Node, axis: int) -> list[int | None] | None:
 
 def row_parents(along: Along) -> list[Along]:
     """The parents that have the axis, if the node is computed row by row along it."""
-    places = _parent_axes(*along) or []
+    places = parent_axes(*along) or []
     return [(p, place) for p, place in zip(along[0].parents, places, strict=False) if place]
 
 
 def row_sources(roots: Sequence[Along]) -> list[Along]:
     """The nodes from whose rows the roots' rows are computed, one by one."""
-    return [along for along in in_order(roots, row_parents) if _parent_axes(*along) is None]
+    return [along for along in in_order(roots, row_parents) if parent_axes(*along) is None]
 
 
 def take_rows(roots: Sequence[Along], rows: Node) -> list[Node]:
     """The roots at the positions `rows`, a vector, with the choice pushed up to their sources."""
     chosen: dict[Along, Node] = {}
     for node, axis in in_order(roots, row_parents):
-        places = _parent_axes(node, axis)
+        places = parent_axes(node, axis)
         if places is None:
             chosen[node, axis] = take(node, [rows], axis + node.ndim, node.span)
             continue

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Mapping
 from typing import Any, NoReturn, Self
 
@@ -11,8 +10,7 @@ import xarray as xr
 
 from jbayes.assessment import idata
 from jbayes.assessment.diagnose import run_problems
-from jbayes.assessment.summary import statistics
-from jbayes.data import as_text
+from jbayes.assessment.summary import of_array
 from jbayes.errors import ModelError
 from jbayes.interface.base import BaseFit, Names
 from jbayes.options import Options
@@ -47,6 +45,7 @@ class SavedDraws(BaseFit):
     compiled = graph = run = model = posterior = elbo = property(_refuse)
     resume = extend = refit = save = to_idata = posterior_so_far = summary_so_far = _refuse
     predict = prior = loo = waic = dic = kfold = evidence = ppc = explore = priors = _refuse
+    effect = survival = _refuse
     plot_trace = plot_posterior = plot_forest = plot_pair = plot_rank = plot_process = _refuse
 
     @property
@@ -71,18 +70,17 @@ class SavedDraws(BaseFit):
     def idata(self) -> Any:
         return idata.for_arviz(self._groups)
 
-    def summary(self, var_names: Names = None, hdi_prob: float = 0.95) -> pd.DataFrame:
+    def summary(
+        self,
+        var_names: Names = None,
+        hdi_prob: float = 0.95,
+        *,
+        interval: str = "hdi",
+        point: str = "mean",
+    ) -> pd.DataFrame:
         names = [var_names] if isinstance(var_names, str) else var_names or self._arrays
-        return pd.concat(self._rows(name, hdi_prob) for name in names or [""])
-
-    def _rows(self, name: str, hdi_prob: float) -> pd.DataFrame:
-        array = self[name]
-        labels = [as_text(array[dim].to_index()) for dim in array.dims[2:]]
-        subscripts = map(", ".join, itertools.product(*labels))
-        table = statistics(
-            array.values.reshape(*array.shape[:2], -1), self.options.method, hdi_prob
-        )
-        return table.set_axis([f"{name}[{each}]" if labels else name for each in subscripts])
+        options = self.options.method, hdi_prob, interval, point
+        return pd.concat(of_array(name, self[name], *options) for name in names or [""])
 
     def diagnose(self) -> list[str]:
         table = self.summary() if self._arrays else None

@@ -3,29 +3,26 @@
 `planning` runs the steps. `tables` reads the new data, `context` finds the fitted rows that it
 needs, and `extension` builds the graph on both. `sampler` draws that graph's variables, and
 `simulation` names the results. `invariance` finds what the new rows would change, and `refusals`
-refuses what would be wrong.
+refuses what would be wrong. `results` labels the draws, or has `averaging` sum them over rows.
+
+`expectation` puts an outcome's mean or tails in place of its draws. `effects` compares those means
+between `scenarios`, in which some `predictors` are changed.
 """
 
 from __future__ import annotations
 
-import math
-import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from jbayes import limits
-from jbayes.backend.threads import one_blas_thread
 from jbayes.errors import ModelError
-from jbayes.graph import Graph, Node
+from jbayes.graph import Graph
 from jbayes.language.new_data import on_replicates, reads_an_outcome
-from jbayes.posterior.block import BaseBlock
 from jbayes.posterior.draws import Posterior
 from jbayes.posterior.selection import thinned
 from jbayes.prediction.planning import Query, on_fitted_rows, on_new_rows
+from jbayes.prediction.results import dataset
 from jbayes.prediction.simulation import Simulation
-from jbayes.progress import in_parallel
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -45,20 +42,29 @@ def predict(
     fixed: Fixed = None,
     draws: int | None = None,
     seed: int | None = None,
+    expected: bool = False,
+    groups: Any = None,
+    by: Any = None,
+    weights: Any = None,
 ) -> xr.Dataset:
     """Draws of the outcomes and the derived quantities.
 
     `given` names the outcomes to take as measurements, where the model leaves that open. Calls
-    with one `seed` share their noise; by default each table has its own.
+    with one `seed` share their noise; by default each table has its own. With `by` or `weights`,
+    the rows are averaged.
     """
+    if expected not in (True, False):
+        raise ModelError(f"`expected` is True or False, not {expected!r:.60}.")
     posterior = posterior if draws is None else thinned(posterior, draws)
     query = _query(posterior, fixed, var_names, given, seed)
-    return _dataset(_replicates(query) if new is None else on_new_rows(query, new))
+    averaged = by is not None or weights is not None
+    query = replace(query, expected=bool(expected), groups=groups, averaged=averaged)
+    return dataset(_replicates(query) if new is None else on_new_rows(query, new), by, weights)
 
 
 def prior(graph: Graph, draws: int, seed: int, fixed: Fixed = None) -> xr.Dataset:
     """Draws of the parameters, the derived quantities and the outcomes, as one chain."""
-    return _dataset(_replicates(Query(graph, None, (1, draws), seed, fixed or {})))
+    return dataset(_replicates(Query(graph, None, (1, draws), seed, fixed or {})))
 
 
 def predictive(
@@ -108,48 +114,3 @@ def _replicates(query: Query) -> Simulation:
     """The fitted rows anew. An expression of an outcome follows its replicates."""
     hide = query.var_names or reads_an_outcome(query.graph)
     return on_fitted_rows(query, on_replicates(query.graph) if hide else None)
-
-
-def _dataset(simulation: Simulation) -> xr.Dataset:
-    import xarray as xr
-
-    nodes = {name: simulation.node(name) for name in simulation.wanted}
-    if not nodes:
-        raise ModelError(
-            "The model has no outcome or derived quantity to predict.",
-            "An outcome is a column with a `~` line; `target +=` cannot be drawn from.",
-        )
-    _check_size(simulation, nodes)
-    values = {name: np.empty(simulation.shape + node.shape) for name, node in nodes.items()}
-
-    def fill(block: BaseBlock) -> None:
-        for name, node in nodes.items():
-            values[name][block.chain, block.draws] = block.value(node)
-
-    with one_blas_thread():
-        in_parallel(fill, simulation.blocks(list(nodes.values())))
-    undefined = list(_undefined(simulation, values))
-    for problem in simulation.warnings + undefined:
-        warnings.warn(problem, stacklevel=4)
-    arrays = {name: simulation.label(values.pop(name), name, name) for name in nodes}
-    return xr.Dataset(arrays, attrs={"notes": "\n".join(simulation.notes + undefined)})
-
-
-def _check_size(simulation: Simulation, nodes: Mapping[str, Node]) -> None:
-    entries = math.prod(simulation.shape) * sum(node.size for node in nodes.values())
-    if entries > limits.RESULT_ENTRIES:
-        raise ModelError(
-            f"These draws would take {8e-9 * entries:,.0f} GB; the limit is"
-            f" {8e-9 * limits.RESULT_ENTRIES:,.0f} GB.",
-            'Ask for fewer draws (`draws=200`), rows or names; `var_names="mean(y)"` summarises.',
-        )
-
-
-def _undefined(simulation: Simulation, values: Mapping[str, np.ndarray]) -> Iterator[str]:
-    """A note for each outcome that has NaN for some draws."""
-    for name in simulation.outcomes:
-        if name in values and np.isnan(values[name].min()):
-            yield (
-                f"{np.isnan(values[name]).mean():.2%} of the draws of `{name}` are NaN: there, an"
-                f" argument of `{simulation.graph.variables[name].definition}` is out of range."
-            )

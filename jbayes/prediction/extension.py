@@ -6,7 +6,7 @@ rows follow their context.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
@@ -20,7 +20,7 @@ from jbayes.errors import ModelError, Span
 from jbayes.graph import Axis, Graph, Input, Node, Op, Random
 from jbayes.graph.axes import UNIT
 from jbayes.graph.dependence import behind, read_whole, unfolded
-from jbayes.graph.nodes import in_order
+from jbayes.graph.rebuilding import rebuilt
 from jbayes.graph.rows import first_rows
 from jbayes.language.new_data import notebook_calls, on_new_data
 from jbayes.prediction.context import Context
@@ -111,33 +111,41 @@ class Extension:
         """A sum, mean or the like over rows, taken without the context; None if it cannot be."""
         if self.continues or not self.appends or self.on_new_rows(node.axes):
             return None
-        lines, made = set(behind(self.graph.randoms)), dict[Node, Node]()
+        lines, calls = set(behind(self.graph.randoms)), notebook_calls(self.fitted)
         pointwise = self.merger is not None and self.merger.pointwise
-        calls = notebook_calls(self.fitted)
+        unsound = []
 
         def is_sound(each: Node) -> bool:
             called = pointwise and each.span in calls
             return each in lines or (called and self.on_new_rows(each.axes))
 
-        for each in in_order([node], lambda n: () if is_sound(n) else n.parents):
-            if is_sound(each):
-                continue
-            changed = any(parent in made for parent in each.parents)
-            mixes = self.on_new_rows(read_whole(each))
-            if isinstance(each, Input):
-                mixes = self._may_mix_rows(each)
-            if self.on_new_rows(each.axes):
-                if mixes or changed:
-                    return None
-            elif mixes:
-                # A total of data alone is computed already, and a function has its data bound.
-                if not isinstance(each, Op) or each.span in calls:
-                    return None
-                parents = [self.new_part(made.get(p, p)) for p in each.parents]
-                made[each] = each.with_parents(parents)
-            elif changed:
-                made[each] = each.with_parents([made.get(p, p) for p in each.parents])
-        return made.get(node)
+        def without_context(old: Node, new: Node) -> Node:
+            mixes = self.on_new_rows(read_whole(old))
+            mixes = self._may_mix_rows(old) if isinstance(old, Input) else mixes
+            by_row = self.on_new_rows(old.axes)
+            # A total of data alone is computed already, and a function has its data bound.
+            if mixes and not by_row and isinstance(old, Op) and old.span not in calls:
+                return new.with_parents(list(map(self.new_part, new.parents)))
+            if mixes or (by_row and new is not old):
+                unsound.append(old)
+            return new
+
+        (total,) = rebuilt([node], then=without_context, keep=is_sound)
+        return None if unsound or total is node else total
+
+    def with_columns(
+        self, columns: Mapping[str, Column], hidden: Iterable[str], points: Mapping[str, np.ndarray]
+    ) -> Graph:
+        """The `graph` with some columns replaced, and with more variables `hidden`.
+
+        Each `GP` is also drawn at any `points` that it is given.
+        """
+        own = {name: _known(self.graph.levels[name]) for name in stepped(self.fitted)}
+        merger = self.merger and replace(self.merger, merges={}, readings={}, arguments={})
+        calls = merger.calls() if merger else notebook_calls(self.fitted)
+        return on_new_data(
+            self.fitted, {**self.graph.inputs, **columns}, own, calls, hidden, points
+        )
 
     def _may_mix_rows(self, node: Input) -> bool:
         ours = any(node.columns & table.columns.keys() for table in self.new.tables)
@@ -165,6 +173,10 @@ def extend(fitted: Graph, new: NewData, context: Context, merger: Merger) -> Ext
     merger = replace(merger, all_rows=context.whole)
     graph = on_new_data(fitted, columns, steps, merger.calls())
     return Extension(fitted, graph, new, context, merger)
+
+
+def _known(steps: pd.Index) -> Callable[[pd.Index], pd.Index]:
+    return lambda labels: steps
 
 
 def stepped(graph: Graph) -> dict[str, Span]:

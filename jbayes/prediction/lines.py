@@ -38,6 +38,8 @@ class Line:
     """For each axis, where its first entries stand in `fitted`."""
     measures: bool = False
     """Whether it is an outcome whose `values` are taken as known, and so not predicted."""
+    centred: bool = False
+    """Whether its fresh entries are at the centre of their distribution, and not drawn."""
 
     @cached_property
     def given(self) -> np.ndarray:

@@ -7,20 +7,22 @@ supplies. Where `log_y = log(y)` is what is observed, `y` is drawn as `exp(log_y
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from jbayes.errors import ModelError
-from jbayes.graph import Graph, Input, Node, Op, Random, ops
+from jbayes.errors import ModelError, Span
+from jbayes.graph import Axis, Graph, Input, Node, Op, Random, ops
+from jbayes.graph.axes import where_in
 from jbayes.graph.nodes import ancestors
+from jbayes.graph.rows import any_in_row
 from jbayes.graph.support import check_support
 from jbayes.language.new_data import definition, names_behind, names_feeding, substituted
 from jbayes.library import primitives as prim
 from jbayes.prediction.lines import uncensored
-from jbayes.prediction.tables import NewData
+from jbayes.prediction.tables import NewData, NewTable
 
 _BOUNDED = (prim.EXP, prim.EXPM1, prim.INVLOGIT, prim.INVPROBIT)
 """These have inverses, but not for every value that an outcome may be drawn at."""
@@ -50,6 +52,32 @@ def require_possible(graph: Graph, new: NewData, name: str) -> None:
     except ModelError as error:
         remedy = "Correct those values, or make them gaps (NaN), which are left out."
         raise ModelError(f"In the new data, {error.cause}", remedy, error.span) from None
+
+
+def with_unread(
+    graph: Graph, new: NewData, text: str, nodes: Mapping[str, Node], rows: Mapping[NewTable, Axis]
+) -> Node:
+    """An expression with these nodes for some names. It may read any column of the new data.
+
+    One that the model does not read has stand-ins on the other `rows`, which are cut off later.
+    """
+    nodes, span = dict(nodes), Span(1, 0, len(text), text)
+    unread = {k: v for k, v in new.unread().items() if k not in graph.variables} if rows else {}
+    for name in unread.keys() & ([text] if text in unread else names_behind(graph, text) if unread else ()):  # fmt: skip
+        column = unread[name]
+        values, axes = column.values, list[Axis]()
+        for table in [t for t in rows if values.shape[:1] == (t.rows.size,)][:1]:
+            if (gaps := np.isnan(values)).any():
+                cause = f"In the new data, `{name}` is missing{where_in((table.rows,), any_in_row(gaps))}."
+                raise ModelError(cause, "Fill it in, or drop those rows.")
+            axes = [rows[table]]
+            values = values[np.arange(-axes[0].size, 0) % len(values)]
+        axes += map(Axis, values.shape[len(axes) :])
+        traits = {"levels": column.levels, "ordered": column.ordered, "boolean": column.boolean}
+        nodes[name] = ops.constant(values, span, tuple(axes), **traits)
+    if text in unread:
+        return nodes[text]
+    return substituted(graph, text, nodes) if nodes else graph.expression(text)
 
 
 def _solved(data: Node, draws: Node, columns: frozenset[str]) -> Iterator[tuple[Input, Node]]:
@@ -96,6 +124,8 @@ class Outcomes:
     fitted: Graph
     graph: Graph
     new: NewData
+    rows: Mapping[NewTable, Axis] = field(default_factory=dict)
+    """The axis on which the graph has each new table's rows, after their context."""
 
     @cached_property
     def _columns(self) -> dict[str, frozenset[str]]:
@@ -147,11 +177,13 @@ class Outcomes:
         variable = self.graph.variables.get(text)
         if variable and isinstance(variable.node, Random):
             return variable.node
+        if variable is None and text in self.new.unread():
+            return with_unread(self.graph, self.new, text, {}, self.rows)
         names = names_behind(self.graph, text)
         solved = (name for name in names if name in self._drawn and name not in self._columns)
         nodes = {name: self._drawn[name].draws for name in solved}
         nodes |= {name: self._where_supplied(self._drawn[name]) for name in self.supplied(text)}
-        node = substituted(self.graph, text, nodes) if nodes else self.graph.expression(text)
+        node = with_unread(self.graph, self.new, text, nodes, self.rows)
         self._require_no_echo(text, node)
         return node
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -18,15 +18,17 @@ from jbayes.graph.nodes import randoms_in
 from jbayes.language.new_data import names_behind, names_feeding, on_replicates
 from jbayes.posterior.block import BaseBlock
 from jbayes.posterior.draws import B, Posterior, Quantities
+from jbayes.prediction import groups
 from jbayes.prediction.context import context_for
 from jbayes.prediction.continuation import misplaced
+from jbayes.prediction.expectation import joins_rows
 from jbayes.prediction.extension import Extension, extend, stepped
 from jbayes.prediction.invariance import Invariance
 from jbayes.prediction.lines import Line, fixed_values
 from jbayes.prediction.measurement import measured, measurements
 from jbayes.prediction.merging import Merger
 from jbayes.prediction.noise import table_key
-from jbayes.prediction.outcomes import columns_behind, require_possible
+from jbayes.prediction.outcomes import columns_behind, require_possible, with_unread
 from jbayes.prediction.refusals import require_inputs, require_same_fit, require_same_values
 from jbayes.prediction.sampler import SampledBlock, Sampler
 from jbayes.prediction.simulation import Simulation
@@ -55,11 +57,28 @@ class Query:
     given: Sequence[str] | None = None
     own_noise: bool = False
     """Whether the noise depends on the new data too, and not on the seed alone."""
+    expected: bool = False
+    """Whether the outcomes' means stand in place of their draws."""
+    groups: Any = None
+    """As the option of that name."""
+    averaged: bool = False
+    """Whether the rows will be averaged."""
+    inputs_checked_later: bool = False
+    """Whether the caller draws other nodes than the names', and checks what those need."""
+
+    @functools.cached_property
+    def regrouped(self) -> dict[str, str]:
+        """The group effects that are "typical" or "new", by name."""
+        return groups.regrouped(self.graph, self.groups)
 
 
 def on_fitted_rows(query: Query, graph: Graph | None = None) -> Simulation:
     """Replicates of the fitted rows. `graph` may be the same model with its outcomes hidden."""
-    if graph is None and query.base is None and query.graph.recurrent:
+    if (
+        graph is None
+        and query.graph.recurrent
+        and (query.base is None or query.inputs_checked_later)
+    ):
         graph = on_replicates(query.graph)
     return _checked(query, Extension(query.graph, graph or query.graph))
 
@@ -71,6 +90,7 @@ def on_new_rows(query: Query, new: Any) -> Simulation:
     long as the rows by chance. If the model still builds when they keep their length, they are.
     """
     data = read_new(query.graph, new)
+    data = groups.with_labels(query.graph, data, query.regrouped) if query.regrouped else data
     absent = {name for table in data.tables for name in table.absent}
     observed = {c for given in query.graph.given.values() for c in given.columns}
     others, bare = _of_other_tables(data), {name for name in absent if "." not in name}
@@ -106,7 +126,9 @@ def _after_context(query: Query, data: NewData, all_rows: bool = False) -> Simul
     """Predictions after the fitted rows that the new ones read, or after `all_rows`."""
     graph = query.graph
     named = query.var_names or [v.name for v in graph.variables.values() if v.role == "derived"]
-    wanted, merger = [graph.expression(name) for name in named], _merger(query, named)
+    fitted = {table: table.fitted for table in data.tables}
+    wanted = [with_unread(graph, data, name, {}, fitted) for name in named]
+    merger = merger_for(query, [name for name in named if name not in data.unread()])
     context = context_for(graph, data, wanted, None if all_rows else merger)
     try:
         extension = extend(graph, data, context, merger)
@@ -120,7 +142,7 @@ def _first_draws(quantities: Quantities[B]) -> B:
     return quantities.block(0, slice(0, min(_FEW_DRAWS, quantities.shape[1])))
 
 
-def _merger(query: Query, named: Sequence[str]) -> Merger:
+def merger_for(query: Query, named: Sequence[str]) -> Merger:
     """What gives notebook functions their rows. It tries them on a few draws, if there are any."""
     graph = query.graph
 
@@ -164,8 +186,20 @@ def _lines(query: Query, extension: Extension) -> dict[Random, Line]:
         continued |= random in extension.graph.recurrences and _has_past(query)
         if query.base is not None and (continued or not old.is_outcome):
             line = replace(line, fitted=old.node, origins=tuple(extension.origins(old.node)))
+        if random.name in query.regrouped:
+            line = Line(random, centred=query.regrouped[random.name] == "typical")
+        elif query.expected and old.is_outcome and continued and joins_rows(random):
+            line = replace(line, centred=_is_gaussian(random))
         lines[random] = line
     return lines
+
+
+def _is_gaussian(random: Random) -> bool:
+    """Refuse any other joint draw of rows, whose mean given the fitted rows is not known."""
+    if not random.dist.traits.gaussian:
+        cause = f"The new rows of `{random.name}` are drawn given the fitted ones, with no formula"
+        raise ModelError(f"{cause} for their mean.", "Average its draws instead.", random.span)
+    return True
 
 
 def _has_past(query: Query) -> bool:
@@ -198,7 +232,7 @@ def _checked(query: Query, extension: Extension, wanted: Sequence[Node] = ()) ->
     def simulation() -> Simulation:
         groups = measured(graph, lines) if extension.new.tables else []
         sampler = Sampler(extension, query.base, query.shape, query.seed, lines, groups, key)
-        return Simulation(sampler)
+        return Simulation(sampler, query.expected)
 
     plain = simulation()
     for name, value in query.fixed.items():
@@ -219,9 +253,10 @@ def _choose_names(
     extension, asked = final.extension, list(query.var_names or _essential(final))
     invariance = Invariance(block, fitted) if query.base is not None and extension.grows else None
     errors: dict[str, ModelError] = {}
-    for name in dict.fromkeys([*asked, *(query.var_names or _usual(final))]):
+    for name in dict.fromkeys([*asked, *(query.var_names or _usual(query, final))]):
         try:
-            require_inputs(final.sampler, final.node(name))
+            if not query.inputs_checked_later:
+                require_inputs(final.sampler, final.node(name))
             if extension.merger and block.count:
                 extension.merger.require_sound(name, block.value)
             if invariance:
@@ -235,14 +270,17 @@ def _choose_names(
             errors[name] = error
     if not query.var_names:
         final.wanted.sort(key=list(query.graph.variables).index)
-    final.warnings = [*_unseen_labels(extension), *misplaced(extension)]
-    final.notes = [*final.warnings, *_sources(final), *_about_outcomes(final)]
+    final.warnings = [*_unseen_labels(extension, query.regrouped), *misplaced(extension)]
+    final.notes = [*final.warnings, *groups.notes(query.regrouped), *_sources(final)]
+    final.notes += _about_outcomes(final)
     final.notes += [f"`{name}` is left out. {error.cause}" for name, error in errors.items()]
 
 
 def _about_outcomes(simulation: Simulation) -> Iterator[str]:
     """Which values of the outcomes each derived quantity reads."""
-    for name in simulation.wanted:
+    for name in (
+        name for name in simulation.wanted if name not in simulation.extension.new.unread()
+    ):
         if supplied := simulation.reader.supplied(name):
             yield f"`{name}` uses the new data's own {listing(f'`{x}`' for x in supplied)}."
         elif name not in simulation.graph.given and (offered := simulation.reader.offered(name)):
@@ -284,7 +322,7 @@ def _essential(simulation: Simulation) -> list[str]:
     return names
 
 
-def _usual(simulation: Simulation) -> Iterator[str]:
+def _usual(query: Query, simulation: Simulation) -> Iterator[str]:
     """What is observed with gaps to fill, or derived and no matrix of rows by rows."""
     variables, fitted = simulation.graph.variables, simulation.extension.fitted.variables
     yield from (k for k, v in fitted.items() if k not in variables and v.role == "derived")
@@ -293,14 +331,21 @@ def _usual(simulation: Simulation) -> Iterator[str]:
             shown = bool(np.isnan(simulation.data(name)).any())
         else:
             shown = variable.role == "derived" and sum(a.kind == "rows" for a in variable.axes) < 2
+        # Its axis would take the name of a column, or of a grouping.
+        by_level = any(axis.name in simulation.graph.inputs for axis in variable.axes)
+        by_level &= all(axis.kind != "rows" for axis in variable.axes)
+        shown &= not (by_level and (query.expected or query.averaged or bool(query.regrouped)))
         if shown and _about_new_rows(simulation, variable):
             yield name
 
 
-def _unseen_labels(extension: Extension) -> Iterator[str]:
+def _unseen_labels(extension: Extension, regrouped: Collection[str]) -> Iterator[str]:
     steps = stepped(extension.fitted) if extension.unseen else {}
+    kept = (r for r in extension.fitted.randoms if r.data is None and r.name not in regrouped)
+    meant = {a.name for name in regrouped for a in extension.fitted.variables[name].axes}
+    meant -= {axis.name for random in kept for axis in random.axes}
     for name, labels in extension.unseen.items():
-        if name in steps and labels.inferred_type != "string":
+        if name in meant or (name in steps and labels.inferred_type != "string"):
             continue
         known = extension.fitted.levels[name]
         text = labels.inferred_type == "string" and len(known) < _MOST_HINTED

@@ -15,6 +15,7 @@ from jbayes.graph.gaps import GapError, needed, require_present
 from jbayes.graph.nodes import ancestors, in_order, per_event
 from jbayes.graph.rows import any_in_row
 from jbayes.prediction.extension import Extension
+from jbayes.prediction.groups import columns_of
 from jbayes.prediction.invariance import Invariance
 from jbayes.prediction.sampler import Sampler
 
@@ -74,7 +75,7 @@ def _missing(extension: Extension, error: GapError) -> GapError:
             what = f"a table with the columns {quoted(header)}" if header is not None else ""
             what = what or f"an array of shape (rows, {shape})"
             remedy = f'Pass it under its name, `{{"{name}": ...}}`, as {what}.'
-    elif axes := [k for k in levels if name in k.removeprefix("levels(").rstrip(")").split(", ")]:
+    elif axes := [k for k in levels if name in columns_of(k)]:
         remedy += (
             f" A fitted label ({quoted(levels[axes[0]], 3)}) predicts for that group, and any other"
             " label for a new group."

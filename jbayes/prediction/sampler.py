@@ -12,14 +12,16 @@ import numpy as np
 from jbayes.data.frozen import digest
 from jbayes.errors import pointing_at
 from jbayes.graph import Node, Random
-from jbayes.graph.evaluate import compute
+from jbayes.graph.evaluate import aligned, compute
 from jbayes.graph.nodes import Input, Loop, Take, per_event, randoms_in
 from jbayes.graph.ops import chosen
 from jbayes.graph.recurrence import Recurrence, Schedule
+from jbayes.library.distributions import DISTRIBUTIONS
 from jbayes.posterior.ancestral import Entries, Source, SourceCache, Stepper
 from jbayes.posterior.block import BaseBlock, Block, block_length
 from jbayes.posterior.draws import Posterior
 from jbayes.prediction import conditioning, noise
+from jbayes.prediction.expectation import centre_of_symmetry
 from jbayes.prediction.extension import Extension
 from jbayes.prediction.lines import Line, uncensored
 from jbayes.prediction.measurement import Measured
@@ -125,6 +127,8 @@ class Sampler:
     def _own_line(self, random: Random) -> Source:
         line = self.line(random)
         width = line.conditional.width
+        if line.centred:
+            return Source(block_length(width), partial(_centred, random))
         if self._on_new_levels(random) and line.by_row:
             fresh = line.fresh.reshape(*random.shape[: len(random.events)], -1)
             events = np.asarray(fresh.all(axis=-1))
@@ -219,6 +223,32 @@ def _drawn(random: Random, block: SampledBlock) -> Entries:
     line = block.line(random)
     others = partial(block.settled, line)
     return {random: line.conditional.draw(block, block.noise(random), block.count, others)}
+
+
+class _NoNoise:
+    """Passes for a generator, and makes a Gaussian's draw its mean."""
+
+    def standard_normal(self, size: Any) -> np.ndarray:
+        return np.zeros(size)
+
+
+def _centred(random: Random, block: SampledBlock) -> Entries:
+    """The fresh entries at the centre of their line. A Gaussian's is given its other entries."""
+    line = block.line(random)
+    conditional = line.conditional
+    if random.dist.traits.gaussian:
+        rng: Any = _NoNoise()
+        return {random: conditional.draw(block, rng, block.count, partial(block.settled, line))}
+    dist = conditional.instance(block)
+    if (location := centre_of_symmetry(conditional.dist)) is not None:
+        centre = aligned(block(location), location, 0, random.ndim)
+    else:
+        # So `LogNormal(m, s)` agrees with `exp(m + s * z)`.
+        centre = (
+            np.exp(dist.mu) if random.dist.family is DISTRIBUTIONS["LogNormal"] else dist.mean()
+        )
+    wanted = conditional.wanted
+    return {random: np.broadcast_to(centre, (block.count, *wanted.shape))[:, wanted]}
 
 
 def _settled(random: Random, flat: np.ndarray, block: SampledBlock) -> np.ndarray:

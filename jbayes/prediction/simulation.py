@@ -8,11 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jbayes.graph import Input, Node, Random
-from jbayes.graph.nodes import ancestors, causes
+from jbayes.data import Column
+from jbayes.graph import Axis, Input, Node, Random
+from jbayes.graph.axes import same_rows
+from jbayes.graph.nodes import causes
 from jbayes.graph.ops import constant
+from jbayes.graph.rebuilding import rebuilt
 from jbayes.graph.rows import picked, row_index, select_dist
 from jbayes.posterior.draws import Quantities, check_result, labelled
+from jbayes.prediction.expectation import read_by_lines, with_expectations
 from jbayes.prediction.lines import uncensored
 from jbayes.prediction.outcomes import Outcomes
 from jbayes.prediction.refusals import require_inputs
@@ -25,16 +29,20 @@ if TYPE_CHECKING:
 class Simulation(Quantities[SampledBlock]):
     """The quantities of a prediction. A name stands for the new rows alone."""
 
-    def __init__(self, sampler: Sampler) -> None:
+    def __init__(self, sampler: Sampler, expected: bool = False) -> None:
         self.sampler, self.extension = sampler, sampler.extension
         super().__init__(self.extension.graph, sampler.shape, sampler.seed)
+        self.expected = expected
+        """Whether a name stands for its mean over the noise of the outcomes."""
         self.notes: list[str] = []
         """What was done that the user may not expect, in words."""
         self.warnings: list[str] = []
         """Those of the notes that may point to a slip."""
         self.wanted: list[str] = []
         """The names that were asked for and checked."""
-        self.reader = Outcomes(self.extension.fitted, self.graph, self.extension.new)
+        new, rows = self.extension.new, self.extension.new_rows.items()
+        own = {t: next(a for a, r in [*rows, (t.rows, t.rows)] if r is t.rows) for t in new.tables}
+        self.reader = Outcomes(self.extension.fitted, self.graph, new, own)
         self.totals: set[str] = set()
         """The quantities that sum over rows, and from which the context has been taken out."""
         self._expressions: dict[str, Node] = {}
@@ -72,18 +80,35 @@ class Simulation(Quantities[SampledBlock]):
         return self._expressions[what]
 
     def node(self, what: str | Node) -> Node:
-        return self.extension.new_part(self._replicated(what)) if isinstance(what, str) else what
+        if not isinstance(what, str):
+            return what
+        return self.extension.new_part(
+            self._mean(what) if self.expected else self._replicated(what)
+        )
+
+    def columns(self, rows: Axis) -> dict[str, Column]:
+        """The data on some rows: that of the new table, read or not, or else the fitted columns."""
+        new = self.extension.new
+        for table in (table for table in new.tables if same_rows(table.rows, rows)):
+            read = {name.partition(".")[2]: c for name, c in table.supplied.items() if "." in name}
+            return {**read, **table.supplied, **new.unread()}
+        return self.graph.inputs
+
+    def _mean(self, text: str) -> Node:
+        """A quantity of the outcomes' means. One whose line is centred is its own."""
+        names, variables = self.outcomes, self.graph.variables
+        if text not in names and self.graph.recurrent and self.reader.uses_new_values(text):
+            names = [name for name in names if name not in self.graph.recurrent]
+        nodes = [variables[name].node for name in names]
+        outcomes = [node for node in nodes if not self.sampler.line(node).centred]
+        return with_expectations(self.graph, self.expression(text), outcomes, text)
 
     def _replicated(self, text: str) -> Node:
         """A quantity of the outcomes' `replicates`, where no `~` line rests on it."""
-        node, made = self.expression(text), dict(self.sampler.replicates)
+        node, made = self.expression(text), self.sampler.replicates
         if not made or (node not in made and self.reader.uses_new_values(text)):
             return node
-        kept = set(ancestors(cause for random in self.graph.randoms for cause in causes(random)))
-        for each in ancestors([node]):
-            if each not in kept and not made.keys().isdisjoint(each.parents):
-                made[each] = each.with_parents([made.get(p, p) for p in each.parents])
-        return made.get(node, node)
+        return rebuilt([node], made, keep=read_by_lines(self.graph).__contains__)[0]
 
     def values(self, what: str | Node, entries: Any = None) -> np.ndarray:
         node = self.node(what)
@@ -92,7 +117,9 @@ class Simulation(Quantities[SampledBlock]):
 
     def label(self, values: np.ndarray, what: str | Node, name: str) -> xr.DataArray:
         """The values of a quantity, with their coordinates."""
-        whole = self.expression(what)
+        whole = (
+            self._mean(what) if self.expected and isinstance(what, str) else self.expression(what)
+        )
         counts = whole.boolean or (isinstance(whole, Random) and whole.dist.discrete)
         axes = tuple(self.extension.new_rows.get(axis, axis) for axis in whole.axes)
         like = Node(axes=axes, span=whole.span, levels=whole.levels, boolean=counts)

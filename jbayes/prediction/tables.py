@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,8 @@ class NewTable:
     rows: Axis
     columns: dict[str, Column]
     absent: frozenset[str]
+    supplied: Mapping[str, Column]
+    """The columns that were supplied, whose gaps stay gaps."""
 
     def after(self, old: Mapping[str, Column], context: np.ndarray) -> dict[str, Column]:
         """The columns, with the fitted rows at the positions `context` in front."""
@@ -90,7 +92,7 @@ def read_new(graph: Graph, new: Any) -> NewData:
         try:
             if column.values.ndim == fitted[name].values.ndim > 1:
                 matrices.require_same_columns(graph, name, column, fitted[name])
-            given[name] = _like(name, column, fitted[name], name in outcomes, labels)
+            given[name] = like_fitted(name, column, fitted[name], name in outcomes, labels)
         except ModelError as error:
             # The only outcome is seldom read, so a placeholder in it is no mistake until it is.
             if [name] != outcomes:
@@ -107,7 +109,7 @@ def read_new(graph: Graph, new: Any) -> NewData:
             whole = {k: _rows(c) for k, c in own.items() if c.values.ndim == old[k].values.ndim}
             tables.append(_table(axis, old, own, _common(whole) if whole else _any_rows(new)))
     scalars = {name: column for name, column in given.items() if name not in rows}
-    return NewData(tables, scalars, data.names(), unreadable, partial(_unread, data, fitted))
+    return NewData(tables, scalars, data.names(), unreadable, cache(partial(_unread, data, fitted)))
 
 
 def _unread(data: Data, fitted: Mapping[str, Column]) -> dict[str, Column]:
@@ -194,10 +196,13 @@ def _table(
         values = np.broadcast_to(values, (rows.size, *column.values.shape[1:]))
         columns[name] = replace(own.get(name, column), values=values)
     rows = replace(rows, labels=rows.coordinates())
-    return NewTable(fitted, rows, columns, frozenset(old.keys() - own.keys()))
+    supplied = {name: replace(columns[name], index=None) for name in old if name in own}
+    return NewTable(fitted, rows, columns, frozenset(old.keys() - own.keys()), supplied)
 
 
-def _like(name: str, new: Column, old: Column, closed: bool, allowed: pd.Index | None) -> Column:
+def like_fitted(
+    name: str, new: Column, old: Column, closed: bool, allowed: pd.Index | None = None
+) -> Column:
     """New values in the fitted column's terms: its levels first, and its order of columns.
 
     A `closed` column takes no further labels, but for those that its line has `allowed`.

@@ -57,6 +57,19 @@ def figures(values: np.ndarray) -> list[np.ndarray]:
     return list(np.where(np.isnan(values).any((1, 2)), np.nan, found))
 
 
+def median_error(values: np.ndarray) -> np.ndarray:
+    """The Monte Carlo error of the median, for a batch of `by_entry`."""
+    if values.shape[2] < FEWEST_DRAWS or not len(values):
+        return np.full(len(values), np.nan)
+    ordered = np.sort(values.reshape(len(values), -1))
+    (size,) = _ess(_split(values) <= _quantile(ordered, 0.5))
+    # The share of draws below the true median is about Beta(size / 2 + 1, size / 2 + 1).
+    places = (0.5 + np.outer(0.5 / np.sqrt(size + 3), [-1, 1])) * ordered.shape[1] - 1
+    places = np.column_stack([np.floor(places[:, 0]), np.ceil(places[:, 1])]).clip(0)
+    lower, upper = np.take_along_axis(ordered, np.nan_to_num(places).astype(int), 1).T
+    return np.where(np.isnan(ordered[:, -1]), np.nan, (upper - lower) / 2)
+
+
 def mcse_mean(values: np.ndarray) -> np.ndarray:
     """The Monte Carlo error of the mean."""
     return by_entry(figures, values)[0]

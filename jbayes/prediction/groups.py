@@ -1,0 +1,166 @@
+"""Predictions for a typical group or a new one, whose effects do not come from the fit's draws."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jbayes.data import Column, as_text, joined_labels
+from jbayes.data.hints import quoted
+from jbayes.errors import ModelError, did_you_mean, listing
+from jbayes.graph import Axis, Graph, Input, Node, Op, Random, Take
+from jbayes.graph.dependence import behind
+from jbayes.graph.evaluate import before_sampling
+from jbayes.graph.nodes import causes, randoms_in
+from jbayes.prediction.expectation import centre_of_symmetry
+from jbayes.prediction.tables import NewData, NewTable
+
+_CHOICES = ("fitted", "typical", "new")
+
+
+def columns_of(axis_name: str | None) -> list[str]:
+    """The columns whose labels an axis has: one, or those in `levels(home, away)`."""
+    return str(axis_name).removeprefix("levels(").rstrip(")").split(", ")
+
+
+def _group_axes(graph: Graph, random: Random) -> Iterator[Axis]:
+    """A parameter's axes that have an exchangeable entry for each label of a column."""
+    whites = [smooth.white for smooth in graph.smooths.values()]
+    in_order = random in graph.recurrences or random.dist.traits.sequential
+    for axis in () if random.data is not None or in_order or random in whites else random.axes:
+        # An axis without its reference level is a factor's.
+        whole = len(graph.levels.get(str(axis.name), ())) == axis.size and not axis.listed
+        own = whole and axis.kind == "levels" and set(columns_of(axis.name)) <= graph.inputs.keys()
+        if own and (axis in random.events or before_sampling(random).location_scale()):
+            yield axis
+
+
+def _unmoved(node: Node) -> Node:
+    while isinstance(node, Take) or (isinstance(node, Op) and node.primitive.moves):
+        node = node.parents[0]
+    return node
+
+
+def _is_pooled(graph: Graph, random: Random, axis: Axis) -> bool:
+    """Whether its line has parameters, or it is the `z` of `s * z[g]`."""
+    if randoms_in(causes(random)):
+        return True
+    centre = centre_of_symmetry(random.dist)
+    if not (random.dist.event or (isinstance(centre, Input) and not centre.value.any())):
+        return False
+    products = (node for node in graph.nodes if isinstance(node, Op) and node.primitive.bilinear)
+    pairs = (pair for node in products for pair in (node.args, node.args[::-1]))
+    scales = (scale for own, scale in pairs if _unmoved(own) is random)
+    return any(
+        randoms_in([scale]) and not any(a is axis or a.kind == "rows" for a in scale.axes)
+        for scale in scales
+    )
+
+
+def group_effects(graph: Graph) -> dict[Random, list[Axis]]:
+    """The parameters that are pooled across the levels of a column, each with those axes."""
+    axes = {r: [a for a in _group_axes(graph, r) if _is_pooled(graph, r, a)] for r in graph.randoms}
+    return {random: own for random, own in axes.items() if own}
+
+
+def regrouped(graph: Graph, groups: Any) -> dict[str, str]:
+    """For the option `groups=`, the effects that are "typical" or "new", by name."""
+    for choice in groups.values() if isinstance(groups, Mapping) else [groups]:
+        if choice is not None and not (isinstance(choice, str) and choice in _CHOICES):
+            remedy = f'It is one of {quoted(_CHOICES)}, or a mapping such as `{{"g": "new"}}`.'
+            raise ModelError(f"`groups` cannot be {choice!r:.60}.", remedy)
+    found: dict[Random, Any] = {}
+    if isinstance(groups, Mapping):
+        axes = [(random, axis) for random in graph.randoms for axis in _group_axes(graph, random)]
+        known = list(dict.fromkeys(name for _, axis in axes for name in columns_of(axis.name)))
+        for name, choice in groups.items():
+            if name not in known:
+                others = f"The groups are {quoted(known)}." if known else "The model has none."
+                raise ModelError(f"`{name}` is no group.", did_you_mean(str(name), known, others))
+            found |= {random: choice for random, axis in axes if name in columns_of(axis.name)}
+    elif groups in _CHOICES[1:] and not (found := dict.fromkeys(group_effects(graph), groups)):
+        raise ModelError(
+            "The model has no group effects, whose spread it learns as in `a[g] ~ Normal(m, s)`.",
+            f'To treat the levels of a column as groups anyway, name it: `groups={{"g": "{groups}"}}`.',
+        )
+    for random in (r for r, choice in found.items() if choice == "typical" and r.dist.discrete):
+        cause = f"`{random.name}` is discrete, so it has no typical value."
+        raise ModelError(cause, 'Use `groups="new"`, which draws it.', random.span)
+    return {random.name: choice for random, choice in found.items() if choice in _CHOICES[1:]}
+
+
+def notes(effects: Mapping[str, str]) -> Iterator[str]:
+    """What became of the group effects, in words."""
+    for choice, words in (("typical", "at the centre of"), ("new", "drawn anew from")):
+        if names := [f"`{name}`" for name, own in effects.items() if own == choice]:
+            yield f"{listing(names)}: {words} the `~` line."
+
+
+def with_labels(graph: Graph, new: NewData, effects: Collection[str]) -> NewData:
+    """The new data, with a label in each gap of a column that only picks from these effects."""
+    nodes = behind(random for random in graph.randoms if graph.variables[random.name].is_outcome)
+    axes = {a for name in effects for a in _group_axes(graph, graph.variables[name].node)}  # type: ignore[arg-type]
+    tables = list(new.tables)
+    # Coarser groups first, since a finer one may read them.
+    for axis in sorted(axes, key=lambda each: (each.size, str(each.name))):
+        if _only_picks(nodes, axis, effects):
+            inputs = (node for node in nodes if isinstance(node, Input) and axis in node.axes)
+            read = {name for node in inputs for name in node.columns}
+            read |= {n.name for n in nodes if isinstance(n, Random) and n.known.any() and axis in n.axes}  # fmt: skip
+            tables = [_labelled(table, axis, read) for table in tables]
+    return replace(new, tables=tables)
+
+
+def _only_picks(nodes: Collection[Node], axis: Axis, effects: Collection[str]) -> bool:
+    """Whether a row's label on the axis matters only for which entry of the effects it gets."""
+    names = set(columns_of(axis.name))
+    for node in nodes:
+        on_axis = any(own.name == axis.name for own in node.axes)
+        if isinstance(node, Random) and on_axis and node.data is None and node.name not in effects:
+            return False
+        picks = isinstance(node, Take) and axis in node.source.axes
+        for cause in node.parents[:1] if picks else causes(node):
+            if isinstance(cause, Input) and cause.columns & names:
+                return False
+    return True
+
+
+def _labelled(table: NewTable, axis: Axis, read: Collection[str]) -> NewTable:
+    """Rows with no label get one. If the groups `read` columns, it is a new one for each value."""
+    columns = dict(table.columns)
+    own = [columns[name].values.reshape(table.rows.size, -1) for name in read if name in columns]
+    kinds = np.zeros(table.rows.size, int)
+    if own:
+        kinds = np.unique(np.nan_to_num(np.hstack(own), nan=np.inf), axis=0, return_inverse=True)[1]
+    for name in columns.keys() & columns_of(axis.name):
+        column, known = columns[name], axis.coordinates()
+        present = pd.Index(column.labels()[~np.isnan(column.values)].tolist())
+        labels = _unseen(
+            joined_labels([known, present]) if len(present) else known, kinds.max() + 1
+        )
+        columns[name] = _filled(column, labels[kinds.ravel()] if read else known[0 * kinds])
+    return replace(table, columns=columns)
+
+
+def _unseen(labels: pd.Index, count: int) -> pd.Index:
+    """Labels of the same type as these, and none of them."""
+    if labels.dtype.kind in "iufM":
+        unit = pd.Timedelta(days=1) if labels.dtype.kind == "M" else 1
+        return pd.Index([labels.max() + unit * (1 + number) for number in range(count)])
+    taken, stem = as_text(labels), "new group"
+    while taken.str.startswith(stem).any():
+        stem = f"another {stem}"
+    return pd.Index([f"{stem} {1 + number}" for number in range(count)])
+
+
+def _filled(column: Column, labels: pd.Index) -> Column:
+    gaps, levels = np.isnan(column.values), column.levels
+    if levels is None:
+        return replace(column, values=np.where(gaps, labels.to_numpy(float), column.values))
+    levels = joined_labels([levels, labels.unique()]).unique()
+    values = np.where(gaps, levels.get_indexer(labels), column.values)
+    return replace(column, values=values, levels=levels)
