@@ -77,15 +77,13 @@ class Model:
             if variable.internal:
                 continue
             moved = graph.stand_in(variable.node) if isinstance(variable.node, Random) else None
-            smooth = graph.smooths.get(name)
+            held, smooth = moved or graph.free_part(name) or variable, graph.smooths.get(name)
             role = "parameter" if smooth else variable.role
             shape = " × ".join(map(str, variable.axes)).replace("`", "") or "scalar"
             definition = (
                 f"{'~' if role in ('parameter', 'observed') else '='} {_bare(variable.definition)}"
             )
-            notes = "; ".join(
-                _notes(variable, self.compiled.treatment.get(moved.name if moved else name))
-            )
+            notes = "; ".join(_notes(variable, self.compiled.treatment.get(held.name)))
             yield _Row(name, role, shape, definition, _basis(smooth.basis) if smooth else notes)
         for name, column in graph.columns.items():
             if name not in graph.variables:
@@ -139,6 +137,8 @@ def _notes(variable: Variable, treatment: str | None) -> Iterator[str]:
     if variable.gaps is not None:
         count = int(variable.gaps.sum())
         yield f"{count:,} missing, imputed" + (f" ({how})" if how else "")
+        if isinstance(node, Random) and node.censored.any():
+            yield f"{int(node.censored.sum()):,} of those within their intervals"
     elif isinstance(node, Random) and variable.data is not None and not node.known.all():
         yield "its data is left out"
     elif how:

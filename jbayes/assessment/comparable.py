@@ -66,6 +66,11 @@ def _difference(a: Observations, b: Observations, one: str, two: str) -> tuple[s
     reordered = f"{one} and {two} have their rows in a different order.", _SAME_DATA
     if not unequal.any():
         rows, others = a.index(), b.index()
+        for what, plain in (("weights", 1.0), ("intervals", 0.0)):
+            own = (getattr(each.node, what) for each in (a, b))
+            first, second = (np.ravel(plain if v is None else v) for v in own)
+            if not np.allclose(first, second, rtol=1e-12, atol=0, equal_nan=True):
+                return f"{one} and {two} have different {what}.", f"Give both the same {what}."
         if not np.array_equal(a.node.scored.ravel(), b.node.scored.ravel()):
             return (
                 f"{one} and {two} condition on different first rows, which they do not score.",

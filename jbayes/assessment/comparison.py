@@ -184,7 +184,8 @@ def _by_prediction(
     with np.errstate(invalid="ignore"):
         differences = points - points[best]
         subsampling = np.linalg.norm(errors - errors[best], axis=1)
-    own = np.array(list(map(error_of_sum, differences)))
+    copies = np.min([result.copies for result in results], axis=0)
+    own = np.array([error_of_sum(each, copies) for each in differences])
     # Past both, the sample decides the order and the weights as much as the data do.
     unclear = (subsampling > own) & (abs(differences.sum(axis=1)) < _CLEAR * subsampling)
     columns = {
@@ -194,7 +195,7 @@ def _by_prediction(
         "difference_se": np.hypot(own, subsampling),
         **({"subsampling_se": subsampling} if errors.size else {}),
         "p": [result.p_d if by == "dic" else result.p for result in results],
-        "weight": _stacking(elpd),
+        "weight": _stacking(elpd, copies),
         "warning": list(map(_warning, fits.values(), results, unclear)),
     }
     return pd.DataFrame(columns, list(fits))
@@ -207,16 +208,16 @@ def _warning(fit: Fitted, result: Elpd | Dic, unclear: bool) -> str:
     return " ".join([*doubts, *result.warnings])
 
 
-def _stacking(elpd: np.ndarray) -> np.ndarray:
+def _stacking(elpd: np.ndarray, copies: np.ndarray) -> np.ndarray:
     """The weights that best mix these (fit, point) log predictive densities (Yao et al. 2018)."""
     from scipy.optimize import minimize
 
-    elpd = np.maximum(elpd, -1e300)
+    elpd, shares = np.maximum(elpd / copies, -1e300), copies / copies.sum()
     density, count = np.exp(elpd - elpd.max(axis=0)), len(elpd)
 
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
         mixed = np.maximum(weights @ density, 1e-100)
-        return -np.log(mixed).mean(), -(density / mixed).mean(axis=1)
+        return -np.log(mixed) @ shares, -(density / mixed) @ shares
 
     whole = {"type": "eq", "fun": lambda w: w.sum() - 1, "jac": np.ones_like}
     start, bounds = np.full(count, 1 / count), [(0, 1)] * count

@@ -50,6 +50,8 @@ class Elpd:
     notes: tuple[str, ...] = ()
     errors: np.ndarray = field(default_factory=lambda: np.empty(0))
     """What each of the randomly chosen observations adds to `subsampling_se`, if there are any."""
+    copies: np.ndarray | None = None
+    """How many observations each row of `pointwise` stands for."""
 
     @property
     def elpd(self) -> float:
@@ -58,7 +60,7 @@ class Elpd:
     @property
     def se(self) -> float:
         """The standard error, `subsampling_se` included."""
-        return math.hypot(error_of_sum(self.pointwise.to_numpy()), self.subsampling_se)
+        return math.hypot(error_of_sum(self.pointwise.to_numpy(), self.copies), self.subsampling_se)
 
     @property
     def subsampling_se(self) -> float:
@@ -79,6 +81,7 @@ class Dic:
     p_d: float
     """The effective number of parameters: the mean deviance less the deviance at the mean."""
     warnings: tuple[str, ...] = ()
+    copies: np.ndarray | None = None
 
     @property
     def dic(self) -> float:
@@ -86,17 +89,24 @@ class Dic:
 
     @property
     def se(self) -> float:
-        return error_of_sum(self.pointwise.to_numpy())
+        return error_of_sum(self.pointwise.to_numpy(), self.copies)
 
     def __repr__(self) -> str:
         figures = f"{self.dic:,.1f} ± {self.se:,.1f}, {self.p_d:,.1f} effective parameters"
         return "\n".join([f"DIC: {figures}, {len(self.pointwise):,} observations", *self.warnings])
 
 
-def error_of_sum(values: np.ndarray) -> float:
-    """The standard error of a sum over observations. One observation cannot show it."""
+def error_of_sum(values: np.ndarray, copies: np.ndarray | None = None) -> float:
+    """The standard error of a sum over observations, each value that of so many equal `copies`."""
+    copies = np.ones(len(values)) if copies is None else copies
     with np.errstate(invalid="ignore"):
-        return float(np.sqrt(len(values) * values.var())) if len(values) > 1 else math.nan
+        squares = copies @ (values / copies - values.sum() / copies.sum()) ** 2
+    # One observation cannot show it.
+    return math.sqrt(squares) if len(values) > 1 else math.nan
+
+
+def _copies(posterior: Posterior, scored: list[Observations]) -> np.ndarray:
+    return np.concatenate([each.copies(posterior, each.flat) for each in scored])
 
 
 def loo(posterior: Posterior, var: Names = None, subsample: bool = True) -> Elpd:
@@ -148,7 +158,8 @@ def _estimate(
             f" adds an error of {np.linalg.norm(errors):.2g}. `subsample=False` scores them all.",
         )
     pointwise, figures = _labelled(scored, elpd), _labelled(scored, figure)
-    return Elpd(criterion, pointwise, float(p.sum()), figures, warnings, notes, errors)
+    copies = _copies(posterior, scored)
+    return Elpd(criterion, pointwise, float(p.sum()), figures, warnings, notes, errors, copies)
 
 
 def dic(posterior: Posterior, var: Names = None) -> Dic:
@@ -157,7 +168,8 @@ def dic(posterior: Posterior, var: Names = None) -> Dic:
     mean, plugged = np.hstack([deviances(posterior, each) for each in scored])
     p_d = float(np.sum(mean - plugged))
     negative = "p_d is negative: the posterior mean stands badly for this posterior. Use `loo`."
-    return Dic(_labelled(scored, 2 * mean - plugged), p_d, (negative,) if p_d < 0 else ())
+    warnings = (negative,) if p_d < 0 else ()
+    return Dic(_labelled(scored, 2 * mean - plugged), p_d, warnings, _copies(posterior, scored))
 
 
 def kfold(
@@ -190,9 +202,8 @@ def kfold(
     doubts = [f"Fold {number} {why}." for number, (_, why) in enumerate(done, 1) if why]
     pointwise = _labelled(scored, np.concatenate(elpd))
     p = float(np.sum(fitted - pointwise))
-    return Elpd(
-        f"{k}-fold", pointwise, p, None, tuple(doubts[:_NAMED_FOLDS]), _notes(posterior, scored)
-    )
+    words = tuple(doubts[:_NAMED_FOLDS]), _notes(posterior, scored)
+    return Elpd(f"{k}-fold", pointwise, p, None, *words, copies=_copies(posterior, scored))
 
 
 def _refits(graphs: Iterator[Graph], refit: Callable[[Graph], Fitted]) -> Generator[Fitted]:
@@ -213,7 +224,7 @@ def _refits(graphs: Iterator[Graph], refit: Callable[[Graph], Fitted]) -> Genera
 def _mask(scored: Observations, points: np.ndarray) -> np.ndarray:
     mask = np.zeros(scored.node.shape, bool)
     mask.reshape(math.prod(axis.size for axis in scored.axes), -1)[points] = True
-    return mask & scored.node.known
+    return mask & scored.node.scored
 
 
 def _held_out(
@@ -224,7 +235,7 @@ def _held_out(
     A series reads its past from the `whole` data, as it does for `loo`.
     """
     node: Any = posterior.graph.variables[scored.variable.name].node
-    total = np.full(len(points), -np.inf)
+    total, copies = np.full(len(points), -np.inf), scored.copies(posterior, points)
     for block in posterior.blocks([node, *causes(node)]) if len(points) else ():
         for line in posterior.graph.recurrences if node in posterior.graph.recurrences else ():
             if (data := whole.variables[line.name].data) is not None:
@@ -233,9 +244,9 @@ def _held_out(
         if scored.linked:
             values = scored.given_others(distribution, node.known)[:, points]
         else:
-            values = scored.log_density(distribution)[:, points]
+            values = scored.log_density(distribution)[:, points] / copies
         total = np.logaddexp(total, log_mean_exp(values, axis=0) + math.log(block.count))
-    return total - math.log(math.prod(posterior.shape))
+    return copies * (total - math.log(math.prod(posterior.shape)))
 
 
 def _enough(posterior: Posterior, var: Names) -> list[Observations]:

@@ -79,7 +79,7 @@ def require_same_events(fits: Mapping[str, Observations]) -> None:
 def _events(fit: str, random: Random) -> _Events:
     assert random.data is not None
     dist = random.dist.arguments["d"] if random.dist.family is FixedMeasure else random.dist
-    if dist.event:
+    if dist.event or not random.known.any():
         # A multivariate value is all counts or all continuous, and is never censored.
         neither = np.zeros(random.shape, int)
         return _Events(fit, random, np.full(random.shape, dist.discrete), neither, neither)

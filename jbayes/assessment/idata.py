@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from importlib import metadata
 from typing import TYPE_CHECKING, Any
 
@@ -125,8 +126,8 @@ def _present(variable: Variable) -> Selection | None:
     """
     if not variable.is_outcome or variable.data is None:
         return None
-    axes, unscored = Observations(variable).axes, Observations(variable).node.unscored
-    blank = np.isnan(variable.data) | (False if unscored is None else unscored)
+    axes, node = Observations(variable).axes, Observations(variable).node
+    blank = ~replace(node, data=variable.data).scored
     empty = blank.reshape(math.prod(axis.size for axis in axes), -1).all(axis=1)
     if empty.all() or not empty.any():
         return None

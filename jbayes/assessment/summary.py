@@ -85,7 +85,12 @@ def statistics(
             centred = pooled - found[0][:, None]
             found += [np.sqrt(np.vecdot(centred, centred) / (pooled.shape[1] - 1))]
             found += hdi(pooled.T, hdi_prob)
-        return found + convergence.figures(batch) if traits.chains else found
+        if traits.chains:
+            *others, rhat = convergence.figures(batch)
+            # The chains agree on a constant, such as a reference level or a correlation's diagonal.
+            fixed = (np.ptp(pooled, axis=1) == 0) & ~np.isnan(others[0])
+            found += [*others, np.where(fixed, 1.0, rhat)]
+        return found
 
     with one_blas_thread():
         table = pd.DataFrame(convergence.by_entry(describe, values).T, columns=names)

@@ -25,7 +25,6 @@ _SUPPORTS = {
     "simplex": constraints.simplex,
     "partial correlations": constraints.corr_cholesky,
     "correlations": constraints.corr_matrix,
-    "zero sum": constraints.zero_sum(1),
     "ordered real": constraints.ordered_vector,
     "ordered log": constraints.positive_ordered_vector,
 }
@@ -53,7 +52,8 @@ class Adapter(distributions.Distribution):
 
     @property
     def support(self) -> Any:
-        support = _SUPPORTS.get(self.ask(lambda d: d.coordinates))
+        supports = _SUPPORTS | {"zero sum": constraints.zero_sum(self.event_dim)}
+        support = supports.get(self.ask(lambda d: d.coordinates))
         if support is None or self.random.dist.discrete:
             return Support(self)
         extra = self.event_dim - support.event_dim

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -21,6 +22,7 @@ from jbayes.compiler.terms import filled
 from jbayes.errors import ModelError
 from jbayes.graph import Graph
 from jbayes.graph.evaluate import Evaluator
+from jbayes.graph.likelihood import of_gaps
 from jbayes.graph.nodes import Random
 from jbayes.graph.recurrence import Recurrence, Schedule
 from jbayes.library.xp import Array
@@ -69,17 +71,20 @@ def _conditioned(graph: Graph, density: Density, redrawn: list[Any]) -> Evaluato
         recurrence = graph.recurrences.get(random)
         line = recurrence.opened(random) if recurrence else random
         if whole:
-            counted = name not in tabled and not recurrence
-            state.values[random] = _sample(name, random, Adapter(line, state), counted)
+            counted = name not in tabled and not recurrence and random.intervals is None
+            own = Adapter(replace(line, dist=of_gaps(line)), state)
+            state.values[random] = _sample(name, random, own, counted)
             sites.add(random)
         elif random in unknowns:
             _sample_gaps(unknowns[random], line, state)
-        elif (
-            random.scored.all() and not recurrence and name not in tabled and random not in redrawn
+        elif (random.scored & random.known).all() and not (
+            recurrence or name in tabled or random in redrawn
         ):
-            numpyro.sample(name, Adapter(random, state), obs=jnp.asarray(np.array(random.data)))
+            weights = random.weights
+            with nullcontext() if weights is None else numpyro.handlers.scale(scale=weights):
+                numpyro.sample(name, Adapter(random, state), obs=jnp.asarray(np.array(random.data)))
             sites.add(random)
-        if random in sites and name in loose and not recurrence:
+        if random in sites and name in loose and not recurrence and random.intervals is None:
             stated.add(loose[name])
     for number, term in enumerate(term for term in density.loose if term not in stated):
         name = f"{term.name}_log_density" if term.name in graph.variables else f"target_{number}"
@@ -100,7 +105,7 @@ def _conditioned(graph: Graph, density: Density, redrawn: list[Any]) -> Evaluato
                 _forecast(recurrence, plan, values, keys)
             known = random.known | plan.needed.get(random, False) | bool(recurrence)
             if random in redrawn:
-                known = random.known & ~random.scored
+                known = random.known & (False if random.unscored is None else random.unscored)
             value = values.values.get(random, filled(random))
             if (shared := graph.shared_gaps(random)) and random not in redrawn:
                 value, known = (
@@ -109,7 +114,8 @@ def _conditioned(graph: Graph, density: Density, redrawn: list[Any]) -> Evaluato
                 )
             if not known.all():
                 value = jnp.broadcast_to(value, random.shape)
-                value = Adapter(random, values).completed(next(keys), value, np.asarray(known))
+                line = random if random in redrawn else replace(random, dist=of_gaps(random))
+                value = Adapter(line, values).completed(next(keys), value, np.asarray(known))
             # The replicates of a series are one step ahead, so its past stays as observed.
             if not recurrence:
                 values.values[random] = value
@@ -128,7 +134,8 @@ def _forecast(recurrence: Recurrence, plan: Plan, values: Evaluator, keys: Itera
             kept.flat[stage.flat[events]] = ~stage.wanted[events]
             now = Evaluator(0, lambda x: whole[x] if x in whole else values(x))
             value = jnp.broadcast_to(whole[line], line.shape)
-            whole[line] = Adapter(line, now).completed(next(keys), value, kept)
+            own = Adapter(replace(line, dist=of_gaps(line)), now)
+            whole[line] = own.completed(next(keys), value, kept)
     values.values.update(whole.items())
 
 
@@ -148,7 +155,7 @@ def _sample_gaps(unknown: Site | Latent, line: Random, state: Evaluation) -> Non
     """A site for the gaps that other lines depend on. Continuous ones are unconstrained in it."""
     random, name = unknown.random, f"{unknown.random.name}_gaps"
     if isinstance(unknown, Latent):
-        value = _sample(name, random, Adapter(line, state), counted=False)
+        value = _sample(name, random, Adapter(replace(line, dist=of_gaps(line)), state), False)
         state.values[random] = jnp.where(unknown.entries, value, filled(random))
         return
     free = numpyro.sample(name, ImproperUniform(constraints.real, (), (unknown.size,)))

@@ -19,6 +19,7 @@ from jbayes.compiler.transforms import Entries, SomeEntries
 from jbayes.errors import ModelError, pointing_at
 from jbayes.graph import Graph
 from jbayes.graph.evaluate import Evaluator, before_sampling
+from jbayes.graph.likelihood import of_gaps
 from jbayes.graph.nodes import Dist, Node, Random, ancestors, causes, is_op, per_event, randoms_in
 from jbayes.graph.possible import states
 from jbayes.graph.recurrence import Recurrence
@@ -174,6 +175,7 @@ def make_plan(graph: Graph, mode: bool) -> Plan:
         site = _site(random, needed[random], start, in_terms=random not in apart)
         if random in graph.recurrences and site.dist is random.dist:
             site = replace(site, dist=graph.recurrences[random].opened(random).dist)
+        site = replace(site, dist=of_gaps(random, site.dist))
         sites.append(_with_shortcuts(site, graph) if random in apart and not mode else site)
     metropolis = [latent for latent in latents if latent not in marginalised]
     lines = [random for random, _ in owned if random is not None]

@@ -13,7 +13,8 @@ from jbayes.compiler.plan import Plan
 from jbayes.compiler.sites import Site
 from jbayes.compiler.terms import filled
 from jbayes.compiler.transforms import NonCentring
-from jbayes.graph.evaluate import before_sampling
+from jbayes.graph.evaluate import before_sampling, instantiate
+from jbayes.graph.likelihood import of_gaps
 from jbayes.graph.nodes import Random
 from jbayes.library.distributions import Distribution
 from jbayes.library.distributions.bounded import Uniform
@@ -116,7 +117,8 @@ class Starter:
         for random in plan.needed:
             if random in discrete:
                 latent, part = discrete[random]
-                draws = np.sort(self._sample(state.distribution(random), random), axis=0)
+                dist = instantiate(of_gaps(random), len(random.events), state)
+                draws = np.sort(self._sample(dist, random), axis=0)
                 own = np.nan_to_num(draws[len(draws) // 2][latent.entries], posinf=0)
                 centre[self.size :][part] = own
                 state.values[random] = latent.value(own[None])

@@ -10,8 +10,9 @@ import numpy as np
 from jbayes.errors import Span
 from jbayes.graph.axes import Axis
 from jbayes.graph.dependence import owners
+from jbayes.graph.likelihood import log_likelihood, of_gaps
 from jbayes.graph.nodes import Dist, Node, Op, Random, ancestors, per_event
-from jbayes.graph.ops import constant, density, gufunc
+from jbayes.graph.ops import chosen, constant, density, gufunc
 from jbayes.graph.possible import states
 from jbayes.graph.rows import first_rows
 from jbayes.graph.ties import Free, Tied
@@ -76,7 +77,7 @@ def own_term(random: Random, sampled: np.ndarray) -> Term | None:
         return None
     if isinstance(random, Tied):
         value = random.value if sampled.any() else random.completed
-        term = Term(random.name, random.span, density(random.dist, value))
+        term = Term(random.name, random.span, log_likelihood(random, value))
         return _at_events(term, random.scored | sampled | random.tied)
     live, span = random.scored | sampled, random.span
     events = per_event(random, live)
@@ -85,10 +86,12 @@ def own_term(random: Random, sampled: np.ndarray) -> Term | None:
     value = random if sampled.any() else constant(filled(random), span, random.axes)
     if (per_event(random, ~live) & events).any():
         known = constant(live, span, random.axes)
-        term = Term(random.name, span, density(random.dist, value, "marginal_logpdf", known))
-    else:
-        term = Term(random.name, span, density(random.dist, value), random.dist)
-    return _at_events(term, events)
+        return _at_events(Term(random.name, span, log_likelihood(random, value, known)), events)
+    node, plain = log_likelihood(random, value), random.weights is None and random.intervals is None
+    if (within := random.censored & sampled).any():
+        own = chosen(within, density(of_gaps(random), value), constant(0 * within, span, node.axes))
+        node = gufunc(prim.ADD, [node, own], span)
+    return _at_events(Term(random.name, span, node, random.dist if plain else None), events)
 
 
 def prior_of(random: Random) -> Term:

@@ -47,6 +47,13 @@ def require_present(node: Node, columns: Mapping[str, Column], used: np.ndarray 
                 raise _gap(source, columns) if mask is gaps else not_a_number(source, mask)
 
 
+def require_numbers(data: Input) -> None:
+    """Refuse data with a NaN that is no gap."""
+    spoiled = np.isnan(data.value) & (True if data.missing is None else ~data.missing)
+    if spoiled.any():
+        raise not_a_number(data, spoiled)
+
+
 def not_a_number(source: Input, mask: np.ndarray) -> ModelError:
     """The error for a NaN that was made from present values."""
     return ModelError(

@@ -14,8 +14,9 @@ import pandas as pd
 from jbayes.data import Column
 from jbayes.data.frozen import digest
 from jbayes.data.neighbours import PAIRS
-from jbayes.errors import Span
+from jbayes.errors import ModelError, Span
 from jbayes.graph.axes import Axes, Axis, same_rows
+from jbayes.graph.evaluate import Evaluator
 from jbayes.graph.nodes import Input, Node, Random, causes, in_order
 from jbayes.graph.process import Process, find_processes
 from jbayes.graph.recurrence import Recurrence, find_recurrences
@@ -39,6 +40,8 @@ class Variable:
     """The observations, with NaN at the gaps. Held-out entries are still here."""
     internal: bool = False
     """Whether only the sampler needs it: another line's gaps, weights or non-zero entries."""
+    owner: str | None = None
+    """The variable with a baseline whose other entries it holds."""
 
     @property
     def axes(self) -> Axes:
@@ -180,6 +183,22 @@ class Graph:
     def stand_in(self, random: Random) -> Random | None:
         """The internal variable that the sampler moves in place of a line's gaps, if it has one."""
         return random.free if isinstance(random, Tied) else None
+
+    def free_part(self, name: str) -> Variable | None:
+        """The parameter that holds a variable's entries but for those at its baseline, if any."""
+        return next((each for each in self.variables.values() if each.owner == name), None)
+
+    def without_baseline(self, name: str, values: np.ndarray) -> np.ndarray:
+        """Values for a variable with a baseline, under any leading axes, as for its `free_part`."""
+        whole, free = self.variables[name], self.free_part(name)
+        assert free is not None
+        kept = Evaluator(0, lambda random: np.ones(random.shape)).full(whole.node) != 0
+        if np.any(abs(values[..., ~kept]) > 0) and np.ptp(values) != 0:
+            cause = f"`{name}` is 0 at its reference level."
+            raise ModelError(
+                cause, "Give 0 there, and the others' differences from it.", whole.span
+            )
+        return values[..., kept].reshape(values.shape[: values.ndim - kept.ndim] + free.shape)
 
     def shared_gaps(self, random: Random) -> tuple[Node, np.ndarray] | None:
         """For such a line, the node from which its gaps take their values, and a mask of those."""

@@ -215,6 +215,10 @@ class Random(Node):
     data: np.ndarray | None = None
     unscored: np.ndarray | None = None
     """The entries that it conditions on, as they read a `lag` that has no `init`."""
+    weights: np.ndarray | None = None
+    """How many times each event of the data counts."""
+    intervals: np.ndarray | None = None
+    """The lower and the upper bounds of its gaps, on a first axis. All others are infinite."""
     known: np.ndarray = field(init=False)
 
     def __post_init__(self) -> None:
@@ -223,9 +227,19 @@ class Random(Node):
         object.__setattr__(self, "known", np.asarray(known))
 
     @property
+    def censored(self) -> np.ndarray:
+        """The gaps that are known to lie within an interval."""
+        if self.intervals is None or self.data is None:
+            return np.broadcast_to(False, self.shape)
+        return (self.intervals[0] > -np.inf) | (self.intervals[1] < np.inf)
+
+    @property
     def scored(self) -> np.ndarray:
-        """The known entries whose density counts."""
-        return self.known if self.unscored is None else self.known & ~self.unscored
+        """The entries that have a part in the likelihood, by their value or by their interval."""
+        found = self.known if self.intervals is None else self.known | self.censored
+        if self.weights is not None and self.data is not None:
+            found = found & (self.weights != 0)[(..., *[None] * len(self.dist.event))]
+        return found if self.unscored is None else found & ~self.unscored
 
     @property
     def events(self) -> Axes:

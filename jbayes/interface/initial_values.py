@@ -34,6 +34,9 @@ def with_initial_values(options: Options, graph: Graph) -> Options:
         remedy = did_you_mean(str(name), free, f"The parameters are {listing(free, 12)}.")
         raise ModelError(f"`init` names `{name}`, which is not a parameter.", remedy)
     values = {name: _value(free[name], start[name], options.chains) for name in start}
+    for name in start:
+        if part := graph.free_part(name):
+            values[part.name] = graph.without_baseline(name, values.pop(name))
     return replace(options, init=values)
 
 

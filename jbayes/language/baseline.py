@@ -24,8 +24,11 @@ from jbayes.library.distributions import Param
 
 BASELINE_PARAMS = Param("d", kind="distribution"), Param("level", keyword_only=True, optional=True)
 
-_LINES = Template("""
-    NAME_free[AXES] ~ d
+FREE = "_free"
+"""Ends the name of the parameter."""
+
+_LINES = Template(f"""
+    NAME{FREE}[AXES] ~ d
     NAME[AXES] = VALUE
 """)
 
@@ -35,7 +38,7 @@ def baseline(line: Statement, given: Mapping[str, ast.expr]) -> list[Statement]:
     if not line.axes:
         remedy = f"Declare them: `{line.name}[group] ~ {text_of(line.value)}`."
         raise ModelError("A baseline needs levels to choose from.", remedy, line.span)
-    name = generated(ast.Name(f"{line.name}_free"), line.span, line.name)
+    name = generated(ast.Name(line.name + FREE), line.span, line.name)
 
     def references(read: Reads, dist: Dist) -> list[int | None]:
         return _references(read, line, given.get("level"), dist)
@@ -80,6 +83,16 @@ def _references(
         if place is not None and axis.size == 1:
             cause = f"`{line.name}` has only its reference level, so it is 0 throughout."
             raise ModelError(cause, "Leave it out; the intercept covers it.", line.span)
+    for grouping in () if read.builder.fitted.labels else read.groupings:
+        axis = grouping.axis
+        place = found[axes.index(axis)] if axis in axes else None
+        if place is not None and not (axis.listed or np.any(grouping.codes() == place)):
+            raise ModelError(
+                f"No row has the reference level {axis.name_entries(np.array([place]))} of"
+                f" `{axis.name}`, so there is nothing to compare the others with.",
+                "Name another with `level=`, or drop it with `.cat.remove_unused_categories()`.",
+                line.span,
+            )
     return found
 
 

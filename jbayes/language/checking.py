@@ -13,6 +13,7 @@ from jbayes.graph.logpdf import require_common_measure
 from jbayes.graph.model import Graph, PriorConstant, Variable
 from jbayes.graph.nodes import Input, Node, in_order
 from jbayes.graph.ties import Tied
+from jbayes.language.baseline import FREE
 from jbayes.language.builder import Builder
 from jbayes.language.calls.markov import check_transitions
 from jbayes.language.cycles import POTENTIAL
@@ -21,6 +22,7 @@ from jbayes.language.learned import Learned
 from jbayes.language.missing.imputation import RecurrenceError
 from jbayes.language.names import Names
 from jbayes.language.reader import Reader
+from jbayes.language.recording import blank_outcomes
 from jbayes.language.remarks import prior_constants, remarks
 from jbayes.language.shorthands import expanded, shorthand_in
 from jbayes.language.smooths import with_smooths
@@ -53,6 +55,7 @@ def build(
     names = Names(data, scope)
     statements = [line for each in written for line in expanded(each, names.data)]
     _check_names(statements)
+    statements += [*blank_outcomes(statements, names.data)]
     definitions = Definitions(statements, names.data)
     recurrent: list[str] = []
     while True:
@@ -223,6 +226,7 @@ def _variables(
                 is_outcome=given is not None and name not in feeding,
                 data=None if given is None else given.value,
                 internal=line.part is not None,
+                owner=name.removesuffix(FREE) if line.part else None,
             )
         elif line.kind == "=" and name not in builder.definitions.random.keys() | builder.unbuilt:
             node = builder.derived(name)

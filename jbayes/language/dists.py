@@ -12,6 +12,7 @@ import numpy as np
 from jbayes.errors import ModelError, Span, did_you_mean
 from jbayes.graph.axes import Axes, Axis, describe, join, same_axis, same_rows
 from jbayes.graph.evaluate import with_unknown_arguments
+from jbayes.graph.masses import deciding
 from jbayes.graph.nodes import Dist, Input, Node, Random, ancestors, head, tail
 from jbayes.graph.ops import axes_to_match, moved, repeated
 from jbayes.language import links
@@ -28,6 +29,7 @@ from jbayes.language.syntax import dotted, names_in, span_of, text_of
 from jbayes.language.undefined import or_no_column
 from jbayes.library.distributions import DISTRIBUTIONS, Choice, Distribution, Param
 from jbayes.library.distributions.gaussian import SD
+from jbayes.library.distributions.shifted import Shifted
 
 _ELSEWHERE = {
     "Gaussian": "Normal", "N": "Normal", "dnorm": "Normal", "MultivariateNormal": "MvNormal",
@@ -103,13 +105,18 @@ def _family(
         raise ModelError(cause, "Combine them in a notebook function, with NumPyro.", span)
     named = _core_axes(arguments, params, span)
     try:
-        event = _event(family, named, parts, axes, span)
+        rank = next((v for k, v in arguments.items() if params[k].kind == "rank"), 1)
+        event = (
+            _last_axes(axes, rank, span) if rank > 1 else _event(family, named, parts, axes, span)
+        )
     except ModelError as error:
         names = [read.builder.line] if family.sequential else []
         raise or_no_column(error, read.builder, names) from None
     for spelling, value in arguments.items():
         if isinstance(value, Node) and params[spelling].core == "n":
             arguments[spelling] = repeated(value, head(value.axes, 1) + event)
+        elif params[spelling].kind == "rank":
+            arguments[spelling] = tuple(axis.size for axis in event)
     if "corr" in arguments or SD in params.values():
         spelling, matrix = as_one_matrix(*(arguments.pop(k, None) for k in ("sd", "corr")), span)
         arguments[spelling], params[spelling] = matrix, params["corr"]
@@ -139,7 +146,17 @@ def _family(
     )
     discrete = with_unknown_arguments(dist).discrete
     own = named.get("k") if discrete and not parts else None
+    if family is Shifted:
+        _require_bounds_outside(dist)
+        return replace(dist, discrete=discrete)
     return replace(dist, discrete=discrete, categories=own or _shared_categories(parts))
+
+
+def _require_bounds_outside(shifted: Dist) -> None:
+    """A value is told to be censored by its equalling a bound, which rounding would spoil."""
+    if deciding(shifted, "bound") and not with_unknown_arguments(shifted).discrete:
+        cause = "Bounds of censoring are recorded values, so they cannot be shifted."
+        raise ModelError(cause, "Write `Censored(Shifted(d, by), ...)`.", shifted.span)
 
 
 def _listed(value: Any) -> list[Any]:
@@ -168,6 +185,14 @@ def _argument(
         return read_distribution(read, tree, axes, components or param.core == "k")
     if param.kind == "map":
         return read_map(read, tree, axes)
+    if param.kind == "rank":
+        return whole_number(read(tree), f"`{spelling}`")
+    if param.kind == "interval":
+        raise ModelError(
+            "`interval=` describes the data of a `~` line, whichever distribution they came from.",
+            "Put it around the line's whole distribution: `y ~ Censored(..., interval=(low, high))`.",
+            span_of(tree),
+        )
     # A total or a flag that is worked out from the outcome itself describes the data as given.
     describes = spelling in ("n", "left", "right") and _reads_own_line(read, tree)
     node = read.number(tree, as_given=describes)
@@ -274,6 +299,13 @@ def _core_axes(arguments: dict[str, Any], params: dict[str, Param], span: Span) 
                 raise ModelError(cause, "Give one weight for each.", span)
             named[letter] = join(named.get(letter, axis), axis, span)
     return named
+
+
+def _last_axes(axes: Axes, count: int, span: Span) -> Axes:
+    if len(axes) < count:
+        cause = f"This is a distribution over {count} axes, but the left is {describe(axes)}."
+        raise ModelError(cause, "Declare them on the left, as in `x[row, column] ~`.", span)
+    return tail(axes, count)
 
 
 def _event(

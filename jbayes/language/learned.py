@@ -33,7 +33,7 @@ class Learned:
     labels: dict[str, pd.Index | None] = field(default_factory=dict)
     """For each observed line, the labels that its distribution's values stand for."""
     statistics: dict[Hashable, Input] = field(default_factory=dict)
-    """Each mean, sd, minimum and maximum of data, by its expression."""
+    """Each statistic of data, such as a mean or a table of groups' means, by its expression."""
     codes: dict[Hashable, pd.Index | None] = field(default_factory=dict)
     """The same as `labels` for each `logpdf` and `logcdf`, by its expression."""
     lengths: dict[str, np.ndarray] = field(default_factory=dict)

@@ -13,7 +13,7 @@ import numpy as np
 from jbayes.errors import ModelError
 from jbayes.graph.axes import UNIT, Axes, Axis, describe, where_in
 from jbayes.graph.dependence import reach_through_data
-from jbayes.graph.gaps import needed, not_a_number
+from jbayes.graph.gaps import needed, require_numbers
 from jbayes.graph.nodes import Dist, Input, Node, Random, head, randoms_in
 from jbayes.graph.ops import axes_to_match, repeated
 from jbayes.graph.recurrence import tie
@@ -25,6 +25,7 @@ from jbayes.language.grouping import per_level
 from jbayes.language.ordering import require_order
 from jbayes.language.positions import label_positions
 from jbayes.language.protocols import Reads
+from jbayes.language.recording import holding_out, recording_of, with_intervals, with_weights
 from jbayes.language.syntax import Statement, called_name, lags_in, span_of, text_of
 from jbayes.library.functions import FUNCTIONS
 
@@ -46,12 +47,12 @@ def _refuse_totals(read: Reads, line: Statement) -> None:
     """`xbar[g] = mean(x)` looks like each group's mean, and would be the mean of all the rows."""
     for tree in ast.walk(line.value):
         function = FUNCTIONS.get(called_name(tree))
-        if function and function.kind == "reduce":
+        if function and (function.kind == "reduce" or function is FUNCTIONS["quantile"]):
             raise ModelError(
                 f"`{text_of(tree)}` is one value for all, but `{line.name}` is declared with one"
                 f" for each level of `{read.groupings[0].axis.name}`.",
-                "For each level's own, add a column with `groupby(...).transform(...)`. For one"
-                " value, drop the `[ ]`.",
+                f"For each level's own, write `mean(x, by={read.groupings[0].axis.name})`, or add a"
+                " column with `groupby(...).transform(...)`. For one value, drop the `[ ]`.",
                 span_of(tree),
             )
 
@@ -116,10 +117,9 @@ def observed(read: Reads, line: Statement, data: Input, hidden: Any) -> tuple[Ra
     """
     builder, name = read.builder, line.name
     whole = data.missing is None and not (builder.fitted.labels or builder.provisional)
-    dist = _distribution(read, line, data.axes, whole)
-    spoiled = np.isnan(data.value) & (True if data.missing is None else ~data.missing)
-    if spoiled.any():
-        raise not_a_number(data, spoiled)
+    recording = recording_of(line)
+    dist = _distribution(read, replace(line, value=recording.distribution), data.axes, whole)
+    require_numbers(data)
     labelled = dist.categories is not None and dist.categories.kind == "levels"
     if name in builder.fitted.labels and not labelled:
         labels = builder.fitted.labels[name]
@@ -132,16 +132,18 @@ def observed(read: Reads, line: Statement, data: Input, hidden: Any) -> tuple[Ra
         hidden = hidden & ~unscored
     random = Random(
         name=name,
-        dist=dist,
+        dist=recording.described(dist),
         axes=data.axes,
         span=line.span,
-        data=coded.value if hidden is None else np.where(hidden, np.nan, coded.value),
+        data=coded.value,
         unscored=unscored,
         levels=labels,
         ordered=data.ordered,
         boolean=data.boolean,
     )
-    return random, coded
+    random, coded = with_intervals(read, recording, random, coded)
+    random = with_weights(read, recording, random)
+    return random if hidden is None else holding_out(random, hidden), coded
 
 
 def _unscored(line: Statement, dist: Dist, data: Input, is_new: bool) -> np.ndarray | None:

@@ -2,11 +2,18 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 
 from jbayes.graph.nodes import Input, Node, Op, Take, is_op
 from jbayes.graph.ops import gufunc, take
 from jbayes.library import primitives as prim
+from jbayes.library.distributions.tails import extreme_tails
+
+_CLOGLOG_ODDS = prim.Primitive(
+    "cloglog odds", lambda x: operator.sub(*extreme_tails(x)), monotone=True
+)
+"""`logit(invcloglog(x))`, exact in the tails."""
 
 
 def is_list_of_columns(node: Node) -> bool:
@@ -58,6 +65,8 @@ def logit_of(node: Node) -> Node | None:
             return x
         case prim.INVPROBIT, (x,):
             return gufunc(prim.PROBIT_ODDS, [x], span)
+        case prim.INVCLOGLOG, (x,):
+            return gufunc(_CLOGLOG_ODDS, [x], span)
         case prim.SUBTRACT, (one, p) if _is_one(one) and (odds := logit_of(p)):
             return gufunc(prim.NEGATE, [odds], span)
         case prim.DIVIDE, (one, below) if _is_one(one) and (terms := _args(below, prim.ADD)):

@@ -11,6 +11,7 @@ from jbayes.data.hints import blank_labels, lookalikes, quoted, sentinel
 from jbayes.graph.model import Graph, PriorConstant
 from jbayes.graph.nodes import Random, Take, ancestors
 from jbayes.language.reader import literal
+from jbayes.language.recording import recording_of
 from jbayes.language.syntax import Statement, dotted, is_generated, span_of, text_of
 from jbayes.library.distributions import DISTRIBUTIONS
 
@@ -27,7 +28,7 @@ def prior_constants(
 ) -> Iterator[PriorConstant]:
     """The numbers in the parameters' distributions, in the order written."""
     found = [
-        PriorConstant(name, spelling, value, span_of(tree))
+        PriorConstant(graph.variables[name].owner or name, spelling, value, span_of(tree))
         for name, spelling, argument in arguments
         if name in graph.smooths
         or (name in graph.variables and graph.variables[name].role == "parameter")
@@ -58,6 +59,7 @@ def remarks(
     yield from _precisions(statements)
     yield from _single_memberships(graph)
     yield from _uneven_steps(graph)
+    yield from _unused_intervals(graph, statements)
     yield from confusable
     for name, column in graph.columns.items():
         labels = () if column.levels is None else column.levels
@@ -98,6 +100,16 @@ def _precisions(statements: Sequence[Statement]) -> Iterator[str]:
                     f"Line {line.span.line} gives `{line.name}` a standard deviation of {text}. Was"
                     f" a precision meant, as in BUGS? Write `tau={text}`, or `sigma={text}` if not."
                 )
+
+
+def _unused_intervals(graph: Graph, statements: Sequence[Statement]) -> Iterator[str]:
+    for line in statements:
+        given = graph.columns.get(line.name) if line.kind == "~" else None
+        if given and recording_of(line).bounds and not np.isnan(given.values).any():
+            yield (
+                f"`interval=` on line {line.span.line} has no effect, since `{line.name}` is never"
+                " missing. Make it NaN in the rows that are known only to lie between the bounds."
+            )
 
 
 def _uneven_steps(graph: Graph) -> Iterator[str]:

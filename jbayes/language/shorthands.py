@@ -70,7 +70,12 @@ _STICK_BREAKING = Template("""
 def _dirichlet_process(line: Statement, given: Arguments) -> list[Statement]:
     """Truncated stick-breaking (Ishwaran and James, 2001). The last axes are those of one atom."""
     base = DISTRIBUTIONS.get(called_name(given["base"]))
-    split = len(line.axes) - (base.event_rank if base else 0)
+    ranks = [
+        getattr(k.value, "value", None)
+        for k in getattr(given["base"], "keywords", ())
+        if k.arg == "axes"
+    ]
+    split = len(line.axes) - int(next(iter(ranks), None) or (base.event_rank if base else 0))
     if split < 1:
         remedy = f"Declare them: `{line.name}[group] ~ DP(...)`."
         raise ModelError("A Dirichlet process needs entries to share it.", remedy, line.span)

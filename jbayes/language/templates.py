@@ -25,8 +25,7 @@ class Computed(ast.Call):
 
 def computed(line: Statement, compute: Callable[[Any], Any], *reads: ast.expr) -> ast.expr:
     """An expression to fill a placeholder with. It is shown as the right-hand side of `line`."""
-    assert isinstance(line.value, ast.Call)
-    tree = Computed(line.value.func, list(reads), [])
+    tree = Computed(getattr(line.value, "func", line.value), list(reads), [])
     tree.compute = compute
     return generated(tree, span_of(line.value), text_of(line.value))
 

@@ -21,6 +21,8 @@ class Function:
     """The graph builds the special ones from others, since they read shapes or labels."""
     reads: Literal["values", "past", "axes"] = "values"
     """Of its argument `x`. A line may depend on its own past or axes, but not on its values."""
+    yields: bool = False
+    """Whether a notebook function of this name is used in its place, as older models expect."""
 
     @property
     def keywords(self) -> list[str]:
@@ -29,6 +31,7 @@ class Function:
 
 
 _special = partial(Function, kind="special")
+_yielding = partial(Function, yields=True)
 
 
 _ALL = (
@@ -46,11 +49,22 @@ _ALL = (
     Function("logit(p)", "log(p / (1 - p)).", prim.LOGIT),
     Function("probit(p)", "The standard normal quantile.", prim.PROBIT),
     Function("invprobit(x)", "The standard normal distribution function.", prim.INVPROBIT),
+    _yielding("cloglog(p)", "log(-log(1 - p)).", prim.CLOGLOG),
+    _yielding("invcloglog(x)", "1 - exp(-exp(x)).", prim.INVCLOGLOG),
     Function("softplus(x)", "log(1 + exp(x)), without overflow.", prim.SOFTPLUS),
     Function("clip(x, lower, upper)", "x, held within the bounds.", prim.CLIP),
-    Function("sum(x, *, axis)", "The sum, of all entries by default.", prim.SUM, "reduce"),
-    Function("mean(x, *, axis)", "The mean, of all entries by default.", prim.MEAN, "reduce"),
+    Function(
+        "sum(x, *, axis, by)", "The sum of all entries, or of each row's group.", prim.SUM, "reduce"
+    ),
+    Function("mean(x, *, axis, by)", "The mean, in the same way.", prim.MEAN, "reduce"),
     Function("std(x, *, axis)", "The sd, dividing by n - 1.", prim.STD, "reduce"),
+    _yielding("var(x, *, axis)", "The variance, dividing by n - 1.", prim.VAR, "reduce"),
+    _yielding("median(x, *, axis)", "The middle value.", prim.quantile(0.5), "reduce"),
+    _yielding(
+        "quantile(x, q, *, axis)",
+        "The value below which a share `q` of the entries lie, or one for each `q` in a list.",
+        kind="special",
+    ),
     Function("min(x, *, axis)", "The least; `min(a, b)` is elementwise.", prim.MIN, "reduce"),
     Function("max(x, *, axis)", "The most; `max(a, b)` is elementwise.", prim.MAX, "reduce"),
     Function(

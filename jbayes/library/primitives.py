@@ -16,7 +16,7 @@ import numpy as np
 
 from jbayes.library import xp
 from jbayes.library.linalg import cholesky
-from jbayes.library.numerics import log_sigmoids, logsumexp, reshaped
+from jbayes.library.numerics import exp, log_sigmoids, logsumexp, reshaped
 from jbayes.library.xp import Array
 
 Run = Callable[..., Array]
@@ -79,7 +79,7 @@ def _test(name: str, test: Run) -> Primitive:
     return Primitive(name, lambda *values: test(*values).astype(float))
 
 
-def _over_last_axis(name: str, **options: int) -> Run:
+def _over_last_axis(name: str, **options: float) -> Run:
     return lambda x: getattr(xp, name)(x, axis=-1, **options)
 
 
@@ -121,6 +121,19 @@ def integer_power(exponent: int) -> Primitive:
     return Primitive(f"**{exponent}", lambda x: x**exponent, singular=0 if exponent < 0 else None)
 
 
+def quantile(share: float) -> Primitive:
+    """The value below which this share of the entries lie, interpolated between two of them."""
+    return Primitive(f"quantile {share!r}", _over_last_axis("quantile", q=share))
+
+
+def _cloglog(p: Array) -> Array:
+    return xp.log(-xp.log1p(-p))
+
+
+def _invcloglog(x: Array) -> Array:
+    return -xp.expm1(-exp(x))
+
+
 ADD = _sum("+", operator.add, (1, 1), operator.sub, operator.sub)
 SUBTRACT = _sum("-", operator.sub, (1, -1), operator.add, lambda result, left: left - result)
 NEGATE = _sum("negate", operator.neg, (-1,), operator.neg)
@@ -156,6 +169,8 @@ PROBIT = _link("probit", xp.ndtri, xp.ndtr, singular=0)
 INVPROBIT = _link("invprobit", xp.ndtr, xp.ndtri)
 PROBIT_ODDS = Primitive("probit odds", lambda x: xp.log_ndtr(x) - xp.log_ndtr(-x), monotone=True)
 """`logit(invprobit(x))`, exact in the tails."""
+CLOGLOG = _link("cloglog", _cloglog, _invcloglog, singular=0)
+INVCLOGLOG = _link("invcloglog", _invcloglog, _cloglog)
 SQRT = Primitive("sqrt", xp.sqrt, monotone=True, singular=0)
 SOFTPLUS = Primitive("softplus", lambda x: -log_sigmoids(x)[1], monotone=True)
 TANH = Primitive("tanh", xp.tanh, monotone=True)
@@ -168,6 +183,7 @@ CLIP = Primitive("clip", lambda x, lower, upper: xp.minimum(xp.maximum(x, lower)
 SUM = Primitive("sum", _over_last_axis("sum"), linear=True)
 MEAN = Primitive("mean", _over_last_axis("mean"), linear=True)
 STD = Primitive("std", _over_last_axis("std", ddof=1))
+VAR = Primitive("var", _over_last_axis("var", ddof=1))
 MIN, MAX = Primitive("min", _over_last_axis("min")), Primitive("max", _over_last_axis("max"))
 LOGSUMEXP = Primitive("logsumexp", logsumexp)
 CUMSUM = Primitive("cumsum", _over_last_axis("cumsum"), linear=True, sequential=True)

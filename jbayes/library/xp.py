@@ -102,8 +102,10 @@ einsum = _dispatching("einsum")
 max = _dispatching("max")
 mean = _dispatching("mean")
 min = _dispatching("min")
+quantile = _dispatching("quantile")
 std = _dispatching("std")
 sum = _dispatching("sum")
+var = _dispatching("var")
 
 # Shapes and indexing.
 atleast_1d = _dispatching("atleast_1d")

@@ -18,8 +18,9 @@ from jbayes.compiler.terms import Term, filled
 from jbayes.data import Column
 from jbayes.errors import ModelError
 from jbayes.graph import Graph
+from jbayes.graph.likelihood import log_likelihood
 from jbayes.graph.nodes import Input, Node, Random, ancestors, per_event
-from jbayes.graph.ops import constant, density
+from jbayes.graph.ops import constant
 from jbayes.graph.rows import first_rows
 from jbayes.posterior.block import BaseBlock, Block, block_length, width_of
 from jbayes.posterior.unknowns import Unknowns
@@ -130,7 +131,7 @@ class Posterior(Quantities[Block]):
         assert isinstance(random, Random)
         value = constant(filled(random), random.span, random.axes)
         known = None if random.scored.all() else constant(random.scored, random.span, random.axes)
-        node = density(random.dist, value, "logpdf" if known is None else "marginal_logpdf", known)
+        node = log_likelihood(random, value, known)
         tables = self.compiled.plain.tables
         return node, next(
             ((t, term) for t in tables for term in t.terms if term.name == name), None

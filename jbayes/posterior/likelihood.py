@@ -15,6 +15,7 @@ import pandas as pd
 
 from jbayes.errors import ModelError, did_you_mean, listing
 from jbayes.graph import Axis, Graph, Random, Variable
+from jbayes.graph.likelihood import log_likelihood_under
 from jbayes.graph.nodes import causes
 from jbayes.library.distributions import Distribution
 from jbayes.posterior.draws import Posterior
@@ -24,7 +25,7 @@ from jbayes.statistics.convergence import by_entry
 
 Names = str | Iterable[str] | None
 Score = Callable[[np.ndarray], list[np.ndarray]]
-"""Figures for each point, from (point, draw) log-likelihoods."""
+"""Figures for each point, from (point, draw) log-likelihoods. The first two add up."""
 
 _FETCHED = 2**22
 """Draws times rows that are computed at once."""
@@ -48,6 +49,7 @@ class Observations:
         """Whether the points are the rows of one multivariate draw, as of a Gaussian process."""
         dist = self.node.dist
         rows = self.node.ndim == 1 and self.node.axes[0].kind == "rows"
+        rows &= self.node.weights is None
         return rows and bool(dist.event) and (dist.traits.gaussian or dist.traits.sequential)
 
     @property
@@ -73,13 +75,17 @@ class Observations:
 
     def log_density(self, distribution: Distribution) -> np.ndarray:
         """(draw, event): the log density of the observed values."""
-        values, known = np.nan_to_num(np.asarray(self.variable.data))[None], self.node.known
-        with np.errstate(all="ignore"):
-            if self.node.dist.event and not known.all():
-                found = distribution.marginal_logpdf(values, known)
-            else:
-                found = distribution.logpdf(values)
+        found = log_likelihood_under(self.node, distribution)
         return np.reshape(found, (len(found), -1))
+
+    def copies(self, posterior: Posterior, flat: np.ndarray) -> np.ndarray:
+        """How many equal observations each point stands for, of which a criterion leaves one out.
+
+        That is its weight, if it is over 1 and the copies share no unknown that is summed out.
+        """
+        if self.node.weights is None or posterior.likelihood(self.variable.name)[1]:
+            return np.ones(len(flat))
+        return np.maximum(self.node.weights.flat[flat], 1.0)
 
     def given_others(self, distribution: Any, known: np.ndarray) -> np.ndarray:
         """(draw, row): the log density of each `linked` value given the other `known` ones."""
@@ -118,7 +124,11 @@ class Observations:
                 with _on_disk(shape) if spill else nullcontext() as out, stages([1, 1]) as then:
                     values = self.log_likelihood(posterior, part, out)
                     then()
-                    posterior.computed[key] = by_entry(pooled, values)
+                    if (copies := self.copies(posterior, part)).max() > 1:
+                        values /= copies
+                    figures = by_entry(pooled, values)
+                    figures[:2] *= copies
+                    posterior.computed[key] = figures
             found.append(posterior.computed[key])
         return np.hstack(found)
 
@@ -141,7 +151,7 @@ def observations(graph: Graph, var: Names = None) -> list[Observations]:
         otherwise = f"This model observes {listing(f'`{n}`' for n in observed) or 'nothing'}."
         raise ModelError(f"`{name}` is not observed.", did_you_mean(name, observed, otherwise))
     found = [Observations(observed[name]) for name in sorted(set(names))]
-    found = [each for each in found if each.node.known.any() and not graph.prior]
+    found = [each for each in found if each.node.scored.any() and not graph.prior]
     if not found:
         raise ModelError(
             "This fit has no observed outcome to score.",

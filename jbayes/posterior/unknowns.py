@@ -15,6 +15,7 @@ from jbayes.compiler.elimination import StateTable
 from jbayes.compiler.plan import Integral
 from jbayes.compiler.sites import Site
 from jbayes.compiler.terms import filled
+from jbayes.graph.likelihood import of_gaps
 from jbayes.graph.nodes import Node, Random, causes, randoms_in
 from jbayes.graph.recurrence import Recurrence, Schedule
 from jbayes.posterior.ancestral import (
@@ -94,7 +95,7 @@ class Unknowns:
             return values
 
         stepper, unknown = (
-            Stepper(Schedule(recurrence, wanted), settled),
+            Stepper(Schedule(recurrence, wanted, of_gaps), settled),
             sum(np.sum(~x.known) for x in lines),
         )
         drawn = stepper.source(lambda block: self._rng(block, lines[0]), int(unknown))
@@ -177,7 +178,8 @@ class Unknowns:
     def _afterwards(self, random: Random) -> Source:
         """Draws from the variable's own line, given its known and its sampled entries."""
         unknown = ~random.known
-        conditional = Conditional(random, unknown & ~self.needed.get(random, np.False_))
+        wanted = unknown & ~self.needed.get(random, np.False_)
+        conditional = Conditional(random, wanted, of_gaps(random))
         sampled = self.needed[random][unknown] if random in self.needed else None
 
         def others(block: Block, flat: np.ndarray) -> np.ndarray:

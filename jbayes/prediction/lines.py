@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -17,6 +17,7 @@ from jbayes.graph import Dist, Graph, Node, Random
 from jbayes.graph.axes import describe
 from jbayes.graph.evaluate import before_sampling
 from jbayes.graph.labels import comparable, unknown_labels
+from jbayes.graph.likelihood import of_gaps
 from jbayes.graph.ops import constant
 from jbayes.library.distributions import DISTRIBUTIONS
 from jbayes.posterior.ancestral import Conditional
@@ -71,7 +72,10 @@ class Line:
     @cached_property
     def conditional(self) -> Conditional:
         """The distribution of the fresh entries."""
-        return Conditional(self.random, self.fresh, uncensored(self.random.dist))
+        dist = uncensored(self.random.dist)
+        # The intervals of an outcome describe its data, and those of a predictor its gaps.
+        dist = dist if self.values is not self.random.data else of_gaps(self.random, dist)
+        return Conditional(self.random, self.fresh, dist)
 
 
 class LineBlock(Protocol):
@@ -95,7 +99,14 @@ def uncensored(dist: Dist) -> Dist:
 
 
 def fixed_values(graph: Graph, name: str, value: Any) -> np.ndarray:
-    """A parameter's fixed values in its own shape and terms, with NaN for entries left free."""
+    """A parameter's fixed values in its own shape and terms, with NaN for entries left free.
+
+    Those of a variable with a baseline are for its `free_part`.
+    """
+    value = pd.Series(value) if isinstance(value, Mapping) else value
+    if free := graph.free_part(name):
+        whole = replace(free.node, name=name, axes=graph.variables[name].axes)  # type: ignore[call-arg]
+        name, value = free.name, graph.without_baseline(name, _shaped(whole, value))  # type: ignore[arg-type]
     parameters = [random.name for random in graph.randoms if random.data is None]
     if name not in parameters:
         role = graph.variables[name].role if name in graph.variables else None
@@ -104,7 +115,7 @@ def fixed_values(graph: Graph, name: str, value: Any) -> np.ndarray:
         raise ModelError(f"`{name}` cannot be fixed: it is {what}.", remedy)
     random = graph.variables[name].node
     assert isinstance(random, Random)
-    values = _shaped(random, pd.Series(value) if isinstance(value, Mapping) else value)
+    values = _shaped(random, value)
     known = ~np.isnan(values)
     whole = known.all(axis=tuple(range(len(random.events), random.ndim)))
     with np.errstate(all="ignore"):

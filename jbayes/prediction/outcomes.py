@@ -22,7 +22,7 @@ from jbayes.library import primitives as prim
 from jbayes.prediction.lines import uncensored
 from jbayes.prediction.tables import NewData
 
-_BOUNDED = (prim.EXP, prim.EXPM1, prim.INVLOGIT, prim.INVPROBIT)
+_BOUNDED = (prim.EXP, prim.EXPM1, prim.INVLOGIT, prim.INVPROBIT, prim.INVCLOGLOG)
 """These have inverses, but not for every value that an outcome may be drawn at."""
 
 

@@ -265,7 +265,7 @@ def _fixed(extension: Extension, name: str, value: Any) -> tuple[Any, np.ndarray
         if any(map(any, extra)):
             value = np.pad(np.asarray(value, dtype=float), extra, constant_values=np.nan)
     values = fixed_values(extension.graph, name, value)
-    return extension.graph.variables[name].node, values
+    return (extension.graph.free_part(name) or extension.graph.variables[name]).node, values
 
 
 def _about_new_rows(simulation: Simulation, variable: Variable) -> bool:

@@ -11,7 +11,7 @@ from jbayes.errors import ModelError, did_you_mean
 from jbayes.graph import ops
 from jbayes.graph.nodes import Input, Node
 from jbayes.language import user_functions
-from jbayes.language.calls import arrays, markov, ode, probabilities, reductions
+from jbayes.language.calls import arrays, groups, markov, ode, probabilities, reductions
 from jbayes.language.calls.call import Call
 from jbayes.language.calls.lag import lag
 from jbayes.language.entrywise import entrywise_call
@@ -28,6 +28,7 @@ _ELSEWHERE = {
     "ilogit": "invlogit", "plogis": "invlogit", "Phi": "invprobit", "pnorm": "invprobit",
     "sd": "std", "scale": "standardize", "length": "len", "range": "arange", "ifelse": "where",
     "maximum": "max", "minimum": "min", "ln": "log", "pow": "x ** y", "c": "[a, b]",
+    "variance": "var", "inv_cloglog": "invcloglog", "percentile": "quantile", "ave": "mean(x, by=g)",
 }  # fmt: skip
 _UNPARSED = {"lag": lag, **markov.CALLS}
 """The calls that match their arguments themselves."""
@@ -40,7 +41,7 @@ def read_call(read: Reads, tree: ast.Call) -> Node:
     name, span = dotted(tree.func) or text_of(tree.func), span_of(tree)
     if name in _UNPARSED:
         return _UNPARSED[name](read, tree)
-    if name not in FUNCTIONS:
+    if name not in FUNCTIONS or (FUNCTIONS[name].yields and read.builder.names.function(name)):
         return _not_built_in(read, name, tree)
     function = FUNCTIONS[name]
     this = Call(read, name, tree.args, {str(k.arg): k.value for k in tree.keywords}, span)
@@ -52,7 +53,8 @@ def read_call(read: Reads, tree: ast.Call) -> Node:
     if name in ("min", "max") and len(tree.args) == 2 and this.axis is None:
         return read.each(prim.MINIMUM if name == "min" else prim.MAXIMUM, this.numbers(2), span)
     if function.kind == "reduce":
-        return reductions.reduce(this)
+        grouped = "by" in this.keywords
+        return groups.by_group(this) if grouped else reductions.reduce(this, function.primitive)
     if function.kind == "along":
         return reductions.cumulative(this, function.primitive)
     return read.each(function.primitive, this.numbers(function.call.count(",") + 1), span)
@@ -94,6 +96,7 @@ _SPECIAL: dict[str, Callable[[Call], Node]] = {
     "softmax": reductions.softmax,
     "stick_breaking": reductions.stick_breaking,
     "diff": reductions.diff,
+    "quantile": reductions.quantiles,
     "where": lambda this: this.read.where(this.numbers(3), this.span),
     "dot": _dot,
     "stack": arrays.stack,

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import ast
 import warnings
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -19,40 +19,51 @@ from jbayes.language.indexing import sliced
 from jbayes.language.ordering import require_order
 from jbayes.language.syntax import text_of
 from jbayes.library import primitives as prim
-from jbayes.library.functions import FUNCTIONS
 from jbayes.library.primitives import Primitive
 from jbayes.library.xp import Array
 
-_STATISTICS: dict[str, Callable[..., Array]] = {
-    "mean": np.nanmean,
-    "std": lambda x, axis: np.nanstd(x, axis=axis, ddof=1),
-    "min": np.nanmin,
-    "max": np.nanmax,
+_STATISTICS: dict[Primitive, Callable[..., Array]] = {
+    prim.MEAN: np.nanmean,
+    prim.STD: partial(np.nanstd, ddof=1),
+    prim.VAR: partial(np.nanvar, ddof=1),
+    prim.MIN: np.nanmin,
+    prim.MAX: np.nanmax,
+    prim.quantile(0.5): np.nanmedian,
 }
+"""For a reduction whose value on data is remembered, the same of the values that are present."""
+
+Place = Callable[[Node], int | None]
 
 
-def _statistic(this: Call, name: str, tree: ast.expr, x: Node, place: int | None) -> Node | None:
+def _statistic(
+    this: Call, name: str, of_data: Callable[..., Array], x: Node, place: int | None
+) -> Node | None:
     """A statistic over the rows of data: of the values present, and fixed at the fit."""
     over = x.axes if place is None else x.axes[place : place + 1]
     if not isinstance(x, Input) or all(axis.kind != "rows" for axis in over):
         return None
-    learned, key = this.read.builder.learned.statistics, (name, place, this.key(tree))
+    tree, learned = this.args[0], this.read.builder.learned.statistics
+    key = name, place, this.key(tree)
     if key not in learned:
         fitted = this.read.builder.on_fitted_data()
         x = fitted.number(tree, as_given=True) if fitted else x
         assert isinstance(x, Input)
         if (np.isnan(x.value) != (False if x.missing is None else x.missing)).any():
-            cause = f"`{name_of(x)}` is not a number for some rows, so it has no {name}."
+            cause = f"`{name_of(x)}` is not a number for some rows, so it has no {name.split()[0]}."
             raise ModelError(cause, "Look for the log or root of a negative value.", x.span)
         with warnings.catch_warnings(action="ignore"):
-            value = _STATISTICS[name](x.value, axis=place)
+            value = of_data(x.value, axis=place)
         axes = () if place is None else x.axes[:place] + x.axes[place + 1 :]
         learned[key] = ops.constant(value, this.span, axes)
     return learned[key]
 
 
-def _reduced(this: Call, name: str, tree: ast.expr, place: Callable[[Node], int | None]) -> Node:
-    if name in _STATISTICS and this.read.builder.is_data(tree):
+def _reduced(
+    this: Call, primitive: Primitive, place: Place, of_data: Callable[..., Array] | None = None
+) -> Node:
+    """The reduction of the call's first argument."""
+    tree, name, of_data = this.args[0], primitive.name, of_data or _STATISTICS.get(primitive)
+    if of_data and this.read.builder.is_data(tree):
         try:
             x = numeric(this.read.as_given(tree))
         except ModelError:
@@ -61,12 +72,10 @@ def _reduced(this: Call, name: str, tree: ast.expr, place: Callable[[Node], int 
             if len(own := [x for k, x in fitted if k[::2] == (name, this.key(tree))]) == 1:  # type: ignore[index]
                 return own[0]
             raise
-        if (found := _statistic(this, name, tree, x, place(x))) is not None:
+        if (found := _statistic(this, name, of_data, x, place(x))) is not None:
             return found
-    x, primitive = this.read.number(tree), FUNCTIONS[name].primitive
-    assert primitive is not None
-    axis = place(x)
-    if name == "std" and (x.size if axis is None else x.shape[axis]) < 2:
+    axis = place(x := this.read.number(tree))
+    if primitive in (prim.STD, prim.VAR) and (x.size if axis is None else x.shape[axis]) < 2:
         raise this.misuse("One value has no standard deviation.")
     if axis is not None:
         return ops.gufunc(primitive, [ops.moved(x, axis, -1)], this.span, [1])
@@ -77,28 +86,45 @@ def _reduced(this: Call, name: str, tree: ast.expr, place: Callable[[Node], int 
     return ops.gufunc(primitive.bound(whole), [x], this.span, [x.ndim])
 
 
-def reduce(this: Call) -> Node:
+def _named_axis(this: Call, x: Node) -> int | None:
+    if this.axis is None and links.is_list_of_columns(x):
+        raise this.misuse(
+            f"This could be the {this.name} of everything, or of the list for each row. Add"
+            f" `axis=0` for each row, and another `{this.name}` around it for everything."
+        )
+    return None if this.axis is None else this.place(x.ndim, 0)
+
+
+def reduce(this: Call, primitive: Primitive) -> Node:
     """`sum`, `mean` and the other functions of kind "reduce"."""
+    this.trees(1)
+    return _reduced(this, primitive, partial(_named_axis, this))
 
-    def place(x: Node) -> int | None:
-        if this.axis is None and links.is_list_of_columns(x):
-            raise this.misuse(
-                f"This could be the {this.name} of everything, or of the list for each row. Add"
-                f" `axis=0` for each row, and another `{this.name}` around it for everything."
-            )
-        return None if this.axis is None else this.place(x.ndim, 0)
 
-    return _reduced(this, this.name, this.trees(1)[0], place)
+def quantiles(this: Call) -> Node:
+    """`quantile(x, q)`. The axis of a list of shares comes first, as in NumPy."""
+    shares = this.read.number(this.trees(2)[1])
+    if (
+        not isinstance(shares, Input)
+        or shares.ndim > 1
+        or not np.all(abs(shares.value - 0.5) <= 0.5)
+    ):
+        raise this.misuse("`q` is a number from 0 to 1, or a list of those, known before sampling.")
+    found = [
+        _reduced(this, prim.quantile(q), partial(_named_axis, this), partial(np.nanquantile, q=q))
+        for q in shares.value.ravel().tolist()
+    ]
+    return ops.moved(ops.stacked(found, this.span), -1, 0) if shares.ndim else found[0]
 
 
 def scaled(this: Call) -> Node:
     """`center(x)` and `standardize(x)`."""
     (tree,), (x,) = this.trees(1), this.numbers(1)
-    mean = _reduced(this, "mean", tree, lambda v: this.place(v.ndim, 0))
+    mean = _reduced(this, prim.MEAN, lambda v: this.place(v.ndim, 0))
     x = ops.gufunc(prim.SUBTRACT, [x, mean], this.span)
     if this.name == "center":
         return x
-    sd = _reduced(this, "std", tree, lambda _: 0)
+    sd = _reduced(this, prim.STD, lambda _: 0)
     if isinstance(sd, Input) and not np.all(sd.value > 0):
         cause = f"`{text_of(tree)}` has a column that does not vary, so it cannot be standardized."
         raise ModelError(cause, "Leave that column out; the intercept covers it.", this.span)

@@ -47,7 +47,7 @@ def tied(observation: Observation, free_name: str | None) -> Random:
     unbounded = not (random.dist.discrete or random.dist.event or random.dist.opaque) and all(
         np.isinf(end).all() for end in before_sampling(random).bounds()
     )
-    if free_name is None or not (unbounded and random.known.any()):
+    if free_name is None or random.censored.any() or not (unbounded and random.known.any()):
         raise _several_values(observation)
     is_free, follows = np.zeros((2, *random.shape), bool)
     is_free.flat[np.concatenate([each.free for each in constraints])] = True

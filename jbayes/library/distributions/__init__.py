@@ -13,9 +13,10 @@ from jbayes.library.distributions import (
     ordered,
     positive,
     real,
+    recorded,
     shares,
+    shifted,
     walk,
-    weighted,
 )
 from jbayes.library.distributions.base import Distribution, Param
 from jbayes.library.distributions.choice import Choice
@@ -46,8 +47,7 @@ KINDS: dict[str, list[type[Distribution]]] = {
     ],
     "Made from others": [
         limited.Truncated, limited.Censored, mixtures.Mixture, mixtures.ZeroInflated,
-        ordered.Ordered,
-        weighted.Weighted,
+        ordered.Ordered, shifted.Shifted, recorded.Weighted,
     ],
 }  # fmt: skip
 

@@ -45,7 +45,7 @@ class Param:
     components, and `c` counts cutpoints, of which there are k - 1. `t` is the axis of a series, and
     may have length 1; `p` counts lags. Of an argument that is a distribution, these are its last
     loop axes, and may have length 1."""
-    kind: Literal["value", "distribution", "size", "map", "series"] = "value"
+    kind: Literal["value", "distribution", "size", "rank", "map", "series", "interval"] = "value"
     """The arguments of other kinds than the first two are no arrays: they are fixed by the data."""
     keyword_only: bool = False
     optional: bool = False

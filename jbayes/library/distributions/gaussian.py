@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
+
 import numpy as np
 import scipy
 
@@ -12,6 +15,7 @@ from jbayes.library.distributions.free import into_zero_sum, out_of_zero_sum
 from jbayes.library.gather import gathered
 from jbayes.library.numerics import (
     LOG_ROOT_2PI,
+    either,
     masked,
     select,
     tolerance,
@@ -176,51 +180,77 @@ def _centred(lower: Array, white: Array, count: Array) -> Array:
 
 
 class ZeroSumNormal(Distribution):
-    """`Normal(0, sigma)` entries less their mean, so that they sum to 0."""
+    """`Normal(0, sigma)` entries less their mean, so that they sum to 0.
 
-    params = (Param("sigma", domain=POSITIVE),)
+    With `axes=2`, they do so along each of the last two axes.
+    """
+
+    params = (
+        Param("sigma", domain=POSITIVE),
+        Param("axes", kind="rank", keyword_only=True, optional=True),
+    )
     event_rank = 1
     coordinates = "zero sum"
     singular = True
 
+    def _prepare(self) -> None:
+        self.event_rank = len(self.event_shape)
+        self._own = tuple(range(-self.event_rank, 0))
+
+    @property
+    def event_shape(self) -> Shape:
+        """The front end gives `axes` as their lengths."""
+        return self.axes or (self.size,)
+
     def location_scale(self) -> tuple[Array, Array] | None:
-        return (0.0, trailing(self.sigma)) if self.size > 1 else None
+        return (0.0, trailing(self.sigma, self.event_rank)) if all(self.free_shape()) else None
 
     def outside(self, x: Array) -> Array:
-        off = abs(xp.sum(x, axis=-1)) > tolerance(x) * xp.sum(abs(x), axis=-1)
-        return off | super().outside(x)
+        allowed = tolerance(x) * xp.sum(abs(x), axis=self._own, keepdims=True)
+        off = (abs(xp.sum(x, axis=axis, keepdims=True)) > allowed for axis in self._own)
+        return either(*(xp.any(each, axis=self._own) for each in off)) | super().outside(x)
 
     def support(self) -> str:
-        return "numbers that sum to 0"
+        return "numbers that sum to 0" + " along each axis" * (self.event_rank > 1)
 
     def _spherical(self, squares: Array, count: Array) -> Array:
         return -0.5 * squares / xp.square(self.sigma) - count * (xp.log(self.sigma) + LOG_ROOT_2PI)
 
     def _logpdf(self, x: Array) -> Array:
-        return self._spherical(xp.sum(xp.square(x), axis=-1), self.size - 1)
+        return self._spherical(xp.sum(xp.square(x), axis=self._own), math.prod(self.free_shape()))
 
     def free_shape(self) -> Shape:
-        return (self.size - 1,)
+        return tuple(size - 1 for size in self.event_shape)
+
+    def _along_each(self, change: Callable[[Array], Array], x: Array) -> Array:
+        """Applies a function of the last axis along each of the event's."""
+        for axis in self._own[:-1]:
+            x = xp.swapaxes(change(xp.swapaxes(x, axis, -1)), axis, -1)
+        return change(x)
 
     def _from_free(self, u: Array) -> tuple[Array, Array, Array]:
-        return into_zero_sum(u), self._logpdf(u), np.zeros(())
+        return self._along_each(into_zero_sum, u), self._logpdf(u), np.zeros(())
 
     def to_free(self, x: Array) -> Array:
-        return out_of_zero_sum(x)
+        return self._along_each(out_of_zero_sum, x)
 
     def _mean(self) -> Array:
         return 0.0
 
     def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
-        z = rng.standard_normal(shape)
-        return trailing(self.sigma) * (z - z.mean(axis=-1, keepdims=True))
+        z = self._along_each(lambda z: z - z.mean(-1, keepdims=True), rng.standard_normal(shape))
+        return trailing(self.sigma, self.event_rank) * z
 
     def _marginal(self, x: Array, known: np.ndarray) -> Array:
+        if self.event_rank > 1:
+            raise self._partly_missing()
         seen, rest = select(known, x, 0.0), np.maximum((~known).sum(-1), 1)
         squares = xp.sum(xp.square(seen), axis=-1) + xp.square(xp.sum(seen, axis=-1)) / rest
         part = self._spherical(squares, known.sum(-1)) - 0.5 * np.log(rest / self.size)
         return select(known.all(-1), self.logpdf(x), part)
 
     def _conditional(self, rng: np.random.Generator, x: np.ndarray, known: np.ndarray) -> Array:
+        if self.event_rank > 1:
+            raise self._partly_missing()
         draw = np.where(known, x, trailing(self.sigma) * rng.standard_normal(x.shape))
         return draw - draw.sum(-1, keepdims=True) / np.maximum((~known).sum(-1, keepdims=True), 1)

@@ -205,7 +205,8 @@ class Censored(Limited):
     """`d`, recorded as `lower` or `upper` when it passes them, or censored in flagged rows.
 
     Where `right` is true the outcome is at least the recorded value, and where `left` is true it
-    is at most that. Flags describe the fitted rows, so predictions are of the uncensored outcome.
+    is at most that. Where it is missing, it lies within `interval=(low, high)`. Flags and intervals
+    describe the fitted rows, so predictions are of the uncensored outcome.
     """
 
     params = (
@@ -214,6 +215,7 @@ class Censored(Limited):
         Param("upper", keyword_only=True, optional=True, decides="bound"),
         Param("left", keyword_only=True, optional=True, domain=FLAG, decides="flag"),
         Param("right", keyword_only=True, optional=True, domain=FLAG, decides="flag"),
+        Param("interval", kind="interval", keyword_only=True, optional=True),
     )
 
     def _prepare(self) -> None:

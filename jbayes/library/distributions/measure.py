@@ -25,6 +25,7 @@ class FixedMeasure(Distribution):
     sound_outside = True
 
     def _prepare(self) -> None:
+        self.has_cdf = self.d.has_cdf
         self._inherit(self.d)
 
     def _logpdf(self, x: Array) -> Array:
@@ -37,6 +38,9 @@ class FixedMeasure(Distribution):
 
     def atom(self, x: Array) -> Array:
         return self.d.atom(x)
+
+    def tails(self, x: Array, strict: bool = False) -> tuple[Array, Array]:
+        return self.d.tails(x, strict)
 
     def bounds(self) -> tuple[Array, Array]:
         return self.d.bounds()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -38,13 +39,14 @@ def _movable_parameters(graph: Graph, name: str) -> Iterator[Variable]:
         # The entries of a simplex or of ordered cutpoints cannot move alone.
         single = isinstance(node, Random) and not node.dist.event and variable.labels is None
         rowwise = any(axis.kind == "rows" for axis in node.axes)
-        behind = variable.role == "parameter" and node in nodes and not variable.internal
+        behind = variable.role == "parameter" and node in nodes
+        behind &= bool(variable.owner) or not variable.internal
         if behind and single and not rowwise and variable.name not in hidden:
             yield variable
 
 
 def _entries_of(variable: Variable, levels: dict[str, str]) -> Iterator[tuple[str, Pin]]:
-    every, axes = entries(variable), variable.axes
+    every, axes = replace(entries(variable), name=variable.owner or variable.name), variable.axes
     flat = every.flat if len(every.flat) <= MOST_ENTRIES else every.flat[:0]
     if axes and axes[0].kind == "levels" and axes[0].name in levels:
         inner = len(every.flat) // axes[0].size
