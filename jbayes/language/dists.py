@@ -190,7 +190,7 @@ def _argument(
     if param.kind == "interval":
         raise ModelError(
             "`interval=` describes the data of a `~` line, whichever distribution they came from.",
-            "Put it around the line's whole distribution: `y ~ Censored(..., interval=(low, high))`.",
+            "Put it around the whole distribution: `y ~ Censored(..., interval=(low, high))`.",
             span_of(tree),
         )
     # A total or a flag that is worked out from the outcome itself describes the data as given.

@@ -106,7 +106,7 @@ def _without_intervals(tree: ast.expr) -> tuple[ast.expr, list[ast.expr | None]]
 
 
 def blank_outcomes(statements: Sequence[Statement], data: Data) -> Iterator[Statement]:
-    """For each outcome that has intervals and no column, a line that makes it missing throughout."""
+    """For each outcome that has intervals and no column, a line that makes it all gaps."""
     derived = {line.name for line in statements if line.kind == "="}
     for line in statements:
         absent = line.kind == "~" and line.name not in derived and line.name not in data
@@ -121,10 +121,9 @@ def _blank(read: Reads, line: Statement) -> Node:
     gaps, columns = np.ones([axis.size for axis in axes], bool), low.columns | high.columns
     unbounded = np.isnan(low.value) & np.isnan(high.value)
     if columns.isdisjoint(read.builder.names.columns) or (unbounded.any() and _is_first(read)):
+        where = where_in(axes, unbounded & gaps) if unbounded.any() else ""
         raise ModelError(
-            f"The data has no `{line.name}`, and no bounds for it{where_in(axes, unbounded & gaps)}."
-            if unbounded.any()
-            else f"`interval=` describes data, and the data has neither `{line.name}` nor bounds.",
+            f"The data has no `{line.name}`, and no bounds for it{where}.",
             f"Add the column `{line.name}`, with NaN where it is not known exactly. To hold a"
             " parameter within bounds, write `Truncated(d, lower=..., upper=...)`.",
             line.span,

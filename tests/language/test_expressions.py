@@ -36,6 +36,8 @@ EXPECTED = {
     "sin(v) + 2 * cos(v) + 3 * tanh(v)": np.sin(v) + 2 * np.cos(v) + 3 * np.tanh(v),
     "invlogit(v) + logit(u)": special.expit(v) + special.logit(u),
     "probit(u) + invprobit(v)": stats.norm.ppf(u) + stats.norm.cdf(v),
+    "cloglog(u) + invcloglog(v)": stats.gumbel_l.ppf(u) + stats.gumbel_l.cdf(v),
+    "log(invcloglog(v - 50)) + cloglog(1e-30 * u)": v - 50 + np.log(1e-30 * u),
     "softplus(1000 * v)": np.logaddexp(0, 1000 * v),
     "softmax(M)": special.softmax(M, -1),
     "softmax(W, axis=0)": special.softmax(W, 0),
@@ -45,6 +47,11 @@ EXPECTED = {
     "sum(W, axis=-2)": W.sum(1),
     "mean(M, axis=0) + mean(M)": M.mean(0) + M.mean(),
     "std(W, axis=2) + std(v)": W.std(2, ddof=1) + v.std(ddof=1),
+    "var(W, axis=2) + var(v)": W.var(2, ddof=1) + v.var(ddof=1),
+    "median(W, axis=2) + median(M)": np.median(W, 2) + np.median(M),
+    "quantile(M, [0, 0.3], axis=0) + quantile(v, 0.9)": (
+        np.quantile(M, [0, 0.3], axis=0) + np.quantile(v, 0.9)
+    ),
     "min(M, axis=1) + max(M)": M.min(1) + M.max(),
     "cumsum(v)": v.cumsum(),
     "cumsum(W, axis=0)": W.cumsum(0),

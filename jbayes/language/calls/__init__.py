@@ -28,7 +28,7 @@ _ELSEWHERE = {
     "ilogit": "invlogit", "plogis": "invlogit", "Phi": "invprobit", "pnorm": "invprobit",
     "sd": "std", "scale": "standardize", "length": "len", "range": "arange", "ifelse": "where",
     "maximum": "max", "minimum": "min", "ln": "log", "pow": "x ** y", "c": "[a, b]",
-    "variance": "var", "inv_cloglog": "invcloglog", "percentile": "quantile", "ave": "mean(x, by=g)",
+    "variance": "var", "inv_cloglog": "invcloglog", "ave": "mean(x, by=g)",
 }  # fmt: skip
 _UNPARSED = {"lag": lag, **markov.CALLS}
 """The calls that match their arguments themselves."""
