@@ -11,7 +11,7 @@ from jbayes.errors import Span
 from jbayes.graph.axes import Axis
 from jbayes.graph.dependence import owners
 from jbayes.graph.likelihood import log_likelihood, of_gaps
-from jbayes.graph.nodes import Dist, Node, Op, Random, ancestors, per_event
+from jbayes.graph.nodes import Dist, Input, Node, Op, Random, Scoring, ancestors, is_op, per_event
 from jbayes.graph.ops import chosen, constant, density, gufunc
 from jbayes.graph.possible import states
 from jbayes.graph.rows import first_rows
@@ -59,6 +59,14 @@ class Term:
         factors = [self.node, constant(weights.reshape(shape), self.span)]
         return Term(self.name, self.span, gufunc(prim.MULTIPLY, factors, self.span))
 
+    def unweighted(self) -> tuple[Term, np.ndarray]:
+        """A density without the known weights that multiply it, and those; or the term and 1."""
+        match self.node.args if is_op(self.node, prim.MULTIPLY) else ():
+            case Input(filled=weights), Scoring() as inner if inner.shape == self.node.shape:
+                if np.all(weights > 0):
+                    return replace(self, node=inner, dist=inner.dist), weights
+        return self, np.ones(())
+
 
 def filled(random: Random) -> np.ndarray:
     """The data, with a harmless value wherever it is unknown."""
@@ -99,7 +107,7 @@ def prior_of(random: Random) -> Term:
     return Term(random.name, random.span, density(random.dist, random), random.dist)
 
 
-def normal_of_squares(squares: Node, count: int, scale: Mapping[str, Node]) -> Node:
+def normal_of_squares(squares: Node, count: float, scale: Mapping[str, Node]) -> Node:
     """The log density of Normal residuals from their sum of squares, and their scale as spelt."""
     ((spelling, node),) = scale.items()
 
@@ -110,11 +118,13 @@ def normal_of_squares(squares: Node, count: int, scale: Mapping[str, Node]) -> N
     return gufunc(prim.DENSITY.bound(run), [squares, constant(count, node.span), node], node.span)
 
 
-def sum_of_squares(one: Node, other: Node) -> Node:
-    """Of the differences between two vectors."""
+def sum_of_squares(one: Node, other: Node, weights: Array = 1.0) -> Node:
+    """Of the differences between two vectors, each counted so many times."""
     squared = gufunc(
         prim.integer_power(2), [gufunc(prim.SUBTRACT, [one, other], one.span)], one.span
     )
+    if np.any(weights != 1):
+        squared = gufunc(prim.MULTIPLY, [constant(weights, one.span), squared], one.span)
     return gufunc(prim.SUM, [squared], one.span, [1])
 
 

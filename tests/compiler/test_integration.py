@@ -50,6 +50,11 @@ MODELS = {
         "a[g] ~ Normal(m, s)\ny ~ Normal(a[g] * log(h) if h > 0 else a[g], r)",
         "a",
     ),
+    "weights, a baseline and correlations": (
+        "R[2, 2] ~ LKJ(2)\nu[g, 2] ~ MvNormal(0, sd=[s, r], corr=R)\nb[h] ~ Baseline(Normal(m, s))\n"
+        "gappy ~ Weighted(Normal(u[g, 0] + u[g, 1] * x + b[h], r), se * h)",
+        "u b_free",
+    ),
     "matrix": ("a[g, 2] ~ Normal(m, s)\npair ~ Normal(a[g], r)", "a"),
     "vector outcome": (
         "a[g, 2] ~ Normal(m, s)\nwhole ~ MvNormal(a[g], cov=[[1 + r, 0.5], [0.5, 1]])",

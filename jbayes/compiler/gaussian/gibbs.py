@@ -90,6 +90,7 @@ def with_gibbs(
 
 
 def _outcome(term: Term, randoms: Collection[Random]) -> _Outcome | None:
+    term, weights = term.unweighted()
     if term.dist is None or term.dist.family is not DISTRIBUTIONS["Normal"] or term.node.ndim != 1:
         return None
     y, arguments = term.parts()
@@ -97,8 +98,8 @@ def _outcome(term: Term, randoms: Collection[Random]) -> _Outcome | None:
     ((_, scale),), read = arguments.items(), randoms_in([mean])
     if not (isinstance(y, Input) and scale.size == 1 and read and set(read) <= set(randoms)):
         return None
-    squares = sum_of_squares(y, mean)
-    node = normal_of_squares(squares, y.size, arguments)
+    squares = sum_of_squares(y, mean, weights)
+    node = normal_of_squares(squares, np.broadcast_to(weights, y.shape).sum(), arguments)
     return _Outcome(Term(term.name, span, node, note="kept as a sum of squares"), squares, scale)
 
 

@@ -109,11 +109,12 @@ class Rescaling:
 
 
 def _rescalings(plan: Plan) -> Iterator[Rescaling]:
-    lines = {term.name: term for term in plan.terms if term.dist and term.dist.discrete}
+    plain = [term.unweighted()[0] for term in plan.terms]
+    lines = {term.name: term for term in plain if term.dist and term.dist.discrete}
     for site in plan.sites if lines else ():
         if not site.has(PartialCentring) or not site.random.events:
             continue
-        terms = [term for term in plan.terms if depends_on(term.node, [site.random])]
+        terms = [term for term in plain if depends_on(term.node, [site.random])]
         if not terms or any(lines.get(term.name) is not term for term in terms):
             continue
         mu = site.dist.arguments.get("mu")

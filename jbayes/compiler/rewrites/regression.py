@@ -50,6 +50,7 @@ def qr_reduction(plan: Plan, within_groups: bool = False) -> Plan:
 
 
 def _reduced(term: Term, makes_groups: Callable[[Piece], bool]) -> Term | None:
+    term, weights = term.unweighted()
     if term.dist is None or term.dist.family is not DISTRIBUTIONS["Normal"] or term.node.ndim != 1:
         return None
     y, arguments = term.parts()
@@ -57,7 +58,8 @@ def _reduced(term: Term, makes_groups: Callable[[Piece], bool]) -> Term | None:
     (scale,) = arguments.values()
     if not isinstance(y, Input) or scale.size > 1 or rows < LEAST_ROWS:
         return None
-    pieces = pieces_of(mean)
+    roots, count = np.sqrt(weights), np.broadcast_to(weights, rows).sum()
+    pieces = [piece.times(roots) for piece in pieces_of(mean)]
     free = {piece: piece.node for piece in pieces if piece.node is not None}
     grouped = [piece for piece in free if piece.index is not None and makes_groups(piece)]
     slopes = {piece: node for piece, node in free.items() if piece not in grouped}
@@ -65,7 +67,7 @@ def _reduced(term: Term, makes_groups: Callable[[Piece], bool]) -> Term | None:
     levels = sum(node.size for piece, node in slopes.items() if piece.index is not None)
     if not (width or grouped) or width > min(_MOST_COLUMNS, rows // 2) or levels > _MOST_LEVELS:
         return None
-    columns = [*slopes, Piece(y.value - sum(p.weight for p in pieces if p.node is None))]
+    columns = [*slopes, Piece(roots * y.value - sum(p.weight for p in pieces if p.node is None))]
     with np.errstate(all="ignore"):
         reduced = _by_group(columns, grouped, y) if grouped else (_triangular(columns, rows), [])
     if reduced is None or not np.isfinite(reduced[0]).all():
@@ -78,7 +80,9 @@ def _reduced(term: Term, makes_groups: Callable[[Piece], bool]) -> Term | None:
         effects.append(matmul(constant(factor[:, :-1], span), stacked, span))
     fitted = functools.reduce(lambda a, b: gufunc(prim.ADD, [a, b], span), effects)
 
-    node = normal_of_squares(sum_of_squares(constant(factor[:, -1], span), fitted), rows, arguments)
+    node = normal_of_squares(
+        sum_of_squares(constant(factor[:, -1], span), fitted), count, arguments
+    )
     return Term(term.name, span, node, note=note)
 
 

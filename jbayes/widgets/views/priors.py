@@ -95,7 +95,9 @@ class Priors(FormView):
     def _spread(self, constant: PriorConstant) -> float:
         """About one standard deviation of the prior that holds the constant."""
         try:
-            draws = self._prior(self.fit.graph)[0].values(constant.variable, [0]).ravel()
+            free = self.fit.graph.free_part(constant.variable)
+            name = free.name if free else constant.variable
+            draws = self._prior(self.fit.graph)[0].values(name, [0]).ravel()
             low, high = quantiles(draws, np.array([0.16, 0.84]))
             spread = float(f"{(high - low) / 2:.0e}")
         except ModelError:
