@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from jbayes.graph.nodes import Dist, Node, Random, per_event
@@ -59,8 +57,5 @@ def _bounds(random: Random) -> dict[str, np.ndarray]:
 
 
 def _around(random: Random, dist: Dist, family: type[Distribution], **values: np.ndarray) -> Dist:
-    arguments = {"d": dist} | {k: constant(v, dist.span, random.axes) for k, v in values.items()}
-    cores = dict.fromkeys(arguments, 0)
-    return replace(
-        dist, family=family, arguments=arguments, cores=cores, axes=random.axes, opaque=False
-    )
+    nodes = {name: constant(value, dist.span, random.axes) for name, value in values.items()}
+    return dist.as_family(family, random.axes, d=dist, **nodes)

@@ -144,9 +144,7 @@ def with_fixed_measure(dist: Dist, data: Input, name: str, scored: np.ndarray) -
         )
         if rows.any()
     }
-    arguments = {"d": dist, **places}
-    cores = dict.fromkeys(arguments, 0)
-    return replace(dist, family=FixedMeasure, arguments=arguments, cores=cores, axes=axes)
+    return dist.as_family(FixedMeasure, axes, d=dist, **places)
 
 
 def _require_answer(dist: Dist, data: Input, name: str, found: Scoring, scored: np.ndarray) -> None:

@@ -196,6 +196,13 @@ class Dist:
         dist = self._filled(iter(leaves), lambda d, given: replace(d, arguments=given))
         return replace(dist, axes=axes)
 
+    def as_family(self, family: type[Distribution], axes: Axes, **arguments: Node | Dist) -> Dist:
+        """A distribution of single numbers that stands in this one's place, as one around it does."""
+        cores = dict.fromkeys(arguments, 0)
+        return replace(
+            self, family=family, arguments=arguments, cores=cores, axes=axes, opaque=False
+        )
+
 
 def _fill(item: Any, leaves: Iterator[Any], make: Callable[[Dist, dict[str, Any]], Any]) -> Any:
     # As a recursive closure, this would keep the leaves' arrays alive until a collection.

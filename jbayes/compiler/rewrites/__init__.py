@@ -25,6 +25,7 @@ from jbayes.compiler.rewrites.merging import merge_rows, sufficient_statistics
 from jbayes.compiler.rewrites.ordering import order_rows
 from jbayes.compiler.rewrites.recentring import recentre
 from jbayes.compiler.rewrites.regression import qr_reduction
+from jbayes.compiler.rewrites.shifts import bound_shifts
 from jbayes.compiler.rewrites.smooths import whiten_smooths
 from jbayes.compiler.rewrites.sticks import sticks_in_log_space
 from jbayes.compiler.rewrites.substitutes import add_substitutions
@@ -49,6 +50,8 @@ OF_COORDINATES = (
     Rewrite("integration", integrate_effects),
     Rewrite("integration", integrate_for_independence, serves="independence"),
     Rewrite("gibbs", draw_crossed_effects),
+    # A shift that the data bound is never non-centred.
+    Rewrite("centring", bound_shifts, for_modes=True),
     # An angle is never non-centred, so angles are found first.
     Rewrite("centring", join_circles),
     # It gives a stick the location that the next one needs.
