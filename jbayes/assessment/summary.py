@@ -171,10 +171,13 @@ def statistics(
             centred = pooled - mean[:, None]
             found += [np.sqrt(np.vecdot(centred, centred) / (pooled.shape[1] - 1))]
             found += INTERVALS[interval](pooled.T, hdi_prob)
-        if not traits.chains:
-            return found
-        error, *others = convergence.figures(batch)
-        return [*found, error if point == "mean" else convergence.median_error(batch), *others]
+        if traits.chains:
+            error, *sizes, rhat = convergence.figures(batch)
+            # The chains agree on a constant, such as a reference level or a correlation's diagonal.
+            fixed = (np.ptp(pooled, axis=1) == 0) & ~np.isnan(error)
+            error = error if point == "mean" else convergence.median_error(batch)
+            found += [error, *sizes, np.where(fixed, 1.0, rhat)]
+        return found
 
     with one_blas_thread():
         table = pd.DataFrame(convergence.by_entry(describe, values).T, columns=names)
