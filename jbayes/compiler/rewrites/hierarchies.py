@@ -27,6 +27,7 @@ from jbayes.graph.axes import Axis
 from jbayes.graph.evaluate import before_sampling
 from jbayes.graph.nodes import Input, Node, Op, Random, Take, ancestors, causes, is_op, randoms_in
 from jbayes.graph.ops import constant, gufunc, repeated, take
+from jbayes.graph.rebuilding import rebuilt
 from jbayes.library import primitives as prim
 
 _MOST_DEPTH = 4
@@ -66,10 +67,8 @@ def centre_hierarchies(plan: Plan) -> Plan:
             if hierarchy := _hierarchy([r for r in effects if r not in read], pieces):
                 new[predictor] = _centre(hierarchy, pieces, sites, predictor)
                 read.update(randoms_in([predictor]))
-    for node in nodes:
-        if node not in new and not new.keys().isdisjoint(node.parents):
-            new[node] = node.with_parents([new.get(parent, parent) for parent in node.parents])
-    terms = [replace(term, node=new.get(term.node, term.node)) for term in plan.terms]
+    made = rebuilt((term.node for term in plan.terms), new)
+    terms = [replace(term, node=node) for term, node in zip(plan.terms, made, strict=True)]
     return in_placing_order(replace(plan, terms=terms), sites)
 
 

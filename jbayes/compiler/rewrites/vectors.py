@@ -14,6 +14,7 @@ from jbayes.compiler.terms import Term, depends_on
 from jbayes.graph.axes import Axis
 from jbayes.graph.nodes import Input, Node, ancestors
 from jbayes.graph.ops import constant, gufunc, matmul, stacked
+from jbayes.graph.rebuilding import rebuilt
 from jbayes.library import primitives as prim
 from jbayes.limits import ARRAY_ENTRIES
 
@@ -35,17 +36,18 @@ def as_vectors(plan: Plan) -> Plan:
 
 
 def _with_products(term: Term) -> Term:
-    nodes = ancestors([term.node])
-    sums, most = set(sums_in(nodes)), 0
-    made: dict[Node, Node] = {}
-    for node in nodes:
-        if any(parent in made for parent in node.parents):
-            made[node] = node.with_parents([made.get(parent, parent) for parent in node.parents])
-        if node in sums and (found := _as_product(made.get(node, node))):
-            made[node], most = found[0], max(most, found[1])
-    if not made:
+    sums, sizes = set(sums_in(ancestors([term.node]))), []
+
+    def as_product(old: Node, new: Node) -> Node:
+        if old not in sums or not (found := _as_product(new)):
+            return new
+        sizes.append(found[1])
+        return found[0]
+
+    (node,) = rebuilt([term.node], then=as_product)
+    if not sizes:
         return term
-    return term.rearranged(made[term.node], f"added up {most:,} terms by one matrix product")
+    return term.rearranged(node, f"added up {max(sizes):,} terms by one matrix product")
 
 
 def _as_product(node: Node) -> tuple[Node, int] | None:
