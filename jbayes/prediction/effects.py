@@ -14,7 +14,7 @@ import pandas as pd
 from jbayes.data import Column, as_labels
 from jbayes.data.hints import quoted
 from jbayes.errors import ModelError, did_you_mean, listing
-from jbayes.graph import Axis, Graph, Input, Node, Random, ops
+from jbayes.graph import Axis, Graph, Node, Random, ops
 from jbayes.graph.evaluate import before_sampling
 from jbayes.graph.nodes import causes
 from jbayes.graph.row_groups import Cells
@@ -240,11 +240,10 @@ def _compared(base: Simulation, predictor: Predictor, values: Any) -> _Setting |
 def _frequencies(base: Simulation, name: str) -> np.ndarray | None:
     """How many times each row counts in the fit, if the rows have that."""
     node = base.graph.expression(name)
-    counts = expectation.frequencies(node) if isinstance(node, Random) else None
-    if not (isinstance(counts, Input) and counts.ndim == len(node.events) == 1):  # type: ignore[attr-defined]
+    if not isinstance(node, Random) or node.weights is None or node.weights.ndim != 1:
         return None
-    values = base.extension.new_part(counts).value  # type: ignore[attr-defined]
-    return values if counts.shape == node.shape[:1] and not np.isnan(values).any() else None
+    values = node.weights[-base.extension.new_part(node).shape[0] :]
+    return None if np.isnan(values).all() else np.nan_to_num(values)
 
 
 @dataclass(frozen=True, eq=False)
@@ -312,7 +311,7 @@ class _Change:
         node, lower, upper = graph.expression(self.name), 0.0, 1.0
         if isinstance(node, Random) and not expectation.has_categories(node):
             with np.errstate(all="ignore"):
-                dist = expectation.one_observation(node.dist)
+                dist = expectation.unwrapped(node.dist)
                 lower, upper = before_sampling(replace(node, dist=dist)).bounds()
         mean = expected_value(self.base.graph, self.name)
         most = ops.constant(np.broadcast_to(upper, mean.shape), mean.span, mean.axes)

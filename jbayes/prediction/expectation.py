@@ -17,21 +17,15 @@ from jbayes.library.distributions import DISTRIBUTIONS, Choice, Distribution, Fi
 from jbayes.library.distributions.real import LocationScale
 from jbayes.prediction.lines import uncensored
 
-_CENSORED, _WEIGHTED = DISTRIBUTIONS["Censored"], DISTRIBUTIONS["Weighted"]
+_CENSORED = DISTRIBUTIONS["Censored"]
 
 
-def one_observation(dist: Dist, limits: bool = True) -> Dist:
-    """The distribution without its weights and censoring. `limits` keeps a `lower` and an `upper`."""
+def unwrapped(dist: Dist, limits: bool = True) -> Dist:
+    """The distribution without its censoring. `limits` keeps a `lower` and an `upper`."""
     limited = limits and not dist.arguments.keys().isdisjoint({"lower", "upper"})
-    if dist.family in (FixedMeasure, _WEIGHTED) or (dist.family is _CENSORED and not limited):
-        return one_observation(dist.arguments["d"], limits)
+    if dist.family is FixedMeasure or (dist.family is _CENSORED and not limited):
+        return unwrapped(dist.arguments["d"], limits)
     return uncensored(dist)
-
-
-def frequencies(random: Random) -> Node | None:
-    """How many times each row counts, if the line says so."""
-    parts = (part for part in random.dist.parts() if part.family is _WEIGHTED)
-    return next((part.arguments["w"] for part in parts), None)
 
 
 def centre_of_symmetry(dist: Dist) -> Node | None:
@@ -42,7 +36,7 @@ def centre_of_symmetry(dist: Dist) -> Node | None:
 
 
 def has_categories(random: Random) -> bool:
-    return one_observation(random.dist).categories is not None
+    return unwrapped(random.dist).categories is not None
 
 
 def joins_rows(random: Random) -> bool:
@@ -57,7 +51,7 @@ def label_axis(node: Node, name: str, size: int) -> Axis:
 
 def expectation(random: Random, by_label: bool = True) -> Node:
     """A line's mean. That of categories, and `by_label` of a yes or no, is the chance of each."""
-    categories = one_observation(random.dist).categories
+    categories = unwrapped(random.dist).categories
     if categories is None and (random.levels is None or not by_label):
         return _of_distribution(random, lambda d: d.mean(), shortcut=centre_of_symmetry)
     axis = label_axis(random, random.name, categories.size if categories else 2)
@@ -102,7 +96,7 @@ def _of_distribution(
         )
 
     def of(dist: Dist) -> Node:
-        dist = one_observation(dist, limits)
+        dist = unwrapped(dist, limits)
         if dist.family is Choice and isinstance(condition := dist.arguments["condition"], Input):
             # A branch may have gaps in the rows that do not take it.
             return either(condition, of(dist.arguments["yes"]), of(dist.arguments["no"]))

@@ -12,7 +12,7 @@ from jbayes.errors import ModelError, did_you_mean, listing
 from jbayes.graph import Axis, Graph, Random
 from jbayes.graph.evaluate import with_unknown_arguments
 from jbayes.posterior.draws import Posterior
-from jbayes.prediction.expectation import exceedance, one_observation
+from jbayes.prediction.expectation import exceedance, unwrapped
 from jbayes.prediction.planning import Query, on_fitted_rows, on_new_rows
 from jbayes.prediction.refusals import require_inputs
 from jbayes.prediction.results import dataset
@@ -86,7 +86,7 @@ def _outcome(graph: Graph, var: str | None) -> str:
     if random.levels is not None:
         remedy = "`predict(expected=True)` gives the chance of each label."
         raise ModelError(f"`{name}` holds labels, which exceed no time.", remedy, random.span)
-    if not with_unknown_arguments(one_observation(random.dist, limits=False)).has_cdf:
+    if not with_unknown_arguments(unwrapped(random.dist, limits=False)).has_cdf:
         raise ModelError(
             f"The distribution of `{name}` has no cumulative distribution function here.",
             f'Take the share of its draws beyond each time: `predict(var_names="{name} > 5")`.',
