@@ -23,7 +23,7 @@ from jbayes.posterior.block import BaseBlock, width_of
 from jbayes.posterior.draws import Quantities, check_result
 from jbayes.progress import in_parallel
 
-_TILE = 2**17
+_TILE = 2**18
 """Draws times entries that are computed at once. Fewer would be slowed by the interpreter."""
 _FEW_DRAWS_FROM = 16_000
 """Blocks are cut as for this many entries at most, which leaves them 125 draws."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
-from dataclasses import replace
 
 import numpy as np
 
@@ -100,7 +99,7 @@ def _of_distribution(
         if dist.family is Choice and isinstance(condition := dist.arguments["condition"], Input):
             # A branch may have gaps in the rows that do not take it.
             return either(condition, of(dist.arguments["yes"]), of(dist.arguments["no"]))
-        if (node := shortcut(dist)) is not None:
+        if (node := shortcut(dist)) is not None and not node.boolean:
             return ops.repeated(node, axes)
         args, cores = zip(*dist.leaves(), strict=True)
         primitive = prim.FOREIGN_DENSITY if dist.opaque else prim.DENSITY
@@ -108,7 +107,7 @@ def _of_distribution(
         own = len(axes) if dist.opaque else core
         return Op(primitive=primitive, args=args, cores=cores, core=own, axes=axes, span=span)
 
-    node = replace(of(random.dist), levels=None, boolean=False)
+    node = of(random.dist)
     if random.unscored is None:
         return node
     zero = ops.constant(0, span)  # A NaN that is data would be taken for a gap.

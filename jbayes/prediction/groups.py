@@ -104,14 +104,18 @@ def with_labels(graph: Graph, new: NewData, effects: Collection[str]) -> NewData
     """The new data, with a label in each gap of a column that only picks from these effects."""
     nodes = behind(random for random in graph.randoms if graph.variables[random.name].is_outcome)
     axes = {a for name in effects for a in _group_axes(graph, graph.variables[name].node)}  # type: ignore[arg-type]
+    # The columns that a line reads once for each level.
+    reads: dict[Axis, set[str]] = {axis: set() for axis in axes}
+    for node in nodes:
+        data = graph.given.get(node.name) if isinstance(node, Random) else node
+        for axis in axes.intersection(node.axes) if isinstance(data, Input) else ():
+            reads[axis] |= data.columns  # type: ignore[union-attr]
     tables = list(new.tables)
     # Coarser groups first, since a finer one may read them.
     for axis in sorted(axes, key=lambda each: (each.size, str(each.name))):
         if _only_picks(nodes, axis, effects):
-            inputs = (node for node in nodes if isinstance(node, Input) and axis in node.axes)
-            read = {name for node in inputs for name in node.columns}
-            read |= {n.name for n in nodes if isinstance(n, Random) and n.known.any() and axis in n.axes}  # fmt: skip
-            tables = [_labelled(table, axis, read) for table in tables]
+            finer = [other for other in axes if axis.name in reads[other] and other is not axis]
+            tables = [_labelled(table, axis, reads[axis], finer) for table in tables]
     return replace(new, tables=tables)
 
 
@@ -129,20 +133,30 @@ def _only_picks(nodes: Collection[Node], axis: Axis, effects: Collection[str]) -
     return True
 
 
-def _labelled(table: NewTable, axis: Axis, read: Collection[str]) -> NewTable:
-    """Rows with no label get one. If the groups `read` columns, it is a new one for each value."""
+def _labelled(
+    table: NewTable, axis: Axis, read: Collection[str], finer: Collection[Axis]
+) -> NewTable:
+    """Rows with no label get one. If the groups `read` columns, it is a new one for each value.
+
+    A row in a fitted group of a `finer` kind needs none, since the fit knows where that belongs.
+    """
     columns = dict(table.columns)
     own = [columns[name].values.reshape(table.rows.size, -1) for name in read if name in columns]
     kinds = np.zeros(table.rows.size, int)
     if own:
         kinds = np.unique(np.nan_to_num(np.hstack(own), nan=np.inf), axis=0, return_inverse=True)[1]
+    placed = np.zeros(table.rows.size, bool)
+    for other in (other for other in finer if other.name in columns):
+        placed |= pd.Index(columns[str(other.name)].labels()).isin(other.coordinates())
     for name in columns.keys() & columns_of(axis.name):
         column, known = columns[name], axis.coordinates()
         present = pd.Index(column.labels()[~np.isnan(column.values)].tolist())
         labels = _unseen(
             joined_labels([known, present]) if len(present) else known, kinds.max() + 1
         )
-        columns[name] = _filled(column, labels[kinds.ravel()] if read else known[0 * kinds])
+        columns[name] = _filled(
+            column, labels[kinds.ravel()] if read else known[0 * kinds], ~placed
+        )
     return replace(table, columns=columns)
 
 
@@ -157,8 +171,8 @@ def _unseen(labels: pd.Index, count: int) -> pd.Index:
     return pd.Index([f"{stem} {1 + number}" for number in range(count)])
 
 
-def _filled(column: Column, labels: pd.Index) -> Column:
-    gaps, levels = np.isnan(column.values), column.levels
+def _filled(column: Column, labels: pd.Index, rows: np.ndarray) -> Column:
+    gaps, levels = np.isnan(column.values) & rows, column.levels
     if levels is None:
         return replace(column, values=np.where(gaps, labels.to_numpy(float), column.values))
     levels = joined_labels([levels, labels.unique()]).unique()

@@ -225,4 +225,4 @@ def _as_given(column: Column) -> np.ndarray:
     if gaps.any() and column.levels.dtype.kind not in "Mm":
         return column.labels()
     codes = np.nan_to_num(column.values, nan=-1).astype(int)
-    return column.levels.take(codes, fill_value=np.nan if gaps.any() else None).to_numpy()
+    return np.asarray(column.levels.array.take(codes, allow_fill=bool(gaps.any())))
