@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from jbayes.assessment.domains import domain_violations, short_truncations
+from jbayes.assessment.identification import unidentified_terms
 from jbayes.assessment.smooths import smooth_problems
 from jbayes.assessment.summary import rows
 from jbayes.assessment.trust import failed_rewrites
@@ -66,7 +67,7 @@ def diagnose(posterior: Posterior | None, snapshot: Snapshot, options: Options) 
         return run_problems(snapshot, options, None)
     table = _judged(posterior) if options.traits.chains else None
     model = [*domain_violations(posterior), *short_truncations(posterior)]
-    model += smooth_problems(posterior)
+    model += [*unidentified_terms(posterior, options.traits.chains), *smooth_problems(posterior)]
     # A run that was stopped early, or extended, has not started again by itself.
     model += [
         f"The rewrite `{name}` does not suit this posterior. Fit it again with `--without {name}`."
