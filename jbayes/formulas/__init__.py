@@ -1,8 +1,9 @@
 """A regression's formula to the text of an ordinary model.
 
 `syntax` parses the formula, `terms` expands its operators, `variables` reads the data, and
-`contrasts` codes the factors. `scaling` finds origins and units. `coefficients`, `groups`, `smooths`
-and `outcome` write their lines on a `text.Sheet`, and `writing` joins them.
+`contrasts` codes the factors. `origins` centres the predictors and `units` sizes the priors.
+`coefficients`, `groups`, `smooths` and `outcome` write their lines on a `text.Sheet`, and `writing`
+joins them.
 """
 
 from __future__ import annotations
@@ -23,9 +24,9 @@ def formula(
     # y ~ x
     # Weak priors, scaled to the data
     <BLANKLINE>
-    Intercept ~ Normal(5, 20)
-    b_x       ~ Normal(0, 10)
-    sigma     ~ HalfNormal(3)
+    Intercept ~ Normal(5, 15)
+    b_x       ~ Normal(0, 6)
+    sigma     ~ HalfNormal(2.5)
     <BLANKLINE>
     mu = Intercept + b_x * x
     y ~ Normal(mu, sigma)

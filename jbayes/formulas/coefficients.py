@@ -6,17 +6,19 @@ coefficients that this changes are named `..._c`, and a line derives each one's 
 
 from __future__ import annotations
 
-from collections import defaultdict
+import math
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from graphlib import TopologicalSorter
 
 import numpy as np
 
 from jbayes.errors import listing
-from jbayes.formulas.contrasts import Block, subsets
+from jbayes.formulas.contrasts import Block, cell_count, subsets
+from jbayes.formulas.origins import Origins, origins
 from jbayes.formulas.predictor import WEAK, Predictor, indexed
-from jbayes.formulas.scaling import Origins, origins
 from jbayes.formulas.text import as_list, equation, normal, prior
+from jbayes.formulas.units import units
 from jbayes.formulas.variables import Factor
 
 
@@ -28,11 +30,14 @@ def write_coefficients(this: Predictor, blocks: Sequence[Block]) -> tuple[list[s
     usual = {block: _name(this, block) for block in blocks}
     names = {b: sheet.name(usual[b], "c") if b in shifts else usual[b] for b in blocks}
     summands, cutpoints = [], ""
-    for block, unit in zip(blocks, centred.units(blocks), strict=True):
+    for block, unit in zip(blocks, units(blocks, centred), strict=True):
         name, axes = names[block], [factor for factor in tabled if factor in block.factors]
         is_level = not (block.numbers or block.contrasts)
-        distribution = normal(this.centre if is_level else 0, WEAK * this.scale * unit)
-        comment = centred.where(source.numbers for source, _, _ in shifts.get(block, ()))
+        # Every contrast's prior pulls on the reference, so the more there are the wider each is.
+        width = WEAK * this.scale * unit * math.sqrt(max(1, cell_count(block.contrasts) / 2))
+        distribution = normal(this.centre if is_level else 0, width)
+        sources = (Counter(source.numbers) for source, _, _ in shifts.get(block, ()))
+        comment = centred.where(tuple(each - Counter(block.numbers)) for each in sources)
         is_cutpoints = bool(this.cutpoints) and block == Block()
         if is_cutpoints:
             left, distribution = f"{name}[{this.cutpoints}]", f"Ordered({distribution})"
@@ -44,13 +49,15 @@ def write_coefficients(this: Predictor, blocks: Sequence[Block]) -> tuple[list[s
             columns += centred.factors(block.numbers)
             summands.append(this.product(indexed(name, axes), columns))
         sheet.coefficients.append(prior(left, distribution, comment))
-        sheet.notes += _empty_cells(block.factors)
+        sheet.notes += _empty_cells(block.factors) + _empty_cells(
+            [*filter(None, [this.categories])]
+        )
         parts = [
             "- " * (negative ^ flipped ^ is_cutpoints) + " * ".join([*factors, names[source] + at])
             for source, negative, factors in shifts.get(block, ())
             for flipped, at in _projections(source, block, tabled)
         ]
-        sheet.reported += [equation(usual[block], name, *parts)] if parts else []
+        sheet.reported += [equation(usual[block], [name, *parts])] if parts else []
     return summands, cutpoints
 
 

@@ -10,12 +10,14 @@ from __future__ import annotations
 import ast
 import functools
 import itertools
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from jbayes.errors import ModelError, pointing_at
+from jbayes import limits
+from jbayes.errors import ModelError, Span, pointing_at
 from jbayes.formulas.terms import Part, Terms
 from jbayes.formulas.variables import Factor, Number, Table, arguments, without_identity
 from jbayes.language.reader import literal
@@ -28,6 +30,8 @@ _MOST_DEGREE = 8
 Monomial = tuple[Number, ...]
 """A product of numeric variables. A power is a repeat."""
 Margin = tuple[Monomial, frozenset[Factor]]
+Cell = tuple[tuple[Factor, int], ...]
+"""A level of each of some factors."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,14 @@ class Block:
         free = [factor for factor in self.factors if factor not in self.contrasts]
         return [(self.numbers, self.contrasts.union(some)) for some in subsets(free)]
 
+    def cells(self) -> list[Cell]:
+        """Those that have a coefficient, among the levels that have rows."""
+        each = [
+            [(f, k) for k in f.used if f not in self.contrasts or k != f.reference]
+            for f in self.factors
+        ]
+        return list(itertools.product(*each))
+
 
 def subsets(items: Sequence[_T]) -> list[tuple[_T, ...]]:
     """The smallest first."""
@@ -53,24 +65,42 @@ def coded(terms: Terms, table: Table) -> list[Block]:
     """The intercept and the blocks of each term, those of lower order first."""
     readings = functools.cache(lambda part: _readings(part, table))
     products = [
-        [each for reading in choice for each in reading]
+        ([each for reading in choice for each in reading], term[-1].span)
         for term in sorted(terms.products, key=len)
         for choice in itertools.product(*map(readings, term))
     ]
     written = (x for term in terms.products for part in term for r in readings(part) for x in r)
     order = {variable: place for place, variable in enumerate(dict.fromkeys(written))}
-    blocks: list[Block] = []
-    spanned: set[Margin] = set()
-    for product in products if terms.intercept is False else [[], *products]:
+    blocks = [] if terms.intercept is False else [Block()]
+    spanned = {margin for block in blocks for margin in block.margins()}
+    for product, span in products:
         product.sort(key=order.__getitem__)
         numbers = tuple(each for each in product if isinstance(each, Number))
         factors = [each for each in dict.fromkeys(product) if isinstance(each, Factor)]
+        require_affordable(factors, span)
         new = [some for some in subsets(factors) if (numbers, frozenset(some)) not in spanned]
         for own, contrasts in _intervals(new):
             word = _word(each for each in product if each in numbers or each in own)
             blocks.append(Block(numbers, own, contrasts, word))
             spanned.update(blocks[-1].margins())
     return blocks
+
+
+def cell_count(factors: Iterable[Factor]) -> int:
+    """The size of a table over these factors."""
+    return math.prod(len(factor.levels) for factor in factors)
+
+
+def require_affordable(factors: Sequence[Factor], span: Span) -> None:
+    """Refuses a table that no model can hold."""
+    if cell_count(factors) > limits.PARAMETERS or len(factors) > limits.ARRAY_AXES:
+        raise ModelError(
+            f"This term has {cell_count(factors):,} cells over {len(factors)} factors; the limits"
+            f" are {limits.PARAMETERS:,} and {limits.ARRAY_AXES}.",
+            'Number the combinations that occur, `df["cell"] = df.groupby([...]).ngroup()`, and'
+            " write `(1 | cell)`.",
+            span,
+        )
 
 
 def _intervals(
@@ -104,7 +134,8 @@ def _readings(part: Part, table: Table) -> list[tuple[Number | Factor, ...]]:
             raise ModelError("The outcome cannot predict itself.", "Leave this term out.")
         if called_name(part.tree) == "poly":
             return _polynomial(part.tree, table)
-        if len(product := _multiplied(without_identity(part.tree))) > 1:
+        product = _multiplied(without_identity(part.tree))
+        if 1 < len(product) <= _MOST_DEGREE and all(table.read(x, True).ndim for x in product):
             return [tuple(map(table.number, product))]
         return [(table.variable(part.tree),)]
 

@@ -35,6 +35,13 @@ class Family:
     gaussian: bool = False
     """Whether its noise is like a group effect for each row."""
 
+    @property
+    def link(self) -> str:
+        """As brms names it."""
+        if self.outcome == "real" or self.gaussian:
+            return "identity"
+        return "log" if self.outcome in ("positive", "count") else "logit"
+
 
 _SIGMA = Argument("sigma")
 _NU = Argument("nu", "Gamma(2, 0.1)", typical=3)
@@ -86,11 +93,15 @@ _ELSEWHERE = {
 
 
 def family_named(name: object) -> str:
-    """The key in `FAMILIES` of a name, which may be spelled as in R: `Gamma()`."""
-    word = re.sub(r"\(\s*\)$", "", str(name).strip().lower())
-    if (word := _ELSEWHERE.get(word, word)) in FAMILIES:
-        return word
-    remedy = f"The families are {listing(FAMILIES, len(FAMILIES))}."
-    if "(" in word:
-        remedy = "Give its name alone. For another link, edit the model that the formula writes."
-    raise ModelError(f"There is no family `{name}`.", did_you_mean(word, FAMILIES, remedy))
+    """The key in `FAMILIES` of a name, which may be spelled as in R: `Gamma(link = "log")`."""
+    word, _, link = re.sub(r"""link\s*=|[\s"')]""", "", str(name).lower()).partition("(")
+    if (word := _ELSEWHERE.get(word, word)) not in FAMILIES:
+        remedy = f"The families are {listing(FAMILIES, len(FAMILIES))}."
+        raise ModelError(f"There is no family `{name}`.", did_you_mean(word, FAMILIES, remedy))
+    if link not in ("", FAMILIES[word].link):
+        raise ModelError(
+            f"The family {word} has the {FAMILIES[word].link} link.",
+            "For another, change the last line of the model that the formula writes, as in"
+            " `Bernoulli(invprobit(eta))`. `--edit` puts that model in a cell.",
+        )
+    return word

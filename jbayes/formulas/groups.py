@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from jbayes.errors import ModelError, Span, pointing_at
-from jbayes.formulas.contrasts import Block, Monomial, coded
+from jbayes.formulas.contrasts import Block, Cell, Monomial, coded, require_affordable
+from jbayes.formulas.origins import Origins, origins
 from jbayes.formulas.predictor import Predictor, indexed
-from jbayes.formulas.scaling import Origins, origins
 from jbayes.formulas.terms import Group
 from jbayes.formulas.text import Statement, as_list, as_word, equation, half_normal, label, prior
+from jbayes.formulas.units import units
 from jbayes.formulas.variables import Factor
+
+_SPREAD = 1.5
+"""The scale of an sd's prior, in the predictor's. Nearly all the spread may be between groups."""
 
 
 @dataclass(frozen=True)
@@ -22,15 +25,14 @@ class _Effect:
     """One column that varies by group: a monomial, in the rows that are at some levels."""
 
     numbers: Monomial
-    levels: tuple[tuple[Factor, int], ...]
+    levels: Cell
     block: Block
 
     @property
     def title(self) -> str:
         parts = [f.word if f.is_flag and k else f"{f.word}[{f.levels[k]}]" for f, k in self.levels]
-        return (
-            ":".join([*(Origins({}).factors(self.numbers)), *parts]).replace("`", "") or "Intercept"
-        )
+        numbers = Origins({}).factors(self.numbers)
+        return ":".join([*numbers, *parts]).replace("`", "") or "Intercept"
 
     def columns(self, centred: Origins) -> list[str]:
         tests = [
@@ -63,16 +65,15 @@ def write_groups(this: Predictor, groups: Sequence[Group], has_noise: bool) -> l
             found[found.index(same[-1])] = replace(new, effects=same[-1].effects + new.effects)
         else:
             found.append(new)
-    for each in found:
-        if (
-            has_noise
-            and each.effects[0].block == Block()
-            and _count(each.by) == len(each.by[0].codes)
-        ):
-            cause = "Each of these groups has one row, so their effects are the same as the noise."
-            raise ModelError(cause, "Leave the term out, or group by something coarser.", each.span)
+        if has_noise and any(effect.block == Block() for effect in new.effects):
+            require_repeats(new.by, new.span)
     if this.categories:
-        found = [replace(each, effects=(one,)) for each in found for one in each.effects]
+        # Each of these lines can then give every category an sd of its own.
+        found = [
+            replace(each, effects=some)
+            for each in found
+            for some in ([each.effects] if each.correlated else zip(each.effects))
+        ]
     words: list[str] = []
     summands = []
     for each in found:
@@ -87,20 +88,17 @@ def _read(this: Predictor, group: Group) -> _Varying:
     for part in group.by:
         with pointing_at(part.span):
             by.append(this.table.factor(part.tree))
-    effects = [
-        _Effect(block.numbers, tuple(zip(block.factors, levels, strict=True)), block)
-        for block in coded(group.effects, this.table)
-        for levels in itertools.product(*(_levels(f, block) for f in block.factors))
-    ]
-    correlated = group.correlated and len(effects) > 1
-    if correlated and this.categories:
-        cause = "The group effects of a categorical outcome cannot be correlated."
-        raise ModelError(cause, "Write `||` in place of `|`.", group.span)
-    return _Varying(tuple(by), tuple(effects), correlated, group.span)
+    blocks = coded(group.effects, this.table)
+    effects = [_Effect(block.numbers, cell, block) for block in blocks for cell in block.cells()]
+    return _Varying(tuple(by), tuple(effects), group.correlated and len(effects) > 1, group.span)
 
 
-def _levels(factor: Factor, block: Block) -> list[int]:
-    return [k for k in factor.used if factor not in block.contrasts or k != factor.reference]
+def require_repeats(factors: Sequence[Factor], span: Span | None) -> None:
+    """Refuses an effect for each row, beside Normal noise of unknown size."""
+    if _count(factors) == len(factors[0].codes):
+        term = ":".join(factor.text for factor in factors)
+        cause = f"Each level of `{term}` has one row, so its effect is the same as the noise."
+        raise ModelError(cause, "Leave the term out, or use a coarser one.", span)
 
 
 def _count(factors: Sequence[Factor]) -> int:
@@ -126,40 +124,46 @@ def _write(this: Predictor, varying: _Varying, word: str) -> list[str]:
     # Independent effects are independent at zero, so centring would change their model.
     centred = origins({(e.numbers, e.levels) for e in effects if varying.correlated})
     blocks = list(dict.fromkeys(effect.block for effect in effects))
-    units = dict(zip(blocks, centred.units(blocks), strict=True))
-    scales = half_normal(*(this.scale * units[effect.block] for effect in effects))
+    unit = dict(zip(blocks, units(blocks, centred), strict=True))
+    scales = half_normal(*(_SPREAD * this.scale * unit[effect.block] for effect in effects))
+    require_affordable(axes, varying.span)
     if len(effects) == 1:
         sd, u = (sheet.name(kind, this.argument, word) for kind in ("sd", "u"))
+        spread = prior(this.declared(sd, ()), this.with_references(scales, ()))
         distribution = this.with_references(f"Normal(0, {sd})", axes)
-        sheet.effects.append([prior(sd, scales), prior(this.declared(u, axes), distribution)])
+        sheet.effects.append([spread, prior(this.declared(u, axes), distribution)])
         return [this.product(indexed(u, axes), effects[0].columns(centred))]
 
     usual = [sheet.name(kind, this.argument, word) for kind in ("sd", "corr", "u")]
     sd, corr, u = (sheet.name(name, "c") if centred.of else name for name in usual)
-    groups, block = [factor.text for factor in axes], blocks[0]
-    if [(e.numbers, e.levels) for e in effects] == _each_level(block):
-        terms, lines = block.factors[0].text, []
+    groups, lines = [factor.text for factor in axes], []
+    if [(e.numbers, e.levels) for e in effects] == _each_level(blocks[0]) and not this.categories:
+        terms = blocks[0].factors[0].text
         summands = [u + as_list([*groups, terms])]
     else:
-        terms = sheet.short_name("terms", this.argument, word)
-        lines = [equation(terms, as_list(label(effect.title) for effect in effects))]
+        titles = [label(effect.title) for effect in effects]
+        if as_list(titles) not in sheet.lists:
+            sheet.lists[as_list(titles)] = sheet.short_name("terms", this.argument, word)
+            lines.append(equation(sheet.lists[as_list(titles)], [as_list(titles)]))
+        terms, at = sheet.lists[as_list(titles)], groups + [":"] * bool(this.categories)
         summands = [
-            this.product(u + as_list([*groups, label(effect.title)]), effect.columns(centred))
-            for effect in effects
+            this.product(u + as_list([*at, title]), effect.columns(centred))
+            for effect, title in zip(effects, titles, strict=True)
         ]
     lines.append(prior(f"{sd}[{terms}]", scales, centred.where(e.numbers for e in effects)))
     distribution = f"Normal(0, {sd})"
     if varying.correlated:
         lines.append(prior(f"{corr}[{terms}, {terms}]", "LKJ(1)"))
         distribution = f"MvNormal(0, sd={sd}, corr={corr})"
-    sheet.effects.append([*lines, prior(u + as_list([*groups, terms]), distribution)])
+    left = u + as_list([*groups, *(each.text for each in [this.categories] if each), terms])
+    sheet.effects.append([*lines, prior(left, this.with_references(distribution, axes))])
     if centred.of:
         matrix = _to_zero(effects, centred)
-        sheet.reported += _at_zero(this, word, terms, matrix, usual, (sd, corr, u))
+        sheet.reported_effects.append(_at_zero(this, word, terms, matrix, usual, (sd, corr, u)))
     return summands
 
 
-def _each_level(block: Block) -> list[tuple[Monomial, tuple[tuple[Factor, int], ...]]]:
+def _each_level(block: Block) -> list[tuple[Monomial, Cell]]:
     """The effects of `0 + f`, whose own levels can label them."""
     return [((), ((f, k),)) for f in block.factors[:1] for k in range(len(f.levels))]
 
@@ -182,10 +186,11 @@ def _at_zero(
     shift = this.sheet.short_name("shift", this.argument, word)
     cov = this.sheet.name("cov", this.argument, word)
     (sd, corr, u), (sd_c, corr_c, u_c) = usual, own
-    return [
-        equation(f"{shift}[{terms}, {terms}]", matrix),
-        equation(cov, f"{shift}.T @ ({sd_c}[:, None] * {corr_c} * {sd_c}) @ {shift}"),
-        equation(sd, f"sqrt(diag({cov}))"),
-        equation(corr, f"{cov} / ({sd}[:, None] * {sd})"),
-        equation(u, f"{u_c} @ {shift}"),
-    ]
+    lines = {
+        f"{shift}[{terms}, {terms}]": matrix,
+        cov: f"{shift}.T @ ({sd_c}[:, None] * {corr_c} * {sd_c}) @ {shift}",
+        sd: f"sqrt(diag({cov}))",
+        corr: f"{cov} / ({sd}[:, None] * {sd})",
+        u: f"{u_c} @ {shift}",
+    }
+    return [equation(left, [right]) for left, right in lines.items()]

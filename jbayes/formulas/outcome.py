@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,14 @@ from jbayes.formulas.families import FAMILIES, Family
 from jbayes.formulas.predictor import LOGISTIC_SD
 from jbayes.formulas.syntax import Branch, Leaf, Tree, summands
 from jbayes.formulas.text import label
-from jbayes.formulas.variables import Table, arguments, operand, without_identity
+from jbayes.formulas.variables import (
+    Table,
+    arguments,
+    operand,
+    without_factor_call,
+    without_identity,
+)
+from jbayes.language.ordering import unordered
 from jbayes.language.syntax import called_name, names_in, structure_of, text_of
 
 _ADDITIONS = {
@@ -36,6 +44,8 @@ class Outcome:
     """What is observed, and how."""
 
     tree: ast.expr
+    written: ast.expr
+    """With any `C(...)` around it, which may name a reference."""
     span: Span
     family: Family
     trials: str = ""
@@ -60,17 +70,15 @@ def read_outcome(left: Tree, name: str, table: Table) -> Outcome:
         remedy += " trials, write `k | trials(n)`."
         raise ModelError("The left side must be one outcome.", remedy, head.span)
     with pointing_at(head.span):
-        outcome = Outcome(without_identity(table.parse(head.text)), head.span, FAMILIES[name])
+        tree = without_identity(table.parse(head.text))
+        outcome = Outcome(without_factor_call(tree)[0], tree, head.span, FAMILIES[name])
         table.left.update(names_in(outcome.tree))
-        if called_name(outcome.tree) == "Surv":
-            remedy = "Write `time | cens(status == 0)`, with a test that is true where censored."
-            raise ModelError("Censoring follows a `|`.", remedy)
         if called_name(outcome.tree) == "cbind":
             _require_taken("trials", name)
             outcome.tree, failures, _ = arguments(outcome.tree, "`cbind(yes, no)`", 2)
             table.values(failures)
             outcome.trials = _total(outcome.tree, failures)
-        table.read(outcome.tree)
+        table.observed = ~np.isnan(table.read(outcome.tree).value)
         table.outcome = text_of(outcome.tree)
     for sign, part in summands(rest[0]) if rest else ():
         with pointing_at(part.span):
@@ -163,6 +171,24 @@ def _check(outcome: Outcome, table: Table) -> None:
         family = "bernoulli" if len(words) == 2 else "ordinal" if node.ordered else "categorical"
         cause = f"`{text}` holds labels ({quoted(words, 3)}), not numbers."
         raise ModelError(cause, f"Choose the family {family}.")
+    if labels and kind == "ordinal" and not node.ordered:
+        raise unordered(text, outcome.span)
+    if outcome.family is FAMILIES["bernoulli"]:
+        values = distinct if node.levels is None else node.levels[distinct.astype(int)]
+        _require_binary(operand(outcome.tree), [*values], node.levels if labels else None)
+
+
+def _require_binary(text: str, values: list[Any], labels: pd.Index | None) -> None:
+    if {*values} <= {0, 1} if labels is None else len(labels) <= 2:
+        return
+    shown = [label(x) if isinstance(x, str) else f"{x:g}" if labels is None else x for x in values]
+    remedy = f"Say which value counts as yes: `I({text} == {shown[-1]}) ~ ...`."
+    if labels is not None and len(values) <= 2:
+        cause = f"`{text}` has labels that no row has, besides {listing(shown)}."
+        raise ModelError(cause, f"{remedy} Or drop them with `.cat.remove_unused_categories()`.")
+    if len(values) > 2:
+        remedy += " Or choose another family, such as ordinal, categorical or binomial."
+    raise ModelError(f"`{text}` must be a yes or no, but holds {listing(shown)}.", remedy)
 
 
 def typical(outcome: Outcome, table: Table, offset: np.ndarray) -> tuple[float, float]:
@@ -179,6 +205,8 @@ def typical(outcome: Outcome, table: Table, offset: np.ndarray) -> tuple[float, 
     centre, scale = linked.mean(), max(linked.std(), np.ptp(linked) / _RANGE_IN_SDS)
     if kind == "count":
         centre = np.log(max(y.sum(), 0.5)) - np.logaddexp.reduce(offset)
-    # In logs, few counts or much censoring hide how far the rows differ.
-    least = 0 if kind == "real" or (outcome.family.gaussian and not outcome.wrappers) else 1
+    # A log link needs room for a doubling, however alike the outcomes are.
+    least = 1 if outcome.family.link == "log" else 0
+    # Censoring and truncation hide some of the spread.
+    scale *= 2 if outcome.wrappers.keys() & {"Censored", "Truncated"} else 1
     return float(centre), float(max(scale, least) or abs(centre) or 1)

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from jbayes.formulas.contrasts import Block
 from jbayes.formulas.text import Sheet, as_list
 from jbayes.formulas.variables import Factor, Table
 
 WEAK = 2.5
 """A coefficient's prior sd, in units of the largest effect that the outcome leaves room for."""
-LOGISTIC_SD = 1.8
-"""The scale of a predictor of log odds: that of the noise which it stands against."""
+LOGISTIC_SD = 2.0
+"""The scale of a predictor of log odds: about that of the noise which it stands against."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,12 @@ class Predictor:
     """An unordered outcome, each of whose labels has a predictor of its own."""
     cutpoints: int = 0
     """How many stand in for the intercept of an ordered outcome."""
+
+    def reaching(self, blocks: Sequence[Block]) -> Predictor:
+        """With no intercept, the other terms or the noise must reach the centre from zero."""
+        if all(block.numbers or block.contrasts for block in blocks):
+            return replace(self, scale=math.hypot(self.centre, self.scale))
+        return self
 
     def declared(self, name: str, axes: Sequence[Factor]) -> str:
         """The left side of a parameter's line."""

@@ -11,7 +11,7 @@ from jbayes.errors import ModelError
 from jbayes.formulas.contrasts import Block
 from jbayes.formulas.predictor import Predictor
 from jbayes.formulas.text import as_list, as_word, half_normal, number, prior, rounded_up
-from jbayes.formulas.variables import Factor, arguments
+from jbayes.formulas.variables import Factor, arguments, require_varied
 from jbayes.language.syntax import called_name, text_of
 
 _SPLINE = "`s(x)`, `s(x, by=g, k=10, period=12)`, or for a surface `gp(x, z)`"
@@ -21,8 +21,18 @@ _LENGTH_SHAPE = 3
 between a twenty-fifth and three quarters of that range, and next to none where a curve is noise."""
 
 
-def write_smooth(this: Predictor, call: ast.expr, blocks: Sequence[Block]) -> str:
-    """Gives the curve's name. `blocks` are the predictor's coefficients."""
+def write_smooth(this: Predictor, call: ast.expr, blocks: Sequence[Block]) -> list[str]:
+    """Gives the summands. `blocks` are the predictor's coefficients."""
+    if not (outcome := this.categories):
+        return [_curve(this, call, blocks, "")]
+    summands = []
+    for level in (each for each in outcome.used if each != outcome.reference):
+        curve = _curve(this, call, blocks, as_word(str(outcome.levels[level])))
+        summands.append(f"{curve}[:, None] * (levels({outcome.text}) == {outcome.label(level)})")
+    return summands
+
+
+def _curve(this: Predictor, call: ast.expr, blocks: Sequence[Block], category: str) -> str:
     sheet, kind = this.sheet, called_name(call)
     if kind == "s":
         *inputs, named = arguments(call, _SPLINE, 1, "by", "k", "period")
@@ -38,7 +48,7 @@ def write_smooth(this: Predictor, call: ast.expr, blocks: Sequence[Block]) -> st
             cause = f"`by=` takes labels, but `{by.text}` holds numbers."
             raise ModelError(cause, f"For a curve at each of its values, write `by=C({by.text})`.")
         words, options["by"] = [*words, by.word], by.text
-    name = sheet.name(kind, this.argument, *words)
+    name = sheet.name(kind, this.argument, *words, category)
     sd, settings = sheet.name("sd", name), "".join(f", {k}={v}" for k, v in options.items())
     lines = [prior(sd, half_normal(this.scale))]
     if kind == "s":
@@ -56,8 +66,7 @@ def write_smooth(this: Predictor, call: ast.expr, blocks: Sequence[Block]) -> st
 
 
 def _range(this: Predictor, tree: ast.expr) -> float:
-    values = this.table.points(tree)
-    if not (extent := np.nanmax(values) - np.nanmin(values)):
-        cause = f"`{text_of(tree)}` is the same in every row, so it has no curve to find."
-        raise ModelError(cause, "Leave it out, or check the filter that made the table.")
-    return float(extent)
+    values = np.unique(this.table.points(tree))
+    values = values[~np.isnan(values)]
+    require_varied(text_of(tree), [f"{x:g}" for x in values[:2]])
+    return float(np.ptp(values))

@@ -66,6 +66,9 @@ def read_terms(tree: Tree, table: Table) -> Terms:
             remedy = "Leave it out. To subtract an offset, write `offset(-x)`."
             raise ModelError("Only ordinary terms can be subtracted.", remedy, part.span)
         else:
+            for each in itertools.chain(*found.products):
+                with pointing_at(each.span):
+                    table.require_known(each.tree)
             removed = {*map(frozenset, found.products)}
             total.products = [term for term in total.products if frozenset(term) not in removed]
     return total
@@ -90,8 +93,10 @@ def _single(tree: Tree, table: Table) -> Terms:
 def _leaf(leaf: Leaf, table: Table) -> Terms:
     if leaf.text in ("0", "1"):
         return Terms(intercept=leaf.text == "1")
-    texts = table.other_columns() if leaf.text == "." else [leaf.text]
+    if leaf.text == "Intercept" and leaf.text not in table.names.data:
+        return Terms(intercept=True)
     with pointing_at(leaf.span):
+        texts = table.other_columns() if leaf.text == "." else [leaf.text]
         parts = [Part(structure_of(tree), tree, leaf.span) for tree in map(table.parse, texts)]
     if parts and called_name(parts[0].tree) in _ALONE:
         return Terms(alone=parts)

@@ -11,12 +11,14 @@ from typing import Any
 
 import numpy as np
 
+from jbayes.errors import ModelError
 from jbayes.language.remarks import LIKE_A_PRECISION
 from jbayes.language.syntax import KEYWORDS
 
 _WIDTH = 88
 """Of a line, so that it fits a notebook's cell."""
-_ROUND = (1, 2, 3, 5, 10)
+_ROUND = (1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10)
+"""Close enough together that another unit gives nearly the same prior."""
 _WORDS = {">=": "ge", "<=": "le", "==": "is", "!=": "not", ">": "gt", "<": "lt", "/": "per"}
 
 
@@ -33,7 +35,7 @@ def number(value: float) -> str:
 
 
 def rounded_up(scale: float) -> float:
-    """The next of 1, 2, 3, 5, 10, 20 and so on. One that is only just passed will do."""
+    """The next round number. One that is only just passed will do."""
     unit = 10.0 ** math.floor(math.log10(scale))
     return next(step for step in _ROUND if scale <= 1.05 * step * unit) * unit
 
@@ -69,9 +71,10 @@ def label(value: Any) -> str:
 
 def spelled(column: str) -> str:
     """A column's name, in backticks if it needs them."""
-    return (
-        column if re.fullmatch(r"[^\W\d]\w*", column) and column not in KEYWORDS else f"`{column}`"
-    )
+    if re.search(r"[`\r\n]|^$", column):
+        raise ModelError(f"A model cannot name the column {column!r}.", "Rename it, or drop it.")
+    is_plain = re.fullmatch(r"[^\W\d]\w*", column) and column not in KEYWORDS
+    return column if is_plain else f"`{column}`"
 
 
 def as_word(text: str) -> str:
@@ -82,25 +85,25 @@ def as_word(text: str) -> str:
 
 @dataclass(frozen=True)
 class Statement:
-    """A line of the model. The pieces of a long right side are its places to break."""
+    """A line of the model. A long one breaks between the runs of its right side, and in them."""
 
     left: str
     sign: str
-    right: Sequence[str]
+    right: Sequence[Sequence[str]]
     comment: str = ""
     link: str = ""
     """A function of the whole right side."""
 
 
 def prior(left: str, distribution: str, comment: str = "") -> Statement:
-    return Statement(left, "~", [distribution], comment)
+    return Statement(left, "~", [[distribution]], comment)
 
 
-def equation(left: str, *summands: str, link: str = "") -> Statement:
-    """`left = link(a + b - c)`. A summand that is subtracted starts with `- `."""
-    first, *rest = summands or ["0"]
-    signed = (each if each.startswith("- ") else f"+ {each}" for each in rest)
-    return Statement(left, "=", [first, *signed], link=link)
+def equation(left: str, *runs: Sequence[str], link: str = "") -> Statement:
+    """`left = link(a + b - c)`, from runs of summands. One that is subtracted starts with `- `."""
+    right = [[x if x.startswith("- ") else f"+ {x}" for x in run] for run in runs if run] or [["0"]]
+    right[0][0] = right[0][0].removeprefix("+ ")
+    return Statement(left, "=", right, link=link)
 
 
 @dataclass
@@ -114,7 +117,10 @@ class Sheet:
     """A paragraph for each group term and each smooth."""
     outcome: list[Statement] = field(default_factory=list)
     reported: list[Statement] = field(default_factory=list)
-    """What the centred parameters are with the predictors at zero."""
+    """What the centred coefficients are with the predictors at zero."""
+    reported_effects: list[list[Statement]] = field(default_factory=list)
+    lists: dict[str, str] = field(default_factory=dict)
+    """The name of each list of labels, by its text."""
 
     def name(self, *words: str) -> str:
         """A new name of these words, lengthened until no column or line has it."""
@@ -133,32 +139,39 @@ class Sheet:
         paragraphs = [[f"# {note}" for note in dict.fromkeys(self.notes)]]
         paragraphs += [_aligned(each) for each in (self.coefficients, *self.effects)]
         paragraphs += [[line for each in self.outcome for line in _aligned([each])]]
-        if self.reported:
-            paragraphs += [["# With the predictors at zero", *_aligned(self.reported)]]
+        if reported := [_aligned(each) for each in (self.reported, *self.reported_effects) if each]:
+            paragraphs += [["# With the predictors at zero", *reported[0]], *reported[1:]]
         return "\n\n".join("\n".join(lines) for lines in paragraphs if lines) + "\n"
 
 
 def _aligned(statements: Sequence[Statement]) -> list[str]:
-    lines, width = [], max((len(each.left) for each in statements), default=0)
-    for each in statements:
-        lines += _wrapped(f"{each.left:{width}} {each.sign} ", each.right, each.link)
-        lines[-1] += f"  # {each.comment}" if each.comment else ""
-    return lines
+    """Lines of the last one's sign, under one another, and so are their comments."""
+    alike = [each for each in statements if each.sign == statements[-1].sign]
+    width = max((len(each.left) for each in alike), default=0)
+    texts = [_wrapped(each, width * (each.sign == alike[0].sign)) for each in statements]
+    pairs = list(zip(texts, statements, strict=True))
+    end = max((len(text) for text, each in pairs if each.comment), default=0)
+    return [f"{text:{end}}  # {each.comment}" if each.comment else text for text, each in pairs]
 
 
-def _wrapped(head: str, pieces: Sequence[str], link: str) -> list[str]:
+def _wrapped(statement: Statement, margin: int) -> str:
     """As few lines as will do, of about one length. Brackets let a statement go on."""
-    whole = " ".join(pieces)
-    line = head + (f"{link}({whole})" if link else whole)
+    head, link = f"{statement.left:{margin}} {statement.sign} ", statement.link
+    pieces = [piece for run in statement.right for piece in run]
+    line = head + (f"{link}({' '.join(pieces)})" if link else " ".join(pieces))
     if len(line) <= _WIDTH or len(pieces) == 1:
-        return [line]
+        return line
+    indent = len(head + link) + 1
 
-    def filled(width: int) -> list[str]:
-        lines = [f"{head}{link}({pieces[0]}"]
-        for piece in pieces[1:]:
-            if len(lines[-1]) + len(piece) >= width:
-                lines.append(" " * len(head + link))
-            lines[-1] += f" {piece}"
-        return [*lines[:-1], f"{lines[-1]})"]
+    def filled(run: Sequence[str], width: int) -> list[str]:
+        lines = [run[0]]
+        for piece in run[1:]:
+            if indent + len(lines[-1]) + len(piece) < width:
+                lines[-1] += f" {piece}"
+            else:
+                lines.append(piece)
+        return lines
 
-    return min(map(filled, range(_WIDTH // 2, _WIDTH)), key=len)
+    widths = range(_WIDTH // 2, _WIDTH)
+    best = (min((filled(run, width) for width in widths), key=len) for run in statement.right)
+    return f"{head}{link}(" + f"\n{' ' * indent}".join(line for run in best for line in run) + ")"

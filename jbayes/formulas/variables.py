@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -15,6 +15,7 @@ import pandas as pd
 from jbayes.data.hints import quoted, why_no_column, why_not_numbers
 from jbayes.data.sources import has_columns
 from jbayes.errors import ModelError, did_you_mean, listing
+from jbayes.formulas.spellings import require_function, translated
 from jbayes.formulas.text import as_word, label, spelled
 from jbayes.graph.axes import Axis, describe, where_in
 from jbayes.graph.nodes import Input
@@ -25,9 +26,7 @@ from jbayes.language.reader import Reader
 from jbayes.language.smooths.inputs import data_points
 from jbayes.language.syntax import called_name, dotted, names_in, parse_expression, text_of
 
-FACTOR_CALLS = ("C", "factor", "as.factor")
-_WORD = re.compile(r""""[^"]*"|'[^']*'|`[^`]*`|[\w.]+\(?""")
-_FROM_R = {"TRUE": "True", "FALSE": "False", "scale(": "standardize(", "ifelse(": "where("}
+FACTOR_CALLS = ("C", "factor", "as.factor", "ordered", "as.ordered", "relevel")
 _NUMERAL = r"\W*\d[\d.,'\s]*\W*"
 _MANY_NUMERALS = 12
 """Text with more distinct numbers than there are months is a misread column, not a factor."""
@@ -87,6 +86,24 @@ def without_identity(tree: ast.expr) -> ast.expr:
     return arguments(tree, "`I(x^2)`", 1)[0] if called_name(tree) == "I" else tree
 
 
+def without_factor_call(tree: ast.expr) -> tuple[ast.expr, dict[str, ast.expr]]:
+    """`x` for `C(x)`, and the call's named arguments."""
+    named: dict[str, ast.expr] = {}
+    while called_name(tree) in FACTOR_CALLS:
+        tree, own = arguments(tree, '`C(x)` or `C(x, ref="control")`', 1, "ref")
+        named = own | named
+    return tree, named
+
+
+def require_varied(text: str, distinct: Sequence[str]) -> None:
+    """Refuses a variable that has fewer than two values."""
+    if len(distinct) < 2:
+        raise ModelError(
+            f"`{text}` is {(*distinct, 'missing')[0]} in every row that has an outcome.",
+            "Leave it out, or check the filter that made the table.",
+        )
+
+
 class Table:
     """The data, as far as a formula reads it. Its errors point nowhere; the caller knows where."""
 
@@ -99,6 +116,8 @@ class Table:
         self.left: set[str] = set()
         """The columns on the left of the `~`."""
         self.outcome = ""
+        self.observed: np.ndarray | slice = slice(None)
+        """The rows that have an outcome. Only those choose references, origins and units."""
 
     def other_columns(self) -> list[str]:
         """What `.` stands for."""
@@ -107,21 +126,16 @@ class Table:
         return [*map(spelled, names)]
 
     def parse(self, text: str) -> ast.expr:
-        """The expression, with R's spellings translated and columns in backticks where needed."""
-
-        def translated(word: re.Match[str]) -> str:
-            name = word[0].strip("`")
-            is_number = re.fullmatch(r"[\d.]+", word[0])
-            if name in self.names.data and not is_number:
-                return spelled(name)
-            return _FROM_R.get(word[0], word[0])
-
-        return parse_expression(_WORD.sub(translated, text))
+        """An expression of the formula, in the model's language."""
+        tree = parse_expression(translated(text, self.names.data))
+        for node in ast.walk(tree):
+            if (name := called_name(node)) and not self.names.function(name):
+                require_function(name)
+        return tree
 
     def read(self, tree: ast.expr, single: bool = False) -> Input:
         """A value for each row, or with `single` perhaps one for all."""
-        for name in names_in(tree):
-            self._require_known(name)
+        self.require_known(tree)
         node = self._reader(tree)
         assert isinstance(node, Input)
         if single and not node.ndim:
@@ -141,17 +155,19 @@ class Table:
             raise ModelError(f"`{text_of(tree)}` has no values.", remedy)
         return node
 
-    def _require_known(self, name: str) -> None:
+    def require_known(self, tree: ast.expr) -> None:
+        """Refuses a name that neither the data nor the notebook has."""
         columns = self.names.data.names()
-        if name in self.names.data or name in ("pi", "inf"):
-            return
-        if name.partition(".")[0] not in self.names.scope:
-            remedy = why_no_column(name, columns) or did_you_mean(name, columns)
-            if table := self.names.table_with(name):
-                remedy = f"It is a column of `{table}`: add `--data {table}`."
-            known = f"The data has {listing((f'`{each}`' for each in columns), 12)}."
-            otherwise = known if columns else "Pass the table: `--data df`."
-            raise ModelError(f"There is no column `{name}`.", remedy or otherwise)
+        for name in names_in(tree):
+            if name in self.names.data or name in ("pi", "inf"):
+                continue
+            if name.partition(".")[0] not in self.names.scope:
+                remedy = why_no_column(name, columns) or did_you_mean(name, columns)
+                if table := self.names.table_with(name):
+                    remedy = f"It is a column of `{table}`: add `--data {table}`."
+                known = f"The data has {listing((f'`{each}`' for each in columns), 12)}."
+                otherwise = known if columns else "Pass the table: `--data df`."
+                raise ModelError(f"There is no column `{name}`.", remedy or otherwise)
 
     def values(self, tree: ast.expr, single: bool = False) -> np.ndarray:
         """Numbers, with NaN at the gaps."""
@@ -174,25 +190,18 @@ class Table:
             assert self.rows is not None
             cause = f"`{text}` is infinite{where_in((self.rows,), infinite)}."
             raise ModelError(cause, "Look for the log of 0, or drop those rows.")
-        if np.nanmin(values) == np.nanmax(values):
-            cause = f"`{text}` is {np.nanmin(values):g} in every row, so it has no effect to find."
-            raise ModelError(cause, "Leave it out, or check the filter that made the table.")
+        values = values[self.observed]
+        require_varied(text, [f"{x:g}" for x in np.unique(values[~np.isnan(values)])[:2]])
         return Number(operand(tree), as_word(text), values)
 
     def factor(self, tree: ast.expr) -> Factor:
         """Any variable as labels. The reference is the first that has rows, unless it is named."""
-        named: dict[str, ast.expr] = {}
-        if called_name(tree) in FACTOR_CALLS:
-            tree, named = arguments(tree, '`C(x)` or `C(x, ref="control")`', 1, "ref")
+        tree, named = without_factor_call(tree)
         self.read(tree := without_identity(tree))
         grouping, text = self._reader.builder.levels([tree]), text_of(tree)
-        levels, codes = grouping.axis.coordinates(), grouping.codes()
+        levels, codes = grouping.axis.coordinates(), grouping.codes()[self.observed]
         used = np.unique(codes[codes >= 0]).tolist()
-        if len(used) < 2:
-            cause = (
-                f"`{text}` is {quoted(levels[used])} in every row, so there is nothing to compare."
-            )
-            raise ModelError(cause, "Leave it out, or check the filter that made the table.")
+        require_varied(text, [label(levels[level]) for level in used[:2]])
         if "ref" in named:
             wanted = label(getattr(named["ref"], "value", text_of(named["ref"]))).strip('"')
             matches = [level for level in used if label(levels[level]).strip('"') == wanted]

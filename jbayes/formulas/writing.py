@@ -13,9 +13,9 @@ import numpy as np
 
 from jbayes.errors import ModelError, listing, pointing_at
 from jbayes.formulas.coefficients import write_coefficients
-from jbayes.formulas.contrasts import coded
+from jbayes.formulas.contrasts import Block, coded
 from jbayes.formulas.families import Argument, family_named
-from jbayes.formulas.groups import write_groups
+from jbayes.formulas.groups import require_repeats, write_groups
 from jbayes.formulas.outcome import Outcome, read_outcome, typical
 from jbayes.formulas.predictor import LOGISTIC_SD, Predictor
 from jbayes.formulas.smooths import write_smooth
@@ -44,10 +44,11 @@ def write(text: str, data: Any, name: str, scope: Mapping[str, Any] | None, note
     sheet.notes += [*(line.text for line in (first, *further)), note]
 
     terms = read_terms(first.right, table)
-    this = _predictor(sheet, table, outcome, terms)
-    has_noise = outcome.family.gaussian and outcome.has_sigma
-    summands, cutpoints = _summands(this, terms, has_noise)
-    eta = sheet.name("mu" if outcome.family.outcome == "real" else "eta")
+    blocks = coded(terms, table)
+    this = _predictor(sheet, table, outcome, terms).reaching(blocks)
+    has_noise = outcome.family.gaussian and outcome.has_sigma and "Weighted" not in outcome.wrappers
+    summands, cutpoints = _summands(this, terms, blocks, has_noise)
+    eta = sheet.name("mu" if outcome.family.link == "identity" else "eta")
     observed = _observed(sheet, outcome)
     sheet.outcome.append(equation(eta, *summands))
     names = {each.name: _argument(this, each, modelled.get(each.name)) for each in own}
@@ -92,7 +93,7 @@ def _predictor(sheet: Sheet, table: Table, outcome: Outcome, terms: Terms) -> Pr
     with pointing_at(outcome.span):
         this = Predictor(sheet, table, *typical(outcome, table, offset))
         if outcome.family.outcome == "labels":
-            return replace(this, categories=table.factor(outcome.tree))
+            return replace(this, categories=table.factor(outcome.written))
         if outcome.family.outcome == "ordinal":
             if terms.intercept is False:
                 cause = "The cutpoints of an ordinal outcome are its intercepts."
@@ -105,25 +106,29 @@ def _offset(call: ast.expr) -> ast.expr:
     return arguments(call, "`offset(log(exposure))`", 1)[0]
 
 
-def _summands(this: Predictor, terms: Terms, has_noise: bool = False) -> tuple[list[str], str]:
-    """Writes the lines of a predictor's terms. Gives its summands, and the cutpoints' name."""
-    blocks = coded(terms, this.table)
-    if all(block.numbers or block.contrasts for block in blocks):
-        # With no intercept, the other terms must reach the centre.
-        this = replace(this, scale=math.hypot(this.centre, this.scale))
-    summands, cutpoints = write_coefficients(this, blocks)
-    summands += write_groups(this, terms.groups, has_noise)
+def _summands(
+    this: Predictor, terms: Terms, blocks: Sequence[Block], has_noise: bool = False
+) -> tuple[tuple[list[str], list[str]], str]:
+    """Writes the lines of a predictor's terms.
+
+    Gives the summands that have coefficients and the others, and the cutpoints' name.
+    """
+    for block in blocks if has_noise else ():
+        if len(block.factors) == 1 and not block.numbers:
+            require_repeats(block.factors, None)
+    plain, cutpoints = write_coefficients(this, blocks)
+    others = write_groups(this, terms.groups, has_noise)
     for part in terms.alone:
         with pointing_at(part.span):
-            if this.categories:
-                cause = "A categorical outcome takes no smooth or offset."
-                raise ModelError(cause, "For a curve, write `poly(x, 3)`.")
-            if called_name(part.tree) == "offset":
-                this.table.values(offset := _offset(part.tree), single=True)
-                summands.append(operand(offset))
+            if called_name(part.tree) != "offset":
+                others += write_smooth(this, part.tree, blocks)
+            elif this.categories:
+                cause = "An offset would move all the categories alike, and so change nothing."
+                raise ModelError(cause, "Make it an ordinary term.")
             else:
-                summands.append(write_smooth(this, part.tree, blocks))
-    return summands, cutpoints
+                this.table.values(offset := _offset(part.tree), single=True)
+                plain.append(operand(offset))
+    return (plain, others), cutpoints
 
 
 def _argument(mean: Predictor, argument: Argument, line: Line | None) -> str:
@@ -134,8 +139,9 @@ def _argument(mean: Predictor, argument: Argument, line: Line | None) -> str:
         return name
     centre = argument.typical if argument.prior else math.log(mean.scale)
     scale = 1 if argument.link == "exp" else LOGISTIC_SD
-    this = Predictor(sheet, mean.table, centre, scale, argument.name)
-    summands, _ = _summands(this, read_terms(line.right, mean.table))
+    blocks = coded(terms := read_terms(line.right, mean.table), mean.table)
+    this = Predictor(sheet, mean.table, centre, scale, argument.name).reaching(blocks)
+    summands, _ = _summands(this, terms, blocks)
     sheet.outcome.append(equation(name, *summands, link=argument.link))
     return name
 
@@ -146,5 +152,5 @@ def _observed(sheet: Sheet, outcome: Outcome) -> str:
     if dotted(outcome.tree) and text not in _AXES:
         return text
     name = sheet.name(as_word(text) if as_word(text)[0].isalpha() else "y")
-    sheet.outcome.append(equation(name, text))
+    sheet.outcome.append(equation(name, [text]))
     return name

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import keyword
-import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
@@ -19,7 +18,6 @@ FORMULA_FLAGS = {
     "--family NAME": "the outcome's distribution (default normal)",
     "--edit": "put the model in a new `%%model` cell, and fit nothing",
 }
-_OF_FORMULA = re.compile(r"""("[^"]*"|'[^']*'|#.*)|\s*(?<!\S)--(?:edit|family[=\s]+\S+)""")
 
 
 @dataclass(frozen=True)
@@ -68,13 +66,14 @@ def parse(line: str, notebook: Mapping[str, Any], magic: str = "model") -> Magic
 
 def parse_formula(line: str) -> tuple[str, str, bool]:
     """A `%%formula` line as that of `%%model`, its family, and whether it has `--edit`."""
-    _, flags = _split(line, ["--data", "--family", "--edit", *FLAGS])
-    if flags.get("--edit"):
-        raise ModelError(f"`--edit` takes no value, but is followed by `{flags['--edit'][0]}`.")
-    if len(family := flags.get("--family", ["normal"])) != 1:
-        cause = f"`--family` takes one value, but has {len(family)}."
-        raise ModelError(cause, "Write it like `--family poisson`.")
-    return _OF_FORMULA.sub(r"\1", line).strip(), family[0], "--edit" in flags
+    names, flags = _split(line, ["--data", "--family", "--edit", *FLAGS])
+    family, edit = flags.pop("--family", ["normal"]), flags.pop("--edit", None)
+    if edit:
+        raise ModelError(f"`--edit` takes no value, but is followed by `{edit[0]}`.")
+    if not family:
+        raise ModelError("`--family` needs a name.", "Write it like `--family poisson`.")
+    words = [*names, *(word for flag, values in flags.items() for word in (flag, *values))]
+    return shlex.join(words), " ".join(family), edit is not None
 
 
 def parse_comparison(line: str) -> tuple[list[str], dict[str, Any]]:

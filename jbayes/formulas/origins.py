@@ -1,24 +1,22 @@
-"""Origins and units: where each predictor is centred, and how large each coefficient can be."""
+"""Where each predictor is centred, and what that does to a product of them."""
 
 from __future__ import annotations
 
 import itertools
 import math
-from collections import Counter, defaultdict
-from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from jbayes.formulas.contrasts import Block, Monomial
+from jbayes.formulas.contrasts import Monomial
 from jbayes.formulas.text import number, rounded_to
 from jbayes.formulas.variables import Number
 
 _NEAR, _NEAR_FOR_CUBES = 2.0, 0.5
 """In sds. Within this of its mean, zero is a value like a predictor's others, and centring would
 only lengthen the model. Higher powers become alike sooner."""
-_COLLINEAR = 1e-12
-"""An eigenvalue of the columns' cosines under this is rounding: the data say nothing there."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +38,7 @@ class Origins:
         """A comment that gives the origins in these monomials."""
         own = dict.fromkeys(x for monomial in monomials for x in monomial if x in self.of)
         values = ", ".join(f"{x.text} = {number(self.of[x])}" for x in own)
-        return values and f"at {values if len(own) < 3 else 'the centres of the predictors'}"
+        return values and f"at {values if len(own) < 3 else 'the centres'}"
 
     def expansion(self, monomial: Monomial) -> Iterator[tuple[Monomial, bool, list[str]]]:
         """The lower monomials in a centred one: each, whether it is subtracted, and its factors."""
@@ -54,37 +52,9 @@ class Origins:
             lower = tuple((Counter(monomial) - Counter(taken)).elements())
             yield lower, negative, [str(ways)] * (ways > 1) + texts
 
-    def units(self, blocks: Sequence[Block]) -> list[float]:
-        """For each block, the coefficient at which its own part moves the predictor by 1.
-
-        Its own part is what the other monomials cannot mimic. So no least-squares slope is larger
-        than this times the outcome's sd, however alike the columns are.
-        """
-        beside = defaultdict(list)
-        for monomial, factors in (margin for block in blocks for margin in block.margins()):
-            beside[factors].append(monomial)
-        units = {factors: self._units(monomials) for factors, monomials in beside.items()}
-        return [max(units[f][monomial] for monomial, f in block.margins()) for block in blocks]
-
-    def _units(self, every: list[Monomial]) -> dict[Monomial, float]:
-        rows = max((len(x.values) for monomial in every for x in monomial), default=1)
-        columns = np.ones((len(every), rows))
-        for column, monomial in zip(columns, every, strict=True):
-            for x in monomial:
-                column *= x.values - self.of.get(x, 0)
-        if (complete := np.isfinite(columns).all(axis=0)).any():
-            columns = columns[:, complete]
-        columns = np.nan_to_num(columns)
-        sizes = np.sqrt(np.mean(columns**2, axis=1))
-        sizes[sizes == 0] = 1
-        cosines = columns @ columns.T / np.outer(sizes, sizes) / columns.shape[1]
-        inflation = np.diag(np.linalg.pinv(cosines, _COLLINEAR, hermitian=True))
-        units = np.sqrt(np.maximum(inflation, 1)) / sizes
-        for place, column in enumerate(columns):
-            # A rare 1 among zeros is still one step, as a rare level is.
-            if np.ptp(column) and _has_two_values(column):
-                units[place] *= column.std() / np.ptp(column)
-        return dict(zip(every, units.tolist(), strict=True))
+    def values(self, monomial: Monomial) -> np.ndarray:
+        """In each row, or one number for the empty product."""
+        return math.prod((x.values - self.of.get(x, 0) for x in monomial), start=np.ones(1))
 
 
 def origins(columns: Collection[tuple[Monomial, Hashable]]) -> Origins:
@@ -94,7 +64,7 @@ def origins(columns: Collection[tuple[Monomial, Hashable]]) -> Origins:
         own = [(monomial, rest) for monomial, rest in columns if x in monomial]
         present = x.values[~np.isnan(x.values)]
         near = _NEAR if all(monomial.count(x) < 3 for monomial, _ in own) else _NEAR_FOR_CUBES
-        is_dummy = _has_two_values(present) and not present.all()
+        is_dummy = has_two_values(present) and not present.all()
         far = abs(present.mean()) > near * present.std() and not is_dummy
         if far and all((_lowered(monomial, x), rest) in columns for monomial, rest in own):
             found[x] = rounded_to(present.mean(), present.std())
@@ -106,7 +76,8 @@ def _lowered(monomial: Monomial, x: Number) -> Monomial:
     return monomial[:place] + monomial[place + 1 :]
 
 
-def _has_two_values(values: np.ndarray) -> bool:
+def has_two_values(values: np.ndarray) -> bool:
+    """Whether there are at most two."""
     return bool(np.all((values == values.min()) | (values == values.max())))
 
 
