@@ -2,8 +2,8 @@
 
 `syntax` parses the formula, `terms` expands its operators, `variables` reads the data, and
 `contrasts` codes the factors. `origins` centres the predictors and `units` sizes the priors.
-`coefficients`, `groups`, `smooths` and `outcome` write their lines on a `text.Sheet`, and `writing`
-joins them.
+`coefficients`, `groups`, `smooths` and `outcome` write their lines on a `text.Sheet`, and
+`writing` joins them.
 """
 
 from __future__ import annotations

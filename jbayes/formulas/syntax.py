@@ -1,4 +1,4 @@
-"""A formula's text to a tree for each side of each line. Formulaic parses, and evaluates nothing."""
+"""A formula's text to two trees for each line. Formulaic parses, and evaluates nothing."""
 
 from __future__ import annotations
 

@@ -72,7 +72,7 @@ def _modelled(lines: Sequence[Line], own: Sequence[Argument], family: str) -> di
         if name is None:
             has = listing(f"`{each.name}`" for each in own) or "none"
             raise ModelError(
-                f"A further line models another argument of the family, and here {family} has {has}.",
+                f"A further line models another argument of the family, and {family} has {has}.",
                 "Priors, lines that impute and further outcomes go in the model that the formula"
                 " writes. `--edit` puts it in a cell, and `jbayes.formula` returns it.",
                 line.left.span,
