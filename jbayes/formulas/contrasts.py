@@ -13,8 +13,8 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import TypeVar
+from dataclasses import dataclass, field
+from typing import TypeVar, cast
 
 from jbayes import limits
 from jbayes.errors import ModelError, Span, pointing_at
@@ -30,6 +30,7 @@ _MOST_DEGREE = 8
 Monomial = tuple[Number, ...]
 """A product of numeric variables. A power is a repeat."""
 Margin = tuple[Monomial, frozenset[Factor]]
+Product = tuple[Number | Factor, ...]
 Cell = tuple[tuple[Factor, int], ...]
 """A level of each of some factors."""
 
@@ -42,6 +43,7 @@ class Block:
     factors: tuple[Factor, ...] = ()
     contrasts: frozenset[Factor] = frozenset()
     word: str = ""
+    span: Span | None = field(default=None, compare=False)
 
     def margins(self) -> list[Margin]:
         free = [factor for factor in self.factors if factor not in self.contrasts]
@@ -69,8 +71,7 @@ def coded(terms: Terms, table: Table) -> list[Block]:
         for term in sorted(terms.products, key=len)
         for choice in itertools.product(*map(readings, term))
     ]
-    written = (x for term in terms.products for part in term for r in readings(part) for x in r)
-    order = {variable: place for place, variable in enumerate(dict.fromkeys(written))}
+    order = _in_order({part: readings(part) for term in terms.products for part in term})
     blocks = [] if terms.intercept is False else [Block()]
     spanned = {margin for block in blocks for margin in block.margins()}
     for product, span in products:
@@ -81,9 +82,21 @@ def coded(terms: Terms, table: Table) -> list[Block]:
         new = [some for some in subsets(factors) if (numbers, frozenset(some)) not in spanned]
         for own, contrasts in _intervals(new):
             word = _word(each for each in product if each in numbers or each in own)
-            blocks.append(Block(numbers, own, contrasts, word))
+            blocks.append(Block(numbers, own, contrasts, word, span))
             spanned.update(blocks[-1].margins())
     return blocks
+
+
+def _in_order(readings: dict[Part, list[Product]]) -> dict[Number | Factor, int]:
+    """The place at which each variable is first written. A factor has one reference throughout."""
+    first: dict[Number | Factor, Number | Factor] = {}
+    for part, products in readings.items():
+        for each in itertools.chain(*products):
+            known = first.setdefault(each, each)
+            if isinstance(each, Factor) and each.reference != cast(Factor, known).reference:
+                cause = f"`{each.text}` has another reference level in an earlier term."
+                raise ModelError(cause, "Write it the same way in each term.", part.span)
+    return {each: place for place, each in enumerate(first)}
 
 
 def cell_count(factors: Iterable[Factor]) -> int:
@@ -127,7 +140,7 @@ def _word(variables: Iterable[Number | Factor]) -> str:
     )
 
 
-def _readings(part: Part, table: Table) -> list[tuple[Number | Factor, ...]]:
+def _readings(part: Part, table: Table) -> list[Product]:
     """The products that a variable stands for: one, or for `poly` one for each power."""
     with pointing_at(part.span):
         if text_of(part.tree) == table.outcome:
@@ -140,7 +153,7 @@ def _readings(part: Part, table: Table) -> list[tuple[Number | Factor, ...]]:
         return [(table.variable(part.tree),)]
 
 
-def _polynomial(call: ast.expr, table: Table) -> list[tuple[Number | Factor, ...]]:
+def _polynomial(call: ast.expr, table: Table) -> list[Product]:
     named = {each.arg for each in getattr(call, "keywords", ())}
     *given, options = arguments(call, "`poly(x, 2)`", 2 - ("degree" in named), "degree", "raw")
     x, degree = table.number(given[0]), literal(options.get("degree", given[-1]))

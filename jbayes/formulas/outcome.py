@@ -54,6 +54,7 @@ class Outcome:
     """False where the known standard errors are all of the noise."""
     wrappers: dict[str, str] = field(default_factory=dict)
     """The arguments of each distribution that is made from the family's."""
+    notes: list[str] = field(default_factory=list)
 
     def wrapped(self, distribution: str) -> str:
         for kind in ("Truncated", "Censored", "Weighted"):
@@ -122,7 +123,12 @@ def _add(outcome: Outcome, call: ast.expr, table: Table) -> None:
         return
     tree, named = arguments(call, _ADDITIONS[kind], 1, *["sigma"] * (kind == "se"))
     if kind == "cens":
-        outcome.wrappers["Censored"] = _flags(tree, table)
+        tests = _censored(tree, table)
+        outcome.wrappers["Censored"] = ", ".join(f"{side}={test}" for side, test in tests.items())
+        for side, test in tests.items():
+            # A column of events, which is the other way round, is a common slip.
+            flags = table.values(table.parse(test))
+            outcome.notes += [f"{np.nansum(flags):,.0f} of {flags.size:,} rows are {side}-censored"]
         return
     table.values(tree, single=True)
     if kind == "trials":
@@ -134,25 +140,25 @@ def _add(outcome: Outcome, call: ast.expr, table: Table) -> None:
         outcome.has_sigma = "sigma" in named and bool(table.values(named["sigma"], True).all())
 
 
-def _flags(tree: ast.expr, table: Table) -> str:
-    """The arguments of `Censored`."""
+def _censored(tree: ast.expr, table: Table) -> dict[str, str]:
+    """The test for the rows that are censored on each side."""
     node = table.read(tree)
     present = pd.unique(node.value[~np.isnan(node.value)])
     found = {*(present if node.levels is None else node.levels[present.astype(int)])}
     if found <= {0, 1}:
-        return f"right={text_of(tree)}"
+        return {"right": text_of(tree)}
     if not (found <= {-1, 0, 1} or found <= {"left", "none", "right"}):
-        shown = quoted(sorted(x if isinstance(x, str) else f"{x:g}" for x in found)).replace(
-            "'", ""
-        )
+        shown = listing(sorted(label(x) if isinstance(x, str) else f"{x:g}" for x in found))
         raise ModelError(
             f"`cens` is true where a row is right-censored, but `{text_of(tree)}` holds {shown}.",
             f"Give it a test, `cens({operand(tree)} == ...)`, with the value of the censored rows.",
         )
-    marks = [(side, mark) for side, marks in _SIDES.items() for mark in marks if mark in found]
-    return (
-        ", ".join(f"{side}={operand(tree)} == {label(mark)}" for side, mark in marks) or "right=0"
-    )
+    marks = {side: mark for side, marks in _SIDES.items() for mark in marks if mark in found}
+    marks = marks or {"right": "none"}
+    return {
+        side: f"{operand(tree)} {'!=' if mark == 'none' else '=='} {label(mark)}"
+        for side, mark in marks.items()
+    }
 
 
 def _check(outcome: Outcome, table: Table) -> None:
@@ -162,7 +168,7 @@ def _check(outcome: Outcome, table: Table) -> None:
     labels = node.levels is not None and not pd.api.types.is_numeric_dtype(node.levels)
     if outcome.family is FAMILIES["binomial"] and not outcome.trials:
         if len(distinct) > 2 or not (labels or np.isin(distinct, (0, 1)).all()):
-            remedy = f"Write `{text} | trials(n) ~ ...`, with the column that counts the trials."
+            remedy = "Write `k | trials(n) ~ ...`, where `k` counts the successes in `n` trials."
             raise ModelError("A binomial outcome needs its number of trials.", remedy)
         outcome.family = FAMILIES["bernoulli"]
     # Labels with digits are more likely misread numbers, and have a message of their own.
@@ -171,6 +177,9 @@ def _check(outcome: Outcome, table: Table) -> None:
         family = "bernoulli" if len(words) == 2 else "ordinal" if node.ordered else "categorical"
         cause = f"`{text}` holds labels ({quoted(words, 3)}), not numbers."
         raise ModelError(cause, f"Choose the family {family}.")
+    if kind in ("ordinal", "labels") and node.levels is None and (distinct % 1).any():
+        remedy = "If they are labels, make it a `pd.Categorical`. If not, choose another family."
+        raise ModelError(f"`{text}` holds fractions, not labels.", remedy)
     if labels and kind == "ordinal" and not node.ordered:
         raise unordered(text, outcome.span)
     if outcome.family is FAMILIES["bernoulli"]:

@@ -7,6 +7,7 @@ from collections.abc import Container
 
 from jbayes.errors import ModelError
 from jbayes.formulas.text import spelled
+from jbayes.library.distributions import DISTRIBUTIONS
 from jbayes.library.functions import FUNCTIONS
 
 _WORD = re.compile(r""""[^"]*"|'[^']*'|`[^`]*`|[\w.]+\(?| *(?:&&?|\|\|?) *|!(?!=)""")
@@ -26,6 +27,7 @@ _INSTEAD = {
     ("prop", "p", "proportion"): "Write `k | trials(n)`.",
     ("Surv", "censored"): "Write `time | cens(status == 0)`, with a test that is true if censored.",
     ("as.numeric", "as.integer", "cut"): "Make that column in the table first.",
+    (*DISTRIBUTIONS,): "A whole model goes under `%%model`. A formula takes `--family`.",
     ("log2",): "Write `I(log(x) / log(2))`.",
     ("mi",): f"A line such as `x ~ Normal(mean(x), std(x))` imputes gaps. {_EDIT}.",
     ("me", "mm", "ar", "ma", "arma", "car", "sar", "mvbind"): f"{_EDIT}.",

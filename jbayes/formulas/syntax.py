@@ -127,6 +127,9 @@ def _statements(source: str) -> list[list[Token]]:
 
 def _line(tokens: list[Token], source: str) -> Line:
     signs = [place for place, token in enumerate(tokens) if token == "~"]
+    if inside := [token for token in tokens if not signs and "~" in token.token]:
+        remedy = f"Write it bare, like {EXAMPLE}, with a further line for each other argument."
+        raise ModelError("The formula is inside a call or quotes.", remedy, _place(inside[0]))
     if not signs:
         shown = next((token for token in tokens if token == "="), tokens[0])
         raise ModelError("The formula has no `~`.", _HINTS["="], _place(shown))

@@ -70,7 +70,7 @@ def arguments(call: ast.expr, usage: str, count: int | None, *keywords: str) -> 
         cause = f"`{called_name(call)}` has no argument `{unknown[0]}=`."
         raise ModelError(cause, f"Write {usage}.")
     if len(call.args) != (max(1, len(call.args)) if count is None else count):
-        cause = f"`{called_name(call)}` cannot take {len(call.args)} unnamed arguments."
+        cause = f"`{called_name(call)}` has the wrong number of arguments."
         raise ModelError(cause, f"Write {usage}.")
     return *call.args, named
 

@@ -41,7 +41,7 @@ def write(text: str, data: Any, name: str, scope: Mapping[str, Any] | None, note
     # A parameter must not take the name of a column, or of a notebook value that the formula reads.
     read = {word for word in re.findall(r"\w+", text) if word in table.names.scope}
     sheet = Sheet({*table.names.data.names(), *read - {"sigma", *modelled}, *_AXES})
-    sheet.notes += [*(line.text for line in (first, *further)), note]
+    sheet.notes += [*(line.text for line in (first, *further)), note, *outcome.notes]
 
     terms = read_terms(first.right, table)
     blocks = coded(terms, table)
@@ -115,7 +115,7 @@ def _summands(
     """
     for block in blocks if has_noise else ():
         if len(block.factors) == 1 and not block.numbers:
-            require_repeats(block.factors, None)
+            require_repeats(block.factors, block.span)
     plain, cutpoints = write_coefficients(this, blocks)
     others = write_groups(this, terms.groups, has_noise)
     for part in terms.alone:
