@@ -12,6 +12,8 @@ from jbayes.data.labels import EXACT_INTEGERS, has_long_integers, require_apart
 from jbayes.errors import ModelError, Span, did_you_mean
 from jbayes.graph.nodes import Input, Node, in_order, name_of
 
+_UNSPELLED = ("interval", "period", "timedelta64", "boolean", "mixed", "mixed-integer")
+
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class Narrow(Input):
@@ -32,11 +34,20 @@ def require_exact(node: Input, name: str | None = None) -> None:
 
 
 def comparable(labels: pd.Index, like: pd.Index) -> pd.Index:
-    """Labels in the type of others: text that is compared with dates is read as dates."""
+    """Labels in the type of others: text that is compared with dates is read as dates.
+
+    Text also stands for a label that prints so and has no spelling, as of `pd.cut`.
+    """
     for floats, integers in ((labels, like), (like, labels)):
         if floats.dtype.kind == "f" and has_long_integers(integers):
             require_apart(floats.to_numpy(float), EXACT_INTEGERS, "A column of identifiers")
-    return as_dates_like(labels, like) if isinstance(like, pd.DatetimeIndex) else labels
+    if isinstance(like, pd.DatetimeIndex):
+        return as_dates_like(labels, like)
+    if labels.inferred_type == "string" and like.inferred_type in _UNSPELLED:
+        printed = {str(label): place for place, label in enumerate(like)}
+        if all(label in printed for label in labels):
+            return like[[printed[label] for label in labels]]
+    return labels
 
 
 def unknown_labels(labels: pd.Index, known: pd.Index, owner: str, span: Span) -> ModelError:
