@@ -97,7 +97,9 @@ def family_named(name: object) -> str:
     word, _, link = re.sub(r"""link\s*=|[\s"')]""", "", str(name).lower()).partition("(")
     if (word := _ELSEWHERE.get(word, word)) not in FAMILIES:
         remedy = f"The families are {listing(FAMILIES, len(FAMILIES))}."
-        raise ModelError(f"There is no family `{name}`.", did_you_mean(word, [*FAMILIES, *_ELSEWHERE], remedy))
+        raise ModelError(
+            f"There is no family `{name}`.", did_you_mean(word, [*FAMILIES, *_ELSEWHERE], remedy)
+        )
     if link not in ("", FAMILIES[word].link):
         raise ModelError(
             f"The family {word} has the {FAMILIES[word].link} link.",

@@ -6,11 +6,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from jbayes.errors import ModelError
 from jbayes.formulas.contrasts import Block, Cell, Monomial, cell_count
 from jbayes.formulas.origins import Origins, has_two_values
 
 _COLLINEAR = 1e-12
 """An eigenvalue of the columns' cosines under this is rounding: the data say nothing there."""
+_EXTREME = 1e100
+"""Its square, summed over the rows, is still far from overflow."""
 _MOST_ROWS, _MOST_CELLS = 20_000, 400
 """Enough to show how alike the columns are. A table that would pass the second counts as one."""
 
@@ -22,6 +25,10 @@ def units(blocks: Sequence[Block], centred: Origins) -> list[float]:
     times the outcome's sd, however alike the columns are and wherever their zeros lie.
     """
     values = {block.numbers: centred.values(block.numbers) for block in blocks}
+    for block in blocks:
+        if not 1 / _EXTREME < (np.abs(_present(values[block.numbers])).max() or 1) < _EXTREME:
+            cause = "This term's values are too large or too small to compute with."
+            raise ModelError(cause, "Change the unit of its columns.", block.span)
     columns = _columns(blocks)
     every = list(dict.fromkeys(column for own in columns.values() for column in own))
     present, matrix = _design(every, values)

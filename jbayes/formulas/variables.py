@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jbayes.data.hints import quoted, why_no_column, why_not_numbers
+from jbayes.data.hints import blank_labels, quoted, why_no_column, why_not_numbers
 from jbayes.data.sources import has_columns
 from jbayes.errors import ModelError, did_you_mean, listing
 from jbayes.formulas.spellings import require_function, translated
@@ -59,7 +59,9 @@ class Factor:
         return np.unique(self.codes[self.codes >= 0]).tolist()
 
     def label(self, level: int) -> str:
-        return label(self.levels[level])
+        """As the language spells it. A number or a truth among other labels goes as text."""
+        are_numbers = self.levels.inferred_type in ("integer", "floating")
+        return label(self.levels[level] if are_numbers else str(self.levels[level]))
 
 
 def arguments(call: ast.expr, usage: str, count: int | None, *keywords: str) -> Any:
@@ -233,4 +235,5 @@ class Table:
         if isinstance(getattr(given, "dtype", None), pd.CategoricalDtype):
             return False
         numerals = sum(bool(re.fullmatch(_NUMERAL, x)) for x in levels if isinstance(x, str))
-        return numerals > max(_MANY_NUMERALS, len(levels) / 2)
+        many = numerals > min(_MANY_NUMERALS, np.size(given) / 2)
+        return numerals > len(levels) / 2 and (many or bool(blank_labels(levels)))
