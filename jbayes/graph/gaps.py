@@ -10,7 +10,7 @@ from jbayes.data import Column
 from jbayes.errors import ModelError, Span
 from jbayes.graph.axes import where_in
 from jbayes.graph.dependence import reach
-from jbayes.graph.nodes import Dist, Input, Node, ancestors, name_of
+from jbayes.graph.nodes import Dist, Input, Node, Take, ancestors, name_of
 from jbayes.graph.rows import any_in_row
 from jbayes.library.distributions import Choice, FixedMeasure
 
@@ -44,7 +44,8 @@ def require_present(node: Node, columns: Mapping[str, Column], used: np.ndarray 
         gaps = np.zeros(source.shape, bool) if source.missing is None else source.missing
         for mask in (gaps, np.isnan(source.value) & ~gaps):
             if mask.any() and np.any(reach([node], {source: mask}).get(node, False) & used):
-                raise _gap(source, columns) if mask is gaps else not_a_number(source, mask)
+                index = any(isinstance(x, Take) and source in x.indices for x in ancestors([node]))
+                raise _gap(source, columns, index) if mask is gaps else not_a_number(source, mask)
 
 
 def require_numbers(data: Input) -> None:
@@ -64,7 +65,7 @@ def not_a_number(source: Input, mask: np.ndarray) -> ModelError:
     )
 
 
-def _gap(source: Input, columns: Mapping[str, Column]) -> GapError:
+def _gap(source: Input, columns: Mapping[str, Column], is_index: bool) -> GapError:
     assert source.missing is not None
     gappy = [name for name in sorted(source.columns) if np.isnan(columns[name].values).any()]
     if not gappy:
@@ -75,8 +76,8 @@ def _gap(source: Input, columns: Mapping[str, Column]) -> GapError:
     by_row = gaps.ndim and source.shape[:1] == gaps.shape[:1]
     here = where_in(source.axes[:1], any_in_row(gaps)) if by_row else ""
     count = f"{gaps.sum():,} missing {'values' if gaps.sum() > 1 else 'value'}"
-    remedy = f"Add a line that imputes them, such as {_imputing_line(name, column)}, or drop"
-    remedy += " those rows yourself."
+    line = _imputing_line(name, column, is_index=is_index)
+    remedy = f"Add a line that imputes them, such as {line}, or drop those rows yourself."
     alike = [c.values for c in columns.values() if c.values.shape == gaps.shape]
     if len(alike) > 1 and all(np.isnan(values[gaps]).all() for values in alike):
         remedy = (
@@ -115,12 +116,14 @@ def _spelled(name: str) -> str:
     return name if name.replace(".", "_").isidentifier() else f"`{name}`"
 
 
-def _imputing_line(name: str, column: Column, left: str | None = None) -> str:
+def _imputing_line(
+    name: str, column: Column, left: str | None = None, is_index: bool = False
+) -> str:
     """A line for the column, or for the part of it that is named `left`."""
     spelled = _spelled(name)
     left = left or spelled
     present = column.values[~np.isnan(column.values)]
-    if column.levels is not None:
+    if column.levels is not None or is_index:
         return f"`{left} ~ Categorical(share)` with `share[{spelled}] ~ Dirichlet(1)`"
     if np.isin(present, (0, 1)).all():
         return f"`{left} ~ Bernoulli(share)` with `share ~ Beta(1, 1)`"
