@@ -42,6 +42,7 @@ MODULES = (
     "jbayes.interface.size",
     "jbayes.assessment.diagnose",
     "jbayes.widgets.dashboard",
+    "jbayes.formulas.writing",
     "bokeh.util.paths",
     "xarray",
     "dask.array",  # If it is installed, the first DataArray imports it.
