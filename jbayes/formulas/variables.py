@@ -234,6 +234,6 @@ class Table:
         given = self.names.data.value(name) if name in self.names.data else None
         if isinstance(getattr(given, "dtype", None), pd.CategoricalDtype):
             return False
-        numerals = sum(bool(re.fullmatch(_NUMERAL, x)) for x in levels if isinstance(x, str))
+        numerals = sum(bool(re.fullmatch(_NUMERAL, str(x))) for x in levels)
         many = numerals > min(_MANY_NUMERALS, np.size(given) / 2)
         return numerals > len(levels) / 2 and (many or bool(blank_labels(levels)))
