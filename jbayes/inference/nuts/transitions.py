@@ -83,15 +83,16 @@ def transitions(
     count, depth, rank = (lax.convert_element_type(n, np.int32) for n in (count, depth, rank))
     evaluating = evaluating != 0
     size = metric.shape[1] - 1
-    scale, directions = metric[0, :size], metric[1:]
+    scale = metric[0, :size]
 
     def apply_low_rank(v: Array) -> Array:
         if vectorised:
-            w, sign = directions[:, :size], directions[:, size]
+            w, sign = metric[1:, :size], metric[1:, size]
             return v + (sign * (w * v).sum(1)) @ w
 
         def add(k: Array, total: Array) -> Array:
-            w = get(directions, k)
+            # A slice of all the directions would be a copy of megabytes at every call.
+            w = get(metric, k + 1)
             return total + w[:size] * (w[size] * dot(w[:size], v))
 
         return lax.fori_loop(np.int32(0), rank, add, v)
