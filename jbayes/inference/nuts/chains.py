@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -17,6 +18,9 @@ from jbayes.inference.nuts.transitions import STATS, Setting
 
 _BLOCK_ROWS = 4, 1024
 """Iterations in one call: enough to hide its overhead, and no more than a usual run needs."""
+_WIDE_ROWS, _WIDE_ENTRIES = 24, 2**17
+"""Long rows still go so many to a call, within so many entries: each call starts by evaluating."""
+_CACHE_LINE = 64
 _ACCEPTANCE_SLOPE, _LEAST_SLOPE = 1.5, 0.1
 """The acceptance rate falls with the log step at about the first times the rate of rejection."""
 _MOST_GAIN = 2
@@ -71,12 +75,12 @@ class Task(ABC):
 
     def _blank_inputs(self) -> np.ndarray:
         width = self.state.size + self.state.z.shape[1]
-        return np.zeros((len(self.chains), block_rows(width), width + 2))
+        return _aligned_zeros(len(self.chains), block_rows(width), width + 2)
 
     def _fixed_arguments(self, scale: Any, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The kernel's `centring` and `metric`."""
         count, size = self.state.x.shape
-        metric = np.zeros((count, 1 + most_rank(size), size + 1))
+        metric = _aligned_zeros(count, 1 + most_rank(size), size + 1)
         metric[:, 0, :size], metric[:, 1 : 1 + len(directions)] = scale, directions
         return np.tile(self.state.centring, (count, 1)), metric
 
@@ -140,6 +144,13 @@ class Evaluate(Task):
         return np.concatenate(parts, axis=1)
 
 
+def _aligned_zeros(*shape: int) -> np.ndarray:
+    """XLA reads an array in place if it starts on a cache line, and otherwise copies it."""
+    size = math.prod(shape)
+    room = np.zeros(size + _CACHE_LINE // 8)
+    return room[-room.ctypes.data % _CACHE_LINE // 8 :][:size].reshape(shape)
+
+
 def argument_shapes(size: int, discrete_size: int, centring: int) -> list[tuple[int, ...]]:
     """The shapes of what a task of one chain gives its kernel."""
     width = size + discrete_size
@@ -149,7 +160,9 @@ def argument_shapes(size: int, discrete_size: int, centring: int) -> list[tuple[
 
 def block_rows(width: int) -> int:
     """The most iterations in one call of the kernel, whose result has one spare row."""
-    return int(np.clip(MOST_ENTRIES // (width + len(STATS) + 1) - 1, *_BLOCK_ROWS))
+    row = width + len(STATS) + 1
+    rows = max(MOST_ENTRIES // row - 1, min(_WIDE_ROWS, _WIDE_ENTRIES // row))
+    return int(np.clip(rows, *_BLOCK_ROWS))
 
 
 @dataclass(frozen=True)
