@@ -8,26 +8,23 @@ data's strength at that frequency demands.
 from __future__ import annotations
 
 import functools
-import importlib
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from jbayes.library import xp
+from jbayes.library import cosines, xp
 from jbayes.library.distributions.base import Distribution, Param
 from jbayes.library.gather import gathered
 from jbayes.library.numerics import broadcast_against
 from jbayes.library.series import Series
-from jbayes.library.xp import Array, traced
+from jbayes.library.xp import Array
 
 BY_AND_ALONG = (
     Param("by", kind="series", keyword_only=True, optional=True),
     Param("along", kind="series", keyword_only=True, optional=True),
 )
 """A model names columns for these. A distribution gets the `Series` that they make, as `along`."""
-_LONGEST_PRODUCT = 128
-"""Up to this length, a product with the basis is quicker than a fast transform."""
 
 
 class Runs:
@@ -64,19 +61,16 @@ class Runs:
 
     def to_cosines(self, x: Array) -> Array:
         """Each series's coefficients, from the lowest frequency up."""
-        return self._each(x, lambda size: _basis(size).T, "dct")
+        return self._each(x, cosines.to_cosines)
 
     def from_cosines(self, u: Array) -> Array:
-        return self._each(u, _basis, "idct")
+        return self._each(u, cosines.from_cosines)
 
-    def _each(self, x: Array, matrix: Callable[[int], np.ndarray], transform: str) -> Array:
-        fft = importlib.import_module("jax.scipy.fft" if traced(x) else "scipy.fft")
+    def _each(self, x: Array, transform: Callable[[Array], Array]) -> Array:
         x, parts = broadcast_against(x, self.step.shape), []
         for size, count, end in zip(*self._blocks, np.cumsum(self._blocks[1]), strict=True):
             block = x[..., end - count : end].reshape(*x.shape[:-1], count // size, size)
-            long = size > _LONGEST_PRODUCT
-            block = getattr(fft, transform)(block, norm="ortho") if long else block @ matrix(size)
-            parts.append(block.reshape(*x.shape[:-1], count))
+            parts.append(transform(block).reshape(*x.shape[:-1], count))
         return xp.concatenate(parts, axis=-1)
 
 
@@ -88,11 +82,6 @@ def _taken(x: Array, positions: np.ndarray | None, core: int = 0) -> Array:
         first: Any = (..., slice(1), *[slice(None)] * core)
         return x[first]
     return gathered(x, positions, core)
-
-
-def _basis(size: int) -> np.ndarray:
-    k = np.arange(size)[:, None]
-    return np.sqrt(np.where(k, 2, 1) / size) * np.cos(np.pi * k * (k.T + 0.5) / size)
 
 
 @functools.lru_cache(16)
