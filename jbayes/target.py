@@ -12,6 +12,8 @@ from jbayes.errors import ModelError, Span
 
 LogDensity = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """From rows of `x` and `z` to their log densities under `initial_centring`; -inf if not finite."""
+LEAST_FOR_DURATION = 40
+"""Dimensions from which a trajectory may have a set duration. In fewer, NUTS takes few steps."""
 
 
 @dataclass(frozen=True)
@@ -122,6 +124,10 @@ class Target(Protocol):
     @property
     def few_dimensions(self) -> bool:
         """Whether an independence sampler is worth a try. There is then no `z` and no centring."""
+
+    @property
+    def many_dimensions(self) -> bool:
+        """Whether trajectories of a set duration are worth a try. There is then no `z`."""
 
     @property
     def cost_in_numpy(self) -> int | None:

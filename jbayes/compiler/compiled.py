@@ -63,6 +63,8 @@ def compile_for(graph: Graph, options: Options) -> Compiled:
         without.add("gibbs")
     if options.asks_for_nuts or not options.traits.chains:
         without.add("independence")
+    if (options.warmup, options.target_accept) != (None, None) or not options.traits.chains:
+        without.add("hmc")
     return compile_model(graph, sorted(without), options.traits.mode)
 
 
@@ -126,6 +128,10 @@ class Compiled:
     @property
     def few_dimensions(self) -> bool:
         return self.plan.few_dimensions
+
+    @property
+    def many_dimensions(self) -> bool:
+        return self.fast.plan.many_dimensions
 
     @cached_property
     def cost_in_numpy(self) -> int | None:

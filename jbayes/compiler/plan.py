@@ -30,6 +30,10 @@ _INDEPENDENCE = (
     "There are few dimensions, so independence Metropolis takes the place of NUTS if it finds a"
     " proposal that covers the posterior."
 )
+_SET_DURATION = (
+    "There are many dimensions, so Hamiltonian Monte Carlo with trajectories of a tuned duration"
+    " takes the place of NUTS if it is stable and mixes well."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +97,8 @@ class Plan:
     """Whether like operations are traced as one."""
     few_dimensions: bool = False
     """Whether an independence sampler is tried before NUTS."""
+    many_dimensions: bool = False
+    """Whether trajectories of a set duration are tried during warm-up."""
 
     @property
     def notes(self) -> list[str]:
@@ -103,7 +109,7 @@ class Plan:
         named += [(term.name, term.note) for term in self.terms]
         sentences = [f"`{name}`: {note}." for name, note in named if note]
         sentences += ["Like operations are computed together, as arrays."] * self.batched
-        sentences += [_INDEPENDENCE] * self.few_dimensions
+        sentences += [_INDEPENDENCE] * self.few_dimensions + [_SET_DURATION] * self.many_dimensions
         return sentences + [jump.note for jump in self.jumps]
 
     @property

@@ -28,6 +28,7 @@ from jbayes.compiler.rewrites.regression import qr_reduction
 from jbayes.compiler.rewrites.smooths import whiten_smooths
 from jbayes.compiler.rewrites.sticks import sticks_in_log_space
 from jbayes.compiler.rewrites.substitutes import add_substitutions
+from jbayes.compiler.rewrites.trajectories import for_set_duration
 from jbayes.compiler.rewrites.vectors import as_vectors
 
 
@@ -78,6 +79,7 @@ OF_COMPUTATION = (
     # These only rearrange what is left.
     Rewrite("vectors", order_rows, for_modes=True),
     Rewrite("vectors", as_vectors, for_modes=True),
+    Rewrite("hmc", for_set_duration),
 )
 """These keep the sites. They pass over the data, so they wait until the density is needed."""
 

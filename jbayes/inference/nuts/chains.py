@@ -29,7 +29,7 @@ _MOST_GAIN = 2
 
 @dataclass(frozen=True)
 class ChainState:
-    """Where the chains stand and how they are tuned. All but the last three go by chain."""
+    """Where the chains stand and how they are tuned. All but the last four go by chain."""
 
     x: np.ndarray
     z: np.ndarray
@@ -38,14 +38,16 @@ class ChainState:
     directions: np.ndarray
     centring: np.ndarray
     target_accept: float
+    duration: float = 0.0
+    """Of a trajectory, on average; or 0 for one that runs to its U-turn."""
 
     @property
     def size(self) -> int:
         return self.x.shape[1]
 
     def of(self, chains: range | np.ndarray) -> ChainState:
-        by_chain = self.x[chains], self.z[chains], self.log_step[chains], self.scale[chains]
-        return ChainState(*by_chain, self.directions, self.centring, self.target_accept)
+        names = "x", "z", "log_step", "scale"
+        return replace(self, **{name: getattr(self, name)[chains] for name in names})
 
 
 @dataclass(frozen=True)
@@ -100,7 +102,8 @@ class Sample(Task):
         for first in range(segment.start - segment.start % block, segment.stop, block):
             low, high = max(first, segment.start), min(first + block, segment.stop)
             setting = np.empty((len(self.chains), len(Setting._fields)))
-            setting[:] = Setting(high - low, 0, state.target_accept, segment.depth, rank, False)
+            tuning = state.target_accept, segment.depth, rank, state.duration
+            setting[:] = Setting(high - low, 0, *tuning, False)
             setting[:, Setting._fields.index("log_step")] = log_step
             rows = kernel(setting, start, self._noise(first, low, high), *fixed)[:, : high - low]
             start, log_step = rows[:, -1, :width], rows[:, -1, -1]
@@ -139,7 +142,7 @@ class Evaluate(Task):
             points, inputs = self.points[:, first : first + block], self._blank_inputs()
             used = points.shape[1]
             inputs[:, :used, :width] = points
-            setting = np.tile(np.array(Setting(used, 0, 0, 0, 0, True), float), (count, 1))
+            setting = np.tile(np.array(Setting(used, 0, 0, 0, 0, 0, True), float), (count, 1))
             parts.append(kernel(setting, np.zeros((count, width)), inputs, *fixed)[:, :used])
         return np.concatenate(parts, axis=1)
 

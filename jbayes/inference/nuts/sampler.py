@@ -143,6 +143,7 @@ class _Sampler:
             # With one mode, those that were moved had only been slow to climb.
             "moved_chains": window.moved if self.job.target.may_be_multimodal else 0,
         }
+        figures |= {"duration": state.duration} if state.duration else {}
         shown = None if draws else self.shown
         snapshot = Snapshot("running", self.device, tuple(bars), draws, shown, figures=figures)
         own = {"at": self.at, "window": self.rows, "origin": self.origin, "wanted": self.wanted}
@@ -169,8 +170,11 @@ def _first_saved(job: Job, state: ChainState) -> MethodState:
 
 def _saved(*parts: Any, **own: Any) -> MethodState:
     named = ((type(part).__name__, vars(part)) for part in parts)
-    return own | {f"{kind}.{key}": value for kind, part in named for key, value in part.items()}
+    saved = own | {f"{kind}.{key}": value for kind, part in named for key, value in part.items()}
+    # Only a run with a set duration has that entry.
+    return {key: value for key, value in saved.items() if key != "ChainState.duration" or value}
 
 
 def _restore(kind: Any, saved: MethodState) -> Any:
-    return kind(*(saved[f"{kind.__name__}.{field.name}"] for field in fields(kind)))
+    keys = {field.name: f"{kind.__name__}.{field.name}" for field in fields(kind)}
+    return kind(**{name: saved[key] for name, key in keys.items() if key in saved})

@@ -17,8 +17,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-Array = Any
-"""A traced array, or the NumPy scalar that it starts as."""
+from jbayes.inference.nuts.integrators import Array, IntegratorState
 
 MAX_TREE_DEPTH = 10
 """As in Stan: at most 1,023 leapfrog steps a draw."""
@@ -36,14 +35,6 @@ class Proposal(NamedTuple):
     gradient: Array
     logdensity: Array
     energy: Array
-
-
-class IntegratorState(NamedTuple):
-    """One end of the trajectory."""
-
-    x: Array
-    gradient: Array
-    momentum: Array
 
 
 class Subtree(NamedTuple):
@@ -114,17 +105,13 @@ def choose_direction(tree: Tree) -> Tree:
     )
 
 
-def leapfrog(
+def add_leaf(
     tree: Tree,
-    value_and_gradient: Callable[[Array], tuple[Array, Array]],
-    apply_metric: Callable[[Array], Array],
+    integrate: Callable[[IntegratorState, Array], tuple[IntegratorState, Array]],
     merge: Callable[[Subtree, Array, Array], tuple[Array, Subtree, Array]],
 ) -> Tree:
-    """Add one leaf by a leapfrog step. A step of 0 only evaluates, and is always taken."""
-    half = tree.near.momentum + 0.5 * tree.step * tree.near.gradient
-    x = tree.near.x + tree.step * apply_metric(half)
-    logdensity, gradient = value_and_gradient(x)
-    momentum = half + 0.5 * tree.step * gradient
+    """Add one leaf by a step of the integrator. A step of 0 only evaluates, and is always taken."""
+    (x, gradient, momentum), logdensity = integrate(tree.near, tree.step)
     energy = 0.5 * dot(momentum, momentum) - logdensity
     error = lax.select(tree.step == 0, 0.0, energy - tree.energy)
     sound = lax.is_finite(error) & (error < DIVERGENCE_THRESHOLD)

@@ -17,9 +17,9 @@ import numpy as np
 from jax import lax
 
 from jbayes.inference.nuts import trajectory as trees
+from jbayes.inference.nuts.integrators import Array, integrate
 from jbayes.inference.nuts.trajectory import (
     MAX_TREE_DEPTH,
-    Array,
     Proposal,
     Subtree,
     Tree,
@@ -28,11 +28,17 @@ from jbayes.inference.nuts.trajectory import (
     pick,
     put,
 )
+from jbayes.target import LEAST_FOR_DURATION
 
 STATS = "lp", "energy", "acceptance_rate", "n_steps", "diverging", "step_size"
 AXIS = "chain"
 _LOG_STEP_RANGE = -200.0, 20.0
 """Far past any useful step. It keeps a chain that is stuck, or on a flat density, finite."""
+SHORT, LONG = 1.65, 4.7
+"""A set duration is the mean of a mixture of these: about one and three quarters of a standard
+Normal's turn. Half a turn would only change a draw's sign, and leave its square as it was."""
+_JITTER, _MOST_PAIRS = 0.5, 100
+"""How far either varies, against resonance, and the most two-stage steps in a trajectory."""
 
 
 class Setting(NamedTuple):
@@ -45,6 +51,8 @@ class Setting(NamedTuple):
     """Of the deepest tree."""
     rank: Any
     """How many of the metric's directions are in use."""
+    duration: Any
+    """If it is not 0, the tree is one leaf, on average so far off in time: plain HMC."""
     evaluating: Any
     """Whether to evaluate given points, and not to sample."""
 
@@ -79,9 +87,11 @@ def transitions(
     When `evaluating`, a row of `inputs` is (x, z, 0, 0), and its result has the whitened gradient
     in place of x. Each is taken as a stale point, which one leapfrog step of length 0 evaluates.
     """
-    count, log_step, target_accept, depth, rank, evaluating = Setting(*jnp.unstack(setting))
+    count, log_step, target_accept, depth, rank, duration, evaluating = Setting(
+        *jnp.unstack(setting)
+    )
     count, depth, rank = (lax.convert_element_type(n, np.int32) for n in (count, depth, rank))
-    evaluating = evaluating != 0
+    evaluating, depth = evaluating != 0, lax.select(duration > 0, np.int32(1), depth)
     size = metric.shape[1] - 1
     scale = metric[0, :size]
 
@@ -116,13 +126,25 @@ def transitions(
         tree = trees.init_tree(point, row[:size], step, random, chain.tree.stack)
         return chain._replace(tree=tree, z=z)
 
-    def leapfrog(tree: Tree, z: Array) -> Tree:
+    def drifts(chain: _Chain) -> Array | None:
+        """From one leaf to the next. The last bits of the transition's seed vary them."""
+        if size < LEAST_FOR_DURATION:
+            return None
+        seed = get(inputs, chain.done)[-2]
+        one, other = (seed / scale - lax.floor(seed / scale) for scale in (2.0**10, 2.0**20))
+        time = lax.select(SHORT + one * (LONG - SHORT) < duration, LONG, SHORT)
+        time = time + _JITTER * (2 * other - 1)
+        pairs = lax.clamp(1.0, lax.round(0.5 * time * lax.exp(-chain.log_step)), 1.0 * _MOST_PAIRS)
+        return lax.select((duration > 0) & ~chain.stale, 2 * pairs, 1.0).astype(np.int32)
+
+    def add_leaf(tree: Tree, chain: _Chain) -> Tree:
         def evaluate(x: Array) -> tuple[Array, Array]:
-            lp, gradient = jax.value_and_grad(density)(x, z, centring)
+            lp, gradient = jax.value_and_grad(density)(x, chain.z, centring)
             return lp, apply_low_rank(scale * gradient)
 
         merge = trees.merge_at_once if vectorised else trees.merge_in_turn
-        return trees.leapfrog(tree, evaluate, lambda p: scale * apply_low_rank(p), merge)
+        step = partial(integrate, evaluate, lambda p: scale * apply_low_rank(p), drifts(chain))
+        return trees.add_leaf(tree, step, merge)
 
     def ended(tree: Tree, stale: Array) -> Array:
         return tree.failed | (tree.level >= lax.select(stale, np.int32(1), depth))
@@ -131,6 +153,7 @@ def transitions(
         tree, counts = chain.tree, evaluating | ~chain.stale
         steps = lax.convert_element_type(tree.leaves - 1, np.float64)
         accepted = tree.acceptance_sum / steps
+        steps = steps if (each := drifts(chain)) is None else steps * each
         gain = lax.select(chain.stale, 0.0, get(inputs, chain.done)[-1])
         least, most = _LOG_STEP_RANGE
         log_step = lax.clamp(least, chain.log_step + gain * (accepted - target_accept), most)
@@ -150,7 +173,7 @@ def transitions(
     def transition(chain: _Chain) -> _Chain:
         def double(tree: Tree) -> Tree:
             def leaf(state: tuple[Tree, Array]) -> tuple[Tree, Array]:
-                tree = leapfrog(state[0], chain.z)
+                tree = add_leaf(state[0], chain)
                 return tree, ~(tree.whole | tree.failed)
 
             return trees.accept_subtree(
@@ -163,7 +186,7 @@ def transitions(
 
     def any_leaf(chain: _Chain) -> _Chain:
         """One leaf and whatever follows it, so that chains side by side never wait."""
-        tree = leapfrog(chain.tree, chain.z)
+        tree = add_leaf(chain.tree, chain)
         closed = tree.whole | tree.failed
         chain = chain._replace(tree=pick(closed, trees.accept_subtree(tree), tree))
         following = begin(finish(chain))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jbayes.inference.centring import improved
-from jbayes.inference.nuts import metric
+from jbayes.inference.nuts import duration, metric
 from jbayes.inference.nuts.chains import Chains, ChainState, columns
 from jbayes.inference.nuts.windows import (
     INITIAL,
@@ -193,15 +193,25 @@ def _after_metric(
         state = state.of(replacements(lost))
     # A wider search pays where trajectories are long, and the last search found much.
     wide = draws["n_steps"].mean() > _LONG_TRAJECTORY and 4 * len(state.directions) > _NARROW_SEARCH
-    width = _WIDE_SEARCH if wide else _NARROW_SEARCH
+    width, scale = _WIDE_SEARCH if wide else _NARROW_SEARCH, state.scale
     state = _with_pooled_metric(state, x[~lost], gradient[~lost], width, target.cost)
     if window.index == 0:
         state = replace(state, log_step=np.full(count, initial_log_step(target.size)))
     index = window.index + 1
     settled = index >= LEAST_METRIC_WINDOWS and _mixed(draws) and not lost.any()
+    if state.duration and not (duration.is_sound(_adapted(draws)) and index < len(METRIC_LENGTHS)):
+        state, settled = duration.ended(state, TARGET_ACCEPTS[0]), False
+    elif state.duration:
+        state = duration.tuned(state, scale, draws["x"], gradient)
+    elif index == LEAST_METRIC_WINDOWS - 1 and window.repair and target.many_dimensions:
+        state = state if window.budget else duration.begun(state)
     if not window.budget and (settled or index == len(METRIC_LENGTHS)):
         return window.then(STEP_SIZE, STEP_SIZE_LENGTH), state
     return window.then(METRIC, METRIC_LENGTHS[min(index, len(METRIC_LENGTHS) - 1)]), state
+
+
+def _adapted(draws: Columns) -> Columns:
+    return {name: each[:, each.shape[1] // _SKIPPED_PARTS :] for name, each in draws.items()}
 
 
 def _with_pooled_metric(
@@ -230,7 +240,11 @@ def _after_step_size(
     # The chains share one step, but one that needs a far smaller step keeps it.
     shared = np.median(state.log_step)
     state = replace(state, log_step=np.minimum(shared, state.log_step + _STEP_SPREAD))
-    divergent = draws["diverging"][:, window.length // _SKIPPED_PARTS :].mean()
+    divergent = _adapted(draws)["diverging"].mean()
+    if state.duration and (divergent or not duration.is_sound(_adapted(draws))):
+        return window.then(STEP_SIZE, STEP_SIZE_LENGTH), duration.ended(state, TARGET_ACCEPTS[0])
+    if state.duration:
+        return window.then(SAMPLING, 0), duration.lengthened(state, duration.jumps(draws["x"]))
     if divergent and (raised := _raise_target(window, state, divergent)):
         return raised[0].then(STEP_SIZE, 2 * STEP_SIZE_LENGTH), raised[1]
     if window.repair and state.target_accept == TARGET_ACCEPTS[0] and not divergent:
@@ -269,15 +283,24 @@ def retune(
 ) -> tuple[Window, ChainState] | None:
     """Back to warm-up, with these draws as its latest window, if they diverged too often.
 
-    A cheap model goes back for any divergence.
+    A cheap model goes back for any divergence. So does one whose trajectories have a set duration,
+    or if those have not mixed, and NUTS then takes over.
     """
     draws = {"x": kept.x, "z": kept.z, **kept.stats}
     divergent = draws["diverging"].mean()
     cheap = target.cost * draws["n_steps"].mean() < _CHEAP_DRAW
-    if divergent <= (0 if cheap else _TOLERATED_DIVERGENT):
-        return None
-    if not (raised := _raise_target(window, state, divergent)):
-        return None
-    window = replace(raised[0], stage=METRIC, index=len(METRIC_LENGTHS) - 1, length=kept.x.shape[1])
     with np.errstate(all="ignore"):
-        return _after_metric(target, chains, window, raised[1], draws, fixed=False)
+        if state.duration:
+            if not divergent and duration.is_sound(draws) and duration.has_mixed(kept.x):
+                return None
+            state = duration.ended(state, TARGET_ACCEPTS[0])
+        elif divergent <= (0 if cheap else _TOLERATED_DIVERGENT):
+            return None
+        elif raised := _raise_target(window, state, divergent):
+            window, state = raised
+        else:
+            return None
+        window = replace(
+            window, stage=METRIC, index=len(METRIC_LENGTHS) - 1, length=kept.x.shape[1]
+        )
+        return _after_metric(target, chains, window, state, draws, fixed=False)
