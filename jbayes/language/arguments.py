@@ -12,6 +12,7 @@ _REMEDIES = {
     "shape": "Declare axes on the left: `b[3] ~ ...`.", "dims": "Declare axes on the left: `b[g]`.",
     "observed": "A variable is observed when it has the name of a column.",
     "lower": "Write `Truncated(d, lower=...)`.", "upper": "Write `Truncated(d, upper=...)`.",
+    "Gompertz shape": "For the hazard `a * exp(b * x)`, give `concentration=a / b, rate=b`.",
     "Gamma sigma": "For a mean and an sd, write `Gamma(mu=mu, alpha=(mu / sigma)^2)`.",
     "Beta sigma": "Write `Beta(mu=, kappa=)`, whose variance is `mu * (1 - mu) / (kappa + 1)`.",
 }  # fmt: skip

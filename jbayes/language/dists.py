@@ -35,7 +35,7 @@ _ELSEWHERE = {
     "ZeroInflatedPoisson": "ZeroInflated(Poisson(...), p_zero=...)",
     "NormalMixture": "Mixture(w, Normal(mu, sigma))", "DirichletProcess": "DP",
     "Hurdle": "ZeroInflated(Truncated(Poisson(...), lower=1), p_zero=...)",
-    "OrderedProbit": "Categorical([invprobit(c[0] - eta), ..., 1 - invprobit(c[-1] - eta)])",
+    "InverseGaussian": "Wald", "GEV": "GenExtreme", "MultivariateStudentT": "MvStudentT",
     "ChiSquared": "Gamma(nu / 2, 1 / 2)", "Wishart": "LKJ", "LKJCorr": "LKJ",
 }  # fmt: skip
 _IN_LOG_SPACE = {"logit": links.logit_of, "log": links.log_of}

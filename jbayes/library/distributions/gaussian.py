@@ -37,6 +37,8 @@ class MvNormal(Distribution):
     event_rank = 1
     coordinates = "real"
     matrix_scale = True
+    _matrix = "cov"
+    """The spelling that errors use."""
 
     def _prepare(self) -> None:
         if self.cov is None:
@@ -52,7 +54,7 @@ class MvNormal(Distribution):
         if not traced(self.cov):
             unknown = np.isnan(self.cov).any(axis=(-2, -1))
             self.chol, broken = masked(trailing(unknown, 2), self.chol, np.nan), broken & ~unknown
-        self._require("`cov` must be symmetric and positive definite", broken)
+        self._require(f"`{self._matrix}` must be symmetric and positive definite", broken)
 
     def location_scale(self) -> tuple[Array, Array]:
         return self.mu, self.chol
@@ -61,7 +63,15 @@ class MvNormal(Distribution):
         return np.False_
 
     def _logpdf(self, x: Array) -> Array:
-        return _centred(self.chol, linalg.solve_lower(self.chol, x - self.mu), self.size)
+        return self._centred(self.chol, linalg.solve_lower(self.chol, x - self.mu), self.size)
+
+    def _centred(self, lower: Array, white: Array, count: Array) -> Array:
+        volume = xp.sum(xp.log(linalg.diagonal(lower)), axis=-1)
+        return self._spherical(xp.sum(xp.square(white), axis=-1), count) - volume
+
+    def _spherical(self, squares: Array, count: Array) -> Array:
+        """The log density of `count` whitened entries, whose squares have this sum."""
+        return -0.5 * squares - count * LOG_ROOT_2PI
 
     def _mean(self) -> Array:
         return self.mu
@@ -85,6 +95,7 @@ class MvNormal(Distribution):
         # Rows that share their covariance and a common pattern of gaps share a factor too.
         axis, parts = known.shape.index(rows) - known.ndim, []
         shared = np.shape(self.chol)[:axis][-1:] in ((), (1,))
+        shared &= self._same_shape(axis)
         if not shared or len(groups := _groups(known.reshape(rows, -1))) == 1:
             return self._of_rows(residual, known)
         for group in groups:
@@ -93,14 +104,18 @@ class MvNormal(Distribution):
         order = np.argsort(np.concatenate(groups))
         return gathered(xp.concatenate(parts, axis=axis + 1), order, -2 - axis)
 
+    def _same_shape(self, axis: int) -> bool:
+        """Whether `_spherical` is the same along this axis of the values."""
+        return True
+
     def _of_rows(self, residual: Array, known: np.ndarray) -> Array:
         if (known == (first := known.reshape(-1, self.size)[0])).all():
             known = first
         if not _few_gaps(known):
             lower = self._known_factor(known)
-            return _centred(lower, linalg.solve_lower(lower, residual), known.sum(-1))
+            return self._centred(lower, linalg.solve_lower(lower, residual), known.sum(-1))
         white, volume = _projected(self.chol, residual, known)
-        return _centred(self.chol, white, known.sum(-1)) - volume
+        return self._centred(self.chol, white, known.sum(-1)) - volume
 
     def _conditional(self, rng: np.random.Generator, x: np.ndarray, known: np.ndarray) -> Array:
         # Matheron's rule: a joint draw, moved by the regression on what it got wrong.
@@ -168,11 +183,6 @@ def _projected(lower: Array, residual: Array, known: np.ndarray) -> tuple[Array,
         )
         volume = volume + 0.5 * xp.log(square)
     return white, volume
-
-
-def _centred(lower: Array, white: Array, count: Array) -> Array:
-    constant = xp.sum(xp.log(linalg.diagonal(lower)), axis=-1) + count * LOG_ROOT_2PI
-    return -0.5 * xp.sum(xp.square(white), axis=-1) - constant
 
 
 class ZeroSumNormal(Distribution):

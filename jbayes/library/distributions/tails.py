@@ -49,16 +49,24 @@ def certain(tails: Tails, below: Array, above: Array) -> Tails:
     return masked(below, masked(above, lower, 0.0)), masked(below, masked(above, upper), 0.0)
 
 
+def far_edge(z: Array) -> float:
+    """Where `far_mills` takes over from `erfc`, which would soon underflow."""
+    return 8.0 if z.dtype == np.float32 else 25.0
+
+
+def far_mills(z: Array) -> Array:
+    """P(Z > z) / φ(z), by its asymptotic series."""
+    s = 1 / (z * z)
+    return (1 - s * (1 - 3 * s * (1 - 5 * s * (1 - 7 * s * (1 - 9 * s))))) / z
+
+
 def normal_beyond(z: Array) -> Array:
     """log P(Z > z) for z >= 0."""
     if not traced(z):
         return xp.log_ndtr(-z)
-    edge = 8.0 if z.dtype == np.float32 else 25.0
-    is_far = z > edge
+    is_far = z > (edge := far_edge(z))
     near, far = select(is_far, edge, z), select(is_far, z, edge)
-    s = 1 / (far * far)
-    series = 1 - s * (1 - 3 * s * (1 - 5 * s * (1 - 7 * s * (1 - 9 * s))))
-    rest = xp.log(select(is_far, series / far, xp.erfc(near * 0.5**0.5)))
+    rest = xp.log(select(is_far, far_mills(far), xp.erfc(near * 0.5**0.5)))
     return rest - select(is_far, 0.5 * far * far + LOG_ROOT_2PI, LOG_2)
 
 
