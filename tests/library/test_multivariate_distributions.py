@@ -80,6 +80,14 @@ CASES = {
         lambda s: D.Multinomial(4, n=9, logit_p=s * np.log(A)),
         stats.multinomial(9, P).logpmf,
     ),
+    "DirichletMultinomial": (
+        lambda s: D.DirichletMultinomial(4, n=9, a=s * A),
+        stats.dirichlet_multinomial(A, 9).logpmf,
+    ),
+    "Student": (
+        lambda s: D.MvStudentT(4, nu=7 * s, mu=s * MU, scale=s * covariance(4)),
+        stats.multivariate_t(MU, covariance(4), 7).logpdf,
+    ),
     "LKJ": (lambda s: D.LKJCholesky(4, n=4, eta=2 * s), lkj),
     "Ordered": (
         lambda s: D.Ordered(3, d=D.Normal(mu=s, sigma=2)),
@@ -124,7 +132,7 @@ def measured(case, x):
     return x[:-1] if "Dirichlet" in case else x
 
 
-@pytest.mark.parametrize("case", [case for case in CASES if case != "Multinomial"])
+@pytest.mark.parametrize("case", [case for case in CASES if "Multinomial" not in case])
 def test_free_coordinates(case, traced):
     make = CASES[case][0]
     d = make(1.0)

@@ -42,6 +42,16 @@ CASES = [
     ("Laplace", {"mu": 1, "b": 2}, stats.laplace(1, 2)),
     ("Logistic", {"mu": 1, "s": 2}, stats.logistic(1, 2)),
     ("Gumbel", {"mu": 1, "beta": 2}, stats.gumbel_r(1, 2)),
+    ("SkewNormal", {"mu": 1, "sigma": 2, "alpha": 1.5}, stats.skewnorm(1.5, 1, 2)),
+    ("ExGaussian", {"mu": 1, "sigma": 2, "nu": 3}, stats.exponnorm(1.5, 1, 2)),
+    ("AsymmetricLaplace", {"mu": 1, "b": 2, "kappa": 2}, stats.laplace_asymmetric(2, 1, 0.5)),
+    ("AsymmetricLaplace", {"mu": 1, "b": 2, "q": 0.2}, stats.laplace_asymmetric(0.5, 1, 0.5)),
+    ("GenExtreme", {"mu": 1, "sigma": 1.1, "xi": 0.3}, stats.genextreme(-0.3, 1, 1.1)),
+    ("GenExtreme", {"mu": 1, "sd": 2, "xi": -0.3}, stats.genextreme(0.3, 1, 2)),
+    ("LogLogistic", {"shape": 2.5, "scale": 3}, stats.fisk(2.5, 0, 3)),
+    ("Gompertz", {"concentration": 0.3, "rate": 0.25}, stats.gompertz(0.3, 0, 4)),
+    ("Wald", {"mu": 2, "lam": 5}, stats.invgauss(0.4, 0, 5)),
+    ("Wald", {"mu": 2, "phi": 2.5, "alpha": 1}, stats.invgauss(0.4, 1, 5)),
     ("HalfNormal", {"tau": 0.25}, stats.halfnorm(0, 2)),
     ("HalfStudentT", {"nu": 3.5, "sigma": 2}, folded(stats.t(3.5, 0, 2))),
     ("HalfCauchy", {"beta": 2}, stats.halfcauchy(0, 2)),
@@ -72,6 +82,11 @@ CASES = [
         "OrderedLogistic",
         {"eta": 0.5, "cutpoints": CUTS},
         listed(np.diff([0, *expit(CUTS - 0.5), 1])),
+    ),
+    (
+        "OrderedProbit",
+        {"eta": 0.5, "cutpoints": CUTS, "sigma": 2},
+        listed(np.diff([0, *stats.norm(0.5, 2).cdf(CUTS), 1])),
     ),
 ]
 every_case = pytest.mark.parametrize(
@@ -169,9 +184,11 @@ def test_standardised_coordinates_do_not_depend_on_location_and_scale(name, argu
         return d.from_free(loc + scale * np.array([-1.0, 0.3, 2.0]))[1] + np.log(scale)
 
     if DISTRIBUTIONS[name](**arguments).location_scale() is None:
-        assert name in ("Pareto", "Uniform", "Beta", "VonMises")
+        assert name in ("Pareto", "Uniform", "Beta", "VonMises", "GenExtreme", "Wald")
         return
-    shapes = ("nu", "alpha") if name != "Cauchy" else ()
+    shapes = {"Cauchy": (), "ExGaussian": ("sigma", "nu")}.get(
+        name, ("nu", "alpha", "kappa", "q", "concentration")
+    )
     moved = {key: value if key in shapes else value * 1.7 for key, value in arguments.items()}
     assert_allclose(standardised(moved), standardised(arguments))
 
@@ -211,6 +228,8 @@ INVALID = [
     ("Categorical", {"p": [[1, 1], [-0.5, 1.5]]}, "`p` must be probabilities that sum to 1"),
     ("Categorical", {"logit_p": [[-np.inf, -np.inf], [0, np.inf]]}, "`logit_p` must have"),
     ("OrderedLogistic", {"eta": 0, "cutpoints": [[1, 0], [1, 1]]}, "must be increasing"),
+    ("AsymmetricLaplace", {"mu": 0, "b": 1, "q": [1, 2]}, "`q` must be below 1"),
+    ("GenExtreme", {"mu": 0, "sigma": [0, -1], "xi": 0}, "`sigma` must be positive"),
 ]
 
 

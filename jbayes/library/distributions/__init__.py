@@ -8,12 +8,15 @@ from jbayes.library.distributions import (
     gaussian,
     icar,
     labels,
+    lifetimes,
     limited,
     mixtures,
     ordered,
     positive,
     real,
     shares,
+    skewed,
+    student,
     walk,
     weighted,
 )
@@ -26,21 +29,24 @@ __all__ = ["DISTRIBUTIONS", "KINDS", "Choice", "Distribution", "FixedMeasure", "
 KINDS: dict[str, list[type[Distribution]]] = {
     "Real": [
         real.Normal, real.StudentT, real.Cauchy, real.Laplace, real.Logistic, real.Gumbel,
+        skewed.SkewNormal, skewed.ExGaussian, skewed.AsymmetricLaplace, skewed.GenExtreme,
         real.Flat,
     ],
     "Positive": [
         positive.HalfNormal, positive.HalfStudentT, positive.HalfCauchy, positive.LogNormal,
         positive.Exponential, positive.Gamma, positive.InverseGamma, positive.Weibull,
-        positive.Pareto, positive.HalfFlat,
+        lifetimes.LogLogistic, lifetimes.Gompertz, lifetimes.Wald, positive.Pareto,
+        positive.HalfFlat,
     ],
     "Bounded": [bounded.Uniform, bounded.Beta, bounded.VonMises],
     "Counts": [
         counts.Bernoulli, counts.Binomial, counts.Poisson, counts.Geometric,
         counts.NegativeBinomial, counts.BetaBinomial, counts.DiscreteUniform,
     ],
-    "Labels": [labels.Categorical, labels.OrderedLogistic],
+    "Labels": [labels.Categorical, labels.OrderedLogistic, labels.OrderedProbit],
     "Multivariate": [
-        gaussian.MvNormal, shares.Dirichlet, shares.Multinomial, correlation.LKJCholesky,
+        gaussian.MvNormal, student.MvStudentT, shares.Dirichlet, shares.Multinomial,
+        shares.DirichletMultinomial, correlation.LKJCholesky,
         gaussian.ZeroSumNormal, walk.GaussianRandomWalk, autoregression.AR, icar.ICAR,
         correlation.LKJ,
     ],

@@ -3,15 +3,25 @@
 from __future__ import annotations
 
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
 from jbayes.library import xp
 from jbayes.library.distributions.base import Param, Shape
-from jbayes.library.distributions.domains import INCREASING, SIMPLEX
+from jbayes.library.distributions.domains import INCREASING, POSITIVE, SIMPLEX
 from jbayes.library.distributions.scalar import Cumulative
-from jbayes.library.distributions.tails import Tails, summed_tails
-from jbayes.library.numerics import log, log1mexp, log_sigmoids, logsumexp, pick, trailing
+from jbayes.library.distributions.tails import Tails, normal_beyond, summed_tails, symmetric
+from jbayes.library.numerics import (
+    log,
+    log1mexp,
+    log_difference,
+    log_sigmoids,
+    logsumexp,
+    pick,
+    select,
+    trailing,
+)
 from jbayes.library.xp import Array
 
 
@@ -71,14 +81,31 @@ class Categorical(Labelled):
         return choose(rng, self._log_p, shape)
 
 
-class OrderedLogistic(Labelled):
-    """An ordered category: how many of the `cutpoints` lie below `eta` plus logistic noise."""
+class Ordinal(Labelled):
+    """How many of the `cutpoints` lie below `eta` plus noise. A family writes `_noise`."""
 
-    params = (Param("eta"), Param("cutpoints", core="c", domain=INCREASING))
+    params: ClassVar[tuple[Param, ...]] = (
+        Param("eta"),
+        Param("cutpoints", core="c", domain=INCREASING),
+    )
     ordinal = True
 
     def _prepare(self) -> None:
         self.categories = np.shape(self.cutpoints)[-1] + 1
+
+    def _noise(self, rng: np.random.Generator, shape: Shape) -> Array:
+        raise NotImplementedError
+
+    def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
+        latent = self.eta + self._noise(rng, shape)
+        return sum(latent > self.cutpoints[..., k] for k in range(self.categories - 1))
+
+    def _mean(self) -> Array:
+        return sum(xp.exp(self._tails(np.float64(k))[1]) for k in range(self.categories - 1))
+
+
+class OrderedLogistic(Ordinal):
+    """An ordered category: how many of the `cutpoints` lie below `eta` plus logistic noise."""
 
     def _logpdf(self, x: Array) -> Array:
         # σ(b) - σ(a) = σ(b) σ(-a) (1 - exp(a - b)), which never cancels.
@@ -92,9 +119,34 @@ class OrderedLogistic(Labelled):
     def _tails(self, x: Array) -> Tails:
         return log_sigmoids(pick(self.cutpoints, x) - self.eta)
 
-    def _mean(self) -> Array:
-        return xp.sum(1 / (1 + xp.exp(self.cutpoints - trailing(self.eta))), axis=-1)
+    def _noise(self, rng: np.random.Generator, shape: Shape) -> Array:
+        return rng.logistic(size=shape)
 
-    def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
-        latent = self.eta + rng.logistic(size=shape)
-        return sum(latent > self.cutpoints[..., k] for k in range(self.categories - 1))
+
+class OrderedProbit(Ordinal):
+    """The same with `Normal(0, sigma)` noise. `sigma` is 1 by default."""
+
+    params = (*Ordinal.params, Param("sigma", optional=True, domain=POSITIVE))
+
+    @property
+    def _scale(self) -> Array:
+        return 1.0 if self.sigma is None else self.sigma
+
+    def _standardised(self, x: Array) -> Array:
+        """The cutpoint above category `x`, or the nearest to it, in sds from `eta`."""
+        return (pick(self.cutpoints, xp.clip(x, 0, self.categories - 2)) - self.eta) / self._scale
+
+    def _logpdf(self, x: Array) -> Array:
+        # Mirrored where need be, so that the two tails that are subtracted are the smaller ones.
+        floor, ceiling = self._standardised(x - 1), self._standardised(x)
+        first, last = x == 0, x == self.categories - 1
+        high = last | (~first & (floor + ceiling > 0))
+        near, far = select(high, -floor, ceiling), select(high, -ceiling, floor)
+        whole, beyond = (symmetric(z, normal_beyond)[0] for z in (near, far))
+        return log_difference(whole, select(first | last, -np.inf, beyond))
+
+    def _tails(self, x: Array) -> Tails:
+        return symmetric(self._standardised(x), normal_beyond)
+
+    def _noise(self, rng: np.random.Generator, shape: Shape) -> Array:
+        return self._scale * rng.standard_normal(shape)

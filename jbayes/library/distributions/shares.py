@@ -16,6 +16,7 @@ from jbayes.library.numerics import (
     TINY,
     log_gamma,
     log_gamma_draws,
+    log_rising,
     logsumexp,
     masked,
     select,
@@ -77,17 +78,12 @@ class Dirichlet(Distribution):
         return np.maximum(left * np.exp(shares), TINY)
 
 
-class Multinomial(Distribution):
-    """How `n` trials fall into categories, with probabilities `p` or log weights `logit_p`."""
+class Tally(Distribution):
+    """How `n` trials fall into categories. The unknown entries of a value merge into one."""
 
-    params = (Param("n", domain=COUNT), Param("p", ("logit_p",), core="n", domain=SIMPLEX))
     event_rank = 1
     discrete = True
     in_words = "whole numbers from 0 that sum to `n`"
-
-    @cached_property
-    def _log_p(self) -> Array:
-        return log_weights(self.p, self.logit_p)
 
     def bounds(self) -> tuple[Array, Array]:
         return 0.0, trailing(self.n)
@@ -96,22 +92,70 @@ class Multinomial(Distribution):
         return xp.any(COUNT.broken(x), axis=-1) | (abs(xp.sum(x, axis=-1) - self.n) > 0)
 
     def _logpdf(self, x: Array) -> Array:
-        ways = log_gamma(self.n + 1) - xp.sum(log_gamma(x + 1), axis=-1)
-        return xp.sum(times(x, self._log_p), axis=-1) + ways
+        return self._sequence(x) + (log_gamma(self.n + 1) - xp.sum(log_gamma(x + 1), axis=-1))
 
-    def _mean(self) -> Array:
-        return trailing(self.n) * xp.exp(self._log_p)
+    def _sequence(self, x: Array) -> Array:
+        """The log probability of one order of the trials that have these counts."""
+        raise NotImplementedError
+
+    def _merged(self, count: Array, known: np.ndarray) -> Array:
+        """What `count` trials in the unknown categories add to `_sequence`."""
+        raise NotImplementedError
+
+    def _log_chances(self, rng: np.random.Generator, shape: Shape) -> Array:
+        """The categories' log weights, drawn if they vary."""
+        raise NotImplementedError
 
     def _marginal(self, x: Array, known: np.ndarray) -> Array:
-        # The unknown entries merge into one category.
         seen = select(known, x, 0.0)
         left = self.n - xp.sum(seen, axis=-1)
         bad = xp.any(fractional(seen) | (seen < 0), axis=-1) | (left < 0)
         seen, left = masked(trailing(bad), seen, 0.0), masked(bad, left, 0.0)
-        rest = times(left, logsumexp(select(known, -np.inf, self._log_p))) - log_gamma(left + 1)
-        return masked(bad, self._logpdf(seen) + rest)
+        return masked(bad, self._logpdf(seen) + self._merged(left, known) - log_gamma(left + 1))
 
     def _conditional(self, rng: np.random.Generator, x: np.ndarray, known: np.ndarray) -> Array:
         left = np.maximum(self.n - np.where(known, x, 0.0).sum(-1), 0).astype(np.int64)
-        p = np.nan_to_num(np.exp(log_weights(None, masked(known, self._log_p))))
+        p = np.nan_to_num(np.exp(log_weights(None, masked(known, self._log_chances(rng, x.shape)))))
         return rng.multinomial(left, p, x.shape[:-1])
+
+
+class Multinomial(Tally):
+    """How `n` trials fall into categories, with probabilities `p` or log weights `logit_p`."""
+
+    params = (Param("n", domain=COUNT), Param("p", ("logit_p",), core="n", domain=SIMPLEX))
+
+    @cached_property
+    def _log_p(self) -> Array:
+        return log_weights(self.p, self.logit_p)
+
+    def _sequence(self, x: Array) -> Array:
+        return xp.sum(times(x, self._log_p), axis=-1)
+
+    def _merged(self, count: Array, known: np.ndarray) -> Array:
+        return times(count, logsumexp(select(known, -np.inf, self._log_p)))
+
+    def _log_chances(self, rng: np.random.Generator, shape: Shape) -> Array:
+        return self._log_p
+
+    def _mean(self) -> Array:
+        return trailing(self.n) * xp.exp(self._log_p)
+
+
+class DirichletMultinomial(Tally):
+    """A `Multinomial` whose `n` trials share probabilities from `Dirichlet(a)`."""
+
+    params = (Param("n", domain=COUNT), *Dirichlet.params)
+
+    def _sequence(self, x: Array) -> Array:
+        return xp.sum(log_rising(self.a, x), axis=-1) - log_rising(xp.sum(self.a, axis=-1), self.n)
+
+    def _merged(self, count: Array, known: np.ndarray) -> Array:
+        whole = known.all(-1)
+        merged = select(whole, 1.0, xp.sum(select(known, 0.0, self.a), axis=-1))
+        return masked(whole & (count > 0), log_rising(merged, count))
+
+    def _log_chances(self, rng: np.random.Generator, shape: Shape) -> Array:
+        return log_gamma_draws(rng, self.a, shape)
+
+    def _mean(self) -> Array:
+        return trailing(self.n) * self.a / xp.sum(self.a, axis=-1, keepdims=True)
