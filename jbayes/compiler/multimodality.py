@@ -52,7 +52,7 @@ def multimodal_sites(plan: Plan) -> dict[Site, bool]:
         for node in nonlinear
         if not (node.primitive.linear or node.primitive.bilinear or node.primitive in broad)
     ]
-    opaque = [random for random in plan.lines if any(d.opaque for d in random.dist.parts())]
+    opaque = [random for random in plan.lines if random.dist.foreign]
     rugged = set(randoms_in([*turning, *opaque, *(c for line in opaque for c in causes(line))]))
     return {site: site.random in rugged for site in plan.sites if site.random in suspects}
 
@@ -100,9 +100,9 @@ def _locations(dist: Dist, strictly: bool = False) -> list[Node]:
     found: list[Node] = []
     for part in dist.parts():
         given = {name: node for name, node in part.arguments.items() if isinstance(node, Node)}
-        if len(given) < len(part.arguments) and not part.opaque and len(list(part.parts())) > 1:
+        if len(given) < len(part.arguments) and len(list(part.parts())) > 1:
             continue
-        params = getattr(part.family, "params", ())
+        params = () if part.traits.foreign else part.traits.params
         free = [given[p.name] for p in params if p.domain is None and p.name in given]
         found += free if free or strictly else given.values()
     return found
@@ -120,7 +120,7 @@ def _awkward_locations(plan: Plan) -> Iterator[Node]:
 def _has_several_peaks(dist: Dist) -> bool:
     """Whether a product of such densities can have several peaks in their location."""
     traits = dist.traits
-    return dist.opaque or traits.mixture or traits.circular or traits.heavy_tailed
+    return traits.foreign or traits.mixture or traits.circular or traits.heavy_tailed
 
 
 def _nonlinear(plan: Plan) -> Iterator[Op]:

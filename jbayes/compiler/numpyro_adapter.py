@@ -80,13 +80,13 @@ class Adapter(distributions.Distribution):
         shape = self.shape(sample_shape)
         if not self.ask(lambda d: d.proper):
             raise NotImplementedError(f"`{self.random.name}` has an improper prior.")
-        if self.random.dist.opaque:
-            return self.ask(lambda d: _sample_foreign(d, key, shape))
+        if self.random.dist.traits.foreign:
+            return self.ask(lambda d: d.drawn(lambda size: jax.random.bits(key, size, "u4"), shape))
         return self._on_host(lambda d, seed: d.sample(_rng(seed), shape), [_seed(key)], shape)
 
     def completed(self, key: Any, value: Array, known: np.ndarray) -> Array:
         """`value`, with its other entries drawn given the `known` ones."""
-        if self.random.dist.opaque or not known.any():
+        if self.random.dist.traits.foreign or not known.any():
             return jnp.where(known, value, self.sample(key))
 
         def draw(d: Distribution, seed: np.ndarray, value: np.ndarray) -> np.ndarray:
@@ -124,10 +124,6 @@ def _seed(key: Any) -> Array:
 
 def _rng(seed: np.ndarray) -> np.random.Generator:
     return np.random.default_rng(seed.astype(np.uint32))
-
-
-def _sample_foreign(d: Distribution, key: Any, shape: tuple[int, ...]) -> Array:
-    return d.original().expand(shape[: len(shape) - d.event_rank]).sample(key).astype(float)
 
 
 class Support(constraints.Constraint):

@@ -46,7 +46,6 @@ def deciding(dist: Dist, *roles: str) -> list[Node]:
     return [
         part.arguments[spelling]
         for part in dist.parts()
-        if not part.opaque
         for param in part.family.params
         for spelling in (param.name, *param.others)
         if param.decides in roles and spelling in part.arguments

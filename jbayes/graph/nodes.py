@@ -157,12 +157,17 @@ class Dist:
     categories: Axis | None = None
     """The axis whose positions it draws, if it draws labels."""
     opaque: bool = False
-    """Whether it is a NumPyro class, of whose arguments' axes nothing is known."""
+    """Whether it is a NumPyro class that reads across events, and so takes its arguments whole."""
 
     @property
     def traits(self) -> type[Distribution]:
         """The class whose attributes say what kind of family this is."""
-        return Distribution if self.opaque else self.family
+        return self.family
+
+    @property
+    def foreign(self) -> bool:
+        """Whether it, or a part of it, is a NumPyro class."""
+        return any(part.traits.foreign for part in self.parts())
 
     def parts(self) -> Iterator[Dist]:
         """Itself and the distributions that it is made from."""

@@ -157,9 +157,9 @@ class Schedule:
             dist = self.dists[state]
             if dist.opaque:
                 raise ModelError(
-                    f"`{state.name}` reads its own past through a NumPyro class, which cannot be"
-                    " drawn one step at a time.",
-                    "Use a built-in distribution.",
+                    f"`{state.name}` reads its own past through a NumPyro class that reads across"
+                    " rows, so it cannot be drawn one step at a time.",
+                    "Give the class only each row's own values.",
                     dist.span,
                 )
             formula = Formula(self.states, (leaf for leaf, _ in dist.leaves()))

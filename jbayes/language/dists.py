@@ -69,7 +69,11 @@ def read_distribution(read: Reads, tree: ast.expr, axes: Axes, components: bool 
     if (function := read.builder.names.function(name)) is not None:
         from jbayes.language.foreign import read_foreign  # It loads JAX and NumPyro.
 
-        return read_foreign(read, function, tree, axes)
+        def arrange(node: Node) -> Node:
+            by_row = components and _by_row(read, node, axes, own_event=False)
+            return moved(node, 0, -1) if by_row else node
+
+        return read_foreign(read, function, tree, axes, arrange)
     last = name.rpartition(".")[2]
     remedy = did_you_mean(last, [*DISTRIBUTIONS, *SHORTHANDS], "Tab lists them.")
     if last in _ELSEWHERE or last in DISTRIBUTIONS:
@@ -98,9 +102,14 @@ def _family(
         params[spelling] = param
         words.append(f"{written}={_words(value, tree)}")
     parts = [d for a in arguments.values() for d in _listed(a) if isinstance(d, Dist)]
-    if any(part.opaque for part in parts):
-        cause = "A NumPyro class cannot be a part of another distribution."
-        raise ModelError(cause, "Combine them in a notebook function, with NumPyro.", span)
+    if whole := next((part for part in parts if part.opaque), None):
+        raise ModelError(
+            f"`{whole.family.__name__}` does not treat each row by itself, so it cannot be a part"
+            " of another distribution.",
+            "Work out in the model whatever reads across rows, such as `mean(x)`, and pass every"
+            " array as an argument.",
+            whole.span,
+        )
     named = _core_axes(arguments, params, span)
     try:
         event = _event(family, named, parts, axes, span)

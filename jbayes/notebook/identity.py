@@ -35,8 +35,9 @@ def _results(graph: Graph) -> Iterator[Any]:
             yield computation(node.primitive.run, *(argument.shape for argument in node.args))
         elif is_op(node, prim.ODE):
             yield node.primitive.run.key  # type: ignore[attr-defined]
-        elif isinstance(node, Random) and node.dist.opaque:
-            yield computation(instantiate(node.dist, 0, _value_or_ones).logpdf, node.shape)
+        elif isinstance(node, Random) and node.dist.foreign:
+            dist = instantiate(node.dist, len(node.events), _value_or_ones)
+            yield computation(dist.logpdf, node.shape)
 
 
 def _value_or_ones(node: Node) -> np.ndarray:

@@ -31,5 +31,5 @@ def _suits(plan: Plan) -> bool:
         return False
     roots = [*(term.node for term in plan.terms), *(c for line in plan.lines for c in causes(line))]
     foreign = any(isinstance(node, Op) and node.primitive.opaque for node in ancestors(roots))
-    foreign = foreign or any(dist.opaque for line in plan.lines for dist in line.dist.parts())
+    foreign = foreign or any(line.dist.foreign for line in plan.lines)
     return not (foreign or any(site.tuned for site in plan.sites))

@@ -81,6 +81,8 @@ class Distribution:
     normalised: bool = True
     """False if the density lacks a constant, which may depend on the arguments."""
     has_cdf: bool = False
+    without_cdf = "Choose another distribution. For flat priors there are `HalfFlat` and `Uniform`."
+    """The remedy where one is needed."""
     ends: tuple[float, float] = -np.inf, np.inf
     """Of the support. A family whose ends depend on its arguments writes `bounds` instead."""
     in_words: str = "finite"
@@ -108,6 +110,8 @@ class Distribution:
     """Whether its values are categories whose order has a meaning."""
     mixture: ClassVar[bool] = False
     """Whether it is a weighted sum of components `d`."""
+    foreign: ClassVar[bool] = False
+    """Whether it is a NumPyro class from the notebook, of whose density nothing is known."""
 
     if TYPE_CHECKING:
 

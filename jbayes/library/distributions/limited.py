@@ -55,7 +55,7 @@ class Limited(Cumulative):
             raise ModelError(
                 f"`{name}` needs a cumulative distribution function, and "
                 f"`{type(self.d).__name__}` has none here.",
-                "Choose another distribution. For flat priors there are `HalfFlat` and `Uniform`.",
+                self.d.without_cdf,
             )
         self.discrete = self.d.discrete
         self._inherit(self.d)
