@@ -1,18 +1,16 @@
-"""Distributions made from others, and NumPyro's own."""
+"""Distributions made from others."""
 
 from itertools import pairwise
 from types import SimpleNamespace
 
 import jax
 import numpy as np
-import numpyro.distributions as npd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import integrate, stats
 
 from jbayes.errors import ModelError
 from jbayes.library.distributions import DISTRIBUTIONS, Choice
-from jbayes.library.distributions.foreign import Foreign
 
 D = SimpleNamespace(**DISTRIBUTIONS)
 inf = np.inf
@@ -239,48 +237,8 @@ def test_an_unknown_condition_leaves_every_count_possible():
         (lambda: D.Ordered(2, d=poisson(1)), "continuous"),
         (lambda: D.Censored(d=normal(1), lower=0).free_shape(), "as a parameter"),
         (lambda: D.ZeroInflated(d=gamma(1), p_zero=0.5).free_shape(), "as a parameter"),
-        (lambda: Foreign.describe(npd.Normal, [np.ones(2), np.ones(3)], {}), "cannot be used"),
-        (lambda: Foreign.describe(np.exp, [1], {}), "not a NumPyro distribution"),
     ],
 )
 def test_refusals(make, words):
     with pytest.raises(ModelError, match=words):
         make()
-
-
-def test_a_numpyro_class_under_a_trace(traced):
-    def make(rate):
-        return Foreign(family=npd.Gamma, args=[2.5], kwargs={"rate": rate}, rank=1)
-
-    def program(rate):
-        masked = jax.grad(lambda r: jax.numpy.exp(make(r).logpdf(X)).sum())(rate)
-        return make(rate).logpdf(X), make(rate).from_free(X), make(-rate).logpdf(X), masked
-
-    density, free, invalid, slope = traced(program, 1.0)
-    assert_allclose(density, G.logpdf(X))
-    assert_allclose(free, gamma(1).from_free(X))
-    assert np.all(invalid == -inf) and np.isfinite(slope)
-
-
-def test_a_numpyro_class_over_draws():
-    a = np.array([[1.0, 2, 3], [30, 20, 10]])
-    about = Foreign.describe(npd.Dirichlet, [a], {})
-    assert (about.batch_shape, about.event_shape, about.discrete) == ((2,), (3,), False)
-    d = Foreign(3, family=npd.Dirichlet, args=[a], batched=True, rank=2)
-    x = d.sample(np.random.default_rng(0), (2, 2000, 3))
-    assert_allclose(x.mean(1, keepdims=True), d.mean(), atol=0.02)
-    assert_allclose(d.logpdf(x[:1]), D.Dirichlet(3, a=a[:, None]).logpdf(x[:1]))
-    assert d.free_shape() == (2,)
-    assert_allclose(d.from_free(d.to_free(x))[0], x)
-
-
-def test_a_numpyro_count_with_unknown_arguments():
-    def make(n):
-        arguments = [np.array([n]), np.array([np.nan])]
-        return Foreign(family=npd.Binomial, args=arguments, batched=True, rank=1)
-
-    x = np.array([[0.0, 5, 6, 1.5]])
-    assert make(5).discrete and not any(v.any() for v in make(5).violations().values())
-    assert make(5).outside(x).tolist() == [[False, False, True, True]]
-    assert not make(np.nan).outside(x[:, :3]).any()
-    assert_allclose(np.ravel(make(5).bounds()), [0, 5])
