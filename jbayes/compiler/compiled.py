@@ -24,7 +24,7 @@ from jbayes.data.frozen import digest
 from jbayes.errors import ModelError, Span, did_you_mean, listing
 from jbayes.graph import Graph
 from jbayes.graph.evaluate import before_sampling
-from jbayes.graph.nodes import Node, Random, causes, is_op
+from jbayes.graph.nodes import Node, Random, is_op
 from jbayes.library import primitives as prim
 from jbayes.library import xp
 from jbayes.library.distributions.bounded import VonMises
@@ -274,8 +274,7 @@ class Compiled:
         self, x: np.ndarray, z: np.ndarray, centring: np.ndarray, width: int = 1
     ) -> Iterator[Evaluation]:
         """The states at such positions, in batches small enough for arrays of some `width`."""
-        sites = [site.random for site in self.plan.sites]
-        widest = self.fast.widest([*sites, *(c for random in sites for c in causes(random))])
+        widest = self.fast.widest([node for site in self.plan.sites for node in site.reads])
         step = max(1, _BATCH_ENTRIES // max(widest, width))
         x, z = _rows(x), _rows(z)
         centring = _rows(np.broadcast_to(centring, x.shape)) if centring.ndim > 1 else centring

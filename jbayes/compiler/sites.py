@@ -10,7 +10,7 @@ import numpy as np
 
 from jbayes.compiler.transforms import Context, Entries, Transform, TunedTransform
 from jbayes.graph.evaluate import Evaluator, instantiate
-from jbayes.graph.nodes import Dist, Op, Random
+from jbayes.graph.nodes import Dist, Node, Op, Random, causes
 from jbayes.library import xp
 from jbayes.library.distributions import Distribution
 from jbayes.library.numerics import broadcast_against
@@ -87,6 +87,11 @@ class Site:
     def tuned(self) -> TunedTransform | None:
         """The transform whose `Centring` inference learns, if there is one."""
         return next((t for t in self.transforms if isinstance(t, TunedTransform)), None)
+
+    @property
+    def reads(self) -> list[Node]:
+        """The variable, and the nodes that are evaluated to place it."""
+        return [self.random, *causes(self.random), *(n for t in self.transforms for n in t.reads)]
 
     def has(self, kind: type[Transform]) -> bool:
         return any(isinstance(transform, kind) for transform in self.transforms)

@@ -16,7 +16,7 @@ from jbayes.compiler.plan import Integral
 from jbayes.compiler.sites import Site
 from jbayes.compiler.terms import filled
 from jbayes.graph.likelihood import of_gaps
-from jbayes.graph.nodes import Node, Random, causes, randoms_in
+from jbayes.graph.nodes import Node, Random, randoms_in
 from jbayes.graph.recurrence import Recurrence, Schedule
 from jbayes.posterior.ancestral import (
     Conditional,
@@ -128,8 +128,7 @@ class Unknowns:
     @cached_property
     def _sampled(self) -> dict[Random, Source]:
         density = self.compiled.fast
-        sites = [site.random for site in density.plan.sites]
-        width = width_of([*sites, *(cause for random in sites for cause in causes(random))])
+        width = width_of([node for site in density.plan.sites for node in site.reads])
         sources = dict.fromkeys(self.needed, Source(block_length(width), self._positions))
         # So a scale's draws need not wait for those of its thousands of effects.
         if few := _small_sites(density.plan.sites):
@@ -206,7 +205,7 @@ def _small_sites(sites: Sequence[Site]) -> list[Site]:
     """Those that can be placed without any large one, if there is a large one."""
     small: list[Site] = []
     for site in sites:
-        read = [site.random, *causes(site.random), *(n for t in site.transforms for n in t.reads)]
+        read = site.reads
         placed = {site.random, *(each.random for each in small)}
         if width_of(read) <= _SMALL and placed.issuperset(randoms_in(read)) and not site.in_terms:
             small.append(site)

@@ -24,6 +24,11 @@ _CUT = Truncated, Censored, FixedMeasure
 """Where one of these has a density, so has its `d`."""
 
 
+def uncut(dist: Dist) -> Dist:
+    """The distribution that is truncated or censored, or else itself."""
+    return uncut(dist.arguments["d"]) if dist.family in _CUT else dist
+
+
 def bound_shifts(plan: Plan) -> Plan:
     """Samples each shift between the least and the most that leave the data possible."""
     ends: dict[Random, np.ndarray] = {}
@@ -46,10 +51,7 @@ def bound_shifts(plan: Plan) -> Plan:
 def _limits(plan: Plan) -> Iterator[tuple[Random, np.ndarray, np.ndarray, np.ndarray]]:
     """For each shift: the entry that each observation reads, and the ends that this allows it."""
     for line in () if plan.graph.prior else plan.lines:
-        dist = line.dist
-        while dist.family in _CUT:
-            dist = dist.arguments["d"]
-        if dist.family is not Shifted:
+        if (dist := uncut(line.dist)).family is not Shifted:
             continue
         by: Node = dist.arguments["by"]
         shift, values = by.source if isinstance(by, Take) else by, filled(line)
