@@ -13,6 +13,7 @@ from jbayes.compiler.plan import Plan
 from jbayes.compiler.rewrites.centring import centre_effects
 from jbayes.compiler.rewrites.chains import centre_chains
 from jbayes.compiler.rewrites.circles import join_circles
+from jbayes.compiler.rewrites.extremes import bound_shapes
 from jbayes.compiler.rewrites.hierarchies import centre_hierarchies
 from jbayes.compiler.rewrites.independence import for_independence, integrate_for_independence
 from jbayes.compiler.rewrites.integration import (
@@ -52,6 +53,7 @@ OF_COORDINATES = (
     Rewrite("gibbs", draw_crossed_effects),
     # A shift that the data bound is never non-centred.
     Rewrite("centring", bound_shifts, for_modes=True),
+    Rewrite("centring", bound_shapes),
     # An angle is never non-centred, so angles are found first.
     Rewrite("centring", join_circles),
     # It gives a stick the location that the next one needs.

@@ -137,9 +137,13 @@ class GenExtreme(Cumulative):
     def _filler(self) -> Array:
         return self.mu
 
+    def standardised(self, x: Array) -> Array:
+        """`x` in units of `sigma` from `mu`."""
+        return (x - self.mu) * (1 / self.sigma)
+
     def to_free(self, x: Array) -> Array:
         """The standard Gumbel variable with the same tails, which is smooth in `xi` through 0."""
-        z = (x - self.mu) * (1 / self.sigma)
+        z = self.standardised(x)
         w = self.xi * z
         # A value within rounding of the end can pass the test of `bounds` and still reach -1.
         w = select(w <= -1, np.finfo(w.dtype).epsneg - 1, w)
