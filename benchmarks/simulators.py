@@ -282,3 +282,22 @@ def angle(rng):
     t, phase = np.arange(10.0), rng.uniform(0, 2 * np.pi)
     truth = {"phase": phase, "cos(phase)": np.cos(phase)}
     return {"t": t, "y": rng.normal(np.cos(t - phase))}, truth
+
+
+@model(
+    "intervals of an outcome and of a predictor, and a shift that the data bound",
+    """
+    m ~ Normal(0, 1)
+    b ~ Normal(0, 1)
+    start ~ HalfNormal(1)
+    x ~ Censored(Normal(m, 1), interval=(-inf, 0))
+    t ~ Censored(Shifted(Exponential(exp(b * x / 2)), start), interval=(low, low + 1))
+    """,
+)
+def intervals(rng):
+    (m, b), start = rng.normal(size=2), abs(rng.normal())
+    x = rng.normal(m, 1, 12)
+    t = start + rng.exponential(np.exp(-b * x / 2))
+    data = {"x": np.where(x < 0, np.nan, x), "t": hidden(t, *range(6)), "low": np.floor(t)}
+    truth = {"m": m, "b": b, "start": start, "t[:2]": t[:2], "sum(x)": x.sum()}
+    return data, truth

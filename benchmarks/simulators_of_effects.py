@@ -145,3 +145,33 @@ def one_sided(rng):
     u = rng.normal(0, s, 12)
     truth = {"a": a, "s": s, "u[0]": u[0], "min(abs(u))": np.abs(u).min()}
     return {"g": g, "y": rng.binomial(1, special.expit(a + u[g]))}, truth
+
+
+@model(
+    "`Baseline`, `LKJ`, and `MvNormal` by its sds and correlations",
+    """
+    b[f, h] ~ Baseline(Normal(0, 1), level=[1, 0])
+    s[3] ~ LogNormal(-0.5, 0.5)
+    R[3, 3] ~ LKJ(2)
+    u[g, 3] ~ MvNormal(0, sd=s, corr=R)
+    y ~ Normal(b[f, h] + u[g, f], 0.7)
+    """,
+)
+def baseline(rng):
+    f, h, g = np.indices((3, 2, 8)).reshape(3, -1)
+    b, s = np.zeros((3, 2)), rng.lognormal(-0.5, 0.5, 3)
+    b[[0, 2], 1] = rng.normal(size=2)
+    # The correlations of a Wishart matrix of 2 * eta + size - 1 degrees of freedom are LKJ(eta).
+    z = rng.normal(size=(3, 6))
+    R = (z := z / np.linalg.norm(z, axis=1, keepdims=True)) @ z.T
+    u = rng.multivariate_normal(np.zeros(3), np.outer(s, s) * R, 8)
+    y = rng.normal(b[f, h] + u[g, f], 0.7)
+    truth = {
+        "b[0, 1]": b[0, 1],
+        "b[2, 1]": b[2, 1],
+        "s": s,
+        "R[0, 1:]": R[0, 1:],
+        "R[1, 2]": R[1, 2],
+    }
+    misfit = {"sum((y - b[f, h] - u[g, f])^2)": np.sum((y - b[f, h] - u[g, f]) ** 2)}
+    return {"f": f, "h": h, "g": g, "y": y}, truth | misfit

@@ -339,8 +339,11 @@ def _site(random: Random, entries: np.ndarray, start: int, in_terms: bool) -> Si
 
 
 def _with_shortcuts(site: Site, graph: Graph) -> Site:
-    known = {"logit": prim.LOGIT, "correlations": prim.CHOLESKY}
-    if not (primitive := known.get(str(before_sampling(site.random).coordinates))):
+    if site.dist.family is DISTRIBUTIONS["LKJ"]:
+        primitive = prim.CHOLESKY
+    elif before_sampling(site.random).coordinates == "logit":
+        primitive = prim.LOGIT
+    else:
         return site
     nodes = (n for n in graph.nodes if is_op(n, primitive) and n.args == (site.random,))
     return replace(site, shortcuts=tuple(nodes))

@@ -23,6 +23,7 @@ from jbayes.graph.recurrence import Recurrence, find_recurrences
 from jbayes.graph.series import Previous
 from jbayes.graph.smooths import Smooth
 from jbayes.graph.ties import Tied
+from jbayes.library.distributions.correlation import LKJ
 
 
 @dataclass(frozen=True, eq=False)
@@ -188,11 +189,26 @@ class Graph:
         """The parameter that holds a variable's entries but for those at its baseline, if any."""
         return next((each for each in self.variables.values() if each.owner == name), None)
 
+    def varying(self, name: str) -> np.ndarray:
+        """A variable's entries but for a baseline, or a correlation's diagonal and mirror image."""
+        node = self.variables[name].node
+        if self.free_part(name):
+            return Evaluator(0, lambda random: np.ones(random.shape)).full(node) != 0
+        if isinstance(node, Random) and node.dist.family is LKJ:
+            return np.broadcast_to(~np.tri(node.shape[-1], dtype=bool), node.shape)
+        return np.broadcast_to(True, node.shape)
+
+    @cached_property
+    def with_baseline(self) -> set[str | None]:
+        """The names of the axes on which some parameter has a reference level."""
+        pairs = ((v, self.variables[v.owner]) for v in self.variables.values() if v.owner)
+        axes = (pair for free, whole in pairs for pair in zip(free.axes, whole.axes, strict=True))
+        return {whole.name for free, whole in axes if free.size < whole.size}
+
     def without_baseline(self, name: str, values: np.ndarray) -> np.ndarray:
         """Values for a variable with a baseline, under any leading axes, as for its `free_part`."""
-        whole, free = self.variables[name], self.free_part(name)
+        whole, free, kept = self.variables[name], self.free_part(name), self.varying(name)
         assert free is not None
-        kept = Evaluator(0, lambda random: np.ones(random.shape)).full(whole.node) != 0
         if np.any(abs(values[..., ~kept]) > 0) and np.ptp(values) != 0:
             cause = f"`{name}` is 0 at its reference level."
             raise ModelError(

@@ -197,7 +197,7 @@ class Dist:
         return replace(dist, axes=axes)
 
     def as_family(self, family: type[Distribution], axes: Axes, **arguments: Node | Dist) -> Dist:
-        """A distribution of single numbers that stands in this one's place, as one around it does."""
+        """A distribution of single numbers to stand in this one's place, as one around it."""
         cores = dict.fromkeys(arguments, 0)
         return replace(
             self, family=family, arguments=arguments, cores=cores, axes=axes, opaque=False

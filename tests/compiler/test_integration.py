@@ -51,7 +51,8 @@ MODELS = {
         "a",
     ),
     "weights, a baseline and correlations": (
-        "R[2, 2] ~ LKJ(2)\nu[g, 2] ~ MvNormal(0, sd=[s, r], corr=R)\nb[h] ~ Baseline(Normal(m, s))\n"
+        "R[2, 2] ~ LKJ(2)\nu[g, 2] ~ MvNormal(0, sd=[s, r], corr=R)\n"
+        "b[h] ~ Baseline(Normal(m, s))\n"
         "gappy ~ Weighted(Normal(u[g, 0] + u[g, 1] * x + b[h], r), se * h)",
         "u b_free",
     ),

@@ -166,7 +166,7 @@ def test_intervals_of_labels_and_of_a_mixture():
     )
     parts = "Censored(Normal([m, 2], 1), interval=(low, high))"
     inside = log_density(f"m ~ Flat(); t ~ Mixture([0.3, 0.7], {parts})", TIMES, {"m": 0})
-    summed = "m ~ Flat(); z[len(t)] ~ Bernoulli(0.7); t ~ Censored(Normal([m, 2][z], 1), interval=(low, high))"
+    summed = "m ~ Flat(); z[len(t)] ~ Bernoulli(0.7)\nt ~ " + parts.replace("2]", "2][z]")
     assert inside == pytest.approx(log_density(summed, TIMES, {"m": 0}))
 
 

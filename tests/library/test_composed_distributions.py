@@ -105,6 +105,22 @@ CASES = {
         lambda x: 0.8 * G.pdf(x) * (x < 4),
         {0.0: 0.2, 4.0: 0.8 * G.sf(4)},
     ),
+    "shifted": (
+        lambda s: D.Shifted(d=D.Truncated(d=gamma(s), lower=1), by=s),
+        lambda x: cut(G, 1, inf)(x - 1),
+        {},
+    ),
+    "shifted count": (lambda s: D.Shifted(d=poisson(s), by=2), *counts(lambda k: PO.pmf(k - 2))),
+    "shifted point mass": (
+        lambda s: D.Shifted(d=D.ZeroInflated(d=normal(s), p_zero=0.2), by=3),
+        lambda x: 0.8 * N.pdf(x - 3),
+        {3.0: 0.2},
+    ),
+    "censored shift": (
+        lambda s: D.Censored(d=D.Shifted(d=normal(s), by=1 - 2 * s), upper=4),
+        lambda x: N.pdf(x + 1) * (x < 4),
+        {4.0: N.sf(5)},
+    ),
     "choice": (lambda s: Choice(condition=s - 2, yes=gamma(s), no=normal(s)), G.pdf, {}),
 }
 X = np.array([-3.0, -0.5, 0, 0.25, 1, 3, 4.5, 5, 9])

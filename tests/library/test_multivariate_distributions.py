@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.linalg import null_space
-from scipy.special import logsumexp
+from scipy.special import betaln, logsumexp
 
 from jbayes.errors import ModelError
 from jbayes.library.distributions import DISTRIBUTIONS, Choice
@@ -53,6 +53,14 @@ def lkj(x, eta=2.0):
     return jax.jit(lambda x: LKJCholesky(4, eta).log_prob(x))(x)
 
 
+def correlations(x, eta=2.0, size=4):
+    """Equation 16 of Lewandowski, Kurowicka and Joe."""
+    k = np.arange(1, size)
+    beta = eta + (size - k - 1) / 2
+    constant = (size - k) @ ((2 * beta - 1) * np.log(2) + betaln(beta, beta))
+    return (eta - 1) * np.linalg.slogdet(x)[1] - constant
+
+
 def normal(mean, cov):
     return stats.multivariate_normal(mean, cov, allow_singular=True).logpdf
 
@@ -69,6 +77,12 @@ CASES = {
         normal(MU, covariance(4)),
     ),
     "zero sum": (lambda s: D.ZeroSumNormal(4, sigma=2 * s), normal(np.zeros(4), 4 * np.eye(4) - 1)),
+    "zero sums": (
+        lambda s: D.ZeroSumNormal(4, sigma=2 * s, axes=(3, 4)),
+        lambda x: normal(np.zeros(12), np.kron(np.eye(3) - 1 / 3, 4 * np.eye(4) - 1))(
+            x.reshape(-1, 12)
+        ),
+    ),
     "walk": (lambda s: make_walk(5, s), normal(*walk(5))),
     "long walk": (lambda s: make_walk(130, s), normal(*walk(130))),
     "walk from a positive start": (
@@ -81,6 +95,7 @@ CASES = {
         stats.multinomial(9, P).logpmf,
     ),
     "LKJ": (lambda s: D.LKJCholesky(4, n=4, eta=2 * s), lkj),
+    "correlations": (lambda s: D.LKJ(4, eta=2 * s), correlations),
     "Ordered": (
         lambda s: D.Ordered(3, d=D.Normal(mu=s, sigma=2)),
         lambda x: stats.norm(1, 2).logpdf(x).sum(-1) + np.log(6),
@@ -117,7 +132,9 @@ def test_density_and_its_gradient(case, traced):
 
 def measured(case, x):
     """The coordinates in which the density is a density."""
-    if case == "LKJ":
+    if case == "zero sums":
+        return x.ravel() @ np.kron(null_space(np.ones((1, 3))), null_space(np.ones((1, 4))))
+    if case in ("LKJ", "correlations"):
         return x[np.tril_indices(4, -1)]
     if case == "zero sum":
         return x @ null_space(np.ones((1, 4)))
@@ -135,7 +152,7 @@ def test_free_coordinates(case, traced):
 
     def program(s, u):
         slopes = jax.jacfwd(lambda u: measured(case, make(s).from_free(u)[0]))(u[0, 0])
-        return make(s).from_free(u), slopes
+        return make(s).from_free(u), slopes.reshape(len(slopes), -1)
 
     got, slopes = traced(program, 1.0, u)
     for each, expected in zip(got, (x, density, jacobian), strict=True):

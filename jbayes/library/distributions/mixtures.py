@@ -40,6 +40,10 @@ class OneOf(Cumulative):
         if all(d.coordinates == first.coordinates for d in parts):
             self.coordinates = first.coordinates
 
+    @property
+    def event_shape(self) -> Shape:
+        return self.parts[0].event_shape
+
     def require_comparable(self) -> None:
         """Refuse parts whose densities cannot be weighed against each other."""
         if not self.proper or not self.normalised:
