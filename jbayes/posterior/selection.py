@@ -43,6 +43,10 @@ class Selection:
         where = np.unravel_index(self.flat[part], [axis.size for axis in self.axes])
         return [", ".join(parts) for parts in zip(*map(_text, self.axes, where), strict=True)]
 
+    def varying(self, graph: Graph) -> Selection:
+        """These entries of a variable, less those that are constant or repeat another."""
+        return replace(self, flat=self.flat[graph.varying(self.name).flat[self.flat]])
+
     def names(self, part: Any = slice(None)) -> list[str]:
         """What these of the entries are called: `sigma`, `a[HENNEPIN]`, `X[22, 1]`."""
         if not self.axes:

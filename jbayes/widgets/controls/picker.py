@@ -85,7 +85,7 @@ class PickerView(View):
 
     def default(self, everything: list[Selection]) -> list[Selection]:
         """What to show until the user picks, from all that is worth showing."""
-        return everything
+        return [chosen.varying(self.fit.graph) for chosen in everything]
 
     def arrange(self, chosen: Selection, posterior: Posterior, request: Request) -> Selection:
         """The entries in the order to show them."""

@@ -101,14 +101,18 @@ class Coverage:
         return cls(own < masses[:, None], np.array(expected))
 
 
-def impute_censored(observed: np.ndarray, sides: np.ndarray, replicates: np.ndarray) -> np.ndarray:
+def impute_censored(
+    observed: np.ndarray, sides: np.ndarray, replicates: np.ndarray, far: np.ndarray | None = None
+) -> np.ndarray:
     """The data, with a replicate from beyond the bound for each value that is only a bound.
 
     `sides` is 1 for a lower bound, -1 for an upper one, and else 0. A bound that no replicate
-    passes stays, and shows as the misfit that it is.
+    passes stays, and shows as the misfit that it is. An interval has a `far` bound too.
     """
     (bounds,) = np.nonzero(sides)
     beyond = sides[bounds] * (replicates[:, bounds] - observed[bounds]) >= 0
+    if far is not None:
+        beyond &= ~(replicates[:, bounds] > far[bounds])
     priority = beyond * np.random.default_rng(0).random(beyond.shape)
     found, passed = observed.copy(), beyond.any(axis=0)
     found[bounds[passed]] = replicates[priority.argmax(axis=0), bounds][passed]

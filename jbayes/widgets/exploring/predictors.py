@@ -120,7 +120,8 @@ def predictors(graph: Graph, name: str) -> list[Predictor]:
             groups = [str(axis.name) for axis in by if axis.kind == "levels" and axis.name != label]
             traits: dict[str, Any] = {
                 "modelled": label in graph.variables and graph.variables[label].role == "observed",
-                "extensible": any(axis.kind == "levels" and not axis.listed for axis in axes),
+                "extensible": any(axis.kind == "levels" and not axis.listed for axis in axes)
+                and graph.with_baseline.isdisjoint(axis.name for axis in axes),
                 "within": next((group for group in groups if group in columns), ""),
             }
             if smooth and not axes:

@@ -23,6 +23,7 @@ from jbayes.widgets.exploring import checks
 Kind = Literal["continuous", "counts", "binary", "labels"]
 MOST_ENTRIES = 2500
 """Of more values than this, a random sample is replicated."""
+_MOST_COPIES = 1_000_000
 HUGE = 1e150
 """Past this, a value's square overflows."""
 
@@ -111,13 +112,14 @@ def replicate(
     variable = simulation.graph.variables[name]
     if simulation.extension.new.tables:
         require_held_out(simulation, name)
-    given = np.atleast_1d(simulation.observed(name))
+    given, ends, copies = _as_recorded(simulation, name)
     table = given.reshape(len(given), -1)
     if among is not None:
         table = np.where(among.reshape(len(table), -1), table, np.nan)
     rows = np.flatnonzero(~np.isnan(table).all(axis=1))
     if not len(rows):
         raise ModelError(f"There is no value of `{name}` here to compare with replicates.")
+    rows = np.repeat(rows, copies[rows])
     some = subsample(rows, max(MOST_ENTRIES // table.shape[1], 1))
     notes = list(simulation.notes)
     if len(some) < len(rows):
@@ -140,6 +142,8 @@ def replicate(
     entries, replicates = some[at] * table.shape[1] + inner, replicates[usable]
     sides = _censoring(simulation, variable)
     sides = np.zeros(len(entries)) if sides is None else np.nan_to_num(sides.ravel()[entries])
+    low, high = (end.ravel()[entries] for end in ends)
+    sides = np.where(np.isfinite(low), 1, np.where(np.isfinite(high), -1, sides))
     if sides.any():
         notes.append(
             f"Each of the {np.count_nonzero(sides):,} censored values is completed by a draw from"
@@ -152,12 +156,33 @@ def replicate(
         ordered=kind != "labels" or variable.node.ordered,
         rows=some[at],
         entries=entries,
-        observed=checks.impute_censored(table.ravel()[entries], sides, replicates),
+        observed=checks.impute_censored(table.ravel()[entries], sides, replicates, high),
         replicates=replicates,
         expected=expected if expected is not None and np.isfinite(expected).all() else None,
         legend=legend,
         notes=notes,
     )
+
+
+def _as_recorded(simulation: Simulation, name: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The values, with a bound for any that has an interval; the intervals; and each row's copies.
+
+    Only whole weights stand for copies, and their number is held to what a sample of them needs.
+    """
+    given, node = np.atleast_1d(simulation.observed(name)), simulation.graph.variables[name].node
+    assert isinstance(node, Random)
+    ends, copies = np.full((2, *given.shape), np.nan), np.ones(len(given), int)
+    if simulation.extension.new.tables:
+        return given, ends, copies
+    if node.intervals is not None:
+        ends = node.intervals.reshape(ends.shape)
+        given = np.where(node.censored, np.where(np.isfinite(ends[0]), *ends), given)
+    if node.weights is not None and node.weights.shape == copies.shape:
+        weights = np.nan_to_num(node.weights)
+        weights = weights if np.all(weights % 1 == 0) else 1.0 * (weights > 0)
+        totals = np.cumsum([0, *weights]) * min(1, _MOST_COPIES / max(weights.sum(), 1))
+        copies = np.diff(np.round(totals)).astype(int)
+    return given, ends, copies
 
 
 def _flags(variable: Variable) -> list[tuple[Input, int]]:

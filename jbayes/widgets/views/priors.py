@@ -110,7 +110,7 @@ class Priors(FormView):
         if parts is None:
             own = {constant.variable for constant in self.fit.graph.prior_constants}
             parts = [
-                entries(variable)
+                entries(variable).varying(posterior.graph)
                 for variable in default_variables(posterior)
                 if variable.name not in posterior.graph.label_dependent
                 and (variable.name in own or not variable.axes)

@@ -33,6 +33,9 @@ class Summary(PickerView):
     eager = True
     default_size = 15
 
+    def default(self, everything: list[Selection]) -> list[Selection]:
+        return everything
+
     def page(self, request: Request) -> Page:
         posterior = self.posterior()
         picked = self.pick(posterior, request)
