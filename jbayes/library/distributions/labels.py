@@ -18,6 +18,7 @@ from jbayes.library.numerics import (
     log_difference,
     log_sigmoids,
     logsumexp,
+    masked,
     pick,
     select,
     trailing,
@@ -55,6 +56,13 @@ class Labelled(Cumulative):
     def support(self) -> str:
         return f"a label, or a position from 0 to {self.categories - 1}"
 
+    def chances(self) -> np.ndarray:
+        """The probability of each category along a first axis, and NaN outside the domain."""
+        return masked(self._invalid, self._chances(), np.nan)
+
+    def _chances(self) -> np.ndarray:
+        raise NotImplementedError
+
 
 class Categorical(Labelled):
     """One category, with probabilities `p`, or log weights `logit_p` that need no normalising."""
@@ -73,6 +81,14 @@ class Categorical(Labelled):
 
     def _tails(self, x: Array) -> Tails:
         return summed_tails(self._log_p, x)
+
+    def _chances(self) -> np.ndarray:
+        if self.p is not None:
+            return np.moveaxis(self.p, -1, 0)
+        # NumPy is slow along a short last axis.
+        found = np.moveaxis(self.logit_p, -1, 0).copy()
+        found -= found.max(axis=0)
+        return np.divide(np.exp(found, out=found), found.sum(axis=0), out=found)
 
     def _mean(self) -> Array:
         return xp.exp(self._log_p) @ np.arange(float(self.categories))
@@ -96,6 +112,17 @@ class Ordinal(Labelled):
     def _noise(self, rng: np.random.Generator, shape: Shape) -> Array:
         raise NotImplementedError
 
+    def _at_most(self, category: int) -> np.ndarray:
+        return np.exp(self._tails(np.float64(category))[0])
+
+    def _chances(self) -> np.ndarray:
+        found, below = np.empty((self.categories, *self.loop_shape)), np.zeros(())
+        for k in range(self.categories):
+            own = self._at_most(k) if k < self.categories - 1 else np.ones(())
+            np.subtract(own, below, out=found[k, ...])
+            below = own
+        return found
+
     def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
         latent = self.eta + self._noise(rng, shape)
         return sum(latent > self.cutpoints[..., k] for k in range(self.categories - 1))
@@ -118,6 +145,9 @@ class OrderedLogistic(Ordinal):
 
     def _tails(self, x: Array) -> Tails:
         return log_sigmoids(pick(self.cutpoints, x) - self.eta)
+
+    def _at_most(self, category: int) -> np.ndarray:
+        return 1 / (1 + np.exp(self.eta - self.cutpoints[..., category]))
 
     def _noise(self, rng: np.random.Generator, shape: Shape) -> Array:
         return rng.logistic(size=shape)
