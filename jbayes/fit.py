@@ -387,7 +387,7 @@ class Fit(BaseFit, Plots):
         groups: Any = None,
         draws: int | None = None,
     ) -> xr.DataArray:
-        """Draws of the change in the outcome's mean with `x`, averaged over the fitted rows or `new`.
+        """Draws of the change in the outcome's mean with `x`, averaged over the rows or `new`.
 
         It is the slope for a number, and each level against the first for labels or for `values`.
         `scale` may be "ratio" or "odds". `at` sets other predictors, and `by` keeps groups apart.
@@ -464,7 +464,7 @@ class Fit(BaseFit, Plots):
     def kfold(self, k: int = 10, var: Names = None, *, by: Any = None, folds: Any = None) -> Elpd:
         """Cross-validation by refitting `k` times, for when `loo` is unreliable.
 
-        With `by`, whole groups are left out and scored as new groups. `folds` gives each row's fold.
+        With `by`, whole groups are left out and scored as new groups. `folds` has each row's fold.
         """
         from jbayes.assessment.criteria import kfold
 

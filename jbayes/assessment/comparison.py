@@ -75,12 +75,15 @@ def compare(
     prior: Any = None,
     var: Names = None,
     subsample: bool = True,
+    groups: Any = None,
+    folds: Any = None,
     **named: Any,
 ) -> pd.DataFrame:
     """A table of fits, best first: `compare(pooled=fit1, partial=fit2, by="loo")`.
 
     `weight` is by stacking or, with `by="evidence"`, the posterior probability of the model given
-    its `prior` odds: a mapping by name, or a list in the order of the fits.
+    its `prior` odds: a mapping by name, or a list in the order of the fits. With `by="kfold"`,
+    `groups` and `folds` are the `by` and the `folds` of `fit.kfold`.
     """
     every = _named(fits, named)
     if by not in CRITERIA:
@@ -90,11 +93,13 @@ def compare(
         raise ModelError('`prior` gives the models\' odds, which only `by="evidence"` uses.')
     if by == "evidence" and var is not None:
         raise ModelError("The evidence is of all the observed data, so it takes no `var`.")
+    if by != "kfold" and (groups is not None or folds is not None):
+        raise ModelError('`groups` and `folds` divide the rows for `by="kfold"` alone.')
+    options = {"subsample": subsample} if by in ("loo", "waic") else {}
+    options = {"by": groups, "folds": folds} if by == "kfold" else options
     require_same(_graphs(every), var, covariates=by == "evidence")
     table = (
-        _by_evidence(every, prior)
-        if by == "evidence"
-        else _by_prediction(every, by, var, subsample)
+        _by_evidence(every, prior) if by == "evidence" else _by_prediction(every, by, var, options)
     )
     table = table.sort_values(table.columns[0], ascending=by == "dic", kind="stable")
     table.attrs["by"] = by
@@ -111,7 +116,7 @@ def average(*fits: Any, new: Any = None, **options: Any) -> xr.Dataset:
     named = {
         name: fit
         for name, fit in options.items()
-        if name not in ("by", "prior", "var", "subsample")
+        if name not in ("by", "prior", "var", "subsample", "groups", "folds")
     }
     every = _named(fits, named)
     weights = compare(*fits, **options)["weight"][list(every)]
@@ -121,6 +126,8 @@ def average(*fits: Any, new: Any = None, **options: Any) -> xr.Dataset:
     parts = []
     for (name, fit), count, own in zip(every.items(), counts, outcomes, strict=True):
         part = fit.predict(new)
+        columns = {k: each for k, each in part.coords.items() if k not in part.dims}
+        part = part.drop_vars(list(columns))
         if len(own) == len(outcomes[0]) == 1 and outcomes[0][0] not in part:
             part = part.rename({own[0]: outcomes[0][0]})
         chains, draws = part.sizes["chain"], part.sizes["draw"]
@@ -133,6 +140,8 @@ def average(*fits: Any, new: Any = None, **options: Any) -> xr.Dataset:
     mixed = xr.concat([part[shared] for part in parts], "pick", join="override")
     mixed = mixed.isel(pick=np.random.default_rng(0).permutation(total)).rename(pick="draw")
     mixed = mixed.assign_coords(draw=range(total)).expand_dims(chain=[0])
+    columns = {k: c.variable for k, c in columns.items() if {*c.dims} <= {*mixed.dims}}
+    mixed = mixed.assign_coords({k: c for k, c in columns.items() if k not in mixed.variables})
     return mixed.transpose("chain", "draw", ...).assign_attrs(weights=weights.to_dict())
 
 
@@ -161,7 +170,7 @@ def _graphs(fits: Mapping[str, Fitted]) -> dict[str, Graph]:
     return {name: fit.graph for name, fit in fits.items()}
 
 
-def _each(fits: Mapping[str, Fitted], by: str, **options: Any) -> list[Any]:
+def _each(fits: Mapping[str, Fitted], by: str, /, **options: Any) -> list[Any]:
     """Each fit's criterion. A refusal says whose it is."""
     results = []
     for name, fit in fits.items():
@@ -173,9 +182,8 @@ def _each(fits: Mapping[str, Fitted], by: str, **options: Any) -> list[Any]:
 
 
 def _by_prediction(
-    fits: Mapping[str, Fitted], by: str, var: Names, subsample: bool
+    fits: Mapping[str, Fitted], by: str, var: Names, options: Mapping[str, Any]
 ) -> pd.DataFrame:
-    options = {"subsample": subsample} if by in ("loo", "waic") else {}
     results = _each(fits, by, var=var, **options)
     points = np.array([result.pointwise for result in results])
     elpd = points / -2 if by == "dic" else points
@@ -185,7 +193,8 @@ def _by_prediction(
         differences = points - points[best]
         subsampling = np.linalg.norm(errors - errors[best], axis=1)
     copies = np.min([result.copies for result in results], axis=0)
-    own = np.array([error_of_sum(each, copies) for each in differences])
+    groups = results[0].groups if by == "kfold" else None
+    own = np.array([error_of_sum(each, copies, groups) for each in differences])
     # Past both, the sample decides the order and the weights as much as the data do.
     unclear = (subsampling > own) & (abs(differences.sum(axis=1)) < _CLEAR * subsampling)
     columns = {

@@ -11,6 +11,8 @@ _ELSEWHERE = {
     "sample": "extend(draws)", "trace": "idata", "get_samples": "idata", "draws": "idata",
     "plot": "plot_posterior()", "describe": "summary()", "params": "summary()",
     "sample_posterior_predictive": "predict()", "sample_prior_predictive": "prior()",
+    "posterior_epred": "predict(expected=True)", "fitted": "predict(expected=True)",
+    "marginal_effects": 'effect("x")', "margins": 'effect("x")', "get_margeff": 'effect("x")',
 }  # fmt: skip
 """What other libraries call a fit's members."""
 

@@ -3,25 +3,25 @@
 from __future__ import annotations
 
 import itertools
+import math
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from jbayes.data import Column, as_labels
+from jbayes.data import as_labels
 from jbayes.data.hints import quoted
 from jbayes.errors import ModelError, did_you_mean, listing
-from jbayes.graph import Axis, Graph, Node, Random, ops
-from jbayes.graph.evaluate import before_sampling
+from jbayes.graph import Axis, Graph, Random
 from jbayes.graph.nodes import causes
-from jbayes.graph.row_groups import Cells
 from jbayes.language.new_data import notebook_calls
+from jbayes.library.smooths.processes import ExactProcess
 from jbayes.posterior.draws import Posterior, check_result
 from jbayes.prediction import expectation
-from jbayes.prediction.averaging import totals
+from jbayes.prediction.differences import SCALES, Differences
 from jbayes.prediction.planning import Query, merger_for, on_fitted_rows, on_new_rows
 from jbayes.prediction.predictors import (
     Predictor,
@@ -34,16 +34,12 @@ from jbayes.prediction.predictors import (
 )
 from jbayes.prediction.results import Averages, rows_first
 from jbayes.prediction.row_order import Rows
-from jbayes.prediction.scenarios import Changes, Scenarios, Shift
+from jbayes.prediction.scenarios import Changes
 from jbayes.prediction.simulation import Simulation
-from jbayes.progress import walk
 
 if TYPE_CHECKING:
     import xarray as xr
 
-SCALES = ("difference", "ratio", "odds")
-_STEP = 1e-5
-"""Of a central difference, in sds of the predictor. Its error is then about 1e-10."""
 _MOST_SCENARIOS = 10_000
 """Each builds the model again and takes a pass over all the rows."""
 
@@ -69,50 +65,58 @@ def effect(
     name, reads = _outcome(graph, var, aliases)
     aliases.sort(key=lambda each: each.column not in reads.columns)
     predictor, settings = reads.classified(aliases[0]), _settings(graph, at)
-    query = Query(
-        graph, posterior, posterior.shape, posterior.seed, var_names=[name], groups=groups
-    )
-    query = replace(query, own_noise=True, inputs_checked_later=True)
+    query = Query.about(posterior, name, groups)
     for each in (*aliases, *(each for setting in settings for each in setting.predictors)):
-        _require_own_rows(query, reads, each)
+        _require_own_rows(query, name, reads, each)
     base = on_fitted_rows(query) if new is None else on_new_rows(query, new)
-    compared = _compared(base, predictor, values)
+    compared = _compared(graph, predictor, values)
     if compared is not None and any(aliases[0] in setting.predictors for setting in settings):
         raise ModelError(f"`at` sets `{x}`, whose effect is asked for.", "Use `values=` alone.")
-
+    if base.extension.merger and base.extension.merger.merges:
+        cause = "The new rows are sorted in among the fitted ones, where they cannot be changed."
+        raise ModelError(cause, "Leave out `new=`, or compare two calls of `predict`.")
     rows = rows_first(base.extension.new_part(expected_value(base.graph, name)))
-    averages = Averages.of(base, rows.axes[0], by, _frequencies(base, name) if weights is None else weights)  # fmt: skip
-    count = np.prod([len(each.values) for each in (*settings, *filter(None, [compared]))], dtype=float)  # fmt: skip
-    if count > _MOST_SCENARIOS:
-        cause = f"This asks for {count:,.0f} settings of the predictors; the limit is"
-        raise ModelError(f"{cause} {_MOST_SCENARIOS:,}.", "Give fewer `values=` or fewer in `at=`.")
-    axes = [axis for each in (compared, *settings) if each and (axis := each.axis)]
-    check_result(rows, (*base.shape, int(count), averages.cells.size, *rows.shape[1:]))
-    change = _Change(base, name, scale, averages.cells, averages.shares(name))
-    grid = [
-        [(each, value) for setting, value in zip(settings, point, strict=True) for each in setting.predictors]
-        for point in itertools.product(*(setting.values for setting in settings))
-    ]  # fmt: skip
+    weights = _frequencies(base, name) if weights is None else weights
+    averages = Averages.of(base, rows.axes[0], by, weights)
+    every = settings if compared is None else [compared, *settings]
+    check_result(rows, (*base.shape, _count(every), averages.cells.size, *rows.shape[1:]))
+
+    differences = Differences(base, name, scale, averages.cells, averages.shares(name))
+    grid = [[*itertools.chain(*at)] for at in itertools.product(*(s.changes for s in settings))]
     if compared is None:
-        found = change.slopes(aliases, grid, reads.across_rows(predictor.column))
+        found = differences.slopes(aliases, grid, reads)
     else:
-        found = change.contrasts(aliases, grid, compared.values)
-    shape = (*base.shape, *(axis.size for axis in axes), *found.shape[4:])
-    result = averages.label(found.reshape(shape), rows, "effect", axes)
-    notes = [*_notes(base, name, predictor, compared, reads, scale), *base.notes]
-    if (undefined := np.isnan(result.values).any((0, 1)) & averages.filled(rows)).any():
-        share = np.isnan(result.values[:, :, undefined]).mean()
-        cause = f"The mean of `{name}` does not exist, or an argument of its line is out of range,"
-        if share == 1:
-            raise ModelError(f"{cause} at these values of `{x}`.", "Choose other `values=`.")
-        base.warnings.append(f"{cause} in {share:.2%} of the draws. Those are NaN.")
-    for problem in base.warnings:
+        found = differences.contrasts(aliases, grid, compared.values)
+    axes = [each.axis for each in every if each.axis]
+    found = found.reshape(*base.shape, *(axis.size for axis in axes), *found.shape[4:])
+    undefined = _undefined(found, averages.filled(rows), name)
+    for problem in base.warnings + undefined:
         warnings.warn(problem, stacklevel=3)
+    notes = [*_notes(name, predictor, compared, reads, scale), *base.notes, *undefined]
+    result = averages.label(found, rows, "effect", axes)
     return result.assign_attrs(predictor=x, outcome=name, scale=scale, notes="\n".join(notes))
 
 
+def _count(settings: Sequence[_Setting]) -> int:
+    if (count := math.prod(len(each.values) for each in settings)) > _MOST_SCENARIOS:
+        raise ModelError(
+            f"This asks for {count:,} sets of values; the limit is {_MOST_SCENARIOS:,}.",
+            "Give fewer `values=`, or fewer in `at=`.",
+        )
+    return count
+
+
+def _undefined(effects: np.ndarray, filled: np.ndarray, name: str) -> list[str]:
+    """A note on the NaN in cells that have rows."""
+    share = np.isnan(effects[:, :, np.broadcast_to(filled, effects.shape[2:])]).mean()
+    cause = f"`{name}` has no mean, or an argument of its line is out of range,"
+    if share == 1:
+        raise ModelError(f"{cause} in every draw.", "Choose other values, or another `var=`.")
+    return [f"{cause} in {share:.2%} of the draws. Those are NaN."] if share else []
+
+
 def _outcome(graph: Graph, var: str | None, aliases: Sequence[Predictor]) -> tuple[str, Reads]:
-    """The quantity that is asked about: `var`, or else the one outcome that the predictor reaches."""
+    """The quantity that is asked about: `var`, or the one outcome that the predictor reaches."""
     names = [var] if var else [name for name, each in graph.variables.items() if each.is_outcome]
     if not names:
         remedy = 'Name a quantity that has a value for each row: `var="mu"`.'
@@ -160,7 +164,7 @@ def _mediators(graph: Graph, columns: set[str]) -> list[str]:
     ]
 
 
-def _require_own_rows(query: Query, reads: Reads, predictor: Predictor) -> None:
+def _require_own_rows(query: Query, outcome: str, reads: Reads, predictor: Predictor) -> None:
     """Refuse a column that is measured against its other rows, since all rows change at once."""
     graph, name = query.graph, predictor.column
     remedy = "Use `center` or `standardize`, which keep the fitted statistics; or compare two calls"
@@ -174,22 +178,25 @@ def _require_own_rows(query: Query, reads: Reads, predictor: Predictor) -> None:
         if places and not merger_for(query, []).reading(Rows(call, places)).apart:
             cause = f"`{call.name}` does not work row by row, so `{name}` cannot be changed in it."
             raise ModelError(cause, remedy, call.span)
-    own = graph.variables.get(str(query.var_names and query.var_names[0]))
-    if own and own.name in graph.recurrent and reads.across_rows(name):
+    if outcome in graph.recurrent and reads.across_rows(name):
         raise ModelError(
-            f"`{own.name}` reads its own past and that of `{name}`, which cannot change without it.",
-            'Name the part of its mean that has no past, as in `mu = a + b * x`, and add `var="mu"`.',
-            own.span,
+            f"`{outcome}` reads its own past and that of `{name}`, which cannot change without it.",
+            'Name the part of its mean that has no past, `mu = a + b * x`, and add `var="mu"`.',
+            graph.variables[outcome].span,
         )
 
 
 @dataclass(frozen=True, eq=False)
 class _Setting:
-    """The values that a predictor is given in turn, and their axis in the result if they have one."""
+    """The values that a predictor is given in turn, and their axis in the result if any."""
 
     predictors: Sequence[Predictor]
     values: Sequence[Any]
     axis: Axis | None
+
+    @property
+    def changes(self) -> list[Changes]:
+        return [[(each, value) for each in self.predictors] for value in self.values]
 
 
 def _listed(values: Any) -> list[Any] | None:
@@ -212,7 +219,7 @@ def _settings(graph: Graph, at: Mapping[str, Any] | None) -> list[_Setting]:
     return found
 
 
-def _compared(base: Simulation, predictor: Predictor, values: Any) -> _Setting | None:
+def _compared(graph: Graph, predictor: Predictor, values: Any) -> _Setting | None:
     """The values of which each is compared with the first. None for a slope."""
     name, kind = predictor.short_name, predictor.kind
     if values is not None:
@@ -227,7 +234,7 @@ def _compared(base: Simulation, predictor: Predictor, values: Any) -> _Setting |
         raise ModelError(cause, "Give the two values to compare: `values=(low, high)`.")
     if kind in ("number", "flag"):
         return None if kind == "number" else _Setting([predictor], [0, 1], None)
-    column = predictor.of(base.extension.fitted.inputs[predictor.column])
+    column = predictor.of(graph.inputs[predictor.column])
     codes = distinct(column)
     labels = as_labels(codes) if column.levels is None else column.levels[codes.astype(int)]
     own = list(labels.astype(bool) if column.boolean else labels)
@@ -246,106 +253,14 @@ def _frequencies(base: Simulation, name: str) -> np.ndarray | None:
     return None if np.isnan(values).all() else np.nan_to_num(values)
 
 
-@dataclass(frozen=True, eq=False)
-class _Change:
-    """Computes (chain, draw, comparison, setting, *cells, ...) effects on the quantity `name`."""
-
-    base: Simulation
-    name: str
-    scale: str
-    cells: Cells
-    shares: np.ndarray
-
-    def contrasts(
-        self, aliases: Sequence[Predictor], grid: Sequence[Changes], values: Sequence[Any]
-    ) -> np.ndarray:
-        every = [[*at, *((each, value) for each in aliases)] for value in values for at in grid]
-        scenarios = Scenarios(self.base, self.name, every)
-        means = np.stack([self._sums(scenarios, each, self.shares[None])[0] for each in walk(every)], 2)  # fmt: skip
-        means = means.reshape(*means.shape[:2], len(values), len(grid), *means.shape[3:])
-        with np.errstate(all="ignore"):
-            if self.scale == "odds":
-                means = means / (1 - means)
-            compare = np.subtract if self.scale == "difference" else np.divide
-            return compare(means[:, :, 1:], means[:, :, :1])
-
-    def slopes(
-        self, aliases: Sequence[Predictor], grid: Sequence[Changes], across_rows: bool
-    ) -> np.ndarray:
-        """On the other scales, the factor for one unit: the exponential of the slope of the log."""
-        found = []
-        for at in walk(grid):
-            x = aliases[0]
-            columns = Scenarios(self.base, self.name, [[]]).columns(at) if at else {}
-            column = x.of(columns.get(x.column, self.base.graph.inputs[x.column]))
-            step = _step(column, x.of(self.base.extension.fitted.inputs[x.column]), across_rows)
-            every = [[*at, *((each, Shift(sign * step)) for each in aliases)] for sign in (-1, 1)]
-            scenarios = Scenarios(self.base, self.name, every)
-            own = step[-len(self.shares) :] if step.ndim else step
-            weights = np.array([self.shares / (2 * own), self.shares / 2])
-            weights = weights[:1] if self.scale == "difference" else weights
-            below, above = (self._sums(scenarios, each, weights) for each in walk(every))
-            slope, mean = above[0] - below[0], above[-1] + below[-1]
-            with np.errstate(all="ignore"):
-                spread = mean * (1 - mean) if self.scale == "odds" else mean
-                found.append(slope if self.scale == "difference" else np.exp(slope / spread))
-        return np.stack(found, 2)[:, :, None]
-
-    def _sums(self, scenarios: Scenarios, changes: Changes, weights: np.ndarray) -> np.ndarray:
-        """Weighted sums of the mean. For odds, they are shares of the most that it could be."""
-        graph = scenarios.graph(changes)
-        node = rows_first(scenarios.node(graph, changes))
-        most = self._most(graph) if self.scale == "odds" else None
-        sums = totals(self.base, node, self.cells, weights)
-        if most is not None:
-            sums /= totals(self.base, most, self.cells, self.shares[None])
-        if self.scale != "difference" and (sums[-1] < 0).any():
-            cause = f"The mean of `{self.name}` is negative in some draws, so it has no ratio."
-            raise ModelError(cause, 'Use `scale="difference"`.')
-        if most is not None and (sums[-1] > 1 + _STEP).any():
-            raise self._no_odds()
-        return sums
-
-    def _most(self, graph: Graph) -> Node:
-        """The upper end of each row's mean: 1 for a chance, and the trials for a count of them."""
-        node, lower, upper = graph.expression(self.name), 0.0, 1.0
-        if isinstance(node, Random) and not expectation.has_categories(node):
-            with np.errstate(all="ignore"):
-                dist = expectation.unwrapped(node.dist)
-                lower, upper = before_sampling(replace(node, dist=dist)).bounds()
-        mean = expected_value(self.base.graph, self.name)
-        most = ops.constant(np.broadcast_to(upper, mean.shape), mean.span, mean.axes)
-        own = self.base.extension.new_part(most)
-        if np.any(lower != 0) or not np.isfinite(own.value).all():  # type: ignore[attr-defined]
-            raise self._no_odds()
-        return rows_first(own)
-
-    def _no_odds(self) -> ModelError:
-        cause = f"`{self.name}` is not a chance, a share or a count of trials, so it has no odds."
-        return ModelError(cause, 'Use `scale="ratio"` or `scale="difference"`.')
-
-
-def _step(column: Column, fitted: Column, across_rows: bool) -> np.ndarray:
-    """Half the width of a central difference. Under a log, small values need a smaller one."""
-    if is_dated(fitted):
-        days = np.asarray((fitted.levels - fitted.levels[0]) / pd.Timedelta(days=1))  # type: ignore[index]
-        return np.asarray(round(10 * _STEP * (days.std() or 1) * 86_400e3 + 0.5) / 86_400e3)
-    known, values = fitted.values[np.isfinite(fitted.values)], np.abs(column.values)
-    spread = (known.std() or abs(known[0]) or 1.0) if len(known) else 1.0
-    near = (values > 0) & (values < spread) & (known >= 0).all()
-    steps = np.fmax(_STEP * np.where(near, values, spread), _STEP**2 * values)
-    return np.asarray(np.median(steps)) if across_rows or np.ptp(steps) == 0 else steps
-
-
 def _notes(
-    base: Simulation,
     name: str,
     predictor: Predictor,
     compared: _Setting | None,
     reads: Reads,
     scale: str,
 ) -> Iterator[str]:
-    graph, x = base.extension.fitted, predictor.name
+    graph, x = reads.graph, predictor.name
     node = graph.expression(name)
     what = f"the mean of `{name}`"
     if isinstance(node, Random) and expectation.has_categories(node):
@@ -360,7 +275,12 @@ def _notes(
         first, *others = as_labels(compared.values)
         goal = "each other value" if len(others) > 1 else quoted(others)
         yield f"{size[scale]} {what} as `{x}` goes from {quoted([first])} to {goal}."
-    if between := [each for each in _mediators(graph, {predictor.column}) if graph.given[each].columns & reads.columns]:  # fmt: skip
+    between = _mediators(graph, {predictor.column})
+    if between := [each for each in between if graph.given[each].columns & reads.columns]:
         yield f"This is a direct effect: {listing(f'`{each}`' for each in between)} did not change."
+    smooths = (each for node, each in reads.smooths.items() if node in reads.behind)
+    for smooth in (each for each in smooths if predictor.column in each.columns):
+        if compared is None and isinstance(smooth.basis, ExactProcess):
+            yield f"The slope of `{smooth.name}` is that of the curve through its fitted values."
     if name in graph.recurrent:
         yield f"This is the effect in the same step: the past of `{name}` did not change."

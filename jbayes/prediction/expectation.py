@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 
 import numpy as np
 
@@ -13,7 +13,9 @@ from jbayes.graph.nodes import ancestors, causes
 from jbayes.graph.rebuilding import rebuilt
 from jbayes.library import primitives as prim
 from jbayes.library.distributions import DISTRIBUTIONS, Choice, Distribution, FixedMeasure
+from jbayes.library.distributions.labels import Labelled
 from jbayes.library.distributions.real import LocationScale
+from jbayes.library.xp import Array
 from jbayes.prediction.lines import uncensored
 
 _CENSORED = DISTRIBUTIONS["Censored"]
@@ -29,9 +31,10 @@ def unwrapped(dist: Dist, limits: bool = True) -> Dist:
 
 def centre_of_symmetry(dist: Dist) -> Node | None:
     """The location of a Normal, a Student's t or a Cauchy, which may have no mean."""
-    if dist.traits.heavy_tailed and issubclass(dist.traits, LocationScale):
-        return dist.arguments[dist.traits.params[-2].name]
-    return dist.arguments.get("mu") if dist.traits.gaussian else None
+    traits = dist.traits
+    if traits.heavy_tailed and issubclass(traits, LocationScale):
+        return dist.arguments[traits.params[-2].name]
+    return dist.arguments.get("mu") if traits.gaussian or traits.heavy_tailed else None
 
 
 def has_categories(random: Random) -> bool:
@@ -54,27 +57,25 @@ def expectation(random: Random, by_label: bool = True) -> Node:
     if categories is None and (random.levels is None or not by_label):
         return _of_distribution(random, lambda d: d.mean(), shortcut=centre_of_symmetry)
     axis = label_axis(random, random.name, categories.size if categories else 2)
-    return _at_points(random, lambda d, k: d.logpdf(k), np.arange(axis.size), axis)
+
+    def chances(d: Distribution) -> np.ndarray:
+        own = d.chances() if isinstance(d, Labelled) else _each(d, d.logpdf, range(axis.size))
+        return np.moveaxis(own, 0, -1)
+
+    return _of_distribution(random, chances, (axis,))
 
 
 def exceedance(random: Random, times: np.ndarray, axis: Axis) -> Node:
     """The chance that the line's value, uncensored, exceeds each of the times."""
-    return _at_points(random, lambda d, time: d.logsf(time), times, axis, limits=False)
+    return _of_distribution(
+        random, lambda d: np.moveaxis(_each(d, d.logsf, times), 0, -1), (axis,), limits=False
+    )
 
 
-def _at_points(
-    random: Random,
-    log_chance: Callable[[Distribution, np.ndarray], np.ndarray],
-    points: np.ndarray,
-    axis: Axis,
-    limits: bool = True,
-) -> Node:
-    def chances(d: Distribution) -> np.ndarray:
-        ones = np.ones((1,) * len(d.loop_shape))
-        # The points come first in memory, since a sum over rows takes one at a time.
-        return np.moveaxis(np.exp([log_chance(d, point * ones) for point in points]), 0, -1)
-
-    return _of_distribution(random, chances, (axis,), limits)
+def _each(d: Distribution, log_chance: Callable[..., Array], points: Iterable[float]) -> np.ndarray:
+    """The chances at some points, along a first axis."""
+    ones = np.ones((1,) * len(d.loop_shape))
+    return np.exp([log_chance(point * ones) for point in points])
 
 
 def _of_distribution(

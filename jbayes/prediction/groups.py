@@ -29,12 +29,13 @@ def columns_of(axis_name: str | None) -> list[str]:
 
 def _group_axes(graph: Graph, random: Random) -> Iterator[Axis]:
     """A parameter's axes that have an exchangeable entry for each label of a column."""
+    columns = graph.inputs.keys() - {k for k, v in graph.variables.items() if v.is_outcome}
     whites = [smooth.white for smooth in graph.smooths.values()]
     in_order = random in graph.recurrences or random.dist.traits.sequential
     for axis in () if random.data is not None or in_order or random in whites else random.axes:
         # An axis without its reference level is a factor's.
         whole = len(graph.levels.get(str(axis.name), ())) == axis.size and not axis.listed
-        own = whole and axis.kind == "levels" and set(columns_of(axis.name)) <= graph.inputs.keys()
+        own = whole and axis.kind == "levels" and set(columns_of(axis.name)) <= columns
         if own and (axis in random.events or before_sampling(random).location_scale()):
             yield axis
 
@@ -85,7 +86,7 @@ def regrouped(graph: Graph, groups: Any) -> dict[str, str]:
     elif groups in _CHOICES[1:] and not (found := dict.fromkeys(group_effects(graph), groups)):
         raise ModelError(
             "The model has no group effects, whose spread it learns as in `a[g] ~ Normal(m, s)`.",
-            f'To treat the levels of a column as groups anyway, name it: `groups={{"g": "{groups}"}}`.',
+            f'To take any levels as groups, name their column: `groups={{"g": "{groups}"}}`.',
         )
     for random in (r for r, choice in found.items() if choice == "typical" and r.dist.discrete):
         cause = f"`{random.name}` is discrete, so it has no typical value."

@@ -13,6 +13,7 @@ from functools import cached_property
 
 import numpy as np
 
+from jbayes.data import Column
 from jbayes.errors import ModelError, Span
 from jbayes.graph import Axis, Graph, Input, Node, Op, Random, ops
 from jbayes.graph.axes import where_in
@@ -61,23 +62,26 @@ def with_unread(
 
     One that the model does not read has stand-ins on the other `rows`, which are cut off later.
     """
-    nodes, span = dict(nodes), Span(1, 0, len(text), text)
-    unread = {k: v for k, v in new.unread().items() if k not in graph.variables} if rows else {}
-    for name in unread.keys() & ([text] if text in unread else names_behind(graph, text) if unread else ()):  # fmt: skip
-        column = unread[name]
-        values, axes = column.values, list[Axis]()
-        for table in [t for t in rows if values.shape[:1] == (t.rows.size,)][:1]:
-            if (gaps := np.isnan(values)).any():
-                cause = f"In the new data, `{name}` is missing{where_in((table.rows,), any_in_row(gaps))}."
-                raise ModelError(cause, "Fill it in, or drop those rows.")
-            axes = [rows[table]]
-            values = values[np.arange(-axes[0].size, 0) % len(values)]
-        axes += map(Axis, values.shape[len(axes) :])
-        traits = {"levels": column.levels, "ordered": column.ordered, "boolean": column.boolean}
-        nodes[name] = ops.constant(values, span, tuple(axes), **traits)
+    unread = {k: v for k, v in new.unread().items() if k not in graph.variables}
     if text in unread:
-        return nodes[text]
+        return _as_node(text, unread[text], text, rows)
+    names = unread.keys() & names_behind(graph, text) if unread else ()
+    nodes = {**nodes, **{name: _as_node(name, unread[name], text, rows) for name in names}}
     return substituted(graph, text, nodes) if nodes else graph.expression(text)
+
+
+def _as_node(name: str, column: Column, text: str, rows: Mapping[NewTable, Axis]) -> Input:
+    values, axes = column.values, list[Axis]()
+    table = next((table for table in rows if values.shape[:1] == (table.rows.size,)), None)
+    if (gaps := np.isnan(values)).any():
+        where = where_in((table.rows,), any_in_row(gaps)) if table else ""
+        cause = f"In the new data, `{name}` is missing{where}."
+        raise ModelError(cause, "Fill it in, or drop those rows.")
+    if table:
+        axes, values = [rows[table]], values[np.arange(-rows[table].size, 0) % len(values)]
+    axes += map(Axis, values.shape[len(axes) :])
+    traits = {"levels": column.levels, "ordered": column.ordered, "boolean": column.boolean}
+    return ops.constant(values, Span(1, 0, len(text), text), tuple(axes), **traits)
 
 
 def _solved(data: Node, draws: Node, columns: frozenset[str]) -> Iterator[tuple[Input, Node]]:

@@ -66,6 +66,12 @@ class Query:
     inputs_checked_later: bool = False
     """Whether the caller draws other nodes than the names', and checks what those need."""
 
+    @classmethod
+    def about(cls, posterior: Posterior, name: str, groups: Any) -> Query:
+        """For a caller that draws nodes of its own in place of this quantity."""
+        own = cls(posterior.graph, posterior, posterior.shape, posterior.seed, var_names=[name])
+        return replace(own, own_noise=True, groups=groups, inputs_checked_later=True)
+
     @functools.cached_property
     def regrouped(self) -> dict[str, str]:
         """The group effects that are "typical" or "new", by name."""

@@ -15,14 +15,16 @@ from jbayes.data.hints import quoted
 from jbayes.errors import ModelError, did_you_mean
 from jbayes.graph import Axis, Graph, Input, Node, Op, Random, Take
 from jbayes.graph.axes import same_rows
-from jbayes.graph.dependence import read_whole
+from jbayes.graph.dependence import read_whole, unfolded
 from jbayes.graph.nodes import causes, in_order, is_op, mixes_rows
 from jbayes.graph.series import Earlier
 from jbayes.library import primitives as prim
 from jbayes.prediction.expectation import expectation, with_expectations
 from jbayes.prediction.groups import columns_of, group_effects
+from jbayes.prediction.outcomes import columns_behind
 
 Kind = Literal["number", "flag", "labels", "group", "steps", "argument"]
+_NEAR = 1e-3
 
 
 @dataclass(frozen=True)
@@ -142,7 +144,9 @@ class Reads:
                     [*smooth.columns, *(columns_of(smooth.by.name) if smooth.by else ())]
                 )
             self.behind[node] = own.union(*map(self.behind.__getitem__, self._parents(node)))
-        self.columns = self.behind[root]
+        outcomes = (name for name, variable in graph.variables.items() if variable.is_outcome)
+        self.columns = self.behind[root].difference(*(columns_behind(graph, n) for n in outcomes))
+        """Those that reach the root, but for the past of an outcome."""
 
     def _parents(self, node: Node) -> Sequence[Node]:
         if node in self.smooths or isinstance(node, Earlier):
@@ -158,7 +162,15 @@ class Reads:
 
     def across_rows(self, column: str) -> bool:
         """Whether a row may read the column in other rows."""
-        return any(map(mixes_rows, self.following(column)))
+        crossed = sum(axis.kind == "rows" for axis in self.root.axes) > 1
+        return crossed or any(map(mixes_rows, self.following(column)))
+
+    def nears_a_pole(self, column: str) -> bool:
+        """Whether it comes close to 0 in a log, a root or a divisor, against its own range."""
+        steps = (node for node in unfolded([self.root]) if isinstance(node, Op))
+        args = (n.args[at] for n in steps if (at := n.primitive.singular) is not None)
+        values = (abs(a.filled) for a in args if isinstance(a, Input) and column in a.columns)
+        return any(each.min() < _NEAR * each.max() for each in values)
 
     def total_of(self, column: str) -> Node | None:
         """A node that sums the column over all its rows, or the like, for the rows to read."""

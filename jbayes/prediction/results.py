@@ -22,7 +22,7 @@ from jbayes.library import primitives as prim
 from jbayes.posterior.block import BaseBlock
 from jbayes.posterior.draws import labelled
 from jbayes.prediction import averaging
-from jbayes.prediction.expectation import has_categories, label_axis
+from jbayes.prediction.expectation import label_axis, unwrapped
 from jbayes.prediction.simulation import Simulation
 from jbayes.progress import in_parallel, walk
 
@@ -147,17 +147,22 @@ def _averaged(
     for name in (name for name, axis in others if not same_rows(axis, rows)):
         cause = f"`{first}` and `{name}` have different rows, so one grouping cannot serve both."
         raise ModelError(cause, f'Ask for one at a time: `var_names="{first}"`.')
-    shares = {name: _indicators(node, nodes[name], name) for name, node in by_row.items()}
+    shares = {name: _indicators(simulation, node, name) for name, node in by_row.items()}
     return Averages.of(simulation, rows, by, weights), shares
 
 
-def _indicators(node: Node, written: Node, name: str) -> Node:
+def _indicators(simulation: Simulation, node: Node, name: str) -> Node:
     """For labels, which have no mean, a 1 at each entry's own along an axis of them."""
-    source = written if isinstance(written, Random) else next(iter(written.parents), written)
-    drawn = isinstance(source, Random) and source.name == name and has_categories(source)
-    if node.levels is None and not drawn:
+    size, variable = (
+        len(() if node.levels is None else node.levels),
+        simulation.graph.variables.get(name),
+    )
+    drawn = variable and not (simulation.expected and variable.is_outcome)
+    if variable and drawn and isinstance(variable.node, Random):
+        categories = unwrapped(variable.node.dist).categories
+        size = categories.size if categories else size
+    if not size:
         return node
-    size = source.dist.categories.size if node.levels is None else len(node.levels)  # type: ignore[attr-defined]
     axis = label_axis(node, name, size)
     codes = ops.constant(np.arange(size), node.span, (axis,))
     return ops.gufunc(prim.EQUAL, [ops.expanded(node, node.ndim), codes], node.span)

@@ -63,28 +63,12 @@ class Scenarios:
                 for name in self._processes
             }
 
-    def columns(self, changes: Changes) -> dict[str, Column]:
-        """The columns that differ. The past of a forecast stays as it was."""
-        found, extension = dict[str, Column](), self.base.extension
-        for predictor, value in changes:
-            name = predictor.column
-            column = found.get(name, self.base.graph.inputs[name])
-            tables = (t for t in extension.new.tables if name in t.columns and extension.continues)
-            first = next((len(extension.context.rows[table]) for table in tables), 0)
-            own = _changed(predictor, predictor.of(column), value)
-            values = np.array(column.values)
-            place = () if predictor.place is None else (predictor.place,)
-            values[first:, *place] = np.broadcast_to(own.values, len(values))[first:]
-            whole = column.integer and not np.any(np.nan_to_num(values) % 1)
-            found[name] = replace(column, values=values, levels=own.levels, integer=whole)
-        return found
-
     def graph(self, changes: Changes) -> Graph:
         """The model under these changes."""
         graph = self.base.graph
         # A count that is shifted would be refused as an observation.
         counts = [r.name for r in graph.randoms if r.dist.discrete and self._is_changed(r)]
-        return self.base.extension.with_columns(self.columns(changes), counts, self._points)
+        return self.base.extension.with_columns(changed(self.base, changes), counts, self._points)
 
     def node(self, graph: Graph, changes: Changes) -> Node:
         """The quantity's mean in that model, for the rows that were asked about."""
@@ -158,7 +142,24 @@ class Scenarios:
         return ops.concatenated([fitted, noise], span)
 
 
-def _changed(predictor: Predictor, column: Column, value: Any) -> Column:
+def changed(base: Simulation, changes: Changes) -> dict[str, Column]:
+    """The columns that differ. The past of a forecast stays as it was."""
+    found, extension = dict[str, Column](), base.extension
+    for predictor, value in changes:
+        name = predictor.column
+        column = found.get(name, base.graph.inputs[name])
+        tables = (t for t in extension.new.tables if name in t.columns and extension.continues)
+        first = next((len(extension.context.rows[table]) for table in tables), 0)
+        own = _with_value(predictor, predictor.of(column), value)
+        values = np.array(column.values)
+        place = () if predictor.place is None else (predictor.place,)
+        values[first:, *place] = np.broadcast_to(own.values, len(values))[first:]
+        whole = column.integer and not np.any(np.nan_to_num(values) % 1)
+        found[name] = replace(column, values=values, levels=own.levels, integer=whole)
+    return found
+
+
+def _with_value(predictor: Predictor, column: Column, value: Any) -> Column:
     """A column with a `Shift`, or one value in its terms."""
     if not isinstance(value, Shift):
         new = to_column(predictor.name, value)
@@ -174,10 +175,10 @@ def _changed(predictor: Predictor, column: Column, value: Any) -> Column:
 
 
 def _following(
-    new: Random, old: Random, reads: Reads, changed: set[str], made: Mapping[Node, Node]
+    new: Random, old: Random, reads: Reads, columns: set[str], made: Mapping[Node, Node]
 ) -> Node:
     """A parameter whose line reads a predictor. Each entry keeps its quantile in that line."""
-    moved = [leaf for leaf in causes(new) if reads.behind[leaf] & changed]
+    moved = [leaf for leaf in causes(new) if reads.behind[leaf] & columns]
     centre, span = centre_of_symmetry(new.dist), new.span
     in_cycle = new in reads.graph.recurrences
     if moved == [centre] and not in_cycle:

@@ -91,7 +91,11 @@ class Simulation(Quantities[SampledBlock]):
         new = self.extension.new
         for table in (table for table in new.tables if same_rows(table.rows, rows)):
             read = {name.partition(".")[2]: c for name, c in table.supplied.items() if "." in name}
-            return {**read, **table.supplied, **new.unread()}
+            unread = {
+                name: replace(c, values=np.full(rows.size, c.values)) if not c.values.ndim else c
+                for name, c in new.unread().items()
+            }
+            return {**read, **table.supplied, **unread}
         return self.graph.inputs
 
     def _mean(self, text: str) -> Node:

@@ -33,23 +33,14 @@ def survival(
     """The (chain, draw, row, time) chances, or their means over the rows in each group."""
     graph, points = posterior.graph, _times(times)
     name = _outcome(graph, var)
-    query = Query(
-        graph,
-        posterior,
-        posterior.shape,
-        posterior.seed,
-        var_names=[name],
-        own_noise=True,
-        groups=groups,
-        inputs_checked_later=True,
-    )
+    query = Query.about(posterior, name, groups)
     simulation = on_fitted_rows(query) if new is None else on_new_rows(query, new)
     random = simulation.graph.variables[name].node
     assert isinstance(random, Random)
     axis = Axis(len(points), "levels", "times", as_labels(points))
     node = simulation.extension.new_part(exceedance(random, points, axis))
     require_inputs(simulation.sampler, node)
-    simulation.expected = True
+    simulation.expected = True  # The node is no draw of the outcome.
     found = dataset(simulation, by, weights, {name: node})
     array = found[name].rename("survival")
     # The name is the times', though the new data or a grouping may have it too.
@@ -64,7 +55,7 @@ def _times(times: Any) -> np.ndarray:
     if column is None or column.levels is not None or column.values.ndim > 1:
         raise ModelError(
             "`times` must be a number or a list of numbers.",
-            "Give them in the outcome's own unit, and new rows after them: `survival([1, 5], new)`.",
+            "Give them in the outcome's unit, and new rows after them: `survival([1, 5], new)`.",
         )
     if not column.values.size or np.isnan(column.values).any():
         raise ModelError("`times` is empty or has a gap.", "Give one number or more.")

@@ -281,3 +281,43 @@ def test_kfold_on_a_cluster_gives_what_it_gives_here(sloped):
     ):
         remote = fit(LINE, executor=client).kfold(2)
     np.testing.assert_allclose(remote.pointwise, sloped.kfold(2).pointwise, atol=0.08)
+
+
+def test_kfold_scores_whole_groups_as_new_ones():
+    y = np.random.default_rng(2).normal(size=(4, 3)) + np.arange(4)[:, None] / 2
+    data = pd.DataFrame({"g": np.repeat(list("abcd"), 3), "y": y.ravel()}).sample(
+        frac=1, random_state=0
+    )
+    result = fit("m ~ Normal(0, 1)\na[g] ~ Normal(m, 0.5)\ny ~ Normal(a[g], 1)", data)
+    g, y = data.g.values, data.y.values
+    cov = 1 + 0.25 * np.equal.outer(*[np.asarray(g, object)] * 2) + np.eye(12)
+    exact = [given(y, cov, row, np.flatnonzero(g != g[row])) for row in range(12)]
+    found = result.kfold(by="g")
+    np.testing.assert_allclose(found.pointwise, exact, atol=0.08)
+    assert repr(found).startswith("4-fold")
+    assert found.se == pytest.approx(2 * found.pointwise.groupby(data.g).sum().std(ddof=0))
+    table = jbayes.compare(a=result, b=result, by="kfold", groups="g")
+    assert list(table.elpd) == [found.elpd] * 2
+
+
+def test_kfold_takes_the_folds_that_it_is_given(sloped):
+    fold, y, cov = np.where(X > 0, "high", "low"), DATA.y.values, covariance(DATA)
+    exact = [given(y, cov, row, np.flatnonzero(fold != fold[row])) for row in range(40)]
+    np.testing.assert_allclose(sloped.kfold(folds=fold).pointwise, exact, atol=0.15)
+    assert sloped.kfold(folds="x > 0").elpd == sloped.kfold(folds=fold).elpd
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"by": "site"}, "Pass any other as it is"),
+        ({"by": "x", "folds": "x"}, "one of them"),
+        ({"folds": [0, 1]}, "each of the 40 rows"),
+        ({"folds": np.ones(40)}, "none would be left"),
+        ({"by": DATA.x.mask(X > 1)}, "is missing in rows"),
+        ({"by": "a * x"}, "differs between draws"),
+    ],
+)
+def test_mistakes_in_the_folds(sloped, options, words):
+    with pytest.raises(ModelError, match=words):
+        sloped.kfold(**options)

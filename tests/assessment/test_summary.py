@@ -3,8 +3,10 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from arviz_stats.base import array_stats
 
+import jbayes
 from jbayes import ModelError
 from jbayes.assessment import idata
 from jbayes.assessment.summary import hdi, statistics, summarise
@@ -113,3 +115,32 @@ def test_memory_does_not_grow_as_draws_times_rows():
     assert list(unasked.index) == list(groups["posterior"]) == ["b"]
     assert table.iloc[0, 0] == pytest.approx(table.iloc[1, 0])
     assert peak < 0.05 * 8 * 1000 * len(x)
+
+
+def test_medians_and_equal_tails():
+    values = np.random.default_rng(0).gamma(2, size=(4, 500, 3))
+    table = statistics(values, "nuts", 0.9, interval="eti", point="median")
+    wanted = np.quantile(values, [0.5, 0.05, 0.95], axis=(0, 1)).T
+    np.testing.assert_allclose(table[["median", "eti_5%", "eti_95%"]], wanted)
+    theirs = array_stats.mcse(values, chain_axis=0, draw_axis=1, method="median")
+    np.testing.assert_allclose(table.mcse_median, theirs, rtol=0.05)
+    for options in ({"interval": "quantile"}, {"point": "mode"}, {"hdi_prob": 95}):
+        with pytest.raises(ModelError):
+            statistics(values, "nuts", **{"hdi_prob": 0.9, **options})
+
+
+def test_any_draws_are_summarised_as_a_fits_are(posterior):
+    draws = xr.Dataset({name: posterior.array(name) for name in ("a", "b")})
+    options = {"interval": "eti", "point": "median"}
+    wanted = summarise(posterior, ["a", "b"], **options)
+    pd.testing.assert_frame_equal(jbayes.summary(draws.assign(n=3), **options), wanted)
+    turned = draws["a"].transpose("g", "draw", ..., "chain")
+    pd.testing.assert_frame_equal(jbayes.summary(turned, **options), wanted[:-1])
+    assert list(jbayes.summary(draws, "b").index) == ["b"]
+    assert jbayes.summary(draws["b"].sel(chain=1) > 0)["mean"].item() == (draws["b"][1] > 0).mean()
+    assert list(jbayes.summary(draws["b"][:1, :1])) == ["mean"]
+    labels = jbayes.summary(posterior.array("sex"))
+    assert list(labels.most_probable[:2]) == ["F (100%)", "M (100%)"]
+    for wrong, words in ((draws.mean("draw"), "no dimension"), (np.ones(3), "is a ndarray")):
+        with pytest.raises(ModelError, match=words):
+            jbayes.summary(wrong)

@@ -3,6 +3,7 @@
 import tracemalloc
 
 import numpy as np
+import numpyro
 import pandas as pd
 import pytest
 import statsmodels.api as sm
@@ -82,14 +83,20 @@ def test_categories_match_statsmodels(at):
     assert one(predict(ours, d[:5], expected=True)["PID"]) == close(theirs.predict(d[:5]))
 
 
-def test_ordered_labels_match_statsmodels(at):
+@pytest.mark.parametrize(
+    ("family", "link"), [("OrderedLogistic", "logit"), ("OrderedProbit", "probit")]
+)
+def test_ordered_labels_match_statsmodels(at, family, link):
     d = sm.datasets.fair.load_pandas().data[::7]
     words = ["awful", "poor", "fair", "good", "great"]
     d = d.assign(rate=pd.Categorical.from_codes(d.rate_marriage.astype(int) - 1, words, True))
-    model = OrderedModel(d.rate, d[["age", "educ"]], distr="logit")
+    model = OrderedModel(d.rate, d[["age", "educ"]], distr=link)
     theirs = model.fit(method="bfgs", disp=0)
     cuts = model.transform_threshold_params(theirs.params)[1:-1]
-    text = "b[2] ~ Flat()\nc[4] ~ Ordered(Normal(0, 9))\nrate ~ OrderedLogistic(b[0]*age + b[1]*educ, c)"
+    text = f"""
+    b[2] ~ Flat(); c[4] ~ Ordered(Normal(0, 9))
+    rate ~ {family}(b[0] * age + b[1] * educ, c)
+    """
     ours = at(text, d, b=theirs.params.values[:2], c=cuts)
     young, old = (theirs.predict(d[["age", "educ"]].assign(age=age)).mean() for age in (20, 40))
     found = effect(ours, "age", (20, 40))
@@ -113,6 +120,27 @@ def test_a_slope_is_exact_in_any_unit_and_over_many_decades(at, unit):
     z = unit * np.exp(6 * X)
     fit = at(B + "y ~ Normal(b[0] + b[1] * log(z), 1)", D.assign(z=z), b=b)
     assert one(effect(fit, "z")) / np.mean(b[1] / z) == close(1)
+
+
+def test_values_near_zero_do_not_spoil_a_slope(at):
+    z = np.r_[0, 1e-30, 1e-12, 1e5 * Z[3:]]
+    fit = at(B + "y ~ Normal(50 + b[0] * z + b[1] * log(z + 1), 1)", D.assign(z=z.round()), b=b)
+    assert one(effect(fit, "z")) == close(np.mean(b[0] + b[1] / (z.round() + 1)))
+    fit = at(B + "y ~ Normal(50 + b[0] * z, 1)", D.assign(z=z), b=b)
+    assert one(effect(fit, "z")) == close(b[0])
+
+
+def test_a_latent_value_in_each_row_keeps_its_draw(at):
+    text = B + "e[len(k)] ~ Normal(b[1] * x, 1)\n"
+    fit = at(text + "k ~ Poisson(exp(e))", b=b, e=Z / 3)
+    assert one(effect(fit, "x")) == close(b[1] * np.exp(Z / 3).mean())
+    assert one(predict(at(text + "y ~ Normal(e, 1)", e=Z), expected=True)["y"]) == close(Z)
+
+
+def test_a_numpyro_class(at):
+    scope = {"Counts": numpyro.distributions.GammaPoisson}
+    fit = at(B + "k ~ Counts(2.0, exp(-b[1] * x))", D, scope, b=b)
+    assert one(effect(fit, "x")) == close(np.mean(2 * b[1] * np.exp(b[1] * X)))
 
 
 def test_levels_values_at_by_and_weights(at):
@@ -308,6 +336,7 @@ def test_notebook_functions_must_work_row_by_row(at):
         ("y ~ Normal(b[0] * x, 1)", {"weights": "x"}, "negative"),
         ("y ~ Normal(b[0] * x + z, 1)", {"new": {"x": [1]}}, "has no `z`"),
         ("y ~ Normal(b[0] * z, exp(x))", {}, "does not depend on `x`"),
+        ("y ~ Normal(b[0] * lag(y) + x, 1)", {"x": "y"}, "does not depend on `y`"),
         ("y ~ Normal(b[0] * (x > 0), 1)", {}, "no slope"),
         ("y ~ Normal(b[0] * x / sum(x), 1)", {}, "all the rows"),
         ("y ~ Normal(b[0] * log(z), 1)", {"x": "z", "values": (-1, 1)}, "not a number"),

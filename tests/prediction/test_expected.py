@@ -98,8 +98,8 @@ def test_a_typical_group_needs_no_column(at, lines, values):
     fit = at(text, m=1.5, s=2, b=[0, 10], **values)
     for new in ({"x": 1, "sex": ["f", "m"]}, D[:2], D[:2].assign(g=None, code=np.nan)):
         found = predict(fit, new, expected=True, groups="typical")
-        assert [1.5, 11.5] == one(found["y"])
-    assert [1.5, 11.5] * 12 == one(predict(fit, expected=True, groups="typical")["y"])
+        assert one(found["y"]) == [1.5, 11.5]
+    assert one(predict(fit, expected=True, groups="typical")["y"]) == [1.5, 11.5] * 12
     with pytest.raises(ModelError, match="has no `sex`"):
         predict(fit, {"x": 1}, groups="typical")
 
@@ -107,7 +107,7 @@ def test_a_typical_group_needs_no_column(at, lines, values):
 def test_a_typical_group_follows_its_own_predictors(at):
     fit = at(SPREAD + "a[g] ~ Normal(m * u, s)\ny ~ Normal(a[g], 1)", m=2, s=1, a=9)
     found = predict(fit, {"u": [1, 5, 1]}, expected=True, groups="typical")
-    assert [2, 10, 2] == one(found["y"])
+    assert one(found["y"]) == [2, 10, 2]
     assert "g" not in found.coords
     assert one(effect(fit, "u", new={"u": [1, 5]}, groups="typical")) == 2
 
@@ -124,7 +124,7 @@ def test_a_new_group_is_drawn_once_for_its_rows(at, has_moments):
 def test_groups_can_be_chosen_by_name(at):
     text = SPREAD + "a[g] ~ Normal(m, s)\nb[sex] ~ Normal(3, 1)\ny ~ Normal(a[g] + b[sex], 1)"
     fit = at(text, m=1, s=1, a=[10, 20, 30], b=0)
-    assert [23] == one(predict(fit, {"g": ["b"]}, expected=True, groups={"sex": "typical"})["y"])
+    assert one(predict(fit, {"g": ["b"]}, expected=True, groups={"sex": "typical"})["y"]) == [23]
     for groups, message in (("usual", "cannot be"), ({"gg": "new"}, "no group")):
         with pytest.raises(ModelError, match=message):
             predict(fit, groups=groups)
@@ -137,7 +137,7 @@ def test_poststratification(at):
     totals = (MU * CELLS.N).groupby(CELLS.region).sum() / CELLS.groupby("region").N.sum()
     found = predict(fit, CELLS, expected=True, by="region", weights="N")
     assert list(found.region.values) == ["n", "s"]
-    assert totals.values == one(found["k"]) == totals.values
+    assert totals.values == one(found["k"])
     means = predict(fit, CELLS, by="region")["mu"]
     assert MU.groupby(CELLS.region).mean().values == one(means)
     rows, noisy = (predict(fit, CELLS, **options)["k"] for options in ({}, {"weights": "N"}))
@@ -192,7 +192,7 @@ def test_new_columns_beside_the_rows_that_stand_for_levels(at):
     fit = at(SPREAD + "a[g] ~ Normal(m * u, s)\ny ~ Normal(a[g], 1)", m=2, s=1, a=[1, 2, 3])
     new = pd.DataFrame({"g": ["c", "a"], "N": [1, 3]})
     found = predict(fit, new, expected=True, var_names=["N * y", "sum(N * y)", "a"])
-    assert [3, 3] == one(found["N * y"])
+    assert one(found["N * y"]) == [3, 3]
     assert one(found["sum(N * y)"]) == 6
     assert list(found.g_.values) == ["c", "a"]
     assert one(predict(fit, new, expected=True, weights="N")["y"]) == 1.5

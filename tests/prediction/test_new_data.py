@@ -197,7 +197,7 @@ def test_a_covariate_keeps_its_values_and_has_its_gaps_drawn(known, has_moments)
     result = predict(fit, {"x": [1, np.nan]})
     has_moments(result["x"], [1, 5], [0, 1])
     np.testing.assert_allclose(result["mu"], 2 * result["x"])
-    assert "x" not in predict(fit, {"x": [1, 2]})
+    assert "x" not in predict(fit, {"x": [1, 2]}).data_vars
     result = predict(fit, pd.DataFrame(index=["p", "q", "r"]))
     has_moments(result["y"], 10, np.hypot(2, 0.5))
     assert list(result["row"]) == ["p", "q", "r"]
