@@ -1,6 +1,7 @@
-"""How long predictions take. Run `python benchmarks/prediction.py`; it needs about a minute."""
+"""How long predictions take. Run `python benchmarks/prediction.py`; it needs a few minutes."""
 
 import time
+import tracemalloc
 import warnings
 
 import numpy as np
@@ -50,6 +51,39 @@ def whole(task, source, rows):
     report(f"{rows:,} rows × 4,000 draws: {task}", lambda: fit.predict(new, draws=4000))
 
 
+def questions(rows):
+    """Each is averaged over all the rows, for 4,000 draws."""
+    data, tasks = table(rows), {}
+    data["arm"] = np.resize(["control", "low", "high"], rows)
+    data["grade"] = np.minimum(data["count"], 3)
+    linear, logistic, counts, ordinal = (
+        jbayes.fit(jbayes.formula(text, data, family=family), data, seed=1, draws=1000, quiet=True)
+        for text, family in (
+            ("y ~ x + arm", "normal"),
+            ("won ~ x * arm + (1 | g)", "bernoulli"),
+            ("count ~ x + arm", "poisson"),
+            ("grade ~ x + arm", "ordinal"),
+        )
+    )
+    tasks["`effect`: a slope, Normal"] = lambda: linear.effect("x")
+    tasks["`effect`: a slope, logistic with 80 groups"] = lambda: logistic.effect("x")
+    tasks["`effect`: three levels, logistic with 80 groups"] = lambda: logistic.effect("arm")
+    tasks["`effect`: a slope in each of 80 groups, Poisson"] = lambda: counts.effect("x", by=data.g)
+    tasks["`effect`: a slope, ordinal with four labels"] = lambda: ordinal.effect("x")
+    tasks["poststratified to 80 groups, logistic"] = lambda: logistic.predict(
+        data, expected=True, by="g", weights="count", var_names="won"
+    )
+    for fit in (linear, logistic, counts, ordinal):
+        fit.wait()
+    for task, run in tasks.items():
+        report(f"{rows:,} rows × 4,000 draws: {task}", run, repeats=2)
+    tracemalloc.start()
+    logistic.effect("x")
+    peak = tracemalloc.get_traced_memory()[1] / 1e6
+    tracemalloc.stop()
+    print(f"| Peak memory of the logistic slope: {peak:,.0f} MB | | |")
+
+
 def slider(rows):
     few = thinned(fitted(NORMAL, rows).posterior, 1000)
     new = {"g": "another group", "x": np.linspace(-2, 2, 60)}
@@ -71,3 +105,4 @@ if __name__ == "__main__":
     whole("a measured StudentT latent (slice sampled)", MEASURED.format("StudentT(4, 0, 1)"), 100)
     slider(1000)
     slider(100_000)
+    questions(100_000)

@@ -47,13 +47,15 @@ class Quantities(ABC, Generic[B]):
 
     def blocks(self, nodes: Sequence[Node] | None = None, width: int = 0) -> Iterator[B]:
         """All the draws, in blocks that are small enough for these nodes, or for any."""
-        width = max(width, self._widest() if nodes is None else width_of(nodes))
-        for chain, draws in walk(self.places(width)):
+        for chain, draws in walk(self.places(nodes, width)):
             yield self.block(chain, draws)
 
-    def places(self, width: int) -> list[tuple[int, slice]]:
-        """The chain and the draws of each block, when one draw has so many entries."""
-        length, (chains, draws) = block_length(width), self.shape
+    def places(
+        self, nodes: Sequence[Node] | None = None, width: int = 0
+    ) -> list[tuple[int, slice]]:
+        """The chain and the draws of each of those blocks."""
+        length = block_length(max(width, self._widest() if nodes is None else width_of(nodes)))
+        chains, draws = self.shape
         starts = itertools.product(range(chains), range(0, draws, length))
         return [(chain, slice(start, min(start + length, draws))) for chain, start in starts]
 

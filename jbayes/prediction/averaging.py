@@ -2,34 +2,25 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Sequence
-
 import numpy as np
 
-from jbayes import limits
 from jbayes.backend.threads import one_blas_thread
-from jbayes.compiler.rewrites.linear import Piece, pieces_of, sums_in, weights_of
 from jbayes.errors import ModelError
-from jbayes.graph import Axis, Input, Node, ops
+from jbayes.graph import Axis, Input, Node
 from jbayes.graph.axes import where_in
 from jbayes.graph.evaluate import compute
 from jbayes.graph.nodes import in_order
-from jbayes.graph.rebuilding import rebuilt
 from jbayes.graph.row_groups import Cells
 from jbayes.graph.rows import Along, parent_axes, row_kinds, row_parents, row_sources
-from jbayes.library import primitives as prim
 from jbayes.posterior.block import BaseBlock, width_of
 from jbayes.posterior.draws import Quantities, check_result
+from jbayes.prediction.products import with_products
 from jbayes.progress import in_parallel
 
 _TILE = 2**18
 """Draws times entries that are computed at once. Fewer would be slowed by the interpreter."""
 _FEW_DRAWS_FROM = 16_000
 """Blocks are cut as for this many entries at most, which leaves them 125 draws."""
-_MOST_COLUMNS = 32
-"""Of an effect with more levels, a gather is quicker than a column for each."""
-_PRODUCT = prim.Primitive("product", lambda rows, values: values[:, 0] @ rows[0].T)
 
 
 def shares(cells: Cells, weights: np.ndarray) -> np.ndarray:
@@ -50,7 +41,7 @@ def totals(draws: Quantities, node: Node, cells: Cells, weights: np.ndarray) -> 
     shape = (len(weights), *draws.shape, cells.size, *node.shape[1:])
     check_result(node, shape)
     rows, weights = _distinct_rows(node, cells, weights)
-    codes, tiles = cells.codes[rows], _Tiles(_with_products(node), rows)
+    codes, tiles = cells.codes[rows], _Tiles(with_products(node), rows)
     found = np.zeros(shape)
 
     def fill(place: tuple[int, slice]) -> None:
@@ -65,7 +56,7 @@ def totals(draws: Quantities, node: Node, cells: Cells, weights: np.ndarray) -> 
 
     width = max(tiles.shared_width, min(len(rows) * tiles.width, _FEW_DRAWS_FROM))
     with one_blas_thread():
-        in_parallel(fill, draws.places(width))
+        in_parallel(fill, draws.places([], width))
     found[:, :, :, np.bincount(codes, minlength=cells.size) == 0] = np.nan
     return found.reshape(*shape[:3], *(axis.size for axis in cells.axes), *shape[4:])
 
@@ -119,50 +110,12 @@ class _Tiles:
         return self.data | {(n, a): np.take(block.full(n), self.rows, a) for n, a in self.drawn}
 
     def value(self, block: BaseBlock, sources: dict[Along, np.ndarray], part: slice) -> np.ndarray:
-        values = {at: v[..., part, *[slice(None)] * (-at[1] - 1)] for at, v in sources.items()}
+        values = {
+            (n, at): v.swapaxes(0, at)[part].swapaxes(0, at) for (n, at), v in sources.items()
+        }
         for along, places in self.steps.items():
             pairs = zip(along[0].parents, places, strict=True)
             values[along] = compute(
                 along[0], [values[p, at] if at else block(p) for p, at in pairs]
             )
         return values[self.root]
-
-
-def _with_products(node: Node) -> Node:
-    """The node with each linear predictor as one product of matrices, which is far quicker."""
-    by_row = {each for each, _ in in_order([(node, -node.ndim)], row_parents)}
-    sums = set(sums_in(by_row))
-    return rebuilt([node], then=lambda old, new: _as_product(new) if old in sums else new)[0]
-
-
-def _has_columns(piece: Piece) -> bool:
-    if piece.by_row or not np.isfinite(piece.weight).all():
-        return False
-    return piece.node is None or piece.node.size <= _MOST_COLUMNS or piece.index is None
-
-
-def _as_product(vector: Node) -> Node:
-    span, one = vector.span, ops.constant([1], vector.span)
-    parts = zip(weights_of(vector).items(), pieces_of(vector), strict=True)
-    pieces, others = [], []
-    for (part, weight), piece in parts:
-        if _has_columns(piece):
-            pieces.append(piece)
-        elif np.all(weight == 1):
-            others.append(part)
-        else:
-            factor = ops.constant(np.broadcast_to(weight, vector.shape), span, vector.axes)
-            others.append(ops.gufunc(prim.MULTIPLY, [factor, part], span))
-    nodes = [piece.node or one for piece in pieces]
-    columns = sum(each.size for each in nodes)
-    if not 1 < columns <= limits.ARRAY_ENTRIES // 10 // vector.size:
-        return vector
-    matrix = np.hstack([piece.columns(slice(0, vector.size)) for piece in pieces])
-    values = ops.concatenated(
-        [each if each.ndim else ops.expanded(each, 0) for each in nodes], span
-    )
-    args: Sequence[Node] = ops.constant(matrix, span, (*vector.axes, Axis(columns))), values
-    if isinstance(values, Input) or not np.isfinite(matrix).all():
-        return vector
-    product = ops.gufunc(_PRODUCT, args, span, [1, 1])
-    return functools.reduce(lambda a, b: ops.gufunc(prim.ADD, [a, b], span), others, product)

@@ -22,6 +22,7 @@ from jbayes.library.smooths.processes import ExactProcess
 from jbayes.posterior.draws import Posterior, check_result
 from jbayes.prediction import expectation
 from jbayes.prediction.differences import SCALES, Differences
+from jbayes.prediction.outcomes import columns_behind
 from jbayes.prediction.planning import Query, merger_for, on_fitted_rows, on_new_rows
 from jbayes.prediction.predictors import (
     Predictor,
@@ -121,6 +122,12 @@ def _outcome(graph: Graph, var: str | None, aliases: Sequence[Predictor]) -> tup
     if not names:
         remedy = 'Name a quantity that has a value for each row: `var="mu"`.'
         raise ModelError("The model has no outcome.", remedy)
+    for name in (name for name, each in graph.variables.items() if each.is_outcome):
+        if var != name and var in columns_behind(graph, name):
+            raise ModelError(
+                f"The model observes `{name}`, from whose mean that of `{var}` does not follow.",
+                f"Ask for `{name}`. If it is a log, give `{var}` itself a `LogNormal`.",
+            )
     every = {name: Reads(graph, expected_value(graph, name)) for name in names}
     columns, x = {each.column for each in aliases}, aliases[0].name
     reached = [name for name in names if every[name].columns & columns]

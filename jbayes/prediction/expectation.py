@@ -9,11 +9,11 @@ import numpy as np
 from jbayes.errors import ModelError
 from jbayes.graph import Axis, Dist, Graph, Input, Node, Op, Random, Take, ops
 from jbayes.graph.axes import Axes
-from jbayes.graph.nodes import ancestors, causes
+from jbayes.graph.nodes import ancestors, causes, is_op
 from jbayes.graph.rebuilding import rebuilt
 from jbayes.library import primitives as prim
 from jbayes.library.distributions import DISTRIBUTIONS, Choice, Distribution, FixedMeasure
-from jbayes.library.distributions.labels import Labelled
+from jbayes.library.distributions.labels import Categorical, Labelled
 from jbayes.library.distributions.real import LocationScale
 from jbayes.library.xp import Array
 from jbayes.prediction.lines import uncensored
@@ -103,6 +103,10 @@ def _of_distribution(
         if (node := shortcut(dist)) is not None and not node.boolean:
             return ops.repeated(node, axes)
         args, cores = zip(*dist.leaves(), strict=True)
+        if dist.family is Categorical and is_op(logits := args[0], prim.LOG_SOFTMAX):
+            args = (
+                logits.args if "logit_p" in dist.arguments else args
+            )  # It normalises them itself.
         primitive = prim.FOREIGN_DENSITY if dist.opaque else prim.DENSITY
         primitive = primitive.bound(lambda *values: run(dist.instance(values)))
         own = len(axes) if dist.opaque else core

@@ -19,7 +19,6 @@ from jbayes.graph.axes import same_axis, same_rows
 from jbayes.graph.row_groups import Cells, RowValues
 from jbayes.graph.rows import any_in_row
 from jbayes.library import primitives as prim
-from jbayes.posterior.block import BaseBlock
 from jbayes.posterior.draws import labelled
 from jbayes.prediction import averaging
 from jbayes.prediction.expectation import label_axis, unwrapped
@@ -110,7 +109,7 @@ def dataset(
         )
     averages, by_row = _averaged(simulation, named, by, weights)
     plain = {name: node for name, node in named.items() if name not in by_row}
-    arrays, undefined = {}, []
+    arrays, undefined = {}, list[str]()
     for part in walk([*([None] if plain else []), *by_row]):
         if part is None:
             values = _draws(simulation, plain)
@@ -178,12 +177,13 @@ def _draws(simulation: Simulation, nodes: Mapping[str, Node]) -> dict[str, np.nd
         )
     values = {name: np.empty(simulation.shape + node.shape) for name, node in nodes.items()}
 
-    def fill(block: BaseBlock) -> None:
+    def fill(place: tuple[int, slice]) -> None:
+        block = simulation.block(*place)
         for name, node in nodes.items():
             values[name][block.chain, block.draws] = block.value(node)
 
     with one_blas_thread():
-        in_parallel(fill, simulation.blocks(list(nodes.values())))
+        in_parallel(fill, simulation.places(list(nodes.values())))
     return values
 
 

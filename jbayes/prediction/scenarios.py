@@ -168,7 +168,8 @@ def _with_value(predictor: Predictor, column: Column, value: Any) -> Column:
         return like_fitted(predictor.name, new, column, closed=not is_dated(column))
     if column.levels is None:
         return replace(column, values=column.values + value.step)
-    later = column.levels + pd.Timedelta(days=float(value.step))
+    dates: Any = column.levels
+    later = dates + pd.Timedelta(days=float(value.step))
     levels = joined_labels([column.levels, later]).unique()
     codes = np.append(levels.get_indexer(later), np.nan)
     return Column(codes[np.nan_to_num(column.values, nan=-1).astype(int)], levels)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -61,12 +61,14 @@ class Simulation(Quantities[SampledBlock]):
     def block(self, chain: int, draws: slice) -> SampledBlock:
         return SampledBlock(self.sampler, chain, draws)
 
-    def blocks(self, nodes: Sequence[Node] | None = None, width: int = 0) -> Iterator[SampledBlock]:
+    def places(
+        self, nodes: Sequence[Node] | None = None, width: int = 0
+    ) -> list[tuple[int, slice]]:
         # What a forecast computes on its way does not need the whole past in the block.
         own = nodes and [
             Node(axes=n.axes, span=n.span) if self.sampler.stepped(n) else n for n in nodes
         ]
-        return super().blocks(own, width)
+        return super().places(own, width)
 
     def expression(self, what: str | Node) -> Node:
         """A quantity for the context's rows and the new ones."""

@@ -12,9 +12,9 @@ from scipy import stats
 from scipy.special import expit, logit
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
-from jbayes import ModelError
+from jbayes import ModelError, progress
 from jbayes.language import build
-from jbayes.prediction import predict
+from jbayes.prediction import differences, predict
 from jbayes.prediction.effects import effect
 from jbayes.prediction.predictors import predictors
 
@@ -102,6 +102,17 @@ def test_ordered_labels_match_statsmodels(at, family, link):
     found = effect(ours, "age", (20, 40))
     assert list(found.rate_label.values) == words
     assert one(found) == close(old - young)
+
+
+@pytest.mark.parametrize(
+    "term", ["a[g]", "a[g] * z[:, None]", "a[g] * b", "b * exp(b[0] * z)[:, None]"]
+)
+def test_chances_of_categories_agree_with_predictions(at, term):
+    text = f"{B}a[g, 3] ~ Normal(0, 1)\nv = k % 3\n"
+    text += f"v ~ Categorical(logit_p=[0, 1, 2] - b * x[:, None] + {term} + 2 * z[:, None])"
+    fit = at(text, b=b, a=np.arange(9).reshape(3, 3) % 4)
+    low, high = (one(predict(fit, D.assign(x=x), expected=True)["v"]) for x in (0, 1))
+    assert one(effect(fit, "x", (0, 1))) == close((high - low).mean(axis=0))
 
 
 def test_whatever_is_derived_follows_with_the_fitted_statistics(at):
@@ -337,6 +348,7 @@ def test_notebook_functions_must_work_row_by_row(at):
         ("y ~ Normal(b[0] * x + z, 1)", {"new": {"x": [1]}}, "has no `z`"),
         ("y ~ Normal(b[0] * z, exp(x))", {}, "does not depend on `x`"),
         ("y ~ Normal(b[0] * lag(y) + x, 1)", {"x": "y"}, "does not depend on `y`"),
+        ("v = log(t); v ~ Normal(b[0] * x, 1)", {"var": "t"}, "`LogNormal`"),
         ("y ~ Normal(b[0] * (x > 0), 1)", {}, "no slope"),
         ("y ~ Normal(b[0] * x / sum(x), 1)", {}, "all the rows"),
         ("y ~ Normal(b[0] * log(z), 1)", {"x": "z", "values": (-1, 1)}, "not a number"),
@@ -364,6 +376,16 @@ def test_predictors_are_read_from_the_graph():
         "g": "group", "u": "number", "year": "labels", "x": "number", "flag": "flag",
         "z": "steps", "won": "labels", "n": "argument",
     }  # fmt: skip
+
+
+def test_progress_rises_with_the_work(known, monkeypatch):
+    fit, seen, original = known(LOGISTIC, D, None, (1, 4), b=b), [], differences.totals
+    with progress.watching() as share:
+        monkeypatch.setattr(
+            differences, "totals", lambda *a: seen.append(share.done) or original(*a)
+        )
+        effect(fit, "x", at={"z": [1, 2]})
+    assert [*seen, share.done] == [0, 0.25, 0.5, 0.75, 1]
 
 
 def test_many_rows_take_little_memory(known):
