@@ -67,7 +67,7 @@ class Design:
 
 
 def design_of(graph: Graph, value: Callable[[Node], np.ndarray], sample: bool) -> Design:
-    """The design, of all rows or a `sample`. `value` fills the predictors' gaps. May be `TooLarge`."""
+    """Of all rows or a `sample`. `value` fills the predictors' gaps. It may raise `TooLarge`."""
     lines = [random for random in graph.randoms if random.scored.any()]
     arguments = [*(cause for line in lines for cause in causes(line)), *graph.potentials]
     coefficients = _coefficients(graph, in_order(arguments, _unobserved_causes))
@@ -185,7 +185,7 @@ class _Reader(Expander):
     def blocks(
         self, dist: Dist | None, sides: np.ndarray | None, roots: Sequence[Node]
     ) -> Iterator[Block]:
-        """Of a distribution's arguments or else the roots, and of all the predictors behind them."""
+        """Of a distribution's arguments or else the roots, and of the predictors behind them."""
         if dist is None:
             self._note(*roots)
         else:
@@ -262,4 +262,4 @@ def _unobserved_causes(node: Node) -> Sequence[Node]:
 def _is_located(random: Random) -> bool:
     """Whether it is `mu` plus noise that does not depend on `mu`."""
     dist = random.dist
-    return not dist.opaque and "mu" in dist.arguments and dist.family.coordinates == "real"
+    return "mu" in dist.arguments and dist.traits.coordinates == "real"
