@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from jbayes.library.distributions import KINDS, Distribution
+from jbayes.library.distributions.gaussian import SD
 from jbayes.library.functions import FUNCTIONS
 
 PAGE = Path(__file__).with_suffix(".md")
@@ -16,12 +17,13 @@ PAGE = Path(__file__).with_suffix(".md")
 
 def call(family: type[Distribution]) -> str:
     words = [p.name for p in family.params if not p.keyword_only]
-    named = [p.name + "=" for p in family.params if p.keyword_only]
+    named = [p.name + "=" for p in family.params if p.keyword_only and p is not SD]
     return f"`{family.__name__}({', '.join(words + named)})`"
 
 
 def spellings(family: type[Distribution]) -> str:
-    return ", ".join(f"`{other}=`" for param in family.params for other in param.others)
+    found = ", ".join(f"`{other}=`" for param in family.params for other in param.others)
+    return found + " with `sd=`" * (SD in family.params)
 
 
 def values(family: type[Distribution]) -> str:

@@ -7,6 +7,7 @@ import ast
 from jbayes.errors import ModelError, did_you_mean
 from jbayes.language.syntax import span_of, text_of
 from jbayes.library.distributions import Param
+from jbayes.library.distributions.gaussian import SD
 
 _REMEDIES = {
     "shape": "Declare axes on the left: `b[3] ~ ...`.", "dims": "Declare axes on the left: `b[g]`.",
@@ -20,7 +21,9 @@ _REMEDIES = {
 
 def bind(tree: ast.Call, name: str, params: tuple[Param, ...]) -> dict[str, tuple[Param, ast.expr]]:
     """The call's arguments under their spellings, in the family's order."""
-    usage = f"It is `{name}({', '.join(p.name + '=' * p.keyword_only for p in params)})`."
+    listed = (p.name + "=" * p.keyword_only for p in params if p is not SD)
+    usage = f"It is `{name}({', '.join(listed)})`."
+    usage += " The matrix may be given as `chol=`, or as `sd=` with `corr=`." * (SD in params)
     by_place = [param for param in params if not param.keyword_only]
     if len(tree.args) > (most := len(by_place)):
         extra, noun = tree.args[most], "argument" if most == 1 else "arguments"

@@ -31,7 +31,11 @@ def as_one_matrix(sd: Node | None, corr: Node | None, span: Span) -> tuple[str, 
         remedy = "Write `sd=s, corr=R` with `R[2, 2] ~ LKJ(2)`, or give `cov=` or `chol=` alone."
         raise ModelError("`sd` and `corr` go together.", remedy, span)
     if isinstance(sd, Input) and not_positive(sd.value).any():
-        raise ModelError("`sd` must be positive and finite.", "Check it.", sd.span)
+        raise ModelError(
+            "`sd` must be positive and finite.",
+            "Give a standard deviation for each entry.",
+            sd.span,
+        )
     if isinstance(corr, Input) and np.any(
         no_correlation(corr.filled) | linalg.factor(corr.filled)[1]
     ):

@@ -40,6 +40,11 @@ _ELSEWHERE = {
     "InverseGaussian": "Wald", "GEV": "GenExtreme", "MultivariateStudentT": "MvStudentT",
     "ChiSquared": "Gamma(nu / 2, 1 / 2)", "Wishart": "LKJ", "LKJCorr": "LKJ",
 }  # fmt: skip
+_YIELDING = frozenset((
+    "AsymmetricLaplace", "DirichletMultinomial", "ExGaussian", "GenExtreme", "Gompertz", "LKJ",
+    "LogLogistic", "MvStudentT", "OrderedProbit", "Shifted", "SkewNormal", "Wald",
+))  # fmt: skip
+"""A notebook's own distribution of such a name is used in its place, as older models expect."""
 _IN_LOG_SPACE = {"logit": links.logit_of, "log": links.log_of}
 
 
@@ -60,6 +65,8 @@ def read_distribution(read: Reads, tree: ast.expr, axes: Axes, components: bool 
             "Write `y ~ Normal(a + b * x, sigma)`, or use `=` for a derived quantity."
         )  # fmt: skip
         raise ModelError("A distribution must stand here.", remedy, span)
+    if name in _YIELDING and (own := _of_the_notebook(read, name, tree, axes, components)):
+        return own
     if name in DISTRIBUTIONS:
         family = DISTRIBUTIONS[name]
         dist = _family(read, family, bind(tree, name, family.params), axes, span, components)
@@ -68,19 +75,34 @@ def read_distribution(read: Reads, tree: ast.expr, axes: Axes, components: bool 
     if name in SHORTHANDS:
         cause = f"`{name}` cannot be a part of another distribution."
         raise ModelError(cause, "Give it a line.", span)
-    if (function := read.builder.names.function(name)) is not None:
-        from jbayes.language.foreign import read_foreign  # It loads JAX and NumPyro.
-
-        def arrange(node: Node) -> Node:
-            by_row = components and _by_row(read, node, axes, own_event=False)
-            return moved(node, 0, -1) if by_row else node
-
-        return read_foreign(read, function, tree, axes, arrange)
+    if own := _of_the_notebook(read, name, tree, axes, components):
+        return own
     last = name.rpartition(".")[2]
     remedy = did_you_mean(last, [*DISTRIBUTIONS, *SHORTHANDS], "Tab lists them.")
     if last in _ELSEWHERE or last in DISTRIBUTIONS:
         remedy = f"Write `{_ELSEWHERE.get(last, last)}`."
     raise ModelError(f"`{name}` is not a distribution.", remedy, span_of(tree.func))
+
+
+def _of_the_notebook(
+    read: Reads, name: str, tree: ast.Call, axes: Axes, components: bool
+) -> Dist | None:
+    """The notebook's distribution of this name, unless it fails and a built-in has the name too."""
+    if (function := read.builder.names.function(name)) is None:
+        return None
+    from jbayes.language.foreign import read_foreign  # It loads JAX and NumPyro.
+
+    def arrange(node: Node) -> Node:
+        by_row = components and _by_row(read, node, axes, own_event=False)
+        return moved(node, 0, -1) if by_row else node
+
+    try:
+        return read_foreign(read, function, tree, axes, arrange)
+    except ModelError:
+        if name not in DISTRIBUTIONS:
+            raise
+    del read.builder.names.notebook[name]
+    return None
 
 
 def _family(

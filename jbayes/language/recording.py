@@ -15,11 +15,11 @@ import numpy as np
 
 from jbayes.data import Data
 from jbayes.errors import ModelError
-from jbayes.graph.axes import Axes, describe, where_in
+from jbayes.graph.axes import Axes, describe, same_rows, where_in
 from jbayes.graph.evaluate import before_sampling
 from jbayes.graph.gaps import require_numbers
 from jbayes.graph.likelihood import of_gaps
-from jbayes.graph.nodes import Dist, Input, Node, Random, name_of, per_event
+from jbayes.graph.nodes import Dist, Input, Node, Random, causes, name_of, per_event, randoms_in
 from jbayes.graph.ops import constant
 from jbayes.language.arguments import bind
 from jbayes.language.conversions import numeric
@@ -234,7 +234,23 @@ def with_weights(read: Reads, recording: Recording, random: Random) -> Random:
                 "Give each row a finite weight from 0 up. A row of weight 0 is left out.",
                 node.span,
             )
+    if np.any(used & (weights != 0) & (weights != 1)):
+        _require_no_memberships(read, random)
     return replace(random, weights=weights)
+
+
+def _require_no_memberships(read: Reads, random: Random) -> None:
+    """Refuse a class for each row, which its copies would share, though a mixture's do not."""
+    for other in randoms_in(causes(random)):
+        by_row = other.events and random.events and same_rows(other.events[0], random.events[0])
+        apart = other.data is None and other.name not in read.builder.learned.recurrent
+        if by_row and apart and other.dist.discrete:
+            raise ModelError(
+                f"The copies of a weighted row could share their `{other.name}`, or each have one.",
+                "For one each, write `Weighted(Mixture(p, d), w)`. To share it, write"
+                f" `target += w * logpdf(d, {random.name})`.",
+                random.span,
+            )
 
 
 def holding_out(random: Random, hidden: np.ndarray | bool) -> Random:

@@ -56,7 +56,12 @@ _ALL = (
     Function(
         "sum(x, *, axis, by)", "The sum of all entries, or of each row's group.", prim.SUM, "reduce"
     ),
-    Function("mean(x, *, axis, by)", "The mean, in the same way.", prim.MEAN, "reduce"),
+    Function(
+        "mean(x, *, axis, by)",
+        "The mean of all entries, or of each row's group.",
+        prim.MEAN,
+        "reduce",
+    ),
     Function("std(x, *, axis)", "The sd, dividing by n - 1.", prim.STD, "reduce"),
     _yielding("var(x, *, axis)", "The variance, dividing by n - 1.", prim.VAR, "reduce"),
     _yielding("median(x, *, axis)", "The middle value.", prim.quantile(0.5), "reduce"),

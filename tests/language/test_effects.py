@@ -1,4 +1,4 @@
-"""Baselines, correlated effects, and statistics by group."""
+"""Baselines, correlated and zero-sum effects, shifts, and statistics by group."""
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,11 @@ from jbayes import ModelError
 from jbayes.compiler import REWRITES
 from jbayes.graph.evaluate import Evaluator
 from jbayes.language import build
+from jbayes.widgets.views.forest import Forest
+from jbayes.widgets.views.kruschke import Kruschke
+from jbayes.widgets.views.pair import Pairs
+from jbayes.widgets.views.rank import Ranks
+from jbayes.widgets.views.trace import Traces
 
 RNG = np.random.default_rng(0)
 ROWS = pd.DataFrame({"f": RNG.choice(list("abc"), 80), "g": RNG.integers(1, 5, 80)})
@@ -86,6 +91,38 @@ def test_the_gradient_through_correlations():
     assert_allclose(slope, (heights[:7] - heights[7:]) / 2e-6, atol=1e-6)
 
 
+def test_a_table_that_sums_to_zero_both_ways():
+    source = "s ~ HalfFlat(); z[f, g] ~ ZeroSumNormal(s, axes=2); y ~ Normal(z[f, g], 1)"
+    z = RNG.normal(size=(3, 4))
+    z = z - z.mean(0) - z.mean(1, keepdims=True) + z.mean()
+    law = stats.multivariate_normal(
+        cov=np.kron(np.eye(3) - 1 / 3, 4 * np.eye(4) - 1), allow_singular=True
+    )
+    rows = stats.norm(z[ROWS.f.map("abc".index), ROWS.g - 1]).logpdf(ROWS.y).sum()
+    assert log_density(source, ROWS, {"s": 2, "z": z}) == pytest.approx(
+        law.logpdf(z.ravel()) + rows
+    )
+
+
+def test_a_shift_is_sampled_up_to_the_least_value():
+    y = 3 + RNG.exponential(size=30)
+    fit = jbayes.fit("t ~ Flat(); y ~ Shifted(Exponential(1), t)", {"y": y}, seed=1, quiet=True)
+    assert fit.wait().diagnose() == []
+    distance = y.min() - fit["t"].values
+    assert (distance.mean(), distance.std()) == pytest.approx((1 / 30, 1 / 30), rel=0.08)
+
+
+def test_bounding_a_shift_leaves_the_density_as_it_was():
+    source = "s ~ HalfNormal(1); t[g] ~ Normal(-5, s); y ~ Censored(Shifted(Gamma(2, 1), t[g]), right=x > 1)"
+    values = {"s": 2, "t": [-4, -5, -6, -7]}
+    assert "within the bounds" in with_effects(build(source, ROWS)).notes[0]
+    found = [log_density(source, ROWS, values, without=off) for off in ((), REWRITES)]
+    law = stats.gamma(2, -3 - ROWS.g)
+    expected = np.where(ROWS.x > 1, law.logsf(ROWS.y), law.logpdf(ROWS.y)).sum()
+    expected += stats.halfnorm.logpdf(2) + stats.norm(-5, 2).logpdf(values["t"]).sum()
+    assert found == pytest.approx([expected] * 2)
+
+
 MODEL = """
 a ~ Normal(0, 2); b[f] ~ Baseline(Normal(0, 2)); c ~ Normal(0, 2)
 R[2, 2] ~ LKJ(2)
@@ -105,6 +142,14 @@ def test_constant_entries_raise_no_doubt(fit):
     assert table.loc[["b[a]", "R[0, 0]"], "mean"].tolist() == [0, 1]
     assert not any("free" in name for name in [*table.index, *fit.model.roles.index])
     assert [each.variable for each in fit.graph.prior_constants].count("b") == 2
+
+
+def test_plots_pass_over_constant_entries_and_draw_them_on_request(fit):
+    titles = [chart.title for chart in Kruschke(fit).page({}).charts]
+    assert titles == ["a", "c", "b[b]", "b[c]", "R[0, 1]"]
+    for view in (Kruschke, Traces, Ranks, Pairs, Forest):
+        page = view(fit, ["b", "R"]).page({})
+        assert page.charts and not page.problems
 
 
 def test_evidence_counts_the_free_levels_alone(fit):
@@ -170,3 +215,11 @@ def test_a_notebook_function_keeps_a_name_that_became_built_in():
     source, scope = "m ~ Flat(); y ~ Normal(m + cloglog(x), 1)", {"cloglog": lambda x: 2 * x}
     found = log_density(source, {"x": [0.5], "y": [1.0]}, {"m": 0}, scope, without=REWRITES)
     assert found == pytest.approx(stats.norm.logpdf(0))
+
+
+def test_a_notebook_distribution_keeps_its_name_where_it_takes_the_arguments():
+    from numpyro.distributions import LKJ
+
+    for line, theirs in (("R ~ LKJ(3, 2.0)", True), ("R[3, 3] ~ LKJ(eta=2)", False)):
+        graph = build(line, None, {"LKJ": LKJ}, prior=True)
+        assert graph.variables["R"].shape == (3, 3) and ("LKJ" in graph.notebook) == theirs

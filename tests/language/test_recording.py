@@ -15,6 +15,8 @@ from jbayes import ModelError
 from jbayes.compiler import REWRITES, compile_model
 from jbayes.compiler.numpyro_model import numpyro_model
 from jbayes.language import build
+from jbayes.prediction import predictive
+from jbayes.widgets.exploring.replication import replicate
 
 NAN, INF = np.nan, np.inf
 RNG = np.random.default_rng(0)
@@ -200,6 +202,13 @@ def test_predictions_ignore_the_intervals(visits):
     for new in (None, pd.DataFrame(index=range(4)), {"low": [5] * 4, "high": [6] * 4}):
         assert visits.predict(new)["t"][..., 3].mean() == pytest.approx(scale, rel=0.1)
     assert (visits.prior()["t"][..., 3] > 0.7).mean() == pytest.approx(1 / 1.7, abs=0.05)
+
+
+def test_checks_count_copies_and_complete_intervals(counts, visits):
+    copies = replicate(predictive(counts[0].posterior), "k", None, "").observed
+    assert np.bincount(copies.astype(int)).tolist() == [100, 200, 80, 0, 0, 2]
+    times = replicate(predictive(visits.posterior), "t", None, "").observed.reshape(5, 4)
+    assert np.all((times > [0, 1, 2, 0.5]) & (times < [1, 3, INF, 0.7]))
 
 
 def test_a_saved_fit_keeps_its_intervals(visits, tmp_path):

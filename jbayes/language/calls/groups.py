@@ -16,7 +16,7 @@ from jbayes.graph.labels import require_exact
 from jbayes.graph.nodes import Input, Node, name_of
 from jbayes.language.calls.call import Call
 from jbayes.language.grouping import per_level
-from jbayes.language.series import by_columns
+from jbayes.language.series import by_columns, group_ids
 from jbayes.language.syntax import span_of
 from jbayes.library import primitives as prim
 
@@ -64,8 +64,10 @@ def _arguments(this: Call, as_given: bool) -> tuple[Node, list[Input]]:
 
 def _groups(keys: list[Input]) -> tuple[np.ndarray, pd.Index]:
     """Each row's group, numbered in order of appearance, and the groups' labels."""
-    labels = pd.MultiIndex.from_arrays([Column(key.value, key.levels).labels() for key in keys])
-    return labels.factorize(use_na_sentinel=False)
+    codes = group_ids(keys[0].size, (key.value for key in keys))
+    first = np.unique(codes, return_index=True)[1]
+    labels = [Column(key.value[first], key.levels).labels() for key in keys]
+    return codes, pd.MultiIndex.from_arrays(labels)
 
 
 def _table(this: Call, x: Node, keys: list[Input]) -> Input:
