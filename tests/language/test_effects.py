@@ -113,7 +113,8 @@ def test_a_shift_is_sampled_up_to_the_least_value():
 
 
 def test_bounding_a_shift_leaves_the_density_as_it_was():
-    source = "s ~ HalfNormal(1); t[g] ~ Normal(-5, s); y ~ Censored(Shifted(Gamma(2, 1), t[g]), right=x > 1)"
+    source = """s ~ HalfNormal(1); t[g] ~ Normal(-5, s)
+y ~ Censored(Shifted(Gamma(2, 1), t[g]), right=x > 1)"""
     values = {"s": 2, "t": [-4, -5, -6, -7]}
     assert "within the bounds" in with_effects(build(source, ROWS)).notes[0]
     found = [log_density(source, ROWS, values, without=off) for off in ((), REWRITES)]
