@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import numbers
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
@@ -14,6 +13,7 @@ import pandas as pd
 
 from jbayes.assessment.deviance import deviances
 from jbayes.assessment.fitted import Fitted
+from jbayes.assessment.folds import folds_of
 from jbayes.assessment.subsample import Scores, scores
 from jbayes.assessment.trust import doubt
 from jbayes.errors import ModelError, listing
@@ -52,6 +52,8 @@ class Elpd:
     """What each of the randomly chosen observations adds to `subsampling_se`, if there are any."""
     copies: np.ndarray | None = None
     """How many observations each row of `pointwise` stands for."""
+    groups: np.ndarray | None = None
+    """Each observation's group, if whole groups were left out. Only those are independent."""
 
     @property
     def elpd(self) -> float:
@@ -60,7 +62,8 @@ class Elpd:
     @property
     def se(self) -> float:
         """The standard error, `subsampling_se` included."""
-        return math.hypot(error_of_sum(self.pointwise.to_numpy(), self.copies), self.subsampling_se)
+        own = error_of_sum(self.pointwise.to_numpy(), self.copies, self.groups)
+        return math.hypot(own, self.subsampling_se)
 
     @property
     def subsampling_se(self) -> float:
@@ -96,9 +99,16 @@ class Dic:
         return "\n".join([f"DIC: {figures}, {len(self.pointwise):,} observations", *self.warnings])
 
 
-def error_of_sum(values: np.ndarray, copies: np.ndarray | None = None) -> float:
-    """The standard error of a sum over observations, each value that of so many equal `copies`."""
+def error_of_sum(
+    values: np.ndarray, copies: np.ndarray | None = None, groups: np.ndarray | None = None
+) -> float:
+    """The standard error of a sum over observations, each value that of so many equal `copies`.
+
+    With `groups`, numbered from 0, it is that of a sum over those.
+    """
     copies = np.ones(len(values)) if copies is None else copies
+    if groups is not None:
+        return error_of_sum(np.bincount(groups, values - copies * values.sum() / copies.sum()))
     with np.errstate(invalid="ignore"):
         squares = copies @ (values / copies - values.sum() / copies.sum()) ** 2
     # One observation cannot show it.
@@ -173,17 +183,21 @@ def dic(posterior: Posterior, var: Names = None) -> Dic:
 
 
 def kfold(
-    posterior: Posterior, refit: Callable[[Graph], Fitted], k: int = 10, var: Names = None
+    posterior: Posterior,
+    refit: Callable[[Graph], Fitted],
+    k: int = 10,
+    var: Names = None,
+    by: Any = None,
+    given: Any = None,
 ) -> Elpd:
-    """Cross-validation by `k` refits. The folds depend on the data alone, so fits share them."""
-    if not isinstance(k, numbers.Integral) or k < 2:
-        raise ModelError(f"`k` must be a whole number from 2 up, not {k!r}.")
+    """Cross-validation by `k` refits, of rows or of whole groups, or by the folds `given`."""
     scored = _enough(posterior, var)
-    k = min(int(k), max(len(each.flat) for each in scored))
-    folds = [np.random.default_rng(0).permutation(len(each.flat)) % k for each in scored]
+    folds, groups = folds_of(posterior.graph, scored, k, by, given)
+    k = 1 + max(int(each.max()) for each in folds)
     held = [{s: s.flat[f == n] for s, f in zip(scored, folds, strict=True)} for n in range(k)]
     # By fold, each variable's scores and the doubt about the refit.
-    done = posterior.computed.setdefault(("kfold", k, *(s.variable.name for s in scored)), [])
+    key = ("kfold", hash(np.concatenate(folds).tobytes()), *(s.variable.name for s in scored))
+    done = posterior.computed.setdefault(key, [])
     left = held[len(done) :]
     graphs = (
         posterior.graph.holding_out({s.variable.name: _mask(s, at) for s, at in fold.items()})
@@ -202,8 +216,11 @@ def kfold(
     doubts = [f"Fold {number} {why}." for number, (_, why) in enumerate(done, 1) if why]
     pointwise = _labelled(scored, np.concatenate(elpd))
     p = float(np.sum(fitted - pointwise))
-    words = tuple(doubts[:_NAMED_FOLDS]), _notes(posterior, scored)
-    return Elpd(f"{k}-fold", pointwise, p, None, *words, copies=_copies(posterior, scored))
+    notes = _notes(posterior, scored)
+    if groups is not None:
+        notes += (f"Each of {1 + groups.max():,} groups was left out whole.",)
+    words, copies = (tuple(doubts[:_NAMED_FOLDS]), notes), _copies(posterior, scored)
+    return Elpd(f"{k}-fold", pointwise, p, None, *words, copies=copies, groups=groups)
 
 
 def _refits(graphs: Iterator[Graph], refit: Callable[[Graph], Fitted]) -> Generator[Fitted]:
