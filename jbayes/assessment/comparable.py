@@ -68,8 +68,8 @@ def _difference(a: Observations, b: Observations, one: str, two: str) -> tuple[s
         rows, others = a.index(), b.index()
         for what, plain in (("weights", 1.0), ("intervals", 0.0)):
             own = (getattr(each.node, what) for each in (a, b))
-            first, second = (np.ravel(plain if v is None else v) for v in own)
-            if not np.allclose(first, second, rtol=1e-12, atol=0, equal_nan=True):
+            here, there = (np.ravel(plain if v is None else v) for v in own)
+            if not np.allclose(here, there, rtol=1e-12, atol=0, equal_nan=True):
                 return f"{one} and {two} have different {what}.", f"Give both the same {what}."
         if not np.array_equal(a.node.scored.ravel(), b.node.scored.ravel()):
             return (

@@ -28,7 +28,7 @@ def log_likelihood_under(random: Random, distribution: Distribution) -> np.ndarr
     """The same as (draw, *events) numbers, at the data and under an instance of the line."""
     values = np.nan_to_num(np.asarray(random.data))[None]
     if random.intervals is not None:
-        distribution = IntervalCensored(d=distribution, **_bounds(random))
+        distribution = IntervalCensored(None, d=distribution, **_bounds(random))
     with np.errstate(all="ignore"):
         if random.dist.event and not random.known.all():
             found = distribution.marginal_logpdf(values, random.known)

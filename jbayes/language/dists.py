@@ -149,7 +149,8 @@ def _family(
         elif params[spelling].kind == "rank":
             arguments[spelling] = tuple(axis.size for axis in event)
     if "corr" in arguments or SD in params.values():
-        spelling, matrix = as_one_matrix(*(arguments.pop(k, None) for k in ("sd", "corr")), span)
+        sd, corr = arguments.pop("sd", None), arguments.pop("corr", None)
+        spelling, matrix = as_one_matrix(sd, corr, span)
         arguments[spelling], params[spelling] = matrix, params["corr"]
     cores, loops, nodes = {}, [], []
     for spelling, value in arguments.items():

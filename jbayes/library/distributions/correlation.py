@@ -6,6 +6,8 @@ density, its constant, the draws and the free coordinates.
 
 from __future__ import annotations
 
+from typing import ClassVar
+
 import numpy as np
 
 from jbayes.library import linalg, xp
@@ -26,7 +28,7 @@ from jbayes.library.xp import Array
 class LKJCholesky(Distribution):
     """The lower Cholesky factor of an `n` × `n` correlation matrix; `eta` = 1 is uniform."""
 
-    params = (
+    params: ClassVar[tuple[Param, ...]] = (
         Param("n", kind="size", keyword_only=True),
         Param("eta", keyword_only=True, domain=POSITIVE),
     )
