@@ -31,6 +31,13 @@ def table(seed, rows=240):
 
 
 TOP = "b[3] ~ Normal(0, 2)\ns ~ HalfNormal(1)\n"
+FACTORS = """
+c[h] ~ Baseline(Normal(0, 1), level=1)
+d[h, x] ~ Baseline(Normal(0, 1), level=[None, 0])
+e[x, agreed] ~ Normal(0, 1)
+f[j % 13] ~ Normal(0, 1)
+factors = c[h] - d[h, x] * w + e[x, agreed] / 2 + f[j % 13] + c[h] * se
+"""
 MODELS = {
     "qr": (TOP + "y ~ Normal(b[0] - (w * b[1] + 2) / 3 - b[2] * w * x + w, tau=s)", "QR"),
     "qr by levels": (
@@ -41,6 +48,14 @@ MODELS = {
         TOP + "a[g] ~ Normal(0, s)\nc[h] ~ Flat()\nd[x] ~ Flat()\n"
         "y ~ Normal(b[0] - a[g] / 2 + c[h] + (b[1] + d[x]) * w + se, s)",
         "within groups",
+    ),
+    "qr by many small tables": (
+        TOP + FACTORS + "y ~ Normal(factors + b[0] * w, s)",
+        "rows to 28 by a QR",
+    ),
+    "small tables": (
+        TOP + FACTORS + "t ~ Bernoulli(invlogit(factors + b[0] * w + s * se))",
+        "added up 6 terms",
     ),
     "cells": (TOP + "a[g] ~ Normal(b[0], s)\ny ~ Normal(a[g] + b[1] * x, se * s)", "statistics"),
     "trials": (TOP + "t ~ Bernoulli(invlogit(b[h]) * invlogit(s * x))", "statistics"),

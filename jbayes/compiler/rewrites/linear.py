@@ -9,6 +9,7 @@ import numpy as np
 import scipy
 
 from jbayes.graph.nodes import Input, Node, Op, Take, in_order, is_op
+from jbayes.graph.ops import constant, take
 from jbayes.library import primitives as prim
 from jbayes.library.smooths.banded import BANDED_DOT, as_sparse
 
@@ -105,6 +106,28 @@ def pieces_of(vector: Node, whole: Collection[Node] = ()) -> list[Piece]:
             Piece(weight, node) if node in whole else _single(node).times(weight)
             for node, weight in weights_of(vector, whole).items()
         ]
+
+
+def small_lookup(node: Node, most: int) -> Piece | None:
+    """The piece of a node that reads, at known places, a table with at most so many free cells.
+
+    The table may have several axes. Cells that are fixed at 0, as a `Baseline` has, are left out.
+    """
+    if not (isinstance(node, Take) and node.ndim == 1 and len(node.indices) == node.source.ndim):
+        return None
+    table, indices = node.source, [x.filled for x in node.indices if isinstance(x, Input)]
+    free = np.ones(table.shape, bool)
+    if is_op(table, prim.WHERE):
+        mask, fixed, _ = table.args
+        if isinstance(mask, Input) and isinstance(fixed, Input) and not fixed.filled.any():
+            free &= mask.filled == 0
+    if len(indices) < table.ndim or not 0 < free.sum() <= most:
+        return None
+    at = tuple(np.broadcast_arrays(*(index.astype(int) for index in indices)))
+    cells = take(table, [constant(each, node.span) for each in np.nonzero(free)], 0, node.span)
+    return Piece(
+        free[at].astype(float), cells, (np.cumsum(free).reshape(free.shape) - 1)[at].clip(0)
+    )
 
 
 def _single(node: Node) -> Piece:

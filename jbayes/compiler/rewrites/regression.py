@@ -13,7 +13,7 @@ from collections.abc import Callable
 import numpy as np
 
 from jbayes.compiler.plan import Plan
-from jbayes.compiler.rewrites.linear import Piece, pieces_of
+from jbayes.compiler.rewrites.linear import Piece, pieces_of, small_lookup
 from jbayes.compiler.rewrites.merging import LEAST_ROWS, padded_cells
 from jbayes.compiler.terms import Term, depends_on, normal_of_squares, sum_of_squares
 from jbayes.graph.nodes import Input, Node
@@ -59,13 +59,15 @@ def _reduced(term: Term, makes_groups: Callable[[Piece], bool]) -> Term | None:
     if not isinstance(y, Input) or scale.size > 1 or rows < LEAST_ROWS:
         return None
     roots, count = np.sqrt(weights), np.broadcast_to(weights, rows).sum()
-    pieces = [piece.times(roots) for piece in pieces_of(mean)]
+    pieces = [_by_cell(piece).times(roots) for piece in pieces_of(mean)]
     free = {piece: piece.node for piece in pieces if piece.node is not None}
     grouped = [piece for piece in free if piece.index is not None and makes_groups(piece)]
     slopes = {piece: node for piece, node in free.items() if piece not in grouped}
     width = sum(node.size for node in slopes.values())
-    levels = sum(node.size for piece, node in slopes.items() if piece.index is not None)
-    if not (width or grouped) or width > min(_MOST_COLUMNS, rows // 2) or levels > _MOST_LEVELS:
+    levels = [node.size for piece, node in slopes.items() if piece.index is not None]
+    # The factors of a wide regression have many levels in all, and still few beside its rows.
+    crowded = (max(levels, default=0) if width**2 < 4 * rows else sum(levels)) > _MOST_LEVELS
+    if not (width or grouped) or width > min(_MOST_COLUMNS, rows // 2) or crowded:
         return None
     columns = [*slopes, Piece(roots * y.value - sum(p.weight for p in pieces if p.node is None))]
     with np.errstate(all="ignore"):
@@ -84,6 +86,12 @@ def _reduced(term: Term, makes_groups: Callable[[Piece], bool]) -> Term | None:
         sum_of_squares(constant(factor[:, -1], span), fitted), count, arguments
     )
     return Term(term.name, span, node, note=note)
+
+
+def _by_cell(piece: Piece) -> Piece:
+    """A lookup in a small table of several axes, such as an interaction, as one in a vector."""
+    found = small_lookup(piece.node, _MOST_LEVELS) if piece.node and piece.by_row else None
+    return found.times(piece.weight) if found else piece
 
 
 def _by_group(

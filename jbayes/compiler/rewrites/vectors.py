@@ -9,16 +9,18 @@ from functools import reduce
 import numpy as np
 
 from jbayes.compiler.plan import Plan
-from jbayes.compiler.rewrites.linear import sums_in, weights_of
+from jbayes.compiler.rewrites.linear import Piece, small_lookup, sums_in, weights_of
 from jbayes.compiler.terms import Term, depends_on
 from jbayes.graph.axes import Axis
 from jbayes.graph.nodes import Input, Node, ancestors
-from jbayes.graph.ops import constant, gufunc, matmul, stacked
+from jbayes.graph.ops import concatenated, constant, gufunc, matmul, stacked
 from jbayes.library import primitives as prim
 from jbayes.limits import ARRAY_ENTRIES
 
 MANY = 6
 """Fewer like parts compile as fast one by one, since joining and parting arrays takes kernels."""
+_MOST_CELLS, _MOST_ENTRIES = 8, 1_000_000
+"""A larger table, or one whose columns would not stay in the cache, is quicker to gather."""
 
 
 def as_vectors(plan: Plan) -> Plan:
@@ -49,18 +51,26 @@ def _with_products(term: Term) -> Term:
 
 
 def _as_product(node: Node) -> tuple[Node, int] | None:
-    """A sum with its multiples of single unknowns as a matrix product, and how many those are."""
+    """A sum with its single unknowns and small tables as a product, and how many those are."""
     weights, span = weights_of(node), node.span
     numbers = [part for part in weights if not (part.ndim or isinstance(part, Input))]
-    if not MANY <= len(numbers) <= ARRAY_ENTRIES / node.size:
+    most = min(_MOST_CELLS, _MOST_ENTRIES // node.size)
+    whole = (part for part in weights if part.shape == node.shape)
+    tables = {part: piece for part in whole if (piece := small_lookup(part, most))}
+    if len(numbers) + len(tables) < MANY or len(numbers) > ARRAY_ENTRIES / node.size:
         return None
     if not all(np.isfinite(weight).all() for weight in weights.values()):
         return None
-    columns = np.stack([np.broadcast_to(weights.pop(part), node.shape) for part in numbers])
-    matrix = constant(columns.T, span, (*node.axes, Axis(len(numbers))))
+    rows = slice(0, node.size)
+    pieces = [Piece(weights.pop(part)) for part in numbers]
+    pieces += [piece.times(weights.pop(part)) for part, piece in tables.items()]
+    columns = np.vstack([piece.columns(rows).T for piece in pieces])
+    matrix = constant(columns.T, span, (*node.axes, Axis(len(columns))))
+    vectors = [stacked(numbers, span)] if numbers else []
+    vectors += [piece.node for piece in tables.values() if piece.node is not None]
     others = [
         part if np.all(weight == 1) else gufunc(prim.MULTIPLY, [constant(weight, span), part], span)
         for part, weight in weights.items()
     ]
-    product = matmul(matrix, stacked(numbers, span), span)
-    return reduce(lambda a, b: gufunc(prim.ADD, [a, b], span), others, product), len(numbers)
+    product = matmul(matrix, concatenated(vectors, span) if vectors[1:] else vectors[0], span)
+    return reduce(lambda a, b: gufunc(prim.ADD, [a, b], span), others, product), len(pieces)
