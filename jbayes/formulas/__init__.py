@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from typing import Any
 
 SCALED_PRIORS = "Weak priors, scaled to the data"
-"""The comment by which `evidence` knows such a model, wherever its text has been copied or saved."""
+"""The comment by which `evidence` knows such a model, even if its text was copied or saved."""
 
 
 def formula(

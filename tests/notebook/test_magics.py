@@ -9,7 +9,7 @@ from IPython.core.completer import provisionalcompleter
 from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
-from jbayes import Fit, ModelError
+from jbayes import Fit, ModelError, formula
 from jbayes.runtime.preload import Preloader
 
 BODY = "mu ~ Normal(0, 10)\ny ~ Normal(mu, 2)\n"
@@ -226,8 +226,41 @@ def test_compare_ranks_the_named_fits(shell):
         run(shell, "%compare m df")
 
 
+def test_a_formula_cell_fits_the_model_that_it_writes(shell):
+    cell = "%%formula m --family gamma --data df --draws 50 --seed=3\ny ~ dose"
+    fit = run(shell, cell)
+    assert fit.graph.source == formula("y ~ dose", shell.user_ns["df"], "gamma")
+    assert (fit.options.draws, fit.seed) == (50, 3)
+    assert run(shell, cell) is fit
+    assert run(shell, cell.replace("gamma", "lognormal")).previous is fit
+
+
+def test_edit_puts_the_model_in_a_new_cell_and_fits_nothing(shell):
+    line = "%%formula m --edit --data df --family Gamma(link = 'log') --draws 50"
+    assert run(shell, f"{line}\ny ~ dose") is None
+    cell = shell.rl_next_input
+    assert cell.startswith("%%model m --data df --draws 50\n# y ~ dose\n")
+    assert "b_dose" in run(shell, cell).summary().index
+
+
+@pytest.mark.parametrize(
+    ("cell", "words"),
+    [
+        ("%%formula m --data df --family\ny ~ dose", "needs a name"),
+        ("%%formula m --data df --famly gamma\ny ~ dose", "Did you mean `--family`"),
+        ("%%formula --edit m --data df\ny ~ dose", "takes no value"),
+        ("%%formula --data df\ny ~ dose", "%%formula radon"),
+        ("%%formula m\ny ~ dose", "add `--data df`"),
+        ("%%formula m --data df --family poisson\ny ~ dose", "(?s)whole number.*formula writes"),
+    ],
+)
+def test_a_mistake_in_a_formula_cell(shell, cell, words):
+    with pytest.raises(ModelError, match=words):
+        run(shell, cell)
+
+
 def complete(shell, text):
-    before, _, after = text.partition("|")
+    before, _, after = text.rpartition("|")
     with provisionalcompleter():
         found = shell.Completer.completions(before + after, len(before))
         return [before[: each.start].split("\n")[-1] + each.text for each in found]
@@ -249,6 +282,12 @@ def complete(shell, text):
         ("%%model m --data df\na = slo|\nslope[g] ~ Normal(0, 1)", "a = slope"),
         ("%%model m --data df\na ~ Bernoulli(logit_|", "a ~ Bernoulli(logit_p="),
         ("%%model m --data df\na[g] ~ DP|", "a[g] ~ DP"),
+        ("%%formula m --fam|", "%%formula m --family"),
+        ("%%formula m --dr|", "%%formula m --draws"),
+        ("%%formula m --family negb|", "%%formula m --family negbinomial"),
+        ("%%formula m --data df\ny ~ pol|", "y ~ poly"),
+        ("%%formula m --data df\ny ~ (1 | dos|", "y ~ (1 | dose"),
+        ("%%formula m --data df\ny | tri|", "y | trials"),
     ],
 )
 def test_tab_completes_inside_a_model(shell, text, expected):
