@@ -1,12 +1,10 @@
 // One chart on the page: a Bokeh plot under a heading and a legend in HTML, which wrap and so
 // never cover the data.
 
+import { axis } from "./axes.js";
 import { fill, make, setText } from "./dom.js";
 import { tipAt } from "./hover.js";
-import { AREAS, FONT, X_COLUMNS, Y_COLUMNS, ends, glyph, table } from "./marks.js";
-import { plain } from "./numbers.js";
-
-/** @typedef {Record<string, string>} Colours */
+import { AREAS, X_COLUMNS, Y_COLUMNS, ends, glyph, table } from "./marks.js";
 
 /** The Bokeh views that have been built and not yet removed. @type {Set<any>} */
 export const alive = new Set();
@@ -105,12 +103,15 @@ function build(models, chart, colours) {
   const [x, y] = [chart.x, chart.y].map((spec, up) =>
     axis(models, spec, colours, up > 0, chart.height),
   );
+  const scale = (/** @type {Axis} */ spec) =>
+    new models[spec.scale === "log" ? "LogScale" : "LinearScale"]();
   const grid = { axis: y, dimension: 1, grid_line_color: colours.muted, grid_line_alpha: 0.16 };
   return new models.Plot({
     ...{ height: chart.height, sizing_mode: "stretch_width", toolbar_location: null, title: null },
     ...{ background_fill_color: null, border_fill_color: null, outline_line_color: null },
     ...{ min_border: 6, min_border_right: 16, min_border_left: chart.y.hidden ? 12 : 56 },
     ...{ x_range: new models.Range1d(), y_range: new models.Range1d() },
+    ...{ x_scale: scale(chart.x), y_scale: scale(chart.y) },
     below: chart.x.hidden ? [] : [x],
     left: chart.y.hidden ? [] : [y],
     center: chart.y.hidden ? [] : [new models.Grid(grid)],
@@ -123,34 +124,5 @@ function build(models, chart, colours) {
           glyph: glyph(models, mark, colours[mark.colour]),
         }),
     ),
-  });
-}
-
-/** @param {any} models @param {Axis} spec @param {Colours} colours @param {boolean} upright @param {number} height */
-function axis(models, { label, ticks, whole }, colours, upright, height) {
-  const labels = new Map(ticks);
-  const formatter = new models.BasicTickFormatter();
-  formatter.doFormat = (/** @type {number[]} */ places) =>
-    places.map((at) => labels.get(at) ?? plain(at));
-  const round = {
-    desired_num_ticks: upright ? (height < 180 ? 3 : 5) : 5,
-    min_interval: whole ? 1 : 0,
-  };
-  const rule = upright ? null : colours.muted;
-  return new models.LinearAxis({
-    ticker: ticks
-      ? new models.FixedTicker({ ticks: [...labels.keys()].sort((a, b) => a - b) })
-      : new models.BasicTicker({ ...round, num_minor_ticks: 0 }),
-    formatter,
-    // As a bare string, a label between dollar signs would be read as TeX.
-    axis_label: label ? new models.PlainText({ text: label }) : null,
-    ...{ axis_label_text_font: FONT, axis_label_text_font_size: "12px", axis_label_standoff: 6 },
-    ...{ axis_label_text_font_style: "normal", axis_label_text_color: colours.ink },
-    ...{ major_label_text_font: FONT, major_label_text_font_size: "11px" },
-    major_label_text_color: ticks ? colours.ink : colours.muted,
-    major_label_policy: new models.NoOverlap({ min_distance: upright ? 0 : 8 }),
-    ...{ axis_line_color: rule, axis_line_alpha: 0.5, minor_tick_line_color: null },
-    ...{ major_tick_line_color: rule, major_tick_line_alpha: 0.5 },
-    ...{ major_tick_in: 0, major_tick_out: upright ? 0 : 4 },
   });
 }

@@ -22,8 +22,10 @@ export function table({ kind, columns }) {
 /** The ends of an axis. @param {Mark[]} marks @param {Axis} axis @param {string[]} names */
 export function ends(marks, axis, names) {
   let [low, high] = [Infinity, -Infinity];
+  const [to, back] = axis.scale === "log" ? [Math.log10, (at = 0) => 10 ** at] : [Number, Number];
   const visit = (/** @type {any} */ value) => {
-    if (Number.isFinite(value)) [low, high] = [Math.min(low, value), Math.max(high, value)];
+    const at = typeof value === "number" ? to(value) : NaN;
+    if (Number.isFinite(at)) [low, high] = [Math.min(low, at), Math.max(high, at)];
     else if (value?.forEach) value.forEach(visit);
   };
   if (axis.low == null || axis.high == null) {
@@ -31,7 +33,7 @@ export function ends(marks, axis, names) {
   }
   if (low > high) [low, high] = [0, 1];
   const margin = 0.04 * (high - low) || Math.abs(low) / 100 || 0.5;
-  return { start: axis.low ?? low - margin, end: axis.high ?? high + margin };
+  return { start: axis.low ?? back(low - margin), end: axis.high ?? back(high + margin) };
 }
 
 /** @param {any} models Bokeh's @param {Mark} mark @param {string} color */

@@ -55,3 +55,33 @@ export function shareBelow(sorted, value, orEqual = false) {
   }
   return low / sorted.length;
 }
+
+/**
+ * A round number with its thousands set apart, unless it and its neighbours may be years.
+ * @param {number} value @param {number[]} among
+ */
+export function grouped(value, among = [value], figures = 12) {
+  const largest = Math.max(...among.map(Math.abs));
+  if (largest < 1e4 || largest >= 1e12 || Math.abs(value) < 1000) return plain(value, figures);
+  return value.toLocaleString("en", { maximumSignificantDigits: figures }).replace("-", "−");
+}
+
+/** In milliseconds. A time axis counts days from 1970. */
+export const DAY = 86_400_000;
+
+/**
+ * A place on a time axis, as finely as it and its neighbours need.
+ * @param {number} days @param {number[]} among
+ */
+export function dateText(days, among = []) {
+  const date = (/** @type {number} */ at) => new Date(Math.round(DAY * at));
+  const [, day, month, year, clock] = date(days).toUTCString().split(" ");
+  const all = [days, ...among].map(date);
+  const none = (/** @type {(date: Date) => number} */ part) => !all.some(part);
+  if (!none((at) => +at % DAY)) {
+    const time = none((at) => +at % 60_000) ? clock.slice(0, 5) : clock;
+    return among.length ? `${+day} ${month} ${time}` : `${+day} ${month} ${year} ${time}`;
+  }
+  if (among.length < 2 || !none((at) => at.getUTCDate() - 1)) return `${+day} ${month} ${year}`;
+  return none((at) => at.getUTCMonth()) ? year : `${month} ${year}`;
+}

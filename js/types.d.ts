@@ -31,7 +31,11 @@ interface Axis {
   ticks?: [number, string][] | null;
   whole?: boolean;
   hidden?: boolean;
+  scale?: "linear" | "log" | "time";
 }
+
+/** CSS colours, by their names in the palette. */
+type Colours = Record<string, string>;
 
 interface Chart {
   marks: Mark[];

@@ -17,12 +17,17 @@ PALETTE = {
     "contrast": "#e08e3c",
     "teal": "#35a798",
     "plum": "#9a72c7",
+    "olive": "#8f9a27",
+    "pink": "#e377b4",
+    "brown": "#9c6644",
+    "sky": "#62c3ee",
     "alert": "#dc4b55",
     "ink": "#747c86",
     "muted": "#8c949d",
 }
 SERIES = ("accent", "contrast", "teal", "plum")
-MOST_CHAINS = 8
+CHAINS = (*SERIES, "olive", "pink", "brown", "sky")
+MOST_CHAINS = len(CHAINS)
 """A chart draws no more chains than can be told apart."""
 
 Kind = Literal[
@@ -67,7 +72,7 @@ def mark(kind: Kind, tips: Any = (), **named: Any) -> Mark:
 
 
 def chain_style(number: int) -> dict[str, Any]:
-    return {"colour": SERIES[number % len(SERIES)], "legend": f"chain {number}"}
+    return {"colour": CHAINS[number % len(CHAINS)], "legend": f"chain {number}"}
 
 
 @dataclass(frozen=True)
@@ -78,10 +83,14 @@ class ChartAxis:
     low: float | None = None
     high: float | None = None
     ticks: Sequence[tuple[float, str]] | None = None
-    """Positions and their labels, in place of round numbers."""
+    """Positions and their labels, in place of round numbers. Give labels in full: whoever draws
+    them knows the room, and wraps or shortens them so that they stay distinct."""
     whole: bool = False
     """Whether ticks fall on whole numbers only."""
     hidden: bool = False
+    scale: Literal["linear", "log", "time"] = "linear"
+    """Ends and columns are in the data's own units on a log axis, and so positive. On a time axis
+    they are days since 1970; ticks, `data` and tips that name such a column show dates."""
 
 
 @dataclass(frozen=True)

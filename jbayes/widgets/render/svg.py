@@ -14,6 +14,7 @@ import numpy as np
 from jbayes.widgets.estimates import finite_range, padded, spaced
 from jbayes.widgets.formatting import shorten
 from jbayes.widgets.page import PALETTE, Chart, ChartAxis, Kind, Mark
+from jbayes.widgets.times import date_ticks
 
 X_COLUMNS = ("x", "x0", "x1", "left", "right")
 Y_COLUMNS = ("y", "y0", "y1", "low", "high", "bottom", "top")
@@ -26,7 +27,25 @@ MOST_POINTS, MOST_LINES = 600, 25
 Scale = Callable[[np.ndarray], np.ndarray]
 
 
+def _linear(chart: Chart, side: str, names: tuple[str, ...]) -> Chart:
+    axis = getattr(chart, side)
+    if axis.scale == "time":
+        axis = replace(axis, ticks=axis.ticks or date_ticks(*_ends(chart, axis, names)))
+    elif axis.scale == "log":
+        with np.errstate(all="ignore"):
+            logs = [
+                {n: np.log10(c) if n in names else c for n, c in m.columns.items()}
+                for m in chart.marks
+            ]
+        marks = [replace(m, columns=c) for m, c in zip(chart.marks, logs, strict=True)]
+        low, high = (end and math.log10(end) for end in (axis.low, axis.high))
+        ticks = [(power, f"{10.0**power:g}") for power in range(-20, 20)]
+        chart, axis = replace(chart, marks=marks), replace(axis, low=low, high=high, ticks=ticks)
+    return replace(chart, **{side: axis})
+
+
 def draw(chart: Chart, width: int, legend: bool = True) -> str:
+    chart = _linear(_linear(chart, "x", X_COLUMNS), "y", Y_COLUMNS)
     keys = {mark.legend: mark for mark in chart.marks if mark.legend and legend}
     heading, top = _heading(chart, keys, width)
     x_ends, y_ends = _ends(chart, chart.x, X_COLUMNS), _ends(chart, chart.y, Y_COLUMNS)
