@@ -4,7 +4,7 @@ import { button, fill, make, setText } from "./dom.js";
 
 /** With more chains than this, as on a GPU, they share one bar. */
 const MOST_BARS = 8;
-const COLOURS = ["accent", "contrast", "teal", "plum"];
+const COLOURS = ["accent", "contrast", "teal", "plum", "olive", "pink", "brown", "sky"];
 
 const count = (/** @type {number} */ n) => Math.round(n).toLocaleString("en");
 
