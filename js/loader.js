@@ -65,7 +65,10 @@ export default () => {
       // The kernel pushes unasked, so silence means a reloaded page.
       const hello = setTimeout(() => times < 0 && model.send({ type: "hello" }), 150);
       const hide = document.createElement("style");
-      hide.textContent = `.${model.get("static_class")} { display: none }`;
+      // An image output can have no class, so it is found as the output before the words.
+      const words = `.${model.get("static_class")}`;
+      const picture = `:is(.jp-OutputArea-child, .output_container, .display_data):has(+ * ${words})`;
+      hide.textContent = `${words}, ${picture} { display: none !important }`;
       // A widget that is restored from a saved state hears nothing, and leaves its static result.
       library.then(async (loaded) => {
         el.append(hide);

@@ -113,8 +113,10 @@ class Panel {
     tab.state[key] = value;
     if (shared) this.shared[key] = value;
     this.chosen = true;
-    if (local) this.redraw();
-    else this.ask();
+    if (!local) return this.ask();
+    // The kernel need not answer, but `figure()` and `data` must know.
+    this.model.send({ type: "set", tab: this.active, request: tab.state });
+    this.redraw();
   }
 
   ask() {

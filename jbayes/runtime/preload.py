@@ -45,6 +45,10 @@ MODULES = (
     "bokeh.util.paths",
     "xarray",
     "dask.array",  # If it is installed, the first DataArray imports it.
+    # For the static result. In steps, so that a cell never waits long for one.
+    "matplotlib",
+    "matplotlib.axes",
+    "jbayes.widgets.render.figure",
 )
 # Under "Run All" the next cell arrives within this time, and so waits for nothing.
 _GRACE_SECONDS = 0.05

@@ -10,7 +10,7 @@ from IPython.display import display
 from jbayes.widgets.live.panel import Panel
 from jbayes.widgets.page import Page
 from jbayes.widgets.protocol import ViewedFit
-from jbayes.widgets.render.static import mime_bundle
+from jbayes.widgets.render.static import static_result
 from jbayes.widgets.view import View, page_or_message
 from jbayes.widgets.views.explore import Explore
 from jbayes.widgets.views.forest import Forest
@@ -47,7 +47,8 @@ def show(fit: ViewedFit, headless: bool) -> Panel | None:
     """Display the live dashboard, or with nobody watching just the static result."""
     heading = f"{fit.name} · {fit.options.method.upper()}"
     if headless:
-        display(mime_bundle(page_or_message(partial(result, fit)), fit, heading), raw=True)
+        for data, metadata in static_result(page_or_message(partial(result, fit)), fit, heading):
+            display(data, metadata=metadata, raw=True)
         return None
     panel = Panel(tabs(fit), fit, heading, partial(result, fit))
     display(panel)

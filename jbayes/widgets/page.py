@@ -10,8 +10,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-# Mid-tones that hold on white and on near-black, and stay apart for colour-blind readers. In a
-# live view, "ink" and "muted" follow the notebook's theme.
+# Mid-tones that hold on white and on near-black. The first four stay apart for colour-blind readers.
+# "ink" and "muted" are for white paper; in a live view they follow the notebook's theme.
 PALETTE = {
     "accent": "#3f88c5",
     "contrast": "#e08e3c",
@@ -22,8 +22,8 @@ PALETTE = {
     "brown": "#9c6644",
     "sky": "#62c3ee",
     "alert": "#dc4b55",
-    "ink": "#747c86",
-    "muted": "#8c949d",
+    "ink": "#2b3138",
+    "muted": "#69727c",
 }
 SERIES = ("accent", "contrast", "teal", "plum")
 CHAINS = (*SERIES, "olive", "pink", "brown", "sky")
@@ -33,6 +33,8 @@ MOST_CHAINS = len(CHAINS)
 Kind = Literal[
     "line", "lines", "band", "bars", "points", "segments", "text", "vline", "hline", "vband"
 ]
+X_COLUMNS = ("x", "x0", "x1", "left", "right")
+Y_COLUMNS = ("y", "y0", "y1", "low", "high", "bottom", "top")
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,9 @@ class Mark:
     """How many pixels a text stands above its point."""
     legend: str = ""
     tips: Mapping[str, str] = field(default_factory=dict)
-    """What hovering shows: each line's label, and the column that holds its value."""
+    """What hovering shows and `data` gives: each label, and the column that holds its value."""
+    name: str = ""
+    """What `data` calls it, if it has no legend."""
 
 
 def mark(kind: Kind, tips: Any = (), **named: Any) -> Mark:

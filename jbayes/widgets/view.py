@@ -45,6 +45,10 @@ class BaseView:
         """The page that is saved in the notebook, where no script runs."""
         return self.page({})
 
+    def final_page(self, request: Request) -> Page:
+        """The page once all that the request starts has ended. The user's thread asks for it."""
+        return self.page(request)
+
     def close(self) -> None:
         """Release whatever the view started. It may be asked for pages again afterwards."""
 

@@ -16,16 +16,18 @@ from jbayes.widgets.live.transport import JS
 from jbayes.widgets.live.updater import Updater
 from jbayes.widgets.page import Page
 from jbayes.widgets.protocol import ViewedFit
-from jbayes.widgets.render.static import mime_bundle
-from jbayes.widgets.view import BaseView, page_or_message
+from jbayes.widgets.render.export import Export
+from jbayes.widgets.render.static import Output, static_result
+from jbayes.widgets.view import BaseView, Request, page_or_message
 
 
-class Panel(anywidget.AnyWidget):
+class Panel(Export, anywidget.AnyWidget):
     """A live view of a fit. `close()` takes it off the page and leaves its static result."""
 
     _esm = (JS / "loader.js").read_text("utf-8")
     layout: Layout
     _updater: Updater | None = None
+    _requests: list[Request]
     heading = traitlets.Unicode().tag(sync=True)
     """The fit's name and method, on a dashboard."""
     static_class = traitlets.Unicode().tag(sync=True)
@@ -39,7 +41,8 @@ class Panel(anywidget.AnyWidget):
         static_page: Callable[[], Page] | None = None,
     ) -> None:
         self.views, self._fit, self._static_page = views, fit, static_page or views[0].static_page
-        self._handles: list[DisplayHandle] = []
+        self._handles: list[list[DisplayHandle]] = []
+        self._tab, self._requests = 0, [{} for _ in views]
         super().__init__(heading=heading, static_class=f"jbayes-{uuid.uuid4().hex}")
         self.on_msg(self._on_message)
 
@@ -57,16 +60,19 @@ class Panel(anywidget.AnyWidget):
         if not kernel() or headless():
             if self._fit and kernel():
                 self._fit.run.wait()
-            display(self._static_result(), raw=True)
+            for data, metadata in self._static_result():
+                display(data, metadata=metadata, raw=True)
             return
         if self.comm is None:
             self._model_id, self.layout = None, Layout()
             self.open()
-        # Where the widget cannot be shown, the empty HTML keeps its description off the page.
+        # Where the widget cannot be shown, empty HTML and LaTeX keep its description off the page.
         live, metadata = super()._repr_mimebundle_() or ({}, {})
-        display(live | {"text/html": "<span></span>"}, metadata=metadata, raw=True)
-        first = mime_bundle(Page(), self._fit, self.heading, self.static_class, pending=True)
-        self._handles.append(display(first, raw=True, display_id=True))
+        display(
+            live | {"text/html": "<span></span>", "text/latex": ""}, metadata=metadata, raw=True
+        )
+        first = static_result(Page(), self._fit, self.heading, self.static_class, pending=True)
+        self._handles.append([display(each.data, raw=True, display_id=True) for each in first])
         self._connect()
 
     def _connect(self) -> None:
@@ -77,17 +83,23 @@ class Panel(anywidget.AnyWidget):
         self._updater = self._updater or Updater(self.views, self._fit, self.send, self._save)
         return self._updater
 
-    def _static_result(self, static_class: str = "") -> dict[str, str]:
+    def _static_result(self, static_class: str = "") -> list[Output]:
         page = page_or_message(self._static_page)
-        return mime_bundle(page, self._fit, self.heading, static_class)
+        return static_result(page, self._fit, self.heading, static_class)
 
     def _save(self) -> None:
         if handles := self._handles:
             result = self._static_result(self.static_class)
-            for handle in handles:
-                handle.update(result, raw=True)
+            for pair in handles:
+                for handle, (data, metadata) in zip(pair, result, strict=True):
+                    handle.update(data, metadata=metadata, raw=True)
+
+    def _in_sight(self) -> tuple[BaseView, Request]:
+        return self.views[self._tab], self._requests[self._tab]
 
     def _on_message(self, _: Any, message: dict[str, Any], buffers: Any) -> None:
+        if message["type"] in ("ask", "set"):
+            self._tab, self._requests[message["tab"]] = message["tab"], message["request"]
         match message["type"]:
             case "hello":
                 self._connect()

@@ -1,45 +1,88 @@
-"""The static result: a page as HTML that needs no script, no style sheet and no trust.
+"""The static result: two outputs that need no script, no style sheet and no trust.
 
-Charts are images with data addresses, which sanitisers keep, though they strip inline SVG.
+The charts are an image output of their own, since exporters drop or escape images within HTML.
+The rest is LaTeX, and HTML of the few tags that nbconvert's sanitiser leaves alone, among which
+are no `p`, `th`, `thead` or `br`.
 """
 
 from __future__ import annotations
 
 import base64
-import math
+from collections.abc import Iterator
+from dataclasses import replace
 from html import escape
+from typing import Any, NamedTuple
 
-from jbayes.widgets.page import Chart, Page, Table
+from jbayes.errors import listing
+from jbayes.widgets.page import Page, Table
 from jbayes.widgets.protocol import ViewedFit
-from jbayes.widgets.render.svg import draw
 
-WIDTH = 720
 # In a reopened notebook the widget above is gone, and JupyterLab would put an error in its place.
+# A sanitiser turns this rule into text, which the classes hide in nbconvert's two templates.
 _HIDE_DEAD_WIDGET = (
-    "<style>.jp-OutputArea-child:has(+* .jbayes)>.jupyter-widgets:not(:has(*))"
-    "{display:none}</style>"
+    '<div class="lm-Widget lm-mod-hidden hidden"><style>'
+    ".jp-OutputArea-child:has(+*+* .jbayes)>.jupyter-widgets:not(:has(*)){display:none}"
+    "</style></div>"
 )
+_LATEX = {each: f"\\{each}" for each in "#$%&_{}"} | {
+    "\\": r"\textbackslash{}",
+    "^": r"\^{}",
+    "~": r"\~{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "[": "{[}",  # At the start of a row, these two would be read as part of the row before.
+    "*": "{*}",
+    "−": "$-$",
+    "∞": r"$\infty$",
+    "⚠": "(!)",
+    "\n": " ",
+}
+
+
+class Output(NamedTuple):
+    data: dict[str, str]
+    """By MIME type. The plain text holds no figures, so that reruns compare equal."""
+    metadata: dict[str, Any]
+
+
+NO_PICTURE = Output({"text/html": "<span></span>"}, {})
+"""It keeps the place of a picture that may yet come."""
+
+
+def static_result(
+    page: Page, fit: ViewedFit | None, heading: str, static_class: str = "", pending: bool = False
+) -> list[Output]:
+    """The picture, and then the words. Beside a live widget, which has a class, there are always two."""
+    pictures = [NO_PICTURE] if static_class else []
+    if page.charts:
+        from jbayes.widgets.render.figure import draw
+
+        figure = draw(page)
+        image, size = figure._repr_png_()
+        data = {"image/png": base64.b64encode(image).decode(), "text/plain": "<jbayes figure>"}
+        pictures = [Output(data, {"image/png": size})]
+        if figure.missing:
+            page = replace(page, notes=[*page.notes, no_font(figure.missing)])
+    return [*pictures, Output(mime_bundle(page, fit, heading, static_class, pending), {})]
 
 
 def mime_bundle(
     page: Page, fit: ViewedFit | None, heading: str, static_class: str = "", pending: bool = False
 ) -> dict[str, str]:
-    """The page by MIME type. The plain text holds no figures, so that reruns compare equal."""
-    state = _state(fit, pending)
-    title = f"<b>{escape(heading)}</b> " if heading else ""
-    parts = [f"<p>{title}{escape(state)}</p>" if title or state else "", _charts(page)]
-    parts += [_table(page.table)] if page.table else []
-    parts += [f"<p>⚠ {_with_code(problem)}</p>" for problem in page.problems]
-    parts += [f"<p>{_with_code(note)}</p>" for note in page.notes]
-    parts += [f"<pre>{escape(page.code)}</pre>"] if page.code else []
-    parts += [_HIDE_DEAD_WIDGET] if static_class else []
+    """All of the page but its charts."""
+    state = run_state(fit, pending)
     # MathJax would read a label with two dollar signs as a formula.
     classes = f"jbayes {static_class} tex2jax_ignore mathjax_ignore"
-    html = f'<div class="{classes}">{"".join(parts)}{page.html}</div>'
-    return {"text/html": html, "text/plain": f"<jbayes result: {heading or 'figure'}>"}
+    html = "".join([*_html(page, heading, state), _HIDE_DEAD_WIDGET if static_class else ""])
+    return {
+        "text/html": f'<div class="{classes}">{html}</div>',
+        "text/latex": "".join(f"\\par\\noindent {part}\n" for part in _latex(page, heading, state)),
+        "text/plain": f"<jbayes result: {heading or 'figure'}>",
+    }
 
 
-def _state(fit: ViewedFit | None, pending: bool) -> str:
+def run_state(fit: ViewedFit | None, pending: bool = False) -> str:
+    """What must be said of a result that is not that of a finished run."""
     if fit is None:
         return ""
     snapshot = fit.run.snapshot
@@ -52,45 +95,69 @@ def _state(fit: ViewedFit | None, pending: bool) -> str:
     return "" if snapshot.status == "done" else "Partial: saved while the run was going on."
 
 
-def _charts(page: Page) -> str:
-    side = (math.isqrt(8 * len(page.charts) + 1) - 1) // 2
-    parts: list[str] = []
-    in_legend: set[str] = set()
-    for place, chart in enumerate(page.charts):
-        width = {
-            "cards": WIDTH // (3 if len(page.charts) > 2 else 2),
-            "halves": WIDTH // 2,
-            "mosaic": WIDTH // (2 if place < 2 else 3),
-            "traces": WIDTH // 4 * (1 if place % 2 else 3),
-            "triangle": WIDTH // max(side, 3),
-        }[page.layout]
-        if page.layout == "triangle" and place and math.sqrt(8 * place + 1).is_integer():
-            parts.append("<br>")
-        # Small multiples share the first one's legend.
-        keys = {f"{mark.legend} {mark.colour}" for mark in chart.marks if mark.legend}
-        parts.append(_image(chart, WIDTH if chart.wide else width, legend=not keys <= in_legend))
-        in_legend |= keys
-    return f"<div>{''.join(parts)}</div>" if parts else ""
+def no_font(characters: str) -> str:
+    return (
+        f"No installed font has {listing(characters)}, so the figure shows boxes. Install one that"
+        " does, such as one of the Noto fonts, where the kernel runs, and restart it."
+    )
 
 
-def _image(chart: Chart, width: int, legend: bool) -> str:
-    packed = base64.b64encode(draw(chart, width, legend).encode()).decode()
-    text = escape(chart.title or f"{chart.y.label} against {chart.x.label}")
-    return f'<img alt="{text}" width="{width}" src="data:image/svg+xml;base64,{packed}">'
+def _html(page: Page, heading: str, state: str) -> Iterator[str]:
+    paragraph = '<div style="margin:.6em 0">{}</div>'.format
+    if heading or state:
+        yield paragraph((f"<b>{escape(heading)}</b> " if heading else "") + escape(state))
+    if page.table:
+        rows = (
+            "".join(
+                f"<td><b>{escape(cell)}</b></td>" if leads else f"<td>{escape(cell)}</td>"
+                for cell, leads in row
+            )
+            for row in _cells(page.table)
+        )
+        body = "".join(f"<tr>{row}</tr>" for row in rows)
+        yield f'<table style="margin-left:0;white-space:nowrap">{body}</table>'
+    for text in _sentences(page):
+        pieces = enumerate(escape(text, quote=False).split("`"))
+        yield paragraph("".join(f"<code>{piece}</code>" if n % 2 else piece for n, piece in pieces))
+    if page.code:
+        yield f"<pre>{escape(page.code)}</pre>"
+    yield page.html
 
 
-def _table(table: Table) -> str:
-    rows = ["".join(f"<th>{escape(name)}</th>" for name in table.head)]
-    for row, (label, *cells) in enumerate(table.rows):
+def _latex(page: Page, heading: str, state: str) -> Iterator[str]:
+    if heading or state:
+        yield f"\\textbf{{{_tex(heading)}}} {_tex(state)}"
+    if page.table:
+        head, *body = (
+            " & ".join(_tex(cell) for cell, _ in row) + r" \\" for row in _cells(page.table)
+        )
+        columns = "l" + "r" * (len(page.table.head) - 1)
+        yield "\n".join(
+            [
+                r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+                rf"\begin{{tabular}}{{{columns}}}",
+                *(r"\hline", head, r"\hline", *body, r"\hline"),
+                r"\end{tabular}}",
+            ]
+        )
+    for text in _sentences(page):
+        pieces = enumerate(_tex(text).split("`"))
+        yield "".join(f"\\texttt{{{piece}}}" if n % 2 else piece for n, piece in pieces)
+    for line in page.code.splitlines():
+        yield f"\\texttt{{{_tex(line)}}}"
+
+
+def _tex(text: str) -> str:
+    return "".join(_LATEX.get(character, character) for character in text)
+
+
+def _cells(table: Table) -> Iterator[list[tuple[str, bool]]]:
+    """Row by row, the head first: each cell's text, and whether it heads a row or a column."""
+    yield [(name, True) for name in table.head]
+    for row, cells in enumerate(table.rows):
         signs = {column: " ⚠" for at, column in table.flagged if at == row}
-        data = (f"<td>{escape(cell)}{signs.get(n, '')}</td>" for n, cell in enumerate(cells, 1))
-        rows.append(f"<th>{escape(label)}</th>{''.join(data)}")
-    head, *body = (f"<tr>{row}</tr>" for row in rows)
-    style = "margin-left:0;white-space:nowrap"
-    return f'<table style="{style}"><thead>{head}</thead><tbody>{"".join(body)}</tbody></table>'
+        yield [(cell + signs.get(n, ""), n == 0) for n, cell in enumerate(cells)]
 
 
-def _with_code(text: str) -> str:
-    """Text as HTML, with what stands between backticks set as code."""
-    pieces = escape(text, quote=False).split("`")
-    return "".join(f"<code>{piece}</code>" if n % 2 else piece for n, piece in enumerate(pieces))
+def _sentences(page: Page) -> list[str]:
+    return [*(f"⚠ {problem}" for problem in page.problems), *page.notes]

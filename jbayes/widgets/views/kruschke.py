@@ -49,9 +49,10 @@ class Layout:
     margin: float = 0.04
 
 
+_ENDS = {"from": "x0", "to": "x1"}
 LAYOUT = Layout(
     {
-        "hdi": mark("segments", y0=-0.09, y1=-0.09, size=3.5, colour="ink"),
+        "hdi": mark("segments", _ENDS, y0=-0.09, y1=-0.09, size=3.5, colour="ink"),
         "point": mark("points", y=-0.09, size=9, colour="ink"),
         "hdi_label": mark("text", y=-0.25, text="{mass}% HDI  {low} to {high}", colour="ink"),
         "ref": mark("segments", y0=0, y1=1.04, colour="contrast", dashed=True),
@@ -114,7 +115,7 @@ class Kruschke(PickerView):
                 notes.append(f"`{entry.name}` is not finite in {percent(lost)} of the draws.")
             if ordered.size:
                 chart, card = self._chart(entry, ordered)
-                charts.append(chart)
+                charts.append(self._as_set(chart, card, request) if card else chart)
                 cards.append(card)
         controls = [*picked.controls, *self._controls()]
         parts = picked.parts if self.with_table else []
@@ -126,7 +127,7 @@ class Kruschke(PickerView):
         bins = Bins.of(ordered, entry.of.discrete, labels)
         shares, tips = bins.shares(ordered), {entry.name: "value", "probability": "share"}
         columns = {"share": shares, "value": bins.describe(labels)}
-        bars = bins.bars(shares / shares.max(), alpha=0.85, tips=tips, **columns)
+        bars = bins.bars(shares / shares.max(), alpha=0.85, tips=tips, name="histogram", **columns)
         x = value_axis("", bins.edges[0], bins.edges[-1], bins.discrete, labels)
         chart = Chart([bars], x, ChartAxis(low=0, high=1.2, hidden=True), entry.name, height=HEIGHT)
         if bins.discrete and (labels is not None or len(shares) <= 2):
@@ -139,7 +140,14 @@ class Kruschke(PickerView):
             value_for(self.ref, entry),
             value_for(self.rope, entry),
         )
-        return _annotated(chart, card, self.mass, self.point), card
+        return chart, card
+
+    def _as_set(self, chart: Chart, card: Card, request: Request) -> Chart:
+        """The chart under the controls, as the script would finish it."""
+        point, mass, ref, *rope = (control.read(request) for control in self._controls())
+        card = card if ref is None else replace(card, ref=ref)
+        card = card if None in rope else replace(card, rope=(min(rope), max(rope)))
+        return _annotated(chart, card, mass / 100, point)
 
     def _controls(self) -> list[Control]:
         ref = None if isinstance(self.ref, dict) else self.ref
@@ -185,6 +193,9 @@ def _annotated(chart: Chart, card: Card, mass: float, point: str) -> Chart:
     def placed(name: str, **columns: Any) -> Mark:
         return _with_columns(LAYOUT.marks[name], **columns)
 
+    def told(name: str, template: Mark, tips: dict[str, str]) -> Mark:
+        return replace(template, name=name, tips=tips)
+
     def label(name: str, at: float, fields: dict[str, str], **columns: float) -> Mark:
         text = LAYOUT.marks[name].columns["text"].format(**fields)
         half = min(len(text) / LAYOUT.letters, 1) * (end - start) / 2
@@ -196,18 +207,22 @@ def _annotated(chart: Chart, card: Card, mass: float, point: str) -> Chart:
     marks = [
         _with_columns(faint, top=np.where(inside, np.nan, bars["top"])),
         _with_columns(card.bars, top=np.where(inside, bars["top"], np.nan)),
-        placed("hdi", x0=low, x1=high),
-        placed("point", x=card.points[point]),
+        told(f"{100 * mass:g}% HDI", placed("hdi", x0=low, x1=high), _ENDS),
+        told(point, placed("point", x=card.points[point]), {"value": "x"}),
         label("hdi_label", (low + high) / 2, interval),
     ]
     heights = iter(LAYOUT.label_heights)
     if ref is not None:
-        below, above = percent(np.mean(ordered < ref)), percent(np.mean(ordered > ref))
-        sides = {"below": below, "ref": f"{ref:.12g}".replace("-", "−"), "above": above}
-        marks += [placed("ref", x0=ref, x1=ref), label("ref_label", ref, sides, y=next(heights))]
+        shares = {"below": np.mean(ordered < ref), "above": np.mean(ordered > ref)}
+        sides = {side: percent(share) for side, share in shares.items()}
+        sides["ref"] = f"{ref:.12g}".replace("-", "−")
+        tips = {"value": "x0", "below": "below", "above": "above"}
+        marks.append(told("reference", placed("ref", x0=ref, x1=ref, **shares), tips))
+        marks.append(label("ref_label", ref, sides, y=next(heights)))
     if rope is not None:
-        within = percent(np.mean((ordered >= rope[0]) & (ordered <= rope[1])))
-        marks.append(placed("rope", left=rope[0], right=rope[1]))
+        share = np.mean((ordered >= rope[0]) & (ordered <= rope[1]))
+        tips, within = {"from": "left", "to": "right", "probability": "share"}, percent(share)
+        marks.append(told("ROPE", placed("rope", left=rope[0], right=rope[1], share=share), tips))
         marks.append(label("rope_label", sum(rope) / 2, {"within": within}, y=next(heights)))
     x = replace(chart.x, low=start, high=end)
     y = ChartAxis("", BOTTOM, LAYOUT.tops[(ref is not None) + (rope is not None)], hidden=True)

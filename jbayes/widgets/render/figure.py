@@ -1,0 +1,159 @@
+"""A page's charts as a Matplotlib figure for a paper, made without pyplot and on any thread.
+
+Each colour, size and font is given to its artist, because `rcParams` belong to all threads at once.
+"""
+
+from __future__ import annotations
+
+import io
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from PIL import Image
+
+from jbayes.widgets.page import PALETTE, Page
+from jbayes.widgets.render import layout, marks
+from jbayes.widgets.render.layout import PAD, TICK, Cell, Legend
+from jbayes.widgets.render.lettering import LEADING, Font
+
+WIDTH, SINGLE_WIDTH = 6.5, 3.4
+"""In inches: the text of a page, and one column of two, which suits a single small chart."""
+PRINT_DPI = 300
+SCREEN_ZOOM, SCREEN_COLOURS = 1.5, 64
+"""A notebook's image has this many dots to a pixel, and few colours, to be sharp and yet small."""
+_REAL_FONTS = {"pdf.fonttype": 42, "ps.fonttype": 42, "svg.fonttype": "none"}
+"""Publishers refuse Matplotlib's usual Type 3 fonts, and in an SVG file text should be text."""
+_SAVING = threading.Lock()
+INK, MUTED = PALETTE["ink"], PALETTE["muted"]
+
+
+class PaperFigure(Figure):
+    """A figure that is saved with TrueType fonts, and that a notebook shows without pyplot."""
+
+    missing = ""
+    """The characters that no installed font holds."""
+
+    def savefig(self, *arguments: Any, **options: Any) -> None:
+        # These can be set nowhere else. Unlike `rc_context`, this leaves all other keys alone.
+        settings: Any = matplotlib.rcParams
+        with _SAVING:
+            before = {key: settings[key] for key in _REAL_FONTS}
+            settings.update(_REAL_FONTS)
+            try:
+                super().savefig(*arguments, **{"dpi": PRINT_DPI, "facecolor": "auto", **options})
+            finally:
+                settings.update(before)
+
+    def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
+        """The image, and its width on the screen."""
+        dpi, canvas = self.dpi, self.canvas
+        self.dpi = SCREEN_ZOOM * 72 / marks.PIXEL
+        try:
+            pixels, size = FigureCanvasAgg(self).print_to_buffer()
+        finally:
+            self.dpi, self.canvas = dpi, canvas
+        image, file = Image.frombuffer("RGBA", size, pixels).convert("RGB"), io.BytesIO()
+        few = image.quantize(SCREEN_COLOURS, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE)
+        few.save(file, "png", dpi=(SCREEN_ZOOM * 72 / marks.PIXEL,) * 2)
+        return file.getvalue(), {"width": round(size[0] / SCREEN_ZOOM)}
+
+
+def draw(page: Page, width: float | None = None, footnote: str = "") -> PaperFigure:
+    """The charts of a page, on a figure of this width in inches."""
+    single = len(page.charts) == 1 and page.layout in ("cards", "triangle")
+    across = 72 * (width or (SINGLE_WIDTH if single else WIDTH))
+    font = Font.holding(" ".join([footnote, *_words(page)]))
+    cells, bottom = layout.arrange(page, font, across)
+    shared = (mark for chart in page.charts for mark in chart.marks if layout.shares_a_legend(page))
+    legend = Legend.of(shared, font, across - 2 * PAD)
+    footnote = font.wrap(footnote, across - 2 * PAD)
+    height = bottom + legend.height + font.height(footnote) + PAD
+    figure = PaperFigure((across / 72, height / 72), facecolor="white", layout="none")
+    FigureCanvasAgg(figure)
+    figure.missing = font.missing
+    for cell in cells:
+        left, low = cell.left / across, 1 - (cell.top + cell.height) / height
+        frame = left, low, cell.right / across - left, cell.height / height
+        _chart(figure.add_axes(frame, facecolor="none"), cell, font)
+    _legend(figure, legend, font, "upper center", (0.5, 1 - bottom / height))
+    if footnote:
+        figure.text(PAD / across, PAD / height, footnote, color=MUTED, va="bottom", **font.style)
+    return figure
+
+
+def _words(page: Page) -> Iterator[str]:
+    yield "−…"
+    for chart in page.charts:
+        yield from (chart.title, chart.subtitle, chart.x.label, chart.y.label)
+        yield from (label for axis in (chart.x, chart.y) for _, label in axis.ticks or ())
+        for mark in chart.marks:
+            yield from (mark.legend, *(mark.columns["text"] if mark.kind == "text" else ()))
+
+
+def _chart(axes: Axes, cell: Cell, font: Font) -> None:
+    chart = cell.chart
+    _axes(axes, cell, font)
+    for place, mark in enumerate(chart.marks):
+        marks.draw(axes, mark, font, layer=1 + place / len(chart.marks))
+    # From the frame upwards come the legend, the subtitle and the title.
+    up = PAD + cell.legend.height
+    _legend(axes, cell.legend, font, "lower left", (0, 1 + PAD / cell.height))
+    style = {"va": "bottom", "linespacing": LEADING}
+    if chart.subtitle:
+        where = {"xycoords": "axes fraction", "textcoords": "offset points"}
+        axes.annotate(chart.subtitle, (0, 1), (0, up), color=INK, **where, **style, **font.style)
+    title, up = layout.title_font(font).style, up + font.height(chart.subtitle)
+    axes.set_title(chart.title, title, loc="center", pad=up, y=1, color=INK, **style)
+    axes.title.update({"x": 0, "ha": "left"})
+
+
+def _axes(axes: Axes, cell: Cell, font: Font) -> None:
+    chart = cell.chart
+    for side, spine in axes.spines.items():
+        spine.update({"visible": side == "bottom", "color": MUTED, "linewidth": 0.6})
+    sides = {"top": False, "right": False, "bottom": True, "left": False, "direction": "out"}
+    axes.tick_params(length=2.5, width=0.6, pad=2, color=MUTED, labelcolor=INK, **sides)
+    axes.set_axisbelow(True)
+    axes.xaxis.grid(False)
+    axes.yaxis.grid(True, color=MUTED, alpha=0.16, linewidth=0.6, linestyle="-")
+    for name, spec, ticks in ("x", chart.x, cell.x), ("y", chart.y, cell.y):
+        axis, upright = getattr(axes, f"{name}axis"), name == "y"
+        axes.update({f"{name}scale": "log"} if spec.scale == "log" else {})
+        axes.update({f"{name}lim": (spec.low, spec.high)})
+        ticks.put_on(axis, font)
+        label = layout.label_font(font).style
+        axis.set_label_text(spec.label, color=INK, linespacing=LEADING, **label)
+        # Left to itself, Matplotlib would measure every tick again to place the label.
+        away = TICK + ticks.depth(font, upright) + (PAD if upright else PAD / 2)
+        at = (-away / (cell.right - cell.left), 0.5) if upright else (0.5, -away / cell.height)
+        axis.set_label_coords(*at)
+
+
+def _legend(
+    owner: Axes | Figure, legend: Legend, font: Font, corner: Any, at: tuple[float, float]
+) -> None:
+    if not legend.keys:
+        return
+    drawn = owner.legend(
+        [marks.key(mark) for mark in legend.keys.values()],
+        list(legend.keys),
+        loc=corner,
+        bbox_to_anchor=at,
+        ncols=legend.columns,
+        prop=font.properties,
+        labelcolor=INK,
+        frameon=False,
+        borderpad=0,
+        borderaxespad=0,
+        handlelength=layout.KEY_LENGTH,
+        handletextpad=layout.KEY_GAP,
+        columnspacing=layout.COLUMN_GAP,
+        labelspacing=layout.ROW_GAP,
+    )
+    for text in drawn.get_texts():
+        text.update(font.style)
