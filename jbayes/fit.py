@@ -123,6 +123,8 @@ class Fit(BaseFit, Plots):
         run.review = review_of(results, options)
         self._cell_identity: tuple[Any, ...] | None = None
         """What the `%%model` cell that made it asked for, if one did."""
+        self.cell_line = ""
+        """The first line of that cell, with its line break."""
         self._idata: tuple[Posterior, Any] | None = None
 
     @property
@@ -213,7 +215,7 @@ class Fit(BaseFit, Plots):
         # A new `lab` also replaces `lab.rate`.
         kept = {k: v for k, v in self.graph.notebook.items() if k.partition(".")[0] not in scope}
         graph = build(
-            self.graph.source if source is None else source,
+            self.graph.source if source is None else source.removeprefix(self.cell_line),
             self.graph.columns if data is None else data,
             {**kept, **scope},
             prior=checked.prior,

@@ -59,6 +59,7 @@ class ModelMagics(Magics):
             fit.resume()
         elif fit.snapshot.draws is None:
             fit.resume()
+        fit.cell_line = f"%%model {line.strip()}\n"
         if fit._cache:
             fit._cache.renew()
         self._show(name, fit, options.quiet, options.wait)
