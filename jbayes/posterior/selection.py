@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -145,9 +146,28 @@ def selection_of(graph: Graph, text: str) -> Selection:
             if where is not None:
                 flat = np.array([np.ravel_multi_index(where, variable.shape)])
                 return replace(entries(variable), flat=flat)
-    node = graph.expression(text)
+    node = graph.expression(_with_quoted_labels(graph, text))
     name = f"({text})" if node.axes else text
     return Selection(name, node, node.axes, np.arange(node.size), node.boolean, node.levels)
+
+
+def _with_quoted_labels(graph: Graph, text: str) -> str:
+    """An expression of entries as a table names them, `a[ST LOUIS] - b`, as the language does."""
+    for opening in reversed(list(re.finditer(r"(\w+)\[", text))):
+        axes = variable.axes if (variable := graph.variables.get(opening[1])) else ()
+        start = opening.end()
+        for end in (at for at in range(start, len(text)) if axes and text[at] == "]"):
+            if (where := _find(axes, text[start:end])) is not None:
+                text = text[:start] + ", ".join(map(_subscript, axes, where)) + text[end:]
+                break
+    return text
+
+
+def _subscript(axis: Axis, position: int) -> str:
+    (word,) = _text(axis, np.array([position]))
+    if axis.labels is None or axis.labels.dtype.kind in "iufb":
+        return word
+    return repr(word) if axis.kind == "levels" else str(position)
 
 
 def _labels(axis: Axis) -> pd.Index:
