@@ -64,7 +64,6 @@ export function mount(el, model, store, library, signal) {
 
 class Panel {
   root = make("div", "jb");
-  /** @type {State} */ shared = {};
   chosen = false;
   number = 0;
 
@@ -100,8 +99,10 @@ class Panel {
 
   /** @param {number} n */
   choose(n) {
+    // What holds for every tab travels in each request, so that the kernel has it after a reload.
+    const shared = this.tabs[this.active].state?.shared;
     [this.active, this.chosen] = [n, true];
-    this.ask();
+    this.ask(shared && { ...shared, shared });
   }
 
   /** @param {Control} control @param {any} value */
@@ -111,16 +112,17 @@ class Panel {
       Object.entries(tab.state ?? {}).filter(([name]) => !clears.some((c) => name.startsWith(c))),
     );
     tab.state[key] = value;
-    if (shared) this.shared[key] = value;
+    if (shared) tab.state.shared = { ...tab.state.shared, [key]: value };
     this.chosen = true;
     if (local) this.redraw();
     else this.ask();
   }
 
-  ask() {
+  /** @param {State} [changes] */
+  ask(changes) {
     const tab = this.tabs[this.active];
     const answered = this.store.answers[this.active]?.request;
-    tab.state = { ...(tab.state ?? answered), ...this.shared };
+    tab.state = { ...(tab.state ?? answered), ...changes };
     // Requests are numbered by the clock, so that numbers still rise after a reload.
     this.number = Math.max(this.number + 1, Date.now());
     this.model.send({ type: "ask", tab: this.active, number: this.number, request: tab.state });
