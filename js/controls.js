@@ -1,15 +1,19 @@
 // The controls above a page. They are updated in place, so that a drag survives a redraw.
 
 import { button, fill, make, setText } from "./dom.js";
-import { plain } from "./numbers.js";
+import { grouped, parseNumber } from "./numbers.js";
 
 /** @typedef {{el: HTMLElement, show(control: Control, value: any): void}} Input */
 /** @typedef {(set: (value: any) => void) => Input} Maker */
 
+const NO_NUMBER = "Write a number such as 0.5, 1e6 or 1,000,000.";
+
 /** The value in force, as `Control.read` has it in the kernel. @param {Control} control @param {State} state */
 export function read({ kind, key, value, options, low, high }, state) {
   const chosen = key in state ? state[key] : value;
-  if (kind === "select" && !options.includes(chosen)) return value;
+  if (kind === "select" || (kind === "slider" && options?.length)) {
+    return options.includes(chosen) ? chosen : value;
+  }
   return kind === "slider" || kind === "pager" ? Math.min(Math.max(chosen, low), high) : chosen;
 }
 
@@ -20,42 +24,99 @@ function input(type) {
   return element;
 }
 
-/** @param {"text" | "number"} type @returns {Maker} */
-const field = (type) => (set) => {
-  const [box, name] = [input(type), make("span")];
-  box.step = "any";
-  box.oninput = () => set(type === "text" ? box.value : box.value ? box.valueAsNumber : null);
-  return {
-    el: make("label", "", name, box),
-    show({ label, unit }, value) {
-      setText(name, label);
-      box.placeholder = box.ariaLabel = unit;
-      if (label) box.ariaLabel = label;
-      if (!box.matches(":focus")) box.value = value ?? "";
-    },
+/** A text box that grows to hold its text. A number box would change under the wheel. */
+function growingBox() {
+  const box = input("text");
+  box.spellcheck = false;
+  let letters = 0;
+  // It never shrinks, since the controls beside it would jump during a drag.
+  const fit = (text = box.value) => {
+    if (text.length > letters) box.style.width = `calc(${(letters = text.length)}ch + 14px)`;
   };
-};
+  box.addEventListener("input", () => fit());
+  return { box, fit, write: (/** @type {string} */ text) => fit((box.value = text)) };
+}
+
+/** A number in full, unless it is a long fraction. @param {number} value */
+function written(value) {
+  const short = Number.isInteger(value) || Number(value.toPrecision(12)) === value;
+  return grouped(value, [value], short ? 15 : 6);
+}
+
+/** What a slider takes for a typed text; null if that is no number. @param {Control} control @param {string} text */
+function typedValue({ options, stops, step, unit, local }, text) {
+  if (options.length) return text.trim() || null;
+  const value = parseNumber(text.replace(unit.trim(), ""));
+  if (value === null) return null;
+  // The browser has answers for the stops alone.
+  if (local && stops.length) return stops[nearest(stops, value)];
+  return local || step === 1 ? step * Math.round(value / step) : value;
+}
+
+/** @param {number[]} stops @param {number} value */
+function nearest(stops, value) {
+  const gaps = stops.map((stop) => Math.abs(stop - value));
+  return gaps.indexOf(Math.min(...gaps));
+}
 
 /** @type {Record<Control["kind"], Maker>} */
 const MAKERS = {
-  text: field("text"),
-  number: field("number"),
-  slider(set) {
-    const [range, name, shown] = [input("range"), make("span"), make("output")];
-    /** @type {number[]} */
-    let uneven = [];
-    range.oninput = () => set(uneven[range.valueAsNumber] ?? range.valueAsNumber);
+  text(set) {
+    const [box, name] = [input("text"), make("span")];
+    box.oninput = () => set(box.value);
     return {
-      el: make("label", "", name, range, shown),
-      show({ label, low, high, step, stops, options, unit }, value) {
-        uneven = stops;
-        const place = stops.filter((stop) => stop < value).length;
-        const scale = stops.length
-          ? { min: 0, max: stops.length - 1, step: 1, value: place }
+      el: make("label", "", name, box),
+      show({ label, unit }, value) {
+        setText(name, label);
+        [box.placeholder, box.ariaLabel] = [unit, label || unit];
+        if (!box.matches(":focus")) box.value = value ?? "";
+      },
+    };
+  },
+  number(set) {
+    const [{ box, write }, name] = [growingBox(), make("span")];
+    box.oninput = () => {
+      const value = parseNumber(box.value);
+      box.setCustomValidity((box.title = value === null && box.value.trim() ? NO_NUMBER : ""));
+      set(value);
+    };
+    return {
+      el: make("label", "", name, box),
+      show({ label }, value) {
+        setText(name, (box.ariaLabel = label));
+        if (!box.matches(":focus, :invalid")) write(value === null ? "" : written(value));
+      },
+    };
+  },
+  slider(set) {
+    const [range, name, { box, fit, write }] = [input("range"), make("span"), growingBox()];
+    /** @type {Control} */
+    let shown;
+    let [words, typing] = ["", false];
+    const steps = () => (shown.options.length ? shown.options : shown.stops);
+    range.oninput = () => set(steps()[range.valueAsNumber] ?? range.valueAsNumber);
+    box.onfocus = () => box.select();
+    box.oninput = () => (typing = true);
+    box.onchange = box.onblur = () => {
+      const value = typing ? typedValue(shown, box.value) : null;
+      typing = false;
+      write(words);
+      if (value !== null) set(value);
+    };
+    return {
+      el: make("label", "", name, range, box),
+      show(control, value) {
+        const { label, low, high, step, stops, options, unit } = (shown = control);
+        const place = options.length ? options.indexOf(value) : nearest(stops, value);
+        const scale = steps().length
+          ? { min: 0, max: steps().length - 1, step: 1, value: place }
           : { min: low, max: high, step, value };
         Object.assign(range, { ...scale, ariaLabel: label });
         setText(name, label);
-        setText(shown, (range.ariaValueText = options[place] ?? plain(value, 9) + unit));
+        box.ariaLabel = `${label}, typed`;
+        range.ariaValueText = words = options.length ? value : written(value) + unit;
+        if (!options.length) fit(written(high) + unit);
+        if (!typing) write(words);
       },
     };
   },

@@ -11,9 +11,11 @@ export function formatNumber(value, scale = value) {
   const size = Math.abs(scale || value) || 1;
   const places = 2 - Math.floor(Math.log10(size));
   const extra = Math.floor(Math.log10(Math.abs(value) || size)) + places;
+  // From 10,000 on, thousands are set apart. A smaller number may be a year.
+  const apart = (/** @type {string} */ digits) => BigInt(digits).toLocaleString("en");
   const text =
     places > -5 && places < (Math.abs(value) > 0.01 ? 16 : 7)
-      ? value.toFixed(Math.max(places, 0))
+      ? value.toFixed(Math.max(places, 0)).replace(/(?<=^-?)\d{5,}/, apart)
       : value.toExponential(Math.min(Math.max(extra, 0), 12));
   return text.replace(/^-(?=[0.]*$)/, "").replaceAll("-", "−");
 }
@@ -35,14 +37,14 @@ export function percent(share) {
   return `${(units / 10 ** places).toFixed(places)}%`;
 }
 
-/** The narrowest interval that holds `mass` of the draws. @param {Numbers} sorted @param {number} mass */
-export function hdi(sorted, mass) {
-  const apart = Math.min(Math.floor(mass * sorted.length), sorted.length - 1);
-  let best = 0;
-  for (let start = 1; start + apart < sorted.length; start++) {
-    if (sorted[start + apart] - sorted[start] < sorted[best + apart] - sorted[best]) best = start;
-  }
-  return [sorted[best], sorted[best + apart]];
+/**
+ * The number that a user typed, or null. A comma only sets thousands apart, so "1,5" is none.
+ * @param {string} text
+ */
+export function parseNumber(text) {
+  const bare = text.trim().replaceAll("−", "-");
+  const joined = /^[-+]?[1-9]\d{0,2}([,_ ]\d{3})+(\.\d*)?$/.test(bare) ? bare.replace(/[,_ ]/g, "") : bare;
+  return joined && Number.isFinite(Number(joined)) ? Number(joined) : null;
 }
 
 /** The share of the draws below `value`, or at most `value`. @param {Numbers} sorted @param {number} value */

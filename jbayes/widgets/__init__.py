@@ -13,8 +13,9 @@ from typing import Any
 
 import pandas as pd
 
-from jbayes.errors import ModelError, did_you_mean
-from jbayes.widgets.controls.picker import Names, as_list
+from jbayes.errors import ModelError
+from jbayes.widgets.controls.arguments import checks_keywords
+from jbayes.widgets.controls.picker import Names, plotted_name
 from jbayes.widgets.dashboard import show as show
 from jbayes.widgets.live.panel import Panel
 from jbayes.widgets.protocol import ViewedFit
@@ -31,12 +32,14 @@ from jbayes.widgets.views.rank import Ranks
 from jbayes.widgets.views.trace import Traces
 
 
+@checks_keywords
 def plot_trace(fit: ViewedFit, var_names: Names = None, ref: Any = None) -> Panel:
     """Traces and marginal densities; for an optimiser, which has no chains, its objective."""
     traces = Traces(fit, var_names, size=8, ref=_by_name(fit, var_names, ref, _reference))
     return Panel([traces if traces.applies() else Objective(fit)], fit)
 
 
+@checks_keywords
 def plot_posterior(
     fit: ViewedFit,
     var_names: Names = None,
@@ -55,21 +58,25 @@ def plot_posterior(
     return Panel([view], fit)
 
 
+@checks_keywords
 def plot_forest(fit: ViewedFit, var_names: Names = None) -> Panel:
     """The intervals of labelled parameters."""
     return Panel([Forest(fit, var_names, size=100)], fit)
 
 
+@checks_keywords
 def plot_pair(fit: ViewedFit, var_names: Names = None) -> Panel:
     """Scatter plots of pairs, with divergences marked."""
     return Panel([Pairs(fit, var_names, size=4 if var_names is None else 6)], fit)
 
 
+@checks_keywords
 def plot_rank(fit: ViewedFit, var_names: Names = None) -> Panel:
     """Each chain's histogram of ranks."""
     return Panel([Ranks(fit, var_names, size=12)], fit)
 
 
+@checks_keywords
 def plot_process(fit: ViewedFit) -> Panel:
     """A Dirichlet process's random measure and its number of clusters."""
     return Panel([Clusters(fit)], fit)
@@ -84,11 +91,7 @@ def _by_name(fit: ViewedFit, var_names: Names, setting: Any, check: Callable[[An
     """One checked value for every entry, or a dict of them by the name of a variable or entry."""
     if not isinstance(setting, Mapping):
         return None if setting is None else check(setting)
-    known = [*fit.graph.variables, *as_list(var_names)]
-    for name in setting:
-        if name not in known and name.partition("[")[0] not in known:
-            raise ModelError(f"`{name}` is not among the plots.", did_you_mean(name, known))
-    return {name: check(value) for name, value in setting.items()}
+    return {plotted_name(fit.graph, var_names, key): check(each) for key, each in setting.items()}
 
 
 def _reference(value: Any) -> float:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
 WHOLE = 100
 """The scale at which `format_number` writes no decimals."""
-LONGEST_TICK, LONGEST_AXIS_LABEL = 28, 40
+LONGEST_TICK, LONGEST_LABEL = 28, 40
+LEAST_GROUPED = 10_000
+"""From here on the thousands are set apart. A smaller number may be a year."""
 
 
 def format_number(value: float, scale: float | None = None) -> str:
@@ -22,11 +25,25 @@ def format_number(value: float, scale: float | None = None) -> str:
     size = abs(scale if scale and math.isfinite(scale) else value) or 1.0
     places = 2 - math.floor(math.log10(size))
     if -5 < places < (16 if abs(value) > 0.01 else 7):
-        text = f"{round(value, max(places, 0)) + 0.0:.{max(places, 0)}f}"
+        value = round(value, max(places, 0)) + 0.0
+        text = f"{value:{_separator(value)}.{max(places, 0)}f}"
     else:
         extra = math.floor(math.log10(abs(value) or size)) + places
         text = f"{value:.{min(max(extra, 0), 12)}e}"
     return text.replace("-", "−")
+
+
+def plain(value: float) -> str:
+    """A number that the user gave, as they would write it.
+
+    >>> plain(-1e6), plain(1851.5)
+    ('−1,000,000', '1851.5')
+    """
+    return f"{value:{_separator(value)}.12g}".replace("-", "−")
+
+
+def _separator(value: float) -> str:
+    return "," if abs(value) >= LEAST_GROUPED else ""
 
 
 def percent(share: float | np.floating) -> str:
@@ -43,5 +60,22 @@ def shorten(text: str, most: int = LONGEST_TICK) -> str:
     return text if len(text) <= most else f"{text[: most - most // 2 - 1]}…{text[-(most // 2) :]}"
 
 
+def shortened(labels: Iterable[str], most: int = LONGEST_LABEL) -> list[str]:
+    """Labels that are seen together, cut at the end, middle or start: whichever keeps them apart.
+
+    If none does, they stay whole.
+
+    >>> shortened(["Very satisfied with it", "Very dissatisfied with it"], 12)
+    ['Very satisf…', 'Very dissat…']
+    """
+    whole = list(labels)
+    for start in (most - 1, most // 2, 0):
+        end = most - 1 - start
+        cut = [s if len(s) <= most else f"{s[:start]}…{s[len(s) - end :]}" for s in whole]
+        if len(set(cut)) == len(set(whole)):
+            return cut
+    return whole
+
+
 def axis_label(text: str) -> str:
-    return shorten(text, LONGEST_AXIS_LABEL)
+    return shorten(text, LONGEST_LABEL)

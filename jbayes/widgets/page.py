@@ -124,8 +124,8 @@ class Control:
     high: float = 1.0
     step: float = 0.01
     stops: Sequence[float] = ()
-    """The values that a slider steps through, if they are not evenly spaced. Any `options` are
-    their names."""
+    """The values that a slider steps through, if they are not evenly spaced. One with `options`
+    steps through those, as a select does, and its view reads any other text that is typed."""
     unit: str = ""
     local: bool = False
     """Whether the view's script deals with it, so that it works while the kernel is busy."""
@@ -140,8 +140,8 @@ class Control:
     def read(self, request: Mapping[str, Any]) -> Any:
         """Its value under a request, which may have been made for other options or ends."""
         value = request.get(self.key, self.value)
-        if self.kind == "select" and value not in self.options:
-            return self.value
+        if self.kind == "select" or (self.kind == "slider" and self.options):
+            return value if value in self.options else self.value
         if self.kind in ("slider", "pager"):
             return min(max(value, self.low), self.high)
         return value

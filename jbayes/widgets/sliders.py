@@ -3,33 +3,31 @@
 from __future__ import annotations
 
 import copy
-import math
 import numbers
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-import pandas as pd
-
 from jbayes.errors import ModelError
 from jbayes.prediction import planned
-from jbayes.widgets.controls.form import one_of
+from jbayes.widgets.controls.arguments import checks_keywords, number, one_of
 from jbayes.widgets.controls.parameters import pinnable
 from jbayes.widgets.controls.picker import Names, as_list
+from jbayes.widgets.controls.point import preset_of
 from jbayes.widgets.controls.predictive import MASS
 from jbayes.widgets.exploring import checks
 from jbayes.widgets.exploring.conditional import responses
-from jbayes.widgets.exploring.predictors import Predictor, predictors
+from jbayes.widgets.exploring.predictors import predictors
 from jbayes.widgets.exploring.replication import require_held_out
 from jbayes.widgets.exploring.series import MOST_TIMES
 from jbayes.widgets.exploring.timeline import timeline
 from jbayes.widgets.live.panel import Panel
 from jbayes.widgets.protocol import ViewedFit
-from jbayes.widgets.times import is_dated, places
-from jbayes.widgets.views.explore import UNKNOWN, Explore, choices
+from jbayes.widgets.views.explore import Explore
 from jbayes.widgets.views.ppc import Checks, checkable
 from jbayes.widgets.views.priors import Priors
 
 
+@checks_keywords
 def ppc(
     fit: ViewedFit,
     new: Any = None,
@@ -55,6 +53,7 @@ def ppc(
     return Panel([Checks(fit, copy.deepcopy(new), names, preset)], fit)
 
 
+@checks_keywords
 def explore(
     fit: ViewedFit,
     var_names: Names = None,
@@ -77,18 +76,18 @@ def explore(
         varied = [name for name, each in inputs.items() if len(each.distinct) > 1]
         varied += [line.name for name in shown if (line := timeline(fit.graph, name))]
         preset["along"] = one_of(along, varied, "a predictor that varies")
-    for name, value in (at or {}).items():
-        preset |= _setting(inputs[one_of(name, list(inputs), "a predictor")], value)
+    preset |= preset_of({} if at is None else dict(at), inputs)
     levels = {name: preset[f"at:{name}"] for name in inputs if f"at:{name}" in preset}
     for line in (line for name in shown if (line := timeline(fit.graph, name))):
         if along in ("", line.name) and (one := preset.get("series", line.longest)) in line.series:
             levels |= line.levels(one)
     movable = [label for name in shown for label in pinnable(fit.graph, name, levels)]
     for label, value in (pin or {}).items():
-        preset[f"pin:{one_of(label, movable, 'a parameter to pin')}"] = _number(label, value)
+        preset[f"pin:{one_of(label, movable, 'a parameter to pin')}"] = number(label, value)
     return Panel([Explore(fit, names, preset)], fit)
 
 
+@checks_keywords
 def priors(fit: ViewedFit, var_names: Names = None) -> Panel:
     """A slider for each constant in a prior, and the posteriors of `var_names` before and after."""
     return Panel([Priors(fit, var_names)], fit)
@@ -125,25 +124,3 @@ def _percent(mass: Any) -> int:
     if not (isinstance(mass, numbers.Real) and MASS.low <= 100 * float(mass) <= MASS.high):
         raise ModelError(f"`mass` must be from 0.5 to 0.99, not {mass!r}.")
     return round(100 * float(mass))
-
-
-def _number(name: str, value: Any) -> float:
-    if not (isinstance(value, numbers.Real) and math.isfinite(value)):
-        raise ModelError(f"`{name}` takes a number, not {value!r}.")
-    return float(value)
-
-
-def _setting(predictor: Predictor, value: Any) -> dict[str, Any]:
-    name = predictor.name
-    if value is None and not predictor.modelled:
-        remedy = f"Give it a line such as `{predictor.column} ~ Normal(mu, sigma)`."
-        raise ModelError(f"`{name}` cannot be unknown, since it has no `~` line.", remedy)
-    if predictor.levels is not None:
-        word = UNKNOWN if value is None else value
-        return {f"at:{name}": one_of(word, list(choices(predictor)), f"a level of `{name}`")}
-    if is_dated(predictor.dates) and value is not None:
-        try:
-            value = places(pd.DatetimeIndex([str(value)]))[0]
-        except ValueError:
-            raise ModelError(f"`{name}` takes a date, not {value!r}.") from None
-    return {f"unknown:{name}": True} if value is None else {f"at:{name}": _number(name, value)}

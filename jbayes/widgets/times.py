@@ -1,4 +1,4 @@
-"""An axis of time. Dates are drawn as days, under ticks at round dates."""
+"""An axis of time. Dates and durations are placed on it as days."""
 
 from __future__ import annotations
 
@@ -8,11 +8,14 @@ import numpy as np
 import pandas as pd
 
 from jbayes.data import as_text
+from jbayes.data.dates import as_dates_like
+from jbayes.errors import ModelError
 from jbayes.widgets.estimates import padded, spaced
-from jbayes.widgets.formatting import axis_label, shorten
+from jbayes.widgets.formatting import axis_label
 from jbayes.widgets.page import ChartAxis
 
 _MOST_TICKS = 9
+_MILLISECONDS = 86_400_000
 _UNITS = (
     ("s", 1 / 86_400, (1, 5, 15, 30), "%H:%M:%S"),
     ("m", 1 / 1440, (1, 5, 15, 30), "%d %b %H:%M"),
@@ -23,6 +26,13 @@ _UNITS = (
 )
 """For ticks: each unit of the calendar, its length in days, its round multiples and its format."""
 _WORDS = {"s": "seconds", "m": "minutes", "h": "hours", "D": "days"}
+ROUND_TIMES = np.array([1 / _MILLISECONDS, *(days for _, days, _, _ in _UNITS if days <= 1)])
+"""What a time may be rounded to, in days."""
+
+
+def is_timed(times: pd.Index | None) -> bool:
+    """Whether these are dates or durations."""
+    return is_dated(times) or isinstance(times, pd.TimedeltaIndex)
 
 
 def is_dated(times: pd.Index | None) -> bool:
@@ -39,7 +49,7 @@ def places(times: Any) -> np.ndarray:
 
 def dates_at(days: np.ndarray, like: Any) -> pd.Index:
     """The inverse of `places`, for dates or durations of the same kind as these."""
-    spans = pd.to_timedelta(np.round(86_400 * days), "s")
+    spans = pd.to_timedelta(np.round(_MILLISECONDS * days), "ms")
     if not is_dated(like):
         return spans
     dates = spans + pd.Timestamp(0)
@@ -56,17 +66,37 @@ def in_words(times: pd.Index, labels: pd.Index | None = None) -> list[str]:
     return [text[at] if at < len(text) else f"+{at - len(text) + 1}" for at in times]
 
 
+def place_of(given: Any, like: pd.Index, name: str) -> float:
+    """The place of a time that a user gave for the column `name`, as an object or as text."""
+    try:
+        if isinstance(like, pd.PeriodIndex):
+            times: pd.Index = pd.PeriodIndex([pd.Period(str(given), like.freq)])
+        elif isinstance(like, pd.DatetimeIndex):
+            times = as_dates_like(pd.Index([str(given).strip()]), like)
+        else:
+            # As a duration, pandas would read a bare number as nanoseconds.
+            bare = not any(map(str.isalpha, str(given))) and ":" not in str(given)
+            times = pd.Index([]) if bare else pd.to_timedelta([given])
+        if is_timed(times) and not times.hasnans:
+            return float(places(times)[0])
+    except (TypeError, ValueError):
+        pass
+    what = "a date" if is_dated(like) else "a duration"
+    raise ModelError(
+        f"`{name}` takes {what}, not {given!r}.", f'Write it like "{as_text(like)[0]}".'
+    )
+
+
 def time_axis(name: str, times: pd.Index, labels: pd.Index | None = None) -> ChartAxis:
     """An axis that holds these times, which are in order."""
     x = places(times)
     low, high = padded(x[0], x[-1], 0.01)
-    whole, ticks = False, None
     if is_dated(times):
-        ticks = date_ticks(low, high)
-    elif labels is not None:
+        return ChartAxis(axis_label(name), low, high, scale="time")
+    whole, ticks = False, None
+    if labels is not None:
         some = spaced(len(x), _MOST_TICKS)
-        words = (shorten(word, 12) for word in in_words(times[some], labels))
-        ticks = list(zip(x[some], words, strict=True))
+        ticks = list(zip(x[some], in_words(times[some], labels), strict=True))
     elif times.dtype.kind != "m":
         whole = not np.any(x % 1)
     elif high - low > _MOST_TICKS:

@@ -1,7 +1,7 @@
 // Kruschke plots under their controls, computed here so that they answer while the kernel is busy.
 // The marks and their places come with each card, from jbayes/widgets/views/kruschke.py.
 
-import { formatNumber, hdi, percent, plain, shareBelow } from "../numbers.js";
+import { formatNumber, grouped, percent, shareBelow } from "../numbers.js";
 
 /**
  * @typedef {object} Card
@@ -9,6 +9,9 @@ import { formatNumber, hdi, percent, plain, shareBelow } from "../numbers.js";
  * @property {Mark} bars
  * @property {Record<string, number>} points
  * @property {number | null} scale
+ * @property {number} table_scale
+ * @property {number[]} percents
+ * @property {number[][]} intervals
  * @property {number | null} ref
  * @property {number[] | null} rope
  * @property {any} layout
@@ -25,13 +28,30 @@ export function draw(page, state) {
     const set = { ...card, ref: state.ref ?? card.ref, rope: rope ?? card.rope };
     return annotated(chart, set, state.mass, state.point);
   });
-  return { ...page, charts };
+  return { ...page, charts, table: page.table && withIntervals(page.table, page, state.mass) };
+}
+
+const HDI_HEAD = "% HDI from";
+
+/** @param {Card} card @param {number} mass one of the slider's stops */
+const hdi = ({ percents, intervals }, mass) => [...intervals[percents.indexOf(mass)]];
+
+/** @param {NonNullable<Page["table"]>} table @param {Page} page @param {number} mass */
+function withIntervals(table, { charts, data }, mass) {
+  const at = table.head.findIndex((head) => head.endsWith(HDI_HEAD));
+  const rows = table.rows.map((row) => {
+    /** @type {Card | undefined} */
+    const card = data[charts.findIndex(({ title }) => title === row[0])];
+    if (!card) return row;
+    return row.toSpliced(at, 2, ...hdi(card, mass).map((end) => formatNumber(end, card.table_scale)));
+  });
+  return { ...table, head: table.head.with(at, `${mass}${HDI_HEAD}`), rows };
 }
 
 /** @param {Chart} chart @param {Card} card @param {number} mass @param {string} point @returns {Chart} */
 function annotated(chart, card, mass, point) {
   const { ordered, bars, ref, rope, scale, layout } = card;
-  const [low, high] = hdi(ordered, mass / 100);
+  const [low, high] = hdi(card, mass);
   const [start, end] = ends(card);
   /** @param {number} value */
   const number = (value) => formatNumber(value, scale ?? (value % 1 ? value : 100));
@@ -61,7 +81,7 @@ function annotated(chart, card, mass, point) {
   let labels = 0;
   if (ref !== null) {
     const [below, above] = [shareBelow(ordered, ref), 1 - shareBelow(ordered, ref, true)];
-    const sides = { below: percent(below), ref: plain(ref), above: percent(above) };
+    const sides = { below: percent(below), ref: grouped(ref), above: percent(above) };
     marks.push(placed("ref", { x0: ref, x1: ref }));
     marks.push(label("ref_label", ref, sides, { y: layout.label_heights[labels++] }));
   }

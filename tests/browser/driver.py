@@ -218,7 +218,7 @@ class View:
         box = self.sheet.locator(f"[data-key={json.dumps(key)}]")
         box.wait_for()
         inner = box.locator("input, select")
-        return inner if inner.count() else box
+        return inner.first if inner.count() else box
 
     def drag(self, key, share):
         """Drag a slider with the mouse, to a share of its length."""

@@ -47,7 +47,7 @@ def layer(view, chart, legend):
 
 def shown(view, key):
     """The number beside a slider."""
-    words = view.settle().sheet.locator(f"[data-key='{key}'] output").inner_text()
+    words = view.settle().sheet.locator(f"[data-key='{key}'] [type=text]").input_value()
     return float(words.replace("−", "-").removesuffix(" steps").rstrip("%"))
 
 
@@ -129,7 +129,7 @@ def test_a_priors_slider_refits_a_copy(notebook):
     for scale in moves(view, "prior:1", 0.1):
         expect(view.sheet).to_contain_text("Refitted in")
         text = view.sheet.locator("pre").inner_text()
-        assert text.startswith(f"b ~ Normal(0, {scale:g})\n")
+        assert text.startswith(f"{MODEL.splitlines()[0]}\nb ~ Normal(0, {scale:g})\n")
         curve = layer(view, 2, "new posterior")
         again = notebook.evaluate(f"fit.refit(source={text!r})['b'].values.mean()")
         assert np.average(curve["x"], weights=curve["y"]) == pytest.approx(again, abs=0.01)

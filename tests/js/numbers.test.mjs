@@ -1,12 +1,12 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 
-import { formatNumber, hdi, percent, plain, shareBelow } from "../../js/numbers.js";
+import { formatNumber, parseNumber, percent, plain, shareBelow } from "../../js/numbers.js";
 
 test("numbers are written to the figures that matter", () => {
   assert.equal(formatNumber(1851.237, 12), "1851.2");
   assert.equal(formatNumber(-0.0001, 1), "0.00");
-  assert.equal(formatNumber(1_000_000_000.1234, 0.5), "1000000000.123");
+  assert.equal(formatNumber(1_000_000_000.1234, 0.5), "1,000,000,000.123");
   assert.equal(formatNumber(4.2e12, 1e11), "4.200e+12");
   assert.equal(formatNumber(-2), "−2.00");
   assert.equal(formatNumber(NaN), "");
@@ -26,10 +26,10 @@ test("shares of a whole add up to it as written", () => {
   }
 });
 
-test("the HDI is the narrowest interval, not the central one", () => {
-  assert.deepEqual(hdi([0, 1, 2, 3, 5, 8, 13, 21, 34, 55], 0.5), [0, 8]);
-  assert.deepEqual(hdi([-50, -20, 1, 2, 3], 0.5), [1, 3]);
-  assert.deepEqual(hdi([7], 0.95), [7, 7]);
+test("a typed number may have separators, but no decimal comma", () => {
+  const good = ["1,000,000", " −1e6 ", "1 000.5", "0", ".5"];
+  assert.deepEqual(good.map(parseNumber), [1e6, -1e6, 1000.5, 0, 0.5]);
+  for (const text of ["", "1,5", "0,500", "1e999", "ten"]) assert.equal(parseNumber(text), null);
 });
 
 test("ties count as below only when asked", () => {

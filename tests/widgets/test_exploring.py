@@ -96,14 +96,14 @@ def test_bins_are_even_and_never_split_equal_values():
 def test_steadying_removes_jitter_and_keeps_a_step():
     x = np.linspace(-1, 1, 49)
     noisy = x**2 + RNG.normal(0, 0.02, (20, 49))
-    assert np.std(smoothed(noisy, 0.06) - x**2) < 0.01
-    assert np.abs(smoothed(1.0 * (x > 0), 0.01) - (x > 0)).max() <= 0.01 + 1e-12
+    assert np.std(smoothed(x, noisy, 0.06) - x**2) < 0.01
+    assert np.abs(smoothed(x, 1.0 * (x > 0), 0.01) - (x > 0)).max() <= 0.01 + 1e-12
 
 
 def test_bands_along_a_grid_are_the_true_quantiles():
     x = np.linspace(0, 1, 49)
     mean = np.r_[3 * np.sin(3 * x), 0]
-    found = Predictions(x, mean + RNG.normal(size=(2000, 50)), np.tile(mean, (2000, 1)), even=True)
+    found = Predictions(x, mean + RNG.normal(size=(2000, 50)), np.tile(mean, (2000, 1)), on_axis=x)
     low, high = found.bands(found.predicted, MASSES)
     reach = stats.norm.ppf((1 + MASSES) / 2)[:, None]
     assert np.abs(np.r_[low + reach, high - reach] - mean[:-1]).max() < 0.17

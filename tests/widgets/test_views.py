@@ -146,7 +146,9 @@ def test_the_browser_annotates_a_posterior_as_the_saved_picture_does(fit, asked)
         text = json.dumps(encode(page, buffers))
 
         def array(part):
-            return np.frombuffer(buffers[part["$buffer"]]).tolist() if "$buffer" in part else part
+            if "$buffer" not in part:
+                return part
+            return np.frombuffer(buffers[part["$buffer"]]).reshape(part["shape"]).tolist()
 
         return json.dumps(json.loads(text, object_hook=array)).replace("NaN", "null")
 

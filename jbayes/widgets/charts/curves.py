@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jbayes.data import as_text
 from jbayes.widgets.charts.marginal import Bins, value_axis
 from jbayes.widgets.controls.lookup import Lookup
 from jbayes.widgets.controls.predictive import MASS, MASSES, PERCENTS, interval_mark
@@ -18,7 +19,7 @@ from jbayes.widgets.exploring import checks
 from jbayes.widgets.exploring.conditional import Predictions, Response
 from jbayes.widgets.exploring.predictors import Predictor
 from jbayes.widgets.exploring.replication import Kind, event, kind_of
-from jbayes.widgets.formatting import WHOLE, axis_label, format_number, percent, shorten
+from jbayes.widgets.formatting import WHOLE, axis_label, format_number, percent, shortened
 from jbayes.widgets.page import SERIES, Chart, ChartAxis, Mark, mark
 from jbayes.widgets.times import dates_at, in_words, time_axis
 
@@ -48,6 +49,7 @@ class Observations:
     """The names of the places, if they are a group's levels."""
     dates: pd.Index | None = None
     """If the places are days, dates of their kind."""
+    log: bool = False
 
     def words(self, x: np.ndarray) -> Any:
         """Places as a tooltip shows them."""
@@ -58,7 +60,7 @@ class Observations:
     @property
     def y_label(self) -> str:
         if self.kind == "binary":
-            return axis_label(f"chance of {event(self.name, self.labels)}")
+            return f"chance of {event(self.name, self.labels)}"
         return "chance" if self.kind == "labels" else axis_label(self.name)
 
     @property
@@ -78,16 +80,18 @@ class Observations:
 
     def spacing(self, x: np.ndarray) -> float:
         """How far to jitter the data, when it falls on a few places."""
-        return 0.5 if self.level_names else 0.12 if len(x) == 2 else 0.3 if len(x) <= 12 else 0
+        if self.level_names:
+            return 0.5
+        return 0 if len(x) > 12 or self.dates is not None else 0.12 if len(x) == 2 else 0.3
 
     def x_axis(self, x: np.ndarray) -> ChartAxis:
         label = axis_label(self.along)
         if self.level_names:
-            most = max(96 // len(x), 12)
-            ticks = [(float(at), shorten(name, most)) for at, name in enumerate(self.level_names)]
-            return ChartAxis(label, -0.6, len(x) - 0.4, ticks)
+            return ChartAxis(label, -0.6, len(x) - 0.4, list(enumerate(self.level_names)))
         if self.dates is not None:
             return time_axis(self.along, dates_at(x, self.dates))
+        if self.log and x[0] > 0:
+            return ChartAxis(label, *np.exp(padded(*np.log(x[[0, -1]]), 0.025)), scale="log")
         margin = max(0.025 * np.ptp(x), 0.7 * self.spacing(x))
         return ChartAxis(label, x[0] - margin, x[-1] + margin, whole=not np.any(x % 1))
 
@@ -99,10 +103,12 @@ def observations_of(
     nothing = np.full(response.rows, np.nan)
     observed = nothing if response.observed is None else response.observed
     kind, labels = kind_of(response.variable)
-    if along is None or along.levels is None:
-        name, values = (along.name, along.values) if along else ("", nothing)
-        dates = along.dates if along else None
-        return Observations(label, kind, labels, name, values, observed, dates=dates)
+    if along is None:
+        return Observations(label, kind, labels, "", nothing, observed)
+    if along.levels is None or along.calendar is not None:
+        axis: dict[str, Any] = {"dates": along.calendar, "log": along.log}
+        values = along.placed(along.values)
+        return Observations(label, kind, labels, along.name, values, observed, **axis)
     places = np.full(len(along.levels) + 1, np.nan)
     places[x.astype(int)] = np.arange(len(x))
     values = places[np.nan_to_num(along.values, nan=-1).astype(int)]
@@ -110,13 +116,14 @@ def observations_of(
 
 
 def curve_charts(
-    data: Observations, found: Predictions, at: float, matching: np.ndarray, text: str
+    data: Observations, found: Predictions, matching: np.ndarray, text: str
 ) -> list[Chart]:
     """The curves, and on the same y axis the distribution at the point.
 
     `matching` marks the rows of the data that share the point's groups, which `text` names.
     """
     x = found.x if data.level_names is None else np.arange(len(found.x), dtype=float)
+    at = np.nan if found.chosen is None else x[found.chosen]
     point = mark("vline", x=at, colour="contrast", size=1.5, dashed=True)
     if data.kind == "labels":
         marks, up = [point, *_label_curves(data, found, x)], ChartAxis("chance", 0, 1.02)
@@ -129,11 +136,12 @@ def curve_charts(
     others = data.scatter(~matching, spacing, colour="muted", size=3.5, alpha=0.3)
     others = replace(others, legend="other rows" if len(others.columns["x"]) else "")
     own = data.scatter(matching, spacing, colour="ink", size=dot, alpha=alpha)
-    own = replace(own, legend=shorten(text or "observed", 44) if count else "")
+    own = replace(own, legend=(text or "observed") if count else "")
     *bands, centre = _bands(data, found, x)
-    tips = {data.along: "x" if data.dates is None else data.words(np.nan_to_num([at]))}
+    tips = {data.along: data.words(np.nan_to_num([at]))}
     there = {"x": at, "y": found.expected[:, -1].mean(), "tips": tips | {"expected": "y"}}
-    chosen = mark("points", colour="contrast", size=11, legend="chosen point", **there)
+    legend = "" if found.chosen is None else "chosen point"
+    chosen = mark("points", colour="contrast", size=11, legend=legend, **there)
     marks = [*bands, others, own, *_binned_shares(data), centre, point, chosen]
     up = _y_axis(data, found)
     chart = Chart(marks, data.x_axis(x), up, _title(data), _expected_text(data, found), HEIGHT)
@@ -154,7 +162,7 @@ def smooth_chart(data: Observations, found: Predictions, matching: np.ndarray, t
 
 
 def _title(data: Observations) -> str:
-    return f"{shorten(data.name)} along {shorten(data.along)}"
+    return f"{data.name} along {data.along}"
 
 
 def _bands(data: Observations, found: Predictions, x: np.ndarray) -> list[Mark]:
@@ -189,7 +197,8 @@ def _binned_shares(data: Observations) -> list[Mark]:
     rows = subsample(np.flatnonzero(present), checks.ENOUGH_VALUES)
     binned = checks.Binned.by(data.x[rows])
     x, y = binned.means(data.x[rows]), binned.means(data.y[rows])
-    tips = {data.along: "x", "share": "y", "rows": binned.sizes}
+    x = np.exp(binned.means(np.log(data.x[rows]))) if data.log else x
+    tips = {data.along: data.words(x), "share": "y", "rows": binned.sizes}
     style = {"marker": "ring", "colour": "ink", "size": 8, "legend": "share among all rows"}
     return [mark("points", tips, x=x, y=y, **style)]
 
@@ -197,6 +206,7 @@ def _binned_shares(data: Observations) -> list[Mark]:
 def _label_curves(data: Observations, found: Predictions, x: np.ndarray) -> list[Mark]:
     assert found.chances is not None
     chances = found.chances.table[:, :-1]
+    names = shortened(as_text(data.labels))
     likeliest = np.sort(np.argsort(-chances.max(axis=1), kind="stable")[:MOST_CURVES])
     return [
         mark(
@@ -208,7 +218,7 @@ def _label_curves(data: Observations, found: Predictions, x: np.ndarray) -> list
             dashed=n >= len(SERIES),
             marker="ring" if n >= len(SERIES) else "circle",
             size=8 if data.level_names else 2.5,
-            legend=shorten(str(data.labels[label])),
+            legend=names[label],
         )
         for n, label in enumerate(likeliest)
     ]
@@ -278,7 +288,7 @@ def _distribution(data: Observations, found: Predictions) -> tuple[Bins, np.ndar
         low, high = (end[:, -1] for end in found.chances.intervals(MASSES))
     if data.labels is not None:
         best = int(shares.argmax()) if data.kind == "labels" else 1
-        text = f"{percent(shares[best])} for {shorten(str(data.labels[best]))}"
+        text = f"{percent(shares[best])} for {shortened(as_text(data.labels))[best]}"
         return bins, shares, shares, text
     within = (bins.edges[1:] >= low[:, None]) & (bins.edges[:-1] <= high[:, None])
     text = _interval_text("", low, high, _formatter(low, high, bins.discrete))
@@ -300,4 +310,4 @@ def distribution_chart(data: Observations, found: Predictions) -> Chart:
     ends = np.r_[bins.edges, observed]
     across = value_axis(axis_label(data.name), ends.min(), ends.max(), bins.discrete, data.labels)
     up = ChartAxis("share", 0, 1.06 * (max(shares.max(), own.max()) or 1))
-    return Chart(marks, across, up, f"A new {shorten(data.name)}", text, 280, wide=True)
+    return Chart(marks, across, up, f"A new {data.name}", text, 280, wide=True)

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jbayes.data import as_text
 from jbayes.widgets.estimates import extent
-from jbayes.widgets.formatting import shorten
 from jbayes.widgets.page import ChartAxis, Mark, mark
 
 MOST_BARS = 60
@@ -71,5 +71,4 @@ def value_axis(
 ) -> ChartAxis:
     if labels is None or len(labels) > MOST_BARS:
         return ChartAxis(label, low, high, whole=discrete)
-    ticks = [(at, shorten(str(name), 12)) for at, name in enumerate(labels)]
-    return ChartAxis(label, low, high, ticks)
+    return ChartAxis(label, low, high, list(enumerate(as_text(labels))))

@@ -17,7 +17,7 @@ from jbayes.widgets.estimates import density, extent, padded, quantiles, subsamp
 from jbayes.widgets.exploring import checks, conditional
 from jbayes.widgets.exploring.predictors import predictors
 from jbayes.widgets.exploring.replication import HUGE
-from jbayes.widgets.formatting import WHOLE, axis_label, format_number, shorten
+from jbayes.widgets.formatting import WHOLE, axis_label, format_number
 from jbayes.widgets.page import Chart, ChartAxis, mark
 
 HEIGHT = 180
@@ -29,7 +29,8 @@ BARS = 32
 
 def prior_charts(graph: Graph, simulate: conditional.Simulate) -> tuple[list[Chart], list[str]]:
     """The main outcome's values, and its expected curves or else the means of its replicates."""
-    for label, response in conditional.responses(graph).items():
+    offered = conditional.responses(graph)
+    for label, response in offered.items():
         rows = subsample(np.flatnonzero(~response.unscored), MOST_ROWS)
         drawn = response.draws(simulate(None), rows)
         data = observations_of(label, response, None)
@@ -39,10 +40,15 @@ def prior_charts(graph: Graph, simulate: conditional.Simulate) -> tuple[list[Cha
             raise ModelError(f"The arguments of `{label}` overflow or leave their domain.")
         discrete = data.kind != "continuous"
         first = _prior_histogram(observed, values, discrete, labels, label, "Prior predictive")
-        second = _curves(graph, simulate, label, response) if data.kind != "labels" else None
-        charts = [first, second or _means(data, observed, drawn)]
-        note = f"The prior predictive uses {len(rows):,} random rows of {response.rows:,}."
-        return charts, [note] if len(rows) == MOST_ROWS < response.rows else []
+        notes = []
+        if len(rows) == MOST_ROWS < response.rows:
+            notes.append(
+                f"The prior predictive uses {len(rows):,} random rows of {response.rows:,}."
+            )
+        if sum(each.variable.is_outcome for each in offered.values()) > 1:
+            notes.append(f"The prior predictive is of `{label}`. `ppc(prior=True)` has the others.")
+        second = _curves(graph, simulate, label, response, notes) if data.kind != "labels" else None
+        return [first, second or _means(data, observed, drawn)], notes
     return [], []
 
 
@@ -84,7 +90,11 @@ def _prior_histogram(
 
 
 def _curves(
-    graph: Graph, simulate: conditional.Simulate, label: str, response: conditional.Response
+    graph: Graph,
+    simulate: conditional.Simulate,
+    label: str,
+    response: conditional.Response,
+    notes: list[str],
 ) -> Chart | None:
     inputs = predictors(graph, response.variable.name)
     along = next((each for each in inputs[:1] if len(each.distinct) > 1), None)
@@ -95,7 +105,12 @@ def _curves(
     point = {each: each.typical for each in inputs}
     found = conditional.predict_along(simulate, graph, response, point, along)
     data, curves = observations_of(label, response, along), found.expected[:CURVES, :-1]
-    if not np.all(np.abs(curves) < HUGE) or not np.ptp(curves, axis=1).any():
+    if not np.all(np.abs(curves) < HUGE):
+        notes.append(
+            f"The prior's curves along `{along.name}` are left out, as some are not finite."
+        )
+        return None
+    if not np.ptp(curves, axis=1).any():
         return None
     few = data.present.sum() <= FEW_POINTS
     rows = np.zeros(response.rows, bool)
@@ -138,7 +153,7 @@ def overlay(
     text = " → ".join(_mean_and_sd(values) for values in (old, new) if values.size)
     across = value_axis("", low, high, part.discrete, part.labels)
     up = ChartAxis(low=0, high=1.08 * np.nanmax([was, now]) or 1.0, hidden=True)
-    return Chart(marks, across, up, shorten(name), text if part.labels is None else "", height=115)
+    return Chart(marks, across, up, name, text if part.labels is None else "", height=115)
 
 
 def _values(source: Posterior | Simulation | None, part: Selection) -> np.ndarray:

@@ -94,7 +94,8 @@ class PredictiveCoverage:
 
 def orders(data: Replication, inputs: Sequence[Predictor]) -> list[str]:
     """What the rows can be laid out by, the most telling first."""
-    numeric = [p for p in inputs if p.levels is None and len(p.distinct) > 2]
+    numeric = [p for p in inputs if len(p.distinct) > 2]
+    numeric = [p for p in numeric if p.levels is None or p.calendar is not None]
     names = [p.name for p in numeric if not np.isnan(p.values).any()]
     varied = [p for p in inputs if len(p.distinct) > 1]
     alone = len(varied) == len(names) == 1
@@ -175,7 +176,7 @@ def _predictions(
 
 def _as_tip(predictor: Predictor, rows: np.ndarray) -> Any:
     values = predictor.values[rows]
-    plain = predictor.levels is None and predictor.dates is None and not np.isnan(values).any()
+    plain = predictor.numeric and not np.isnan(values).any()
     return values if plain else predictor.describe(values)
 
 
@@ -205,7 +206,7 @@ def _y_axis(
     if predicted.by_sets and data.expected is None:
         return "likeliest label", ChartAxis("chance of the label", 0, 1.03)
     if predicted.by_sets:
-        return "predicted chance", ChartAxis(shorten(data.event), -0.07, 1.07)
+        return "predicted chance", ChartAxis(data.event, -0.07, 1.07)
     margin = 0.06 * np.ptp(y) or 0.5
     ends = y.min() - margin, y.max() + margin, data.kind != "continuous"
     if centred:
@@ -218,9 +219,11 @@ def _x_axis(
 ) -> tuple[np.ndarray, ChartAxis]:
     if order not in (BY_PREDICTION, BY_ROW):
         along = next(each for each in inputs if each.name == order)
-        if along.dates is not None:
-            return along.values[rows], time_axis(order, dates_at(along.distinct, along.dates))
-        return along.values[rows], ChartAxis(axis_label(order), whole=along.whole)
+        x = along.placed(along.values[rows])
+        if along.calendar is not None:
+            return x, time_axis(order, dates_at(np.array([x.min(), x.max()]), along.calendar))
+        scale: Any = "log" if along.log else "linear"
+        return x, ChartAxis(axis_label(order), whole=along.whole, scale=scale)
     ranks = np.argsort(np.argsort(middle if order == BY_PREDICTION else rows, kind="stable"))
     label = "rows, in order of their prediction" if order == BY_PREDICTION else "rows, in order"
     if len(rows) > NAMED_ROWS:
@@ -228,5 +231,5 @@ def _x_axis(
         return ranks.astype(float), axis
     naming = (p for p in inputs if p.levels is not None and len(p.distinct) == len(p.values))
     text = next((each.describe(each.values[rows]) for each in naming), names)
-    ticks = sorted((float(at), shorten(word, 16)) for at, word in zip(ranks, text, strict=True))
+    ticks = sorted((float(at), word) for at, word in zip(ranks, text, strict=True))
     return ranks.astype(float), ChartAxis(label, -0.6, len(rows) - 0.4, ticks)

@@ -14,7 +14,7 @@ from jbayes.widgets.controls.lookup import Lookup
 from jbayes.widgets.estimates import extent, padded, quantiles
 from jbayes.widgets.exploring import checks
 from jbayes.widgets.exploring.replication import Replication
-from jbayes.widgets.formatting import format_number, shorten
+from jbayes.widgets.formatting import axis_label, format_number
 from jbayes.widgets.page import Chart, ChartAxis, Control, mark
 
 QUANTILE = Control("slider", "quantile", "at", 50, low=5, high=95, step=5, unit="%", local=True)
@@ -27,6 +27,8 @@ TITLES = {"sd": "Standard deviation", "min": "Minimum", "max": "Maximum"}
 def statistic_chart(data: Replication, form: Form) -> Chart:
     """The chart of whichever statistic the user chooses among those that suit the data."""
     offered = _statistics(data)
+    if data.labels is not None:
+        form.left_out(len(data.labels), "labels", len(offered), "are under Statistic: the first")
     names = [*offered, "quantile"] if data.labels is None else list(offered)
     zeros = data.kind == "counts" and len(data.observed) > FEW_ROWS and np.any(data.observed == 0)
     usual = "share of zeros" if zeros else "sd" if "sd" in names else names[0]
@@ -64,11 +66,11 @@ def histogram(data: Replication, name: str, observed: np.ndarray, values: np.nda
     ]
     chance, value = checks.p_value(own, values), format_number(own, min(abs(own), high - low))
     subtitle = f"{data.legend} {value}, p = {chance:.{2 + (min(chance, 1 - chance) < 0.01)}f}"
-    label = f"{name} in {data.name}" if name.startswith("share") else f"{name} of {data.name}"
-    x = ChartAxis(shorten(label, 44), *padded(low, high, 0.04))
+    label = f"share in {data.name}" if name.startswith("share") else f"{name} of {data.name}"
+    x = ChartAxis(axis_label(label), *padded(low, high, 0.04))
     y = ChartAxis("share of replicates", 0, top)
     title = TITLES.get(name, name[0].upper() + name[1:])
-    return Chart(marks, x, y, shorten(title), subtitle, height=HEIGHT)
+    return Chart(marks, x, y, title, subtitle, height=HEIGHT)
 
 
 def _bins(values: np.ndarray, count: int, data: Replication) -> Bins:

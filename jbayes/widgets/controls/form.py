@@ -9,7 +9,6 @@ from functools import partial
 from typing import Any
 
 from jbayes.backend.threads import one_blas_thread
-from jbayes.errors import ModelError, did_you_mean, listing
 from jbayes.widgets.controls.lookup import resolve_lookups
 from jbayes.widgets.page import Control, Page
 from jbayes.widgets.protocol import ViewedFit
@@ -25,6 +24,9 @@ class Form:
     def __init__(self, request: Request, preset: Request) -> None:
         self.request, self.preset = request, preset
         self.controls: list[Control] = []
+        self.notes: list[str] = []
+        self.problems: list[str] = []
+        """Both follow the page's own."""
 
     def __call__(self, control: Control, **changes: Any) -> Any:
         self.controls.append(self._with_preset(replace(control, **changes)))
@@ -45,6 +47,11 @@ class Form:
         control = Control("select", key, label, **{"value": options[0], **named}, options=options)
         return self(control) if len(options) > 1 else options[0]
 
+    def left_out(self, total: int, what: str, kept: int, how: str) -> None:
+        """If any are left out, a note such as "Of 12 labels, 8 have curves." """
+        if kept < total:
+            self.notes.append(f"Of {total:,} {what}, {kept:,} {how}.")
+
 
 class FormView(View):
     """A view whose controls stay when there is no picture, so that the user can go back."""
@@ -64,15 +71,9 @@ class FormView(View):
         form = Form(request, self.preset)
         with one_blas_thread():
             page = page_or_message(partial(self.fill, form))
-        return resolve_lookups(replace(page, controls=form.controls), request)
-
-
-def one_of(value: Any, options: Sequence[str], what: str) -> str:
-    """A user's argument, which must be among the options."""
-    if str(value) not in options:
-        otherwise = f"Choose among {listing(options, 12)}." if options else "This model has none."
-        raise ModelError(f"`{value}` is not {what}.", did_you_mean(str(value), options, otherwise))
-    return str(value)
+        notes, problems = [*page.notes, *form.notes], [*page.problems, *form.problems]
+        page = replace(page, controls=form.controls, notes=notes, problems=problems)
+        return resolve_lookups(page, request)
 
 
 def round_slider(

@@ -54,9 +54,12 @@ def _entries_of(variable: Variable, levels: dict[str, str]) -> Iterator[tuple[st
 
 
 def pinned_values(
-    form: Form, offered: dict[str, Pin], posterior: Posterior
+    form: Form, name: str, levels: dict[str, str], posterior: Posterior
 ) -> dict[str, np.ndarray]:
     """Each pinned parameter's values, with NaN for the entries that stay free."""
+    offered = pinnable(posterior.graph, name, levels)
+    for label in (label for label in form.preset.get("pins", ()) if label not in offered):
+        form.notes.append(f"`{label}` has no part in this picture, so it is not pinned.")
     if not offered:
         return {}
     fixed: dict[str, np.ndarray] = {}

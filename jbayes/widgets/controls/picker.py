@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -13,7 +14,7 @@ import pandas as pd
 
 from jbayes.assessment.summary import unwrapped
 from jbayes.data import as_text
-from jbayes.errors import ModelError
+from jbayes.errors import ModelError, did_you_mean
 from jbayes.graph import Graph
 from jbayes.posterior.draws import Posterior
 from jbayes.posterior.selection import (
@@ -29,6 +30,8 @@ from jbayes.widgets.protocol import ViewedFit
 from jbayes.widgets.view import NothingToShow, Request, View
 
 Names = str | Iterable[str] | None
+MOST_SUGGESTED = 5000
+"""Of a variable's entries, so many are searched for a name that is like a misspelt one."""
 
 
 def as_list(var_names: Names) -> list[str]:
@@ -101,7 +104,7 @@ class PickerView(View):
         names = [name for name in request.get("names", ()) if name in offered]
         text = request.get("search", "").strip()
         pool = self._pool(posterior, names, everything=bool(text)) or selections(posterior, offered)
-        pool = _search(pool, text, posterior) if text else pool
+        pool, notes = _search(pool, text, posterior) if text else (pool, [])
         pool = [self.arrange(chosen, posterior, request) for chosen in pool]
         total = sum(len(chosen.flat) for chosen in pool)
         if not (total or text):
@@ -116,7 +119,6 @@ class PickerView(View):
         ]
         if total > self.size:
             controls.append(replace(pager, label=label))
-        notes = [] if total else [f"No entry matches “{text}”, nor is it an expression."]
         return Picked(_slice(pool, start, self.size), controls, notes)
 
     def _pool(self, posterior: Posterior, names: list[str], everything: bool) -> list[Selection]:
@@ -136,6 +138,21 @@ def with_page_note(page: Page) -> Page:
     return replace(page, notes=[*page.notes, *(f"Entries {label}." for label in pages)])
 
 
+def plotted_name(graph: Graph, var_names: Names, key: Any) -> str:
+    """The name under which `value_for` finds a key of `ref=` or `rope=`. It must match a plot."""
+    uncertain = filter(uncertain_entries, graph.variables.values())
+    plots = asked_for(graph, var_names) or list(map(entries, uncertain))
+    with contextlib.suppress(ModelError):
+        part = selection_of(graph, str(key))
+        if any(each.name == part.name and np.isin(part.flat, each.flat).any() for each in plots):
+            return part.name if key in graph.variables or len(part.flat) > 1 else part.names()[0]
+    known = [name for each in plots for name in (each.name, *each.names(slice(MOST_SUGGESTED)))]
+    if key in known:
+        return str(key)
+    remedy = did_you_mean(str(key), known, "Name it in `var_names` too.")
+    raise ModelError(f"`{key}` is not among the plots.", remedy)
+
+
 def value_for(setting: Any, entry: Entry) -> Any:
     """An entry's part of an argument such as `ref`, which may map names to values."""
     if isinstance(setting, Mapping):
@@ -143,17 +160,21 @@ def value_for(setting: Any, entry: Entry) -> Any:
     return setting
 
 
-def _search(pool: list[Selection], text: str, posterior: Posterior) -> list[Selection]:
-    """The entries whose name holds the text, or else the text as an entry or an expression."""
+def _search(
+    pool: list[Selection], text: str, posterior: Posterior
+) -> tuple[list[Selection], list[str]]:
+    """The entries whose name holds the text, or else it as an expression, or a note on why not."""
     found = [
         replace(chosen, flat=chosen.flat[_matches(chosen, text.casefold())]) for chosen in pool
     ]
     if any(len(chosen.flat) for chosen in found):
-        return found
+        return found, []
     try:
-        return selections(posterior, text)
-    except ModelError:
-        return []
+        found = selections(posterior, text)
+    except ModelError as error:
+        why = f"{error.cause} {error.remedy}".strip()
+        return [], [f"No entry matches “{text}”, and as an expression it fails: {why}"]
+    return found, [] if len(found[0].flat) else [f"`{text}` is data, with nothing uncertain in it."]
 
 
 def _matches(chosen: Selection, text: str) -> np.ndarray:

@@ -5,8 +5,10 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from jbayes.widgets.controls.form import Form
+from jbayes.widgets.exploring.predictors import MOST_LEVELS
 from jbayes.widgets.exploring.series import MOST_TIMES, Track
 from jbayes.widgets.exploring.timeline import Timeline
 from jbayes.widgets.page import Control
@@ -22,6 +24,9 @@ def chosen_track(form: Form, line: Timeline) -> Track:
     """By default, the whole of the longest series."""
     keys, names = ", ".join(line.keys), list(line.series)
     name = form.choose("series", keys, names, value=line.longest, group=GROUP)
+    if len(names) == MOST_LEVELS:
+        total = len(pd.MultiIndex.from_arrays(list(line.keys.values())).unique())
+        form.left_out(total, "series", MOST_LEVELS, "are offered: the longest")
     count = len(Track(line, name, 0).steps)
     if count <= 2 * _LEAST_SHOWN:
         return Track(line, name, count)

@@ -19,8 +19,11 @@ from jbayes.posterior.selection import Selection
 from jbayes.prediction import Simulation, predictive
 from jbayes.widgets.estimates import count_positions, intervals, pooled
 from jbayes.widgets.exploring.predictors import (
+    FINE_GRID,
     GRID,
+    MOST_LEVELS,
     Predictor,
+    groups_above,
     new_rows,
     predictors,
     smooths_behind,
@@ -29,7 +32,7 @@ from jbayes.widgets.exploring.replication import kind_of
 from jbayes.widgets.exploring.timeline import timeline
 
 # A drag must be answered within a fraction of a second, which limits what is predicted for it.
-MOST_GROUPS, MOST_ROWS, MOST_ENTRIES, MOST_COUNTS = 100, 150, 12, 60
+MOST_GROUPS, MOST_ROWS, MOST_COUNTS = 100, 150, 60
 LEAST_DRAWS, MOST_DRAWS = 100, 2000
 _MOST_TERMS = 600_000
 """Draws times places times values of a discrete outcome."""
@@ -96,7 +99,7 @@ def responses(graph: Graph) -> dict[str, Response]:
             found[variable.name] = Response(variable, 0)
         elif variable.is_outcome or (rowwise and latent):
             inner = variable.axes[1:]
-            count = min(int(np.prod(variable.shape[1:])), MOST_ENTRIES)
+            count = min(int(np.prod(variable.shape[1:])), MOST_LEVELS)
             names = Selection(variable.name, variable.node, inner, np.arange(count)).names()
             found |= {name: Response(variable, place) for place, name in enumerate(names)}
     return found
@@ -160,8 +163,10 @@ class Predictions:
     """The very same array as `predicted`, if only the mean of that is known."""
     chances: Probabilities | None = None
     """For a quantity that takes few values."""
-    even: bool = False
-    """Whether the places are an even grid, along which curves are smooth but for steps."""
+    on_axis: np.ndarray | None = None
+    """If curves are smooth along the places but for steps: those, or their logs."""
+    chosen: int | None = None
+    """Which of the places is the chosen point, if one is."""
 
     @property
     def outcomes(self) -> np.ndarray:
@@ -171,7 +176,24 @@ class Predictions:
     def centre(self) -> np.ndarray:
         """The expected value at each place."""
         values = self.expected[:, :-1]
-        return self._smooth(values.mean(axis=0), 3 * values.std(axis=0) / len(values) ** 0.5)
+        curve = self._smooth(values.mean(axis=0), 3 * values.std(axis=0) / len(values) ** 0.5)
+        if self.chosen is not None:
+            curve[self.chosen] = self.expected[:, -1].mean()
+        return curve
+
+    def through(self, at: float) -> Predictions:
+        """The same with the chosen point, which lies `at` a value or nowhere, among the places."""
+        if np.isnan(at):
+            return self
+        before, after = np.flatnonzero(self.x < at), np.flatnonzero(self.x > at)
+        order = np.r_[before, -1, after, -1]
+        expected = self.expected[:, order]
+        predicted = self.predicted
+        if predicted is not None:
+            predicted = expected if predicted is self.expected else predicted[:, order]
+        chances = self.chances and replace(self.chances, table=self.chances.table[:, order])
+        x = np.r_[self.x[before], at, self.x[after]]
+        return Predictions(x, predicted, expected, chances, chosen=len(before))
 
     def bands(self, values: np.ndarray, masses: np.ndarray) -> list[np.ndarray]:
         """The (mass, place) ends of the intervals of `predicted` or of `expected`."""
@@ -183,19 +205,20 @@ class Predictions:
         return [self._smooth(end, np.abs(outer - inner) / 2) for end, outer, inner in ends]
 
     def _smooth(self, curves: np.ndarray, error: np.ndarray) -> np.ndarray:
-        return smoothed(curves, error) if self.even else curves
+        return curves if self.on_axis is None else smoothed(self.on_axis, curves, error)
 
 
-def smoothed(curves: np.ndarray, error: np.ndarray | float) -> np.ndarray:
-    """Curves on an even grid without their Monte Carlo jitter. No point moves more than `error`.
+def smoothed(x: np.ndarray, curves: np.ndarray, error: np.ndarray | float) -> np.ndarray:
+    """Curves along `x` without their Monte Carlo jitter. No point moves more than `error`.
 
     A local quadratic keeps a smooth curve as it is, and the limit keeps a step sharp.
     """
     size = curves.shape[-1]
     if size < _LEAST_SMOOTHED:
         return curves
-    apart = (np.arange(size) - np.arange(size)[:, None]) / (size / 10)
-    weights = np.exp(-0.25 * apart**2)
+    weights = np.exp(-0.25 * ((np.arange(size) - np.arange(size)[:, None]) / (size / 10)) ** 2)
+    apart = x - x[:, None]
+    apart /= np.abs(weights * apart).max(axis=1, keepdims=True)
     powers = weights[..., None] * apart[..., None] ** np.arange(3)
     smoother = np.linalg.pinv(powers)[:, 0] * weights
     with np.errstate(invalid="ignore"):
@@ -207,14 +230,19 @@ def predict_along(
     simulate: Simulate, graph: Graph, response: Response, point: Point, along: Predictor | None
 ) -> Predictions:
     """Predictions for new rows that differ from the point in `along` alone."""
-    x = np.empty(0) if along is None else _places(along)
+    x = np.empty(0) if along is None else _places(along, point[along])
     values = {each: np.full(len(x) + 1, value) for each, value in point.items()}
-    if along is not None and not np.isnan(point[along]):
+    if along is not None:
         values[along][:-1] = x
     _fill_group_predictors(values, along)
     simulation = simulate(new_rows(graph, list(point), values))
     found = _predictions(simulation, response, x, np.arange(len(x) + 1))
-    return replace(found, even=along is not None and along.levels is None)
+    if along is None:
+        return found
+    found = found.through(np.nan if point[along] == along.new else point[along])
+    if along.levels is not None:
+        return replace(found, x=along.placed(found.x))
+    return replace(found, on_axis=np.log(found.x) if along.log and found.x[0] > 0 else found.x)
 
 
 def predict_rows(
@@ -224,10 +252,10 @@ def predict_rows(
     return _predictions(simulate(None), response, rows, np.r_[rows, chosen].astype(int))
 
 
-def _places(along: Predictor) -> np.ndarray:
+def _places(along: Predictor, at: float) -> np.ndarray:
     if along.levels is None:
-        return along.grid()
-    return np.array(list(along.choices(MOST_GROUPS).values()))
+        return along.grid(at)
+    return along.some(MOST_GROUPS if along.calendar is None else FINE_GRID)
 
 
 def _fill_group_predictors(values: dict[Predictor, np.ndarray], along: Predictor | None) -> None:
@@ -237,11 +265,8 @@ def _fill_group_predictors(values: dict[Predictor, np.ndarray], along: Predictor
     """
     groups: Mapping[str, Predictor] = {each.column: each for each in values}
     chain: Sequence[Predictor] = [each for each in values if each.within in groups]
-    if along is not None and along in chain:
-        group = along
-        while group in chain:
-            group = groups[group.within]
-            values[group] = len(group.levels) + np.arange(len(values[group]), dtype=float)  # type: ignore[arg-type]
+    for group in groups_above(along, list(values)) if along else ():
+        values[group] = group.new + np.arange(len(values[group]), dtype=float)
     # Groups may nest as deep as the chain is long, and each pass settles one more depth.
     for _, each in itertools.product(chain, chain):
         group = groups[each.within]

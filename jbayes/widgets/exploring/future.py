@@ -13,6 +13,7 @@ from jbayes.data import Column
 from jbayes.graph import Graph
 from jbayes.widgets.exploring.predictors import Predictor
 from jbayes.widgets.exploring.timeline import Timeline
+from jbayes.widgets.times import dates_at
 
 _RECENT = 60
 """The last times, from which the step to the next is taken."""
@@ -91,7 +92,9 @@ class Future:
         columns = dict(self.columns)
         for each, value in point.items():
             column = columns[each.column]
-            if each.levels is not None and column.levels is None:
+            if each.dates is not None:
+                column, value = replace(column, levels=dates_at(np.array([value]), each.dates)), 0
+            elif each.levels is not None and column.levels is None:
                 value = each.levels[int(value)]
             values = column.values.copy()
             values.reshape(len(values), -1)[:, each.place] = value

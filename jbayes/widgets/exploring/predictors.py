@@ -11,14 +11,23 @@ import numpy as np
 import pandas as pd
 
 from jbayes.data import Column, as_labels, as_text
+from jbayes.data.dates import spells_dates
 from jbayes.graph import Axis, Graph, Node
 from jbayes.graph.nodes import Input, Random, Take, causes, in_order
 from jbayes.graph.smooths import Smooth
 from jbayes.language.new_data import names_behind
-from jbayes.widgets.times import dates_at, is_dated, places
+from jbayes.widgets.estimates import spaced
+from jbayes.widgets.exploring.spacing import is_skewed, spread
+from jbayes.widgets.times import ROUND_TIMES, dates_at, is_timed, places
 
 GRID, FINE_GRID = 49, 145
-"""Points along a numeric predictor, and along the input of a smooth."""
+"""Points along a numeric predictor, and along dates or the input of a smooth."""
+_STOPS = 81
+"""Of a numeric predictor's slider: about one for each pixel that it moves."""
+FEW_VALUES = 6
+"""A numeric predictor with no more values than this can be a group."""
+_FEW_DATES = 12
+"""A group with no more dates than this has a bar for each, as any other group has."""
 NEW = "a new group"
 MOST_LEVELS = 500
 """Of a group with more levels, the most frequent are offered."""
@@ -44,7 +53,7 @@ class Predictor:
     smooth: bool = False
     """Whether it is the input of a `Spline` or a `GP`."""
     dates: pd.Index | None = None
-    """If a smooth reads dates or durations, those. The values are then in days."""
+    """If it holds dates or durations and is no group, those. The values are then in days."""
 
     @cached_property
     def distinct(self) -> np.ndarray:
@@ -66,35 +75,118 @@ class Predictor:
             return float(np.bincount(present.astype(int)).argmax())
         return float(np.quantile(present, 0.5, method="lower"))
 
-    def choices(self, most: int = MOST_LEVELS) -> dict[str, float]:
-        """Its values by their names, in order; if there are too many, the most frequent."""
-        values = self.distinct
-        if len(values) > most:
-            values = np.sort(pd.Series(self.values).value_counts().index[:most])
-        return dict(zip(self.describe(values), values.tolist(), strict=True))
+    @property
+    def numeric(self) -> bool:
+        """Whether its values stand for themselves, and not for levels or dates."""
+        return self.levels is None and self.dates is None
+
+    @property
+    def new(self) -> float:
+        """The value of a level that the fit has not seen."""
+        return np.nan if self.levels is None else float(len(self.levels))
+
+    @cached_property
+    def log(self) -> bool:
+        """Whether it is drawn on a log axis."""
+        ends = self.distinct[[0, -1]] if self.numeric and len(self.distinct) > 2 else None
+        return ends is not None and is_skewed(ends[0], self.typical, ends[1])
+
+    @cached_property
+    def level_names(self) -> np.ndarray:
+        """Written all together, since pandas leaves out a time of day that none of them has."""
+        assert self.levels is not None
+        return as_text(self.levels).to_numpy(object)
+
+    @cached_property
+    def dated_levels(self) -> pd.Index | None:
+        """Its levels, if they are times or text that spells dates."""
+        if self.levels is None or not (is_timed(self.levels) or spells_dates(self.levels[:1])):
+            return None
+        if is_timed(self.levels):
+            return self.levels
+        dates = pd.to_datetime(self.levels, errors="coerce", format="ISO8601", utc=True)
+        return None if dates.hasnans else dates.tz_localize(None)
+
+    @cached_property
+    def calendar(self) -> pd.Index | None:
+        """If it is drawn on an axis of time, its times. So is a group with many dates."""
+        dates = self.dated_levels
+        in_order = dates is not None and dates.is_monotonic_increasing
+        return dates if in_order and len(self.distinct) > _FEW_DATES else self.dates
+
+    def placed(self, values: Any) -> np.ndarray:
+        """Where values lie on a numeric axis or one of time. A new level lies nowhere."""
+        if self.levels is None or self.calendar is None:
+            return np.asarray(values)
+        days = np.append(places(self.calendar), np.nan)
+        return days[np.fmin(values, self.new).astype(int)]
+
+    def value_within(self, group: Predictor, level: float) -> float:
+        """Its value in one level of a group above it; NaN if that is not known."""
+        own = self.values[(group.values == level) & ~np.isnan(self.values)]
+        return own[0] if own.size else np.nan
+
+    def some(self, most: int = MOST_LEVELS) -> np.ndarray:
+        """Its values in order. Of too many, the most frequent, or times from all of its range."""
+        if self.calendar is not None or len(self.distinct) <= most:
+            return self.distinct[spaced(len(self.distinct), most)]
+        return np.sort(pd.Series(self.values).value_counts().index[:most])
 
     def describe(self, values: np.ndarray) -> list[str]:
-        """Values as the user would write them."""
-        if self.dates is not None:
-            text = as_text(dates_at(np.nan_to_num(values), self.dates))
-            return np.where(np.isnan(values), "missing", text).tolist()
-        if self.levels is None:
-            return ["missing" if np.isnan(value) else f"{value:.6g}" for value in values]
-        codes = np.nan_to_num(values).astype(int)
-        known = as_text(self.levels[codes.clip(max=len(self.levels) - 1)])
-        names = np.where(codes < len(self.levels), known, NEW)
-        return np.where(np.isnan(values), "missing", names).tolist()
+        """Values as the user would write them, and no two alike."""
+        known = np.nan_to_num(values)
+        if self.levels is not None:
+            names = self.level_names[known.astype(int).clip(max=len(self.levels) - 1)]
+            text = np.where(known < self.new, names, NEW)
+        elif self.dates is not None:
+            # One with a time of day has them all written with theirs.
+            timed = self.distinct[self.distinct % 1 != 0][:1]
+            text = as_text(dates_at(np.r_[known, timed], self.dates))[: len(values)]
+        else:
+            text = [f"{value:.{self._figures if value % 1 else 16}g}" for value in known]
+        return np.where(np.isnan(values), "missing", text).tolist()
+
+    @cached_property
+    def _figures(self) -> int:
+        """Enough to tell its values apart, if they are so few that they may be groups."""
+        few = self.distinct if len(self.distinct) <= FEW_VALUES else ()
+        return next(n for n in range(6, 18) if len({f"{each:.{n}g}" for each in few}) == len(few))
 
     def word(self, value: float) -> str:
         return self.describe(np.array([value]))[0]
 
-    def grid(self) -> np.ndarray:
-        """Evenly spaced values over its range, whole if all of its own are."""
-        low, high = self.distinct[[0, -1]]
-        if self.whole and high - low < 3 * GRID and not (self.smooth and self.dates is None):
-            return np.arange(low, high + 1)
-        grid = np.linspace(low, high, FINE_GRID if self.smooth else GRID)
-        return grid.round() if self.whole and high - low >= 3 * GRID else grid
+    @cached_property
+    def stops(self) -> np.ndarray:
+        """The values that its slider steps through. A constant's go from half to double."""
+        distinct = self.distinct
+        if len(distinct) == 1:
+            distinct = np.sort(distinct * [0.5, 2]) if distinct[0] else np.arange(2.0)
+        return self._spread(distinct, _STOPS, self.whole)
+
+    def grid(self, through: float = np.nan) -> np.ndarray:
+        """The places of a curve over its range, or as far as `through` if that lies outside."""
+        outside = through < self.distinct[0] or through > self.distinct[-1]
+        distinct = np.union1d(self.distinct, through) if outside else self.distinct
+        fine = self.smooth or self.dates is not None
+        whole = self.whole and not (self.smooth and self.dates is None)
+        return self._spread(distinct, FINE_GRID if fine else GRID, whole)
+
+    def _spread(self, distinct: np.ndarray, count: int, whole: bool) -> np.ndarray:
+        low, high = distinct[[0, -1]]
+        if whole and high - low < 3 * GRID:
+            return np.arange(np.ceil(low), np.floor(high) + 1)
+        units = ROUND_TIMES if self.dates is not None else None
+        found = spread(distinct, count, self.log and low > 0, units)
+        return np.unique(found.round()) if whole else found
+
+
+def groups_above(predictor: Predictor, inputs: Sequence[Predictor]) -> list[Predictor]:
+    """The group that reads it once for each level, the group that so reads that one, and so on."""
+    groups = {each.column: each for each in inputs if each.levels is not None}
+    above: list[Predictor] = []
+    while group := groups.pop(predictor.within, None):
+        above.append(predictor := group)
+    return above
 
 
 def predictors(graph: Graph, name: str) -> list[Predictor]:
@@ -123,12 +215,11 @@ def predictors(graph: Graph, name: str) -> list[Predictor]:
                 "extensible": any(axis.kind == "levels" and not axis.listed for axis in axes),
                 "within": next((group for group in groups if group in columns), ""),
             }
-            if smooth and not axes:
-                traits["smooth"] = True
-                if is_dated(column.levels) or isinstance(column.levels, pd.TimedeltaIndex):
-                    days = np.append(places(column.levels), np.nan)
-                    traits["dates"] = column.levels
-                    column = Column(days[np.nan_to_num(column.values, nan=-1).astype(int)])
+            traits["smooth"] = smooth and not axes
+            if is_timed(column.levels) and column.values.ndim == 1 and not axes:
+                days = np.append(places(column.levels), np.nan)
+                traits["dates"] = column.levels
+                column = Column(days[np.nan_to_num(column.values, nan=-1).astype(int)])
             found += [replace(each, **traits) for each in _split(label, column, bool(axes))]
     arguments = [each for line in own for each in causes(line) if isinstance(each, Input)]
     exposures = {column for each in arguments for column in each.columns}
@@ -212,7 +303,9 @@ def _unseen(graph: Graph, levels: pd.Index, numbers: np.ndarray) -> pd.Index:
     taken = levels.append([each for each in graph.levels.values() if each.dtype == levels.dtype])
     if levels.dtype.kind in "iuf":
         return pd.Index(taken.max() + 1 + numbers)
-    if isinstance(levels, pd.DatetimeIndex):
+    if isinstance(levels, pd.DatetimeIndex | pd.TimedeltaIndex):
         return taken.max() + pd.to_timedelta(1 + numbers, "D")
+    if isinstance(levels, pd.PeriodIndex):
+        return pd.PeriodIndex([taken.max() + 1 + int(number) for number in numbers])
     longest = "·" * int(as_text(taken).str.len().max())
     return pd.Index([f"new{longest}{number}" for number in numbers])

@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from jbayes.data import as_text
 from jbayes.errors import ModelError, listing
 from jbayes.graph import Variable
 from jbayes.graph.axes import where_in
@@ -19,12 +20,15 @@ from jbayes.prediction import Simulation
 from jbayes.prediction.outcomes import require_possible
 from jbayes.widgets.estimates import count_positions, pooled, subsample
 from jbayes.widgets.exploring import checks
+from jbayes.widgets.formatting import shorten, shortened
 
 Kind = Literal["continuous", "counts", "binary", "labels"]
 MOST_ENTRIES = 2500
 """Of more values than this, a random sample is replicated."""
 HUGE = 1e150
 """Past this, a value's square overflows."""
+LONGEST_EVENT = 18
+"""Letters of a name and of its label, which share the side of a chart."""
 
 
 def kind_of(variable: Variable) -> tuple[Kind, pd.Index | None]:
@@ -45,7 +49,7 @@ def kind_of(variable: Variable) -> tuple[Kind, pd.Index | None]:
 
 def event(name: str, labels: pd.Index) -> str:
     """The event whose probability a binary variable models, as text: "survived = yes"."""
-    return f"{name} = {labels[1]}"
+    return f"{shorten(name, LONGEST_EVENT)} = {shortened(as_text(labels), LONGEST_EVENT)[1]}"
 
 
 def draws_for(entries: int) -> int:

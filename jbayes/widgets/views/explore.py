@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import replace
 from functools import lru_cache, partial
 
 import numpy as np
 
+from jbayes.errors import listing
 from jbayes.posterior.draws import Posterior
 from jbayes.prediction import thinned
 from jbayes.widgets.charts.curves import (
+    MOST_CURVES,
     MOST_POINTS,
     Observations,
     curve_charts,
@@ -19,23 +19,21 @@ from jbayes.widgets.charts.curves import (
 )
 from jbayes.widgets.charts.series import series_chart
 from jbayes.widgets.controls.form import Form, FormView, round_slider
-from jbayes.widgets.controls.parameters import pinnable, pinned_values
+from jbayes.widgets.controls.parameters import pinned_values
+from jbayes.widgets.controls.point import chosen_point, held_point
 from jbayes.widgets.controls.predictive import MASS
 from jbayes.widgets.controls.series import chosen_track, horizon, thinning_notes
 from jbayes.widgets.estimates import spaced
 from jbayes.widgets.exploring import conditional, series
-from jbayes.widgets.exploring.conditional import Point, Response, responses, simulator
-from jbayes.widgets.exploring.predictors import MOST_LEVELS, NEW, Predictor, predictors
+from jbayes.widgets.exploring.conditional import Point, Predictions, Response, responses, simulator
+from jbayes.widgets.exploring.predictors import MOST_LEVELS, Predictor, predictors
 from jbayes.widgets.exploring.replication import kind_of
 from jbayes.widgets.exploring.timeline import Timeline, timeline
-from jbayes.widgets.page import Control, Page
+from jbayes.widgets.page import Page
 from jbayes.widgets.protocol import ViewedFit
 from jbayes.widgets.view import NothingToShow, Request
 from jbayes.widgets.views.outlook import Outlook
 from jbayes.widgets.views.smooths import SmoothCharts
-
-UNKNOWN = "unknown"
-MOST_SLIDERS = 30
 
 
 class Explore(FormView):
@@ -61,6 +59,8 @@ class Explore(FormView):
             raise NothingToShow("Nothing in this model varies from row to row.")
         label = form.choose("outcome", "quantity", self.names or list(offered), group="Plot")
         response = offered[label]
+        columns = response.variable.node.size // response.rows
+        form.left_out(columns, f"columns of `{response.variable.name}`", MOST_LEVELS, "are offered")
         name, inputs = response.variable.name, self._inputs(response.variable.name)
         line = self._timeline(name)
         draws = conditional.affordable_draws(graph, response.variable)
@@ -69,21 +69,23 @@ class Explore(FormView):
         free = self._can_vary(posterior, name)
         varied = {each.name: each for each in inputs if free and len(each.distinct) > 1}
         options = list(dict.fromkeys([*([line.name] if line else []), *varied]))
-        chosen = form.choose("along", "along", options, group="Plot") if options else ""
+        known = [each for each in options if f"unknown:{each}" not in form.preset] or options
+        chosen = known and form.choose("along", "along", options, value=known[0], group="Plot")
         if line and chosen == line.name:
             return self._over_time(form, label, response, posterior, line)
         if not free and name in graph.smooths:
             form(MASS, group="Plot", label="interval")
-            point, _ = _point(form, [each for each in inputs if not each.smooth], None)
-            return Page(self._smooths(posterior, name, point, itself=True))
+            point, _ = chosen_point(form, [each for each in inputs if not each.smooth], None)
+            _note_unused(form, point)
+            return Page(self._smooths(form, posterior, name, point, itself=True))
         if not free:
             return self._over_rows(form, label, response, posterior)
-        along = varied.get(chosen)
+        along = varied.get(chosen) if chosen else None
         if kind_of(response.variable)[0] != "labels":
             form(MASS, group="Plot", label="interval")
-        point, levels = _point(form, inputs, along)
-        fixed = pinned_values(form, pinnable(graph, name, levels), posterior)
-        simulate = simulator(posterior, [name], fixed)
+        point, levels = chosen_point(form, inputs, along)
+        _note_unused(form, point)
+        simulate = simulator(posterior, [name], pinned_values(form, name, levels, posterior))
         if inputs:
             found = conditional.predict_along(simulate, graph, response, point, along)
         else:
@@ -91,12 +93,9 @@ class Explore(FormView):
         data = observations_of(label, response, along, found.x)
         if along is None:
             return Page([distribution_chart(data, found)], notes=[_NO_PREDICTOR])
-        at = point[along]
-        if along.levels is not None:
-            at = float(np.r_[np.flatnonzero(found.x == at), np.nan][0])
-        charts = curve_charts(data, found, at, *_matching_rows(point, along))
-        charts += self._smooths(posterior, name, point)
-        return Page(charts, notes=_notes(data, inputs, along), layout="traces")
+        _note_omissions(form, data, along, found)
+        charts = curve_charts(data, found, *_matching_rows(point, along))
+        return Page([*charts, *self._smooths(form, posterior, name, point)], layout="traces")
 
     def _over_time(
         self, form: Form, label: str, response: Response, posterior: Posterior, line: Timeline
@@ -107,8 +106,9 @@ class Explore(FormView):
             form(MASS, group="Plot", label="interval")
         track = chosen_track(form, line)
         outlook = Outlook(graph, name, track, horizon(form, track))
-        point = {each: _future_value(form, each, outlook) for each in outlook.held[:MOST_SLIDERS]}
-        fixed = pinned_values(form, pinnable(graph, name, line.levels(track.name)), posterior)
+        point = held_point(form, outlook.held, outlook.future.last)
+        _note_unused(form, point)
+        fixed = pinned_values(form, name, line.levels(track.name), posterior)
         shown = {label: response, **series.hidden_states(graph, name)}
         names = [each.variable.name for each in shown.values()]
         simulate = simulator(posterior, names, fixed)
@@ -117,23 +117,26 @@ class Explore(FormView):
         for key, each in shown.items():
             past = series.history(fitted, posterior, each, track)
             charts.append(series_chart(key, each, track, past, forecasts.get(key)))
-        charts += self._smooths(posterior, name, point)
+        charts += self._smooths(form, posterior, name, point)
         return Page(charts, notes=[*fitted.notes, *notes, *thinning_notes(track)])
 
     def _over_rows(self, form: Form, label: str, response: Response, posterior: Posterior) -> Page:
         """The fitted rows, since no others lie among them."""
         name, count = response.variable.name, response.rows
         form(MASS, group="Plot", label="interval")
-        row = form(round_slider("row", "row", count // 2, 0, count - 1, True, group="At"))
-        fixed = pinned_values(form, pinnable(self.fit.graph, name, {}), posterior)
+        row = int(form(round_slider("row", "row", count // 2, 0, count - 1, True, group="At")))
+        fixed = pinned_values(form, name, {}, posterior)
         rows = spaced(count, conditional.MOST_ROWS).astype(float)
         simulate = simulator(posterior, [name], fixed)
-        found = conditional.predict_rows(simulate, response, rows, int(row))
+        found = conditional.predict_rows(simulate, response, rows, row).through(row)
         numbers = Predictor("row", "", 0, np.arange(count, dtype=float))
         data = observations_of(label, response, numbers)
         note = f"`{name}` cannot be predicted between its rows, so these are the fitted ones."
-        charts = curve_charts(data, found, row, np.ones(count, bool), "")
-        return Page(charts, notes=[note, *_notes(data, [], None)], layout="traces")
+        form.left_out(count, "rows", len(found.x), "have predictions: evenly spaced ones")
+        _note_omissions(form, data, numbers, found)
+        _note_unused(form, {})
+        charts = curve_charts(data, found, np.ones(count, bool), "")
+        return Page(charts, notes=[note], layout="traces")
 
 
 _NO_PREDICTOR = "No predictor varies between the rows, so this distribution holds for them all."
@@ -142,76 +145,6 @@ _NO_PREDICTOR = "No predictor varies between the rows, so this distribution hold
 def _can_vary(posterior: Posterior, name: str) -> bool:
     graph = posterior.graph
     return conditional.can_vary(simulator(posterior, [name]), graph, graph.variables[name])
-
-
-def choices(predictor: Predictor) -> dict[str, float]:
-    """What a group's picker offers."""
-    assert predictor.levels is not None
-    new = {NEW: float(len(predictor.levels))} if predictor.extensible else {}
-    return new | ({UNKNOWN: np.nan} if predictor.modelled else {}) | predictor.choices()
-
-
-def _point(form: Form, inputs: list[Predictor], along: Predictor | None) -> tuple[Point, dict]:
-    """Each predictor's value, and the names of the groups' levels."""
-    point = {each: each.typical for each in inputs}
-    levels: dict[str, str] = {}
-    groups = {each.column: each for each in inputs}
-    sliding = {along, *inputs[:MOST_SLIDERS]}
-    above = along.within if along else ""
-    # A group comes before whatever is read once for each of its levels.
-    for each in sorted(inputs, key=lambda each: (bool(each.within), each.levels is None)):
-        if each.within in groups and levels.get(each.within) != NEW:
-            continue
-        if each.levels is not None:
-            options = choices(each)
-            names = [NEW] if each.column == above else list(options)
-            usual = word if (word := each.word(each.typical)) in names else names[0]
-            control = Control("select", f"at:{each.name}", each.name, usual, names, group="At")
-            levels[each.column] = form(control)
-            point[each] = options[levels[each.column]]
-        elif each in sliding:
-            point[each] = _number(form, each, each.typical)
-    return point, levels
-
-
-def _future_value(form: Form, predictor: Predictor, outlook: Outlook) -> float:
-    """What a predictor is held at in a forecast: at first, its last value."""
-    last, key = predictor.values[outlook.future.last], f"at:{predictor.name}"
-    last = predictor.typical if np.isnan(last) else last
-    if predictor.levels is None:
-        return _number(form, predictor, last, exact=True)
-    usual = predictor.word(last)
-    options = predictor.choices() | {usual: last}
-    return options[form(Control("select", key, predictor.name, usual, list(options), group="At"))]
-
-
-def _number(form: Form, predictor: Predictor, start: float, exact: bool = False) -> float:
-    """A slider's value. It starts at the nearest round step, or if `exact` at `start` itself."""
-    if not len(predictor.distinct):
-        return np.nan
-    low, high = predictor.distinct[[0, -1]]
-    if low == high:
-        low, high = sorted([low / 2, 2 * low]) if low else (0, 1)
-    name, whole = predictor.name, predictor.whole
-    toggle = Control("toggle", f"unknown:{name}", UNKNOWN, False, group="At")
-    unknown = predictor.modelled and form.peek(toggle)
-    slider = round_slider(f"at:{name}", name, start, low, high, whole, group="At")
-    if predictor.dates is not None:
-        slider = _starting_at(slider, start, predictor.grid(), form)
-        slider = replace(slider, options=predictor.describe(np.array(slider.stops)))
-    elif exact:
-        counts = range(round(slider.low / slider.step), round(slider.high / slider.step) + 1)
-        steps = [float(f"{count * slider.step:.14g}") for count in counts]
-        slider = _starting_at(slider, start, steps, form)
-    value = form(slider, disabled=bool(unknown))
-    if predictor.modelled:
-        form(toggle)
-    return np.nan if unknown else value
-
-
-def _starting_at(slider: Control, start: float, steps: Iterable[float], form: Form) -> Control:
-    stops = np.unique([*steps, start, form.preset.get(slider.key, start)]).tolist()
-    return replace(slider, value=start, low=stops[0], high=stops[-1], stops=stops)
 
 
 def _matching_rows(point: Point, along: Predictor) -> tuple[np.ndarray, str]:
@@ -225,15 +158,29 @@ def _matching_rows(point: Point, along: Predictor) -> tuple[np.ndarray, str]:
     return matching, ", ".join(text) if len(text) < 3 else "rows of the chosen groups"
 
 
-def _notes(data: Observations, inputs: list[Predictor], along: Predictor | None) -> list[str]:
-    notes, count = [], int(data.present.sum())
-    if count > MOST_POINTS:
-        notes.append(f"The points are a random sample of the {count:,} rows.")
-    if len(inputs) > MOST_SLIDERS:
-        notes.append("Predictors without a slider are at their medians; plot along one to move it.")
-    for each in inputs:
-        most = conditional.MOST_GROUPS if each is along else MOST_LEVELS
-        if each.levels is not None and len(each.distinct) > most:
-            total = len(each.distinct)
-            notes.append(f"Of the {total:,} levels of `{each.name}`, these are the {most} largest.")
-    return notes
+def _note_omissions(form: Form, data: Observations, along: Predictor, found: Predictions) -> None:
+    """Say what the curves' chart leaves out."""
+    if data.kind == "labels":
+        form.left_out(len(data.labels), "labels", MOST_CURVES, "have curves: the likeliest")
+    elif (count := int(data.present.sum())) > MOST_POINTS:
+        form.notes.append(f"The points are a random sample of the {count:,} rows.")
+    if along.levels is not None:
+        which = "the largest" if along.calendar is None else "from all over its range"
+        what = f"levels of `{along.name}`"
+        form.left_out(len(along.distinct), what, len(found.x), f"have predictions: {which}")
+    if data.kind != "labels" and (gaps := np.sum(np.isnan(along.values) & ~np.isnan(data.y))):
+        rows = f"{gaps:,} rows are" if gaps > 1 else "One row is"
+        form.notes.append(f"{rows} not drawn, for lack of a value of `{along.name}`.")
+    if not np.isfinite(found.expected[:, :-1]).all():
+        form.notes.append("The curve is left out wherever the expected value is not finite.")
+    if found.chosen is None:
+        form.notes.append(f"The point has no known `{along.name}`, so it is not on the curve.")
+
+
+def _note_unused(form: Form, point: Point) -> None:
+    """Say which values of `at=` have no part in this picture."""
+    given = (key.partition(":") for key in form.preset)
+    names = {name for kind, _, name in given if kind in ("at", "unknown")}
+    if unused := sorted(names - {each.name for each in point}):
+        listed = listing(f"`{name}`" for name in unused)
+        form.notes.append(f"This picture does not use the value that `at=` gives for {listed}.")

@@ -45,21 +45,32 @@ class Forest(PickerView):
         posterior = self.posterior()
         picked = self.pick(posterior, request)
         mass = MASS.read(request)
-        singles = [part for part in picked.parts if not part.axes]
-        groups = [singles, *([part] for part in picked.parts if part.axes)]
-        charts = [_forest(group, posterior, mass) for group in groups if group]
-        return Page(charts, notes=picked.notes, controls=[*picked.controls, ORDER, MASS])
+        # Entries that are named one by one are there to be compared, so they share an axis.
+        singly = {chosen.name for chosen in self.asked or () if len(chosen.flat) == 1}
+        groups: dict[str, list[Selection]] = {}
+        for part in picked.parts:
+            apart = part.axes and part.name not in singly
+            groups.setdefault(part.name if apart else "", []).append(part)
+        by_mean, notes = ORDER.read(request) == "by mean", list(picked.notes)
+        charts = [_forest(group, posterior, mass, by_mean) for group in groups.values()]
+        for part in picked.parts if by_mean else ():
+            if part.node.size > MOST_SORTED:
+                notes.append(f"`{part.name}` has so many entries that each page is sorted alone.")
+        return Page(charts, notes=notes, controls=[*picked.controls, ORDER, MASS])
 
 
-def _forest(parts: list[Selection], posterior: Posterior, mass: float) -> Chart:
+def _forest(parts: list[Selection], posterior: Posterior, mass: float, by_mean: bool) -> Chart:
     first = parts[0]
+    one_variable = bool(first.axes) and all(part.name == first.name for part in parts)
     each = [pooled(unwrapped(posterior, part.node, part.flat)) for part in parts]
     draws = np.hstack(each).astype(float)
     draws[~np.isfinite(draws)] = np.nan
     names = [name for part in parts for name in part.names()]
-    at = -np.arange(len(names), dtype=float)
+    mean = draws.mean(axis=0)
+    rank = np.argsort(np.argsort(-mean, kind="stable")) if by_mean else np.arange(len(names))
+    at = -rank.astype(float)
     (low, high), (near, far) = hdi(draws, mass / 100), hdi(draws, 0.5)
-    mean, lane = draws.mean(axis=0), {"y0": at, "y1": at}
+    lane = {"y0": at, "y1": at}
     tips = {"entry": names, "mean": mean, "from": "x0", "to": "x1"}
     bars = [
         mark("segments", tips, x0=low, x1=high, legend=f"{mass:g}% HDI", alpha=0.7, **lane),
@@ -70,9 +81,10 @@ def _forest(parts: list[Selection], posterior: Posterior, mass: float) -> Chart:
     marks.append(mark("points", tips, x=mean, y=at, size=6, colour="ink", legend=centre))
     if np.any(low < 0) and np.any(high > 0):
         marks.insert(0, mark("vline", x=0, colour="muted", dashed=True, size=1))
-    ticks = list(zip(at, map(shorten, first.subscripts() if first.axes else names), strict=True))
-    label = shorten(", ".join(axis.name or "" for axis in first.axes if axis.kind == "levels"))
-    y = ChartAxis(label if len(at) >= LABELLED_ROWS else "", at[-1] - 0.7, 0.7, ticks)
-    x = ChartAxis(first.name if first.axes else "value")
-    title = first.name if first.axes else ""
+    words = [word for part in parts for word in part.subscripts()] if one_variable else names
+    levels = [axis.name or "" for axis in first.axes if axis.kind == "levels" and one_variable]
+    label = shorten(", ".join(levels)) if len(at) >= LABELLED_ROWS else ""
+    y = ChartAxis(label, 0.3 - len(at), 0.7, sorted(zip(at, words, strict=True), reverse=True))
+    title = first.name if one_variable else ""
+    x = ChartAxis(title or "value")
     return Chart(marks, x, y, title, height=AXIS_HEIGHT + ROW_HEIGHT * len(at), wide=True)

@@ -1,30 +1,33 @@
 """Posteriors as Kruschke draws them: a histogram, its HDI, a reference value and a ROPE.
 
 `LAYOUT` says what the annotations look like, and travels with the page. `_annotated` fills in their
-numbers for the saved picture, and js/views/kruschke.js does so under the controls, because a typed
-value must be answered while the kernel is busy.
+numbers for a request, and js/views/kruschke.js does so as the controls move, because a typed value
+must be answered while the kernel is busy.
 """
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from jbayes.assessment.summary import hdi
 from jbayes.widgets.charts.marginal import Bins, value_axis
 from jbayes.widgets.controls.picker import Entry, Names, PickerView, value_for
-from jbayes.widgets.estimates import density, padded, spaced
-from jbayes.widgets.formatting import WHOLE, format_number, percent
-from jbayes.widgets.page import Chart, ChartAxis, Control, Mark, Page, mark
+from jbayes.widgets.estimates import density, narrowest, padded, spaced
+from jbayes.widgets.formatting import WHOLE, format_number, percent, plain
+from jbayes.widgets.page import Chart, ChartAxis, Control, Mark, Page, Table, mark
 from jbayes.widgets.protocol import ViewedFit
 from jbayes.widgets.view import NothingToShow, Request
 from jbayes.widgets.views.text import summary_table
 
 POINTS = ("mean", "median", "mode")
 MOST_DRAWS = 10_000
-"""Of a longer run, the browser gets this many evenly spaced order statistics."""
+"""Of a longer run, the browser counts masses among this many evenly spaced order statistics."""
+PERCENTS = range(50, 100)
+"""The HDI slider's stops, besides that of `hdi_prob`."""
+HDI_HEAD = "% HDI from"
 MODE_GRID = 512
 MOST_LABELLED_BARS = 6
 HEIGHT = 165
@@ -72,9 +75,19 @@ class Card:
     points: dict[str, float]
     scale: float | None
     """The size of the differences that matter; None for whole numbers."""
+    table_scale: float
+    """The same in the table, which has room for another digit."""
+    percents: list[float]
+    intervals: np.ndarray
+    """The HDI at each of the `percents`, from all of the draws."""
     ref: float | None
     rope: tuple[float, float] | None
+    """These two are the entry's own, by its name. They hold while their boxes are empty."""
     layout: Layout = LAYOUT
+
+    def hdi(self, mass: float) -> np.ndarray:
+        """The interval at the slider's stop that is nearest to a percentage."""
+        return self.intervals[np.abs(np.subtract(self.percents, mass)).argmin()]
 
 
 class Kruschke(PickerView):
@@ -95,7 +108,8 @@ class Kruschke(PickerView):
         with_table: bool = True,
     ) -> None:
         super().__init__(fit, var_names, size)
-        self.ref, self.rope, self.mass, self.point = ref, rope, hdi_prob, point
+        self.ref, self.rope, self.mass, self.point = ref, rope, round(100 * hdi_prob, 6), point
+        self.percents = sorted({*PERCENTS, self.mass})
         self.with_table = with_table
 
     def applies(self) -> bool:
@@ -107,6 +121,8 @@ class Kruschke(PickerView):
             raise NothingToShow(why)
         posterior = self.posterior()
         picked = self.pick(posterior, request)
+        controls = self._controls()
+        state = {control.key: control.read(request) for control in controls}
         charts, cards, notes = [], [], list(picked.notes)
         for entry in picked.entries(posterior):
             ordered = np.sort(entry.values[np.isfinite(entry.values)])
@@ -114,11 +130,13 @@ class Kruschke(PickerView):
                 notes.append(f"`{entry.name}` is not finite in {percent(lost)} of the draws.")
             if ordered.size:
                 chart, card = self._chart(entry, ordered)
-                charts.append(chart)
+                charts.append(_annotated(chart, card, state) if card else chart)
                 cards.append(card)
-        controls = [*picked.controls, *self._controls()]
+        controls = [*picked.controls, *controls]
         parts = picked.parts if self.with_table else []
         table = summary_table(posterior, parts, self.fit.options.method)
+        named = {chart.title: card for chart, card in zip(charts, cards, strict=True)}
+        table = table and _with_intervals(table, named, state["mass"])
         return Page(charts, table, notes=notes, controls=controls, layout="cards", data=cards)
 
     def _chart(self, entry: Entry, ordered: np.ndarray) -> tuple[Chart, Card | None]:
@@ -131,24 +149,28 @@ class Kruschke(PickerView):
         chart = Chart([bars], x, ChartAxis(low=0, high=1.2, hidden=True), entry.name, height=HEIGHT)
         if bins.discrete and (labels is not None or len(shares) <= 2):
             return _with_probabilities(chart, bins, entry, ordered), None
+        scale = float(np.ptp(bins.edges)) / 1.5
         card = Card(
             ordered[spaced(len(ordered), MOST_DRAWS)],
             bars,
             {"mean": ordered.mean(), "median": np.median(ordered), "mode": _mode(ordered, bins)},
-            None if bins.discrete else float(np.ptp(bins.edges)) / 1.5,
-            value_for(self.ref, entry),
-            value_for(self.rope, entry),
+            None if bins.discrete else scale,
+            WHOLE if bins.discrete else min(ordered.std(), scale),
+            self.percents,
+            np.array([narrowest(ordered, mass / 100) for mass in self.percents]),
+            value_for(self.ref, entry) if isinstance(self.ref, Mapping) else None,
+            value_for(self.rope, entry) if isinstance(self.rope, Mapping) else None,
         )
-        return _annotated(chart, card, self.mass, self.point), card
+        return chart, card
 
     def _controls(self) -> list[Control]:
         ref = None if isinstance(self.ref, dict) else self.ref
         low, high = self.rope if isinstance(self.rope, tuple) else (None, None)
-        mass = round(100 * self.mass, 6)
-        least, most = min(50, mass), max(99, mass)
+        scale: dict[str, Any] = {"low": self.percents[0], "high": self.percents[-1], "step": 1}
+        scale["stops"] = () if self.mass in PERCENTS else self.percents
         controls = [
             Control("select", "point", "Centre", self.point, POINTS),
-            Control("slider", "mass", "HDI", mass, low=least, high=most, step=1, unit="%"),
+            Control("slider", "mass", "HDI", self.mass, unit="%", **scale),
             Control("number", "ref", "Reference", ref),
             Control("number", "rope_low", "ROPE from", low),
             Control("number", "rope_high", "to", high),
@@ -174,10 +196,26 @@ def _with_probabilities(chart: Chart, bins: Bins, entry: Entry, ordered: np.ndar
     return replace(chart, marks=[*chart.marks, shares], subtitle=f"most probable: {most}")
 
 
-def _annotated(chart: Chart, card: Card, mass: float, point: str) -> Chart:
-    ordered, ref, rope, bars = card.ordered, card.ref, card.rope, card.bars.columns
-    (low,), (high,) = hdi(ordered[:, None], mass)
-    start, end = _ends(card)
+def _with_intervals(table: Table, cards: Mapping[str, Card | None], mass: float) -> Table:
+    """The summary, with the intervals that the plots show in place of its own."""
+    at = next(n for n, head in enumerate(table.head) if head.endswith(HDI_HEAD))
+    head, rows = list(table.head), [list(row) for row in table.rows]
+    head[at] = f"{plain(mass)}{HDI_HEAD}"
+    for row in rows:
+        card = cards.get(row[0])
+        ends = [format_number(end, card.table_scale) for end in card.hdi(mass)] if card else None
+        row[at : at + 2] = ends or ["", ""]
+    return replace(table, head=head, rows=rows)
+
+
+def _annotated(chart: Chart, card: Card, state: Request) -> Chart:
+    """`state` has the value of every control."""
+    ordered, bars, mass, point = card.ordered, card.bars.columns, state["mass"], state["point"]
+    ref = card.ref if state["ref"] is None else state["ref"]
+    typed = state["rope_low"], state["rope_high"]
+    rope = card.rope if None in typed else (min(typed), max(typed))
+    low, high = card.hdi(mass)
+    start, end = _ends(replace(card, ref=ref, rope=rope))
 
     def number(value: float) -> str:
         return format_number(value, card.scale or (None if value % 1 else WHOLE))
@@ -192,7 +230,7 @@ def _annotated(chart: Chart, card: Card, mass: float, point: str) -> Chart:
 
     inside = (bars["right"] >= low) & (bars["left"] <= high)
     faint = replace(card.bars, alpha=LAYOUT.outside_alpha)
-    interval = {"mass": f"{100 * mass:g}", "low": number(low), "high": number(high)}
+    interval = {"mass": plain(mass), "low": number(low), "high": number(high)}
     marks = [
         _with_columns(faint, top=np.where(inside, np.nan, bars["top"])),
         _with_columns(card.bars, top=np.where(inside, bars["top"], np.nan)),
@@ -203,7 +241,7 @@ def _annotated(chart: Chart, card: Card, mass: float, point: str) -> Chart:
     heights = iter(LAYOUT.label_heights)
     if ref is not None:
         below, above = percent(np.mean(ordered < ref)), percent(np.mean(ordered > ref))
-        sides = {"below": below, "ref": f"{ref:.12g}".replace("-", "−"), "above": above}
+        sides = {"below": below, "ref": plain(ref), "above": above}
         marks += [placed("ref", x0=ref, x1=ref), label("ref_label", ref, sides, y=next(heights))]
     if rope is not None:
         within = percent(np.mean((ordered >= rope[0]) & (ordered <= rope[1])))

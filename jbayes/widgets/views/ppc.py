@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from jbayes.graph import Graph
+from jbayes.graph import Graph, Node
 from jbayes.posterior.draws import Posterior
 from jbayes.posterior.selection import Selection
 from jbayes.prediction import Simulation, predictive, prior_predictive, thinned
@@ -34,13 +34,13 @@ from jbayes.widgets.controls.predictive import MASS, SHOWN, SINGLE
 from jbayes.widgets.controls.series import GROUP, chosen_track, horizon
 from jbayes.widgets.exploring import series
 from jbayes.widgets.exploring.conditional import Response, responses, simulator
-from jbayes.widgets.exploring.predictors import Predictor, predictors
+from jbayes.widgets.exploring.predictors import FEW_VALUES, Predictor, predictors
 from jbayes.widgets.exploring.replication import Replication, draws_for, replicate
 from jbayes.widgets.exploring.series import History, Track, by_row
 from jbayes.widgets.exploring.timeline import Timeline, rests_on_latent_series, timeline
 from jbayes.widgets.page import Chart, ChartAxis, Control, Page
 from jbayes.widgets.protocol import ViewedFit
-from jbayes.widgets.times import in_words, places
+from jbayes.widgets.times import in_words, is_timed, places
 from jbayes.widgets.view import NothingToShow, Request
 from jbayes.widgets.views.outlook import Outlook
 from jbayes.widgets.views.smooths import SmoothCharts
@@ -50,8 +50,6 @@ RESIDUALS = Control("toggle", "residuals", "residuals", group=" ")
 FEW_ROWS = 15
 HELD_OUT_ROWS = 1000
 """The size that held-out data is taken to have, in choosing the number of replicates."""
-FEW_VALUES = 6
-"""A numeric predictor with no more values than this can be a group."""
 _HELD_OUT_SERIES = (
     "Later times are forecast from the end of the fit, and not one step ahead. Their errors go"
     " together, so the share inside an interval can be far from its mass."
@@ -86,7 +84,7 @@ class Checks(FormView):
 
     def close(self) -> None:
         self._simulation = lru_cache(2)(self._simulate)
-        self._inputs = lru_cache(2)(predictors)
+        self._inputs = lru_cache(2)(_inputs)
         self._replication = lru_cache(2)(self._replicate)
         self._smooths = SmoothCharts(self.fit.graph)
         self._timeline = lru_cache(2)(_timeline)
@@ -101,14 +99,16 @@ class Checks(FormView):
         sources = ["prior"] if self.fit.graph.prior else ["posterior", "prior"]
         source = form.choose("source", "Draws from", sources)
         simulation = self._simulation(self.posterior() if source == "posterior" else None, name)
-        inputs = self._inputs(simulation.graph, name)
+        inputs = self._inputs(simulation, name)
         group, level = _group(form, inputs)
         data, coverage = self._replication(simulation, name, group, level)
         shapes = suitable_charts(data)
         shape = shapes[form.choose("form", "Form", list(shapes))](data)
         statistic = statistic_chart(data, form)
         line = self._timeline(simulation, name)
-        options = [*([line.name] if line else []), *orders(data, inputs)]
+        node = simulation.node(name)
+        dated = _dated_index(node)
+        options = [*([line.name] if line else []), *orders(data, inputs), *dated]
         order = form.choose("order", "Rows by", list(dict.fromkeys(options)))
         track = chosen_track(form, line) if line and order == line.name else None
         # A handful of values says most one by one, and replicates of their counts only criss-cross.
@@ -117,7 +117,6 @@ class Checks(FormView):
         form(SHOWN, group=" ", value=0 if few and data.kind != "continuous" else SHOWN.value)
         form(SINGLE, group=" ")
         centred = not coverage.by_sets and form(RESIDUALS, value=not track and is_narrow(coverage))
-        node = simulation.graph.variables[name].node
         whole = Selection(name, node, node.axes, np.arange(node.size))
         notes = list(data.notes)
         if line and source == "posterior":
@@ -126,11 +125,12 @@ class Checks(FormView):
             rows, more = self._over_time(form, simulation, whole, track, centred)
             notes = list(dict.fromkeys([*notes, *more]))
         else:
+            inputs = [*inputs, dated[order]] if order in dated else inputs
             rows = [row_chart(data, coverage, whole, inputs, order, centred)]
             notes += _sampling_notes(data)
         charts = [*rows, shape, statistic] if few or track else [shape, statistic, *rows]
         if source == "posterior":
-            charts += self._smooths(self.posterior(), name, {group: level} if group else {})
+            charts += self._smooths(form, self.posterior(), name, {group: level} if group else {})
         return Page(charts, None if self.new is None else coverage.table(), notes=notes)
 
     def _series_notes(self, name: str) -> list[str]:
@@ -171,7 +171,7 @@ class Checks(FormView):
             times = track.line.times[entries // inner if by_row(response) else entries]
             return places(times), in_words(times, track.line.labels), x_axis(track, forecast)
 
-        inputs = self._inputs(simulation.graph, name) if self.new is None else []
+        inputs = self._inputs(simulation, name) if self.new is None else []
         rows = replace(row_chart(data, coverage, whole, inputs, "", centred, clock), height=HEIGHT)
         if not coverage.by_sets:
             rows = with_gaps_and_fan(rows, track, response, History(None, None, gaps), forecast)
@@ -206,6 +206,22 @@ def _sampling_notes(data: Replication) -> list[str]:
     return [f"Of {len(data.rows):,} values, {MOST_ROWS:,} random ones are drawn row by row."]
 
 
+def _inputs(simulation: Simulation, name: str) -> list[Predictor]:
+    """The predictors in the rows that are checked, which fitted rows may precede in the graph."""
+    shape = simulation.node(name).shape
+    found = predictors(simulation.graph, name)
+    return [replace(each, values=each.values[-shape[0] :]) for each in found]
+
+
+def _dated_index(node: Node) -> dict[str, Predictor]:
+    """The table's index by its name, if it holds times that the rows can be laid out by."""
+    labels = node.axes[0].labels if node.axes else None
+    if labels is None or not is_timed(labels) or labels.hasnans:
+        return {}
+    name = str(node.axes[0].name or "date")
+    return {name: Predictor(name, "", 0, places(labels), dates=labels)}
+
+
 def _timeline(simulation: Simulation, name: str) -> Timeline | None:
     """The times of the rows that are checked, which for held-out ones follow the fitted."""
     line, axes = timeline(simulation.graph, name), simulation.graph.variables[name].axes
@@ -216,13 +232,18 @@ def _timeline(simulation: Simulation, name: str) -> Timeline | None:
 
 def _group(form: Form, inputs: list[Predictor]) -> tuple[Predictor | None, float]:
     """The group that the user has narrowed the rows to, if any."""
-    groups = {
-        each.name: each
-        for each in inputs
-        if len(each.distinct) > 1 and (each.levels is not None or len(each.distinct) <= FEW_VALUES)
-    }
+    groups = {each.name: each for each in inputs if len(each.distinct) > 1 and _can_group(each)}
     group = groups.get(form.choose("by", "Group", [ALL, *groups], clears=["level"]))
     if group is None:
         return None, 0.0
-    levels = group.choices()
+    values = np.union1d(group.some(), group.typical)
+    what = f"levels of `{group.name}`"
+    form.left_out(len(group.distinct), what, len(values), "are in its menu")
+    levels = dict(zip(group.describe(values), values.tolist(), strict=True))
     return group, levels[form.choose("level", "=", list(levels), value=group.word(group.typical))]
+
+
+def _can_group(predictor: Predictor) -> bool:
+    """Levels can, and so can a few numbers, and dates that several rows share."""
+    most = FEW_VALUES if predictor.numeric else max(len(predictor.values) // 2, FEW_VALUES)
+    return predictor.levels is not None or len(predictor.distinct) <= most

@@ -12,7 +12,7 @@ from jbayes.errors import ModelError
 from jbayes.graph import Graph
 from jbayes.graph.model import PriorConstant
 from jbayes.posterior.draws import Posterior
-from jbayes.posterior.selection import Selection, default_variables, entries
+from jbayes.posterior.selection import Selection, default_variables, entries, selections
 from jbayes.prediction import Simulation, prior_predictive
 from jbayes.snapshot import Snapshot
 from jbayes.widgets.charts.overlay import overlay, prior_charts
@@ -72,13 +72,14 @@ class Priors(FormView):
             constant.variable for constant, value in values.items() if value != constant.value
         }
         if before is not None:
-            parts = self._shown(before, edited)
+            parts = self._shown(form, before, edited)
             charts = [*charts, *(overlay(part, simulation, before, after) for part in parts)]
         text, problems = _progress(fit, snapshot) if changed else (_HOW_TO_USE, [])
-        notes = [*notes, text]
+        form.notes.append(text)
         if before is None:
-            notes.append(why_no_draws(self.fit.snapshot.status))
-        return Page(charts, None, problems, notes, source.strip("\n"), layout=layout)
+            form.notes.append(why_no_draws(self.fit.snapshot.status))
+        code = self.fit.cell_line + source.strip("\n")
+        return Page(charts, None, problems, notes, code, layout=layout)
 
     def _make_sliders(self) -> dict[PriorConstant, Control]:
         graph, sliders = self.fit.graph, {}
@@ -102,9 +103,10 @@ class Priors(FormView):
             spread = 0.0
         return spread if 0 < spread < np.inf else abs(constant.value) or 1.0
 
-    def _shown(self, posterior: Posterior, edited: set[str]) -> list[Selection]:
+    def _shown(self, form: Form, posterior: Posterior, edited: set[str]) -> list[Selection]:
         """Single entries: those asked for, or the model's scalars and some of each short vector."""
         parts = asked_for(posterior.graph, self.names)
+        total = sum(len(each.flat) for each in parts or selections(posterior))
         if parts is None:
             own = {constant.variable for constant in self.fit.graph.prior_constants}
             parts = [
@@ -119,6 +121,7 @@ class Priors(FormView):
             for turn in range(min(len(part.flat), MOST_CARDS))
         ]
         kept = sorted((place, turn) for turn, _, place in sorted(ranked)[:MOST_CARDS])
+        form.left_out(total, "posteriors", len(kept), "are drawn. `priors(var_names)` chooses them")
         return [replace(parts[place], flat=parts[place].flat[[turn]]) for place, turn in kept]
 
 

@@ -12,6 +12,7 @@ from jbayes.graph import Graph
 from jbayes.posterior.draws import Posterior
 from jbayes.prediction import thinned
 from jbayes.widgets.charts.curves import observations_of, smooth_chart
+from jbayes.widgets.controls.form import Form
 from jbayes.widgets.estimates import spaced
 from jbayes.widgets.exploring import conditional
 from jbayes.widgets.exploring.conditional import Point, Response
@@ -31,7 +32,7 @@ class SmoothCharts:
         self._chart = lru_cache(2 * MOST_CHARTS)(self._made)
 
     def __call__(
-        self, posterior: Posterior, name: str, point: Point, itself: bool = False
+        self, form: Form, posterior: Posterior, name: str, point: Point, itself: bool = False
     ) -> list[Chart]:
         """Along each input. The rest, and the group, are at the point, or else typical."""
         given, wanted = {each.name: value for each, value in point.items()}, []
@@ -41,7 +42,14 @@ class SmoothCharts:
             for along in (each for each in inputs if each.smooth and len(each.distinct) > 1):
                 at = (p.typical if p is along else given.get(p.name, p.typical) for p in inputs)
                 wanted.append((smooth, inputs.index(along), tuple(at)))
-        return [chart for each in wanted[:MOST_CHARTS] for chart in self._chart(posterior, *each)]
+        form.left_out(len(wanted), "curves of smooths", MOST_CHARTS, "are drawn: the first")
+        charts = []
+        for smooth, place, values in wanted[:MOST_CHARTS]:
+            charts += (made := self._chart(posterior, smooth, place, values))
+            if not made:
+                curve = f"`{smooth}` along `{self._inputs(smooth)[place].name}`"
+                form.notes.append(f"{curve} is left out, as it cannot be predicted at this point.")
+        return charts
 
     def _made(self, posterior: Posterior, name: str, place: int, at: tuple[float]) -> list[Chart]:
         inputs, response = self._inputs(name), Response(self.graph.variables[name], 0)
