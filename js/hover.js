@@ -2,7 +2,7 @@
 
 import { make } from "./dom.js";
 import { AREAS, X_COLUMNS, Y_COLUMNS, table } from "./marks.js";
-import { plain } from "./numbers.js";
+import { dateText, grouped } from "./numbers.js";
 
 /** How many pixels from a mark the pointer may be. */
 const REACH = 24;
@@ -12,13 +12,13 @@ const outside = (...[at, a, b]) => Math.max(Math.min(a, b) - at, at - Math.max(a
 
 /**
  * The tooltip's lines at a pixel of a Bokeh plot, or none.
- * @param {Mark[]} marks @param {any} view @param {number} across @param {number} up
+ * @param {Chart} chart @param {any} view @param {number} across @param {number} up
  */
-export function tipAt(marks, view, across, up) {
+export function tipAt(chart, view, across, up) {
   const { x_scale, y_scale, bbox } = view.frame;
   let [least, lines] = [REACH, /** @type {HTMLElement[]} */ ([])];
   if (!bbox.contains(across, up)) return lines;
-  for (const mark of marks.filter(({ tips }) => Object.keys(tips).length)) {
+  for (const mark of chart.marks.filter(({ tips }) => Object.keys(tips).length)) {
     const columns = table(mark);
     /** @param {any} scale @param {number} at @param {string[]} names */
     const gaps = (scale, at, names) => {
@@ -35,18 +35,26 @@ export function tipAt(marks, view, across, up) {
       const distance = handicap + Math.hypot(dx(row), dy(row));
       if (distance <= least) [least, best] = [distance, row];
     }
-    if (best >= 0) lines = describe(mark, columns, best);
+    if (best >= 0) lines = describe(chart, mark, columns, best);
   }
   return lines;
 }
 
-/** @param {Mark} mark @param {Record<string, any[]>} columns @param {number} row */
-function describe({ legend, tips }, columns, row) {
+/** @param {Chart} chart @param {Mark} mark @param {Record<string, any[]>} columns @param {number} row */
+function describe({ x, y }, { legend, tips }, columns, row) {
   const lines = Object.entries(tips).map(([label, name]) => {
     const value = columns[name][row];
-    const figures = Number.isInteger(value) ? 15 : Math.max(4, Math.log10(Math.abs(value)) + 3);
-    const words = typeof value === "number" ? plain(value, Math.min(figures | 0, 15)) : `${value}`;
+    const axis = X_COLUMNS.includes(name) ? x : Y_COLUMNS.includes(name) ? y : {};
+    const words = typeof value === "number" ? inWords(value, axis) : `${value ?? "–"}`;
     return make("div", "", make("span", "", label), make("b", "", words));
   });
   return legend ? [make("div", "", legend), ...lines] : lines;
+}
+
+/** @param {number} value @param {Axis} axis */
+function inWords(value, { scale }) {
+  if (Number.isNaN(value)) return "–";
+  if (scale === "time") return dateText(value);
+  const figures = Number.isInteger(value) ? 15 : Math.max(4, Math.log10(Math.abs(value)) + 3);
+  return grouped(value, [value], Math.min(figures | 0, 15) || 1);
 }

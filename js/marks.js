@@ -70,3 +70,16 @@ export function glyph(models, { kind, alpha, size, dashed, marker, align, lift }
   const bound = Object.entries(fields).map(([property, field]) => [property, { field }]);
   return new models[name]({ ...Object.fromEntries(bound), ...style });
 }
+
+/** One mark for each entry of the legend. @param {Mark[]} marks */
+export function legendKeys(marks) {
+  const named = new Map(marks.filter((mark) => mark.legend).map((mark) => [mark.legend, mark]));
+  return [...named.values()].map((mark) => ({ ...mark, columns: {} }));
+}
+
+/** What stands for a mark in a legend. Faint and thin marks are made plain. @param {Mark} mark */
+export function keyShape({ kind, marker, dashed, alpha, size }) {
+  if (AREAS.includes(kind)) return { shape: "area", opacity: Math.max(alpha, 0.25), thickness: 9 };
+  const shape = kind === "points" ? marker : dashed ? "dashed" : "line";
+  return { shape, opacity: Math.max(alpha, 0.7), thickness: Math.max(size, 2) };
+}

@@ -10,8 +10,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-# Mid-tones that hold on white and on near-black. The first four stay apart for colour-blind readers.
-# "ink" and "muted" are for white paper; in a live view they follow the notebook's theme.
+# Mid-tones that hold on white and on near-black. The first four stay apart for colour-blind
+# readers. "ink" and "muted" are for white paper; in a live view they follow the notebook's theme.
 PALETTE = {
     "accent": "#3f88c5",
     "contrast": "#e08e3c",
@@ -62,7 +62,7 @@ class Mark:
     tips: Mapping[str, str] = field(default_factory=dict)
     """What hovering shows and `data` gives: each label, and the column that holds its value."""
     name: str = ""
-    """What `data` calls it, if it has no legend."""
+    """What `data` calls it, if not what the legend does."""
 
 
 def mark(kind: Kind, tips: Any = (), **named: Any) -> Mark:

@@ -100,15 +100,16 @@ def _chart(axes: Axes, cell: Cell, font: Font) -> None:
     _axes(axes, cell, font)
     for place, mark in enumerate(chart.marks):
         marks.draw(axes, mark, font, layer=1 + place / len(chart.marks))
-    # From the frame upwards come the legend, the subtitle and the title.
-    up = PAD + cell.legend.height
+    # The title and the subtitle hang from the top of the row, and the legend stands on the frame.
+    title = layout.title_font(font)
+    up = cell.heading - title.height(chart.title)
     _legend(axes, cell.legend, font, "lower left", (0, 1 + PAD / cell.height))
     style = {"va": "bottom", "linespacing": LEADING}
     if chart.subtitle:
         where = {"xycoords": "axes fraction", "textcoords": "offset points"}
-        axes.annotate(chart.subtitle, (0, 1), (0, up), color=INK, **where, **style, **font.style)
-    title, up = layout.title_font(font).style, up + font.height(chart.subtitle)
-    axes.set_title(chart.title, title, loc="center", pad=up, y=1, color=INK, **style)
+        at = 0, up - font.height(chart.subtitle)
+        axes.annotate(chart.subtitle, (0, 1), at, color=INK, **where, **style, **font.style)
+    axes.set_title(chart.title, title.style, loc="center", pad=up, y=1, color=INK, **style)
     axes.title.update({"x": 0, "ha": "left"})
 
 

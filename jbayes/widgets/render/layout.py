@@ -16,6 +16,8 @@ from jbayes.widgets.render.ticks import Ticks, level_ticks, upright_ticks, with_
 
 PAD = 4
 """About a chart, and between its parts."""
+ROW_PAD = 10
+"""Between rows, so that a label is not read with the chart below it."""
 TICK = 5
 """From an axis to its labels."""
 NARROWEST_CARD, NARROWEST_HALF = 140, 190
@@ -69,6 +71,8 @@ class Cell:
     height: float
     top: float = 0.0
     """From the top of the figure."""
+    heading: float = 0.0
+    """The room above the frame, which is the same along a row."""
 
 
 def title_font(font: Font) -> Font:
@@ -100,8 +104,9 @@ def arrange(page: Page, font: Font, width: float) -> tuple[list[Cell], float]:
             _cell(replace(chart, y=y.axis), y, font, span, margins[span], own_legend)
             for (chart, span), (y, _) in zip(row, upright, strict=True)
         ]
-        top += PAD + max(_heading_height(cell, font) for cell in placed)
-        cells += [replace(cell, top=top) for cell in placed]
+        heading = max(_heading_height(cell, font) for cell in placed)
+        top += heading + (ROW_PAD if cells and cells[-1].chart.x.label else PAD)
+        cells += [replace(cell, top=top, heading=heading) for cell in placed]
         top += PAD + max(cell.height + _foot_height(cell, font) for cell in placed)
     return cells, top
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import textwrap
+import warnings
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
@@ -20,11 +21,9 @@ from matplotlib.font_manager import (
 from matplotlib.ft2font import FT2Font
 from matplotlib.textpath import text_to_path
 
-LAST_RESORT = "Last Resort High-Efficiency"
-"""Matplotlib's boxes for characters that no font holds. Unless it is named, each one warns."""
 LEADING = 1.25
 """The height of a line, in sizes of its type."""
-_UNPRINTABLE = re.compile("[\\s\0-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+_UNPRINTABLE = re.compile("[\0-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
 """No font draws these, and one of them would spoil a whole SVG file."""
 
 
@@ -44,7 +43,10 @@ class Font:
         own = tuple(matplotlib.rcParams["font.family"])
         lacking = _lacking(get_font(findfont(FontProperties(family=own))), printable(text))
         others, missing = _fallbacks(lacking) if lacking else ((), "")
-        return cls((*own, *others, *[LAST_RESORT] * bool(missing)), missing)
+        if missing:
+            # Matplotlib would warn of each character, and from any thread. `missing` names them.
+            warnings.filterwarnings("ignore", "Glyph|Matplotlib currently", module=__package__)
+        return cls((*own, *others), missing)
 
     def sized(self, size: float, bold: bool = False) -> Font:
         # A fallback seldom comes in bold, and Matplotlib would log that.
@@ -77,7 +79,7 @@ class Font:
 
 
 def printable(text: str) -> str:
-    return _UNPRINTABLE.sub(lambda found: found[0] if found[0] == "\N{EN SPACE}" else " ", text)
+    return _UNPRINTABLE.sub(" ", text)
 
 
 @cache

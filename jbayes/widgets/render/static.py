@@ -52,7 +52,7 @@ NO_PICTURE = Output({"text/html": "<span></span>"}, {})
 def static_result(
     page: Page, fit: ViewedFit | None, heading: str, static_class: str = "", pending: bool = False
 ) -> list[Output]:
-    """The picture, and then the words. Beside a live widget, which has a class, there are always two."""
+    """The picture, and then the words. Beside a widget, which has a class, there are always two."""
     pictures = [NO_PICTURE] if static_class else []
     if page.charts:
         from jbayes.widgets.render.figure import draw
@@ -60,7 +60,8 @@ def static_result(
         figure = draw(page)
         image, size = figure._repr_png_()
         data = {"image/png": base64.b64encode(image).decode(), "text/plain": "<jbayes figure>"}
-        pictures = [Output(data, {"image/png": size})]
+        alt = "; ".join(filter(None, (chart.title or chart.x.label for chart in page.charts)))
+        pictures = [Output(data, {"image/png": size | {"alt": alt}})]
         if figure.missing:
             page = replace(page, notes=[*page.notes, no_font(figure.missing)])
     return [*pictures, Output(mime_bundle(page, fit, heading, static_class, pending), {})]

@@ -1,0 +1,63 @@
+// A chart's labels fitted to its width, and the room that they then need.
+
+import { LINE, columnLabels, lineCount, rowLabels, wrap } from "./labels.js";
+import { FONT, X_COLUMNS, Y_COLUMNS, ends } from "./marks.js";
+
+/** The most of a chart's width that the labels of its rows may take. */
+const LABELS_SHARE = 0.45;
+/** In pixels. The foot is what a chart's height includes for its ticks, and for a label. */
+export const MARGIN = { bare: 12, left: 56, right: 16, foot: 28, label: 18 };
+
+/** @type {CanvasRenderingContext2D | null} */
+let context = null;
+
+/** @param {number} size @returns {import("./labels.js").Measure} */
+function measure(size) {
+  return (text) => {
+    const pen = (context ??= /** @type {any} */ (document.createElement("canvas").getContext("2d")));
+    pen.font = `${size}px ${FONT}`;
+    return Math.max(...text.split("\n").map((line) => pen.measureText(line).width));
+  };
+}
+const [tickWidth, labelWidth] = [measure(11), measure(12)];
+
+/** @param {Chart} chart @param {number} width @returns {Chart & {left: number}} */
+export function fitted(chart, width) {
+  const [x, y] = [{ ...chart.x }, { ...chart.y }];
+  const frame = chart.height - MARGIN.foot - (x.label ? MARGIN.label : 0);
+  y.label &&= wrap(y.label, frame + 12, labelWidth);
+  let left = y.hidden ? MARGIN.bare : MARGIN.left;
+  if (y.ticks?.length && !y.hidden) {
+    const spacing = frame * closest(y.ticks, ends(chart.marks, y, Y_COLUMNS));
+    const labels = rowLabels(texts(y.ticks), spacing, LABELS_SHARE * width, tickWidth);
+    y.ticks = y.ticks.map(([at], n) => [at, labels[n]]);
+    const title = y.label ? 9 + LINE * lineCount(y.label) : 0;
+    left = Math.max(left, 10 + title + Math.max(...labels.map(tickWidth)));
+  }
+  const length = width - left - MARGIN.right;
+  x.label &&= wrap(x.label, length + MARGIN.right, labelWidth);
+  let deeper = LINE * (lineCount(x.label ?? "") - 1);
+  if (x.ticks?.length && !x.hidden) {
+    const range = ends(chart.marks, x, X_COLUMNS);
+    const spacing = length * closest(x.ticks, range);
+    const [labels, slanted] = columnLabels(texts(x.ticks), spacing, length, tickWidth);
+    x.ticks = x.ticks.map(([at], n) => [at, labels[n]]);
+    x.slanted = slanted;
+    const reaches = labels.map((label) => Math.SQRT1_2 * (tickWidth(label) + LINE));
+    deeper += Math.max(...(slanted ? reaches : labels.map((text) => LINE * lineCount(text)))) - LINE;
+    for (const [n, [at]] of slanted ? x.ticks.entries() : []) {
+      const share = (at - range.start) / (range.end - range.start);
+      if (share >= 0) left = Math.max(left, reaches[n] - share * (length - reaches[n] / 2));
+    }
+  }
+  return { ...chart, x, y, height: chart.height + Math.ceil(deeper), left: Math.ceil(left) };
+}
+
+/** @param {[number, string][]} ticks */
+const texts = (ticks) => ticks.map(([, text]) => text);
+
+/** The least distance between two ticks, as a share of the axis. @param {[number, string][]} ticks @param {{start: number, end: number}} range */
+function closest(ticks, { start, end }) {
+  const places = ticks.map(([at]) => at).sort((a, b) => a - b);
+  return Math.min(1, ...places.slice(1).map((at, n) => (at - places[n]) / (end - start)));
+}
