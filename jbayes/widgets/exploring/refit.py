@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from jbayes.runtime import waiting
 from jbayes.snapshot import Snapshot
 from jbayes.widgets.protocol import ViewedFit
 from jbayes.widgets.view import ENDED
@@ -38,6 +39,12 @@ class Refit:
             self._fit, self._notified_at = fit, time.monotonic()
             self._unsubscribe = fit.run.subscribe(self._on_progress)
             return fit
+
+    def wait(self) -> bool:
+        """Wait for the latest refit to end, and say whether there is one."""
+        if fit := self._fit:
+            waiting.block(fit.run)
+        return fit is not None
 
     def close(self) -> None:
         """Stop for good, so that a page that is under way on another thread starts nothing."""

@@ -26,6 +26,8 @@ WIDTH, SINGLE_WIDTH = 6.5, 3.4
 PRINT_DPI = 300
 SCREEN_ZOOM, SCREEN_COLOURS = 1.5, 64
 """A notebook's image has this many dots to a pixel, and few colours, to be sharp and yet small."""
+MOST_SHARP_BYTES = 45_000
+"""A larger image, such as one of many traces, is made again with one dot to a pixel."""
 _REAL_FONTS = {"pdf.fonttype": 42, "ps.fonttype": 42, "svg.fonttype": "none"}
 """Publishers refuse Matplotlib's usual Type 3 fonts, and in an SVG file text should be text."""
 _SAVING = threading.Lock()
@@ -49,18 +51,25 @@ class PaperFigure(Figure):
             finally:
                 settings.update(before)
 
-    def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
+    def _repr_png_(self) -> tuple[bytes, dict[str, Any]]:
         """The image, and its width on the screen."""
-        dpi, canvas = self.dpi, self.canvas
-        self.dpi = SCREEN_ZOOM * 72 / marks.PIXEL
+        image = self._screen_image(SCREEN_ZOOM)
+        image = image if len(image) <= MOST_SHARP_BYTES else self._screen_image(1)
+        return image, {"width": round(72 * self.get_figwidth() / marks.PIXEL)}
+
+    def _screen_image(self, zoom: float) -> bytes:
+        dpi, canvas, dots = self.dpi, self.canvas, zoom * 72 / marks.PIXEL
+        self.dpi = dots
         try:
             pixels, size = FigureCanvasAgg(self).print_to_buffer()
         finally:
             self.dpi, self.canvas = dpi, canvas
         image, file = Image.frombuffer("RGBA", size, pixels).convert("RGB"), io.BytesIO()
         few = image.quantize(SCREEN_COLOURS, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE)
-        few.save(file, "png", dpi=(SCREEN_ZOOM * 72 / marks.PIXEL,) * 2)
-        return file.getvalue(), {"width": round(size[0] / SCREEN_ZOOM)}
+        # The paper has been averaged with what is nearly as light.
+        few.putpalette([255 if level > 250 else level for level in few.getpalette() or ()])
+        few.save(file, "png", dpi=(dots, dots))
+        return file.getvalue()
 
 
 def draw(page: Page, width: float | None = None, footnote: str = "") -> PaperFigure:

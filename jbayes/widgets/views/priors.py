@@ -23,7 +23,7 @@ from jbayes.widgets.exploring import sensitivity
 from jbayes.widgets.exploring.refit import Refit
 from jbayes.widgets.page import Chart, Control, Page
 from jbayes.widgets.protocol import ViewedFit
-from jbayes.widgets.view import ENDED, NothingToShow, why_no_draws
+from jbayes.widgets.view import ENDED, NothingToShow, Request, why_no_draws
 
 PRIOR_DRAWS = 500
 MOST_PRIOR_VALUES = 1_000_000
@@ -53,6 +53,10 @@ class Priors(FormView):
     def static_page(self) -> Page:
         # Asked of this view, the default page would stop the refit that the user is watching.
         return Priors(self.fit, self.names).page({})
+
+    def final_page(self, request: Request) -> Page:
+        page = self.page(request)
+        return self.page(request) if self.refit.wait() else page
 
     def fill(self, form: Form) -> Page:
         refit, sliders = self.refit, self._sliders()
