@@ -24,6 +24,7 @@ COMPUTED_VALUES = 50_000_000
 """Draws times entries, past which whatever the sampler did not store must be asked for."""
 DERIVED_VALUES = 5_000_000
 """The same for a derived quantity with a row axis."""
+_BARE_LABEL = re.compile(r"[^\W\d][\w .'-]*(?=\])")
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,7 +138,8 @@ def thinned(posterior: Posterior, draws: int) -> Posterior:
     return Posterior(posterior.compiled, few, posterior.seed)
 
 
-def selection_of(graph: Graph, text: str) -> Selection:
+def selection_of(graph: Graph, text: str, rows_by_label: bool = False) -> Selection:
+    """In an expression a row's number is its position, as in a model, unless `rows_by_label`."""
     if text in graph.variables:
         return entries(graph.variables[text])
     for name, variable in graph.variables.items():
@@ -146,28 +148,36 @@ def selection_of(graph: Graph, text: str) -> Selection:
             if where is not None:
                 flat = np.array([np.ravel_multi_index(where, variable.shape)])
                 return replace(entries(variable), flat=flat)
-    node = graph.expression(_with_quoted_labels(graph, text))
+    node = graph.expression(_with_quoted_labels(graph, text, rows_by_label))
     name = f"({text})" if node.axes else text
     return Selection(name, node, node.axes, np.arange(node.size), node.boolean, node.levels)
 
 
-def _with_quoted_labels(graph: Graph, text: str) -> str:
+def _with_quoted_labels(graph: Graph, text: str, rows_by_label: bool) -> str:
     """An expression of entries as a table names them, `a[ST LOUIS] - b`, as the language does."""
+    known = {*graph.variables, *graph.inputs, *graph.notebook}
     for opening in reversed(list(re.finditer(r"(\w+)\[", text))):
         axes = variable.axes if (variable := graph.variables.get(opening[1])) else ()
-        start = opening.end()
-        for end in (at for at in range(start, len(text)) if axes and text[at] == "]"):
-            if (where := _find(axes, text[start:end])) is not None:
-                text = text[:start] + ", ".join(map(_subscript, axes, where)) + text[end:]
-                break
+        head, rest = text[: opening.end()], text[opening.end() :]
+        ends = (at for at, letter in enumerate(rest) if axes and letter == "]")
+        found = ((end, where) for end in ends if (where := _find(axes, rest[:end])) is not None)
+        bare = _BARE_LABEL.match(rest) if [axis.kind for axis in axes] == ["levels"] else None
+        if entry := next(found, None):
+            each = zip(axes, entry[1], strict=True)
+            words = (_subscript(axis, at, rows_by_label) for axis, at in each)
+            text = head + ", ".join(words) + rest[entry[0] :]
+        elif bare and known.isdisjoint(re.findall(r"\w+", bare[0])):
+            # Quoted, a misspelt label is reported as a label and not as a name.
+            text = head + repr(bare[0]) + rest[bare.end() :]
     return text
 
 
-def _subscript(axis: Axis, position: int) -> str:
+def _subscript(axis: Axis, position: int, rows_by_label: bool) -> str:
     (word,) = _text(axis, np.array([position]))
-    if axis.labels is None or axis.labels.dtype.kind in "iufb":
-        return word
-    return repr(word) if axis.kind == "levels" else str(position)
+    numbered = axis.labels is None or axis.labels.dtype.kind in "iufb"
+    if axis.kind == "levels":
+        return word if numbered else repr(word)
+    return word if numbered and not rows_by_label else str(position)
 
 
 def _labels(axis: Axis) -> pd.Index:
