@@ -97,11 +97,16 @@ const MAKERS = {
     range.oninput = () => set(steps()[range.valueAsNumber] ?? range.valueAsNumber);
     box.onfocus = () => box.select();
     box.oninput = () => (typing = true);
-    box.onchange = box.onblur = () => {
-      const value = typing ? typedValue(shown, box.value) : null;
+    const finish = (keep = true) => {
+      const value = typing && keep ? typedValue(shown, box.value) : null;
       typing = false;
       write(words);
       if (value !== null) set(value);
+    };
+    box.onblur = () => finish();
+    // JupyterLab cancels Enter, and so the `change` event that would follow.
+    box.onkeydown = ({ key }) => {
+      if (key === "Enter" || key === "Escape") finish(key === "Enter");
     };
     return {
       el: make("label", "", name, range, box),

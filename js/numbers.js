@@ -43,7 +43,9 @@ export function percent(share) {
  */
 export function parseNumber(text) {
   const bare = text.trim().replaceAll("−", "-");
-  const joined = /^[-+]?[1-9]\d{0,2}([,_ ]\d{3})+(\.\d*)?$/.test(bare) ? bare.replace(/[,_ ]/g, "") : bare;
+  const joined = /^[-+]?[1-9]\d{0,2}([,_ ]\d{3})+(\.\d*)?$/.test(bare)
+    ? bare.replace(/[,_ ]/g, "")
+    : bare;
   return joined && Number.isFinite(Number(joined)) ? Number(joined) : null;
 }
 

@@ -59,7 +59,7 @@ def explore(
     var_names: Names = None,
     *,
     along: str = "",
-    at: Mapping[str, Any] | None = None,
+    at: Any = None,
     pin: Mapping[str, float] | None = None,
     mass: float = 0.9,
     series: Any = None,
@@ -76,7 +76,7 @@ def explore(
         varied = [name for name, each in inputs.items() if len(each.distinct) > 1]
         varied += [line.name for name in shown if (line := timeline(fit.graph, name))]
         preset["along"] = one_of(along, varied, "a predictor that varies")
-    preset |= preset_of({} if at is None else dict(at), inputs)
+    preset |= preset_of(at, inputs)
     levels = {name: preset[f"at:{name}"] for name in inputs if f"at:{name}" in preset}
     for line in (line for name in shown if (line := timeline(fit.graph, name))):
         if along in ("", line.name) and (one := preset.get("series", line.longest)) in line.series:

@@ -43,7 +43,11 @@ function withIntervals(table, { charts, data }, mass) {
     /** @type {Card | undefined} */
     const card = data[charts.findIndex(({ title }) => title === row[0])];
     if (!card) return row;
-    return row.toSpliced(at, 2, ...hdi(card, mass).map((end) => formatNumber(end, card.table_scale)));
+    return row.toSpliced(
+      at,
+      2,
+      ...hdi(card, mass).map((end) => formatNumber(end, card.table_scale)),
+    );
   });
   return { ...table, head: table.head.with(at, `${mass}${HDI_HEAD}`), rows };
 }

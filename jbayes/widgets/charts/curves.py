@@ -12,13 +12,14 @@ import pandas as pd
 
 from jbayes.data import as_text
 from jbayes.widgets.charts.marginal import Bins, value_axis
+from jbayes.widgets.charts.scales import LINEAR, Scale
 from jbayes.widgets.controls.lookup import Lookup
 from jbayes.widgets.controls.predictive import MASS, MASSES, PERCENTS, interval_mark
 from jbayes.widgets.estimates import finite_range, intervals, padded, steps_around, subsample
 from jbayes.widgets.exploring import checks
 from jbayes.widgets.exploring.conditional import Predictions, Response
 from jbayes.widgets.exploring.predictors import Predictor
-from jbayes.widgets.exploring.replication import Kind, event, kind_of
+from jbayes.widgets.exploring.replication import Kind, event, kind_of, on_log_axis
 from jbayes.widgets.formatting import WHOLE, axis_label, format_number, percent, shortened
 from jbayes.widgets.page import SERIES, Chart, ChartAxis, Mark, mark
 from jbayes.widgets.times import dates_at, in_words, time_axis
@@ -49,7 +50,8 @@ class Observations:
     """The names of the places, if they are a group's levels."""
     dates: pd.Index | None = None
     """If the places are days, dates of their kind."""
-    log: bool = False
+    x_scale: Scale = LINEAR
+    y_scale: Scale = LINEAR
 
     def words(self, x: np.ndarray) -> Any:
         """Places as a tooltip shows them."""
@@ -82,7 +84,9 @@ class Observations:
         """How far to jitter the data, when it falls on a few places."""
         if self.level_names:
             return 0.5
-        return 0 if len(x) > 12 or self.dates is not None else 0.12 if len(x) == 2 else 0.3
+        if len(x) > 12 or self.dates is not None or self.x_scale.log:
+            return 0
+        return 0.12 if len(x) == 2 else 0.3
 
     def x_axis(self, x: np.ndarray) -> ChartAxis:
         label = axis_label(self.along)
@@ -90,8 +94,8 @@ class Observations:
             return ChartAxis(label, -0.6, len(x) - 0.4, list(enumerate(self.level_names)))
         if self.dates is not None:
             return time_axis(self.along, dates_at(x, self.dates))
-        if self.log and x[0] > 0:
-            return ChartAxis(label, *np.exp(padded(*np.log(x[[0, -1]]), 0.025)), scale="log")
+        if self.x_scale.log and x[0] > 0:
+            return self.x_scale.axis(label, *self.x_scale.places(x[[0, -1]]), margin=0.025)
         margin = max(0.025 * np.ptp(x), 0.7 * self.spacing(x))
         return ChartAxis(label, x[0] - margin, x[-1] + margin, whole=not np.any(x % 1))
 
@@ -103,16 +107,17 @@ def observations_of(
     nothing = np.full(response.rows, np.nan)
     observed = nothing if response.observed is None else response.observed
     kind, labels = kind_of(response.variable)
+    data = Observations(label, kind, labels, along.name if along else "", nothing, observed)
+    data = replace(data, y_scale=Scale(on_log_axis(response.variable)))
     if along is None:
-        return Observations(label, kind, labels, "", nothing, observed)
+        return data
     if along.levels is None or along.calendar is not None:
-        axis: dict[str, Any] = {"dates": along.calendar, "log": along.log}
         values = along.placed(along.values)
-        return Observations(label, kind, labels, along.name, values, observed, **axis)
+        return replace(data, x=values, dates=along.calendar, x_scale=Scale(along.log))
     places = np.full(len(along.levels) + 1, np.nan)
     places[x.astype(int)] = np.arange(len(x))
     values = places[np.nan_to_num(along.values, nan=-1).astype(int)]
-    return Observations(label, kind, labels, along.name, values, observed, along.describe(x))
+    return replace(data, x=values, level_names=along.describe(x))
 
 
 def curve_charts(
@@ -196,8 +201,8 @@ def _binned_shares(data: Observations) -> list[Mark]:
         return []
     rows = subsample(np.flatnonzero(present), checks.ENOUGH_VALUES)
     binned = checks.Binned.by(data.x[rows])
-    x, y = binned.means(data.x[rows]), binned.means(data.y[rows])
-    x = np.exp(binned.means(np.log(data.x[rows]))) if data.log else x
+    x = data.x_scale.values(binned.means(data.x_scale.places(data.x[rows])))
+    y = binned.means(data.y[rows])
     tips = {data.along: data.words(x), "share": "y", "rows": binned.sizes}
     style = {"marker": "ring", "colour": "ink", "size": 8, "legend": "share among all rows"}
     return [mark("points", tips, x=x, y=y, **style)]
@@ -230,11 +235,11 @@ def _y_axis(data: Observations, found: Predictions) -> ChartAxis:
         return ChartAxis(data.y_label, *_BINARY_ENDS)
     values = found.outcomes
     ends = np.ravel(intervals(values[:: max(len(values) // 500, 1)], np.array([0.97])))
-    least, most = finite_range(np.r_[data.y, ends])
+    least, most = finite_range(data.y_scale.places(np.r_[data.y, ends]))
+    if data.kind != "counts":
+        return data.y_scale.axis(data.y_label, least, most, margin=0.06)
     low, high = padded(least, most, 0.06)
-    if data.kind == "counts":
-        low, high = min(low, least - 0.55), max(high, most + 0.55)
-    return ChartAxis(data.y_label, low, high, whole=data.kind == "counts")
+    return ChartAxis(data.y_label, min(low, least - 0.55), max(high, most + 0.55), whole=True)
 
 
 def _expected_text(data: Observations, found: Predictions) -> Any:
@@ -280,7 +285,8 @@ def _distribution(data: Observations, found: Predictions) -> tuple[Bins, np.ndar
     """At the point: bins, the chance of each, that of those inside the interval, and a subtitle."""
     values = found.outcomes[:, -1]
     if found.chances is None:
-        bins = Bins.of(values, data.kind == "counts")
+        bins = Bins.of(data.y_scale.places(values), data.kind == "counts")
+        bins = replace(bins, edges=data.y_scale.values(bins.edges))
         shares, (low, high) = bins.shares(values), intervals(values, MASSES)
     else:
         bins = Bins(np.r_[found.chances.values, found.chances.values[-1] + 1] - 0.5, True)
@@ -291,7 +297,8 @@ def _distribution(data: Observations, found: Predictions) -> tuple[Bins, np.ndar
         text = f"{percent(shares[best])} for {shortened(as_text(data.labels))[best]}"
         return bins, shares, shares, text
     within = (bins.edges[1:] >= low[:, None]) & (bins.edges[:-1] <= high[:, None])
-    text = _interval_text("", low, high, _formatter(low, high, bins.discrete))
+    write = format_number if data.y_scale.log else _formatter(low, high, bins.discrete)
+    text = _interval_text("", low, high, write)
     return bins, shares, Lookup(MASS, np.where(within, shares, 0)), text
 
 
@@ -309,5 +316,6 @@ def distribution_chart(data: Observations, found: Predictions) -> Chart:
         marks.append(mark("line", colour="ink", size=1.8, legend="observed", **steps))
     ends = np.r_[bins.edges, observed]
     across = value_axis(axis_label(data.name), ends.min(), ends.max(), bins.discrete, data.labels)
+    across = replace(across, scale="log") if data.y_scale.log else across
     up = ChartAxis("share", 0, 1.06 * (max(shares.max(), own.max()) or 1))
     return Chart(marks, across, up, f"A new {data.name}", text, 280, wide=True)

@@ -21,7 +21,7 @@ CONTINUOUS_BARS = 5, 40
 
 @dataclass(frozen=True)
 class Bins:
-    """Equal bins. Those of a discrete quantity hold whole numbers, one each if there are few."""
+    """Bins. Those of a discrete quantity hold whole numbers, one each if there are few."""
 
     edges: np.ndarray
     discrete: bool
@@ -47,7 +47,7 @@ class Bins:
 
     def sides(self) -> tuple[np.ndarray, np.ndarray]:
         """The left and right of each bar. Discrete values stand apart."""
-        gap = (self.edges[1] - self.edges[0]) * (0.12 if self.discrete else 0.04)
+        gap = np.diff(self.edges) * (0.12 if self.discrete else 0.04)
         return self.edges[:-1] + gap, self.edges[1:] - gap
 
     def bars(self, top: Any, bottom: Any = 0, **named: Any) -> Mark:

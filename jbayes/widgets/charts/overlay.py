@@ -13,6 +13,7 @@ from jbayes.posterior.selection import Selection
 from jbayes.prediction import Simulation
 from jbayes.widgets.charts.curves import FEW_POINTS, Observations, observations_of
 from jbayes.widgets.charts.marginal import MOST_BARS, Bins, value_axis
+from jbayes.widgets.charts.scales import Scale
 from jbayes.widgets.estimates import density, extent, padded, quantiles, subsample
 from jbayes.widgets.exploring import checks, conditional
 from jbayes.widgets.exploring.predictors import predictors
@@ -39,7 +40,8 @@ def prior_charts(graph: Graph, simulate: conditional.Simulate) -> tuple[list[Cha
         if not values.size:
             raise ModelError(f"The arguments of `{label}` overflow or leave their domain.")
         discrete = data.kind != "continuous"
-        first = _prior_histogram(observed, values, discrete, labels, label, "Prior predictive")
+        title = "Prior predictive"
+        first = _prior_histogram(observed, values, discrete, labels, label, title, data.y_scale)
         notes = []
         if len(rows) == MOST_ROWS < response.rows:
             notes.append(
@@ -59,19 +61,26 @@ def _means(data: Observations, observed: np.ndarray, drawn: np.ndarray) -> Chart
         observed, drawn, title = observed == last, drawn == last, "Share in each replicate"
     own = observed.mean(keepdims=True) if observed.size else observed
     means = np.nan_to_num(drawn, posinf=HUGE, neginf=-HUGE).clip(-HUGE, HUGE).mean(axis=1)
-    return _prior_histogram(own, means, False, None, name, title)
+    return _prior_histogram(own, means, False, None, name, title, data.y_scale)
 
 
 def _prior_histogram(
-    observed: np.ndarray, drawn: np.ndarray, discrete: bool, labels: Any, name: str, title: str
+    observed: np.ndarray,
+    drawn: np.ndarray,
+    discrete: bool,
+    labels: Any,
+    name: str,
+    title: str,
+    scale: Scale,
 ) -> Chart:
     """A histogram of values from the prior, above a tick for each observed one."""
     drawn = subsample(drawn, checks.ENOUGH_VALUES)
-    least, most = checks.joint_extent(observed, drawn) if labels is None else (0, len(labels) - 1)
+    least, most = checks.joint_extent(scale.places(observed), scale.places(drawn))
+    least, most = (least, most) if labels is None else (0, len(labels) - 1)
     if discrete and most - least < MOST_BARS:
         bins = Bins.of(np.round([least, most]), True, labels)
     else:
-        bins = Bins(np.linspace(least, most, BARS + 1), False)
+        bins = Bins(scale.values(np.linspace(least, most, BARS + 1)), False)
     shares = bins.shares(drawn)
     top, seen = 1.06 * (shares.max() or 1), np.unique(subsample(observed, MOST_POINTS))
     ticks = {"marker": "tick", "size": 10, "tips": {"observed": "x"}}
@@ -82,10 +91,12 @@ def _prior_histogram(
         mark("points", x=seen, y=-0.06 * top, colour="ink", legend="observed", **ticks),
     ]
     low, high = quantiles(drawn, np.array([0.05, 0.95]))
-    text = (format_number(end, WHOLE if discrete else high - low) for end in (low, high))
+    size = WHOLE if discrete else None if scale.log else high - low
+    text = (format_number(end, size) for end in (low, high))
     subtitle = "90% from {} to {}".format(*text) if labels is None else ""
     ends = padded(bins.edges[0], bins.edges[-1], 0.02)
     across = value_axis(axis_label(name), *ends, discrete, labels)
+    across = scale.axis(across.label, least, most, margin=0.02) if scale.log else across
     return Chart(marks, across, ChartAxis("share", -0.12 * top, top), title, subtitle, HEIGHT)
 
 
@@ -117,8 +128,8 @@ def _curves(
     rows[subsample(np.flatnonzero(data.present), MOST_POINTS)] = True
     style = {"colour": "ink", "size": 7 if few else 3, "alpha": 0.9 if few else 0.5}
     points = data.scatter(rows, data.spacing(found.x), legend="observed", **style)
-    low, high = checks.joint_extent(data.y[data.present], curves)
-    up = ChartAxis(data.y_label, *padded(low, high, 0.05))
+    low, high = checks.joint_extent(*map(data.y_scale.places, (data.y[data.present], curves)))
+    up = data.y_scale.axis(data.y_label, low, high, margin=0.05)
     marks = [mark("lines", x=found.x, y=curves, colour="teal", size=1, alpha=0.45), points]
     return Chart(marks, data.x_axis(found.x), up, "Expected value under the prior", height=HEIGHT)
 

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from jbayes.data import as_text
 from jbayes.widgets.charts.marginal import value_axis
+from jbayes.widgets.charts.scales import Scale
 from jbayes.widgets.controls.lookup import Lookup
 from jbayes.widgets.controls.predictive import (
     MASS,
@@ -49,32 +51,36 @@ def _top(observed: np.ndarray, curves: np.ndarray) -> float:
 
 
 def density(data: Replication) -> Chart:
-    width = bandwidth(data.observed, SILVERMAN)
-    low, high = checks.joint_extent(data.observed, data.replicates)
+    scale = Scale(data.log)
+    observed, replicates = scale.places(data.observed), scale.places(data.replicates)
+    width = bandwidth(observed, SILVERMAN)
+    low, high = checks.joint_extent(observed, replicates)
     # The curves are reflected at the ends, which suits a bound and does no harm beyond a margin.
-    low = max(low - 2 * width, min(low, data.replicates.min()))
-    high = min(high + 2 * width, max(high, data.replicates.max()))
+    low = max(low - 2 * width, min(low, replicates.min()))
+    high = min(high + 2 * width, max(high, replicates.max()))
     edges = np.linspace(low, high, DENSITY_BINS + 1)
-    x = (edges[:-1] + edges[1:]) / 2
-    own, curves = (densities(y, edges, width) for y in (data.observed, data.replicates))
-    x_axis = ChartAxis(axis_label(data.name), low, high)
-    y = ChartAxis("density", 0, _top(own, curves))
+    x = scale.values((edges[:-1] + edges[1:]) / 2)
+    own, curves = (densities(y, edges, width) for y in (observed, replicates))
+    x_axis = scale.axis(axis_label(data.name), low, high)
+    y = ChartAxis("density per factor of 10" if data.log else "density", 0, _top(own, curves))
     marks = _curve_marks(data, x, own, curves, "density")
     return Chart(marks, x_axis, y, "Distribution", height=HEIGHT)
 
 
 def ecdf(data: Replication) -> Chart:
-    low, high = checks.joint_extent(data.observed, data.replicates)
+    scale = Scale(data.log)
+    observed, replicates = scale.places(data.observed), scale.places(data.replicates)
+    low, high = checks.joint_extent(observed, replicates)
     whole = data.kind != "continuous" and high - low < ECDF_POINTS / 2
     grid = np.linspace(low, high, ECDF_POINTS)
     if whole:
         grid = np.arange(math.floor(low) - 1, high + 2)
-    own, curves = (checks.ecdfs(y, grid) for y in (data.observed, data.replicates))
+    own, curves = (checks.ecdfs(y, grid) for y in (observed, replicates))
     if whole:
         grid = np.repeat(grid, 2)[1:]
         own, curves = (np.repeat(y, 2, axis=-1)[..., :-1] for y in (own, curves))
-    marks = _curve_marks(data, grid, own, curves, "share")
-    x = ChartAxis(axis_label(data.name), grid[0], grid[-1], whole=whole)
+    marks = _curve_marks(data, scale.values(grid), own, curves, "share")
+    x = replace(scale.axis(axis_label(data.name), grid[0], grid[-1]), whole=whole)
     return Chart(marks, x, ChartAxis("share at or below", 0, 1.02), "ECDF", height=HEIGHT)
 
 

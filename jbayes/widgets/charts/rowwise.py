@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -12,6 +12,7 @@ import numpy as np
 from jbayes.data import as_text
 from jbayes.posterior.selection import Selection
 from jbayes.widgets.charts.marginal import value_axis
+from jbayes.widgets.charts.scales import Scale
 from jbayes.widgets.controls.lookup import Lookup
 from jbayes.widgets.controls.predictive import (
     MASS,
@@ -22,7 +23,7 @@ from jbayes.widgets.controls.predictive import (
     interval_mark,
     single,
 )
-from jbayes.widgets.estimates import intervals, subsample
+from jbayes.widgets.estimates import finite_range, intervals, subsample
 from jbayes.widgets.exploring import checks
 from jbayes.widgets.exploring.predictors import Predictor
 from jbayes.widgets.exploring.replication import Replication
@@ -106,10 +107,11 @@ def orders(data: Replication, inputs: Sequence[Predictor]) -> list[str]:
     return [BY_ROW, BY_PREDICTION, *names]
 
 
-def is_narrow(predicted: PredictiveCoverage) -> bool:
+def is_narrow(data: Replication, predicted: PredictiveCoverage) -> bool:
     """Whether the intervals would be too thin to read beside the spread of the predictions."""
-    width = np.median(predicted.high[AT_90] - predicted.low[AT_90])
-    return not predicted.by_sets and bool(4 * width < np.ptp(predicted.middle))
+    ends = predicted.low[AT_90], predicted.middle, predicted.high[AT_90]
+    low, middle, high = map(Scale(data.log).places, ends)
+    return not predicted.by_sets and bool(4 * np.median(high - low) < np.ptp(middle))
 
 
 def row_chart(
@@ -121,7 +123,8 @@ def row_chart(
     centred: bool,
     clock: Clock | None = None,
 ) -> Chart:
-    """If `centred`, each row's median is taken off all its values. A `clock` places the rows."""
+    """If `centred`, each row's values are relative to its median. A `clock` places the rows."""
+    scale = Scale(data.log and clock is None)
     shown = subsample(np.arange(len(data.rows)), MOST_ROWS)
     names = whole.subscripts(data.entries[shown]) if whole.axes else [data.name]
     if clock is None:
@@ -129,16 +132,16 @@ def row_chart(
     else:
         x, names, across = clock(data.entries[shown])
     drawn = (data.replicates if data.expected is None else data.expected)[: int(SINGLE.high)]
-    shift = predicted.middle[shown] if centred else 0
+    shift = scale.places(predicted.middle[shown]) if centred else 0
     y, middle, low, high, drawn = (
-        values[..., shown] - shift
+        scale.values(scale.places(values[..., shown]) - shift)
         for values in (predicted.observed, predicted.middle, predicted.low, predicted.high, drawn)
     )
     if data.expected is not None and len(y) > 50:
         y = y + np.random.default_rng(0).uniform(-0.035, 0.035, len(y))
     dot, _ = _sizes(x)
     reach = np.quantile(low[AT_95], 0.02), np.quantile(high[AT_95], 0.98)
-    centre, up = _y_axis(data, predicted, np.r_[y, reach], centred)
+    centre, up = _y_axis(data, predicted, np.r_[y, reach], centred, scale)
     tips = {"row": names, data.name: _observed_text(data, shown), centre: predicted.middle[shown]}
     tips |= {each.name: _as_tip(each, data.rows[shown]) for each in inputs[:MOST_TIPS]}
     # Along the one input of a smooth, the predictions are a curve.
@@ -200,13 +203,16 @@ def _misses(x: np.ndarray, y: np.ndarray, inside: np.ndarray, size: float) -> Ma
 
 
 def _y_axis(
-    data: Replication, predicted: PredictiveCoverage, y: np.ndarray, centred: bool
+    data: Replication, predicted: PredictiveCoverage, y: np.ndarray, centred: bool, scale: Scale
 ) -> tuple[str, ChartAxis]:
     """What the prediction is called, and a y axis that holds the values `y`."""
     if predicted.by_sets and data.expected is None:
         return "likeliest label", ChartAxis("chance of the label", 0, 1.03)
     if predicted.by_sets:
         return "predicted chance", ChartAxis(data.event, -0.07, 1.07)
+    if scale.log:
+        label = f"{shorten(data.name, 18)} / median" if centred else shorten(data.name)
+        return "median", scale.axis(label, *finite_range(scale.places(y)), margin=0.06)
     margin = 0.06 * np.ptp(y) or 0.5
     ends = y.min() - margin, y.max() + margin, data.kind != "continuous"
     if centred:
@@ -222,8 +228,8 @@ def _x_axis(
         x = along.placed(along.values[rows])
         if along.calendar is not None:
             return x, time_axis(order, dates_at(np.array([x.min(), x.max()]), along.calendar))
-        scale: Any = "log" if along.log else "linear"
-        return x, ChartAxis(axis_label(order), whole=along.whole, scale=scale)
+        axis = ChartAxis(axis_label(order), whole=along.whole)
+        return x, replace(axis, scale="log") if along.log else axis
     ranks = np.argsort(np.argsort(middle if order == BY_PREDICTION else rows, kind="stable"))
     label = "rows, in order of their prediction" if order == BY_PREDICTION else "rows, in order"
     if len(rows) > NAMED_ROWS:

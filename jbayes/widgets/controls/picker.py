@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
@@ -32,6 +33,7 @@ from jbayes.widgets.view import NothingToShow, Request, View
 Names = str | Iterable[str] | None
 MOST_SUGGESTED = 5000
 """Of a variable's entries, so many are searched for a name that is like a misspelt one."""
+_QUOTED_LABEL = r"""(["'])(.*?)\1"""
 
 
 def as_list(var_names: Names) -> list[str]:
@@ -143,7 +145,7 @@ def plotted_name(graph: Graph, var_names: Names, key: Any) -> str:
     uncertain = filter(uncertain_entries, graph.variables.values())
     plots = asked_for(graph, var_names) or list(map(entries, uncertain))
     with contextlib.suppress(ModelError):
-        part = selection_of(graph, str(key))
+        part = selection_of(graph, re.sub(_QUOTED_LABEL, r"\2", str(key)))
         if any(each.name == part.name and np.isin(part.flat, each.flat).any() for each in plots):
             return part.name if key in graph.variables or len(part.flat) > 1 else part.names()[0]
     known = [name for each in plots for name in (each.name, *each.names(slice(MOST_SUGGESTED)))]
@@ -170,7 +172,7 @@ def _search(
     if any(len(chosen.flat) for chosen in found):
         return found, []
     try:
-        found = selections(posterior, text)
+        found = [selection_of(posterior.graph, text, rows_by_label=True)]
     except ModelError as error:
         why = f"{error.cause} {error.remedy}".strip()
         return [], [f"No entry matches “{text}”, and as an expression it fails: {why}"]

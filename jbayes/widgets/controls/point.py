@@ -41,10 +41,10 @@ def value_of(predictor: Predictor, given: Any) -> float:
     return float(names.index(one_of(given, names, f"a level of `{predictor.name}`")))
 
 
-def preset_of(at: Mapping[str, Any], inputs: Mapping[str, Predictor]) -> dict[str, Any]:
+def preset_of(at: Any, inputs: Mapping[str, Predictor]) -> dict[str, Any]:
     """Where the controls start, from `at=`. A gap, such as None, stands for an unknown value."""
     point: dict[Predictor, float] = {}
-    for name, given in at.items():
+    for name, given in _as_mapping(at, inputs).items():
         each = inputs[one_of(name, list(inputs), "a predictor")]
         unknown = pd.api.types.is_scalar(given) and pd.isna(given)
         if unknown and not each.modelled:
@@ -54,11 +54,29 @@ def preset_of(at: Mapping[str, Any], inputs: Mapping[str, Predictor]) -> dict[st
     for each, value in list(point.items()):
         above = groups_above(each, list(inputs.values()))
         fitted = [group for group in above if point.get(group, np.nan) in group.distinct]
+        fixed = [group for group in above if not group.extensible]
         if fitted:
             _require_own(each, value, fitted[0], point[fitted[0]])
+        elif fixed:
+            cause = (
+                f"`{each.name}` is read once for each `{fixed[0].name}`, whose levels are fixed."
+            )
+            raise ModelError(cause, f"Choose a `{fixed[0].name}` instead.")
         else:
-            point |= {group: group.new for group in above if group.extensible}
+            point |= {group: group.new for group in above}
     return dict(_setting(each, value) for each, value in point.items())
+
+
+def _as_mapping(at: Any, inputs: Mapping[str, Predictor]) -> Mapping[str, Any]:
+    """A row of a table has other columns too, which a dict may not."""
+    if isinstance(at, pd.DataFrame) and len(at) == 1:
+        at = at.astype(object).iloc[0]
+    if isinstance(at, pd.Series):
+        return {name: at[name] for name in inputs if name in at.index} or at.to_dict()
+    if not isinstance(at, Mapping | None):
+        remedy = 'Write `at={"dose": 1}`, or `at=df.iloc[0]`.'
+        raise ModelError("`at` takes a dict, or one row of a table.", remedy)
+    return at or {}
 
 
 def _require_own(predictor: Predictor, value: float, group: Predictor, level: float) -> None:

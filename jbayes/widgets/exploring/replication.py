@@ -20,6 +20,7 @@ from jbayes.prediction import Simulation
 from jbayes.prediction.outcomes import require_possible
 from jbayes.widgets.estimates import count_positions, pooled, subsample
 from jbayes.widgets.exploring import checks
+from jbayes.widgets.exploring.spacing import is_skewed
 from jbayes.widgets.formatting import shorten, shortened
 
 Kind = Literal["continuous", "counts", "binary", "labels"]
@@ -45,6 +46,16 @@ def kind_of(variable: Variable) -> tuple[Kind, pd.Index | None]:
     if labels is None:
         return ("binary", pd.RangeIndex(2)) if node.boolean else ("continuous", None)
     return "binary" if len(labels) == 2 else "labels", labels
+
+
+def on_log_axis(variable: Variable) -> bool:
+    """Whether an outcome's data is skewed, and no prediction of it can be negative."""
+    node, data = variable.node, variable.data
+    if data is None or not isinstance(node, Random) or node.dist.discrete:
+        return False
+    if not np.all(before_sampling(node).bounds()[0] >= 0) or np.isnan(data).all():
+        return False
+    return is_skewed(*np.nanquantile(data, [0, 0.5, 1]))
 
 
 def event(name: str, labels: pd.Index) -> str:
@@ -75,6 +86,7 @@ class Replication:
     """For a binary outcome, the (draw, value) chances of its second value."""
     legend: str
     notes: list[str]
+    log: bool = False
 
     @cached_property
     def chances(self) -> np.ndarray:
@@ -161,6 +173,7 @@ def replicate(
         expected=expected if expected is not None and np.isfinite(expected).all() else None,
         legend=legend,
         notes=notes,
+        log=on_log_axis(variable),
     )
 
 

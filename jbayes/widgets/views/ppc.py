@@ -116,7 +116,8 @@ class Checks(FormView):
         form(MASS, group=" ")
         form(SHOWN, group=" ", value=0 if few and data.kind != "continuous" else SHOWN.value)
         form(SINGLE, group=" ")
-        centred = not coverage.by_sets and form(RESIDUALS, value=not track and is_narrow(coverage))
+        narrow = not track and is_narrow(data, coverage)
+        centred = not coverage.by_sets and form(RESIDUALS, value=narrow)
         whole = Selection(name, node, node.axes, np.arange(node.size))
         notes = list(data.notes)
         if line and source == "posterior":

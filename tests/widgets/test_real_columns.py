@@ -1,0 +1,231 @@
+"""Explore and Checks on dates, skewed columns and codes. Tight priors make each answer exact."""
+
+import datetime as dt
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+
+import jbayes
+from jbayes.widgets.exploring.spacing import spread
+from jbayes.widgets.times import places
+from jbayes.widgets.views.explore import Explore
+from jbayes.widgets.views.ppc import Checks
+from jbayes.widgets.views.priors import Priors
+
+from .test_sliders import control, from_prior, layer
+
+RNG = np.random.default_rng(3)
+TWO = "b ~ Normal(2, 1e-9)\n"
+DAYS = pd.date_range("2020-01-01", periods=730)
+STEP = TWO + 'y ~ Normal(b * (day >= "2021-03-01"), 1)'
+SPELLINGS = {
+    "dates": DAYS,
+    "with a zone": DAYS.tz_localize("America/New_York"),
+    "seconds": DAYS.as_unit("s"),
+    "objects": DAYS.date,
+}
+POPULATION = np.exp(RNG.normal(15.5, 1.6, 400)).round()
+
+
+def explored(fit, request=None, **arguments):
+    return fit.explore(**arguments).views[0].page(request or {})
+
+
+def chosen(page):
+    point = layer(page.charts[0], "chosen point")
+    return point["x"], point["y"]
+
+
+def day(text):
+    return places(pd.DatetimeIndex([text]))[0]
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_dates_have_a_time_axis_and_a_slider_over_their_range(spelling):
+    table = pd.DataFrame({"day": SPELLINGS[spelling], "y": RNG.normal(size=730)})
+    fit = from_prior(STEP, table)
+    page = explored(fit, at={"day": table.day[700]})
+    chart, slider = page.charts[0], control(page, "at:day")
+    curve = layer(chart, "expected")
+    assert chart.x.scale == "time" and list(curve["x"][[0, -1]]) == list(places(DAYS[[0, -1]]))
+    np.testing.assert_allclose(curve["y"], 2 * (curve["x"] >= day("2021-03-01")), atol=1e-6)
+    assert (slider.kind, len(slider.options)) == ("slider", 730)
+    assert chosen(page) == pytest.approx((places(DAYS)[700], 2))
+    dragged = explored(fit, {"at:day": slider.options[10]})
+    assert chosen(dragged) == pytest.approx((places(DAYS)[10], 0))
+    rows = Checks(fit).page({"order": "day"}).charts[2]
+    assert rows.x.scale == "time"
+    np.testing.assert_array_equal(layer(rows, "observed")["x"], places(DAYS))
+
+
+def test_a_typed_date_need_not_be_in_the_data_and_a_slip_is_explained():
+    fit = from_prior(STEP, {"day": DAYS[::7], "y": np.zeros(105)})
+    page = explored(fit, {"at:day": "2022-06-30"})
+    assert chosen(page) == pytest.approx((day("2022-06-30"), 2))
+    assert page.charts[0].x.high > day("2022-06-30")
+    assert control(page, "at:day").value == "2022-06-30"
+    page = explored(fit, {"at:day": "soon"})
+    assert page.charts and "takes a date, not 'soon'" in page.problems[0]
+
+
+@pytest.mark.parametrize("days", [DAYS, DAYS.strftime("%Y-%m-%d")], ids=["dates", "text"])
+def test_a_parameter_for_each_day_is_drawn_over_all_the_days(days):
+    fit = from_prior("a[day] ~ Normal(0, 1)\ny ~ Normal(a[day], 1)", {"day": days, "y": DAYS.day})
+    page = explored(fit, at={"day": DAYS[601]})
+    assert list(layer(page.charts[0], "expected")["x"][[0, -1]]) == list(places(DAYS[[0, -1]]))
+    assert chosen(page)[0] == places(DAYS)[601]
+    assert chosen(page)[1] == pytest.approx(fit["a"].values[..., 601].mean(), abs=0.06)
+    assert any(note.startswith("Of 730 levels of `day`") for note in page.notes)
+
+
+def test_rows_can_be_laid_out_by_an_index_of_dates():
+    fit = from_prior(TWO + "y ~ Normal(b, 1)", pd.DataFrame({"y": RNG.normal(size=730)}, DAYS))
+    chart = Checks(fit).page({"order": "date"}).charts[2]
+    np.testing.assert_array_equal(layer(chart, "observed")["x"], places(DAYS))
+
+
+@pytest.mark.parametrize("least", [60_011, 0])
+def test_a_skewed_predictor_is_followed_through_its_quantiles(least):
+    pop = np.r_[least, 1_318_683_096, POPULATION.clip(60_011, 1e9)]
+    fit = from_prior(TWO + "y ~ Normal(b * log(1 + pop), 1)", {"pop": pop, "y": np.log1p(pop)})
+    page = explored(fit)
+    stops, curve = control(page, "at:pop").stops, layer(page.charts[0], "expected")
+    assert (stops[0], stops[-1]) == (pop.min(), pop.max())
+    assert np.histogram(pop, stops)[0].max() < 0.05 * len(pop)
+    assert page.charts[0].x.scale == ("log" if least else "linear")
+    x, y = chosen(page)
+    assert np.mean(pop < x) == pytest.approx(0.5, abs=0.03)
+    assert np.interp(x, curve["x"], curve["y"]) == y == pytest.approx(2 * np.log1p(x))
+    inner = np.quantile(pop, np.linspace(0.05, 0.95, 19))
+    np.testing.assert_allclose(np.interp(inner, curve["x"], curve["y"]), 2 * np.log(inner), 0.01)
+    for typed in (1_234_567.5, 5e9):
+        page = explored(fit, {"at:pop": typed})
+        assert chosen(page) == pytest.approx((typed, 2 * np.log1p(typed)))
+        assert control(page, "at:pop").read({"at:pop": typed}) == typed < page.charts[0].x.high
+
+
+@settings(derandomize=True, deadline=None, max_examples=80)
+@given(
+    st.sets(
+        st.floats(-(2.0**40), 2.0**40, width=32, allow_subnormal=False), min_size=2, max_size=30
+    )
+)
+def test_stops_rise_from_the_least_value_to_the_greatest(values):
+    distinct = np.array(sorted(values))
+    stops = spread(distinct, 41, bool(distinct[0] > 0), None)
+    assert (stops[0], stops[-1]) == (distinct[0], distinct[-1])
+    assert len(stops) <= 41 and np.all(np.diff(stops) > 0)
+
+
+def test_a_skewed_outcome_has_log_axes_if_its_predictions_are_positive():
+    x = RNG.normal(size=500)
+    table = {"x": x, "income": np.exp(10 + 2 * x + RNG.normal(size=500))}
+    fit = from_prior(TWO + "income ~ LogNormal(10 + b * x, 1)", table)
+    main, side = Explore(fit).page({"at:x": 1.0}).charts
+    shape, _, rows = Checks(fit).page({"residuals": True, "order": "row"}).charts
+    prior = Priors(fit).page({}).charts
+    assert {a.scale for a in (main.y, side.y, shape.x, rows.y, prior[0].x, prior[1].y)} == {"log"}
+    bars = side.marks[0].columns
+    centres = np.log(bars["bottom"] * bars["top"]) / 2
+    assert np.average(centres, weights=bars["right"]) == pytest.approx(12, abs=0.1)
+    curve = layer(shape, "observed")
+    assert np.trapezoid(curve["y"], np.log10(curve["x"])) == pytest.approx(1, abs=0.02)
+    ratio = np.median(layer(rows, "90% interval")["y1"])
+    assert ratio == pytest.approx(np.exp(stats.norm.ppf(0.95)), rel=0.03)
+    normal = from_prior(TWO + "income ~ Normal(b * x, 1e5)", table)
+    assert Checks(normal).page({}).charts[0].x.scale == "linear"
+
+
+@pytest.mark.parametrize(
+    "codes",
+    [
+        [20240101, 20240108, 20240115],
+        [1.0000001, 1.0000002, 1.0000003],
+        [10**15 + n for n in (1, 2, 3)],
+    ],
+)
+@pytest.mark.parametrize(
+    "line", ["y ~ Normal(b * week, 1)", "a[week] ~ Normal(b, 1)\ny ~ Normal(a[week], 1)"]
+)
+def test_groups_that_are_long_numbers_stay_apart(codes, line):
+    fit = from_prior(TWO + line, {"week": np.repeat(codes, 20), "y": np.repeat([1.0, 2, 3], 20)})
+    options = control(Checks(fit).page({"by": "week"}), "level").options
+    assert list(map(float, options)) == codes
+    for y, level in enumerate(options, 1):
+        rows = Checks(fit).page({"by": "week", "level": level, "residuals": False}).charts[2]
+        assert layer(rows, "observed")["y"].tolist() == [y] * 20
+
+
+GROUPS = {
+    "floats": [1.0, 2.0, 3.0],
+    "narrow floats": np.float32([0.1, 0.2, 0.3]),
+    "nullable": pd.array([7, 8, 9], "Int64"),
+    "decimals": [Decimal("1.5"), Decimal("2.0"), Decimal("2.5")],
+    "switches": [False, True, False],
+    "dates": DAYS[:3],
+    "times": DAYS[:3] + pd.to_timedelta([0, 0, 90], "m"),
+    "date objects": [dt.date(2020, 1, n) for n in (1, 2, 3)],
+    "months": pd.period_range("2020-01", periods=3, freq="M"),
+    "durations": pd.to_timedelta([1, 2, 36], "h"),
+    "bins": pd.cut([1, 5, 9], 3),
+}
+
+
+@pytest.mark.parametrize("kind", GROUPS)
+def test_at_takes_a_value_or_a_row_from_the_users_table(kind):
+    table = pd.DataFrame({"g": GROUPS[kind], "x": [0.0, 1, 3], "y": 0.0, "unused": "text"})
+    fit = from_prior(TWO + "a[g] ~ Normal(0, 1)\ny ~ Normal(a[g] + b * x, 1)", table)
+    pin = {fit.summary("a").index[1]: 5}
+    values = (table.g[1], table.g.to_numpy()[1], table.g.tolist()[1])
+    for at in (*({"g": value, "x": table.x[1]} for value in values), table.iloc[1], table[1:2]):
+        assert chosen(explored(fit, along="x", at=at, pin=pin)) == pytest.approx((1, 7))
+
+
+@pytest.fixture(scope="module")
+def nested():
+    site = np.arange(40) % 4
+    table = pd.DataFrame({"site": site + 1, "soil": site / 2, "x": RNG.normal(size=40), "y": 0.0})
+    table["w"] = np.r_[np.nan, np.nan, RNG.normal(size=38)]
+    lines = "a[site] ~ Normal(b * soil, 1e-9)\nw ~ Normal(0, 1)\ny ~ Normal(a[site] + x + 3 * w, 1)"
+    return from_prior(TWO + lines, table)
+
+
+def test_at_sets_a_groups_own_predictor(nested):
+    page = explored(nested, along="x", at={"soil": 10, "x": 0, "w": 0})
+    assert chosen(page)[1] == pytest.approx(20) and control(page, "at:site").value == "a new group"
+    page = explored(nested, along="x", at={"site": 3.0, "soil": 1, "x": 0, "w": 0})
+    assert chosen(page)[1] == pytest.approx(2) and "`soil` is 1, as in 3" in page.notes[0]
+    with pytest.raises(jbayes.ModelError, match="for 3 it is 1, not 10"):
+        nested.explore(at={"site": 3, "soil": 10})
+
+
+def test_an_unknown_predictor_keeps_its_slope_when_it_is_the_plotted_one(nested):
+    page = explored(nested, along="w", at={"w": None, "site": 1, "x": 0})
+    curve = layer(page.charts[0], "expected")
+    np.testing.assert_allclose(curve["y"], 3 * curve["x"], atol=1e-6)
+    bars = page.charts[1].marks[0].columns
+    spread_there = np.average(((bars["bottom"] + bars["top"]) / 2) ** 2, weights=bars["right"])
+    assert spread_there == pytest.approx(1 + 3**2, rel=0.12)
+    assert page.notes[-2:] == [
+        "2 rows are not drawn, for lack of a value of `w`.",
+        "The point has no known `w`, so it is not on the curve.",
+    ]
+    assert control(explored(nested, at={"x": 0, "w": None}), "along").value == "x"
+
+
+def test_pages_say_what_they_leave_out():
+    table = {"x": RNG.normal(size=120), "k": np.array(list("abcdefghijkl"))[np.arange(120) % 12]}
+    fit = from_prior("c[12] ~ Normal(0, 1)\nk ~ Categorical(softmax(x[:, None] * c))", table)
+    assert "Of 12 labels, 8 have curves: the likeliest." in Explore(fit).page({}).notes
+    assert any(note.startswith("Of 12 posteriors, 8 are") for note in Priors(fit).page({}).notes)
+    fit = from_prior(
+        "c[40] ~ Normal(0, 1)\ny ~ Normal(X @ c, 1)", {"X": np.eye(40), "y": table["x"][:40]}
+    )
+    assert any(note.startswith("Of 40 predictors, 30 have") for note in Explore(fit).page({}).notes)
+    page = explored(fit, {"along": "X[0]"}, at={"X[39]": 0.5})
+    assert control(page, "at:X[39]").value == 0.5
