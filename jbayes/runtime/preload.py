@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import importlib
+import sys
 import threading
 from collections import deque
 from collections.abc import Iterable
@@ -29,6 +30,7 @@ _OPTIONAL = (
     "jaxlib.mlir.dialects.mhlo",
 )
 """They only save time, so a release of JAX that has moved them fits all the same."""
+FOR_DRAWING = "jbayes.widgets.render.figure"
 MODULES = (
     "pandas",
     "jbayes.compiler",
@@ -48,10 +50,17 @@ MODULES = (
     # For the static result. In steps, so that a cell never waits long for one.
     "matplotlib",
     "matplotlib.axes",
-    "jbayes.widgets.render.figure",
+    FOR_DRAWING,
 )
 # Under "Run All" the next cell arrives within this time, and so waits for nothing.
 _GRACE_SECONDS = 0.05
+_urgent: list[str] = []
+
+
+def before_next_cell(name: str) -> None:
+    """Have a module that a thread will soon need imported once this cell has returned."""
+    if name not in sys.modules:
+        _urgent.append(name)
 
 
 def for_run(method: str) -> None:
@@ -89,9 +98,15 @@ class Preloader:
             self._thread.start()
 
     def _load(self) -> None:
+        while _urgent:
+            _try_import(_urgent.pop())
         self._halt.wait(_GRACE_SECONDS)
         while self.pending and not self._halt.is_set() and threading.main_thread().is_alive():
-            # The import is repeated where the module is needed, and a failure is shown there.
-            with contextlib.suppress(Exception):
-                importlib.import_module(self.pending[0])
+            _try_import(self.pending[0])
             self.pending.popleft()
+
+
+def _try_import(name: str) -> None:
+    # The import is repeated where the module is needed, and a failure is shown there.
+    with contextlib.suppress(Exception):
+        importlib.import_module(name)

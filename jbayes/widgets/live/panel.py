@@ -11,6 +11,7 @@ import traitlets
 from IPython.display import DisplayHandle, display
 from ipywidgets import Layout
 
+from jbayes.runtime import preload
 from jbayes.runtime.shell import headless, kernel
 from jbayes.widgets.live.transport import JS
 from jbayes.widgets.live.updater import Updater
@@ -73,6 +74,7 @@ class Panel(Export, anywidget.AnyWidget):
         )
         first = static_result(Page(), self._fit, self.heading, self.static_class, pending=True)
         self._handles.append([display(each.data, raw=True, display_id=True) for each in first])
+        preload.before_next_cell(preload.FOR_DRAWING)
         self._connect()
 
     def _connect(self) -> None:
@@ -80,7 +82,10 @@ class Panel(Export, anywidget.AnyWidget):
         self._started_updater().send_everything()
 
     def _started_updater(self) -> Updater:
-        self._updater = self._updater or Updater(self.views, self._fit, self.send, self._save)
+        if self._updater is None:
+            self._updater = Updater(self.views, self._fit, self.send, self._save)
+            for tab, request in enumerate(self._requests):
+                self._updater.remember(tab, request)
         return self._updater
 
     def _static_result(self, static_class: str = "") -> list[Output]:
@@ -105,6 +110,8 @@ class Panel(Export, anywidget.AnyWidget):
                 self._connect()
             case "ask":
                 self._started_updater().ask(message["tab"], message["number"], message["request"])
+            case "set" if self._updater:
+                self._updater.remember(message["tab"], message["request"])
             case "stop" if self._fit:
                 self._fit.run.stop()
             case "continue" if self._fit:

@@ -68,6 +68,11 @@ class Updater:
             self._active, self._tab_chosen, self._requests[tab] = tab, True, (number, request)
         self._schedule(tab)
 
+    def remember(self, tab: int, request: Request) -> None:
+        """Note a request that needs no answer now, for the pages that are sent later."""
+        with self._lock:
+            self._requests[tab] = self._requests[tab][0], request
+
     def close(self) -> None:
         self._closed = True
         self._unsubscribe()
