@@ -211,7 +211,7 @@ def _binned_shares(data: Observations) -> list[Mark]:
 def _label_curves(data: Observations, found: Predictions, x: np.ndarray) -> list[Mark]:
     assert found.chances is not None
     chances = found.chances.table[:, :-1]
-    names = shortened(as_text(data.labels))
+    names = as_text(data.labels)
     likeliest = np.sort(np.argsort(-chances.max(axis=1), kind="stable")[:MOST_CURVES])
     return [
         mark(
@@ -274,7 +274,7 @@ def _point_chart(data: Observations, found: Predictions, up: ChartAxis) -> Chart
     sides = {"left": 0, "bottom": bottom, "top": top, "colour": "contrast"}
     tips = {data.name: bins.describe(data.labels), "chance": "right"}
     marks = [
-        mark("bars", tips, right=shares, alpha=0.35, **sides),
+        mark("bars", tips, right=shares, alpha=0.35, name="predictive", **sides),
         mark("bars", right=inside, alpha=0.75, **sides),
     ]
     across = ChartAxis("chance", 0, 1.08 * (shares.max() or 1))

@@ -26,6 +26,7 @@ CURVES = 80
 MOST_ROWS, MOST_POINTS = 1000, 300
 """How many rows are simulated, and how many are marked. Both are done at each drag."""
 BARS = 32
+_ORIGINAL = "original posterior"
 
 
 def prior_charts(graph: Graph, simulate: conditional.Simulate) -> tuple[list[Chart], list[str]]:
@@ -83,11 +84,10 @@ def _prior_histogram(
         bins = Bins(scale.values(np.linspace(least, most, BARS + 1)), False)
     shares = bins.shares(drawn)
     top, seen = 1.06 * (shares.max() or 1), np.unique(subsample(observed, MOST_POINTS))
-    ticks = {"marker": "tick", "size": 10, "tips": {"observed": "x"}}
+    ticks = {"marker": "tick", "size": 10, "tips": {"observed": seen}}
+    tips = {name: bins.describe(labels), "share": "top"}
     marks = [
-        bins.bars(
-            shares, colour="teal", alpha=0.55, tips={name: bins.describe(labels), "share": "top"}
-        ),
+        bins.bars(shares, colour="teal", alpha=0.55, tips=tips, name="prior"),
         mark("points", x=seen, y=-0.06 * top, colour="ink", legend="observed", **ticks),
     ]
     low, high = quantiles(drawn, np.array([0.05, 0.95]))
@@ -130,7 +130,10 @@ def _curves(
     points = data.scatter(rows, data.spacing(found.x), legend="observed", **style)
     low, high = checks.joint_extent(*map(data.y_scale.places, (data.y[data.present], curves)))
     up = data.y_scale.axis(data.y_label, low, high, margin=0.05)
-    marks = [mark("lines", x=found.x, y=curves, colour="teal", size=1, alpha=0.45), points]
+    marks = [
+        mark("lines", x=found.x, y=curves, colour="teal", size=1, alpha=0.45, name="prior"),
+        points,
+    ]
     return Chart(marks, data.x_axis(found.x), up, "Expected value under the prior", height=HEIGHT)
 
 
@@ -155,8 +158,8 @@ def overlay(
     (name,) = part.names()
     tips = {name: "x", "share" if part.discrete else "density": "y"}
     marks = [
-        mark("band", x=x, low=0, high=was, colour="muted", alpha=0.3, legend="original posterior"),
-        mark("line", x=x, y=was, colour="muted", size=1, tips=tips),
+        mark("band", x=x, low=0, high=was, colour="muted", alpha=0.3, legend=_ORIGINAL),
+        mark("line", x=x, y=was, colour="muted", size=1, tips=tips, name=_ORIGINAL),
         mark("band", x=x, low=0, high=now, alpha=0.25),
         mark("line", x=x, y=now, size=2.2, legend="new posterior" if new.size else "", tips=tips),
         mark("line", x=x, y=prior_curve, colour="teal", dashed=True, legend="prior", tips=tips),

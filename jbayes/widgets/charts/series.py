@@ -15,7 +15,7 @@ from jbayes.widgets.estimates import count_positions, finite_range, intervals, p
 from jbayes.widgets.exploring.conditional import Response
 from jbayes.widgets.exploring.replication import kind_of
 from jbayes.widgets.exploring.series import MOST_TIMES, History, Stretch, Track
-from jbayes.widgets.formatting import axis_label, shortened
+from jbayes.widgets.formatting import axis_label
 from jbayes.widgets.page import SERIES, Chart, ChartAxis, Control, Mark, mark
 from jbayes.widgets.times import in_words, places, time_axis
 
@@ -189,7 +189,7 @@ def _chances_chart(
         # Each time has a step of its own.
         x, times, table = steps_around(x), times.repeat(2), np.repeat(table, 2, axis=0)
     tops, when, marks = table.cumsum(axis=1), _when(track, times), []
-    for n, label in enumerate(shortened(as_text(labels))):
+    for n, label in enumerate(as_text(labels)):
         ends = {"x": x, "low": tops[:, n] - table[:, n], "high": tops[:, n]}
         style = {"colour": SERIES[n % len(SERIES)], "alpha": 0.75 / (1 + n // len(SERIES))}
         legend = f"{name} = {label}"

@@ -21,6 +21,7 @@ QUANTILE = Control("slider", "quantile", "at", 50, low=5, high=95, step=5, unit=
 MOST_SHARES = 30
 FEW_ROWS = 20
 """Among so few counts, the share of zeros says too little to be the default."""
+_SHARE = "share of replicates"
 TITLES = {"sd": "Standard deviation", "min": "Minimum", "max": "Maximum"}
 
 
@@ -58,17 +59,18 @@ def histogram(data: Replication, name: str, observed: np.ndarray, values: np.nda
     bins = _bins(values, len(data.observed) if name.startswith(("share", "mean")) else 1, data)
     shares, above = bins.shares(values), bins.shares(np.where(values > own, values, np.inf))
     low, high = min(bins.edges[0], own), max(bins.edges[-1], own)
-    top, tips = 1.06 * (shares.max() or 1), {name: bins.centres, "share of replicates": shares}
+    top, tips = 1.06 * (shares.max() or 1), {name: bins.centres, _SHARE: shares}
+    line = {"x0": own, "x1": own, "y0": 0, "y1": top}
     marks = [
-        bins.bars(shares, bottom=above, alpha=0.35, tips=tips),
-        bins.bars(above, alpha=0.85, legend="replicates above", tips=tips),
-        mark("segments", x0=own, x1=own, y0=0, y1=top, colour="ink", size=2.2, tips={name: "x0"}),
+        bins.bars(shares, bottom=above, alpha=0.35, tips=tips, name="replicates"),
+        bins.bars(above, alpha=0.85, legend="replicates above", tips=tips | {_SHARE: above}),
+        mark("segments", {name: own}, colour="ink", size=2.2, name=data.legend, **line),
     ]
     chance, value = checks.p_value(own, values), format_number(own, min(abs(own), high - low))
     subtitle = f"{data.legend} {value}, p = {chance:.{2 + (min(chance, 1 - chance) < 0.01)}f}"
     label = f"share in {data.name}" if name.startswith("share") else f"{name} of {data.name}"
     x = ChartAxis(axis_label(label), *padded(low, high, 0.04))
-    y = ChartAxis("share of replicates", 0, top)
+    y = ChartAxis(_SHARE, 0, top)
     title = TITLES.get(name, name[0].upper() + name[1:])
     return Chart(marks, x, y, title, subtitle, height=HEIGHT)
 

@@ -74,7 +74,7 @@ def _forest(parts: list[Selection], posterior: Posterior, mass: float, by_mean: 
     tips = {"entry": names, "mean": mean, "from": "x0", "to": "x1"}
     bars = [
         mark("segments", tips, x0=low, x1=high, legend=f"{mass:g}% HDI", alpha=0.7, **lane),
-        mark("segments", x0=near, x1=far, legend="50% HDI", size=4.5, **lane),
+        mark("segments", tips, x0=near, x1=far, legend="50% HDI", size=4.5, **lane),
     ]
     marks, centre = (bars, "mean") if len(draws) > 1 else ([], "mode")
     tips = {"entry": names, centre: "x"}

@@ -38,7 +38,7 @@ class Objective(View):
 def _curve(history: np.ndarray, name: str, title: str, subtitle: str) -> Chart:
     steps, values = history[spaced(len(history), MOST_POINTS)].T
     marks = [
-        mark("line", x=steps, y=values, tips={"step": "x", name: "y"}),
+        mark("line", x=steps, y=values, tips={"step": "x", name: "y"}, name=name),
         mark("points", x=steps[-1], y=values[-1], size=7),
     ]
     # A start can be wrong by many orders of magnitude, so the axis may cut it off.

@@ -9,7 +9,7 @@ import numpy as np
 from jbayes.widgets.charts.marginal import value_axis
 from jbayes.widgets.controls.picker import Entry, PickerView
 from jbayes.widgets.estimates import extent, finite_range, spaced
-from jbayes.widgets.formatting import format_number, shorten
+from jbayes.widgets.formatting import format_number
 from jbayes.widgets.page import Chart, ChartAxis, Mark, Page, mark
 from jbayes.widgets.view import NothingToShow, Request
 
@@ -93,5 +93,5 @@ def _axis(entry: Entry, divergent: np.ndarray, labelled: bool) -> ChartAxis:
     values = entry.values.ravel()
     low, high = finite_range(np.append(extent(values), values[divergent]))
     margin = 0.04 * (high - low) + (JITTER + 0.1 if entry.of.discrete else 0)
-    label = shorten(entry.name, 20) if labelled else ""
+    label = entry.name if labelled else ""
     return value_axis(label, low - margin, high + margin, entry.of.discrete, entry.of.labels)

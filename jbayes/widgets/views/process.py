@@ -102,9 +102,10 @@ def _cumulative(weights: np.ndarray, atoms: np.ndarray, draw: int, x: ChartAxis)
 
 def _sticks(weights: np.ndarray, atoms: np.ndarray, x: ChartAxis) -> Chart:
     at, top = atoms[weights > LEAST_WEIGHT], weights[weights > LEAST_WEIGHT]
+    tips = {x.label: "x", "weight": "y"}
     marks = [
         mark("segments", x0=at, x1=at, y0=0, y1=top, colour="contrast"),
-        mark("points", x=at, y=top, colour="contrast", size=6, tips={x.label: "x", "weight": "y"}),
+        mark("points", tips, x=at, y=top, colour="contrast", size=6, name="atoms"),
     ]
     return Chart(marks, x, ChartAxis("weight", low=0), "This draw's atoms", height=HEIGHT)
 
@@ -112,6 +113,6 @@ def _sticks(weights: np.ndarray, atoms: np.ndarray, x: ChartAxis) -> Chart:
 def _counts(counts: np.ndarray, label: str) -> Chart:
     bins = Bins.of(counts, discrete=True)
     tips = {label: bins.centres, "probability": "top"}
-    bars = bins.bars(bins.shares(counts), alpha=0.85, tips=tips)
+    bars = bins.bars(bins.shares(counts), alpha=0.85, tips=tips, name="histogram")
     axes = ChartAxis(label, whole=True), ChartAxis("probability", low=0)
     return Chart([bars], *axes, "Number of clusters", f"mean {counts.mean():.1f}", HEIGHT)

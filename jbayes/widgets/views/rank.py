@@ -44,7 +44,8 @@ def _ranks(entry: Entry) -> Chart:
     edges = np.linspace(0, entry.values.size, BINS + 1)
     floors = -np.arange(len(counts), dtype=float)
     sides = {"left": edges[:-1] + edges[1] / 20, "right": edges[1:] - edges[1] / 20}
-    style = {"alpha": 0.8, "tips": {"draws": "count"}, **sides}
+    tips = {"from rank": np.ceil(edges[:-1]), "draws": "count"}
+    style = {"alpha": 0.8, "tips": tips, **sides}
     marks = [
         mark("bars", bottom=floor, top=floor + unit * count, count=count, **style, **chain_style(n))
         for n, (floor, count) in enumerate(zip(floors, counts, strict=True))
