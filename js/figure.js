@@ -53,6 +53,7 @@ export class Figure {
     setText(this.subtitle, chart.subtitle ?? "");
     showLegend(this.legend, legend ? chart.marks : [], colours);
     this.el.classList.toggle("jb-wide", Boolean(chart.wide));
+    this.el.classList.toggle("jb-named", Boolean(chart.y.ticks));
     this.host.ariaLabel = [chart.title, chart.y.label, chart.x.label].filter(Boolean).join(", ");
     this.wanted = [chart, colours];
     return this.inTurn(() => this.draw());
@@ -81,11 +82,13 @@ export class Figure {
     const same = subject === this.subject ? old : undefined;
     setEnds(plot.x_range, ends(chart.marks, chart.x, X_COLUMNS), same?.x_range);
     setEnds(plot.y_range, ends(chart.marks, chart.y, Y_COLUMNS), same?.y_range);
-    plot.min_border_left = chart.left;
+    plot.setv({ min_border_left: chart.left, min_border_bottom: chart.foot });
     Object.assign(this, { chart, structure, subject });
     this.host.style.height = `${chart.height}px`;
     if (!before) {
       this.view = await this.build(plot, this.host, true);
+      // The buttons show which chart has the focus.
+      this.view.canvas_view.events_el.style.outline = "none";
       const note = () => this.noteZoom();
       for (const range of [plot.x_range, plot.y_range]) this.view.connect(range.change, note);
     }

@@ -6,7 +6,7 @@ import { FONT, X_COLUMNS, Y_COLUMNS, ends } from "./marks.js";
 /** The most of a chart's width that the labels of its rows may take. */
 const LABELS_SHARE = 0.45;
 /** In pixels. The foot is what a chart's height includes for its ticks, and for a label. */
-export const MARGIN = { bare: 12, left: 56, right: 16, foot: 28, label: 18 };
+export const MARGIN = { bare: 12, left: 56, right: 16, foot: 28, label: 22 };
 
 /** @type {CanvasRenderingContext2D | null} */
 let context = null;
@@ -21,7 +21,7 @@ function measure(size) {
 }
 const [tickWidth, labelWidth] = [measure(11), measure(12)];
 
-/** @param {Chart} chart @param {number} width @returns {Chart & {left: number}} */
+/** @param {Chart} chart @param {number} width @returns {Chart & {left: number, foot: number}} */
 export function fitted(chart, width) {
   const [x, y] = [{ ...chart.x }, { ...chart.y }];
   const frame = chart.height - MARGIN.foot - (x.label ? MARGIN.label : 0);
@@ -43,14 +43,15 @@ export function fitted(chart, width) {
     const [labels, slanted] = columnLabels(texts(x.ticks), spacing, length, tickWidth);
     x.ticks = x.ticks.map(([at], n) => [at, labels[n]]);
     x.slanted = slanted;
-    const reaches = labels.map((label) => Math.SQRT1_2 * (tickWidth(label) + LINE));
+    const reaches = labels.map((label) => Math.SQRT1_2 * (tickWidth(label) + LINE * lineCount(label)));
     deeper += Math.max(...(slanted ? reaches : labels.map((text) => LINE * lineCount(text)))) - LINE;
     for (const [n, [at]] of slanted ? x.ticks.entries() : []) {
       const share = (at - range.start) / (range.end - range.start);
       if (share >= 0) left = Math.max(left, reaches[n] - share * (length - reaches[n] / 2));
     }
   }
-  return { ...chart, x, y, height: chart.height + Math.ceil(deeper), left: Math.ceil(left) };
+  const height = chart.height + Math.ceil(deeper);
+  return { ...chart, x, y, height, left: Math.ceil(left), foot: height - frame };
 }
 
 /** @param {[number, string][]} ticks */

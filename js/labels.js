@@ -85,9 +85,19 @@ function within(labels, room, lines, width) {
  * @param {string[]} labels @param {number} spacing @param {number} room @param {Measure} width
  */
 export function rowLabels(labels, spacing, room, width) {
-  const lines = Math.min(Math.max(Math.floor(spacing / LINE - 0.2), 1), MOST_LINES);
-  return within(labels, room, lines, width);
+  const lines = linesIn(spacing);
+  // Where they go on two lines each, long labels leave more of the width to the chart.
+  const narrow = labels.map((label) => wrap(label, 0.6 * room, width));
+  const fits = narrow.every((label) => lineCount(label) <= Math.min(lines, 2));
+  return fits && wordsFit(labels, 0.6 * room, width) ? narrow : within(labels, room, lines, width);
 }
+
+/** How many lines labels may have that stand so far apart. @param {number} spacing */
+const linesIn = (spacing) => Math.min(Math.max(Math.floor(spacing / LINE - 0.3), 1), MOST_LINES);
+
+/** @param {string[]} labels @param {number} room @param {Measure} width */
+const wordsFit = (labels, room, width) =>
+  labels.flatMap((label) => label.split(/\s/)).every((word) => width(word) <= room);
 
 /**
  * The labels of an x axis of this length, and whether they are slanted.
@@ -96,8 +106,8 @@ export function rowLabels(labels, spacing, room, width) {
  */
 export function columnLabels(labels, spacing, length, width) {
   const room = spacing - GAP;
-  const words = labels.flatMap((label) => label.split(/\s/));
-  if (words.every((word) => width(word) <= room)) return [within(labels, room, MOST_LINES, width), false];
+  if (wordsFit(labels, room, width)) return [within(labels, room, MOST_LINES, width), false];
   if (labels.every((label) => label.length < FEWEST_LETTERS)) return [labels, false];
-  return [within(labels, Math.min(LONGEST_SLANTED, 0.6 * length), 1, width), true];
+  const lines = linesIn(Math.SQRT1_2 * spacing);
+  return [within(labels, Math.min(LONGEST_SLANTED, 0.6 * length), lines, width), true];
 }

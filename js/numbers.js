@@ -66,7 +66,10 @@ export function shareBelow(sorted, value, orEqual = false) {
  */
 export function grouped(value, among = [value], figures = 12) {
   const largest = Math.max(...among.map(Math.abs));
-  if (largest < 1e4 || largest >= 1e12 || Math.abs(value) < 1000) return plain(value, figures);
+  const size = Math.abs(value);
+  // Beside 0.0001, a tick is 0.00005 and not 5e−5.
+  const small = largest >= 1e-4 && size >= 1e-6 && size < 1e-4;
+  if (!small && (largest < 1e4 || largest >= 1e12 || size < 1000)) return plain(value, figures);
   return value.toLocaleString("en", { maximumSignificantDigits: figures }).replace("-", "−");
 }
 

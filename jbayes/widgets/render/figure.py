@@ -19,7 +19,7 @@ from PIL import Image
 from jbayes.widgets.page import PALETTE, Page
 from jbayes.widgets.render import layout, marks
 from jbayes.widgets.render.layout import PAD, TICK, Cell, Legend
-from jbayes.widgets.render.lettering import LEADING, Font
+from jbayes.widgets.render.lettering import DESCENT, LEADING, Font
 
 WIDTH, SINGLE_WIDTH = 6.5, 3.4
 """In inches: the text of a page, and one column of two, which suits a single small chart."""
@@ -32,6 +32,7 @@ _REAL_FONTS = {"pdf.fonttype": 42, "ps.fonttype": 42, "svg.fonttype": "none"}
 """Publishers refuse Matplotlib's usual Type 3 fonts, and in an SVG file text should be text."""
 _SAVING = threading.Lock()
 INK, MUTED = PALETTE["ink"], PALETTE["muted"]
+_LINES: dict[str, Any] = {"va": "baseline", "linespacing": LEADING, "color": INK}
 
 
 class PaperFigure(Figure):
@@ -110,16 +111,15 @@ def _chart(axes: Axes, cell: Cell, font: Font) -> None:
     for place, mark in enumerate(chart.marks):
         marks.draw(axes, mark, font, layer=1 + place / len(chart.marks))
     # The title and the subtitle hang from the top of the row, and the legend stands on the frame.
-    title = layout.title_font(font)
-    up = cell.heading - title.height(chart.title)
-    _legend(axes, cell.legend, font, "lower left", (0, 1 + PAD / cell.height))
-    style = {"va": "bottom", "linespacing": LEADING}
+    title, left = layout.title_font(font), -cell.outdent / (cell.right - cell.left)
+    up = cell.heading - title.height(chart.title) + DESCENT * font.size
+    _legend(axes, cell.legend, font, "lower left", (left, 1 + PAD / cell.height))
     if chart.subtitle:
         where = {"xycoords": "axes fraction", "textcoords": "offset points"}
         at = 0, up - font.height(chart.subtitle)
-        axes.annotate(chart.subtitle, (0, 1), at, color=INK, **where, **style, **font.style)
-    axes.set_title(chart.title, title.style, loc="center", pad=up, y=1, color=INK, **style)
-    axes.title.update({"x": 0, "ha": "left"})
+        axes.annotate(chart.subtitle, (left, 1), at, **where, **_LINES, **font.style)
+    axes.set_title(chart.title, title.style, loc="center", pad=up, y=1, **_LINES)
+    axes.title.update({"x": left, "ha": "left"})
 
 
 def _axes(axes: Axes, cell: Cell, font: Font) -> None:
@@ -136,11 +136,14 @@ def _axes(axes: Axes, cell: Cell, font: Font) -> None:
         axes.update({f"{name}scale": "log"} if spec.scale == "log" else {})
         axes.update({f"{name}lim": (spec.low, spec.high)})
         ticks.put_on(axis, font)
-        label = layout.label_font(font).style
-        axis.set_label_text(spec.label, color=INK, linespacing=LEADING, **label)
+        label = layout.label_font(font)
+        axis.set_label_text(spec.label, **_LINES, **label.style)
         # Left to itself, Matplotlib would measure every tick again to place the label.
-        away = TICK + ticks.depth(font, upright) + (PAD if upright else PAD / 2)
-        at = (-away / (cell.right - cell.left), 0.5) if upright else (0.5, -away / cell.height)
+        last_line = label.height(spec.label) - DESCENT * label.size
+        if upright:
+            at = (PAD + last_line - cell.margin) / (cell.right - cell.left), 0.5
+        else:
+            at = 0.5, -(TICK + ticks.depth(font, False) + PAD / 2 + last_line) / cell.height
         axis.set_label_coords(*at)
 
 

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import count
-from os.path import commonprefix
 
 FEWEST_LETTERS = 6
 
@@ -34,7 +33,8 @@ def _shortened(labels: Sequence[str], most: int) -> list[str]:
         if len(group) == 1:
             short[group[0]] = cut
             continue
-        shared, kept = commonprefix(group), most // 3
+        first, last, kept = min(group), max(group), most // 3
+        shared = next(first[:n] for n in count() if first[n : n + 1] != last[n : n + 1])
         # The tail begins with the word in which they differ, or else shortly before they do.
         start = max(shared.rfind(" ") + 1, len(shared) - kept)
         tails = distinct([label[start:] for label in group], most - kept - 1)

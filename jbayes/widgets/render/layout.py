@@ -69,6 +69,10 @@ class Cell:
     left: float
     right: float
     height: float
+    margin: float
+    """What the y axis's ticks and label take, which is the same down a column."""
+    outdent: float
+    """How far left of the frame the heading starts."""
     top: float = 0.0
     """From the top of the figure."""
     heading: float = 0.0
@@ -117,13 +121,14 @@ def _rows(page: Page, width: float) -> Iterator[list[tuple[Chart, tuple[float, f
     side = (math.isqrt(8 * count + 1) - 1) // 2
     halves = 2 if width >= 2 * NARROWEST_HALF else 1
     cards = max(int(width / NARROWEST_CARD), 1)
+    narrow = 0.4 if any(chart.y.ticks for chart in page.charts[1::2]) else 0.28
     row: list[tuple[Chart, tuple[float, float]]] = []
     for place, chart in enumerate(page.charts):
         share = {
             "cards": 1 / (min(cards, 2) if count == 4 else min(cards, count)),
             "halves": 1 / min(halves, count),
             "mosaic": 1 / (halves if place < 2 else cards),
-            "traces": 0.28 if place % 2 else 0.72,
+            "traces": narrow if place % 2 else 1 - narrow,
             "triangle": 1 / max(side, 1),
         }[page.layout]
         size, start = width if chart.wide else share * width, row[-1][1][1] if row else 0
@@ -174,14 +179,15 @@ def _cell(
         x = level_ticks(chart.x, font, right - left)
         before, after = x.overhang(font, right - left)
         left, right = max(left, start + before), min(right, end - after)
+    begin = start if left - start > (end - start) / 3 else left
     chart = replace(
         chart,
-        title=title_font(font).wrap(chart.title, end - left),
-        subtitle=font.wrap(chart.subtitle, end - left),
+        title=title_font(font).wrap(chart.title, end - begin),
+        subtitle=font.wrap(chart.subtitle, end - begin),
         x=replace(chart.x, label=label_font(font).wrap(chart.x.label, right - left)),
     )
-    legend = Legend.of(chart.marks if own_legend else [], font, end - left)
-    return Cell(chart, x, y, legend, left, right, _frame_height(chart))
+    legend = Legend.of(chart.marks if own_legend else [], font, end - begin)
+    return Cell(chart, x, y, legend, left, right, _frame_height(chart), margin, left - begin)
 
 
 def _heading_height(cell: Cell, font: Font) -> float:

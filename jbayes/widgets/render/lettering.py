@@ -21,8 +21,8 @@ from matplotlib.font_manager import (
 from matplotlib.ft2font import FT2Font
 from matplotlib.textpath import text_to_path
 
-LEADING = 1.25
-"""The height of a line, in sizes of its type."""
+LEADING, DESCENT = 1.25, 0.25
+"""The height of a line, and how much of it is below the baseline, in sizes of its type."""
 _UNPRINTABLE = re.compile("[\0-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
 """No font draws these, and one of them would spoil a whole SVG file."""
 

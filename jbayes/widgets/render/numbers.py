@@ -17,16 +17,25 @@ _OWN = ("chart", "layer", "line")
 def tidy(page: Page) -> pd.DataFrame:
     """One row for each point, bar or interval: its chart, its layer, and what it stands for."""
     parts = [
-        _rows(mark, chart, subject).assign(chart=name, layer=mark.name or mark.legend or mark.kind)
+        pd.concat([_rows(mark, chart, subject) for mark in marks])
+        .sort_index(kind="stable")
+        .assign(chart=name, layer=layer)
         for chart, name, subject in _named(page)
-        for mark in chart.marks
-        # The rest are guides, labels, and marks that are drawn twice.
-        if mark.tips or mark.legend
+        for layer, marks in _layers(chart).items()
     ]
     head = pd.DataFrame(columns=["chart", "layer"])
     table = pd.concat([head, *(part for part in parts if len(part))], ignore_index=True)
     table.attrs["notes"] = [*page.problems, *page.notes]
     return table
+
+
+def _layers(chart: Chart) -> dict[str, list[Mark]]:
+    """The marks by their names, but for guides, labels and what is drawn twice."""
+    layers: dict[str, list[Mark]] = {}
+    for mark in chart.marks:
+        if mark.tips or mark.legend or mark.name:
+            layers.setdefault(mark.name or mark.legend or mark.kind, []).append(mark)
+    return {name: [each for each in some if each.tips] or some for name, some in layers.items()}
 
 
 def _named(page: Page) -> Iterator[tuple[Chart, str, str]]:
@@ -62,7 +71,7 @@ def _rows(mark: Mark, chart: Chart, subject: str) -> pd.DataFrame:
         # Small multiples share their columns, and a user's column may be called anything.
         label = "value" if label == subject else f"{label}_" if label in _OWN else label
         table[label] = _values(columns[name][drawn], axis, named=not mark.tips)
-    return pd.DataFrame(table)
+    return pd.DataFrame(table, index=np.flatnonzero(drawn))
 
 
 def _wanted(mark: Mark, chart: Chart) -> dict[str, str]:

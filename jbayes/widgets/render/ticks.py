@@ -1,6 +1,6 @@
 """An axis of a Matplotlib figure: its ends, where its ticks fall, and how they are written.
 
-js/axes.js and js/labels.js do the same in the browser. Lengths are in points.
+js/axes.js and js/fitting.js do the same in the browser. Lengths are in points.
 """
 
 from __future__ import annotations
@@ -27,7 +27,8 @@ SPACING, UPRIGHT_SPACING = 40, 24
 GAP = 5
 """Between two labels."""
 MOST_LINES = 3
-SLANT, LONGEST_SLANTED = 45, 85
+SLANT, LONGEST_SLANTED = 45, 100
+_SINE = math.sin(math.radians(SLANT))
 _LOG_STEPS = (1, 2, 5), (1, 3), (1,)
 """The multiples of a power of ten that a log axis marks, from the most to the fewest."""
 
@@ -63,14 +64,14 @@ class Ticks:
         """How far the labels stand out from the axis."""
         labels = self.labelled.values()
         if self.slanted:
-            return (max(map(font.width, labels)) + font.size) * math.sin(math.radians(SLANT))
+            return _SINE * max(font.width(label) + font.height(label) for label in labels)
         return max(map(font.width if upright else font.height, labels), default=0)
 
     def overhang(self, font: Font, length: float) -> tuple[float, float]:
         """How far the labels of a level axis reach past its two ends."""
         at = length * _shares(self.axis, list(self.labelled))
         widths = np.array([font.width(label) for label in self.labelled.values()])
-        left = widths * (math.cos(math.radians(SLANT)) if self.slanted else 0.5)
+        left = widths * (_SINE if self.slanted else 0.5)
         right = 0 if self.slanted else left
         return np.max(left - at, initial=0), np.max(at + right - length, initial=0)
 
@@ -85,7 +86,7 @@ class Ticks:
             {"rotation": SLANT, "ha": "right", "rotation_mode": "anchor"} if self.slanted else {}
         )
         for tick in axis.get_major_ticks():
-            tick.label1.update(font.style | slant)
+            tick.label1.update(font.style | slant | {"linespacing": LEADING - 0.1})
 
 
 def upright_ticks(axis: ChartAxis, font: Font, length: float, room: float) -> Ticks:
@@ -93,8 +94,13 @@ def upright_ticks(axis: ChartAxis, font: Font, length: float, room: float) -> Ti
     if axis.hidden or axis.ticks is None:
         return _round(axis, max(int(length / UPRIGHT_SPACING), 3))
     labelled, spacing = _named(axis, length)
-    lines = int(np.clip(spacing / (LEADING * font.size) - 0.2, 1, MOST_LINES))
-    return Ticks(axis, _thinned(_fitted(labelled, font, room, lines), font.size / spacing))
+    lines = _lines(spacing, font)
+    # Where they go on two lines each, long labels leave more of the width to the chart.
+    narrow = {at: font.wrap(label, 0.6 * room) for at, label in labelled.items()}
+    whole = all(narrow[at].split() == label.split() for at, label in labelled.items())
+    if not whole or any(label.count("\n") >= min(lines, 2) for label in narrow.values()):
+        narrow = _fitted(labelled, font, room, lines)
+    return Ticks(axis, _thinned(narrow, font.size / spacing))
 
 
 def level_ticks(axis: ChartAxis, font: Font, length: float) -> Ticks:
@@ -110,8 +116,13 @@ def level_ticks(axis: ChartAxis, font: Font, length: float) -> Ticks:
     if max(map(len, labelled.values())) < FEWEST_LETTERS:
         widest = max(map(font.width, labelled.values()))
         return Ticks(axis, _thinned(labelled, (widest + GAP) / spacing))
-    labelled = _fitted(labelled, font, min(LONGEST_SLANTED, 0.6 * length), 1)
+    labelled = _fitted(labelled, font, min(LONGEST_SLANTED, 0.6 * length), _lines(_SINE * spacing, font))
     return Ticks(axis, _thinned(labelled, 1.5 * font.size / spacing), slanted=True)
+
+
+def _lines(spacing: float, font: Font) -> int:
+    """How many lines labels may have that stand so far apart."""
+    return int(np.clip(spacing / (LEADING * font.size) - 0.3, 1, MOST_LINES))
 
 
 def _shares(axis: ChartAxis, places: Sequence[float]) -> np.ndarray:
@@ -184,10 +195,12 @@ def _round_between(axis: ChartAxis, most: int, low: float, high: float) -> Label
 def _number(value: float, largest: float) -> str:
     """A tick, with its thousands set apart unless the ticks, up to the `largest`, may be years.
 
-    >>> _number(2020, 2030), _number(-5000, 20_000), _number(2e-7, 1), _number(3e15, 3e15)
-    ('2020', '−5,000', '2e−7', '3e15')
+    >>> _number(2020, 2030), _number(-5000, 20_000), _number(2e-7, 1), _number(5e-5, 2e-4)
+    ('2020', '−5,000', '2e−7', '0.00005')
     """
     text = f"{value:,.12g}" if largest >= 1e4 else f"{value:.12g}"
+    if largest >= 1e-4 and 1e-6 <= abs(value) < 1e-4:
+        text = f"{value:.12f}".rstrip("0")
     figures, _, power = text.partition("e")
     return (f"{figures}e{int(power)}" if power else figures).replace("-", "−")
 
