@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from jbayes.widgets.formatting import percent, shorten
+from jbayes.widgets.formatting import percent
 from jbayes.widgets.page import Chart, ChartAxis, Page, mark
 from jbayes.widgets.view import BaseView, Request
 
@@ -41,14 +41,14 @@ class Comparison(BaseView):
                 ends = {"x0": score - error, "x1": score + error, "y0": level, "y1": level}
                 style = {"colour": colour, "legend": legend, "size": 2.5}
                 marks.append(mark("segments", tips | {"standard error": error}, **ends, **style))
-        marks.append(mark("points", tips | {"standard error": se}, x=score, y=at + 0.12, size=9))
-        y = ChartAxis("", at[-1] - 0.6, 0.6, list(zip(at, map(shorten, names), strict=True)))
+        marks.append(mark("points", tips | {"standard error": se}, x=score, y=at + 0.12, size=9, name=key))
+        y = ChartAxis("", at[-1] - 0.6, 0.6, list(zip(at, names, strict=True)))
         height, by = 70 + 38 * len(at), str(table.attrs.get("by", ""))
         title = "Evidence" if key == "log_z" else by.upper()
         sides = {"left": 0, "right": weight, "bottom": at - 0.22, "top": at + 0.22}
         text = [f"\N{EN SPACE}{percent(share)}" for share in weight]
         weights = [
-            mark("bars", {"model": names, "weight": "right"}, **sides),
+            mark("bars", {"model": names, "weight": "right"}, name="weight", **sides),
             mark("text", x=weight, y=at, text=text, align="left", colour="ink"),
         ]
         shares = ChartAxis("weight", 0, 1.22, [(n / 4, f"{n / 4:.0%}") for n in range(5)])
