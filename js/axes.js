@@ -10,7 +10,7 @@ const LOG_STEPS = [[1, 2, 5], [1, 3], [1]];
 
 /** @param {any} models Bokeh's @param {Axis} spec @param {Colours} colours @param {boolean} upright @param {number} height */
 export function axis(models, spec, colours, upright, height) {
-  const { label, ticks, scale, slanted } = spec;
+  const { label, ticks, scale, slant } = spec;
   const labels = new Map(ticks);
   const formatter = new models.BasicTickFormatter();
   formatter.doFormat = (/** @type {number[]} */ places) =>
@@ -25,8 +25,8 @@ export function axis(models, spec, colours, upright, height) {
     ...{ axis_label_text_font_style: "normal", axis_label_text_color: colours.ink },
     ...{ major_label_text_font: FONT, major_label_text_font_size: "11px" },
     major_label_text_color: ticks ? colours.ink : colours.muted,
-    major_label_policy: policy(models, upright, Boolean(slanted)),
-    major_label_orientation: slanted ? Math.PI / 4 : "horizontal",
+    major_label_policy: policy(models, upright, Boolean(slant)),
+    major_label_orientation: slant || "horizontal",
     ...{ axis_line_color: rule, axis_line_alpha: 0.5, minor_tick_line_color: null },
     ...{ major_tick_line_color: rule, major_tick_line_alpha: 0.5 },
     ...{ major_tick_in: 0, major_tick_out: upright ? 0 : 4 },
@@ -35,7 +35,7 @@ export function axis(models, spec, colours, upright, height) {
 
 /** Which labels are left out where they crowd. @param {any} models @param {boolean} upright @param {boolean} slanted */
 function policy(models, upright, slanted) {
-  const apart = new models.NoOverlap({ min_distance: upright ? -2 : slanted ? LINE : GAP });
+  const apart = new models.NoOverlap({ min_distance: upright ? -2 : slanted ? LINE - 3 : GAP });
   if (!slanted) return apart;
   // The boxes of slanted labels overlap long before their letters do.
   /** @param {any} indices @param {DOMRect[]} boxes */

@@ -40,15 +40,17 @@ export function fitted(chart, width) {
   if (x.ticks?.length && !x.hidden) {
     const range = ends(chart.marks, x, X_COLUMNS);
     const spacing = length * closest(x.ticks, range);
-    const [labels, slanted] = columnLabels(texts(x.ticks), spacing, length, tickWidth);
-    x.ticks = x.ticks.map(([at], n) => [at, labels[n]]);
-    x.slanted = slanted;
-    const reaches = labels.map((label) => Math.SQRT1_2 * (tickWidth(label) + LINE * lineCount(label)));
-    deeper += Math.max(...(slanted ? reaches : labels.map((text) => LINE * lineCount(text)))) - LINE;
-    for (const [n, [at]] of slanted ? x.ticks.entries() : []) {
+    const [labels, slant] = columnLabels(texts(x.ticks), spacing, length, tickWidth);
+    const [sine, cosine] = [Math.sin(slant), Math.cos(slant)];
+    const depths = labels.map((text) => sine * tickWidth(text) + cosine * LINE * lineCount(text));
+    deeper += Math.max(...depths) - LINE;
+    // A slanted label ends at its tick, and may begin left of the frame.
+    for (const [n, [at]] of slant ? x.ticks.entries() : []) {
+      const reach = cosine * (tickWidth(labels[n]) + LINE);
       const share = (at - range.start) / (range.end - range.start);
-      if (share >= 0) left = Math.max(left, reaches[n] - share * (length - reaches[n] / 2));
+      if (share >= 0) left = Math.max(left, reach - share * (length - reach / 2));
     }
+    Object.assign(x, { slant, ticks: x.ticks.map(([at], n) => [at, labels[n]]) });
   }
   const height = chart.height + Math.ceil(deeper);
   return { ...chart, x, y, height, left: Math.ceil(left), foot: height - frame };

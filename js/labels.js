@@ -100,14 +100,16 @@ const wordsFit = (labels, room, width) =>
   labels.flatMap((label) => label.split(/\s/)).every((word) => width(word) <= room);
 
 /**
- * The labels of an x axis of this length, and whether they are slanted.
+ * The labels of an x axis of this length, and their slant in radians.
  * @param {string[]} labels @param {number} spacing @param {number} length @param {Measure} width
- * @returns {[string[], boolean]}
+ * @returns {[string[], number]}
  */
 export function columnLabels(labels, spacing, length, width) {
   const room = spacing - GAP;
-  if (wordsFit(labels, room, width)) return [within(labels, room, MOST_LINES, width), false];
-  if (labels.every((label) => label.length < FEWEST_LETTERS)) return [labels, false];
-  const lines = linesIn(Math.SQRT1_2 * spacing);
-  return [within(labels, Math.min(LONGEST_SLANTED, 0.6 * length), lines, width), true];
+  if (wordsFit(labels, room, width)) return [within(labels, room, MOST_LINES, width), 0];
+  // Numbers can be read between those that are left out, and names cannot.
+  if (labels.every((text) => text.length < FEWEST_LETTERS && !/\p{L}/u.test(text))) return [labels, 0];
+  const slant = Math.PI / (spacing >= 1.4 * LINE ? 4 : 2);
+  const lines = linesIn(Math.sin(slant) * spacing);
+  return [within(labels, Math.min(LONGEST_SLANTED, 0.6 * length), lines, width), slant];
 }

@@ -32,8 +32,8 @@ interface Axis {
   whole?: boolean;
   hidden?: boolean;
   scale?: "linear" | "log" | "time";
-  /** Set in the browser, where the labels of the ticks do not fit side by side. */
-  slanted?: boolean;
+  /** In radians. Set in the browser, where the labels of the ticks do not fit side by side. */
+  slant?: number;
 }
 
 /** CSS colours, by their names in the palette. */

@@ -27,8 +27,7 @@ SPACING, UPRIGHT_SPACING = 40, 24
 GAP = 5
 """Between two labels."""
 MOST_LINES = 3
-SLANT, LONGEST_SLANTED = 45, 100
-_SINE = math.sin(math.radians(SLANT))
+LONGEST_SLANTED = 100
 _LOG_STEPS = (1, 2, 5), (1, 3), (1,)
 """The multiples of a power of ten that a log axis marks, from the most to the fewest."""
 
@@ -58,21 +57,23 @@ class Ticks:
     labelled: Labelled
     between: Callable[[float, float], Labelled] | None = None
     """If they are round numbers or dates, those for other ends, which the user may yet set."""
-    slanted: bool = False
+    slant: float = 0
+    """Of the labels, in radians."""
 
     def depth(self, font: Font, upright: bool) -> float:
         """How far the labels stand out from the axis."""
         labels = self.labelled.values()
-        if self.slanted:
-            return _SINE * max(font.width(label) + font.height(label) for label in labels)
+        if self.slant:
+            sine, cosine = math.sin(self.slant), math.cos(self.slant)
+            return max(sine * font.width(text) + cosine * font.height(text) for text in labels)
         return max(map(font.width if upright else font.height, labels), default=0)
 
     def overhang(self, font: Font, length: float) -> tuple[float, float]:
         """How far the labels of a level axis reach past its two ends."""
         at = length * _shares(self.axis, list(self.labelled))
         widths = np.array([font.width(label) for label in self.labelled.values()])
-        left = widths * (_SINE if self.slanted else 0.5)
-        right = 0 if self.slanted else left
+        left = widths * (math.cos(self.slant) if self.slant else 0.5)
+        right = 0 if self.slant else left
         return np.max(left - at, initial=0), np.max(at + right - length, initial=0)
 
     def put_on(self, axis: Axis, font: Font) -> None:
@@ -82,11 +83,12 @@ class Ticks:
         else:
             axis.set_ticks(list(self.labelled), list(self.labelled.values()))
         axis.set_minor_locator(NullLocator())
-        slant = (
-            {"rotation": SLANT, "ha": "right", "rotation_mode": "anchor"} if self.slanted else {}
-        )
+        style = font.style | {"linespacing": LEADING - 0.1}
+        if self.slant:
+            style |= {"rotation": math.degrees(self.slant), "rotation_mode": "anchor"}
+            style |= {"ha": "right", "va": "top" if self.slant < math.pi / 2 else "center"}
         for tick in axis.get_major_ticks():
-            tick.label1.update(font.style | slant | {"linespacing": LEADING - 0.1})
+            tick.label1.update(style)
 
 
 def upright_ticks(axis: ChartAxis, font: Font, length: float, room: float) -> Ticks:
@@ -113,11 +115,14 @@ def level_ticks(axis: ChartAxis, font: Font, length: float) -> Ticks:
     words = [word for label in labelled.values() for word in label.split()]
     if max(map(font.width, words), default=0) <= room:
         return Ticks(axis, _fitted(labelled, font, room, MOST_LINES))
-    if max(map(len, labelled.values())) < FEWEST_LETTERS:
+    # Numbers can be read between those that are left out, and names cannot.
+    if all(len(text) < FEWEST_LETTERS and not any(map(str.isalpha, text)) for text in words):
         widest = max(map(font.width, labelled.values()))
         return Ticks(axis, _thinned(labelled, (widest + GAP) / spacing))
-    labelled = _fitted(labelled, font, min(LONGEST_SLANTED, 0.6 * length), _lines(_SINE * spacing, font))
-    return Ticks(axis, _thinned(labelled, 1.5 * font.size / spacing), slanted=True)
+    slant = math.pi / (4 if spacing >= 1.6 * font.size else 2)
+    lines = _lines(math.sin(slant) * spacing, font)
+    labelled = _fitted(labelled, font, min(LONGEST_SLANTED, 0.6 * length), lines)
+    return Ticks(axis, _thinned(labelled, 0.9 * font.size / spacing), slant=slant)
 
 
 def _lines(spacing: float, font: Font) -> int:
