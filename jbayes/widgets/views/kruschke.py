@@ -52,9 +52,10 @@ class Layout:
     margin: float = 0.04
 
 
+_ENDS = {"from": "x0", "to": "x1"}
 LAYOUT = Layout(
     {
-        "hdi": mark("segments", y0=-0.09, y1=-0.09, size=3.5, colour="ink"),
+        "hdi": mark("segments", _ENDS, y0=-0.09, y1=-0.09, size=3.5, colour="ink"),
         "point": mark("points", y=-0.09, size=9, colour="ink"),
         "hdi_label": mark("text", y=-0.25, text="{mass}% HDI  {low} to {high}", colour="ink"),
         "ref": mark("segments", y0=0, y1=1.04, colour="contrast", dashed=True),
@@ -144,7 +145,7 @@ class Kruschke(PickerView):
         bins = Bins.of(ordered, entry.of.discrete, labels)
         shares, tips = bins.shares(ordered), {entry.name: "value", "probability": "share"}
         columns = {"share": shares, "value": bins.describe(labels)}
-        bars = bins.bars(shares / shares.max(), alpha=0.85, tips=tips, **columns)
+        bars = bins.bars(shares / shares.max(), alpha=0.85, tips=tips, name="histogram", **columns)
         x = value_axis("", bins.edges[0], bins.edges[-1], bins.discrete, labels)
         chart = Chart([bars], x, ChartAxis(low=0, high=1.2, hidden=True), entry.name, height=HEIGHT)
         if bins.discrete and (labels is not None or len(shares) <= 2):
@@ -223,6 +224,9 @@ def _annotated(chart: Chart, card: Card, state: Request) -> Chart:
     def placed(name: str, **columns: Any) -> Mark:
         return _with_columns(LAYOUT.marks[name], **columns)
 
+    def told(name: str, template: Mark, tips: dict[str, str]) -> Mark:
+        return replace(template, name=name, tips=tips)
+
     def label(name: str, at: float, fields: dict[str, str], **columns: float) -> Mark:
         text = LAYOUT.marks[name].columns["text"].format(**fields)
         half = min(len(text) / LAYOUT.letters, 1) * (end - start) / 2
@@ -234,18 +238,22 @@ def _annotated(chart: Chart, card: Card, state: Request) -> Chart:
     marks = [
         _with_columns(faint, top=np.where(inside, np.nan, bars["top"])),
         _with_columns(card.bars, top=np.where(inside, bars["top"], np.nan)),
-        placed("hdi", x0=low, x1=high),
-        placed("point", x=card.points[point]),
+        told(f"{plain(mass)}% HDI", placed("hdi", x0=low, x1=high), _ENDS),
+        told(point, placed("point", x=card.points[point]), {"value": "x"}),
         label("hdi_label", (low + high) / 2, interval),
     ]
     heights = iter(LAYOUT.label_heights)
     if ref is not None:
-        below, above = percent(np.mean(ordered < ref)), percent(np.mean(ordered > ref))
-        sides = {"below": below, "ref": plain(ref), "above": above}
-        marks += [placed("ref", x0=ref, x1=ref), label("ref_label", ref, sides, y=next(heights))]
+        shares = {"below": np.mean(ordered < ref), "above": np.mean(ordered > ref)}
+        sides = {side: percent(share) for side, share in shares.items()}
+        sides["ref"] = plain(ref)
+        tips = {"value": "x0", "below": "below", "above": "above"}
+        marks.append(told("reference", placed("ref", x0=ref, x1=ref, **shares), tips))
+        marks.append(label("ref_label", ref, sides, y=next(heights)))
     if rope is not None:
-        within = percent(np.mean((ordered >= rope[0]) & (ordered <= rope[1])))
-        marks.append(placed("rope", left=rope[0], right=rope[1]))
+        share = np.mean((ordered >= rope[0]) & (ordered <= rope[1]))
+        tips, within = {"from": "left", "to": "right", "probability": "share"}, percent(share)
+        marks.append(told("ROPE", placed("rope", left=rope[0], right=rope[1], share=share), tips))
         marks.append(label("rope_label", sum(rope) / 2, {"within": within}, y=next(heights)))
     x = replace(chart.x, low=start, high=end)
     y = ChartAxis("", BOTTOM, LAYOUT.tops[(ref is not None) + (rope is not None)], hidden=True)
