@@ -134,6 +134,7 @@ const MAKERS = {
         setText(name, (menu.ariaLabel = label));
         fill(menu, options, () => options.map((option) => new Option(option, option)));
         if (menu.value !== value) menu.value = value;
+        menu.title = value;
       },
     };
   },

@@ -97,13 +97,16 @@ def test_a_skewed_predictor_is_followed_through_its_quantiles(least):
     stops, curve = control(page, "at:pop").stops, layer(page.charts[0], "expected")
     assert (stops[0], stops[-1]) == (pop.min(), pop.max())
     assert np.histogram(pop, stops)[0].max() < 0.05 * len(pop)
-    assert page.charts[0].x.scale == ("log" if least else "linear")
+    assert page.charts[0].x.scale == "log"
+    assert any("One row is not drawn, as a log axis" in note for note in page.notes) == (not least)
+    linear = explored(fit, {"log": False}).charts[0]
+    assert linear.x.scale == "linear" and layer(linear, "observed")["x"].min() == least
     x, y = chosen(page)
     assert np.mean(pop < x) == pytest.approx(0.5, abs=0.03)
     assert np.interp(x, curve["x"], curve["y"]) == y == pytest.approx(2 * np.log1p(x))
     inner = np.quantile(pop, np.linspace(0.05, 0.95, 19))
     np.testing.assert_allclose(np.interp(inner, curve["x"], curve["y"]), 2 * np.log(inner), 0.01)
-    for typed in (1_234_567.5, 5e9):
+    for typed in (0, 1_234_567.5, 5e9):
         page = explored(fit, {"at:pop": typed})
         assert chosen(page) == pytest.approx((typed, 2 * np.log1p(typed)))
         assert control(page, "at:pop").read({"at:pop": typed}) == typed < page.charts[0].x.high
@@ -137,8 +140,19 @@ def test_a_skewed_outcome_has_log_axes_if_its_predictions_are_positive():
     assert np.trapezoid(curve["y"], np.log10(curve["x"])) == pytest.approx(1, abs=0.02)
     ratio = np.median(layer(rows, "90% interval")["y1"])
     assert ratio == pytest.approx(np.exp(stats.norm.ppf(0.95)), rel=0.03)
+    assert Checks(fit).page({"log": False}).charts[0].x.scale == "linear"
+    assert Explore(fit).page({"log": False}).charts[0].y.scale == "linear"
     normal = from_prior(TWO + "income ~ Normal(b * x, 1e5)", table)
     assert Checks(normal).page({}).charts[0].x.scale == "linear"
+
+
+@pytest.mark.parametrize(("base", "scale"), [(9, "log"), (3, "linear")])
+def test_skewed_counts_have_a_log_axis_unless_zeros_are_predicted(base, scale):
+    x = np.linspace(-2, 2, 200)
+    table = {"x": x, "k": 1 + RNG.poisson(np.exp(base + 2 * x))}
+    fit = from_prior(TWO + f"k ~ Poisson(exp({base} + b * x))", table)
+    assert Explore(fit).page({}).charts[0].y.scale == scale
+    assert Checks(fit).page({"form": "ECDF"}).charts[2].y.scale == scale
 
 
 @pytest.mark.parametrize(
@@ -216,6 +230,14 @@ def test_an_unknown_predictor_keeps_its_slope_when_it_is_the_plotted_one(nested)
         "The point has no known `w`, so it is not on the curve.",
     ]
     assert control(explored(nested, at={"x": 0, "w": None}), "along").value == "x"
+
+
+def test_rows_can_be_laid_out_by_a_predictor_with_gaps(nested):
+    page = Checks(nested).page({"order": "w"})
+    np.testing.assert_array_equal(
+        layer(page.charts[2], "observed")["x"], nested.graph.columns["w"].values
+    )
+    assert page.notes == ["2 rows are not drawn, for lack of a value of `w`."]
 
 
 def test_pages_say_what_they_leave_out():

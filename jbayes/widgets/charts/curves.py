@@ -67,7 +67,9 @@ class Observations:
 
     @property
     def present(self) -> np.ndarray:
-        return ~np.isnan(self.x + self.y)
+        """The rows that have a place on the chart."""
+        known = ~np.isnan(self.x + self.y)
+        return known & (self.x > 0) if self.x_scale.log else known
 
     def scatter(self, chosen: np.ndarray, spacing: float, **style: Any) -> Mark:
         """Some rows of the data. Values that would hide one another are moved a little apart."""
@@ -94,7 +96,7 @@ class Observations:
             return ChartAxis(label, -0.6, len(x) - 0.4, list(enumerate(self.level_names)))
         if self.dates is not None:
             return time_axis(self.along, dates_at(x, self.dates))
-        if self.x_scale.log and x[0] > 0:
+        if self.x_scale.log:
             return self.x_scale.axis(label, *self.x_scale.places(x[[0, -1]]), margin=0.025)
         margin = max(0.025 * np.ptp(x), 0.7 * self.spacing(x))
         return ChartAxis(label, x[0] - margin, x[-1] + margin, whole=not np.any(x % 1))
@@ -131,7 +133,8 @@ def curve_charts(
     at = np.nan if found.chosen is None else x[found.chosen]
     point = mark("vline", x=at, colour="contrast", size=1.5, dashed=True)
     if data.kind == "labels":
-        marks, up = [point, *_label_curves(data, found, x)], ChartAxis("chance", 0, 1.02)
+        marks = [replace(point, colour="muted"), *_label_curves(data, found, x)]
+        up = ChartAxis("chance", 0, 1.02)
         chart = Chart(marks, data.x_axis(x), up, _title(data), height=HEIGHT)
         return [chart, _point_chart(data, found, up)]
     count, spacing = int(np.sum(matching & data.present)), data.spacing(x)
@@ -236,7 +239,7 @@ def _y_axis(data: Observations, found: Predictions) -> ChartAxis:
     values = found.outcomes
     ends = np.ravel(intervals(values[:: max(len(values) // 500, 1)], np.array([0.97])))
     least, most = finite_range(data.y_scale.places(np.r_[data.y, ends]))
-    if data.kind != "counts":
+    if data.kind != "counts" or data.y_scale.log:
         return data.y_scale.axis(data.y_label, least, most, margin=0.06)
     low, high = padded(least, most, 0.06)
     return ChartAxis(data.y_label, min(low, least - 0.55), max(high, most + 0.55), whole=True)
@@ -285,8 +288,9 @@ def _distribution(data: Observations, found: Predictions) -> tuple[Bins, np.ndar
     """At the point: bins, the chance of each, that of those inside the interval, and a subtitle."""
     values = found.outcomes[:, -1]
     if found.chances is None:
-        bins = Bins.of(data.y_scale.places(values), data.kind == "counts")
-        bins = replace(bins, edges=data.y_scale.values(bins.edges))
+        scale = LINEAR if data.kind == "counts" else data.y_scale
+        bins = Bins.of(scale.places(values), data.kind == "counts")
+        bins = replace(bins, edges=scale.values(bins.edges))
         shares, (low, high) = bins.shares(values), intervals(values, MASSES)
     else:
         bins = Bins(np.r_[found.chances.values, found.chances.values[-1] + 1] - 0.5, True)
@@ -297,7 +301,8 @@ def _distribution(data: Observations, found: Predictions) -> tuple[Bins, np.ndar
         text = f"{percent(shares[best])} for {shortened(as_text(data.labels))[best]}"
         return bins, shares, shares, text
     within = (bins.edges[1:] >= low[:, None]) & (bins.edges[:-1] <= high[:, None])
-    write = format_number if data.y_scale.log else _formatter(low, high, bins.discrete)
+    write = _formatter(low, high, bins.discrete)
+    write = format_number if data.y_scale.log and not bins.discrete else write
     text = _interval_text("", low, high, write)
     return bins, shares, Lookup(MASS, np.where(within, shares, 0)), text
 

@@ -68,7 +68,7 @@ def density(data: Replication) -> Chart:
 
 
 def ecdf(data: Replication) -> Chart:
-    scale = Scale(data.log)
+    scale = Scale(data.log and data.kind == "continuous")
     observed, replicates = scale.places(data.observed), scale.places(data.replicates)
     low, high = checks.joint_extent(observed, replicates)
     whole = data.kind != "continuous" and high - low < ECDF_POINTS / 2

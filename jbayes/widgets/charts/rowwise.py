@@ -97,9 +97,9 @@ def orders(data: Replication, inputs: Sequence[Predictor]) -> list[str]:
     """What the rows can be laid out by, the most telling first."""
     numeric = [p for p in inputs if len(p.distinct) > 2]
     numeric = [p for p in numeric if p.levels is None or p.calendar is not None]
-    names = [p.name for p in numeric if not np.isnan(p.values).any()]
+    names = [p.name for p in numeric]
     varied = [p for p in inputs if len(p.distinct) > 1]
-    alone = len(varied) == len(names) == 1
+    alone = len(varied) == len(names) == 1 and not np.isnan(numeric[0].values).any()
     if alone and (numeric[0].smooth or 2 * len(numeric[0].distinct) > len(numeric[0].values)):
         return [*names, BY_PREDICTION, BY_ROW]
     if varied and len(data.rows) > NAMED_ROWS:
@@ -122,13 +122,17 @@ def row_chart(
     order: str,
     centred: bool,
     clock: Clock | None = None,
+    log: bool = True,
 ) -> Chart:
-    """If `centred`, each row's values are relative to its median. A `clock` places the rows."""
+    """If `centred`, each row's values are relative to its median. A `clock` places the rows.
+
+    Without `log`, even a skewed predictor has a linear axis.
+    """
     scale = Scale(data.log and clock is None)
     shown = subsample(np.arange(len(data.rows)), MOST_ROWS)
     names = whole.subscripts(data.entries[shown]) if whole.axes else [data.name]
     if clock is None:
-        x, across = _x_axis(order, predicted.middle[shown], data.rows[shown], names, inputs)
+        x, across = _x_axis(order, predicted.middle[shown], data.rows[shown], names, inputs, log)
     else:
         x, names, across = clock(data.entries[shown])
     drawn = (data.replicates if data.expected is None else data.expected)[: int(SINGLE.high)]
@@ -170,7 +174,7 @@ def _predictions(
     """Intervals and their centres. If `joined` they are one band, which is far quicker to paint."""
     (dot, bar), draw = _sizes(x), partial(interval_mark, legend="{}% interval", alpha=0.33)
     if joined:
-        order = np.argsort(x)
+        order = np.argsort(x)[: np.sum(~np.isnan(x))]
         band = draw("band", (low[:, order], high[:, order]), x=x[order])
         return [band, mark("line", x=x[order], y=middle[order], size=2, legend=centre)]
     bars = draw("segments", (low, high), x0=x, x1=x, size=bar)
@@ -221,15 +225,20 @@ def _y_axis(
 
 
 def _x_axis(
-    order: str, middle: np.ndarray, rows: np.ndarray, names: list[str], inputs: Sequence[Predictor]
+    order: str,
+    middle: np.ndarray,
+    rows: np.ndarray,
+    names: list[str],
+    inputs: Sequence[Predictor],
+    log: bool,
 ) -> tuple[np.ndarray, ChartAxis]:
     if order not in (BY_PREDICTION, BY_ROW):
         along = next(each for each in inputs if each.name == order)
         x = along.placed(along.values[rows])
         if along.calendar is not None:
-            return x, time_axis(order, dates_at(np.array([x.min(), x.max()]), along.calendar))
+            return x, time_axis(order, dates_at(np.array(finite_range(x)), along.calendar))
         axis = ChartAxis(axis_label(order), whole=along.whole)
-        return x, replace(axis, scale="log") if along.log else axis
+        return x, replace(axis, scale="log") if along.log and log else axis
     ranks = np.argsort(np.argsort(middle if order == BY_PREDICTION else rows, kind="stable"))
     label = "rows, in order of their prediction" if order == BY_PREDICTION else "rows, in order"
     if len(rows) > NAMED_ROWS:

@@ -101,7 +101,11 @@ class PickerView(View):
 
     def pick(self, posterior: Posterior, request: Request) -> Picked:
         variables = self.fit.graph.variables
-        offered = [name for name, variable in variables.items() if uncertain_entries(variable)]
+        offered = [
+            name
+            for name, variable in variables.items()
+            if uncertain_entries(variable) and not variable.internal
+        ]
         offered = offered if self.asked is None else [chosen.name for chosen in self.asked]
         names = [name for name in request.get("names", ()) if name in offered]
         text = request.get("search", "").strip()

@@ -1,4 +1,4 @@
-"""The sliders of predictive charts, which the browser answers by itself."""
+"""The controls of predictive charts. The browser answers the sliders by itself."""
 
 from typing import Any
 
@@ -10,6 +10,8 @@ from jbayes.widgets.page import Control, Kind, Mark, mark
 MASS = Control("slider", "mass", "Interval", 90, low=50, high=99, step=1, unit="%", local=True)
 SHOWN = Control("slider", "shown", "Replicates", 25, low=0, high=100, step=1, local=True)
 SINGLE = Control("slider", "single", "Single draw", 0, low=0, high=50, step=1, local=True)
+LOG = Control("toggle", "log", "log scale", True)
+"""It is offered where a column is skewed, and needs the kernel."""
 PERCENTS = np.arange(int(MASS.low), int(MASS.high) + 1)
 MASSES = PERCENTS / 100
 SINGLE_LEGEND = Lookup(SINGLE, ["", *(f"draw {n + 1}" for n in range(int(SINGLE.high)))])

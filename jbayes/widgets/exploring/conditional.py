@@ -227,10 +227,19 @@ def smoothed(x: np.ndarray, curves: np.ndarray, error: np.ndarray | float) -> np
 
 
 def predict_along(
-    simulate: Simulate, graph: Graph, response: Response, point: Point, along: Predictor | None
+    simulate: Simulate,
+    graph: Graph,
+    response: Response,
+    point: Point,
+    along: Predictor | None,
+    log: bool | None = None,
 ) -> Predictions:
-    """Predictions for new rows that differ from the point in `along` alone."""
-    x = np.empty(0) if along is None else _places(along, point[along])
+    """Predictions for new rows that differ from the point in `along` alone.
+
+    `log` says whether they are for a log axis. By default that is up to the predictor.
+    """
+    log = bool(along and along.log) if log is None else log
+    x = np.empty(0) if along is None else _places(along, point[along], log)
     values = {each: np.full(len(x) + 1, value) for each, value in point.items()}
     if along is not None:
         values[along][:-1] = x
@@ -242,7 +251,7 @@ def predict_along(
     found = found.through(np.nan if point[along] == along.new else point[along])
     if along.levels is not None:
         return replace(found, x=along.placed(found.x))
-    return replace(found, on_axis=np.log(found.x) if along.log and found.x[0] > 0 else found.x)
+    return replace(found, on_axis=np.log(found.x) if log else found.x)
 
 
 def predict_rows(
@@ -252,9 +261,9 @@ def predict_rows(
     return _predictions(simulate(None), response, rows, np.r_[rows, chosen].astype(int))
 
 
-def _places(along: Predictor, at: float) -> np.ndarray:
+def _places(along: Predictor, at: float, log: bool) -> np.ndarray:
     if along.levels is None:
-        return along.grid(at)
+        return along.grid(at, log)
     return along.some(MOST_GROUPS if along.calendar is None else FINE_GRID)
 
 

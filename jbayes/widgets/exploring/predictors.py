@@ -28,6 +28,8 @@ FEW_VALUES = 6
 """A numeric predictor with no more values than this can be a group."""
 _FEW_DATES = 12
 """A group with no more dates than this has a bar for each, as any other group has."""
+_MOST_ZEROS = 0.1
+"""The share of a column's rows that a log axis may leave out."""
 NEW = "a new group"
 MOST_LEVELS = 500
 """Of a group with more levels, the most frequent are offered."""
@@ -86,10 +88,18 @@ class Predictor:
         return np.nan if self.levels is None else float(len(self.levels))
 
     @cached_property
+    def skewed(self) -> bool:
+        """Whether a log axis suits it, but for a few zeros."""
+        positive = self.distinct[self.distinct > 0]
+        if not self.numeric or len(positive) < 3 or self.distinct[0] < 0:
+            return False
+        few_zeros = np.mean(self.values == 0) <= _MOST_ZEROS
+        return bool(few_zeros) and is_skewed(positive[0], self.typical, positive[-1])
+
+    @property
     def log(self) -> bool:
-        """Whether it is drawn on a log axis."""
-        ends = self.distinct[[0, -1]] if self.numeric and len(self.distinct) > 2 else None
-        return ends is not None and is_skewed(ends[0], self.typical, ends[1])
+        """Whether a log axis suits it, and holds all its rows."""
+        return self.skewed and self.distinct[0] > 0
 
     @cached_property
     def level_names(self) -> np.ndarray:
@@ -161,23 +171,42 @@ class Predictor:
         distinct = self.distinct
         if len(distinct) == 1:
             distinct = np.sort(distinct * [0.5, 2]) if distinct[0] else np.arange(2.0)
-        return self._spread(distinct, _STOPS, self.whole)
+        if not self.skewed:
+            return self._spread(distinct, _STOPS, self.whole, log=False)
+        return np.union1d(
+            distinct[0], self._spread(distinct[distinct > 0], _STOPS, self.whole, True)
+        )
 
-    def grid(self, through: float = np.nan) -> np.ndarray:
+    def grid(self, through: float = np.nan, log: bool = False) -> np.ndarray:
         """The places of a curve over its range, or as far as `through` if that lies outside."""
-        outside = through < self.distinct[0] or through > self.distinct[-1]
-        distinct = np.union1d(self.distinct, through) if outside else self.distinct
+        distinct = self.distinct[self.distinct > 0] if log else self.distinct
+        outside = through < distinct[0] or through > distinct[-1]
+        distinct = np.union1d(distinct, through) if outside else distinct
         fine = self.smooth or self.dates is not None
         whole = self.whole and not (self.smooth and self.dates is None)
-        return self._spread(distinct, FINE_GRID if fine else GRID, whole)
+        return self._spread(distinct, FINE_GRID if fine else GRID, whole, log)
 
-    def _spread(self, distinct: np.ndarray, count: int, whole: bool) -> np.ndarray:
+    def _spread(self, distinct: np.ndarray, count: int, whole: bool, log: bool) -> np.ndarray:
         low, high = distinct[[0, -1]]
         if whole and high - low < 3 * GRID:
             return np.arange(np.ceil(low), np.floor(high) + 1)
         units = ROUND_TIMES if self.dates is not None else None
-        found = spread(distinct, count, self.log and low > 0, units)
+        found = spread(distinct, count, log, units)
         return np.unique(found.round()) if whole else found
+
+
+def undrawn_rows(along: Predictor, rows: np.ndarray, log: bool = False) -> list[str]:
+    """Notes on those of the rows that have no place along a predictor."""
+    values = along.values[rows]
+    counts = {
+        f"for lack of a value of `{along.name}`": np.isnan(values).sum(),
+        f"as a log axis has no place for a `{along.name}` of 0": np.sum(values == 0) * log,
+    }
+    return [
+        f"{f'{count:,} rows are' if count > 1 else 'One row is'} not drawn, {why}."
+        for why, count in counts.items()
+        if count
+    ]
 
 
 def groups_above(predictor: Predictor, inputs: Sequence[Predictor]) -> list[Predictor]:

@@ -48,14 +48,19 @@ def kind_of(variable: Variable) -> tuple[Kind, pd.Index | None]:
     return "binary" if len(labels) == 2 else "labels", labels
 
 
-def on_log_axis(variable: Variable) -> bool:
-    """Whether an outcome's data is skewed, and no prediction of it can be negative."""
+def on_log_axis(variable: Variable, drawn: np.ndarray | None = None) -> bool:
+    """Whether an outcome's data is skewed, and a log axis would hold its predictions.
+
+    Counts can be 0, so for them it depends on those that are `drawn`.
+    """
     node, data = variable.node, variable.data
-    if data is None or not isinstance(node, Random) or node.dist.discrete:
+    if data is None or not isinstance(node, Random) or np.isnan(data).all():
         return False
-    if not np.all(before_sampling(node).bounds()[0] >= 0) or np.isnan(data).all():
-        return False
-    return is_skewed(*np.nanquantile(data, [0, 0.5, 1]))
+    if node.dist.discrete:
+        positive = kind_of(variable)[0] == "counts" and drawn is not None and drawn.min() > 0
+    else:
+        positive = bool(np.all(before_sampling(node).bounds()[0] >= 0))
+    return positive and is_skewed(*np.nanquantile(data, [0, 0.5, 1]))
 
 
 def event(name: str, labels: pd.Index) -> str:
@@ -173,7 +178,7 @@ def replicate(
         expected=expected if expected is not None and np.isfinite(expected).all() else None,
         legend=legend,
         notes=notes,
-        log=on_log_axis(variable),
+        log=on_log_axis(variable, replicates),
     )
 
 

@@ -25,7 +25,7 @@ def spread(distinct: np.ndarray, count: int, log: bool, units: np.ndarray | None
     default powers of ten, that is within its step.
 
     >>> spread(np.array([1.0, 2, 3, 4, 1000]), 6, False, None).tolist()
-    [1.0, 3.0, 200.0, 400.0, 700.0, 1000.0]
+    [1.0, 3.0, 40.0, 400.0, 700.0, 1000.0]
     """
     on_axis = np.log(distinct) if log else distinct
     measure = np.linspace(0, 1, len(distinct)) + (on_axis - on_axis[0]) / np.ptp(on_axis)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import lru_cache, partial
 
 import numpy as np
@@ -17,17 +18,18 @@ from jbayes.widgets.charts.curves import (
     distribution_chart,
     observations_of,
 )
+from jbayes.widgets.charts.scales import Scale
 from jbayes.widgets.charts.series import series_chart
 from jbayes.widgets.controls.form import Form, FormView, round_slider
 from jbayes.widgets.controls.parameters import pinned_values
 from jbayes.widgets.controls.point import chosen_point, held_point
-from jbayes.widgets.controls.predictive import MASS
+from jbayes.widgets.controls.predictive import LOG, MASS
 from jbayes.widgets.controls.series import chosen_track, horizon, thinning_notes
 from jbayes.widgets.estimates import spaced
 from jbayes.widgets.exploring import conditional, series
 from jbayes.widgets.exploring.conditional import Point, Predictions, Response, responses, simulator
-from jbayes.widgets.exploring.predictors import MOST_LEVELS, Predictor, predictors
-from jbayes.widgets.exploring.replication import kind_of
+from jbayes.widgets.exploring.predictors import MOST_LEVELS, Predictor, predictors, undrawn_rows
+from jbayes.widgets.exploring.replication import kind_of, on_log_axis
 from jbayes.widgets.exploring.timeline import Timeline, timeline
 from jbayes.widgets.page import Page
 from jbayes.widgets.protocol import ViewedFit
@@ -86,15 +88,21 @@ class Explore(FormView):
         point, levels = chosen_point(form, inputs, along)
         _note_unused(form, point)
         simulate = simulator(posterior, [name], pinned_values(form, name, levels, posterior))
+        skewed = bool(along and along.skewed and not point[along] <= 0)
+        x_log = skewed and form.peek(LOG)
         if inputs:
-            found = conditional.predict_along(simulate, graph, response, point, along)
+            found = conditional.predict_along(simulate, graph, response, point, along, x_log)
         else:
             found = conditional.predict_rows(simulate, response, np.empty(0), 0)
+        y_log = on_log_axis(response.variable, found.outcomes)
+        logs = (skewed or y_log) and form(LOG, group="Plot")
         data = observations_of(label, response, along, found.x)
+        data = replace(data, x_scale=Scale(x_log), y_scale=Scale(y_log and logs))
         if along is None:
             return Page([distribution_chart(data, found)], notes=[_NO_PREDICTOR])
-        _note_omissions(form, data, along, found)
-        charts = curve_charts(data, found, *_matching_rows(point, along))
+        matching, text = _matching_rows(point, along)
+        _note_omissions(form, data, along, found, matching)
+        charts = curve_charts(data, found, matching, text)
         return Page([*charts, *self._smooths(form, posterior, name, point)], layout="traces")
 
     def _over_time(
@@ -133,9 +141,10 @@ class Explore(FormView):
         data = observations_of(label, response, numbers)
         note = f"`{name}` cannot be predicted between its rows, so these are the fitted ones."
         form.left_out(count, "rows", len(found.x), "have predictions: evenly spaced ones")
-        _note_omissions(form, data, numbers, found)
+        matching = np.ones(count, bool)
+        _note_omissions(form, data, numbers, found, matching)
         _note_unused(form, {})
-        charts = curve_charts(data, found, np.ones(count, bool), "")
+        charts = curve_charts(data, found, matching, "")
         return Page(charts, notes=[note], layout="traces")
 
 
@@ -158,19 +167,21 @@ def _matching_rows(point: Point, along: Predictor) -> tuple[np.ndarray, str]:
     return matching, ", ".join(text) if len(text) < 3 else "rows of the chosen groups"
 
 
-def _note_omissions(form: Form, data: Observations, along: Predictor, found: Predictions) -> None:
+def _note_omissions(
+    form: Form, data: Observations, along: Predictor, found: Predictions, matching: np.ndarray
+) -> None:
     """Say what the curves' chart leaves out."""
     if data.kind == "labels":
         form.left_out(len(data.labels), "labels", MOST_CURVES, "have curves: the likeliest")
-    elif (count := int(data.present.sum())) > MOST_POINTS:
-        form.notes.append(f"The points are a random sample of the {count:,} rows.")
+    else:
+        counts = np.bincount(matching[data.present], minlength=2)
+        kept = int(counts.clip(max=MOST_POINTS).sum())
+        form.left_out(int(counts.sum()), "rows", kept, "random ones are drawn")
+        form.notes += undrawn_rows(along, ~np.isnan(data.y), data.x_scale.log)
     if along.levels is not None:
         which = "the largest" if along.calendar is None else "from all over its range"
         what = f"levels of `{along.name}`"
         form.left_out(len(along.distinct), what, len(found.x), f"have predictions: {which}")
-    if data.kind != "labels" and (gaps := np.sum(np.isnan(along.values) & ~np.isnan(data.y))):
-        rows = f"{gaps:,} rows are" if gaps > 1 else "One row is"
-        form.notes.append(f"{rows} not drawn, for lack of a value of `{along.name}`.")
     if not np.isfinite(found.expected[:, :-1]).all():
         form.notes.append("The curve is left out wherever the expected value is not finite.")
     if found.chosen is None:

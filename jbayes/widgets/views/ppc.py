@@ -30,11 +30,11 @@ from jbayes.widgets.charts.series import (
 )
 from jbayes.widgets.charts.statistic import statistic_chart
 from jbayes.widgets.controls.form import Form, FormView
-from jbayes.widgets.controls.predictive import MASS, SHOWN, SINGLE
+from jbayes.widgets.controls.predictive import LOG, MASS, SHOWN, SINGLE
 from jbayes.widgets.controls.series import GROUP, chosen_track, horizon
 from jbayes.widgets.exploring import series
 from jbayes.widgets.exploring.conditional import Response, responses, simulator
-from jbayes.widgets.exploring.predictors import FEW_VALUES, Predictor, predictors
+from jbayes.widgets.exploring.predictors import FEW_VALUES, Predictor, predictors, undrawn_rows
 from jbayes.widgets.exploring.replication import Replication, draws_for, replicate
 from jbayes.widgets.exploring.series import History, Track, by_row
 from jbayes.widgets.exploring.timeline import Timeline, rests_on_latent_series, timeline
@@ -102,6 +102,7 @@ class Checks(FormView):
         inputs = self._inputs(simulation, name)
         group, level = _group(form, inputs)
         data, coverage = self._replication(simulation, name, group, level)
+        skewed, data = data.log, replace(data, log=data.log and form.peek(LOG))
         shapes = suitable_charts(data)
         shape = shapes[form.choose("form", "Form", list(shapes))](data)
         statistic = statistic_chart(data, form)
@@ -118,6 +119,8 @@ class Checks(FormView):
         form(SINGLE, group=" ")
         narrow = not track and is_narrow(data, coverage)
         centred = not coverage.by_sets and form(RESIDUALS, value=narrow)
+        along = next((each for each in [*inputs, *dated.values()] if each.name == order), None)
+        log = bool(skewed or (along and along.log and not track)) and form(LOG, group=" ")
         whole = Selection(name, node, node.axes, np.arange(node.size))
         notes = list(data.notes)
         if line and source == "posterior":
@@ -127,8 +130,8 @@ class Checks(FormView):
             notes = list(dict.fromkeys([*notes, *more]))
         else:
             inputs = [*inputs, dated[order]] if order in dated else inputs
-            rows = [row_chart(data, coverage, whole, inputs, order, centred)]
-            notes += _sampling_notes(data)
+            rows = [row_chart(data, coverage, whole, inputs, order, centred, log=log)]
+            notes += [*_sampling_notes(data), *(undrawn_rows(along, data.rows) if along else [])]
         charts = [*rows, shape, statistic] if few or track else [shape, statistic, *rows]
         if source == "posterior":
             charts += self._smooths(form, self.posterior(), name, {group: level} if group else {})
