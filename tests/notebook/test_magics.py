@@ -10,7 +10,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
 from jbayes import Fit, ModelError
-from jbayes.runtime.preload import Preloader
+from jbayes.runtime.preload import Preloader, before_next_cell
 
 BODY = "mu ~ Normal(0, 10)\ny ~ Normal(mu, 2)\n"
 CELL = f"%%model m --data df --draws 50\n{BODY}"
@@ -283,6 +283,16 @@ def test_reloading_the_extension_registers_everything_once(shell):
         len(shell.events.callbacks["pre_run_cell"]),
     )
     assert isinstance(run(shell, CELL), Fit)
+
+
+def test_what_a_view_needs_loads_before_a_cell_that_is_already_waiting(tmp_path, monkeypatch):
+    for name in ("needed_soon", "needed_later"):
+        (tmp_path / f"{name}.py").touch()
+    monkeypatch.syspath_prepend(tmp_path)
+    loader = Preloader(["needed_later"])
+    before_next_cell("needed_soon")
+    loader.resume(), loader.pause()
+    assert "needed_soon" in sys.modules
 
 
 def test_libraries_load_between_cells_and_never_during_one(tmp_path, monkeypatch):

@@ -3,6 +3,7 @@ import logging
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.text import Text
 
 import jbayes
 
@@ -42,3 +43,18 @@ def table():
 def fit(table):
     """Groups, one with markup for a label; discrete parameters; and two gaps."""
     return jbayes.fit(SOURCE, table, seed=1, draws=1000, quiet=True).wait()
+
+
+def drawn_texts(figure):
+    """The texts that a Matplotlib figure shows."""
+    figure.draw_without_rendering()
+    found = [text for text in figure.findobj(Text) if text.get_visible()]
+    axes = [axis for each in figure.axes for axis in (each.xaxis, each.yaxis)]
+    # Matplotlib keeps spare ticks, with whatever labels they last had.
+    spare = {tick.label1 for axis in axes for tick in [*axis.majorTicks, *axis.minorTicks]}
+    spare -= {label for axis in axes for label in axis.get_ticklabels()}
+    return [text for text in found if text.get_text() and text not in spare]
+
+
+def words_of(figure):
+    return [" ".join(text.get_text().split()) for text in drawn_texts(figure)]

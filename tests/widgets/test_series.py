@@ -1,8 +1,5 @@
 """The pages of series, hidden states and smooths, against closed forms and the fit's own draws."""
 
-import base64
-import re
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,10 +10,12 @@ from jbayes.language import build
 from jbayes.widgets import sliders
 from jbayes.widgets.exploring.future import continued, later_times
 from jbayes.widgets.exploring.timeline import rests_on_latent_series, timeline
-from jbayes.widgets.render.static import mime_bundle
+from jbayes.widgets.render.figure import draw
 from jbayes.widgets.times import places
 from jbayes.widgets.views.explore import Explore
 from jbayes.widgets.views.ppc import Checks
+
+from .conftest import words_of
 from jbayes.widgets.views.priors import Priors
 
 RNG = np.random.default_rng(0)
@@ -54,8 +53,7 @@ def layer(chart, legend):
 
 
 def saved_text(page):
-    images = re.findall('base64,([^"]*)', mime_bundle(page, None, "")["text/html"])
-    return re.findall(">([^<]+)</text>", "".join(base64.b64decode(i).decode() for i in images))
+    return words_of(draw(page))
 
 
 def test_the_fan_is_the_forecast_of_the_chosen_series_at_the_sliders(sales):

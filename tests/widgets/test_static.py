@@ -1,71 +1,105 @@
-"""The static result, as saved by a run that nobody watches."""
+"""The static result, as saved by a run that nobody watches, and as exported by nbconvert."""
 
 import base64
+import io
+import json
 import re
 from html import escape
-from xml.etree import ElementTree
 
 import nbclient
 import nbconvert
 import nbformat
 import numpy as np
+import pytest
+from PIL import Image, ImageColor
 
 from jbayes.widgets import dashboard
-from jbayes.widgets.page import Chart, ChartAxis, mark
-from jbayes.widgets.render.static import mime_bundle
-from jbayes.widgets.render.svg import draw
-from jbayes.widgets.views.forest import Forest
+from jbayes.widgets.page import PALETTE, Chart, Page, mark
+from jbayes.widgets.render.static import static_result
 
 from .conftest import MARKUP
 
+LABEL = "50% of $5 & <b>_x_"
 
-def images(html):
-    found = re.findall(r'src="data:image/svg\+xml;base64,([^"]+)"', html)
-    return [ElementTree.fromstring(base64.b64decode(packed)) for packed in found]
+
+def image_of(output):
+    return Image.open(io.BytesIO(base64.b64decode(output.data["image/png"])))
 
 
 def test_the_dashboard_is_saved_small_and_with_markup_as_text(fit):
-    html = mime_bundle(dashboard.result(fit), fit, "groups")["text/html"]
-    assert len(html) < 25_000
-    assert "<img src=x" not in html
-    assert f"<th>a[{escape(MARKUP)}]</th>" in html
-    (image,) = images(mime_bundle(Forest(fit, f"a[{MARKUP}]").static_page(), fit, "")["text/html"])
-    assert "<img src=x on…1)> $$x$$ & co" in image.itertext()
-    assert "Partial" not in html
+    picture, words = result = static_result(dashboard.result(fit), fit, "groups")
+    assert len(json.dumps(result)) < 35_000
+    assert image_of(picture).width == 1.5 * picture.metadata["image/png"]["width"]
+    html = words.data["text/html"]
+    assert "<img" not in html and "Partial" not in html
+    assert f"a[{escape(MARKUP)}]" in html
 
 
 def test_every_tab_can_be_saved(fit):
     for view in dashboard.tabs(fit):
         page = view.static_page()
-        html = mime_bundle(page, fit, "")["text/html"]
-        assert len(images(html)) == len(page.charts)
-        assert len(html) < 80_000, view.title
-        assert "<img src=x" not in html
+        *pictures, words = result = static_result(page, fit, "")
+        assert len(pictures) == bool(page.charts)
+        assert len(json.dumps(result)) < 80_000, view.title
+        assert "<img src=x" not in words.data["text/html"]
 
 
-def test_marks_land_on_their_ticks():
-    dots = mark("points", x=np.array([2.0, np.nan]), y=np.array([30.0, 10.0]), size=7)
-    image = ElementTree.fromstring(
-        draw(Chart([dots], ChartAxis("\0x", 0, 4), ChartAxis("y", 0, 50)), 400)
-    )
-    ticks = {text.text: text.attrib for text in image.iterfind(".//{*}text")}
-    (path,) = image.iterfind(".//{*}path[@stroke-width='7']")
-    assert path.get("d") == f"M{ticks['2']['x']} {int(ticks['30']['y']) - 4}h0"
+def test_a_faint_band_survives_the_few_colours():
+    band = mark("band", x=[0, 1], low=0, high=1, alpha=0.15)
+    lines = mark("lines", x=np.linspace(0, 0.3, 40), y=np.random.default_rng(0).random((30, 40)))
+    image = image_of(static_result(Page([Chart([band, lines])]), None, "")[0]).convert("RGB")
+    faint = 255 - 0.15 * (255 - np.array(ImageColor.getrgb(PALETTE["accent"])))
+    middle = np.array(image)[image.height // 3 : image.height // 2, 3 * image.width // 4]
+    np.testing.assert_allclose(np.median(middle, axis=0), faint, atol=6)
+    assert image.getpixel((0, 0)) == (255, 255, 255)
 
 
-def test_a_headless_run_waits_and_leaves_only_static_results(monkeypatch, tmp_path):
-    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
+def test_characters_that_no_font_has_are_named():
+    *_, words = static_result(Page([Chart([], title="Δ Жук \U0010fffd")]), None, "")
+    assert "No installed font has \U0010fffd," in words.data["text/html"]
+
+
+@pytest.fixture(scope="module")
+def executed(tmp_path_factory):
     cells = [
-        "%load_ext jbayes\nk = 2",
-        "%%model coin --data k --seed 1\np ~ Beta(1, 1)\nk ~ Binomial(10, p)",
-        "coin.extend(500).plot_trace()",
+        f"%load_ext jbayes\nk, coin = [2, 7], [{LABEL!r}, 'b']",
+        "%%model m --data k coin --seed 1\np[coin] ~ Beta(1, 1)\nk ~ Binomial(10, p[coin])",
+        "m.plot_forest()",
+        "m.plot_posterior().figure()",
     ]
     notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
-    nbclient.execute(notebook)
-    for cell in notebook.cells[1:]:
-        (output,) = cell.outputs
-        assert set(output.data) == {"text/html", "text/plain"}
-        assert "Partial" not in output.data["text/html"]
-    exported, _ = nbconvert.HTMLExporter(template_name="basic").from_notebook_node(notebook)
-    assert len(images(exported)) == 3
-    assert "No problems found" in exported
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("IPYTHONDIR", str(tmp_path_factory.mktemp("ipython")))
+        nbclient.execute(notebook)
+    return notebook
+
+
+def test_a_headless_run_waits_and_leaves_only_static_results(executed):
+    picture, words = {"image/png", "text/plain"}, {"text/html", "text/latex", "text/plain"}
+    kinds = [[set(output.data) for output in cell.outputs] for cell in executed.cells[1:]]
+    assert kinds == [[picture, words], [picture, words], [picture]]
+    assert "Partial" not in json.dumps(executed)
+
+
+@pytest.mark.parametrize("sanitise", [True, False])
+def test_html_has_the_images_and_the_table(executed, sanitise):
+    html, _ = nbconvert.HTMLExporter(sanitize_html=sanitise).from_notebook_node(executed)
+    body = html.partition("<body")[2]
+    assert len(re.findall(r'<img [^>]*src="data:image/png;base64,', body)) == 3
+    assert f"<td><b>p[{escape(LABEL)}]</b></td>" in body and "No problems found" in body
+    assert set(re.findall("&lt;/?([a-z]+)", body)) == {"b"}
+
+
+@pytest.mark.parametrize(
+    ("exporter", "image", "label"),
+    [
+        (nbconvert.LatexExporter, r"\\adjustimage\{.*\}\{(.*)\}", r"50\% of \$5 \& \textless{}b"),
+        (nbconvert.MarkdownExporter, r"!\[.*\]\((.*)\)", escape(LABEL)),
+    ],
+)
+def test_latex_and_markdown_have_the_images_and_the_table(executed, exporter, image, label):
+    text, resources = exporter().from_notebook_node(executed)
+    files = [resources["outputs"][name] for name in re.findall(image, text)]
+    assert [Image.open(io.BytesIO(file)).format for file in files] == ["PNG"] * 3
+    assert label in text and "No problems found" in text
+    assert "jbayes result" not in text and "jbayes figure" not in text

@@ -154,7 +154,7 @@ def _legend(
         return
     drawn = owner.legend(
         [marks.key(mark) for mark in legend.keys.values()],
-        list(legend.keys),
+        [" "] * len(legend.keys),  # Before 3.10, a label that starts with `_` would be dropped.
         loc=corner,
         bbox_to_anchor=at,
         ncols=legend.columns,
@@ -168,5 +168,5 @@ def _legend(
         columnspacing=layout.COLUMN_GAP,
         labelspacing=layout.ROW_GAP,
     )
-    for text in drawn.get_texts():
-        text.update(font.style)
+    for text, label in zip(drawn.get_texts(), legend.keys, strict=True):
+        text.update(font.style | {"text": label})

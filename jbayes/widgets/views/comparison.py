@@ -41,7 +41,9 @@ class Comparison(BaseView):
                 ends = {"x0": score - error, "x1": score + error, "y0": level, "y1": level}
                 style = {"colour": colour, "legend": legend, "size": 2.5}
                 marks.append(mark("segments", tips | {"standard error": error}, **ends, **style))
-        marks.append(mark("points", tips | {"standard error": se}, x=score, y=at + 0.12, size=9, name=key))
+        marks.append(
+            mark("points", tips | {"standard error": se}, x=score, y=at + 0.12, size=9, name=key)
+        )
         y = ChartAxis("", at[-1] - 0.6, 0.6, list(zip(at, names, strict=True)))
         height, by = 70 + 38 * len(at), str(table.attrs.get("by", ""))
         title = "Evidence" if key == "log_z" else by.upper()
