@@ -120,7 +120,7 @@ class Fit(BaseFit, Plots):
 
         super().__init__(name, options)
         self.run, self._results, self._cache = run, results, cache
-        run.review = review_of(results, options)
+        run.name, run.review = name, review_of(results, options)
         self._cell_identity: tuple[Any, ...] | None = None
         """What the `%%model` cell that made it asked for, if one did."""
         self.cell_line = ""
