@@ -54,6 +54,8 @@ class Snapshot:
     """What the method found: `elbo`, `pareto_k`, `converged`, `max_tree_depth`..."""
     error: BaseException | None = None
     seconds: float = 0.0
+    ahead: str = ""
+    """What a queued run waits for, in words."""
 
     @property
     def active(self) -> bool:

@@ -13,6 +13,7 @@ from typing import Any
 
 # This imports JAX on the user's thread: a worker's import would race with the user's own.
 from jbayes.backend import threads
+from jbayes.errors import listing
 from jbayes.inference import named, saved
 from jbayes.inference.devices import falling_back
 from jbayes.inference.method import Job, MethodState, Report
@@ -30,7 +31,8 @@ _REVIEWED_DRAWS = 100
 
 _LOCK = threading.Condition()
 """Guards every run and the queue, and is notified when either changes."""
-_QUEUE: list[threading.Thread] = []
+_QUEUE: dict[threading.Thread, Run] = {}
+"""In order of arrival. The first is at work, and may be that of a run that has been stopped."""
 _ACTIVE: set[Run] = set()
 
 
@@ -49,6 +51,8 @@ class Run:
         urgent: bool = False,
     ) -> None:
         self._target, self._options, self._urgent = target, options, urgent
+        self.name = "fit"
+        """What the runs that queue behind it call it."""
         self._report = Report(Snapshot(), {})
         if state:
             self._report, asked = saved.restore(state)
@@ -95,8 +99,7 @@ class Run:
     @property
     def has_result(self) -> bool:
         """Whether the snapshot's draws may be read, now that the run has ended."""
-        sound = self.snapshot.status != "failed" or self._method.chains or self.began_with_draws
-        return sound and self.snapshot.draws is not None
+        return self.snapshot.draws is not None
 
     @property
     def expected_draws(self) -> int:
@@ -179,18 +182,15 @@ class Run:
         thread.start()
         self._worker = self._latest = thread
         if queue and not self._urgent:
-            _QUEUE.append(thread)
+            _QUEUE[thread] = self
         _ACTIVE.add(self)
-        self._set(status="queued" if thread in _QUEUE[1:] else "compiling", error=None)
+        ahead = _ahead_of(thread)
+        self._set(status="queued" if ahead else "compiling", ahead=ahead, error=None)
 
     def _work(self) -> None:
         me = threading.current_thread()
         try:
-            with _LOCK:
-                _LOCK.wait_for(lambda: me not in _QUEUE[1:] or self._worker is not me)
-                if self._worker is me:
-                    self._set(status="compiling")
-            self._notify()
+            self._wait_for_turn(me)
             while self._worker is me:
                 replace_target = self._run_method(me)
                 with _LOCK:
@@ -209,10 +209,23 @@ class Run:
                     self._fail(error)
         finally:
             with _LOCK:
-                if me in _QUEUE:
-                    _QUEUE.remove(me)
+                _QUEUE.pop(me, None)
                 _LOCK.notify_all()
             self._notify()
+
+    def _wait_for_turn(self, me: threading.Thread) -> None:
+        while True:
+            with _LOCK:
+                if self._worker is not me:
+                    return
+                ahead = _ahead_of(me)
+                if ahead and ahead == self.snapshot.ahead:
+                    _LOCK.wait()
+                    continue
+                self._set(status="queued" if ahead else "compiling", ahead=ahead)
+            self._notify()
+            if not ahead:
+                return
 
     def _run_method(self, me: threading.Thread) -> Callable[[], Target] | None:
         """Runs the method to its end, or until a review asks for another target."""
@@ -256,10 +269,12 @@ class Run:
     def _fail(self, error: BaseException) -> None:
         if self._before and not (self._method.chains and self.snapshot.draws):
             self._report = self._before
+        elif not self._method.chains:
+            self._set(draws=None)  # The point at which an optimiser failed is no result.
         self._end("failed", error)
 
     def _end(self, status: Status, error: BaseException | None = None) -> None:
-        self._set(status=status, error=error)
+        self._set(status=status, error=error, ahead="")
         self._worker = None
         _ACTIVE.discard(self)
         _LOCK.notify_all()
@@ -273,6 +288,13 @@ class Run:
                 listener(self.snapshot)
             except Exception:
                 logging.getLogger("jbayes").exception("A view of the run failed; the run goes on.")
+
+
+def _ahead_of(thread: threading.Thread) -> str:
+    """The runs that are before a thread in the queue, in words; "" if there are none."""
+    before = list(_QUEUE.items())[: list(_QUEUE).index(thread)] if thread in _QUEUE else []
+    names = [f"`{run.name}`" for other, run in before if run._worker is other]
+    return listing(names) or ("a stopped run" if before else "")
 
 
 def _first(draws: Draws, count: int) -> Draws:

@@ -121,7 +121,8 @@ def _show(bar: Any, title: str | None, snapshot: Snapshot) -> None:
     """One bar stands for all the chains."""
     chains = snapshot.progress
     phase = chains[0].phase if chains and snapshot.status == "running" else snapshot.status
-    bar.set_description_str(f"{title}: {phase}", refresh=False)
+    behind = f" behind {snapshot.ahead}" if snapshot.ahead else ""
+    bar.set_description_str(f"{title}: {phase}{behind}", refresh=False)
     if divergences := sum(chain.divergences for chain in chains):
         bar.set_postfix_str(f"{divergences} divergent", refresh=False)
     bar.total = max(1, sum(chain.total for chain in chains))

@@ -88,5 +88,5 @@ def page_or_message(make: Callable[[], Page]) -> Page:
 def why_no_draws(status: str) -> str:
     return {
         "stopped": "The run was stopped before its first draw.",
-        "failed": "The run failed before its first draw.",
+        "failed": "The run failed with no result.",
     }.get(status, "Waiting for the first draws…")
