@@ -36,12 +36,18 @@ class Summary(PickerView):
     def page(self, request: Request) -> Page:
         posterior = self.posterior()
         picked = self.pick(posterior, request)
-        table = summary_table(posterior, picked.parts, self.fit.options.method)
+        found = bool(self.fit.snapshot.figures.get("converged"))
+        table = summary_table(posterior, picked.parts, self.fit.options.method, found)
         return Page(table=table, notes=picked.notes, controls=picked.controls)
 
 
-def summary_table(posterior: Posterior, parts: list[Selection], method: str) -> Table | None:
-    """These entries' rows of the summary, with the figures that fall short flagged."""
+def summary_table(
+    posterior: Posterior, parts: list[Selection], method: str, found: bool = False
+) -> Table | None:
+    """These entries' rows of the summary, with the figures that fall short flagged.
+
+    A search for the mode has its point headed as the mode only once it has `found` that.
+    """
     if not parts:
         return None
     records = pd.concat([rows(posterior, part, method) for part in parts])
@@ -52,7 +58,7 @@ def summary_table(posterior: Posterior, parts: list[Selection], method: str) -> 
         cells.append([str(name), *(_cell(key, record) for key in records.columns)])
         short = (n for n, key in enumerate(records.columns, 1) if _falls_short(key, record[key]))
         flagged += [(row, column) for column in short if judged[row]]
-    heads = HEADS | ({"mean": "mode"} if METHODS[method].mode else {})
+    heads = HEADS | ({"mean": "mode" if found else "point reached"} if METHODS[method].mode else {})
     return Table(["", *(heads.get(key, key) for key in records.columns)], cells, flagged)
 
 
