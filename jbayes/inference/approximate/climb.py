@@ -47,10 +47,21 @@ class Step(Generic[Q]):
     converged: bool = False
     optima: int = 1
     """How many different optima the starting points led to."""
+    warm_start: bool = False
+    """Whether it belongs to a variational fit that comes first, so that `value` is an ELBO."""
 
 
 Search = Generator[Step[Any], None, Step[Q]]
 """Yields each step, and returns its result."""
+
+
+def warm_start(search: Search[Q]) -> Search[Q]:
+    """The steps of a variational fit, marked as the start of a method with another objective."""
+    while True:
+        step, ended = advance(search)
+        if ended:
+            return step
+        yield replace(step, warm_start=True)
 
 
 @dataclass(frozen=True)

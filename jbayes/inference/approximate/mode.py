@@ -9,7 +9,14 @@ from dataclasses import replace
 import numpy as np
 
 from jbayes.errors import ModelError
-from jbayes.inference.approximate.climb import Preconditioned, Search, Step, advance, climb
+from jbayes.inference.approximate.climb import (
+    Preconditioned,
+    Search,
+    Step,
+    advance,
+    climb,
+    warm_start,
+)
 from jbayes.inference.approximate.density import BatchedDensity
 from jbayes.inference.approximate.elbo import rough_fit
 from jbayes.inference.approximate.gaussian import Gaussian, curved, dense_is_cheap, hessian_products
@@ -41,7 +48,7 @@ def fit_laplace(
     A variational fit first standardises the group effects. That gives a hierarchical model a mode,
     and one near that of its scales' marginal posterior.
     """
-    rough = yield from rough_fit(density, starts, rng)
+    rough = yield from warm_start(rough_fit(density, starts, rng))
     density = replace(rough.density, explores=False)
     search = _best_mode(density, rough.q.mean[None], rough.q.root, rng)
     for _ in range(_LAPLACE_STEPS_DENSE if dense_is_cheap(density) else _LAPLACE_STEPS_DIAGONAL):

@@ -53,25 +53,28 @@ def reports(job: Job, optimiser: Optimiser) -> Iterator[Report]:
         return
     choice = devices.choose(job.target, job.options)
     search = _begin(job, optimiser, choice.devices[0])
-    history: list[float] = []
+    history: list[tuple[float, bool]] = []
     began, ended = time.perf_counter(), False
     while not ended:
         with np.errstate(all="ignore"), job.one_thread():
             step, ended = _run_briefly(search, history, job.options.steps or MOST_STEPS)
             if ended or not earlier or len(history) > earlier.state["steps"]:
                 x, state = _outcome(job, step, ended)
-                state |= {"objective": np.array(history), "steps": len(history)}
+                values, warm = np.array(history).T
+                state |= {"objective": values, "steps": len(values), "warm_steps": warm.sum()}
                 rate = len(history) / (time.perf_counter() - began)
                 earlier = _report(state | {"device": choice.words}, x, rate, job.options.steps)
         yield earlier
 
 
-def _run_briefly(search: Search[Any], history: list[float], most: int) -> tuple[Step[Any], bool]:
+def _run_briefly(
+    search: Search[Any], history: list[tuple[float, bool]], most: int
+) -> tuple[Step[Any], bool]:
     """The step reached in `PACE` seconds, and whether it is the last."""
     until = time.perf_counter() + PACE
     while True:
         step, ended = advance(search)
-        history.append(step.value)
+        history.append((step.value, step.warm_start))
         ended |= len(history) >= most
         if ended or time.perf_counter() > until:
             return step, ended

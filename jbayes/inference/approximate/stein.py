@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from jbayes.inference.approximate.climb import Search, Step
+from jbayes.inference.approximate.climb import Search, Step, warm_start
 from jbayes.inference.approximate.density import BatchedDensity
 from jbayes.inference.approximate.elbo import fit_gaussian
 from jbayes.inference.approximate.running import reports
@@ -48,7 +48,7 @@ def svgd(job: Job) -> Iterator[Report]:
 def fit_svgd(
     density: BatchedDensity, starts: np.ndarray, rng: np.random.Generator, count: int
 ) -> Search[Points]:
-    gaussian = yield from fit_gaussian(density, starts, rng)
+    gaussian = yield from warm_start(fit_gaussian(density, starts, rng))
     base, estimate = gaussian.q, gaussian.density.near(gaussian.q.mean)
     y = rng.standard_normal((count, base.mean.size))
     values, gradients = estimate(base.place(y))

@@ -10,6 +10,7 @@ from jbayes.widgets.page import Chart, ChartAxis, Page, mark
 from jbayes.widgets.view import NothingToShow, Request, View, why_no_draws
 
 MOST_POINTS = 500
+_WARM_START = "The method starts from a Normal approximation, which is fitted by raising its ELBO."
 
 
 class Objective(View):
@@ -26,13 +27,21 @@ class Objective(View):
         if not len(history):
             done = snapshot.status == "done"
             raise NothingToShow("It took no steps." if done else why_no_draws(snapshot.status))
-        name = self.fit.options.traits.objective
-        # The first steps gain so much that they flatten the rest, which gets a chart of its own.
-        late = history[len(history) // 2 :]
-        last = late[-1, 1]
-        latest = f"now {format_number(last, max(np.ptp(late[:, 1]), abs(last) / 1e4))}"
-        whole = _curve(history, name, "All steps", "")
-        return Page([whole, _curve(late, name, "Second half", latest)])
+        warm = history[:, 0] <= snapshot.figures.get("warm_steps", 0)
+        name, own = self.fit.options.traits.objective, history[~warm]
+        charts = [_curve(history[warm], "ELBO", "Warm start", "")] if warm.any() else []
+        if len(own):
+            # The first steps gain so much that they flatten the rest, which gets its own chart.
+            late = own[len(own) // 2 :]
+            last = late[-1, 1]
+            latest = format_number(last, max(np.ptp(late[:, 1]), abs(last) / 1e4))
+            charts += [
+                _curve(own, name, "After the warm start" if charts else "All steps", ""),
+                _curve(
+                    late, name, "Second half", f"{'now' if snapshot.active else 'last'} {latest}"
+                ),
+            ]
+        return Page(charts, notes=[_WARM_START] if warm.any() else [])
 
 
 def _curve(history: np.ndarray, name: str, title: str, subtitle: str) -> Chart:
