@@ -6,6 +6,7 @@ import difflib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from html import escape
 
 
 @dataclass(frozen=True)
@@ -71,3 +72,9 @@ def listing(items: Iterable[object], most: int = 5) -> str:
     if len(every) > most:
         words.append(f"{len(every) - most:,} more")
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def as_html(message: str) -> str:
+    """A message as HTML, with what stands between backticks set as code."""
+    pieces = enumerate(escape(message, quote=False).split("`"))
+    return "".join(f"<code>{piece}</code>" if n % 2 else piece for n, piece in pieces)

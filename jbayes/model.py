@@ -13,6 +13,7 @@ import pandas as pd
 
 from jbayes.data import Column
 from jbayes.data.hints import quoted
+from jbayes.errors import as_html
 from jbayes.graph import Random, Variable
 from jbayes.library.smooths.basis import Basis
 from jbayes.library.smooths.penalised import SplineBasis
@@ -104,7 +105,7 @@ class Model:
     def _repr_html_(self) -> str:
         head = "".join(f"<th {_CELL}>{head}</th>" for head in _HEADS)
         body = "".join(map(_html_row, self._rows()))
-        rewrites = "".join(f"<li>{escape(note)}</li>" for note in self.rewrites)
+        rewrites = "".join(f"<li>{as_html(note)}</li>" for note in self.rewrites)
         # The classes keep MathJax from reading dollar signs in names and labels.
         return (
             '<div class="jbayes-model tex2jax_ignore mathjax_ignore" style="overflow-x:auto">'

@@ -13,7 +13,7 @@ from dataclasses import replace
 from html import escape
 from typing import Any, NamedTuple
 
-from jbayes.errors import listing
+from jbayes.errors import as_html, listing
 from jbayes.widgets.page import Page, Table
 from jbayes.widgets.protocol import ViewedFit
 
@@ -117,8 +117,7 @@ def _html(page: Page, heading: str, state: str) -> Iterator[str]:
         body = "".join(f"<tr>{row}</tr>" for row in rows)
         yield f'<table style="margin-left:0;white-space:nowrap">{body}</table>'
     for text in _sentences(page):
-        pieces = enumerate(escape(text, quote=False).split("`"))
-        yield paragraph("".join(f"<code>{piece}</code>" if n % 2 else piece for n, piece in pieces))
+        yield paragraph(as_html(text))
     if page.code:
         yield f"<pre>{escape(page.code)}</pre>"
     yield page.html
