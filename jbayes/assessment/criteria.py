@@ -14,6 +14,7 @@ import pandas as pd
 
 from jbayes.assessment.deviance import deviances
 from jbayes.assessment.fitted import Fitted
+from jbayes.assessment.in_sample import given_shared_classes
 from jbayes.assessment.subsample import Scores, scores
 from jbayes.assessment.trust import doubt
 from jbayes.errors import ModelError, listing
@@ -148,7 +149,8 @@ def _estimate(
             f" adds an error of {np.linalg.norm(errors):.2g}. `subsample=False` scores them all.",
         )
     pointwise, figures = _labelled(scored, elpd), _labelled(scored, figure)
-    return Elpd(criterion, pointwise, float(p.sum()), figures, warnings, notes, errors)
+    count = _parameters(posterior, scored, elpd, p)
+    return Elpd(criterion, pointwise, count, figures, warnings, notes, errors)
 
 
 def dic(posterior: Posterior, var: Names = None) -> Dic:
@@ -189,7 +191,7 @@ def kfold(
             whole[fold_of == number] = part
     doubts = [f"Fold {number} {why}." for number, (_, why) in enumerate(done, 1) if why]
     pointwise = _labelled(scored, np.concatenate(elpd))
-    p = float(np.sum(fitted - pointwise))
+    p = _parameters(posterior, scored, pointwise.to_numpy(), fitted - pointwise.to_numpy())
     return Elpd(
         f"{k}-fold", pointwise, p, None, tuple(doubts[:_NAMED_FOLDS]), _notes(posterior, scored)
     )
@@ -259,6 +261,17 @@ def _by_point(
 def _split(scored: list[Observations], values: np.ndarray) -> Iterator[tuple[Observations, Any]]:
     ends = np.cumsum([len(each.flat) for each in scored])
     return zip(scored, np.split(values, ends[:-1]), strict=True)
+
+
+def _parameters(
+    posterior: Posterior, scored: list[Observations], elpd: np.ndarray, p: np.ndarray
+) -> float:
+    """The effective number of parameters, from each point's elpd and its share by the criterion."""
+    total = 0.0
+    for (each, own_elpd), (_, own_p) in zip(_split(scored, elpd), _split(scored, p), strict=True):
+        fitted = given_shared_classes(posterior, each)
+        total += own_p.sum() if fitted is None else fitted - own_elpd.sum()
+    return float(total)
 
 
 def _labelled(scored: list[Observations], values: np.ndarray) -> pd.Series:
