@@ -8,7 +8,7 @@ for the saved notebook. This module and `sliders` check the arguments of `Fit`'s
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -82,9 +82,9 @@ def plot_process(fit: ViewedFit) -> Panel:
     return Panel([Clusters(fit)], fit)
 
 
-def comparison(table: pd.DataFrame) -> Panel:
-    """The table that `jbayes.compare` returns, as a picture."""
-    return Panel([Comparison(table)], None)
+def comparison(table: pd.DataFrame, notes: Sequence[str] = ()) -> Panel:
+    """The table that `jbayes.compare` returns, as a picture above its verdict and any `notes`."""
+    return Panel([Comparison(table, notes)], None)
 
 
 def _by_name(fit: ViewedFit, var_names: Names, setting: Any, check: Callable[[Any], Any]) -> Any:

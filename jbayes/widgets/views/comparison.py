@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
+from jbayes.assessment.verdict import verdict
 from jbayes.widgets.formatting import percent, shorten
 from jbayes.widgets.page import Chart, ChartAxis, Page, mark
 from jbayes.widgets.view import BaseView, Request
@@ -19,9 +22,9 @@ SCORES = {
 class Comparison(BaseView):
     title = "Comparison"
 
-    def __init__(self, table: pd.DataFrame) -> None:
+    def __init__(self, table: pd.DataFrame, notes: Sequence[str] = ()) -> None:
         super().__init__()
-        self.table = table.copy()
+        self.table, self.notes = table.copy(), notes
 
     def page(self, request: Request) -> Page:
         table = self.table
@@ -52,10 +55,11 @@ class Comparison(BaseView):
             mark("text", x=weight, y=at, text=text, align="left", colour="ink"),
         ]
         shares = ChartAxis("weight", 0, 1.22, [(n / 4, f"{n / 4:.0%}") for n in range(5)])
+        kind = "Posterior probabilities" if key == "log_z" else "Stacking weights"
         charts = [
             Chart(marks, ChartAxis(SCORES[key]), y, title, height=height),
-            Chart(weights, shares, y, "Weights", height=height),
+            Chart(weights, shares, y, kind, height=height),
         ]
         warned = dict(table["warning"]) if "warning" in table else {}
         problems = [f"`{name}`: {text}" for name, text in warned.items() if text]
-        return Page(charts, problems=problems)
+        return Page(charts, problems=problems, notes=[*verdict(table), *self.notes])
