@@ -7,8 +7,6 @@
 export function make(tag, className = "", ...children) {
   const element = document.createElement(tag);
   if (className) element.className = className;
-  // JupyterLab takes the arrow keys, Enter and letters from a control that does not itself say this.
-  if (["input", "select", "button"].includes(tag)) element.dataset.lmSuppressShortcuts = "true";
   element.append(...children);
   return element;
 }
@@ -19,6 +17,24 @@ export function button(label, press, className = "") {
   element.type = "button";
   element.onclick = press;
   return element;
+}
+
+/**
+ * Keep from the notebook the keys that the control in focus needs, and leave it all the others.
+ * @param {KeyboardEvent} event
+ */
+export function shareKeys(event) {
+  const { key, shiftKey, ctrlKey, metaKey, altKey } = event;
+  const control = /** @type {HTMLElement} */ (event.target);
+  const chord = ctrlKey || metaKey || altKey;
+  if (key === "Enter" && (chord || shiftKey)) {
+    // JupyterLab runs no cell while a text box has the focus.
+    /** @type {HTMLElement | null} */ (control.closest(".jp-Cell"))?.focus({ preventScroll: true });
+  } else if (
+    control.matches("button") ? ["Enter", " "].includes(key) : !chord && key !== "Escape"
+  ) {
+    event.stopPropagation();
+  }
 }
 
 /** @type {WeakMap<Element, string>} */

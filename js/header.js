@@ -1,6 +1,6 @@
 // The top of a widget: the run's state, a bar for each chain, and Stop or Continue.
 
-import { button, fill, make, setText } from "./dom.js";
+import { button, fill, make, setText, withCode } from "./dom.js";
 
 /** With more chains than this, as on a GPU, they share one bar. */
 const MOST_BARS = 8;
@@ -56,23 +56,30 @@ export class Header {
     this.el.hidden = true;
   }
 
-  /** @param {Progress} progress */
-  show({ status, device, seconds, bars, error }) {
+  /**
+   * @param {Progress} progress
+   * @param {{gone: boolean, silent: boolean, saving: boolean}} link What qualifies the progress.
+   */
+  show({ status, active, ahead, device, seconds, bars, error }, { gone, silent, saving }) {
     const divergences = bars.reduce((sum, bar) => sum + bar.divergences, 0);
-    this.el.hidden = !this.heading && status === "done";
-    if (this.status.textContent !== status) this.button.disabled = false;
-    setText(this.status, status);
-    this.status.className = `jb-status jb-${status}`;
+    const doubt = !active ? "" : gone ? "kernel gone" : silent ? "no answer" : "";
+    // A finished picture has no header, but for a moment in its corner.
+    const bare = !this.heading && status === "done";
+    this.el.hidden = bare && !saving;
+    this.el.classList.toggle("jb-corner", bare);
+    const order = status === "stopped" ? "continue" : "stop";
+    if (order !== this.order || !(active || status === "stopped")) this.button.disabled = false;
+    this.order = order;
+    setText(this.status, doubt || (saving ? "saving" : status));
+    this.status.className = `jb-status jb-${doubt ? "failed" : status}`;
     const trouble = status === "done" && divergences ? `${count(divergences)} divergent` : "";
-    setText(
-      this.facts,
-      [device, seconds && duration(seconds), trouble].filter(Boolean).join(" · "),
-    );
-    this.order = status === "stopped" ? "continue" : "stop";
+    const queue = ahead && !doubt ? `waits for ${ahead} to end` : "";
+    const facts = [queue, device, seconds && duration(seconds), trouble].filter(Boolean);
+    fill(this.facts, [facts, bare], () => (bare ? [] : withCode(facts.join(" · "))));
     setText(this.button, status === "stopped" ? "Continue" : "Stop");
-    this.button.hidden = status === "done" || status === "failed";
+    this.button.hidden = gone || status === "done" || status === "failed";
     setText(this.error, error);
-    const moving = status === "running";
+    const moving = status === "running" && !doubt;
     const shown = this.heading && status !== "done" ? bars : [];
     fill(this.bars, [shown, moving], () => {
       if (shown.length > MOST_BARS) {

@@ -1,5 +1,6 @@
 // The only script that is stored with the widget. It keeps what the kernel pushes, and loads the
-// rest of js/ and BokehJS from one of those messages, so that nothing is fetched or saved.
+// rest of js/ and BokehJS from one of those messages, so that nothing is fetched or saved. It also
+// keeps the static result up to date, which it must do even for a widget that is out of sight.
 
 const libraries = (globalThis.jbayesLibraries ??= new Map());
 
@@ -38,32 +39,108 @@ function decode(value, buffers) {
   return Array.from({ length }, (_, row) => flat.subarray(row * width, (row + 1) * width));
 }
 
+/**
+ * Put the static result in the place of earlier ones in JupyterLab's document. The kernel's own
+ * updates do not reach the outputs of a page that was reloaded.
+ * @param {Model} model
+ */
+function write(model) {
+  const [name, { version, outputs }] = [model.get("static_class"), model.get("saved")];
+  for (const cell of (version && model.widget_manager?.context?.model?.cells) || []) {
+    for (let end = outputs.length; end <= (cell.outputs?.length ?? 0); end++) {
+      const html = `${cell.outputs.get(end - 1).data["text/html"]}`;
+      if (!html.includes(name) || html.includes(`${name}-${version}`)) continue;
+      outputs.forEach((/** @type {object} */ output, /** @type {number} */ n) => {
+        cell.outputs.set(end - outputs.length + n, { output_type: "display_data", ...output });
+      });
+    }
+  }
+}
+
+/**
+ * Repeat a save that began after the run had ended, but before its static result had come.
+ * @param {any} context JupyterLab's, of the document @param {Store} store @param {AbortSignal} signal
+ */
+function completeSaves(context, store, signal) {
+  let [owed, writing] = [false, false];
+  // In a task of its own, so that the save of one widget has begun before the next one looks.
+  const settle = () =>
+    owed && setTimeout(() => owed && !writing && !store.saving() && context.save());
+  const follow = (/** @type {unknown} */ _, /** @type {string} */ state) => {
+    writing = state === "started";
+    owed = writing ? store.saving() : owed && state === "completed";
+    settle();
+  };
+  context.saveState.connect(follow);
+  signal.addEventListener("abort", () => context.saveState.disconnect(follow));
+  store.listeners.add(settle);
+}
+
 export default () => {
   /** @type {Store} */
-  const store = { answers: [], listeners: new Set() };
+  let store;
   /** @type {(library: Promise<Library> | undefined) => void} */
   let arrive;
   const library = new Promise((resolve) => (arrive = resolve));
-  let times = -1;
-  let places = 0;
+  let [times, places, sent] = [-1, 0, 0];
   return {
-    /** @param {{model: Model}} context */
-    initialize({ model }) {
+    /** @param {{model: Model, signal: AbortSignal}} context */
+    initialize({ model, signal }) {
+      const changed = () => store.listeners.forEach((listener) => listener());
+      store = {
+        answers: [],
+        listeners: new Set(),
+        heardAt: Date.now(),
+        gone: false,
+        send(message) {
+          // Messages are numbered by the clock, so that numbers still rise after a reload.
+          sent = Math.max(sent + 1, Date.now());
+          store.unheardSince ??= Date.now();
+          try {
+            model.send({ ...message, number: sent });
+          } catch {
+            store.gone = true;
+          }
+          return sent;
+        },
+        saving() {
+          const [{ version }, { progress, gone }] = [model.get("saved"), store];
+          if (version === undefined || gone) return false;
+          return progress ? !progress.active && progress.version !== version : !version;
+        },
+      };
       model.on("msg:custom", (message, buffers) => {
+        store.heardAt = Date.now();
+        if (message.type === "heard") {
+          store.unheardSince = message.number < sent ? store.heardAt : undefined;
+          return;
+        }
         if (message.type === "library") {
           if (!libraries.has(message.name)) libraries.set(message.name, unpack(buffers[0]));
           arrive(libraries.get(message.name));
         } else if (message.type === "shown") times = message.times;
         else if (message.type === "page") store.answers[message.tab] = decode(message, buffers);
         else Object.assign(store, { [message.type]: message });
-        store.listeners.forEach((listener) => listener());
+        changed();
       });
+      // The widget manager sends this event when the kernel restarts.
+      model.on("comm_live_update", () => {
+        store.gone = true;
+        changed();
+      });
+      model.on("change:saved", () => {
+        write(model);
+        changed();
+      });
+      const context = model.widget_manager?.context;
+      context?.ready?.then(() => write(model));
+      if (context?.saveState) completeSaves(context, store, signal);
     },
     /** @param {{model: Model, el: HTMLElement, signal: AbortSignal}} context */
     render({ model, el, signal }) {
       places += 1;
       // The kernel pushes unasked, so silence means a reloaded page.
-      const hello = setTimeout(() => times < 0 && model.send({ type: "hello" }), 150);
+      const hello = setTimeout(() => times < 0 && store.send({ type: "hello" }), 150);
       const hide = document.createElement("style");
       // An image output can have no class, so it is found as the output before the words.
       const words = `.${model.get("static_class")}`;
@@ -81,13 +158,8 @@ export default () => {
         places -= 1;
         // A cell that is moved is drawn again at once; one that is cleared is not.
         const gone = { type: "gone", times };
-        setTimeout(() => {
-          try {
-            if (!places) model.send(gone);
-          } catch {
-            // The notebook was closed with it. The kernel keeps the view for when it is reopened.
-          }
-        }, 1000);
+        // If the notebook was closed, this fails, and the kernel keeps the view for its reopening.
+        setTimeout(() => places || store.send(gone), 1000);
       };
     },
   };

@@ -1,7 +1,8 @@
 // A widget on the page: its header, its tabs, and the state of their controls.
 
+import { Connection } from "./connection.js";
 import { read } from "./controls.js";
-import { button, make } from "./dom.js";
+import { button, fill, make, shareKeys, withCode } from "./dom.js";
 import { Header } from "./header.js";
 import { Sheet } from "./sheet.js";
 
@@ -14,6 +15,12 @@ const INKS = {
 function themeOf(el) {
   const [red, green, blue] = (getComputedStyle(el).color.match(/[\d.]+/g) ?? []).map(Number);
   return red + green + blue > 384 ? "dark" : "light";
+}
+
+/** The page with only those controls enabled that the browser answers. @param {Page} page */
+function withoutKernel(page) {
+  const controls = page.controls.map((each) => (each.local ? each : { ...each, disabled: true }));
+  return { ...page, controls };
 }
 
 /**
@@ -53,7 +60,9 @@ export function mount(el, model, store, library, signal) {
     themes.observe(node, { attributes: true });
   }
   store.listeners.add(redraw);
+  const checks = setInterval(() => panel?.connection.check() && redraw(), 400);
   signal.addEventListener("abort", () => {
+    clearInterval(checks);
     store.listeners.delete(redraw);
     sight.disconnect();
     themes.disconnect();
@@ -64,8 +73,8 @@ export function mount(el, model, store, library, signal) {
 
 class Panel {
   root = make("div", "jb");
+  notice = make("p", "jb-problem jb-notice");
   chosen = false;
-  number = 0;
 
   /**
    * @param {HTMLElement} el @param {Model} model @param {Store} store @param {Layout} layout
@@ -73,12 +82,15 @@ class Panel {
    */
   constructor(el, model, store, layout, library, redraw) {
     this.el = el;
-    this.model = model;
+    this.connection = new Connection(model, store, el);
     this.store = store;
     this.palette = layout.palette;
     this.redraw = redraw;
     this.active = layout.active;
-    this.header = new Header(model.get("heading"), (type) => model.send({ type }));
+    this.header = new Header(model.get("heading"), (type) => {
+      store.send({ type });
+      redraw();
+    });
     this.tabs = layout.tabs.map(({ title, script }, n) => ({
       button: Object.assign(
         button(title, () => this.choose(n)),
@@ -93,7 +105,9 @@ class Panel {
     const bar = make("div", "jb-tabs", ...this.tabs.map((tab) => tab.button));
     Object.assign(bar, { role: "tablist", hidden: this.tabs.length < 2 });
     const sheets = this.tabs.map((tab) => tab.sheet.el);
-    this.root.append(make("style", "", library.css), this.header.el, bar, ...sheets);
+    this.root.append(make("style", "", library.css), this.header.el, bar, this.notice, ...sheets);
+    this.root.onkeydown = shareKeys;
+    this.notice.role = "status";
     el.append(this.root);
   }
 
@@ -116,7 +130,7 @@ class Panel {
     this.chosen = true;
     if (!local) return this.ask();
     // The kernel need not answer, but `figure()` and `data` must know.
-    this.model.send({ type: "set", tab: this.active, request: tab.state });
+    this.store.send({ type: "set", tab: this.active, request: tab.state });
     this.redraw();
   }
 
@@ -125,18 +139,16 @@ class Panel {
     const tab = this.tabs[this.active];
     const answered = this.store.answers[this.active]?.request;
     tab.state = { ...(tab.state ?? answered), ...changes };
-    // Requests are numbered by the clock, so that numbers still rise after a reload.
-    this.number = Math.max(this.number + 1, Date.now());
-    this.model.send({ type: "ask", tab: this.active, number: this.number, request: tab.state });
+    const number = this.store.send({ type: "ask", tab: this.active, request: tab.state });
     // A page that was pushed for this very request is good while a busy kernel keeps silent.
     const same = JSON.stringify(tab.state) === JSON.stringify(answered);
-    if (tab.asked || !same) tab.asked = this.number;
+    if (tab.asked || !same) tab.asked = number;
     this.redraw();
   }
 
   /** @param {boolean} visible */
   async draw(visible) {
-    const { layout, progress, answers } = this.store;
+    const { layout, progress, answers, gone } = this.store;
     const theme = themeOf(this.el);
     /** @type {Record<string, string>} */
     const colours = { ...this.palette, ...INKS[theme] };
@@ -144,7 +156,8 @@ class Panel {
       this.root.dataset.theme = theme;
       for (const name in colours) this.root.style.setProperty(`--${name}`, colours[name]);
     }
-    if (progress) this.header.show(progress);
+    const link = { gone, silent: this.connection.silent, saving: this.store.saving() };
+    if (progress) this.header.show(progress, link);
     if (!this.chosen && layout && answers[layout.active]) this.active = layout.active;
     this.tabs.forEach((tab, n) => {
       tab.button.ariaSelected = `${n === this.active}`;
@@ -152,19 +165,24 @@ class Panel {
       tab.sheet.el.hidden = n !== this.active;
     });
     const [tab, answer] = [this.tabs[this.active], answers[this.active]];
+    // With the kernel gone, the controls go back to the request that the page answers.
+    if (gone && answer && answer.number < tab.asked) [tab.state, tab.asked] = [answer.request, 0];
     const state = (tab.state ??= answer?.request);
-    const from = [answer, state, theme];
+    const behind =
+      !answer || answer.number < tab.asked || (progress && progress.status !== answer.status);
+    const notice = this.connection.notice(!answer, behind || this.header.button.disabled);
+    fill(this.notice, notice, () => (notice ? withCode(notice) : []));
+    const from = [answer, state, theme, gone];
     if (answer && (visible || !tab.drawn.length) && from.some((part, n) => part !== tab.drawn[n])) {
       tab.drawn = from;
       const values = answer.page.controls.map((control) => [control.key, read(control, state)]);
       /** @type {Script | undefined} */
       const script = answer.page.data && (await tab.script)?.draw;
-      const page = script?.(answer.page, { ...state, ...Object.fromEntries(values) });
-      await tab.sheet.show(page ?? answer.page, state, colours);
+      const page =
+        script?.(answer.page, { ...state, ...Object.fromEntries(values) }) ?? answer.page;
+      await tab.sheet.show(gone ? withoutKernel(page) : page, state, colours);
     }
-    const behind =
-      !answer || answer.number < tab.asked || (progress && progress.status !== answer.status);
-    tab.sheet.el.ariaBusy = `${behind || tab.drawn[1] !== tab.state}`;
+    tab.sheet.el.ariaBusy = `${!gone && (behind || tab.drawn[1] !== tab.state)}`;
   }
 
   remove() {

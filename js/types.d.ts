@@ -86,6 +86,9 @@ type Script = (page: Page, state: State) => Page;
 
 interface Progress {
   status: "queued" | "compiling" | "running" | "done" | "stopped" | "failed";
+  active: boolean;
+  version: string;
+  ahead: string;
   device: string;
   seconds: number;
   bars: { phase: string; done: number; total: number; rate: number; divergences: number }[];
@@ -96,6 +99,7 @@ interface Layout {
   tabs: { title: string; script: string }[];
   active: number;
   palette: Record<string, string>;
+  cached: boolean;
 }
 
 /** All that the kernel has said to one widget, shared by the places where it is shown. */
@@ -104,6 +108,15 @@ interface Store {
   progress?: Progress;
   answers: { number: number; request: State; status: string; page: Page }[];
   listeners: Set<() => void>;
+  /** When the latest message came, and since when one of the browser's has gone unheard. */
+  heardAt: number;
+  unheardSince?: number;
+  /** Whether the kernel has been restarted or shut down. */
+  gone: boolean;
+  /** Send a message, and give its number. */
+  send(message: object): number;
+  /** Whether the run has ended, and its static result has yet to come. */
+  saving(): boolean;
 }
 
 interface Library {
@@ -116,6 +129,8 @@ interface Library {
 interface Model {
   get(trait: string): any;
   send(message: object): void;
+  /** In JupyterLab and Notebook 7, its `context` is the notebook's document. */
+  widget_manager?: { context?: any };
   on(event: string, listener: (message: any, buffers: DataView[]) => void): void;
 }
 

@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
-import uuid
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import anywidget
 import traitlets
-from IPython.display import DisplayHandle, display
+from IPython.display import display
 from ipywidgets import Layout
 
+from jbayes.runtime import comms
 from jbayes.runtime.shell import headless, kernel
+from jbayes.widgets.live.saved import SavedResult
 from jbayes.widgets.live.transport import JS
 from jbayes.widgets.live.updater import Updater
 from jbayes.widgets.page import Page
 from jbayes.widgets.protocol import ViewedFit
 from jbayes.widgets.render.export import Export
-from jbayes.widgets.render.static import Output, static_result
+from jbayes.widgets.render.static import static_result
 from jbayes.widgets.view import BaseView, Request, page_or_message
 
 
@@ -32,6 +34,8 @@ class Panel(Export, anywidget.AnyWidget):
     """The fit's name and method, on a dashboard."""
     static_class = traitlets.Unicode().tag(sync=True)
     """The class of the static results, which the browser hides while the widget is live."""
+    saved = traitlets.Dict().tag(sync=True)
+    """The `version` and the `outputs` of the static result. A reloaded page gets it unasked."""
 
     def __init__(
         self,
@@ -41,17 +45,36 @@ class Panel(Export, anywidget.AnyWidget):
         static_page: Callable[[], Page] | None = None,
     ) -> None:
         self.views, self._fit, self._static_page = views, fit, static_page or views[0].static_page
-        self._handles: list[list[DisplayHandle]] = []
         self._tab, self._requests = 0, [{} for _ in views]
-        super().__init__(heading=heading, static_class=f"jbayes-{uuid.uuid4().hex}")
+        self._heard_early: set[int] = set()
+        super().__init__(heading=heading)
         self.on_msg(self._on_message)
 
+    def open(self) -> None:
+        announce = partial(self.set_trait, "saved")
+        self._result = SavedResult(self._static_page, self._fit, self.heading, announce)
+        self.static_class, self.saved = self._result.name, {}
+        super().open()
+        self._stop_listening = comms.listen(self.model_id, self._on_early_message)
+
     def close(self) -> None:
+        if self.comm is None:
+            return
+        self._stop_listening()
         if self._updater:
             self._updater.close()
-        self._updater, self._handles = None, []
+        self._updater = None
+        self._result.finish()
         self.layout.close()
         super().close()
+
+    def discard(self) -> None:
+        """Close a view whose outputs have been cleared, so that nothing is left to update."""
+        if self.comm is not None:
+            self._result.forget()
+            self.close()
+
+    __del__ = discard
 
     def __repr__(self) -> str:
         return f"<jbayes view: {self.heading or self.views[0].title}>"
@@ -60,7 +83,8 @@ class Panel(Export, anywidget.AnyWidget):
         if not kernel() or headless():
             if self._fit and kernel():
                 self._fit.run.wait()
-            for data, metadata in self._static_result():
+            page = page_or_message(self._static_page)
+            for data, metadata in static_result(page, self._fit, self.heading):
                 display(data, metadata=metadata, raw=True)
             return
         if self.comm is None:
@@ -71,33 +95,35 @@ class Panel(Export, anywidget.AnyWidget):
         display(
             live | {"text/html": "<span></span>", "text/latex": ""}, metadata=metadata, raw=True
         )
-        first = static_result(Page(), self._fit, self.heading, self.static_class, pending=True)
-        self._handles.append([display(each.data, raw=True, display_id=True) for each in first])
+        self._result.display()
         self._connect()
 
     def _connect(self) -> None:
-        self.send({"type": "shown", "times": len(self._handles)})
+        self.send({"type": "shown", "times": self._result.times})
         self._started_updater().send_everything()
 
     def _started_updater(self) -> Updater:
-        self._updater = self._updater or Updater(self.views, self._fit, self.send, self._save)
+        if self._updater is None:
+            self._updater = Updater(self.views, self._fit, self.send, self._result.update)
         return self._updater
-
-    def _static_result(self, static_class: str = "") -> list[Output]:
-        page = page_or_message(self._static_page)
-        return static_result(page, self._fit, self.heading, static_class)
-
-    def _save(self) -> None:
-        if handles := self._handles:
-            result = self._static_result(self.static_class)
-            for pair in handles:
-                for handle, (data, metadata) in zip(pair, result, strict=True):
-                    handle.update(data, metadata=metadata, raw=True)
 
     def _in_sight(self) -> tuple[BaseView, Request]:
         return self.views[self._tab], self._requests[self._tab]
 
+    def _on_early_message(self, data: dict[str, Any]) -> None:
+        # Closing waits its turn, since the cell that is running may display the view again.
+        if data["method"] == "custom" and (message := data["content"])["type"] != "gone":
+            self._heard_early.add(message["number"])
+            self._answer(message)
+
     def _on_message(self, _: Any, message: dict[str, Any], buffers: Any) -> None:
+        if message["number"] in self._heard_early:
+            self._heard_early.remove(message["number"])
+        else:
+            self._answer(message)
+
+    def _answer(self, message: dict[str, Any]) -> None:
+        self.send({"type": "heard", "number": message["number"]})
         if message["type"] in ("ask", "set"):
             self._tab, self._requests[message["tab"]] = message["tab"], message["request"]
         match message["type"]:
@@ -109,5 +135,5 @@ class Panel(Export, anywidget.AnyWidget):
                 self._fit.run.stop()
             case "continue" if self._fit:
                 self._fit.run.start()
-            case "gone" if message["times"] == len(self._handles) > 0:
-                self.close()
+            case "gone" if message["times"] == self._result.times > 0:
+                self.discard()

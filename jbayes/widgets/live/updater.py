@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextvars
-import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -11,6 +10,7 @@ from functools import partial
 from typing import Any
 
 from jbayes.snapshot import Snapshot
+from jbayes.widgets.live.saved import snapshot_of, version
 from jbayes.widgets.live.transport import encode, script_bundle
 from jbayes.widgets.page import PALETTE
 from jbayes.widgets.protocol import ViewedFit
@@ -27,7 +27,7 @@ CPU_SHARE = 0.05
 
 
 class Updater:
-    """Pushes messages and never waits for an answer, because a busy kernel would not hear one.
+    """Pushes messages and never waits for an answer, because a busy kernel may not hear one.
 
     Its thread lives only while there is something to do. Of the requests that arrive while it
     works, only the latest is answered.
@@ -82,7 +82,7 @@ class Updater:
 
     def _send_progress(self) -> None:
         with self._reporting:
-            if self._fit is None or (snapshot := self._fit.run.snapshot) is self._reported:
+            if (snapshot := snapshot_of(self._fit)) is self._reported:
                 return
             last = self._reported
             steady = last is not None and last.status == snapshot.status == "running"
@@ -106,7 +106,7 @@ class Updater:
             with self._lock:
                 self._wake.clear()
                 due, self._due = self._due, set()
-                snapshot = self._fit.run.snapshot if self._fit else _NO_RUN
+                snapshot = snapshot_of(self._fit)
                 if not due and snapshot is self._drawn[self._active] is self._saved:
                     self._thread = None
                     return
@@ -130,7 +130,8 @@ class Updater:
 
     def _send_layout(self) -> None:
         tabs = [{"title": view.title, "script": view.script} for view in self._views]
-        self._emit(type="layout", tabs=tabs, active=self._active, palette=PALETTE)
+        cached = bool(self._fit and self._fit.options.cache)
+        self._emit(type="layout", tabs=tabs, active=self._active, palette=PALETTE, cached=cached)
 
     def _update(self, snapshot: Snapshot, asked: bool) -> None:
         ended, active, now = snapshot.status in ENDED, self._active, time.monotonic()
@@ -138,15 +139,12 @@ class Updater:
         new_status = getattr(self._drawn[active], "status", None) != snapshot.status
         if asked or (active in stale and (ended or new_status or now > self._page_after)):
             self._page_after = _paced(partial(self._send_page, active, snapshot), PAGE_INTERVAL)
+        if self._saved is not snapshot and (ended or now > self._save_after):
+            self._saved = snapshot
+            self._save_after = _paced(self._save, SAVE_INTERVAL)
         for tab in stale:
             if ended and tab != active and self._views[tab].eager:
                 self._send_page(tab, snapshot)
-        if self._saved is not snapshot and (ended or now > self._save_after):
-            self._saved = snapshot
-            try:
-                self._save_after = _paced(self._save, SAVE_INTERVAL)
-            except Exception:
-                logging.getLogger("jbayes").exception("The static result could not be drawn.")
 
     def _send_page(self, tab: int, snapshot: Snapshot) -> None:
         number, request = self._requests[tab]
@@ -162,9 +160,6 @@ class Updater:
             self._send(encode(message, buffers), buffers)
 
 
-_NO_RUN = Snapshot(status="done")
-
-
 def _paced(job: Callable[[], None], pause: float) -> float:
     """Do a job, and say when it may next be done unasked."""
     start = time.thread_time()
@@ -175,6 +170,9 @@ def _paced(job: Callable[[], None], pause: float) -> float:
 def _progress(snapshot: Snapshot) -> dict[str, Any]:
     return {
         "status": snapshot.status,
+        "active": snapshot.active,
+        "version": version(snapshot),
+        "ahead": snapshot.ahead,
         "device": snapshot.device,
         "seconds": snapshot.seconds,
         "bars": snapshot.progress,
