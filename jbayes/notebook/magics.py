@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import copy
 from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magic import Magics, cell_magic, line_magic, magics_class
-from IPython.display import display
 
 from jbayes.errors import ModelError
 from jbayes.fit import Fit, prepare
 from jbayes.formulas import formula
 from jbayes.interface.base import BaseFit
 from jbayes.notebook import flags
+from jbayes.notebook.cells import Cells
 from jbayes.notebook.completion import complete
 from jbayes.options import checked_options
 from jbayes.runtime.preload import Preloader
@@ -32,7 +31,13 @@ class ModelMagics(Magics):
         super().__init__(shell)
         self.notebook = shell.user_ns
         self.preloader = Preloader()
-        self._views: dict[str, Any] = {}
+        self.cells = Cells()
+        self.events = [
+            ("pre_run_cell", self.preloader.pause),
+            ("pre_run_cell", self.cells.begin),
+            ("post_run_cell", self.cells.end),
+            ("post_run_cell", self.preloader.resume),
+        ]
 
     @cell_magic
     def model(self, line: str, cell: str) -> None:
@@ -41,7 +46,7 @@ class ModelMagics(Magics):
         %%model NAME [flags]
 
         """
-        self._fit(flags.parse(line, self.notebook), cell)
+        self._fit(line, flags.parse(line, self.notebook), self.cells.in_place(cell))
 
     @cell_magic
     def formula(self, line: str, cell: str) -> None:
@@ -52,12 +57,12 @@ class ModelMagics(Magics):
         """
         line, family, edit = flags.parse_formula(line)
         parsed = flags.parse(line, self.notebook, "formula")
-        source = formula(cell, parsed.data, family, scope=self.notebook)
+        source = formula(self.cells.in_place(cell), parsed.data, family, scope=self.notebook)
         if edit:
             self.shell.set_next_input(f"%%model {line}\n{source.rstrip()}")  # type: ignore[union-attr]
             return
         try:
-            self._fit(parsed, source)
+            self._fit(line, parsed, source)
         except ModelError as error:
             if error.span is None:
                 raise
@@ -69,7 +74,7 @@ class ModelMagics(Magics):
         "\n        ", "\n"
     )
 
-    def _fit(self, parsed: flags.MagicLine, source: str) -> None:
+    def _fit(self, line: str, parsed: flags.MagicLine, source: str) -> None:
         from jbayes.interface.initial_values import with_initial_values
         from jbayes.language import build
         from jbayes.notebook.identity import identity
@@ -98,14 +103,11 @@ class ModelMagics(Magics):
         self._show(name, fit, options.quiet, options.wait)
 
     def _show(self, name: str, fit: Fit, quiet: bool, wait: bool) -> None:
-        if view := self._views.pop(name, None):
-            view.close()
+        self.cells.close(name)
         if headless():
             fit.wait()
         if kernel() and not quiet:
-            from jbayes import widgets
-
-            self._views[name] = widgets.show(fit, headless())
+            self.cells.show(name, fit)
         if wait:
             fit.wait()
         if not (kernel() or quiet):
@@ -122,27 +124,15 @@ class ModelMagics(Magics):
 
     @line_magic
     def compare(self, line: str) -> Any:
-        """Compare fits of the same observations: the named ones, or else all.
+        """Compare fits of the same observations: the named ones, or else all that have a score.
 
         %compare [NAME ...] [--by loo|waic|dic|evidence] [--var NAME]
         """
-        from jbayes.assessment.comparison import compare
+        from jbayes.notebook.comparing import show_comparison
 
         names, options = flags.parse_comparison(line)
-        names = names or [name for name, fit in self._fits().items() if not fit.options.prior]
-        fits = {name: flags.look_up(name, self.notebook) for name in names}
-        for name, fit in fits.items():
-            if not isinstance(fit, BaseFit):
-                raise ModelError(f"`{name}` is not a fit.", "`%models` lists the fits.")
-            # Not as keywords, since a fit may well be called `prior`.
-            fits[name] = copy.copy(fit)
-            fits[name].name = name
-        table = compare(*fits.values(), **options)
-        if kernel():
-            from jbayes import widgets
-
-            display(widgets.comparison(table))
-        return table.round(3).drop(columns=[] if any(table["warning"]) else "warning")
+        named = {name: flags.look_up(name, self.notebook) for name in names}
+        return show_comparison(named or self._fits(), bool(named), options)
 
     def _fits(self) -> dict[str, BaseFit]:
         """The notebook's fits, less those that only its output history holds."""
@@ -163,16 +153,16 @@ def load(shell: InteractiveShell) -> None:
     """Give the shell the magics and their completion, and load the libraries when it is idle."""
     magics = ModelMagics(shell)
     shell.register_magics(magics)
-    shell.events.register("pre_run_cell", magics.preloader.pause)
-    shell.events.register("post_run_cell", magics.preloader.resume)
+    for event, callback in magics.events:
+        shell.events.register(event, callback)
     shell.Completer.custom_matchers.append(complete)
 
 
 def unload(shell: Any) -> None:
     """Undo `load`. Runs go on."""
     magics = shell.magics_manager.registry.pop(ModelMagics.__name__)
-    shell.events.unregister("pre_run_cell", magics.preloader.pause)
-    shell.events.unregister("post_run_cell", magics.preloader.resume)
+    for event, callback in magics.events:
+        shell.events.unregister(event, callback)
     shell.Completer.custom_matchers.remove(complete)
     for kind, names in magics.magics.items():
         for name in names:
