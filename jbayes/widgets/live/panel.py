@@ -11,7 +11,7 @@ import traitlets
 from IPython.display import display
 from ipywidgets import Layout
 
-from jbayes.runtime import comms
+from jbayes.runtime import comms, preload
 from jbayes.runtime.shell import headless, kernel
 from jbayes.widgets.live.saved import SavedResult
 from jbayes.widgets.live.transport import JS
@@ -96,6 +96,7 @@ class Panel(Export, anywidget.AnyWidget):
             live | {"text/html": "<span></span>", "text/latex": ""}, metadata=metadata, raw=True
         )
         self._result.display()
+        preload.before_next_cell(preload.FOR_DRAWING)
         self._connect()
 
     def _connect(self) -> None:
@@ -105,6 +106,8 @@ class Panel(Export, anywidget.AnyWidget):
     def _started_updater(self) -> Updater:
         if self._updater is None:
             self._updater = Updater(self.views, self._fit, self.send, self._result.update)
+            for tab, request in enumerate(self._requests):
+                self._updater.remember(tab, request)
         return self._updater
 
     def _in_sight(self) -> tuple[BaseView, Request]:
@@ -131,6 +134,8 @@ class Panel(Export, anywidget.AnyWidget):
                 self._connect()
             case "ask":
                 self._started_updater().ask(message["tab"], message["number"], message["request"])
+            case "set" if self._updater:
+                self._updater.remember(message["tab"], message["request"])
             case "stop" if self._fit:
                 self._fit.run.stop()
             case "continue" if self._fit:

@@ -19,17 +19,20 @@ from PIL import Image
 from jbayes.widgets.page import PALETTE, Page
 from jbayes.widgets.render import layout, marks
 from jbayes.widgets.render.layout import PAD, TICK, Cell, Legend
-from jbayes.widgets.render.lettering import LEADING, Font
+from jbayes.widgets.render.lettering import DESCENT, LEADING, Font
 
 WIDTH, SINGLE_WIDTH = 6.5, 3.4
 """In inches: the text of a page, and one column of two, which suits a single small chart."""
 PRINT_DPI = 300
 SCREEN_ZOOM, SCREEN_COLOURS = 1.5, 64
 """A notebook's image has this many dots to a pixel, and few colours, to be sharp and yet small."""
+MOST_SHARP_BYTES = 45_000
+"""A larger image, such as one of many traces, is made again with one dot to a pixel."""
 _REAL_FONTS = {"pdf.fonttype": 42, "ps.fonttype": 42, "svg.fonttype": "none"}
 """Publishers refuse Matplotlib's usual Type 3 fonts, and in an SVG file text should be text."""
 _SAVING = threading.Lock()
 INK, MUTED = PALETTE["ink"], PALETTE["muted"]
+_LINES: dict[str, Any] = {"va": "baseline", "linespacing": LEADING, "color": INK}
 
 
 class PaperFigure(Figure):
@@ -49,18 +52,25 @@ class PaperFigure(Figure):
             finally:
                 settings.update(before)
 
-    def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
+    def _repr_png_(self) -> tuple[bytes, dict[str, Any]]:
         """The image, and its width on the screen."""
-        dpi, canvas = self.dpi, self.canvas
-        self.dpi = SCREEN_ZOOM * 72 / marks.PIXEL
+        image = self._screen_image(SCREEN_ZOOM)
+        image = image if len(image) <= MOST_SHARP_BYTES else self._screen_image(1)
+        return image, {"width": round(72 * self.get_figwidth() / marks.PIXEL)}
+
+    def _screen_image(self, zoom: float) -> bytes:
+        dpi, canvas, dots = self.dpi, self.canvas, zoom * 72 / marks.PIXEL
+        self.dpi = dots
         try:
             pixels, size = FigureCanvasAgg(self).print_to_buffer()
         finally:
             self.dpi, self.canvas = dpi, canvas
         image, file = Image.frombuffer("RGBA", size, pixels).convert("RGB"), io.BytesIO()
         few = image.quantize(SCREEN_COLOURS, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE)
-        few.save(file, "png", dpi=(SCREEN_ZOOM * 72 / marks.PIXEL,) * 2)
-        return file.getvalue(), {"width": round(size[0] / SCREEN_ZOOM)}
+        # The paper has been averaged with what is nearly as light.
+        few.putpalette([255 if level > 250 else level for level in few.getpalette() or ()])
+        few.save(file, "png", dpi=(dots, dots))
+        return file.getvalue()
 
 
 def draw(page: Page, width: float | None = None, footnote: str = "") -> PaperFigure:
@@ -100,16 +110,16 @@ def _chart(axes: Axes, cell: Cell, font: Font) -> None:
     _axes(axes, cell, font)
     for place, mark in enumerate(chart.marks):
         marks.draw(axes, mark, font, layer=1 + place / len(chart.marks))
-    # From the frame upwards come the legend, the subtitle and the title.
-    up = PAD + cell.legend.height
-    _legend(axes, cell.legend, font, "lower left", (0, 1 + PAD / cell.height))
-    style = {"va": "bottom", "linespacing": LEADING}
+    # The title and the subtitle hang from the top of the row, and the legend stands on the frame.
+    title, left = layout.title_font(font), -cell.outdent / (cell.right - cell.left)
+    up = cell.heading - title.height(chart.title) + DESCENT * font.size
+    _legend(axes, cell.legend, font, "lower left", (left, 1 + PAD / cell.height))
     if chart.subtitle:
         where = {"xycoords": "axes fraction", "textcoords": "offset points"}
-        axes.annotate(chart.subtitle, (0, 1), (0, up), color=INK, **where, **style, **font.style)
-    title, up = layout.title_font(font).style, up + font.height(chart.subtitle)
-    axes.set_title(chart.title, title, loc="center", pad=up, y=1, color=INK, **style)
-    axes.title.update({"x": 0, "ha": "left"})
+        at = 0, up - font.height(chart.subtitle)
+        axes.annotate(chart.subtitle, (left, 1), at, **where, **_LINES, **font.style)
+    axes.set_title(chart.title, title.style, loc="center", pad=up, y=1, **_LINES)
+    axes.title.update({"x": left, "ha": "left"})
 
 
 def _axes(axes: Axes, cell: Cell, font: Font) -> None:
@@ -126,11 +136,14 @@ def _axes(axes: Axes, cell: Cell, font: Font) -> None:
         axes.update({f"{name}scale": "log"} if spec.scale == "log" else {})
         axes.update({f"{name}lim": (spec.low, spec.high)})
         ticks.put_on(axis, font)
-        label = layout.label_font(font).style
-        axis.set_label_text(spec.label, color=INK, linespacing=LEADING, **label)
+        label = layout.label_font(font)
+        axis.set_label_text(spec.label, **_LINES, **label.style)
         # Left to itself, Matplotlib would measure every tick again to place the label.
-        away = TICK + ticks.depth(font, upright) + (PAD if upright else PAD / 2)
-        at = (-away / (cell.right - cell.left), 0.5) if upright else (0.5, -away / cell.height)
+        last_line = label.height(spec.label) - DESCENT * label.size
+        if upright:
+            at = (PAD + last_line - cell.margin) / (cell.right - cell.left), 0.5
+        else:
+            at = 0.5, -(TICK + ticks.depth(font, False) + PAD / 2 + last_line) / cell.height
         axis.set_label_coords(*at)
 
 

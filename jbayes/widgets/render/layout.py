@@ -16,6 +16,8 @@ from jbayes.widgets.render.ticks import Ticks, level_ticks, upright_ticks, with_
 
 PAD = 4
 """About a chart, and between its parts."""
+ROW_PAD = 10
+"""Between rows, so that a label is not read with the chart below it."""
 TICK = 5
 """From an axis to its labels."""
 NARROWEST_CARD, NARROWEST_HALF = 140, 190
@@ -67,8 +69,14 @@ class Cell:
     left: float
     right: float
     height: float
+    margin: float
+    """What the y axis's ticks and label take, which is the same down a column."""
+    outdent: float
+    """How far left of the frame the heading starts."""
     top: float = 0.0
     """From the top of the figure."""
+    heading: float = 0.0
+    """The room above the frame, which is the same along a row."""
 
 
 def title_font(font: Font) -> Font:
@@ -100,8 +108,9 @@ def arrange(page: Page, font: Font, width: float) -> tuple[list[Cell], float]:
             _cell(replace(chart, y=y.axis), y, font, span, margins[span], own_legend)
             for (chart, span), (y, _) in zip(row, upright, strict=True)
         ]
-        top += PAD + max(_heading_height(cell, font) for cell in placed)
-        cells += [replace(cell, top=top) for cell in placed]
+        heading = max(_heading_height(cell, font) for cell in placed)
+        top += heading + (ROW_PAD if cells and cells[-1].chart.x.label else PAD)
+        cells += [replace(cell, top=top, heading=heading) for cell in placed]
         top += PAD + max(cell.height + _foot_height(cell, font) for cell in placed)
     return cells, top
 
@@ -112,13 +121,14 @@ def _rows(page: Page, width: float) -> Iterator[list[tuple[Chart, tuple[float, f
     side = (math.isqrt(8 * count + 1) - 1) // 2
     halves = 2 if width >= 2 * NARROWEST_HALF else 1
     cards = max(int(width / NARROWEST_CARD), 1)
+    narrow = 0.4 if any(chart.y.ticks for chart in page.charts[1::2]) else 0.28
     row: list[tuple[Chart, tuple[float, float]]] = []
     for place, chart in enumerate(page.charts):
         share = {
             "cards": 1 / (min(cards, 2) if count == 4 else min(cards, count)),
             "halves": 1 / min(halves, count),
             "mosaic": 1 / (halves if place < 2 else cards),
-            "traces": 0.28 if place % 2 else 0.72,
+            "traces": narrow if place % 2 else 1 - narrow,
             "triangle": 1 / max(side, 1),
         }[page.layout]
         size, start = width if chart.wide else share * width, row[-1][1][1] if row else 0
@@ -169,14 +179,15 @@ def _cell(
         x = level_ticks(chart.x, font, right - left)
         before, after = x.overhang(font, right - left)
         left, right = max(left, start + before), min(right, end - after)
+    begin = start if left - start > (end - start) / 3 else left
     chart = replace(
         chart,
-        title=title_font(font).wrap(chart.title, end - left),
-        subtitle=font.wrap(chart.subtitle, end - left),
+        title=title_font(font).wrap(chart.title, end - begin),
+        subtitle=font.wrap(chart.subtitle, end - begin),
         x=replace(chart.x, label=label_font(font).wrap(chart.x.label, right - left)),
     )
-    legend = Legend.of(chart.marks if own_legend else [], font, end - left)
-    return Cell(chart, x, y, legend, left, right, _frame_height(chart))
+    legend = Legend.of(chart.marks if own_legend else [], font, end - begin)
+    return Cell(chart, x, y, legend, left, right, _frame_height(chart), margin, left - begin)
 
 
 def _heading_height(cell: Cell, font: Font) -> float:
