@@ -19,7 +19,7 @@ df["y"] = np.log(df.people) + rng.normal(size=120)
 MODEL = """%%model m --data df --seed 1 --quiet --wait
 a[answer] ~ Normal(0, 5)
 b ~ Normal(0, 5)
-y ~ Normal(a[answer] + b * log(people) + 0.01 * day.month, 1)
+y ~ Normal(a[answer] + b * log(people) + 0.1 * (day >= "2021-01-01"), 1)
 """
 TOOLS = ["BoxZoomTool", "ResetTool", "SaveTool", "HoverTool"]
 
