@@ -1,8 +1,10 @@
 """`figure`, `save` and `data`, as a script uses them."""
 
+import gc
 import re
 import subprocess
 import sys
+import weakref
 from xml.etree import ElementTree
 
 import matplotlib
@@ -51,6 +53,14 @@ def test_files_are_fit_for_a_paper(fit, tmp_path):
     )
     assert Image.open(tmp_path / "f.png").width == 8 * 300
     assert dict.copy(matplotlib.rcParams) == before
+
+
+def test_a_view_that_is_only_saved_is_not_kept(fit):
+    view = fit.plot_posterior("mu")
+    view.figure()
+    held, view = weakref.ref(view), None
+    gc.collect()
+    assert held() is None
 
 
 @pytest.mark.parametrize(

@@ -51,6 +51,17 @@ class Panel(Export, anywidget.AnyWidget):
         self.on_msg(self._on_message)
 
     def open(self) -> None:
+        """Not yet: ipywidgets would keep every view that is only saved to a file, and its fit."""
+
+    @property
+    def model_id(self) -> str:
+        """Whatever shows the widget asks for this, and so opens it."""
+        if self.comm is None:
+            self._open()
+        return self.comm.comm_id
+
+    def _open(self) -> None:
+        self._model_id, self.layout = None, self.layout if self.layout.comm else Layout()
         announce = partial(self.set_trait, "saved")
         self._result = SavedResult(self._static_page, self._fit, self.heading, announce)
         self.static_class, self.saved = self._result.name, {}
@@ -87,9 +98,6 @@ class Panel(Export, anywidget.AnyWidget):
             for data, metadata in static_result(page, self._fit, self.heading):
                 display(data, metadata=metadata, raw=True)
             return
-        if self.comm is None:
-            self._model_id, self.layout = None, Layout()
-            self.open()
         # Where the widget cannot be shown, empty HTML and LaTeX keep its description off the page.
         live, metadata = super()._repr_mimebundle_() or ({}, {})
         display(
