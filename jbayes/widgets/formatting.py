@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
 
 import numpy as np
 
@@ -58,23 +57,6 @@ def shorten(text: str, most: int = LONGEST_TICK) -> str:
     """At most `most` characters. Labels tend to differ at their ends, so the middle goes."""
     text = " ".join(text.split())
     return text if len(text) <= most else f"{text[: most - most // 2 - 1]}…{text[-(most // 2) :]}"
-
-
-def shortened(labels: Iterable[str], most: int = LONGEST_LABEL) -> list[str]:
-    """Labels that are seen together, cut at the end, middle or start: whichever keeps them apart.
-
-    If none does, they stay whole.
-
-    >>> shortened(["Very satisfied with it", "Very dissatisfied with it"], 12)
-    ['Very satisf…', 'Very dissat…']
-    """
-    whole = list(labels)
-    for start in (most - 1, most // 2, 0):
-        end = most - 1 - start
-        cut = [s if len(s) <= most else f"{s[:start]}…{s[len(s) - end :]}" for s in whole]
-        if len(set(cut)) == len(set(whole)):
-            return cut
-    return whole
 
 
 def axis_label(text: str) -> str:

@@ -20,7 +20,7 @@ from jbayes.widgets.exploring import checks
 from jbayes.widgets.exploring.conditional import Predictions, Response
 from jbayes.widgets.exploring.predictors import Predictor
 from jbayes.widgets.exploring.replication import Kind, event, kind_of, on_log_axis
-from jbayes.widgets.formatting import WHOLE, axis_label, format_number, percent, shortened
+from jbayes.widgets.formatting import WHOLE, axis_label, format_number, percent
 from jbayes.widgets.page import SERIES, Chart, ChartAxis, Mark, mark
 from jbayes.widgets.times import dates_at, in_words, time_axis
 
@@ -298,7 +298,7 @@ def _distribution(data: Observations, found: Predictions) -> tuple[Bins, np.ndar
         low, high = (end[:, -1] for end in found.chances.intervals(MASSES))
     if data.labels is not None:
         best = int(shares.argmax()) if data.kind == "labels" else 1
-        text = f"{percent(shares[best])} for {shortened(as_text(data.labels))[best]}"
+        text = f"{percent(shares[best])} for {as_text(data.labels)[best]}"
         return bins, shares, shares, text
     within = (bins.edges[1:] >= low[:, None]) & (bins.edges[:-1] <= high[:, None])
     write = _formatter(low, high, bins.discrete)

@@ -18,7 +18,7 @@ from jbayes.widgets.estimates import density, extent, padded, quantiles, subsamp
 from jbayes.widgets.exploring import checks, conditional
 from jbayes.widgets.exploring.predictors import predictors
 from jbayes.widgets.exploring.replication import HUGE
-from jbayes.widgets.formatting import WHOLE, axis_label, format_number
+from jbayes.widgets.formatting import WHOLE, format_number
 from jbayes.widgets.page import Chart, ChartAxis, mark
 
 HEIGHT = 180
@@ -95,7 +95,7 @@ def _prior_histogram(
     text = (format_number(end, size) for end in (low, high))
     subtitle = "90% from {} to {}".format(*text) if labels is None else ""
     ends = padded(bins.edges[0], bins.edges[-1], 0.02)
-    across = value_axis(axis_label(name), *ends, discrete, labels)
+    across = value_axis(name, *ends, discrete, labels)
     across = scale.axis(across.label, least, most, margin=0.02) if scale.log else across
     return Chart(marks, across, ChartAxis("share", -0.12 * top, top), title, subtitle, HEIGHT)
 

@@ -27,7 +27,7 @@ from jbayes.widgets.estimates import finite_range, intervals, subsample
 from jbayes.widgets.exploring import checks
 from jbayes.widgets.exploring.predictors import Predictor
 from jbayes.widgets.exploring.replication import Replication
-from jbayes.widgets.formatting import axis_label, shorten
+from jbayes.widgets.formatting import axis_label
 from jbayes.widgets.page import Chart, ChartAxis, Mark, Table, mark
 from jbayes.widgets.times import dates_at, time_axis
 
@@ -214,14 +214,15 @@ def _y_axis(
         return "likeliest label", ChartAxis("chance of the label", 0, 1.03)
     if predicted.by_sets:
         return "predicted chance", ChartAxis(data.event, -0.07, 1.07)
+    name = axis_label(data.name)
     if scale.log:
-        label = f"{shorten(data.name, 18)} / median" if centred else shorten(data.name)
+        label = f"{name} / median" if centred else name
         return "median", scale.axis(label, *finite_range(scale.places(y)), margin=0.06)
     margin = 0.06 * np.ptp(y) or 0.5
     ends = y.min() - margin, y.max() + margin, data.kind != "continuous"
     if centred:
-        return "median", value_axis(f"{shorten(data.name, 18)} − median", *ends, None)
-    return "median", value_axis(shorten(data.name), *ends, data.labels)
+        return "median", value_axis(f"{name} − median", *ends, None)
+    return "median", value_axis(name, *ends, data.labels)
 
 
 def _x_axis(

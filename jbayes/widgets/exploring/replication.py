@@ -21,15 +21,13 @@ from jbayes.prediction.outcomes import require_possible
 from jbayes.widgets.estimates import count_positions, pooled, subsample
 from jbayes.widgets.exploring import checks
 from jbayes.widgets.exploring.spacing import is_skewed
-from jbayes.widgets.formatting import shorten, shortened
+from jbayes.widgets.formatting import axis_label
 
 Kind = Literal["continuous", "counts", "binary", "labels"]
 MOST_ENTRIES = 2500
 """Of more values than this, a random sample is replicated."""
 HUGE = 1e150
 """Past this, a value's square overflows."""
-LONGEST_EVENT = 18
-"""Letters of a name and of its label, which share the side of a chart."""
 
 
 def kind_of(variable: Variable) -> tuple[Kind, pd.Index | None]:
@@ -65,7 +63,7 @@ def on_log_axis(variable: Variable, drawn: np.ndarray | None = None) -> bool:
 
 def event(name: str, labels: pd.Index) -> str:
     """The event whose probability a binary variable models, as text: "survived = yes"."""
-    return f"{shorten(name, LONGEST_EVENT)} = {shortened(as_text(labels), LONGEST_EVENT)[1]}"
+    return f"{axis_label(name)} = {as_text(labels)[1]}"
 
 
 def draws_for(entries: int) -> int:

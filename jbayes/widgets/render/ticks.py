@@ -116,7 +116,9 @@ def level_ticks(axis: ChartAxis, font: Font, length: float) -> Ticks:
     if max(map(len, labelled.values())) < FEWEST_LETTERS:
         widest = max(map(font.width, labelled.values()))
         return Ticks(axis, _thinned(labelled, (widest + GAP) / spacing))
-    labelled = _fitted(labelled, font, min(LONGEST_SLANTED, 0.6 * length), _lines(_SINE * spacing, font))
+    labelled = _fitted(
+        labelled, font, min(LONGEST_SLANTED, 0.6 * length), _lines(_SINE * spacing, font)
+    )
     return Ticks(axis, _thinned(labelled, 1.5 * font.size / spacing), slanted=True)
 
 

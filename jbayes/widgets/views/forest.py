@@ -11,7 +11,7 @@ from jbayes.posterior.draws import Posterior
 from jbayes.posterior.selection import Selection
 from jbayes.widgets.controls.picker import PickerView
 from jbayes.widgets.estimates import pooled
-from jbayes.widgets.formatting import shorten
+from jbayes.widgets.formatting import axis_label
 from jbayes.widgets.page import Chart, ChartAxis, Control, Page, mark
 from jbayes.widgets.view import Request
 
@@ -83,7 +83,7 @@ def _forest(parts: list[Selection], posterior: Posterior, mass: float, by_mean: 
         marks.insert(0, mark("vline", x=0, colour="muted", dashed=True, size=1))
     words = [word for part in parts for word in part.subscripts()] if one_variable else names
     levels = [axis.name or "" for axis in first.axes if axis.kind == "levels" and one_variable]
-    label = shorten(", ".join(levels)) if len(at) >= LABELLED_ROWS else ""
+    label = axis_label(", ".join(levels)) if len(at) >= LABELLED_ROWS else ""
     y = ChartAxis(label, 0.3 - len(at), 0.7, sorted(zip(at, words, strict=True), reverse=True))
     title = first.name if one_variable else ""
     x = ChartAxis(title or "value")
