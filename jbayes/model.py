@@ -158,6 +158,11 @@ def _basis(basis: Basis) -> str:
     )
 
 
+def _number(value: float) -> str:
+    """A large one in full, with separators that cannot be taken for those of a list."""
+    return f"{value:_.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:g}"
+
+
 def _outside(name: str, origin: str, value: Any) -> _Row:
     """The row of a value of the data or the notebook. A short one is shown."""
     if not isinstance(value, Column):
@@ -168,7 +173,7 @@ def _outside(name: str, origin: str, value: Any) -> _Row:
         return _Row(
             name, role, shape, "", f"{len(value.levels):,} labels: {quoted(value.levels, 3)}"
         )
-    shown = ", ".join(f"{number:g}" for number in np.ravel(value.values)[:_SHOWN_VALUES])
+    shown = ", ".join(map(_number, np.ravel(value.values)[:_SHOWN_VALUES]))
     if value.values.ndim:
         shown = f"[{shown}, ...]" if value.values.size > _SHOWN_VALUES else f"[{shown}]"
     return _Row(name, role, shape, f"= {shown}")
