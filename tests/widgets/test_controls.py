@@ -146,3 +146,9 @@ def test_chosen_entries_share_a_forests_axis(long):
 def test_large_numbers_have_separators_and_years_have_none():
     assert [format_number(n, 100) for n in (2024, -12345.6)] == ["2024", "−12,346"]
     assert [plain(n) for n in (1e6, 1999.5)] == ["1,000,000", "1999.5"]
+
+
+def test_the_model_tab_writes_large_data_in_full():
+    data = {"x": [1_318_683_096, 2.5], "y": [0.0, 1]}
+    fit = jbayes.fit("b ~ Normal(0, 1)\ny ~ Normal(b * x, 1)", data, prior=True, quiet=True)
+    assert "[1_318_683_096, 2.5]" in fit.wait().model._repr_html_()

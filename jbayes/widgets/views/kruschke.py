@@ -193,7 +193,7 @@ def _with_probabilities(chart: Chart, bins: Bins, entry: Entry, ordered: np.ndar
     few = len(bars["top"]) <= MOST_LABELLED_BARS
     text = [percent(share) if few else "" for share in bars["share"]]
     shares = mark("text", x=bins.centres, y=bars["top"], text=text, lift=9, colour="ink")
-    most = f"{best:.0f}" if labels is None else labels[int(best)]
+    most = plain(best) if labels is None else labels[int(best)]
     return replace(chart, marks=[*chart.marks, shares], subtitle=f"most probable: {most}")
 
 
