@@ -98,8 +98,14 @@ def hdi(pooled: np.ndarray, mass: float) -> tuple[np.ndarray, np.ndarray]:
     """For each column of draws, the ends of the narrowest interval that holds this mass."""
     ordered = np.array(pooled.T, order="C")
     ordered.sort()
-    span = min(int(mass * len(pooled)), len(pooled) - 1)
-    start = np.argmin(ordered[:, span:] - ordered[:, : len(pooled) - span], axis=1)
+    return sorted_hdi(ordered, mass)
+
+
+def sorted_hdi(ordered: np.ndarray, mass: float) -> tuple[np.ndarray, np.ndarray]:
+    """The same for each row of draws that are already in order."""
+    count = ordered.shape[1]
+    span = min(int(mass * count), count - 1)
+    start = np.argmin(ordered[:, span:] - ordered[:, : count - span], axis=1)
     each = np.arange(len(ordered))
     undefined = np.where(np.isnan(ordered[:, -1]), np.nan, 0)
     return ordered[each, start] + undefined, ordered[each, start + span] + undefined
