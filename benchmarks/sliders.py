@@ -1,6 +1,7 @@
 """From a slider's step to the repainted plots, in a real JupyterLab: python benchmarks/sliders.py
 
-The models are the bioassay, and radon's on simulated data of its size and of 100,000 rows.
+The models are the bioassay, radon's on simulated data of its size and of 100,000 rows, and a step
+in a skewed outcome over two years of dates.
 At 100,000 rows the targets are twice as long.
 """
 
@@ -31,8 +32,15 @@ def radon(rows):
     county, x = rng.integers(85, size=rows), rng.random(rows)
     y = rng.normal(1.5, 0.35, 85)[county] - 0.7 * x + rng.normal(0, 0.75, rows)
     return RADON, {"county": county, "x": x, "y": y}
+def daily(rows):
+    rng = np.random.default_rng(0)
+    day = np.datetime64("2020-01-01") + np.arange(rows) % 730
+    y = np.exp(rng.normal(-0.7 * (day >= np.datetime64("2021-03-01")), 1.5))
+    line = 'y ~ LogNormal(b * (x >= "2021-03-01"), sigma)'
+    return f"b ~ Normal(0, 10); sigma ~ HalfNormal(1); {line}", {"x": day, "y": y}
 bioassay = BIOASSAY, {"x": [-0.86, -0.3, -0.05, 0.73], "n": [5] * 4, "deaths": [0, 1, 3, 5]}'''
 MODELS = {"bioassay": "bioassay", "919 rows": "radon(919)", "100,000 rows": "radon(100_000)"}
+MODELS["730 dates"] = "daily(730)"
 
 # Milliseconds from each step of a control until the page that answers it has been painted.
 STEPS = """async (sheet, [key, words]) => {

@@ -79,13 +79,6 @@ def intervals(draws: np.ndarray, masses: np.ndarray) -> tuple[np.ndarray, np.nda
     return ordered[ranks], ordered[count - 1 - ranks]
 
 
-def narrowest(ordered: np.ndarray, mass: float) -> tuple[float, float]:
-    """The HDI, as the summary has it, of draws that are already in order."""
-    span = min(int(mass * len(ordered)), len(ordered) - 1)
-    start = np.argmin(ordered[span:] - ordered[: len(ordered) - span])
-    return ordered[start], ordered[start + span]
-
-
 def count_positions(places: np.ndarray, size: int) -> np.ndarray:
     """How often each data set holds each of the positions from 0 to `size` - 1."""
     sets = places.reshape(-1, places.shape[-1])

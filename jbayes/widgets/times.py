@@ -49,10 +49,11 @@ def places(times: Any) -> np.ndarray:
 
 def dates_at(days: np.ndarray, like: Any) -> pd.Index:
     """The inverse of `places`, for dates or durations of the same kind as these."""
-    spans = pd.to_timedelta(np.round(_MILLISECONDS * days), "ms")
+    # In milliseconds, since nanoseconds reach back only to 1678.
+    spans = pd.TimedeltaIndex(np.round(_MILLISECONDS * days).astype("timedelta64[ms]"))
     if not is_dated(like):
         return spans
-    dates = spans + pd.Timestamp(0)
+    dates = spans + pd.Timestamp(0).as_unit("ms")
     if isinstance(like, pd.PeriodIndex):
         return dates.to_period(like.freq)
     return dates.tz_localize(like.tz, np.zeros(len(days), bool), "shift_forward")

@@ -83,6 +83,14 @@ def test_a_parameter_for_each_day_is_drawn_over_all_the_days(days):
     assert any(note.startswith("Of 730 levels of `day`") for note in page.notes)
 
 
+def test_dates_may_be_centuries_old():
+    years = pd.DatetimeIndex(np.arange("1500", "1800", dtype="datetime64[Y]").astype("M8[s]"))
+    source = TWO + 'y ~ Normal(b * (day >= "1750-01-01"), 1)'
+    page = explored(from_prior(source, {"day": years, "y": np.zeros(300)}), at={"day": years[7]})
+    assert control(page, "at:day").value == "1507-01-01"
+    assert layer(page.charts[0], "expected")["y"][[0, -1]] == pytest.approx([0, 2], abs=1e-6)
+
+
 def test_rows_can_be_laid_out_by_an_index_of_dates():
     fit = from_prior(TWO + "y ~ Normal(b, 1)", pd.DataFrame({"y": RNG.normal(size=730)}, DAYS))
     chart = Checks(fit).page({"order": "date"}).charts[2]

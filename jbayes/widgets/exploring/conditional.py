@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -213,17 +213,21 @@ def smoothed(x: np.ndarray, curves: np.ndarray, error: np.ndarray | float) -> np
 
     A local quadratic keeps a smooth curve as it is, and the limit keeps a step sharp.
     """
-    size = curves.shape[-1]
-    if size < _LEAST_SMOOTHED:
+    if len(x) < _LEAST_SMOOTHED:
         return curves
+    with np.errstate(invalid="ignore"):
+        change = np.clip(curves @ _smoother(tuple(x)).T - curves, -error, error)
+    return curves + np.nan_to_num(change)
+
+
+@lru_cache(2)
+def _smoother(places: tuple[float, ...]) -> np.ndarray:
+    x, size = np.array(places), len(places)
     weights = np.exp(-0.25 * ((np.arange(size) - np.arange(size)[:, None]) / (size / 10)) ** 2)
     apart = x - x[:, None]
     apart /= np.abs(weights * apart).max(axis=1, keepdims=True)
     powers = weights[..., None] * apart[..., None] ** np.arange(3)
-    smoother = np.linalg.pinv(powers)[:, 0] * weights
-    with np.errstate(invalid="ignore"):
-        change = np.clip(curves @ smoother.T - curves, -error, error)
-    return curves + np.nan_to_num(change)
+    return np.linalg.pinv(powers)[:, 0] * weights
 
 
 def predict_along(

@@ -13,9 +13,10 @@ from typing import Any
 
 import numpy as np
 
+from jbayes.assessment.summary import sorted_hdi
 from jbayes.widgets.charts.marginal import Bins, value_axis
 from jbayes.widgets.controls.picker import Entry, Names, PickerView, value_for
-from jbayes.widgets.estimates import density, narrowest, padded, spaced
+from jbayes.widgets.estimates import density, padded, spaced
 from jbayes.widgets.formatting import WHOLE, format_number, percent, plain
 from jbayes.widgets.page import Chart, ChartAxis, Control, Mark, Page, Table, mark
 from jbayes.widgets.protocol import ViewedFit
@@ -158,7 +159,7 @@ class Kruschke(PickerView):
             None if bins.discrete else scale,
             WHOLE if bins.discrete else min(ordered.std(), scale),
             self.percents,
-            np.array([narrowest(ordered, mass / 100) for mass in self.percents]),
+            np.array([sorted_hdi(ordered[None], mass / 100) for mass in self.percents])[..., 0],
             value_for(self.ref, entry) if isinstance(self.ref, Mapping) else None,
             value_for(self.rope, entry) if isinstance(self.rope, Mapping) else None,
         )
