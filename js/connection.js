@@ -15,10 +15,13 @@ const NOTICES = {
     "Saving the notebook now would keep an earlier state of this output. Run the cell again first.",
 };
 
+/** Whether the run could go on. A kernel stops its runs as it ends. @param {Progress} [progress] */
+export const unfinished = (progress) => progress?.active || progress?.status === "stopped";
+
 export class Connection {
   /** Whether a message has gone unheard for some time. */
   late = false;
-  /** Whether a run that should report has not, and a ping has gone unheard too. */
+  /** Whether a kernel that should report has not, and a ping has gone unheard too. */
   silent = false;
   /** For how many checks in a row the page has held an earlier static result than the kernel's. */
   outdated = 0;
@@ -28,14 +31,16 @@ export class Connection {
     this.model = model;
     this.store = store;
     this.node = node;
+    this.kernel = model.widget_manager?.kernel;
   }
 
   /** Call it a few times a second. It says whether anything has changed. */
   check(now = Date.now()) {
     const { store, model } = this;
     const before = this.key();
-    const quiet = Boolean(store.progress?.active) && now - store.heardAt > SILENCE;
-    // A message to a kernel that has been shut down fails, which is how that is found out.
+    // So JupyterLab shows that it was shut down. Elsewhere a message fails, or goes unheard.
+    if (this.kernel?.isDisposed) store.gone = true;
+    const quiet = (store.progress?.active || store.saving()) && now - store.heardAt > SILENCE;
     if (quiet && !store.unheardSince && !store.gone) store.send({ type: "ping" });
     const unheard = now - (store.unheardSince ?? now);
     [this.late, this.silent] = [unheard > PATIENCE, quiet && unheard > SILENCE];
@@ -58,7 +63,7 @@ export class Connection {
   notice(blank, expecting) {
     const { gone, progress, layout } = this.store;
     if (gone && blank) return NOTICES.undrawn;
-    if (gone && progress?.active) return layout?.cached ? NOTICES.cached : NOTICES.lost;
+    if (gone && unfinished(progress)) return layout?.cached ? NOTICES.cached : NOTICES.lost;
     if (gone) return NOTICES.gone;
     if (this.silent || (this.late && expecting)) return NOTICES.waiting;
     return this.outdated > 2 ? NOTICES.outdated : "";

@@ -1,5 +1,6 @@
 // The top of a widget: the run's state, a bar for each chain, and Stop or Continue.
 
+import { unfinished } from "./connection.js";
 import { button, fill, make, setText, withCode } from "./dom.js";
 
 /** With more chains than this, as on a GPU, they share one bar. */
@@ -60,15 +61,16 @@ export class Header {
    * @param {Progress} progress
    * @param {{gone: boolean, silent: boolean, saving: boolean}} link What qualifies the progress.
    */
-  show({ status, active, ahead, device, seconds, bars, error }, { gone, silent, saving }) {
+  show(progress, { gone, silent, saving }) {
+    const { status, ahead, device, seconds, bars, error } = progress;
     const divergences = bars.reduce((sum, bar) => sum + bar.divergences, 0);
-    const doubt = !active ? "" : gone ? "kernel gone" : silent ? "no answer" : "";
+    const doubt = gone ? (unfinished(progress) ? "kernel gone" : "") : silent ? "no answer" : "";
     // A finished picture has no header, but for a moment in its corner.
     const bare = !this.heading && status === "done";
     this.el.hidden = bare && !saving;
     this.el.classList.toggle("jb-corner", bare);
     const order = status === "stopped" ? "continue" : "stop";
-    if (order !== this.order || !(active || status === "stopped")) this.button.disabled = false;
+    if (order !== this.order || !unfinished(progress)) this.button.disabled = false;
     this.order = order;
     setText(this.status, doubt || (saving ? "saving" : status));
     this.status.className = `jb-status jb-${doubt ? "failed" : status}`;
@@ -77,7 +79,7 @@ export class Header {
     const facts = [queue, device, seconds && duration(seconds), trouble].filter(Boolean);
     fill(this.facts, [facts, bare], () => (bare ? [] : withCode(facts.join(" · "))));
     setText(this.button, status === "stopped" ? "Continue" : "Stop");
-    this.button.hidden = gone || status === "done" || status === "failed";
+    this.button.hidden = gone || !unfinished(progress);
     setText(this.error, error);
     const moving = status === "running" && !doubt;
     const shown = this.heading && status !== "done" ? bars : [];

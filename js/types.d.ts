@@ -132,7 +132,7 @@ interface Model {
   get(trait: string): any;
   send(message: object): void;
   /** In JupyterLab and Notebook 7, its `context` is the notebook's document. */
-  widget_manager?: { context?: any };
+  widget_manager?: { context?: any; kernel?: { isDisposed: boolean } | null };
   on(event: string, listener: (message: any, buffers: DataView[]) => void): void;
 }
 

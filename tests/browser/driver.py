@@ -130,12 +130,22 @@ class Notebook:
     def select(self, number):
         self.page.evaluate(f"{WIDGET}.content.activeCellIndex = {number}")
 
-    def run(self, number, source=None):
-        """Run a cell, with new source if given, until it returns. Gives its first view."""
+    def edit(self, number, source=None):
+        """Select a cell, and give it new source if there is any."""
         self.select(number)
         if source is not None:
             setter = f"s => {WIDGET}.content.activeCell.model.sharedModel.setSource(s)"
             self.page.evaluate(setter, source)
+
+    def start(self, number, source=None):
+        """Like `run`, but the cell may go on, or fail."""
+        self.edit(number, source)
+        self.command("notebook:run-cell")
+        return self.view(number)
+
+    def run(self, number, source=None):
+        """Run a cell, with new source if given, until it returns. Gives its first view."""
+        self.edit(number, source)
         self.page.evaluate("jupyterapp.commands.execute('notebook:run-cell').then(() => {})")
         failure = self.cell(number).locator("[data-mime-type='application/vnd.jupyter.stderr']")
         assert not failure.all_inner_texts(), failure.all_inner_texts()
@@ -155,6 +165,13 @@ class Notebook:
         result = self.page.evaluate(script, f"__import__('IPython').display.Pretty({dump})")
         assert result["status"] == "ok", f"{result['ename']}: {result['evalue']}"
         return json.loads(result["data"]["text/plain"])
+
+    def until(self, condition):
+        for _ in range(PATIENCE // 100):
+            if condition():
+                return
+            self.page.wait_for_timeout(100)
+        raise AssertionError("The condition was never met.")
 
     def theme(self, name):
         """Switch to "Light" or "Dark"."""
@@ -192,7 +209,7 @@ class View:
 
     def __init__(self, root):
         self.root, self.sheet = root, root.locator(".jb-sheet:not([hidden])")
-        self.status = root.locator(".jb-status")
+        self.status, self.notice = root.locator(".jb-status"), root.locator(".jb-notice")
 
     def wait(self, status="done"):
         expect(self.status).to_have_text(status)

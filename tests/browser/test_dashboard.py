@@ -35,14 +35,6 @@ def labels(chart):
     return [mark["columns"]["text"][0] for mark in chart["marks"] if mark["kind"] == "text"]
 
 
-def until(notebook, condition):
-    for _ in range(600):
-        if condition():
-            return
-        notebook.page.wait_for_timeout(100)
-    raise AssertionError("The condition was never met.")
-
-
 @pytest.mark.parametrize("app", ["lab", "tree"])
 def test_a_run_is_live_and_survives_stop_reload_and_continue(jupyter, app):
     with jupyter.notebook(SETUP, ENDLESS, "6 * 7", app=app) as notebook:
@@ -55,7 +47,7 @@ def test_a_run_is_live_and_survives_stop_reload_and_continue(jupyter, app):
         expect(view.sheet).to_contain_text("density")
         canvas = view.sheet.locator(".jb-plot").first
         before, picture = first_trace(view), canvas.screenshot()
-        until(notebook, lambda: first_trace(view) != before and canvas.screenshot() != picture)
+        notebook.until(lambda: first_trace(view) != before and canvas.screenshot() != picture)
 
         notebook.run(2)
         expect(notebook.cell(2).locator(".jp-OutputArea-output")).to_have_text("42")
@@ -75,7 +67,7 @@ def test_a_run_is_live_and_survives_stop_reload_and_continue(jupyter, app):
         assert first_trace(view.wait("stopped")) == shown
         view.root.get_by_role("button", name="Continue").click()
         view.wait("running")
-        until(notebook, lambda: first_trace(view) != shown)
+        notebook.until(lambda: first_trace(view) != shown)
         np.testing.assert_array_equal(
             notebook.evaluate(f"m.stop()['mu'].values[0, :{len(kept)}]"), kept
         )
@@ -176,7 +168,7 @@ def test_it_follows_the_theme_and_fits_a_narrow_page(notebook):
     notebook.page.set_viewport_size({"width": 480, "height": 1100})
     for title in ("Traces", "Posterior", "Summary", "Forest"):
         view.tab(title)
-        until(notebook, lambda: view.root.evaluate("root => root.scrollWidth <= root.clientWidth"))
+        notebook.until(lambda: view.root.evaluate("root => root.scrollWidth <= root.clientWidth"))
     notebook.page.set_viewport_size({"width": 1200, "height": 1100})
 
 
@@ -191,7 +183,7 @@ def test_closing_a_view_leaves_nothing_behind(notebook, how):
         expect(notebook.cell(2).locator(".jbayes")).to_be_visible()
     else:
         notebook.command("notebook:clear-cell-output")
-    until(notebook, lambda: notebook.evaluate("leftovers(m)") == [[], 0, 0])
+    notebook.until(lambda: notebook.evaluate("leftovers(m)") == [[], 0, 0])
     assert notebook.figures_alive() == 0
     assert notebook.page.evaluate("window.Bokeh") is None
     notebook.run(2, "view")
