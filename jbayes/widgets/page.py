@@ -161,6 +161,10 @@ class Table:
     """The (row, column) of each cell that deserves attention."""
 
 
+class Omission(str):
+    """A note that the charts leave something out. Unlike the rest, it is printed under a figure."""
+
+
 @dataclass(frozen=True)
 class Page:
     """The parts are shown in the order written here, but for the controls, which come first."""

@@ -10,7 +10,7 @@ from typing import Any
 
 from jbayes.backend.threads import one_blas_thread
 from jbayes.widgets.controls.lookup import resolve_lookups
-from jbayes.widgets.page import Control, Page
+from jbayes.widgets.page import Control, Omission, Page
 from jbayes.widgets.protocol import ViewedFit
 from jbayes.widgets.view import Request, View, page_or_message
 
@@ -47,10 +47,14 @@ class Form:
         control = Control("select", key, label, **{"value": options[0], **named}, options=options)
         return self(control) if len(options) > 1 else options[0]
 
-    def left_out(self, total: int, what: str, kept: int, how: str) -> None:
+    def left_out(self, total: int, what: str, kept: int, how: str, kind: type = str) -> None:
         """If any are left out, a note such as "Of 12 labels, 8 have curves." """
         if kept < total:
-            self.notes.append(f"Of {total:,} {what}, {kept:,} {how}.")
+            self.notes.append(kind(f"Of {total:,} {what}, {kept:,} {how}."))
+
+    def not_drawn(self, total: int, what: str, kept: int, how: str) -> None:
+        """The same, of what the charts leave out, and not only the controls."""
+        self.left_out(total, what, kept, how, Omission)
 
 
 class FormView(View):

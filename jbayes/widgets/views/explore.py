@@ -140,7 +140,7 @@ class Explore(FormView):
         numbers = Predictor("row", "", 0, np.arange(count, dtype=float))
         data = observations_of(label, response, numbers)
         note = f"`{name}` cannot be predicted between its rows, so these are the fitted ones."
-        form.left_out(count, "rows", len(found.x), "have predictions: evenly spaced ones")
+        form.not_drawn(count, "rows", len(found.x), "have predictions: evenly spaced ones")
         matching = np.ones(count, bool)
         _note_omissions(form, data, numbers, found, matching)
         _note_unused(form, {})
@@ -172,16 +172,16 @@ def _note_omissions(
 ) -> None:
     """Say what the curves' chart leaves out."""
     if data.kind == "labels":
-        form.left_out(len(data.labels), "labels", MOST_CURVES, "have curves: the likeliest")
+        form.not_drawn(len(data.labels), "labels", MOST_CURVES, "have curves: the likeliest")
     else:
         counts = np.bincount(matching[data.present], minlength=2)
         kept = int(counts.clip(max=MOST_POINTS).sum())
-        form.left_out(int(counts.sum()), "rows", kept, "random ones are drawn")
+        form.not_drawn(int(counts.sum()), "rows", kept, "random ones are drawn")
         form.notes += undrawn_rows(along, ~np.isnan(data.y), data.x_scale.log)
     if along.levels is not None:
         which = "the largest" if along.calendar is None else "from all over its range"
         what = f"levels of `{along.name}`"
-        form.left_out(len(along.distinct), what, len(found.x), f"have predictions: {which}")
+        form.not_drawn(len(along.distinct), what, len(found.x), f"have predictions: {which}")
     if not np.isfinite(found.expected[:, :-1]).all():
         form.notes.append("The curve is left out wherever the expected value is not finite.")
     if found.chosen is None:

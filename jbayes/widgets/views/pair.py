@@ -10,7 +10,7 @@ from jbayes.widgets.charts.marginal import value_axis
 from jbayes.widgets.controls.picker import Entry, PickerView
 from jbayes.widgets.estimates import extent, finite_range, spaced
 from jbayes.widgets.formatting import format_number
-from jbayes.widgets.page import Chart, ChartAxis, Mark, Page, mark
+from jbayes.widgets.page import Chart, ChartAxis, Mark, Omission, Page, mark
 from jbayes.widgets.view import NothingToShow, Request
 
 MOST_POINTS = 1000
@@ -50,7 +50,7 @@ class Pairs(PickerView):
             notes.append(f"A pair plot needs a second entry beside `{shown[0].name}`.")
         elif charts and count > most:
             more = ", and the divergent ones" if len(divergent) else ""
-            notes.append(f"Showing {most:,} of {count:,} draws{more}.")
+            notes.append(Omission(f"Showing {most:,} of {count:,} draws{more}."))
         return Page(charts, notes=notes, controls=picked.controls, layout="triangle")
 
 

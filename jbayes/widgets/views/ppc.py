@@ -38,7 +38,7 @@ from jbayes.widgets.exploring.predictors import FEW_VALUES, Predictor, predictor
 from jbayes.widgets.exploring.replication import Replication, draws_for, replicate
 from jbayes.widgets.exploring.series import History, Track, by_row
 from jbayes.widgets.exploring.timeline import Timeline, rests_on_latent_series, timeline
-from jbayes.widgets.page import Chart, ChartAxis, Control, Page
+from jbayes.widgets.page import Chart, ChartAxis, Control, Omission, Page
 from jbayes.widgets.protocol import ViewedFit
 from jbayes.widgets.times import in_words, is_timed, places
 from jbayes.widgets.view import NothingToShow, Request
@@ -207,7 +207,8 @@ class Checks(FormView):
 def _sampling_notes(data: Replication) -> list[str]:
     if len(data.rows) <= MOST_ROWS:
         return []
-    return [f"Of {len(data.rows):,} values, {MOST_ROWS:,} random ones are drawn row by row."]
+    count = len(data.rows)
+    return [Omission(f"Of {count:,} values, {MOST_ROWS:,} random ones are drawn row by row.")]
 
 
 def _inputs(simulation: Simulation, name: str) -> list[Predictor]:

@@ -125,7 +125,9 @@ class Priors(FormView):
             for turn in range(min(len(part.flat), MOST_CARDS))
         ]
         kept = sorted((place, turn) for turn, _, place in sorted(ranked)[:MOST_CARDS])
-        form.left_out(total, "posteriors", len(kept), "are drawn. `priors(var_names)` chooses them")
+        form.not_drawn(
+            total, "posteriors", len(kept), "are drawn. `priors(var_names)` chooses them"
+        )
         return [replace(parts[place], flat=parts[place].flat[[turn]]) for place, turn in kept]
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from jbayes.widgets.controls.picker import Entry, PickerView
-from jbayes.widgets.page import MOST_CHAINS, Chart, ChartAxis, Page, chain_style, mark
+from jbayes.widgets.page import MOST_CHAINS, Chart, ChartAxis, Omission, Page, chain_style, mark
 from jbayes.widgets.view import NothingToShow, Request
 
 BINS = 20
@@ -26,7 +26,7 @@ class Ranks(PickerView):
         charts = [_ranks(entry) for entry in picked.entries(posterior)]
         notes = picked.notes or ["Chains that agree have flat histograms, level with the lines."]
         if posterior.shape[0] > MOST_CHAINS:
-            notes.append(f"Showing {MOST_CHAINS} of {posterior.shape[0]} chains.")
+            notes.append(Omission(f"Showing {MOST_CHAINS} of {posterior.shape[0]} chains."))
         return Page(charts, notes=notes, controls=picked.controls, layout="cards")
 
 

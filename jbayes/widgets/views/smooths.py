@@ -42,7 +42,7 @@ class SmoothCharts:
             for along in (each for each in inputs if each.smooth and len(each.distinct) > 1):
                 at = (p.typical if p is along else given.get(p.name, p.typical) for p in inputs)
                 wanted.append((smooth, inputs.index(along), tuple(at)))
-        form.left_out(len(wanted), "curves of smooths", MOST_CHARTS, "are drawn: the first")
+        form.not_drawn(len(wanted), "curves of smooths", MOST_CHARTS, "are drawn: the first")
         charts = []
         for smooth, place, values in wanted[:MOST_CHARTS]:
             charts += (made := self._chart(posterior, smooth, place, values))

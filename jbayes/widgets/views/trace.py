@@ -13,7 +13,17 @@ from jbayes.snapshot import Draws
 from jbayes.widgets.charts.marginal import Bins, value_axis
 from jbayes.widgets.controls.picker import Entry, Names, PickerView, value_for, with_page_note
 from jbayes.widgets.estimates import density, finite_range, spaced
-from jbayes.widgets.page import MOST_CHAINS, Chart, ChartAxis, Kind, Mark, Page, chain_style, mark
+from jbayes.widgets.page import (
+    MOST_CHAINS,
+    Chart,
+    ChartAxis,
+    Kind,
+    Mark,
+    Omission,
+    Page,
+    chain_style,
+    mark,
+)
 from jbayes.widgets.protocol import ViewedFit
 from jbayes.widgets.view import NothingToShow, Request, why_no_draws
 
@@ -72,7 +82,7 @@ class Traces(PickerView):
         if stride > 1:
             notes.append(f"The lines join one draw in {stride}.")
         if chains > MOST_CHAINS:
-            notes.append(f"Showing {MOST_CHAINS} of {chains} chains.")
+            notes.append(Omission(f"Showing {MOST_CHAINS} of {chains} chains."))
         return Page(charts, notes=notes, controls=picked.controls, layout="traces")
 
 
