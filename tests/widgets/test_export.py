@@ -104,6 +104,9 @@ def test_keywords_set_the_controls_of_one_figure(fit):
     assert rows == list(means.sort_values().index) and "80% HDI" in words_of(figure)
     assert "95% HDI" in words_of(forest.figure())
     assert "Entries 37–40 of 40." in words_of(fit.plot_posterior("a").figure(page=4))
+    assert (
+        "Showing 1,000 of 4,000 draws" in fit.plot_pair(["mu", "tau"]).figure().texts[0].get_text()
+    )
 
 
 def test_a_figure_of_edited_priors_waits_for_their_refit():

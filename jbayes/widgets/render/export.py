@@ -14,7 +14,7 @@ import pandas as pd
 from jbayes.errors import ModelError, listing
 from jbayes.runtime import waiting
 from jbayes.widgets.controls.arguments import one_of
-from jbayes.widgets.page import Page
+from jbayes.widgets.page import Omission, Page
 from jbayes.widgets.protocol import ViewedFit
 from jbayes.widgets.render.numbers import tidy
 from jbayes.widgets.render.static import no_font, run_state
@@ -73,7 +73,8 @@ class Export:
         page = self._final_page(controls)
         # Nothing that is left out may go unsaid.
         pagers = [f"Entries {each.label}." for each in page.controls if each.kind == "pager"]
-        figure = draw(page, width, " ".join([run_state(self._fit), *pagers]).strip())
+        omissions = [note.replace("`", "") for note in page.notes if isinstance(note, Omission)]
+        figure = draw(page, width, " ".join([run_state(self._fit), *pagers, *omissions]).strip())
         boxes = [no_font(figure.missing)] if needs_fonts and figure.missing else []
         for problem in [*page.problems, *boxes]:
             warnings.warn(problem, stacklevel=3)

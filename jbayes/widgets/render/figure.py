@@ -81,6 +81,7 @@ def draw(page: Page, width: float | None = None, footnote: str = "") -> PaperFig
     cells, bottom = layout.arrange(page, font, across)
     shared = (mark for chart in page.charts for mark in chart.marks if layout.shares_a_legend(page))
     legend = Legend.of(shared, font, across - 2 * PAD)
+    bottom += PAD * bool(legend.keys)
     footnote = font.wrap(footnote, across - 2 * PAD)
     height = bottom + legend.height + font.height(footnote) + PAD
     figure = PaperFigure((across / 72, height / 72), facecolor="white", layout="none")
@@ -92,7 +93,12 @@ def draw(page: Page, width: float | None = None, footnote: str = "") -> PaperFig
         _chart(figure.add_axes(frame, facecolor="none"), cell, font)
     _legend(figure, legend, font, "upper center", (0.5, 1 - bottom / height))
     if footnote:
-        figure.text(PAD / across, PAD / height, footnote, color=MUTED, va="bottom", **font.style)
+        figure.text(
+            PAD / across,
+            (PAD + DESCENT * font.size) / height,
+            footnote,
+            **_LINES | font.style | {"color": MUTED},
+        )
     return figure
 
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from jbayes.widgets.page import X_COLUMNS, Y_COLUMNS, Chart, Mark, Page
-from jbayes.widgets.render.lettering import Font
+from jbayes.widgets.render.lettering import LEADING, Font
 from jbayes.widgets.render.marks import PIXEL
 from jbayes.widgets.render.ticks import Ticks, level_ticks, upright_ticks, with_ends
 
@@ -46,7 +46,9 @@ class Legend:
                 break
             rows += 1
         columns = list(_columns(labels, rows))
-        heights = (sum(font.height(k) + ROW_GAP * font.size for k in each) for each in columns)
+        # A key's first line takes only the size of its type.
+        gap = (ROW_GAP + 1 - LEADING) * font.size
+        heights = (PAD / 2 + sum(font.height(key) + gap for key in each) for each in columns)
         return cls(keys, len(columns), max(heights, default=0))
 
 
