@@ -14,7 +14,9 @@ export function axis(models, spec, colours, upright, height) {
   const labels = new Map(ticks);
   const formatter = new models.BasicTickFormatter();
   formatter.doFormat = (/** @type {number[]} */ places) =>
-    places.map((at) => labels.get(at) ?? (scale === "time" ? dateText(at, places) : grouped(at, places)));
+    places.map(
+      (at) => labels.get(at) ?? (scale === "time" ? dateText(at, places) : grouped(at, places)),
+    );
   const rule = upright ? null : colours.muted;
   return new models[scale === "log" ? "LogAxis" : "LinearAxis"]({
     ticker: ticker(models, spec, upright && height < 180 ? 3 : 5),
@@ -46,7 +48,8 @@ function policy(models, upright, slanted) {
 
 /** @param {any} models @param {Axis} spec @param {number} about how many ticks */
 function ticker(models, { ticks, whole, scale }, about) {
-  if (ticks) return new models.FixedTicker({ ticks: ticks.map(([at]) => at).sort((a, b) => a - b) });
+  if (ticks)
+    return new models.FixedTicker({ ticks: ticks.map(([at]) => at).sort((a, b) => a - b) });
   const count = { desired_num_ticks: about, num_minor_ticks: 0 };
   const round = new models.BasicTicker({ ...count, min_interval: whole ? 1 : 0 });
   if (scale !== "log" && scale !== "time") return round;
@@ -54,8 +57,10 @@ function ticker(models, { ticks, whole, scale }, about) {
   /** @type {(low: number, high: number) => number[]} */
   const places =
     scale === "time"
-      ? (low, high) => dates.get_ticks(DAY * low, DAY * high).major.map((/** @type {number} */ at) => at / DAY)
-      : (low, high) => (high < 10 * low ? round.get_ticks(low, high).major : logTicks(low, high, about));
+      ? (low, high) =>
+          dates.get_ticks(DAY * low, DAY * high).major.map((/** @type {number} */ at) => at / DAY)
+      : (low, high) =>
+          high < 10 * low ? round.get_ticks(low, high).major : logTicks(low, high, about);
   /** @param {number} low @param {number} high */
   const get_ticks = (low, high) => ({ major: places(low, high), minor: [] });
   return Object.assign(new models.BasicTicker(), { get_ticks });

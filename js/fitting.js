@@ -14,7 +14,9 @@ let context = null;
 /** @param {number} size @returns {import("./labels.js").Measure} */
 function measure(size) {
   return (text) => {
-    const pen = (context ??= /** @type {any} */ (document.createElement("canvas").getContext("2d")));
+    const pen = (context ??= /** @type {any} */ (
+      document.createElement("canvas").getContext("2d")
+    ));
     pen.font = `${size}px ${FONT}`;
     return Math.max(...text.split("\n").map((line) => pen.measureText(line).width));
   };

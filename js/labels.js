@@ -71,7 +71,9 @@ export const lineCount = (text) => text.split("\n").length;
  */
 function within(labels, room, lines, width) {
   // No letter is narrower than three pixels.
-  let most = Math.floor(Math.min(Math.max(...labels.map(({ length }) => length)), (lines * room) / 3));
+  let most = Math.floor(
+    Math.min(Math.max(...labels.map(({ length }) => length)), (lines * room) / 3),
+  );
   for (; ; most = Math.floor(0.93 * most)) {
     const short = distinct(labels, most);
     const wrapped = short.map((label) => wrap(label, room, width));
@@ -108,7 +110,8 @@ export function columnLabels(labels, spacing, length, width) {
   const room = spacing - GAP;
   if (wordsFit(labels, room, width)) return [within(labels, room, MOST_LINES, width), 0];
   // Numbers can be read between those that are left out, and names cannot.
-  if (labels.every((text) => text.length < FEWEST_LETTERS && !/\p{L}/u.test(text))) return [labels, 0];
+  if (labels.every((text) => text.length < FEWEST_LETTERS && !/\p{L}/u.test(text)))
+    return [labels, 0];
   const slant = Math.PI / (spacing >= 1.4 * LINE ? 4 : 2);
   const lines = linesIn(Math.sin(slant) * spacing);
   return [within(labels, Math.min(LONGEST_SLANTED, 0.6 * length), lines, width), slant];

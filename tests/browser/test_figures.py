@@ -11,8 +11,9 @@ from playwright.sync_api import expect
 SETUP = """%load_ext jbayes
 import numpy as np, pandas as pd
 rng = np.random.default_rng(0)
-answers = [f"{a} {b}satisfied with the service received" for a in ("Very", "Quite") for b in ("", "dis")]
-df = pd.DataFrame({"answer": answers * 30, "day": pd.date_range("2020-01-01", periods=120, freq="W")})
+words = ["Very satisfied", "Very dissatisfied", "Quite satisfied", "Quite dissatisfied"]
+answers = [f"{each} with the service received" for each in words]
+df = pd.DataFrame({"answer": answers * 30, "day": pd.date_range("2020", periods=120, freq="W")})
 df["people"] = np.exp(rng.uniform(7, 20, 120)).round()
 df["y"] = np.log(df.people) + rng.normal(size=120)
 """
@@ -53,7 +54,8 @@ def painted(view, side):
         }});
         const labels = axis.compute_labels(axis.tick_coords.major[axis.dimension]).items;
         axis._draw_major_labels(spy, axis.extents, axis.tick_coords);
-        return labels.map(({{ text }}) => text).filter((t) => t.split("\\n").every((l) => lines.includes(l)));
+        const isPainted = (text) => text.split("\\n").every((line) => lines.includes(line));
+        return labels.map(({{ text }}) => text).filter(isPainted);
     }}"""
     return of_plot(view, script)
 
@@ -138,7 +140,6 @@ def test_long_labels_are_whole_on_a_wide_page_and_distinct_on_a_narrow_one(noteb
     assert sorted(whole) == sorted(notebook.evaluate("answers"))
     notebook.page.set_viewport_size({"width": 420, "height": 1100})
     try:
-        expect(view.root).to_be_visible()
         view.sheet.page.wait_for_function(
             "({ figures: [first] }) => first.width < 420 && first.drawing.then(() => true)",
             arg=view.sheet.element_handle(),

@@ -14,9 +14,9 @@ from jbayes.widgets.render.figure import draw
 from jbayes.widgets.times import places
 from jbayes.widgets.views.explore import Explore
 from jbayes.widgets.views.ppc import Checks
+from jbayes.widgets.views.priors import Priors
 
 from .conftest import words_of
-from jbayes.widgets.views.priors import Priors
 
 RNG = np.random.default_rng(0)
 DATES = pd.date_range("2020-01-31", periods=48, freq="ME")

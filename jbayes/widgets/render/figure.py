@@ -84,7 +84,8 @@ def draw(page: Page, width: float | None = None, footnote: str = "") -> PaperFig
     bottom += PAD * bool(legend.keys)
     footnote = font.wrap(footnote, across - 2 * PAD)
     height = bottom + legend.height + font.height(footnote) + PAD
-    figure = PaperFigure((across / 72, height / 72), facecolor="white", layout="none")
+    figure = PaperFigure((across / 72, height / 72), facecolor="white")
+    figure.set_layout_engine("none")
     FigureCanvasAgg(figure)
     figure.missing = font.missing
     for cell in cells:
@@ -93,12 +94,8 @@ def draw(page: Page, width: float | None = None, footnote: str = "") -> PaperFig
         _chart(figure.add_axes(frame, facecolor="none"), cell, font)
     _legend(figure, legend, font, "upper center", (0.5, 1 - bottom / height))
     if footnote:
-        figure.text(
-            PAD / across,
-            (PAD + DESCENT * font.size) / height,
-            footnote,
-            **_LINES | font.style | {"color": MUTED},
-        )
+        note = figure.text(PAD / across, (PAD + DESCENT * font.size) / height, footnote)
+        note.update(_LINES | font.style | {"color": MUTED})
     return figure
 
 
@@ -121,7 +118,7 @@ def _chart(axes: Axes, cell: Cell, font: Font) -> None:
     up = cell.heading - title.height(chart.title) + DESCENT * font.size
     _legend(axes, cell.legend, font, "lower left", (left, 1 + PAD / cell.height))
     if chart.subtitle:
-        where = {"xycoords": "axes fraction", "textcoords": "offset points"}
+        where: Any = {"xycoords": "axes fraction", "textcoords": "offset points"}
         at = 0, up - font.height(chart.subtitle)
         axes.annotate(chart.subtitle, (left, 1), at, **where, **_LINES, **font.style)
     axes.set_title(chart.title, title.style, loc="center", pad=up, y=1, **_LINES)
@@ -132,7 +129,7 @@ def _axes(axes: Axes, cell: Cell, font: Font) -> None:
     chart = cell.chart
     for side, spine in axes.spines.items():
         spine.update({"visible": side == "bottom", "color": MUTED, "linewidth": 0.6})
-    sides = {"top": False, "right": False, "bottom": True, "left": False, "direction": "out"}
+    sides: Any = {"top": False, "right": False, "bottom": True, "left": False, "direction": "out"}
     axes.tick_params(length=2.5, width=0.6, pad=2, color=MUTED, labelcolor=INK, **sides)
     axes.set_axisbelow(True)
     axes.xaxis.grid(False)

@@ -104,7 +104,8 @@ def arrange(page: Page, font: Font, width: float) -> tuple[list[Cell], float]:
     for row, upright in zip(rows, uprights, strict=True):
         for (_, span), (_, margin) in zip(row, upright, strict=True):
             margins[span] = max(margins.get(span, 0), margin)
-    cells, top, own_legend = [], 0.0, not shares_a_legend(page)
+    cells: list[Cell] = []
+    top, own_legend = 0.0, not shares_a_legend(page)
     for row, upright in zip(rows, uprights, strict=True):
         placed = [
             _cell(replace(chart, y=y.axis), y, font, span, margins[span], own_legend)

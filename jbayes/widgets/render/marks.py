@@ -63,10 +63,12 @@ def key(mark: Mark) -> Artist:
     """What stands for a mark in a legend. Faint, tiny and huge marks are made plain."""
     if mark.kind in _AREAS:
         return Patch(**_fill(mark) | {"alpha": max(mark.alpha, 0.2)})
-    style = _stroke(mark) | {"alpha": max(mark.alpha, 0.6)}
+    style: Any = _stroke(mark) | {"alpha": max(mark.alpha, 0.6)}
     if mark.kind == "points":
-        return Line2D([], [], **style | {"markersize": np.clip(PIXEL * mark.size, 3.5, 6)})
-    return Line2D([], [], solid_capstyle="butt", **style | {"lw": np.clip(style["lw"], 1, 4)})
+        style["markersize"] = np.clip(PIXEL * mark.size, 3.5, 6)
+    else:
+        style |= {"solid_capstyle": "butt", "lw": np.clip(style["lw"], 1, 4)}
+    return Line2D([], [], **style)
 
 
 def _fill(mark: Mark) -> dict[str, Any]:
@@ -97,6 +99,6 @@ def _text(axes: Axes, mark: Mark, font: Font, x: float, y: float, text: str) -> 
         at = frame * (axes.transScale + axes.transLimits).transform((x, y))[0]
         half = font.width(text) / 2
         shift = min(max(at, half), frame - half) - at
-    place = {"ha": mark.align, "va": "center_baseline", "textcoords": "offset points"}
+    place: Any = {"ha": mark.align, "va": "center_baseline", "textcoords": "offset points"}
     colour = PALETTE[mark.colour]
     axes.annotate(text, (x, y), (shift, PIXEL * mark.lift), color=colour, **place, **font.style)

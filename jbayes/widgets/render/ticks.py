@@ -226,5 +226,5 @@ class _Locator(Locator):
     def __call__(self) -> list[float]:
         return list(self.labelled())
 
-    def label(self, at: float, _: int | None) -> str:
+    def label(self, at: float, _: float) -> str:
         return self.labelled().get(at) or _number(at, abs(at))
