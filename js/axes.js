@@ -15,7 +15,7 @@ export function axis(models, spec, colours, upright, height) {
   const formatter = new models.BasicTickFormatter();
   formatter.doFormat = (/** @type {number[]} */ places) =>
     places.map(
-      (at) => labels.get(at) ?? (scale === "time" ? dateText(at, places) : grouped(at, places)),
+      (at) => labels.get(at) ?? (scale === "time" ? dateText(at, places) : grouped(at, places, figures(places))),
     );
   const rule = upright ? null : colours.muted;
   return new models[scale === "log" ? "LogAxis" : "LinearAxis"]({
@@ -34,6 +34,9 @@ export function axis(models, spec, colours, upright, height) {
     ...{ major_tick_in: 0, major_tick_out: upright ? 0 : 4 },
   });
 }
+
+/** Enough to tell ticks apart, and too few to show rounding. @param {number[]} places */
+const figures = ([a, b]) => (Math.abs(b - a) < 1e-10 * Math.abs(a) ? 15 : 12);
 
 /** Which labels are left out where they crowd. @param {any} models @param {boolean} upright @param {boolean} slanted */
 function policy(models, upright, slanted) {
@@ -69,7 +72,7 @@ function ticker(models, { ticks, whole, scale }, about) {
 /** @param {number} low @param {number} high @param {number} about */
 function logTicks(low, high, about) {
   const [first, last] = [Math.floor(Math.log10(low)), Math.ceil(Math.log10(high))];
-  const decades = Math.log10(high / low);
+  const decades = Math.log10(high) - Math.log10(low);
   const steps = LOG_STEPS.find(({ length }) => length * decades <= about + 2) ?? [1];
   const stride = Math.ceil(decades / (about + 2));
   return Array.from({ length: last - first + 1 }, (_, n) => first + n)

@@ -49,6 +49,8 @@ def test_marks_land_on_their_ticks():
         (ChartAxis("", -2e5, 1.2e6), {"−200,000", "0", "1,000,000"}),
         (ChartAxis("", 1948, 2012), {"1950", "2000"}),
         (ChartAxis("", 0, 4e-4), {"0.00005", "0.0001"}),
+        (ChartAxis("", 1e9, 1e9 + 1e-3), {"1,000,000,000", "1,000,000,000.001"}),
+        (ChartAxis("", 1e-200, 1e200, scale="log"), {"1"}),
         (ChartAxis("", 0, 2, whole=True), {"0", "1", "2"}),
         (ChartAxis("", 2e5, 2e9, scale="log"), {"1,000,000", "1,000,000,000"}),
         (ChartAxis("", 40, 80, scale="log"), {"40", "60", "80"}),

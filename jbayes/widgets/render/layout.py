@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from jbayes.widgets.page import X_COLUMNS, Y_COLUMNS, Chart, Mark, Page
-from jbayes.widgets.render.lettering import LEADING, Font
+from jbayes.widgets.render.lettering import Font
 from jbayes.widgets.render.marks import PIXEL
 from jbayes.widgets.render.ticks import Ticks, level_ticks, upright_ticks, with_ends
 
@@ -20,7 +20,7 @@ ROW_PAD = 10
 """Between rows, so that a label is not read with the chart below it."""
 TICK = 5
 """From an axis to its labels."""
-NARROWEST_CARD, NARROWEST_HALF = 140, 190
+NARROWEST_CARD, NARROWEST_HALF, NARROWEST_FRAME = 140, 190, 12
 LABELS_SHARE = 0.45
 """The most of a chart's width that the labels of its rows may take."""
 KEY_LENGTH, KEY_GAP, COLUMN_GAP, ROW_GAP = 1.6, 0.5, 1.3, 0.3
@@ -46,9 +46,9 @@ class Legend:
                 break
             rows += 1
         columns = list(_columns(labels, rows))
-        # A key's first line takes only the size of its type.
-        gap = (ROW_GAP + 1 - LEADING) * font.size
-        heights = (PAD / 2 + sum(font.height(key) + gap for key in each) for each in columns)
+        # A key of one line takes only the size of its type.
+        tall = {key: font.height(key) if "\n" in key else font.size for key in keys}
+        heights = (PAD / 2 + sum(tall[k] + ROW_GAP * font.size for k in each) for each in columns)
         return cls(keys, len(columns), max(heights, default=0))
 
 
@@ -179,9 +179,11 @@ def _cell(
     start, end = span[0] + PAD, span[1] - PAD
     left, right = span[0] + margin, end - TICK
     for _ in range(2):
+        left = min(left, right - NARROWEST_FRAME)
         x = level_ticks(chart.x, font, right - left)
         before, after = x.overhang(font, right - left)
         left, right = max(left, start + before), min(right, end - after)
+    left = min(left, right - NARROWEST_FRAME)
     begin = start if left - start > (end - start) / 3 else left
     chart = replace(
         chart,

@@ -15,6 +15,7 @@ from matplotlib.axis import Axis
 from matplotlib.ticker import Locator, MaxNLocator, NullLocator
 
 from jbayes.widgets.estimates import finite_range, padded
+from jbayes.widgets.formatting import LEAST_GROUPED
 from jbayes.widgets.page import ChartAxis, Mark
 from jbayes.widgets.render.labels import FEWEST_LETTERS, distinct
 from jbayes.widgets.render.lettering import LEADING, Font, printable
@@ -38,6 +39,7 @@ def with_ends(axis: ChartAxis, marks: Sequence[Mark], names: Sequence[str]) -> C
     """The axis with both ends. Those that it lacks come from the marks' columns of these names."""
     columns = [np.ravel(m.columns[name]) for m in marks for name in names if name in m.columns]
     values = np.concatenate([[], *columns]).astype(float)
+    values = values[np.abs(values) < 1e300]  # A margin beyond these would overflow.
     if axis.scale == "log":
         low, high = np.power(10, padded(*finite_range(np.log10(values[values > 0])), MARGIN))
     else:
@@ -98,11 +100,10 @@ def upright_ticks(axis: ChartAxis, font: Font, length: float, room: float) -> Ti
     labelled, spacing = _named(axis, length)
     lines = _lines(spacing, font)
     # Where they go on two lines each, long labels leave more of the width to the chart.
-    narrow = {at: font.wrap(label, 0.6 * room) for at, label in labelled.items()}
+    narrow = _fitted(labelled, font, 0.6 * room, min(lines, 2))
     whole = all(narrow[at].split() == label.split() for at, label in labelled.items())
-    if not whole or any(label.count("\n") >= min(lines, 2) for label in narrow.values()):
-        narrow = _fitted(labelled, font, room, lines)
-    return Ticks(axis, _thinned(narrow, font.size / spacing))
+    labelled = narrow if whole else _fitted(labelled, font, room, lines)
+    return Ticks(axis, _thinned(labelled, font.size / spacing))
 
 
 def level_ticks(axis: ChartAxis, font: Font, length: float) -> Ticks:
@@ -151,11 +152,10 @@ def _fitted(labelled: Labelled, font: Font, room: float, lines: int) -> Labelled
     most = min(max(map(len, labels), default=0), int(4 * lines * room / font.size))
     while True:
         short = distinct(labels, most)
-        wrapped = [font.wrap(label, room) for label in short]
-        if all(label.count("\n") < lines for label in wrapped):
-            return dict(zip(labelled, wrapped, strict=True))
-        if most <= FEWEST_LETTERS:
-            return dict(zip(labelled, wrapped if lines > 1 else short, strict=True))
+        fits = all(font.wrap(label, room).count("\n") < lines for label in short)
+        if fits or most <= FEWEST_LETTERS:
+            short = [font.wrap(label, room) for label in short] if lines > 1 else short
+            return dict(zip(labelled, short, strict=True))
         most = int(0.93 * most)
 
 
@@ -183,7 +183,7 @@ def _round_between(axis: ChartAxis, most: int, low: float, high: float) -> Label
         dates = dict(date_ticks(low, high))
         return _thinned(dates, len(dates) / (most + 1))
     if axis.scale == "log" and high >= 10 * low:
-        decades = math.log10(high / low)
+        decades = math.log10(high) - math.log10(low)
         steps = next((each for each in _LOG_STEPS if len(each) * decades <= most + 1), (1,))
         powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
         stride = math.ceil(decades / (most + 1))
@@ -194,20 +194,21 @@ def _round_between(axis: ChartAxis, most: int, low: float, high: float) -> Label
     slack = 1e-9 * (low if axis.scale == "log" else high - low)
     places = [at for at in places if low - slack <= at <= high + slack]
     largest = max(map(abs, places), default=0)
-    return {at: _number(at if abs(at) > slack else 0, largest) for at in places}
+    figures = 15 if high - low < 1e-9 * largest else 12
+    return {at: _number(at if abs(at) > slack else 0, largest, figures) for at in places}
 
 
-def _number(value: float, largest: float) -> str:
+def _number(value: float, largest: float, figures: int = 12) -> str:
     """A tick, with its thousands set apart unless the ticks, up to the `largest`, may be years.
 
     >>> _number(2020, 2030), _number(-5000, 20_000), _number(2e-7, 1), _number(5e-5, 2e-4)
     ('2020', '−5,000', '2e−7', '0.00005')
     """
-    text = f"{value:,.12g}" if largest >= 1e4 else f"{value:.12g}"
+    text = f"{value:{',' if largest >= LEAST_GROUPED else ''}.{figures}g}"
     if largest >= 1e-4 and 1e-6 <= abs(value) < 1e-4:
         text = f"{value:.12f}".rstrip("0")
-    figures, _, power = text.partition("e")
-    return (f"{figures}e{int(power)}" if power else figures).replace("-", "−")
+    digits, _, power = text.partition("e")
+    return (f"{digits}e{int(power)}" if power else digits).replace("-", "−")
 
 
 class _Locator(Locator):
