@@ -22,6 +22,7 @@ interface Mark {
   lift: number;
   legend: string;
   tips: Record<string, string>;
+  name: string;
 }
 
 interface Axis {

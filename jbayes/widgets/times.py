@@ -109,18 +109,18 @@ def time_axis(name: str, times: pd.Index, labels: pd.Index | None = None) -> Cha
     return ChartAxis(axis_label(name), low, high, ticks, whole)
 
 
-def _tick_step(span: float) -> tuple[str, int, float, str]:
-    steps = ((unit, n, days, style) for unit, days, sizes, style in _UNITS for n in sizes)
-    return next(step for step in steps if span / (step[1] * step[2]) < _MOST_TICKS)
+def _tick_step(span: float, most: int = _MOST_TICKS) -> tuple[str, int, float, str]:
+    steps = [(unit, n, days, style) for unit, days, sizes, style in _UNITS for n in sizes]
+    return next((step for step in steps if span / (step[1] * step[2]) < most), steps[-1])
 
 
-def date_ticks(low: float, high: float) -> list[tuple[float, str]]:
+def date_ticks(low: float, high: float, most: int = _MOST_TICKS) -> list[tuple[float, str]]:
     """Round dates between two places.
 
     >>> [text for _, text in date_ticks(0, 1000)][:3]
     ['Jan 1970', 'Jul 1970', 'Jan 1971']
     """
-    unit, n, _, style = _tick_step(high - low)
+    unit, n, _, style = _tick_step(high - low, most)
     ends = (np.array([low, high]) * 86_400).astype("datetime64[s]").astype(f"datetime64[{unit}]")
     counts = np.arange(*(ends.astype(int) + np.array([0, 1])))
     # Years are round from the year 0, and weeks begin on a Monday.

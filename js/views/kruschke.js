@@ -78,23 +78,23 @@ function annotated(chart, card, mass, point) {
   const marks = [
     withColumns({ ...bars, alpha: layout.outside_alpha }, { top: tops(false) }),
     withColumns(bars, { top: tops(true) }),
-    placed("hdi", { x0: low, x1: high }),
-    { ...placed("point", { x: card.points[point] }), tips: { [point]: "x" } },
+    { ...placed("hdi", { x0: low, x1: high }), name: `${mass}% HDI` },
+    { ...placed("point", { x: card.points[point] }), name: point },
     label("hdi_label", (low + high) / 2, { mass, low: number(low), high: number(high) }),
   ];
   let labels = 0;
   if (ref !== null) {
     const [below, above] = [shareBelow(ordered, ref), 1 - shareBelow(ordered, ref, true)];
     const sides = { below: percent(below), ref: grouped(ref), above: percent(above) };
-    marks.push(placed("ref", { x0: ref, x1: ref }));
+    marks.push(placed("ref", { x0: ref, x1: ref, below, above }));
     marks.push(label("ref_label", ref, sides, { y: layout.label_heights[labels++] }));
   }
   if (rope !== null) {
     const [left, right] = rope;
-    const within = percent(shareBelow(ordered, right, true) - shareBelow(ordered, left));
+    const share = shareBelow(ordered, right, true) - shareBelow(ordered, left);
     const y = layout.label_heights[labels++];
-    marks.push(placed("rope", { left, right }));
-    marks.push(label("rope_label", (left + right) / 2, { within }, { y }));
+    marks.push(placed("rope", { left, right, share }));
+    marks.push(label("rope_label", (left + right) / 2, { within: percent(share) }, { y }));
   }
   return {
     ...chart,

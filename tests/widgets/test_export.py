@@ -87,7 +87,7 @@ def test_the_numbers_are_those_of_the_draws(fit):
     np.testing.assert_allclose(drawn[["mean", "from", "to"]], expected)
 
     draws, posterior = fit["mu"].values, fit.plot_posterior("mu", ref=1, rope=(0.9, 1.2))
-    assert layer(posterior, "reference").above.item() == np.mean(draws > 1)
+    assert layer(posterior, "ref").above.item() == np.mean(draws > 1)
     assert layer(posterior, "ROPE").probability.item() == np.mean(abs(draws - 1.05) <= 0.15)
     bars = layer(posterior, "histogram")
     half = np.diff(bars.value).mean() / 2

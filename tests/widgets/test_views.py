@@ -164,9 +164,7 @@ def test_the_browser_annotates_a_posterior_as_the_saved_picture_does(fit, asked)
     saved = as_json(Kruschke(fit, names, hdi_prob=0.8, point="mode", **asked).page({}).charts)
 
     def rounded(text):
-        """Only the live picture has tooltips on its dot."""
-        charts = json.loads(text, parse_float=lambda number: round(float(number), 9))
-        return [chart | {"marks": [m | {"tips": {}} for m in chart["marks"]]} for chart in charts]
+        return json.loads(text, parse_float=lambda number: round(float(number), 9))
 
     assert rounded(done.stdout) == rounded(saved)
 

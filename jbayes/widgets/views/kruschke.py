@@ -54,14 +54,16 @@ class Layout:
 
 
 _ENDS = {"from": "x0", "to": "x1"}
+_SIDES = {"value": "x0", "below": "below", "above": "above"}
+_WITHIN = {"from": "left", "to": "right", "probability": "share"}
 LAYOUT = Layout(
     {
         "hdi": mark("segments", _ENDS, y0=-0.09, y1=-0.09, size=3.5, colour="ink"),
-        "point": mark("points", y=-0.09, size=9, colour="ink"),
+        "point": mark("points", {"value": "x"}, y=-0.09, size=9, colour="ink"),
         "hdi_label": mark("text", y=-0.25, text="{mass}% HDI  {low} to {high}", colour="ink"),
-        "ref": mark("segments", y0=0, y1=1.04, colour="contrast", dashed=True),
+        "ref": mark("segments", _SIDES, y0=0, y1=1.04, colour="contrast", dashed=True, name="ref"),
         "ref_label": mark("text", text="{below} < {ref} < {above}", colour="contrast"),
-        "rope": mark("bars", bottom=0, top=1.04, colour="teal", alpha=0.25),
+        "rope": mark("bars", _WITHIN, bottom=0, top=1.04, colour="teal", alpha=0.25, name="ROPE"),
         "rope_label": mark("text", text="{within} in ROPE", colour="teal"),
     }
 )
@@ -225,9 +227,6 @@ def _annotated(chart: Chart, card: Card, state: Request) -> Chart:
     def placed(name: str, **columns: Any) -> Mark:
         return _with_columns(LAYOUT.marks[name], **columns)
 
-    def told(name: str, template: Mark, tips: dict[str, str]) -> Mark:
-        return replace(template, name=name, tips=tips)
-
     def label(name: str, at: float, fields: dict[str, str], **columns: float) -> Mark:
         text = LAYOUT.marks[name].columns["text"].format(**fields)
         half = min(len(text) / LAYOUT.letters, 1) * (end - start) / 2
@@ -239,8 +238,8 @@ def _annotated(chart: Chart, card: Card, state: Request) -> Chart:
     marks = [
         _with_columns(faint, top=np.where(inside, np.nan, bars["top"])),
         _with_columns(card.bars, top=np.where(inside, bars["top"], np.nan)),
-        told(f"{plain(mass)}% HDI", placed("hdi", x0=low, x1=high), _ENDS),
-        told(point, placed("point", x=card.points[point]), {"value": "x"}),
+        replace(placed("hdi", x0=low, x1=high), name=f"{plain(mass)}% HDI"),
+        replace(placed("point", x=card.points[point]), name=point),
         label("hdi_label", (low + high) / 2, interval),
     ]
     heights = iter(LAYOUT.label_heights)
@@ -248,14 +247,14 @@ def _annotated(chart: Chart, card: Card, state: Request) -> Chart:
         shares = {"below": np.mean(ordered < ref), "above": np.mean(ordered > ref)}
         sides = {side: percent(share) for side, share in shares.items()}
         sides["ref"] = plain(ref)
-        tips = {"value": "x0", "below": "below", "above": "above"}
-        marks.append(told("reference", placed("ref", x0=ref, x1=ref, **shares), tips))
+        marks.append(placed("ref", x0=ref, x1=ref, **shares))
         marks.append(label("ref_label", ref, sides, y=next(heights)))
     if rope is not None:
         share = np.mean((ordered >= rope[0]) & (ordered <= rope[1]))
-        tips, within = {"from": "left", "to": "right", "probability": "share"}, percent(share)
-        marks.append(told("ROPE", placed("rope", left=rope[0], right=rope[1], share=share), tips))
-        marks.append(label("rope_label", sum(rope) / 2, {"within": within}, y=next(heights)))
+        marks.append(placed("rope", left=rope[0], right=rope[1], share=share))
+        marks.append(
+            label("rope_label", sum(rope) / 2, {"within": percent(share)}, y=next(heights))
+        )
     x = replace(chart.x, low=start, high=end)
     y = ChartAxis("", BOTTOM, LAYOUT.tops[(ref is not None) + (rope is not None)], hidden=True)
     return replace(chart, marks=marks, x=x, y=y, subtitle=f"{point} {number(card.points[point])}")
