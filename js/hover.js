@@ -41,14 +41,15 @@ export function tipAt(chart, view, across, up) {
 }
 
 /** @param {Chart} chart @param {Mark} mark @param {Record<string, any[]>} columns @param {number} row */
-function describe({ x, y }, { legend, tips }, columns, row) {
+function describe({ x, y }, { legend, tips, name: called }, columns, row) {
   const lines = Object.entries(tips).map(([label, name]) => {
     const value = columns[name][row];
     const axis = X_COLUMNS.includes(name) ? x : Y_COLUMNS.includes(name) ? y : {};
     const words = typeof value === "number" ? inWords(value, axis) : `${value ?? "–"}`;
     return make("div", "", make("span", "", label), make("b", "", words));
   });
-  return legend ? [make("div", "", legend), ...lines] : lines;
+  const head = legend || called;
+  return head ? [make("div", "", head), ...lines] : lines;
 }
 
 /** @param {number} value @param {Axis} axis */

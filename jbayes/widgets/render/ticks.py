@@ -29,6 +29,7 @@ GAP = 5
 """Between two labels."""
 MOST_LINES = 3
 LONGEST_SLANTED = 100
+_MOST_DATES = 8
 _LOG_STEPS = (1, 2, 5), (1, 3), (1,)
 """The multiples of a power of ten that a log axis marks, from the most to the fewest."""
 
@@ -180,8 +181,7 @@ def _round(axis: ChartAxis, most: int) -> Ticks:
 def _round_between(axis: ChartAxis, most: int, low: float, high: float) -> Labelled:
     low, high = sorted([low, high])
     if axis.scale == "time":
-        dates = dict(date_ticks(low, high))
-        return _thinned(dates, len(dates) / (most + 1))
+        return dict(date_ticks(low, high, min(most + 1, _MOST_DATES)))
     if axis.scale == "log" and high >= 10 * low:
         decades = math.log10(high) - math.log10(low)
         steps = next((each for each in _LOG_STEPS if len(each) * decades <= most + 1), (1,))
