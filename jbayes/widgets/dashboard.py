@@ -10,7 +10,7 @@ from IPython.display import display
 from jbayes.widgets.live.panel import Panel
 from jbayes.widgets.page import Page
 from jbayes.widgets.protocol import ViewedFit
-from jbayes.widgets.render.static import static_result
+from jbayes.widgets.render.static import run_state, static_result
 from jbayes.widgets.view import View, page_or_message
 from jbayes.widgets.views.explore import Explore
 from jbayes.widgets.views.forest import Forest
@@ -65,6 +65,7 @@ def result(fit: ViewedFit) -> Page:
     page = page_or_message(partial(plots.page, {})) if plots.applies() else Page()
     summary = page_or_message(Summary(fit, size=SAVED_ROWS).static_page)
     diagnosis = Diagnosis(fit).static_page()
-    problems = [*page.problems, *summary.problems, *diagnosis.problems]
+    found = [*page.problems, *summary.problems, *diagnosis.problems]
+    problems = [each for each in found if each != run_state(fit)]  # That heads the result.
     notes = list(dict.fromkeys([*page.notes, *summary.notes, *diagnosis.notes]))
     return replace(page, table=summary.table, problems=problems, notes=notes)

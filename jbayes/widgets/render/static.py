@@ -105,8 +105,12 @@ def no_font(characters: str) -> str:
 
 def _html(page: Page, heading: str, state: str) -> Iterator[str]:
     paragraph = '<div style="margin:.6em 0">{}</div>'.format
+    # Below an error's first line, a caret may have to stay under its place in the model.
+    first, _, rest = state.partition("\n")
     if heading or state:
-        yield paragraph((f"<b>{escape(heading)}</b> " if heading else "") + escape(state))
+        yield paragraph((f"<b>{escape(heading)}</b> " if heading else "") + as_html(first))
+    if rest:
+        yield f'<pre style="margin:.6em 0;word-break:normal">{escape(rest)}</pre>'
     if page.table:
         rows = (
             "".join(
