@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,63 +13,58 @@ from jbayes.errors import listing
 
 _ERRORS, _LEAST_ELPD = 2, 4
 """A difference is clear past so many standard errors and this size. The error of a smaller one is
-unreliable (Sivula, Magnusson, Matamoros and Vehtari 2020)."""
+unreliable."""
 
 
-def verdict(table: pd.DataFrame) -> list[str]:
+class Verdict(NamedTuple):
+    headline: str = ""
+    """A few plain words."""
+    sentences: tuple[str, ...] = ()
     """Which fit is best and how clearly, and then what the weights mean."""
+
+
+def verdict(table: pd.DataFrame) -> Verdict:
+    """Of a table in any order. One that lacks the best fit or the differences has none."""
     if len(table) < 2 or not {"difference", "difference_se"} <= {*table}:
-        return []
-    table = table.sort_values("difference", ascending="dic" in table, kind="stable")
+        return Verdict()
+    table = table.sort_values("difference", key=abs, kind="stable")
     names = [f"`{name}`" for name in table.index]
-    gaps, errors = table["difference"].abs().to_numpy(float), table["difference_se"].to_numpy(float)
-    if gaps[0] or errors[0] > 0:
-        return []  # The best fit's row was taken out, and the errors are of differences from it.
+    gaps, errors = table[["difference", "difference_se"]].abs().to_numpy(float).T
+    if gaps[0] != 0:
+        return Verdict()
     if "log_z" in table:
         return _by_evidence(names, gaps, errors)
     return _by_prediction(names, gaps, errors, "DIC" if "dic" in table else "elpd")
 
 
-def _by_evidence(names: list[str], gaps: np.ndarray, errors: np.ndarray) -> list[str]:
-    factors = [
-        BayesFactor(gap, error, (names[0], name))
-        for name, gap, error in zip(names[1:], gaps[1:], errors[1:], strict=True)
-    ]
+def _by_evidence(names: list[str], gaps: np.ndarray, errors: np.ndarray) -> Verdict:
+    others = zip(gaps[1:], errors[1:], names[1:], strict=True)
+    factors = [BayesFactor(gap, error, (names[0], name)) for gap, error, name in others]
     readings = [
-        f"{factor.reading} for {listing(factor.names)}"
-        if factor.reading.endswith("either way")
-        else factor.reading
-        for factor in factors
+        each.reading + ("" if names[0] in each.reading else f" between {listing(each.names)}")
+        for each in factors
     ]
-    return [
-        f"There is {listing(readings, len(readings))}.",
-        "A weight is the model's posterior probability, if one of these models is true.",
-    ]
+    weights = "A weight is the model's posterior probability, if one of these models is true."
+    return Verdict(factors[0].reading.replace("`", ""), (f"There is {listing(readings)}.", weights))
 
 
-def _by_prediction(names: list[str], gaps: np.ndarray, errors: np.ndarray, unit: str) -> list[str]:
+def _by_prediction(names: list[str], gaps: np.ndarray, errors: np.ndarray, unit: str) -> Verdict:
     least = _LEAST_ELPD * (2 if unit == "DIC" else 1)
-    clear = np.isinf(gaps) | ((gaps > least) & (gaps > _ERRORS * errors))
-    alike, worse = (
-        [
-            f"{names[n]} ({_difference(gaps[n], errors[n], unit)})"
-            for n in range(1, len(names))
-            if clear[n] == side
-        ]
-        for side in (False, True)
-    )
+    best, alike, worse = names[0], [], []
+    for name, gap, error in zip(names[1:], gaps[1:], errors[1:], strict=True):
+        clear = math.isinf(gap) or (gap > least and gap > _ERRORS * error)
+        (worse if clear else alike).append(f"{name} ({_difference(gap, error, unit)})")
+    ahead = f"{best} predicts clearly better than {listing(worse)}." if worse else ""
     weights = "The weights are by stacking: they give the mixture of these fits that predicts best."
     if not alike:
-        found = f"{names[0]} predicts best. It is clearly ahead of {listing(worse)}."
-        return [found, f"{weights} They are not the chances that each model is true."]
-    found = f"No clear winner: the data cannot tell {names[0]} from {listing(alike)}."
-    if worse:
-        found += f" It is clearly ahead of {listing(worse)}."
-    return [
-        found,
-        f"{weights} Of fits that predict alike one may take it all, so a weight near 0% is no"
-        " evidence against the other.",
-    ]
+        weights += " They are not the chances that each model is true."
+        return Verdict(f"{best.strip('`')} predicts best", (ahead, weights))
+    weights += (
+        " Of fits that predict alike one may take it all, so a weight near 0% is no evidence"
+        " against the other."
+    )
+    tie = f"The data cannot tell {best} from {listing(alike)}. {ahead}".strip()
+    return Verdict("no clear winner", (tie, weights))
 
 
 def _difference(gap: float, error: float, unit: str) -> str:

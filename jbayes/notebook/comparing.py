@@ -34,7 +34,7 @@ def show_comparison(fits: Mapping[str, Any], named: bool, options: dict[str, Any
 
         display(widgets.comparison(table, notes))
     else:
-        print(*verdict(table), *notes, sep="\n")
+        print(*verdict(table).sentences, *notes, sep="\n")
     return table.round(3).drop(columns=[] if any(table["warning"]) else "warning")
 
 

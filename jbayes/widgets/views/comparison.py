@@ -58,10 +58,11 @@ class Comparison(BaseView):
         ]
         shares = ChartAxis("weight", 0, 1.22, [(n / 4, f"{n / 4:.0%}") for n in range(5)])
         kind = "Posterior probabilities" if key == "log_z" else "Stacking weights"
+        found = verdict(table)
         charts = [
-            Chart(marks, ChartAxis(SCORES[key]), y, title, height=height),
+            Chart(marks, ChartAxis(SCORES[key]), y, title, found.headline, height),
             Chart(weights, shares, y, kind, height=height),
         ]
         warned = dict(table["warning"]) if "warning" in table else {}
         problems = [f"`{name}`: {text}" for name, text in warned.items() if text]
-        return Page(charts, problems=problems, notes=[*verdict(table), *self.notes])
+        return Page(charts, problems=problems, notes=[*found.sentences, *self.notes])

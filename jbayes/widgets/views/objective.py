@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from jbayes.widgets.estimates import spaced
@@ -28,23 +30,26 @@ class Objective(View):
             done = snapshot.status == "done"
             raise NothingToShow("It took no steps." if done else why_no_draws(snapshot.status))
         warm = history[:, 0] <= snapshot.figures.get("warm_steps", 0)
-        name, own = self.fit.options.traits.objective, history[~warm]
-        charts = [_curve(history[warm], "ELBO", "Warm start", "")] if warm.any() else []
-        if len(own):
+        method, own = self.fit.options.traits, history[~warm]
+        if not warm.any():
             # The first steps gain so much that they flatten the rest, which gets its own chart.
-            late = own[len(own) // 2 :]
-            last = late[-1, 1]
-            latest = format_number(last, max(np.ptp(late[:, 1]), abs(last) / 1e4))
-            charts += [
-                _curve(own, name, "After the warm start" if charts else "All steps", ""),
-                _curve(
-                    late, name, "Second half", f"{'now' if snapshot.active else 'last'} {latest}"
-                ),
-            ]
-        return Page(charts, notes=[_WARM_START] if warm.any() else [])
+            late = _curve(own[len(own) // 2 :], method.objective, "Second half", _latest(own))
+            return Page([_curve(own, method.objective, "All steps"), late])
+        charts = [_curve(history[warm], "ELBO", "Warm start")]
+        if len(own):
+            chart = _curve(own, method.objective, "After the warm start", _latest(own))
+            shrinking = method.particles and own[:, 1].min() > 0
+            axis = ChartAxis(method.objective, scale="log")
+            charts.append(replace(chart, y=axis) if shrinking else chart)
+        return Page(charts, notes=[_WARM_START])
 
 
-def _curve(history: np.ndarray, name: str, title: str, subtitle: str) -> Chart:
+def _latest(history: np.ndarray) -> str:
+    late = history[len(history) // 2 :, 1]
+    return f"latest {format_number(late[-1], max(np.ptp(late), abs(late[-1]) / 1e4))}"
+
+
+def _curve(history: np.ndarray, name: str, title: str, subtitle: str = "") -> Chart:
     steps, values = history[spaced(len(history), MOST_POINTS)].T
     marks = [
         mark("line", x=steps, y=values, tips={"step": "x", name: "y"}, name=name),
