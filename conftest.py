@@ -19,7 +19,7 @@ def pytest_configure(config):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
-    """A machine without Chromium skips the browser tests, but CI may not."""
+    """A machine without Chromium or Firefox skips their tests, but CI may not."""
     report = yield
     skipped = report.skipped and not hasattr(report, "wasxfail")
     if skipped and os.environ.get("CI") and item.nodeid.startswith("tests/browser/"):

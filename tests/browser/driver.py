@@ -73,22 +73,27 @@ class Jupyter:
     def __init__(self, folder, url, token, browser):
         self.folder, self.url, self.token, self.browser = folder, url, token, browser
 
+    def write(self, cells, app="lab"):
+        """The file of a new notebook, and the address at which it opens."""
+        path = self.folder / f"notebook-{secrets.token_hex(3)}.ipynb"
+        document = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
+        document.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
+        nbformat.write(document, path)
+        route = f"lab/workspaces/{path.stem}/tree" if app == "lab" else "notebooks"
+        return path, f"{self.url}{route}/{path.name}?token={self.token}"
+
     @contextmanager
     def notebook(self, *cells, app="lab", width=1200, height=1100, scale=1):
         """A new notebook with its own kernel, in JupyterLab or, with app="tree", Notebook 7.
 
         On leaving, the page must have raised no error and asked for nothing from elsewhere.
         """
-        path = self.folder / f"notebook-{secrets.token_hex(3)}.ipynb"
-        document = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
-        document.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
-        nbformat.write(document, path)
+        path, address = self.write(cells, app)
         size = {"width": width, "height": height}
         with self.browser.new_context(viewport=size, device_scale_factor=scale) as context:
             context.set_default_timeout(PATIENCE)
             notebook = Notebook(context.new_page(), path, self.url)
-            route = f"lab/workspaces/{path.stem}/tree" if app == "lab" else "notebooks"
-            notebook.page.goto(f"{self.url}{route}/{path.name}?token={self.token}")
+            notebook.page.goto(address)
             notebook.wait_for_kernel()
             if app == "lab":
                 notebook.command("application:toggle-left-area")

@@ -164,7 +164,8 @@ def test_the_notebooks_keys_work_after_a_click_and_a_controls_own_stay_with_it(n
     keyboard, prompt = notebook.page.keyboard, notebook.cell(2).locator(".jp-InputPrompt")
     view.tab("Summary")
     keyboard.press("Control+s")
-    assert "--seed 5" in on_disk(notebook).cells[2].source
+    saved = on_disk(notebook).cells[2]
+    assert "--seed 5" in saved.source and is_whole(saved.outputs)
     view.tab("Posterior").control("mass").press("ArrowDown")
     expect(view.control("mass")).to_have_value("94")
     view.control("point").press("a")
