@@ -28,7 +28,8 @@ b         ~ Normal(0, 10)
 sigma     ~ HalfNormal(1)
 y ~ Normal(a[county] + b * floor, sigma)"""
 
-# Milliseconds from running the cell to its return, its header, its first plot and its result.
+# Milliseconds from running the cell to its return, its header, its first plot, its result and
+# the static copy of that.
 RUN = """async (source) => {
     const cell = jupyterapp.shell.currentWidget.content.activeCell;
     cell.model.sharedModel.setSource(source);
@@ -45,6 +46,7 @@ RUN = """async (source) => {
         when(".jb-status"),
         when(".jb-plot > *"),
         when(".jb:has(.jb-done) [aria-busy=false]:not([hidden]) .jb-cards .jb-plot > *"),
+        when(".jbayes[class*='-done-']"),
     ]);
 }"""
 # Milliseconds from each of a slider's steps until every plot has been painted again.
@@ -67,7 +69,13 @@ LIMITED = """(...given) => Promise.race([
     ({})(...given),
     new Promise((_, fail) => setTimeout(fail, 180_000, "The page did not finish in time.")),
 ])"""
-WAITS = ("The cell returns", "The header is painted", "The first plot", "The finished result")
+WAITS = (
+    "The cell returns",
+    "The header is painted",
+    "The first plot",
+    "The finished result",
+    "Its static copy is in the notebook",
+)
 
 
 def dashboard(notebook, data, seeds):
@@ -84,15 +92,35 @@ def dashboard(notebook, data, seeds):
     return rows
 
 
-def sampling(notebook, data, draws):
-    """The same long run with and without its dashboard, in turns."""
-    times = {"": [], "--quiet": []}
-    # Each has its own seed, since `--quiet` alone would show the same fit again.
-    for seed, flags in enumerate([*times] * 3):
-        notebook.run(1, MODEL.format(data=data, seed=seed, flags=f"--draws {draws} {flags}"))
-        times[flags].append(1000 * notebook.evaluate("m.wait().snapshot.seconds"))
-    names = ("A long run, with the dashboard", "The same with --quiet")
-    return dict(zip(names, map(statistics.median, times.values()), strict=True))
+def long_run(notebook, source, tab):
+    """A run's milliseconds, by the clock and of the kernel's CPU time, with a tab in sight."""
+    notebook.evaluate("bool(globals().pop('m'))")  # Or the cell would show the same fit again.
+    began = notebook.evaluate("time.process_time()")
+    view = notebook.run(1, source)
+    if tab:
+        view.root.get_by_role("tab", name=tab, exact=True).click()
+    seconds, ended = notebook.evaluate("[m.wait().snapshot.seconds, time.process_time()]")
+    if tab:
+        view.wait()  # What it draws at the end must not fall to the next run.
+    return 1000 * seconds, 1000 * (ended - began)
+
+
+def cost_to_a_run(notebook, data, draws, rounds=3):
+    """The very same run of NUTS with no dashboard and with each of some tabs live, in turns."""
+    source = MODEL.format(data=data, seed=0, flags=f"--draws {draws} --without independence {{}}")
+    long_run(notebook, source.format("--quiet"), None)  # It compiles.
+    times = {tab: [] for tab in (None, "Traces", "Posterior", "Checks")}
+    for tab in [*times] * rounds:
+        times[tab].append(long_run(notebook, source.format("" if tab else "--quiet"), tab))
+    medians = {
+        tab: [*map(statistics.median, zip(*each, strict=True))] for tab, each in times.items()
+    }
+    wall, cpu = medians.pop(None)
+    rows = {"A long run with --quiet": wall, "The kernel's CPU time in it": cpu}
+    for tab, (live_wall, live_cpu) in medians.items():
+        rows[f"Added to the run by a live {tab} tab, in %"] = 100 * (live_wall / wall - 1)
+        rows[f"Added to the CPU time by a live {tab} tab, in %"] = 100 * (live_cpu / cpu - 1)
+    return rows
 
 
 def main(server):
@@ -101,7 +129,7 @@ def main(server):
         with server.notebook(SETUP, "") as notebook:
             notebook.run(0)
             notebook.page.wait_for_timeout(5000)  # The user types the model meanwhile.
-            columns.append(dashboard(notebook, data, seeds) | sampling(notebook, data, draws))
+            columns.append(dashboard(notebook, data, seeds) | cost_to_a_run(notebook, data, draws))
     print("| Milliseconds | 85 groups | 5,000 groups |\n|---|--:|--:|")
     for name in columns[0]:
         print(f"| {name} | {' | '.join(f'{column[name]:,.0f}' for column in columns)} |")
