@@ -5,7 +5,7 @@ const [PATIENCE, SILENCE] = [1000, 3000];
 
 const AGAIN = "Run the notebook's cells again";
 const NOTICES = {
-  lost: `The kernel is gone, and the run with it. These are its last pages. ${AGAIN} to start over. With \`--cache FILE\`, a run goes on from where it was.`,
+  lost: `The kernel is gone, and the run with it. These are its last pages. ${AGAIN} to start over. A run that is started with \`--cache FILE\` can be resumed.`,
   cached: `The kernel is gone. These are the run's last pages. ${AGAIN}, and it goes on from its cache.`,
   gone: `The kernel is gone, so only what it had sent can be shown. ${AGAIN} for the rest.`,
   undrawn: `The kernel is gone, and had not drawn this tab. ${AGAIN} to see it.`,

@@ -43,7 +43,7 @@ class Cells:
         cleared, self._cleared = self._cleared, {}
         for name, fit in cleared.items():
             if fit.snapshot.active:
-                display(Markdown(f"This is the earlier run of `{name}`, which was left to go on."))
+                display(Markdown(f"This is the earlier run of `{name}`, which goes on."))
                 self.show(name, fit)
 
     def in_place(self, body: str) -> str:

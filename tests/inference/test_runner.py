@@ -40,7 +40,7 @@ def until(run, condition):
     met = threading.Event()
     cancel = run.subscribe(lambda snapshot: condition(snapshot) and met.set())
     run.start()
-    assert met.wait(60)
+    assert condition(run.snapshot) or met.wait(60)
     cancel()
     return run
 
@@ -156,6 +156,20 @@ def test_an_interrupted_wait_stops_the_run_and_keeps_its_draws(walk, monkeypatch
         run.wait()
     assert run.snapshot.status == "stopped"
     assert run.snapshot.draws is not None
+
+
+def test_a_queued_run_says_what_is_ahead_of_it(walk):
+    runs = first, second, third = [Run(walk, ENDLESS) for _ in range(3)]
+    for run, name in zip(runs, "abc", strict=True):
+        run.name = name
+        run.start()
+    assert [run.snapshot.ahead for run in runs] == ["", "`a`", "`a` and `b`"]
+    second.stop()
+    until(third, lambda snapshot: snapshot.ahead == "`a`")
+    first.stop()
+    until(third, lambda snapshot: snapshot.status == "running")
+    assert second.snapshot.ahead == third.snapshot.ahead == ""
+    third.stop()
 
 
 def test_a_failure_is_raised_by_wait_and_frees_the_queue(sample, handmade, walk):

@@ -57,6 +57,12 @@ def test_the_equations_and_the_rewrites_are_shown(model):
     assert model.rewrites and all(note in repr(model) for note in model.rewrites)
 
 
+def test_a_rewrites_names_are_set_as_code():
+    graph = build("mu ~ Normal(0, 1)\ny ~ Normal(mu, 1)", {"y": np.arange(500.0)})
+    page = Model(compile_model(graph))._repr_html_()
+    assert "<li><code>y</code>" in page and "`" not in page
+
+
 def test_markup_in_names_labels_and_comments_stays_text(model):
     page = model._repr_html_()
     assert not any(tag in page for tag in ("<img", "<b>", "<i>"))

@@ -157,7 +157,7 @@ def test_the_old_run_stops_only_once_the_new_model_has_passed_its_checks(shell):
     for broken in (ENDLESS.replace("Normal", "Norml"), ENDLESS.replace("--thin 20", "--without x")):
         with pytest.raises(ModelError):
             run(shell, broken)
-    assert shell.user_ns["m"] is old and old.status in ("compiling", "running")
+    assert shell.user_ns["m"] is old and old.snapshot.active
     assert run(shell, CELL).wait().previous is old and old.status == "stopped"
 
 
@@ -224,6 +224,37 @@ def test_compare_ranks_the_named_fits(shell):
     assert list(run(shell, "%compare prior m --by waic").index) == ["m", "prior"]
     with pytest.raises(ModelError, match="`df` is not a fit"):
         run(shell, "%compare m df")
+
+
+def test_compare_leaves_out_what_has_no_score_and_gives_a_verdict(shell, capsys):
+    run(shell, CELL.replace("model m", "model point").replace("--draws 50", "--method map"))
+    run(shell, CELL)
+    with pytest.raises(ModelError, match="`point` is left out: it is a single point"):
+        run(shell, "%compare")
+    run(shell, CELL.replace("model m", "model twin").replace("(0, 10)", "(0, 11)"))
+    run(shell, CELL.replace("model m", "model broken").replace("--draws", "--device tpu --draws"))
+    assert sorted(run(shell, "%compare").index) == ["m", "twin"]
+    said = capsys.readouterr().out
+    assert "The data cannot tell" in said and "`broken` is left out: its run failed" in said
+    with pytest.raises(ModelError, match="`point`: Criteria average over"):
+        run(shell, "%compare m point")
+
+
+@pytest.mark.parametrize(
+    ("cell", "line"),
+    [
+        (CELL.replace("(mu, 2)", "(mu, dos)"), 3),
+        (f"\n\n{CELL}\n# A comment.\nk = dos", 8),
+        (CELL + "mu ~ Normal(1, 1)", 4),
+        ("%%formula m --data df\n\ny ~ dos", 3),
+    ],
+)
+def test_a_mistakes_line_is_numbered_as_in_the_cell(shell, cell, line):
+    with pytest.raises(ModelError) as caught:
+        run(shell, cell)
+    assert caught.value.span.line == line
+    assert caught.value.span.text == cell.splitlines()[line - 1]
+    assert "twice" not in caught.value.cause or "on line 2" in caught.value.cause
 
 
 def complete(shell, text):
