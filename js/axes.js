@@ -14,7 +14,9 @@ export function axis(models, spec, colours, upright, height) {
   const labels = new Map(ticks);
   const formatter = new models.BasicTickFormatter();
   formatter.doFormat = (/** @type {number[]} */ places) =>
-    places.map((at) => labels.get(at) ?? (scale === "time" ? dateText(at, places) : grouped(at, places)));
+    places.map(
+      (at) => labels.get(at) ?? (scale === "time" ? dateText(at, places) : grouped(at, places, figures(places))),
+    );
   const rule = upright ? null : colours.muted;
   return new models[scale === "log" ? "LogAxis" : "LinearAxis"]({
     ticker: ticker(models, spec, upright && height < 180 ? 3 : 5),
@@ -33,6 +35,9 @@ export function axis(models, spec, colours, upright, height) {
   });
 }
 
+/** Enough to tell ticks apart, and too few to show rounding. @param {number[]} places */
+const figures = ([a, b]) => (Math.abs(b - a) < 1e-10 * Math.abs(a) ? 15 : 12);
+
 /** Which labels are left out where they crowd. @param {any} models @param {boolean} upright @param {boolean} slanted */
 function policy(models, upright, slanted) {
   const apart = new models.NoOverlap({ min_distance: upright ? -2 : slanted ? LINE - 3 : GAP });
@@ -46,7 +51,8 @@ function policy(models, upright, slanted) {
 
 /** @param {any} models @param {Axis} spec @param {number} about how many ticks */
 function ticker(models, { ticks, whole, scale }, about) {
-  if (ticks) return new models.FixedTicker({ ticks: ticks.map(([at]) => at).sort((a, b) => a - b) });
+  if (ticks)
+    return new models.FixedTicker({ ticks: ticks.map(([at]) => at).sort((a, b) => a - b) });
   const count = { desired_num_ticks: about, num_minor_ticks: 0 };
   const round = new models.BasicTicker({ ...count, min_interval: whole ? 1 : 0 });
   if (scale !== "log" && scale !== "time") return round;
@@ -54,8 +60,10 @@ function ticker(models, { ticks, whole, scale }, about) {
   /** @type {(low: number, high: number) => number[]} */
   const places =
     scale === "time"
-      ? (low, high) => dates.get_ticks(DAY * low, DAY * high).major.map((/** @type {number} */ at) => at / DAY)
-      : (low, high) => (high < 10 * low ? round.get_ticks(low, high).major : logTicks(low, high, about));
+      ? (low, high) =>
+          dates.get_ticks(DAY * low, DAY * high).major.map((/** @type {number} */ at) => at / DAY)
+      : (low, high) =>
+          high < 10 * low ? round.get_ticks(low, high).major : logTicks(low, high, about);
   /** @param {number} low @param {number} high */
   const get_ticks = (low, high) => ({ major: places(low, high), minor: [] });
   return Object.assign(new models.BasicTicker(), { get_ticks });
@@ -64,7 +72,7 @@ function ticker(models, { ticks, whole, scale }, about) {
 /** @param {number} low @param {number} high @param {number} about */
 function logTicks(low, high, about) {
   const [first, last] = [Math.floor(Math.log10(low)), Math.ceil(Math.log10(high))];
-  const decades = Math.log10(high / low);
+  const decades = Math.log10(high) - Math.log10(low);
   const steps = LOG_STEPS.find(({ length }) => length * decades <= about + 2) ?? [1];
   const stride = Math.ceil(decades / (about + 2));
   return Array.from({ length: last - first + 1 }, (_, n) => first + n)

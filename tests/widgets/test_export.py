@@ -1,8 +1,10 @@
 """`figure`, `save` and `data`, as a script uses them."""
 
+import gc
 import re
 import subprocess
 import sys
+import weakref
 from xml.etree import ElementTree
 
 import matplotlib
@@ -53,6 +55,14 @@ def test_files_are_fit_for_a_paper(fit, tmp_path):
     assert dict.copy(matplotlib.rcParams) == before
 
 
+def test_a_view_that_is_only_saved_is_not_kept(fit):
+    view = fit.plot_posterior("mu")
+    view.figure()
+    held, view = weakref.ref(view), None
+    gc.collect()
+    assert held() is None
+
+
 @pytest.mark.parametrize(
     ("name", "options", "message"),
     [
@@ -77,7 +87,7 @@ def test_the_numbers_are_those_of_the_draws(fit):
     np.testing.assert_allclose(drawn[["mean", "from", "to"]], expected)
 
     draws, posterior = fit["mu"].values, fit.plot_posterior("mu", ref=1, rope=(0.9, 1.2))
-    assert layer(posterior, "reference").above.item() == np.mean(draws > 1)
+    assert layer(posterior, "ref").above.item() == np.mean(draws > 1)
     assert layer(posterior, "ROPE").probability.item() == np.mean(abs(draws - 1.05) <= 0.15)
     bars = layer(posterior, "histogram")
     half = np.diff(bars.value).mean() / 2
@@ -94,6 +104,9 @@ def test_keywords_set_the_controls_of_one_figure(fit):
     assert rows == list(means.sort_values().index) and "80% HDI" in words_of(figure)
     assert "95% HDI" in words_of(forest.figure())
     assert "Entries 37–40 of 40." in words_of(fit.plot_posterior("a").figure(page=4))
+    assert (
+        "Showing 1,000 of 4,000 draws" in fit.plot_pair(["mu", "tau"]).figure().texts[0].get_text()
+    )
 
 
 def test_a_figure_of_edited_priors_waits_for_their_refit():

@@ -20,7 +20,7 @@ ROW_PAD = 10
 """Between rows, so that a label is not read with the chart below it."""
 TICK = 5
 """From an axis to its labels."""
-NARROWEST_CARD, NARROWEST_HALF = 140, 190
+NARROWEST_CARD, NARROWEST_HALF, NARROWEST_FRAME = 140, 190, 12
 LABELS_SHARE = 0.45
 """The most of a chart's width that the labels of its rows may take."""
 KEY_LENGTH, KEY_GAP, COLUMN_GAP, ROW_GAP = 1.6, 0.5, 1.3, 0.3
@@ -46,7 +46,9 @@ class Legend:
                 break
             rows += 1
         columns = list(_columns(labels, rows))
-        heights = (sum(font.height(k) + ROW_GAP * font.size for k in each) for each in columns)
+        # A key of one line takes only the size of its type.
+        tall = {key: font.height(key) if "\n" in key else font.size for key in keys}
+        heights = (PAD / 2 + sum(tall[k] + ROW_GAP * font.size for k in each) for each in columns)
         return cls(keys, len(columns), max(heights, default=0))
 
 
@@ -102,7 +104,8 @@ def arrange(page: Page, font: Font, width: float) -> tuple[list[Cell], float]:
     for row, upright in zip(rows, uprights, strict=True):
         for (_, span), (_, margin) in zip(row, upright, strict=True):
             margins[span] = max(margins.get(span, 0), margin)
-    cells, top, own_legend = [], 0.0, not shares_a_legend(page)
+    cells: list[Cell] = []
+    top, own_legend = 0.0, not shares_a_legend(page)
     for row, upright in zip(rows, uprights, strict=True):
         placed = [
             _cell(replace(chart, y=y.axis), y, font, span, margins[span], own_legend)
@@ -176,9 +179,11 @@ def _cell(
     start, end = span[0] + PAD, span[1] - PAD
     left, right = span[0] + margin, end - TICK
     for _ in range(2):
+        left = min(left, right - NARROWEST_FRAME)
         x = level_ticks(chart.x, font, right - left)
         before, after = x.overhang(font, right - left)
         left, right = max(left, start + before), min(right, end - after)
+    left = min(left, right - NARROWEST_FRAME)
     begin = start if left - start > (end - start) / 3 else left
     chart = replace(
         chart,
