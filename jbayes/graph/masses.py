@@ -46,7 +46,6 @@ def deciding(dist: Dist, *roles: str) -> list[Node]:
     return [
         part.arguments[spelling]
         for part in dist.parts()
-        if not part.opaque
         for param in part.family.params
         for spelling in (param.name, *param.others)
         if param.decides in roles and spelling in part.arguments
@@ -144,9 +143,7 @@ def with_fixed_measure(dist: Dist, data: Input, name: str, scored: np.ndarray) -
         )
         if rows.any()
     }
-    arguments = {"d": dist, **places}
-    cores = dict.fromkeys(arguments, 0)
-    return replace(dist, family=FixedMeasure, arguments=arguments, cores=cores, axes=axes)
+    return dist.as_family(FixedMeasure, axes, d=dist, **places)
 
 
 def _require_answer(dist: Dist, data: Input, name: str, found: Scoring, scored: np.ndarray) -> None:

@@ -13,6 +13,7 @@ from jbayes.compiler.plan import Plan
 from jbayes.compiler.rewrites.centring import centre_effects
 from jbayes.compiler.rewrites.chains import centre_chains
 from jbayes.compiler.rewrites.circles import join_circles
+from jbayes.compiler.rewrites.extremes import bound_shapes
 from jbayes.compiler.rewrites.hierarchies import centre_hierarchies
 from jbayes.compiler.rewrites.independence import for_independence, integrate_for_independence
 from jbayes.compiler.rewrites.integration import (
@@ -25,6 +26,7 @@ from jbayes.compiler.rewrites.merging import merge_rows, sufficient_statistics
 from jbayes.compiler.rewrites.ordering import order_rows
 from jbayes.compiler.rewrites.recentring import recentre
 from jbayes.compiler.rewrites.regression import qr_reduction
+from jbayes.compiler.rewrites.shifts import bound_shifts
 from jbayes.compiler.rewrites.smooths import whiten_smooths
 from jbayes.compiler.rewrites.sticks import sticks_in_log_space
 from jbayes.compiler.rewrites.substitutes import add_substitutions
@@ -50,6 +52,9 @@ OF_COORDINATES = (
     Rewrite("integration", integrate_effects),
     Rewrite("integration", integrate_for_independence, serves="independence"),
     Rewrite("gibbs", draw_crossed_effects),
+    # A shift that the data bound is never non-centred.
+    Rewrite("centring", bound_shifts, for_modes=True),
+    Rewrite("centring", bound_shapes),
     # An angle is never non-centred, so angles are found first.
     Rewrite("centring", join_circles),
     # It gives a stick the location that the next one needs.
