@@ -14,7 +14,7 @@ import pandas as pd
 from jbayes.assessment.deviance import deviances
 from jbayes.assessment.fitted import Fitted
 from jbayes.assessment.folds import folds_of
-from jbayes.assessment.in_sample import given_shared_classes
+from jbayes.assessment.in_sample import draws_of_shared_classes
 from jbayes.assessment.subsample import Scores, scores
 from jbayes.assessment.trust import doubt
 from jbayes.errors import ModelError, listing
@@ -208,7 +208,9 @@ def kfold(
         fitted = _by_point(posterior, scored, _fitted, subsample=True).figures[0]
         then()
         for fold, fit in zip(walk(left), fits, strict=True):
-            values = [_held_out(fit.posterior, posterior.graph, *each) for each in fold.items()]
+            values = [
+                _density_at_draws(fit.posterior, posterior.graph, *each) for each in fold.items()
+            ]
             done.append((values, doubt(fit)))
     elpd = [np.empty(len(fold)) for fold in folds]
     for number, (values, _) in enumerate(done):
@@ -245,10 +247,10 @@ def _mask(scored: Observations, points: np.ndarray) -> np.ndarray:
     return mask & scored.node.scored
 
 
-def _held_out(
+def _density_at_draws(
     posterior: Posterior, whole: Graph, scored: Observations, points: np.ndarray
 ) -> np.ndarray:
-    """The log predictive density of points that this posterior did not see.
+    """The log predictive density of points, seen or not, with nothing summed out.
 
     A series reads its past from the `whole` data, as it does for `loo`.
     """
@@ -296,8 +298,9 @@ def _parameters(
     """The effective number of parameters, from each point's elpd and its share by the criterion."""
     total = 0.0
     for (each, own_elpd), (_, own_p) in zip(_split(scored, elpd), _split(scored, p), strict=True):
-        fitted = given_shared_classes(posterior, each)
-        total += own_p.sum() if fitted is None else fitted - own_elpd.sum()
+        if draws := draws_of_shared_classes(posterior, each):
+            own_p = _density_at_draws(draws, posterior.graph, each, each.flat) - own_elpd
+        total += own_p.sum()
     return float(total)
 
 

@@ -12,30 +12,23 @@ import math
 import numpy as np
 
 from jbayes.graph.dependence import owners
-from jbayes.graph.nodes import causes
 from jbayes.posterior.draws import Posterior
 from jbayes.posterior.likelihood import Observations
 from jbayes.posterior.selection import thinned
-from jbayes.statistics.pareto import log_mean_exp
 
 _MOST_VALUES, _FEWEST_DRAWS = 2**26, 100
 """Draws times rows. Of a large table, fewer draws are scored."""
 
 
-def given_shared_classes(posterior: Posterior, scored: Observations) -> float | None:
-    """The log predictive density of the fitted rows at the draws of such unknowns, if any.
+def draws_of_shared_classes(posterior: Posterior, scored: Observations) -> Posterior | None:
+    """The draws at which to score the fitted rows, if they share such unknowns.
 
     A class of one row alone is no parameter: a new row would have its own, as under `Mixture`.
     """
     if scored.linked or not _shares_classes(posterior, scored):
         return None
     draws = max(_FEWEST_DRAWS, _MOST_VALUES // scored.node.size)
-    few = thinned(posterior, draws) if draws < math.prod(posterior.shape) else posterior
-    total = np.full(len(scored.flat), -np.inf)
-    for block in few.blocks([scored.node, *causes(scored.node)]):
-        values = scored.log_density(block.distribution(scored.node))[:, scored.flat]
-        total = np.logaddexp(total, log_mean_exp(values, axis=0) + math.log(block.count))
-    return float(np.sum(total - math.log(math.prod(few.shape))))
+    return thinned(posterior, draws) if draws < math.prod(posterior.shape) else posterior
 
 
 def _shares_classes(posterior: Posterior, scored: Observations) -> bool:
