@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,14 @@ from jbayes.formulas.families import FAMILIES, Family
 from jbayes.formulas.predictor import LOGISTIC_SD
 from jbayes.formulas.syntax import Branch, Leaf, Tree, summands
 from jbayes.formulas.text import label
-from jbayes.formulas.variables import Table, arguments, operand, without_identity
+from jbayes.formulas.variables import (
+    Table,
+    arguments,
+    operand,
+    without_factor_call,
+    without_identity,
+)
+from jbayes.language.ordering import unordered
 from jbayes.language.syntax import called_name, names_in, structure_of, text_of
 
 _ADDITIONS = {
@@ -36,6 +44,8 @@ class Outcome:
     """What is observed, and how."""
 
     tree: ast.expr
+    written: ast.expr
+    """With any `C(...)` around it, which may name a reference."""
     span: Span
     family: Family
     trials: str = ""
@@ -44,6 +54,7 @@ class Outcome:
     """False where the known standard errors are all of the noise."""
     wrappers: dict[str, str] = field(default_factory=dict)
     """The arguments of each distribution that is made from the family's."""
+    notes: list[str] = field(default_factory=list)
 
     def wrapped(self, distribution: str) -> str:
         for kind in ("Truncated", "Censored", "Weighted"):
@@ -60,17 +71,15 @@ def read_outcome(left: Tree, name: str, table: Table) -> Outcome:
         remedy += " trials, write `k | trials(n)`."
         raise ModelError("The left side must be one outcome.", remedy, head.span)
     with pointing_at(head.span):
-        outcome = Outcome(without_identity(table.parse(head.text)), head.span, FAMILIES[name])
+        tree = without_identity(table.parse(head.text))
+        outcome = Outcome(without_factor_call(tree)[0], tree, head.span, FAMILIES[name])
         table.left.update(names_in(outcome.tree))
-        if called_name(outcome.tree) == "Surv":
-            remedy = "Write `time | cens(status == 0)`, with a test that is true where censored."
-            raise ModelError("Censoring follows a `|`.", remedy)
         if called_name(outcome.tree) == "cbind":
             _require_taken("trials", name)
             outcome.tree, failures, _ = arguments(outcome.tree, "`cbind(yes, no)`", 2)
             table.values(failures)
             outcome.trials = _total(outcome.tree, failures)
-        table.read(outcome.tree)
+        table.observed = ~np.isnan(table.read(outcome.tree).value)
         table.outcome = text_of(outcome.tree)
     for sign, part in summands(rest[0]) if rest else ():
         with pointing_at(part.span):
@@ -114,7 +123,12 @@ def _add(outcome: Outcome, call: ast.expr, table: Table) -> None:
         return
     tree, named = arguments(call, _ADDITIONS[kind], 1, *["sigma"] * (kind == "se"))
     if kind == "cens":
-        outcome.wrappers["Censored"] = _flags(tree, table)
+        tests = _censored(tree, table)
+        outcome.wrappers["Censored"] = ", ".join(f"{side}={test}" for side, test in tests.items())
+        for side, test in tests.items():
+            # A column of events, which is the other way round, is a common slip.
+            flags = table.values(table.parse(test))
+            outcome.notes += [f"{np.nansum(flags):,.0f} of {flags.size:,} rows are {side}-censored"]
         return
     table.values(tree, single=True)
     if kind == "trials":
@@ -126,25 +140,25 @@ def _add(outcome: Outcome, call: ast.expr, table: Table) -> None:
         outcome.has_sigma = "sigma" in named and bool(table.values(named["sigma"], True).all())
 
 
-def _flags(tree: ast.expr, table: Table) -> str:
-    """The arguments of `Censored`."""
+def _censored(tree: ast.expr, table: Table) -> dict[str, str]:
+    """The test for the rows that are censored on each side."""
     node = table.read(tree)
     present = pd.unique(node.value[~np.isnan(node.value)])
     found = {*(present if node.levels is None else node.levels[present.astype(int)])}
     if found <= {0, 1}:
-        return f"right={text_of(tree)}"
+        return {"right": text_of(tree)}
     if not (found <= {-1, 0, 1} or found <= {"left", "none", "right"}):
-        shown = quoted(sorted(x if isinstance(x, str) else f"{x:g}" for x in found)).replace(
-            "'", ""
-        )
+        shown = listing(sorted(label(x) if isinstance(x, str) else f"{x:g}" for x in found))
         raise ModelError(
             f"`cens` is true where a row is right-censored, but `{text_of(tree)}` holds {shown}.",
             f"Give it a test, `cens({operand(tree)} == ...)`, with the value of the censored rows.",
         )
-    marks = [(side, mark) for side, marks in _SIDES.items() for mark in marks if mark in found]
-    return (
-        ", ".join(f"{side}={operand(tree)} == {label(mark)}" for side, mark in marks) or "right=0"
-    )
+    marks = {side: mark for side, marks in _SIDES.items() for mark in marks if mark in found}
+    marks = marks or {"right": "none"}
+    return {
+        side: f"{operand(tree)} {'!=' if mark == 'none' else '=='} {label(mark)}"
+        for side, mark in marks.items()
+    }
 
 
 def _check(outcome: Outcome, table: Table) -> None:
@@ -154,7 +168,7 @@ def _check(outcome: Outcome, table: Table) -> None:
     labels = node.levels is not None and not pd.api.types.is_numeric_dtype(node.levels)
     if outcome.family is FAMILIES["binomial"] and not outcome.trials:
         if len(distinct) > 2 or not (labels or np.isin(distinct, (0, 1)).all()):
-            remedy = f"Write `{text} | trials(n) ~ ...`, with the column that counts the trials."
+            remedy = "Write `k | trials(n) ~ ...`, where `k` counts the successes in `n` trials."
             raise ModelError("A binomial outcome needs its number of trials.", remedy)
         outcome.family = FAMILIES["bernoulli"]
     # Labels with digits are more likely misread numbers, and have a message of their own.
@@ -163,6 +177,27 @@ def _check(outcome: Outcome, table: Table) -> None:
         family = "bernoulli" if len(words) == 2 else "ordinal" if node.ordered else "categorical"
         cause = f"`{text}` holds labels ({quoted(words, 3)}), not numbers."
         raise ModelError(cause, f"Choose the family {family}.")
+    if kind in ("ordinal", "labels") and node.levels is None and (distinct % 1).any():
+        remedy = "If they are labels, make it a `pd.Categorical`. If not, choose another family."
+        raise ModelError(f"`{text}` holds fractions, not labels.", remedy)
+    if labels and kind == "ordinal" and not node.ordered:
+        raise unordered(text, outcome.span)
+    if outcome.family is FAMILIES["bernoulli"]:
+        values = distinct if node.levels is None else node.levels[distinct.astype(int)]
+        _require_binary(operand(outcome.tree), [*values], node.levels if labels else None)
+
+
+def _require_binary(text: str, values: list[Any], labels: pd.Index | None) -> None:
+    if {*values} <= {0, 1} if labels is None else len(labels) <= 2:
+        return
+    shown = [label(x) if isinstance(x, str) else f"{x:g}" if labels is None else x for x in values]
+    remedy = f"Say which value counts as yes: `I({text} == {shown[-1]}) ~ ...`."
+    if labels is not None and len(values) <= 2:
+        cause = f"`{text}` has labels that no row has, besides {listing(shown)}."
+        raise ModelError(cause, f"{remedy} Or drop them with `.cat.remove_unused_categories()`.")
+    if len(values) > 2:
+        remedy += " Or choose another family, such as ordinal, categorical or binomial."
+    raise ModelError(f"`{text}` must be a yes or no, but holds {listing(shown)}.", remedy)
 
 
 def typical(outcome: Outcome, table: Table, offset: np.ndarray) -> tuple[float, float]:
@@ -179,6 +214,8 @@ def typical(outcome: Outcome, table: Table, offset: np.ndarray) -> tuple[float, 
     centre, scale = linked.mean(), max(linked.std(), np.ptp(linked) / _RANGE_IN_SDS)
     if kind == "count":
         centre = np.log(max(y.sum(), 0.5)) - np.logaddexp.reduce(offset)
-    # In logs, few counts or much censoring hide how far the rows differ.
-    least = 0 if kind == "real" or (outcome.family.gaussian and not outcome.wrappers) else 1
+    # A log link needs room for a doubling, however alike the outcomes are.
+    least = 1 if outcome.family.link == "log" else 0
+    # Censoring and truncation hide some of the spread.
+    scale *= 2 if outcome.wrappers.keys() & {"Censored", "Truncated"} else 1
     return float(centre), float(max(scale, least) or abs(centre) or 1)

@@ -18,8 +18,9 @@ from jbayes.compiler.terms import Term, filled
 from jbayes.data import Column
 from jbayes.errors import ModelError
 from jbayes.graph import Graph
+from jbayes.graph.likelihood import log_likelihood
 from jbayes.graph.nodes import Input, Node, Random, ancestors, per_event
-from jbayes.graph.ops import constant, density
+from jbayes.graph.ops import constant
 from jbayes.graph.rows import first_rows
 from jbayes.posterior.block import BaseBlock, Block, block_length, width_of
 from jbayes.posterior.unknowns import Unknowns
@@ -46,10 +47,15 @@ class Quantities(ABC, Generic[B]):
 
     def blocks(self, nodes: Sequence[Node] | None = None, width: int = 0) -> Iterator[B]:
         """All the draws, in blocks that are small enough for these nodes, or for any."""
-        length = block_length(max(width, self._widest() if nodes is None else width_of(nodes)))
-        chains, draws = self.shape
-        for chain, start in walk(itertools.product(range(chains), range(0, draws, length))):
-            yield self.block(chain, slice(start, min(start + length, draws)))
+        width = max(width, self._widest() if nodes is None else width_of(nodes))
+        for chain, draws in walk(self.places(width)):
+            yield self.block(chain, draws)
+
+    def places(self, width: int) -> list[tuple[int, slice]]:
+        """The chain and the draws of each block, when one draw has so many entries."""
+        length, (chains, draws) = block_length(width), self.shape
+        starts = itertools.product(range(chains), range(0, draws, length))
+        return [(chain, slice(start, min(start + length, draws))) for chain, start in starts]
 
     def _widest(self) -> int:
         return width_of(self.graph.nodes)
@@ -130,7 +136,7 @@ class Posterior(Quantities[Block]):
         assert isinstance(random, Random)
         value = constant(filled(random), random.span, random.axes)
         known = None if random.scored.all() else constant(random.scored, random.span, random.axes)
-        node = density(random.dist, value, "logpdf" if known is None else "marginal_logpdf", known)
+        node = log_likelihood(random, value, known)
         tables = self.compiled.plain.tables
         return node, next(
             ((t, term) for t in tables for term in t.terms if term.name == name), None

@@ -100,7 +100,9 @@ class Priors(FormView):
     def _spread(self, constant: PriorConstant) -> float:
         """About one standard deviation of the prior that holds the constant."""
         try:
-            draws = self._prior(self.fit.graph)[0].values(constant.variable, [0]).ravel()
+            free = self.fit.graph.free_part(constant.variable)
+            name = free.name if free else constant.variable
+            draws = self._prior(self.fit.graph)[0].values(name, [0]).ravel()
             low, high = quantiles(draws, np.array([0.16, 0.84]))
             spread = float(f"{(high - low) / 2:.0e}")
         except ModelError:
@@ -114,7 +116,7 @@ class Priors(FormView):
         if parts is None:
             own = {constant.variable for constant in self.fit.graph.prior_constants}
             parts = [
-                entries(variable)
+                entries(variable).varying(posterior.graph)
                 for variable in default_variables(posterior)
                 if variable.name not in posterior.graph.label_dependent
                 and (variable.name in own or not variable.axes)
