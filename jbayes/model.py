@@ -13,6 +13,7 @@ import pandas as pd
 
 from jbayes.data import Column
 from jbayes.data.hints import quoted
+from jbayes.errors import as_html
 from jbayes.graph import Random, Variable
 from jbayes.library.smooths.basis import Basis
 from jbayes.library.smooths.penalised import SplineBasis
@@ -102,7 +103,7 @@ class Model:
     def _repr_html_(self) -> str:
         head = "".join(f"<th {_CELL}>{head}</th>" for head in _HEADS)
         body = "".join(map(_html_row, self._rows()))
-        rewrites = "".join(f"<li>{escape(note)}</li>" for note in self.rewrites)
+        rewrites = "".join(f"<li>{as_html(note)}</li>" for note in self.rewrites)
         # The classes keep MathJax from reading dollar signs in names and labels.
         return (
             '<div class="jbayes-model tex2jax_ignore mathjax_ignore" style="overflow-x:auto">'
@@ -158,6 +159,11 @@ def _basis(basis: Basis) -> str:
     )
 
 
+def _number(value: float) -> str:
+    """A large one in full, with separators that cannot be taken for those of a list."""
+    return f"{value:_.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:g}"
+
+
 def _outside(name: str, origin: str, value: Any) -> _Row:
     """The row of a value of the data or the notebook. A short one is shown."""
     if not isinstance(value, Column):
@@ -168,7 +174,7 @@ def _outside(name: str, origin: str, value: Any) -> _Row:
         return _Row(
             name, role, shape, "", f"{len(value.levels):,} labels: {quoted(value.levels, 3)}"
         )
-    shown = ", ".join(f"{number:g}" for number in np.ravel(value.values)[:_SHOWN_VALUES])
+    shown = ", ".join(map(_number, np.ravel(value.values)[:_SHOWN_VALUES]))
     if value.values.ndim:
         shown = f"[{shown}, ...]" if value.values.size > _SHOWN_VALUES else f"[{shown}]"
     return _Row(name, role, shape, f"= {shown}")

@@ -8,7 +8,9 @@ import numpy as np
 
 WHOLE = 100
 """The scale at which `format_number` writes no decimals."""
-LONGEST_TICK, LONGEST_AXIS_LABEL = 28, 40
+LONGEST_TICK, LONGEST_LABEL = 28, 40
+LEAST_GROUPED = 10_000
+"""From here on the thousands are set apart. A smaller number may be a year."""
 
 
 def format_number(value: float, scale: float | None = None) -> str:
@@ -22,11 +24,25 @@ def format_number(value: float, scale: float | None = None) -> str:
     size = abs(scale if scale and math.isfinite(scale) else value) or 1.0
     places = 2 - math.floor(math.log10(size))
     if -5 < places < (16 if abs(value) > 0.01 else 7):
-        text = f"{round(value, max(places, 0)) + 0.0:.{max(places, 0)}f}"
+        value = round(value, max(places, 0)) + 0.0
+        text = f"{value:{_separator(value)}.{max(places, 0)}f}"
     else:
         extra = math.floor(math.log10(abs(value) or size)) + places
         text = f"{value:.{min(max(extra, 0), 12)}e}"
     return text.replace("-", "−")
+
+
+def plain(value: float) -> str:
+    """A number that the user gave, as they would write it.
+
+    >>> plain(-1e6), plain(1851.5)
+    ('−1,000,000', '1851.5')
+    """
+    return f"{value:{_separator(value)}.12g}".replace("-", "−")
+
+
+def _separator(value: float) -> str:
+    return "," if abs(value) >= LEAST_GROUPED else ""
 
 
 def percent(share: float | np.floating) -> str:
@@ -44,4 +60,4 @@ def shorten(text: str, most: int = LONGEST_TICK) -> str:
 
 
 def axis_label(text: str) -> str:
-    return shorten(text, LONGEST_AXIS_LABEL)
+    return shorten(text, LONGEST_LABEL)

@@ -10,7 +10,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
 from jbayes import Fit, ModelError, formula
-from jbayes.runtime.preload import Preloader
+from jbayes.runtime.preload import Preloader, before_next_cell
 
 BODY = "mu ~ Normal(0, 10)\ny ~ Normal(mu, 2)\n"
 CELL = f"%%model m --data df --draws 50\n{BODY}"
@@ -157,7 +157,7 @@ def test_the_old_run_stops_only_once_the_new_model_has_passed_its_checks(shell):
     for broken in (ENDLESS.replace("Normal", "Norml"), ENDLESS.replace("--thin 20", "--without x")):
         with pytest.raises(ModelError):
             run(shell, broken)
-    assert shell.user_ns["m"] is old and old.status in ("compiling", "running")
+    assert shell.user_ns["m"] is old and old.snapshot.active
     assert run(shell, CELL).wait().previous is old and old.status == "stopped"
 
 
@@ -259,6 +259,37 @@ def test_a_mistake_in_a_formula_cell(shell, cell, words):
         run(shell, cell)
 
 
+def test_compare_leaves_out_what_has_no_score_and_gives_a_verdict(shell, capsys):
+    run(shell, CELL.replace("model m", "model point").replace("--draws 50", "--method map"))
+    run(shell, CELL)
+    with pytest.raises(ModelError, match="`point` is left out: it is a single point"):
+        run(shell, "%compare")
+    run(shell, CELL.replace("model m", "model twin").replace("(0, 10)", "(0, 11)"))
+    run(shell, CELL.replace("model m", "model broken").replace("--draws", "--device tpu --draws"))
+    assert sorted(run(shell, "%compare").index) == ["m", "twin"]
+    said = capsys.readouterr().out
+    assert "The data cannot tell" in said and "`broken` is left out: its run failed" in said
+    with pytest.raises(ModelError, match="`point`: Criteria average over"):
+        run(shell, "%compare m point")
+
+
+@pytest.mark.parametrize(
+    ("cell", "line"),
+    [
+        (CELL.replace("(mu, 2)", "(mu, dos)"), 3),
+        (f"\n\n{CELL}\n# A comment.\nk = dos", 8),
+        (CELL + "mu ~ Normal(1, 1)", 4),
+        ("%%formula m --data df\n\ny ~ dos", 3),
+    ],
+)
+def test_a_mistakes_line_is_numbered_as_in_the_cell(shell, cell, line):
+    with pytest.raises(ModelError) as caught:
+        run(shell, cell)
+    assert caught.value.span.line == line
+    assert caught.value.span.text == cell.splitlines()[line - 1]
+    assert "twice" not in caught.value.cause or "on line 2" in caught.value.cause
+
+
 def complete(shell, text):
     before, _, after = text.rpartition("|")
     with provisionalcompleter():
@@ -322,6 +353,16 @@ def test_reloading_the_extension_registers_everything_once(shell):
         len(shell.events.callbacks["pre_run_cell"]),
     )
     assert isinstance(run(shell, CELL), Fit)
+
+
+def test_what_a_view_needs_loads_before_a_cell_that_is_already_waiting(tmp_path, monkeypatch):
+    for name in ("needed_soon", "needed_later"):
+        (tmp_path / f"{name}.py").touch()
+    monkeypatch.syspath_prepend(tmp_path)
+    loader = Preloader(["needed_later"])
+    before_next_cell("needed_soon")
+    loader.resume(), loader.pause()
+    assert "needed_soon" in sys.modules
 
 
 def test_libraries_load_between_cells_and_never_during_one(tmp_path, monkeypatch):
