@@ -10,7 +10,7 @@ import numpy as np
 from jbayes.errors import ModelError
 from jbayes.formulas.contrasts import Block
 from jbayes.formulas.predictor import Predictor
-from jbayes.formulas.text import as_list, as_word, half_normal, number, prior, rounded_up
+from jbayes.formulas.text import as_list, as_word, number, prior, rounded_up
 from jbayes.formulas.variables import Factor, arguments, require_varied
 from jbayes.language.syntax import called_name, text_of
 
@@ -50,7 +50,8 @@ def _curve(this: Predictor, call: ast.expr, blocks: Sequence[Block], category: s
         words, options["by"] = [*words, by.word], by.text
     name = sheet.name(kind, this.argument, *words, category)
     sd, settings = sheet.name("sd", name), "".join(f", {k}={v}" for k, v in options.items())
-    lines = [prior(sd, half_normal(this.scale))]
+    # The tail is heavy, since a curve with many bends needs an sd of many times its own size.
+    lines = [prior(sd, f"HalfStudentT(3, {number(rounded_up(this.scale))})")]
     if kind == "s":
         lines.append(prior(name, f"Spline({texts[0]}, {sd}{settings})"))
     else:

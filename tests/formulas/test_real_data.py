@@ -302,6 +302,15 @@ def test_smooths_follow_a_regression_spline(table, formula, basis):
     assert np.sqrt(np.mean(gaps**2)) < 0.8
 
 
+def test_the_prior_lets_a_spline_bend_many_times():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(size=100)
+    curve = np.sin(8 * np.pi * x)
+    data = pd.DataFrame({"x": x, "y": rng.normal(curve, 0.5)})
+    slope = np.polyfit(curve, means(fitted("y ~ s(x)", data)["mu"]), 1)[0]
+    assert slope > 0.8 * np.polyfit(curve, data.y, 1)[0]
+
+
 @pytest.mark.parametrize(
     ("unit", "y_unit", "origin"), [(1e-7, 1e7, 0), (3e8, 4e8, 1e13), (-0.37, 1e-6, 2000)]
 )
