@@ -10,24 +10,31 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-# Mid-tones that hold on white and on near-black, and stay apart for colour-blind readers. In a
-# live view, "ink" and "muted" follow the notebook's theme.
+# Mid-tones that hold on white and on near-black. The first four stay apart for colour-blind
+# readers. "ink" and "muted" are for white paper; in a live view they follow the notebook's theme.
 PALETTE = {
     "accent": "#3f88c5",
     "contrast": "#e08e3c",
     "teal": "#35a798",
     "plum": "#9a72c7",
+    "olive": "#8f9a27",
+    "pink": "#e377b4",
+    "brown": "#9c6644",
+    "sky": "#62c3ee",
     "alert": "#dc4b55",
-    "ink": "#747c86",
-    "muted": "#8c949d",
+    "ink": "#2b3138",
+    "muted": "#69727c",
 }
 SERIES = ("accent", "contrast", "teal", "plum")
-MOST_CHAINS = 8
+CHAINS = (*SERIES, "olive", "pink", "brown", "sky")
+MOST_CHAINS = len(CHAINS)
 """A chart draws no more chains than can be told apart."""
 
 Kind = Literal[
     "line", "lines", "band", "bars", "points", "segments", "text", "vline", "hline", "vband"
 ]
+X_COLUMNS = ("x", "x0", "x1", "left", "right")
+Y_COLUMNS = ("y", "y0", "y1", "low", "high", "bottom", "top")
 
 
 @dataclass(frozen=True)
@@ -53,7 +60,9 @@ class Mark:
     """How many pixels a text stands above its point."""
     legend: str = ""
     tips: Mapping[str, str] = field(default_factory=dict)
-    """What hovering shows: each line's label, and the column that holds its value."""
+    """What hovering shows and `data` gives: each label, and the column that holds its value."""
+    name: str = ""
+    """What `data` calls it, if not what the legend does."""
 
 
 def mark(kind: Kind, tips: Any = (), **named: Any) -> Mark:
@@ -67,7 +76,7 @@ def mark(kind: Kind, tips: Any = (), **named: Any) -> Mark:
 
 
 def chain_style(number: int) -> dict[str, Any]:
-    return {"colour": SERIES[number % len(SERIES)], "legend": f"chain {number}"}
+    return {"colour": CHAINS[number % len(CHAINS)], "legend": f"chain {number}"}
 
 
 @dataclass(frozen=True)
@@ -78,10 +87,14 @@ class ChartAxis:
     low: float | None = None
     high: float | None = None
     ticks: Sequence[tuple[float, str]] | None = None
-    """Positions and their labels, in place of round numbers."""
+    """Positions and their labels, in place of round numbers. Give labels in full: whoever draws
+    them knows the room, and wraps or shortens them so that they stay distinct."""
     whole: bool = False
     """Whether ticks fall on whole numbers only."""
     hidden: bool = False
+    scale: Literal["linear", "log", "time"] = "linear"
+    """Ends and columns are in the data's own units on a log axis, and so positive. On a time axis
+    they are days since 1970; ticks, `data` and tips that name such a column show dates."""
 
 
 @dataclass(frozen=True)
@@ -115,8 +128,8 @@ class Control:
     high: float = 1.0
     step: float = 0.01
     stops: Sequence[float] = ()
-    """The values that a slider steps through, if they are not evenly spaced. Any `options` are
-    their names."""
+    """The values that a slider steps through, if they are not evenly spaced. One with `options`
+    steps through those, as a select does, and its view reads any other text that is typed."""
     unit: str = ""
     local: bool = False
     """Whether the view's script deals with it, so that it works while the kernel is busy."""
@@ -131,8 +144,8 @@ class Control:
     def read(self, request: Mapping[str, Any]) -> Any:
         """Its value under a request, which may have been made for other options or ends."""
         value = request.get(self.key, self.value)
-        if self.kind == "select" and value not in self.options:
-            return self.value
+        if self.kind == "select" or (self.kind == "slider" and self.options):
+            return value if value in self.options else self.value
         if self.kind in ("slider", "pager"):
             return min(max(value, self.low), self.high)
         return value
@@ -146,6 +159,10 @@ class Table:
     rows: Sequence[Sequence[str]]
     flagged: Sequence[tuple[int, int]] = ()
     """The (row, column) of each cell that deserves attention."""
+
+
+class Omission(str):
+    """A note that the charts leave something out. Unlike the rest, it is printed under a figure."""
 
 
 @dataclass(frozen=True)

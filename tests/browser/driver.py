@@ -73,22 +73,27 @@ class Jupyter:
     def __init__(self, folder, url, token, browser):
         self.folder, self.url, self.token, self.browser = folder, url, token, browser
 
+    def write(self, cells, app="lab"):
+        """The file of a new notebook, and the address at which it opens."""
+        path = self.folder / f"notebook-{secrets.token_hex(3)}.ipynb"
+        document = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
+        document.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
+        nbformat.write(document, path)
+        route = f"lab/workspaces/{path.stem}/tree" if app == "lab" else "notebooks"
+        return path, f"{self.url}{route}/{path.name}?token={self.token}"
+
     @contextmanager
     def notebook(self, *cells, app="lab", width=1200, height=1100, scale=1):
         """A new notebook with its own kernel, in JupyterLab or, with app="tree", Notebook 7.
 
         On leaving, the page must have raised no error and asked for nothing from elsewhere.
         """
-        path = self.folder / f"notebook-{secrets.token_hex(3)}.ipynb"
-        document = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
-        document.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
-        nbformat.write(document, path)
+        path, address = self.write(cells, app)
         size = {"width": width, "height": height}
         with self.browser.new_context(viewport=size, device_scale_factor=scale) as context:
             context.set_default_timeout(PATIENCE)
             notebook = Notebook(context.new_page(), path, self.url)
-            route = f"lab/workspaces/{path.stem}/tree" if app == "lab" else "notebooks"
-            notebook.page.goto(f"{self.url}{route}/{path.name}?token={self.token}")
+            notebook.page.goto(address)
             notebook.wait_for_kernel()
             if app == "lab":
                 notebook.command("application:toggle-left-area")
@@ -130,12 +135,22 @@ class Notebook:
     def select(self, number):
         self.page.evaluate(f"{WIDGET}.content.activeCellIndex = {number}")
 
-    def run(self, number, source=None):
-        """Run a cell, with new source if given, until it returns. Gives its first view."""
+    def edit(self, number, source=None):
+        """Select a cell, and give it new source if there is any."""
         self.select(number)
         if source is not None:
             setter = f"s => {WIDGET}.content.activeCell.model.sharedModel.setSource(s)"
             self.page.evaluate(setter, source)
+
+    def start(self, number, source=None):
+        """Like `run`, but the cell may go on, or fail."""
+        self.edit(number, source)
+        self.command("notebook:run-cell")
+        return self.view(number)
+
+    def run(self, number, source=None):
+        """Run a cell, with new source if given, until it returns. Gives its first view."""
+        self.edit(number, source)
         self.page.evaluate("jupyterapp.commands.execute('notebook:run-cell').then(() => {})")
         failure = self.cell(number).locator("[data-mime-type='application/vnd.jupyter.stderr']")
         assert not failure.all_inner_texts(), failure.all_inner_texts()
@@ -155,6 +170,13 @@ class Notebook:
         result = self.page.evaluate(script, f"__import__('IPython').display.Pretty({dump})")
         assert result["status"] == "ok", f"{result['ename']}: {result['evalue']}"
         return json.loads(result["data"]["text/plain"])
+
+    def until(self, condition):
+        for _ in range(PATIENCE // 100):
+            if condition():
+                return
+            self.page.wait_for_timeout(100)
+        raise AssertionError("The condition was never met.")
 
     def theme(self, name):
         """Switch to "Light" or "Dark"."""
@@ -192,7 +214,7 @@ class View:
 
     def __init__(self, root):
         self.root, self.sheet = root, root.locator(".jb-sheet:not([hidden])")
-        self.status = root.locator(".jb-status")
+        self.status, self.notice = root.locator(".jb-status"), root.locator(".jb-notice")
 
     def wait(self, status="done"):
         expect(self.status).to_have_text(status)
@@ -218,7 +240,7 @@ class View:
         box = self.sheet.locator(f"[data-key={json.dumps(key)}]")
         box.wait_for()
         inner = box.locator("input, select")
-        return inner if inner.count() else box
+        return inner.first if inner.count() else box
 
     def drag(self, key, share):
         """Drag a slider with the mouse, to a share of its length."""

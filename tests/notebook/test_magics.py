@@ -9,8 +9,8 @@ from IPython.core.completer import provisionalcompleter
 from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
-from jbayes import Fit, ModelError
-from jbayes.runtime.preload import Preloader
+from jbayes import Fit, ModelError, formula
+from jbayes.runtime.preload import Preloader, before_next_cell
 
 BODY = "mu ~ Normal(0, 10)\ny ~ Normal(mu, 2)\n"
 CELL = f"%%model m --data df --draws 50\n{BODY}"
@@ -157,7 +157,7 @@ def test_the_old_run_stops_only_once_the_new_model_has_passed_its_checks(shell):
     for broken in (ENDLESS.replace("Normal", "Norml"), ENDLESS.replace("--thin 20", "--without x")):
         with pytest.raises(ModelError):
             run(shell, broken)
-    assert shell.user_ns["m"] is old and old.status in ("compiling", "running")
+    assert shell.user_ns["m"] is old and old.snapshot.active
     assert run(shell, CELL).wait().previous is old and old.status == "stopped"
 
 
@@ -226,8 +226,72 @@ def test_compare_ranks_the_named_fits(shell):
         run(shell, "%compare m df")
 
 
+def test_a_formula_cell_fits_the_model_that_it_writes(shell):
+    cell = "%%formula m --family gamma --data df --draws 50 --seed=3\ny ~ dose"
+    fit = run(shell, cell)
+    assert fit.graph.source == formula("y ~ dose", shell.user_ns["df"], "gamma")
+    assert (fit.options.draws, fit.seed) == (50, 3)
+    assert run(shell, cell) is fit
+    assert run(shell, cell.replace("gamma", "lognormal")).previous is fit
+
+
+def test_edit_puts_the_model_in_a_new_cell_and_fits_nothing(shell):
+    line = "%%formula m --edit --data df --family Gamma(link = 'log') --draws 50"
+    assert run(shell, f"{line}\ny ~ dose") is None
+    cell = shell.rl_next_input
+    assert cell.startswith("%%model m --data df --draws 50\n# y ~ dose\n")
+    assert "b_dose" in run(shell, cell).summary().index
+
+
+@pytest.mark.parametrize(
+    ("cell", "words"),
+    [
+        ("%%formula m --data df --family\ny ~ dose", "needs a name"),
+        ("%%formula m --data df --famly gamma\ny ~ dose", "Did you mean `--family`"),
+        ("%%formula --edit m --data df\ny ~ dose", "takes no value"),
+        ("%%formula --data df\ny ~ dose", "%%formula radon"),
+        ("%%formula m\ny ~ dose", "add `--data df`"),
+        ("%%formula m --data df --family poisson\ny ~ dose", "(?s)whole number.*formula writes"),
+    ],
+)
+def test_a_mistake_in_a_formula_cell(shell, cell, words):
+    with pytest.raises(ModelError, match=words):
+        run(shell, cell)
+
+
+def test_compare_leaves_out_what_has_no_score_and_gives_a_verdict(shell, capsys):
+    run(shell, CELL.replace("model m", "model point").replace("--draws 50", "--method map"))
+    run(shell, CELL)
+    with pytest.raises(ModelError, match="`point` is left out: it is a single point"):
+        run(shell, "%compare")
+    run(shell, CELL.replace("model m", "model twin").replace("(0, 10)", "(0, 11)"))
+    run(shell, CELL.replace("model m", "model broken").replace("--draws", "--device tpu --draws"))
+    assert sorted(run(shell, "%compare").index) == ["m", "twin"]
+    said = capsys.readouterr().out
+    assert "The data cannot tell" in said and "`broken` is left out: its run failed" in said
+    with pytest.raises(ModelError, match="`point`: Criteria average over"):
+        run(shell, "%compare m point")
+
+
+@pytest.mark.parametrize(
+    ("cell", "line"),
+    [
+        (CELL.replace("(mu, 2)", "(mu, dos)"), 3),
+        (f"\n\n{CELL}\n# A comment.\nk = dos", 8),
+        (CELL + "mu ~ Normal(1, 1)", 4),
+        ("%%formula m --data df\n\ny ~ dos", 3),
+    ],
+)
+def test_a_mistakes_line_is_numbered_as_in_the_cell(shell, cell, line):
+    with pytest.raises(ModelError) as caught:
+        run(shell, cell)
+    assert caught.value.span.line == line
+    assert caught.value.span.text == cell.splitlines()[line - 1]
+    assert "twice" not in caught.value.cause or "on line 2" in caught.value.cause
+
+
 def complete(shell, text):
-    before, _, after = text.partition("|")
+    before, _, after = text.rpartition("|")
     with provisionalcompleter():
         found = shell.Completer.completions(before + after, len(before))
         return [before[: each.start].split("\n")[-1] + each.text for each in found]
@@ -249,6 +313,12 @@ def complete(shell, text):
         ("%%model m --data df\na = slo|\nslope[g] ~ Normal(0, 1)", "a = slope"),
         ("%%model m --data df\na ~ Bernoulli(logit_|", "a ~ Bernoulli(logit_p="),
         ("%%model m --data df\na[g] ~ DP|", "a[g] ~ DP"),
+        ("%%formula m --fam|", "%%formula m --family"),
+        ("%%formula m --dr|", "%%formula m --draws"),
+        ("%%formula m --family negb|", "%%formula m --family negbinomial"),
+        ("%%formula m --data df\ny ~ pol|", "y ~ poly"),
+        ("%%formula m --data df\ny ~ (1 | dos|", "y ~ (1 | dose"),
+        ("%%formula m --data df\ny | tri|", "y | trials"),
     ],
 )
 def test_tab_completes_inside_a_model(shell, text, expected):
@@ -283,6 +353,16 @@ def test_reloading_the_extension_registers_everything_once(shell):
         len(shell.events.callbacks["pre_run_cell"]),
     )
     assert isinstance(run(shell, CELL), Fit)
+
+
+def test_what_a_view_needs_loads_before_a_cell_that_is_already_waiting(tmp_path, monkeypatch):
+    for name in ("needed_soon", "needed_later"):
+        (tmp_path / f"{name}.py").touch()
+    monkeypatch.syspath_prepend(tmp_path)
+    loader = Preloader(["needed_later"])
+    before_next_cell("needed_soon")
+    loader.resume(), loader.pause()
+    assert "needed_soon" in sys.modules
 
 
 def test_libraries_load_between_cells_and_never_during_one(tmp_path, monkeypatch):

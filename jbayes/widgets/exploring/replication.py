@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from jbayes.data import as_text
 from jbayes.errors import ModelError, listing
 from jbayes.graph import Variable
 from jbayes.graph.axes import where_in
@@ -19,6 +20,8 @@ from jbayes.prediction import Simulation
 from jbayes.prediction.outcomes import require_possible
 from jbayes.widgets.estimates import count_positions, pooled, subsample
 from jbayes.widgets.exploring import checks
+from jbayes.widgets.exploring.spacing import is_skewed
+from jbayes.widgets.formatting import axis_label
 
 Kind = Literal["continuous", "counts", "binary", "labels"]
 MOST_ENTRIES = 2500
@@ -44,9 +47,24 @@ def kind_of(variable: Variable) -> tuple[Kind, pd.Index | None]:
     return "binary" if len(labels) == 2 else "labels", labels
 
 
+def on_log_axis(variable: Variable, drawn: np.ndarray | None = None) -> bool:
+    """Whether an outcome's data is skewed, and a log axis would hold its predictions.
+
+    Counts can be 0, so for them it depends on those that are `drawn`.
+    """
+    node, data = variable.node, variable.data
+    if data is None or not isinstance(node, Random) or np.isnan(data).all():
+        return False
+    if node.dist.discrete:
+        positive = kind_of(variable)[0] == "counts" and drawn is not None and drawn.min() > 0
+    else:
+        positive = bool(np.all(before_sampling(node).bounds()[0] >= 0))
+    return positive and is_skewed(*np.nanquantile(data, [0, 0.5, 1]))
+
+
 def event(name: str, labels: pd.Index) -> str:
     """The event whose probability a binary variable models, as text: "survived = yes"."""
-    return f"{name} = {labels[1]}"
+    return f"{axis_label(name)} = {as_text(labels)[1]}"
 
 
 def draws_for(entries: int) -> int:
@@ -72,6 +90,7 @@ class Replication:
     """For a binary outcome, the (draw, value) chances of its second value."""
     legend: str
     notes: list[str]
+    log: bool = False
 
     @cached_property
     def chances(self) -> np.ndarray:
@@ -161,6 +180,7 @@ def replicate(
         expected=expected if expected is not None and np.isfinite(expected).all() else None,
         legend=legend,
         notes=notes,
+        log=on_log_axis(variable, replicates),
     )
 
 
