@@ -38,11 +38,12 @@ def summarise(
     point: str = "mean",
 ) -> pd.DataFrame:
     """One row for each entry. The columns are those that mean something for the method."""
-    empty = statistics(np.empty((1, 1, 0)), method, hdi_prob, None, interval, point)
+    _check(hdi_prob, interval, point)
     chosen = selections(posterior, var_names)
     steps = walk(chosen, [len(each.flat) for each in chosen])
     tables = [rows(posterior, each, method, hdi_prob, interval, point) for each in steps]
-    return pd.concat(tables) if tables else empty
+    empty = np.empty((1, 1, 0))
+    return pd.concat(tables or [statistics(empty, method, hdi_prob, None, interval, point)])
 
 
 def rows(

@@ -13,7 +13,9 @@ from jbayes.data import Column
 from jbayes.errors import ModelError
 from jbayes.graph import Graph, Input, Node, Random, ops
 from jbayes.graph.evaluate import before_sampling
+from jbayes.graph.nodes import is_op
 from jbayes.graph.row_groups import Cells
+from jbayes.library import primitives as prim
 from jbayes.prediction.averaging import totals
 from jbayes.prediction.expectation import has_categories, unwrapped
 from jbayes.prediction.predictors import Predictor, Reads, expected_value, is_dated
@@ -27,6 +29,9 @@ _STEP = 1e-5
 """Of a central difference, in sds of the predictor. Its error is then about 1e-10."""
 _SMALLEST = 1e-4
 """A step is at least this share of the usual one, or rounding would show in the slope."""
+_ROUGH = 30
+"""A step is so much wider through a solver or a notebook function, whose values are less exact."""
+_AGREEMENT = 0.01
 _MILLISECONDS = 86_400_000
 
 
@@ -63,15 +68,29 @@ class Differences:
         for at in walk(grid):
             column = {**self.base.graph.inputs, **changed(self.base, at)}[x.column]
             step = _step(x, x.of(column), reads)
-            every = [[*at, *((each, Shift(sign * step)) for each in aliases)] for sign in (-1, 1)]
-            weights = [self.shares / (2 * (step[-len(self.shares) :] if step.ndim else step))]
-            weights += [] if self.scale == "difference" else [self.shares / 2]
-            below, above = self._sums(every, np.array(weights))
-            slope, mean = above[0] - below[0], above[-1] + below[-1]
+            steps = [step, 4 * step] if reads.calls(x.column) else [step]
+            (slope, mean), *wider = [self._slope(aliases, at, each) for each in walk(steps)]
+            for other, _ in wider:
+                # The graph cannot tell whether a notebook function jumps.
+                rounding = 1e-12 * abs(mean).mean() / step.min()
+                if abs(slope - other).mean() > _AGREEMENT * abs(slope).mean() + rounding:
+                    raise no_slope(x)
             with np.errstate(all="ignore"):
                 spread = mean * (1 - mean) if self.scale == "odds" else mean
                 found.append(slope if self.scale == "difference" else np.exp(slope / spread))
         return np.stack(found, 2)[:, :, None]
+
+    def _slope(
+        self, aliases: Sequence[Predictor], at: Changes, step: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The average slope by a central difference, and the average itself."""
+        every = [[*at, *((each, Shift(sign * step)) for each in aliases)] for sign in (-1, 1)]
+        if step.ndim:
+            weights = np.array([self.shares / step[-len(self.shares) :], self.shares])
+        else:
+            weights = self.shares[None]
+        below, above = self._sums(every, weights)
+        return (above[0] - below[0]) / (2 if step.ndim else 2 * step), (above[-1] + below[-1]) / 2
 
     def _sums(self, every: Sequence[Changes], weights: np.ndarray) -> list[np.ndarray]:
         """Each scenario's weighted sums of the mean. For odds, as shares of the most it can be."""
@@ -86,10 +105,7 @@ class Differences:
             if self.scale != "difference" and (sums[-1] < 0).any():
                 cause = f"The mean of `{self.name}` is negative in some draws, so it has no ratio."
                 raise ModelError(cause, 'Use `scale="difference"`.')
-            if (
-                most is not None
-                and (sums[-1] > weights[-1].sum() / self.shares.sum() + _STEP).any()
-            ):
+            if most is not None and (sums[-1] > 1 + _STEP).any():
                 raise self._no_odds()
             found.append(sums)
         return found
@@ -113,6 +129,11 @@ class Differences:
         return ModelError(cause, 'Use `scale="ratio"` or `scale="difference"`.')
 
 
+def no_slope(x: Predictor) -> ModelError:
+    cause = f"The outcome does not change smoothly with `{x.name}`, so it has no slope."
+    return ModelError(cause, "Give the two values to compare: `values=(low, high)`.")
+
+
 def _step(x: Predictor, column: Column, reads: Reads) -> np.ndarray:
     """Half the width of a central difference, for all rows or for each.
 
@@ -128,5 +149,7 @@ def _step(x: Predictor, column: Column, reads: Reads) -> np.ndarray:
     if least < spread and reads.nears_a_pole(x.column):
         least = sizes[sizes > 0].min(initial=least)
     steps = _STEP * np.fmax(np.clip(np.nan_to_num(sizes, nan=spread), least, spread), _STEP * sizes)
+    solved = any(is_op(node, prim.ODE) for node in reads.following(x.column))
+    steps *= _ROUGH if solved or reads.calls(x.column) else 1
     uniform = reads.across_rows(x.column) or np.ptp(steps) == 0
     return np.asarray(np.median(steps)) if uniform else steps

@@ -17,11 +17,10 @@ from jbayes.data.hints import quoted
 from jbayes.errors import ModelError, did_you_mean, listing
 from jbayes.graph import Axis, Graph, Random
 from jbayes.graph.nodes import causes
-from jbayes.language.new_data import notebook_calls
 from jbayes.library.smooths.processes import ExactProcess
 from jbayes.posterior.draws import Posterior, check_result
 from jbayes.prediction import expectation
-from jbayes.prediction.differences import SCALES, Differences
+from jbayes.prediction.differences import SCALES, Differences, no_slope
 from jbayes.prediction.outcomes import columns_behind
 from jbayes.prediction.planning import Query, merger_for, on_fitted_rows, on_new_rows
 from jbayes.prediction.predictors import (
@@ -61,6 +60,8 @@ def effect(
     if scale not in SCALES:
         remedy = did_you_mean(str(scale), SCALES, f"It is one of {quoted(SCALES)}.")
         raise ModelError(f"There is no scale {scale!r}.", remedy)
+    if not isinstance(var, str | None):
+        raise ModelError("An effect is on one quantity.", 'Name it: `var="y"`.')
     graph = posterior.graph
     aliases = named(graph, x)
     name, reads = _outcome(graph, var, aliases)
@@ -94,7 +95,7 @@ def effect(
     for problem in base.warnings + undefined:
         warnings.warn(problem, stacklevel=3)
     notes = [*_notes(name, predictor, compared, reads, scale), *base.notes, *undefined]
-    result = averages.label(found, rows, "effect", axes)
+    result = averages.label(found, rows, name, axes).rename("effect")
     return result.assign_attrs(predictor=x, outcome=name, scale=scale, notes="\n".join(notes))
 
 
@@ -123,6 +124,11 @@ def _outcome(graph: Graph, var: str | None, aliases: Sequence[Predictor]) -> tup
         remedy = 'Name a quantity that has a value for each row: `var="mu"`.'
         raise ModelError("The model has no outcome.", remedy)
     for name in (name for name, each in graph.variables.items() if each.is_outcome):
+        if aliases[0].column in columns_behind(graph, name):
+            raise ModelError(
+                f"`{aliases[0].name}` is an outcome of this model, and no predictor.",
+                "If it measures a latent predictor, compare two calls of `predict`.",
+            )
         if var != name and var in columns_behind(graph, name):
             raise ModelError(
                 f"The model observes `{name}`, from whose mean that of `{var}` does not follow.",
@@ -179,8 +185,7 @@ def _require_own_rows(query: Query, outcome: str, reads: Reads, predictor: Predi
     if total := reads.total_of(name):
         cause = f"This reads all the rows of `{name}` at once, and would change along with them."
         raise ModelError(cause, remedy, total.span)
-    spans = {node.span for node in reads.following(name)}
-    for call in (call for call in notebook_calls(graph).values() if call.span in spans):
+    for call in reads.calls(name):
         places = tuple(at for at, axis in call.axes().items() if axis.kind == "rows")
         if places and not merger_for(query, []).reading(Rows(call, places)).apart:
             cause = f"`{call.name}` does not work row by row, so `{name}` cannot be changed in it."
@@ -237,8 +242,7 @@ def _compared(graph: Graph, predictor: Predictor, values: Any) -> _Setting | Non
             )
         return _Setting([predictor], own, _axis(name, own[1:]) if len(own) > 2 else None)
     if kind in ("steps", "argument"):
-        cause = f"The outcome does not change smoothly with `{predictor.name}`, so it has no slope."
-        raise ModelError(cause, "Give the two values to compare: `values=(low, high)`.")
+        raise no_slope(predictor)
     if kind in ("number", "flag"):
         return None if kind == "number" else _Setting([predictor], [0, 1], None)
     column = predictor.of(graph.inputs[predictor.column])

@@ -142,7 +142,9 @@ def _labelled(
     A row in a fitted group of a `finer` kind needs none, since the fit knows where that belongs.
     """
     columns = dict(table.columns)
-    own = [columns[name].values.reshape(table.rows.size, -1) for name in read if name in columns]
+    if not columns.keys() >= set(read):
+        return table  # Another table has those values, for the fitted labels alone.
+    own = [columns[name].values.reshape(table.rows.size, -1) for name in read]
     kinds = np.zeros(table.rows.size, int)
     if own:
         kinds = np.unique(np.nan_to_num(np.hstack(own), nan=np.inf), axis=0, return_inverse=True)[1]
@@ -174,8 +176,10 @@ def _unseen(labels: pd.Index, count: int) -> pd.Index:
 
 def _filled(column: Column, labels: pd.Index, rows: np.ndarray) -> Column:
     gaps, levels = np.isnan(column.values) & rows, column.levels
+    if not gaps.any():
+        return column
     if levels is None:
         return replace(column, values=np.where(gaps, labels.to_numpy(float), column.values))
-    levels = joined_labels([levels, labels.unique()]).unique()
+    levels = joined_labels([levels, labels[gaps].unique()]).unique()
     values = np.where(gaps, levels.get_indexer(labels), column.values)
     return replace(column, values=values, levels=levels)

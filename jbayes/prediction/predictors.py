@@ -18,6 +18,8 @@ from jbayes.graph.axes import same_rows
 from jbayes.graph.dependence import read_whole, unfolded
 from jbayes.graph.nodes import causes, in_order, is_op, mixes_rows
 from jbayes.graph.series import Earlier
+from jbayes.language.new_data import notebook_calls
+from jbayes.language.user_functions import Invocation
 from jbayes.library import primitives as prim
 from jbayes.prediction.expectation import expectation, with_expectations
 from jbayes.prediction.groups import columns_of, group_effects
@@ -38,9 +40,9 @@ class Predictor:
     place: int | None = None
     """Which of a matrix's columns it is."""
     kind: Kind = "number"
-    """A number has a slope, and a flag is 0 or 1. The labels of a group have pooled effects. The
-    quantity jumps at `steps`, and an `argument` is given to its distribution as it is, as a number
-    of trials is: those two have an effect only between given values."""
+    """A number has a slope, and a flag is 0 or 1. The labels of a group have pooled effects. With
+    `steps` the quantity has no slope, and an `argument` goes to its distribution as it is, as a
+    number of trials does: those two have an effect only between given values."""
 
     def of(self, column: Column) -> Column:
         """Its own part of its column."""
@@ -172,6 +174,11 @@ class Reads:
         values = (abs(a.filled) for a in args if isinstance(a, Input) and column in a.columns)
         return any(each.min() < _NEAR * each.max() for each in values)
 
+    def calls(self, column: str) -> list[Invocation]:
+        """The calls of notebook functions that read the column."""
+        spans = {node.span for node in self.following(column)}
+        return [call for call in notebook_calls(self.graph).values() if call.span in spans]
+
     def total_of(self, column: str) -> Node | None:
         """A node that sums the column over all its rows, or the like, for the rows to read."""
         for node in self.following(column):
@@ -204,7 +211,7 @@ class Reads:
             kind = "steps" if isinstance(column.levels, pd.PeriodIndex) else "labels"
         elif column.levels is None and np.isin(values, (0, 1)).all():
             kind = "labels" if column.boolean else "flag"
-        elif picks or any(map(_jumps, nodes)):
+        elif picks or any(map(_jumps, nodes)) or any(self._at_a_pole(n, name) for n in nodes):
             kind = "steps"
         arguments = (
             self.root.parents if is_op(self.root, prim.DENSITY, prim.FOREIGN_DENSITY) else ()
@@ -215,6 +222,11 @@ class Reads:
             kind = "argument"
         kind = "group" if kind == "labels" and name in self._groups else kind
         return replace(predictor, kind=kind)  # type: ignore[arg-type]
+
+    def _at_a_pole(self, node: Node, column: str) -> bool:
+        """Whether it is the root of data that is 0 in some row, where the slope is infinite."""
+        arg = node.args[0] if is_op(node, prim.SQRT) else None
+        return isinstance(arg, Input) and column in arg.columns and not arg.value.all()
 
     def _names_entries(self, source: Node, index: Node, predictor: Predictor) -> bool:
         """Whether each value picks its own entry, as in `a[year]` but not in `b[age > 65]`."""

@@ -84,10 +84,10 @@ class Averages:
         taken: Collection[str] = (),
     ) -> xr.DataArray:
         """A node's means with their coordinates. Further axes may stand `before` the cells."""
-        inner = self.simulation.graph.dims(Node(axes=node.axes[1:], span=node.span), name)
+        inner = self.simulation.graph.dims(node, name)[1:]
         own, dims = (*before, *self.cells.axes), list[str]()
         for axis in own:
-            dims.append(_unused(str(axis.name), ["chain", "draw", name, *taken, *inner, *dims]))
+            dims.append(_unused(str(axis.name), ["chain", "draw", *taken, *inner, *dims]))
         like = Node(axes=(*own, *node.axes[1:]), span=node.span)
         return labelled(values, like, name, [*dims, *inner])
 
@@ -98,10 +98,11 @@ def dataset(
     weights: Any = None,
     nodes: Mapping[str, Node] | None = None,
 ) -> xr.Dataset:
-    """The quantities that were asked for, or some `nodes` of the new rows under those names."""
+    """The quantities that were asked for, or some `nodes` in place of those names."""
     import xarray as xr
 
-    named = nodes or {name: simulation.node(name) for name in simulation.wanted}
+    named = {name: simulation.extension.new_part(node) for name, node in (nodes or {}).items()}
+    named = named or {name: simulation.node(name) for name in simulation.wanted}
     if not named:
         raise ModelError(
             "The model has no outcome or derived quantity to predict.",
@@ -114,8 +115,10 @@ def dataset(
         if part is None:
             values = _draws(simulation, plain)
             undefined += _undefined(simulation, values)
-            for name, node in plain.items():
-                arrays[name] = simulation.label(values.pop(name), node if nodes else name, name)
+            for name in plain:
+                arrays[name] = simulation.label(
+                    values.pop(name), nodes[name] if nodes else name, name
+                )
         else:
             assert averages is not None
             means, node = averages.mean(by_row[part], part), by_row[part]

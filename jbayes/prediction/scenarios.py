@@ -163,7 +163,7 @@ def _with_value(predictor: Predictor, column: Column, value: Any) -> Column:
     """A column with a `Shift`, or one value in its terms."""
     if not isinstance(value, Shift):
         new = to_column(predictor.name, value)
-        if new.values.ndim or np.isnan(new.values):
+        if new.values.ndim or not np.isfinite(new.values):
             raise ModelError(f"`{predictor.name}` cannot be set to {value!r:.60}.", "Give a value.")
         return like_fitted(predictor.name, new, column, closed=not is_dated(column))
     if column.levels is None:

@@ -38,8 +38,8 @@ def survival(
     random = simulation.graph.variables[name].node
     assert isinstance(random, Random)
     axis = Axis(len(points), "levels", "times", as_labels(points))
-    node = simulation.extension.new_part(exceedance(random, points, axis))
-    require_inputs(simulation.sampler, node)
+    node = exceedance(random, points, axis)
+    require_inputs(simulation.sampler, simulation.extension.new_part(node))
     simulation.expected = True  # The node is no draw of the outcome.
     found = dataset(simulation, by, weights, {name: node})
     array = found[name].rename("survival")
@@ -65,12 +65,12 @@ def _times(times: Any) -> np.ndarray:
 def _outcome(graph: Graph, var: str | None) -> str:
     """The variable that `var` names, or the only outcome; it must have tails."""
     observed = {k: v for k, v in graph.variables.items() if v.role == "observed"}
-    names = [var] if var else [name for name, each in observed.items() if each.is_outcome]
+    names = [str(var)] if var else [name for name, each in observed.items() if each.is_outcome]
     if len(names) != 1 or names[0] not in observed:
         known = listing(f"`{name}`" for name in observed) or "nothing"
         remedy = f"This model observes {known}. Choose one with `var=`."
         cause = f"`{var}` is not observed." if var else "A survival curve is of one outcome."
-        raise ModelError(cause, did_you_mean(var or "", observed, remedy))
+        raise ModelError(cause, did_you_mean(str(var), observed, remedy))
     (name,) = names
     random = observed[name].node
     assert isinstance(random, Random)

@@ -332,6 +332,8 @@ def test_notebook_functions_must_work_row_by_row(at):
     assert one(effect(fit, "k")) == close(2 * b[0] * D.k.mean())
     with pytest.raises(ModelError, match="row by row"):
         effect(fit, "x")
+    with pytest.raises(ModelError, match="no slope"):
+        effect(at(B + "y ~ Normal(b[0] * many(k), 1)", D, {"many": lambda k: k >= 2}, b=b), "k")
 
 
 @pytest.mark.parametrize(
@@ -347,8 +349,9 @@ def test_notebook_functions_must_work_row_by_row(at):
         ("y ~ Normal(b[0] * x, 1)", {"weights": "x"}, "negative"),
         ("y ~ Normal(b[0] * x + z, 1)", {"new": {"x": [1]}}, "has no `z`"),
         ("y ~ Normal(b[0] * z, exp(x))", {}, "does not depend on `x`"),
-        ("y ~ Normal(b[0] * lag(y) + x, 1)", {"x": "y"}, "does not depend on `y`"),
+        ("y ~ Normal(b[0] * lag(y) + x, 1)", {"x": "y"}, "is an outcome"),
         ("v = log(t); v ~ Normal(b[0] * x, 1)", {"var": "t"}, "`LogNormal`"),
+        ("y ~ Normal(b[0] * sqrt(k), 1)", {"x": "k"}, "no slope"),
         ("y ~ Normal(b[0] * (x > 0), 1)", {}, "no slope"),
         ("y ~ Normal(b[0] * x / sum(x), 1)", {}, "all the rows"),
         ("y ~ Normal(b[0] * log(z), 1)", {"x": "z", "values": (-1, 1)}, "not a number"),

@@ -76,6 +76,9 @@ def test_a_series_is_expected_one_step_ahead(at):
     assert np.isnan(found[..., 0]).all()
     assert 0.5 * D.y.values[:-1] == one(found[..., 1:])
     assert 0.5 * D.y[:-1].mean() == one(predict(fit, expected=True, weights=np.ones(24))["y"])
+    curve = survival(fit, [0], pd.DataFrame(index=[24]))
+    assert curve.dims[2:] == ("row", "time")
+    assert one(curve[..., 0, 0]) == stats.norm.cdf(0.5 * D.y.iloc[-1])
     ahead = predict(fit, pd.DataFrame(index=[24, 25]), expected=True)["y"]
     assert 0.5 * D.y.iloc[-1] == one(ahead[..., 0])
 
