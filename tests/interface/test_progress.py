@@ -67,7 +67,7 @@ def test_only_long_work_shows_a_bar(quiet, capsys, monkeypatch):
     [
         (lambda fit: fit.summary(), summary, "statistics"),
         (lambda fit: fit.loo().pointwise, likelihood, "by_entry"),
-        (lambda fit: fit.kfold(3).pointwise, criteria, "_held_out"),
+        (lambda fit: fit.kfold(3).pointwise, criteria, "_density_at_draws"),
     ],
 )
 def test_interrupted_work_goes_on_where_it_was(call, module, part, monkeypatch):
