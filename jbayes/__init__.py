@@ -10,19 +10,33 @@ from typing import TYPE_CHECKING, Any
 
 from jbayes.errors import ModelError
 from jbayes.fit import Fit, fit, load
+from jbayes.formulas import formula
 from jbayes.version import __version__
 
 if TYPE_CHECKING:
     from jbayes.assessment.comparison import average, bayes_factor, compare
+    from jbayes.assessment.summary import summary
 
-__all__ = ["Fit", "ModelError", "__version__", "average", "bayes_factor", "compare", "fit", "load"]
+__all__ = [
+    "Fit",
+    "ModelError",
+    "__version__",
+    "average",
+    "bayes_factor",
+    "compare",
+    "fit",
+    "formula",
+    "load",
+    "summary",
+]
 
 
 def __getattr__(name: str) -> Any:
-    # Only the comparisons are not imported above, since they need pandas.
+    # Only the summary and the comparisons are not imported above, since they need pandas.
     if name not in __all__:
         raise AttributeError(f"module 'jbayes' has no attribute {name!r}")
-    return getattr(import_module("jbayes.assessment.comparison"), name)
+    module = "summary" if name == "summary" else "comparison"
+    return getattr(import_module(f"jbayes.assessment.{module}"), name)
 
 
 def __dir__() -> list[str]:

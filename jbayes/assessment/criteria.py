@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import numbers
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
@@ -14,6 +13,8 @@ import pandas as pd
 
 from jbayes.assessment.deviance import deviances
 from jbayes.assessment.fitted import Fitted
+from jbayes.assessment.folds import folds_of
+from jbayes.assessment.in_sample import draws_of_shared_classes
 from jbayes.assessment.subsample import Scores, scores
 from jbayes.assessment.trust import doubt
 from jbayes.errors import ModelError, listing
@@ -50,6 +51,10 @@ class Elpd:
     notes: tuple[str, ...] = ()
     errors: np.ndarray = field(default_factory=lambda: np.empty(0))
     """What each of the randomly chosen observations adds to `subsampling_se`, if there are any."""
+    copies: np.ndarray | None = None
+    """How many observations each row of `pointwise` stands for."""
+    groups: np.ndarray | None = None
+    """Each observation's group, if whole groups were left out. Only those are independent."""
 
     @property
     def elpd(self) -> float:
@@ -58,7 +63,8 @@ class Elpd:
     @property
     def se(self) -> float:
         """The standard error, `subsampling_se` included."""
-        return math.hypot(error_of_sum(self.pointwise.to_numpy()), self.subsampling_se)
+        own = error_of_sum(self.pointwise.to_numpy(), self.copies, self.groups)
+        return math.hypot(own, self.subsampling_se)
 
     @property
     def subsampling_se(self) -> float:
@@ -79,6 +85,7 @@ class Dic:
     p_d: float
     """The effective number of parameters: the mean deviance less the deviance at the mean."""
     warnings: tuple[str, ...] = ()
+    copies: np.ndarray | None = None
 
     @property
     def dic(self) -> float:
@@ -86,17 +93,31 @@ class Dic:
 
     @property
     def se(self) -> float:
-        return error_of_sum(self.pointwise.to_numpy())
+        return error_of_sum(self.pointwise.to_numpy(), self.copies)
 
     def __repr__(self) -> str:
         figures = f"{self.dic:,.1f} ± {self.se:,.1f}, {self.p_d:,.1f} effective parameters"
         return "\n".join([f"DIC: {figures}, {len(self.pointwise):,} observations", *self.warnings])
 
 
-def error_of_sum(values: np.ndarray) -> float:
-    """The standard error of a sum over observations. One observation cannot show it."""
+def error_of_sum(
+    values: np.ndarray, copies: np.ndarray | None = None, groups: np.ndarray | None = None
+) -> float:
+    """The standard error of a sum over observations, each value that of so many equal `copies`.
+
+    With `groups`, numbered from 0, it is that of a sum over those.
+    """
+    copies = np.ones(len(values)) if copies is None else copies
+    if groups is not None:
+        return error_of_sum(np.bincount(groups, values - copies * values.sum() / copies.sum()))
     with np.errstate(invalid="ignore"):
-        return float(np.sqrt(len(values) * values.var())) if len(values) > 1 else math.nan
+        squares = copies @ (values / copies - values.sum() / copies.sum()) ** 2
+    # One observation cannot show it.
+    return math.sqrt(squares) if len(values) > 1 else math.nan
+
+
+def _copies(posterior: Posterior, scored: list[Observations]) -> np.ndarray:
+    return np.concatenate([each.copies(posterior, each.flat) for each in scored])
 
 
 def loo(posterior: Posterior, var: Names = None, subsample: bool = True) -> Elpd:
@@ -148,7 +169,8 @@ def _estimate(
             f" adds an error of {np.linalg.norm(errors):.2g}. `subsample=False` scores them all.",
         )
     pointwise, figures = _labelled(scored, elpd), _labelled(scored, figure)
-    return Elpd(criterion, pointwise, float(p.sum()), figures, warnings, notes, errors)
+    count, copies = _parameters(posterior, scored, elpd, p), _copies(posterior, scored)
+    return Elpd(criterion, pointwise, count, figures, warnings, notes, errors, copies)
 
 
 def dic(posterior: Posterior, var: Names = None) -> Dic:
@@ -157,21 +179,26 @@ def dic(posterior: Posterior, var: Names = None) -> Dic:
     mean, plugged = np.hstack([deviances(posterior, each) for each in scored])
     p_d = float(np.sum(mean - plugged))
     negative = "p_d is negative: the posterior mean stands badly for this posterior. Use `loo`."
-    return Dic(_labelled(scored, 2 * mean - plugged), p_d, (negative,) if p_d < 0 else ())
+    warnings = (negative,) if p_d < 0 else ()
+    return Dic(_labelled(scored, 2 * mean - plugged), p_d, warnings, _copies(posterior, scored))
 
 
 def kfold(
-    posterior: Posterior, refit: Callable[[Graph], Fitted], k: int = 10, var: Names = None
+    posterior: Posterior,
+    refit: Callable[[Graph], Fitted],
+    k: int = 10,
+    var: Names = None,
+    by: Any = None,
+    given: Any = None,
 ) -> Elpd:
-    """Cross-validation by `k` refits. The folds depend on the data alone, so fits share them."""
-    if not isinstance(k, numbers.Integral) or k < 2:
-        raise ModelError(f"`k` must be a whole number from 2 up, not {k!r}.")
+    """Cross-validation by `k` refits, of rows or of whole groups, or by the folds `given`."""
     scored = _enough(posterior, var)
-    k = min(int(k), max(len(each.flat) for each in scored))
-    folds = [np.random.default_rng(0).permutation(len(each.flat)) % k for each in scored]
+    folds, groups = folds_of(posterior.graph, scored, k, by, given)
+    k = 1 + max(int(each.max()) for each in folds)
     held = [{s: s.flat[f == n] for s, f in zip(scored, folds, strict=True)} for n in range(k)]
     # By fold, each variable's scores and the doubt about the refit.
-    done = posterior.computed.setdefault(("kfold", k, *(s.variable.name for s in scored)), [])
+    key = ("kfold", hash(np.concatenate(folds).tobytes()), *(s.variable.name for s in scored))
+    done = posterior.computed.setdefault(key, [])
     left = held[len(done) :]
     graphs = (
         posterior.graph.holding_out({s.variable.name: _mask(s, at) for s, at in fold.items()})
@@ -181,7 +208,9 @@ def kfold(
         fitted = _by_point(posterior, scored, _fitted, subsample=True).figures[0]
         then()
         for fold, fit in zip(walk(left), fits, strict=True):
-            values = [_held_out(fit.posterior, posterior.graph, *each) for each in fold.items()]
+            values = [
+                _density_at_draws(fit.posterior, posterior.graph, *each) for each in fold.items()
+            ]
             done.append((values, doubt(fit)))
     elpd = [np.empty(len(fold)) for fold in folds]
     for number, (values, _) in enumerate(done):
@@ -189,10 +218,12 @@ def kfold(
             whole[fold_of == number] = part
     doubts = [f"Fold {number} {why}." for number, (_, why) in enumerate(done, 1) if why]
     pointwise = _labelled(scored, np.concatenate(elpd))
-    p = float(np.sum(fitted - pointwise))
-    return Elpd(
-        f"{k}-fold", pointwise, p, None, tuple(doubts[:_NAMED_FOLDS]), _notes(posterior, scored)
-    )
+    p = _parameters(posterior, scored, pointwise.to_numpy(), fitted - pointwise.to_numpy())
+    notes = _notes(posterior, scored)
+    if groups is not None:
+        notes += (f"Each of {1 + groups.max():,} groups was left out whole.",)
+    words, copies = (tuple(doubts[:_NAMED_FOLDS]), notes), _copies(posterior, scored)
+    return Elpd(f"{k}-fold", pointwise, p, None, *words, copies=copies, groups=groups)
 
 
 def _refits(graphs: Iterator[Graph], refit: Callable[[Graph], Fitted]) -> Generator[Fitted]:
@@ -213,18 +244,18 @@ def _refits(graphs: Iterator[Graph], refit: Callable[[Graph], Fitted]) -> Genera
 def _mask(scored: Observations, points: np.ndarray) -> np.ndarray:
     mask = np.zeros(scored.node.shape, bool)
     mask.reshape(math.prod(axis.size for axis in scored.axes), -1)[points] = True
-    return mask & scored.node.known
+    return mask & scored.node.scored
 
 
-def _held_out(
+def _density_at_draws(
     posterior: Posterior, whole: Graph, scored: Observations, points: np.ndarray
 ) -> np.ndarray:
-    """The log predictive density of points that this posterior did not see.
+    """The log predictive density of points, seen or not, with nothing summed out.
 
     A series reads its past from the `whole` data, as it does for `loo`.
     """
     node: Any = posterior.graph.variables[scored.variable.name].node
-    total = np.full(len(points), -np.inf)
+    total, copies = np.full(len(points), -np.inf), scored.copies(posterior, points)
     for block in posterior.blocks([node, *causes(node)]) if len(points) else ():
         for line in posterior.graph.recurrences if node in posterior.graph.recurrences else ():
             if (data := whole.variables[line.name].data) is not None:
@@ -233,9 +264,9 @@ def _held_out(
         if scored.linked:
             values = scored.given_others(distribution, node.known)[:, points]
         else:
-            values = scored.log_density(distribution)[:, points]
+            values = scored.log_density(distribution)[:, points] / copies
         total = np.logaddexp(total, log_mean_exp(values, axis=0) + math.log(block.count))
-    return total - math.log(math.prod(posterior.shape))
+    return copies * (total - math.log(math.prod(posterior.shape)))
 
 
 def _enough(posterior: Posterior, var: Names) -> list[Observations]:
@@ -259,6 +290,18 @@ def _by_point(
 def _split(scored: list[Observations], values: np.ndarray) -> Iterator[tuple[Observations, Any]]:
     ends = np.cumsum([len(each.flat) for each in scored])
     return zip(scored, np.split(values, ends[:-1]), strict=True)
+
+
+def _parameters(
+    posterior: Posterior, scored: list[Observations], elpd: np.ndarray, p: np.ndarray
+) -> float:
+    """The effective number of parameters, from each point's elpd and its share by the criterion."""
+    total = 0.0
+    for (each, own_elpd), (_, own_p) in zip(_split(scored, elpd), _split(scored, p), strict=True):
+        if draws := draws_of_shared_classes(posterior, each):
+            own_p = _density_at_draws(draws, posterior.graph, each, each.flat) - own_elpd
+        total += own_p.sum()
+    return float(total)
 
 
 def _labelled(scored: list[Observations], values: np.ndarray) -> pd.Series:

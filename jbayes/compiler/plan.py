@@ -19,6 +19,7 @@ from jbayes.compiler.transforms import Entries, SomeEntries
 from jbayes.errors import ModelError, pointing_at
 from jbayes.graph import Graph
 from jbayes.graph.evaluate import Evaluator, before_sampling
+from jbayes.graph.likelihood import of_gaps
 from jbayes.graph.nodes import Dist, Node, Random, ancestors, causes, is_op, per_event, randoms_in
 from jbayes.graph.possible import states
 from jbayes.graph.recurrence import Recurrence
@@ -29,6 +30,10 @@ from jbayes.library.xp import Array
 _INDEPENDENCE = (
     "There are few dimensions, so independence Metropolis takes the place of NUTS if it finds a"
     " proposal that covers the posterior."
+)
+_SET_DURATION = (
+    "There are many dimensions, so Hamiltonian Monte Carlo with trajectories of a tuned duration"
+    " takes the place of NUTS if it is stable and mixes well."
 )
 
 
@@ -93,6 +98,8 @@ class Plan:
     """Whether like operations are traced as one."""
     few_dimensions: bool = False
     """Whether an independence sampler is tried before NUTS."""
+    many_dimensions: bool = False
+    """Whether trajectories of a set duration are tried during warm-up."""
 
     @property
     def notes(self) -> list[str]:
@@ -103,7 +110,7 @@ class Plan:
         named += [(term.name, term.note) for term in self.terms]
         sentences = [f"`{name}`: {note}." for name, note in named if note]
         sentences += ["Like operations are computed together, as arrays."] * self.batched
-        sentences += [_INDEPENDENCE] * self.few_dimensions
+        sentences += [_INDEPENDENCE] * self.few_dimensions + [_SET_DURATION] * self.many_dimensions
         return sentences + [jump.note for jump in self.jumps]
 
     @property
@@ -184,7 +191,8 @@ def make_plan(graph: Graph, mode: bool) -> Plan:
         site = _site(random, needed[random], start, in_terms=random not in apart)
         if random in graph.recurrences and site.dist is random.dist:
             site = replace(site, dist=graph.recurrences[random].opened(random).dist)
-        sites.append(_with_logits(site, graph) if random in apart and not mode else site)
+        site = replace(site, dist=of_gaps(random, site.dist))
+        sites.append(_with_shortcuts(site, graph) if random in apart and not mode else site)
     metropolis = [latent for latent in latents if latent not in marginalised]
     lines = [random for random, _ in owned if random is not None]
     potentials = [term.node for random, term in owned if random is None]
@@ -336,8 +344,12 @@ def _site(random: Random, entries: np.ndarray, start: int, in_terms: bool) -> Si
     return Site(random, dist, start, some, in_terms=in_terms)
 
 
-def _with_logits(site: Site, graph: Graph) -> Site:
-    if before_sampling(site.random).coordinates != "logit":
+def _with_shortcuts(site: Site, graph: Graph) -> Site:
+    if site.dist.family is DISTRIBUTIONS["LKJ"]:
+        primitive = prim.CHOLESKY
+    elif before_sampling(site.random).coordinates == "logit":
+        primitive = prim.LOGIT
+    else:
         return site
-    logits = (n for n in graph.nodes if is_op(n, prim.LOGIT) and n.args == (site.random,))
-    return replace(site, logits=tuple(logits))
+    nodes = (n for n in graph.nodes if is_op(n, primitive) and n.args == (site.random,))
+    return replace(site, shortcuts=tuple(nodes))

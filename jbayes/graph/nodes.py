@@ -157,12 +157,17 @@ class Dist:
     categories: Axis | None = None
     """The axis whose positions it draws, if it draws labels."""
     opaque: bool = False
-    """Whether it is a NumPyro class, of whose arguments' axes nothing is known."""
+    """Whether it is a NumPyro class that reads across events, and so takes its arguments whole."""
 
     @property
     def traits(self) -> type[Distribution]:
         """The class whose attributes say what kind of family this is."""
-        return Distribution if self.opaque else self.family
+        return self.family
+
+    @property
+    def foreign(self) -> bool:
+        """Whether it, or a part of it, is a NumPyro class."""
+        return any(part.traits.foreign for part in self.parts())
 
     def parts(self) -> Iterator[Dist]:
         """Itself and the distributions that it is made from."""
@@ -196,6 +201,13 @@ class Dist:
         dist = self._filled(iter(leaves), lambda d, given: replace(d, arguments=given))
         return replace(dist, axes=axes)
 
+    def as_family(self, family: type[Distribution], axes: Axes, **arguments: Node | Dist) -> Dist:
+        """A distribution of single numbers to stand in this one's place, as one around it."""
+        cores = dict.fromkeys(arguments, 0)
+        return replace(
+            self, family=family, arguments=arguments, cores=cores, axes=axes, opaque=False
+        )
+
 
 def _fill(item: Any, leaves: Iterator[Any], make: Callable[[Dist, dict[str, Any]], Any]) -> Any:
     # As a recursive closure, this would keep the leaves' arrays alive until a collection.
@@ -215,6 +227,10 @@ class Random(Node):
     data: np.ndarray | None = None
     unscored: np.ndarray | None = None
     """The entries that it conditions on, as they read a `lag` that has no `init`."""
+    weights: np.ndarray | None = None
+    """How many times each event of the data counts."""
+    intervals: np.ndarray | None = None
+    """The lower and the upper bounds of its gaps, on a first axis. All others are infinite."""
     known: np.ndarray = field(init=False)
 
     def __post_init__(self) -> None:
@@ -223,9 +239,19 @@ class Random(Node):
         object.__setattr__(self, "known", np.asarray(known))
 
     @property
+    def censored(self) -> np.ndarray:
+        """The gaps that are known to lie within an interval."""
+        if self.intervals is None or self.data is None:
+            return np.broadcast_to(False, self.shape)
+        return (self.intervals[0] > -np.inf) | (self.intervals[1] < np.inf)
+
+    @property
     def scored(self) -> np.ndarray:
-        """The known entries whose density counts."""
-        return self.known if self.unscored is None else self.known & ~self.unscored
+        """The entries that have a part in the likelihood, by their value or by their interval."""
+        found = self.known if self.intervals is None else self.known | self.censored
+        if self.weights is not None and self.data is not None:
+            found = found & (self.weights != 0)[(..., *[None] * len(self.dist.event))]
+        return found if self.unscored is None else found & ~self.unscored
 
     @property
     def events(self) -> Axes:

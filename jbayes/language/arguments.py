@@ -7,19 +7,23 @@ import ast
 from jbayes.errors import ModelError, did_you_mean
 from jbayes.language.syntax import span_of, text_of
 from jbayes.library.distributions import Param
+from jbayes.library.distributions.gaussian import SD
 
 _REMEDIES = {
     "shape": "Declare axes on the left: `b[3] ~ ...`.", "dims": "Declare axes on the left: `b[g]`.",
     "observed": "A variable is observed when it has the name of a column.",
     "lower": "Write `Truncated(d, lower=...)`.", "upper": "Write `Truncated(d, upper=...)`.",
-    "Gamma mu": "For a mean and a shape, write `Gamma(shape, shape / mu)`.",
-    "Beta mu": "For a mean and a precision, write `Beta(mu * kappa, (1 - mu) * kappa)`.",
+    "Gompertz shape": "For the hazard `a * exp(b * x)`, give `concentration=a / b, rate=b`.",
+    "Gamma sigma": "For a mean and an sd, write `Gamma(mu=mu, alpha=(mu / sigma)^2)`.",
+    "Beta sigma": "Write `Beta(mu=, kappa=)`, whose variance is `mu * (1 - mu) / (kappa + 1)`.",
 }  # fmt: skip
 
 
 def bind(tree: ast.Call, name: str, params: tuple[Param, ...]) -> dict[str, tuple[Param, ast.expr]]:
     """The call's arguments under their spellings, in the family's order."""
-    usage = f"It is `{name}({', '.join(p.name + '=' * p.keyword_only for p in params)})`."
+    listed = (p.name + "=" * p.keyword_only for p in params if p is not SD)
+    usage = f"It is `{name}({', '.join(listed)})`."
+    usage += " The matrix may be given as `chol=`, or as `sd=` with `corr=`." * (SD in params)
     by_place = [param for param in params if not param.keyword_only]
     if len(tree.args) > (most := len(by_place)):
         extra, noun = tree.args[most], "argument" if most == 1 else "arguments"

@@ -12,11 +12,13 @@ import numpy as np
 from jbayes.errors import ModelError, Span, did_you_mean
 from jbayes.graph.axes import Axes, Axis, describe, join, same_axis, same_rows
 from jbayes.graph.evaluate import with_unknown_arguments
+from jbayes.graph.masses import deciding
 from jbayes.graph.nodes import Dist, Input, Node, Random, ancestors, head, tail
 from jbayes.graph.ops import axes_to_match, moved, repeated
 from jbayes.language import links
 from jbayes.language.arguments import bind
 from jbayes.language.conversions import whole_number
+from jbayes.language.covariances import as_one_matrix
 from jbayes.language.grouping import between_levels, per_level
 from jbayes.language.maps import read_map
 from jbayes.language.protocols import Reads
@@ -26,17 +28,24 @@ from jbayes.language.shorthands import SHORTHANDS
 from jbayes.language.syntax import dotted, names_in, span_of, text_of
 from jbayes.language.undefined import or_no_column
 from jbayes.library.distributions import DISTRIBUTIONS, Choice, Distribution, Param
+from jbayes.library.distributions.gaussian import SD
+from jbayes.library.distributions.shifted import Shifted
 
 _ELSEWHERE = {
     "Gaussian": "Normal", "N": "Normal", "dnorm": "Normal", "MultivariateNormal": "MvNormal",
     "TruncatedNormal": "Truncated(Normal(...), lower=...)", "InvGamma": "InverseGamma",
-    "ZeroInflatedPoisson": "ZeroInflated(Poisson(...), p_zero=...)", "LKJ": "LKJCholesky",
+    "ZeroInflatedPoisson": "ZeroInflated(Poisson(...), p_zero=...)",
     "NormalMixture": "Mixture(w, Normal(mu, sigma))", "DirichletProcess": "DP",
     "Hurdle": "ZeroInflated(Truncated(Poisson(...), lower=1), p_zero=...)",
-    "OrderedProbit": "Categorical([invprobit(c[0] - eta), ..., 1 - invprobit(c[-1] - eta)])",
-    "ChiSquared": "Gamma(nu / 2, 1 / 2)", "Wishart": "LKJCholesky", "LKJCorr": "LKJCholesky",
+    "InverseGaussian": "Wald", "GEV": "GenExtreme", "MultivariateStudentT": "MvStudentT",
+    "ChiSquared": "Gamma(nu / 2, 1 / 2)", "Wishart": "LKJ", "LKJCorr": "LKJ",
 }  # fmt: skip
-_IN_LOG_SPACE = {"logit_p": links.logit_of, "logit_p_zero": links.logit_of, "log_mu": links.log_of}
+_YIELDING = frozenset((
+    "AsymmetricLaplace", "DirichletMultinomial", "ExGaussian", "GenExtreme", "Gompertz", "LKJ",
+    "LogLogistic", "MvStudentT", "OrderedProbit", "Shifted", "SkewNormal", "Wald",
+))  # fmt: skip
+"""A notebook's own distribution of such a name is used in its place, as older models expect."""
+_IN_LOG_SPACE = {"logit": links.logit_of, "log": links.log_of}
 
 
 def read_distribution(read: Reads, tree: ast.expr, axes: Axes, components: bool = False) -> Dist:
@@ -56,6 +65,8 @@ def read_distribution(read: Reads, tree: ast.expr, axes: Axes, components: bool 
             "Write `y ~ Normal(a + b * x, sigma)`, or use `=` for a derived quantity."
         )  # fmt: skip
         raise ModelError("A distribution must stand here.", remedy, span)
+    if name in _YIELDING and (own := _of_the_notebook(read, name, tree, axes, components)):
+        return own
     if name in DISTRIBUTIONS:
         family = DISTRIBUTIONS[name]
         dist = _family(read, family, bind(tree, name, family.params), axes, span, components)
@@ -64,15 +75,34 @@ def read_distribution(read: Reads, tree: ast.expr, axes: Axes, components: bool 
     if name in SHORTHANDS:
         cause = f"`{name}` cannot be a part of another distribution."
         raise ModelError(cause, "Give it a line.", span)
-    if (function := read.builder.names.function(name)) is not None:
-        from jbayes.language.foreign import read_foreign  # It loads JAX and NumPyro.
-
-        return read_foreign(read, function, tree, axes)
+    if own := _of_the_notebook(read, name, tree, axes, components):
+        return own
     last = name.rpartition(".")[2]
     remedy = did_you_mean(last, [*DISTRIBUTIONS, *SHORTHANDS], "Tab lists them.")
     if last in _ELSEWHERE or last in DISTRIBUTIONS:
         remedy = f"Write `{_ELSEWHERE.get(last, last)}`."
     raise ModelError(f"`{name}` is not a distribution.", remedy, span_of(tree.func))
+
+
+def _of_the_notebook(
+    read: Reads, name: str, tree: ast.Call, axes: Axes, components: bool
+) -> Dist | None:
+    """The notebook's distribution of this name, unless it fails and a built-in has the name too."""
+    if (function := read.builder.names.function(name)) is None:
+        return None
+    from jbayes.language.foreign import read_foreign  # It loads JAX and NumPyro.
+
+    def arrange(node: Node) -> Node:
+        by_row = components and _by_row(read, node, axes, own_event=False)
+        return moved(node, 0, -1) if by_row else node
+
+    try:
+        return read_foreign(read, function, tree, axes, arrange)
+    except ModelError:
+        if name not in DISTRIBUTIONS:
+            raise
+    del read.builder.names.notebook[name]
+    return None
 
 
 def _family(
@@ -96,21 +126,35 @@ def _family(
         params[spelling] = param
         words.append(f"{written}={_words(value, tree)}")
     parts = [d for a in arguments.values() for d in _listed(a) if isinstance(d, Dist)]
-    if any(part.opaque for part in parts):
-        cause = "A NumPyro class cannot be a part of another distribution."
-        raise ModelError(cause, "Combine them in a notebook function, with NumPyro.", span)
+    if whole := next((part for part in parts if part.opaque), None):
+        raise ModelError(
+            f"`{whole.family.__name__}` does not treat each row by itself, so it cannot be a part"
+            " of another distribution.",
+            "Work out in the model whatever reads across rows, such as `mean(x)`, and pass every"
+            " array as an argument.",
+            whole.span,
+        )
     named = _core_axes(arguments, params, span)
     try:
-        event = _event(family, named, parts, axes, span)
+        rank = next((v for k, v in arguments.items() if params[k].kind == "rank"), 1)
+        event = (
+            _last_axes(axes, rank, span) if rank > 1 else _event(family, named, parts, axes, span)
+        )
     except ModelError as error:
         names = [read.builder.line] if family.sequential else []
         raise or_no_column(error, read.builder, names) from None
+    for spelling, value in arguments.items():
+        if isinstance(value, Node) and params[spelling].core == "n":
+            arguments[spelling] = repeated(value, head(value.axes, 1) + event)
+        elif params[spelling].kind == "rank":
+            arguments[spelling] = tuple(axis.size for axis in event)
+    if "corr" in arguments or SD in params.values():
+        sd, corr = arguments.pop("sd", None), arguments.pop("corr", None)
+        spelling, matrix = as_one_matrix(sd, corr, span)
+        arguments[spelling], params[spelling] = matrix, params["corr"]
     cores, loops, nodes = {}, [], []
-    for spelling, param in params.items():
-        value = arguments[spelling]
-        cores[spelling] = 0 if isinstance(value, list) else len(param.core)
-        if isinstance(value, Node) and param.core == "n":
-            value = arguments[spelling] = repeated(value, head(value.axes, 1) + event)
+    for spelling, value in arguments.items():
+        cores[spelling] = 0 if isinstance(value, list) else len(params[spelling].core)
         for item in _listed(value):
             if isinstance(item, Node):
                 loops.append(head(axes_to_match(item), cores[spelling]))
@@ -134,7 +178,17 @@ def _family(
     )
     discrete = with_unknown_arguments(dist).discrete
     own = named.get("k") if discrete and not parts else None
+    if family is Shifted:
+        _require_bounds_outside(dist)
+        return replace(dist, discrete=discrete)
     return replace(dist, discrete=discrete, categories=own or _shared_categories(parts))
+
+
+def _require_bounds_outside(shifted: Dist) -> None:
+    """A value is told to be censored by its equalling a bound, which rounding would spoil."""
+    if deciding(shifted, "bound") and not with_unknown_arguments(shifted).discrete:
+        cause = "Bounds of censoring are recorded values, so they cannot be shifted."
+        raise ModelError(cause, "Write `Censored(Shifted(d, by), ...)`.", shifted.span)
 
 
 def _listed(value: Any) -> list[Any]:
@@ -163,6 +217,14 @@ def _argument(
         return read_distribution(read, tree, axes, components or param.core == "k")
     if param.kind == "map":
         return read_map(read, tree, axes)
+    if param.kind == "rank":
+        return whole_number(read(tree), f"`{spelling}`")
+    if param.kind == "interval":
+        raise ModelError(
+            "`interval=` describes the data of a `~` line, whichever distribution they came from.",
+            "Put it around the whole distribution: `y ~ Censored(..., interval=(low, high))`.",
+            span_of(tree),
+        )
     # A total or a flag that is worked out from the outcome itself describes the data as given.
     describes = spelling in ("n", "left", "right") and _reads_own_line(read, tree)
     node = read.number(tree, as_given=describes)
@@ -239,10 +301,9 @@ def _by_row(read: Reads, node: Node, axes: Axes, own_event: bool) -> bool:
 
 def _in_log_space(spelling: str, param: Param, value: Any) -> tuple[str, Any]:
     """`logit_p=x` for `p=invlogit(x)`, and the like: exact where the probability would round."""
-    for other in param.others if spelling == param.name else ():
-        weights = param.core and other.startswith("logit")
-        undo = links.log_weights_of if weights else _IN_LOG_SPACE.get(other)
-        if undo and (undone := undo(value)):
+    for link, undo in _IN_LOG_SPACE.items():
+        undo = links.log_weights_of if param.core else undo
+        if (other := f"{link}_{spelling}") in param.others and (undone := undo(value)):
             return other, undone
     return spelling, value
 
@@ -272,6 +333,13 @@ def _core_axes(arguments: dict[str, Any], params: dict[str, Param], span: Span) 
     return named
 
 
+def _last_axes(axes: Axes, count: int, span: Span) -> Axes:
+    if len(axes) < count:
+        cause = f"This is a distribution over {count} axes, but the left is {describe(axes)}."
+        raise ModelError(cause, "Declare them on the left, as in `x[row, column] ~`.", span)
+    return tail(axes, count)
+
+
 def _event(
     family: type[Distribution], named: dict[str, Axis], parts: list[Dist], axes: Axes, span: Span
 ) -> Axes:
@@ -280,7 +348,9 @@ def _event(
     found = [*axes[-1:], *([named["n"]] if "n" in named else [])]
     if not found:
         cause = f"Nothing says how many entries this `{family.__name__}` has."
-        raise ModelError(cause, "Declare them on the left, as in `x[3] ~` or `x[group] ~`.", span)
+        sized, labelled = (", ".join([axis] * family.event_rank) for axis in ("3", "group"))
+        remedy = f"Declare them on the left, as in `x[{sized}] ~` or `x[{labelled}] ~`."
+        raise ModelError(cause, remedy, span)
     try:
         return (functools.reduce(lambda a, b: join(a, b, span), found),) * family.event_rank
     except ModelError as error:

@@ -15,7 +15,8 @@ from jbayes.compiler.elimination import StateTable
 from jbayes.compiler.plan import Integral
 from jbayes.compiler.sites import Site
 from jbayes.compiler.terms import filled
-from jbayes.graph.nodes import Node, Random, causes, randoms_in
+from jbayes.graph.likelihood import of_gaps
+from jbayes.graph.nodes import Node, Random, randoms_in
 from jbayes.graph.recurrence import Recurrence, Schedule
 from jbayes.posterior.ancestral import (
     Conditional,
@@ -94,7 +95,7 @@ class Unknowns:
             return values
 
         stepper, unknown = (
-            Stepper(Schedule(recurrence, wanted), settled),
+            Stepper(Schedule(recurrence, wanted, of_gaps), settled),
             sum(np.sum(~x.known) for x in lines),
         )
         drawn = stepper.source(lambda block: self._rng(block, lines[0]), int(unknown))
@@ -127,8 +128,7 @@ class Unknowns:
     @cached_property
     def _sampled(self) -> dict[Random, Source]:
         density = self.compiled.fast
-        sites = [site.random for site in density.plan.sites]
-        width = width_of([*sites, *(cause for random in sites for cause in causes(random))])
+        width = width_of([node for site in density.plan.sites for node in site.reads])
         sources = dict.fromkeys(self.needed, Source(block_length(width), self._positions))
         # So a scale's draws need not wait for those of its thousands of effects.
         if few := _small_sites(density.plan.sites):
@@ -177,7 +177,8 @@ class Unknowns:
     def _afterwards(self, random: Random) -> Source:
         """Draws from the variable's own line, given its known and its sampled entries."""
         unknown = ~random.known
-        conditional = Conditional(random, unknown & ~self.needed.get(random, np.False_))
+        wanted = unknown & ~self.needed.get(random, np.False_)
+        conditional = Conditional(random, wanted, of_gaps(random))
         sampled = self.needed[random][unknown] if random in self.needed else None
 
         def others(block: Block, flat: np.ndarray) -> np.ndarray:
@@ -204,7 +205,7 @@ def _small_sites(sites: Sequence[Site]) -> list[Site]:
     """Those that can be placed without any large one, if there is a large one."""
     small: list[Site] = []
     for site in sites:
-        read = [site.random, *causes(site.random), *(n for t in site.transforms for n in t.reads)]
+        read = site.reads
         placed = {site.random, *(each.random for each in small)}
         if width_of(read) <= _SMALL and placed.issuperset(randoms_in(read)) and not site.in_terms:
             small.append(site)

@@ -7,22 +7,25 @@ supplies. Where `log_y = log(y)` is what is observed, `y` is drawn as `exp(log_y
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from jbayes.errors import ModelError
-from jbayes.graph import Graph, Input, Node, Op, Random, ops
+from jbayes.data import Column
+from jbayes.errors import ModelError, Span
+from jbayes.graph import Axis, Graph, Input, Node, Op, Random, ops
+from jbayes.graph.axes import where_in
 from jbayes.graph.nodes import ancestors
+from jbayes.graph.rows import any_in_row
 from jbayes.graph.support import check_support
 from jbayes.language.new_data import definition, names_behind, names_feeding, substituted
 from jbayes.library import primitives as prim
 from jbayes.prediction.lines import uncensored
-from jbayes.prediction.tables import NewData
+from jbayes.prediction.tables import NewData, NewTable
 
-_BOUNDED = (prim.EXP, prim.EXPM1, prim.INVLOGIT, prim.INVPROBIT)
+_BOUNDED = (prim.EXP, prim.EXPM1, prim.INVLOGIT, prim.INVPROBIT, prim.INVCLOGLOG)
 """These have inverses, but not for every value that an outcome may be drawn at."""
 
 
@@ -50,6 +53,35 @@ def require_possible(graph: Graph, new: NewData, name: str) -> None:
     except ModelError as error:
         remedy = "Correct those values, or make them gaps (NaN), which are left out."
         raise ModelError(f"In the new data, {error.cause}", remedy, error.span) from None
+
+
+def with_unread(
+    graph: Graph, new: NewData, text: str, nodes: Mapping[str, Node], rows: Mapping[NewTable, Axis]
+) -> Node:
+    """An expression with these nodes for some names. It may read any column of the new data.
+
+    One that the model does not read has stand-ins on the other `rows`, which are cut off later.
+    """
+    unread = {k: v for k, v in new.unread().items() if k not in graph.variables}
+    if text in unread:
+        return _as_node(text, unread[text], text, rows)
+    names = unread.keys() & names_behind(graph, text) if unread else ()
+    nodes = {**nodes, **{name: _as_node(name, unread[name], text, rows) for name in names}}
+    return substituted(graph, text, nodes) if nodes else graph.expression(text)
+
+
+def _as_node(name: str, column: Column, text: str, rows: Mapping[NewTable, Axis]) -> Input:
+    values, axes = column.values, list[Axis]()
+    table = next((table for table in rows if values.shape[:1] == (table.rows.size,)), None)
+    if (gaps := np.isnan(values)).any():
+        where = where_in((table.rows,), any_in_row(gaps)) if table else ""
+        cause = f"In the new data, `{name}` is missing{where}."
+        raise ModelError(cause, "Fill it in, or drop those rows.")
+    if table:
+        axes, values = [rows[table]], values[np.arange(-rows[table].size, 0) % len(values)]
+    axes += map(Axis, values.shape[len(axes) :])
+    traits = {"levels": column.levels, "ordered": column.ordered, "boolean": column.boolean}
+    return ops.constant(values, Span(1, 0, len(text), text), tuple(axes), **traits)
 
 
 def _solved(data: Node, draws: Node, columns: frozenset[str]) -> Iterator[tuple[Input, Node]]:
@@ -96,6 +128,8 @@ class Outcomes:
     fitted: Graph
     graph: Graph
     new: NewData
+    rows: Mapping[NewTable, Axis] = field(default_factory=dict)
+    """The axis on which the graph has each new table's rows, after their context."""
 
     @cached_property
     def _columns(self) -> dict[str, frozenset[str]]:
@@ -147,11 +181,13 @@ class Outcomes:
         variable = self.graph.variables.get(text)
         if variable and isinstance(variable.node, Random):
             return variable.node
+        if variable is None and text in self.new.unread():
+            return with_unread(self.graph, self.new, text, {}, self.rows)
         names = names_behind(self.graph, text)
         solved = (name for name in names if name in self._drawn and name not in self._columns)
         nodes = {name: self._drawn[name].draws for name in solved}
         nodes |= {name: self._where_supplied(self._drawn[name]) for name in self.supplied(text)}
-        node = substituted(self.graph, text, nodes) if nodes else self.graph.expression(text)
+        node = with_unread(self.graph, self.new, text, nodes, self.rows)
         self._require_no_echo(text, node)
         return node
 

@@ -10,7 +10,7 @@ from IPython.display import display
 from jbayes.widgets.live.panel import Panel
 from jbayes.widgets.page import Page
 from jbayes.widgets.protocol import ViewedFit
-from jbayes.widgets.render.static import mime_bundle
+from jbayes.widgets.render.static import run_state, static_result
 from jbayes.widgets.view import View, page_or_message
 from jbayes.widgets.views.explore import Explore
 from jbayes.widgets.views.forest import Forest
@@ -47,7 +47,8 @@ def show(fit: ViewedFit, headless: bool) -> Panel | None:
     """Display the live dashboard, or with nobody watching just the static result."""
     heading = f"{fit.name} · {fit.options.method.upper()}"
     if headless:
-        display(mime_bundle(page_or_message(partial(result, fit)), fit, heading), raw=True)
+        for data, metadata in static_result(page_or_message(partial(result, fit)), fit, heading):
+            display(data, metadata=metadata, raw=True)
         return None
     panel = Panel(tabs(fit), fit, heading, partial(result, fit))
     display(panel)
@@ -64,6 +65,7 @@ def result(fit: ViewedFit) -> Page:
     page = page_or_message(partial(plots.page, {})) if plots.applies() else Page()
     summary = page_or_message(Summary(fit, size=SAVED_ROWS).static_page)
     diagnosis = Diagnosis(fit).static_page()
-    problems = [*page.problems, *summary.problems, *diagnosis.problems]
+    found = [*page.problems, *summary.problems, *diagnosis.problems]
+    problems = [each for each in found if each != run_state(fit)]  # That heads the result.
     notes = list(dict.fromkeys([*page.notes, *summary.notes, *diagnosis.notes]))
     return replace(page, table=summary.table, problems=problems, notes=notes)

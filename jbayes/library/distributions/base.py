@@ -45,7 +45,7 @@ class Param:
     components, and `c` counts cutpoints, of which there are k - 1. `t` is the axis of a series, and
     may have length 1; `p` counts lags. Of an argument that is a distribution, these are its last
     loop axes, and may have length 1."""
-    kind: Literal["value", "distribution", "size", "map", "series"] = "value"
+    kind: Literal["value", "distribution", "size", "rank", "map", "series", "interval"] = "value"
     """The arguments of other kinds than the first two are no arrays: they are fixed by the data."""
     keyword_only: bool = False
     optional: bool = False
@@ -81,6 +81,8 @@ class Distribution:
     normalised: bool = True
     """False if the density lacks a constant, which may depend on the arguments."""
     has_cdf: bool = False
+    without_cdf = "Choose another distribution. For flat priors there are `HalfFlat` and `Uniform`."
+    """The remedy where one is needed."""
     ends: tuple[float, float] = -np.inf, np.inf
     """Of the support. A family whose ends depend on its arguments writes `bounds` instead."""
     in_words: str = "finite"
@@ -108,6 +110,8 @@ class Distribution:
     """Whether its values are categories whose order has a meaning."""
     mixture: ClassVar[bool] = False
     """Whether it is a weighted sum of components `d`."""
+    foreign: ClassVar[bool] = False
+    """Whether it is a NumPyro class from the notebook, of whose density nothing is known."""
 
     if TYPE_CHECKING:
 

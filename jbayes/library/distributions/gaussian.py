@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
+
 import numpy as np
 import scipy
 
@@ -12,6 +15,7 @@ from jbayes.library.distributions.free import into_zero_sum, out_of_zero_sum
 from jbayes.library.gather import gathered
 from jbayes.library.numerics import (
     LOG_ROOT_2PI,
+    either,
     masked,
     select,
     tolerance,
@@ -25,15 +29,20 @@ such pattern adds to the compile, so they are few."""
 _MOST_PROJECTED = 8
 """Gaps in a row. The compile grows as their square."""
 
+SD = Param("sd", core="n", keyword_only=True, optional=True, domain=POSITIVE)
+"""With `corr`. The front end joins the two into `cov` or `chol`, so no instance is given them."""
+
 
 class MvNormal(Distribution):
-    """Mean `mu` and covariance `cov`, or its lower Cholesky factor `chol`."""
+    """Mean `mu` and covariance `cov`, its lower Cholesky factor `chol`, or `sd` and `corr`."""
 
-    params = (Param("mu", core="n"), Param("cov", ("chol",), core="nn", keyword_only=True))
+    params = (Param("mu", core="n"), Param("cov", ("chol", "corr"), "nn", keyword_only=True), SD)
     gaussian = True
     event_rank = 1
     coordinates = "real"
     matrix_scale = True
+    _matrix = "cov"
+    """The spelling that errors use."""
 
     def _prepare(self) -> None:
         if self.cov is None:
@@ -49,7 +58,7 @@ class MvNormal(Distribution):
         if not traced(self.cov):
             unknown = np.isnan(self.cov).any(axis=(-2, -1))
             self.chol, broken = masked(trailing(unknown, 2), self.chol, np.nan), broken & ~unknown
-        self._require("`cov` must be symmetric and positive definite", broken)
+        self._require(f"`{self._matrix}` must be symmetric and positive definite", broken)
 
     def location_scale(self) -> tuple[Array, Array]:
         return self.mu, self.chol
@@ -58,7 +67,15 @@ class MvNormal(Distribution):
         return np.False_
 
     def _logpdf(self, x: Array) -> Array:
-        return _centred(self.chol, linalg.solve_lower(self.chol, x - self.mu), self.size)
+        return self._centred(self.chol, linalg.solve_lower(self.chol, x - self.mu), self.size)
+
+    def _centred(self, lower: Array, white: Array, count: Array) -> Array:
+        volume = xp.sum(xp.log(linalg.diagonal(lower)), axis=-1)
+        return self._spherical(xp.sum(xp.square(white), axis=-1), count) - volume
+
+    def _spherical(self, squares: Array, count: Array) -> Array:
+        """The log density of `count` whitened entries, whose squares have this sum."""
+        return -0.5 * squares - count * LOG_ROOT_2PI
 
     def _mean(self) -> Array:
         return self.mu
@@ -82,6 +99,7 @@ class MvNormal(Distribution):
         # Rows that share their covariance and a common pattern of gaps share a factor too.
         axis, parts = known.shape.index(rows) - known.ndim, []
         shared = np.shape(self.chol)[:axis][-1:] in ((), (1,))
+        shared &= self._same_shape(axis)
         if not shared or len(groups := _groups(known.reshape(rows, -1))) == 1:
             return self._of_rows(residual, known)
         for group in groups:
@@ -90,14 +108,18 @@ class MvNormal(Distribution):
         order = np.argsort(np.concatenate(groups))
         return gathered(xp.concatenate(parts, axis=axis + 1), order, -2 - axis)
 
+    def _same_shape(self, axis: int) -> bool:
+        """Whether `_spherical` is the same along this axis of the values."""
+        return True
+
     def _of_rows(self, residual: Array, known: np.ndarray) -> Array:
         if (known == (first := known.reshape(-1, self.size)[0])).all():
             known = first
         if not _few_gaps(known):
             lower = self._known_factor(known)
-            return _centred(lower, linalg.solve_lower(lower, residual), known.sum(-1))
+            return self._centred(lower, linalg.solve_lower(lower, residual), known.sum(-1))
         white, volume = _projected(self.chol, residual, known)
-        return _centred(self.chol, white, known.sum(-1)) - volume
+        return self._centred(self.chol, white, known.sum(-1)) - volume
 
     def _conditional(self, rng: np.random.Generator, x: np.ndarray, known: np.ndarray) -> Array:
         # Matheron's rule: a joint draw, moved by the regression on what it got wrong.
@@ -167,57 +189,78 @@ def _projected(lower: Array, residual: Array, known: np.ndarray) -> tuple[Array,
     return white, volume
 
 
-def _centred(lower: Array, white: Array, count: Array) -> Array:
-    constant = xp.sum(xp.log(linalg.diagonal(lower)), axis=-1) + count * LOG_ROOT_2PI
-    return -0.5 * xp.sum(xp.square(white), axis=-1) - constant
-
-
 class ZeroSumNormal(Distribution):
-    """`Normal(0, sigma)` entries less their mean, so that they sum to 0."""
+    """`Normal(0, sigma)` entries less their mean, so that they sum to 0.
 
-    params = (Param("sigma", domain=POSITIVE),)
+    With `axes=2`, they do so along each of the last two axes.
+    """
+
+    params = (
+        Param("sigma", domain=POSITIVE),
+        Param("axes", kind="rank", keyword_only=True, optional=True),
+    )
     event_rank = 1
     coordinates = "zero sum"
     singular = True
 
+    def _prepare(self) -> None:
+        self.event_rank = len(self.event_shape)
+        self._own = tuple(range(-self.event_rank, 0))
+
+    @property
+    def event_shape(self) -> Shape:
+        """The front end gives `axes` as their lengths."""
+        return self.axes or (self.size,)
+
     def location_scale(self) -> tuple[Array, Array] | None:
-        return (0.0, trailing(self.sigma)) if self.size > 1 else None
+        return (0.0, trailing(self.sigma, self.event_rank)) if all(self.free_shape()) else None
 
     def outside(self, x: Array) -> Array:
-        off = abs(xp.sum(x, axis=-1)) > tolerance(x) * xp.sum(abs(x), axis=-1)
-        return off | super().outside(x)
+        allowed = tolerance(x) * xp.sum(abs(x), axis=self._own, keepdims=True)
+        off = (abs(xp.sum(x, axis=axis, keepdims=True)) > allowed for axis in self._own)
+        return either(*(xp.any(each, axis=self._own) for each in off)) | super().outside(x)
 
     def support(self) -> str:
-        return "numbers that sum to 0"
+        return "numbers that sum to 0" + " along each axis" * (self.event_rank > 1)
 
     def _spherical(self, squares: Array, count: Array) -> Array:
         return -0.5 * squares / xp.square(self.sigma) - count * (xp.log(self.sigma) + LOG_ROOT_2PI)
 
     def _logpdf(self, x: Array) -> Array:
-        return self._spherical(xp.sum(xp.square(x), axis=-1), self.size - 1)
+        return self._spherical(xp.sum(xp.square(x), axis=self._own), math.prod(self.free_shape()))
 
     def free_shape(self) -> Shape:
-        return (self.size - 1,)
+        return tuple(size - 1 for size in self.event_shape)
+
+    def _along_each(self, change: Callable[[Array], Array], x: Array) -> Array:
+        """Applies a function of the last axis along each of the event's."""
+        for axis in self._own[:-1]:
+            x = xp.swapaxes(change(xp.swapaxes(x, axis, -1)), axis, -1)
+        return change(x)
 
     def _from_free(self, u: Array) -> tuple[Array, Array, Array]:
-        return into_zero_sum(u), self._logpdf(u), np.zeros(())
+        return self._along_each(into_zero_sum, u), self._logpdf(u), np.zeros(())
 
     def to_free(self, x: Array) -> Array:
-        return out_of_zero_sum(x)
+        return self._along_each(out_of_zero_sum, x)
 
     def _mean(self) -> Array:
         return 0.0
 
     def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
-        z = rng.standard_normal(shape)
-        return trailing(self.sigma) * (z - z.mean(axis=-1, keepdims=True))
+        z = self._along_each(lambda z: z - z.mean(-1, keepdims=True), rng.standard_normal(shape))
+        return trailing(self.sigma, self.event_rank) * z
 
     def _marginal(self, x: Array, known: np.ndarray) -> Array:
+        if self.event_rank > 1:
+            raise self._partly_missing()
         seen, rest = select(known, x, 0.0), np.maximum((~known).sum(-1), 1)
         squares = xp.sum(xp.square(seen), axis=-1) + xp.square(xp.sum(seen, axis=-1)) / rest
         part = self._spherical(squares, known.sum(-1)) - 0.5 * np.log(rest / self.size)
         return select(known.all(-1), self.logpdf(x), part)
 
     def _conditional(self, rng: np.random.Generator, x: np.ndarray, known: np.ndarray) -> Array:
+        if self.event_rank > 1:
+            raise self._partly_missing()
         draw = np.where(known, x, trailing(self.sigma) * rng.standard_normal(x.shape))
         return draw - draw.sum(-1, keepdims=True) / np.maximum((~known).sum(-1, keepdims=True), 1)

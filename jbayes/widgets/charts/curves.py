@@ -10,15 +10,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jbayes.data import as_text
 from jbayes.widgets.charts.marginal import Bins, value_axis
+from jbayes.widgets.charts.scales import LINEAR, Scale
 from jbayes.widgets.controls.lookup import Lookup
 from jbayes.widgets.controls.predictive import MASS, MASSES, PERCENTS, interval_mark
 from jbayes.widgets.estimates import finite_range, intervals, padded, steps_around, subsample
 from jbayes.widgets.exploring import checks
 from jbayes.widgets.exploring.conditional import Predictions, Response
 from jbayes.widgets.exploring.predictors import Predictor
-from jbayes.widgets.exploring.replication import Kind, event, kind_of
-from jbayes.widgets.formatting import WHOLE, axis_label, format_number, percent, shorten
+from jbayes.widgets.exploring.replication import Kind, event, kind_of, on_log_axis
+from jbayes.widgets.formatting import WHOLE, axis_label, format_number, percent
 from jbayes.widgets.page import SERIES, Chart, ChartAxis, Mark, mark
 from jbayes.widgets.times import dates_at, in_words, time_axis
 
@@ -48,6 +50,8 @@ class Observations:
     """The names of the places, if they are a group's levels."""
     dates: pd.Index | None = None
     """If the places are days, dates of their kind."""
+    x_scale: Scale = LINEAR
+    y_scale: Scale = LINEAR
 
     def words(self, x: np.ndarray) -> Any:
         """Places as a tooltip shows them."""
@@ -58,12 +62,14 @@ class Observations:
     @property
     def y_label(self) -> str:
         if self.kind == "binary":
-            return axis_label(f"chance of {event(self.name, self.labels)}")
+            return f"chance of {event(self.name, self.labels)}"
         return "chance" if self.kind == "labels" else axis_label(self.name)
 
     @property
     def present(self) -> np.ndarray:
-        return ~np.isnan(self.x + self.y)
+        """The rows that have a place on the chart."""
+        known = ~np.isnan(self.x + self.y)
+        return known & (self.x > 0) if self.x_scale.log else known
 
     def scatter(self, chosen: np.ndarray, spacing: float, **style: Any) -> Mark:
         """Some rows of the data. Values that would hide one another are moved a little apart."""
@@ -78,16 +84,20 @@ class Observations:
 
     def spacing(self, x: np.ndarray) -> float:
         """How far to jitter the data, when it falls on a few places."""
-        return 0.5 if self.level_names else 0.12 if len(x) == 2 else 0.3 if len(x) <= 12 else 0
+        if self.level_names:
+            return 0.5
+        if len(x) > 12 or self.dates is not None or self.x_scale.log:
+            return 0
+        return 0.12 if len(x) == 2 else 0.3
 
     def x_axis(self, x: np.ndarray) -> ChartAxis:
         label = axis_label(self.along)
         if self.level_names:
-            most = max(96 // len(x), 12)
-            ticks = [(float(at), shorten(name, most)) for at, name in enumerate(self.level_names)]
-            return ChartAxis(label, -0.6, len(x) - 0.4, ticks)
+            return ChartAxis(label, -0.6, len(x) - 0.4, list(enumerate(self.level_names)))
         if self.dates is not None:
             return time_axis(self.along, dates_at(x, self.dates))
+        if self.x_scale.log:
+            return self.x_scale.axis(label, *self.x_scale.places(x[[0, -1]]), margin=0.025)
         margin = max(0.025 * np.ptp(x), 0.7 * self.spacing(x))
         return ChartAxis(label, x[0] - margin, x[-1] + margin, whole=not np.any(x % 1))
 
@@ -99,27 +109,32 @@ def observations_of(
     nothing = np.full(response.rows, np.nan)
     observed = nothing if response.observed is None else response.observed
     kind, labels = kind_of(response.variable)
-    if along is None or along.levels is None:
-        name, values = (along.name, along.values) if along else ("", nothing)
-        dates = along.dates if along else None
-        return Observations(label, kind, labels, name, values, observed, dates=dates)
+    data = Observations(label, kind, labels, along.name if along else "", nothing, observed)
+    data = replace(data, y_scale=Scale(on_log_axis(response.variable)))
+    if along is None:
+        return data
+    if along.levels is None or along.calendar is not None:
+        values = along.placed(along.values)
+        return replace(data, x=values, dates=along.calendar, x_scale=Scale(along.log))
     places = np.full(len(along.levels) + 1, np.nan)
     places[x.astype(int)] = np.arange(len(x))
     values = places[np.nan_to_num(along.values, nan=-1).astype(int)]
-    return Observations(label, kind, labels, along.name, values, observed, along.describe(x))
+    return replace(data, x=values, level_names=along.describe(x))
 
 
 def curve_charts(
-    data: Observations, found: Predictions, at: float, matching: np.ndarray, text: str
+    data: Observations, found: Predictions, matching: np.ndarray, text: str
 ) -> list[Chart]:
     """The curves, and on the same y axis the distribution at the point.
 
     `matching` marks the rows of the data that share the point's groups, which `text` names.
     """
     x = found.x if data.level_names is None else np.arange(len(found.x), dtype=float)
+    at = np.nan if found.chosen is None else x[found.chosen]
     point = mark("vline", x=at, colour="contrast", size=1.5, dashed=True)
     if data.kind == "labels":
-        marks, up = [point, *_label_curves(data, found, x)], ChartAxis("chance", 0, 1.02)
+        marks = [replace(point, colour="muted"), *_label_curves(data, found, x)]
+        up = ChartAxis("chance", 0, 1.02)
         chart = Chart(marks, data.x_axis(x), up, _title(data), height=HEIGHT)
         return [chart, _point_chart(data, found, up)]
     count, spacing = int(np.sum(matching & data.present)), data.spacing(x)
@@ -129,11 +144,12 @@ def curve_charts(
     others = data.scatter(~matching, spacing, colour="muted", size=3.5, alpha=0.3)
     others = replace(others, legend="other rows" if len(others.columns["x"]) else "")
     own = data.scatter(matching, spacing, colour="ink", size=dot, alpha=alpha)
-    own = replace(own, legend=shorten(text or "observed", 44) if count else "")
+    own = replace(own, legend=(text or "observed") if count else "")
     *bands, centre = _bands(data, found, x)
-    tips = {data.along: "x" if data.dates is None else data.words(np.nan_to_num([at]))}
+    tips = {data.along: data.words(np.nan_to_num([at]))}
     there = {"x": at, "y": found.expected[:, -1].mean(), "tips": tips | {"expected": "y"}}
-    chosen = mark("points", colour="contrast", size=11, legend="chosen point", **there)
+    legend = "" if found.chosen is None else "chosen point"
+    chosen = mark("points", colour="contrast", size=11, legend=legend, **there)
     marks = [*bands, others, own, *_binned_shares(data), centre, point, chosen]
     up = _y_axis(data, found)
     chart = Chart(marks, data.x_axis(x), up, _title(data), _expected_text(data, found), HEIGHT)
@@ -154,7 +170,7 @@ def smooth_chart(data: Observations, found: Predictions, matching: np.ndarray, t
 
 
 def _title(data: Observations) -> str:
-    return f"{shorten(data.name)} along {shorten(data.along)}"
+    return f"{data.name} along {data.along}"
 
 
 def _bands(data: Observations, found: Predictions, x: np.ndarray) -> list[Mark]:
@@ -188,8 +204,9 @@ def _binned_shares(data: Observations) -> list[Mark]:
         return []
     rows = subsample(np.flatnonzero(present), checks.ENOUGH_VALUES)
     binned = checks.Binned.by(data.x[rows])
-    x, y = binned.means(data.x[rows]), binned.means(data.y[rows])
-    tips = {data.along: "x", "share": "y", "rows": binned.sizes}
+    x = data.x_scale.values(binned.means(data.x_scale.places(data.x[rows])))
+    y = binned.means(data.y[rows])
+    tips = {data.along: data.words(x), "share": "y", "rows": binned.sizes}
     style = {"marker": "ring", "colour": "ink", "size": 8, "legend": "share among all rows"}
     return [mark("points", tips, x=x, y=y, **style)]
 
@@ -197,6 +214,7 @@ def _binned_shares(data: Observations) -> list[Mark]:
 def _label_curves(data: Observations, found: Predictions, x: np.ndarray) -> list[Mark]:
     assert found.chances is not None
     chances = found.chances.table[:, :-1]
+    names = as_text(data.labels)
     likeliest = np.sort(np.argsort(-chances.max(axis=1), kind="stable")[:MOST_CURVES])
     return [
         mark(
@@ -208,7 +226,7 @@ def _label_curves(data: Observations, found: Predictions, x: np.ndarray) -> list
             dashed=n >= len(SERIES),
             marker="ring" if n >= len(SERIES) else "circle",
             size=8 if data.level_names else 2.5,
-            legend=shorten(str(data.labels[label])),
+            legend=names[label],
         )
         for n, label in enumerate(likeliest)
     ]
@@ -220,11 +238,11 @@ def _y_axis(data: Observations, found: Predictions) -> ChartAxis:
         return ChartAxis(data.y_label, *_BINARY_ENDS)
     values = found.outcomes
     ends = np.ravel(intervals(values[:: max(len(values) // 500, 1)], np.array([0.97])))
-    least, most = finite_range(np.r_[data.y, ends])
+    least, most = finite_range(data.y_scale.places(np.r_[data.y, ends]))
+    if data.kind != "counts" or data.y_scale.log:
+        return data.y_scale.axis(data.y_label, least, most, margin=0.06)
     low, high = padded(least, most, 0.06)
-    if data.kind == "counts":
-        low, high = min(low, least - 0.55), max(high, most + 0.55)
-    return ChartAxis(data.y_label, low, high, whole=data.kind == "counts")
+    return ChartAxis(data.y_label, min(low, least - 0.55), max(high, most + 0.55), whole=True)
 
 
 def _expected_text(data: Observations, found: Predictions) -> Any:
@@ -259,7 +277,7 @@ def _point_chart(data: Observations, found: Predictions, up: ChartAxis) -> Chart
     sides = {"left": 0, "bottom": bottom, "top": top, "colour": "contrast"}
     tips = {data.name: bins.describe(data.labels), "chance": "right"}
     marks = [
-        mark("bars", tips, right=shares, alpha=0.35, **sides),
+        mark("bars", tips, right=shares, alpha=0.35, name="predictive", **sides),
         mark("bars", right=inside, alpha=0.75, **sides),
     ]
     across = ChartAxis("chance", 0, 1.08 * (shares.max() or 1))
@@ -270,7 +288,9 @@ def _distribution(data: Observations, found: Predictions) -> tuple[Bins, np.ndar
     """At the point: bins, the chance of each, that of those inside the interval, and a subtitle."""
     values = found.outcomes[:, -1]
     if found.chances is None:
-        bins = Bins.of(values, data.kind == "counts")
+        scale = LINEAR if data.kind == "counts" else data.y_scale
+        bins = Bins.of(scale.places(values), data.kind == "counts")
+        bins = replace(bins, edges=scale.values(bins.edges))
         shares, (low, high) = bins.shares(values), intervals(values, MASSES)
     else:
         bins = Bins(np.r_[found.chances.values, found.chances.values[-1] + 1] - 0.5, True)
@@ -278,10 +298,12 @@ def _distribution(data: Observations, found: Predictions) -> tuple[Bins, np.ndar
         low, high = (end[:, -1] for end in found.chances.intervals(MASSES))
     if data.labels is not None:
         best = int(shares.argmax()) if data.kind == "labels" else 1
-        text = f"{percent(shares[best])} for {shorten(str(data.labels[best]))}"
+        text = f"{percent(shares[best])} for {as_text(data.labels)[best]}"
         return bins, shares, shares, text
     within = (bins.edges[1:] >= low[:, None]) & (bins.edges[:-1] <= high[:, None])
-    text = _interval_text("", low, high, _formatter(low, high, bins.discrete))
+    write = _formatter(low, high, bins.discrete)
+    write = format_number if data.y_scale.log and not bins.discrete else write
+    text = _interval_text("", low, high, write)
     return bins, shares, Lookup(MASS, np.where(within, shares, 0)), text
 
 
@@ -299,5 +321,6 @@ def distribution_chart(data: Observations, found: Predictions) -> Chart:
         marks.append(mark("line", colour="ink", size=1.8, legend="observed", **steps))
     ends = np.r_[bins.edges, observed]
     across = value_axis(axis_label(data.name), ends.min(), ends.max(), bins.discrete, data.labels)
+    across = replace(across, scale="log") if data.y_scale.log else across
     up = ChartAxis("share", 0, 1.06 * (max(shares.max(), own.max()) or 1))
-    return Chart(marks, across, up, f"A new {shorten(data.name)}", text, 280, wide=True)
+    return Chart(marks, across, up, f"A new {data.name}", text, 280, wide=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from jbayes.widgets.controls.picker import Entry, PickerView
-from jbayes.widgets.page import MOST_CHAINS, Chart, ChartAxis, Page, chain_style, mark
+from jbayes.widgets.page import MOST_CHAINS, Chart, ChartAxis, Omission, Page, chain_style, mark
 from jbayes.widgets.view import NothingToShow, Request
 
 BINS = 20
@@ -26,7 +26,7 @@ class Ranks(PickerView):
         charts = [_ranks(entry) for entry in picked.entries(posterior)]
         notes = picked.notes or ["Chains that agree have flat histograms, level with the lines."]
         if posterior.shape[0] > MOST_CHAINS:
-            notes.append(f"Showing {MOST_CHAINS} of {posterior.shape[0]} chains.")
+            notes.append(Omission(f"Showing {MOST_CHAINS} of {posterior.shape[0]} chains."))
         return Page(charts, notes=notes, controls=picked.controls, layout="cards")
 
 
@@ -44,7 +44,8 @@ def _ranks(entry: Entry) -> Chart:
     edges = np.linspace(0, entry.values.size, BINS + 1)
     floors = -np.arange(len(counts), dtype=float)
     sides = {"left": edges[:-1] + edges[1] / 20, "right": edges[1:] - edges[1] / 20}
-    style = {"alpha": 0.8, "tips": {"draws": "count"}, **sides}
+    tips = {"from rank": np.ceil(edges[:-1]), "draws": "count"}
+    style = {"alpha": 0.8, "tips": tips, **sides}
     marks = [
         mark("bars", bottom=floor, top=floor + unit * count, count=count, **style, **chain_style(n))
         for n, (floor, count) in enumerate(zip(floors, counts, strict=True))
