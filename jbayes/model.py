@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from jbayes.data import Column
+from jbayes.data import Column, as_text
 from jbayes.data.hints import quoted
 from jbayes.errors import as_html
 from jbayes.graph import Random, Variable
@@ -171,9 +171,8 @@ def _outside(name: str, origin: str, value: Any) -> _Row:
     shape = " × ".join(f"{size:,}" for size in value.values.shape) or "scalar"
     role = "data" if origin == "data" else "notebook value"
     if value.levels is not None:
-        return _Row(
-            name, role, shape, "", f"{len(value.levels):,} labels: {quoted(value.levels, 3)}"
-        )
+        labels = as_text(value.levels) if value.levels.dtype.kind == "M" else value.levels
+        return _Row(name, role, shape, "", f"{len(labels):,} labels: {quoted(labels, 3)}")
     shown = ", ".join(map(_number, np.ravel(value.values)[:_SHOWN_VALUES]))
     if value.values.ndim:
         shown = f"[{shown}, ...]" if value.values.size > _SHOWN_VALUES else f"[{shown}]"

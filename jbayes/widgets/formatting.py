@@ -8,7 +8,7 @@ import numpy as np
 
 WHOLE = 100
 """The scale at which `format_number` writes no decimals."""
-LONGEST_TICK, LONGEST_LABEL = 28, 40
+LONGEST_LABEL = 40
 LEAST_GROUPED = 10_000
 """From here on the thousands are set apart. A smaller number may be a year."""
 
@@ -53,11 +53,7 @@ def percent(share: float | np.floating) -> str:
     return f"{units / 10**places:.{places}f}%"
 
 
-def shorten(text: str, most: int = LONGEST_TICK) -> str:
-    """At most `most` characters. Labels tend to differ at their ends, so the middle goes."""
-    text = " ".join(text.split())
-    return text if len(text) <= most else f"{text[: most - most // 2 - 1]}…{text[-(most // 2) :]}"
-
-
 def axis_label(text: str) -> str:
-    return shorten(text, LONGEST_LABEL)
+    """A name that is cut to fit an axis. Names tend to differ at their ends, so the middle goes."""
+    text, half = " ".join(text.split()), LONGEST_LABEL // 2
+    return text if len(text) <= LONGEST_LABEL else f"{text[: half - 1]}…{text[-half:]}"
