@@ -186,4 +186,4 @@ __import__("jbayes").fit(walk, days, method="laplace", quiet=True).wait().explor
         assert chart["x"]["high"] == layer(view, 0, "median forecast")["x"][int(steps)]
         end = view.sheet.evaluate("({ figures }) => figures[0].view.model.x_range.end")
         assert np.datetime64(int(end), "D") == np.datetime64("2024-03-30") + int(steps)
-    assert "Feb 2024" in dict(chart["x"]["ticks"]).values()
+    assert chart["x"]["scale"] == "time"

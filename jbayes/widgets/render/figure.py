@@ -69,7 +69,7 @@ class PaperFigure(Figure):
         few = image.quantize(SCREEN_COLOURS, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE)
         # The paper has been averaged with what is nearly as light.
         few.putpalette([255 if level > 250 else level for level in few.getpalette() or ()])
-        few.save(file, "png", dpi=(dots, dots))
+        few.save(file, "png", dpi=(dots, dots), optimize=True)
         return file.getvalue()
 
 
