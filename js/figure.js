@@ -70,7 +70,7 @@ export class Figure {
     const chart = fitted(asked, (this.width ||= this.host.clientWidth) || 400);
     const structure = JSON.stringify([
       [chart.x, chart.y].map((axis) => ({ ...axis, low: 0, high: 0 })),
-      chart.marks.map((mark) => ({ ...mark, columns: 0, legend: 0, tips: 0 })),
+      chart.marks.map((mark) => ({ ...mark, columns: 0, legend: 0, tips: 0, name: 0 })),
       [chart.height, colours],
     ]);
     const [old, subject] = [this.view?.model, subjectOf(asked)];

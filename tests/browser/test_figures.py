@@ -77,7 +77,9 @@ def test_a_zoom_lasts_until_it_is_reset_or_the_chart_shows_something_else(notebo
     expect(tools).to_have_css("opacity", "0")
     part = zoom(view, 0.4, 0.7)
     assert whole[0] < part[0] < part[1] < whole[1]
+    plot = of_plot(view, "plot.model.id")
     view.control("mass").press("ArrowLeft")
+    assert of_plot(view.settle(), "plot.model.id") == plot, "A drag must not build the plot anew."
     view.control("ref").fill(str(np.mean(part)))
     notebook.page.mouse.move(0, 0)
     assert x_ends(view.settle()) == part
