@@ -55,7 +55,7 @@ def dates_at(days: np.ndarray, like: Any) -> pd.Index:
         return spans
     dates = spans + pd.Timestamp(0).as_unit("ms")
     if isinstance(like, pd.PeriodIndex):
-        return dates.to_period(like.freq)
+        return dates.to_period(like.freqstr)
     return dates.tz_localize(like.tz, np.zeros(len(days), bool), "shift_forward")
 
 
@@ -71,7 +71,7 @@ def place_of(given: Any, like: pd.Index, name: str) -> float:
     """The place of a time that a user gave for the column `name`, as an object or as text."""
     try:
         if isinstance(like, pd.PeriodIndex):
-            times: pd.Index = pd.PeriodIndex([pd.Period(str(given), like.freq)])
+            times: pd.Index = pd.PeriodIndex([pd.Period(str(given), like.freqstr)])
         elif isinstance(like, pd.DatetimeIndex):
             times = as_dates_like(pd.Index([str(given).strip()]), like)
         else:

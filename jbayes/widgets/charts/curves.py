@@ -97,7 +97,8 @@ class Observations:
         if self.dates is not None:
             return time_axis(self.along, dates_at(x, self.dates))
         if self.x_scale.log:
-            return self.x_scale.axis(label, *self.x_scale.places(x[[0, -1]]), margin=0.025)
+            low, high = self.x_scale.places(x[[0, -1]])
+            return self.x_scale.axis(label, low, high, margin=0.025)
         margin = max(0.025 * np.ptp(x), 0.7 * self.spacing(x))
         return ChartAxis(label, x[0] - margin, x[-1] + margin, whole=not np.any(x % 1))
 

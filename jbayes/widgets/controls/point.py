@@ -67,7 +67,7 @@ def preset_of(at: Any, inputs: Mapping[str, Predictor]) -> dict[str, Any]:
     return dict(_setting(each, value) for each, value in point.items())
 
 
-def _as_mapping(at: Any, inputs: Mapping[str, Predictor]) -> Mapping[str, Any]:
+def _as_mapping(at: Any, inputs: Mapping[str, Predictor]) -> Mapping[Any, Any]:
     """A row of a table has other columns too, which a dict may not."""
     if isinstance(at, pd.DataFrame) and len(at) == 1:
         at = at.astype(object).iloc[0]

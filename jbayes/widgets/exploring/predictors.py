@@ -145,6 +145,7 @@ class Predictor:
     def describe(self, values: np.ndarray) -> list[str]:
         """Values as the user would write them, and no two alike."""
         known = np.nan_to_num(values)
+        text: Any
         if self.levels is not None:
             names = self.level_names[known.astype(int).clip(max=len(self.levels) - 1)]
             text = np.where(known < self.new, names, NEW)
