@@ -169,7 +169,13 @@ def test_figures_follow_the_browsers_controls_and_exports_keep_the_image(noteboo
     expect(image).to_be_hidden()
     saved = notebook.save()
     html, _ = nbconvert.HTMLExporter(sanitize_html=True).from_notebook_node(saved)
-    assert len(re.findall(r'<img [^>]*src="data:image/png;base64,', html)) == 1
+    with notebook.page.context.browser.new_context(offline=True) as context:
+        exported = context.new_page()
+        exported.route("**/*", lambda route: route.abort())
+        exported.set_content(html)
+        outputs = exported.locator(".jp-OutputArea").last
+        assert outputs.locator("img").evaluate("image => image.naturalWidth") > 300
+        assert not outputs.inner_text().strip()
     for exporter in (nbconvert.LatexExporter, nbconvert.MarkdownExporter):
         text, resources = exporter().from_notebook_node(saved)
         (name,) = resources["outputs"]
