@@ -50,7 +50,9 @@ def _by_evidence(names: list[str], gaps: np.ndarray, errors: np.ndarray) -> Verd
 
 def _by_prediction(names: list[str], gaps: np.ndarray, errors: np.ndarray, unit: str) -> Verdict:
     least = _LEAST_ELPD * (2 if unit == "DIC" else 1)
-    best, alike, worse = names[0], [], []
+    best = names[0]
+    alike: list[str] = []
+    worse: list[str] = []
     for name, gap, error in zip(names[1:], gaps[1:], errors[1:], strict=True):
         clear = math.isinf(gap) or (gap > least and gap > _ERRORS * error)
         (worse if clear else alike).append(f"{name} ({_difference(gap, error, unit)})")

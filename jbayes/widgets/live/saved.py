@@ -72,9 +72,10 @@ class SavedResult:
 
     def update(self) -> None:
         """Bring it up to date, if it is displayed anywhere."""
+        if not self._handles:
+            return
         with self._lock:
-            snapshot = snapshot_of(self._fit)
-            if not self._handles or snapshot is self._drawn:
+            if (snapshot := snapshot_of(self._fit)) is self._drawn:
                 return
             self._outputs = self._draw(f"{self.name} {self.name}-{version(snapshot)}")
             self._drawn = snapshot
