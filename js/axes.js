@@ -15,7 +15,9 @@ export function axis(models, spec, colours, upright, height) {
   const formatter = new models.BasicTickFormatter();
   formatter.doFormat = (/** @type {number[]} */ places) =>
     places.map(
-      (at) => labels.get(at) ?? (scale === "time" ? dateText(at, places) : grouped(at, places, figures(places))),
+      (at) =>
+        labels.get(at) ??
+        (scale === "time" ? dateText(at, places) : grouped(at, places, figures(places))),
     );
   const rule = upright ? null : colours.muted;
   return new models[scale === "log" ? "LogAxis" : "LinearAxis"]({
