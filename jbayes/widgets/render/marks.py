@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -62,7 +63,7 @@ def draw(axes: Axes, mark: Mark, font: Font, layer: float) -> None:
 def key(mark: Mark) -> Artist:
     """What stands for a mark in a legend. Faint, tiny and huge marks are made plain."""
     if mark.kind in _AREAS:
-        return Patch(**_fill(mark) | {"alpha": max(mark.alpha, 0.2)})
+        return Patch(**_fill(replace(mark, alpha=max(mark.alpha, 0.2))))
     style: Any = _stroke(mark) | {"alpha": max(mark.alpha, 0.6)}
     if mark.kind == "points":
         style["markersize"] = np.clip(PIXEL * mark.size, 3.5, 6)
