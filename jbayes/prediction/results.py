@@ -23,7 +23,7 @@ from jbayes.posterior.draws import labelled
 from jbayes.prediction import averaging
 from jbayes.prediction.expectation import label_axis, unwrapped
 from jbayes.prediction.simulation import Simulation
-from jbayes.progress import in_parallel, walk
+from jbayes.progress import in_parallel, stages, walk
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -111,21 +111,19 @@ def dataset(
     averages, by_row = _averaged(simulation, named, by, weights)
     plain = {name: node for name, node in named.items() if name not in by_row}
     arrays, undefined = {}, list[str]()
-    for part in walk([*([None] if plain else []), *by_row]):
-        if part is None:
-            values = _draws(simulation, plain)
-            undefined += _undefined(simulation, values)
-            for name in plain:
-                arrays[name] = simulation.label(
-                    values.pop(name), nodes[name] if nodes else name, name
-                )
-        else:
+    with stages([bool(plain), len(by_row)]) as then:
+        values = _draws(simulation, plain) if plain else {}
+        undefined += _undefined(simulation, values)
+        for name in plain:
+            arrays[name] = simulation.label(values.pop(name), (nodes or {}).get(name, name), name)
+        taken = [*named, *(str(dim) for array in arrays.values() for dim in array.dims)]
+        then()
+        for name, node in walk(by_row.items()):
             assert averages is not None
-            means, node = averages.mean(by_row[part], part), by_row[part]
+            means = averages.mean(node, name)
             filled = np.broadcast_to(averages.filled(node), means.shape[2:])
-            undefined += _undefined(simulation, {part: means[:, :, filled]})
-            taken = [*named, *(dim for name in plain for dim in map(str, arrays[name].dims))]
-            arrays[part] = averages.label(means, node, part, taken=taken)
+            undefined += _undefined(simulation, {name: means[:, :, filled]})
+            arrays[name] = averages.label(means, node, name, taken=taken)
     for problem in simulation.warnings + undefined:
         warnings.warn(problem, stacklevel=4)
     notes = "\n".join(simulation.notes + undefined)
