@@ -1,8 +1,8 @@
 """A regression's formula to the text of an ordinary model.
 
 `syntax` parses the formula, `terms` expands its operators, `variables` reads the data, and
-`contrasts` codes the factors. `origins` centres the predictors and `units` sizes the priors.
-`coefficients`, `groups`, `smooths` and `outcome` write their lines on a `text.Sheet`, and
+`contrasts` codes the factors. `origins` centres the predictors, and `typical` and `units` size the
+priors. `coefficients`, `groups`, `smooths` and `outcome` write their lines on a `text.Sheet`, and
 `writing` joins them.
 """
 

@@ -32,13 +32,13 @@ def write_coefficients(this: Predictor, blocks: Sequence[Block]) -> tuple[list[s
     summands, cutpoints = [], ""
     for block, unit in zip(blocks, units(blocks, centred), strict=True):
         name, axes = names[block], [factor for factor in tabled if factor in block.factors]
+        is_cutpoints = bool(this.cutpoints) and block == Block()
         is_level = not (block.numbers or block.contrasts)
         # Every contrast's prior pulls on the reference, so the more there are the wider each is.
         width = WEAK * this.scale * unit * math.sqrt(max(1, cell_count(block.contrasts) / 2))
-        distribution = normal(this.centre if is_level else 0, width)
+        distribution = normal((-1 if is_cutpoints else is_level) * this.centre, width)
         sources = (Counter(source.numbers) for source, _, _ in shifts.get(block, ()))
         comment = centred.where(tuple(each - Counter(block.numbers)) for each in sources)
-        is_cutpoints = bool(this.cutpoints) and block == Block()
         if is_cutpoints:
             left, distribution = f"{name}[{this.cutpoints}]", f"Ordered({distribution})"
             cutpoints = name

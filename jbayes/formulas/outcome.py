@@ -13,7 +13,6 @@ import pandas as pd
 from jbayes.data.hints import quoted
 from jbayes.errors import ModelError, Span, listing, pointing_at
 from jbayes.formulas.families import FAMILIES, Family
-from jbayes.formulas.predictor import LOGISTIC_SD
 from jbayes.formulas.syntax import Branch, Leaf, Tree, summands
 from jbayes.formulas.text import label
 from jbayes.formulas.variables import (
@@ -35,8 +34,6 @@ _ADDITIONS = {
 }
 _SIDES = {"left": ("left", -1), "right": ("right", 1)}
 """How brms marks censored rows."""
-_RANGE_IN_SDS = 5
-"""That of a usual sample. An outcome with a longer one may have a rare level as far out."""
 
 
 @dataclass
@@ -198,24 +195,3 @@ def _require_binary(text: str, values: list[Any], labels: pd.Index | None) -> No
     if len(values) > 2:
         remedy += " Or choose another family, such as ordinal, categorical or binomial."
     raise ModelError(f"`{text}` must be a yes or no, but holds {listing(shown)}.", remedy)
-
-
-def typical(outcome: Outcome, table: Table, offset: np.ndarray) -> tuple[float, float]:
-    """The centre and the scale of the linear predictor, less its offset."""
-    kind = outcome.family.outcome
-    if kind not in ("real", "positive", "count"):
-        return 0.0, LOGISTIC_SD
-    y, offset = np.broadcast_arrays(table.values(outcome.tree), offset)
-    with np.errstate(all="ignore"):
-        linked = (y if kind == "real" else np.log(y + 0.5 * (kind == "count"))) - offset
-    if not (usable := np.isfinite(linked)).any():
-        return 0.0, 1.0
-    linked, y, offset = linked[usable], y[usable], offset[usable]
-    centre, scale = linked.mean(), max(linked.std(), np.ptp(linked) / _RANGE_IN_SDS)
-    if kind == "count":
-        centre = np.log(max(y.sum(), 0.5)) - np.logaddexp.reduce(offset)
-    # A log link needs room for a doubling, however alike the outcomes are.
-    least = 1 if outcome.family.link == "log" else 0
-    # Censoring and truncation hide some of the spread.
-    scale *= 2 if outcome.wrappers.keys() & {"Censored", "Truncated"} else 1
-    return float(centre), float(max(scale, least) or abs(centre) or 1)

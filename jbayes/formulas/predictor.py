@@ -12,8 +12,6 @@ from jbayes.formulas.variables import Factor, Table
 
 WEAK = 2.5
 """A coefficient's prior sd, in units of the largest effect that the outcome leaves room for."""
-LOGISTIC_SD = 2.0
-"""The scale of a predictor of log odds: about that of the noise which it stands against."""
 
 
 @dataclass(frozen=True)

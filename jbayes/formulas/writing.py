@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -12,12 +11,13 @@ from typing import Any
 import numpy as np
 
 from jbayes.errors import ModelError, listing, pointing_at
+from jbayes.formulas import typical
 from jbayes.formulas.coefficients import write_coefficients
 from jbayes.formulas.contrasts import Block, coded
 from jbayes.formulas.families import Argument, family_named
 from jbayes.formulas.groups import require_repeats, write_groups
-from jbayes.formulas.outcome import Outcome, read_outcome, typical
-from jbayes.formulas.predictor import LOGISTIC_SD, Predictor
+from jbayes.formulas.outcome import Outcome, read_outcome
+from jbayes.formulas.predictor import Predictor
 from jbayes.formulas.smooths import write_smooth
 from jbayes.formulas.syntax import EXAMPLE, Leaf, Line, parse
 from jbayes.formulas.terms import Terms, read_terms
@@ -85,13 +85,9 @@ def _modelled(lines: Sequence[Line], own: Sequence[Argument], family: str) -> di
 
 def _predictor(sheet: Sheet, table: Table, outcome: Outcome, terms: Terms) -> Predictor:
     """That of the mean."""
-    offset = np.zeros(())
-    for part in terms.alone:
-        with pointing_at(part.span):
-            if called_name(part.tree) == "offset":
-                offset = offset + table.values(_offset(part.tree), single=True)
+    offset = _total_offset(terms, table)
     with pointing_at(outcome.span):
-        this = Predictor(sheet, table, *typical(outcome, table, offset))
+        this = Predictor(sheet, table, *typical.of_mean(outcome, table, offset))
         if outcome.family.outcome == "labels":
             return replace(this, categories=table.factor(outcome.written))
         if outcome.family.outcome == "ordinal":
@@ -104,6 +100,15 @@ def _predictor(sheet: Sheet, table: Table, outcome: Outcome, terms: Terms) -> Pr
 
 def _offset(call: ast.expr) -> ast.expr:
     return arguments(call, "`offset(log(exposure))`", 1)[0]
+
+
+def _total_offset(terms: Terms, table: Table) -> np.ndarray:
+    total = np.zeros(1)
+    for part in terms.alone:
+        with pointing_at(part.span):
+            if called_name(part.tree) == "offset":
+                total = total + table.values(_offset(part.tree), single=True)
+    return total
 
 
 def _summands(
@@ -126,8 +131,7 @@ def _summands(
                 cause = "An offset would move all the categories alike, and so change nothing."
                 raise ModelError(cause, "Make it an ordinary term.")
             else:
-                this.table.values(offset := _offset(part.tree), single=True)
-                plain.append(operand(offset))
+                plain.append(operand(_offset(part.tree)))
     return (plain, others), cutpoints
 
 
@@ -137,9 +141,8 @@ def _argument(mean: Predictor, argument: Argument, line: Line | None) -> str:
     if line is None:
         sheet.coefficients.append(prior(name, argument.prior or half_normal(mean.scale)))
         return name
-    centre = argument.typical if argument.prior else math.log(mean.scale)
-    scale = 1 if argument.link == "exp" else LOGISTIC_SD
     blocks = coded(terms := read_terms(line.right, mean.table), mean.table)
+    centre, scale = typical.of_argument(argument, mean.scale, _total_offset(terms, mean.table))
     this = Predictor(sheet, mean.table, centre, scale, argument.name).reaching(blocks)
     summands, _ = _summands(this, terms, blocks)
     sheet.outcome.append(equation(name, *summands, link=argument.link))

@@ -91,6 +91,21 @@ def test_cutpoints_are_reported_at_zero(df, from_prior):
     np.testing.assert_allclose(fit["cutpoints_c - eta[0]"], usual, atol=1e-9)
 
 
+@pytest.mark.parametrize(
+    ("formula", "family", "name"),
+    [
+        ("y ~ offset(o)", "normal", "mu"),
+        ("k ~ offset(o)", "poisson", "eta"),
+        ("flag ~ offset(o)", "bernoulli", "eta"),
+        ("g ~ offset(o)", "ordinal", "eta - mean(cutpoints)"),
+        ("y ~ 1; sigma ~ offset(o)", "normal", "log(sigma)"),
+    ],
+)
+def test_the_intercepts_prior_makes_up_for_an_offsets_origin(df, from_prior, formula, family, name):
+    near, far = (from_prior(formula, df.assign(o=df.x + k), family)[name] for k in (0, 100))
+    np.testing.assert_allclose(near, far, atol=1e-6)
+
+
 def body(formula, data, family="normal"):
     return jbayes.formula(formula, data, family).partition("\n\n")[2]
 
