@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Container
 
+from jbayes.data import Data
 from jbayes.errors import ModelError
 from jbayes.formulas.text import spelled
 from jbayes.library.distributions import DISTRIBUTIONS
@@ -34,10 +34,10 @@ _INSTEAD = {
 }
 
 
-def translated(text: str, columns: Container[str]) -> str:
+def translated(text: str, columns: Data) -> str:
     """An expression in the model's language, with columns in backticks where they need them.
 
-    >>> translated("np.log(yrs.service) > 1 & !retired", ["yrs.service"])
+    >>> translated("np.log(yrs.service) > 1 & !retired", Data({"yrs.service": [3]}))
     'log(`yrs.service`) > 1 and not retired'
     """
 

@@ -57,7 +57,7 @@ def _design(
 ) -> tuple[np.ndarray, np.ndarray]:
     """(column, row): which rows are in each column's cell, and its values. A gap is a mean."""
     factors = {factor for _, cell in columns for factor, _ in cell}
-    size = max(map(len, [[0], *values.values(), *(factor.codes for factor in factors)]))
+    size = max([1, *map(len, values.values()), *(len(factor.codes) for factor in factors)])
     rows = np.random.default_rng(0).permutation(size)[:_MOST_ROWS]
     present, matrix = np.ones((2, len(columns), len(rows)))
     for place, (monomial, cell) in enumerate(columns):

@@ -220,13 +220,13 @@ class Table:
         node = self.read(tree := without_identity(tree))
         if node.levels is None and not node.boolean:
             return self.number(tree)
-        if node.levels is not None and self._is_misread(tree, node.levels):
+        if node.levels is not None and self._is_misread(tree, node.levels, node.size):
             cause, remedy = why_not_numbers(text_of(tree), node.levels)
             raise ModelError(cause, f"{remedy} If they are labels, write `C({text_of(tree)})`.")
         found = self.factor(tree)
         return replace(found, is_flag=node.boolean)
 
-    def _is_misread(self, tree: ast.expr, levels: pd.Index) -> bool:
+    def _is_misread(self, tree: ast.expr, levels: pd.Index, rows: int) -> bool:
         """Whether labels are dates, or numbers that were left as text."""
         if isinstance(levels, pd.DatetimeIndex | pd.PeriodIndex | pd.TimedeltaIndex):
             return True
@@ -235,5 +235,5 @@ class Table:
         if isinstance(getattr(given, "dtype", None), pd.CategoricalDtype):
             return False
         numerals = sum(bool(re.fullmatch(_NUMERAL, str(x))) for x in levels)
-        many = numerals > min(_MANY_NUMERALS, np.size(given) / 2)
+        many = numerals > min(_MANY_NUMERALS, rows / 2)
         return numerals > len(levels) / 2 and (many or bool(blank_labels(levels)))

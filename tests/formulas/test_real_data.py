@@ -13,6 +13,9 @@ from statsmodels.othermod.betareg import BetaModel
 
 import jbayes
 
+# It counts degrees of freedom, which no test here reads.
+pytestmark = pytest.mark.filterwarnings("ignore:df_model")
+
 
 def fitted(formula, data, family="normal"):
     fit = jbayes.fit(jbayes.formula(formula, data, family), data, seed=1, quiet=True).wait()

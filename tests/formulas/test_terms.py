@@ -56,7 +56,7 @@ def test_terms_without_their_margins_span_the_same_with_nothing_redundant(df, fr
         ("(poly(z, 2) | g)", {"Intercept": "1", "z": "z", "z^2": "z**2"}),
         ("(flag | g)", {"Intercept": "1", "flag": "flag"}),
         ("(0 + h | g)", {"u": "h == 'u'", "v": "h == 'v'"}),
-        ("(h * z | g)", {"Intercept": "1", "h[v]": "h == 'v'", "z": "z", "z:h[v]": "z * (h == 'v')"}),
+        ("(h * z | g)", {"Intercept": "1", "h[v]": "h=='v'", "z": "z", "z:h[v]": "z * (h=='v')"}),
     ],
 )  # fmt: skip
 def test_group_effects_are_labelled_by_term_at_zero(df, from_prior, terms, effects):
