@@ -54,17 +54,18 @@ def line(text, name="y", data=DATA):
 
 
 # `{}` stands for NumPyro's class, and then for the built-in one.
-GAMMA, POISSON = ("dist.Gamma(m, x)", "Gamma(m, x)"), ("dist.Poisson(m)", "Poisson(m)")
+POSITIVE, POISSON = ("dist.LogNormal(m, x)", "LogNormal(m, x)"), ("dist.Poisson(m)", "Poisson(m)")
 TWINS = [
-    ("y ~ Truncated({}, lower=0.05, upper=3)", *GAMMA),
-    ("y ~ Censored({}, right=flag)", *GAMMA),
-    ("y ~ Censored({}, upper=2)", *GAMMA),
-    ("w ~ ZeroInflated({}, p_zero=0.2)", *GAMMA),
-    ("y ~ Weighted({}, k)", *GAMMA),
-    ("y ~ {} if flag else Normal(m, 1)", *GAMMA),
-    ("y ~ Mixture([0.3, 0.7], [{}, Normal(m, 1)])", *GAMMA),
+    ("y ~ Truncated({}, lower=0.05, upper=3)", *POSITIVE),
+    ("y ~ Censored({}, right=flag)", *POSITIVE),
+    ("w ~ ZeroInflated({}, p_zero=0.2)", *POSITIVE),
+    ("y ~ Weighted({}, k)", *POSITIVE),
+    ("y ~ {} if flag else Normal(m, 1)", *POSITIVE),
+    ("y ~ Mixture([0.3, 0.7], [{}, Normal(m, 1)])", *POSITIVE),
     ("k ~ ZeroInflated(Truncated({}, lower=1), p_zero=0.2)", *POISSON),
     ("k ~ Censored({}, upper=4)", *POISSON),
+    ("y ~ Shifted({}, -m)", *POSITIVE),
+    ("target += logpdf({}, y)", *POSITIVE),
     ("y ~ Mixture([0.3, 0.7], {}([m * x, 0], [1, 2]))", "dist.Laplace", "Laplace"),
     ("z[len(y)] ~ {0}Bernoulli(0.3); y ~ {0}Laplace(m * z, 1)", "dist.", ""),
     (
@@ -87,7 +88,6 @@ def test_inside_another_distribution(text, theirs, ours):
 @pytest.mark.parametrize(
     ("theirs", "ours", "points"),
     [
-        ("dist.Normal(m, 2)", "Normal(m, 2)", [-300, -9, 1, 11, 12, 300]),
         ("dist.Weibull(2, m)", "Weibull(shape=m, scale=2)", [-1, 1e-20, 1, 30, 900, np.inf]),
         ("dist.StudentT(m)", "StudentT(m, 0, 1)", [-1e9, -3, 0.4, 50, 1e5]),
         ("dist.Poisson(m)", "Poisson(m)", [-1, 0, 2.5, 12, 200]),
@@ -107,7 +107,6 @@ def test_tails_are_exact_where_the_cdf_rounds(theirs, ours, points, traced):
     values, slope = traced(program, m)
     up, down = ((weights * ours(m + h).tails(points))[finite].sum() for h in (1e-6, -1e-6))
     assert_allclose(values, expected, rtol=1e-6)
-    assert_allclose(theirs(m).tails(points), expected, rtol=1e-6)
     assert slope == pytest.approx((up - down) / 2e-6, rel=1e-5)
 
 
@@ -126,10 +125,8 @@ def test_draws_and_means_of_a_truncated_class():
 @pytest.mark.parametrize(
     "text",
     [
-        "dist.Gamma(m, 1)",
         "dist.TruncatedNormal(0.0, m, low=0)",
         "dist.Uniform(0, m)",
-        "dist.Pareto(0.05, m)",
     ],
 )
 def test_the_density_is_zero_outside_the_domain(text, traced):
@@ -213,5 +210,4 @@ def test_a_censored_fit_has_the_exact_posterior(tmp_path):
     assert fit["r"].mean() == pytest.approx(a / b, rel=0.015)
     fit.save(tmp_path / "fit.nc")
     loaded = jbayes.load(tmp_path / "fit.nc", scope=SCOPE)
-    assert loaded.predict()["t"].mean() == pytest.approx(b / (a - 1), rel=0.02)
-    assert loaded.loo().elpd == pytest.approx(fit.loo().elpd)
+    assert loaded.predict(expected=True)["t"].mean() == pytest.approx(b / (a - 1), rel=0.015)

@@ -128,7 +128,8 @@ class Foreign(Distribution):
         if traced(far):
             return jax.lax.cond(
                 far.any(),
-                lambda: self._run(tails.from_density, x, upward, far),
+                # Or the other branch would fill in zeros for all that the gradient keeps of this.
+                jax.checkpoint(lambda: self._run(tails.from_density, x, upward, far)),
                 lambda: jnp.zeros(far.shape),
             )
         found = np.zeros(far.shape)

@@ -6,16 +6,17 @@ Its `cdf` is a probability, so a far tail is lost in rounding. There the density
 from __future__ import annotations
 
 import functools
+from typing import Any
 
 import jax
+import jax.extend
 import jax.numpy as jnp
 import numpy as np
-from jax.flatten_util import ravel_pytree
 
 from jbayes.library.distributions.foreign import events
 from jbayes.library.distributions.foreign.calls import Call, held
 from jbayes.library.distributions.free import into_interval, out_of_interval
-from jbayes.library.distributions.tails import Tails, certain
+from jbayes.library.distributions.tails import Tails, beta_tails, certain
 from jbayes.library.numerics import log, log1m, logsumexp, tolerance
 from jbayes.library.xp import Array
 
@@ -43,27 +44,29 @@ def from_cdf(call: Call, x: Array) -> tuple[Tails, Array]:
 
 
 def _cdf(call: Call, x: Array) -> Array:
-    """JAX cannot differentiate a Beta function's `cdf` in its shapes, so differences stand in."""
-
     def cdf(x: Array, *arrays: Array) -> Array:
         return call.recipe(arrays).cdf(events.typed(call.d, x)).astype(float)
 
-    inputs = (x, *call.arrays)
-    try:
-        jax.eval_shape(jax.grad(cdf, range(len(inputs))), *inputs)
-    except (NotImplementedError, TypeError, ValueError):
-        point, unravel = ravel_pytree(inputs)
-        differenced = jax.custom_jvp(lambda point: cdf(*unravel(point)))
+    closed = _with_own_beta(jax.make_jaxpr(cdf)(x, *call.arrays))
+    return jax.extend.core.jaxpr_as_fun(closed)(x, *call.arrays)[0]
 
-        @differenced.defjvp
-        def derivative(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
-            (at,), each = primals, jax.vmap(differenced)
-            steps = np.cbrt(jnp.finfo(at.dtype).eps) * jnp.maximum(abs(at), 1e-3)
-            change = each(at + jnp.diag(steps)) - each(at - jnp.diag(steps))
-            return differenced(at), jnp.nan_to_num(change / (2 * steps)) @ tangents[0]
 
-        return differenced(point)
-    return cdf(*inputs)
+def _with_own_beta(closed: Any) -> Any:
+    """With the library's Beta function, as JAX's is slow and has no gradient in its shapes."""
+
+    def betainc(a: Array, b: Array, x: Array) -> Array:
+        return jnp.exp(beta_tails(a, b, log(x), log1m(x))[0])
+
+    def changed(eqn: Any) -> Any:
+        if eqn.primitive is jax.lax.regularized_incomplete_beta_p:
+            specs = (jax.ShapeDtypeStruct(v.aval.shape, v.aval.dtype) for v in eqn.invars)
+            (own,) = jax.make_jaxpr(jax.jit(betainc))(*specs).eqns
+            return own.replace(invars=eqn.invars, outvars=eqn.outvars)
+        if eqn.primitive is jax.extend.core.primitives.jit_p:
+            return eqn.replace(params=eqn.params | {"jaxpr": _with_own_beta(eqn.params["jaxpr"])})
+        return eqn
+
+    return closed.replace(jaxpr=closed.jaxpr.replace(eqns=list(map(changed, closed.eqns))))
 
 
 def from_density(call: Call, x: Array, upward: Array, wanted: Array) -> Array:
