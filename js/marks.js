@@ -22,8 +22,10 @@ export function table({ kind, columns }) {
 /** The ends of an axis. @param {Mark[]} marks @param {Axis} axis @param {string[]} names */
 export function ends(marks, axis, names) {
   let [low, high] = [Infinity, -Infinity];
+  const [to, back] = axis.scale === "log" ? [Math.log10, (at = 0) => 10 ** at] : [Number, Number];
   const visit = (/** @type {any} */ value) => {
-    if (Number.isFinite(value)) [low, high] = [Math.min(low, value), Math.max(high, value)];
+    const at = typeof value === "number" ? to(value) : NaN;
+    if (Number.isFinite(at)) [low, high] = [Math.min(low, at), Math.max(high, at)];
     else if (value?.forEach) value.forEach(visit);
   };
   if (axis.low == null || axis.high == null) {
@@ -31,7 +33,7 @@ export function ends(marks, axis, names) {
   }
   if (low > high) [low, high] = [0, 1];
   const margin = 0.04 * (high - low) || Math.abs(low) / 100 || 0.5;
-  return { start: axis.low ?? low - margin, end: axis.high ?? high + margin };
+  return { start: axis.low ?? back(low - margin), end: axis.high ?? back(high + margin) };
 }
 
 /** @param {any} models Bokeh's @param {Mark} mark @param {string} color */
@@ -67,4 +69,17 @@ export function glyph(models, { kind, alpha, size, dashed, marker, align, lift }
   })[kind];
   const bound = Object.entries(fields).map(([property, field]) => [property, { field }]);
   return new models[name]({ ...Object.fromEntries(bound), ...style });
+}
+
+/** One mark for each entry of the legend. @param {Mark[]} marks */
+export function legendKeys(marks) {
+  const named = new Map(marks.filter((mark) => mark.legend).map((mark) => [mark.legend, mark]));
+  return [...named.values()].map((mark) => ({ ...mark, columns: {} }));
+}
+
+/** What stands for a mark in a legend. Faint and thin marks are made plain. @param {Mark} mark */
+export function keyShape({ kind, marker, dashed, alpha, size }) {
+  if (AREAS.includes(kind)) return { shape: "area", opacity: Math.max(alpha, 0.25), thickness: 9 };
+  const shape = kind === "points" ? marker : dashed ? "dashed" : "line";
+  return { shape, opacity: Math.max(alpha, 0.7), thickness: Math.max(size, 2) };
 }

@@ -14,6 +14,7 @@ import pandas as pd
 from jbayes.assessment.deviance import deviances
 from jbayes.assessment.fitted import Fitted
 from jbayes.assessment.folds import folds_of
+from jbayes.assessment.in_sample import draws_of_shared_classes
 from jbayes.assessment.subsample import Scores, scores
 from jbayes.assessment.trust import doubt
 from jbayes.errors import ModelError, listing
@@ -168,8 +169,8 @@ def _estimate(
             f" adds an error of {np.linalg.norm(errors):.2g}. `subsample=False` scores them all.",
         )
     pointwise, figures = _labelled(scored, elpd), _labelled(scored, figure)
-    copies = _copies(posterior, scored)
-    return Elpd(criterion, pointwise, float(p.sum()), figures, warnings, notes, errors, copies)
+    count, copies = _parameters(posterior, scored, elpd, p), _copies(posterior, scored)
+    return Elpd(criterion, pointwise, count, figures, warnings, notes, errors, copies)
 
 
 def dic(posterior: Posterior, var: Names = None) -> Dic:
@@ -207,7 +208,9 @@ def kfold(
         fitted = _by_point(posterior, scored, _fitted, subsample=True).figures[0]
         then()
         for fold, fit in zip(walk(left), fits, strict=True):
-            values = [_held_out(fit.posterior, posterior.graph, *each) for each in fold.items()]
+            values = [
+                _density_at_draws(fit.posterior, posterior.graph, *each) for each in fold.items()
+            ]
             done.append((values, doubt(fit)))
     elpd = [np.empty(len(fold)) for fold in folds]
     for number, (values, _) in enumerate(done):
@@ -215,7 +218,7 @@ def kfold(
             whole[fold_of == number] = part
     doubts = [f"Fold {number} {why}." for number, (_, why) in enumerate(done, 1) if why]
     pointwise = _labelled(scored, np.concatenate(elpd))
-    p = float(np.sum(fitted - pointwise))
+    p = _parameters(posterior, scored, pointwise.to_numpy(), fitted - pointwise.to_numpy())
     notes = _notes(posterior, scored)
     if groups is not None:
         notes += (f"Each of {1 + groups.max():,} groups was left out whole.",)
@@ -244,10 +247,10 @@ def _mask(scored: Observations, points: np.ndarray) -> np.ndarray:
     return mask & scored.node.scored
 
 
-def _held_out(
+def _density_at_draws(
     posterior: Posterior, whole: Graph, scored: Observations, points: np.ndarray
 ) -> np.ndarray:
-    """The log predictive density of points that this posterior did not see.
+    """The log predictive density of points, seen or not, with nothing summed out.
 
     A series reads its past from the `whole` data, as it does for `loo`.
     """
@@ -287,6 +290,18 @@ def _by_point(
 def _split(scored: list[Observations], values: np.ndarray) -> Iterator[tuple[Observations, Any]]:
     ends = np.cumsum([len(each.flat) for each in scored])
     return zip(scored, np.split(values, ends[:-1]), strict=True)
+
+
+def _parameters(
+    posterior: Posterior, scored: list[Observations], elpd: np.ndarray, p: np.ndarray
+) -> float:
+    """The effective number of parameters, from each point's elpd and its share by the criterion."""
+    total = 0.0
+    for (each, own_elpd), (_, own_p) in zip(_split(scored, elpd), _split(scored, p), strict=True):
+        if draws := draws_of_shared_classes(posterior, each):
+            own_p = _density_at_draws(draws, posterior.graph, each, each.flat) - own_elpd
+        total += own_p.sum()
+    return float(total)
 
 
 def _labelled(scored: list[Observations], values: np.ndarray) -> pd.Series:

@@ -19,7 +19,6 @@ from jbayes.graph.axes import same_axis, same_rows
 from jbayes.graph.row_groups import Cells, RowValues
 from jbayes.graph.rows import any_in_row
 from jbayes.library import primitives as prim
-from jbayes.posterior.block import BaseBlock
 from jbayes.posterior.draws import labelled
 from jbayes.prediction import averaging
 from jbayes.prediction.expectation import label_axis, unwrapped
@@ -85,10 +84,10 @@ class Averages:
         taken: Collection[str] = (),
     ) -> xr.DataArray:
         """A node's means with their coordinates. Further axes may stand `before` the cells."""
-        inner = self.simulation.graph.dims(Node(axes=node.axes[1:], span=node.span), name)
+        inner = self.simulation.graph.dims(node, name)[1:]
         own, dims = (*before, *self.cells.axes), list[str]()
         for axis in own:
-            dims.append(_unused(str(axis.name), ["chain", "draw", name, *taken, *inner, *dims]))
+            dims.append(_unused(str(axis.name), ["chain", "draw", *taken, *inner, *dims]))
         like = Node(axes=(*own, *node.axes[1:]), span=node.span)
         return labelled(values, like, name, [*dims, *inner])
 
@@ -99,10 +98,11 @@ def dataset(
     weights: Any = None,
     nodes: Mapping[str, Node] | None = None,
 ) -> xr.Dataset:
-    """The quantities that were asked for, or some `nodes` of the new rows under those names."""
+    """The quantities that were asked for, or some `nodes` in place of those names."""
     import xarray as xr
 
-    named = nodes or {name: simulation.node(name) for name in simulation.wanted}
+    named = {name: simulation.extension.new_part(node) for name, node in (nodes or {}).items()}
+    named = named or {name: simulation.node(name) for name in simulation.wanted}
     if not named:
         raise ModelError(
             "The model has no outcome or derived quantity to predict.",
@@ -110,13 +110,15 @@ def dataset(
         )
     averages, by_row = _averaged(simulation, named, by, weights)
     plain = {name: node for name, node in named.items() if name not in by_row}
-    arrays, undefined = {}, []
+    arrays, undefined = {}, list[str]()
     for part in walk([*([None] if plain else []), *by_row]):
         if part is None:
             values = _draws(simulation, plain)
             undefined += _undefined(simulation, values)
-            for name, node in plain.items():
-                arrays[name] = simulation.label(values.pop(name), node if nodes else name, name)
+            for name in plain:
+                arrays[name] = simulation.label(
+                    values.pop(name), nodes[name] if nodes else name, name
+                )
         else:
             assert averages is not None
             means, node = averages.mean(by_row[part], part), by_row[part]
@@ -178,12 +180,13 @@ def _draws(simulation: Simulation, nodes: Mapping[str, Node]) -> dict[str, np.nd
         )
     values = {name: np.empty(simulation.shape + node.shape) for name, node in nodes.items()}
 
-    def fill(block: BaseBlock) -> None:
+    def fill(place: tuple[int, slice]) -> None:
+        block = simulation.block(*place)
         for name, node in nodes.items():
             values[name][block.chain, block.draws] = block.value(node)
 
     with one_blas_thread():
-        in_parallel(fill, simulation.blocks(list(nodes.values())))
+        in_parallel(fill, simulation.places(list(nodes.values())))
     return values
 
 

@@ -163,12 +163,13 @@ def _with_value(predictor: Predictor, column: Column, value: Any) -> Column:
     """A column with a `Shift`, or one value in its terms."""
     if not isinstance(value, Shift):
         new = to_column(predictor.name, value)
-        if new.values.ndim or np.isnan(new.values):
+        if new.values.ndim or not np.isfinite(new.values):
             raise ModelError(f"`{predictor.name}` cannot be set to {value!r:.60}.", "Give a value.")
         return like_fitted(predictor.name, new, column, closed=not is_dated(column))
     if column.levels is None:
         return replace(column, values=column.values + value.step)
-    later = column.levels + pd.Timedelta(days=float(value.step))
+    dates: Any = column.levels
+    later = dates + pd.Timedelta(days=float(value.step))
     levels = joined_labels([column.levels, later]).unique()
     codes = np.append(levels.get_indexer(later), np.nan)
     return Column(codes[np.nan_to_num(column.values, nan=-1).astype(int)], levels)

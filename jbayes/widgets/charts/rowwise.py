@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -12,6 +12,7 @@ import numpy as np
 from jbayes.data import as_text
 from jbayes.posterior.selection import Selection
 from jbayes.widgets.charts.marginal import value_axis
+from jbayes.widgets.charts.scales import Scale
 from jbayes.widgets.controls.lookup import Lookup
 from jbayes.widgets.controls.predictive import (
     MASS,
@@ -22,11 +23,11 @@ from jbayes.widgets.controls.predictive import (
     interval_mark,
     single,
 )
-from jbayes.widgets.estimates import intervals, subsample
+from jbayes.widgets.estimates import finite_range, intervals, subsample
 from jbayes.widgets.exploring import checks
 from jbayes.widgets.exploring.predictors import Predictor
 from jbayes.widgets.exploring.replication import Replication
-from jbayes.widgets.formatting import axis_label, shorten
+from jbayes.widgets.formatting import axis_label
 from jbayes.widgets.page import Chart, ChartAxis, Mark, Table, mark
 from jbayes.widgets.times import dates_at, time_axis
 
@@ -94,10 +95,11 @@ class PredictiveCoverage:
 
 def orders(data: Replication, inputs: Sequence[Predictor]) -> list[str]:
     """What the rows can be laid out by, the most telling first."""
-    numeric = [p for p in inputs if p.levels is None and len(p.distinct) > 2]
-    names = [p.name for p in numeric if not np.isnan(p.values).any()]
+    numeric = [p for p in inputs if len(p.distinct) > 2]
+    numeric = [p for p in numeric if p.levels is None or p.calendar is not None]
+    names = [p.name for p in numeric]
     varied = [p for p in inputs if len(p.distinct) > 1]
-    alone = len(varied) == len(names) == 1
+    alone = len(varied) == len(names) == 1 and not np.isnan(numeric[0].values).any()
     if alone and (numeric[0].smooth or 2 * len(numeric[0].distinct) > len(numeric[0].values)):
         return [*names, BY_PREDICTION, BY_ROW]
     if varied and len(data.rows) > NAMED_ROWS:
@@ -105,10 +107,11 @@ def orders(data: Replication, inputs: Sequence[Predictor]) -> list[str]:
     return [BY_ROW, BY_PREDICTION, *names]
 
 
-def is_narrow(predicted: PredictiveCoverage) -> bool:
+def is_narrow(data: Replication, predicted: PredictiveCoverage) -> bool:
     """Whether the intervals would be too thin to read beside the spread of the predictions."""
-    width = np.median(predicted.high[AT_90] - predicted.low[AT_90])
-    return not predicted.by_sets and bool(4 * width < np.ptp(predicted.middle))
+    ends = predicted.low[AT_90], predicted.middle, predicted.high[AT_90]
+    low, middle, high = map(Scale(data.log).places, ends)
+    return not predicted.by_sets and bool(4 * np.median(high - low) < np.ptp(middle))
 
 
 def row_chart(
@@ -119,25 +122,30 @@ def row_chart(
     order: str,
     centred: bool,
     clock: Clock | None = None,
+    log: bool = True,
 ) -> Chart:
-    """If `centred`, each row's median is taken off all its values. A `clock` places the rows."""
+    """If `centred`, each row's values are relative to its median. A `clock` places the rows.
+
+    Without `log`, even a skewed predictor has a linear axis.
+    """
+    scale = Scale(data.log and clock is None)
     shown = subsample(np.arange(len(data.rows)), MOST_ROWS)
     names = whole.subscripts(data.entries[shown]) if whole.axes else [data.name]
     if clock is None:
-        x, across = _x_axis(order, predicted.middle[shown], data.rows[shown], names, inputs)
+        x, across = _x_axis(order, predicted.middle[shown], data.rows[shown], names, inputs, log)
     else:
         x, names, across = clock(data.entries[shown])
     drawn = (data.replicates if data.expected is None else data.expected)[: int(SINGLE.high)]
-    shift = predicted.middle[shown] if centred else 0
+    shift = scale.places(predicted.middle[shown]) if centred else 0
     y, middle, low, high, drawn = (
-        values[..., shown] - shift
+        scale.values(scale.places(values[..., shown]) - shift)
         for values in (predicted.observed, predicted.middle, predicted.low, predicted.high, drawn)
     )
     if data.expected is not None and len(y) > 50:
         y = y + np.random.default_rng(0).uniform(-0.035, 0.035, len(y))
     dot, _ = _sizes(x)
     reach = np.quantile(low[AT_95], 0.02), np.quantile(high[AT_95], 0.98)
-    centre, up = _y_axis(data, predicted, np.r_[y, reach], centred)
+    centre, up = _y_axis(data, predicted, np.r_[y, reach], centred, scale)
     tips = {"row": names, data.name: _observed_text(data, shown), centre: predicted.middle[shown]}
     tips |= {each.name: _as_tip(each, data.rows[shown]) for each in inputs[:MOST_TIPS]}
     # Along the one input of a smooth, the predictions are a curve.
@@ -166,7 +174,7 @@ def _predictions(
     """Intervals and their centres. If `joined` they are one band, which is far quicker to paint."""
     (dot, bar), draw = _sizes(x), partial(interval_mark, legend="{}% interval", alpha=0.33)
     if joined:
-        order = np.argsort(x)
+        order = np.argsort(x)[: np.sum(~np.isnan(x))]
         band = draw("band", (low[:, order], high[:, order]), x=x[order])
         return [band, mark("line", x=x[order], y=middle[order], size=2, legend=centre)]
     bars = draw("segments", (low, high), x0=x, x1=x, size=bar)
@@ -175,7 +183,7 @@ def _predictions(
 
 def _as_tip(predictor: Predictor, rows: np.ndarray) -> Any:
     values = predictor.values[rows]
-    plain = predictor.levels is None and predictor.dates is None and not np.isnan(values).any()
+    plain = predictor.numeric and not np.isnan(values).any()
     return values if plain else predictor.describe(values)
 
 
@@ -199,28 +207,39 @@ def _misses(x: np.ndarray, y: np.ndarray, inside: np.ndarray, size: float) -> Ma
 
 
 def _y_axis(
-    data: Replication, predicted: PredictiveCoverage, y: np.ndarray, centred: bool
+    data: Replication, predicted: PredictiveCoverage, y: np.ndarray, centred: bool, scale: Scale
 ) -> tuple[str, ChartAxis]:
     """What the prediction is called, and a y axis that holds the values `y`."""
     if predicted.by_sets and data.expected is None:
         return "likeliest label", ChartAxis("chance of the label", 0, 1.03)
     if predicted.by_sets:
-        return "predicted chance", ChartAxis(shorten(data.event), -0.07, 1.07)
+        return "predicted chance", ChartAxis(data.event, -0.07, 1.07)
+    name = axis_label(data.name)
+    if scale.log:
+        label = f"{name} / median" if centred else name
+        return "median", scale.axis(label, *finite_range(scale.places(y)), margin=0.06)
     margin = 0.06 * np.ptp(y) or 0.5
     ends = y.min() - margin, y.max() + margin, data.kind != "continuous"
     if centred:
-        return "median", value_axis(f"{shorten(data.name, 18)} − median", *ends, None)
-    return "median", value_axis(shorten(data.name), *ends, data.labels)
+        return "median", value_axis(f"{name} − median", *ends, None)
+    return "median", value_axis(name, *ends, data.labels)
 
 
 def _x_axis(
-    order: str, middle: np.ndarray, rows: np.ndarray, names: list[str], inputs: Sequence[Predictor]
+    order: str,
+    middle: np.ndarray,
+    rows: np.ndarray,
+    names: list[str],
+    inputs: Sequence[Predictor],
+    log: bool,
 ) -> tuple[np.ndarray, ChartAxis]:
     if order not in (BY_PREDICTION, BY_ROW):
         along = next(each for each in inputs if each.name == order)
-        if along.dates is not None:
-            return along.values[rows], time_axis(order, dates_at(along.distinct, along.dates))
-        return along.values[rows], ChartAxis(axis_label(order), whole=along.whole)
+        x = along.placed(along.values[rows])
+        if along.calendar is not None:
+            return x, time_axis(order, dates_at(np.array(finite_range(x)), along.calendar))
+        axis = ChartAxis(axis_label(order), whole=along.whole)
+        return x, replace(axis, scale="log") if along.log and log else axis
     ranks = np.argsort(np.argsort(middle if order == BY_PREDICTION else rows, kind="stable"))
     label = "rows, in order of their prediction" if order == BY_PREDICTION else "rows, in order"
     if len(rows) > NAMED_ROWS:
@@ -228,5 +247,5 @@ def _x_axis(
         return ranks.astype(float), axis
     naming = (p for p in inputs if p.levels is not None and len(p.distinct) == len(p.values))
     text = next((each.describe(each.values[rows]) for each in naming), names)
-    ticks = sorted((float(at), shorten(word, 16)) for at, word in zip(ranks, text, strict=True))
+    ticks = sorted((float(at), word) for at, word in zip(ranks, text, strict=True))
     return ranks.astype(float), ChartAxis(label, -0.6, len(rows) - 0.4, ticks)

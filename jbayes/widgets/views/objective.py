@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from jbayes.widgets.estimates import spaced
@@ -10,6 +12,7 @@ from jbayes.widgets.page import Chart, ChartAxis, Page, mark
 from jbayes.widgets.view import NothingToShow, Request, View, why_no_draws
 
 MOST_POINTS = 500
+_WARM_START = "The method starts from a Normal approximation, which is fitted by raising its ELBO."
 
 
 class Objective(View):
@@ -26,19 +29,30 @@ class Objective(View):
         if not len(history):
             done = snapshot.status == "done"
             raise NothingToShow("It took no steps." if done else why_no_draws(snapshot.status))
-        name = self.fit.options.traits.objective
-        # The first steps gain so much that they flatten the rest, which gets a chart of its own.
-        late = history[len(history) // 2 :]
-        last = late[-1, 1]
-        latest = f"now {format_number(last, max(np.ptp(late[:, 1]), abs(last) / 1e4))}"
-        whole = _curve(history, name, "All steps", "")
-        return Page([whole, _curve(late, name, "Second half", latest)])
+        warm = history[:, 0] <= snapshot.figures.get("warm_steps", 0)
+        method, own = self.fit.options.traits, history[~warm]
+        if not warm.any():
+            # The first steps gain so much that they flatten the rest, which gets its own chart.
+            late = _curve(own[len(own) // 2 :], method.objective, "Second half", _latest(own))
+            return Page([_curve(own, method.objective, "All steps"), late])
+        charts = [_curve(history[warm], "ELBO", "Warm start")]
+        if len(own):
+            chart = _curve(own, method.objective, "After the warm start", _latest(own))
+            shrinking = method.particles and own[:, 1].min() > 0
+            axis = ChartAxis(method.objective, scale="log")
+            charts.append(replace(chart, y=axis) if shrinking else chart)
+        return Page(charts, notes=[_WARM_START])
 
 
-def _curve(history: np.ndarray, name: str, title: str, subtitle: str) -> Chart:
+def _latest(history: np.ndarray) -> str:
+    late = history[len(history) // 2 :, 1]
+    return f"latest {format_number(late[-1], max(np.ptp(late), abs(late[-1]) / 1e4))}"
+
+
+def _curve(history: np.ndarray, name: str, title: str, subtitle: str = "") -> Chart:
     steps, values = history[spaced(len(history), MOST_POINTS)].T
     marks = [
-        mark("line", x=steps, y=values, tips={"step": "x", name: "y"}),
+        mark("line", x=steps, y=values, tips={"step": "x", name: "y"}, name=name),
         mark("points", x=steps[-1], y=values[-1], size=7),
     ]
     # A start can be wrong by many orders of magnitude, so the axis may cut it off.
