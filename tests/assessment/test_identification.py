@@ -53,7 +53,7 @@ NAMED = [
     ("a, b[g] | y ~ Normal(a + b[g], 1)", "`a` and `b` apart", "`b[g] ~ Baseline(Normal(0, 10))`."),
     ("b[g], d[g, h] | y ~ Normal(b[g] + d[g, h], 1)", "`b` and `d` apart", "Try dropping `b`"),
     ("a, b | hit ~ Bernoulli(invprobit(a + b * three))", "`a` and `b`", "dropping `b`"),
-    ("a, b, c, d | y ~ Cauchy(a + b * x + c * z + d * (x - z), 1)", "l `b`, `c` and `d` a", "g `d`"),
+    ("b, c, d | y ~ Cauchy(b * x + c * z + d * (x - z), 1)", "l `b`, `c` and `d` a", "g `d`"),
     ("a, b[3] | y ~ Normal(a + stack([x, z, 2 * x], axis=1) @ b, 1)", "`b[0]` and `b[2]`", "at 0"),
     ("a, m | s ~ HalfNormal(1); u[g] ~ Normal(m, s); y ~ Normal(a + u[g], 1)", "`a` and `m`", ""),
     ("a, b[g] | y ~ Normal(0, exp(a + b[g]))", "`a` and `b`", "Baseline"),

@@ -97,7 +97,7 @@ def _remedy(table: Columns, columns: np.ndarray, directions: np.ndarray) -> str:
     whole = [o for o in terms if np.sum(owners == o) == np.sum(table.read & (table.owners == o))]
     drops = [(o, False, owners == o) for o in whole]
     for steps in ([*baselines, *drops], [*drops, *baselines]):
-        left, taken = basis, []
+        left, taken = basis, list[tuple[int, bool]]()
         for owner, is_baseline, fixed in steps:
             if fixed.any() and left.shape[1] >= fixed.sum():
                 _, values, turned = np.linalg.svd(left[fixed])

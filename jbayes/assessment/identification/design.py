@@ -173,8 +173,8 @@ class _Reader(Expander):
             for cause in _unobserved_causes(node):
                 readers[cause].append(node)
         latent = [node for node in nodes if isinstance(node, Random) and node.data is None]
-        self._live = set(in_order(coefficients, readers.__getitem__))
-        self._unknown = set(in_order(latent, readers.__getitem__))
+        self._live = set(in_order(list[Node](coefficients), readers.__getitem__))
+        self._unknown = set(in_order(list[Node](latent), readers.__getitem__))
         super().__init__([node for node in nodes if node not in self._live])
         for coefficient in coefficients:
             self.symbols(coefficient)

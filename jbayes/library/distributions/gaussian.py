@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from typing import ClassVar
 
 import numpy as np
 import scipy
@@ -36,7 +37,11 @@ SD = Param("sd", core="n", keyword_only=True, optional=True, domain=POSITIVE)
 class MvNormal(Distribution):
     """Mean `mu` and covariance `cov`, its lower Cholesky factor `chol`, or `sd` and `corr`."""
 
-    params = (Param("mu", core="n"), Param("cov", ("chol", "corr"), "nn", keyword_only=True), SD)
+    params: ClassVar[tuple[Param, ...]] = (
+        Param("mu", core="n"),
+        Param("cov", ("chol", "corr"), "nn", keyword_only=True),
+        SD,
+    )
     gaussian = True
     event_rank = 1
     coordinates = "real"

@@ -90,6 +90,7 @@ def from_density(call: Call, x: Array, upward: Array, wanted: Array) -> Array:
     return logsumexp(jnp.where(counted, terms + log_weights, -np.inf))
 
 
-def _free_density(call: Call, u: Array) -> Array:
-    x, jacobian = into_interval(u, *events.ends(call.d))
-    return events.logpdf(call, x) + jacobian
+def _free_density(call: Call, x: Array) -> Array:
+    """The log density of an unconstrained `x`."""
+    value, jacobian = into_interval(x, *events.ends(call.d))
+    return events.logpdf(call, value) + jacobian
