@@ -242,9 +242,9 @@ class Fit(BaseFit, Plots):
     # The results so far, for views.
 
     def posterior_so_far(self) -> Posterior | None:
-        """The posterior of the draws that the run has by now, if it has any."""
+        """The posterior of the draws that the run has by now, if they are a result."""
         with self.run.steady():
-            draws = self.snapshot.draws
+            draws = self.snapshot.draws if self.run.has_result else None
             return None if draws is None else self._results(draws)
 
     def summary_so_far(self, var_names: Names = None) -> pd.DataFrame | None:
@@ -260,6 +260,8 @@ class Fit(BaseFit, Plots):
 
         with self.run.steady():
             snapshot, posterior = self.snapshot, self.posterior_so_far()
+        if posterior is None:
+            snapshot = replace(snapshot, draws=None)  # Where an optimiser failed is not judged.
         unwritten = [str(self._cache.error)] if self._cache and self._cache.error else []
         name = self._notebook_name
         found = [problem.text(name) for problem in diagnose(posterior, snapshot, self.options)]
