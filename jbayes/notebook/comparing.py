@@ -58,7 +58,7 @@ def _no_score(fit: BaseFit, by: str) -> str:
     if by == "evidence" and not fit.options.traits.chains:
         return f"it is an approximation, by {fit.options.method}"
     fit._block()
-    if (draws := fit.snapshot.draws) is None:
+    if (draws := fit.snapshot.draws) is None or not fit.run.has_result:
         return (
             "its run failed" if fit.status == "failed" else "it was stopped before its first draw"
         )

@@ -99,7 +99,8 @@ class Run:
     @property
     def has_result(self) -> bool:
         """Whether the snapshot's draws may be read, now that the run has ended."""
-        return self.snapshot.draws is not None
+        sound = self.snapshot.status != "failed" or self._method.chains or self.began_with_draws
+        return sound and self.snapshot.draws is not None
 
     @property
     def expected_draws(self) -> int:
@@ -269,8 +270,6 @@ class Run:
     def _fail(self, error: BaseException) -> None:
         if self._before and not (self._method.chains and self.snapshot.draws):
             self._report = self._before
-        elif not self._method.chains:
-            self._set(draws=None)  # The point at which an optimiser failed is no result.
         self._end("failed", error)
 
     def _end(self, status: Status, error: BaseException | None = None) -> None:

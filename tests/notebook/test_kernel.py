@@ -30,7 +30,8 @@ def outputs():
 
 
 def test_a_headless_cell_waits_and_shows_the_static_result_once(outputs):
-    (shown,) = outputs["model"]
+    picture, shown = outputs["model"]
+    assert "image/png" in picture.data
     assert "mu" in shown.data["text/html"] and WIDGET not in shown.data
     assert outputs["status"][0].data["text/plain"] == "'done'"
 
