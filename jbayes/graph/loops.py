@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -19,7 +19,19 @@ from jbayes.graph.ops import constant, folded, label_traits
 from jbayes.graph.series import Earlier
 from jbayes.library import primitives as prim
 from jbayes.library.loops import Recursion
+from jbayes.library.series import Series
 from jbayes.library.xp import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Cycle:
+    """The lines that a `Loop` solves, as they were written."""
+
+    bodies: Mapping[Node, Node]
+    """For the stand-in of each line, what it equals."""
+    places: Mapping[Node, tuple[np.ndarray, np.ndarray]]
+    """For each entry of each, its row and its column in the loop."""
+    series: Series
 
 
 def unsolved(like: Node) -> Op:
@@ -68,7 +80,9 @@ def solved(bodies: Mapping[Node, Node], span: Span) -> list[Node]:
     masks = any(isinstance(node, Op) and node.primitive.masks for node in formula.moving)
     loop = folded(
         Loop(
-            primitive=replace(prim.LOOP, run=recursion, masks=masks),
+            primitive=replace(
+                prim.LOOP.bound(recursion, Cycle(bodies, places, series)), masks=masks
+            ),
             args=tuple(part.node for part in fixed),
             cores=ranks,
             core=2,

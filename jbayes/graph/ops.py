@@ -115,7 +115,7 @@ def permuted(x: Node, order: Sequence[int]) -> Node:
     origins, places = [axis - x.ndim for axis in order[kept:]], list(range(kept - x.ndim, 0))
     out = tuple(x.axes[axis] for axis in origins)
     return rearranged(
-        prim.TRANSPOSE.bound(lambda v: xp.moveaxis(v, origins, places)), x, len(out), out
+        prim.TRANSPOSE.bound(lambda v: xp.moveaxis(v, origins, places), origins), x, len(out), out
     )
 
 
@@ -197,7 +197,7 @@ def density(
     primitive = prim.FOREIGN_DENSITY if dist.opaque else prim.DENSITY
     make = functools.partial(make, written=dist) if method == "logpdf" else Op
     op = make(
-        primitive=replace(primitive, run=run, masks=len(list(dist.parts())) > 1),
+        primitive=replace(primitive.bound(run, (dist, method)), masks=len(list(dist.parts())) > 1),
         args=(*events, *(leaf for leaf, _ in leaves)),
         cores=(*[rank] * len(events), *(core for _, core in leaves)),
         core=len(loops) if dist.opaque else 0,

@@ -20,6 +20,8 @@ class Inverse:
 
     run: Callable[..., Array]
     others: tuple[np.ndarray, ...]
+    undoes: tuple[str, int]
+    """The name of the primitive, and which of its arguments this gives."""
 
     @property
     def key(self) -> Hashable:
@@ -111,7 +113,8 @@ def _undone(copy: Copy, recipe: Op) -> Iterator[Copy]:
         return np.broadcast_to(value, recipe.shape).flat[copy.entries]
 
     source = arguments.pop(data[0])
-    step = Inverse(run, tuple(at_entries(other.value) for other in arguments))
+    others = tuple(at_entries(other.value) for other in arguments)
+    step = Inverse(run, others, (recipe.primitive.name, data[0]))
     yield Copy(source, at_entries(_numbered(source)), copy.places, (*copy.inverses, step))
 
 

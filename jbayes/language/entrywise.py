@@ -11,10 +11,10 @@ import numpy as np
 from jbayes.graph.nodes import Node
 from jbayes.language.function_nodes import for_numpy_too, invoke, trace_of
 from jbayes.language.protocols import Reads
-from jbayes.language.syntax import span_of
+from jbayes.language.syntax import span_of, text_of
 from jbayes.language.user_functions import read_arguments
 from jbayes.library import xp
-from jbayes.library.primitives import Primitive
+from jbayes.library.primitives import NotebookCall, Primitive
 from jbayes.library.xp import Array
 
 _ENTRYWISE = frozenset((
@@ -51,7 +51,9 @@ def entrywise_call(read: Reads, function: Callable[..., Any], tree: ast.Call) ->
     def run(*values: Array) -> Array:
         return xp.broadcast_to(either(*values), np.broadcast_shapes(*(v.shape for v in values)))
 
-    return read.each(Primitive("entrywise", run), nodes, span_of(tree))
+    values = tuple(... if isinstance(arg, Node) else arg for arg in args)
+    call = NotebookCall(text_of(tree.func), function, values, tuple(keywords))
+    return read.each(Primitive("entrywise", run, settings=call), nodes, span_of(tree))
 
 
 def _is_entrywise(closed: Any) -> bool:

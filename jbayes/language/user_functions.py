@@ -14,15 +14,23 @@ from jbayes.data import Column
 from jbayes.errors import ModelError, Span
 from jbayes.graph.axes import Axis
 from jbayes.graph.dependence import reach_through_data
-from jbayes.graph.nodes import Input, Node
+from jbayes.graph.nodes import Input, Node, Op
 from jbayes.graph.rows import first_rows
 from jbayes.graph.series import NoStart
-from jbayes.language.function_nodes import draw_by_draw, invoke, is_unknown, on_host, traced
+from jbayes.language.function_nodes import (
+    draw_by_draw,
+    host_value,
+    invoke,
+    is_unknown,
+    on_host,
+    traced,
+)
 from jbayes.language.grouping import per_level
 from jbayes.language.protocols import Reads
 from jbayes.language.result_axes import Place, argument_axes, origins_of
 from jbayes.language.syntax import span_of
 from jbayes.library.functions import FUNCTIONS
+from jbayes.library.primitives import NotebookCall
 
 _MOST_CHARACTERS = 200
 """Of another library's message. JAX's can hold a whole array on their first line."""
@@ -114,14 +122,30 @@ class Invocation:
     def _made(self, make: Callable[..., Node]) -> Node:
         try:
             try:
-                return make(self.name, self._call, self.args, self.span)
+                return self._described(make(self.name, self._call, self.args, self.span), False)
             except (IndexError, TypeError):
                 # Codes are floats in a model, and the function may index or count with them.
-                return make(self.name, self._with_integers, self.args, self.span)
+                node = make(self.name, self._with_integers, self.args, self.span)
+                return self._described(node, True)
         except ModelError as error:
             raise ModelError(error.cause, error.remedy, error.span or self.span) from None
         except Exception as error:
             raise failure(self.name, error, self.span) from None
+
+    def _described(self, node: Node, integers: bool) -> Node:
+        """The result, with the call as its operation's settings."""
+        if not isinstance(node, Op):
+            return node
+        values = tuple(
+            ...
+            if is_unknown(arg)
+            else np.int64(host_value(arg))
+            if whole and integers
+            else host_value(arg)
+            for arg, whole in zip(self.args, self.whole, strict=True)
+        )
+        call = NotebookCall(self.name, self.function, values, self.keywords)
+        return replace(node, primitive=replace(node.primitive, settings=call))
 
     def _call(self, values: Sequence[Any]) -> Any:
         return invoke(self.function, values, self.keywords)

@@ -11,6 +11,7 @@ import math
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -55,6 +56,8 @@ class Primitive:
     """Each entry depends on those before it, and on no later one."""
     opaque: bool = False
     """It is somebody else's code, so nothing is known of which entries it reads."""
+    settings: Any = None
+    """What `run` was bound to, as data, where its node does not say. The printer reads it."""
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Primitive) and self.name == other.name
@@ -62,9 +65,21 @@ class Primitive:
     def __hash__(self) -> int:
         return hash(self.name)
 
-    def bound(self, run: Run) -> Primitive:
+    def bound(self, run: Run, settings: Any = None) -> Primitive:
         """The primitive with its settings filled in, such as the order of a transposition."""
-        return replace(self, run=run)
+        return replace(self, run=run, settings=settings)
+
+
+@dataclass(frozen=True, eq=False)
+class NotebookCall:
+    """The settings of an operation that calls one of the user's own functions."""
+
+    name: str
+    function: Run
+    values: tuple[Any, ...]
+    """Its arguments, with `...` for each that the operation supplies."""
+    keywords: tuple[str, ...] = ()
+    """Of the last of them."""
 
 
 def _sum(name: str, run: Run, signs: tuple[int, ...], *inverses: Run) -> Primitive:

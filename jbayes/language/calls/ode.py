@@ -83,7 +83,9 @@ def solution(this: Call) -> Node:
     groups = ops.constant(_groups(time.size, list(by_row.values())), this.span, time.axes)
     nodes, cores = [groups, time, t0, start, *moving.values()], [0, 0, 0, 1, *map(len, shapes)]
     states = start.axes[-1] if start.axes[-1].kind == "levels" else Axis(start.shape[-1])
-    return ops.gufunc(prim.ODE.bound(equation), nodes, this.span, cores, (states,))
+    values = tuple(... if i in moving else host_value(arg) for i, arg in enumerate(args))
+    call = prim.NotebookCall(text_of(this.args[0]), rates, values)
+    return ops.gufunc(prim.ODE.bound(equation, call), nodes, this.span, cores, (states,))
 
 
 def _at_rows(this: Call, node: Node) -> Node:

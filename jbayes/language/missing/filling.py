@@ -25,7 +25,7 @@ def filled_from(column: Node, variable: Node, copy: Copy) -> Node:
     values = _aligned(variable, column, copy)
     for step in copy.inverses:
         others = [constant(spread(other, other[0]), span, axes) for other in step.others]
-        values = gufunc(prim.INVERSE.bound(step.run), [numeric(values), *others], span)
+        values = gufunc(prim.INVERSE.bound(step.run, step.undoes), [numeric(values), *others], span)
     column, values, traits = _on_same_labels(column, values)
     taken = constant(spread(np.ones(len(copy.entries)), 0), span, axes)
     return gufunc(prim.WHERE, [taken, values, column], span, **traits)

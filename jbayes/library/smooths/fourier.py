@@ -25,7 +25,7 @@ _LEAST_CELLS = 8
 """Even a nearly straight function has a bend that fewer would miss."""
 _MARGIN = 1.2
 """In reaches of the kernel. One would do if the margin were the same at every frequency."""
-_LEAST_VARIANCE = 1e-14
+LEAST_VARIANCE = 1e-14
 """Of a wave. It keeps each coefficient's scale above 0 and above rounding, at any length."""
 _LAGS = np.r_[0, np.geomspace(1e-5, 0.01, 60), np.linspace(0.01, 1, 200)]
 """The shares of the box at which two covariances are compared."""
@@ -52,12 +52,12 @@ class Waves:
         """Of each wave's coefficient. They add up to 1, even at a length that is not served."""
         if self.kernel.period is None:
             logs = self.kernel.log_spectrum(self.frequencies, length[..., None, :])
-            return xp.softmax(logs + self.log_steps, axis=-1) + _LEAST_VARIANCE
-        squares, cosines = self._transform
-        return self.kernel.correlation(squares, length[..., None, :]) @ cosines + _LEAST_VARIANCE
+            return xp.softmax(logs + self.log_steps, axis=-1) + LEAST_VARIANCE
+        squares, cosines = self.transform
+        return self.kernel.correlation(squares, length[..., None, :]) @ cosines + LEAST_VARIANCE
 
     @functools.cached_property
-    def _transform(self) -> tuple[np.ndarray, np.ndarray]:
+    def transform(self) -> tuple[np.ndarray, np.ndarray]:
         """A periodic kernel's spectrum is its discrete Fourier transform: the points and matrix."""
         turns = np.round(self.frequencies * self.width / (2 * np.pi))
         points = turns / (2 * turns.max(axis=0) + 1) * self.width

@@ -69,17 +69,18 @@ class NodalProcess(Process):
     triangular = True
 
     @functools.cached_property
-    def _fixed(self) -> tuple[np.ndarray, np.ndarray]:
+    def fixed(self) -> tuple[np.ndarray, np.ndarray]:
+        """The squared distances among the nodes, and what takes values there to coefficients."""
         points = self.nodes.points
         return self.kernel.between(points, points), np.linalg.inv(self.nodes.matrix)
 
     def correlation(self, length: Array) -> Array:
         """Among the nodes."""
-        found = self.kernel.correlation(self._fixed[0], length[..., None, None, :])
+        found = self.kernel.correlation(self.fixed[0], length[..., None, None, :])
         return found + JITTER * np.eye(self.size)
 
     def scale(self, length: Array) -> Array:
-        inverse = self._fixed[1]
+        inverse = self.fixed[1]
         found = inverse @ self.correlation(length) @ inverse.T
         return linalg.cholesky((found + found.mT) / 2)
 
