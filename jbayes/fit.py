@@ -496,7 +496,7 @@ class Fit(BaseFit, Plots):
 
     @property
     def model(self) -> Model:
-        """The equations and each name's role. `.numpyro` is the same model in NumPyro."""
+        """The equations and each name's role. `.code` is the same model in NumPyro."""
         from jbayes.model import Model
 
         return Model(self.compiled)

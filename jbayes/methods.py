@@ -22,6 +22,8 @@ class Method:
     """It gives one point: the mode in the parameters as written, with no Jacobian."""
     elbo: bool = False
     """It reports an evidence lower bound."""
+    printed: bool = False
+    """It samples the printed NumPyro program on this machine's CPU, so no rewrite applies."""
     particles: bool = False
     """Its draws are the points that it optimises."""
     mean_field: bool = False
@@ -44,6 +46,7 @@ class Method:
 
 _ALL = (
     Method("nuts", "mcmc:mcmc", draws=1000, chains=True),
+    Method("numpyro", "numpyro_nuts:numpyro_nuts", draws=1000, chains=True, printed=True),
     Method(
         "map",
         "approximate.mode:map_",

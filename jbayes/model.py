@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import astuple, dataclass
+from functools import cached_property
 from html import escape
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +22,7 @@ from jbayes.library.smooths.processes import Approximation
 
 if TYPE_CHECKING:
     from jbayes.compiler import Compiled
+    from jbayes.compiler.printer import Program
 
 _HEADS = ("name", "role", "shape", "definition", "notes")
 _TREATMENTS = {
@@ -66,9 +68,25 @@ class Model:
         return list(self.compiled.notes)
 
     @property
+    def code(self) -> str:
+        """A standalone NumPyro program that defines `model`, to be called as `model(**data)`."""
+        return self._program.code
+
+    @property
+    def data(self) -> dict[str, Any]:
+        """The arguments of the `model` in `code`."""
+        return dict(self._program.data)
+
+    @cached_property
+    def _program(self) -> Program:
+        from jbayes.compiler.printer import print_program
+
+        return print_program(self.compiled.graph, prior=self.compiled.graph.prior)
+
+    @property
     def numpyro(self) -> Callable[[], Any]:
-        """The NumPyro model function, bound to its data, for NumPyro's own tools."""
-        from jbayes.compiler.numpyro_model import numpyro_model
+        """The `model` of `code`, bound to its `data`, for NumPyro's own tools."""
+        from jbayes.compiler.printer import numpyro_model
 
         return numpyro_model(self.compiled.graph)
 

@@ -163,6 +163,12 @@ def checked_options(given: Mapping[str, Any], base: Options | None = None) -> Op
         remedy = f"Here it is `{ELSEWHERE[name]}`." if name in ELSEWHERE else remedy
         raise ModelError(f"There is no option `{name}`.", remedy)
     options = Options(**{**(vars(base) if base else {}), **given})
+    elsewhere = options.executor is not None or options.device not in ("auto", "cpu")
+    if options.traits.printed and (elsewhere or isinstance(options.init, str)):
+        raise ModelError(
+            f"The method {options.method} runs on this machine's CPU, and seeks no start.",
+            "Leave out `device`, `executor` and a method as `init`, or choose the method nuts.",
+        )
     if options.traits.chains and given.get("batch"):
         raise ModelError(
             "`batch` is for variational methods; NUTS needs every row at each step.",

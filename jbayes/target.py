@@ -187,6 +187,12 @@ class Target(Protocol):
     def locate(self, values: dict[str, Any], x: np.ndarray, z: np.ndarray) -> tuple[Any, Any]:
         """Starting points `x` and `z`, moved to where the named parameters have these values."""
 
+    def numpyro(self) -> tuple[Callable[[], None], list[str]]:
+        """The printed NumPyro model with its data, and the sites whose values `locate` needs."""
+
+    def site_values(self, x: np.ndarray, z: np.ndarray) -> dict[str, np.ndarray]:
+        """That model's sample sites at one position, as far as they hold the model's own values."""
+
     def to_centred(self, x: np.ndarray, z: np.ndarray, centring: np.ndarray) -> Centred:
         """The points that the positions `x` stand for under this centring."""
 

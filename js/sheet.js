@@ -24,11 +24,11 @@ export class Sheet {
     // A request that failed must leave the controls with which to take it back.
     if (page.controls.length || !problems.length) this.controls.show(page.controls, state);
     fill(this.rest, [table, problems, notes, code, html], () => [
+      ...(html ? [Object.assign(make("div", "jb-html"), { innerHTML: html })] : []),
       ...(table ? [tabulate(table)] : []),
       ...problems.map((words) => make("p", "jb-problem", ...withCode(words))),
       ...notes.map((words) => make("p", "jb-note", ...withCode(words))),
       ...(code ? [copyable(code)] : []),
-      ...(html ? [Object.assign(make("div", "jb-html"), { innerHTML: html })] : []),
     ]);
     // Small multiples share one legend.
     const keys = new Set(

@@ -57,7 +57,7 @@ def compile_model(graph: Graph, without: Collection[str] = (), mode: bool = Fals
 
 def compile_for(graph: Graph, options: Options) -> Compiled:
     """`compile_model` for a fit's method. An approximate one is of the whole posterior."""
-    without = set(options.without)
+    without = set(REWRITES if options.traits.printed else options.without)
     if not options.traits.chains:
         without.update(REMOVING)
     elif isinstance(options.init, str):
@@ -261,6 +261,18 @@ class Compiled:
                     flat_x[:, site.part] = self._located(site, state, given(site.random))
                 site.place(state, flat_x, self.initial_centring)
         return flat_x.reshape(x.shape), flat_z.reshape(z.shape)
+
+    def numpyro(self) -> tuple[Callable[[], None], list[str]]:
+        from jbayes.compiler.printer import numpyro_model
+
+        unknowns = (*self.plan.sites, *self.plan.metropolis)
+        return numpyro_model(self.graph), [each.random.name for each in unknowns]
+
+    def site_values(self, x: np.ndarray, z: np.ndarray) -> dict[str, np.ndarray]:
+        from jbayes.compiler.printer import site_values
+
+        state = self.plain.state(x, z, self.initial_centring)
+        return site_values(self.plan, state)
 
     def _located(self, site: Site, state: Evaluation, value: np.ndarray) -> np.ndarray:
         dist, random = site.distribution(state), site.random

@@ -17,14 +17,14 @@ from jbayes.snapshot import Draws, Progress, Snapshot
 def mcmc(job: Job) -> Iterator[Report]:
     """Sample `job.target`."""
     if not job.target.size + job.target.discrete_size:
-        yield _nothing_to_sample(job)
+        yield nothing_to_sample(job)
     elif not (has_begun(job) or (job.target.few_dimensions and not (job.state or job.draws))):
         yield from nuts(job)
     elif not (yield from independence(job)):
         yield from nuts(replace(job, state=None, draws=None))
 
 
-def _nothing_to_sample(job: Job) -> Report:
+def nothing_to_sample(job: Job) -> Report:
     """Every unknown is summed out or drawn afterwards, so the positions are empty."""
     shape = job.options.chains, job.options.draws or DRAWS
     job.target.start(np.random.default_rng(job.options.seed), 1)

@@ -167,7 +167,7 @@ class Omission(str):
 
 @dataclass(frozen=True)
 class Page:
-    """The parts are shown in the order written here, but for the controls, which come first."""
+    """The parts are shown in the order written here, but the controls and `html` come sooner."""
 
     charts: Sequence[Chart] = ()
     table: Table | None = None

@@ -10,7 +10,7 @@ from numpyro.infer.util import log_density, potential_energy
 from scipy import stats
 from scipy.special import logsumexp
 
-from jbayes.compiler.numpyro_model import numpyro_model
+from jbayes.compiler.printer import numpyro_model
 from jbayes.language import build
 
 KEY = jax.random.key(0)

@@ -18,7 +18,7 @@ import jbayes
 from jbayes import ModelError
 from jbayes.assessment import criteria
 from jbayes.compiler import compile_model
-from jbayes.compiler.numpyro_model import numpyro_model
+from jbayes.compiler.printer import numpyro_model
 from jbayes.language import build
 from jbayes.posterior.draws import Posterior
 from jbayes.prediction import predict

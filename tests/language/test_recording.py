@@ -13,7 +13,7 @@ from scipy import special, stats
 import jbayes
 from jbayes import ModelError
 from jbayes.compiler import REWRITES, compile_model
-from jbayes.compiler.numpyro_model import numpyro_model
+from jbayes.compiler.printer import numpyro_model
 from jbayes.language import build
 from jbayes.prediction import predictive
 from jbayes.widgets.exploring.replication import replicate

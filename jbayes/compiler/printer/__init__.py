@@ -5,7 +5,7 @@
 names and the data. `helpers/` has what NumPyro lacks, and `layout` copies it and wraps the lines.
 """
 
-from jbayes.compiler.printer.binding import numpyro_model
+from jbayes.compiler.printer.binding import numpyro_model, site_values
 from jbayes.compiler.printer.program import Program, print_program
 
-__all__ = ["Program", "numpyro_model", "print_program"]
+__all__ = ["Program", "numpyro_model", "print_program", "site_values"]

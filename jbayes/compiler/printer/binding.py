@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from jbayes.compiler.plan import Plan
 from jbayes.compiler.printer.program import Program, print_program
 from jbayes.graph import Graph
+from jbayes.graph.evaluate import Evaluator
 
 
 def bound(program: Program) -> Callable[[], None]:
@@ -41,3 +43,13 @@ def numpyro_model(graph: Graph) -> Callable[..., None]:
 
     form(False, graph.prior)
     return model
+
+
+def site_values(plan: Plan, state: Evaluator) -> dict[str, np.ndarray]:
+    """The values of the sample sites of the variables that are unknown throughout."""
+    randoms = (each.random for each in (*plan.sites, *plan.metropolis))
+    return {
+        random.name: np.array(state.full(random), int if random.dist.discrete else float)
+        for random in randoms
+        if plan.needed[random].all()
+    }

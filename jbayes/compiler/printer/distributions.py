@@ -11,9 +11,10 @@ from jbayes.compiler.printer.operations import filled_in
 from jbayes.compiler.printer.protocols import Prints
 from jbayes.compiler.printer.source import ATOM, Code, unprintable
 from jbayes.graph.axes import Axes
-from jbayes.graph.evaluate import with_unknown_arguments
-from jbayes.graph.nodes import Dist, Input, Node, Op
+from jbayes.graph.evaluate import instantiate
+from jbayes.graph.nodes import Dist, Input, Node, Op, Random, is_op
 from jbayes.graph.ops import constant, take
+from jbayes.library import primitives as prim
 
 _SCALES = {"sd": "{0}", "tau": "{0.atom} ** -0.5"}
 """`sigma` from its other spellings."""
@@ -99,8 +100,7 @@ _FORMS = {
     },
 }
 """For each family, the code for each set of spellings, in the order that the code takes them."""
-_WHOLE = ("Binomial n", "BetaBinomial n", "Multinomial n", "DirichletMultinomial n")
-_WHOLE += ("DiscreteUniform lower", "DiscreteUniform upper")  # type: ignore[assignment]
+_LABELS = "Categorical", "Multinomial"
 _SCORES = {"FixedMeasure": "in_common_measure", "IntervalCensored": "interval_censored"}
 """Families that only score data, and the helpers that do it."""
 _IN_PART = dict.fromkeys(["MvNormal", "MvStudentT", "GaussianRandomWalk"], "elliptical")
@@ -115,6 +115,30 @@ def family(dist: Dist) -> str:
 def only_scores(dist: Dist) -> bool:
     """Whether it has a log density, but no NumPyro distribution."""
     return family(dist) in _SCORES
+
+
+def has_unknown_ends(dist: Dist) -> bool:
+    """Whether its support may depend on a parameter."""
+    if dist.foreign or all(isinstance(leaf, Input) for leaf, _ in dist.leaves()):
+        return False
+    ends = instantiate(dist, len(dist.axes), _known_value).bounds()
+    return any(np.isnan(end).any() for end in ends)
+
+
+def _known_value(node: Node) -> np.ndarray:
+    return node.filled if isinstance(node, Input) else np.full((1,) * node.ndim, np.nan)
+
+
+def _is_inside(dist: Dist, x: Node) -> bool:
+    """Whether the value is sure to lie in the support."""
+    if dist.foreign or len(list(dist.parts())) > 1 or has_unknown_ends(dist):
+        return False
+    own = instantiate(dist, len(dist.axes), _known_value)
+    if isinstance(x, Input):
+        return not own.outside(x.filled).any()
+    if isinstance(x, Random) and x.dist.family is dist.family:
+        return x.dist.arguments == dist.arguments and x.intervals is None
+    return own.coordinates == "real"
 
 
 def printed(show: Prints, dist: Dist, inner: bool = False) -> str:
@@ -144,8 +168,10 @@ def _argument(show: Prints, dist: Dist, name: str) -> Code:
     value = dist.arguments[name]
     if isinstance(value, Dist):
         return Code(printed(show, value, inner=True))
-    if f"{family(dist)} {name}" in _WHOLE:
+    if name == "n" or family(dist) == "DiscreteUniform":
         return show.index(value)
+    if name == "logit_p" and family(dist) in _LABELS and is_op(value, prim.LOG_SOFTMAX):
+        value = value.args[0]
     code = show(value)
     if code.kind != "float" and not code.text.lstrip("-").isdigit() and name != "condition":
         code = code.as_kind("float")
@@ -285,6 +311,6 @@ def scored(show: Prints, node: Op) -> Code:
     if only_scores(dist):
         own = printed(show, dist, True)
         return Code(f"{_SCORES[family(dist)]}({own}, {x}, {_keywords(show, dist)})")
-    if with_unknown_arguments(dist).coordinates == "real" and not dist.foreign:
+    if _is_inside(dist, node.args[0]) and (x.kind == "int" or not dist.discrete):
         return Code(f"{printed(show, dist)}.log_prob({x})")
     return Code(f"log_density({printed(show, dist)}, {x})")

@@ -12,7 +12,7 @@ import numpy as np
 from jbayes.compiler.elimination import varying
 from jbayes.compiler.printer import distributions, loops, smooths
 from jbayes.compiler.printer.operations import elementwise, operation
-from jbayes.compiler.printer.source import ATOM, Code, Kind, Source, literal, quoted
+from jbayes.compiler.printer.source import ATOM, PRODUCT, Code, Kind, Source, literal, quoted
 from jbayes.graph import Graph
 from jbayes.graph.nodes import (
     Input,
@@ -33,6 +33,8 @@ from jbayes.library.primitives import NotebookCall
 
 _LONGEST_REPEATED, _LONGEST = 40, 2000
 """Characters of an expression that is written out twice, and of any."""
+_LONGEST_WISH = 24
+"""Characters of an expression after which its argument is named."""
 _MOST_LISTED = 12
 """Entries of an array that is written out."""
 
@@ -95,9 +97,12 @@ class Expressions:
 
     def name_of(self, node: Node) -> str:
         """A wish for the name of a node's value."""
-        written = name_of(node)
+        written, columns = name_of(node), sorted(getattr(node, "columns", ()))
+        unread = isinstance(node, Input) and not columns
+        if unread or written == "this" or len(written) > _LONGEST_WISH or "None" in written:
+            written = "_".join([*columns[:2], "mask" if node.boolean else "values"])
         own = self._names.get(node) or getattr(node, "name", None)
-        return own or (written if written != "this" else "values")
+        return own or written
 
     def _named(self, node: Node, code: Code) -> Code:
         if name := self._names.get(node):
@@ -134,6 +139,8 @@ class Expressions:
         if not isinstance(node, Input):
             return self(node).as_kind("int")
         wish = f"back_{node.k}" if isinstance(node, Earlier) else ""
+        if not (wish or node.columns or node in self._names) and node.size > _MOST_LISTED:
+            wish = "positions"
         return self._input(node, "int", wish).as_kind("int")
 
     def _printed(self, node: Node) -> Code:
@@ -151,11 +158,27 @@ class Expressions:
             return inner if same else Code(text, ATOM, inner.kind)
         if is_op(node, prim.EXP) and is_op(node.args[0], prim.LOG_SOFTMAX):
             return Code(f"jax.nn.softmax({self(node.args[0].args[0]).as_kind('float')})")
+        if is_op(node, prim.DOT) and (product := self._matrix_product(*node.args)):
+            return product
         if is_op(node, prim.ODE):
             return self._ode(node)
         if code := smooths.printed(self, node):
             return code
         return self.applied(node, [*map(self, node.args)], [arg.ndim for arg in node.args])
+
+    def _matrix_product(self, rows: Node, columns: Node) -> Code | None:
+        """`a @ b`, which the graph holds as a sum along the last axes of both."""
+        if rows.ndim < 3 or rows.shape[-2] > 1 or columns.ndim != 2:
+            return None
+        plain = is_op(rows, prim.EXPAND) and rows.cores == (1,)
+        left = (
+            self(rows.parents[0]).within(PRODUCT)
+            if plain
+            else f"{self(rows).within(ATOM)}[..., 0, :]"
+        )
+        turned = is_op(columns, prim.TRANSPOSE)
+        right = self(columns.parents[0] if turned else columns).as_kind("float").within(ATOM)
+        return Code(f"{left} @ {right}{'' if turned else '.T'}", PRODUCT)
 
     def applied(self, node: Op, args: Sequence[Code], ranks: Sequence[int]) -> Code:
         """The node's operation on these arguments."""
@@ -191,19 +214,16 @@ class Expressions:
 
     def _take(self, node: Take) -> Code:
         source = self(node.source)
-        text, picks = source.within(ATOM), [*map(self._pick, node.indices)]
+        text, picks = source.within(ATOM), [self.index(index).text for index in node.indices]
         if not all(isinstance(index, Input) for index in node.indices):
             text = f"jnp.asarray({source})"
         return Code(f"{text}[{', '.join([':'] * node.first + picks)}]", ATOM, source.kind)
-
-    def _pick(self, index: Node) -> str:
-        return self.index(index).text
 
 
 def _listed(value: np.ndarray, kind: Kind | None) -> str:
     if value.ndim:
         return f"[{', '.join(_listed(row, kind) for row in value)}]"
-    return literal(value.item()).as_kind(kind or "float").text if np.ndim(value) == 0 else ""
+    return literal(value.item()).as_kind(kind or "float").text
 
 
 def _is_simple(node: Input, depth: int = 3) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import functools
+import itertools
 import re
 from collections.abc import Iterator
 from importlib import resources
@@ -81,6 +82,7 @@ def whole_program(function: str) -> str:
         parts += ["# Helpers, for what NumPyro lacks.", *helpers]
     used = names_in("\n".join(parts))
     imports = "\n".join(line for name, line in _IMPORTS.items() if name in used)
+    imports = imports.replace(f"constraints\n{_IMPORTS['transforms']}", "constraints, transforms")
     return "\n\n\n".join([imports, *parts]).lstrip() + "\n"
 
 
@@ -110,7 +112,7 @@ def _wrapped(line: str) -> Iterator[str]:
         cuts = [start, *(at for at in commas if start < at < end), end]
         inner = f"{indent}   "
         yield line[:start]
-        for first, last in zip(cuts, cuts[1:], strict=False):
+        for first, last in itertools.pairwise(cuts):
             piece = line[first:last].strip()
             if inner.strip() and len(inner) + len(piece) >= _WIDTH:
                 yield from _wrapped(inner)

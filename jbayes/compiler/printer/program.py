@@ -12,7 +12,7 @@ from jbayes.compiler.plan import make_plan, tables_for
 from jbayes.compiler.printer import distributions
 from jbayes.compiler.printer.expressions import Expressions
 from jbayes.compiler.printer.layout import names_in, whole_program
-from jbayes.compiler.printer.source import ATOM, Code, Kind, quoted, unprintable
+from jbayes.compiler.printer.source import ATOM, Code, Kind, literal, quoted, unprintable
 from jbayes.compiler.printer.summing import sum_out
 from jbayes.compiler.terms import Term, filled
 from jbayes.errors import ModelError
@@ -122,8 +122,7 @@ class _Posterior:
         show.unsettled.update(random.name for random in later)
         for random in randoms:
             if not self._whole(random):
-                name = self.lines.name(random)
-                show.set(random, self.source.array(name, filled(random), _kind(random), name))
+                show.set(random, self._data(random))
         for random in randoms:
             self._line(random)
         for term in self.plan.terms:
@@ -138,6 +137,14 @@ class _Posterior:
             if recurrence and random is next(x for x in recurrence.lines if x in later):
                 self._forecast(recurrence)
             self._complete(random)
+
+    def _data(self, random: Random) -> Code:
+        """The known entries, with a harmless value at the others."""
+        name, kind, values = self.lines.name(random), _kind(random), filled(random)
+        if random.known.any():
+            return self.source.array(name, values, kind, name)
+        filler = literal(values.flat[0]).as_kind(kind)
+        return Code(f"jnp.full({self.source.shape(random.axes)}, {filler})", ATOM, kind)
 
     def _whole(self, random: Random) -> bool:
         return random in self.sampled and bool(self.plan.needed[random].all())
@@ -202,7 +209,7 @@ class _Posterior:
             value = f"numpyro.sample({site}, {self._flat(random)}{events}).ravel()"
         else:
             raise unprintable(f"sampling a part of each `{random.name}`", random.span)
-        self.lines.assign(random, f"jnp.asarray({name}).at[{gaps}].set({value})")
+        self.lines.assign(random, f"jnp.asarray({self.show(random)}).at[{gaps}].set({value})")
 
     @staticmethod
     def _splits_events(random: Random, mask: np.ndarray) -> bool:
@@ -214,7 +221,11 @@ class _Posterior:
         if self._splits_events(random, live):
             return False
         source, name, dist = self.source, self.lines.name(random), self.lines.dist(random.dist)
-        managers = source.plates(random.events, random.name)
+        managers, value = source.plates(random.events, random.name), self.show(random).text
+        if distributions.has_unknown_ends(random.dist):
+            # NumPyro checks the support only when it validates, and NumPy's values by NumPy.
+            value = f"jnp.asarray({value})"
+            dist = f"{dist[:-1]}, validate_args=True)" if dist.startswith("dist.") else dist
         if not live.all():
             dist += f".mask({source.array(f'{name}_counts', per_event(random, live), 'bool')})"
         if random.weights is not None:
@@ -222,9 +233,15 @@ class _Posterior:
             managers.append(f"numpyro.handlers.scale(scale={source.array('weights', weights)})")
         whole = random.known.all() and random not in self.redrawn
         site = random.name if whole else source.sites.fresh(f"{random.name}_observed")
-        source.add_within(managers, f"numpyro.sample({quoted(site)}, {dist}, obs={name})")
+        source.add_within(managers, f"numpyro.sample({quoted(site)}, {dist}, obs={value})")
         variable = self.graph.variables.get(random.name)
-        if whole and variable and variable.is_outcome and not self._is_read(random):
+        if (
+            whole
+            and value == name
+            and variable
+            and variable.is_outcome
+            and not self._is_read(random)
+        ):
             self.lines.optional.append(name)
         return True
 
@@ -279,15 +296,20 @@ class _Posterior:
         if not count:
             return
         names = ", ".join(self.lines.name(line) for line in turns)
+        start = ", ".join(self.show(line).text for line in turns)
         step, turn, carry, key = map(source.name, ("forecast", "turn", "so_far", "key"))
         source.add(f"{key} = {self._key()}")
         with self.show.function(step, [turn, carry], [c for x in turns for c in causes(x)], turns):
             source.add(f"[{names}] = {carry}")
+            self._renamed(turns)
             for line, own in turns.items():
                 kept = f"{source.array(f'{line.name}_turn', own, 'int')} != {turn}"
                 fresh = f"jax.random.fold_in({key}, {turn})"
                 self.lines.assign(line, self._drawn(line, of_gaps(line), own < 0, kept, fresh))
             source.add(f"return [{names}]")
-        source.add(f"[{names}] = lax.fori_loop(0, {count}, {step}, [{names}])")
-        for line in turns:
-            self.show.set(line, self.show(line))
+        source.add(f"[{names}] = lax.fori_loop(0, {count}, {step}, [{start}])")
+        self._renamed(turns)
+
+    def _renamed(self, randoms: Collection[Random]) -> None:
+        for random in randoms:
+            self.show.set(random, Code(self.lines.name(random), ATOM, _kind(random)))

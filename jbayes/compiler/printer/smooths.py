@@ -6,7 +6,8 @@ import numpy as np
 
 from jbayes.compiler.printer.protocols import Prints
 from jbayes.compiler.printer.source import ATOM, PRODUCT, UNARY, Code, literal, unprintable
-from jbayes.graph.nodes import Input, Op, is_op
+from jbayes.graph.evaluate import before_sampling
+from jbayes.graph.nodes import Input, Op, Random, is_op
 from jbayes.library import primitives as prim
 from jbayes.library.smooths.banded import BANDED_DOT, as_sparse
 from jbayes.library.smooths.fourier import LEAST_VARIANCE
@@ -21,6 +22,11 @@ def printed(show: Prints, node: Op) -> Code | None:
     """The node's code, if it is such an operation."""
     if is_op(node, BANDED_DOT):
         return _interpolated(show, node)
+    if node.primitive.name == "size":
+        (inner,) = node.args
+        unknown = inner.args[0] if is_op(inner, prim.EXPAND) else inner
+        if isinstance(unknown, Random) and before_sampling(unknown).coordinates == "log":
+            return show(inner)
     if node.primitive.name != "of a basis":
         return None
     basis, length = node.primitive.settings, show(node.args[0])

@@ -111,6 +111,7 @@ def _html(page: Page, heading: str, state: str) -> Iterator[str]:
         yield paragraph((f"<b>{escape(heading)}</b> " if heading else "") + as_html(first))
     if rest:
         yield f'<pre style="margin:.6em 0;word-break:normal">{escape(rest)}</pre>'
+    yield page.html
     if page.table:
         rows = (
             "".join(
@@ -125,7 +126,6 @@ def _html(page: Page, heading: str, state: str) -> Iterator[str]:
         yield paragraph(as_html(text))
     if page.code:
         yield f"<pre>{escape(page.code)}</pre>"
-    yield page.html
 
 
 def _latex(page: Page, heading: str, state: str) -> Iterator[str]:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from jbayes.assessment.diagnose import LEAST_ESS, MOST_RHAT
 from jbayes.assessment.summary import rows
+from jbayes.errors import ModelError
 from jbayes.methods import METHODS
 from jbayes.posterior.draws import Posterior
 from jbayes.posterior.selection import Selection
@@ -98,9 +99,16 @@ class Diagnosis(View):
         return Page(notes=[note or "No problems found."], badge="✓")
 
 
+_AS_NUMPYRO = "The same model in NumPyro. Its arguments are in `fit.model.data`."
+
+
 class Equations(View):
     title = "Model"
     eager = True
 
     def page(self, request: Request) -> Page:
-        return Page(html=self.fit.model._repr_html_())
+        model = self.fit.model
+        try:
+            return Page(html=model._repr_html_(), code=model.code, notes=[_AS_NUMPYRO])
+        except ModelError as error:
+            return Page(html=model._repr_html_(), notes=[error.cause])

@@ -17,8 +17,6 @@ from jbayes.compiler.printer.helpers.tails import Custom, by_inversion, certain
 class SkewNormal(Custom):
     """A Normal that leans right if `alpha` is positive."""
 
-    support = constraints.real
-
     def __init__(self, mu: Any, sigma: Any, alpha: Any) -> None:
         self.mu, self.sigma, self.alpha = mu, sigma, alpha
         super().__init__(mu, sigma, alpha)
@@ -43,8 +41,6 @@ class SkewNormal(Custom):
 class ExGaussian(Custom):
     """A Normal plus an exponential whose mean is `nu`."""
 
-    support = constraints.real
-
     def __init__(self, mu: Any, sigma: Any, nu: Any) -> None:
         self.mu, self.sigma, self.nu = mu, sigma, nu
         super().__init__(mu, sigma, nu)
@@ -64,8 +60,6 @@ class ExGaussian(Custom):
 
 class GenExtreme(Custom):
     """The generalised law of a maximum. It is Gumbel's where `xi` is 0."""
-
-    support = constraints.real
 
     def __init__(self, mu: Any, sigma: Any, xi: Any) -> None:
         self.mu, self.sigma, self.xi = mu, sigma, jnp.where(xi == 0, 1e-12, xi)

@@ -42,7 +42,7 @@ def wave_variances(frequencies: Any, log_steps: Any, length: Any, nu: float) -> 
 
 
 def solve_ode(rates: Callable[..., Any], ranks: Sequence[int], *values: Any) -> Any:
-    """Each row's states, from its time, `t0`, start and arguments, whose own axes number `ranks`."""
+    """Each row's states, from its time, `t0`, start and arguments, which have `ranks` own axes."""
     import diffrax
 
     def solve(time: Any, t0: Any, start: Any, *args: Any) -> Any:

@@ -17,7 +17,7 @@ def log_density(d: Any, x: Any) -> Any:
     """`d.log_prob(x)`, which is -inf outside the support, with a finite gradient there."""
     if isinstance(d, Custom):
         return d.log_prob(x)
-    inside = d.support(x)
+    inside = d.support(x := jnp.asarray(x))
     kept = jnp.expand_dims(inside, tuple(range(-d.event_dim, 0)))
     x = jnp.where(kept, x, lax.stop_gradient(d.support.feasible_like(x * jnp.ones(d.shape()))))
     whole = isinstance(d, dist.CategoricalProbs | dist.CategoricalLogits)
@@ -26,6 +26,8 @@ def log_density(d: Any, x: Any) -> Any:
 
 class Custom(dist.Distribution):
     """A distribution whose batch shape is that of its arguments together."""
+
+    support: Any = constraints.real
 
     def __init__(self, *parts: Any, event: tuple[int, ...] = ()) -> None:
         shapes = [p.batch_shape if hasattr(p, "batch_shape") else jnp.shape(p) for p in parts]
