@@ -2,13 +2,16 @@
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import jbayes
 from jbayes.compiler import compile_model, compiled
 from jbayes.inference.independence import newton, tuning
 from jbayes.inference.independence.proposal import Proposal
+from jbayes.inference.independence.sampler import independence
+from jbayes.inference.method import Job
 from jbayes.language import build
+from jbayes.options import Options
 
 RATE = "r ~ Gamma(0.5, 1)\nk ~ Poisson(r)", {"k": [0, 0, 0]}
 
@@ -19,6 +22,11 @@ def fit(source, data=None, **options):
 
 def used(result):
     return "independence" in result.snapshot.device
+
+
+def is_declined(source, data, seed):
+    reports = independence(Job(compile_model(build(source, data)), Options(seed=seed)))
+    return not any(report.snapshot.draws for report in reports)
 
 
 def assert_follows(draws, cdf):
@@ -106,25 +114,19 @@ def test_few_group_effects_are_integrated_out_for_it():
     ],
 )  # fmt: skip
 def test_an_awkward_posterior_is_declined(source):
-    from jbayes.inference.independence.sampler import independence
-    from jbayes.inference.method import Job
-    from jbayes.options import Options
-
-    target = compile_model(build(source, None, None))
-    assert target.few_dimensions
-    for seed in range(3):
-        reports = list(independence(Job(target, Options(seed=seed))))
-        assert not any(report.snapshot.draws for report in reports)
+    assert compile_model(build(source, None, None)).few_dimensions
+    assert all(is_declined(source, None, seed) for seed in range(3))
 
 
-def test_nuts_takes_over_if_the_draws_find_what_tuning_missed(monkeypatch):
+@pytest.mark.parametrize("draws", [None, 800])
+def test_nuts_takes_over_if_the_draws_find_what_tuning_missed(monkeypatch, draws):
     def too_narrow(density, rng, chains):
         proposal = Proposal(np.ones(1), np.array([[-1.5]]), np.array([[[0.2]]]), 0.1)
         return tuning.Tuned(proposal, np.log(0.5), 0.9, np.full((chains, 1), -1.5))
         yield
 
     monkeypatch.setattr(tuning, "tune", too_narrow)
-    result = fit(*RATE)
+    result = fit(*RATE, draws=draws)
     assert not used(result) and result.snapshot.draws.stats["n_steps"].min() > 0
     assert float(result["r"].mean()) == pytest.approx(0.125, abs=0.02)
 
@@ -147,3 +149,20 @@ def test_a_seed_fixes_the_draws_however_the_run_is_split(options, tmp_path):
     parts = jbayes.load(tmp_path / "part.nc").extend(377).wait()
     assert used(parts)
     np.testing.assert_array_equal(parts["r"], whole["r"])
+
+
+@pytest.mark.parametrize("others", [1, 12])
+def test_a_low_plateau_under_a_wide_prior_is_not_missed(others):
+    """Answers at chance have 1.6% of the mass, at a density 12 log units below the peak's."""
+    source = f"b[{others}] ~ Normal(0, 1); target += -b^2\na ~ Normal(0, 1000)\n"
+    source += "y ~ Binomial(400, 0.5 + 0.5 * invlogit(a))"
+    assert all(is_declined(source, {"y": [248]}, seed) for seed in range(5))
+
+
+def test_both_modes_of_a_prior_that_contradicts_the_data_get_their_mass():
+    y = 25 + np.tile([-1.0, 1], 50)
+    s = np.geomspace(0.1, 100, 5001)
+    log = stats.cauchy.logpdf(s, 0, 5) - 98 * np.log(s) - 50 / s**2
+    mass = special.softmax(log + stats.norm.logpdf(25, 0, np.hypot(1, s / 10)))
+    result = fit("m ~ Normal(0, 1); s ~ HalfCauchy(5); y ~ Normal(m, s)", {"y": y})
+    assert np.mean(result["s"].values < 5) == pytest.approx(mass[s < 5].sum(), abs=0.04)

@@ -37,7 +37,7 @@ class Proposal:
 
     def draw(self, rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
         """So many points, and which of them are defensive."""
-        fitted, (mean, root), normals = len(self.shares), self._whole, self._normals
+        fitted, (mean, root), normals = len(self.shares), self.whole, self.normals
         which = rng.choice(fitted + 2, count, p=self._all_shares)
         x = rng.standard_normal((count, self.size))
         freedom = np.where(which < fitted, self._freedom, _WIDE_FREEDOM)
@@ -60,8 +60,8 @@ class Proposal:
         """At rows of points."""
         white, volume = _whitened(x, self.means, self.roots)
         fitted = _student(np.vecdot(white, white), self.size, self._freedom) - volume
-        (white,), volume = _whitened(x, *(part[None] for part in self._whole))
-        squares, along = np.vecdot(white, white), (self._normals @ white.T) ** 2
+        (white,), volume = _whitened(x, *(part[None] for part in self.whole))
+        squares, along = np.vecdot(white, white), (self.normals @ white.T) ** 2
         wide = _student(squares, self.size, _WIDE_FREEDOM, _WIDE_SCALE)
         rest = (along - squares - (self.size - 1) * np.log(2 * np.pi)) / 2
         axes = log_mean_exp(rest + _student(along, 1, _AXIS_FREEDOM, _AXIS_SCALE), 0)
@@ -78,7 +78,7 @@ class Proposal:
         return np.append((1 - self.defensive) * self.shares, defensive)
 
     @cached_property
-    def _whole(self) -> tuple[np.ndarray, np.ndarray]:
+    def whole(self) -> tuple[np.ndarray, np.ndarray]:
         """The mean of the fitted components together, and a root of their covariance."""
         mean = self.shares @ self.means
         spread = np.concatenate([self.roots, (self.means - mean)[..., None]], axis=2)
@@ -87,14 +87,14 @@ class Proposal:
         return mean, np.linalg.qr(rows).R.T
 
     @cached_property
-    def _normals(self) -> np.ndarray:
+    def normals(self) -> np.ndarray:
         """For each coordinate, the unit vector along which it alone changes, after whitening."""
-        rows = np.linalg.inv(self._whole[1]).T
+        rows = np.linalg.inv(self.whole[1]).T
         return rows / np.linalg.norm(rows, axis=1, keepdims=True)
 
     def refitted(self, x: np.ndarray, weights: np.ndarray, count: int) -> Proposal:
         """So many components, by weighted EM. The weights add up to the effective sample size."""
-        centre, unit = self._whole
+        centre, unit = self.whole
         u = np.linalg.solve(unit, (x - centre).T).T
         middle, whole = np.average(u, 0, weights), np.cov(u.T, aweights=weights, bias=True)
         (white,), _ = _whitened(u, middle[None], np.linalg.cholesky(np.atleast_2d(whole))[None])

@@ -26,7 +26,8 @@ _WORK_A_PAIR = 12
 _MOST_POINTS = 2000
 """In one block: enough to hide its overhead."""
 _SURPRISE = 5
-"""Draws that find this many times the excess that tuning allows are given up."""
+"""Draws that find this many times the excess that tuning allows are given up. Fewer than a usual
+chain's must find as many such points as it would, since one of a few may be there by chance."""
 _NO_TRAJECTORY = {
     "n_steps": np.int32,
     "tree_depth": np.int32,
@@ -50,8 +51,7 @@ def independence(job: Job) -> Generator[Report, None, bool]:
     while sampler.record.count < sampler.wanted:
         with job.one_thread(), np.errstate(all="ignore"):
             sampler.advance()
-            judged = job.options.draws is None and sampler.record.count == sampler.wanted
-            if judged and not sampler.judge():
+            if sampler.record.count == sampler.wanted and not sampler.judge():
                 return False
         if time.perf_counter() - reported > PACE / 2:
             yield sampler.report()
@@ -126,8 +126,8 @@ class _Sampler:
         assert draws
         proposed = self.proposal.log_density(draws.x.reshape(-1, self.proposal.size))
         ratios = np.exp(draws.stats["lp"].ravel() - self.state["log_mass"] - proposed)
-        self.wanted = draws_needed(self.job.target, draws)
-        return tuning.excess(ratios) < _SURPRISE
+        self.wanted = self.job.options.draws or draws_needed(self.job.target, draws)
+        return tuning.excess(ratios) * min(len(ratios) / DRAWS, 1) < _SURPRISE
 
     def report(self) -> Report:
         draws = self.record.draws

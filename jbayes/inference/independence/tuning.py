@@ -25,6 +25,8 @@ _CLIMBING, _USUAL_ITERATIONS = 4000, 12
 """The evaluations that the climbs of a costly model may take, and the iterations of one climb."""
 _NEGLIGIBLE_MASS = 20
 """A peak whose log mass is this far below the best one's does not matter."""
+_LEAST_SHARE = 0.05
+"""Of the first points, for a lesser peak, whose mass the Normal may understate."""
 
 # The rounds.
 ROUNDS = 2, 8
@@ -35,6 +37,8 @@ _LEAST_EFFICIENCY, _HOPELESS, _HOPEFUL_ROUNDS = 0.5, 0.05, 3
 """Of importance weights. A proposal needs the first, and the second after so many rounds."""
 _MOST_RATIO, _MOST_EXCESS = 8, 0.001
 """The posterior's density may pass the first times the proposal's by only this much mass."""
+_FAR = 4.0 ** np.arange(1.5, 10)
+"""In standard deviations: the distances at which a proposal that has passed is tried once more."""
 
 # The fits.
 _EFFECTIVE_A_PARAMETER, _MOST_COMPONENTS = 2, 6
@@ -65,10 +69,7 @@ def tune(
             break
         exploring = replace(proposal, defensive=_DEFENSIVE)
         x, defensive = exploring.draw(rng, count)
-        lp = np.empty(count)
-        for start in range(0, count, density.stride):
-            lp[start : start + density.stride] = density(x[start : start + density.stride])
-            yield number
+        lp = yield from _evaluated(density, x, number)
         if np.isinf(lp[~defensive]).any():
             break  # The density has a wall, which NUTS reports.
         pool.add(exploring, x, lp)
@@ -76,6 +77,8 @@ def tune(
         efficiency = 1 / (pool.weights @ ratios)
         covers = efficiency > _LEAST_EFFICIENCY and excess(ratios, pool.weights) < 1
         if covers and number >= ROUNDS[0]:
+            if (yield from _excess_far_out(density, proposal, pool.log_mass, number)) > 1:
+                break
             one, other = (ratios[pool.resample(rng, _FITTED_POINTS)] for _ in range(2))
             acceptance = np.mean(np.minimum(1 / one, 1 / rng.permutation(other)))
             starts = pool.x[rng.choice(len(pool.x), chains, p=pool.weights)]
@@ -91,12 +94,48 @@ def excess(ratios: np.ndarray, weights: np.ndarray | None = None) -> float:
 
     `ratios` are of the posterior's density to the proposal's, at weighted draws of the posterior.
     """
-    uncovered = 1 - _MOST_RATIO / np.maximum(ratios, _MOST_RATIO)
-    return float(np.average(uncovered, weights=weights)) / _MOST_EXCESS
+    return float(np.average(_uncovered(ratios), weights=weights)) / _MOST_EXCESS
+
+
+def _uncovered(ratios: np.ndarray) -> np.ndarray:
+    return 1 - _MOST_RATIO / np.maximum(ratios, _MOST_RATIO)
+
+
+def _excess_far_out(
+    density: Density, proposal: Proposal, log_mass: float, number: int
+) -> Generator[int, None, float]:
+    """The `excess` on lines through the centre, far beyond the reach of random points.
+
+    Where a likelihood levels off under a wide prior, a low plateau can hold much of the mass. Each
+    coordinate moves alone on one line, and takes the others along on another.
+    """
+    centre, root = proposal.means[proposal.shares.argmax()], proposal.whole[1]
+    together = root / np.linalg.norm(root, axis=1, keepdims=True)
+    lines = np.vstack([proposal.normals, together]) @ root.T
+    distances = np.r_[-_FAR, _FAR]
+    x = np.vstack([centre, (centre + distances[:, None, None] * lines).reshape(-1, len(centre))])
+    lp = yield from _evaluated(density, x, number)
+    uncovered = _uncovered(np.exp(lp - log_mass - proposal.log_density(x)))[1:]
+    # Each point stands for a stretch of its line, and the bulk for about a Normal's width.
+    widths = np.abs(distances) * np.log(_FAR[1] / _FAR[0]) / np.sqrt(2 * np.pi)
+    masses = widths @ (np.exp(lp[1:] - lp[0]) * uncovered).reshape(len(distances), -1)
+    return float(np.nan_to_num(masses, nan=np.inf).max()) / _MOST_EXCESS
+
+
+def _evaluated(density: Density, x: np.ndarray, number: int) -> Generator[int, None, np.ndarray]:
+    """The log densities at rows of points, with pauses."""
+    lp = np.empty(len(x))
+    for start in range(0, len(x), density.stride):
+        lp[start : start + density.stride] = density(x[start : start + density.stride])
+        yield number
+    return lp
 
 
 def _laplace(density: Density, rng: np.random.Generator) -> Generator[int, None, Proposal | None]:
-    """The Normal at the mode, if every climb ends there or on a peak of no weight."""
+    """The Normal at each mode that has any weight, unless NUTS is to report that there are several.
+
+    It would not in a model that it does not search, such as one whose priors contradict its data.
+    """
     target = density.target
 
     def climb(x: np.ndarray, _: np.ndarray) -> Generator[int, None, list[modes.Peak]]:
@@ -113,10 +152,13 @@ def _laplace(density: Density, rng: np.random.Generator) -> Generator[int, None,
         x = np.vstack([target.start(rng, _STARTS)[0], np.zeros(target.size)])
         peaks = yield from newton.climb(density, x[np.argsort(-density(x))[:count]])
         peaks.sort(key=lambda peak: -peak.height)
-    best, *others = modes.by_mode(peaks, _NEGLIGIBLE_MASS, modes.SAME_MODE)[0]
-    if others or not best.sound or target.on_spike(best.x, best.z):
+    peaks = modes.by_mode(peaks, _NEGLIGIBLE_MASS, modes.SAME_MODE)[0]
+    unsound = any(not peak.sound or target.on_spike(peak.x, peak.z) for peak in peaks)
+    if unsound or (len(peaks) > 1 and target.may_be_multimodal):
         return None
-    return Proposal(np.ones(1), best.x[None], best.result[None])
+    shares = np.maximum([np.exp(peak.height - peaks[0].height) for peak in peaks], _LEAST_SHARE)
+    means, roots = np.array([peak.x for peak in peaks]), np.array([peak.result for peak in peaks])
+    return Proposal(shares / shares.sum(), means, roots)
 
 
 class _Pool:
