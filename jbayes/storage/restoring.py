@@ -44,6 +44,8 @@ def snapshot_of(run: Mapping[str, Any]) -> Snapshot:
 def switched_off(record: Mapping[str, Any]) -> list[str]:
     """The rewrites that the saved run did without. Older ones kept all effects in the position."""
     names = record.get("without", [*record["options"]["without"], *REMOVING])
+    # A release that did not list its rewrites had no other sampler, and so kept a few effects too.
+    names = [*names, *({"independence"} - {*names, *record.get("rewrites", ())})]
     return [name for name in names if name in REWRITES]
 
 

@@ -13,6 +13,7 @@ import pandas as pd
 import xarray as xr
 
 from jbayes.assessment import idata
+from jbayes.compiler import REWRITES
 from jbayes.data import Column
 from jbayes.data.frozen import digest
 from jbayes.graph import Graph, Random
@@ -55,6 +56,7 @@ def save(
         "passed": sorted(BUILT_INS & compiled.graph.notebook.keys()),
         "lengths": compiled.graph.lengths,
         "without": list(compiled.without),
+        "rewrites": list(REWRITES),
         "sampler": saved.STATE_VERSION,
         "sizes": [compiled.size, compiled.discrete_size],
         "state": state,

@@ -13,6 +13,7 @@ from scipy import special, stats
 
 import jbayes
 from jbayes import ModelError
+from jbayes.storage import netcdf
 
 FOLDER = Path(__file__).with_name("release_0_1")
 ANSWERS = json.loads((FOLDER / "answers.json").read_text())
@@ -153,3 +154,16 @@ def test_its_own_functions_keep_their_meaning_where_a_built_in_has_taken_the_nam
     assert loaded.graph.source == "b ~ AR_(0, 2)\ny ~ Normal(lag_(b) * x, 1)"
     precision = 4 * 14 + 1 / 4
     assert loaded.extend(1000)["b"].mean() == pytest.approx(2 * 29 / precision, abs=0.02)
+
+
+def test_a_run_from_before_the_independence_sampler_goes_on_in_its_own_coordinates(tmp_path):
+    source = "s ~ HalfNormal(1); u[3] ~ Normal(0, s); y ~ Normal(u, 1)"
+    options = {"seed": 1, "quiet": True, "draws": 20, "without": "independence"}
+    fit = jbayes.fit(source, {"y": [0.0, 1, 3]}, **options).wait()
+    fit.save(tmp_path / "fit.nc")
+    record, tree = netcdf.read(tmp_path / "fit.nc")
+    del record["rewrites"]
+    record["without"] = record["options"]["without"] = []
+    netcdf.write(tmp_path / "old.nc", {"posterior": tree["posterior"].to_dataset()}, record)
+    loaded = jbayes.load(tmp_path / "old.nc")
+    np.testing.assert_array_equal(loaded.extend(10)["u"], fit.extend(10)["u"])
