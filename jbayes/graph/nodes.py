@@ -231,6 +231,8 @@ class Random(Node):
     """How many times each event of the data counts."""
     intervals: np.ndarray | None = None
     """The lower and the upper bounds of its gaps, on a first axis. All others are infinite."""
+    recorded_intervals: np.ndarray | None = None
+    """The same, with those of the entries that are held out."""
     known: np.ndarray = field(init=False)
 
     def __post_init__(self) -> None:

@@ -180,8 +180,9 @@ def with_intervals(
         missing = np.isnan(value) if np.isnan(value).any() else None
         data = replace(data, value=value, missing=missing)
     bounded = (ends[0] > -np.inf) | (ends[1] < np.inf)
-    random = replace(random, data=data.value, intervals=ends if bounded.any() else None)
+    random = replace(random, data=data.value)
     if bounded.any():
+        random = replace(random, intervals=ends, recorded_intervals=ends)
         _require_possible(random, recording)
     return random, data
 

@@ -35,7 +35,6 @@ from jbayes.prediction.predictors import (
 from jbayes.prediction.results import Averages, rows_first
 from jbayes.prediction.row_order import Rows
 from jbayes.prediction.scenarios import Changes
-from jbayes.prediction.simulation import Simulation
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -78,7 +77,8 @@ def effect(
         cause = "The new rows are sorted in among the fitted ones, where they cannot be changed."
         raise ModelError(cause, "Leave out `new=`, or compare two calls of `predict`.")
     rows = rows_first(base.extension.new_part(expected_value(base.graph, name)))
-    weights = _frequencies(base, name) if weights is None else weights
+    if weights is None and (counts := base.weights(name)) is not None:
+        weights = np.nan_to_num(counts)
     averages = Averages.of(base, rows.axes[0], by, weights)
     every = settings if compared is None else [compared, *settings]
     check_result(rows, (*base.shape, _count(every), averages.cells.size, *rows.shape[1:]))
@@ -253,15 +253,6 @@ def _compared(graph: Graph, predictor: Predictor, values: Any) -> _Setting | Non
         cause = f"`{predictor.name}` has only the level {quoted(labels)} in the fitted rows."
         raise ModelError(cause, "An effect compares two levels.")
     return _Setting([predictor], own, _axis(name, own[1:]))
-
-
-def _frequencies(base: Simulation, name: str) -> np.ndarray | None:
-    """How many times each row counts in the fit, if the rows have that."""
-    node = base.graph.expression(name)
-    if not isinstance(node, Random) or node.weights is None or node.weights.ndim != 1:
-        return None
-    values = node.weights[-base.extension.new_part(node).shape[0] :]
-    return None if np.isnan(values).all() else np.nan_to_num(values)
 
 
 def _notes(

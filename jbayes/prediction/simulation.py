@@ -142,6 +142,21 @@ class Simulation(Quantities[SampledBlock]):
         data = self.data(name)
         return data if unscored is None else np.where(self._new_part(name, unscored), np.nan, data)
 
+    def intervals(self, name: str) -> np.ndarray:
+        """The lower and upper bounds of its gaps, on a first axis. An open end is infinite."""
+        random = self.graph.variables[name].node
+        ends = random.recorded_intervals if isinstance(random, Random) else None
+        ends = np.multiply.outer([-np.inf, np.inf], np.ones(random.shape)) if ends is None else ends
+        return np.stack([self._new_part(name, end) for end in ends])
+
+    def weights(self, name: str) -> np.ndarray | None:
+        """How many times each of its rows counts, if the data say so."""
+        random = self.graph.expression(name)
+        if not isinstance(random, Random) or random.weights is None or random.weights.ndim != 1:
+            return None
+        values = random.weights[-self.extension.new_part(random).shape[0] :]
+        return None if np.isnan(values).all() else values
+
     def _new_part(self, name: str, values: Any) -> np.ndarray:
         variable = self.graph.variables[name]
         part = self.extension.new_part(constant(values, variable.span, variable.axes))

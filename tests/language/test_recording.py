@@ -211,6 +211,18 @@ def test_checks_count_copies_and_complete_intervals(counts, visits):
     assert np.all((times > [0, 1, 2, 0.5]) & (times < [1, 3, INF, 0.7]))
 
 
+def test_checks_of_held_out_rows_use_their_weights_and_intervals(counts, visits):
+    def checked(result, name, **new):
+        return replicate(predictive(result.posterior, pd.DataFrame(new)), name, None, "").observed
+
+    assert checked(counts[0], "k", k=[3, 1, 9], n=[2, 1, 0]).tolist() == [3, 3, 1]
+    assert checked(counts[0], "k", k=[3, 1, 9]).tolist() == [3, 1, 9]
+    with pytest.raises(ModelError, match="weight of `k` is missing, negative"):
+        checked(counts[0], "k", k=[3, 1], n=[2, -1])
+    times = checked(visits, "t", low=[0.2, 3, 1], high=[0.4, INF, 1])
+    assert 0.2 < times[0] < 0.4 and times[1] > 3 and times[2] == 1
+
+
 def test_a_saved_fit_keeps_its_intervals(visits, tmp_path):
     visits.save(tmp_path / "fit.nc")
     loaded = jbayes.load(tmp_path / "fit.nc")

@@ -16,6 +16,7 @@ from jbayes.graph.axes import where_in
 from jbayes.graph.evaluate import before_sampling
 from jbayes.graph.nodes import Input, Random
 from jbayes.graph.ops import constant
+from jbayes.graph.rows import any_in_row
 from jbayes.prediction import Simulation
 from jbayes.prediction.outcomes import require_possible
 from jbayes.widgets.estimates import count_positions, pooled, subsample
@@ -110,7 +111,17 @@ def require_held_out(simulation: Simulation, name: str) -> None:
     variable = simulation.graph.variables[name]
     require_possible(simulation.graph, simulation.extension.new, name)
     present = ~np.isnan(simulation.observed(name))
-    if not present.any():
+    recorded = np.atleast_1d(present | np.isfinite(simulation.intervals(name)).any(axis=0))
+    if (weights := simulation.weights(name)) is not None:
+        unsound = any_in_row(recorded) & ~(np.isfinite(weights) & (weights >= 0))
+        if unsound.any():
+            raise ModelError(
+                f"In the new data, the weight of `{name}` is missing, negative or infinite"
+                f"{where_in(simulation.node(name).axes[:1], unsound)}.",
+                "Give each row a finite weight from 0 up, or leave the column out.",
+                variable.span,
+            )
+    if not recorded.any():
         remedy = "Add the held-out values, or call `predict` to predict without them."
         raise ModelError(f"The new data has no values of `{name}` to check.", remedy)
     sides = _censoring(simulation, variable)
@@ -189,16 +200,11 @@ def _as_recorded(simulation: Simulation, name: str) -> tuple[np.ndarray, np.ndar
 
     Only whole weights stand for copies, and their number is held to what a sample of them needs.
     """
-    given, node = np.atleast_1d(simulation.observed(name)), simulation.graph.variables[name].node
-    assert isinstance(node, Random)
-    ends, copies = np.full((2, *given.shape), np.nan), np.ones(len(given), int)
-    if simulation.extension.new.tables:
-        return given, ends, copies
-    if node.intervals is not None:
-        ends = node.intervals.reshape(ends.shape)
-        given = np.where(node.censored, np.where(np.isfinite(ends[0]), *ends), given)
-    if node.weights is not None and node.weights.shape == copies.shape:
-        weights = np.nan_to_num(node.weights)
+    given = np.atleast_1d(simulation.observed(name))
+    ends, copies = simulation.intervals(name).reshape(2, *given.shape), np.ones(len(given), int)
+    given = np.where(np.isfinite(ends).any(axis=0), np.where(np.isfinite(ends[0]), *ends), given)
+    if (weights := simulation.weights(name)) is not None:
+        weights = np.where(np.isfinite(weights) & (weights > 0), weights, 0)
         weights = weights if np.all(weights % 1 == 0) else 1.0 * (weights > 0)
         totals = np.cumsum([0, *weights]) * min(1, _MOST_COPIES / max(weights.sum(), 1))
         copies = np.diff(np.round(totals)).astype(int)
