@@ -321,8 +321,11 @@ class Fit(BaseFit, Plots):
     ) -> Any:
         """Like `idata`, with the groups that `az.loo` and ArviZ's predictive plots need."""
         from jbayes.assessment import idata
+        from jbayes.posterior.selection import affordable
 
         with self._working("idata"):
+            if var_names is None:
+                var_names = [each.name for each in affordable(self.posterior) if not each.owner]
             groups = idata.groups(
                 self.posterior,
                 self.options.method,

@@ -129,7 +129,9 @@ def _judged(posterior: Posterior) -> pd.DataFrame:
         if variable.node in integrated and variable.node.size > LISTED_ROWS:
             continue
         if variable.name in sampled or all(axis.kind != "rows" for axis in variable.axes):
-            table = rows(posterior, entries(variable))
+            chosen = entries(variable)
+            varying = posterior.graph.varying(variable.name).flat[chosen.flat]
+            table = rows(posterior, chosen)[varying]
             # A discrete quantity's tail quantile is often one of its ends, which has no ESS.
             tables.append(table.assign(ess_tail=np.nan) if variable.discrete else table)
     for smooth in posterior.graph.smooths.values():

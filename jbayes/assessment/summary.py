@@ -16,7 +16,7 @@ from jbayes.backend.threads import one_blas_thread
 from jbayes.data import as_text, to_column
 from jbayes.errors import ModelError, did_you_mean
 from jbayes.methods import METHODS
-from jbayes.posterior.selection import Selection, selections
+from jbayes.posterior.selection import Selection, selections, stored
 from jbayes.progress import walk
 from jbayes.statistics import convergence
 
@@ -61,12 +61,26 @@ def rows(
         if key not in posterior.computed:
             values = unwrapped(posterior, chosen.node, flat)
             table = statistics(values, method, hdi_prob, chosen.labels, interval, point)
+            if "r_hat" in table:
+                # The chains should have moved these, and so may be stuck where they agree.
+                still = (values == values[:1, :1]).all(axis=(0, 1))
+                table.loc[still & _moved_by_chains(posterior, chosen.node, flat), "r_hat"] = np.nan
             posterior.computed[key] = table.set_axis(replace(chosen, flat=flat).names())
         return posterior.computed[key]
 
     count = math.ceil(math.prod(posterior.shape) * len(chosen.flat) / _VALUES_AT_ONCE)
     slices = np.array_split(chosen.flat, max(1, min(count, len(chosen.flat))))
     return pd.concat(list(map(of_slice, walk(slices))))
+
+
+def _moved_by_chains(posterior: Posterior, node: Any, flat: np.ndarray) -> np.ndarray:
+    """Which of these entries the sampler holds, itself or apart from a baseline."""
+    graph = posterior.graph
+    for name in map(graph.written, stored(posterior.compiled)):
+        if name in graph.variables and (variable := graph.variables[name]).node is node:
+            unknown = True if variable.data is None else np.isnan(variable.data)
+            return (graph.varying(name) & unknown).flat[flat]
+    return np.zeros(len(flat), bool)
 
 
 def unwrapped(posterior: Posterior, node: Any, flat: np.ndarray) -> np.ndarray:

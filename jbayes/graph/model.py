@@ -189,6 +189,10 @@ class Graph:
         """The parameter that holds a variable's entries but for those at its baseline, if any."""
         return next((each for each in self.variables.values() if each.owner == name), None)
 
+    def written(self, name: str) -> str:
+        """The name by which the model's text knows a variable, which may be a `free_part`."""
+        return (name in self.variables and self.variables[name].owner) or name
+
     def varying(self, name: str) -> np.ndarray:
         """A variable's entries but for a baseline, or a correlation's diagonal and mirror image."""
         node = self.variables[name].node

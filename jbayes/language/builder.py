@@ -20,6 +20,7 @@ from jbayes.graph.ops import constant, label_traits, take
 from jbayes.graph.support import check_support
 from jbayes.graph.ties import Tied
 from jbayes.language import lines
+from jbayes.language.baseline import FREE
 from jbayes.language.cycles import Stage, Step, entering
 from jbayes.language.declarations import declared_axes, grouping_of
 from jbayes.language.definitions import Definitions
@@ -281,7 +282,8 @@ class Builder:
             scored = np.array(True) if unscored is None else ~per_event(random, unscored)
             for node, used in gaps.needed(random.dist, scored):
                 self.require_present(node, used)
-            check_support(random)
+            line = self.definitions.random[name]
+            check_support(replace(random, name=name.removesuffix(FREE)) if line.part else random)
             random = masses.for_line(random, self.given.get(name))
             if name in self.learned.recurrent:
                 random = lines.closed(self.declared(name), random)

@@ -1,5 +1,7 @@
 """Baselines, correlated and zero-sum effects, shifts, and statistics by group."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,9 +11,11 @@ from scipy import stats
 
 import jbayes
 from jbayes import ModelError
+from jbayes.assessment.summary import summarise
 from jbayes.compiler import REWRITES
 from jbayes.graph.evaluate import Evaluator
 from jbayes.language import build
+from jbayes.posterior.draws import Posterior
 from jbayes.widgets.views.forest import Forest
 from jbayes.widgets.views.kruschke import Kruschke
 from jbayes.widgets.views.pair import Pairs
@@ -63,7 +67,7 @@ def test_rewrites_see_through_baselines_correlations_and_weights():
 b[f] ~ Baseline(Normal(0, s[2])); u[g, 2] ~ MvNormal(0, sd=s[:2], corr=R)
 y ~ Weighted(StudentT(4, b[f] + u[g, 0] + u[g, 1] * x + {slopes}, 1), g / 2)"""
     notes = " ".join(with_effects(build(source, ROWS)).notes)
-    assert "`b_free`: centred" in notes and "`u`: centred" in notes and "matrix product" in notes
+    assert "`b`: centred" in notes and "`u`: centred" in notes and "matrix product" in notes
 
 
 CORRELATION = np.array([[1, 0.5, -0.2], [0.5, 1, 0.1], [-0.2, 0.1, 1]])
@@ -143,6 +147,20 @@ def test_constant_entries_raise_no_doubt(fit):
     assert table.loc[["b[a]", "R[0, 0]"], "mean"].tolist() == [0, 1]
     assert not any("free" in name for name in [*table.index, *fit.model.roles.index])
     assert [each.variable for each in fit.graph.prior_constants].count("b") == 2
+
+
+def test_arviz_and_the_advice_know_a_baseline_by_its_own_name():
+    source = "b[3] ~ Baseline(Normal(0, 1)); y ~ Normal(b, 1)"
+    short = jbayes.fit(source, {"y": [0.0, 1, 2]}, seed=1, quiet=True, draws=10).wait()
+    assert list(short.idata.posterior.data_vars) == ["b"]
+    assert "`b[1]`" in short.diagnose()[-1] and "`b[0]`" not in short.diagnose()[-1]
+
+
+def test_a_parameter_that_never_moved_has_no_r_hat(fit):
+    draws = fit.posterior.draws
+    stuck = Posterior(fit.compiled, replace(draws, x=0 * draws.x + draws.x[0, 0]), 1)
+    rhat = summarise(stuck)["r_hat"]
+    assert rhat[["a", "b[b]"]].isna().all() and (rhat[["b[a]", "R[0, 0]"]] == 1).all()
 
 
 def test_plots_pass_over_constant_entries_and_draw_them_on_request(fit):

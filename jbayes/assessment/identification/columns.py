@@ -39,8 +39,7 @@ class Columns:
 
     def name(self, owner: int) -> str:
         """A `Baseline` keeps its free entries in an internal variable."""
-        name = self.design.coefficients[owner].name
-        return name.removesuffix("_free") if self.graph.variables[name].internal else name
+        return self.graph.written(self.design.coefficients[owner].name)
 
     def entries(self, columns: np.ndarray) -> str:
         names: list[str] = []
