@@ -116,8 +116,8 @@ def error_of_sum(
     return math.sqrt(squares) if len(values) > 1 else math.nan
 
 
-def _copies(posterior: Posterior, scored: list[Observations]) -> np.ndarray:
-    return np.concatenate([each.copies(posterior, each.flat) for each in scored])
+def _copies(scored: list[Observations]) -> np.ndarray:
+    return np.concatenate([each.copies(each.flat) for each in scored])
 
 
 def loo(posterior: Posterior, var: Names = None, subsample: bool = True) -> Elpd:
@@ -169,7 +169,7 @@ def _estimate(
             f" adds an error of {np.linalg.norm(errors):.2g}. `subsample=False` scores them all.",
         )
     pointwise, figures = _labelled(scored, elpd), _labelled(scored, figure)
-    count, copies = _parameters(posterior, scored, elpd, p), _copies(posterior, scored)
+    count, copies = _parameters(posterior, scored, elpd, p), _copies(scored)
     return Elpd(criterion, pointwise, count, figures, warnings, notes, errors, copies)
 
 
@@ -180,7 +180,7 @@ def dic(posterior: Posterior, var: Names = None) -> Dic:
     p_d = float(np.sum(mean - plugged))
     negative = "p_d is negative: the posterior mean stands badly for this posterior. Use `loo`."
     warnings = (negative,) if p_d < 0 else ()
-    return Dic(_labelled(scored, 2 * mean - plugged), p_d, warnings, _copies(posterior, scored))
+    return Dic(_labelled(scored, 2 * mean - plugged), p_d, warnings, _copies(scored))
 
 
 def kfold(
@@ -222,7 +222,7 @@ def kfold(
     notes = _notes(posterior, scored)
     if groups is not None:
         notes += (f"Each of {1 + groups.max():,} groups was left out whole.",)
-    words, copies = (tuple(doubts[:_NAMED_FOLDS]), notes), _copies(posterior, scored)
+    words, copies = (tuple(doubts[:_NAMED_FOLDS]), notes), _copies(scored)
     return Elpd(f"{k}-fold", pointwise, p, None, *words, copies=copies, groups=groups)
 
 
@@ -255,7 +255,7 @@ def _density_at_draws(
     A series reads its past from the `whole` data, as it does for `loo`.
     """
     node: Any = posterior.graph.variables[scored.variable.name].node
-    total, copies = np.full(len(points), -np.inf), scored.copies(posterior, points)
+    total, copies = np.full(len(points), -np.inf), scored.copies(points)
     for block in posterior.blocks([node, *causes(node)]) if len(points) else ():
         for line in posterior.graph.recurrences if node in posterior.graph.recurrences else ():
             if (data := whole.variables[line.name].data) is not None:

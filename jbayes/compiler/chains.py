@@ -340,14 +340,15 @@ class Chain(StateTable):
         path = markov.path(links, uniforms, best)
         return markov.transposed(path, self.count // self.lanes)
 
-    def pointwise(self, evaluate: Evaluator, term: Term) -> np.ndarray:
+    def pointwise(self, evaluate: Evaluator, term: Term, copies: Array = 1.0) -> np.ndarray:
         others = self.links(evaluate, without=term)
         links = others + sum(piece.by_step(evaluate, self.count) for piece in self._pieces[term])
         around = markov.surroundings(markov.transposed(links, self.lanes))
         others = others + markov.transposed(around, self.count // self.lanes)
         own = self._entries(evaluate, term)
         cases = others.reshape(-1, len(own), *others.shape[2:])
-        return self._left_out(term, own, markov.log_total(cases) if len(cases) > 1 else cases[0])
+        others = markov.log_total(cases) if len(cases) > 1 else cases[0]
+        return self._left_out(term, own, others, copies)
 
 
 def as_chain(latents: Sequence[Latent], terms: Sequence[Term]) -> Chain | None:

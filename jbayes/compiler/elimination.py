@@ -270,13 +270,18 @@ class StateTable:
         vars(table).pop("_varying", None)
         return table, parts[term], np.searchsorted(rows[term], entries)
 
-    def pointwise(self, evaluate: Evaluator, term: Term) -> np.ndarray:
-        """The log density of each of a term's entries, given all else in its group."""
+    def pointwise(self, evaluate: Evaluator, term: Term, copies: Array = 1.0) -> np.ndarray:
+        """The log density of each of a term's entries, given all else in its group.
+
+        Of an entry that stands for several equal `copies`, it is that of one, given the others too.
+        """
         entries = self.entries(evaluate)
         others = self._cells(entries | {term: np.zeros((1,) * entries[term].ndim)})
-        return self._left_out(term, entries[term], others)
+        return self._left_out(term, entries[term], others, copies)
 
-    def _left_out(self, term: Term, own: np.ndarray, others: np.ndarray) -> np.ndarray:
+    def _left_out(
+        self, term: Term, own: np.ndarray, others: np.ndarray, copies: Array
+    ) -> np.ndarray:
         """The same from the term's values and the cells of all else."""
         groups = self.terms[term]
         own = stretched(own, groups.shape)
@@ -287,8 +292,15 @@ class StateTable:
         if impossible.any():
             others = sum_by(impossible * 1.0, groups, self.count)[..., groups] - impossible
             rest = np.where(others > 0, -np.inf, rest)
-        rest = rest - finite
-        return np.where(groups < 0, own[0], log_total(rest + own) - log_total(rest))
+        return one_given_rest(rest - finite, own, copies, groups)
+
+
+def one_given_rest(
+    rest: np.ndarray, own: np.ndarray, copies: Array, groups: np.ndarray
+) -> np.ndarray:
+    """One copy's log density, from each case's log mass without the entry, and the entry's own."""
+    others = rest + np.where(copies > 1, own * (1 - 1 / copies), 0.0)
+    return np.where(groups < 0, own[0] / copies, log_total(rest + own) - log_total(others))
 
 
 def _rank_within(groups: np.ndarray) -> np.ndarray:

@@ -12,7 +12,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jbayes.compiler.elimination import AtEachState, Latent, StateTable, sum_by, varying
+from jbayes.compiler.elimination import (
+    AtEachState,
+    Latent,
+    StateTable,
+    one_given_rest,
+    sum_by,
+    varying,
+)
 from jbayes.compiler.terms import Term
 from jbayes.graph.dependence import reach
 from jbayes.graph.evaluate import Evaluator, stretched
@@ -111,9 +118,9 @@ class SwitchPoint(StateTable):
         both = running(values[0], states - cuts)[..., ::-1] + running(values[-1], cuts)
         return xp.moveaxis(both, -1, 0)
 
-    def pointwise(self, evaluate: Evaluator, term: Term) -> np.ndarray:
+    def pointwise(self, evaluate: Evaluator, term: Term, copies: Array = 1.0) -> np.ndarray:
         if term not in self.cuts:
-            return super().pointwise(evaluate, term)
+            return super().pointwise(evaluate, term, copies)
         entries, groups, cuts = self.entries(evaluate), self.terms[term], self.cuts[term]
         own = stretched(entries[term], groups.shape)
         # An impossible row cannot be subtracted, so those are counted apart.
@@ -130,4 +137,4 @@ class SwitchPoint(StateTable):
             return np.stack([below[..., groups, cuts], above[..., groups, self.states - cuts]])
 
         rest = (np.where(impossible, sides(1), sides(0)) if impossible.any() else sides(0)) - finite
-        return np.where(groups < 0, own[0], np.logaddexp(*(rest + own)) - np.logaddexp(*rest))
+        return one_given_rest(rest, own, copies, groups)

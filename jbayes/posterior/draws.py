@@ -144,11 +144,14 @@ class Posterior(Quantities[Block]):
             ((t, term) for t in tables for term in t.terms if term.name == name), None
         )
 
-    def log_likelihood(self, name: str, entries: Any, out: np.ndarray | None = None) -> np.ndarray:
+    def log_likelihood(
+        self, name: str, entries: Any, out: np.ndarray | None = None, copies: Any = 1.0
+    ) -> np.ndarray:
         """The (chain, draw, n) log densities of n flat events of an observed variable.
 
         It is 0 at a gap. Discrete unknowns are summed out, given the other rows that share them;
-        then the result goes into `out`, if that is given, which must hold zeros.
+        then the result goes into `out`, if that is given, which must hold zeros. An event that
+        stands for several `copies` has the density of one.
         """
         node, summed = self.likelihood(name)
         random, entries = self.graph.variables[name].node, np.asarray(entries, dtype=int)
@@ -157,7 +160,7 @@ class Posterior(Quantities[Block]):
         if summed is None:
             values = self.values(node, entries)
             values[..., ~scored.flat[entries]] = 0.0
-            return values
+            return values / copies if np.any(copies != 1) else values
         table, term = summed
         # Where each event stands in the term, which leaves out rows that have nothing known.
         places = np.full(node.shape, -1)
@@ -168,9 +171,11 @@ class Posterior(Quantities[Block]):
         found, present = np.zeros((*self.shape, len(entries))) if out is None else out, places >= 0
         if present.any():
             table, term, places = table.around(term, places[present])
+            counts = np.ones(term.node.shape)
+            counts.flat[places] = np.broadcast_to(copies, len(entries))[present]
             for block in self.blocks([], max(table.sizes())):
                 with np.errstate(all="ignore"):
-                    own = table.pointwise(block.state(plain=True), term)
+                    own = table.pointwise(block.state(plain=True), term, counts)
                 found[block.chain, block.draws][:, present] = own.reshape(len(own), -1)[:, places]
         return found
 

@@ -78,12 +78,12 @@ class Observations:
         found = log_likelihood_under(self.node, distribution)
         return np.reshape(found, (len(found), -1))
 
-    def copies(self, posterior: Posterior, flat: np.ndarray) -> np.ndarray:
+    def copies(self, flat: np.ndarray) -> np.ndarray:
         """How many equal observations each point stands for, of which a criterion leaves one out.
 
-        That is its weight, if it is over 1 and the copies share no unknown that is summed out.
+        That is its weight, if it is over 1.
         """
-        if self.node.weights is None or posterior.likelihood(self.variable.name)[1]:
+        if self.node.weights is None:
             return np.ones(len(flat))
         return np.maximum(self.node.weights.flat[flat], 1.0)
 
@@ -94,11 +94,15 @@ class Observations:
             return distribution.given_others(values, known)
 
     def log_likelihood(
-        self, posterior: Posterior, flat: np.ndarray, out: np.ndarray | None = None
+        self,
+        posterior: Posterior,
+        flat: np.ndarray,
+        out: np.ndarray | None = None,
+        copies: Any = 1.0,
     ) -> np.ndarray:
         """(chain, draw, point), of the points at `flat`. An `out` of zeros may be used for it."""
         if not self.linked:
-            return posterior.log_likelihood(self.variable.name, flat, out)
+            return posterior.log_likelihood(self.variable.name, flat, out, copies)
         found = np.empty((*posterior.shape, len(flat))) if out is None else out
         for block in posterior.blocks([self.node, *causes(self.node)]):
             values = self.given_others(block.distribution(self.node), self.node.known)
@@ -122,10 +126,9 @@ class Observations:
             if key not in posterior.computed:
                 shape = (*posterior.shape, len(part))
                 with _on_disk(shape) if spill else nullcontext() as out, stages([1, 1]) as then:
-                    values = self.log_likelihood(posterior, part, out)
+                    copies = self.copies(part)
+                    values = self.log_likelihood(posterior, part, out, copies)
                     then()
-                    if (copies := self.copies(posterior, part)).max() > 1:
-                        values /= copies
                     figures = by_entry(pooled, values)
                     figures[:2] *= copies
                     posterior.computed[key] = figures

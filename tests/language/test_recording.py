@@ -95,6 +95,16 @@ def test_criteria_leave_out_one_observation_and_not_a_whole_row(counts, criterio
     assert len(weighted.pointwise) == 4 and not weighted.warnings
 
 
+@pytest.mark.parametrize(
+    "source", ["z[g] ~ Bernoulli(0.5)\nmu = z[g]", "c ~ DiscreteUniform(0, 5)\nmu = 1.0 * (g > c)"]
+)
+def test_criteria_leave_out_one_copy_where_a_class_is_summed_out(source):
+    rows, d = ROWS[:24], "Normal(mu, 0.7)"
+    weighted = fit(f"{source}; y ~ Weighted({d}, w)", rows).loo()
+    repeated = fit(f"{source}; y ~ {d}", rows.loc[rows.index.repeat(rows.w)]).loo()
+    assert (weighted.elpd, weighted.se) == pytest.approx((repeated.elpd, repeated.se))
+
+
 def test_evidence_and_predictions_under_weights(counts):
     weighted, _ = counts
     exact = special.gammaln(371) - 371 * np.log(383) - 80 * np.log(2) - 2 * np.log(120)
