@@ -18,10 +18,13 @@ from jbayes.compiler.gaussian.system import System
 from jbayes.graph.nodes import Node
 from jbayes.library.sparse import ordering
 
-MOST_SMALL = 100
-"""Entries of a small unknown. The last block is dense, and has each several times over."""
+MOST_SMALL, _SURELY_SMALL = 100, 24
+"""Entries of a small unknown. The last block is dense, and has each several times over. Where that
+is too dear, those of middling size join the large factors."""
 _BLOCK_COST, _LEAST_BUDGET = 30, 60_000
 """Nanoseconds for each effect, and in all, within which a factorisation costs less than slopes."""
+_JOINING_COST = 100
+"""The same for a factor of middling size, which mixes slowly against any that it does not join."""
 _INDEPENDENT = 1e-4
 """A shift with less than this share that is new is left out, so that the block stays regular."""
 
@@ -33,12 +36,20 @@ class Block(NamedTuple):
     directions: scipy.sparse.csr_array | None = None
 
 
-def blocks_of(system: System) -> list[Block]:
-    """There are none unless several large factors are crossed."""
-    large = [random for random in system.randoms if random.size > MOST_SMALL]
+def blocks_of(system: System, budget: float) -> list[Block]:
+    """There are none unless several large factors are crossed, and a sweep is within the budget."""
+    for most_small in MOST_SMALL, _SURELY_SMALL:
+        blocks = _blocks(system, [r for r in system.randoms if r.size > most_small])
+        if sum(ordering.cost(block.stages) for block in blocks) < budget:
+            return blocks
+    return []
+
+
+def _blocks(system: System, large: list[Node]) -> list[Block]:
     groups: list[list[Node]] = []
-    budget = max(_BLOCK_COST * system.size, _LEAST_BUDGET)
     for random in large:
+        each = _BLOCK_COST if random.size > MOST_SMALL else _JOINING_COST
+        budget = max(each * system.size, _LEAST_BUDGET)
         joined = [[*g, random] if system.stages([*g, random], budget) else g for g in groups]
         groups = joined if joined != groups else [*groups, [random]]
     blocks = [Block(system.stages(group)) for group in groups] if len(groups) > 1 else []

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 from collections.abc import Callable, Sequence
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -19,7 +20,6 @@ from jbayes.compiler.multimodality import multimodal_sites
 from jbayes.compiler.plan import Plan
 from jbayes.graph.evaluate import before_sampling
 from jbayes.graph.nodes import Random
-from jbayes.library.sparse import ordering
 
 _LEAST_EFFECTS = 64
 """NUTS samples fewer as quickly as their integral compiles."""
@@ -37,6 +37,8 @@ _GAIN, _GAIN_OF_SERIES = 10, 100
 up, such as a level and a season, make a long and narrow posterior."""
 _GAIN_OF_CROSSED = 4
 """A draw of NUTS takes some twenty steps with crossed effects, and is worth five sweeps."""
+_ANALYSES = WeakKeyDictionary[Plan, Analysis]()
+"""A rewrite that declines a plan leaves its analysis to the next one."""
 
 
 def _unless_too_large(rewrite: Callable[[Plan], Plan]) -> Callable[[Plan], Plan]:
@@ -103,9 +105,7 @@ def draw_crossed_effects(plan: Plan) -> Plan:
         system := system_of(analysis, randoms)
     ):
         return plan
-    blocks = blocks_of(system)
-    cost = sum(ordering.cost(block.stages) for block in blocks)
-    if not blocks or cost >= _GAIN_OF_CROSSED * _plain_cost(system):
+    if not (blocks := blocks_of(system, _GAIN_OF_CROSSED * _plain_cost(system))):
         return plan
     changed = with_gibbs(plan, analysis, randoms, system, blocks)
     # A search for modes would hold the effects fixed, and so prove nothing.
@@ -129,7 +129,7 @@ def _gaussian(plan: Plan) -> list[Random]:
 def _linear(plan: Plan, least: float) -> tuple[Analysis, list[Random]]:
     """The parameters that are jointly Normal. It is not worked out unless there can be enough."""
     wanted = _gaussian(plan)
-    analysis = Analysis(plan, wanted)
+    analysis = _ANALYSES.setdefault(plan, Analysis(plan, wanted))
     return analysis, analysis.linear(wanted) if _size(wanted) >= least else []
 
 
