@@ -18,10 +18,8 @@ from jbayes.graph.ops import constant
 from jbayes.graph.rows import take_rows
 from jbayes.library import primitives as prim
 from jbayes.library import xp
+from jbayes.library.gather import LEAST_STORED, stored
 from jbayes.library.xp import Array
-
-_LEAST_STORED = 256
-"""Entries. A shorter array costs less to compute again than a kernel of its own does to compile."""
 
 
 class Evaluation(Evaluator):
@@ -135,11 +133,7 @@ def _stored(node: Node, value: Array) -> Array:
 
     XLA would otherwise compute a likelihood's slope afresh for each coefficient of its predictor.
     """
-    if not (node.parents and xp.traced(value) and value.size >= _LEAST_STORED):
-        return value
-    import jax
-
-    return jax.lax.optimization_barrier(value)
+    return stored(value) if node.parents and np.size(value) >= LEAST_STORED else value
 
 
 def _estimate(term: Term, state: Evaluation, rows: Array) -> Array:

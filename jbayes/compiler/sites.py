@@ -13,6 +13,7 @@ from jbayes.graph.evaluate import Evaluator, instantiate
 from jbayes.graph.nodes import Dist, Node, Random
 from jbayes.library import xp
 from jbayes.library.distributions import Distribution
+from jbayes.library.gather import LEAST_STORED, stored
 from jbayes.library.numerics import broadcast_against
 from jbayes.library.xp import Array
 from jbayes.target import Centred, Centring
@@ -95,6 +96,8 @@ class Site:
         """Give the evaluator this variable's value at the position `x`."""
         context = self._context(evaluate, centring, x.shape[-1])
         free, log_jacobians, centred = self.entries.forward(x, self.start), [], None
+        # XLA would otherwise work out every site's gradient in one loop, which is not vectorised.
+        free = stored(free) if LEAST_STORED <= self.size < x.shape[-1] else free
         for transform in self.transforms:
             image = transform.forward(free, context)
             free, centred = image.value, centred or image.centred

@@ -10,6 +10,8 @@ from jbayes.library.xp import Array, traced
 
 MANY_LOOKUPS = 2000
 """Fewer are so quick that other positions had better need no compile than have a pattern used."""
+LEAST_STORED = 256
+"""Entries. A shorter array costs less to compute again than a kernel of its own does to compile."""
 TABLES_FROM_JAX = 0, 12
 """An earlier XLA fuses a broadcast into all that follows from it, which then does not vectorise."""
 
@@ -30,9 +32,20 @@ def gathered(x: Array, positions: np.ndarray, core: int = 0) -> Array:
         margin, shape = pattern
         found = xp.broadcast_to(gathered(x, margin, core), before + shape + after)
     else:
+        # XLA would otherwise compute an entry afresh for each row that reads it.
+        x = stored(x) if flat.size >= max(LEAST_STORED, x.shape[len(before)]) else x
         view = x.at[(..., positions.astype(np.int32), *rest)]
         return view.get(mode="promise_in_bounds", wrap_negative_indices=False)
     return reshaped(found, before + positions.shape + after)
+
+
+def stored(x: Array) -> Array:
+    """The array. A trace keeps it and its gradient in memory, and fuses neither into a reader."""
+    if not traced(x):
+        return x
+    import jax
+
+    return jax.lax.optimization_barrier(x)
 
 
 def as_table(positions: np.ndarray) -> tuple[np.ndarray, tuple[int, int]] | None:

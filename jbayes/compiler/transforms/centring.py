@@ -20,6 +20,8 @@ from jbayes.target import Centred, Centring
 
 _BOUND_WIDTH = 4.0
 """On the scale of a logit or a log: how far from the prior's mean outcomes bound an effect."""
+_MOST_COLUMNS, _LEAST_VECTORS = 4, 32
+"""So many vectors, of up to so many entries, are worked a column at a time."""
 
 
 class NonCentring(Transform):
@@ -54,6 +56,8 @@ class PartialCentring(TunedTransform):
     ) -> Image:
         """`forward`, under this distribution and this centring."""
         (loc, scale), matrix = _location_scale(dist, self.zero_mean), dist.matrix_scale
+        if matrix and 1 < x.shape[-1] <= _MOST_COLUMNS and x.size >= _LEAST_VECTORS * x.shape[-1]:
+            return _by_columns(x, loc, scale, weights, precision, anchor)
         diagonal = linalg.diagonal(scale) if matrix else scale
         jacobian, kept, pull = _partly(diagonal, weights, precision, anchor)
         log_scale, log_jacobian = xp.log(diagonal), quick_log.log(jacobian)
@@ -82,6 +86,30 @@ def _partly(scale: Array, weights: Array, precision: Array, anchor: Array) -> tu
     moving = (1 - weights) * shrinkage
     kept = moving * shrinkage
     return weights + moving * scale, kept, (1 - weights - kept) * anchor
+
+
+def _by_columns(x: Array, loc: Array, scale: Array, *tuning: Array) -> Image:
+    """The image of many short vectors, a column at a time: no loop over a short axis is vectorised."""
+    whites: list[Array] = []
+    found = []
+    columns = (_columns(each, x.shape[-1]) for each in (x, loc, *tuning))
+    for i, (own, mean, *given) in enumerate(zip(*columns, strict=True)):
+        mean, sd = sum((scale[..., i, j] * whites[j] for j in range(i)), mean), scale[..., i, i]
+        jacobian, kept, pull = _partly(sd, *given)
+        change = jacobian * own + pull - (1 - kept) * mean
+        whites.append(change * (1 / sd))
+        found.append((mean + change, mean, quick_log.log(jacobian)))
+    u, means, logs = (
+        xp.stack(xp.broadcast_arrays(*each), axis=-1) for each in zip(*found, strict=True)
+    )
+    return Image(u, logs, Centred(u, means, xp.log(linalg.diagonal(scale))))
+
+
+def _columns(x: Array, size: int) -> list[Array]:
+    """The entries along a last axis of this size, against which `x` broadcasts."""
+    if np.shape(x)[-1:] != (size,):
+        return [x[..., 0] if np.ndim(x) else x] * size
+    return [x[..., i] for i in range(size)]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
