@@ -114,6 +114,25 @@ def hierarchy(rng):
 
 
 @model(
+    "correlated slopes under a logit, by trajectories of a set duration",
+    """
+    m[2] ~ Normal(0, 0.5)
+    s[2] ~ LogNormal(-0.5, 0.3)
+    L ~ LKJCholesky(n=2, eta=4)
+    u[g, 2] ~ MvNormal(m, chol=s[:, None] * L)
+    y ~ Bernoulli(logit_p=u[g, 0] + u[g, 1] * x)
+    """,
+)
+def panel(rng):
+    g, x = np.arange(1000) // 10, X[:1000]
+    m, s, rho = rng.normal(0, 0.5, 2), rng.lognormal(-0.5, 0.3, 2), 2 * rng.beta(4, 4) - 1
+    u = m + s * (rng.normal(size=(100, 2)) @ [[1, rho], [0, np.sqrt(1 - rho**2)]])
+    y = rng.binomial(1, special.expit(u[g, 0] + u[g, 1] * x))
+    truth = {"m": m, "s": s, "L[1, 0]": rho, "u[0]": u[0], "sum(y * u[g, 0])": y @ u[g, 0]}
+    return {"g": g, "x": x, "y": y}, truth
+
+
+@model(
     "a horseshoe with near copies, and more columns than rows",
     """
     tau ~ LogNormal(-2, 0.5)

@@ -14,6 +14,7 @@ class Handmade:
     """A Target from a plain log density `lp(x)`, or `lp(x, z)` with a Metropolis `step`."""
 
     cost, rows, may_be_multimodal, few_dimensions = 100, 0, False, False
+    many_dimensions = False
 
     def __init__(self, lp, size, step=None, starts=None):
         self.lp, self.size, self.step, self.starts = lp, size, step, starts
