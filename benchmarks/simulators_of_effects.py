@@ -123,7 +123,7 @@ def hierarchy(rng):
     y ~ Bernoulli(logit_p=u[g, 0] + u[g, 1] * x)
     """,
 )
-def panel(rng):
+def logit_slopes(rng):
     g, x = np.arange(1000) // 10, X[:1000]
     m, s, rho = rng.normal(0, 0.5, 2), rng.lognormal(-0.5, 0.3, 2), 2 * rng.beta(4, 4) - 1
     u = m + s * (rng.normal(size=(100, 2)) @ [[1, rho], [0, np.sqrt(1 - rho**2)]])

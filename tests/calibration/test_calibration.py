@@ -9,7 +9,7 @@ from jbayes.compiler import REWRITES, compile_model
 from jbayes.language import build
 
 QUICK = ["regression", "groups", "repeats", "gaps", "process", "abundance", "copies", "terms"]
-QUICK += ["nested", "crossed", "panel"]
+QUICK += ["nested", "crossed", "logit_slopes"]
 
 
 @pytest.mark.parametrize(
