@@ -94,6 +94,39 @@ def crossed(rng):
 
 
 @model(
+    "the same, written non-centred",
+    """
+    a ~ Normal(0, 1)
+    s[2] ~ HalfNormal(0.5)
+    u[who] ~ Normal(0, 1)
+    v[item] ~ Normal(0, 1)
+    y ~ Normal(a + s[0] * u[who] + s[1] * v[item], 1)
+    """,
+)
+def multiples(rng):
+    who, a, s = np.arange(1500) // 5, rng.normal(), np.abs(rng.normal(0, 0.5, 2))
+    u, v = rng.normal(size=300), rng.normal(size=250)
+    y = rng.normal(a + s[0] * u[who] + s[1] * v[ITEM])
+    truth = {"a": a, "s": s, "u[0]": u[0], "sum(v^2)": v @ v, "sum(y * u[who])": y @ u[who]}
+    return {"who": who, "item": ITEM, "y": y}, truth
+
+
+@model(
+    "a walk written with `cumsum`, in cosines",
+    """
+    a ~ Normal(2, 0.5)
+    s ~ HalfNormal(0.15)
+    z[len(y)] ~ Normal(0, 1)
+    y ~ Poisson(log_mu=a + s * cumsum(z))
+    """,
+)
+def increments(rng):
+    a, s, z = rng.normal(2, 0.5), abs(rng.normal(0, 0.15)), rng.normal(size=60)
+    y = rng.poisson(np.exp(a + s * np.cumsum(z)))
+    return {"y": y}, {"a": a, "s": s, "z[30]": z[30], "sum(z)": z.sum(), "sum(y * z)": y @ z}
+
+
+@model(
     "centring of nested effects, one written non-centred",
     """
     a ~ Normal(1, 0.5)

@@ -253,14 +253,17 @@ class Compiled:
         for node, part in self.plan.gibbs_parts():
             if isinstance(node, Random) and node.name in values:
                 flat_z[:, part] = given(node).reshape(len(flat_z), -1)
-        flat_z = self.fast.with_sums(flat_z)
         state = self.fast.begin(flat_z)
         with np.errstate(all="ignore"):
             for site in self.plan.sites:
                 if site.random.name in values:
                     flat_x[:, site.part] = self._located(site, state, given(site.random))
                 site.place(state, flat_x, self.initial_centring)
-        return flat_x.reshape(x.shape), flat_z.reshape(z.shape)
+        parts = dict(self.plan.gibbs_parts())
+        for each in (each for each in self.plan.multiples if each.written.name in values):
+            state.values[each.written] = given(each.written)
+            flat_z[:, parts[each.centred]] = state.full(each.from_written).reshape(len(flat_z), -1)
+        return flat_x.reshape(x.shape), self.fast.with_sums(flat_z).reshape(z.shape)
 
     def _located(self, site: Site, state: Evaluation, value: np.ndarray) -> np.ndarray:
         dist, random = site.distribution(state), site.random

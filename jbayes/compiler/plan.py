@@ -58,6 +58,16 @@ class Integral:
 
 
 @dataclass(frozen=True, eq=False)
+class Multiple:
+    """A variable as it was `written`, and the multiple of it that a sweep draws in its place."""
+
+    written: Random
+    centred: Random
+    from_centred: Node
+    from_written: Node
+
+
+@dataclass(frozen=True, eq=False)
 class Gibbs:
     """A Gibbs sweep over Gaussian unknowns. They are the end of `z`, and their `sums` follow."""
 
@@ -70,6 +80,7 @@ class Gibbs:
     """How many standard Normals it takes."""
     integrated: Callable[[Plan], Plan | None]
     """The plan of the same `x` with the unknowns integrated out, unless that is out of reach."""
+    multiples: Sequence[Multiple] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,11 +129,18 @@ class Plan:
 
     @property
     def means(self) -> dict[Node, Node]:
-        return {r: mean for integral in self.integrals for r, mean in integral.means.items()}
+        """The nodes whose values are those of others."""
+        means = {r: mean for integral in self.integrals for r, mean in integral.means.items()}
+        return means | {each.written: each.from_centred for each in self.multiples}
+
+    @property
+    def multiples(self) -> Sequence[Multiple]:
+        return self.gibbs.multiples if self.gibbs else ()
 
     @property
     def by_gibbs(self) -> Sequence[Random]:
-        return self.gibbs.randoms if self.gibbs else ()
+        written = {each.centred: each.written for each in self.multiples}
+        return [written.get(random, random) for random in self.gibbs.randoms] if self.gibbs else ()
 
     @property
     def hidden_states(self) -> list[Random]:

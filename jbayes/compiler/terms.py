@@ -128,6 +128,15 @@ def _at_events(term: Term, events: np.ndarray) -> Term:
     return replace(term, node=node, dist=None)
 
 
+def with_nodes(terms: Sequence[Term], replacements: Mapping[Node, Node]) -> list[Term]:
+    """The terms with some of the nodes that they are computed from replaced."""
+    new = dict(replacements)
+    for node in ancestors(term.node for term in terms):
+        if node not in new and not new.keys().isdisjoint(node.parents):
+            new[node] = node.with_parents([new.get(parent, parent) for parent in node.parents])
+    return [replace(term, node=new.get(term.node, term.node)) for term in terms]
+
+
 def depends_on(node: Node, randoms: Iterable[Node]) -> bool:
     """Whether the node is computed from any of these."""
     return not set(randoms).isdisjoint(ancestors([node]))

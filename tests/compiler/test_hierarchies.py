@@ -51,6 +51,36 @@ def test_which_effects_are_centred_and_that_the_density_stays(predictor, expecte
     source = f"{TOP}y ~ Poisson(log_mu={predictor})"
     compiled = compile_model(build(source, DATA))
     assert centred_on_the_rest(compiled) == expected
+    check_density_and_inverse(source, compiled)
+
+
+@pytest.mark.parametrize(
+    ("steps", "walk", "changed"),
+    [
+        ("Normal(a, s)", "cumsum(z)", True),
+        ("Normal(0.1, 2)", "a + s * cumsum(z)", True),
+        ("Normal(0, 1)", "cumsum(z * sqrt(s))", True),
+        ("Normal(0, 1)", "a * cumsum(z)", True),
+        ("Normal(0, 1)", "exp(k) * cumsum(z)", True),
+        ("Normal(0, s)", "cumsum(z) + z", False),
+        ("Laplace(0, s)", "cumsum(z)", False),
+    ],
+)
+def test_steps_that_are_summed_up_are_sampled_in_cosines(steps, walk, changed):
+    source = f"""a ~ Normal(0, 1); s ~ HalfNormal(1); z[80] ~ {steps}; k ~ Bernoulli(0.5)
+y ~ Poisson(log_mu=(({walk}) / 9)[town])"""
+    compiled = compile_model(build(source, DATA))
+    assert any("cosines" in note for note in compiled.notes) == changed
+    x, centring, state = check_density_and_inverse(source, compiled)
+    near = compiled.fast.state(x + 1e-6 * np.eye(compiled.size), x[:, :0], centring)
+    slopes = np.hstack(
+        [(near.placed[s].free - state.placed[s].free).reshape(x.size, -1) for s in near.placed]
+    )
+    jacobian = sum(placed.transform_jacobian for placed in state.placed.values())
+    assert np.linalg.slogdet(slopes / 1e-6)[1] == pytest.approx(np.sum(jacobian), abs=1e-3)
+
+
+def check_density_and_inverse(source, compiled):
     x, centring = RNG.normal(0, 0.3, (1, compiled.size)), RNG.random(3 * compiled.size)
     state = compiled.fast.state(x, x[:, :0], centring)
     values = {site.random.name: state.full(site.random)[0] for site in state.placed}
@@ -59,6 +89,7 @@ def test_which_effects_are_centred_and_that_the_density_stays(predictor, expecte
     for site, placed in state.placed.items():
         back = site.locate(state, placed.free, centring, compiled.size)
         np.testing.assert_allclose(back, x[:, site.part], atol=1e-9)
+    return x, centring, state
 
 
 def tuned(compiled, name, precision, anchor):

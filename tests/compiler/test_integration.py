@@ -301,3 +301,38 @@ def test_gibbs_draws_agree_with_the_exact_marginal_even_for_a_scale_near_zero(tm
     fit.save(tmp_path / "fit.nc")
     kept = jbayes.load(tmp_path / "fit.nc").extend(5)["b"]
     assert np.array_equal(kept[:, :-5], fit["b"]) and np.ptp(kept[:, -5:].values, axis=1).all()
+
+
+STANDARD = """m ~ Normal(0, 10); a[g] ~ Normal(0, 1); b[h] ~ Normal(0, 2); s[2] ~ HalfNormal(1)
+y ~ Normal(m + s[0] * a[g] + (b * (s[1] / 2))[h], 1)"""
+
+
+def test_a_sweep_draws_the_multiples_of_effects_that_are_written_non_centred():
+    data, rng = crossed_data((300, 250), 1800, (1, 0.5)), np.random.default_rng(0)
+    ours, centred = (compile_model(build(source, data)) for source in (STANDARD, CROSSED))
+    assert [ours.treatment[name] for name in "mab"] == ["Gibbs"] * 3 and ours.cost == pytest.approx(
+        centred.cost, rel=0.01
+    )
+    values = {"m": 5.0, "s": [0.7, 0.4], "a": rng.normal(size=300), "b": rng.normal(size=250)}
+    blank = np.zeros((1, 2)), np.zeros((1, centred.discrete_size))
+    x, z = ours.locate(values, *blank)
+    same = centred.locate(values | {"a": 0.7 * values["a"], "b": 0.2 * values["b"]}, *blank)
+    assert ours.log_density(x, z, np.ones(2)) == pytest.approx(
+        centred.log_density(*same, np.ones(2))
+    )
+    state = ours.fast.state(x, z, np.ones(2))
+    assert all(np.allclose(state.full(r)[0], values[r.name]) for r in ours.plan.by_gibbs)
+
+
+@pytest.mark.parametrize("use", ["target += logpdf(Normal(0, 1), a[0])", "t ~ Normal(a[0], 1)"])
+def test_normals_that_another_line_reads_are_drawn_as_written(use):
+    data = crossed_data((300, 250), 1800, (1, 0.5)) | {"t": 0.3}
+    plan = compile_model(build(f"{STANDARD}\n{use}", data)).plan
+    assert [each.written.name for each in plan.multiples] == ["b"]
+
+
+def test_a_middling_factor_joins_the_large_ones_where_a_dense_block_is_too_dear():
+    data = crossed_data((900, 810), 5400, (1, 0.5))
+    source = CROSSED.replace("b[h], 1", "b[h] + c[top], 1") + "\nc[top] ~ Normal(0, s[0])"
+    compiled = compile_model(build(source, data | {"top": data["h"] // 9}))
+    assert [compiled.treatment[name] for name in "mabc"] == ["Gibbs"] * 4

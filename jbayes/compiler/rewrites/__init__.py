@@ -14,6 +14,7 @@ from jbayes.compiler.rewrites.centring import centre_effects
 from jbayes.compiler.rewrites.chains import centre_chains
 from jbayes.compiler.rewrites.circles import join_circles
 from jbayes.compiler.rewrites.hierarchies import centre_hierarchies
+from jbayes.compiler.rewrites.increments import centre_increments
 from jbayes.compiler.rewrites.independence import for_independence, integrate_for_independence
 from jbayes.compiler.rewrites.integration import (
     draw_crossed_effects,
@@ -57,6 +58,7 @@ OF_COORDINATES = (
     Rewrite("centring", centre_effects),
     Rewrite("centring", centre_chains),
     Rewrite("centring", stretch_one_sided),
+    Rewrite("centring", centre_increments),
     # It looks for the effects that are partly centred.
     Rewrite("sweep", recentre),
     # It takes over the effects that are nested, and hides their intercepts from the last.

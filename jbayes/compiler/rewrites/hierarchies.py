@@ -21,12 +21,14 @@ from jbayes.compiler.rewrites.centring import in_placing_order
 from jbayes.compiler.rewrites.linear import Piece, Product, pieces_of, summands
 from jbayes.compiler.rewrites.recentring import FEW_LEVELS, without_mean_of
 from jbayes.compiler.sites import Site
+from jbayes.compiler.terms import with_nodes
 from jbayes.compiler.transforms import HierarchicalCentring, PartialCentring
 from jbayes.errors import Span
 from jbayes.graph.axes import Axis
 from jbayes.graph.evaluate import before_sampling
-from jbayes.graph.nodes import Input, Node, Op, Random, Take, ancestors, causes, is_op, randoms_in
+from jbayes.graph.nodes import Input, Node, Op, Random, ancestors, causes, is_op, randoms_in
 from jbayes.graph.ops import constant, gufunc, repeated, take
+from jbayes.graph.signs import is_positive
 from jbayes.library import primitives as prim
 
 _MOST_DEPTH = 4
@@ -66,11 +68,7 @@ def centre_hierarchies(plan: Plan) -> Plan:
             if hierarchy := _hierarchy([r for r in effects if r not in read], pieces):
                 new[predictor] = _centre(hierarchy, pieces, sites, predictor)
                 read.update(randoms_in([predictor]))
-    for node in nodes:
-        if node not in new and not new.keys().isdisjoint(node.parents):
-            new[node] = node.with_parents([new.get(parent, parent) for parent in node.parents])
-    terms = [replace(term, node=new.get(term.node, term.node)) for term in plan.terms]
-    return in_placing_order(replace(plan, terms=terms), sites)
+    return in_placing_order(replace(plan, terms=with_nodes(plan.terms, new)), sites)
 
 
 def _is_effect(site: Site) -> bool:
@@ -129,30 +127,8 @@ def _is_sound(scaled: _Scaled, sites: dict[Random, Site]) -> bool:
         node.primitive.linear or node.primitive.bilinear
         if isinstance(node, Op)
         else not isinstance(node, Input) or np.isfinite(node.value).all()
-        for node in ancestors(node for node in scaled.nodes if not _is_positive(node))
+        for node in ancestors(node for node in scaled.nodes if not is_positive(node))
     )
-
-
-def _is_positive(factor: Node) -> bool:
-    """Whether it is never 0 or below, where it has a value at all."""
-    positive: set[Node] = set()
-    found: bool | np.bool
-    for node in ancestors([factor]):
-        if isinstance(node, Random):
-            known = before_sampling(node)
-            found = node.data is None and not known.discrete and np.all(known.bounds()[0] >= 0)
-        elif isinstance(node, Input):
-            found = np.all((node.value > 0) & (node.value < np.inf))
-        elif isinstance(node, Take):
-            found = node.source in positive
-        elif is_op(node, prim.SUBTRACT) and isinstance(share := node.args[1], Random):
-            top = node.args[0].value if isinstance(node.args[0], Input) else np.nan
-            found = share in positive and np.all(top >= before_sampling(share).bounds()[1])
-        else:
-            keeps = is_op(node, prim.ADD, prim.MULTIPLY, prim.DIVIDE, prim.SQRT, prim.POWER)
-            found = is_op(node, prim.EXP, prim.INVLOGIT) or (keeps and positive >= {*node.parents})
-        positive.update([node] if found else [])
-    return factor in positive
 
 
 def _hierarchy(effects: list[Random], pieces: list[_Scaled]) -> list[_Scaled]:
@@ -164,7 +140,7 @@ def _hierarchy(effects: list[Random], pieces: list[_Scaled]) -> list[_Scaled]:
     for random in effects:
         own = [each for each in pieces if random in ancestors(each.nodes)]
         once = len(own) == 1 and own[0].piece.node is random
-        if once and _is_intercepts(own[0].piece, found) and all(map(_is_positive, own[0].factors)):
+        if once and _is_intercepts(own[0].piece, found) and all(map(is_positive, own[0].factors)):
             found += own
     groupings = sum(_is_intercepts(piece, found[:1]) for piece, _ in pieces)
     return found if found and (groupings > 1 or found[0].factors) else []

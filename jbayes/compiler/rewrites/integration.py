@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -13,6 +13,7 @@ from jbayes.compiler.gaussian.blocks import MOST_SMALL, blocks_of
 from jbayes.compiler.gaussian.covariance import covariance_integral, long_vectors
 from jbayes.compiler.gaussian.gibbs import with_gibbs
 from jbayes.compiler.gaussian.marginal import sparse_integral
+from jbayes.compiler.gaussian.multiples import with_multiples
 from jbayes.compiler.gaussian.polynomials import TooLarge
 from jbayes.compiler.gaussian.residuals import is_gaussian
 from jbayes.compiler.gaussian.system import Analysis, System, system_of
@@ -97,19 +98,29 @@ def integrate_few_effects(plan: Plan) -> Plan:
 @_unless_too_large
 def draw_crossed_effects(plan: Plan) -> Plan:
     """Draws crossed effects, and the coefficients beside them, by Gibbs sampling."""
-    analysis, randoms = _linear(plan, math.inf if plan.integrals else _LEAST_CROSSED)
+    if plan.integrals or _size(_gaussian(plan)) < _LEAST_CROSSED:
+        return plan
+    centred, multiples = with_multiples(plan)
+    changed = _with_sweep(centred)
+    if changed and changed.gibbs and all(each.centred in changed.by_gibbs for each in multiples):
+        return replace(changed, gibbs=replace(changed.gibbs, multiples=multiples))
+    return (_with_sweep(plan) if multiples else None) or plan
+
+
+def _with_sweep(plan: Plan) -> Plan | None:
+    analysis, randoms = _linear(plan, _LEAST_CROSSED)
     others = sum(site.size for site in plan.sites) - _size(randoms)
     if _size(randoms) < max(_LEAST_CROSSED, 2 * others) or not others or _has_series(plan, randoms):
-        return plan
+        return None
     if sum(r.size > MOST_SMALL for r in randoms) < 2 or not (
         system := system_of(analysis, randoms)
     ):
-        return plan
+        return None
     if not (blocks := blocks_of(system, _GAIN_OF_CROSSED * _plain_cost(system))):
-        return plan
+        return None
     changed = with_gibbs(plan, analysis, randoms, system, blocks)
     # A search for modes would hold the effects fixed, and so prove nothing.
-    return plan if multimodal_sites(changed) else changed
+    return None if multimodal_sites(changed) else changed
 
 
 def _parameters(plan: Plan) -> list[Random]:

@@ -11,12 +11,13 @@ from jbayes.compiler.transforms.centring import (
     PartialCentring,
 )
 from jbayes.compiler.transforms.entries import Entries, SomeEntries
-from jbayes.compiler.transforms.recentring import ChangeOfBasis, Reflection, Shift
+from jbayes.compiler.transforms.recentring import ChangeOfBasis, Cosines, Reflection, Shift
 from jbayes.compiler.transforms.rotation import Rotation
 
 __all__ = [
     "ChangeOfBasis",
     "Context",
+    "Cosines",
     "Entries",
     "HierarchicalCentring",
     "Image",

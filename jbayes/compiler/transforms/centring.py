@@ -89,7 +89,7 @@ def _partly(scale: Array, weights: Array, precision: Array, anchor: Array) -> tu
 
 
 def _by_columns(x: Array, loc: Array, scale: Array, *tuning: Array) -> Image:
-    """The image of many short vectors, a column at a time: no loop over a short axis is vectorised."""
+    """The image of many short vectors, by columns: a loop over a short axis is not vectorised."""
     whites: list[Array] = []
     found = []
     columns = (_columns(each, x.shape[-1]) for each in (x, loc, *tuning))
@@ -142,7 +142,7 @@ class HierarchicalCentring(PartialCentring):
     def _given(self, context: Context) -> tuple[Array, ...]:
         """The offset, the factor, and the location and scale of `factor * u`."""
         offset, factor = (aligned(context.evaluate(node), node, 0, 1) for node in self.reads)
-        loc, scale = _location_scale(context.dist)
+        loc, scale = _location_scale(context.dist, self.zero_mean)
         return offset, factor, factor * loc, factor * scale
 
 

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from jbayes.compiler.transforms.base import Context, Image, Transform
+from jbayes.graph.evaluate import stretched
 from jbayes.graph.nodes import Node
-from jbayes.library import xp
+from jbayes.library import cosines, xp
 from jbayes.library.xp import Array
 
 
@@ -49,6 +50,18 @@ class ChangeOfBasis(Transform):
         return xp.einsum(
             "ij,...jk->...ik" if len(context.shape) > 1 else "ij,...j->...i", matrix, x
         )
+
+
+class Cosines(Transform):
+    """The same with the cosine basis, for a vector."""
+
+    rigid = True
+
+    def forward(self, x: Array, context: Context) -> Image:
+        return Image(context.dist.mu + cosines.from_cosines(x))
+
+    def inverse(self, u: Array, context: Context) -> Array:
+        return cosines.to_cosines(stretched(u - context.dist.mu, context.shape))
 
 
 @dataclass(frozen=True, eq=False)

@@ -62,7 +62,7 @@ def has_mixed(x: np.ndarray) -> bool:
 
 
 def jumps(x: np.ndarray) -> np.ndarray:
-    """For each coordinate of (chain, draw, size) positions, 1 minus its autocorrelation at lag 1."""
+    """1 minus each coordinate's autocorrelation at lag 1, from (chain, draw, size) positions."""
     moves = np.diff(x[:, -250:], axis=1)
     return np.einsum("cdm,cdm->m", moves, moves) / (2 * moves[..., 0].size * _variance(x[:, -250:]))
 
