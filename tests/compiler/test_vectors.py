@@ -1,5 +1,7 @@
 """Long models as arrays, and rows in another order: the same density and gradient as written."""
 
+import re
+
 import jax
 import numpy as np
 import pytest
@@ -119,3 +121,22 @@ def test_a_pattern_of_positions_picks_what_they_do(positions, monkeypatch):
     x = np.arange(24, dtype=np.float32).reshape(2, 6, 2)
     for array in x, jax.numpy.asarray(x):
         np.testing.assert_array_equal(gather.gathered(array, positions, 1), x[:, positions])
+
+
+@pytest.mark.parametrize(
+    ("predictor", "joined"),
+    [
+        ("u[g] - v[top] / 2 + a[few] + x * b[two] + x", 3),
+        ("sin(u[g] + v[top]) + x * w[h] + a[few] + 3 * b[two]", 2),
+        ("log(two) * a[few] + u[g] + v[top] if two > 0 else 0", 0),
+        ("u[g] + w[h]", 0),
+    ],
+)
+def test_factors_with_few_combinations_share_a_lookup(predictor, joined):
+    rng, sizes = np.random.default_rng(1), {"g": 150, "h": 200, "few": 3, "two": 2, "y": 2}
+    data = {name: rng.integers(size, size=2500) for name, size in sizes.items()}
+    data |= {"top": data["g"] // 10, "x": rng.normal(size=2500)}
+    priors = [f"{name} ~ Laplace(0, 1)" for name in ("u[g]", "v[top]", "w[h]", "a[few]", "b[two]")]
+    compiled = both("\n".join([*priors, f"y ~ Bernoulli(logit_p={predictor})"]), data)
+    counts = re.findall(r"looked up (\d) factors", " ".join(compiled.notes))
+    assert counts == ([str(joined)] if joined else [])

@@ -30,7 +30,7 @@ from jbayes.compiler.rewrites.smooths import whiten_smooths
 from jbayes.compiler.rewrites.sticks import sticks_in_log_space
 from jbayes.compiler.rewrites.substitutes import add_substitutions
 from jbayes.compiler.rewrites.trajectories import for_set_duration
-from jbayes.compiler.rewrites.vectors import as_vectors
+from jbayes.compiler.rewrites.vectors import as_vectors, join_lookups
 
 
 class Rewrite(NamedTuple):
@@ -80,6 +80,7 @@ OF_COMPUTATION = (
     Rewrite("merging", merge_rows, for_modes=True),
     # These only rearrange what is left.
     Rewrite("vectors", order_rows, for_modes=True),
+    Rewrite("vectors", join_lookups, for_modes=True),
     Rewrite("vectors", as_vectors, for_modes=True),
     Rewrite("hmc", for_set_duration),
 )

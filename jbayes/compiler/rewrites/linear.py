@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 import scipy
 
+from jbayes.errors import Span
 from jbayes.graph.nodes import Input, Node, Op, Take, in_order, is_op
+from jbayes.graph.ops import constant, gufunc
 from jbayes.library import primitives as prim
 from jbayes.library.smooths.banded import BANDED_DOT, as_sparse
 
@@ -88,6 +91,15 @@ def weights_of(vector: Node, whole: Collection[Node] = ()) -> dict[Node, np.ndar
             for parent, factor in zip(parents, _factors(node), strict=True):
                 weights[parent] = np.asarray(weights.get(parent, 0) + weight * factor)
     return {node: weights[node] for node in order if node in weights}
+
+
+def weighted_sum(weights: Mapping[Node, np.ndarray], span: Span) -> Node:
+    """The inverse of `weights_of`."""
+    parts = (
+        part if np.all(weight == 1) else gufunc(prim.MULTIPLY, [constant(weight, span), part], span)
+        for part, weight in weights.items()
+    )
+    return reduce(lambda a, b: gufunc(prim.ADD, [a, b], span), parts)
 
 
 def _factors(node: Op) -> Sequence[np.ndarray | int]:
