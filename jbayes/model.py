@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from jbayes.data import Column
+from jbayes.data import Column, as_text
 from jbayes.data.hints import quoted
+from jbayes.errors import as_html
 from jbayes.graph import Random, Variable
 from jbayes.library.smooths.basis import Basis
 from jbayes.library.smooths.penalised import SplineBasis
@@ -77,15 +78,13 @@ class Model:
             if variable.internal:
                 continue
             moved = graph.stand_in(variable.node) if isinstance(variable.node, Random) else None
-            smooth = graph.smooths.get(name)
+            held, smooth = moved or graph.free_part(name) or variable, graph.smooths.get(name)
             role = "parameter" if smooth else variable.role
             shape = " × ".join(map(str, variable.axes)).replace("`", "") or "scalar"
             definition = (
                 f"{'~' if role in ('parameter', 'observed') else '='} {_bare(variable.definition)}"
             )
-            notes = "; ".join(
-                _notes(variable, self.compiled.treatment.get(moved.name if moved else name))
-            )
+            notes = "; ".join(_notes(variable, self.compiled.treatment.get(held.name)))
             yield _Row(name, role, shape, definition, _basis(smooth.basis) if smooth else notes)
         for name, column in graph.columns.items():
             if name not in graph.variables:
@@ -104,7 +103,7 @@ class Model:
     def _repr_html_(self) -> str:
         head = "".join(f"<th {_CELL}>{head}</th>" for head in _HEADS)
         body = "".join(map(_html_row, self._rows()))
-        rewrites = "".join(f"<li>{escape(note)}</li>" for note in self.rewrites)
+        rewrites = "".join(f"<li>{as_html(note)}</li>" for note in self.rewrites)
         # The classes keep MathJax from reading dollar signs in names and labels.
         return (
             '<div class="jbayes-model tex2jax_ignore mathjax_ignore" style="overflow-x:auto">'
@@ -139,6 +138,8 @@ def _notes(variable: Variable, treatment: str | None) -> Iterator[str]:
     if variable.gaps is not None:
         count = int(variable.gaps.sum())
         yield f"{count:,} missing, imputed" + (f" ({how})" if how else "")
+        if isinstance(node, Random) and node.censored.any():
+            yield f"{int(node.censored.sum()):,} of those within their intervals"
     elif isinstance(node, Random) and variable.data is not None and not node.known.all():
         yield "its data is left out"
     elif how:
@@ -158,6 +159,11 @@ def _basis(basis: Basis) -> str:
     )
 
 
+def _number(value: float) -> str:
+    """A large one in full, with separators that cannot be taken for those of a list."""
+    return f"{value:_.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:g}"
+
+
 def _outside(name: str, origin: str, value: Any) -> _Row:
     """The row of a value of the data or the notebook. A short one is shown."""
     if not isinstance(value, Column):
@@ -165,10 +171,9 @@ def _outside(name: str, origin: str, value: Any) -> _Row:
     shape = " × ".join(f"{size:,}" for size in value.values.shape) or "scalar"
     role = "data" if origin == "data" else "notebook value"
     if value.levels is not None:
-        return _Row(
-            name, role, shape, "", f"{len(value.levels):,} labels: {quoted(value.levels, 3)}"
-        )
-    shown = ", ".join(f"{number:g}" for number in np.ravel(value.values)[:_SHOWN_VALUES])
+        labels = as_text(value.levels) if value.levels.dtype.kind == "M" else value.levels
+        return _Row(name, role, shape, "", f"{len(labels):,} labels: {quoted(labels, 3)}")
+    shown = ", ".join(map(_number, np.ravel(value.values)[:_SHOWN_VALUES]))
     if value.values.ndim:
         shown = f"[{shown}, ...]" if value.values.size > _SHOWN_VALUES else f"[{shown}]"
     return _Row(name, role, shape, f"= {shown}")

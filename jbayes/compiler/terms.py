@@ -10,9 +10,11 @@ import numpy as np
 from jbayes.errors import Span
 from jbayes.graph.axes import Axis
 from jbayes.graph.dependence import owners
-from jbayes.graph.nodes import Dist, Node, Op, Random, ancestors, per_event
-from jbayes.graph.ops import constant, density, gufunc
+from jbayes.graph.likelihood import log_likelihood, of_gaps
+from jbayes.graph.nodes import Dist, Input, Node, Op, Random, Scoring, ancestors, is_op, per_event
+from jbayes.graph.ops import chosen, constant, density, gufunc
 from jbayes.graph.possible import states
+from jbayes.graph.rebuilding import rebuilt
 from jbayes.graph.rows import first_rows
 from jbayes.graph.ties import Free, Tied
 from jbayes.library import primitives as prim
@@ -58,6 +60,14 @@ class Term:
         factors = [self.node, constant(weights.reshape(shape), self.span)]
         return Term(self.name, self.span, gufunc(prim.MULTIPLY, factors, self.span))
 
+    def unweighted(self) -> tuple[Term, np.ndarray]:
+        """A density without the known weights that multiply it, and those; or the term and 1."""
+        match self.node.args if is_op(self.node, prim.MULTIPLY) else ():
+            case Input(filled=weights), Scoring() as inner if inner.shape == self.node.shape:
+                if np.all(weights > 0):
+                    return replace(self, node=inner, dist=inner.dist), weights
+        return self, np.ones(())
+
 
 def filled(random: Random) -> np.ndarray:
     """The data, with a harmless value wherever it is unknown."""
@@ -76,7 +86,7 @@ def own_term(random: Random, sampled: np.ndarray) -> Term | None:
         return None
     if isinstance(random, Tied):
         value = random.value if sampled.any() else random.completed
-        term = Term(random.name, random.span, density(random.dist, value))
+        term = Term(random.name, random.span, log_likelihood(random, value))
         return _at_events(term, random.scored | sampled | random.tied)
     live, span = random.scored | sampled, random.span
     events = per_event(random, live)
@@ -85,10 +95,12 @@ def own_term(random: Random, sampled: np.ndarray) -> Term | None:
     value = random if sampled.any() else constant(filled(random), span, random.axes)
     if (per_event(random, ~live) & events).any():
         known = constant(live, span, random.axes)
-        term = Term(random.name, span, density(random.dist, value, "marginal_logpdf", known))
-    else:
-        term = Term(random.name, span, density(random.dist, value), random.dist)
-    return _at_events(term, events)
+        return _at_events(Term(random.name, span, log_likelihood(random, value, known)), events)
+    node, plain = log_likelihood(random, value), random.weights is None and random.intervals is None
+    if (within := random.censored & sampled).any():
+        own = chosen(within, density(of_gaps(random), value), constant(0 * within, span, node.axes))
+        node = gufunc(prim.ADD, [node, own], span)
+    return _at_events(Term(random.name, span, node, random.dist if plain else None), events)
 
 
 def prior_of(random: Random) -> Term:
@@ -96,7 +108,7 @@ def prior_of(random: Random) -> Term:
     return Term(random.name, random.span, density(random.dist, random), random.dist)
 
 
-def normal_of_squares(squares: Node, count: int, scale: Mapping[str, Node]) -> Node:
+def normal_of_squares(squares: Node, count: float, scale: Mapping[str, Node]) -> Node:
     """The log density of Normal residuals from their sum of squares, and their scale as spelt."""
     ((spelling, node),) = scale.items()
 
@@ -107,11 +119,13 @@ def normal_of_squares(squares: Node, count: int, scale: Mapping[str, Node]) -> N
     return gufunc(prim.DENSITY.bound(run), [squares, constant(count, node.span), node], node.span)
 
 
-def sum_of_squares(one: Node, other: Node) -> Node:
-    """Of the differences between two vectors."""
+def sum_of_squares(one: Node, other: Node, weights: Array = 1.0) -> Node:
+    """Of the differences between two vectors, each counted so many times."""
     squared = gufunc(
         prim.integer_power(2), [gufunc(prim.SUBTRACT, [one, other], one.span)], one.span
     )
+    if np.any(weights != 1):
+        squared = gufunc(prim.MULTIPLY, [constant(weights, one.span), squared], one.span)
     return gufunc(prim.SUM, [squared], one.span, [1])
 
 
@@ -130,11 +144,8 @@ def _at_events(term: Term, events: np.ndarray) -> Term:
 
 def with_nodes(terms: Sequence[Term], replacements: Mapping[Node, Node]) -> list[Term]:
     """The terms with some of the nodes that they are computed from replaced."""
-    new = dict(replacements)
-    for node in ancestors(term.node for term in terms):
-        if node not in new and not new.keys().isdisjoint(node.parents):
-            new[node] = node.with_parents([new.get(parent, parent) for parent in node.parents])
-    return [replace(term, node=new.get(term.node, term.node)) for term in terms]
+    made = rebuilt((term.node for term in terms), replacements)
+    return [replace(term, node=node) for term, node in zip(terms, made, strict=True)]
 
 
 def depends_on(node: Node, randoms: Iterable[Node]) -> bool:

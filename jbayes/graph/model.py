@@ -14,14 +14,16 @@ import pandas as pd
 from jbayes.data import Column
 from jbayes.data.frozen import digest
 from jbayes.data.neighbours import PAIRS
-from jbayes.errors import Span
+from jbayes.errors import ModelError, Span
 from jbayes.graph.axes import Axes, Axis, same_rows
+from jbayes.graph.evaluate import Evaluator
 from jbayes.graph.nodes import Input, Node, Random, causes, in_order
 from jbayes.graph.process import Process, find_processes
 from jbayes.graph.recurrence import Recurrence, find_recurrences
 from jbayes.graph.series import Previous
 from jbayes.graph.smooths import Smooth
 from jbayes.graph.ties import Tied
+from jbayes.library.distributions.correlation import LKJ
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +40,9 @@ class Variable:
     data: np.ndarray | None = None
     """The observations, with NaN at the gaps. Held-out entries are still here."""
     internal: bool = False
-    """Whether only the sampler needs it: it holds another line's gaps, or a smooth's weights."""
+    """Whether only the sampler needs it: another line's gaps, weights or non-zero entries."""
+    owner: str | None = None
+    """The variable with a baseline whose other entries it holds."""
 
     @property
     def axes(self) -> Axes:
@@ -181,6 +185,37 @@ class Graph:
         """The internal variable that the sampler moves in place of a line's gaps, if it has one."""
         return random.free if isinstance(random, Tied) else None
 
+    def free_part(self, name: str) -> Variable | None:
+        """The parameter that holds a variable's entries but for those at its baseline, if any."""
+        return next((each for each in self.variables.values() if each.owner == name), None)
+
+    def varying(self, name: str) -> np.ndarray:
+        """A variable's entries but for a baseline, or a correlation's diagonal and mirror image."""
+        node = self.variables[name].node
+        if self.free_part(name):
+            return Evaluator(0, lambda random: np.ones(random.shape)).full(node) != 0
+        if isinstance(node, Random) and node.dist.family is LKJ:
+            return np.broadcast_to(~np.tri(node.shape[-1], dtype=bool), node.shape)
+        return np.broadcast_to(True, node.shape)
+
+    @cached_property
+    def with_baseline(self) -> set[str | None]:
+        """The names of the axes on which some parameter has a reference level."""
+        pairs = ((v, self.variables[v.owner]) for v in self.variables.values() if v.owner)
+        axes = (pair for free, whole in pairs for pair in zip(free.axes, whole.axes, strict=True))
+        return {whole.name for free, whole in axes if free.size < whole.size}
+
+    def without_baseline(self, name: str, values: np.ndarray) -> np.ndarray:
+        """Values for a variable with a baseline, under any leading axes, as for its `free_part`."""
+        whole, free, kept = self.variables[name], self.free_part(name), self.varying(name)
+        assert free is not None
+        if np.any(abs(values[..., ~kept]) > 0) and np.ptp(values) != 0:
+            cause = f"`{name}` is 0 at its reference level."
+            raise ModelError(
+                cause, "Give 0 there, and the others' differences from it.", whole.span
+            )
+        return values[..., kept].reshape(values.shape[: values.ndim - kept.ndim] + free.shape)
+
     def shared_gaps(self, random: Random) -> tuple[Node, np.ndarray] | None:
         """For such a line, the node from which its gaps take their values, and a mask of those."""
         return (random.completed, random.tied) if isinstance(random, Tied) else None
@@ -206,6 +241,8 @@ class Graph:
         return dims
 
     def _dim(self, axis: Axis) -> str | None:
+        if axis.name in self.levels and axis.size < len(self.levels[str(axis.name)]):
+            return None  # It lacks a reference level, so it cannot share the labels.
         if axis.kind != "rows":
             return axis.name and axis.name.replace("/", "_")
         for number, other in enumerate(self._row_axes):

@@ -33,11 +33,13 @@ class Learned:
     labels: dict[str, pd.Index | None] = field(default_factory=dict)
     """For each observed line, the labels that its distribution's values stand for."""
     statistics: dict[Hashable, Input] = field(default_factory=dict)
-    """Each mean, sd, minimum and maximum of data, by its expression."""
+    """Each statistic of data, such as a mean or a table of groups' means, by its expression."""
     codes: dict[Hashable, pd.Index | None] = field(default_factory=dict)
     """The same as `labels` for each `logpdf` and `logcdf`, by its expression."""
     lengths: dict[str, np.ndarray] = field(default_factory=dict)
     """For a `GP` by name, the lengths that its basis must serve, if a fit has shown those."""
+    points: dict[str, np.ndarray] = field(default_factory=dict)
+    """For a `GP` by name, all the inputs at which it is drawn, if the data has only some."""
     bases: dict[str, Basis] = field(default_factory=dict)
     """Of each `Spline` and `GP`."""
     smooths: dict[str, Smooth] = field(default_factory=dict)

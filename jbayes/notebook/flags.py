@@ -1,4 +1,4 @@
-"""The first line of a `%%model` cell: the fit's name, its data and its options."""
+"""The first line of a `%%model` or `%%formula` cell: the fit's name, its data and its options."""
 
 from __future__ import annotations
 
@@ -14,7 +14,10 @@ from jbayes.methods import INITIALISERS
 from jbayes.options import ELSEWHERE, Options
 
 FLAGS = {f"--{option.name.replace('_', '-')}": option for option in fields(Options)}
-_EXAMPLE = "`%%model radon --data df`"
+FORMULA_FLAGS = {
+    "--family NAME": "the outcome's distribution (default normal)",
+    "--edit": "put the model in a new `%%model` cell, and fit nothing",
+}
 
 
 @dataclass(frozen=True)
@@ -28,9 +31,10 @@ class MagicLine:
     """The notebook names on the line."""
 
 
-def usage() -> str:
+def usage(more: Mapping[str, str]) -> str:
     """Each flag with its help, one a line."""
     rows = [("--data ITEM ...", "notebook names: tables, dicts, arrays, Series or numbers")]
+    rows += more.items()
     for flag, option in FLAGS.items():
         default = f" (default {option.default})" if option.default else ""
         about = option.metadata
@@ -38,25 +42,38 @@ def usage() -> str:
     return "\n".join(f"{flag.strip()}\n    {about}" for flag, about in rows)
 
 
-def parse(line: str, notebook: Mapping[str, Any]) -> MagicLine:
+def parse(line: str, notebook: Mapping[str, Any], magic: str = "model") -> MagicLine:
     """Read a line such as `radon --data df --draws 2000`."""
+    example = f"`%%{magic} radon --data df`"
     names, flags = _split(line, ["--data", *FLAGS])
     if len(names) != 1:
         raise ModelError(
             f"Expected the fit's name and then flags, not `{' '.join(names)}`."
             if names
             else "The fit needs a name.",
-            f"Write the line like {_EXAMPLE}.",
+            f"Write the line like {example}.",
         )
     if not names[0].isidentifier() or keyword.iskeyword(names[0]):
-        raise ModelError(f"`{names[0]}` cannot name a variable.", f"Write it like {_EXAMPLE}.")
+        raise ModelError(f"`{names[0]}` cannot name a variable.", f"Write it like {example}.")
     if flags.get("--data") == []:
-        raise ModelError("`--data` needs the name of a table or an array.", f"As in {_EXAMPLE}.")
+        raise ModelError("`--data` needs the name of a table or an array.", f"As in {example}.")
     items = list(dict.fromkeys(_names(flags.pop("--data", []))))
     data = [_item(name, notebook) for name in items]
     options = {FLAGS[flag].name: _value(flag, words, notebook) for flag, words in flags.items()}
     read = {*items, *flags.get("--executor", []), *flags.get("--init", [])} - {*INITIALISERS}
     return MagicLine(names[0], data, options, frozenset(read))
+
+
+def parse_formula(line: str) -> tuple[str, str, bool]:
+    """A `%%formula` line as that of `%%model`, its family, and whether it has `--edit`."""
+    names, flags = _split(line, ["--data", "--family", "--edit", *FLAGS])
+    family, edit = flags.pop("--family", ["normal"]), flags.pop("--edit", None)
+    if edit:
+        raise ModelError(f"`--edit` takes no value, but is followed by `{edit[0]}`.")
+    if not family:
+        raise ModelError("`--family` needs a name.", "Write it like `--family poisson`.")
+    words = [*names, *(word for flag, values in flags.items() for word in (flag, *values))]
+    return shlex.join(words), " ".join(family), edit is not None
 
 
 def parse_comparison(line: str) -> tuple[list[str], dict[str, Any]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -23,6 +24,7 @@ COMPUTED_VALUES = 50_000_000
 """Draws times entries, past which whatever the sampler did not store must be asked for."""
 DERIVED_VALUES = 5_000_000
 """The same for a derived quantity with a row axis."""
+_BARE_LABEL = re.compile(r"[^\W\d][\w .'-]*(?=\])")
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +44,10 @@ class Selection:
         """For these of the entries, what stands between the brackets: `HENNEPIN`, `22, 1`."""
         where = np.unravel_index(self.flat[part], [axis.size for axis in self.axes])
         return [", ".join(parts) for parts in zip(*map(_text, self.axes, where), strict=True)]
+
+    def varying(self, graph: Graph) -> Selection:
+        """These entries of a variable, less those that are constant or repeat another."""
+        return replace(self, flat=self.flat[graph.varying(self.name).flat[self.flat]])
 
     def names(self, part: Any = slice(None)) -> list[str]:
         """What these of the entries are called: `sigma`, `a[HENNEPIN]`, `X[22, 1]`."""
@@ -136,7 +142,8 @@ def thinned(posterior: Posterior, draws: int) -> Posterior:
     return Posterior(posterior.compiled, few, posterior.seed)
 
 
-def selection_of(graph: Graph, text: str) -> Selection:
+def selection_of(graph: Graph, text: str, rows_by_label: bool = False) -> Selection:
+    """In an expression a row's number is its position, as in a model, unless `rows_by_label`."""
     if text in graph.variables:
         return entries(graph.variables[text])
     for name, variable in graph.variables.items():
@@ -145,9 +152,36 @@ def selection_of(graph: Graph, text: str) -> Selection:
             if where is not None:
                 flat = np.array([np.ravel_multi_index(where, variable.shape)])
                 return replace(entries(variable), flat=flat)
-    node = graph.expression(text)
+    node = graph.expression(_with_quoted_labels(graph, text, rows_by_label))
     name = f"({text})" if node.axes else text
     return Selection(name, node, node.axes, np.arange(node.size), node.boolean, node.levels)
+
+
+def _with_quoted_labels(graph: Graph, text: str, rows_by_label: bool) -> str:
+    """An expression of entries as a table names them, `a[ST LOUIS] - b`, as the language does."""
+    known = {*graph.variables, *graph.inputs, *graph.notebook}
+    for opening in reversed(list(re.finditer(r"(\w+)\[", text))):
+        axes = variable.axes if (variable := graph.variables.get(opening[1])) else ()
+        head, rest = text[: opening.end()], text[opening.end() :]
+        ends = (at for at, letter in enumerate(rest) if axes and letter == "]")
+        found = ((end, where) for end in ends if (where := _find(axes, rest[:end])) is not None)
+        bare = _BARE_LABEL.match(rest) if [axis.kind for axis in axes] == ["levels"] else None
+        if entry := next(found, None):
+            each = zip(axes, entry[1], strict=True)
+            words = (_subscript(axis, at, rows_by_label) for axis, at in each)
+            text = head + ", ".join(words) + rest[entry[0] :]
+        elif bare and known.isdisjoint(re.findall(r"\w+", bare[0])):
+            # Quoted, a misspelt label is reported as a label and not as a name.
+            text = head + repr(bare[0]) + rest[bare.end() :]
+    return text
+
+
+def _subscript(axis: Axis, position: int, rows_by_label: bool) -> str:
+    (word,) = _text(axis, np.array([position]))
+    numbered = axis.labels is None or axis.labels.dtype.kind in "iufb"
+    if axis.kind == "levels":
+        return word if numbered else repr(word)
+    return word if numbered and not rows_by_label else str(position)
 
 
 def _labels(axis: Axis) -> pd.Index:

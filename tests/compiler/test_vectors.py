@@ -136,7 +136,7 @@ def test_factors_with_few_combinations_share_a_lookup(predictor, joined):
     rng, sizes = np.random.default_rng(1), {"g": 150, "h": 200, "few": 3, "two": 2, "y": 2}
     data = {name: rng.integers(size, size=2500) for name, size in sizes.items()}
     data |= {"top": data["g"] // 10, "x": rng.normal(size=2500)}
-    priors = [f"{name} ~ Laplace(0, 1)" for name in ("u[g]", "v[top]", "w[h]", "a[few]", "b[two]")]
+    priors = [f"{name} ~ Uniform(-1, 1)" for name in ("u[g]", "v[top]", "w[h]", "a[few]", "b[two]")]
     compiled = both("\n".join([*priors, f"y ~ Bernoulli(logit_p={predictor})"]), data)
     counts = re.findall(r"looked up (\d) factors", " ".join(compiled.notes))
     assert counts == ([str(joined)] if joined else [])

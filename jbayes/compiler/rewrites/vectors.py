@@ -9,16 +9,19 @@ from dataclasses import replace
 import numpy as np
 
 from jbayes.compiler.plan import Plan
-from jbayes.compiler.rewrites.linear import sums_in, weighted_sum, weights_of
+from jbayes.compiler.rewrites.linear import Piece, small_lookup, sums_in, weighted_sum, weights_of
 from jbayes.compiler.rewrites.lookups import with_joint_lookups
 from jbayes.compiler.terms import Term, depends_on
 from jbayes.graph.axes import Axis
 from jbayes.graph.nodes import Input, Node, ancestors
-from jbayes.graph.ops import constant, matmul, stacked
+from jbayes.graph.ops import concatenated, constant, matmul, stacked
+from jbayes.graph.rebuilding import rebuilt
 from jbayes.limits import ARRAY_ENTRIES
 
 MANY = 6
 """Fewer like parts compile as fast one by one, since joining and parting arrays takes kernels."""
+_MOST_CELLS, _MOST_ENTRIES = 8, 1_000_000
+"""A larger table, or one whose columns would not stay in the cache, is quicker to gather."""
 Change = Callable[[Node], tuple[Node, int] | None]
 """From a sum to a node of the same value, and how many of its terms that took together."""
 
@@ -47,28 +50,37 @@ def _with_sums(plan: Plan, change: Change, note: str) -> list[Term]:
 
 
 def _changed(term: Term, change: Change, note: str) -> Term:
-    nodes = ancestors([term.node])
-    sums, most = set(sums_in(nodes)), 0
-    made: dict[Node, Node] = {}
-    for node in nodes:
-        if any(parent in made for parent in node.parents):
-            made[node] = node.with_parents([made.get(parent, parent) for parent in node.parents])
-        if node in sums and (found := change(made.get(node, node))):
-            made[node], most = found[0], max(most, found[1])
-    if not made:
+    sums, sizes = set(sums_in(ancestors([term.node]))), []
+
+    def changed(old: Node, new: Node) -> Node:
+        if old not in sums or not (found := change(new)):
+            return new
+        sizes.append(found[1])
+        return found[0]
+
+    (node,) = rebuilt([term.node], then=changed)
+    if not sizes:
         return term
-    return term.rearranged(made[term.node], note.format(most))
+    return term.rearranged(node, note.format(max(sizes)))
 
 
 def _as_product(node: Node) -> tuple[Node, int] | None:
-    """A sum with its multiples of single unknowns as a matrix product, and how many those are."""
+    """A sum with its single unknowns and small tables as a product, and how many those are."""
     weights, span = weights_of(node), node.span
     numbers = [part for part in weights if not (part.ndim or isinstance(part, Input))]
-    if not MANY <= len(numbers) <= ARRAY_ENTRIES / node.size:
+    most = min(_MOST_CELLS, _MOST_ENTRIES // node.size)
+    whole = (part for part in weights if part.shape == node.shape)
+    tables = {part: piece for part in whole if (piece := small_lookup(part, most))}
+    if len(numbers) + len(tables) < MANY or len(numbers) > ARRAY_ENTRIES / node.size:
         return None
     if not all(np.isfinite(weight).all() for weight in weights.values()):
         return None
-    columns = np.stack([np.broadcast_to(weights.pop(part), node.shape) for part in numbers])
-    matrix = constant(columns.T, span, (*node.axes, Axis(len(numbers))))
-    product = matmul(matrix, stacked(numbers, span), span)
-    return weighted_sum({product: np.ones(()), **weights}, span), len(numbers)
+    rows = slice(0, node.size)
+    pieces = [Piece(weights.pop(part)) for part in numbers]
+    pieces += [piece.times(weights.pop(part)) for part, piece in tables.items()]
+    columns = np.vstack([piece.columns(rows).T for piece in pieces])
+    matrix = constant(columns.T, span, (*node.axes, Axis(len(columns))))
+    vectors = [stacked(numbers, span)] if numbers else []
+    vectors += [piece.node for piece in tables.values() if piece.node is not None]
+    product = matmul(matrix, concatenated(vectors, span) if vectors[1:] else vectors[0], span)
+    return weighted_sum({product: np.ones(()), **weights}, span), len(pieces)

@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from jbayes.data import as_text
 from jbayes.errors import ModelError, listing
 from jbayes.graph import Variable
 from jbayes.graph.axes import where_in
@@ -19,10 +20,13 @@ from jbayes.prediction import Simulation
 from jbayes.prediction.outcomes import require_possible
 from jbayes.widgets.estimates import count_positions, pooled, subsample
 from jbayes.widgets.exploring import checks
+from jbayes.widgets.exploring.spacing import is_skewed
+from jbayes.widgets.formatting import axis_label
 
 Kind = Literal["continuous", "counts", "binary", "labels"]
 MOST_ENTRIES = 2500
 """Of more values than this, a random sample is replicated."""
+_MOST_COPIES = 1_000_000
 HUGE = 1e150
 """Past this, a value's square overflows."""
 
@@ -43,9 +47,24 @@ def kind_of(variable: Variable) -> tuple[Kind, pd.Index | None]:
     return "binary" if len(labels) == 2 else "labels", labels
 
 
+def on_log_axis(variable: Variable, drawn: np.ndarray | None = None) -> bool:
+    """Whether an outcome's data is skewed, and a log axis would hold its predictions.
+
+    Counts can be 0, so for them it depends on those that are `drawn`.
+    """
+    node, data = variable.node, variable.data
+    if data is None or not isinstance(node, Random) or np.isnan(data).all():
+        return False
+    if node.dist.discrete:
+        positive = kind_of(variable)[0] == "counts" and drawn is not None and drawn.min() > 0
+    else:
+        positive = bool(np.all(before_sampling(node).bounds()[0] >= 0))
+    return positive and is_skewed(*np.nanquantile(data, [0, 0.5, 1]))
+
+
 def event(name: str, labels: pd.Index) -> str:
     """The event whose probability a binary variable models, as text: "survived = yes"."""
-    return f"{name} = {labels[1]}"
+    return f"{axis_label(name)} = {as_text(labels)[1]}"
 
 
 def draws_for(entries: int) -> int:
@@ -71,6 +90,7 @@ class Replication:
     """For a binary outcome, the (draw, value) chances of its second value."""
     legend: str
     notes: list[str]
+    log: bool = False
 
     @cached_property
     def chances(self) -> np.ndarray:
@@ -111,13 +131,14 @@ def replicate(
     variable = simulation.graph.variables[name]
     if simulation.extension.new.tables:
         require_held_out(simulation, name)
-    given = np.atleast_1d(simulation.observed(name))
+    given, ends, copies = _as_recorded(simulation, name)
     table = given.reshape(len(given), -1)
     if among is not None:
         table = np.where(among.reshape(len(table), -1), table, np.nan)
     rows = np.flatnonzero(~np.isnan(table).all(axis=1))
     if not len(rows):
         raise ModelError(f"There is no value of `{name}` here to compare with replicates.")
+    rows = np.repeat(rows, copies[rows])
     some = subsample(rows, max(MOST_ENTRIES // table.shape[1], 1))
     notes = list(simulation.notes)
     if len(some) < len(rows):
@@ -140,6 +161,8 @@ def replicate(
     entries, replicates = some[at] * table.shape[1] + inner, replicates[usable]
     sides = _censoring(simulation, variable)
     sides = np.zeros(len(entries)) if sides is None else np.nan_to_num(sides.ravel()[entries])
+    low, high = (end.ravel()[entries] for end in ends)
+    sides = np.where(np.isfinite(low), 1, np.where(np.isfinite(high), -1, sides))
     if sides.any():
         notes.append(
             f"Each of the {np.count_nonzero(sides):,} censored values is completed by a draw from"
@@ -152,12 +175,34 @@ def replicate(
         ordered=kind != "labels" or variable.node.ordered,
         rows=some[at],
         entries=entries,
-        observed=checks.impute_censored(table.ravel()[entries], sides, replicates),
+        observed=checks.impute_censored(table.ravel()[entries], sides, replicates, high),
         replicates=replicates,
         expected=expected if expected is not None and np.isfinite(expected).all() else None,
         legend=legend,
         notes=notes,
+        log=on_log_axis(variable, replicates),
     )
+
+
+def _as_recorded(simulation: Simulation, name: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The values, with a bound for any that has an interval; the intervals; and each row's copies.
+
+    Only whole weights stand for copies, and their number is held to what a sample of them needs.
+    """
+    given, node = np.atleast_1d(simulation.observed(name)), simulation.graph.variables[name].node
+    assert isinstance(node, Random)
+    ends, copies = np.full((2, *given.shape), np.nan), np.ones(len(given), int)
+    if simulation.extension.new.tables:
+        return given, ends, copies
+    if node.intervals is not None:
+        ends = node.intervals.reshape(ends.shape)
+        given = np.where(node.censored, np.where(np.isfinite(ends[0]), *ends), given)
+    if node.weights is not None and node.weights.shape == copies.shape:
+        weights = np.nan_to_num(node.weights)
+        weights = weights if np.all(weights % 1 == 0) else 1.0 * (weights > 0)
+        totals = np.cumsum([0, *weights]) * min(1, _MOST_COPIES / max(weights.sum(), 1))
+        copies = np.diff(np.round(totals)).astype(int)
+    return given, ends, copies
 
 
 def _flags(variable: Variable) -> list[tuple[Input, int]]:
