@@ -77,6 +77,7 @@ def test_every_tab_shows_its_content_and_no_problem(fit):
     assert [chart.y.label for chart in pages["Pairs"].charts if chart.y.label] == FIRST[1:4]
     assert pages["Priors"].code == SOURCE.strip()
     assert pages["Diagnosis"].notes[0].startswith("No problems found in R-hat")
+    assert ("divergences" in pages["Diagnosis"].notes[0]) != ("independence" in fit.snapshot.device)
     assert pages["Model"].html == fit.model._repr_html_()
 
 

@@ -5,10 +5,12 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from jbayes.assessment.diagnose import LEAST_ESS, MOST_RHAT
 from jbayes.assessment.summary import rows
+from jbayes.errors import listing
 from jbayes.methods import METHODS
 from jbayes.posterior.draws import Posterior
 from jbayes.posterior.selection import Selection
@@ -93,8 +95,12 @@ class Diagnosis(View):
             return Page(problems=self.fit.graph.remarks, notes=[note])
         if problems := self.fit.diagnose_so_far():
             return Page(problems=problems, badge=str(len(problems)))
-        checks = "R-hat, effective sample size, divergences, tree depth and E-BFMI"
-        note = f"No problems found in {checks}." if self.fit.options.traits.chains else ""
+        checks, draws = ["R-hat", "effective sample size"], self.fit.snapshot.draws
+        if draws and np.any(draws.stats.get("n_steps", 0)):
+            checks += ["divergences", "tree depth", "E-BFMI"]
+        note = (
+            f"No problems found in {listing(checks, 5)}." if self.fit.options.traits.chains else ""
+        )
         return Page(notes=[note or "No problems found."], badge="✓")
 
 
