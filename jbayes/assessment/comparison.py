@@ -192,7 +192,7 @@ def _by_prediction(
     with np.errstate(invalid="ignore"):
         differences = points - points[best]
         subsampling = np.linalg.norm(errors - errors[best], axis=1)
-    copies = np.min([result.copies for result in results], axis=0)
+    copies = np.min([np.ones(elpd.shape[1]) if r.copies is None else r.copies for r in results], 0)
     groups = results[0].groups if by == "kfold" else None
     own = np.array([error_of_sum(each, copies, groups) for each in differences])
     # Past both, the sample decides the order and the weights as much as the data do.
