@@ -61,8 +61,8 @@ MODELS = {
         gappy ~ LogNormal(m, s); x ~ Normal(z[g] * log(gappy), 1); y ~ Normal(c * m, 3)
     """,
     "series and smooths": """
-        h = s + 0.5 * lag(h, init=1, by=g) * x**2; e[len(y)] ~ AR([0.3, 0.2], s)
-        r[len(y)] ~ GaussianRandomWalk(sigma=s); f ~ Spline(x, s, k=5); q ~ GP(x, s, 1)
+        h = s + 0.5 * lag(h, init=1, by=g) * x**2; e[len(x)] ~ AR([0.3, 0.2], s)
+        r[len(x)] ~ GaussianRandomWalk(sigma=s); f ~ Spline(x, s, k=5); q ~ GP(x, s, 1)
         y ~ Normal(e + r + f + q, h); gappy ~ Normal(m * lag(gappy), 2)
     """,
 }
@@ -108,6 +108,12 @@ def test_odd_names_stay_text():
     texts = {node.value for node in ast.walk(tree) if isinstance(node, ast.Constant)}
     assert {"dist", "jnp", "model", "class", odd} <= texts
     assert_allclose(*next(densities(graph, 1)))
+
+
+def test_a_chance_past_its_ends_has_no_density():
+    graph = build("m ~ Normal(0, 1); won ~ Bernoulli(m + 2)", {"won": [1, 1]})
+    theirs, ours = next(densities(graph, 1))
+    assert ours == -np.inf and not theirs > -np.inf
 
 
 def test_what_cannot_be_printed_says_why():

@@ -9,7 +9,8 @@ import numpy as np
 
 from jbayes.compiler.printer.operations import filled_in
 from jbayes.compiler.printer.protocols import Prints
-from jbayes.compiler.printer.source import ATOM, Code, unprintable
+from jbayes.compiler.printer.ranges import upper_end
+from jbayes.compiler.printer.source import ATOM, Code, literal, unprintable
 from jbayes.graph.axes import Axes
 from jbayes.graph.evaluate import instantiate
 from jbayes.graph.nodes import Dist, Input, Node, Op, Random, is_op
@@ -100,6 +101,8 @@ _FORMS = {
     },
 }
 """For each family, the code for each set of spellings, in the order that the code takes them."""
+_CLAMPED = {"p": 1, "w": 1, "p_zero": 1, "Poisson mu": np.inf, "NegativeBinomial mu": np.inf}
+"""The arguments that NumPyro lets past their ends under `jit`, each with its upper one."""
 _LABELS = "Categorical", "Multinomial"
 _SCORES = {"FixedMeasure": "in_common_measure", "IntervalCensored": "interval_censored"}
 """Families that only score data, and the helpers that do it."""
@@ -175,6 +178,9 @@ def _argument(show: Prints, dist: Dist, name: str) -> Code:
     code = show(value)
     if code.kind != "float" and not code.text.lstrip("-").isdigit() and name != "condition":
         code = code.as_kind("float")
+    most = _CLAMPED.get(f"{family(dist)} {name}") or _CLAMPED.get(name)
+    if most and not isinstance(value, Input) and not upper_end(value) <= most:
+        code = Code(f"up_to({literal(most)}, {code})")
     core = next(p.core for p in dist.family.params if name in (p.name, *p.others))
     if core == "n" and value.shape[-1:] != (dist.event[-1].size,):
         return Code(f"{code.within(ATOM)} * jnp.ones({show.source.size(dist.event[-1])})", 0)

@@ -15,6 +15,7 @@ from jbayes.compiler.rewrites.chains import centre_chains
 from jbayes.compiler.rewrites.circles import join_circles
 from jbayes.compiler.rewrites.extremes import bound_shapes
 from jbayes.compiler.rewrites.hierarchies import centre_hierarchies
+from jbayes.compiler.rewrites.increments import centre_increments
 from jbayes.compiler.rewrites.independence import for_independence, integrate_for_independence
 from jbayes.compiler.rewrites.integration import (
     draw_crossed_effects,
@@ -31,7 +32,7 @@ from jbayes.compiler.rewrites.smooths import whiten_smooths
 from jbayes.compiler.rewrites.sticks import sticks_in_log_space
 from jbayes.compiler.rewrites.substitutes import add_substitutions
 from jbayes.compiler.rewrites.trajectories import for_set_duration
-from jbayes.compiler.rewrites.vectors import as_vectors
+from jbayes.compiler.rewrites.vectors import as_vectors, join_lookups
 
 
 class Rewrite(NamedTuple):
@@ -62,6 +63,7 @@ OF_COORDINATES = (
     Rewrite("centring", centre_effects),
     Rewrite("centring", centre_chains),
     Rewrite("centring", stretch_one_sided),
+    Rewrite("centring", centre_increments),
     # It looks for the effects that are partly centred.
     Rewrite("sweep", recentre),
     # It takes over the effects that are nested, and hides their intercepts from the last.
@@ -84,6 +86,7 @@ OF_COMPUTATION = (
     # These only rearrange what is left.
     Rewrite("vectors", order_rows, for_modes=True),
     Rewrite("vectors", as_vectors, for_modes=True),
+    Rewrite("vectors", join_lookups, for_modes=True),
     Rewrite("hmc", for_set_duration),
 )
 """These keep the sites. They pass over the data, so they wait until the density is needed."""

@@ -57,3 +57,8 @@ def solve_ode(rates: Callable[..., Any], ranks: Sequence[int], *values: Any) -> 
     cores = [f"({','.join(f'n{i}_{k}' for k in range(n))})" for i, n in enumerate(ranks)]
     solve = jnp.vectorize(solve, signature=f"{','.join(cores)}->{cores[2]}")
     return solve(*(jnp.asarray(value, float) for value in values))
+
+
+def up_to(upper: float, x: Any) -> Any:
+    """`x` where it lies from 0 to `upper`. Elsewhere NaN, since NumPyro would give it a density."""
+    return jnp.where((x >= 0) & (x <= upper), x, jnp.nan)

@@ -19,7 +19,7 @@ def by_group(terms: Sequence[Any], groups: Sequence[Any], count: int) -> Any:
     totals = jnp.zeros(count + 1)
     for term, group in zip(terms, groups, strict=True):
         totals = totals.at[group].add(jnp.broadcast_to(term, jnp.shape(group)))
-    return totals
+    return jnp.where(jnp.isnan(totals), -jnp.inf, totals)
 
 
 def sum_out(
