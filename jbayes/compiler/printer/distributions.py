@@ -9,7 +9,7 @@ import numpy as np
 
 from jbayes.compiler.printer.operations import filled_in
 from jbayes.compiler.printer.protocols import Prints
-from jbayes.compiler.printer.ranges import upper_end
+from jbayes.compiler.printer.ranges import is_shares, upper_end
 from jbayes.compiler.printer.source import ATOM, Code, literal, unprintable
 from jbayes.graph.axes import Axes
 from jbayes.graph.evaluate import instantiate
@@ -128,6 +128,12 @@ def has_unknown_ends(dist: Dist) -> bool:
     return any(np.isnan(end).any() for end in ends)
 
 
+def touches_end(dist: Dist, values: np.ndarray) -> bool:
+    """Whether a continuous value is on the lower end of the support, which NumPyro leaves out."""
+    lower = instantiate(dist, len(dist.axes), _known_value).bounds()[0]
+    return not (dist.discrete or dist.event or dist.foreign) and bool(np.any(values == lower))
+
+
 def _known_value(node: Node) -> np.ndarray:
     return node.filled if isinstance(node, Input) else np.full((1,) * node.ndim, np.nan)
 
@@ -138,7 +144,7 @@ def _is_inside(dist: Dist, x: Node) -> bool:
         return False
     own = instantiate(dist, len(dist.axes), _known_value)
     if isinstance(x, Input):
-        return not own.outside(x.filled).any()
+        return not (own.outside(x.filled).any() or touches_end(dist, x.filled))
     if isinstance(x, Random) and x.dist.family is dist.family:
         return x.dist.arguments == dist.arguments and x.intervals is None
     return own.coordinates == "real"
@@ -179,9 +185,12 @@ def _argument(show: Prints, dist: Dist, name: str) -> Code:
     if code.kind != "float" and not code.text.lstrip("-").isdigit() and name != "condition":
         code = code.as_kind("float")
     most = _CLAMPED.get(f"{family(dist)} {name}") or _CLAMPED.get(name)
-    if most and not isinstance(value, Input) and not upper_end(value) <= most:
-        code = Code(f"up_to({literal(most)}, {code})")
     core = next(p.core for p in dist.family.params if name in (p.name, *p.others))
+    if most and not isinstance(value, Input):
+        if core and value.ndim and not is_shares(value):
+            code = Code(f"as_shares({code})")
+        elif not upper_end(value) <= most:
+            code = Code(f"up_to({literal(most)}, {code})")
     if core == "n" and value.shape[-1:] != (dist.event[-1].size,):
         return Code(f"{code.within(ATOM)} * jnp.ones({show.source.size(dist.event[-1])})", 0)
     return Code(f"jnp.atleast_1d({code})") if core in ("k", "c", "p") and not value.ndim else code

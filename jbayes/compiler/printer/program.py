@@ -226,6 +226,8 @@ class _Posterior:
             # NumPyro checks the support only when it validates, and NumPy's values by NumPy.
             value = f"jnp.asarray({value})"
             dist = f"{dist[:-1]}, validate_args=True)" if dist.startswith("dist.") else dist
+        elif dist.startswith("dist.") and distributions.touches_end(random.dist, filled(random)):
+            dist = f"{dist[:-1]}, validate_args=False)"
         if not live.all():
             dist += f".mask({source.array(f'{name}_counts', per_event(random, live), 'bool')})"
         if random.weights is not None:

@@ -48,3 +48,14 @@ def _from_parents(node: Node, ends: list[float]) -> float:
     if is_op(node, prim.ADD, prim.DIVIDE, prim.SUM, prim.DOT, prim.SQRT, prim.POWER):
         return sum(ends) + math.inf
     return math.nan
+
+
+def is_shares(node: Node) -> bool:
+    """Whether the entries along its last axis are sure to be shares that sum to 1."""
+    while isinstance(node, Take) and node.after:
+        node = node.source
+    if isinstance(node, Random):
+        return before_sampling(node).coordinates == "simplex"
+    if is_op(node, prim.EXP):
+        return is_op(node.args[0], prim.LOG_SOFTMAX, prim.LOG_STICKS)
+    return isinstance(node, Op) and node.primitive.name == "transition"

@@ -29,13 +29,16 @@ def printed(show: Prints, node: Op) -> Code | None:
             return show(inner)
     if node.primitive.name != "of a basis":
         return None
-    basis, length = node.primitive.settings, show(node.args[0])
-    if isinstance(basis, NodalProcess) and node.core == 2:
+    run, length = node.primitive.settings, show(node.args[0])
+    basis = getattr(run, "__self__", None)
+    if basis is None and node.core:  # One length for all the inputs.
+        return Code(f"{length.within(PRODUCT)} * np.ones({node.shape[-1]})", PRODUCT)
+    if isinstance(basis, NodalProcess) and run == basis.scale:
         squares, inverse = map(show.source.array, ("distances", "from_nodes"), basis.fixed)
         matrix = f"matern({squares}, {length}, {literal(basis.kernel.smoothness)})"
         matrix = f"({matrix} + {JITTER} * np.eye({basis.size}))"
         return Code(f"jnp.linalg.cholesky({inverse} @ {matrix} @ {inverse}.T)")
-    if isinstance(basis, WaveProcess):
+    if isinstance(basis, WaveProcess) and run == basis.scale:
         waves, nu = basis.functions, literal(basis.kernel.smoothness)
         if basis.kernel.period is None:
             frequencies = show.source.array("frequencies", waves.frequencies)

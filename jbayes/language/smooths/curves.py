@@ -98,7 +98,7 @@ class Curve(ABC, Generic[B]):
 
     def applied(self, run: Callable[..., Array], node: Node, *out: Axis) -> Node:
         """A function of the last axis of points or of lengths."""
-        return gufunc(_OF_BASIS.bound(run, self.basis), [node], self.span, [1], out)
+        return gufunc(_OF_BASIS.bound(run, run), [node], self.span, [1], out)
 
     def times(self, matrix: Node, vectors: Node) -> Node:
         """Each vector under the matrix, or under its own group's."""

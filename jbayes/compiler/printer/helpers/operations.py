@@ -19,6 +19,7 @@ def log_sticks(logits: Any) -> Any:
 
 def transition(numbers: Any, start: Any, matrix: Any) -> Any:
     """The row of the matrix for the state before, counted from 1; or `start` where that is 0."""
+    start, matrix = as_shares(start), as_shares(matrix)
     before = jax.nn.one_hot(jnp.asarray(numbers, int) - 1, matrix.shape[-1])
     return jnp.where(jnp.expand_dims(numbers, -1) == 0, start, (before[..., None] * matrix).sum(-2))
 
@@ -62,3 +63,9 @@ def solve_ode(rates: Callable[..., Any], ranks: Sequence[int], *values: Any) -> 
 def up_to(upper: float, x: Any) -> Any:
     """`x` where it lies from 0 to `upper`. Elsewhere NaN, since NumPyro would give it a density."""
     return jnp.where((x >= 0) & (x <= upper), x, jnp.nan)
+
+
+def as_shares(p: Any) -> Any:
+    """`p` where it is shares that sum to 1. Elsewhere NaN, as NumPyro would give it a density."""
+    sound = (p >= 0).all(-1, keepdims=True) & (abs(p.sum(-1, keepdims=True) - 1) < 1e-5)
+    return jnp.where(sound, p, jnp.nan)

@@ -17,6 +17,10 @@ def log_density(d: Any, x: Any) -> Any:
     """`d.log_prob(x)`, which is -inf outside the support, with a finite gradient there."""
     if isinstance(d, Custom):
         return d.log_prob(x)
+    halves = dist.HalfNormal | dist.HalfCauchy | dist.FoldedDistribution
+    if isinstance(d, halves | dist.Exponential | dist.Gompertz | dist.Pareto):
+        lower = ends(d)[0]  # It has a density there, though NumPyro's support leaves it out.
+        x = jnp.where(x == lower, lower * (1 + jnp.finfo(jnp.result_type(float)).eps) + 1e-30, x)
     inside = d.support(x := jnp.asarray(x))
     kept = jnp.expand_dims(inside, tuple(range(-d.event_dim, 0)))
     x = jnp.where(kept, x, lax.stop_gradient(d.support.feasible_like(x * jnp.ones(d.shape()))))
