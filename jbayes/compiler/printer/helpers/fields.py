@@ -65,8 +65,7 @@ class RandomWalk(Series):
 
 def ar_step(phi: Any, past: Any, step: Any, mu: Any, sigma: Any) -> Any:
     """A step of a stationary series, given `past` deviations, of which it has `step` at most."""
-    shift, precision = (phi * past).sum(-1), 1.0
-    mean, scale = shift, 1.0
+    mean, precision, scale = (phi * past).sum(-1), jnp.ones(()), jnp.ones(())
     for k in reversed(range(phi.shape[-1])):  # Levinson's recursion, backwards.
         partial = phi[..., k : k + 1]
         phi = (phi[..., :k] + partial * phi[..., :k][..., ::-1]) / (1 - partial**2)

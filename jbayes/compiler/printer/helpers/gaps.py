@@ -85,7 +85,7 @@ def shares_marginal(d: Any, x: Any, known: Any) -> Any:
     a, x, lgamma = jnp.where(used, a, 1.0), jnp.where(used, x, 1.0), special.gammaln
     if isinstance(d, dist.Dirichlet):
         return jnp.where(used, (a - 1) * jnp.log(x) - lgamma(a), 0).sum(-1) + lgamma(size)
-    each, rest = special.xlogy(x, a), 0.0
+    each, rest = special.xlogy(x, a), jnp.zeros(())
     if isinstance(d, dist.DirichletMultinomial):
         each, rest = lgamma(a + x) - lgamma(a), lgamma(size) - lgamma(size + total[..., 0])
     return jnp.where(used, each - lgamma(x + 1), 0).sum(-1) + lgamma(total[..., 0] + 1.0) + rest
