@@ -147,14 +147,19 @@ def selection_of(graph: Graph, text: str, rows_by_label: bool = False) -> Select
     if text in graph.variables:
         return entries(graph.variables[text])
     for name, variable in graph.variables.items():
-        if variable.axes and text.startswith(f"{name}[") and text.endswith("]"):
-            where = _find(variable.axes, text[len(name) + 1 : -1])
-            if where is not None:
-                flat = np.array([np.ravel_multi_index(where, variable.shape)])
-                return replace(entries(variable), flat=flat)
+        if (flat := entry_named(name, variable.axes, text)) is not None:
+            return replace(entries(variable), flat=flat)
     node = graph.expression(_with_quoted_labels(graph, text, rows_by_label))
     name = f"({text})" if node.axes else text
     return Selection(name, node, node.axes, np.arange(node.size), node.boolean, node.levels)
+
+
+def entry_named(name: str, axes: Sequence[Axis], text: str) -> np.ndarray | None:
+    """The `flat` of the entry that a table calls `text`, if a variable has one."""
+    if not (axes and text.startswith(f"{name}[") and text.endswith("]")):
+        return None
+    where, shape = _find(axes, text[len(name) + 1 : -1]), [axis.size for axis in axes]
+    return None if where is None else np.array([np.ravel_multi_index(where, shape)])
 
 
 def _with_quoted_labels(graph: Graph, text: str, rows_by_label: bool) -> str:

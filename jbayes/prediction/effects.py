@@ -5,8 +5,9 @@ from __future__ import annotations
 import itertools
 import math
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -26,9 +27,9 @@ from jbayes.prediction.planning import Query, merger_for, on_fitted_rows, on_new
 from jbayes.prediction.predictors import (
     Predictor,
     Reads,
-    distinct,
     expected_value,
     is_dated,
+    levels_of,
     named,
     predictors,
 )
@@ -55,6 +56,7 @@ def effect(
     var: str | None = None,
     weights: Any = None,
     groups: Any = None,
+    warn: Callable[[str], None] = partial(warnings.warn, stacklevel=3),  # noqa: B008
 ) -> xr.DataArray:
     """The (chain, draw, ...) change in an outcome's mean with `x`, averaged over rows."""
     if scale not in SCALES:
@@ -93,7 +95,7 @@ def effect(
     found = found.reshape(*base.shape, *(axis.size for axis in axes), *found.shape[4:])
     undefined = _undefined(found, averages.filled(rows), name)
     for problem in base.warnings + undefined:
-        warnings.warn(problem, stacklevel=3)
+        warn(problem)
     notes = [*_notes(name, predictor, compared, reads, scale), *base.notes, *undefined]
     result = averages.label(found, rows, name, axes).rename("effect")
     return result.assign_attrs(predictor=x, outcome=name, scale=scale, notes="\n".join(notes))
@@ -245,11 +247,8 @@ def _compared(graph: Graph, predictor: Predictor, values: Any) -> _Setting | Non
         raise no_slope(predictor)
     if kind in ("number", "flag"):
         return None if kind == "number" else _Setting([predictor], [0, 1], None)
-    column = predictor.of(graph.inputs[predictor.column])
-    codes = distinct(column)
-    labels = as_labels(codes) if column.levels is None else column.levels[codes.astype(int)]
-    own = list(labels.astype(bool) if column.boolean else labels)
-    if len(own) < 2:
+    labels = levels_of(predictor.of(graph.inputs[predictor.column]))
+    if len(own := list(labels)) < 2:
         cause = f"`{predictor.name}` has only the level {quoted(labels)} in the fitted rows."
         raise ModelError(cause, "An effect compares two levels.")
     return _Setting([predictor], own, _axis(name, own[1:]))

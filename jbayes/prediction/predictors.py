@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from jbayes.data import Column
+from jbayes.data import Column, as_labels
 from jbayes.data.hints import quoted
 from jbayes.errors import ModelError, did_you_mean
 from jbayes.graph import Axis, Graph, Input, Node, Op, Random, Take
@@ -60,27 +60,32 @@ def expected_value(graph: Graph, text: str) -> Node:
     return with_expectations(graph, node, outcomes, text)
 
 
-def predictors(graph: Graph, name: str) -> list[Predictor]:
+def predictors(graph: Graph, name: str) -> Iterator[Predictor]:
     """The predictors that vary, and on which the mean of an outcome or a quantity depends.
 
     `effect` needs no `values` for those whose kind is "number", "flag", "labels" or "group".
     """
     reads = Reads(graph, expected_value(graph, name))
     rows = [axis for axis in reads.root.axes if axis.kind == "rows"]
-    found = []
     for each in _every(graph):
         column = each.of(graph.inputs[each.column])
         own = Axis(len(column.values), "rows", labels=column.index)
         is_data = each.column in graph.columns or any(same_rows(own, axis) for axis in rows)
         if is_data and each.column in reads.columns and len(distinct(column)) > 1:
-            found.append(reads.classified(each))
-    return found
+            yield reads.classified(each)
 
 
 def distinct(column: Column) -> np.ndarray:
     """The values that occur, in order."""
     values = np.sort(pd.unique(column.values.ravel()))
     return values[~np.isnan(values)]
+
+
+def levels_of(column: Column) -> pd.Index:
+    """The same values as the user gave them."""
+    codes = distinct(column)
+    labels = as_labels(codes) if column.levels is None else column.levels[codes.astype(int)]
+    return labels.astype(bool) if column.boolean else labels
 
 
 def is_dated(column: Column) -> bool:

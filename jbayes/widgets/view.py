@@ -37,6 +37,10 @@ class BaseView:
         self.refresh: Callable[[], None] = lambda: None
         """Call it, from any thread, to have the latest request answered again."""
 
+    def applies(self) -> bool:
+        """Whether a dashboard should have the tab."""
+        return True
+
     def page(self, request: Request) -> Page:
         """The page for the controls that the user has set. An empty request gives the default."""
         raise NotImplementedError
@@ -60,16 +64,15 @@ class View(BaseView):
         super().__init__()
         self.fit = fit
 
-    def applies(self) -> bool:
-        """Whether the dashboard of this fit should have the tab."""
-        return True
-
     def posterior(self) -> Posterior:
         """The draws so far."""
-        posterior = self.fit.posterior_so_far()
-        if posterior is None:
-            raise NothingToShow(why_no_draws(self.fit.snapshot.status))
-        return posterior
+        return draws_so_far(self.fit)
+
+
+def draws_so_far(fit: ViewedFit) -> Posterior:
+    if (posterior := fit.posterior_so_far()) is None:
+        raise NothingToShow(why_no_draws(fit.snapshot.status))
+    return posterior
 
 
 def page_or_message(make: Callable[[], Page]) -> Page:
