@@ -16,6 +16,7 @@ from jbayes.version import __version__
 if TYPE_CHECKING:
     from jbayes.assessment.comparison import average, bayes_factor, compare
     from jbayes.assessment.summary import summary
+    from jbayes.widgets import plot_forest, plot_posterior
 
 __all__ = [
     "Fit",
@@ -27,16 +28,18 @@ __all__ = [
     "fit",
     "formula",
     "load",
+    "plot_forest",
+    "plot_posterior",
     "summary",
 ]
+_LATER = {"summary": "assessment.summary", "plot_forest": "widgets", "plot_posterior": "widgets"}
 
 
 def __getattr__(name: str) -> Any:
-    # Only the summary and the comparisons are not imported above, since they need pandas.
+    # The summary, the plots and the comparisons are not imported above, since they need pandas.
     if name not in __all__:
         raise AttributeError(f"module 'jbayes' has no attribute {name!r}")
-    module = "summary" if name == "summary" else "comparison"
-    return getattr(import_module(f"jbayes.assessment.{module}"), name)
+    return getattr(import_module(f"jbayes.{_LATER.get(name, 'assessment.comparison')}"), name)
 
 
 def __dir__() -> list[str]:

@@ -22,6 +22,10 @@ class Plots:
         """The intervals of labelled parameters, side by side."""
         return _widgets().plot_forest(self, var_names=var_names, **options)
 
+    def plot_effects(self, var_names: Names = None, **options: Any) -> Any:
+        """The predictors' average effects on the outcome. It takes `var=`, `steps=`, `draws=`."""
+        return _widgets().plot_effects(self, var_names=var_names, **options)
+
     def plot_pair(self, var_names: Names = None, **options: Any) -> Any:
         """Scatter plots of pairs of parameters, with divergences marked."""
         return _widgets().plot_pair(self, var_names=var_names, **options)

@@ -45,7 +45,7 @@ class SavedDraws(BaseFit):
     compiled = graph = run = model = posterior = elbo = property(_refuse)
     resume = extend = refit = save = to_idata = posterior_so_far = summary_so_far = _refuse
     predict = prior = loo = waic = dic = kfold = evidence = ppc = explore = priors = _refuse
-    effect = survival = _refuse
+    effect = survival = plot_effects = _refuse
     plot_trace = plot_posterior = plot_forest = plot_pair = plot_rank = plot_process = _refuse
 
     @property

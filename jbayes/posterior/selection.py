@@ -134,10 +134,14 @@ def evenly_spaced(draws: Draws, count: int, repeat: bool = False) -> tuple[Any, 
     return picks, Draws(draws.x[picks][None], draws.z[picks][None], draws.centring)
 
 
-def thinned(posterior: Posterior, draws: int) -> Posterior:
-    """The posterior of so many draws, evenly spaced and repeated if need be, as one chain."""
+def check_draws(draws: Any) -> None:
     if isinstance(draws, bool) or not isinstance(draws, int | np.integer) or draws < 1:
         raise ModelError(f"`draws` must be a whole number from 1, not {draws!r}.")
+
+
+def thinned(posterior: Posterior, draws: int) -> Posterior:
+    """The posterior of so many draws, evenly spaced and repeated if need be, as one chain."""
+    check_draws(draws)
     _, few = evenly_spaced(posterior.draws, draws, repeat=True)
     return Posterior(posterior.compiled, few, posterior.seed)
 

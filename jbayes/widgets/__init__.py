@@ -14,8 +14,9 @@ from typing import Any
 import pandas as pd
 
 from jbayes.errors import ModelError
-from jbayes.widgets.controls.arguments import checks_keywords
-from jbayes.widgets.controls.picker import Names, plotted_name
+from jbayes.widgets.controls.arguments import checks_keywords, is_number
+from jbayes.widgets.controls.picker import plotted_name
+from jbayes.widgets.controls.sources import ArraySource, FitSource, Names, Source
 from jbayes.widgets.dashboard import show as show
 from jbayes.widgets.live.panel import Panel
 from jbayes.widgets.protocol import ViewedFit
@@ -23,6 +24,7 @@ from jbayes.widgets.sliders import explore as explore
 from jbayes.widgets.sliders import ppc as ppc
 from jbayes.widgets.sliders import priors as priors
 from jbayes.widgets.views.comparison import Comparison
+from jbayes.widgets.views.effects import Effects
 from jbayes.widgets.views.forest import Forest
 from jbayes.widgets.views.kruschke import POINTS, Kruschke
 from jbayes.widgets.views.objective import Objective
@@ -35,33 +37,56 @@ from jbayes.widgets.views.trace import Traces
 @checks_keywords
 def plot_trace(fit: ViewedFit, var_names: Names = None, ref: Any = None) -> Panel:
     """Traces and marginal densities; for an optimiser, which has no chains, its objective."""
-    traces = Traces(fit, var_names, size=8, ref=_by_name(fit, var_names, ref, _reference))
+    ref = _by_name(FitSource(fit, var_names), ref, _reference)
+    traces = Traces(fit, var_names, size=8, ref=ref)
     return Panel([traces if traces.applies() else Objective(fit)], fit)
 
 
 @checks_keywords
 def plot_posterior(
-    fit: ViewedFit,
+    draws: Any,
     var_names: Names = None,
     ref: Any = None,
     rope: Any = None,
     hdi_prob: float = 0.95,
     point: str = "mean",
 ) -> Panel:
-    """Kruschke plots. `ref` is a number and `rope` a pair, or each a mapping from names to such."""
-    if not 0 < hdi_prob < 1:
+    """Histograms with their HDI, of a fit or of a `DataArray` or `Dataset` of (chain, draw, ...).
+
+    `ref` is a number and `rope` a pair, or each a mapping from names to such.
+    """
+    if not (is_number(hdi_prob) and 0 < hdi_prob < 1):
         raise ModelError(f"`hdi_prob` must be between 0 and 1, not {hdi_prob}.")
     if point not in POINTS:
         raise ModelError(f"`point` must be mean, median or mode, not {point!r}.")
-    ref, rope = _by_name(fit, var_names, ref, _reference), _by_name(fit, var_names, rope, _rope)
-    view = Kruschke(fit, var_names, 12, ref, rope, hdi_prob, point, with_table=False)
+    source, fit = _source(draws, var_names)
+    if fit is None and source.is_point:
+        raise ModelError("There is one draw, and so no spread to draw.", "Use `plot_forest`.")
+    ref, rope = _by_name(source, ref, _reference), _by_name(source, rope, _rope)
+    view = Kruschke(source, None, 12, ref, rope, hdi_prob, point, with_table=False)
     return Panel([view], fit)
 
 
 @checks_keywords
-def plot_forest(fit: ViewedFit, var_names: Names = None) -> Panel:
-    """The intervals of labelled parameters."""
-    return Panel([Forest(fit, var_names, size=100)], fit)
+def plot_forest(draws: Any, var_names: Names = None) -> Panel:
+    """Each entry's intervals, of a fit or of a `DataArray` or `Dataset` of (chain, draw, ...)."""
+    source, fit = _source(draws, var_names, numbers_only=True)
+    return Panel([Forest(source, size=100)], fit)
+
+
+@checks_keywords
+def plot_effects(
+    fit: ViewedFit,
+    var_names: Names = None,
+    *,
+    var: str | None = None,
+    steps: Mapping[str, Any] | None = None,
+    draws: int | None = None,
+) -> Panel:
+    """The average effects of predictors on `var`. `steps` maps some to a step, or to values."""
+    view = Effects(fit, var_names, var, steps, draws)
+    view.check()
+    return Panel([view], fit)
 
 
 @checks_keywords
@@ -87,11 +112,20 @@ def comparison(table: pd.DataFrame, notes: Sequence[str] = ()) -> Panel:
     return Panel([Comparison(table, notes)], None)
 
 
-def _by_name(fit: ViewedFit, var_names: Names, setting: Any, check: Callable[[Any], Any]) -> Any:
+def _source(
+    draws: Any, var_names: Names, numbers_only: bool = False
+) -> tuple[Source, ViewedFit | None]:
+    """What a user gave to be plotted, and the fit if it is one."""
+    if hasattr(type(draws), "posterior_so_far"):
+        return FitSource(draws, var_names), draws
+    return ArraySource(draws, var_names, numbers_only), None
+
+
+def _by_name(source: Source, setting: Any, check: Callable[[Any], Any]) -> Any:
     """One checked value for every entry, or a dict of them by the name of a variable or entry."""
     if not isinstance(setting, Mapping):
         return None if setting is None else check(setting)
-    return {plotted_name(fit.graph, var_names, key): check(each) for key, each in setting.items()}
+    return {plotted_name(source, key): check(each) for key, each in setting.items()}
 
 
 def _reference(value: Any) -> float:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -11,7 +12,8 @@ from jbayes.widgets.live.panel import Panel
 from jbayes.widgets.page import Page
 from jbayes.widgets.protocol import ViewedFit
 from jbayes.widgets.render.static import run_state, static_result
-from jbayes.widgets.view import View, page_or_message
+from jbayes.widgets.view import BaseView, page_or_message
+from jbayes.widgets.views.effects import Effects
 from jbayes.widgets.views.explore import Explore
 from jbayes.widgets.views.forest import Forest
 from jbayes.widgets.views.kruschke import Kruschke
@@ -25,11 +27,12 @@ from jbayes.widgets.views.text import Diagnosis, Equations, Summary
 from jbayes.widgets.views.trace import Traces
 
 # The first that applies is shown during the run, and the next eager one when it is done.
-TABS: tuple[type[View], ...] = (
+TABS: tuple[Callable[[ViewedFit], BaseView], ...] = (
     Traces,
     Objective,
     Kruschke,
     Summary,
+    Effects,
     Checks,
     Explore,
     Priors,
@@ -55,7 +58,7 @@ def show(fit: ViewedFit, headless: bool) -> Panel | None:
     return panel
 
 
-def tabs(fit: ViewedFit) -> list[View]:
+def tabs(fit: ViewedFit) -> list[BaseView]:
     return [view for view in (tab(fit) for tab in TABS) if view.applies()]
 
 

@@ -11,9 +11,9 @@ from jbayes.errors import ModelError
 from jbayes.prediction import planned
 from jbayes.widgets.controls.arguments import checks_keywords, number, one_of
 from jbayes.widgets.controls.parameters import pinnable
-from jbayes.widgets.controls.picker import Names, as_list
 from jbayes.widgets.controls.point import preset_of
 from jbayes.widgets.controls.predictive import MASS
+from jbayes.widgets.controls.sources import Names, as_list
 from jbayes.widgets.exploring import checks
 from jbayes.widgets.exploring.conditional import responses
 from jbayes.widgets.exploring.predictors import predictors

@@ -5,46 +5,25 @@ from __future__ import annotations
 import contextlib
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
-from jbayes.assessment.summary import unwrapped
 from jbayes.data import as_text
 from jbayes.errors import ModelError, did_you_mean
-from jbayes.graph import Graph
 from jbayes.posterior.draws import Posterior
-from jbayes.posterior.selection import (
-    Selection,
-    default_variables,
-    entries,
-    selection_of,
-    selections,
-    uncertain_entries,
-)
+from jbayes.posterior.selection import Selection
+from jbayes.widgets.controls.sources import FitSource, Names, Source
 from jbayes.widgets.page import Control, Page
 from jbayes.widgets.protocol import ViewedFit
-from jbayes.widgets.view import NothingToShow, Request, View
+from jbayes.widgets.view import BaseView, NothingToShow, Request, View
 
-Names = str | Iterable[str] | None
 MOST_SUGGESTED = 5000
 """Of a variable's entries, so many are searched for a name that is like a misspelt one."""
 _QUOTED_LABEL = r"""(["'])(.*?)\1"""
-
-
-def as_list(var_names: Names) -> list[str]:
-    if var_names is None:
-        return []
-    return [var_names] if isinstance(var_names, str) else list(var_names)
-
-
-def asked_for(graph: Graph, var_names: Names) -> list[Selection] | None:
-    """What `var_names` names, if it is given. It needs no draws, so mistakes show at once."""
-    return None if var_names is None else [selection_of(graph, name) for name in as_list(var_names)]
 
 
 @dataclass(frozen=True)
@@ -60,82 +39,89 @@ class Entry:
 class Picked:
     """The page of entries that a request asks for, and the controls that choose another."""
 
+    source: Source
     parts: list[Selection]
     controls: list[Control]
     notes: list[str]
 
-    def entries(self, posterior: Posterior) -> Iterator[Entry]:
+    def entries(self) -> Iterator[Entry]:
         for part in self.parts:
-            values = np.asarray(unwrapped(posterior, part.node, part.flat), dtype=float)
+            values = self.source.values(part)
             for place, name in enumerate(part.names()):
                 yield Entry(name, part, values[..., place])
 
 
-class PickerView(View):
-    """A view of the entries that the user picks."""
+class Picker(BaseView):
+    """A view of the entries that the user picks, from a fit or from any other source."""
 
     default_size: ClassVar[int]
 
-    def __init__(self, fit: ViewedFit, var_names: Names = None, size: int | None = None) -> None:
-        super().__init__(fit)
+    def __init__(
+        self, of: ViewedFit | Source, var_names: Names = None, size: int | None = None
+    ) -> None:
+        BaseView.__init__(self)
+        self.source = of if isinstance(of, Source) else FitSource(of, var_names)
         self.size = size or self.default_size
-        names = None if var_names is None else as_list(var_names)
-        self._asked = lru_cache(1)(partial(asked_for, var_names=names))
-        self._asked(fit.graph)
-
-    @property
-    def asked(self) -> list[Selection] | None:
-        """In the fit's present graph, which a larger basis replaces."""
-        return self._asked(self.fit.graph)
 
     def default(self, everything: list[Selection]) -> list[Selection]:
         """What to show until the user picks, from all that is worth showing."""
-        return [chosen.varying(self.fit.graph) for chosen in everything]
+        return list(map(self.source.varying, everything))
 
-    def arrange(self, chosen: Selection, posterior: Posterior, request: Request) -> Selection:
+    def arrange(self, chosen: Selection, source: Source, request: Request) -> Selection:
         """The entries in the order to show them."""
         return chosen
 
     def static_page(self) -> Page:
         return with_page_note(self.page({}))
 
-    def pick(self, posterior: Posterior, request: Request) -> Picked:
-        variables = self.fit.graph.variables
-        offered = [
-            name
-            for name, variable in variables.items()
-            if uncertain_entries(variable) and not variable.internal
-        ]
-        offered = offered if self.asked is None else [chosen.name for chosen in self.asked]
+    def pick_from(self, source: Source, request: Request) -> Picked:
+        offered = source.offered()
         names = [name for name in request.get("names", ()) if name in offered]
         text = request.get("search", "").strip()
-        pool = self._pool(posterior, names, everything=bool(text)) or selections(posterior, offered)
-        pool, notes = _search(pool, text, posterior) if text else (pool, [])
-        pool = [self.arrange(chosen, posterior, request) for chosen in pool]
+        pool = self._pool(source, names, everything=bool(text)) or list(map(source.select, offered))
+        pool, notes = _search(pool, text, source) if text else (pool, [])
+        pool = [self.arrange(chosen, source, request) for chosen in pool]
         total = sum(len(chosen.flat) for chosen in pool)
         if not (total or text):
             raise NothingToShow("Nothing here is uncertain, so there is nothing to draw.")
-        pager = Control("pager", "page", value=0, high=max(math.ceil(total / self.size) - 1, 0))
-        start = int(pager.read(request)) * self.size
-        label = f"{start + 1:,}–{min(start + self.size, total):,} of {total:,}"
+        start, pagers = paged(total, self.size, request)
         both: dict[str, Any] = {"shared": True, "clears": ["page"]}
+        hint = "Label or expression" if source.reads_expressions else "Label"
         controls = [
             Control("chips", "names", value=[], options=list(dict.fromkeys(offered)), **both),
-            Control("text", "search", unit="Label or expression", value="", **both),
+            Control("text", "search", unit=hint, value="", **both),
         ]
-        if total > self.size:
-            controls.append(replace(pager, label=label))
-        return Picked(_slice(pool, start, self.size), controls, notes)
+        return Picked(source, _slice(pool, start, self.size), [*controls, *pagers], notes)
 
-    def _pool(self, posterior: Posterior, names: list[str], everything: bool) -> list[Selection]:
-        if self.asked is not None:
-            return [chosen for chosen in self.asked if not names or chosen.name in names]
+    def _pool(self, source: Source, names: list[str], everything: bool) -> list[Selection]:
+        if source.asked is not None:
+            return [chosen for chosen in source.asked if not names or chosen.name in names]
         if names:
-            return selections(posterior, names)
-        listed = [entries(variable) for variable in default_variables(posterior)]
+            return list(map(source.select, names))
         # Single numbers lead, since a model's headline results are usually among them.
-        listed.sort(key=lambda chosen: len(chosen.flat))
+        listed = sorted(source.listed(), key=lambda chosen: len(chosen.flat))
         return listed if everything else self.default(listed)
+
+
+class PickerView(Picker, View):
+    """One that needs more of a fit than its draws."""
+
+    source: FitSource
+
+    def __init__(self, fit: ViewedFit, var_names: Names = None, size: int | None = None) -> None:
+        super().__init__(fit, var_names, size)
+        self.fit = fit
+
+    def pick(self, posterior: Posterior, request: Request) -> Picked:
+        return self.pick_from(self.source.now(posterior), request)
+
+
+def paged(total: int, size: int, request: Request) -> tuple[int, list[Control]]:
+    """Where the requested page starts among so many entries, and a pager if there are others."""
+    pager = Control("pager", "page", value=0, high=max(math.ceil(total / size) - 1, 0))
+    start = int(pager.read(request)) * size
+    label = f"{start + 1:,}–{min(start + size, total):,} of {total:,}"
+    return start, [replace(pager, label=label)] if total > size else []
 
 
 def with_page_note(page: Page) -> Page:
@@ -144,14 +130,13 @@ def with_page_note(page: Page) -> Page:
     return replace(page, notes=[*page.notes, *(f"Entries {label}." for label in pages)])
 
 
-def plotted_name(graph: Graph, var_names: Names, key: Any) -> str:
+def plotted_name(source: Source, key: Any) -> str:
     """The name under which `value_for` finds a key of `ref=` or `rope=`. It must match a plot."""
-    uncertain = filter(uncertain_entries, graph.variables.values())
-    plots = asked_for(graph, var_names) or list(map(entries, uncertain))
+    plots = source.everything()
     with contextlib.suppress(ModelError):
-        part = selection_of(graph, re.sub(_QUOTED_LABEL, r"\2", str(key)))
+        part = source.select(re.sub(_QUOTED_LABEL, r"\2", str(key)))
         if any(each.name == part.name and np.isin(part.flat, each.flat).any() for each in plots):
-            return part.name if key in graph.variables or len(part.flat) > 1 else part.names()[0]
+            return part.name if key == part.name or len(part.flat) > 1 else part.names()[0]
     known = [name for each in plots for name in (each.name, *each.names(slice(MOST_SUGGESTED)))]
     if key in known:
         return str(key)
@@ -166,9 +151,7 @@ def value_for(setting: Any, entry: Entry) -> Any:
     return setting
 
 
-def _search(
-    pool: list[Selection], text: str, posterior: Posterior
-) -> tuple[list[Selection], list[str]]:
+def _search(pool: list[Selection], text: str, source: Source) -> tuple[list[Selection], list[str]]:
     """The entries whose name holds the text, or else it as an expression, or a note on why not."""
     found = [
         replace(chosen, flat=chosen.flat[_matches(chosen, text.casefold())]) for chosen in pool
@@ -176,10 +159,11 @@ def _search(
     if any(len(chosen.flat) for chosen in found):
         return found, []
     try:
-        found = [selection_of(posterior.graph, text, rows_by_label=True)]
+        found = [source.select(text, rows_by_label=True)]
     except ModelError as error:
         why = f"{error.cause} {error.remedy}".strip()
-        return [], [f"No entry matches “{text}”, and as an expression it fails: {why}"]
+        why = f", and as an expression it fails: {why}" if source.reads_expressions else "."
+        return [], [f"No entry matches “{text}”{why}"]
     return found, [] if len(found[0].flat) else [f"`{text}` is data, with nothing uncertain in it."]
 
 

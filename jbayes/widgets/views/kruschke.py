@@ -15,7 +15,8 @@ import numpy as np
 
 from jbayes.assessment.summary import sorted_hdi
 from jbayes.widgets.charts.marginal import Bins, value_axis
-from jbayes.widgets.controls.picker import Entry, Names, PickerView, value_for
+from jbayes.widgets.controls.picker import Entry, Picker, value_for
+from jbayes.widgets.controls.sources import FitSource, Names, Source
 from jbayes.widgets.estimates import density, padded, spaced
 from jbayes.widgets.formatting import WHOLE, format_number, percent, plain
 from jbayes.widgets.page import Chart, ChartAxis, Control, Mark, Page, Table, mark
@@ -94,7 +95,7 @@ class Card:
         return self.intervals[np.abs(np.subtract(self.percents, mass)).argmin()]
 
 
-class Kruschke(PickerView):
+class Kruschke(Picker):
     title = "Posterior"
     script = "kruschke"
     eager = True
@@ -102,7 +103,7 @@ class Kruschke(PickerView):
 
     def __init__(
         self,
-        fit: ViewedFit,
+        of: ViewedFit | Source,
         var_names: Names = None,
         size: int | None = None,
         ref: Any = None,
@@ -111,24 +112,24 @@ class Kruschke(PickerView):
         point: str = "mean",
         with_table: bool = True,
     ) -> None:
-        super().__init__(fit, var_names, size)
+        super().__init__(of, var_names, size)
         self.ref, self.rope, self.mass, self.point = ref, rope, round(100 * hdi_prob, 6), point
         self.percents = sorted({*PERCENTS, self.mass})
         self.with_table = with_table
 
     def applies(self) -> bool:
-        return not self.fit.options.traits.mode
+        return not self.source.is_point
 
     def page(self, request: Request) -> Page:
         if not self.applies():
             why = "MAP finds one point, so there is no spread to draw. See `summary`."
             raise NothingToShow(why)
-        posterior = self.posterior()
-        picked = self.pick(posterior, request)
+        source = self.source.now()
+        picked = self.pick_from(source, request)
         controls = self._controls()
         state = {control.key: control.read(request) for control in controls}
         charts, cards, notes = [], [], list(picked.notes)
-        for entry in picked.entries(posterior):
+        for entry in picked.entries():
             ordered = np.sort(entry.values[np.isfinite(entry.values)])
             if lost := 1 - ordered.size / entry.values.size:
                 notes.append(f"`{entry.name}` is not finite in {percent(lost)} of the draws.")
@@ -137,8 +138,9 @@ class Kruschke(PickerView):
                 charts.append(_annotated(chart, card, state) if card else chart)
                 cards.append(card)
         controls = [*picked.controls, *controls]
-        parts = picked.parts if self.with_table else []
-        table = summary_table(posterior, parts, self.fit.options.method)
+        table = None
+        if self.with_table and isinstance(source, FitSource):
+            table = summary_table(source.posterior, picked.parts, source.fit.options.method)
         named = {chart.title: card for chart, card in zip(charts, cards, strict=True)}
         table = table and _with_intervals(table, named, state["mass"])
         return Page(charts, table, notes=notes, controls=controls, layout="cards", data=cards)

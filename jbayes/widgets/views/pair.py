@@ -34,7 +34,7 @@ class Pairs(PickerView):
             raise NothingToShow("MAP finds one point, so there are no draws to scatter.")
         posterior = self.posterior()
         picked = self.pick(posterior, request)
-        shown = list(picked.entries(posterior))
+        shown = list(picked.entries())
         diverging = np.ravel(posterior.draws.stats.get("diverging", [])).astype(bool)
         divergent, count = np.flatnonzero(diverging), int(np.prod(posterior.shape))
         most = request.get("points", MOST_POINTS)

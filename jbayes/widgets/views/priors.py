@@ -17,7 +17,7 @@ from jbayes.prediction import Simulation, prior_predictive
 from jbayes.snapshot import Snapshot
 from jbayes.widgets.charts.overlay import overlay, prior_charts
 from jbayes.widgets.controls.form import Form, FormView
-from jbayes.widgets.controls.picker import Names, as_list, asked_for
+from jbayes.widgets.controls.sources import Names, as_list, asked_for
 from jbayes.widgets.estimates import quantiles
 from jbayes.widgets.exploring import sensitivity
 from jbayes.widgets.exploring.refit import Refit

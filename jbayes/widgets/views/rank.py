@@ -23,7 +23,7 @@ class Ranks(PickerView):
             raise NothingToShow("A rank plot compares chains, and this fit has no two of them.")
         posterior = self.posterior()
         picked = self.pick(posterior, request)
-        charts = [_ranks(entry) for entry in picked.entries(posterior)]
+        charts = [_ranks(entry) for entry in picked.entries()]
         notes = picked.notes or ["Chains that agree have flat histograms, level with the lines."]
         if posterior.shape[0] > MOST_CHAINS:
             notes.append(Omission(f"Showing {MOST_CHAINS} of {posterior.shape[0]} chains."))

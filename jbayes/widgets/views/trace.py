@@ -11,7 +11,8 @@ import numpy as np
 from jbayes.posterior.draws import Posterior
 from jbayes.snapshot import Draws
 from jbayes.widgets.charts.marginal import Bins, value_axis
-from jbayes.widgets.controls.picker import Entry, Names, PickerView, value_for, with_page_note
+from jbayes.widgets.controls.picker import Entry, PickerView, value_for, with_page_note
+from jbayes.widgets.controls.sources import Names
 from jbayes.widgets.estimates import density, finite_range, spaced
 from jbayes.widgets.page import (
     MOST_CHAINS,
@@ -68,7 +69,7 @@ class Traces(PickerView):
         fit, few = self.fit, Draws(draws.x[:, ::stride], draws.z[:, ::stride], draws.centring)
         posterior = Posterior(fit.compiled, few, fit.seed) if live else self.posterior()
         picked = self.pick(posterior, request)
-        shown = list(picked.entries(posterior))
+        shown = list(picked.entries())
         label, charts = "warm-up iteration" if warmup else "draw", []
         axis = ChartAxis(label, first, first + max(count, 2), whole=True)
         for entry in shown:
