@@ -56,7 +56,7 @@ def test_terms_without_their_margins_span_the_same_with_nothing_redundant(df, fr
         ("(poly(z, 2) | g)", {"Intercept": "1", "z": "z", "z^2": "z**2"}),
         ("(flag | g)", {"Intercept": "1", "flag": "flag"}),
         ("(0 + h | g)", {"u": "h == 'u'", "v": "h == 'v'"}),
-        ("(h * z | g)", {"Intercept": "1", "h[v]": "h == 'v'", "z": "z", "z:h[v]": "z * (h == 'v')"}),
+        ("(h * z | g)", {"Intercept": "1", "h[v]": "h=='v'", "z": "z", "z:h[v]": "z * (h=='v')"}),
     ],
 )  # fmt: skip
 def test_group_effects_are_labelled_by_term_at_zero(df, from_prior, terms, effects):
@@ -89,6 +89,21 @@ def test_cutpoints_are_reported_at_zero(df, from_prior):
     fit = from_prior("g ~ z", df, "ordinal")
     usual = fit["cutpoints - b_z * z[0]"]
     np.testing.assert_allclose(fit["cutpoints_c - eta[0]"], usual, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("formula", "family", "name"),
+    [
+        ("y ~ offset(o)", "normal", "mu"),
+        ("k ~ offset(o)", "poisson", "eta"),
+        ("flag ~ offset(o)", "bernoulli", "eta"),
+        ("g ~ offset(o)", "ordinal", "eta - mean(cutpoints)"),
+        ("y ~ 1; sigma ~ offset(o)", "normal", "log(sigma)"),
+    ],
+)
+def test_the_intercepts_prior_makes_up_for_an_offsets_origin(df, from_prior, formula, family, name):
+    near, far = (from_prior(formula, df.assign(o=df.x + k), family)[name] for k in (0, 100))
+    np.testing.assert_allclose(near, far, atol=1e-6)
 
 
 def body(formula, data, family="normal"):

@@ -6,6 +6,8 @@ There are three stages, each of which lasts until the draws show that it is done
 2. Metric windows. The chains pool their draws for the centring and the metric. Only the spread
    within a chain counts, so chains in different modes stay there for R-hat to see.
 3. Step-size windows. Only the step size adapts, and divergences raise the acceptance target.
+
+From the third metric window, the trajectories may have a set duration (see `duration.py`).
 """
 
 from __future__ import annotations
