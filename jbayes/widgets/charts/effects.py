@@ -10,17 +10,20 @@ import numpy as np
 from jbayes.assessment.summary import hdi
 from jbayes.widgets.charts.intervals import AXIS_HEIGHT, ZERO, interval_marks, row_axis, row_places
 from jbayes.widgets.estimates import finite_range, padded
-from jbayes.widgets.exploring.comparisons import Comparison, Units
+from jbayes.widgets.exploring.effect_rows import EffectRow
+from jbayes.widgets.exploring.effect_units import Units
 from jbayes.widgets.formatting import format_number
 from jbayes.widgets.page import CHAINS, Chart, ChartAxis, Mark
 
-ROW_HEIGHT, LANE_HEIGHT = 32, 10
-"""A row has room for a label of two lines, and for a lane for each category."""
+ROW_HEIGHTS, LINE_LETTERS = (26, 39, 54), 28
+"""For labels of one, two and three lines, and about how many letters go on one."""
+LANE_HEIGHT = 10
+"""Each category has a lane of its own in a row."""
 
 
 def effects_chart(
     draws: np.ndarray,
-    rows: Sequence[Comparison],
+    rows: Sequence[EffectRow],
     labels: Sequence[str],
     units: Units,
     mass: float,
@@ -36,11 +39,12 @@ def effects_chart(
         own = interval_marks(draws[..., lane], at + shift, mass, tips)
         marks += _coloured(own, label, CHAINS[lane]) if count > 1 else own
     drawn = [each.columns.get(name, ()) for each in marks for name in ("x", "x0", "x1")]
-    quantity = units.of("each label" if count > 1 else labels[0])
+    quantity = units.of("" if count > 1 else labels[0])
     name = f"change in {quantity}" + (f" ({units.unit})" if units.unit else "")
     x = ChartAxis(name, *padded(*finite_range(np.hstack([0, *drawn])), 0.05))
     y = row_axis("", at, [row.label for row in rows])
-    height = AXIS_HEIGHT + len(rows) * max(ROW_HEIGHT, round(LANE_HEIGHT * (count + 1.5)))
+    lines = min(max(len(row.label) for row in rows) // LINE_LETTERS, len(ROW_HEIGHTS) - 1)
+    height = AXIS_HEIGHT + len(rows) * max(ROW_HEIGHTS[lines], round(LANE_HEIGHT * (count + 1.5)))
     words = sentence(draws, rows, labels, units, mass)
     return Chart([ZERO, *marks], x, y, "Average effects", words, height, wide=True)
 
@@ -55,7 +59,7 @@ def _coloured(marks: list[Mark], label: str, colour: str) -> list[Mark]:
 
 
 def sentence(
-    draws: np.ndarray, rows: Sequence[Comparison], labels: Sequence[str], units: Units, mass: float
+    draws: np.ndarray, rows: Sequence[EffectRow], labels: Sequence[str], units: Units, mass: float
 ) -> str:
     """The effect whose interval lies furthest from 0, or else the largest, in plain words."""
     flat = draws.reshape(len(draws), -1)
@@ -75,4 +79,5 @@ def sentence(
     if clear:
         way = "lower" if sign < 0 else "higher"
         return f"Other things equal, {quantity} is {size} {way}{interval} {when}."
-    return f"No effect here is clearly above or below 0: {quantity} changes by {size}{interval} {when}."
+    largest = f"{quantity} changes by {size}{interval} {when}"
+    return f"No effect here is clearly above or below 0; the largest is that {largest}."

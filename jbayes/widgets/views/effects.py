@@ -25,7 +25,8 @@ from jbayes.widgets.controls.arguments import is_number
 from jbayes.widgets.controls.form import Form, FormView
 from jbayes.widgets.controls.picker import paged, with_page_note
 from jbayes.widgets.controls.sources import Names, as_list
-from jbayes.widgets.exploring.comparisons import Comparison, comparisons, units_of
+from jbayes.widgets.exploring.effect_rows import EffectRow, rows_of
+from jbayes.widgets.exploring.effect_units import units_of
 from jbayes.widgets.page import CHAINS, Control, Omission, Page
 from jbayes.widgets.protocol import ViewedFit
 from jbayes.widgets.view import ENDED, NothingToShow
@@ -68,7 +69,7 @@ class Effects(FormView):
         self.names = list(dict.fromkeys(named(graph, x)[0].name for x in as_list(var_names)))
         self.steps = {named(graph, x)[0].name: _step(x, each) for x, each in (steps or {}).items()}
         self._predictors = cache(lambda name: {x.name: x for x in predictors(graph, name)})
-        self._rows = cache(lambda x: comparisons(graph, x, self.steps.get(x.name)))
+        self._rows = cache(lambda x: rows_of(graph, x, self.steps.get(x.name)))
 
     def _quantities(self) -> list[str]:
         outcomes = [name for name, each in self.fit.graph.variables.items() if each.is_outcome]
@@ -118,7 +119,7 @@ class Effects(FormView):
         form.not_drawn(len(offered), "outcomes", 1, f"is shown: `{name}`")
         wanted = self._page_of(form, offered[name])
         posterior = self._posterior(form, name)
-        rows, found = list[Comparison](), list[Found]()
+        rows, found = list[EffectRow](), list[Found]()
         for x, group in itertools.groupby(wanted, attrgetter("predictor")):
             own = tuple(group)
             try:
@@ -137,10 +138,9 @@ class Effects(FormView):
         every = {x.name: x for name in names for x in self._predictors(name).values()}
         return (name for name, x in every.items() if x.kind == "group" and not self._is_shown(x))
 
-    def _page_of(self, form: Form, shown: list[Predictor]) -> list[Comparison]:
+    def _page_of(self, form: Form, shown: list[Predictor]) -> list[EffectRow]:
         """The rows that the controls ask for."""
-        options = self.names or [x.name for x in shown]
-        shown = [x for name in options for x in shown if x.name == name] if self.names else shown
+        shown = sorted(shown, key=lambda x: self.names.index(x.name)) if self.names else shown
         if 1 < len(shown) <= MOST_CHIPS:
             options = [x.name for x in shown]
             chosen = form(Control("chips", "predictors", "", [], options, clears=["page"]))
@@ -164,12 +164,12 @@ class Effects(FormView):
             whole.computed[key] = thinned(whole, count)
         return whole.computed[key]
 
-    def _drawn(self, form: Form, name: str, rows: list[Comparison], found: list[Found]) -> Page:
+    def _drawn(self, form: Form, name: str, rows: list[EffectRow], found: list[Found]) -> Page:
         units, labels = units_of(self.fit.graph, name), found[0].labels
         draws = np.concatenate([each.draws for each in found], axis=1)
         draws = draws * units.factor * np.array([row.step for row in rows])[:, None]
         draws[~np.isfinite(draws)] = np.nan
-        together = [ALL_LABELS] if units.categories and len(labels) <= len(CHAINS) else []
+        together = [ALL_LABELS] if units.outcome and len(labels) <= len(CHAINS) else []
         label = form.choose("label", name, [*together, *labels])
         if label in labels:
             if not together:
@@ -202,7 +202,7 @@ def _step(name: str, given: Any) -> float | tuple[Any, ...]:
     raise ModelError(f"{given!r:.60} is no step of `{name}`.", remedy)
 
 
-def _effects(posterior: Posterior, name: str, rows: tuple[Comparison, ...]) -> Found:
+def _effects(posterior: Posterior, name: str, rows: tuple[EffectRow, ...]) -> Found:
     """Some rows of one predictor. They are computed once for these draws."""
     if (key := ("effects", name, rows)) not in posterior.computed:
         pairs, problems = [row.values for row in rows if row.values], list[str]()

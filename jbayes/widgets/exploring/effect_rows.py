@@ -1,19 +1,17 @@
-"""Which change in each predictor the Effects view shows, and in what units the outcome is."""
+"""Which change in each predictor the Effects view shows: a round step, or two values."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from jbayes.data import Column, as_labels, as_text
-from jbayes.graph import Graph, Random
-from jbayes.graph.evaluate import before_sampling
-from jbayes.prediction.expectation import has_categories, unwrapped
+from jbayes.graph import Graph
 from jbayes.prediction.predictors import Predictor, is_dated, levels_of
 from jbayes.widgets.estimates import NORMAL_IQR
 from jbayes.widgets.exploring.spacing import is_skewed
@@ -26,7 +24,7 @@ _DURATIONS = {"year": 365.25, "day": 1, "hour": 1 / 24, "minute": 1 / 1440, "sec
 
 
 @dataclass(frozen=True)
-class Comparison:
+class EffectRow:
     """One row of the forest: a slope times a `step`, or the change between two `values`."""
 
     predictor: str
@@ -41,7 +39,7 @@ class Comparison:
         return f"{self.predictor}: {self.change}"
 
 
-def comparisons(graph: Graph, predictor: Predictor, given: Any = None) -> list[Comparison]:
+def rows_of(graph: Graph, predictor: Predictor, given: Any = None) -> list[EffectRow]:
     """A predictor's rows. The user may have `given` a step, or the values to compare."""
     name, column = predictor.name, predictor.of(graph.inputs[predictor.column])
     if isinstance(given, Sequence):
@@ -90,18 +88,18 @@ def _round_quartiles(values: np.ndarray) -> list[float]:
     return next([low, high] for low, high in tries if least <= low < high <= most)
 
 
-def _slope(name: str, step: float, unit: str = "") -> Comparison:
+def _slope(name: str, step: float, unit: str = "") -> EffectRow:
     size = f"{plain(abs(step))} {unit}{'s' * (abs(step) != 1)}" if unit else plain(abs(step))
     sign, way = ("+", "rise") if step > 0 else ("−", "fall")
     words = f"for each {way} of {size} in {name}"
-    return Comparison(name, f"per {sign}{size}", words, step * _DURATIONS.get(unit, 1))
+    return EffectRow(name, f"per {sign}{size}", words, step * _DURATIONS.get(unit, 1))
 
 
-def _contrasts(name: str, values: Sequence[Any] | pd.Index) -> list[Comparison]:
+def _contrasts(name: str, values: Sequence[Any] | pd.Index) -> list[EffectRow]:
     labels = as_labels(list(values))
     first, *others = map(plain, labels) if labels.dtype.kind in "iuf" else as_text(labels)
     return [
-        Comparison(
+        EffectRow(
             name,
             f"{word} vs {first}",
             f"when {name} is {word} rather than {first}",
@@ -109,43 +107,3 @@ def _contrasts(name: str, values: Sequence[Any] | pd.Index) -> list[Comparison]:
         )
         for word, value in zip(others, values[1:], strict=True)
     ]
-
-
-@dataclass(frozen=True)
-class Units:
-    """What an outcome's expected value is called, and how a change in it is shown."""
-
-    quantity: str
-    factor: float = 1.0
-    unit: str = ""
-    categories: bool = False
-
-    def of(self, label: str) -> str:
-        """The name for one of its categories or columns, if it has such."""
-        if not label:
-            return self.quantity
-        return f"{self.quantity} {label}" if self.categories else f"{self.quantity}[{label}]"
-
-
-def units_of(graph: Graph, name: str) -> Units:
-    """Percentage points for a chance, a share or a count of trials; else the outcome's own."""
-    node, own = graph.expression(name), Units(f"the mean of {name}")
-    points = replace(own, factor=100, unit="percentage points")
-    if not isinstance(node, Random) or node.data is None:
-        return own
-    if has_categories(node):
-        return replace(points, quantity=f"the chance that {name} is", categories=True)
-    dist = unwrapped(node.dist)
-    with np.errstate(all="ignore"):
-        lower, upper = before_sampling(replace(node, dist=dist)).bounds()
-    if np.any(lower != 0) or not np.isfinite(upper).all():
-        return own
-    if np.all(upper == 1):
-        yes = "1" if node.levels is None else as_text(node.levels)[1]
-        chance = replace(points, quantity=f"the chance that {name} is {yes}")
-        return chance if node.dist.discrete and node.ndim == 1 else points
-    if "n" not in dist.arguments or node.ndim > 1:
-        return own
-    weights = None if node.weights is None else np.nan_to_num(node.weights)
-    trials = np.average(np.broadcast_to(upper, node.shape), weights=weights)
-    return replace(points, quantity=f"{name} as a share of the trials", factor=100 / trials)
