@@ -138,7 +138,7 @@ def test_a_run_is_followed_with_few_draws_and_a_control_computes_nothing(trial, 
     )
     running = copy.copy(trial)
     snapshot = replace(trial.snapshot, status="running")
-    running.run = SimpleNamespace(snapshot=snapshot, steady=nullcontext)
+    running.run = SimpleNamespace(snapshot=snapshot, steady=nullcontext, has_result=True)
     view = Effects(running)
     assert "Of 1,000 draws, 100 evenly spaced ones are used." in view.page({}).notes
     assert view.page({"mass": 80}).charts[0].marks[1].legend == "80% HDI"
@@ -165,7 +165,7 @@ def test_categories_have_a_lane_each(rows):
 def test_trials_dates_and_many_levels_at_a_mode(rows):
     source = """
     a[site] ~ Normal(0, 1)
-    f ~ Spline(day)
+    f ~ Spline(day, 1)
     b ~ Normal(0, 1)
     k ~ Binomial(n, invlogit(a[site] + f + b * (age - 50)))
     """

@@ -182,7 +182,7 @@ class Effects(FormView):
         if any(row.values is None for row in rows):
             note += " “Per” marks the average slope times that step."
         if len(labels) > 1 and len(draws) > 1:
-            note += f" The dots are means, and the lines 50% and {mass:g}% HDIs."
+            form.notes.append(Omission(f"Dots are means, and lines are 50% and {mass:g}% HDIs."))
         return Page([chart], notes=[note])
 
 
