@@ -54,7 +54,8 @@ def _is_pooled(graph: Graph, random: Random, axis: Axis) -> bool:
     if not (random.dist.event or (isinstance(centre, Input) and not centre.value.any())):
         return False
     products = (node for node in graph.nodes if isinstance(node, Op) and node.primitive.bilinear)
-    pairs = (pair for node in products for pair in (node.args, node.args[::-1]))
+    factors = ((node.args[0], node.args[-1]) for node in products)  # Positions may lie between.
+    pairs = (pair for both in factors for pair in (both, both[::-1]))
     scales = (scale for own, scale in pairs if _unmoved(own) is random)
     return any(
         randoms_in([scale]) and not any(a is axis or a.kind == "rows" for a in scale.axes)
