@@ -45,7 +45,8 @@ def units_of(graph: Graph, name: str) -> Units:
     if np.any(lower != 0) or not np.isfinite(upper).all():
         return own
     if np.all(upper == 1):
-        yes = "1" if node.levels is None else as_text(node.levels)[1]
+        yes = "true" if name in graph.given and graph.given[name].boolean else "1"
+        yes = yes if node.levels is None else as_text(node.levels)[1]
         chance = replace(points, quantity=f"the chance that {name} is {yes}")
         return chance if node.dist.discrete and node.ndim == 1 else points
     if "n" not in dist.arguments or node.ndim > 1:

@@ -77,7 +77,10 @@ class Effects(FormView):
 
     def applies(self) -> bool:
         every = (x for name in self._quantities() for x in predictors(self.fit.graph, name))
-        return any(map(self._is_shown, every))
+        try:
+            return any(map(self._is_shown, every))
+        except Exception:
+            return True  # Its own page says what went wrong, and the other tabs are spared.
 
     def check(self) -> None:
         """Refuse arguments that do not suit the model. It needs no draws."""
