@@ -142,18 +142,22 @@ class Reads:
     def __init__(self, graph: Graph, root: Node) -> None:
         self.graph, self.root = graph, root
         self.smooths = {graph.variables[name].node: each for name, each in graph.smooths.items()}
-        self.behind: dict[Node, frozenset[str]] = {}
+        self.behind = {node: self._own(node) for node in in_order([root], self._parents)}
         """The columns that reach each node."""
-        for node in in_order([root], self._parents):
-            own = node.columns if isinstance(node, Input) else frozenset[str]()
-            if smooth := self.smooths.get(node):
-                own = frozenset(
-                    [*smooth.columns, *(columns_of(smooth.by.name) if smooth.by else ())]
-                )
-            self.behind[node] = own.union(*map(self.behind.__getitem__, self._parents(node)))
+        before = None
+        # A latent series that reads its own past is a cycle, which takes more than one pass.
+        while before != self.behind:
+            before = dict(self.behind) if graph.recurrences else self.behind
+            for node, own in self.behind.items():
+                self.behind[node] = own.union(*map(self.behind.__getitem__, self._parents(node)))
         outcomes = (name for name, variable in graph.variables.items() if variable.is_outcome)
         self.columns = self.behind[root].difference(*(columns_behind(graph, n) for n in outcomes))
         """Those that reach the root, but for the past of an outcome."""
+
+    def _own(self, node: Node) -> frozenset[str]:
+        if smooth := self.smooths.get(node):
+            return frozenset([*smooth.columns, *(columns_of(smooth.by.name) if smooth.by else ())])
+        return node.columns if isinstance(node, Input) else frozenset()
 
     def _parents(self, node: Node) -> Sequence[Node]:
         if node in self.smooths or isinstance(node, Earlier):
