@@ -180,6 +180,17 @@ def test_trials_dates_and_many_levels_at_a_mode(rows):
     assert chart.marks[-1].columns["x"][-1] == pytest.approx(last)
 
 
+def test_a_predictor_that_acts_through_a_latent_series_is_left_out(rows):
+    source = """
+    b[2]  ~ Normal(0, 1)
+    level ~ Normal(0.5 * lag(level, init=0) + b[0] * smokes, 1)
+    y ~ Normal(level + b[1] * age, 1)
+    """
+    view = fitted(source, rows.head(20), method="map").plot_effects()
+    assert list(shown(view, "mode").predictor) == ["age"]
+    assert any("`smokes` is left out" in note for note in view.data.attrs["notes"])
+
+
 def test_pooled_groups_are_compared_only_when_named(fit):
     assert "Effects" not in [view.title for view in dashboard.tabs(fit)]
     with pytest.raises(ModelError, match=r'no predictor .* `plot_effects\("group"\)`'):
