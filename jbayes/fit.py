@@ -123,8 +123,6 @@ class Fit(BaseFit, Plots):
         run.name, run.review = name, review_of(results, options)
         self._cell_identity: tuple[Any, ...] | None = None
         """What the `%%model` cell that made it asked for, if one did."""
-        self.cell_line = ""
-        """The first line of that cell, with its line break."""
         self._idata: tuple[Posterior, Any] | None = None
 
     @property

@@ -10,7 +10,7 @@ from jbayes.inference.method import MethodState, Report
 from jbayes.snapshot import Draws, Progress, Snapshot
 
 STATE_VERSION = 1
-"""Raise it when a method's state gains, loses or reinterprets an entry.
+"""Raise it when a method's state needs a new entry, or loses or reinterprets one.
 
 A saved state of another version is not resumed: its draws are kept, and the chains warm up again.
 """

@@ -18,6 +18,9 @@ Names = str | Iterable[str] | None
 class BaseFit(ABC):
     """A named run with its options, which a notebook can list and a `%%model` cell can replace."""
 
+    cell_line = ""
+    """The first line of the cell that made it, if one did, with its line break."""
+
     def __init__(self, name: str, options: Options) -> None:
         self.name = name
         self.options = options

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from densities import traced
 from scipy import stats
+from threadpoolctl import threadpool_limits
 
 import jbayes
 from jbayes.assessment import trust
@@ -282,6 +283,7 @@ def test_an_extended_run_never_starts_again_but_says_what_failed(tmp_path, monke
     assert "--without integration" in loaded.diagnose()[-1]
 
 
+@threadpool_limits.wrap(1)  # On a busy machine, BLAS's threads wait minutes for each other.
 def test_gibbs_draws_agree_with_the_exact_marginal_even_for_a_scale_near_zero(tmp_path):
     data = crossed_data((300, 250), 1800, (1, 0))
     fit = jbayes.fit(CROSSED, data, seed=1, quiet=True).wait()

@@ -53,7 +53,9 @@ def test_values_get_one_spelling():
 
 def test_every_method_is_an_option_and_every_option_a_flag():
     assert all(callable(named(Options(method=name).method)) for name in METHODS)
-    assert all(f"--{option.name.replace('_', '-')}" in flags.usage() for option in fields(Options))
+    assert all(
+        f"--{option.name.replace('_', '-')}" in flags.usage({}) for option in fields(Options)
+    )
 
 
 def test_a_line_gives_the_name_the_data_and_the_options():

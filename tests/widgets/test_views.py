@@ -104,7 +104,9 @@ def test_traces_stream_during_a_run_and_name_its_warm_up(fit, warm):
     draws, running = fit.snapshot.draws, copy.copy(fit)
     phase = {"draws": None, "warmup": draws} if warm else {}
     running.run = SimpleNamespace(
-        snapshot=replace(fit.snapshot, status="running", **phase), steady=nullcontext
+        snapshot=replace(fit.snapshot, status="running", **phase),
+        steady=nullcontext,
+        has_result=True,
     )
     page = Traces(running, "tau").page({})
     np.testing.assert_allclose(marks(page.charts[0], "chain 1")["y"], fit["tau"].values[1, ::4])

@@ -61,7 +61,8 @@ def reports(job: Job, optimiser: Optimiser) -> Iterator[Report]:
             if ended or not earlier or len(history) > earlier.state["steps"]:
                 x, state = _outcome(job, step, ended)
                 values, warm = np.array(history).T
-                state |= {"objective": values, "steps": len(values), "warm_steps": warm.sum()}
+                state |= {"objective": values, "steps": len(values)}
+                state |= {"warm_steps": warm.sum()} if warm.any() else {}
                 rate = len(history) / (time.perf_counter() - began)
                 earlier = _report(state | {"device": choice.words}, x, rate, job.options.steps)
         yield earlier
