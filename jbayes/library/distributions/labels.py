@@ -25,6 +25,9 @@ from jbayes.library.numerics import (
 )
 from jbayes.library.xp import Array
 
+_SMALL = 1e-50
+"""Odds between this and its inverse can be used as they are, without overflow."""
+
 
 def log_weights(p: Array | None, logit_p: Array | None) -> Array:
     """Normalised log probabilities along the last axis, from whichever spelling was given."""
@@ -86,9 +89,14 @@ class Categorical(Labelled):
         if self.p is not None:
             return np.moveaxis(self.p, -1, 0)
         # NumPy is slow along a short last axis.
-        found = np.moveaxis(self.logit_p, -1, 0).copy()
-        found -= found.max(axis=0)
-        return np.divide(np.exp(found, out=found), found.sum(axis=0), out=found)
+        logits = np.moveaxis(self.logit_p, -1, 0)
+        with np.errstate(over="ignore"):
+            found = np.exp(logits, order="C")
+            total = found.sum(axis=0)
+        if not _SMALL < total.min(initial=1) <= total.max(initial=1) < 1 / _SMALL:
+            found = np.exp(logits - logits.max(axis=0), order="C")
+            total = found.sum(axis=0)
+        return np.multiply(found, 1 / total, out=found)
 
     def _mean(self) -> Array:
         return xp.exp(self._log_p) @ np.arange(float(self.categories))
@@ -112,15 +120,17 @@ class Ordinal(Labelled):
     def _noise(self, rng: np.random.Generator, shape: Shape) -> Array:
         raise NotImplementedError
 
-    def _at_most(self, category: int) -> np.ndarray:
-        return np.exp(self._tails(np.float64(category))[0])
+    def _cumulative(self, out: np.ndarray) -> None:
+        """Fills a first axis with the chance of lying below each cutpoint."""
+        for k in range(len(out)):
+            out[k] = np.exp(self._tails(np.float64(k))[0])
 
     def _chances(self) -> np.ndarray:
-        found, below = np.empty((self.categories, *self.loop_shape)), np.zeros(())
-        for k in range(self.categories):
-            own = self._at_most(k) if k < self.categories - 1 else np.ones(())
-            np.subtract(own, below, out=found[k, ...])
-            below = own
+        found = np.empty((self.categories, *self.loop_shape))
+        self._cumulative(found[:-1])
+        np.subtract(1, found[-2], out=found[-1, ...])
+        for k in range(self.categories - 2, 0, -1):
+            found[k] -= found[k - 1]
         return found
 
     def _sample(self, rng: np.random.Generator, shape: Shape) -> Array:
@@ -146,8 +156,15 @@ class OrderedLogistic(Ordinal):
     def _tails(self, x: Array) -> Tails:
         return log_sigmoids(pick(self.cutpoints, x) - self.eta)
 
-    def _at_most(self, category: int) -> np.ndarray:
-        return 1 / (1 + np.exp(self.eta - self.cutpoints[..., category]))
+    def _cumulative(self, out: np.ndarray) -> None:
+        # σ(c - eta) = exp(c) / (exp(c) + exp(eta)), so one exponential serves all the cutpoints.
+        if not (abs(self.cutpoints) < -np.log(_SMALL)).all():
+            return super()._cumulative(out)
+        with np.errstate(over="ignore"):
+            odds = np.exp(self.eta)
+        for k, cut in enumerate(np.moveaxis(np.exp(self.cutpoints), -1, 0)):
+            np.divide(cut, np.add(cut, odds, out=out[k, ...]), out=out[k, ...])
+        return None
 
     def _noise(self, rng: np.random.Generator, shape: Shape) -> Array:
         return rng.logistic(size=shape)
