@@ -56,13 +56,14 @@ def questions(rows):
     data, tasks = table(rows), {}
     data["arm"] = np.resize(["control", "low", "high"], rows)
     data["grade"] = np.minimum(data["count"], 3)
-    linear, logistic, counts, ordinal = (
+    linear, logistic, counts, ordinal, categorical = (
         jbayes.fit(jbayes.formula(text, data, family=family), data, seed=1, draws=1000, quiet=True)
         for text, family in (
             ("y ~ x + arm", "normal"),
             ("won ~ x * arm + (1 | g)", "bernoulli"),
             ("count ~ x + arm", "poisson"),
             ("grade ~ x + arm", "ordinal"),
+            ("grade ~ x + arm", "categorical"),
         )
     )
     tasks["`effect`: a slope, Normal"] = lambda: linear.effect("x")
@@ -70,10 +71,11 @@ def questions(rows):
     tasks["`effect`: three levels, logistic with 80 groups"] = lambda: logistic.effect("arm")
     tasks["`effect`: a slope in each of 80 groups, Poisson"] = lambda: counts.effect("x", by=data.g)
     tasks["`effect`: a slope, ordinal with four labels"] = lambda: ordinal.effect("x")
+    tasks["`effect`: a slope, categorical with four labels"] = lambda: categorical.effect("x")
     tasks["poststratified to 80 groups, logistic"] = lambda: logistic.predict(
         data, expected=True, by="g", weights="count", var_names="won"
     )
-    for fit in (linear, logistic, counts, ordinal):
+    for fit in (linear, logistic, counts, ordinal, categorical):
         fit.wait()
     for task, run in tasks.items():
         report(f"{rows:,} rows × 4,000 draws: {task}", run, repeats=2)

@@ -21,6 +21,8 @@ _TILE = 2**18
 """Draws times entries that are computed at once. Fewer would be slowed by the interpreter."""
 _FEW_DRAWS_FROM = 16_000
 """Blocks are cut as for this many entries at most, which leaves them 125 draws."""
+_BUFFER = 256
+"""NumPy copies what it broadcasts along an axis that is shorter than its buffer."""
 
 
 def shares(cells: Cells, weights: np.ndarray) -> np.ndarray:
@@ -50,6 +52,7 @@ def totals(draws: Quantities, node: Node, cells: Cells, weights: np.ndarray) -> 
         for part in (slice(start, start + length) for start in range(0, len(rows), length)):
             own = codes[part]
             with np.errstate(all="ignore"):
+                np.setbufsize(_BUFFER)  # Until the end of this block.
                 values = tiles.value(block, sources, part)
                 values = np.broadcast_to(values, (len(values), len(own), *node.shape[1:]))
                 _add(sums, np.moveaxis(values, 1, -1), own, weights[:, part])

@@ -18,11 +18,17 @@ _MOST_LEVELS = 32
 """Of an effect with more, a gather is quicker than a column for each."""
 _MOST_ENTRIES = limits.ARRAY_ENTRIES // 10
 _TIMES_VECTOR = prim.Primitive("times a vector", lambda rows, values: values[:, 0] @ rows[0].T)
-_TIMES_VECTORS = prim.Primitive(
-    # The rows stay last in memory, since NumPy is slow along a short last axis.
-    "times vectors",
-    lambda rows, values: (values[:, 0] @ rows[0].T).swapaxes(1, 2),
-)
+
+
+def _times_vectors(rows: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """One product for all draws and categories. In memory it is (category, draw, row), since NumPy
+    is slow along a short last axis."""
+    stacked = values[:, 0].swapaxes(0, 1)
+    product = stacked.reshape(-1, stacked.shape[-1]) @ rows[0].T
+    return product.reshape(*stacked.shape[:2], -1).transpose(1, 2, 0)
+
+
+_TIMES_VECTORS = prim.Primitive("times vectors", _times_vectors)
 
 
 def with_products(node: Node) -> Node:
