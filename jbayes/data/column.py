@@ -46,6 +46,13 @@ class Column:
     integer: bool = False
     exact: int = EXACT_INTEGERS
     """Lower if it came in a narrow float, and passes the size at which that skips integers."""
+    dotted: bool = False
+    """Whether a dot is part of its own name, as in `Sepal.Width`, and follows no table's."""
+
+    def split(self, name: str) -> tuple[str, str]:
+        """The table in the name by which it was read, or "" if that has none; and its own name."""
+        table, dot, own = name.partition(".")
+        return (table, own) if dot and not self.dotted else ("", name)
 
     def labels(self) -> np.ndarray:
         """The values as the user had them: numbers, or labels with None at the gaps."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -59,7 +60,9 @@ class Data:
 
     def read(self, name: str) -> Column:
         """A copy of the column, or of the table as a matrix."""
-        return to_column(name, self.value(name))
+        column = to_column(name, value := self.value(name))
+        dotted = "." in name and name in self._columns and column is not value
+        return replace(column, dotted=True) if dotted else column
 
     def value(self, name: str) -> Any:
         """The user's own object."""

@@ -53,8 +53,7 @@ class EntryIds:
         column = self.copies()[name]
         if place is not None:
             return name, str(column.inner[0][place]), column  # type: ignore[index]
-        table, _, own = name.partition(".")
-        return (table, own, column) if own else ("", name, column)
+        return (*column.split(name), column)
 
     def _same(self, a: Part, b: Part) -> bool:
         (table_a, _, column_a), (table_b, _, column_b) = map(self._spelling, (a, b))
