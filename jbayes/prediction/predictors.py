@@ -90,7 +90,7 @@ def is_dated(column: Column) -> bool:
 def _every(graph: Graph) -> Iterator[Predictor]:
     for name, column in graph.inputs.items():
         if column.values.ndim == 1 and not name.endswith(".columns"):
-            yield Predictor(name, name.partition(".")[2] or name, name)
+            yield Predictor(name, column.split(name)[1], name)
         elif column.values.ndim == 2:
             header = column.inner[0] if column.inner else None
             for place in range(column.values.shape[1]):

@@ -92,7 +92,7 @@ class Simulation(Quantities[SampledBlock]):
         """The data on some rows: that of the new table, read or not, or else the fitted columns."""
         new = self.extension.new
         for table in (table for table in new.tables if same_rows(table.rows, rows)):
-            read = {name.partition(".")[2]: c for name, c in table.supplied.items() if "." in name}
+            read = {column.split(name)[1]: column for name, column in table.supplied.items()}
             unread = {
                 name: replace(c, values=np.full(rows.size, c.values)) if not c.values.ndim else c
                 for name, c in new.unread().items()

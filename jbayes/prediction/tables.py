@@ -112,11 +112,16 @@ def read_new(graph: Graph, new: Any) -> NewData:
     return NewData(tables, scalars, data.names(), unreadable, cache(partial(_unread, data, fitted)))
 
 
+def _names(fitted: Mapping[str, Column]) -> set[str]:
+    """The names by which new data may give these columns."""
+    return {*fitted, *(column.split(name)[1] for name, column in fitted.items())}
+
+
 def _unread(data: Data, fitted: Mapping[str, Column]) -> dict[str, Column]:
     """The single columns of the new data that stand for nothing in the model."""
     headers = [column.inner[0] for column in fitted.values() if column.inner]
     read = {str(label) for header in headers if header is not None for label in header}
-    read |= {*fitted, *(name.partition(".")[2] for name in fitted)}
+    read |= _names(fitted)
     found = {}
     for name in data.names():
         if name not in read and not data.options(name):
@@ -127,7 +132,7 @@ def _unread(data: Data, fitted: Mapping[str, Column]) -> dict[str, Column]:
 
 def _as_table(series: pd.Series, fitted: Mapping[str, Column]) -> Any:
     """One column, `df["x"]`, or one row, `df.loc[3]`, as a table."""
-    names = {*fitted, *(name.partition(".")[2] for name in fitted)}
+    names = _names(fitted)
     if series.name in names:
         return series.to_frame()
     return series.to_frame().T.infer_objects() if series.index.isin(names).any() else series
@@ -138,9 +143,12 @@ def _given(
 ) -> dict[str, Column]:
     """The new values by the model's names. A bare table stands for `df.x`, or for a matrix."""
     given = {name: data.read(name) for name in fitted if name in data}
-    if any(name.partition(".")[0] in data for name in fitted if "." in name):
+    parted = {name: column.split(name) for name, column in fitted.items()}
+    if any(table and table in data for table, _ in parted.values()):
         return given
-    bare = {name: name.partition(".")[2] for name in fitted if name not in given}
+    bare = {
+        name: own if table else "" for name, (table, own) in parted.items() if name not in given
+    }
     for name, own in bare.items():
         column = fitted[name]
         header = column.inner[0] if len(column.inner) == 1 else None
