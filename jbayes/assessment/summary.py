@@ -145,6 +145,9 @@ def of_array(
     labels = [as_text(array.get_index(dim).to_flat_index()) for dim in array.dims[2:]]
     subscripts = map(", ".join, itertools.product(*labels))
     table = statistics(values, method, hdi_prob, levels, interval, point)
+    if levels is not None:
+        # An array does not keep the order of its labels, so their positions mean nothing.
+        table[table.columns.difference([*convergence.FIGURES[1:], "most_probable"])] = np.nan
     return table.set_axis([f"{name}[{each}]" if labels else name for each in subscripts])
 
 

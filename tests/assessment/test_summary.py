@@ -141,6 +141,7 @@ def test_any_draws_are_summarised_as_a_fits_are(posterior):
     assert list(jbayes.summary(draws["b"][:1, :1])) == ["mean"]
     labels = jbayes.summary(posterior.array("sex"))
     assert list(labels.most_probable[:2]) == ["F (100%)", "M (100%)"]
+    assert labels.iloc[:, :5].isna().all(axis=None)
     for wrong, words in ((draws.mean("draw"), "no dimension"), (np.ones(3), "is a ndarray")):
         with pytest.raises(ModelError, match=words):
             jbayes.summary(wrong)
