@@ -38,9 +38,9 @@ class RowValues:
     expression: Callable[[str], Node]
 
     def cells(self, by: Any, option: str = "by") -> Cells:
-        """The rows by one column, or by a list of names. Without any, all are in one cell."""
+        """The rows by one column, or by several. Without any, all are in one cell."""
         axes, codes = [], np.zeros(self.rows.size, int)
-        for each in [] if by is None else by if self._are_names(by) else [by]:
+        for each in [] if by is None else self._groupings(by):
             column = self._column(each, option)
             own, found = pd.factorize(column.values, sort=True)
             labels = as_labels(found) if column.levels is None else column.levels[found.astype(int)]
@@ -63,11 +63,14 @@ class RowValues:
             raise ModelError(cause, "Give each row a count or a share, from 0 up.")
         return values
 
-    def _are_names(self, by: Any) -> bool:
-        """Whether a list names columns, as it does unless it could be a label for each row."""
-        if not (isinstance(by, list | tuple) and all(isinstance(each, str) for each in by)):
-            return False
-        return len(by) != self.rows.size or all(each in self.columns for each in by)
+    def _groupings(self, by: Any) -> list[Any]:
+        """The columns in `by`. A list of text names some, unless it is a label for each row."""
+        if isinstance(by, pd.DataFrame):
+            return [column for _, column in by.items()]
+        if not (isinstance(by, list | tuple) and all(isinstance(x, str | pd.Series) for x in by)):
+            return [by]
+        are_columns = (isinstance(each, pd.Series) or each in self.columns for each in by)
+        return list(by) if len(by) != self.rows.size or all(are_columns) else [by]
 
     def _column(self, given: Any, option: str) -> Column:
         named = isinstance(given, str)
