@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Set
 from dataclasses import replace
 from typing import Any
 
@@ -16,6 +16,7 @@ from jbayes.graph import Axis, Graph, Input, Node, Op, Random, Take
 from jbayes.graph.dependence import behind
 from jbayes.graph.evaluate import before_sampling
 from jbayes.graph.nodes import causes, randoms_in
+from jbayes.language.baseline import FREE
 from jbayes.prediction.expectation import centre_of_symmetry
 from jbayes.prediction.tables import NewData, NewTable
 
@@ -24,7 +25,13 @@ _CHOICES = ("fitted", "typical", "new")
 
 def columns_of(axis_name: str | None) -> list[str]:
     """The columns whose labels an axis has: one, or those in `levels(home, away)`."""
-    return str(axis_name).removeprefix("levels(").rstrip(")").split(", ")
+    name = str(axis_name)
+    return name.removeprefix("levels(")[:-1].split(", ") if name.startswith("levels(") else [name]
+
+
+def declared_name(graph: Graph, name: str) -> str:
+    """A parameter's name as the model wrote it, which for a `Baseline` is not the sampled one."""
+    return name.removesuffix(FREE) if graph.variables[name].internal else name
 
 
 def _group_axes(graph: Graph, random: Random) -> Iterator[Axis]:
@@ -35,9 +42,20 @@ def _group_axes(graph: Graph, random: Random) -> Iterator[Axis]:
     for axis in () if random.data is not None or in_order or random in whites else random.axes:
         # An axis without its reference level is a factor's.
         whole = len(graph.levels.get(str(axis.name), ())) == axis.size and not axis.listed
-        own = whole and axis.kind == "levels" and set(columns_of(axis.name)) <= columns
+        own = whole and axis.kind == "levels"
+        own = own and (set(columns_of(axis.name)) <= columns or _is_picked(graph, axis, columns))
         if own and (axis in random.events or before_sampling(random).location_scale()):
             yield axis
+
+
+def _is_picked(graph: Graph, axis: Axis, columns: Set[str]) -> bool:
+    """Whether the rows pick along it by something computed from the columns, as `year // 10` is."""
+    return any(
+        own is axis and isinstance(index, Input) and index.columns & columns
+        for node in graph.nodes
+        if isinstance(node, Take) and any(each.kind == "rows" for each in node.axes)
+        for own, index in zip(node.source.axes[node.first :], node.indices, strict=False)
+    )
 
 
 def _unmoved(node: Node) -> Node:
@@ -94,10 +112,11 @@ def regrouped(graph: Graph, groups: Any) -> dict[str, str]:
     return {random.name: choice for random, choice in found.items() if choice in _CHOICES[1:]}
 
 
-def notes(effects: Mapping[str, str]) -> Iterator[str]:
+def notes(graph: Graph, effects: Mapping[str, str]) -> Iterator[str]:
     """What became of the group effects, in words."""
     for choice, words in (("typical", "at the centre of"), ("new", "drawn anew from")):
-        if names := [f"`{name}`" for name, own in effects.items() if own == choice]:
+        names = [f"`{declared_name(graph, k)}`" for k, own in effects.items() if own == choice]
+        if names:
             yield f"{listing(names)}: {words} the `~` line."
 
 

@@ -122,7 +122,7 @@ def _of_other_tables(data: NewData) -> set[str]:
     """The absent columns whose names, as `census.age` does, put them in a table that is not new."""
     found = set()
     for table in data.tables:
-        owners = {name: name.partition(".")[0] for name in table.columns if "." in name}
+        owners = {k: owner for k, column in table.columns.items() if (owner := column.split(k)[0])}
         new = {owner for name, owner in owners.items() if name not in table.absent}
         found |= {name for name, owner in owners.items() if new and owner not in new}
     return found
@@ -277,7 +277,7 @@ def _choose_names(
     if not query.var_names:
         final.wanted.sort(key=list(query.graph.variables).index)
     final.warnings = [*_unseen_labels(extension, query.regrouped), *misplaced(extension)]
-    final.notes = [*final.warnings, *groups.notes(query.regrouped), *_sources(final)]
+    final.notes = [*final.warnings, *groups.notes(query.graph, query.regrouped), *_sources(final)]
     final.notes += _about_outcomes(final)
     final.notes += [f"`{name}` is left out. {error.cause}" for name, error in errors.items()]
 

@@ -402,3 +402,32 @@ def test_many_rows_take_little_memory(known):
     p = expit(b[0] + b[1] * d.x + b[2] * d.z)
     assert found.values[1, -1] == close((b[1] * p * (1 - p)).groupby(groups).mean())
     assert peak < 8 * 1000 * len(d) / 3
+
+
+def test_a_dot_in_a_columns_own_name_follows_no_table(at):
+    data = D.assign(**{"log.z": np.log(Z), "old.g": D.g, "g": D.flag})
+    lines = "b ~ Normal(0, 1)\na[old.g] ~ Normal(0, 1)\ny ~ Normal(a[old.g] + b * log.z, 1)"
+    posterior = at(lines, data, a=[0, 1, 3], b=2)
+    assert effect(posterior, "old.g").dims[2:] == ("old.g",)
+    assert list(effect(posterior, "log.z", new=data, by="g").g) == [0, 1]
+    found = predict(posterior, data, expected=True, weights="z").y
+    assert one(found) == close(np.average(np.resize([0, 1, 3], 60) + 2 * np.log(Z), weights=Z))
+    with pytest.raises(ModelError, match="`z` is not a column"):
+        effect(posterior, "z")
+    with pytest.raises(ModelError, match=r"has no `log\.z`"):
+        predict(posterior, data.drop(columns="log.z"))
+
+
+@pytest.mark.parametrize("by", [[D.g, D.flag], ["g", D.flag], D[["g", "flag"]]])
+def test_rows_are_grouped_by_several_columns_that_the_model_does_not_read(at, by):
+    posterior = at("a[g] ~ Normal(0, 1)\ny ~ Normal(a[g] * x * z, 1)", a=[1, 2, 3])
+    found = effect(posterior, "x", by=by)
+    assert found.dims[2:] == ("g", "flag")
+    wanted = (D.z * np.resize([1, 2, 3], 60)).groupby([D.g, D.flag]).mean().unstack()
+    assert one(found) == close(wanted)
+
+
+def test_an_unseen_level_of_a_baseline_is_refused_by_its_declared_name(at):
+    posterior = at("a[k] ~ Baseline(Normal(0, 1))\ny ~ Normal(a[k], 1)")
+    with pytest.raises(ModelError, match="`a` has no entry"):
+        effect(posterior, "k", (0, 99))

@@ -270,3 +270,14 @@ def test_a_loaded_fit_answers_as_the_fit_did(tmp_path):
         xr.testing.assert_allclose(ask(fit), ask(loaded))
     wanted = np.exp(-fit["m"] / D.x.std())
     assert np.allclose(questions[0](fit).sel(g="b"), wanted)
+
+
+@pytest.mark.parametrize("group", ["`site (old)`", "`town, state`", "code // 2", "x > 0", "half"])
+def test_every_kind_of_group_is_made_typical(at, group):
+    data = D.assign(**{"site (old)": D.g, "town, state": D.g})
+    lines = f"half = code // 2\na[{group}] ~ Normal(m, s)\nc[sex] ~ Normal(0, s)\n"
+    lines += f"y ~ Normal(a[{group}] + c[sex], 1)"
+    effects = [1, 2] if group == "x > 0" else [1, 2, 3]
+    posterior = at(SPREAD + lines, data, m=7, s=1, a=effects, c=[4, 5])
+    for new in (None, data):
+        assert predict(posterior, new, expected=True, groups="typical").y.values == pytest.approx(7)
