@@ -52,9 +52,11 @@ def label_positions(index: Node, labels: pd.Index, owner: str) -> Node:
         used = given[values.astype(int)]
     elif isinstance(index, Input):
         require_exact(index)
-        given = used = as_labels(values)
+        # Coded by the axis, so that the table of positions does not depend on which values occur.
+        given, used = labels, as_labels(values)
         codes = pd.Index(values).get_indexer(pd.Index(index.value.ravel())).reshape(index.shape)
-        index = replace(index, value=np.where(codes < 0, np.nan, codes))
+        places = np.append(labels.get_indexer(used), np.nan)
+        index = replace(index, value=np.asarray(places[codes]))
     else:
         used, least = as_labels(values), values.min()
         given = as_labels(np.arange(least, values.max() + 1))

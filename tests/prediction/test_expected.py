@@ -281,3 +281,12 @@ def test_every_kind_of_group_is_made_typical(at, group):
     posterior = at(SPREAD + lines, data, m=7, s=1, a=effects, c=[4, 5])
     for new in (None, data):
         assert predict(posterior, new, expected=True, groups="typical").y.values == pytest.approx(7)
+
+
+@pytest.mark.parametrize("group", ["code", "code + 1"])
+def test_new_data_may_have_as_many_integer_groups_as_the_fit(at, group):
+    lines = f"a[{group}] ~ Normal(m, s)\ny ~ Normal(a[{group}], 1)"
+    posterior = at(SPREAD + lines, m=7, s=1e-9, a=[1, 2, 3])
+    with pytest.warns(UserWarning, match="The fit has no code"):
+        found = predict(posterior, {"code": [11, 2, 8]}, expected=True).y
+    assert found.values[0, 0] == pytest.approx([3, 7, 2])
