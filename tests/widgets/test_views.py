@@ -77,6 +77,7 @@ def test_every_tab_shows_its_content_and_no_problem(fit):
     assert [chart.y.label for chart in pages["Pairs"].charts if chart.y.label] == FIRST[1:4]
     assert pages["Priors"].code == SOURCE.strip()
     assert pages["Diagnosis"].notes[0].startswith("No problems found in R-hat")
+    assert ("divergences" in pages["Diagnosis"].notes[0]) != ("independence" in fit.snapshot.device)
     assert pages["Model"].html == fit.model._repr_html_()
 
 
@@ -103,7 +104,9 @@ def test_traces_stream_during_a_run_and_name_its_warm_up(fit, warm):
     draws, running = fit.snapshot.draws, copy.copy(fit)
     phase = {"draws": None, "warmup": draws} if warm else {}
     running.run = SimpleNamespace(
-        snapshot=replace(fit.snapshot, status="running", **phase), steady=nullcontext
+        snapshot=replace(fit.snapshot, status="running", **phase),
+        steady=nullcontext,
+        has_result=True,
     )
     page = Traces(running, "tau").page({})
     np.testing.assert_allclose(marks(page.charts[0], "chain 1")["y"], fit["tau"].values[1, ::4])
