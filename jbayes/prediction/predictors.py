@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from jbayes.data import Column
+from jbayes.data import Column, as_labels
 from jbayes.data.hints import quoted
 from jbayes.errors import ModelError, did_you_mean
 from jbayes.graph import Axis, Graph, Input, Node, Op, Random, Take
@@ -60,27 +60,32 @@ def expected_value(graph: Graph, text: str) -> Node:
     return with_expectations(graph, node, outcomes, text)
 
 
-def predictors(graph: Graph, name: str) -> list[Predictor]:
+def predictors(graph: Graph, name: str) -> Iterator[Predictor]:
     """The predictors that vary, and on which the mean of an outcome or a quantity depends.
 
     `effect` needs no `values` for those whose kind is "number", "flag", "labels" or "group".
     """
     reads = Reads(graph, expected_value(graph, name))
     rows = [axis for axis in reads.root.axes if axis.kind == "rows"]
-    found = []
     for each in _every(graph):
         column = each.of(graph.inputs[each.column])
         own = Axis(len(column.values), "rows", labels=column.index)
         is_data = each.column in graph.columns or any(same_rows(own, axis) for axis in rows)
         if is_data and each.column in reads.columns and len(distinct(column)) > 1:
-            found.append(reads.classified(each))
-    return found
+            yield reads.classified(each)
 
 
 def distinct(column: Column) -> np.ndarray:
     """The values that occur, in order."""
     values = np.sort(pd.unique(column.values.ravel()))
     return values[~np.isnan(values)]
+
+
+def levels_of(column: Column) -> pd.Index:
+    """The same values as the user gave them."""
+    codes = distinct(column)
+    labels = as_labels(codes) if column.levels is None else column.levels[codes.astype(int)]
+    return labels.astype(bool) if column.boolean else labels
 
 
 def is_dated(column: Column) -> bool:
@@ -90,7 +95,7 @@ def is_dated(column: Column) -> bool:
 def _every(graph: Graph) -> Iterator[Predictor]:
     for name, column in graph.inputs.items():
         if column.values.ndim == 1 and not name.endswith(".columns"):
-            yield Predictor(name, name.partition(".")[2] or name, name)
+            yield Predictor(name, column.split(name)[1], name)
         elif column.values.ndim == 2:
             header = column.inner[0] if column.inner else None
             for place in range(column.values.shape[1]):
@@ -137,18 +142,22 @@ class Reads:
     def __init__(self, graph: Graph, root: Node) -> None:
         self.graph, self.root = graph, root
         self.smooths = {graph.variables[name].node: each for name, each in graph.smooths.items()}
-        self.behind: dict[Node, frozenset[str]] = {}
+        self.behind = {node: self._own(node) for node in in_order([root], self._parents)}
         """The columns that reach each node."""
-        for node in in_order([root], self._parents):
-            own = node.columns if isinstance(node, Input) else frozenset[str]()
-            if smooth := self.smooths.get(node):
-                own = frozenset(
-                    [*smooth.columns, *(columns_of(smooth.by.name) if smooth.by else ())]
-                )
-            self.behind[node] = own.union(*map(self.behind.__getitem__, self._parents(node)))
+        before = None
+        # A latent series that reads its own past is a cycle, which takes more than one pass.
+        while before != self.behind:
+            before = dict(self.behind) if graph.recurrences else self.behind
+            for node, own in self.behind.items():
+                self.behind[node] = own.union(*map(self.behind.__getitem__, self._parents(node)))
         outcomes = (name for name, variable in graph.variables.items() if variable.is_outcome)
         self.columns = self.behind[root].difference(*(columns_behind(graph, n) for n in outcomes))
         """Those that reach the root, but for the past of an outcome."""
+
+    def _own(self, node: Node) -> frozenset[str]:
+        if smooth := self.smooths.get(node):
+            return frozenset([*smooth.columns, *(columns_of(smooth.by.name) if smooth.by else ())])
+        return node.columns if isinstance(node, Input) else frozenset()
 
     def _parents(self, node: Node) -> Sequence[Node]:
         if node in self.smooths or isinstance(node, Earlier):
