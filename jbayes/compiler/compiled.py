@@ -268,8 +268,7 @@ class Compiled:
     def numpyro(self) -> tuple[Callable[[], None], list[str]]:
         from jbayes.compiler.printer import numpyro_model
 
-        unknowns = (*self.plan.sites, *self.plan.metropolis)
-        return numpyro_model(self.graph), [each.random.name for each in unknowns]
+        return numpyro_model(self.graph), [random.name for random in self.plan.sampled]
 
     def site_values(self, x: np.ndarray, z: np.ndarray) -> dict[str, np.ndarray]:
         from jbayes.compiler.printer import site_values

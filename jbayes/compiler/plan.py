@@ -125,6 +125,11 @@ class Plan:
         return sentences + [jump.note for jump in self.jumps]
 
     @property
+    def sampled(self) -> list[Random]:
+        """The variables that have coordinates, or that Metropolis moves."""
+        return [site.random for site in self.sites] + [each.random for each in self.metropolis]
+
+    @property
     def integrated(self) -> list[Random]:
         return [random for integral in self.integrals for random in integral.randoms]
 

@@ -16,6 +16,7 @@ import numpy as np
 from numpyro import handlers, infer
 from numpyro.infer.util import constrain_fn
 
+from jbayes.backend.handlers import use_own_handlers
 from jbayes.errors import ModelError
 from jbayes.inference.length import DRAWS, draws_needed
 from jbayes.inference.mcmc import nothing_to_sample
@@ -34,6 +35,7 @@ def numpyro_nuts(job: Job) -> Iterator[Report]:
     if not job.target.size + job.target.discrete_size:
         yield nothing_to_sample(job)
         return
+    use_own_handlers()
     chains, saved = _Chains(job), job.state or {}
     states = chains.restored(saved) if saved else chains.started()
     done, draws = int(saved.get("done", 0)), job.draws
@@ -135,17 +137,16 @@ class _Chains:
         return states
 
     def restored(self, saved: Any) -> list[Any]:
-        shape = jax.tree.structure([jax.eval_shape(self._start, *self._inputs(0))] * len(self.keys))
-        return jax.tree.unflatten(shape, [saved[f"leaf{k}"] for k in range(shape.num_leaves)])
+        like = [jax.eval_shape(self._start, *self._inputs(0))] * len(self.keys)
+        leaves, tree = jax.tree.flatten(like)
+        return jax.tree.unflatten(tree, [saved[f"leaf{k}"] for k in range(len(leaves))])
 
     def _row(self, state: Any) -> Any:
         """The model's values, and the sampler's statistics."""
         hmc = _hmc(state)
-        values = constrain_fn(self.model, (), {}, hmc.z, True) if hmc is state else None
-        if values is None:
-            discrete = {name: value for name, value in state.z.items() if name not in hmc.z}
-            given = handlers.substitute(self.model, discrete)
-            values = constrain_fn(given, (), {}, hmc.z, True) | discrete
+        discrete = {name: value for name, value in state.z.items() if name not in hmc.z}
+        given = handlers.substitute(self.model, discrete)
+        values = constrain_fn(given, (), {}, hmc.z, True) | discrete
         stats = {
             "diverging": hmc.diverging,
             "energy": hmc.energy,

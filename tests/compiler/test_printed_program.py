@@ -94,7 +94,7 @@ def model(n_g, g, y, n_rows, x=None):
     mu = numpyro.deterministic("mu", (a[g] - 1) * jnp.log(y))
     with numpyro.plate("rows", n_rows):
         numpyro.sample("x", dist.Normal(mu, 2), obs=x)
-""".replace("n_g, g, y, n_rows", ", ".join(name for name in program.data if name != "x"))
+"""
     )
     assert program.data["g"][:4].tolist() == [0, 1, 2, 0]
 

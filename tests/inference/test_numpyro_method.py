@@ -1,7 +1,10 @@
 """`method="numpyro"`, against a closed form."""
 
+import time
+
 import numpy as np
 import pytest
+from numpyro import handlers
 
 import jbayes
 from jbayes.errors import ModelError
@@ -14,6 +17,10 @@ def test_it_gives_the_posterior_in_a_fit():
     fit = jbayes.fit(
         SOURCE, DATA, method="numpyro", chains=2, warmup=200, draws=700, thin=2, seed=1
     )
+    while fit.snapshot.active:  # The notebook's own NumPyro models must not meet the run's.
+        with handlers.trace() as sites:
+            time.sleep(0.05)
+        assert not sites
     assert "NumPyro" in fit.snapshot.device and fit["mu"].shape == (2, 700)
     assert fit["twice"].mean() == pytest.approx(2 * 3.3 / 4, abs=0.12)
     assert fit["mu"].std() == pytest.approx(0.5, abs=0.04)

@@ -47,9 +47,8 @@ def numpyro_model(graph: Graph) -> Callable[..., None]:
 
 def site_values(plan: Plan, state: Evaluator) -> dict[str, np.ndarray]:
     """The values of the sample sites of the variables that are unknown throughout."""
-    randoms = (each.random for each in (*plan.sites, *plan.metropolis))
     return {
         random.name: np.array(state.full(random), int if random.dist.discrete else float)
-        for random in randoms
+        for random in plan.sampled
         if plan.needed[random].all()
     }

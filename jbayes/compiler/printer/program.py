@@ -112,7 +112,7 @@ class _Posterior:
         self.tables = tables_for(plan.marginalised, plan.terms)
         self.tabled = {term for table in self.tables for term in table.terms}
         self.terms = {term.name: term for term in plan.terms}
-        self.sampled = {each.random for each in (*plan.sites, *plan.metropolis)}
+        self.sampled = set(plan.sampled)
         self.stated: set[Term] = set(self.tabled)
         self._keys = ""
 

@@ -35,9 +35,8 @@ def printed(show: Prints, node: Op) -> Code | None:
         return Code(f"{length.within(PRODUCT)} * np.ones({node.shape[-1]})", PRODUCT)
     if isinstance(basis, NodalProcess) and run == basis.scale:
         squares, inverse = map(show.source.array, ("distances", "from_nodes"), basis.fixed)
-        matrix = f"matern({squares}, {length}, {literal(basis.kernel.smoothness)})"
-        matrix = f"({matrix} + {JITTER} * np.eye({basis.size}))"
-        return Code(f"jnp.linalg.cholesky({inverse} @ {matrix} @ {inverse}.T)")
+        nu = literal(basis.kernel.smoothness)
+        return Code(f"node_factor({squares}, {inverse}, {length}, {nu}, {JITTER})")
     if isinstance(basis, WaveProcess) and run == basis.scale:
         waves, nu = basis.functions, literal(basis.kernel.smoothness)
         if basis.kernel.period is None:

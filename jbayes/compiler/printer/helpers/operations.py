@@ -69,3 +69,11 @@ def as_shares(p: Any) -> Any:
     """`p` where it is shares that sum to 1. Elsewhere NaN, as NumPyro would give it a density."""
     sound = (p >= 0).all(-1, keepdims=True) & (abs(p.sum(-1, keepdims=True) - 1) < 1e-5)
     return jnp.where(sound, p, jnp.nan)
+
+
+def node_factor(squares: Any, from_nodes: Any, length: Any, nu: float, jitter: float) -> Any:
+    """The Cholesky factor of the coefficients that give a Matérn process its values at nodes."""
+    correlation = matern(squares, length, nu)
+    jitter = max(jitter, len(squares) * 10 * float(jnp.finfo(correlation.dtype).eps))
+    correlation = correlation + jitter * jnp.eye(len(squares))
+    return jnp.linalg.cholesky(from_nodes @ correlation @ from_nodes.T)
