@@ -108,7 +108,7 @@ class Plan:
         named += [(r.name, "drawn by Gibbs sampling, in blocks") for r in self.by_gibbs]
         named += [(site.random.name, site.note) for site in self.sites]
         named += [(term.name, term.note) for term in self.terms]
-        sentences = [f"`{name}`: {note}." for name, note in named if note]
+        sentences = [f"`{self.graph.written_name(name)}`: {note}." for name, note in named if note]
         sentences += ["Like operations are computed together, as arrays."] * self.batched
         sentences += [_INDEPENDENCE] * self.few_dimensions + [_SET_DURATION] * self.many_dimensions
         return sentences + [jump.note for jump in self.jumps]

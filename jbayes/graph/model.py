@@ -189,6 +189,12 @@ class Graph:
         """The parameter that holds a variable's entries but for those at its baseline, if any."""
         return next((each for each in self.variables.values() if each.owner == name), None)
 
+    def written_name(self, name: str) -> str:
+        """The name that the model's text has for a `free_part` or for a smooth's coefficients."""
+        owners = {each.name: each.owner for each in self.variables.values()}
+        owners |= {each.white.name: each.name for each in self.smooths.values()}
+        return owners.get(name) or name
+
     def varying(self, name: str) -> np.ndarray:
         """A variable's entries but for a baseline, or a correlation's diagonal and mirror image."""
         node = self.variables[name].node

@@ -63,7 +63,7 @@ def test_rewrites_see_through_baselines_correlations_and_weights():
 b[f] ~ Baseline(Normal(0, s[2])); u[g, 2] ~ MvNormal(0, sd=s[:2], corr=R)
 y ~ Weighted(StudentT(4, b[f] + u[g, 0] + u[g, 1] * x + {slopes}, 1), g / 2)"""
     notes = " ".join(with_effects(build(source, ROWS)).notes)
-    assert "`b_free`: centred" in notes and "`u`: centred" in notes and "matrix product" in notes
+    assert "`b`: centred" in notes and "`u`: centred" in notes and "matrix product" in notes
 
 
 CORRELATION = np.array([[1, 0.5, -0.2], [0.5, 1, 0.1], [-0.2, 0.1, 1]])

@@ -74,7 +74,7 @@ def _whitened(plan: Plan, smooth: Smooth, sites: dict[Random, Site]) -> Plan:
             slopes = slopes[columns.shape[1] :]
     many = len(rows) > _MANY_ROWS * (smooth.by.size if smooth.by else 1)
     transform = _whitening(smooth, design / (np.sqrt(np.sum(own**2)) or 1), many)
-    note = f"centred as far as the data on `{smooth.name}` call for"
+    note = "centred as far as its data call for"
     sites[smooth.white] = replace(sites[smooth.white], transforms=(transform,), note=note)
     return in_placing_order(plan, sites)
 
