@@ -211,9 +211,10 @@ export class Controls {
       groups.set(control.group, [...(groups.get(control.group) ?? []), made.el]);
     }
     for (const [group, members] of groups) {
-      const row = rows.get(group) ?? make("div", "jb-row", make("b", "", group.trim()));
+      const row =
+        rows.get(group) ?? make("div", "jb-row", make("b", "", group.trim()), make("div"));
       this.rows.set(group, row);
-      arrange(row, [row.children[0], ...members]);
+      arrange(row.children[1], members);
     }
     arrange(this.el, [...this.rows.values()]);
   }

@@ -5,6 +5,8 @@ import { FONT, X_COLUMNS, Y_COLUMNS, ends } from "./marks.js";
 
 /** The most of a chart's width that the labels of its rows may take. */
 const LABELS_SHARE = 0.45;
+/** In pixels. A narrower chart goes without a y axis that its neighbour has too. */
+const NARROW = 150;
 /** In pixels. The foot is what a chart's height includes for its ticks, and for a label. */
 export const MARGIN = { bare: 12, left: 56, right: 16, foot: 28, label: 22 };
 
@@ -26,6 +28,7 @@ const [tickWidth, labelWidth] = [measure(11), measure(12)];
 /** @param {Chart} chart @param {number} width @returns {Chart & {left: number, foot: number}} */
 export function fitted(chart, width) {
   const [x, y] = [{ ...chart.x }, { ...chart.y }];
+  if (y.repeated && width < NARROW) y.hidden = true;
   const frame = chart.height - MARGIN.foot - (x.label ? MARGIN.label : 0);
   y.label &&= wrap(y.label, frame + 12, labelWidth);
   let left = y.hidden ? MARGIN.bare : MARGIN.left;

@@ -42,12 +42,17 @@ export class Sheet {
       this.figures.push(new Figure(this.Bokeh));
       this.grid.append(this.figures[this.figures.length - 1].el);
     }
-    this.figures.forEach(({ el }, n) => {
+    const shown = charts.map((chart, n) => {
+      const [figure, triangle] = [this.figures[n], page.layout === "triangle"];
       const row = Math.floor((Math.sqrt(8 * n + 1) - 1) / 2);
-      const cell = `${row + 1} / ${n - (row * (row + 1)) / 2 + 1}`;
-      el.style.gridArea = page.layout === "triangle" ? cell : "";
+      const column = n - (row * (row + 1)) / 2;
+      // The grid's first column is room for labels, which the first chart of each row takes in.
+      const cell = `${row + 1} / ${column ? column + 2 : 1} / auto / ${column + 3}`;
+      figure.el.style.gridArea = triangle ? cell : "";
+      const y = { ...chart.y, repeated: triangle && column > 0 };
+      return figure.show({ ...chart, y }, colours, !common);
     });
-    await Promise.all(charts.map((chart, n) => this.figures[n].show(chart, colours, !common)));
+    await Promise.all(shown);
     // What is on the screen, for tests and for anyone curious about the numbers.
     Object.assign(this.el, { page, figures: this.figures });
   }
@@ -64,7 +69,9 @@ function tabulate({ head, rows, flagged }) {
   );
   for (const [row, column] of flagged) body[row].children[column].className = "jb-flagged";
   const top = make("thead", "", make("tr", "", ...head.map((name) => make("th", "", name))));
-  return make("div", "jb-table", make("table", "", top, make("tbody", "", ...body)));
+  const table = make("table", "", top, make("tbody", "", ...body));
+  table.style.setProperty("--numbers", `${head.length - 1}`);
+  return make("div", "jb-table", table);
 }
 
 /** @param {string} code */

@@ -35,6 +35,8 @@ interface Axis {
   scale?: "linear" | "log" | "time";
   /** In radians. Set in the browser, where the labels of the ticks do not fit side by side. */
   slant?: number;
+  /** Set in the browser, if the chart to the left has the same axis. */
+  repeated?: boolean;
 }
 
 /** CSS colours, by their names in the palette. */
