@@ -14,8 +14,10 @@ import jbayes
 from jbayes.widgets.exploring.spacing import spread
 from jbayes.widgets.times import places
 from jbayes.widgets.views.explore import Explore
+from jbayes.widgets.views.forest import Forest
 from jbayes.widgets.views.ppc import Checks
 from jbayes.widgets.views.priors import Priors
+from jbayes.widgets.views.text import Summary
 
 from .test_sliders import control, from_prior, layer
 
@@ -259,3 +261,32 @@ def test_pages_say_what_they_leave_out():
     assert any(note.startswith("Of 40 predictors, 30 have") for note in Explore(fit).page({}).notes)
     page = explored(fit, {"along": "X[0]"}, at={"X[39]": 0.5})
     assert control(page, "at:X[39]").value == 0.5
+
+
+def test_a_new_value_has_a_latent_value_of_its_own():
+    source = "m[len(y)] ~ Normal(0, 10)\ny ~ Normal(m, 0.1)"
+    y = np.r_[RNG.normal(0, 10, 30), 500]
+    fit = jbayes.fit(source, {"y": y}, seed=1, quiet=True).wait()
+    (chart,) = Explore(fit).page({}).charts
+    bars = layer(chart, "predictive")
+    # That of a fitted row would have an sd of 0.14.
+    assert np.sqrt(bars["top"] @ bars["left"] ** 2) == pytest.approx(10, rel=0.1)
+    assert 500 in layer(chart, "observed, in the tails")["x"]
+
+
+def test_plots_leave_out_constant_and_repeated_entries_and_put_gaps_last():
+    source = (
+        "b[g] ~ Baseline(Normal(0, 1))\nR[2, 2] ~ LKJ(1)\nx ~ Normal(0, 1)\ny ~ Normal(b[g] * x, 1)"
+    )
+    fit = from_prior(source, {"g": list("abc"), "x": [1, np.nan, 2], "y": [1, 2, 3]})
+
+    def forest(var_names, **request):
+        charts = Forest(fit, var_names).page(request).charts
+        return [name for chart in charts for name in layer(chart, "mean")["tip0"]]
+
+    assert forest(None)[:4] == ["b[b]", "b[c]", "R[0, 1]", "x[1]"]
+    assert forest("R") == forest(None, names=["R"]) == ["R[0, 1]"]
+    assert forest(["b[a]", "b[c]"]) == ["b[a]", "b[c]"]
+    assert len(Summary(fit).page({"names": ["R"]}).table.rows) == 4
+    titles = [chart.title for chart in Priors(fit, ["b", "R"]).page({}).charts[2:]]
+    assert titles == ["b[b]", "b[c]", "R[0, 1]"]

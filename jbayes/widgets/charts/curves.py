@@ -320,6 +320,12 @@ def distribution_chart(data: Observations, found: Predictions) -> Chart:
     if observed.size:
         steps = {"x": np.repeat(bins.edges, 2), "y": np.r_[0, np.repeat(own, 2), 0]}
         marks.append(mark("line", colour="ink", size=1.8, legend="observed", **steps))
+    beyond = subsample(
+        observed[(observed < bins.edges[0]) | (observed > bins.edges[-1])], MOST_POINTS
+    )
+    if beyond.size:
+        style = {"marker": "tick", "size": 16, "colour": "ink", "legend": "observed, in the tails"}
+        marks.append(mark("points", {data.name: "x"}, x=beyond, y=0, **style))
     ends = np.r_[bins.edges, observed]
     across = value_axis(axis_label(data.name), ends.min(), ends.max(), bins.discrete, data.labels)
     across = replace(across, scale="log") if data.y_scale.log else across

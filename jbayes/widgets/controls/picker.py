@@ -75,6 +75,8 @@ class PickerView(View):
     """A view of the entries that the user picks."""
 
     default_size: ClassVar[int]
+    lists_constants: ClassVar[bool] = False
+    """Whether a variable that is picked brings its constant and repeated entries along."""
 
     def __init__(self, fit: ViewedFit, var_names: Names = None, size: int | None = None) -> None:
         super().__init__(fit)
@@ -90,7 +92,7 @@ class PickerView(View):
 
     def default(self, everything: list[Selection]) -> list[Selection]:
         """What to show until the user picks, from all that is worth showing."""
-        return [chosen.varying(self.fit.graph) for chosen in everything]
+        return everything
 
     def arrange(self, chosen: Selection, posterior: Posterior, request: Request) -> Selection:
         """The entries in the order to show them."""
@@ -110,6 +112,8 @@ class PickerView(View):
         names = [name for name in request.get("names", ()) if name in offered]
         text = request.get("search", "").strip()
         pool = self._pool(posterior, names, everything=bool(text)) or selections(posterior, offered)
+        if not (self.lists_constants and (names or text)):
+            pool = [informative(chosen, self.fit.graph) for chosen in pool]
         pool, notes = _search(pool, text, posterior) if text else (pool, [])
         pool = [self.arrange(chosen, posterior, request) for chosen in pool]
         total = sum(len(chosen.flat) for chosen in pool)
@@ -134,8 +138,15 @@ class PickerView(View):
             return selections(posterior, names)
         listed = [entries(variable) for variable in default_variables(posterior)]
         # Single numbers lead, since a model's headline results are usually among them.
-        listed.sort(key=lambda chosen: len(chosen.flat))
+        imputed = {name for name, each in self.fit.graph.variables.items() if each.gaps is not None}
+        listed.sort(key=lambda chosen: (chosen.name in imputed, len(chosen.flat)))
         return listed if everything else self.default(listed)
+
+
+def informative(chosen: Selection, graph: Graph) -> Selection:
+    """The entries that vary, each once. One that is named alone is kept, whatever it is."""
+    whole = chosen.name in graph.variables and len(chosen.flat) > 1
+    return chosen.varying(graph) if whole else chosen
 
 
 def with_page_note(page: Page) -> Page:

@@ -90,7 +90,7 @@ class Explore(FormView):
         simulate = simulator(posterior, [name], pinned_values(form, name, levels, posterior))
         skewed = bool(along and along.skewed and not point[along] <= 0)
         x_log = skewed and form.peek(LOG)
-        if inputs:
+        if inputs or response.variable.axes:
             found = conditional.predict_along(simulate, graph, response, point, along, x_log)
         else:
             found = conditional.predict_rows(simulate, response, np.empty(0), 0)
@@ -148,7 +148,7 @@ class Explore(FormView):
         return Page(charts, notes=[note], layout="traces")
 
 
-_NO_PREDICTOR = "No predictor varies between the rows, so this distribution holds for them all."
+_NO_PREDICTOR = "No predictor varies between the rows, so this holds for any new one."
 
 
 def _can_vary(posterior: Posterior, name: str) -> bool:

@@ -17,7 +17,7 @@ from jbayes.prediction import Simulation, prior_predictive
 from jbayes.snapshot import Snapshot
 from jbayes.widgets.charts.overlay import overlay, prior_charts
 from jbayes.widgets.controls.form import Form, FormView
-from jbayes.widgets.controls.picker import Names, as_list, asked_for
+from jbayes.widgets.controls.picker import Names, as_list, asked_for, informative
 from jbayes.widgets.estimates import quantiles
 from jbayes.widgets.exploring import sensitivity
 from jbayes.widgets.exploring.refit import Refit
@@ -111,16 +111,17 @@ class Priors(FormView):
 
     def _shown(self, form: Form, posterior: Posterior, edited: set[str]) -> list[Selection]:
         """Single entries: those asked for, or the model's scalars and some of each short vector."""
-        parts = asked_for(posterior.graph, self.names)
-        total = sum(len(each.flat) for each in parts or selections(posterior))
-        if parts is None:
+        asked = asked_for(posterior.graph, self.names)
+        parts = [informative(each, posterior.graph) for each in asked or selections(posterior)]
+        total = sum(len(each.flat) for each in parts)
+        if asked is None:
             own = {constant.variable for constant in self.fit.graph.prior_constants}
             parts = [
                 entries(variable).varying(posterior.graph)
                 for variable in default_variables(posterior)
                 if variable.name not in posterior.graph.label_dependent
                 and (variable.name in own or not variable.axes)
-            ] or [entries(variable) for variable in default_variables(posterior)]
+            ] or parts
         ranked = [
             (turn, part.name not in edited, place)
             for place, part in enumerate(parts)

@@ -32,9 +32,7 @@ class Summary(PickerView):
     title = "Summary"
     eager = True
     default_size = 15
-
-    def default(self, everything: list[Selection]) -> list[Selection]:
-        return everything
+    lists_constants = True
 
     def page(self, request: Request) -> Page:
         posterior = self.posterior()
