@@ -14,7 +14,7 @@ export function formatNumber(value, scale = value) {
   // From 10,000 on, thousands are set apart. A smaller number may be a year.
   const apart = (/** @type {string} */ digits) => BigInt(digits).toLocaleString("en");
   const text =
-    places > -5 && places < (Math.abs(value) > 0.01 ? 16 : 7)
+    places > -8 && places < (Math.abs(value) > 0.01 ? 16 : 7)
       ? value.toFixed(Math.max(places, 0)).replace(/(?<=^-?)\d{5,}/, apart)
       : value.toExponential(Math.min(Math.max(extra, 0), 12));
   return text.replace(/^-(?=[0.]*$)/, "").replaceAll("-", "−");

@@ -23,7 +23,7 @@ def format_number(value: float, scale: float | None = None) -> str:
         return "" if math.isnan(value) else "∞" if value > 0 else "−∞"
     size = abs(scale if scale and math.isfinite(scale) else value) or 1.0
     places = 2 - math.floor(math.log10(size))
-    if -5 < places < (16 if abs(value) > 0.01 else 7):
+    if -8 < places < (16 if abs(value) > 0.01 else 7):
         value = round(value, max(places, 0)) + 0.0
         text = f"{value:{_separator(value)}.{max(places, 0)}f}"
     else:
