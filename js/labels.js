@@ -52,7 +52,7 @@ function shortened(labels, most) {
 /** The text in lines no wider than `room`. @param {string} text @param {number} room @param {Measure} width */
 export function wrap(text, room, width) {
   const lines = [""];
-  for (const word of text.trim().split(/(?<=[\s\-/,_])/)) {
+  for (const word of text.trim().split(/(?<=[\s\-/,_[])/)) {
     for (const piece of width(word.trim()) > room ? [...word] : [word]) {
       const longer = lines[lines.length - 1] + piece.replace(/\s/, " ");
       if (longer !== piece && width(longer.trim()) > room) lines.push(piece);

@@ -74,8 +74,14 @@ class Font:
         while (width := self.width(lines)) > room and letters > 1:
             longest = max(map(len, lines.split("\n")))
             letters = max(min(longest - 1, int(1.1 * longest * room / width)), 1)
-            lines = textwrap.fill(text, letters)
+            lines = _Wrapper(letters).fill(text)
         return lines
+
+
+class _Wrapper(textwrap.TextWrapper):
+    """It breaks a name such as `b_region[North/East]` at its joints."""
+
+    wordsep_re = re.compile(r"(\s+|(?<=\w[-/_\[]))")
 
 
 def printable(text: str) -> str:
