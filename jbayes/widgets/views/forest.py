@@ -7,8 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from jbayes.assessment.summary import hdi, rows, unwrapped
+from jbayes.errors import listing
 from jbayes.posterior.draws import Posterior
-from jbayes.posterior.selection import Selection
+from jbayes.posterior.selection import Selection, default_variables
 from jbayes.widgets.controls.picker import PickerView
 from jbayes.widgets.estimates import pooled
 from jbayes.widgets.formatting import axis_label
@@ -53,6 +54,10 @@ class Forest(PickerView):
             groups.setdefault(part.name if apart else "", []).append(part)
         by_mean, notes = ORDER.read(request) == "by mean", list(picked.notes)
         charts = [_forest(group, posterior, mass, by_mean) for group in groups.values()]
+        unasked = self.asked is None and not (request.get("names") or request.get("search"))
+        single = [f"`{each.name}`" for each in default_variables(posterior) if not each.axes]
+        if unasked and single and all(part.axes for part in picked.parts):
+            notes.append(f"Single numbers are drawn when they are picked: {listing(single)}.")
         for part in picked.parts if by_mean else ():
             if part.node.size > MOST_SORTED:
                 notes.append(f"`{part.name}` has so many entries that each page is sorted alone.")

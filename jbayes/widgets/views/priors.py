@@ -128,13 +128,14 @@ class Priors(FormView):
             for turn in range(min(len(part.flat), MOST_CARDS))
         ]
         kept = sorted((place, turn) for turn, _, place in sorted(ranked)[:MOST_CARDS])
-        form.not_drawn(
-            total, "posteriors", len(kept), "are drawn. `priors(var_names)` chooses them"
-        )
+        form.not_drawn(total, "posteriors", len(kept), "are drawn")
         return [replace(parts[place], flat=parts[place].flat[[turn]]) for place, turn in kept]
 
 
-_HOW_TO_USE = "Drag a slider to refit a copy of the model. The fit itself does not change."
+_HOW_TO_USE = (
+    "Drag a slider to refit a copy of the model. The fit itself does not change."
+    " `priors(var_names)` chooses the posteriors."
+)
 
 
 def _named(constant: PriorConstant) -> tuple[str, str]:
