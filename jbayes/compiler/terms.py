@@ -14,6 +14,7 @@ from jbayes.graph.likelihood import log_likelihood, of_gaps
 from jbayes.graph.nodes import Dist, Input, Node, Op, Random, Scoring, ancestors, is_op, per_event
 from jbayes.graph.ops import chosen, constant, density, gufunc
 from jbayes.graph.possible import states
+from jbayes.graph.rebuilding import rebuilt
 from jbayes.graph.rows import first_rows
 from jbayes.graph.ties import Free, Tied
 from jbayes.library import primitives as prim
@@ -139,6 +140,12 @@ def _at_events(term: Term, events: np.ndarray) -> Term:
     args = [constant(events, span, term.node.axes), term.node]
     node = gufunc(prim.WHERE, [*args, constant(0, span)], span)
     return replace(term, node=node, dist=None)
+
+
+def with_nodes(terms: Sequence[Term], replacements: Mapping[Node, Node]) -> list[Term]:
+    """The terms with some of the nodes that they are computed from replaced."""
+    made = rebuilt((term.node for term in terms), replacements)
+    return [replace(term, node=node) for term, node in zip(terms, made, strict=True)]
 
 
 def depends_on(node: Node, randoms: Iterable[Node]) -> bool:

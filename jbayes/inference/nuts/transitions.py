@@ -87,9 +87,8 @@ def transitions(
     When `evaluating`, a row of `inputs` is (x, z, 0, 0), and its result has the whitened gradient
     in place of x. Each is taken as a stale point, which one leapfrog step of length 0 evaluates.
     """
-    count, log_step, target_accept, depth, rank, duration, evaluating = Setting(
-        *jnp.unstack(setting)
-    )
+    given = Setting(*jnp.unstack(setting))
+    count, log_step, target_accept, depth, rank, duration, evaluating = given
     count, depth, rank = (lax.convert_element_type(n, np.int32) for n in (count, depth, rank))
     evaluating, depth = evaluating != 0, lax.select(duration > 0, np.int32(1), depth)
     size = metric.shape[1] - 1
@@ -131,7 +130,7 @@ def transitions(
         if size < LEAST_FOR_DURATION:
             return None
         seed = get(inputs, chain.done)[-2]
-        one, other = (seed / scale - lax.floor(seed / scale) for scale in (2.0**10, 2.0**20))
+        one, other = (seed / unit - lax.floor(seed / unit) for unit in (2.0**10, 2.0**20))
         time = lax.select(SHORT + one * (LONG - SHORT) < duration, LONG, SHORT)
         time = time + _JITTER * (2 * other - 1)
         pairs = lax.clamp(1.0, lax.round(0.5 * time * lax.exp(-chain.log_step)), 1.0 * _MOST_PAIRS)
