@@ -23,7 +23,8 @@ def undefined(
     known = [*names.options(name), *lines.derived, *lines.random]
     otherwise = f"Give it a prior, `{name} ~ ...`, or add it to the data."
     if finished:
-        usable = dict.fromkeys([*lines.random, *lines.derived, *names.columns])
+        written = [name for name, line in lines.random.items() if line.part is None]
+        usable = dict.fromkeys([*written, *lines.derived, *names.columns])
         otherwise = f"An expression can use the model's names: {listing(usable, 12)}."
     elif table := names.table_with(name):
         otherwise = f"It is a column of `{table}`: add `--data {table}`, or pass that as data."

@@ -287,6 +287,8 @@ def test_plots_leave_out_constant_and_repeated_entries_and_put_gaps_last():
     assert forest(None)[:4] == ["b[b]", "b[c]", "R[0, 1]", "x[1]"]
     assert forest("R") == forest(None, names=["R"]) == ["R[0, 1]"]
     assert forest(["b[a]", "b[c]"]) == ["b[a]", "b[c]"]
+    assert forest("b", search="a") == ["b[a]"]
+    assert "_free" not in Forest(fit).page({"search": "nothing + 1"}).notes[0]
     assert len(Summary(fit).page({"names": ["R"]}).table.rows) == 4
     titles = [chart.title for chart in Priors(fit, ["b", "R"]).page({}).charts[2:]]
     assert titles == ["b[b]", "b[c]", "R[0, 1]"]

@@ -326,8 +326,9 @@ def distribution_chart(data: Observations, found: Predictions) -> Chart:
     if beyond.size:
         style = {"marker": "tick", "size": 16, "colour": "ink", "legend": "observed, in the tails"}
         marks.append(mark("points", {data.name: "x"}, x=beyond, y=0, **style))
-    ends = np.r_[bins.edges, observed]
-    across = value_axis(axis_label(data.name), ends.min(), ends.max(), bins.discrete, data.labels)
+    places = finite_range(data.y_scale.places(np.r_[bins.edges, observed]))
+    low, high = map(data.y_scale.values, padded(*places, 0.01))
+    across = value_axis(axis_label(data.name), low, high, bins.discrete, data.labels)
     across = replace(across, scale="log") if data.y_scale.log else across
     up = ChartAxis("share", 0, 1.06 * (max(shares.max(), own.max()) or 1))
     return Chart(marks, across, up, f"A new {data.name}", text, 280, wide=True)

@@ -112,9 +112,10 @@ class PickerView(View):
         names = [name for name in request.get("names", ()) if name in offered]
         text = request.get("search", "").strip()
         pool = self._pool(posterior, names, everything=bool(text)) or selections(posterior, offered)
-        if not (self.lists_constants and (names or text)):
-            pool = [informative(chosen, self.fit.graph) for chosen in pool]
         pool, notes = _search(pool, text, posterior) if text else (pool, [])
+        if not (self.lists_constants and (names or text)):
+            fewer = [informative(chosen, self.fit.graph) for chosen in pool]
+            pool = fewer if any(len(chosen.flat) for chosen in fewer) else pool
         pool = [self.arrange(chosen, posterior, request) for chosen in pool]
         total = sum(len(chosen.flat) for chosen in pool)
         if not (total or text):

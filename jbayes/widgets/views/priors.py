@@ -160,5 +160,6 @@ def _progress(fit: ViewedFit, snapshot: Snapshot) -> tuple[str, list[str]]:
     if snapshot.error:
         return "The refit failed.", [str(snapshot.error)]
     problems = [text for text in fit.diagnose_so_far() if text not in fit.graph.remarks]
-    text = f"Refitted in {snapshot.seconds:.2f} s. To keep these priors, copy the text below."
+    why = "To keep these priors" + ", or before following the advice above" * bool(problems)
+    text = f"Refitted in {snapshot.seconds:.2f} s. {why}, copy the text below and run it."
     return text, [f"In the refit: {problem}" for problem in problems]
