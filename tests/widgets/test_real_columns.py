@@ -274,6 +274,16 @@ def test_a_new_value_has_a_latent_value_of_its_own():
     assert 500 in layer(chart, "observed, in the tails")["x"]
 
 
+def test_a_combination_of_groups_that_the_data_lack_is_noted():
+    table = {"f": list("aab"), "g": list("uvv"), "x": [1.0, 2, 3], "y": [1.0, 2, 3]}
+    fit = from_prior(
+        "a[f] ~ Normal(0, 1)\nb[g] ~ Normal(0, 1)\ny ~ Normal(a[f] + b[g] * x, 1)", table
+    )
+    for level, lacking in [("u", True), ("v", False)]:
+        notes = explored(fit, along="x", at={"f": "b", "g": level}).notes
+        assert any(note.startswith("No row of the data") for note in notes) == lacking
+
+
 def test_plots_leave_out_constant_and_repeated_entries_and_put_gaps_last():
     source = (
         "b[g] ~ Baseline(Normal(0, 1))\nR[2, 2] ~ LKJ(1)\nx ~ Normal(0, 1)\ny ~ Normal(b[g] * x, 1)"

@@ -52,7 +52,7 @@ def divergent():
     return jbayes.fit(FUNNEL, {"y": 1.0}, **options).wait()
 
 
-FIRST = ["mu", "tau", "shifted", "count", "y[row3]", "y[row50]"]
+FIRST = ["mu", "tau", "shifted", "count", f"a[{MARKUP}]", "a[g00]"]
 CHART_TITLES = {
     "Traces": FIRST[:5],
     "Posterior": FIRST,

@@ -101,6 +101,8 @@ class Explore(FormView):
         if along is None:
             return Page([distribution_chart(data, found)], notes=[_NO_PREDICTOR])
         matching, text = _matching_rows(point, along)
+        if not matching.any():
+            form.notes.append("No row of the data has this combination of groups.")
         _note_omissions(form, data, along, found, matching)
         charts = curve_charts(data, found, matching, text)
         return Page([*charts, *self._smooths(form, posterior, name, point)], layout="traces")
