@@ -18,6 +18,7 @@ from jbayes.graph.evaluate import before_sampling
 from jbayes.graph.nodes import causes, randoms_in
 from jbayes.language.baseline import FREE
 from jbayes.prediction.expectation import centre_of_symmetry
+from jbayes.prediction.extension import stepped
 from jbayes.prediction.tables import NewData, NewTable
 
 _CHOICES = ("fitted", "typical", "new")
@@ -119,6 +120,21 @@ def notes(graph: Graph, effects: Mapping[str, str]) -> Iterator[str]:
         names = [f"`{declared_name(graph, k)}`" for k, own in effects.items() if own == choice]
         if names:
             yield f"{listing(names)}: {words} the `~` line."
+
+
+def levels_without_rows(graph: Graph, new: NewData) -> Iterator[str]:
+    """Warnings of new rows at a factor's unused categories, of which the data say nothing."""
+    for table in new.tables:
+        for name in sorted(graph.levels.keys() & graph.inputs.keys() & table.columns.keys()):
+            old, asked = graph.inputs[name], table.columns[name].values
+            if old.levels is None or name in stepped(graph):
+                continue
+            unused = np.setdiff1d(asked[asked < len(old.levels)], pd.unique(old.values.ravel()))
+            if len(unused) and not any(
+                axis.name == name for axes in group_effects(graph).values() for axis in axes
+            ):
+                labels = quoted(old.levels[unused.astype(int)])
+                yield f"No fitted row has {name} {labels}, so only the priors speak for that."
 
 
 def with_labels(graph: Graph, new: NewData, effects: Collection[str]) -> NewData:

@@ -277,6 +277,7 @@ def _choose_names(
     if not query.var_names:
         final.wanted.sort(key=list(query.graph.variables).index)
     final.warnings = [*_unseen_labels(extension, query.regrouped), *misplaced(extension)]
+    final.warnings += groups.levels_without_rows(query.graph, extension.new)
     final.notes = [*final.warnings, *groups.notes(query.graph, query.regrouped), *_sources(final)]
     final.notes += _about_outcomes(final)
     final.notes += [f"`{name}` is left out. {error.cause}" for name, error in errors.items()]

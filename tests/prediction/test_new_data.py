@@ -1,3 +1,4 @@
+import contextlib
 import tracemalloc
 
 import numpy as np
@@ -362,3 +363,14 @@ def test_a_fit_predicts_with_its_parameters_uncertainty():
 def test_another_lines_columns_are_not_needed(known, has_moments):
     fit = known(LINE.format("x") + "u[g] ~ Normal(b, 1)", TABLE, b=2)
     has_moments(predict(fit, {"x": [0, 1]}, var_names="y")["y"], [0, 2], 0.5)
+
+
+@pytest.mark.parametrize("prior", ["Normal(0, 5)", "Baseline(Normal(0, 5))", "Normal(0, s)"])
+def test_a_category_without_rows_is_warned_of_unless_it_is_pooled(prior):
+    data = TABLE.assign(g=pd.Categorical(TABLE.g, list("abcd")))
+    source = f"s ~ HalfNormal(1); b[g] ~ {prior}; y ~ Normal(b[g], s)"
+    fit = jbayes.fit(source, data, draws=20, seed=1, quiet=True)
+    fit.predict({"g": ["a", "c"]})
+    warned = pytest.warns(UserWarning, match="No fitted row has g 'd'")
+    with contextlib.nullcontext() if prior.endswith("s)") else warned:
+        assert fit.predict({"g": ["a", "d"]})["y"].shape == (4, 20, 2)
