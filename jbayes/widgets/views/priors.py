@@ -17,7 +17,7 @@ from jbayes.prediction import Simulation, prior_predictive
 from jbayes.snapshot import Snapshot
 from jbayes.widgets.charts.overlay import overlay, prior_charts
 from jbayes.widgets.controls.form import Form, FormView
-from jbayes.widgets.controls.picker import Names, as_list, asked_for, informative
+from jbayes.widgets.controls.sources import Names, as_list, asked_for
 from jbayes.widgets.estimates import quantiles
 from jbayes.widgets.exploring import sensitivity
 from jbayes.widgets.exploring.refit import Refit
@@ -112,7 +112,7 @@ class Priors(FormView):
     def _shown(self, form: Form, posterior: Posterior, edited: set[str]) -> list[Selection]:
         """Single entries: those asked for, or the model's scalars and some of each short vector."""
         asked = asked_for(posterior.graph, self.names)
-        parts = [informative(each, posterior.graph) for each in asked or selections(posterior)]
+        parts = [each.varying(posterior.graph) for each in asked or selections(posterior)]
         total = sum(len(each.flat) for each in parts)
         if asked is None:
             own = {constant.variable for constant in self.fit.graph.prior_constants}
