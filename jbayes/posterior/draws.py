@@ -9,6 +9,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
+import pandas as pd
 
 from jbayes import limits
 from jbayes.backend.threads import one_blas_thread
@@ -201,7 +202,9 @@ def labelled(values: np.ndarray, node: Node, name: str, dims: Sequence[str]) -> 
     elif whole and np.all(np.abs(values) < 2**62):
         values = values.astype(np.int64)
     coords: dict[str, Any] = {"chain": np.arange(len(values)), "draw": np.arange(values.shape[1])}
-    coords |= {
-        dim: axis.coordinates().to_numpy() for dim, axis in zip(dims, node.axes, strict=True)
-    }
+    for dim, axis in zip(dims, node.axes, strict=True):
+        labels = axis.coordinates()
+        # NumPy has no periods, and as objects they could not be selected by text such as "2001".
+        periods = isinstance(labels, pd.PeriodIndex)
+        coords[dim] = labels.rename(dim) if periods else labels.to_numpy()
     return xr.DataArray(values, coords, ["chain", "draw", *dims], name=name)

@@ -199,6 +199,14 @@ def test_a_forecast_warns_of_an_index_that_skips_steps(known, index):
         predict(fit, pd.DataFrame(index=index[13:]))
 
 
+def test_results_keep_an_index_of_periods(known):
+    months = MONTHS.to_period()
+    fit = known(AR, pd.DataFrame({"y": Y}, index=months[:12]), shape=(1, 5), r=0.8)
+    forecast = predict(fit, pd.DataFrame(index=months[12:]))["y"]
+    assert forecast.sel(row=slice("2021-02", "2021-04")).sizes["row"] == 3
+    assert forecast.mean(["chain", "draw"]).to_series().index.equals(months[12:])
+
+
 def test_a_forecast_warns_if_it_is_given_fitted_rows(known):
     table = pd.DataFrame({"y": Y})
     fit = known(AR, table, shape=(1, 5), r=0.8)
