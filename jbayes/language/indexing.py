@@ -93,7 +93,7 @@ def _index(read: Reads, item: ast.expr, axis: Axis, owner: str) -> Node:
         axes = (declared[at], *[UNIT] * (len(declared) - at - 1))
         codes = np.arange(axes[0].size).reshape([a.size for a in axes])
         return positions(constant(codes, span_of(item), axes, levels=axes[0].labels), axis, owner)
-    index = read(item)
+    index = _read_index(read, item, axis, owner)
     if axis.header and index.ndim == 1 and index.levels is not None and read.builder.is_data(item):
         # Columns that are picked by a list of names are on that list's axis.
         listed = read.builder.levels([item]).axis if isinstance(index, Input) else UNIT
@@ -102,6 +102,18 @@ def _index(read: Reads, item: ast.expr, axis: Axis, owner: str) -> Node:
         return _mask(index, axis)
     with pointing_at(span_of(item)):
         return positions(index, axis, owner)
+
+
+def _read_index(read: Reads, item: ast.expr, axis: Axis, owner: str) -> Node:
+    """The item's value. A summary writes `a[north]`, so a label may well lack its quotes."""
+    try:
+        return read(item)
+    except ModelError as error:
+        name = dotted(item)
+        if error.span != span_of(item) or name not in list(axis.coordinates()):
+            raise
+        remedy = f'A label needs quotes: `{owner}["{name}"]`.'
+        raise ModelError(error.cause, remedy, error.span) from None
 
 
 def _mask(mask: Node, axis: Axis) -> Node:
