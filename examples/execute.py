@@ -18,7 +18,11 @@ def execute(path):
     notebook = nbformat.read(path, as_version=4)
     folder = {"metadata": {"path": path.parent}}
     NotebookClient(
-        notebook, resources=folder, store_widget_state=False, record_timing=False
+        notebook,
+        resources=folder,
+        store_widget_state=False,
+        record_timing=False,
+        coalesce_streams=True,
     ).execute()
     for output in (output for cell in notebook.cells for output in cell.get("outputs", ())):
         if output.get("name") == "stderr":  # A warning starts with the kernel's temporary file.
