@@ -123,8 +123,6 @@ class Fit(BaseFit, Plots):
         run.name, run.review = name, review_of(results, options)
         self._cell_identity: tuple[Any, ...] | None = None
         """What the `%%model` cell that made it asked for, if one did."""
-        self.cell_line = ""
-        """The first line of that cell, with its line break."""
         self._idata: tuple[Posterior, Any] | None = None
 
     @property
@@ -323,8 +321,11 @@ class Fit(BaseFit, Plots):
     ) -> Any:
         """Like `idata`, with the groups that `az.loo` and ArviZ's predictive plots need."""
         from jbayes.assessment import idata
+        from jbayes.posterior.selection import affordable
 
         with self._working("idata"):
+            if var_names is None:
+                var_names = [each.name for each in affordable(self.posterior) if not each.owner]
             groups = idata.groups(
                 self.posterior,
                 self.options.method,

@@ -95,6 +95,16 @@ def test_criteria_leave_out_one_observation_and_not_a_whole_row(counts, criterio
     assert len(weighted.pointwise) == 4 and not weighted.warnings
 
 
+@pytest.mark.parametrize(
+    "source", ["z[g] ~ Bernoulli(0.5)\nmu = z[g]", "c ~ DiscreteUniform(0, 5)\nmu = 1.0 * (g > c)"]
+)
+def test_criteria_leave_out_one_copy_where_a_class_is_summed_out(source):
+    rows, d = ROWS[:24], "Normal(mu, 0.7)"
+    weighted = fit(f"{source}; y ~ Weighted({d}, w)", rows).loo()
+    repeated = fit(f"{source}; y ~ {d}", rows.loc[rows.index.repeat(rows.w)]).loo()
+    assert (weighted.elpd, weighted.se) == pytest.approx((repeated.elpd, repeated.se))
+
+
 def test_evidence_and_predictions_under_weights(counts):
     weighted, _ = counts
     exact = special.gammaln(371) - 371 * np.log(383) - 80 * np.log(2) - 2 * np.log(120)
@@ -209,6 +219,18 @@ def test_checks_count_copies_and_complete_intervals(counts, visits):
     assert np.bincount(copies.astype(int)).tolist() == [100, 200, 80, 0, 0, 2]
     times = replicate(predictive(visits.posterior), "t", None, "").observed.reshape(5, 4)
     assert np.all((times > [0, 1, 2, 0.5]) & (times < [1, 3, INF, 0.7]))
+
+
+def test_checks_of_held_out_rows_use_their_weights_and_intervals(counts, visits):
+    def checked(result, name, **new):
+        return replicate(predictive(result.posterior, pd.DataFrame(new)), name, None, "").observed
+
+    assert checked(counts[0], "k", k=[3, 1, 9], n=[2, 1, 0]).tolist() == [3, 3, 1]
+    assert checked(counts[0], "k", k=[3, 1, 9]).tolist() == [3, 1, 9]
+    with pytest.raises(ModelError, match="weight of `k` is missing, negative"):
+        checked(counts[0], "k", k=[3, 1], n=[2, -1])
+    times = checked(visits, "t", low=[0.2, 3, 1], high=[0.4, INF, 1])
+    assert 0.2 < times[0] < 0.4 and times[1] > 3 and times[2] == 1
 
 
 def test_a_saved_fit_keeps_its_intervals(visits, tmp_path):
