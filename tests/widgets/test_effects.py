@@ -138,7 +138,7 @@ def test_a_run_is_followed_with_few_draws_and_a_control_computes_nothing(trial, 
     )
     running = copy.copy(trial)
     snapshot = replace(trial.snapshot, status="running")
-    running.run = SimpleNamespace(snapshot=snapshot, steady=nullcontext)
+    running.run = SimpleNamespace(snapshot=snapshot, steady=nullcontext, has_result=True)
     view = Effects(running)
     assert "Of 1,000 draws, 100 evenly spaced ones are used." in view.page({}).notes
     assert view.page({"mass": 80}).charts[0].marks[1].legend == "80% HDI"
@@ -165,7 +165,7 @@ def test_categories_have_a_lane_each(rows):
 def test_trials_dates_and_many_levels_at_a_mode(rows):
     source = """
     a[site] ~ Normal(0, 1)
-    f ~ Spline(day)
+    f ~ Spline(day, 1)
     b ~ Normal(0, 1)
     k ~ Binomial(n, invlogit(a[site] + f + b * (age - 50)))
     """
@@ -178,6 +178,17 @@ def test_trials_dates_and_many_levels_at_a_mode(rows):
     assert chart.y.ticks[-1][1] == "site: 24 vs 0"
     last = 100 * fit.effect("site", (0, 24)).item() / rows.n.mean()
     assert chart.marks[-1].columns["x"][-1] == pytest.approx(last)
+
+
+def test_a_predictor_that_acts_through_a_latent_series_is_left_out(rows):
+    source = """
+    b[2]  ~ Normal(0, 1)
+    level ~ Normal(0.5 * lag(level, init=0) + b[0] * smokes, 1)
+    y ~ Normal(level + b[1] * age, 1)
+    """
+    view = fitted(source, rows.head(20), method="map").plot_effects()
+    assert list(shown(view, "mode").predictor) == ["age"]
+    assert any("`smokes` is left out" in note for note in view.data.attrs["notes"])
 
 
 def test_pooled_groups_are_compared_only_when_named(fit):

@@ -77,7 +77,10 @@ class Effects(FormView):
 
     def applies(self) -> bool:
         every = (x for name in self._quantities() for x in predictors(self.fit.graph, name))
-        return any(map(self._is_shown, every))
+        try:
+            return any(map(self._is_shown, every))
+        except Exception:
+            return True  # Its own page says what went wrong, and the other tabs are spared.
 
     def check(self) -> None:
         """Refuse arguments that do not suit the model. It needs no draws."""
@@ -182,7 +185,7 @@ class Effects(FormView):
         if any(row.values is None for row in rows):
             note += " “Per” marks the average slope times that step."
         if len(labels) > 1 and len(draws) > 1:
-            note += f" The dots are means, and the lines 50% and {mass:g}% HDIs."
+            form.notes.append(Omission(f"Dots are means, and lines are 50% and {mass:g}% HDIs."))
         return Page([chart], notes=[note])
 
 
