@@ -36,6 +36,8 @@ class Method:
     """What an optimiser's history shows."""
     caveat: str = ""
     """What `diagnose` says of every result, without the full stop."""
+    title: str = ""
+    """For a dashboard's heading, if not its name."""
 
     def shape(self, chains: int, draws: int | None) -> tuple[int, int]:
         """The chains and the draws of the result when these are asked for."""
@@ -43,7 +45,7 @@ class Method:
 
 
 _ALL = (
-    Method("nuts", "mcmc:mcmc", draws=1000, chains=True),
+    Method("nuts", "mcmc:mcmc", draws=1000, chains=True, title="MCMC"),
     Method(
         "map",
         "approximate.mode:map_",

@@ -48,7 +48,7 @@ SAVED_ROWS = 10
 
 def show(fit: ViewedFit, headless: bool) -> Panel | None:
     """Display the live dashboard, or with nobody watching just the static result."""
-    heading = f"{fit.name} · {fit.options.method.upper()}"
+    heading = f"{fit.name} · {fit.options.traits.title or fit.options.method.upper()}"
     if headless:
         for data, metadata in static_result(page_or_message(partial(result, fit)), fit, heading):
             display(data, metadata=metadata, raw=True)
