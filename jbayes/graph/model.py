@@ -190,7 +190,10 @@ class Graph:
         return next((each for each in self.variables.values() if each.owner == name), None)
 
     def written(self, name: str) -> str:
-        """The name by which the model's text knows a variable, which may be a `free_part`."""
+        """The name by which the model's text knows a `free_part`, or a smooth's coefficients."""
+        for smooth in self.smooths.values():
+            if smooth.white.name == name:
+                return smooth.name
         return (name in self.variables and self.variables[name].owner) or name
 
     def varying(self, name: str) -> np.ndarray:

@@ -46,7 +46,9 @@ class Selection:
         return [", ".join(parts) for parts in zip(*map(_text, self.axes, where), strict=True)]
 
     def varying(self, graph: Graph) -> Selection:
-        """These entries of a variable, less those that are constant or repeat another."""
+        """Less the entries that are constant or repeat another, unless one is named alone."""
+        if self.name not in graph.variables or len(self.flat) == 1:
+            return self
         return replace(self, flat=self.flat[graph.varying(self.name).flat[self.flat]])
 
     def names(self, part: Any = slice(None)) -> list[str]:

@@ -55,6 +55,8 @@ class Picker(BaseView):
     """A view of the entries that the user picks, from a fit or from any other source."""
 
     default_size: ClassVar[int]
+    lists_constants: ClassVar[bool] = False
+    """Whether a variable that is picked brings its constant and repeated entries along."""
 
     def __init__(
         self, of: ViewedFit | Source, var_names: Names = None, size: int | None = None
@@ -65,7 +67,7 @@ class Picker(BaseView):
 
     def default(self, everything: list[Selection]) -> list[Selection]:
         """What to show until the user picks, from all that is worth showing."""
-        return list(map(self.source.varying, everything))
+        return everything
 
     def arrange(self, chosen: Selection, source: Source, request: Request) -> Selection:
         """The entries in the order to show them."""
@@ -80,6 +82,9 @@ class Picker(BaseView):
         text = request.get("search", "").strip()
         pool = self._pool(source, names, everything=bool(text)) or list(map(source.select, offered))
         pool, notes = _search(pool, text, source) if text else (pool, [])
+        if not (self.lists_constants and (names or text)):
+            fewer = list(map(source.varying, pool))
+            pool = fewer if any(len(chosen.flat) for chosen in fewer) else pool
         pool = [self.arrange(chosen, source, request) for chosen in pool]
         total = sum(len(chosen.flat) for chosen in pool)
         if not (total or text):
@@ -98,9 +103,7 @@ class Picker(BaseView):
             return [chosen for chosen in source.asked if not names or chosen.name in names]
         if names:
             return list(map(source.select, names))
-        # Single numbers lead, since a model's headline results are usually among them.
-        listed = sorted(source.listed(), key=lambda chosen: len(chosen.flat))
-        return listed if everything else self.default(listed)
+        return source.listed() if everything else self.default(source.listed())
 
 
 class PickerView(Picker, View):

@@ -138,7 +138,10 @@ class FitSource(Source):
         return self.asked or list(map(entries, uncertain))
 
     def listed(self) -> list[Selection]:
-        return list(map(entries, default_variables(self.posterior)))
+        # Single numbers lead, since a model's headline results are usually among them.
+        every = default_variables(self.posterior)
+        every.sort(key=lambda each: (each.gaps is not None, uncertain_entries(each)))
+        return list(map(entries, every))
 
     def varying(self, part: Selection) -> Selection:
         return part.varying(self.graph)

@@ -90,7 +90,7 @@ class Explore(FormView):
         simulate = simulator(posterior, [name], pinned_values(form, name, levels, posterior))
         skewed = bool(along and along.skewed and not point[along] <= 0)
         x_log = skewed and form.peek(LOG)
-        if inputs:
+        if inputs or response.variable.axes:
             found = conditional.predict_along(simulate, graph, response, point, along, x_log)
         else:
             found = conditional.predict_rows(simulate, response, np.empty(0), 0)
@@ -101,6 +101,8 @@ class Explore(FormView):
         if along is None:
             return Page([distribution_chart(data, found)], notes=[_NO_PREDICTOR])
         matching, text = _matching_rows(point, along)
+        if not matching.any():
+            form.notes.append("No row of the data has this combination of groups.")
         _note_omissions(form, data, along, found, matching)
         charts = curve_charts(data, found, matching, text)
         return Page([*charts, *self._smooths(form, posterior, name, point)], layout="traces")
@@ -148,7 +150,7 @@ class Explore(FormView):
         return Page(charts, notes=[note], layout="traces")
 
 
-_NO_PREDICTOR = "No predictor varies between the rows, so this distribution holds for them all."
+_NO_PREDICTOR = "No predictor varies between the rows, so this holds for any new one."
 
 
 def _can_vary(posterior: Posterior, name: str) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from jbayes.errors import listing
 from jbayes.posterior.selection import Selection
 from jbayes.widgets.charts.intervals import (
     AXIS_HEIGHT,
@@ -58,6 +59,10 @@ class Forest(Picker):
             groups.setdefault(part.name if apart else "", []).append(part)
         by_mean, notes = ORDER.read(request) == "by mean", list(picked.notes)
         charts = [_forest(group, source, mass, by_mean) for group in groups.values()]
+        if source.asked is None and not (request.get("names") or request.get("search")):
+            single = [f"`{each.name}`" for each in source.listed() if not each.axes]
+            if single and all(part.axes for part in picked.parts):
+                notes.append(f"Single numbers are drawn when they are picked: {listing(single)}.")
         for part in picked.parts if by_mean else ():
             if math.prod(axis.size for axis in part.axes) > MOST_SORTED:
                 notes.append(f"`{part.name}` has so many entries that each page is sorted alone.")

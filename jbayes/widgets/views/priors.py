@@ -111,29 +111,31 @@ class Priors(FormView):
 
     def _shown(self, form: Form, posterior: Posterior, edited: set[str]) -> list[Selection]:
         """Single entries: those asked for, or the model's scalars and some of each short vector."""
-        parts = asked_for(posterior.graph, self.names)
-        total = sum(len(each.flat) for each in parts or selections(posterior))
-        if parts is None:
+        asked = asked_for(posterior.graph, self.names)
+        parts = [each.varying(posterior.graph) for each in asked or selections(posterior)]
+        total = sum(len(each.flat) for each in parts)
+        if asked is None:
             own = {constant.variable for constant in self.fit.graph.prior_constants}
             parts = [
                 entries(variable).varying(posterior.graph)
                 for variable in default_variables(posterior)
                 if variable.name not in posterior.graph.label_dependent
                 and (variable.name in own or not variable.axes)
-            ] or [entries(variable) for variable in default_variables(posterior)]
+            ] or parts
         ranked = [
             (turn, part.name not in edited, place)
             for place, part in enumerate(parts)
             for turn in range(min(len(part.flat), MOST_CARDS))
         ]
         kept = sorted((place, turn) for turn, _, place in sorted(ranked)[:MOST_CARDS])
-        form.not_drawn(
-            total, "posteriors", len(kept), "are drawn. `priors(var_names)` chooses them"
-        )
+        form.not_drawn(total, "posteriors", len(kept), "are drawn")
         return [replace(parts[place], flat=parts[place].flat[[turn]]) for place, turn in kept]
 
 
-_HOW_TO_USE = "Drag a slider to refit a copy of the model. The fit itself does not change."
+_HOW_TO_USE = (
+    "Drag a slider to refit a copy of the model. The fit itself does not change."
+    " `priors(var_names)` chooses the posteriors."
+)
 
 
 def _named(constant: PriorConstant) -> tuple[str, str]:
@@ -158,5 +160,6 @@ def _progress(fit: ViewedFit, snapshot: Snapshot) -> tuple[str, list[str]]:
     if snapshot.error:
         return "The refit failed.", [str(snapshot.error)]
     problems = [text for text in fit.diagnose_so_far() if text not in fit.graph.remarks]
-    text = f"Refitted in {snapshot.seconds:.2f} s. To keep these priors, copy the text below."
+    why = "To keep these priors" + ", or before following the advice above" * bool(problems)
+    text = f"Refitted in {snapshot.seconds:.2f} s. {why}, copy the text below and run it."
     return text, [f"In the refit: {problem}" for problem in problems]
