@@ -49,14 +49,6 @@ class Method:
 _ALL = (
     Method("nuts", "mcmc:mcmc", draws=1000, chains=True, title="MCMC"),
     Method(
-        "numpyro",
-        "numpyro_nuts:numpyro_nuts",
-        draws=1000,
-        chains=True,
-        printed=True,
-        title="NumPyro's NUTS",
-    ),
-    Method(
         "map",
         "approximate.mode:map_",
         draws=1,
@@ -106,6 +98,14 @@ _ALL = (
         objective="size of the update",
         caveat="These draws are approximate: they are SVGD's particles, which tend to understate"
         " uncertainty in many dimensions",
+    ),
+    Method(
+        "numpyro",
+        "numpyro_nuts:numpyro_nuts",
+        draws=1000,
+        chains=True,
+        printed=True,
+        title="NumPyro's NUTS",
     ),
 )
 
