@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from jbayes.compiler.density import Density
 from jbayes.compiler.plan import Plan
+from jbayes.compiler.rewrites.substitutes import Substitution
 from jbayes.target import LEAST_FOR_DURATION
 
 _LEAST_COST, _A_COORDINATE = 5000, 10
@@ -14,8 +15,12 @@ and its draws are worth more."""
 
 
 def for_set_duration(plan: Plan) -> Plan:
-    """The plan, marked if it suits. Discrete unknowns and a process's labels set their own pace."""
+    """The plan, marked if it suits.
+
+    Discrete unknowns, a process's labels and a horseshoe's rival predictors set their own pace.
+    """
     size = sum(site.size for site in plan.sites)
-    if size < LEAST_FOR_DURATION or plan.z_size or plan.graph.processes:
+    rivals = any(isinstance(jump, Substitution) for jump in plan.jumps)
+    if size < LEAST_FOR_DURATION or rivals or plan.z_size or plan.graph.processes:
         return plan
     return replace(plan, many_dimensions=Density(plan).cost() + _A_COORDINATE * size > _LEAST_COST)
