@@ -19,10 +19,14 @@ def pytest_configure(config):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
-    """A machine without Chromium or Firefox skips their tests, but CI may not."""
+    """A machine without Chromium or Firefox skips their tests, but CI may not.
+
+    Nor may it leave any test part of the way through.
+    """
     report = yield
     skipped = report.skipped and not hasattr(report, "wasxfail")
-    if skipped and os.environ.get("CI") and item.nodeid.startswith("tests/browser/"):
+    needed = item.nodeid.startswith("tests/browser/") or report.when == "call"
+    if skipped and needed and os.environ.get("CI"):
         report.outcome = "failed"
-        report.longrepr = f"A browser test was skipped under CI. {report.longrepr[-1]}"
+        report.longrepr = f"A test was skipped under CI. {report.longrepr[-1]}"
     return report

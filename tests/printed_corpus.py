@@ -31,4 +31,6 @@ def _checked(source, *args, **options):
     pytest.skip("the printed program agrees")
 
 
-checking.build = language.build = _checked
+def pytest_configure():
+    # Not on import, since the search for doctests imports this file in every run.
+    checking.build = language.build = _checked

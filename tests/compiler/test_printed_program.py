@@ -56,6 +56,12 @@ MODELS = {
         y ~ Weighted(Censored(Weibull(shape=2, scale=s), right=k == 0), k + 1)
         k ~ ZeroInflated(Truncated(Poisson(s), upper=4), p_zero=0.2)
     """,
+    "far tails and arguments of 0": """
+        a ~ VonMises(0, 0)
+        y ~ Censored(Wald(s / 500, 2), right=k == 0)
+        gappy ~ Censored(Gompertz(concentration=s, rate=2), right=k == 0)
+        target += logpdf(NegativeBinomial(mu=k, alpha=s), k) + logpdf(Poisson(s * k), k)
+    """,
     "gaps and states": """
         z[g] ~ Bernoulli(invlogit(m)); c[len(y)] ~ Markov([[0.9, 0.1], [0.3, 0.7]])
         gappy ~ LogNormal(m, s); x ~ Normal(z[g] * log(gappy), 1); y ~ Normal(c * m, 3)

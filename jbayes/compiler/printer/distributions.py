@@ -103,6 +103,8 @@ _FORMS = {
 """For each family, the code for each set of spellings, in the order that the code takes them."""
 _CLAMPED = {"p": 1, "w": 1, "p_zero": 1, "Poisson mu": np.inf, "NegativeBinomial mu": np.inf}
 """The arguments that NumPyro lets past their ends under `jit`, each with its upper one."""
+_NOT_ZERO = "VonMises kappa", "NegativeBinomial mu"
+"""The arguments that may be 0 here, and that NumPyro refuses if they are known to be."""
 _LABELS = "Categorical", "Multinomial"
 _SCORES = {"FixedMeasure": "in_common_measure", "IntervalCensored": "interval_censored"}
 """Families that only score data, and the helpers that do it."""
@@ -191,6 +193,8 @@ def _argument(show: Prints, dist: Dist, name: str) -> Code:
             code = Code(f"as_shares({code})")
         elif not upper_end(value) <= most:
             code = Code(f"up_to({literal(most)}, {code})")
+    if f"{family(dist)} {name}" in _NOT_ZERO and isinstance(value, Input) and 0 in value.filled:
+        code = Code(f"jnp.maximum({code}, 1e-30)")
     if core == "n" and value.shape[-1:] != (dist.event[-1].size,):
         return Code(f"{code.within(ATOM)} * jnp.ones({show.source.size(dist.event[-1])})", 0)
     return Code(f"jnp.atleast_1d({code})") if core in ("k", "c", "p") and not value.ndim else code

@@ -99,10 +99,13 @@ class Wald(Custom):
         found = jnp.log(self.lam / (2 * jnp.pi * x**3)) - self.lam / x * (x / self.mu - 1) ** 2
         return jnp.where(positive, found / 2, -jnp.inf)
 
-    def cdf(self, x: Any) -> Any:
-        root = jnp.sqrt(self.lam / x)
-        mirrored = 2 * self.lam / self.mu + special.log_ndtr(-root * (x / self.mu + 1))
-        return special.ndtr(root * (x / self.mu - 1)) + jnp.exp(mirrored)
+    def tails(self, x: Any, strict: bool) -> Any:
+        inside = jnp.where((x > 0) & (x < jnp.inf), x, 1.0)
+        root, ratio = jnp.sqrt(self.lam / inside), inside / self.mu
+        mirrored = 2 * self.lam / self.mu + special.log_ndtr(-root * (ratio + 1))
+        below, above = special.log_ndtr(root * (ratio - 1)), special.log_ndtr(root * (1 - ratio))
+        right = above + jnp.log(-jnp.expm1(mirrored - above))
+        return certain(jnp.logaddexp(below, mirrored), right, x <= 0, x == jnp.inf)
 
     def sample(self, key: Any, sample_shape: Any = ()) -> Any:
         return by_inversion(self, key, self.shape(sample_shape))

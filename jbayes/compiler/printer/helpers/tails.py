@@ -90,6 +90,9 @@ def inner_tails(d: Any, x: Any) -> tuple[Any, Any]:
     if isinstance(d, dist.Exponential | dist.Weibull):
         hazard = (x / d.scale) ** d.concentration if isinstance(d, dist.Weibull) else d.rate * x
         return jnp.log(-jnp.expm1(-hazard)), -hazard
+    if isinstance(d, dist.Gompertz):
+        hazard = d.concentration * jnp.expm1(d.rate * x)
+        return jnp.log(-jnp.expm1(-hazard)), -hazard
     if isinstance(d, dist.Gamma):
         at = 1.0 * d.concentration, d.rate * x
         return jnp.log(special.gammainc(*at)), jnp.log(special.gammaincc(*at))
