@@ -50,3 +50,8 @@ def bind(tree: ast.Call, name: str, params: tuple[Param, ...]) -> dict[str, tupl
         if param.name not in given and not param.optional:
             raise ModelError(f"`{name}` needs `{param.name}`.", usage, span_of(tree))
     return {given[p.name][0]: given[p.name][1:] for p in params if p.name in given}
+
+
+def named_arguments(tree: ast.Call, name: str, params: tuple[Param, ...]) -> dict[str, ast.expr]:
+    """The same without each argument's `Param`."""
+    return {spelling: value for spelling, (_, value) in bind(tree, name, params).items()}

@@ -83,7 +83,7 @@ def _references(
         if place is not None and axis.size == 1:
             cause = f"`{line.name}` has only its reference level, so it is 0 throughout."
             raise ModelError(cause, "Leave it out; the intercept covers it.", line.span)
-    for grouping in () if read.builder.fitted.labels else read.groupings:
+    for grouping in () if read.builder.rebuilding else read.groupings:
         axis = grouping.axis
         place = found[axes.index(axis)] if axis in axes else None
         if place is not None and not (axis.listed or np.any(grouping.codes() == place)):

@@ -51,11 +51,13 @@ class Builder:
     ) -> None:
         self.definitions, self.names, self.hidden = definitions, names, hidden
         self.checks_gaps, self.fitted = checks_gaps, fitted or Learned()
+        self.rebuilding = fitted is not None
+        """Whether it builds a fitted model again, as on new data or with rows held out."""
         if fitted is None:
             self.learned = Learned(recurrent=definitions.recurrent.union(recurrent), names=names)
         else:
             self.learned = replace(fitted.copy(), calls={}, levels={}, labels={}, series={})
-        self.imputation = Imputation(names, self.learned, fixed=fitted is not None)
+        self.imputation = Imputation(names, self.learned)
         self.finished = False
         """Whether it reads an expression of a model that can take no more lines."""
         self.drawn: frozenset[str] = frozenset()

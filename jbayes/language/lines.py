@@ -91,7 +91,7 @@ def observations(read: Reads, line: Statement) -> tuple[Input, bool]:
     data = builder.value(name, line.span, raw=True)
     assert isinstance(data, Input)
     data = replace(data, span=line.span)
-    if not data.columns & set(builder.names.columns) and not builder.fitted.labels:
+    if not data.columns & set(builder.names.columns) and not builder.rebuilding:
         raise ModelError(
             f"`{name}` is defined by `=` and by `~`, but is not made from data.",
             "Remove one of the lines. To observe a notebook value, pass it as data.",
@@ -116,7 +116,7 @@ def observed(read: Reads, line: Statement, data: Input, hidden: Any) -> tuple[Ra
     `hidden` is None, or a mask (or True) of the entries to treat as missing.
     """
     builder, name = read.builder, line.name
-    whole = data.missing is None and not (builder.fitted.labels or builder.provisional)
+    whole = data.missing is None and not (builder.rebuilding or builder.provisional)
     recording = recording_of(line)
     dist = _distribution(read, replace(line, value=recording.distribution), data.axes, whole)
     require_numbers(data)
@@ -127,7 +127,7 @@ def observed(read: Reads, line: Statement, data: Input, hidden: Any) -> tuple[Ra
         labels = outcome_labels(name, data, dist)
     coded = numeric(data) if labels is None else label_positions(data, labels, f"`{name}`")
     assert isinstance(coded, Input)
-    unscored = _unscored(line, dist, coded, bool(builder.fitted.labels))
+    unscored = _unscored(line, dist, coded, builder.rebuilding)
     if hidden is not None and unscored is not None:
         hidden = hidden & ~unscored
     random = Random(

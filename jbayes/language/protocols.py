@@ -29,6 +29,7 @@ class Resolver(Protocol):
     names: Names
     definitions: Definitions
     fitted: Learned
+    rebuilding: bool
     learned: Learned
     path: list[Step]
     depth: int

@@ -21,7 +21,7 @@ from jbayes.graph.gaps import require_numbers
 from jbayes.graph.likelihood import of_gaps
 from jbayes.graph.nodes import Dist, Input, Node, Random, causes, name_of, per_event, randoms_in
 from jbayes.graph.ops import constant
-from jbayes.language.arguments import bind
+from jbayes.language.arguments import named_arguments
 from jbayes.language.conversions import numeric
 from jbayes.language.grouping import per_level
 from jbayes.language.positions import label_positions
@@ -78,7 +78,7 @@ def recording_of(line: Statement) -> Recording:
 def _arguments(tree: ast.expr) -> dict[str, ast.expr]:
     assert isinstance(tree, ast.Call)
     name = called_name(tree)
-    return {k: value for k, (_, value) in bind(tree, name, DISTRIBUTIONS[name].params).items()}
+    return named_arguments(tree, name, DISTRIBUTIONS[name].params)
 
 
 def _without_intervals(tree: ast.expr) -> tuple[ast.expr, list[ast.expr | None]]:
@@ -120,7 +120,8 @@ def _blank(read: Reads, line: Statement) -> Node:
     axes = read.check_axes([low.axes, high.axes], ends, line.span)
     gaps, columns = np.ones([axis.size for axis in axes], bool), low.columns | high.columns
     unbounded = np.isnan(low.value) & np.isnan(high.value)
-    if columns.isdisjoint(read.builder.names.columns) or (unbounded.any() and _is_first(read)):
+    is_fault = unbounded.any() and not read.builder.rebuilding
+    if columns.isdisjoint(read.builder.names.columns) or is_fault:
         where = where_in(axes, unbounded & gaps) if unbounded.any() else ""
         raise ModelError(
             f"The data has no `{line.name}`, and no bounds for it{where}.",
@@ -129,11 +130,6 @@ def _blank(read: Reads, line: Statement) -> Node:
             line.span,
         )
     return constant(np.where(gaps, np.nan, 0), line.span, axes, missing=gaps, columns=columns)
-
-
-def _is_first(read: Reads) -> bool:
-    """Whether this is the graph of the fit, and not one that is made from it."""
-    return not read.builder.fitted.labels
 
 
 def _data(read: Reads, tree: ast.expr, what: str) -> Input:
@@ -226,7 +222,7 @@ def with_weights(read: Reads, recording: Recording, random: Random) -> Random:
         return random
     node = _data(read, recording.weights, "A weight")
     weights = _spread(read, numeric(node), random.events, random.name)
-    used = per_event(random, random.scored) & _is_first(read)
+    used = per_event(random, random.scored) & (not read.builder.rebuilding)
     for fault, rows in (("missing", np.isnan(weights)), ("negative", weights < 0),
                         ("infinite", weights == np.inf)):  # fmt: skip
         if np.any(rows & used):

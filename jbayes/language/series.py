@@ -42,7 +42,7 @@ def read_series(
     """How the entries of `axis` follow one another, which the graph keeps too."""
     if along and axis.kind == "levels" and text_of(along) == axis.name:
         # The levels are in order already, and a forecast fills in those that it skips.
-        along = along if axis in read.axes and not read.builder.fitted.levels else None
+        along = along if axis in read.axes and not read.builder.rebuilding else None
     trees = by_columns(by)
     keys = [column_on(read, tree, axis, "by") for tree in trees]
     groups = group_ids(axis.size, (key.value for key in keys))

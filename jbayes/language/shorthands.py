@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from jbayes.data import Data
 from jbayes.errors import ModelError
-from jbayes.language.arguments import bind
+from jbayes.language.arguments import named_arguments
 from jbayes.language.baseline import BASELINE_PARAMS, baseline
 from jbayes.language.smooths import GP_PARAMS, SPLINE_PARAMS, gaussian_process, spline
 from jbayes.language.syntax import Statement, called_name, generated, text_of
@@ -50,8 +50,7 @@ def expanded(line: Statement, data: Data) -> list[Statement]:
         remedy = "Use it for a parameter, and let the data depend on that."
         raise ModelError(f"{shorthand.doc} cannot be observed.", remedy, line.span)
     assert isinstance(line.value, ast.Call)
-    bound = bind(line.value, shorthand.name, shorthand.params)
-    parts = shorthand.expand(line, {spelling: tree for spelling, (_, tree) in bound.items()})
+    parts = shorthand.expand(line, named_arguments(line.value, shorthand.name, shorthand.params))
     return [plain for part in parts for plain in expanded(part, data)]
 
 

@@ -52,7 +52,7 @@ def _arguments(this: Call, as_given: bool) -> tuple[Node, list[Input]]:
             raise this.misuse("`by` is a column of labels, or a list of such columns.")
         if key.levels is None:
             require_exact(key)
-        if (gaps := np.isnan(key.value)).any() and not read.builder.fitted.labels:
+        if (gaps := np.isnan(key.value)).any() and not read.builder.rebuilding:
             cause = f"`{name_of(key)}` is missing{where_in(key.axes, gaps)}, which is in no group."
             raise ModelError(cause, "Fill it in, or drop those rows.", span_of(tree))
         keys.append(key)
@@ -97,7 +97,7 @@ def _looked_up(this: Call, fitted: Input) -> Node:
     value[np.isnan([key.value for key in keys]).any(axis=0)] = np.nan
     gaps = np.isnan(value)
     if gaps.any() and not any(np.isnan(key.value).any() for key in keys):
-        if not this.read.builder.fitted.labels:
+        if not this.read.builder.rebuilding:
             raise ModelError(
                 f"`{name_of(x)}` is missing throughout a group{where_in(x.axes, gaps)}, so it has"
                 " no mean there.",

@@ -12,7 +12,7 @@ from jbayes.graph import ops
 from jbayes.graph.axes import UNIT, Axis, broadcast, describe, same_axis
 from jbayes.graph.nodes import Input, Node
 from jbayes.graph.series import Earlier, NoStart
-from jbayes.language.arguments import bind
+from jbayes.language.arguments import named_arguments
 from jbayes.language.conversions import numeric, whole_number
 from jbayes.language.grouping import per_level
 from jbayes.language.positions import label_positions
@@ -30,7 +30,7 @@ _PARAMS = Param("x"), Param("k", optional=True), _INIT, *BY_AND_ALONG
 
 def lag(read: Reads, tree: ast.Call) -> Node:
     """`lag(x, k, init=, by=, along=)`."""
-    given = {name: value for name, (_, value) in bind(tree, "lag", _PARAMS).items()}
+    given = named_arguments(tree, "lag", _PARAMS)
     builder, span, along = read.builder, span_of(tree), given.get("along")
     k = whole_number(read(given["k"]), "The `k` of `lag`") if "k" in given else 1
     init = _read_init(read, given["init"]) if "init" in given else None

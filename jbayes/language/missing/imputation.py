@@ -32,15 +32,13 @@ class RecurrenceError(Exception):
 class Imputation:
     """A builder's record of gaps that are shared between a column and a line of another name."""
 
-    def __init__(self, names: Names, learned: Learned, fixed: bool) -> None:
+    def __init__(self, names: Names, learned: Learned) -> None:
         self.entry_ids, self.learned = EntryIds(names.copies, learned.column_numbers), learned
-        self.fixed = fixed
-        """Whether the imputers are those of a fitted graph, and so take no more lines."""
         self._observations: dict[str, Input] = {}
 
     def copy(self, names: Names, learned: Learned) -> Imputation:
         """The same finished record, for copies of its names and what was learned."""
-        twin = Imputation(names, learned, self.fixed)
+        twin = Imputation(names, learned)
         twin._observations = dict(self._observations)
         return twin
 
@@ -76,7 +74,7 @@ class Imputation:
         name, known = str(column.name), self.learned.imputers
         # The rows to come are gaps too, and a `lag` reads them in a forecast.
         ahead = name in builder.definitions.lagged
-        if name not in known and not self.fixed and (ahead or column.missing is not None):
+        if name not in known and not builder.rebuilding and (ahead or column.missing is not None):
             known[name] = [
                 line
                 for line in self.observations(builder)
@@ -108,7 +106,7 @@ class Imputation:
 
         A graph for other data, or with rows held out, treats those entries as unrelated gaps.
         """
-        if self.fixed:
+        if builder.rebuilding:
             return random
         recurrent = random.name in self.learned.recurrent
         name = None if recurrent else builder.definitions.unused(f"{random.name}_free")
@@ -116,7 +114,7 @@ class Imputation:
 
     def finish(self, builder: Resolver) -> None:
         """Once every line is built, checks that each gap has one value."""
-        if self.fixed:
+        if builder.rebuilding:
             return
         check_overlaps([
             Observation(builder.random(name), data, self.entry_ids)
