@@ -13,7 +13,7 @@ from jbayes.compiler.plan import Plan, tables_for
 from jbayes.compiler.sites import Placed, Site, total
 from jbayes.compiler.terms import Term, filled
 from jbayes.graph.evaluate import Evaluator, arguments_of, compute
-from jbayes.graph.nodes import Node, Op, Random, ancestors, causes, is_op
+from jbayes.graph.nodes import Node, Op, Random, ancestors, is_op
 from jbayes.graph.ops import constant
 from jbayes.graph.rows import take_rows
 from jbayes.library import primitives as prim
@@ -56,10 +56,9 @@ class Density:
         self.means = plan.means
         self.tables: list[StateTable] = tables_for(plan.marginalised, terms)
         self.loose = [t for t in terms if not any(t in table.terms for table in self.tables)]
-        roots = [*(t.node for t in terms), *(c for site in plan.sites for c in causes(site.random))]
-        self.nodes = ancestors(roots)
+        self.nodes = ancestors(plan.roots)
         summed = (node for table in self.tables for node in table.nodes)
-        self.guarded = guarded_operations(ancestors([*roots, *summed]))
+        self.guarded = guarded_operations(ancestors([*plan.roots, *summed]))
         self.filled = functools.cache(filled)
 
     def begin(self, z: Array) -> Evaluation:

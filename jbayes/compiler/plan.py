@@ -125,6 +125,22 @@ class Plan:
         return sentences + [jump.note for jump in self.jumps]
 
     @property
+    def size(self) -> int:
+        """Of a position."""
+        return sum(site.size for site in self.sites)
+
+    @property
+    def roots(self) -> list[Node]:
+        """The nodes that the density reads: its terms, and the arguments of its sites' lines."""
+        arguments = (cause for site in self.sites for cause in causes(site.random))
+        return [*(term.node for term in self.terms), *arguments]
+
+    @property
+    def latents(self) -> list[Latent]:
+        """The discrete unknowns, whether they are summed out or Metropolis moves them."""
+        return [*self.marginalised, *self.metropolis]
+
+    @property
     def sampled(self) -> list[Random]:
         """The variables that have coordinates, or that Metropolis moves."""
         return [site.random for site in self.sites] + [each.random for each in self.metropolis]

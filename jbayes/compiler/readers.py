@@ -16,8 +16,7 @@ class Readers:
     def __init__(self, plan: Plan) -> None:
         self._of = defaultdict[Node, list[Node]](list)
         randoms = [site.random for site in plan.sites]
-        roots = [*(term.node for term in plan.terms), *(c for r in randoms for c in causes(r))]
-        for node in dict.fromkeys([*ancestors(roots), *randoms]):
+        for node in dict.fromkeys([*ancestors(plan.roots), *randoms]):
             for parent in causes(node) if node in randoms else node.parents:
                 self._of[parent].append(node)
 

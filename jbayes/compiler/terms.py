@@ -18,8 +18,6 @@ from jbayes.graph.rebuilding import rebuilt
 from jbayes.graph.rows import first_rows
 from jbayes.graph.ties import Free, Tied
 from jbayes.library import primitives as prim
-from jbayes.library.distributions import DISTRIBUTIONS
-from jbayes.library.xp import Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,27 +104,6 @@ def own_term(random: Random, sampled: np.ndarray) -> Term | None:
 def prior_of(random: Random) -> Term:
     """The density of a parameter, all of whose entries are needed."""
     return Term(random.name, random.span, density(random.dist, random), random.dist)
-
-
-def normal_of_squares(squares: Node, count: float, scale: Mapping[str, Node]) -> Node:
-    """The log density of Normal residuals from their sum of squares, and their scale as spelt."""
-    ((spelling, node),) = scale.items()
-
-    def run(squares: Array, count: Array, scale: Array) -> Array:
-        dist = DISTRIBUTIONS["Normal"](None, mu=0.0, **{spelling: scale})
-        return count * dist.logpdf(0.0) - squares * (0.5 / dist.sigma**2)
-
-    return gufunc(prim.DENSITY.bound(run), [squares, constant(count, node.span), node], node.span)
-
-
-def sum_of_squares(one: Node, other: Node, weights: Array = 1.0) -> Node:
-    """Of the differences between two vectors, each counted so many times."""
-    squared = gufunc(
-        prim.integer_power(2), [gufunc(prim.SUBTRACT, [one, other], one.span)], one.span
-    )
-    if np.any(weights != 1):
-        squared = gufunc(prim.MULTIPLY, [constant(weights, one.span), squared], one.span)
-    return gufunc(prim.SUM, [squared], one.span, [1])
 
 
 def _at_events(term: Term, events: np.ndarray) -> Term:

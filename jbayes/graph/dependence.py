@@ -23,6 +23,7 @@ from jbayes.graph.nodes import (
     Take,
     ancestors,
     causes,
+    core_axes,
     head,
     in_order,
     is_op,
@@ -179,13 +180,8 @@ def unfolded(nodes: Iterable[Node]) -> list[Node]:
 
 def read_whole(node: Node) -> list[Axis]:
     """The axes along which one entry of the node reads several. A transposition reads none."""
-    if isinstance(node, Op):
-        read = [a for arg, c in zip(node.args, node.cores, strict=True) for a in tail(arg.axes, c)]
-        kept = tail(node.axes, node.core) if node.primitive.moves else ()
-        return [axis for axis in read if axis not in kept]
-    if isinstance(node, Take):
-        return list(node.source.axes[node.first : node.first + len(node.indices)])
-    return list(node.dist.event) if isinstance(node, Random) else []
+    kept = tail(node.axes, node.core) if isinstance(node, Op) and node.primitive.moves else ()
+    return [axis for axis in core_axes(node) if axis not in kept]
 
 
 def matched_by_position(node: Node, table: Axis) -> Iterator[Node]:

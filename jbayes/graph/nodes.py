@@ -16,6 +16,7 @@ from jbayes.graph.axes import Axes, Axis, check_size
 from jbayes.library.distributions.base import Distribution
 from jbayes.library.loops import Recursion
 from jbayes.library.primitives import Primitive
+from jbayes.library.series import Series
 from jbayes.library.xp import Array
 
 
@@ -169,6 +170,11 @@ class Dist:
         """Whether it, or a part of it, is a NumPyro class."""
         return any(part.traits.foreign for part in self.parts())
 
+    @property
+    def series(self) -> Series:
+        """The order of its event's entries, if it is sequential."""
+        return self.arguments.get("along") or Series.single(self.event[-1].size)
+
     def parts(self) -> Iterator[Dist]:
         """Itself and the distributions that it is made from."""
         yield self
@@ -304,17 +310,20 @@ def randoms_in(nodes: Iterable[Node]) -> list[Random]:
     return [node for node in ancestors(nodes) if isinstance(node, Random)]
 
 
+def core_axes(node: Node) -> list[Axis]:
+    """The axes that the node does not loop over: those that it takes whole, or picks along."""
+    if isinstance(node, Op):
+        return [a for arg, c in zip(node.args, node.cores, strict=True) for a in tail(arg.axes, c)]
+    if isinstance(node, Take):
+        return list(node.source.axes[node.first : node.first + len(node.indices)])
+    return list(node.dist.event) if isinstance(node, Random) else []
+
+
 def mixes_rows(node: Node) -> bool:
     """Whether this node itself makes one row depend on other rows, or on its position."""
-    if isinstance(node, Op):
-        read = [a for arg, c in zip(node.args, node.cores, strict=True) for a in tail(arg.axes, c)]
-    elif isinstance(node, Take):
-        read = list(node.source.axes[node.first : node.first + len(node.indices)])
-    elif isinstance(node, Random):
-        read = list(node.dist.event)
-    else:
-        return isinstance(node, Input) and node.mixes_rows
-    return any(axis.kind == "rows" for axis in read)
+    if isinstance(node, Input):
+        return node.mixes_rows
+    return any(axis.kind == "rows" for axis in core_axes(node))
 
 
 def tail(axes: Axes, count: int) -> Axes:

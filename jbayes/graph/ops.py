@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -148,13 +148,19 @@ def chosen(mask: np.ndarray, yes: Node, no: Node) -> Node:
     return gufunc(prim.WHERE, args, no.span, **label_traits(no))
 
 
+def combined(primitive: prim.Primitive, items: Iterable[Node], span: Span) -> Node:
+    """The sum or the product of one node or more, from left to right."""
+    return functools.reduce(lambda a, b: gufunc(primitive, [a, b], span), items)
+
+
 def stacked(items: Sequence[Node], span: Span) -> Node:
     """The items along a new last axis."""
     return gufunc(prim.STACK, items, span, out=(Axis(len(items), listed=True),))
 
 
 def concatenated(items: Sequence[Node], span: Span) -> Node:
-    """The items end to end along their last axes."""
+    """The items end to end along their last axes. A single number counts as one entry."""
+    items = [item if item.ndim else expanded(item, 0) for item in items]
     out = (Axis(sum(item.shape[-1] for item in items)),)
     return gufunc(prim.CONCAT, items, span, [1] * len(items), out)
 

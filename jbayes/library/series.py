@@ -21,6 +21,11 @@ class Series:
     """For each entry, the position of the one before it, or -1 if it is the first of its series."""
 
     @classmethod
+    def single(cls, size: int) -> Series:
+        """One series, in the order in which its entries are stored."""
+        return cls(np.arange(size) - 1)
+
+    @classmethod
     def sorted_by(cls, times: np.ndarray, groups: np.ndarray) -> Series:
         """One series for each group, in order of time."""
         order = np.lexsort((times, groups))

@@ -93,13 +93,9 @@ class Conditional:
         return drawn.reshape(count, -1) if self.wanted.all() else drawn[:, self.wanted]
 
 
-def _series(dist: Dist) -> Series:
-    return dist.arguments.get("along") or Series(np.arange(dist.event[-1].size) - 1)
-
-
 def _nearby(dist: Dist, wanted: np.ndarray) -> np.ndarray:
     """The steps of a series given which the `wanted` ones are independent of the rest."""
-    series, near = _series(dist), np.zeros(wanted.shape[-1], bool)
+    series, near = dist.series, np.zeros(wanted.shape[-1], bool)
     order = dist.arguments["phi"].shape[-1] if "phi" in dist.arguments else 1
     ranks = series.rank[wanted.reshape(-1, len(near)).any(axis=0)]
     near[series.order.take(ranks[:, None] + np.arange(-order, order + 1), mode="clip")] = True
@@ -108,7 +104,7 @@ def _nearby(dist: Dist, wanted: np.ndarray) -> np.ndarray:
 
 def _at_steps(dist: Dist, steps: np.ndarray) -> Dist:
     """A sequential distribution of these steps, as if there were none between them."""
-    series, axis = _series(dist), Axis(len(steps))
+    series, axis = dist.series, Axis(len(steps))
     index = constant(steps, dist.span, (axis,))
     leaves = dist_rows(dist, dist.event[-1].size, 0)
     own = (take_rows([leaf], index)[0] if isinstance(leaf, tuple) else leaf for leaf in leaves)

@@ -19,7 +19,7 @@ from jbayes.compiler.gaussian.system import Analysis, System
 from jbayes.compiler.plan import Integral, Plan
 from jbayes.graph.axes import Axis
 from jbayes.graph.evaluate import Evaluator
-from jbayes.graph.nodes import Input, Node, Random, causes, in_order, is_op
+from jbayes.graph.nodes import Input, Node, Random, in_order, is_op
 from jbayes.graph.ops import constant, gufunc, repeated
 from jbayes.library import linalg, numerics, xp
 from jbayes.library import primitives as prim
@@ -52,12 +52,10 @@ def long_vectors(plan: Plan, parameters: Sequence[Random]) -> Iterator[LongVecto
         known = isinstance(matrix, Input)
         if random.dist.family is DISTRIBUTIONS["MvNormal"] and single and matrix and not known:
             yield LongVector(random, random, repeated(given["mu"], random.axes), matrix)
-    roots = [term.node for term in plan.terms]
-    roots += [cause for site in plan.sites for cause in causes(site.random)]
     for smooth in plan.graph.smooths.values():
         if smooth.exact and smooth.white in parameters and smooth.white.size >= _LEAST_POINTS:
             values, covariance, factor = smooth.exact
-            if smooth.white not in _short_of(values, roots):
+            if smooth.white not in _short_of(values, plan.roots):
                 mean = constant(np.zeros(values.size), values.span)
                 yield LongVector(smooth.white, values, mean, covariance, factor)
 

@@ -20,10 +20,10 @@ from jbayes.compiler.gaussian.marginal import sparse_integral
 from jbayes.compiler.gaussian.polynomials import check_size
 from jbayes.compiler.gaussian.system import Analysis, System
 from jbayes.compiler.plan import Gibbs, Plan
-from jbayes.compiler.terms import Term, normal_of_squares, sum_of_squares
-from jbayes.graph.nodes import Input, Node, Random, randoms_in
+from jbayes.compiler.squares import NormalOutcome, sum_of_squares
+from jbayes.compiler.terms import Term
+from jbayes.graph.nodes import Node, Random, randoms_in
 from jbayes.library import xp
-from jbayes.library.distributions import DISTRIBUTIONS
 from jbayes.library.gather import gathered
 from jbayes.library.sparse.cholesky import Entries, SparseCholesky
 from jbayes.library.sparse.product import times
@@ -90,17 +90,13 @@ def with_gibbs(
 
 
 def _outcome(term: Term, randoms: Collection[Random]) -> _Outcome | None:
-    term, weights = term.unweighted()
-    if term.dist is None or term.dist.family is not DISTRIBUTIONS["Normal"] or term.node.ndim != 1:
+    if not (normal := NormalOutcome.of(term)):
         return None
-    y, arguments = term.parts()
-    mean, span = arguments.pop("mu"), term.span
-    ((_, scale),), read = arguments.items(), randoms_in([mean])
-    if not (isinstance(y, Input) and scale.size == 1 and read and set(read) <= set(randoms)):
+    if not (read := randoms_in([normal.mean])) or not set(read) <= set(randoms):
         return None
-    squares = sum_of_squares(y, mean, weights)
-    node = normal_of_squares(squares, np.broadcast_to(weights, y.shape).sum(), arguments)
-    return _Outcome(Term(term.name, span, node, note="kept as a sum of squares"), squares, scale)
+    squares = sum_of_squares(normal.y, normal.mean, normal.weights)
+    kept = Term(term.name, term.span, normal.log_density(squares), note="kept as a sum of squares")
+    return _Outcome(kept, squares, normal.scale)
 
 
 class _Step:

@@ -15,7 +15,6 @@ from jbayes.library import linalg, xp
 from jbayes.library import primitives as prim
 from jbayes.library.distributions import DISTRIBUTIONS
 from jbayes.library.distributions.autoregression import predictor
-from jbayes.library.series import Series
 from jbayes.library.xp import Array
 
 _LONGEST_VECTOR = 12
@@ -76,12 +75,8 @@ def _multivariate(expand: Expander, value: Node, dist: Dist) -> Residuals:
     yield distance[..., None, :].times(expand(node).scaled(np.tri(size))).sum()
 
 
-def _series(dist: Dist) -> Series:
-    return with_unknown_arguments(dist).along or Series(np.arange(dist.event[0].size) - 1)
-
-
 def _walk(expand: Expander, value: Node, dist: Dist) -> Residuals:
-    given, previous = dist.arguments, _series(dist).previous
+    given, previous = dist.arguments, dist.series.previous
     steps = expand(value) - expand(value)[..., previous]
     steps = steps - expand(given["mu"]) if "mu" in given else steps
     yield steps.times(expand.monomials(given["sigma"]), -1).scaled(previous >= 0)
@@ -94,7 +89,7 @@ def _walk(expand: Expander, value: Node, dist: Dist) -> Residuals:
 
 
 def _autoregression(expand: Expander, value: Node, dist: Dist) -> Residuals:
-    given, series = dist.arguments, _series(dist)
+    given, series = dist.arguments, dist.series
     lags = np.arange(given["phi"].shape[-1] + 1)
 
     def weights(phi: Array) -> Array:

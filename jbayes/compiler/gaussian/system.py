@@ -52,7 +52,7 @@ class Analysis:
         self._placed = [site.random for site in plan.sites]
         self._with_own_prior = [site.random for site in plan.sites if not site.in_terms]
         self._terms, self._prior = plan.terms, functools.cache(prior_of)
-        self._discrete = {latent.random for latent in (*plan.marginalised, *plan.metropolis)}
+        self._discrete = {latent.random for latent in plan.latents}
         self._integrated = list(plan.means)
         self._squares: dict[Term, list[Part] | None] = {}
 

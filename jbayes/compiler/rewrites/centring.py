@@ -13,6 +13,9 @@ from jbayes.graph.evaluate import before_sampling
 from jbayes.graph.nodes import Random, ancestors, causes, in_order, is_op, randoms_in
 from jbayes.library import primitives as prim
 
+PARTLY_CENTRED = "centred as far as its data call for"
+"""The note of a site whose centring is tuned during warm-up."""
+
 
 def centre_effects(plan: Plan) -> Plan:
     """Gives a transform to each parameter whose location or scale is unknown."""
@@ -26,7 +29,7 @@ def _centred(site: Site, plan: Plan) -> Site:
     if family is None or not any(np.isnan(part).any() for part in family):
         return site
     transform: Transform = PartialCentring()
-    note = "centred as far as its data call for"
+    note = PARTLY_CENTRED
     # Partial centring is tuned entry by entry, which has no meaning where labels switch.
     switches = any(site.random in process.components for process in plan.graph.processes)
     if switches or _outnumbers_its_rows(site, plan):
@@ -41,11 +44,7 @@ def _outnumbers_its_rows(site: Site, plan: Plan) -> bool:
     The data then fix no entry by itself. One that is large for a while can hand its part to
     others, and a pseudo-observation that was learnt meanwhile would hold it where it was.
     """
-    roots = [
-        *(term.node for term in plan.terms),
-        *(c for s in plan.sites for c in causes(s.random)),
-    ]
-    readers = [node for node in ancestors(roots) if site.random in node.parents]
+    readers = [node for node in ancestors(plan.roots) if site.random in node.parents]
     products = all(is_op(node, prim.DOT) and node.ndim for node in readers)
     return products and 0 < sum(node.size for node in readers) < site.size
 

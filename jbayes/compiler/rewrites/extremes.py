@@ -14,11 +14,12 @@ import numpy as np
 
 from jbayes.compiler.plan import Plan
 from jbayes.compiler.rewrites.centring import in_placing_order
-from jbayes.compiler.rewrites.shifts import uncut
-from jbayes.compiler.terms import filled, prior_of
+from jbayes.compiler.rewrites.shifts import observed_under
+from jbayes.compiler.terms import prior_of
 from jbayes.compiler.transforms import Context, Image, Transform
+from jbayes.graph.dependence import behind
 from jbayes.graph.evaluate import before_sampling
-from jbayes.graph.nodes import Node, Random, causes, in_order, randoms_in
+from jbayes.graph.nodes import Node, Random, randoms_in
 from jbayes.graph.ops import constant, density
 from jbayes.library import xp
 from jbayes.library.distributions.real import Flat
@@ -65,24 +66,21 @@ def bound_shapes(plan: Plan) -> Plan:
     """Samples each single `xi` last, between the ends that the other parameters leave it."""
     sites = {site.random: site for site in plan.sites}
     found = defaultdict[Random, list[tuple[Node, np.ndarray]]](list)
-    for line in () if plan.graph.prior else plan.lines:
-        if (dist := uncut(line.dist)).family is not GenExtreme or not line.known.any():
-            continue
-        shape, values = dist.arguments["xi"], filled(line)
+    for line, dist, values, rows in observed_under(plan, GenExtreme):
+        shape = dist.arguments["xi"]
         if not isinstance(shape, Random) or shape not in sites or shape.ndim:
             continue
         leaves = (constant(0, dist.span) if leaf is shape else leaf for leaf, _ in dist.leaves())
         data = constant(values, line.span, line.axes)
         z = density(dist.with_leaves(leaves, dist.axes), data, "standardised")
         placed = all(random in sites or random.known.all() for random in randoms_in([z]))
-        rows = line.known & line.scored & ~before_sampling(line).atom(values)
-        if placed and shape not in in_order([z], causes) and rows.any():
+        if placed and shape not in behind([z]) and rows.any():
             found[shape].append((z, rows))
     priors = []
     for shape, standardised in found.items():
         site, (lower, upper) = sites[shape], before_sampling(shape).bounds()
         # Were one z to read another bounded shape, neither might be placed first.
-        alone = found.keys().isdisjoint(in_order([z for z, _ in standardised], causes))
+        alone = found.keys().isdisjoint(behind(z for z, _ in standardised))
         if alone and lower < 0 < upper and not (site.transforms or site.in_terms):
             priors.append(prior_of(shape))
             sites[shape] = replace(

@@ -8,7 +8,6 @@ from level to level, so the rows gather only the last.
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -17,7 +16,7 @@ import numpy as np
 import scipy
 
 from jbayes.compiler.plan import Plan
-from jbayes.compiler.rewrites.centring import in_placing_order
+from jbayes.compiler.rewrites.centring import PARTLY_CENTRED, in_placing_order
 from jbayes.compiler.rewrites.linear import Piece, Product, pieces_of, summands
 from jbayes.compiler.rewrites.recentring import FEW_LEVELS, without_mean_of
 from jbayes.compiler.sites import Site
@@ -27,7 +26,7 @@ from jbayes.errors import Span
 from jbayes.graph.axes import Axis
 from jbayes.graph.evaluate import before_sampling
 from jbayes.graph.nodes import Input, Node, Op, Random, ancestors, causes, is_op, randoms_in
-from jbayes.graph.ops import constant, gufunc, repeated, take
+from jbayes.graph.ops import combined, constant, gufunc, repeated, take
 from jbayes.graph.signs import is_positive
 from jbayes.library import primitives as prim
 
@@ -175,7 +174,7 @@ def _centre(
     for own in reversed(hierarchy):
         (piece, factors), effect = own, own.piece.node
         assert isinstance(effect, Random)
-        note, offsets = "centred as far as its data call for", []
+        note, offsets = PARTLY_CENTRED, []
         # The entries of a series or a map are not its coordinates.
         if not effect.dist.event:
             rows, weight = _first_rows(piece), piece.weight.flat[0]
@@ -184,10 +183,10 @@ def _centre(
             by_level = (_Scaled(_picked(p, rows).times(1 / weight), more) for p, more in shared)
             exact = _sum([_node(each, span) for each in by_level], span)
             offsets = [exact, *(_averaged(each, piece, span) for each in rest)]
-            whole = _sum([exact, _joined(prim.MULTIPLY, [*factors, _plain(effect)])], span)
+            whole = _sum([exact, combined(prim.MULTIPLY, [*factors, _plain(effect)], span)], span)
             own, note = _Scaled(replace(piece, node=whole)), f"{note}, on the rest of its predictor"
         if offsets or factors:
-            factor = _joined(prim.MULTIPLY, factors or [constant(1, span)])
+            factor = combined(prim.MULTIPLY, factors or [constant(1, span)], span)
             transform = HierarchicalCentring(offset=_sum(offsets, span), factor=factor)
             sites[effect] = replace(sites[effect], transforms=(transform,), note=note)
             sites |= without_mean_of(effect, sites)
@@ -195,12 +194,8 @@ def _centre(
     return repeated(_sum([_node(each, span) for each in rest], span), predictor.axes)
 
 
-def _joined(primitive: prim.Primitive, nodes: Sequence[Node]) -> Node:
-    return functools.reduce(lambda a, b: gufunc(primitive, [a, b], a.span), nodes)
-
-
 def _sum(nodes: list[Node], span: Span) -> Node:
-    return _joined(prim.ADD, nodes) if nodes else constant(0, span)
+    return combined(prim.ADD, nodes, span) if nodes else constant(0, span)
 
 
 def _plain(node: Node) -> Node:
@@ -216,7 +211,8 @@ def _node(scaled: _Scaled, span: Span) -> Node:
     elif node and piece.index is not None:
         node = take(node, [constant(piece.index, span)], 0, span)
     weights = [] if node and np.all(piece.weight == 1) else [constant(piece.weight, span)]
-    return _joined(prim.MULTIPLY, [*scaled.factors, *weights, *([_plain(node)] if node else [])])
+    factors = [*scaled.factors, *weights, *([_plain(node)] if node else [])]
+    return combined(prim.MULTIPLY, factors, span)
 
 
 def _averaged(scaled: _Scaled, effect: Piece, span: Span) -> Node:

@@ -14,7 +14,8 @@ from jbayes.compiler.rewrites.centring import in_placing_order
 from jbayes.compiler.rewrites.recentring import FEW_LEVELS
 from jbayes.compiler.sites import Site
 from jbayes.compiler.transforms import Cosines, HierarchicalCentring, PartialCentring
-from jbayes.graph.nodes import Random, causes, in_order, is_op
+from jbayes.graph.dependence import behind
+from jbayes.graph.nodes import Random, causes, is_op
 from jbayes.graph.ops import constant
 from jbayes.library import primitives as prim
 from jbayes.library.distributions import DISTRIBUTIONS
@@ -45,7 +46,7 @@ def _in_cosines(site: Site, readers: Readers, small: set[Random]) -> Site:
     if not is_op(summed, prim.CUMSUM):
         return site
     centring, factor = PartialCentring(zero_mean=True), factor or readers.factor(summed)
-    if factor and small.issuperset(n for n in in_order([factor], causes) if isinstance(n, Random)):
+    if factor and small.issuperset(n for n in behind([factor]) if isinstance(n, Random)):
         centring = HierarchicalCentring(
             zero_mean=True, offset=constant(0, factor.span), factor=factor
         )

@@ -26,8 +26,7 @@ def integrate_for_independence(plan: Plan) -> Plan:
 
 def _suits(plan: Plan) -> bool:
     """Effects that need centring make a funnel. Others' code may never return from a far point."""
-    size = sum(site.size for site in plan.sites)
-    if not 0 < size <= _MOST_DIMENSIONS or plan.z_size or plan.graph.processes:
+    if not 0 < plan.size <= _MOST_DIMENSIONS or plan.z_size or plan.graph.processes:
         return False
     roots = [*(term.node for term in plan.terms), *(c for line in plan.lines for c in causes(line))]
     foreign = any(isinstance(node, Op) and node.primitive.opaque for node in ancestors(roots))

@@ -71,11 +71,11 @@ def integrate_effects(plan: Plan) -> Plan:
     analysis, linear = _linear(plan, _LEAST_EFFECTS)
     effects = [r for r in linear if r.size > _MOST_COEFFICIENTS or analysis.is_scaled(r)]
     effects = analysis.linear(effects)
-    others = sum(site.size for site in plan.sites) - _size(effects)
+    others = plan.size - _size(effects)
     # With as many scales as effects, as in a horseshoe, NUTS would have no easier a job.
-    if _size(effects) < max(_LEAST_EFFECTS, 2 * others) or not (
-        system := system_of(analysis, effects)
-    ):
+    if _size(effects) < max(_LEAST_EFFECTS, 2 * others):
+        return plan
+    if not (system := system_of(analysis, effects)):
         return plan
     gain = _GAIN_OF_SERIES if _has_series(plan, effects) else _GAIN
     stages = system.stages(effects, gain * _plain_cost(system) - system.cost)
@@ -85,7 +85,7 @@ def integrate_effects(plan: Plan) -> Plan:
 @_unless_too_large
 def integrate_few_effects(plan: Plan) -> Plan:
     """Integrates out the effects that have an unknown scale, however few, if that is cheap."""
-    if plan.integrals or sum(site.size for site in plan.sites) > _MOST_FEW:
+    if plan.integrals or plan.size > _MOST_FEW:
         return plan
     analysis, linear = _linear(plan, 2)
     effects = analysis.linear([random for random in linear if analysis.is_scaled(random)])
@@ -109,12 +109,12 @@ def draw_crossed_effects(plan: Plan) -> Plan:
 
 def _with_sweep(plan: Plan) -> Plan | None:
     analysis, randoms = _linear(plan, _LEAST_CROSSED)
-    others = sum(site.size for site in plan.sites) - _size(randoms)
+    others = plan.size - _size(randoms)
     if _size(randoms) < max(_LEAST_CROSSED, 2 * others) or not others or _has_series(plan, randoms):
         return None
-    if sum(r.size > MOST_SMALL for r in randoms) < 2 or not (
-        system := system_of(analysis, randoms)
-    ):
+    if sum(r.size > MOST_SMALL for r in randoms) < 2:
+        return None
+    if not (system := system_of(analysis, randoms)):
         return None
     if not (blocks := blocks_of(system, _GAIN_OF_CROSSED * _plain_cost(system))):
         return None

@@ -187,7 +187,7 @@ class Exchange:
 
 
 def _exchanges(plan: Plan) -> Iterator[Exchange]:
-    for latent in (*plan.marginalised, *plan.metropolis):
+    for latent in plan.latents:
         indicator = latent.random
         if indicator.ndim != 1 or indicator.data is not None:
             continue

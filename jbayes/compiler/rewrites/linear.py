@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
 
 import numpy as np
 import scipy
 
 from jbayes.errors import Span
 from jbayes.graph.nodes import Input, Node, Op, Take, in_order, is_op
-from jbayes.graph.ops import constant, gufunc, take
+from jbayes.graph.ops import combined, constant, gufunc, take
 from jbayes.library import primitives as prim
 from jbayes.library.smooths.banded import BANDED_DOT, as_sparse
 
@@ -99,7 +98,7 @@ def weighted_sum(weights: Mapping[Node, np.ndarray], span: Span) -> Node:
         part if np.all(weight == 1) else gufunc(prim.MULTIPLY, [constant(weight, span), part], span)
         for part, weight in weights.items()
     )
-    return reduce(lambda a, b: gufunc(prim.ADD, [a, b], span), parts)
+    return combined(prim.ADD, parts, span)
 
 
 def _factors(node: Op) -> Sequence[np.ndarray | int]:

@@ -21,7 +21,7 @@ _MOST_REPEATS = 0.5
 def order_rows(plan: Plan) -> Plan:
     """Sort the rows of a complete table into a matrix. Otherwise keep a group's rows apart."""
     # Summing out and Metropolis steps follow each discrete unknown to its rows.
-    latents = [latent.random for latent in (*plan.marginalised, *plan.metropolis)]
+    latents = [latent.random for latent in plan.latents]
     terms = [term if depends_on(term.node, latents) else _ordered(term) for term in plan.terms]
     return replace(plan, terms=terms)
 

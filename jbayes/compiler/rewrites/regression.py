@@ -7,7 +7,6 @@ is left of the rows, in which the groups' effects cancel.
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -15,12 +14,12 @@ import numpy as np
 from jbayes.compiler.plan import Plan
 from jbayes.compiler.rewrites.linear import Piece, pieces_of, small_lookup
 from jbayes.compiler.rewrites.merging import LEAST_ROWS, padded_cells
-from jbayes.compiler.terms import Term, depends_on, normal_of_squares, sum_of_squares
+from jbayes.compiler.squares import NormalOutcome, sum_of_squares
+from jbayes.compiler.terms import Term, depends_on
 from jbayes.graph.nodes import Input, Node
-from jbayes.graph.ops import concatenated, constant, expanded, gufunc, matmul, take
+from jbayes.graph.ops import combined, concatenated, constant, gufunc, matmul, take
 from jbayes.graph.rows import row_kinds
 from jbayes.library import primitives as prim
-from jbayes.library.distributions import DISTRIBUTIONS
 from jbayes.library.xp import Array
 
 _MOST_COLUMNS = 1200
@@ -50,16 +49,11 @@ def qr_reduction(plan: Plan, within_groups: bool = False) -> Plan:
 
 
 def _reduced(term: Term, makes_groups: Callable[[Piece], bool]) -> Term | None:
-    term, weights = term.unweighted()
-    if term.dist is None or term.dist.family is not DISTRIBUTIONS["Normal"] or term.node.ndim != 1:
+    rows, span = term.node.size, term.span
+    if rows < LEAST_ROWS or not (outcome := NormalOutcome.of(term)):
         return None
-    y, arguments = term.parts()
-    mean, rows, span = arguments.pop("mu"), term.node.size, term.span
-    (scale,) = arguments.values()
-    if not isinstance(y, Input) or scale.size > 1 or rows < LEAST_ROWS:
-        return None
-    roots, count = np.sqrt(weights), np.broadcast_to(weights, rows).sum()
-    pieces = [_by_cell(piece).times(roots) for piece in pieces_of(mean)]
+    y, roots = outcome.y, np.sqrt(outcome.weights)
+    pieces = [_by_cell(piece).times(roots) for piece in pieces_of(outcome.mean)]
     free = {piece: piece.node for piece in pieces if piece.node is not None}
     grouped = [piece for piece in free if piece.index is not None and makes_groups(piece)]
     slopes = {piece: node for piece, node in free.items() if piece not in grouped}
@@ -78,14 +72,12 @@ def _reduced(term: Term, makes_groups: Callable[[Piece], bool]) -> Term | None:
     note = f"reduced {rows:,} rows to {len(factor):,} by a QR decomposition"
     note += " within groups" if effects else ""
     if slopes:
-        stacked = concatenated([n if n.ndim else expanded(n, 0) for n in slopes.values()], span)
+        stacked = concatenated(list(slopes.values()), span)
         effects.append(matmul(constant(factor[:, :-1], span), stacked, span))
-    fitted = functools.reduce(lambda a, b: gufunc(prim.ADD, [a, b], span), effects)
+    fitted = combined(prim.ADD, effects, span)
 
-    node = normal_of_squares(
-        sum_of_squares(constant(factor[:, -1], span), fitted), count, arguments
-    )
-    return Term(term.name, span, node, note=note)
+    squares = sum_of_squares(constant(factor[:, -1], span), fitted)
+    return Term(term.name, span, outcome.log_density(squares), note=note)
 
 
 def _by_cell(piece: Piece) -> Piece:

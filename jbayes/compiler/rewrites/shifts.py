@@ -15,7 +15,7 @@ from jbayes.compiler.terms import filled, prior_of
 from jbayes.graph.evaluate import Evaluator, before_sampling
 from jbayes.graph.nodes import Dist, Node, Random, Take, randoms_in
 from jbayes.graph.ops import constant
-from jbayes.library.distributions import FixedMeasure
+from jbayes.library.distributions import Distribution, FixedMeasure
 from jbayes.library.distributions.limited import Censored, Truncated
 from jbayes.library.distributions.real import Cauchy
 from jbayes.library.distributions.shifted import Shifted
@@ -24,9 +24,20 @@ _CUT = Truncated, Censored, FixedMeasure
 """Where one of these has a density, so has its `d`."""
 
 
-def uncut(dist: Dist) -> Dist:
-    """The distribution that is truncated or censored, or else itself."""
-    return uncut(dist.arguments["d"]) if dist.family in _CUT else dist
+def observed_under(
+    plan: Plan, family: type[Distribution]
+) -> Iterator[tuple[Random, Dist, np.ndarray, np.ndarray]]:
+    """Each line of this family, perhaps truncated or censored.
+
+    With it come the distribution inside any such cuts, the data, and which of those have a density.
+    """
+    for line in () if plan.graph.prior else plan.lines:
+        dist = line.dist
+        while dist.family in _CUT:
+            dist = dist.arguments["d"]
+        if dist.family is family and line.known.any():
+            values = filled(line)
+            yield line, dist, values, line.known & line.scored & ~before_sampling(line).atom(values)
 
 
 def bound_shifts(plan: Plan) -> Plan:
@@ -50,14 +61,11 @@ def bound_shifts(plan: Plan) -> Plan:
 
 def _limits(plan: Plan) -> Iterator[tuple[Random, np.ndarray, np.ndarray, np.ndarray]]:
     """For each shift: the entry that each observation reads, and the ends that this allows it."""
-    for line in () if plan.graph.prior else plan.lines:
-        if (dist := uncut(line.dist)).family is not Shifted:
-            continue
+    for line, dist, values, rows in observed_under(plan, Shifted):
         by: Node = dist.arguments["by"]
-        shift, values = by.source if isinstance(by, Take) else by, filled(line)
+        shift = by.source if isinstance(by, Take) else by
         if not isinstance(shift, Random) or randoms_in([by]) != [shift]:
             continue
-        rows = line.known & line.scored & ~before_sampling(line).atom(values)
         lower, upper = before_sampling(replace(line, dist=dist.arguments["d"])).bounds()
         entries = Evaluator(0, lambda random: np.arange(random.size).reshape(random.shape))(by)
         found = (

@@ -14,7 +14,7 @@ import numpy as np
 import scipy
 
 from jbayes.compiler.plan import Plan
-from jbayes.compiler.rewrites.centring import in_placing_order
+from jbayes.compiler.rewrites.centring import PARTLY_CENTRED, in_placing_order
 from jbayes.compiler.rewrites.linear import Piece, pieces_of, sums_in
 from jbayes.compiler.sites import Site
 from jbayes.compiler.transforms import Transform
@@ -74,8 +74,7 @@ def _whitened(plan: Plan, smooth: Smooth, sites: dict[Random, Site]) -> Plan:
             slopes = slopes[columns.shape[1] :]
     many = len(rows) > _MANY_ROWS * (smooth.by.size if smooth.by else 1)
     transform = _whitening(smooth, design / (np.sqrt(np.sum(own**2)) or 1), many)
-    note = "centred as far as its data call for"
-    sites[smooth.white] = replace(sites[smooth.white], transforms=(transform,), note=note)
+    sites[smooth.white] = replace(sites[smooth.white], transforms=(transform,), note=PARTLY_CENTRED)
     return in_placing_order(plan, sites)
 
 

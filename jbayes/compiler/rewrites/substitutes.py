@@ -15,8 +15,9 @@ from jbayes.compiler.plan import Plan
 from jbayes.compiler.proposals import Change, Origin
 from jbayes.compiler.sites import Site, total
 from jbayes.compiler.terms import Term, depends_on
+from jbayes.graph.dependence import behind
 from jbayes.graph.evaluate import Evaluator, before_sampling
-from jbayes.graph.nodes import Input, Node, ancestors, causes, in_order, is_op
+from jbayes.graph.nodes import Input, Node, ancestors, is_op
 from jbayes.library import primitives as prim
 from jbayes.library import xp
 from jbayes.library.numerics import logsumexp
@@ -122,8 +123,8 @@ def _substitutions(plan: Plan) -> Iterator[Substitution]:
         matrix, vector = sorted(product.parents, key=lambda arg: -arg.ndim)
         if not isinstance(matrix, Input) or (matrix.ndim, vector.ndim) != (2, 1):
             continue
-        behind = set(in_order([vector], causes))
-        alike = [s for s in plan.sites if s.random in behind and s.free == vector.shape]
+        read = set(behind([vector]))
+        alike = [s for s in plan.sites if s.random in read and s.free == vector.shape]
         alike = [s for s in alike if s.sampled is None and not s.random.dist.event]
         signed = [s for s in alike if before_sampling(s.random).coordinates == "real"]
         if not (len(signed) == 1 < len(alike) and 1 < vector.size <= _MOST_PREDICTORS):

@@ -19,7 +19,7 @@ def for_set_duration(plan: Plan) -> Plan:
 
     Discrete unknowns, a process's labels and a horseshoe's rival predictors set their own pace.
     """
-    size = sum(site.size for site in plan.sites)
+    size = plan.size
     rivals = any(isinstance(jump, Substitution) for jump in plan.jumps)
     if size < LEAST_FOR_DURATION or rivals or plan.z_size or plan.graph.processes:
         return plan

@@ -11,7 +11,8 @@ from functools import cached_property
 import numpy as np
 
 from jbayes.errors import ModelError
-from jbayes.graph.nodes import Input, Random, causes, in_order
+from jbayes.graph.dependence import behind
+from jbayes.graph.nodes import Input, Random, causes
 from jbayes.graph.provenance import copies_in, gaps_behind
 from jbayes.language.missing.identity import EntryIds
 
@@ -74,8 +75,8 @@ class Observation:
     @cached_property
     def unknowns(self) -> set[Random]:
         """The parameters that its distribution rests on."""
-        behind = in_order(causes(self.random), causes)
-        return {node for node in behind if isinstance(node, Random) and node.data is None}
+        read = behind(causes(self.random))
+        return {node for node in read if isinstance(node, Random) and node.data is None}
 
     def columns(self) -> set[int]:
         return {number for name in self.data.columns for number in self.entry_ids.columns(name)}

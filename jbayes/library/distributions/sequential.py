@@ -86,7 +86,7 @@ def _taken(x: Array, positions: np.ndarray | None, core: int = 0) -> Array:
 
 @functools.lru_cache(16)
 def _runs(series: Series | None, size: int) -> Runs:
-    return Runs(series or Series(np.arange(size) - 1))
+    return Runs(series or Series.single(size))
 
 
 class Sequential(Distribution):
