@@ -20,14 +20,12 @@ from jbayes.graph.nodes import Node, Random, randoms_in
 from jbayes.graph.recurrence import Recurrence, Schedule
 from jbayes.posterior.ancestral import (
     Conditional,
-    Entries,
-    Source,
-    SourceCache,
     Stepper,
     repeated_data,
 )
 from jbayes.posterior.block import Block, block_length, width_of
 from jbayes.posterior.chain_ends import ChainEnds
+from jbayes.posterior.source_cache import Entries, Source, SourceCache
 
 _CACHE_BYTES = 200_000_000
 """Enough for all the draws of most models, so that a summary and its plots compute them once."""
@@ -155,8 +153,7 @@ class Unknowns:
 
     def _positions(self, block: Block) -> Entries:
         state, plan = block.state(), self.compiled.plan
-        moved = [*(site.random for site in state.placed), *(x.random for x in plan.metropolis)]
-        moved += plan.by_gibbs
+        moved = [*plan.sampled, *plan.by_gibbs]
         return {random: state.full(random)[:, self.needed[random]] for random in moved}
 
     def _some_positions(self, sites: Sequence[Site], block: Block) -> Entries:

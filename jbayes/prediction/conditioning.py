@@ -21,7 +21,7 @@ from jbayes.graph.axes import where_in
 from jbayes.graph.nodes import causes, randoms_in
 from jbayes.graph.possible import states
 from jbayes.graph.rows import row_index
-from jbayes.posterior.ancestral import Entries
+from jbayes.posterior.source_cache import Entries
 from jbayes.prediction import quadrature
 from jbayes.prediction.joint import Joint, refusal
 from jbayes.prediction.lines import LineBlock

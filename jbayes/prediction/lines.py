@@ -18,6 +18,7 @@ from jbayes.graph.axes import describe
 from jbayes.graph.evaluate import before_sampling
 from jbayes.graph.labels import comparable, unknown_labels
 from jbayes.graph.likelihood import of_gaps
+from jbayes.graph.nodes import per_event
 from jbayes.graph.ops import constant
 from jbayes.library.distributions import DISTRIBUTIONS
 from jbayes.posterior.ancestral import Conditional
@@ -119,7 +120,7 @@ def fixed_values(graph: Graph, name: str, value: Any) -> np.ndarray:
     assert isinstance(random, Random)
     values = _shaped(random, value)
     known = ~np.isnan(values)
-    whole = known.all(axis=tuple(range(len(random.events), random.ndim)))
+    whole = ~per_event(random, ~known)
     with np.errstate(all="ignore"):
         dist = before_sampling(random)
         if np.any(dist.outside(np.where(known, values, 1.0)) & whole):

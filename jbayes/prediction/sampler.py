@@ -17,9 +17,10 @@ from jbayes.graph.nodes import Input, Loop, Take, per_event, randoms_in
 from jbayes.graph.ops import chosen
 from jbayes.graph.recurrence import Recurrence, Schedule
 from jbayes.library.distributions import DISTRIBUTIONS
-from jbayes.posterior.ancestral import Entries, Source, SourceCache, Stepper
+from jbayes.posterior.ancestral import Stepper
 from jbayes.posterior.block import BaseBlock, Block, block_length
 from jbayes.posterior.draws import Posterior
+from jbayes.posterior.source_cache import Entries, Source, SourceCache
 from jbayes.prediction import conditioning, noise
 from jbayes.prediction.expectation import centre_of_symmetry
 from jbayes.prediction.extension import Extension

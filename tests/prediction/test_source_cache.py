@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from jbayes.posterior.ancestral import Source, SourceCache
+from jbayes.posterior.source_cache import Source, SourceCache
 
 
 def block(start, length):

@@ -9,8 +9,9 @@ import numpy as np
 
 from jbayes.data import as_text
 from jbayes.graph import Graph, Variable
+from jbayes.graph.dependence import behind
 from jbayes.graph.evaluate import before_sampling
-from jbayes.graph.nodes import Random, causes, in_order, randoms_in
+from jbayes.graph.nodes import Random, causes, randoms_in
 from jbayes.posterior.draws import Posterior
 from jbayes.posterior.selection import entries
 from jbayes.widgets.controls.form import Form, round_slider
@@ -30,7 +31,7 @@ def pinnable(graph: Graph, name: str, levels: dict[str, str]) -> dict[str, Pin]:
 
 
 def _movable_parameters(graph: Graph, name: str) -> Iterator[Variable]:
-    nodes = set(in_order(causes(graph.variables[name].node), causes))
+    nodes = set(behind(causes(graph.variables[name].node)))
     # The entries of a Dirichlet process's own parts mean nothing one by one.
     parts = [part for each in graph.processes for part in (each.weights, each.atoms, each.cluster)]
     hidden = {each.name for each in randoms_in(part for part in parts if part is not None)}
@@ -39,9 +40,9 @@ def _movable_parameters(graph: Graph, name: str) -> Iterator[Variable]:
         # The entries of a simplex or of ordered cutpoints cannot move alone.
         single = isinstance(node, Random) and not node.dist.event and variable.labels is None
         rowwise = any(axis.kind == "rows" for axis in node.axes)
-        behind = variable.role == "parameter" and node in nodes
-        behind &= bool(variable.owner) or not variable.internal
-        if behind and single and not rowwise and variable.name not in hidden:
+        is_read = variable.role == "parameter" and node in nodes
+        is_read &= bool(variable.owner) or not variable.internal
+        if is_read and single and not rowwise and variable.name not in hidden:
             yield variable
 
 
