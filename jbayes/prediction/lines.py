@@ -120,10 +120,10 @@ def fixed_values(graph: Graph, name: str, value: Any) -> np.ndarray:
     assert isinstance(random, Random)
     values = _shaped(random, value)
     known = ~np.isnan(values)
-    whole = ~per_event(random, ~known)
+    complete = ~per_event(random, ~known)
     with np.errstate(all="ignore"):
         dist = before_sampling(random)
-        if np.any(dist.outside(np.where(known, values, 1.0)) & whole):
+        if np.any(dist.outside(np.where(known, values, 1.0)) & complete):
             cause = f"`{name}` must be {dist.support()}, so it cannot be fixed at {value!r:.60}."
             raise ModelError(cause, "Choose a value that its prior allows.", random.span)
     return values
