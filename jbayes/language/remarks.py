@@ -6,10 +6,14 @@ import ast
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+import pandas as pd
 
+from jbayes.data import as_text
 from jbayes.data.hints import blank_labels, lookalikes, quoted, sentinel
+from jbayes.data.times import skips, ticks
 from jbayes.graph.model import Graph, PriorConstant
 from jbayes.graph.nodes import Random, Take, ancestors
+from jbayes.graph.series import Previous
 from jbayes.language.reader import literal
 from jbayes.language.recording import recording_of
 from jbayes.language.syntax import Statement, dotted, is_generated, span_of, text_of
@@ -19,6 +23,7 @@ LIKE_A_PRECISION = 0.01
 """BUGS's vague priors have precisions from here down, and few real priors are so narrow."""
 _UNEVEN = 1.5
 """A ratio of steps that months of 28 and 31 days stay under, and a skipped time exceeds."""
+_DATED = pd.DatetimeIndex, pd.PeriodIndex
 _MOST_GROUPS = 3
 """Of lookalike labels in one column. One remedy serves for them all."""
 
@@ -59,6 +64,7 @@ def remarks(
     yield from _precisions(statements)
     yield from _single_memberships(graph)
     yield from _uneven_steps(graph)
+    yield from dict.fromkeys(_ignored_dates(graph))
     yield from _unused_intervals(graph, statements)
     yield from confusable
     for name, column in graph.columns.items():
@@ -131,6 +137,51 @@ def _uneven_steps(graph: Graph) -> Iterator[str]:
                     f" {times[steps.argmax() + 1]}, though its other times lie closer. To walk"
                     " through the absent ones, declare it over a list of all the times."
                 )
+
+
+def _ignored_dates(graph: Graph) -> Iterator[str]:
+    """Series that go by the order of their rows, where the rows' dates say otherwise."""
+    for previous in graph.series:
+        (axis,) = previous.axes
+        unknown = any(axis in random.axes for random in graph.recurrences)
+        if previous.along is not None or (axis.kind == "levels" and unknown):
+            continue  # The first is refused, and the second is among the uneven steps.
+        later = np.flatnonzero(previous.series.previous >= 0)
+        earlier = previous.series.previous[later]
+        for name, dates in _dates_of(graph, previous):
+            codes, distinct = pd.factorize(dates, sort=True)
+            clock = dates.to_numpy() if dates.dtype.kind in "iuf" else ticks(distinct)[codes]
+            steps = clock[later] - clock[earlier]
+            if not steps.all():
+                continue  # Dates that repeat are not what the series steps by.
+            if (faulty := steps < 0).any():
+                remedy = f"Sort the table by {name}, or give `along=`."
+            else:
+                faulty = skips(steps)
+                remedy = "If steps are missing between them, add their rows with the outcome NaN."
+            if faulty.any():
+                before, after = as_text(dates[[earlier[faulty][0], later[faulty][0]]])
+                yield (
+                    f"The series on line {previous.span.line} takes each row as one step, but"
+                    f" {name} goes from {before} to {after}. {remedy}"
+                )
+                break
+
+
+def _dates_of(graph: Graph, previous: Previous) -> Iterator[tuple[str, pd.Index]]:
+    """A series' levels, or else its index and the model's columns, where they are times."""
+    if (axis := previous.axes[0]).kind == "levels":
+        if previous.times.dtype.kind in "iuf" or isinstance(previous.times, _DATED):
+            yield f"`{axis.name}`", previous.times.sort_values()
+        return
+    found = {"the index": previous.times}
+    for name, column in graph.columns.items():
+        complete = column.values.shape == previous.shape and not np.isnan(column.values).any()
+        if complete and column.levels is not None:
+            found[f"`{name}`"] = column.levels[column.values.astype(int)]
+    for name, times in found.items():
+        if isinstance(times, _DATED) and not times.hasnans:
+            yield name, times
 
 
 def _single_memberships(graph: Graph) -> Iterator[str]:

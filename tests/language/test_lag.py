@@ -265,3 +265,39 @@ def test_a_level_that_the_data_skips_is_remarked_on():
     (remark,) = build(source, {"year": [2000, 2001, 2003], "y": [0, 0, 0]}).remarks
     assert "`n` takes one step from 2001 to 2003" in remark
     assert not build(source, {"year": [2000, 2001, 2002], "y": [0, 0, 0]}).remarks
+
+
+DAYS = pd.date_range("2011-05-01", periods=14)
+
+
+@pytest.mark.parametrize(
+    ("dates", "remark"),
+    [
+        (DAYS[:12], None),
+        (pd.bdate_range("2011-05-02", periods=12), None),
+        (pd.date_range("2011-01-31", periods=12, freq="ME"), None),
+        (DAYS.delete([3, 4]), "goes from 2011-05-03 to 2011-05-06. If steps are missing"),
+        (pd.period_range("2011-01", periods=13, freq="M").delete(1), "from 2011-01 to 2011-03"),
+    ],
+)
+def test_rows_that_skip_dates_are_remarked_on(dates, remark):
+    table = pd.DataFrame({"y": Y, "day": dates})
+    for left, data, name in ("y", table.set_index("day"), "the index"), ("y[day]", table, "`day`"):
+        found = build(f"r ~ Normal(0, 1); {left} ~ Normal(r * lag(y) + lag(y, 2), 1)", data).remarks
+        assert [remark in each and name in each for each in found] == [True] * bool(remark)
+
+
+def test_rows_whose_dates_go_backwards_are_remarked_on_unless_they_begin_a_series():
+    source = "r ~ Normal(0, 1); y ~ Normal(r * lag(y{}) + (day > '2011-05-03'), 1)"
+    table = pd.DataFrame({"y": Y, "day": [*DAYS[6:12], *DAYS[:6]], "who": list("aaaaaabbbbbb")})
+    (remark,) = build(source.format(""), table).remarks
+    assert "`day` goes from 2011-05-12 to 2011-05-01. Sort the table by `day`" in remark
+    assert build(source.format(", by=who"), table).remarks == []
+    assert build(source.format(", along=day"), table).remarks == []
+
+
+@pytest.mark.parametrize("y", [Y[:4], [0, GAP, 1, 2]])
+def test_an_observed_series_over_years_that_skip_one_has_one_remark(y):
+    table = pd.DataFrame({"y": y, "year": [2001, 2002, 2003, 2005]})
+    (remark,) = build("r ~ Normal(0, 1); y[year] ~ Normal(r * lag(y), 1)", table).remarks
+    assert "from 2003 to 2005" in remark
