@@ -302,3 +302,20 @@ def test_plots_leave_out_constant_and_repeated_entries_and_put_gaps_last():
     assert len(Summary(fit).page({"names": ["R"]}).table.rows) == 4
     titles = [chart.title for chart in Priors(fit, ["b", "R"]).page({}).charts[2:]]
     assert titles == ["b[b]", "b[c]", "R[0, 1]"]
+
+
+def test_a_predictor_with_one_value_for_each_subject_starts_at_the_chosen_subjects():
+    table = pd.DataFrame({"who": list("aabbcc"), "t": [1.0, 2, 3, 4, 5, 6], "y": 0.0})
+    table["dose"] = table.who.map({"a": 1.25, "b": 3, "c": 7})
+    table["arm"] = table.who.map({"a": "u", "b": "u", "c": "v"})
+    source = "a[who] ~ Normal(0, 1e-9)\nc[arm] ~ Normal(0, 1e-9)\n"
+    fit = from_prior(TWO + source + "y ~ Normal(c[arm] + a[who] + b * dose * t, 1)", table)
+    for request, at, dose, arm in [
+        ({}, {}, 1.25, "u"),
+        ({"at:who": "c"}, {}, 7, "v"),
+        ({"at:who": "c"}, {"dose": 2, "arm": "u"}, 2, "u"),
+    ]:
+        page = explored(fit, request, along="t", at=at)
+        curve = layer(page.charts[0], "expected")
+        np.testing.assert_allclose(curve["y"], 2 * dose * curve["x"], rtol=1e-6)
+        assert (control(page, "at:dose").value, control(page, "at:arm").value) == (dose, arm)

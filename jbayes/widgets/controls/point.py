@@ -102,8 +102,13 @@ def chosen_point(
     point, levels = {each: each.typical for each in inputs}, {}
     above = {each: groups_above(each, inputs) for each in inputs}
     sliding = {along, *_with_sliders(form, inputs, "medians")}
-    # A group comes before whatever is read once for each of its levels.
-    for each in sorted(inputs, key=lambda each: (len(above[each]), each.levels is None)):
+    groups = [each for each in inputs if each.levels is not None and each is not along]
+    finer = {each: list(filter(each.is_constant_within, groups)) for each in sliding if each}
+    # A group comes before whatever has one value in each of its levels.
+    order = {
+        each: (len(above[each]), each.levels is None, len(finer.get(each, ()))) for each in inputs
+    }
+    for each in sorted(inputs, key=order.__getitem__):
         fitted = [group for group in above[each] if point[group] != group.new]
         if fitted and not np.isnan(level := point[group := fitted[-1]]):
             point[each] = each.value_within(group, level)
@@ -114,7 +119,11 @@ def chosen_point(
             form.controls.append(Control("select", _key(each), each.name, NEW, [NEW], group=GROUP))
             point[each] = each.new
         elif not fitted and each in sliding:
-            point[each] = _value(form, each, each.typical, exact=False)
+            # The curve is drawn over the chosen group's rows, so it starts at their value.
+            theirs = (each.value_within(group, point[group]) for group in finer[each])
+            start = next((value for value in theirs if not np.isnan(value)), None)
+            exact = start is not None
+            point[each] = _value(form, each, each.typical if start is None else start, exact)
         if each.levels is not None:
             levels[each.column] = each.word(point[each])
     return point, levels

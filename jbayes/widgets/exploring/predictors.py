@@ -18,6 +18,7 @@ from jbayes.graph.smooths import Smooth
 from jbayes.language.new_data import names_behind
 from jbayes.widgets.estimates import spaced
 from jbayes.widgets.exploring.spacing import is_skewed, spread
+from jbayes.widgets.page import Omission
 from jbayes.widgets.times import ROUND_TIMES, dates_at, is_timed, places
 
 GRID, FINE_GRID = 49, 145
@@ -136,6 +137,21 @@ class Predictor:
         own = self.values[(group.values == level) & ~np.isnan(self.values)]
         return own[0] if own.size else np.nan
 
+    def is_constant_within(self, group: Predictor) -> bool:
+        """Whether it has one value in each level of a finer group, as a subject's dose has."""
+        if group not in self._constant_within:
+            coarser = self.levels is None or len(self.distinct) < len(group.distinct)
+            known = ~np.isnan(self.values + group.values)
+            levels, values = group.values[known].astype(int), self.values[known]
+            each = np.empty(levels.max(initial=0) + 1)
+            each[levels] = values
+            self._constant_within[group] = coarser and np.array_equal(each[levels], values)
+        return self._constant_within[group]
+
+    @cached_property
+    def _constant_within(self) -> dict[Predictor, bool]:
+        return {}
+
     def some(self, most: int = MOST_LEVELS) -> np.ndarray:
         """Its values in order. Of too many, the most frequent, or times from all of its range."""
         if self.calendar is not None or len(self.distinct) <= most:
@@ -204,7 +220,7 @@ def undrawn_rows(along: Predictor, rows: np.ndarray, log: bool = False) -> list[
         f"as a log axis has no place for a `{along.name}` of 0": np.sum(values == 0) * log,
     }
     return [
-        f"{f'{count:,} rows are' if count > 1 else 'One row is'} not drawn, {why}."
+        Omission(f"{f'{count:,} rows are' if count > 1 else 'One row is'} not drawn, {why}.")
         for why, count in counts.items()
         if count
     ]
