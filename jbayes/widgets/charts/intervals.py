@@ -13,7 +13,7 @@ from jbayes.widgets.page import ChartAxis, Control, Mark, mark
 AXIS_HEIGHT = 68
 ORDER = Control("select", "order", "Order", "by label", ("by label", "by mean"), clears=["page"])
 MASS = Control("slider", "mass", "HDI", 95, low=55, high=99, step=1, unit="%")
-ZERO = mark("vline", x=0, colour="muted", dashed=True, size=1)
+ZERO, ONE = (mark("vline", x=x, colour="muted", dashed=True, size=1) for x in (0, 1))
 
 
 def row_places(means: np.ndarray, by_mean: bool) -> np.ndarray:
