@@ -8,6 +8,8 @@ const MOST_BARS = 8;
 const COLOURS = ["accent", "contrast", "teal", "plum", "olive", "pink", "brown", "sky"];
 
 const count = (/** @type {number} */ n) => Math.round(n).toLocaleString("en");
+/** Nothing if there are none, since most methods and phases cannot diverge. */
+const divergent = (/** @type {number} */ n) => (n ? `${count(n)} divergent` : "");
 
 /** @param {number} seconds */
 function duration(seconds) {
@@ -30,11 +32,7 @@ function row({ phase, done, total, rate, divergences }, name, colour, moving) {
     make("span", "", `${phase} ${count(done)} / ${count(total)}`),
     make("span", "jb-pace", pace ? `${rate < 10 ? rate.toPrecision(2) : count(rate)} /s` : ""),
     make("span", "", pace ? `${duration((total - done) / rate)} left` : ""),
-    make(
-      "span",
-      divergences ? "jb-flagged" : "",
-      phase === "optimising" ? "" : `${count(divergences)} divergent`,
-    ),
+    make("span", divergences ? "jb-flagged" : "", divergent(divergences)),
   ];
 }
 
@@ -74,7 +72,7 @@ export class Header {
     this.order = order;
     setText(this.status, doubt || (saving ? "saving" : status));
     this.status.className = `jb-status jb-${doubt ? "failed" : status}`;
-    const trouble = status === "done" && divergences ? `${count(divergences)} divergent` : "";
+    const trouble = status === "done" ? divergent(divergences) : "";
     const queue = ahead && !doubt ? `waits for ${ahead} to end` : "";
     const facts = [queue, device, seconds && duration(seconds), trouble].filter(Boolean);
     fill(this.facts, [facts, bare], () => (bare ? [] : withCode(facts.join(" · "))));

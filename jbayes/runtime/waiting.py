@@ -123,7 +123,8 @@ def _show(bar: Any, title: str | None, snapshot: Snapshot) -> None:
     phase = chains[0].phase if chains and snapshot.status == "running" else snapshot.status
     behind = f" behind {snapshot.ahead}" if snapshot.ahead else ""
     bar.set_description_str(f"{title}: {phase}{behind}", refresh=False)
-    if divergences := sum(chain.divergences for chain in chains):
-        bar.set_postfix_str(f"{divergences} divergent", refresh=False)
+    # The count starts again with each phase.
+    divergences = sum(chain.divergences for chain in chains)
+    bar.set_postfix_str(f"{divergences} divergent" if divergences else "", refresh=False)
     bar.total = max(1, sum(chain.total for chain in chains))
     bar.update(sum(chain.done for chain in chains) - bar.n)

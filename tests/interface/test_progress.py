@@ -12,6 +12,7 @@ from jbayes.assessment import criteria, summary
 from jbayes.posterior import likelihood
 from jbayes.progress import in_parallel, stages, walk
 from jbayes.runtime import waiting
+from jbayes.snapshot import Progress, Snapshot
 
 SOURCE = "a[3] ~ Normal(0, 1)\ny ~ Normal(sum(a), 1)"
 
@@ -84,3 +85,15 @@ def test_interrupted_work_goes_on_where_it_was(call, module, part, monkeypatch):
         call(fit)
     np.testing.assert_allclose(call(fit), whole)
     assert counted.call_count == 3 + 1 and fit.status == "done"
+
+
+def test_the_bar_does_not_keep_the_divergences_of_warm_up():
+    bar = waiting._text_bar("m", "{desc}{postfix}")
+    for phase, count, text in (
+        ("warm-up", 40, "m: warm-up, 40 divergent"),
+        ("sampling", 0, "m: sampling"),
+    ):
+        chain = Progress(phase, 1, 2, divergences=count)
+        waiting._show(bar, "m", Snapshot("running", progress=(chain,)))
+        assert str(bar) == text
+    bar.close()
