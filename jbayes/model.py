@@ -32,6 +32,7 @@ _TREATMENTS = {
     "Gibbs": "sampled by Gibbs steps within NUTS",
     "drawn afterwards": "drawn afterwards",
 }
+_TIMES = {pd.DatetimeIndex: "date", pd.PeriodIndex: "period", pd.TimedeltaIndex: "duration"}
 _SHOWN_VALUES = 6
 """As many as fit in a cell of the table."""
 _CELL = 'style="text-align:left;vertical-align:top;padding:3px 16px 3px 0;overflow-wrap:break-word"'
@@ -55,7 +56,8 @@ class Model:
     @property
     def source(self) -> str:
         """The model as it was written."""
-        return self.compiled.graph.source
+        # The graph's text has a blank line for each of the cell's that come before the model.
+        return self.compiled.graph.source.lstrip("\n")
 
     @property
     def roles(self) -> pd.DataFrame:
@@ -116,7 +118,7 @@ class Model:
         lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
         if self.rewrites:
             lines += ["", "Rewrites", *(f"- {note}" for note in self.rewrites)]
-        return "\n".join([self.source.strip("\n"), "", *lines])
+        return "\n".join([self.source.rstrip("\n"), "", *lines])
 
     def _repr_html_(self) -> str:
         head = "".join(f"<th {_CELL}>{head}</th>" for head in _HEADS)
@@ -125,7 +127,7 @@ class Model:
         # The classes keep MathJax from reading dollar signs in names and labels.
         return (
             '<div class="jbayes-model tex2jax_ignore mathjax_ignore" style="overflow-x:auto">'
-            f'<pre style="margin:0 0 12px">{escape(self.source.strip(chr(10)))}</pre>'
+            f'<pre style="margin:0 0 12px">{escape(self.source.rstrip(chr(10)))}</pre>'
             f'<table style="table-layout:auto;border-collapse:collapse;margin-left:0">'
             f"<thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
             + (f"<p>Rewrites</p><ul>{rewrites}</ul>" if rewrites else "")
@@ -182,6 +184,15 @@ def _number(value: float) -> str:
     return f"{value:_.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:g}"
 
 
+def _levels(levels: pd.Index) -> str:
+    """The first few labels, or the range of times."""
+    noun = _TIMES.get(type(levels)) if len(levels) else None
+    counted = f"{len(levels):,} {noun or 'label'}{'s' * (len(levels) != 1)}"
+    if noun is None:
+        return f"{counted}: {quoted(levels, 3)}"
+    return f"{counted}: {' to '.join(as_text(levels.sort_values())[[0, -1]].unique())}"
+
+
 def _outside(name: str, origin: str, value: Any) -> _Row:
     """The row of a value of the data or the notebook. A short one is shown."""
     if not isinstance(value, Column):
@@ -189,8 +200,7 @@ def _outside(name: str, origin: str, value: Any) -> _Row:
     shape = " × ".join(f"{size:,}" for size in value.values.shape) or "scalar"
     role = "data" if origin == "data" else "notebook value"
     if value.levels is not None:
-        labels = as_text(value.levels) if value.levels.dtype.kind == "M" else value.levels
-        return _Row(name, role, shape, "", f"{len(labels):,} labels: {quoted(labels, 3)}")
+        return _Row(name, role, shape, "", _levels(value.levels))
     shown = ", ".join(map(_number, np.ravel(value.values)[:_SHOWN_VALUES]))
     if value.values.ndim:
         shown = f"[{shown}, ...]" if value.values.size > _SHOWN_VALUES else f"[{shown}]"

@@ -76,3 +76,23 @@ def test_the_numpyro_model_has_the_same_density():
     graph = build("mu ~ Normal(0, 10)\ny ~ Normal(mu, 2)", {"y": [1.0, 3.0]})
     found, _ = log_density(Model(compile_model(graph)).numpyro, (), {}, {"mu": 0.5})
     assert found == pytest.approx(norm.logpdf(0.5, 0, 10) + norm.logpdf([1, 3], 0.5, 2).sum())
+
+
+@pytest.mark.parametrize(
+    ("times", "note"),
+    [
+        (pd.to_datetime(["2020-03-02", "2020-01-05"]), "2 dates: 2020-01-05 to 2020-03-02"),
+        (pd.to_datetime(["2020-03-02"] * 2), "1 date: 2020-03-02"),
+        (pd.period_range("2020-01", periods=2, freq="M"), "2 periods: 2020-01 to 2020-02"),
+        (pd.to_timedelta([1, 3], "D"), "2 durations: 1 days to 3 days"),
+        (["u", "v"], "2 labels: 'u' and 'v'"),
+    ],
+)
+def test_times_are_called_what_they_are(times, note):
+    graph = build("a[t] ~ Normal(0, 1); y ~ Normal(a[t], 1)", pd.DataFrame({"t": times, "y": 0.5}))
+    assert Model(compile_model(graph)).roles.notes["t"] == note
+
+
+def test_the_source_begins_with_the_model_whose_lines_keep_their_numbers(model):
+    assert model.source == SOURCE[1:]
+    assert model.compiled.graph.variables["s"].span.line == 2
