@@ -87,7 +87,8 @@ def compare(
     """
     every = _named(fits, named)
     if by not in CRITERIA:
-        remedy = did_you_mean(str(by), CRITERIA, f"It is one of {', '.join(CRITERIA)}.")
+        every_one = f"It is one of {', '.join(CRITERIA)}. Bayes factors are by evidence."
+        remedy = did_you_mean(str(by), CRITERIA, every_one)
         raise ModelError(f"There is no criterion `{by}`.", remedy)
     if by != "evidence" and prior is not None:
         raise ModelError('`prior` gives the models\' odds, which only `by="evidence"` uses.')

@@ -24,6 +24,7 @@ def unordered(name: str, span: Span) -> ModelError:
     """The error for plain text where order has a meaning."""
     return ModelError(
         f"Order matters here, but the labels of `{name}` have none.",
-        f'Give them one: `df["{name}"] = pd.Categorical(df["{name}"], [...], ordered=True)`.',
+        f'Give them one: `df["{name}"] = pd.Categorical(df["{name}"], [...], ordered=True)`.'
+        " If they are dates, convert them with `pd.to_datetime`.",
         span,
     )
