@@ -6,8 +6,7 @@ import numpy as np
 
 from jbayes.backend.threads import one_blas_thread
 from jbayes.errors import ModelError
-from jbayes.graph import Axis, Input, Node
-from jbayes.graph.axes import where_in
+from jbayes.graph import Input, Node
 from jbayes.graph.evaluate import compute
 from jbayes.graph.nodes import in_order
 from jbayes.graph.row_groups import Cells
@@ -26,19 +25,17 @@ _BUFFER = 256
 
 
 def shares(cells: Cells, weights: np.ndarray) -> np.ndarray:
-    """The weights, scaled to sum to 1 in each cell."""
+    """The weights, scaled to sum to 1 in each cell that has any."""
+    if not weights.any():
+        raise ModelError("The weights are all 0, so the rows have no mean.", "Give some a weight.")
     sums = np.bincount(cells.codes, weights)[cells.codes]
-    if not sums.all():
-        where = where_in((Axis(len(sums), "rows"),), sums == 0) if cells.axes else ""
-        cause = f"The weights{where} are all 0, so those rows have no mean."
-        raise ModelError(cause, "Drop those rows, or give one of them a weight.")
-    return weights / sums
+    return weights / np.where(sums > 0, sums, 1)
 
 
 def totals(draws: Quantities, node: Node, cells: Cells, weights: np.ndarray) -> np.ndarray:
     """The (k, chain, draw, *cells, ...) sums along a node's first axis, for (k, row) weights.
 
-    A cell with no rows is NaN.
+    A cell with no rows, or no weight, is NaN.
     """
     shape = (len(weights), *draws.shape, cells.size, *node.shape[1:])
     check_result(node, shape)

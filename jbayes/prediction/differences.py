@@ -72,8 +72,8 @@ class Differences:
             (slope, mean), *wider = [self._slope(aliases, at, each) for each in walk(steps)]
             for other, _ in wider:
                 # The graph cannot tell whether a notebook function jumps.
-                rounding = 1e-12 * abs(mean).mean() / step.min()
-                if abs(slope - other).mean() > _AGREEMENT * abs(slope).mean() + rounding:
+                rounding = 1e-12 * np.nansum(abs(mean)) / step.min()
+                if np.nansum(abs(slope - other)) > _AGREEMENT * np.nansum(abs(slope)) + rounding:
                     raise no_slope(x)
             with np.errstate(all="ignore"):
                 spread = mean * (1 - mean) if self.scale == "odds" else mean

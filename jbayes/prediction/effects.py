@@ -93,7 +93,7 @@ def effect(
         found = differences.contrasts(aliases, grid, compared.values)
     axes = [each.axis for each in every if each.axis]
     found = found.reshape(*base.shape, *(axis.size for axis in axes), *found.shape[4:])
-    undefined = _undefined(found, averages.filled(rows), name)
+    undefined = _undefined(found, averages.filled(rows, name), name)
     for problem in base.warnings + undefined:
         warn(problem)
     notes = [*_notes(name, predictor, compared, reads, scale), *base.notes, *undefined]
@@ -111,7 +111,7 @@ def _count(settings: Sequence[_Setting]) -> int:
 
 
 def _undefined(effects: np.ndarray, filled: np.ndarray, name: str) -> list[str]:
-    """A note on the NaN in cells that have rows."""
+    """A note on the NaN in cells that have weight."""
     share = np.isnan(effects[:, :, np.broadcast_to(filled, effects.shape[2:])]).mean()
     cause = f"`{name}` has no mean, or an argument of its line is out of range,"
     if share == 1:

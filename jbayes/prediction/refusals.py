@@ -15,7 +15,7 @@ from jbayes.graph.gaps import GapError, needed, require_present
 from jbayes.graph.nodes import ancestors, in_order, per_event
 from jbayes.graph.rows import any_in_row
 from jbayes.prediction.extension import Extension
-from jbayes.prediction.groups import columns_of
+from jbayes.prediction.groups import columns_of, group_effects
 from jbayes.prediction.invariance import Invariance
 from jbayes.prediction.sampler import Sampler
 
@@ -76,10 +76,16 @@ def _missing(extension: Extension, error: GapError) -> GapError:
             what = what or f"an array of shape (rows, {shape})"
             remedy = f'Pass it under its name, `{{"{name}": ...}}`, as {what}.'
     elif axes := [k for k in levels if name in columns_of(k)]:
-        remedy += (
-            f" A fitted label ({quoted(levels[axes[0]], 3)}) predicts for that group, and any other"
-            " label for a new group."
-        )
+        if axes[0] in extension.fitted.with_baseline:
+            remedy += f" Its labels are {quoted(levels[axes[0]])}."
+        else:
+            remedy += (
+                f" A fitted label ({quoted(levels[axes[0]], 3)}) predicts for that group, and any"
+                " other label for a new group."
+            )
+        pooled = (axis.name for own in group_effects(extension.fitted).values() for axis in own)
+        if name in table.absent and axes[0] in pooled:
+            remedy += ' Or pass `groups="typical"` or `groups="new"`.'
     elif (labels := extension.fitted.inputs[name].levels) is not None:
         remedy += f" Its labels are {quoted(labels)}."
     elif not any(name in given.columns for given in extension.fitted.given.values()):

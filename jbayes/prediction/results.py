@@ -70,10 +70,10 @@ class Averages:
         """The (chain, draw, *cells, ...) means of a node that has these rows first."""
         return averaging.totals(self.simulation, node, self.cells, self.shares(name)[None])[0]
 
-    def filled(self, node: Node) -> np.ndarray:
-        """A mask of the cells that have rows, which broadcasts against the node's means."""
+    def filled(self, node: Node, name: str) -> np.ndarray:
+        """A mask of the cells that have weight, which broadcasts against the node's means."""
         shape = [*(axis.size for axis in self.cells.axes), *[1] * (node.ndim - 1)]
-        return np.bincount(self.cells.codes, minlength=self.cells.size).reshape(shape) > 0
+        return np.bincount(self.cells.codes, self.shares(name), self.cells.size).reshape(shape) > 0
 
     def label(
         self,
@@ -121,7 +121,7 @@ def dataset(
         for name, node in walk(by_row.items()):
             assert averages is not None
             means = averages.mean(node, name)
-            filled = np.broadcast_to(averages.filled(node), means.shape[2:])
+            filled = np.broadcast_to(averages.filled(node, name), means.shape[2:])
             undefined += _undefined(simulation, {name: means[:, :, filled]})
             arrays[name] = averages.label(means, node, name, taken=taken)
     for problem in simulation.warnings + undefined:

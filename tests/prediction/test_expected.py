@@ -149,6 +149,24 @@ def test_poststratification(at):
     assert np.array_equal(np.isnan(table[0, 0]), [[False, False], [False, True]])
 
 
+def test_a_cell_without_weight_is_like_one_without_rows(at):
+    fit, cells = at(COUNTS, b=0.5), CELLS.assign(N=[0, 1, 0, 3])
+    north = np.average(MU[1::2], weights=[1, 3])
+    means = predict(fit, cells, expected=True, by="region", weights="N")["k"]
+    np.testing.assert_allclose(means[0, 0], [north, np.nan])
+    slopes = effect(fit, "x", new=cells, by="region", weights="N")
+    np.testing.assert_allclose(slopes[0, 0], [0.5 * north, np.nan], rtol=1e-6)
+
+
+def test_a_missing_column_of_labels_gets_the_remedy_that_suits_it(at):
+    text = SPREAD + "a[g] ~ Normal(m, s)\nb[sex] ~ Baseline(Normal(0, 1))\n"
+    fit = at(text + "y ~ Normal(a[g] + b[sex], 1)")
+    with pytest.raises(ModelError, match=r'for a new group\. Or pass `groups="typical"`'):
+        predict(fit, {"sex": ["f"]})
+    with pytest.raises(ModelError, match=r"Add it\. Its labels are 'f' and 'm'\.$"):
+        predict(fit, {"g": ["a"]})
+
+
 def test_drawn_labels_are_averaged_as_shares(at):
     for column in ("g", "k % 3"):
         fit = at(f"p[3] ~ Dirichlet(1)\nv = {column}\nv ~ Categorical(p)", p=[0.2, 0.3, 0.5])
@@ -161,7 +179,7 @@ def test_drawn_labels_are_averaged_as_shares(at):
     [
         ({"N": [1, -1, 1, 1]}, "negative"),
         ({"N": [1, None, 1, 1]}, "missing in row 'q'"),
-        ({"N": [0, 1, 0, 1]}, "all 0"),
+        ({"N": 0}, "all 0"),
         ({"N": list("abcd")}, "holds labels"),
         ({"region": ["n", None, "s", "s"]}, "missing in row 'q'"),
     ],
