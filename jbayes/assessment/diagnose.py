@@ -22,9 +22,9 @@ from jbayes.options import Options
 from jbayes.posterior.draws import Posterior
 from jbayes.posterior.selection import (
     LISTED_ROWS,
-    default_variables,
     entries,
     evenly_spaced,
+    main_variables,
     stored,
 )
 from jbayes.snapshot import Snapshot
@@ -124,7 +124,7 @@ def _judged(posterior: Posterior) -> pd.DataFrame:
     """The summary of the quantities whose convergence means something."""
     sampled, tables = stored(posterior.compiled), [pd.DataFrame(columns=["r_hat"], dtype=float)]
     integrated = posterior.compiled.plan.means
-    for variable in default_variables(posterior):
+    for variable in main_variables(posterior):
         # What is exact given the parameters can only repeat their verdict, so the large are spared.
         if variable.node in integrated and variable.node.size > LISTED_ROWS:
             continue

@@ -20,6 +20,7 @@ from jbayes.formulas.predictor import WEAK, Predictor, indexed
 from jbayes.formulas.text import as_list, equation, normal, prior
 from jbayes.formulas.units import units
 from jbayes.formulas.variables import Factor
+from jbayes.graph.centred import CENTRED
 
 
 def write_coefficients(this: Predictor, blocks: Sequence[Block]) -> tuple[list[str], str]:
@@ -28,7 +29,7 @@ def write_coefficients(this: Predictor, blocks: Sequence[Block]) -> tuple[list[s
     tabled = _tabled(blocks)
     shifts = _shifts(blocks, centred)
     usual = {block: _name(this, block) for block in blocks}
-    names = {b: sheet.name(usual[b], "c") if b in shifts else usual[b] for b in blocks}
+    names = {b: sheet.name(usual[b], CENTRED) if b in shifts else usual[b] for b in blocks}
     summands, cutpoints = [], ""
     for block, unit in zip(blocks, units(blocks, centred), strict=True):
         name, axes = names[block], [factor for factor in tabled if factor in block.factors]

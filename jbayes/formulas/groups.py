@@ -15,6 +15,7 @@ from jbayes.formulas.terms import Group
 from jbayes.formulas.text import Statement, as_list, as_word, equation, half_normal, label, prior
 from jbayes.formulas.units import units
 from jbayes.formulas.variables import Factor
+from jbayes.graph.centred import CENTRED
 
 _SPREAD = 1.5
 """The scale of an sd's prior, in the predictor's. Nearly all the spread may be between groups."""
@@ -135,7 +136,7 @@ def _write(this: Predictor, varying: _Varying, word: str) -> list[str]:
         return [this.product(indexed(u, axes), effects[0].columns(centred))]
 
     usual = [sheet.name(kind, this.argument, word) for kind in ("sd", "corr", "u")]
-    sd, corr, u = (sheet.name(name, "c") if centred.of else name for name in usual)
+    sd, corr, u = (sheet.name(name, CENTRED) if centred.of else name for name in usual)
     groups, lines = [factor.text for factor in axes], []
     if [(e.numbers, e.levels) for e in effects] == _each_level(blocks[0]) and not this.categories:
         terms = blocks[0].factors[0].text

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from jbayes.errors import ModelError
+from jbayes.graph.centred import AT_ZERO
 from jbayes.language.remarks import LIKE_A_PRECISION
 from jbayes.language.syntax import KEYWORDS
 
@@ -140,7 +141,7 @@ class Sheet:
         paragraphs += [_aligned(each) for each in (self.coefficients, *self.effects)]
         paragraphs += [[line for each in self.outcome for line in _aligned([each])]]
         if reported := [_aligned(each) for each in (self.reported, *self.reported_effects) if each]:
-            paragraphs += [["# With the predictors at zero", *reported[0]], *reported[1:]]
+            paragraphs += [[AT_ZERO, *reported[0]], *reported[1:]]
         return "\n\n".join("\n".join(lines) for lines in paragraphs if lines) + "\n"
 
 

@@ -15,6 +15,7 @@ from jbayes.compiler import Compiled
 from jbayes.data import as_text
 from jbayes.errors import ModelError
 from jbayes.graph import Axis, Graph, Variable
+from jbayes.graph.centred import usual_names, working_lines
 from jbayes.posterior.draws import Posterior
 from jbayes.snapshot import Draws
 
@@ -96,7 +97,16 @@ def affordable(posterior: Posterior) -> list[Variable]:
 
 
 def default_variables(posterior: Posterior) -> list[Variable]:
-    """What is shown unasked: parameters, then derived quantities, then imputed ones.
+    """What is shown unasked. A formula's centred coefficients give way to their usual values."""
+    graph, every = posterior.graph, {each.name: each for each in main_variables(posterior)}
+    usual = {name: own for name, own in usual_names(graph).items() if own in every}
+    names = dict.fromkeys(usual.get(name, name) for name in every)
+    working = working_lines(graph)
+    return [every[name] for name in names if name not in working]
+
+
+def main_variables(posterior: Posterior) -> list[Variable]:
+    """Parameters, then derived quantities, then imputed ones.
 
     Left out are long columns of derived values, and whatever depends on how the components of a
     Dirichlet process happen to be numbered.

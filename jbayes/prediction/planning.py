@@ -13,6 +13,7 @@ import numpy as np
 from jbayes.data.hints import quoted
 from jbayes.errors import ModelError, listing, nearest
 from jbayes.graph import Graph, Node, Random, Variable
+from jbayes.graph.centred import usual_names, working_lines
 from jbayes.graph.dependence import behind, matched_by_position
 from jbayes.graph.nodes import randoms_in
 from jbayes.language.new_data import names_behind, names_feeding, on_replicates
@@ -333,6 +334,9 @@ def _usual(query: Query, simulation: Simulation) -> Iterator[str]:
     """What is observed with gaps to fill, or derived and no matrix of rows by rows."""
     variables, fitted = simulation.graph.variables, simulation.extension.fitted.variables
     yield from (k for k, v in fitted.items() if k not in variables and v.role == "derived")
+    # A formula's coefficients are no predictions, though the prior has its parameters too.
+    skipped = working_lines(query.graph)
+    skipped |= set() if simulation.sampler.base is None else {*usual_names(query.graph).values()}
     for name, variable in variables.items():
         if variable.role == "observed" and name not in simulation.outcomes:
             shown = bool(np.isnan(simulation.data(name)).any())
@@ -342,7 +346,7 @@ def _usual(query: Query, simulation: Simulation) -> Iterator[str]:
         by_level = any(axis.name in simulation.graph.inputs for axis in variable.axes)
         by_level &= all(axis.kind != "rows" for axis in variable.axes)
         shown &= not (by_level and (query.expected or query.averaged or bool(query.regrouped)))
-        if shown and _about_new_rows(simulation, variable):
+        if shown and name not in skipped and _about_new_rows(simulation, variable):
             yield name
 
 

@@ -85,6 +85,21 @@ def test_each_category_has_its_own_predictor(df, from_prior):
     assert not entry("eta[:, 'b']").any()
 
 
+def test_centred_coefficients_are_shown_once_at_their_usual_values(df, from_prior):
+    fit = from_prior("y ~ z * h + x_c + (z | g)", df.assign(x_c=df.x))
+    names = dict.fromkeys(name.partition("[")[0] for name in fit.summary().index)
+    assert [name for name in names if name not in ("mu", "y")] == [
+        "Intercept", "b_z", "b_h", "b_x_c", "b_z_h", "sigma", "sd_g", "corr_g", "u_g",
+    ]  # fmt: skip
+    assert fit.summary("Intercept_c")["mean"].item() == pytest.approx(fit["Intercept_c"].mean())
+
+
+def test_a_centred_name_is_told_from_that_of_an_interaction(df, from_prior):
+    fit = from_prior("y ~ x * z + x * c", df.assign(c=df.k - 2))
+    assert "b_x_c_ " in fit.graph.source
+    assert {"b_x", "b_x_c", "b_x_c_"} & {*fit.summary().index} == {"b_x", "b_x_c"}
+
+
 def test_cutpoints_are_reported_at_zero(df, from_prior):
     fit = from_prior("g ~ z", df, "ordinal")
     usual = fit["cutpoints - b_z * z[0]"]

@@ -16,6 +16,7 @@ from jbayes.assessment.summary import arrays_of, rows, unwrapped
 from jbayes.data import as_labels, as_text, to_column
 from jbayes.errors import ModelError, did_you_mean, listing
 from jbayes.graph import Axis, Graph
+from jbayes.graph.centred import usual_names, working_lines
 from jbayes.posterior.draws import Posterior
 from jbayes.posterior.selection import (
     Selection,
@@ -130,8 +131,10 @@ class FitSource(Source):
     def offered(self) -> list[str]:
         if self.asked is not None:
             return super().offered()
-        every = self.graph.variables.values()
-        return [each.name for each in every if uncertain_entries(each) and not each.internal]
+        every, usual = self.graph.variables.values(), usual_names(self.graph)
+        names = (each.name for each in every if uncertain_entries(each) and not each.internal)
+        working = working_lines(self.graph)
+        return list(dict.fromkeys(usual.get(name, name) for name in names if name not in working))
 
     def everything(self) -> list[Selection]:
         uncertain = filter(uncertain_entries, self.graph.variables.values())

@@ -10,6 +10,7 @@ import numpy as np
 
 from jbayes.errors import ModelError
 from jbayes.graph import Graph
+from jbayes.graph.centred import usual_names
 from jbayes.graph.model import PriorConstant
 from jbayes.posterior.draws import Posterior
 from jbayes.posterior.selection import Selection, default_variables, entries, selections
@@ -116,6 +117,8 @@ class Priors(FormView):
         total = sum(len(each.flat) for each in parts)
         if asked is None:
             own = {constant.variable for constant in self.fit.graph.prior_constants}
+            usual = usual_names(posterior.graph)
+            own, edited = ({usual.get(name, name) for name in names} for names in (own, edited))
             parts = [
                 entries(variable).varying(posterior.graph)
                 for variable in default_variables(posterior)
