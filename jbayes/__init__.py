@@ -16,7 +16,7 @@ from jbayes.version import __version__
 if TYPE_CHECKING:
     from jbayes.assessment.comparison import average, bayes_factor, compare
     from jbayes.assessment.summary import summary
-    from jbayes.widgets import plot_forest, plot_posterior
+    from jbayes.widgets import plot_curves, plot_forest, plot_posterior
 
 __all__ = [
     "Fit",
@@ -28,11 +28,13 @@ __all__ = [
     "fit",
     "formula",
     "load",
+    "plot_curves",
     "plot_forest",
     "plot_posterior",
     "summary",
 ]
-_LATER = {"summary": "assessment.summary", "plot_forest": "widgets", "plot_posterior": "widgets"}
+_LATER = {"summary": "assessment.summary"}
+_LATER |= dict.fromkeys(["plot_curves", "plot_forest", "plot_posterior"], "widgets")
 
 
 def __getattr__(name: str) -> Any:

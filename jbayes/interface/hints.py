@@ -13,6 +13,8 @@ _ELSEWHERE = {
     "sample_posterior_predictive": "predict()", "sample_prior_predictive": "prior()",
     "posterior_epred": "predict(expected=True)", "fitted": "predict(expected=True)",
     "marginal_effects": 'effect("x")', "margins": 'effect("x")', "get_margeff": 'effect("x")',
+    "conditional_effects": 'explore(along="x")', "pp_check": "ppc()", "fixef": "summary()",
+    "ranef": "summary()", "posterior_predict": "predict()",
 }  # fmt: skip
 """What other libraries call a fit's members."""
 
@@ -25,6 +27,8 @@ def no_attribute(fit: BaseFit, name: str) -> AttributeError:
         remedy = f'Its draws are `{own}["{name}"]`.'
     elif name in _ELSEWHERE:
         remedy = f"Try `{own}.{_ELSEWHERE[name]}`."
+    elif name in ("plot_survival", "plot_curves"):
+        remedy = f'Try `jbayes.plot_curves({own}.survival(times, by="group"), "time")`.'
     return AttributeError(f"A fit has no attribute `{name}`. {remedy}".strip())
 
 

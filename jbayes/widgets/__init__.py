@@ -24,6 +24,7 @@ from jbayes.widgets.sliders import explore as explore
 from jbayes.widgets.sliders import ppc as ppc
 from jbayes.widgets.sliders import priors as priors
 from jbayes.widgets.views.comparison import Comparison
+from jbayes.widgets.views.curves import Curves
 from jbayes.widgets.views.effects import Effects
 from jbayes.widgets.views.forest import Forest
 from jbayes.widgets.views.kruschke import POINTS, Kruschke
@@ -72,6 +73,15 @@ def plot_forest(draws: Any, var_names: Names = None) -> Panel:
     """Each entry's intervals, of a fit or of a `DataArray` or `Dataset` of (chain, draw, ...)."""
     source, fit = _source(draws, var_names, numbers_only=True)
     return Panel([Forest(source, size=100)], fit)
+
+
+@checks_keywords
+def plot_curves(draws: Any, along: str, var_names: Names = None, *, by: str | None = None) -> Panel:
+    """Means and intervals of a `DataArray` or `Dataset` of (chain, draw, ...) along a coordinate.
+
+    The coordinate `by`, or else the last, has a colour for each value. Others have a chart each.
+    """
+    return Panel([Curves(draws, along, var_names, by)], None)
 
 
 @checks_keywords
