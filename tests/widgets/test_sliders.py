@@ -338,6 +338,18 @@ def test_a_rootogram_and_the_steps_of_counts_are_exact():
     np.testing.assert_allclose(chances["right"], stats.poisson(3).pmf(k), atol=1e-4)
 
 
+def test_the_chances_of_labels_have_intervals_and_the_figure_says_where_it_is():
+    line = "pet ~ Categorical(softmax(m * (x + k)[:, None] * [0, 1, 2]))"
+    fit = from_prior(f"m ~ Uniform(0, 1)\n{line}", KINDS)
+    view = fit.explore(along="x", at={"k": 1}, mass=0.8)
+    band = view.data.query("layer == 'dog: interval'")
+    # The last label's chance rises with `m`, so its quantiles are at those of `m`.
+    for end, m in (("from", 0.1), ("to", 0.9)):
+        odds = np.exp(m * (band.x.to_numpy(float) + 1))
+        np.testing.assert_allclose(band[end], odds**2 / (1 + odds + odds**2), atol=0.02)
+    assert len(band) > 40 and "At k = 1." in view.figure().texts[0].get_text()
+
+
 def test_many_rows_are_sampled_and_the_page_says_so():
     x = np.random.default_rng(0).normal(size=100_000)
     fit = from_prior("m ~ Normal(0, 1)\ny ~ Normal(m * x, 1)", {"x": x, "y": 2 * x})

@@ -14,19 +14,19 @@ from jbayes.data import as_text
 from jbayes.widgets.charts.marginal import Bins, value_axis
 from jbayes.widgets.charts.scales import LINEAR, Scale
 from jbayes.widgets.controls.lookup import Lookup
-from jbayes.widgets.controls.predictive import MASS, MASSES, PERCENTS, interval_mark
+from jbayes.widgets.controls.predictive import MASS, MASSES, PERCENTS, by_mass, interval_mark
 from jbayes.widgets.estimates import finite_range, intervals, padded, steps_around, subsample
 from jbayes.widgets.exploring import checks
 from jbayes.widgets.exploring.conditional import Predictions, Response
 from jbayes.widgets.exploring.predictors import Predictor
 from jbayes.widgets.exploring.replication import Kind, event, kind_of, on_log_axis
 from jbayes.widgets.formatting import WHOLE, axis_label, format_number, percent
-from jbayes.widgets.page import SERIES, Chart, ChartAxis, Mark, mark
+from jbayes.widgets.page import CHAINS, Chart, ChartAxis, Mark, mark
 from jbayes.widgets.times import dates_at, in_words, time_axis
 
 HEIGHT, SMOOTH_HEIGHT = 320, 200
 MOST_POINTS = 1000
-MOST_CURVES = 8
+MOST_CURVES = len(CHAINS)
 FEW_POINTS, MANY_POINTS = 30, 250
 """Few points are drawn large and where they are. Many are drawn small and faint."""
 LEAST_BINNED_ROWS = 60
@@ -136,7 +136,9 @@ def curve_charts(
     if data.kind == "labels":
         marks = [replace(point, colour="muted"), *_label_curves(data, found, x)]
         up = ChartAxis("chance", 0, 1.02)
-        chart = Chart(marks, data.x_axis(x), up, _title(data), height=HEIGHT)
+        assert found.chances is not None
+        text = "" if found.chances.draws is None else by_mass("with {}% intervals")
+        chart = Chart(marks, data.x_axis(x), up, _title(data), text, HEIGHT)
         return [chart, _point_chart(data, found, up)]
     count, spacing = int(np.sum(matching & data.present)), data.spacing(x)
     dot, alpha = (5, 0.7) if count <= MANY_POINTS else (3.5, 0.45)
@@ -217,20 +219,30 @@ def _label_curves(data: Observations, found: Predictions, x: np.ndarray) -> list
     chances = found.chances.table[:, :-1]
     names = as_text(data.labels)
     likeliest = np.sort(np.argsort(-chances.max(axis=1), kind="stable")[:MOST_CURVES])
-    return [
-        mark(
+    bands, curves = [], []
+    for n, label in enumerate(likeliest):
+        # Over levels the labels stand side by side, so that their intervals stay apart.
+        at = x + HALF_WIDTH * ((2 * n + 1) / len(likeliest) - 1) if data.level_names else x
+        tips, colour = {data.along: data.words(x)}, CHAINS[n]
+        curve = mark(
             "points" if data.level_names else "line",
-            {data.along: data.words(x), "chance": "y"},
-            x=x,
+            tips | {"chance": "y"},
+            x=at,
             y=chances[label],
-            colour=SERIES[n % len(SERIES)],
-            dashed=n >= len(SERIES),
-            marker="ring" if n >= len(SERIES) else "circle",
+            colour=colour,
             size=8 if data.level_names else 2.5,
             legend=names[label],
         )
-        for n, label in enumerate(likeliest)
-    ]
+        curves.append(curve)
+        if found.chances.draws is not None:
+            ends = intervals(found.chances.draws[:, label, :-1], MASSES)
+            name = f"{names[label]}: interval"
+            draw = partial(interval_mark, legend="", tips=tips, colour=colour, name=name)
+            if data.level_names:
+                bands.append(draw("segments", ends, x0=at, x1=at))
+            else:
+                bands.append(draw("band", ends, x=at, alpha=0.2))
+    return [*bands, *curves]
 
 
 def _y_axis(data: Observations, found: Predictions) -> ChartAxis:

@@ -144,6 +144,12 @@ class Probabilities:
 
     values: np.ndarray
     table: np.ndarray
+    draws: np.ndarray | None = None
+    """Those of some of the draws, along a first axis, if they are known."""
+
+    def at(self, places: np.ndarray) -> Probabilities:
+        draws = None if self.draws is None else self.draws[..., places]
+        return Probabilities(self.values, self.table[:, places], draws)
 
     def intervals(self, masses: np.ndarray) -> list[np.ndarray]:
         """The (mass, place) ends of the equal-tailed intervals."""
@@ -191,7 +197,7 @@ class Predictions:
         predicted = self.predicted
         if predicted is not None:
             predicted = expected if predicted is self.expected else predicted[:, order]
-        chances = self.chances and replace(self.chances, table=self.chances.table[:, order])
+        chances = self.chances and self.chances.at(order)
         x = np.r_[self.x[before], at, self.x[after]]
         return Predictions(x, predicted, expected, chances, chosen=len(before))
 
@@ -304,12 +310,16 @@ def _predictions(
     support = _support(variable, values)
     if support is None:
         return Predictions(x, values, expected)
+    draws = None
     if isinstance(node, Random) and not (node.dist.event or node.dist.opaque):
-        table = response.column(_probabilities(simulation, node, support), rows)
+        every = _probabilities(simulation, node, support)
+        draws = response.column(every.reshape(-1, *node.shape), rows)
+        draws = draws.reshape(*every.shape[:2], -1)
+        table = draws.mean(axis=0)
     else:
         table = count_positions(np.nan_to_num(values.T, nan=-1) - support[0], len(support)).T
     table = table / table.sum(axis=0).clip(1e-300)
-    return Predictions(x, values, expected, Probabilities(support, table))
+    return Predictions(x, values, expected, Probabilities(support, table, draws))
 
 
 def _support(variable: Variable, values: np.ndarray) -> np.ndarray | None:
@@ -322,12 +332,13 @@ def _support(variable: Variable, values: np.ndarray) -> np.ndarray | None:
 
 
 def _probabilities(simulation: Simulation, node: Random, support: np.ndarray) -> np.ndarray:
-    """Each value's probability, summed over draws. Counting replicates would make steps flicker."""
+    """Each (draw, value)'s probability. Counting replicates would make steps flicker."""
     stride = -(-simulation.shape[1] * node.size * len(support) // _MOST_TERMS)
-    total = np.zeros((len(support), *node.shape))
+    found = []
     for block in simulation.blocks(causes(node), node.size):
         with np.errstate(all="ignore"):
             dist = block.distribution(node).map(lambda argument, _: argument[::stride])
             terms = np.exp(dist.logpdf(support.reshape(-1, 1, *[1] * node.ndim)))
-        total += block.count * np.nan_to_num(terms).mean(axis=1)
-    return total
+        shape = len(support), -(-block.count // stride), *node.shape
+        found.append(np.broadcast_to(np.nan_to_num(terms), shape).swapaxes(0, 1))
+    return np.concatenate(found)

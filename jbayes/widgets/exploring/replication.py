@@ -23,6 +23,7 @@ from jbayes.widgets.estimates import count_positions, pooled, subsample
 from jbayes.widgets.exploring import checks
 from jbayes.widgets.exploring.spacing import is_skewed
 from jbayes.widgets.formatting import axis_label
+from jbayes.widgets.page import Omission
 
 Kind = Literal["continuous", "counts", "binary", "labels"]
 MOST_ENTRIES = 2500
@@ -153,7 +154,9 @@ def replicate(
     some = subsample(rows, max(MOST_ENTRIES // table.shape[1], 1))
     notes = list(simulation.notes)
     if len(some) < len(rows):
-        notes.append(f"This uses a random sample of {len(some):,} of the {len(rows):,} rows.")
+        notes.append(
+            Omission(f"This uses a random sample of {len(some):,} of the {len(rows):,} rows.")
+        )
     node = simulation.rows(name, some)
     present = subsample(np.flatnonzero(~np.isnan(table[some])), MOST_ENTRIES)
     replicates = pooled(simulation.values(node))[:, present]
@@ -163,8 +166,10 @@ def replicate(
         raise ModelError(cause, "Narrow the priors.")
     if not usable.all():
         notes.append(
-            f"{np.sum(~usable):,} of {len(usable):,} replicates are left out, because the"
-            f" arguments of `{name}` overflow or leave their domain."
+            Omission(
+                f"{np.sum(~usable):,} of {len(usable):,} replicates are left out, because the"
+                f" arguments of `{name}` overflow or leave their domain."
+            )
         )
     kind, labels = kind_of(variable)
     expected = pooled(simulation.mean(node))[usable][:, present] if kind == "binary" else None
@@ -176,8 +181,10 @@ def replicate(
     sides = np.where(np.isfinite(low), 1, np.where(np.isfinite(high), -1, sides))
     if sides.any():
         notes.append(
-            f"Each of the {np.count_nonzero(sides):,} censored values is completed by a draw from"
-            " the model beyond its bound."
+            Omission(
+                f"Each of the {np.count_nonzero(sides):,} censored values is completed by a draw"
+                " from the model beyond its bound."
+            )
         )
     return Replication(
         name,

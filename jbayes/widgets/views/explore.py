@@ -31,7 +31,7 @@ from jbayes.widgets.exploring.conditional import Point, Predictions, Response, r
 from jbayes.widgets.exploring.predictors import MOST_LEVELS, Predictor, predictors, undrawn_rows
 from jbayes.widgets.exploring.replication import kind_of, on_log_axis
 from jbayes.widgets.exploring.timeline import Timeline, timeline
-from jbayes.widgets.page import Page
+from jbayes.widgets.page import Omission, Page
 from jbayes.widgets.protocol import ViewedFit
 from jbayes.widgets.view import NothingToShow, Request
 from jbayes.widgets.views.outlook import Outlook
@@ -83,8 +83,7 @@ class Explore(FormView):
         if not free:
             return self._over_rows(form, label, response, posterior)
         along = varied.get(chosen) if chosen else None
-        if kind_of(response.variable)[0] != "labels":
-            form(MASS, group="Plot", label="interval")
+        form(MASS, group="Plot", label="interval")
         point, levels = chosen_point(form, inputs, along)
         _note_unused(form, point)
         simulate = simulator(posterior, [name], pinned_values(form, name, levels, posterior))
@@ -104,6 +103,7 @@ class Explore(FormView):
         if not matching.any():
             form.notes.append("No row of the data has this combination of groups.")
         _note_omissions(form, data, along, found, matching)
+        _note_held(form, point, along)
         charts = curve_charts(data, found, matching, text)
         return Page([*charts, *self._smooths(form, posterior, name, point)], layout="traces")
 
@@ -150,6 +150,7 @@ class Explore(FormView):
         return Page(charts, notes=[note], layout="traces")
 
 
+_MOST_HELD = 12
 _NO_PREDICTOR = "No predictor varies between the rows, so this holds for any new one."
 
 
@@ -188,6 +189,13 @@ def _note_omissions(
         form.notes.append("The curve is left out wherever the expected value is not finite.")
     if found.chosen is None:
         form.notes.append(f"The point has no known `{along.name}`, so it is not on the curve.")
+
+
+def _note_held(form: Form, point: Point, along: Predictor) -> None:
+    """Say where the other predictors are, since a saved figure has no sliders to show it."""
+    known = ((each, at) for each, at in point.items() if each is not along and not np.isnan(at))
+    if held := [f"{each.name} = {each.word(at)}" for each, at in known]:
+        form.notes.append(Omission(f"At {listing(held, _MOST_HELD)}."))
 
 
 def _note_unused(form: Form, point: Point) -> None:
