@@ -90,6 +90,14 @@ _ELSEWHERE = {
     "zero_inflated_negativebinomial": "zero_inflated_negbinomial",
 }  # fmt: skip
 """The names in brms and Bambi."""
+_INSTEAD = {
+    "cox": "`weibull` has proportional hazards too. The hazard ratio for `x` is"
+    " `exp(-shape * b_x)`.",
+    "exponential": "Use `weibull`, which is the exponential where its `shape` is 1.",
+    "multinomial": "For a label in each row, use `categorical`.",
+    "logistic": "For a logistic regression, use `bernoulli`.",
+    "quasipoisson": "For overdispersed counts, use `negbinomial`.",
+}
 
 
 def family_named(name: object) -> str:
@@ -97,9 +105,8 @@ def family_named(name: object) -> str:
     word, _, link = re.sub(r"""link\s*=|[\s"')]""", "", str(name).lower()).partition("(")
     if (word := _ELSEWHERE.get(word, word)) not in FAMILIES:
         remedy = f"The families are {listing(FAMILIES, len(FAMILIES))}."
-        raise ModelError(
-            f"There is no family `{name}`.", did_you_mean(word, [*FAMILIES, *_ELSEWHERE], remedy)
-        )
+        remedy = _INSTEAD.get(word) or did_you_mean(word, [*FAMILIES, *_ELSEWHERE], remedy)
+        raise ModelError(f"There is no family `{name}`.", remedy)
     if link not in ("", FAMILIES[word].link):
         raise ModelError(
             f"The family {word} has the {FAMILIES[word].link} link.",

@@ -26,6 +26,8 @@ _INSTEAD = {
     ("Treatment", "Sum", "T", "S"): 'Factors have a reference level: `C(x, ref="control")`.',
     ("prop", "p", "proportion"): "Write `k | trials(n)`.",
     ("Surv", "censored"): "Write `time | cens(status == 0)`, with a test that is true if censored.",
+    ("frailty", "cluster"): "For a frailty that a group shares, write `(1 | g)`.",
+    ("strata",): "For a baseline of each level, add the term `g` and the line `shape ~ g`.",
     ("as.numeric", "as.integer", "cut"): "Make that column in the table first.",
     (*DISTRIBUTIONS,): "A whole model goes under `%%model`. A formula takes `--family`.",
     ("log2",): "Write `I(log(x) / log(2))`.",

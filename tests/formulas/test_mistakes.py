@@ -110,12 +110,14 @@ def test_unused_labels_of_a_yes_or_no_are_named(df):
     [
         ("y ~ x", "gausian", "Did you mean `gaussian`"),
         ("flag ~ x", "bernoulli(link='probit')", "invprobit"),
+        ("z ~ x", "cox", "`weibull` has proportional hazards"),
+        ("z ~ x + frailty(g)", "weibull", r"write `\(1 \| g\)`"),
         ("# Nothing", "normal", "empty"),
         (None, "normal", "formula's text"),
         ("y ~ " + "(" * 500 + "x" + ")" * 500, "normal", "brackets deep"),
         ("y ~ " + " * ".join(f"I(x + {k})" for k in range(30)), "normal", "over 2,000 terms"),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_other_refusals(df, formula, family, words):
     with pytest.raises(jbayes.ModelError, match=words):
