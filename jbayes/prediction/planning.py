@@ -277,6 +277,9 @@ def _choose_names(
             errors[name] = error
     if not query.var_names:
         final.wanted.sort(key=list(query.graph.variables).index)
+        if query.expected or query.averaged:
+            # The outcome answers the question, and a linear predictor only leads to it.
+            final.wanted.sort(key=lambda name: name not in final.outcomes)
     final.warnings = [*_unseen_labels(extension, query.regrouped), *misplaced(extension)]
     final.warnings += groups.levels_without_rows(query.graph, extension.new)
     final.notes = [*final.warnings, *groups.notes(query.graph, query.regrouped), *_sources(final)]

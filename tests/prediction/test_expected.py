@@ -139,7 +139,7 @@ def test_poststratification(at):
     fit = at(COUNTS, b=0.5)
     totals = (MU * CELLS.N).groupby(CELLS.region).sum() / CELLS.groupby("region").N.sum()
     found = predict(fit, CELLS, expected=True, by="region", weights="N")
-    assert list(found.region.values) == ["n", "s"]
+    assert list(found.region.values) == ["n", "s"] and list(found) == ["k", "mu"]
     assert totals.values == one(found["k"])
     means = predict(fit, CELLS, by="region")["mu"]
     assert MU.groupby(CELLS.region).mean().values == one(means)
