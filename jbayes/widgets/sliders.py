@@ -9,6 +9,7 @@ from typing import Any
 
 from jbayes.errors import ModelError
 from jbayes.prediction import planned
+from jbayes.widgets.charts.statistic import CENSORED
 from jbayes.widgets.controls.arguments import checks_keywords, number, one_of
 from jbayes.widgets.controls.parameters import pinnable
 from jbayes.widgets.controls.point import preset_of
@@ -42,7 +43,8 @@ def ppc(
     """The observed data, or the held-out data `new`, against replicates from the model."""
     preset = {"source": "prior" if prior else "posterior", "mass": _percent(mass)}
     if statistic:
-        preset["statistic"] = one_of(statistic, [*checks.STATISTICS, "quantile"], "a statistic")
+        known = [*checks.STATISTICS, "quantile", CENSORED]
+        preset["statistic"] = one_of(statistic, known, "a statistic")
     names = _names(var_names, checkable(fit.graph, new is not None), "an outcome")
     preset |= _over_time(fit, names or checkable(fit.graph, False), series, horizon)
     if new is not None:

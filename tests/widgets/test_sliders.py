@@ -312,7 +312,7 @@ KINDS = pd.DataFrame(
         ("yes ~ Bernoulli(logit_p=1 + 3 * x + m)", "Calibration", "yes along x"),
         ("yes ~ Bernoulli(logit_p=m)", "Counts", "A new yes"),
         ("pet ~ Categorical(softmax(m * x[:, None] * [0, 1, 2]))", "Counts", "pet along x"),
-        ("t ~ Censored(Exponential(exp(m * x)), right=cut)", "Distribution", "t along x"),
+        ("t ~ Censored(Exponential(exp(m * x)), right=cut)", "Survival", "t along x"),
         ("t ~ Normal(m * arange(len(t)), 1)", "Distribution", "t along row"),
         ("t ~ Cauchy(m * x, 1)", "Distribution", "t along x"),
     ],

@@ -21,7 +21,7 @@ from jbayes.widgets.controls.predictive import (
     interval_mark,
     single,
 )
-from jbayes.widgets.estimates import SILVERMAN, bandwidth, densities, frequencies, intervals
+from jbayes.widgets.estimates import SILVERMAN, bandwidth, densities, frequencies, intervals, padded
 from jbayes.widgets.exploring import checks
 from jbayes.widgets.exploring.replication import Replication
 from jbayes.widgets.formatting import axis_label
@@ -82,6 +82,18 @@ def ecdf(data: Replication) -> Chart:
     marks = _curve_marks(data, scale.values(grid), own, curves, "share")
     x = replace(scale.axis(axis_label(data.name), grid[0], grid[-1]), whole=whole)
     return Chart(marks, x, ChartAxis("share at or below", 0, 1.02), "ECDF", height=HEIGHT)
+
+
+def survival(data: Replication) -> Chart:
+    """Kaplan-Meier curves, as far as the data was followed."""
+    assert data.follow_up is not None
+    times = data.follow_up.times
+    low, high = padded(min(times.min(), 0), times.max(), 0)
+    grid = np.linspace(low, high, ECDF_POINTS)
+    own, curves = (each.survival(grid) for each in (data.follow_up, data.replicated_follow_up))
+    marks = _curve_marks(data, grid, own, curves, "survival")
+    x, y = ChartAxis(axis_label(data.name), low, high), ChartAxis("Kaplan–Meier estimate", 0, 1.02)
+    return Chart(marks, x, y, "Survival", height=HEIGHT)
 
 
 def _curve_marks(
@@ -164,6 +176,8 @@ def calibration(data: Replication) -> Chart:
 
 def suitable_charts(data: Replication) -> dict[str, Callable[[Replication], Chart]]:
     """The charts that suit the data, by name, the best first."""
+    if data.follow_up is not None:
+        return {"survival": survival, "density": density, "ECDF": ecdf}
     if data.kind == "continuous":
         if len(np.unique(data.observed)) < FEW_VALUES:
             return {"ECDF": ecdf, "density": density}

@@ -21,6 +21,7 @@ QUANTILE = Control("slider", "quantile", "at", 50, low=5, high=95, step=5, unit=
 MOST_SHARES = 30
 FEW_ROWS = 20
 """Among so few counts, the share of zeros says too little to be the default."""
+CENSORED = "share censored"
 _SHARE = "share of replicates"
 TITLES = {"sd": "Standard deviation", "min": "Minimum", "max": "Maximum"}
 
@@ -33,12 +34,19 @@ def statistic_chart(data: Replication, form: Form) -> Chart:
     names = [*offered, "quantile"] if data.labels is None else list(offered)
     zeros = data.kind == "counts" and len(data.observed) > FEW_ROWS and np.any(data.observed == 0)
     usual = "share of zeros" if zeros else "sd" if "sd" in names else names[0]
+    values = data.observed, data.replicates
+    if data.follow_up is not None:
+        names, usual = [CENSORED, *names], CENSORED
+        values = data.follow_up.times, data.replicated_follow_up.times
     name = form.choose("statistic", "Statistic", names, value=usual)
+    if name == CENSORED and data.follow_up is not None:
+        flags = data.follow_up.censored, data.replicated_follow_up.censored
+        return histogram(data, name, *(each.mean(axis=-1) for each in flags))
     if name != "quantile":
-        return histogram(data, name, offered[name](data.observed), offered[name](data.replicates))
+        return histogram(data, name, *map(offered[name], values))
     form(QUANTILE)
     levels = np.arange(QUANTILE.low, QUANTILE.high + 1, QUANTILE.step)
-    own, others = (quantiles(y, levels / 100) for y in (data.observed, data.replicates))
+    own, others = (quantiles(y, levels / 100) for y in values)
     each = zip(levels, own, others, strict=True)
     return Lookup(QUANTILE, [histogram(data, f"{at:g}% quantile", *both) for at, *both in each])
 
@@ -56,7 +64,8 @@ def _share(position: int, values: np.ndarray) -> np.ndarray:
 
 def histogram(data: Replication, name: str, observed: np.ndarray, values: np.ndarray) -> Chart:
     own = float(observed)
-    bins = _bins(values, len(data.observed) if name.startswith(("share", "mean")) else 1, data)
+    count = len(data.observed) if name.startswith(("share", "mean")) else 1
+    bins = _bins(values, count, data.kind != "continuous" or name == CENSORED)
     shares, above = bins.shares(values), bins.shares(np.where(values > own, values, np.inf))
     low, high = min(bins.edges[0], own), max(bins.edges[-1], own)
     top, tips = 1.06 * (shares.max() or 1), {name: bins.centres, _SHARE: shares}
@@ -69,17 +78,18 @@ def histogram(data: Replication, name: str, observed: np.ndarray, values: np.nda
     chance, value = checks.p_value(own, values), format_number(own, min(abs(own), high - low))
     subtitle = f"{data.legend} {value}, p = {chance:.{2 + (min(chance, 1 - chance) < 0.01)}f}"
     label = f"share in {data.name}" if name.startswith("share") else f"{name} of {data.name}"
+    label = CENSORED if name == CENSORED else label
     x = ChartAxis(axis_label(label), *padded(low, high, 0.04))
     y = ChartAxis(_SHARE, 0, top)
     title = TITLES.get(name, name[0].upper() + name[1:])
     return Chart(marks, x, y, title, subtitle, height=HEIGHT)
 
 
-def _bins(values: np.ndarray, count: int, data: Replication) -> Bins:
+def _bins(values: np.ndarray, count: int, discrete: bool) -> Bins:
     """A share or a mean of counts moves in steps of 1 / `count`, which the bins must not split."""
     steps = values * count
     whole = np.abs(steps).max() < 1e9 and np.allclose(steps, steps.round(), rtol=0, atol=1e-6)
-    if data.kind == "continuous" or not whole:
+    if not (whole and discrete):
         return Bins.of(values, False)
     low, high = np.round(extent(steps))
     size = np.ceil((high - low + 1) / min(1.5 * len(values) ** 0.5, 40))

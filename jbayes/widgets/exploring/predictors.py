@@ -17,6 +17,7 @@ from jbayes.graph.nodes import Input, Random, Take, causes, in_order
 from jbayes.graph.smooths import Smooth
 from jbayes.language.new_data import names_behind
 from jbayes.widgets.estimates import spaced
+from jbayes.widgets.exploring.censoring import flags_of
 from jbayes.widgets.exploring.spacing import is_skewed, spread
 from jbayes.widgets.page import Omission
 from jbayes.widgets.times import ROUND_TIMES, dates_at, is_timed, places
@@ -241,7 +242,7 @@ def predictors(graph: Graph, name: str) -> list[Predictor]:
     if not node.axes or node.axes[0].kind != "rows":
         return []
     own = [node, *_measurements(graph, node)]
-    nodes = in_order(own, causes)
+    nodes = in_order(own, _causes_without_flags)
     inputs = [each for each in nodes if isinstance(each, Input) and each.axes]
     read = {column for each in inputs for column in each.columns}
     read |= {each.name for each in nodes if isinstance(each, Random) and each is not node}
@@ -271,6 +272,12 @@ def predictors(graph: Graph, name: str) -> list[Predictor]:
     arguments = [each for line in own for each in causes(line) if isinstance(each, Input)]
     exposures = {column for each in arguments for column in each.columns}
     return sorted(found, key=lambda each: _interest_order(each, exposures))
+
+
+def _causes_without_flags(node: Node) -> list[Node]:
+    """A flag of censoring describes a recorded value, and predicts nothing."""
+    flags = [flag for flag, _ in flags_of(node)]
+    return [each for each in causes(node) if each not in flags]
 
 
 def smooths_behind(graph: Graph, name: str) -> list[Smooth]:

@@ -14,13 +14,14 @@ from jbayes.errors import ModelError, listing
 from jbayes.graph import Variable
 from jbayes.graph.axes import where_in
 from jbayes.graph.evaluate import before_sampling
-from jbayes.graph.nodes import Input, Random
+from jbayes.graph.nodes import Random
 from jbayes.graph.ops import constant
 from jbayes.graph.rows import any_in_row
 from jbayes.prediction import Simulation
 from jbayes.prediction.outcomes import require_possible
 from jbayes.widgets.estimates import count_positions, pooled, subsample
 from jbayes.widgets.exploring import checks
+from jbayes.widgets.exploring.censoring import FollowUp, flags_of
 from jbayes.widgets.exploring.spacing import is_skewed
 from jbayes.widgets.formatting import axis_label
 from jbayes.widgets.page import Omission
@@ -31,6 +32,9 @@ MOST_ENTRIES = 2500
 _MOST_COPIES = 1_000_000
 HUGE = 1e150
 """Past this, a value's square overflows."""
+_CENSORED_ALIKE = (
+    "For survival and the statistic, the replicates are censored as the data is. Elsewhere,"
+)
 
 
 def kind_of(variable: Variable) -> tuple[Kind, pd.Index | None]:
@@ -52,7 +56,7 @@ def kind_of(variable: Variable) -> tuple[Kind, pd.Index | None]:
 def on_log_axis(variable: Variable, drawn: np.ndarray | None = None) -> bool:
     """Whether an outcome's data is skewed, and a log axis would hold its predictions.
 
-    Counts can be 0, so for them it depends on those that are `drawn`.
+    Counts can be 0, and censoring hides a tail, so for those it depends on what is `drawn`.
     """
     node, data = variable.node, variable.data
     if data is None or not isinstance(node, Random) or np.isnan(data).all():
@@ -61,7 +65,10 @@ def on_log_axis(variable: Variable, drawn: np.ndarray | None = None) -> bool:
         positive = kind_of(variable)[0] == "counts" and drawn is not None and drawn.min() > 0
     else:
         positive = bool(np.all(before_sampling(node).bounds()[0] >= 0))
-    return positive and is_skewed(*np.nanquantile(data, [0, 0.5, 1]))
+    low, median, high = np.nanquantile(data, [0, 0.5, 1])
+    if positive and flags_of(node) and drawn is not None:
+        high = np.fmax(high, np.quantile(drawn, 0.99, method="lower"))
+    return positive and is_skewed(low, median, high)
 
 
 def event(name: str, labels: pd.Index) -> str:
@@ -93,6 +100,13 @@ class Replication:
     legend: str
     notes: list[str]
     log: bool = False
+    follow_up: FollowUp | None = None
+    """The values as they were recorded, if some are censored and all of those on the right."""
+
+    @cached_property
+    def replicated_follow_up(self) -> FollowUp:
+        assert self.follow_up is not None
+        return self.follow_up.applied_to(self.replicates)
 
     @cached_property
     def chances(self) -> np.ndarray:
@@ -127,7 +141,7 @@ def require_held_out(simulation: Simulation, name: str) -> None:
         raise ModelError(f"The new data has no values of `{name}` to check.", remedy)
     sides = _censoring(simulation, variable)
     if sides is not None and (unknown := present & np.isnan(sides)).any():
-        flags = sorted({column for flag, _ in _flags(variable) for column in flag.columns})
+        flags = sorted({column for flag, _ in flags_of(variable.node) for column in flag.columns})
         raise ModelError(
             f"The new data does not say whether `{name}` is censored"
             f"{where_in(simulation.node(name).axes, unknown)}.",
@@ -179,13 +193,15 @@ def replicate(
     sides = np.zeros(len(entries)) if sides is None else np.nan_to_num(sides.ravel()[entries])
     low, high = (end.ravel()[entries] for end in ends)
     sides = np.where(np.isfinite(low), 1, np.where(np.isfinite(high), -1, sides))
+    recorded, follow_up = table.ravel()[entries], None
     if sides.any():
-        notes.append(
-            Omission(
-                f"Each of the {np.count_nonzero(sides):,} censored values is completed by a draw"
-                " from the model beyond its bound."
-            )
+        note = (
+            f"each of the {np.count_nonzero(sides):,} censored values is completed by a draw from"
+            " the model beyond its bound."
         )
+        if kind == "continuous" and sides.min() >= 0 and not np.isfinite(high).any():
+            follow_up = FollowUp(recorded, sides > 0)
+        notes.append(Omission(f"{_CENSORED_ALIKE} {note}" if follow_up else note.capitalize()))
     return Replication(
         name,
         kind,
@@ -193,12 +209,13 @@ def replicate(
         ordered=kind != "labels" or variable.node.ordered,
         rows=some[at],
         entries=entries,
-        observed=checks.impute_censored(table.ravel()[entries], sides, replicates, high),
+        observed=checks.impute_censored(recorded, sides, replicates, high),
         replicates=replicates,
         expected=expected if expected is not None and np.isfinite(expected).all() else None,
         legend=legend,
         notes=notes,
         log=on_log_axis(variable, replicates),
+        follow_up=follow_up,
     )
 
 
@@ -218,20 +235,9 @@ def _as_recorded(simulation: Simulation, name: str) -> tuple[np.ndarray, np.ndar
     return given, ends, copies
 
 
-def _flags(variable: Variable) -> list[tuple[Input, int]]:
-    """The line's flags of censoring, with -1 for the left and 1 for the right."""
-    assert isinstance(variable.node, Random)
-    return [
-        (flag, sign)
-        for part in variable.node.dist.parts()
-        for side, sign in (("left", -1), ("right", 1))
-        if isinstance(flag := part.arguments.get(side), Input)
-    ]
-
-
 def _censoring(simulation: Simulation, variable: Variable) -> np.ndarray | None:
     """1 where a recorded value is only a lower bound, -1 where an upper one, and NaN if unknown."""
-    flags = [sign * flag.value for flag, sign in _flags(variable)]
+    flags = [sign * flag.value for flag, sign in flags_of(variable.node)]
     if not flags:
         return None
     sides = constant(np.broadcast_to(sum(flags), variable.shape), variable.span, variable.axes)

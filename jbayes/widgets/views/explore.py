@@ -27,6 +27,7 @@ from jbayes.widgets.controls.predictive import LOG, MASS
 from jbayes.widgets.controls.series import chosen_track, horizon, thinning_notes
 from jbayes.widgets.estimates import spaced
 from jbayes.widgets.exploring import conditional, series
+from jbayes.widgets.exploring.censoring import flags_of
 from jbayes.widgets.exploring.conditional import Point, Predictions, Response, responses, simulator
 from jbayes.widgets.exploring.predictors import MOST_LEVELS, Predictor, predictors, undrawn_rows
 from jbayes.widgets.exploring.replication import kind_of, on_log_axis
@@ -103,6 +104,7 @@ class Explore(FormView):
         if not matching.any():
             form.notes.append("No row of the data has this combination of groups.")
         _note_omissions(form, data, along, found, matching)
+        _note_censored(form, response)
         _note_held(form, point, along)
         charts = curve_charts(data, found, matching, text)
         return Page([*charts, *self._smooths(form, posterior, name, point)], layout="traces")
@@ -189,6 +191,11 @@ def _note_omissions(
         form.notes.append("The curve is left out wherever the expected value is not finite.")
     if found.chosen is None:
         form.notes.append(f"The point has no known `{along.name}`, so it is not on the curve.")
+
+
+def _note_censored(form: Form, response: Response) -> None:
+    if any(np.nansum(flag.value) for flag, _ in flags_of(response.variable.node)):
+        form.notes.append(Omission("Censored values are drawn at their bounds."))
 
 
 def _note_held(form: Form, point: Point, along: Predictor) -> None:
