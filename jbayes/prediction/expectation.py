@@ -13,12 +13,13 @@ from jbayes.graph.nodes import ancestors, causes, is_op
 from jbayes.graph.rebuilding import rebuilt
 from jbayes.library import primitives as prim
 from jbayes.library.distributions import DISTRIBUTIONS, Choice, Distribution, FixedMeasure
-from jbayes.library.distributions.labels import Categorical, Labelled
+from jbayes.library.distributions.labels import Categorical, Labelled, softmax
 from jbayes.library.distributions.real import LocationScale
 from jbayes.library.xp import Array
 from jbayes.prediction.lines import uncensored
 
 _CENSORED = DISTRIBUTIONS["Censored"]
+_SOFTMAX = prim.DENSITY.bound(softmax)
 
 
 def unwrapped(dist: Dist, limits: bool = True) -> Dist:
@@ -62,7 +63,15 @@ def expectation(random: Random, by_label: bool = True) -> Node:
         own = d.chances() if isinstance(d, Labelled) else _each(d, d.logpdf, range(axis.size))
         return np.moveaxis(own, 0, -1)
 
-    return _of_distribution(random, chances, (axis,))
+    def from_logits(dist: Dist) -> Node | None:
+        """Without the passes that normalise and check them, which take a quarter of the time."""
+        if dist.family is not Categorical or (logits := dist.arguments.get("logit_p")) is None:
+            return None
+        args = logits.args if is_op(logits, prim.LOG_SOFTMAX) else (logits,)
+        axes = (*args[0].axes[:-1], axis)
+        return Op(primitive=_SOFTMAX, args=args, cores=(1,), core=1, axes=axes, span=random.span)
+
+    return _of_distribution(random, chances, (axis,), shortcut=from_logits)
 
 
 def exceedance(random: Random, times: np.ndarray, axis: Axis) -> Node:
@@ -103,10 +112,6 @@ def _of_distribution(
         if (node := shortcut(dist)) is not None and not node.boolean:
             return ops.repeated(node, axes)
         args, cores = zip(*dist.leaves(), strict=True)
-        if dist.family is Categorical and is_op(logits := args[0], prim.LOG_SOFTMAX):
-            args = (
-                logits.args if "logit_p" in dist.arguments else args
-            )  # It normalises them itself.
         primitive = prim.FOREIGN_DENSITY if dist.opaque else prim.DENSITY
         primitive = primitive.bound(lambda *values: run(dist.instance(values)))
         own = len(axes) if dist.opaque else core

@@ -6,7 +6,7 @@ import pytest
 import statsmodels.api as sm
 import xarray as xr
 from scipy import stats
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 import jbayes
 from jbayes import ModelError
@@ -165,6 +165,16 @@ def test_a_missing_column_of_labels_gets_the_remedy_that_suits_it(at):
         predict(fit, {"sex": ["f"]})
     with pytest.raises(ModelError, match=r"Add it\. Its labels are 'f' and 'm'\.$"):
         predict(fit, {"g": ["a"]})
+
+
+@pytest.mark.parametrize("spelling", ["softmax({})", "logit_p={}"])
+@pytest.mark.parametrize("slope", ["b", "b * x[:, None]"])
+def test_chances_from_logits_of_any_size_are_scipys(at, spelling, slope):
+    fit = at(f"b ~ Normal(0, 1)\ng ~ Categorical({spelling.format(slope + ' * [0, 1, 2]')})", b=1)
+    x = np.array([0.3, -900, 900])
+    found = predict(fit, {"x": x}, expected=True)["g"].values[0, 0]
+    wanted = softmax(np.outer(x if "x" in slope else 1, [0, 1, 2]), axis=1)
+    np.testing.assert_allclose(*np.broadcast_arrays(found, wanted), atol=1e-15)
 
 
 def test_drawn_labels_are_averaged_as_shares(at):

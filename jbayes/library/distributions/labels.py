@@ -34,6 +34,20 @@ def log_weights(p: Array | None, logit_p: Array | None) -> Array:
     return logit_p - trailing(logsumexp(logit_p)) if p is None else log(p)
 
 
+def softmax(logits: np.ndarray) -> np.ndarray:
+    """Probabilities along the last axis, which are NaN if the largest logit is not finite."""
+    # NumPy is slow along a short last axis, so in memory it is the first.
+    axes = range(logits.ndim - 1)
+    logits = logits.transpose(-1, *axes)
+    with np.errstate(over="ignore", invalid="ignore"):
+        found = np.exp(logits, order="C")
+        total = found.sum(axis=0)
+        if not _SMALL < total.min(initial=1) <= total.max(initial=1) < 1 / _SMALL:
+            found = np.exp(logits - logits.max(axis=0), order="C")
+            total = found.sum(axis=0)
+    return np.multiply(found, 1 / total, out=found).transpose(*(axis + 1 for axis in axes), 0)
+
+
 def choose(rng: np.random.Generator, log_p: np.ndarray, shape: Shape) -> np.ndarray:
     """Positions drawn in proportion to `exp(log_p)`, by halving: no array is `shape` by k."""
     running = np.cumsum(np.exp(log_p), axis=-1)
@@ -86,17 +100,7 @@ class Categorical(Labelled):
         return summed_tails(self._log_p, x)
 
     def _chances(self) -> np.ndarray:
-        if self.p is not None:
-            return np.moveaxis(self.p, -1, 0)
-        # NumPy is slow along a short last axis.
-        logits = np.moveaxis(self.logit_p, -1, 0)
-        with np.errstate(over="ignore"):
-            found = np.exp(logits, order="C")
-            total = found.sum(axis=0)
-        if not _SMALL < total.min(initial=1) <= total.max(initial=1) < 1 / _SMALL:
-            found = np.exp(logits - logits.max(axis=0), order="C")
-            total = found.sum(axis=0)
-        return np.multiply(found, 1 / total, out=found)
+        return np.moveaxis(softmax(self.logit_p) if self.p is None else self.p, -1, 0)
 
     def _mean(self) -> Array:
         return xp.exp(self._log_p) @ np.arange(float(self.categories))
