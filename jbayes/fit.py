@@ -302,7 +302,7 @@ class Fit(BaseFit, Plots):
             raise hints.no_attribute(self, name)
 
     def _ipython_key_completions_(self) -> list[str]:
-        return list(self.graph.variables)
+        return [name for name, variable in self.graph.variables.items() if not variable.owner]
 
     @property
     def idata(self) -> Any:

@@ -41,8 +41,9 @@ def domain_violations(posterior: Posterior) -> Iterator[str]:
     for random in lines:
         rules = (rule for values in probes for rule in _often_broken(random, values))
         if rule := next(rules, None):
+            name = graph.written(random.name)
             yield (
-                f"On line {random.span.line}, the distribution of `{random.name}` can get arguments"
+                f"On line {random.span.line}, the distribution of `{name}` can get arguments"
                 f" outside its domain: {rule}. The density is zero there, which cuts the priors off"
                 " and can cause divergences. Try priors that stay inside, or a link such as `exp`,"
                 " `invlogit` or `softmax`."

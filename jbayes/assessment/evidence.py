@@ -104,17 +104,16 @@ def _require_constants(graph: Graph) -> None:
             graph.potentials[0].span,
         )
     for random in graph.randoms:
-        distribution = before_sampling(random)
+        distribution, name = before_sampling(random), graph.written(random.name)
         if not distribution.proper:
             raise ModelError(
-                f"The prior of `{random.name}` is improper, so the evidence is not defined.",
+                f"The prior of `{name}` is improper, so the evidence is not defined.",
                 "Give it a proper prior. The evidence depends on its width, so choose it well.",
                 random.dist.span,
             )
         if not distribution.normalised:
             raise ModelError(
-                f"The evidence needs every normalising constant, and that of `{random.name}` is"
-                " unknown.",
+                f"The evidence needs every normalising constant, and that of `{name}` is unknown.",
                 "`Ordered` knows its constant when all entries have the same distribution.",
                 random.dist.span,
             )

@@ -31,7 +31,8 @@ def with_initial_values(options: Options, graph: Graph) -> Options:
         chains = options.chains if options.traits.chains else None
         return replace(options, init=_from_posterior(start.posterior, free, chains))
     for name in start.keys() - free.keys():
-        remedy = did_you_mean(str(name), free, f"The parameters are {listing(free, 12)}.")
+        known = dict.fromkeys(map(graph.written, free))
+        remedy = did_you_mean(str(name), known, f"The parameters are {listing(known, 12)}.")
         raise ModelError(f"`init` names `{name}`, which is not a parameter.", remedy)
     values = {name: _value(free[name], start[name], options.chains) for name in start}
     for name in start:

@@ -137,9 +137,14 @@ def _check_names(statements: Sequence[Statement]) -> None:
             cause = f"`{line.name}` names an axis of the results, so no variable can have it."
             raise ModelError(cause, f"Rename it, for example to `{line.name}_`.", line.span)
         first = seen.setdefault((line.name, line.kind), line)
+        if first is not line and bool(first.part) != bool(line.part):
+            own, other = (first, line) if first.part else (line, first)
+            cause = f"The baseline on line {own.span.line} keeps its levels in `{line.name}`."
+            raise ModelError(cause, "Give this variable another name.", other.span)
         if first is not line and line.kind != "+=":
+            name = line.name.removesuffix(FREE) if line.part else line.name
             raise ModelError(
-                f"`{line.name}` is defined twice, here and on line {first.span.line}.",
+                f"`{name}` is defined twice, here and on line {first.span.line}.",
                 "Each name has one line. Entries get different priors through a list:"
                 " `b[2] ~ Normal(0, [10, 1])`.",
                 line.span,

@@ -16,7 +16,6 @@ from jbayes.graph import Axis, Graph, Input, Node, Op, Random, Take
 from jbayes.graph.dependence import behind
 from jbayes.graph.evaluate import before_sampling
 from jbayes.graph.nodes import causes, randoms_in
-from jbayes.language.baseline import FREE
 from jbayes.prediction.expectation import centre_of_symmetry
 from jbayes.prediction.extension import stepped
 from jbayes.prediction.tables import NewData, NewTable
@@ -28,11 +27,6 @@ def columns_of(axis_name: str | None) -> list[str]:
     """The columns whose labels an axis has: one, or those in `levels(home, away)`."""
     name = str(axis_name)
     return name.removeprefix("levels(")[:-1].split(", ") if name.startswith("levels(") else [name]
-
-
-def declared_name(graph: Graph, name: str) -> str:
-    """A parameter's name as the model wrote it, which for a `Baseline` is not the sampled one."""
-    return name.removesuffix(FREE) if graph.variables[name].internal else name
 
 
 def _group_axes(graph: Graph, random: Random) -> Iterator[Axis]:
@@ -117,7 +111,7 @@ def regrouped(graph: Graph, groups: Any) -> dict[str, str]:
 def notes(graph: Graph, effects: Mapping[str, str]) -> Iterator[str]:
     """What became of the group effects, in words."""
     for choice, words in (("typical", "at the centre of"), ("new", "drawn anew from")):
-        names = [f"`{declared_name(graph, k)}`" for k, own in effects.items() if own == choice]
+        names = [f"`{graph.written(k)}`" for k, own in effects.items() if own == choice]
         if names:
             yield f"{listing(names)}: {words} the `~` line."
 

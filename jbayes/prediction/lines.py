@@ -114,7 +114,8 @@ def fixed_values(graph: Graph, name: str, value: Any) -> np.ndarray:
     if name not in parameters:
         role = graph.variables[name].role if name in graph.variables else None
         what = {None: "not in the model", "parameter": "made of other parameters"}.get(role, role)
-        remedy = did_you_mean(name, parameters, f"The parameters are {quoted(parameters, 12)}.")
+        known_as = [graph.variables[each].owner or each for each in parameters]
+        remedy = did_you_mean(name, known_as, f"The parameters are {quoted(known_as, 12)}.")
         raise ModelError(f"`{name}` cannot be fixed: it is {what}.", remedy)
     random = graph.variables[name].node
     assert isinstance(random, Random)

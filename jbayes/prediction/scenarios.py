@@ -24,7 +24,6 @@ from jbayes.graph.smooths import Smooth
 from jbayes.library import primitives as prim
 from jbayes.library.distributions.scalar import quantile
 from jbayes.prediction.expectation import centre_of_symmetry
-from jbayes.prediction.groups import declared_name
 from jbayes.prediction.predictors import Predictor, Reads, expected_value, is_dated
 from jbayes.prediction.refusals import require_inputs
 from jbayes.prediction.simulation import Simulation
@@ -82,7 +81,7 @@ class Scenarios:
             if random in whites and whites[random].name in self._processes:
                 made[random] = self._coefficients(whites[random], old)
             elif random.shape != old.shape:
-                name = declared_name(graph, random.name)
+                name = graph.written(random.name)
                 raise ModelError(
                     f"`{name}` has no entry for a value that was asked for.",
                     "Use values that the fit has.",

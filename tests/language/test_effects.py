@@ -56,6 +56,19 @@ def test_the_other_levels_keep_their_own_priors():
     assert log_density(source, ROWS, {"b_free": [1, -2]}) == pytest.approx(expected)
 
 
+def test_a_baseline_goes_by_its_own_name():
+    line = "b[f] ~ Baseline(Normal(0, 1))\n"
+    source = line + "y ~ Normal(b[f], 1)"
+    fit = jbayes.fit(source, ROWS, prior=True, chains=1, draws=10, quiet=True).wait()
+    assert fit._ipython_key_completions_() == ["b", "y"]
+    with pytest.raises(ModelError, match=r"The parameters are 'b'\."):
+        fit.prior(other=1)
+    with pytest.raises(ModelError, match=r"The parameters are b\."):
+        jbayes.fit(source, ROWS, init={"other": 1})
+    assert refusal(line + source, ROWS).cause.startswith("`b` is defined twice")
+    assert "baseline on line 2" in refusal("b_free ~ Normal(0, 1)\n" + source, ROWS).cause
+
+
 def test_a_reference_level_needs_rows():
     data = ROWS.assign(f=pd.Categorical(ROWS.f, list("zabc")))
     assert "No row has" in refusal("b[f] ~ Baseline(Normal(0, 1)); y ~ Normal(b[f], 1)", data).cause
