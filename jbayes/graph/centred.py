@@ -19,10 +19,16 @@ def usual_names(graph: Graph) -> dict[str, str]:
     found = {}
     for name, behind in _below_comment(graph):
         own = [each for each in behind if re.fullmatch(f"{re.escape(name)}_{CENTRED}_*", each)]
+        own = [each for each in own if graph.variables[each].shape == graph.variables[name].shape]
         if own:
             # Beside `b_x_c_`, a `b_x_c` is the coefficient of `x:c`.
             found[max(own, key=len)] = name
     return found
+
+
+def centred_name(graph: Graph, name: str) -> str:
+    """The centred coefficient that a line restates, or else the line's own name."""
+    return next((own for own, usual in usual_names(graph).items() if usual == name), name)
 
 
 def working_lines(graph: Graph) -> set[str]:

@@ -15,7 +15,7 @@ from jbayes.compiler import Compiled
 from jbayes.data import as_text
 from jbayes.errors import ModelError
 from jbayes.graph import Axis, Graph, Variable
-from jbayes.graph.centred import usual_names, working_lines
+from jbayes.graph.centred import centred_name, usual_names, working_lines
 from jbayes.posterior.draws import Posterior
 from jbayes.snapshot import Draws
 
@@ -50,7 +50,10 @@ class Selection:
         """Less the entries that are constant or repeat another, unless one is named alone."""
         if self.name not in graph.variables or len(self.flat) == 1:
             return self
-        return replace(self, flat=self.flat[graph.varying(self.name).flat[self.flat]])
+        name = self.name
+        if graph.variables[name].role == "derived":
+            name = centred_name(graph, name)
+        return replace(self, flat=self.flat[graph.varying(name).flat[self.flat]])
 
     def names(self, part: Any = slice(None)) -> list[str]:
         """What these of the entries are called: `sigma`, `a[HENNEPIN]`, `X[22, 1]`."""

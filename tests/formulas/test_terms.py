@@ -91,6 +91,7 @@ def test_centred_coefficients_are_shown_once_at_their_usual_values(df, from_prio
     assert [name for name in names if name not in ("mu", "y")] == [
         "Intercept", "b_z", "b_h", "b_x_c", "b_z_h", "sigma", "sd_g", "corr_g", "u_g",
     ]  # fmt: skip
+    assert {*fit.plot_posterior(["b_h", "corr_g"]).data.chart} == {"b_h[v]", "corr_g[Intercept, z]"}
     assert fit.summary("Intercept_c")["mean"].item() == pytest.approx(fit["Intercept_c"].mean())
 
 

@@ -235,9 +235,10 @@ def test_an_unknown_predictor_keeps_its_slope_when_it_is_the_plotted_one(nested)
     bars = page.charts[1].marks[0].columns
     spread_there = np.average(((bars["bottom"] + bars["top"]) / 2) ** 2, weights=bars["right"])
     assert spread_there == pytest.approx(1 + 3**2, rel=0.12)
-    assert page.notes[-2:] == [
+    assert page.notes[-3:] == [
         "2 rows are not drawn, for lack of a value of `w`.",
         "The point has no known `w`, so it is not on the curve.",
+        "At x = 0, site = 1 and soil = 0.",
     ]
     assert control(explored(nested, at={"x": 0, "w": None}), "along").value == "x"
 
