@@ -19,7 +19,8 @@ from jbayes.library.xp import Array
 from jbayes.prediction.lines import uncensored
 
 _CENSORED = DISTRIBUTIONS["Censored"]
-_SOFTMAX = prim.DENSITY.bound(softmax)
+CHANCES = prim.DENSITY.bound(softmax)
+"""From logits to the chance of each label."""
 
 
 def unwrapped(dist: Dist, limits: bool = True) -> Dist:
@@ -69,7 +70,7 @@ def expectation(random: Random, by_label: bool = True) -> Node:
             return None
         args = logits.args if is_op(logits, prim.LOG_SOFTMAX) else (logits,)
         axes = (*args[0].axes[:-1], axis)
-        return Op(primitive=_SOFTMAX, args=args, cores=(1,), core=1, axes=axes, span=random.span)
+        return Op(primitive=CHANCES, args=args, cores=(1,), core=1, axes=axes, span=random.span)
 
     return _of_distribution(random, chances, (axis,), shortcut=from_logits)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,10 +14,13 @@ from jbayes.graph.nodes import in_order, is_op
 from jbayes.graph.rebuilding import rebuilt
 from jbayes.graph.rows import row_parents
 from jbayes.library import primitives as prim
+from jbayes.library.distributions.labels import softmax
+from jbayes.prediction.expectation import CHANCES
 
 _MOST_LEVELS = 32
 """Of an effect with more, a gather is quicker than a column for each."""
 _MOST_ENTRIES = limits.ARRAY_ENTRIES // 10
+_MOST_ODDS = 1e300
 _TIMES_VECTOR = prim.Primitive("times a vector", lambda rows, values: values[:, 0] @ rows[0].T)
 
 
@@ -31,6 +35,23 @@ def _times_vectors(rows: np.ndarray, values: np.ndarray) -> np.ndarray:
 _TIMES_VECTORS = prim.Primitive("times vectors", _times_vectors)
 
 
+def _chances_of_product(rows: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The softmax of that product, in one array and from the odds against the first category."""
+    stacked = values[:, 0].swapaxes(0, 1)
+    found = np.empty((*stacked.shape[:2], rows.shape[1]))
+    odds, differences = found[1:], (stacked[1:] - stacked[0]).reshape(-1, stacked.shape[-1])
+    np.matmul(differences, rows[0].T, out=odds.reshape(len(differences), rows.shape[1]))
+    total = np.exp(odds, out=odds).sum(axis=0)
+    if not total.max() < _MOST_ODDS:
+        return softmax(_times_vectors(rows, values))
+    total += 1
+    odds *= np.divide(1, total, out=found[0])
+    return found.transpose(1, 2, 0)
+
+
+_CHANCES_OF_PRODUCT = prim.Primitive("chances of a product", _chances_of_product)
+
+
 def with_products(node: Node) -> Node:
     """A node with rows on its first axis, in which each sum over those is such a product."""
     by_row = {
@@ -41,6 +62,9 @@ def with_products(node: Node) -> Node:
     sums = set(sums_in(by_row))
 
     def as_product(old: Node, new: Node) -> Node:
+        is_chances = isinstance(new, Op) and new.primitive is CHANCES
+        if is_chances and is_op(product := new.parents[0], _TIMES_VECTORS):
+            return replace(product, primitive=_CHANCES_OF_PRODUCT, axes=new.axes)
         return _of_vector(new) if old in sums else _of_table(new) if old in tables else new
 
     return rebuilt([node], then=as_product)[0]

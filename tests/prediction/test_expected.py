@@ -177,6 +177,16 @@ def test_chances_from_logits_of_any_size_are_scipys(at, spelling, slope):
     np.testing.assert_allclose(*np.broadcast_arrays(found, wanted), atol=1e-15)
 
 
+@pytest.mark.parametrize("far", [2, -900, 900])
+def test_averaged_chances_of_a_linear_predictor_are_scipys(at, far):
+    a, b, x = [1, -1, 0.5], [0.3, 1, 2], np.array([0.3, -1, far])
+    source = (
+        "a[3] ~ Normal(0, 1)\nb[3] ~ Normal(0, 1)\ng ~ Categorical(softmax(a + b * x[:, None]))"
+    )
+    found = predict(at(source, a=a, b=b), {"x": x}, expected=True, weights=[1, 2, 3])["g"]
+    assert np.average(softmax(a + np.outer(x, b), axis=1), 0, [1, 2, 3]) == one(found)
+
+
 def test_drawn_labels_are_averaged_as_shares(at):
     for column in ("g", "k % 3"):
         fit = at(f"p[3] ~ Dirichlet(1)\nv = {column}\nv ~ Categorical(p)", p=[0.2, 0.3, 0.5])
