@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 _ROUNDING = 0.02
 """Times such as 1990.083 and 1990.167 are rounded, so that their steps differ by this ratio."""
-_LAST_WEEKDAY = 4
+_LAST_WEEKDAY, _SHORTEST_MONTH = 4, 28
 _DAYS_TO_SEE_A_WEEKEND = 10
 """With fewer distinct days, a weekend may be absent by chance."""
 
@@ -35,6 +37,39 @@ def ticks(times: pd.Index) -> np.ndarray:
     if len(days) >= _DAYS_TO_SEE_A_WEEKEND and local.day_of_week.max() <= _LAST_WEEKDAY:
         return np.busday_count(days[0], days) if apart.min() == 1 else days.astype(int)
     return days.astype(int)
+
+
+def as_clock(times: pd.Index) -> np.ndarray:
+    """The `ticks` of times that may repeat or be out of order. Numbers stay as they are.
+
+    >>> np.diff(as_clock(pd.to_datetime(["2024-04-30", "2024-01-31", "2024-02-29"]))).tolist()
+    [-3, 1]
+    """
+    if times.dtype.kind in "iuf":
+        return times.to_numpy(float if times.dtype.kind == "f" else np.int64)
+    codes, distinct = times.factorize(sort=True)
+    return ticks(pd.Index(distinct))[codes]
+
+
+def spacing(times: pd.DatetimeIndex | pd.PeriodIndex | pd.TimedeltaIndex) -> Any:
+    """The step of evenly spaced times, or None. That of periods is a count of them.
+
+    >>> spacing(pd.to_datetime(["2024-01-15", "2024-02-15", "2024-03-15"]))
+    <DateOffset: months=1>
+    """
+    if isinstance(times, pd.PeriodIndex):
+        steps = np.unique(np.diff(ticks(times))) if len(times) > 1 else [1]
+        return int(steps[0]) if len(steps) == 1 else None
+    if isinstance(times, pd.TimedeltaIndex):
+        return pd.TimedeltaIndex(times, freq="infer").freq
+    # Of the days of a month, pandas knows only the first and the last.
+    months = np.diff(12 * times.year + times.month)
+    within = 1 < times.day[0] <= _SHORTEST_MONTH and not times.is_month_end.all()
+    if len(months) > 1 and months[0] > 0 and within:
+        step = pd.DateOffset(months=int(months[0]))
+        if times[1:].equals(times[:-1] + step):
+            return step
+    return pd.DatetimeIndex(times, "infer").freq
 
 
 def skips(intervals: np.ndarray) -> np.ndarray:

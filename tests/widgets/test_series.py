@@ -8,8 +8,10 @@ from scipy import stats
 import jbayes
 from jbayes.language import build
 from jbayes.widgets import sliders
-from jbayes.widgets.exploring.future import continued, later_times
+from jbayes.widgets.exploring.future import later_times
+from jbayes.widgets.exploring.patterns import Patterns, continued
 from jbayes.widgets.exploring.timeline import rests_on_latent_series, timeline
+from jbayes.widgets.page import Omission
 from jbayes.widgets.render.figure import draw
 from jbayes.widgets.times import places
 from jbayes.widgets.views.explore import Explore
@@ -71,6 +73,8 @@ def test_the_fan_is_the_forecast_of_the_chosen_series_at_the_sliders(sales):
     assert "holds `price` at 2" in page.notes[1] and "pattern of `month`" in page.notes[2]
     assert {"2021", "2024", "90% forecast"} <= set(saved_text(page))
     assert "2025" not in saved_text(page)
+    under_a_figure = [note for note in page.notes if isinstance(note, Omission)]
+    assert under_a_figure == ["The forecast holds `price` at 2."]
 
 
 @pytest.mark.parametrize("view", [Explore, Checks])
@@ -114,7 +118,7 @@ def test_a_forecast_holds_a_predictor_at_its_last_value_however_coarse_the_slide
     fit = approximate("b ~ Normal(0, 1); y ~ Normal(b * lag(y) + log(size) / 9, 1)", table)
     for view in (Explore, Checks):
         assert "holds `size` at 47.3" in view(fit).page({}).notes[-1]
-    assert "holds `size` at 300," in Explore(fit).page({"at:size": 300}).notes[-1]
+    assert "holds `size` at 300." in Explore(fit).page({"at:size": 300}).notes[-1]
 
 
 @pytest.mark.parametrize(
@@ -193,3 +197,45 @@ def test_calendars_go_on_and_other_columns_do_not():
     np.testing.assert_array_equal(continued(np.arange(20.0) % 7, 3), [6, 0, 1])
     for irregular in (RNG.normal(size=50), np.arange(50.0) > 20, np.ones(50)):
         assert continued(1.0 * irregular, 3) is None
+
+
+COLUMNS = {
+    "month": lambda dates: dates.month,
+    "month from 0": lambda dates: dates.month - 1,
+    "code of the month's name": lambda dates: pd.factorize(dates.month_name(), sort=True)[0],
+    "summer": lambda dates: dates.month.isin([6, 7, 8]),
+    "year": lambda dates: dates.year,
+    "days": lambda dates: (dates - dates[0]).days,
+    "years": lambda dates: ((dates - dates[0]).days / 365.25).to_numpy().round(5),
+}
+
+
+@pytest.mark.parametrize("column", COLUMNS)
+@pytest.mark.parametrize(("unit", "size"), [("MS", 70), ("D", 1300), ("B", 900), ("W", 200)])
+def test_columns_of_the_calendar_go_on_though_rows_are_absent(column, unit, size):
+    dates = pd.date_range("2021-03-01", periods=size, freq=unit).delete([7, 20, 21, 22, size - 30])
+    values, known = np.asarray(COLUMNS[column](dates), float), len(dates) - size // 5
+    found = Patterns(dates[:known], dates[known:]).next_values(values[:known])
+    np.testing.assert_allclose(found, values[known:], rtol=0, atol=1e-5)
+
+
+def test_what_only_happens_to_agree_with_the_calendar_does_not_follow_it():
+    days = pd.date_range("2021-01-01", "2022-12-31")
+    for known, column in (
+        (59, days.month > 1),
+        (680, days.year > 2021),
+        (680, days == "2021-12-01"),
+        (680, RNG.normal(size=730)),
+    ):
+        patterns = Patterns(days[:known], days[known : known + 50])
+        assert patterns.next_values(1.0 * column[:known]) is None
+    count = Patterns(days[:31], days[31:33]).next_values(np.arange(1.0, 32))
+    np.testing.assert_array_equal(count, [32, 33])
+
+
+def test_a_season_is_forecast_though_rows_are_absent():
+    table = pd.DataFrame({"date": DATES, "month": DATES.month, "y": 0.0}).drop([5, 30, 31])
+    source = "f[date] ~ GaussianRandomWalk(sigma=0.001)\ny ~ Normal(f[date] + month - 6, 0.01)"
+    page = Explore(approximate(source, table.assign(y=table.month - 6))).page({"horizon": 14})
+    median = layer(page.charts[0], "median forecast")["y"][1:15]
+    np.testing.assert_allclose(median, np.arange(14) % 12 - 5, atol=0.02)

@@ -10,17 +10,15 @@ import numpy as np
 import pandas as pd
 
 from jbayes.data import Column
+from jbayes.data.times import spacing
 from jbayes.graph import Graph
+from jbayes.widgets.exploring.patterns import ROUNDING, Patterns
 from jbayes.widgets.exploring.predictors import Predictor
 from jbayes.widgets.exploring.timeline import Timeline
 from jbayes.widgets.times import dates_at
 
 _RECENT = 60
 """The last times, from which the step to the next is taken."""
-_LONGEST_CYCLE, _LEAST_REPEATED = 400, 8
-"""A year of days; and the steps that must repeat earlier ones for that to be no accident."""
-_ROUNDING = 1e-2
-"""Of the largest step. Times such as 1990.083 are rounded."""
 
 
 def later_times(times: pd.Index, count: int) -> pd.Index:
@@ -39,12 +37,12 @@ def later_times(times: pd.Index, count: int) -> pd.Index:
     steps = np.sort(np.diff(recent))
     if not len(steps):
         return pd.Index(recent[-1] + ahead.astype(recent.dtype))
-    even = recent.dtype.kind == "f" and np.ptp(steps) < 2 * _ROUNDING * steps[-1]
+    even = recent.dtype.kind == "f" and np.ptp(steps) < 2 * ROUNDING * steps[-1]
     return pd.Index(recent[-1] + ahead * (steps.mean() if even else steps[len(steps) // 2]))
 
 
 def _frequency(dates: pd.DatetimeIndex) -> Any:
-    if exact := pd.DatetimeIndex(dates, "infer").freq:
+    if exact := spacing(dates):
         return exact
     if len(dates) < 2:
         return "D"
@@ -53,24 +51,6 @@ def _frequency(dates: pd.DatetimeIndex) -> Any:
     if months[0]:
         return pd.DateOffset(months=int(months[len(months) // 2]))
     return "B" if step == pd.Timedelta(days=1) and dates.day_of_week.max() < 5 else step
-
-
-def continued(values: np.ndarray, count: int) -> np.ndarray | None:
-    """The next values of a trend or a cycle, such as a year or a month; None if they are neither.
-
-    >>> continued(np.arange(24.0) // 4, 5).tolist()
-    [6.0, 6.0, 6.0, 6.0, 7.0]
-    """
-    steps = np.diff(values[-3 * _LONGEST_CYCLE :])
-    if not np.isfinite(steps).all() or not steps.any():
-        return None
-    slack = _ROUNDING * np.abs(steps).max() * bool(np.any(values % 1))
-    for period in range(1, min(len(steps) // 2, len(steps) - _LEAST_REPEATED, _LONGEST_CYCLE) + 1):
-        if np.abs(steps[period:] - steps[:-period]).max() <= 2 * slack:
-            cycles, within = np.divmod(np.arange(count), period)
-            drift = np.mean((values[period:] - values[:-period])[-len(steps) :])
-            return values[-period:][within] + (cycles + 1) * drift
-    return None
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,18 +85,20 @@ class Future:
 def future(graph: Graph, name: str, line: Timeline, entries: np.ndarray, count: int) -> Future:
     """`count` steps after these entries of a variable, which has one for each of its times."""
     axis, clock = graph.variables[name].axes[0], graph.inputs.get(line.name)
-    times, rows, size = later_times(line.times[entries], count), entries, axis.size
+    past, rows, size = line.times[entries], entries, axis.size
+    times = later_times(past, count)
     if axis.kind != "rows" and clock is not None:
         # An entry's row is the last of its time.
         own = pd.Index(clock.labels())
         places = pd.Series(np.arange(len(own)), own)[~own.duplicated("last")]
-        wanted = line.times[entries] if line.labels is None else line.labels[line.times[entries]]
-        rows, size = places.reindex(wanted).dropna().to_numpy(int), len(own)
+        found = places.reindex(past if line.labels is None else line.labels[past])
+        past, rows, size = past[found.notna().to_numpy()], found.dropna().to_numpy(int), len(own)
     labels = axis.coordinates()
     dated = axis.kind == "rows" and labels.equals(line.times)
     index = times if dated else pd.RangeIndex(size, size + count)
     observed = {column for given in graph.given.values() for column in given.columns}
     columns, calendar, held = {}, list[str](), list[str]()
+    patterns = Patterns(past, times)
     for label, column in graph.inputs.items():
         if column.values.shape[:1] != (size,) or label in observed - line.columns:
             continue
@@ -124,7 +106,7 @@ def future(graph: Graph, name: str, line: Timeline, entries: np.ndarray, count: 
             continue
         column, values = replace(column, index=index, listed=False), column.values[rows]
         if label != line.name:
-            following = _following(column, values, count)
+            following = _following(column, values, patterns)
             if label not in line.columns:
                 (calendar if following else held).append(label)
             columns[label] = following or replace(column, values=np.repeat(values[-1:], count, 0))
@@ -139,14 +121,15 @@ def future(graph: Graph, name: str, line: Timeline, entries: np.ndarray, count: 
     return Future(times, int(rows[-1]), columns, calendar, held, index)
 
 
-def _following(column: Column, values: np.ndarray, count: int) -> Column | None:
-    """A column's next values, if it is a trend, a cycle or the series' dates."""
+def _following(column: Column, values: np.ndarray, patterns: Patterns) -> Column | None:
+    """A column's values at the later times, if it has a pattern or is the series' dates."""
+    count = patterns.count
     if isinstance(column.levels, pd.DatetimeIndex | pd.PeriodIndex) and values.ndim == 1:
         if len(values) > 1 and (np.diff(values) > 0).all():
             dates = later_times(column.levels[values.astype(int)], count)
             return replace(column, values=np.arange(count, dtype=float), levels=dates)
         return None
-    parts = [continued(part, count) for part in values.reshape(len(values), -1).T]
+    parts = [patterns.next_values(part) for part in values.reshape(len(values), -1).T]
     if any(part is None for part in parts):
         return None
     found = np.stack(parts, axis=1).reshape(count, *values.shape[1:])  # type: ignore[arg-type]

@@ -11,7 +11,7 @@ from jbayes.widgets.exploring.conditional import Point, Response, Simulate
 from jbayes.widgets.exploring.future import future
 from jbayes.widgets.exploring.predictors import predictors
 from jbayes.widgets.exploring.series import Track, ahead
-from jbayes.widgets.page import Control
+from jbayes.widgets.page import Control, Omission
 
 
 class Outlook:
@@ -34,14 +34,12 @@ class Outlook:
             found = {k: ahead(simulation, each, self.track, times) for k, each in shown.items()}
         except ModelError as error:
             return {}, [f"There is no forecast. {error.cause} {error.remedy}"]
-        notes = []
+        notes: list[str] = []
         values = {each: point.get(each, each.values[self.future.last]) for each in self.held}
         if values:
             text = (f"`{p.name}` at {p.word(v)}" for p, v in values.items())
-            where = (
-                "as set under At" if point else "as in the last row. Explore has sliders for that"
-            )
-            notes.append(f"The forecast holds {listing(text, 8)}, {where}.")
+            where = "" if point else ", as in the last row"
+            notes.append(Omission(f"The forecast holds {listing(text, 8)}{where}."))
         if self.calendar:
             names = listing((f"`{name}`" for name in self.calendar), 8)
             notes.append(f"The forecast continues the regular pattern of {names}.")
