@@ -10,7 +10,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from jbayes.data.labels import has_long_integers
+from jbayes.data.labels import as_text, has_long_integers
 from jbayes.errors import listing
 
 _SPELLINGS = (
@@ -30,6 +30,8 @@ _SENTINELS = (-99, -999, -9999, -99999, -999.9, -99.9, 999, 9999, 99999)
 
 def quoted(labels: Iterable[object], most: int = 5) -> str:
     """A few labels in words, text in quotes so that stray spaces show."""
+    if isinstance(labels, pd.DatetimeIndex):
+        return listing(as_text(labels), most)  # Midnight is left out.
     return listing((repr(x) if isinstance(x, str) else x for x in labels), most)
 
 

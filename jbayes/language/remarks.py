@@ -10,19 +10,20 @@ import pandas as pd
 
 from jbayes.data import as_text
 from jbayes.data.hints import blank_labels, lookalikes, quoted, sentinel
-from jbayes.data.times import skips, ticks
+from jbayes.data.times import as_clock, skips
 from jbayes.graph.model import Graph, PriorConstant
 from jbayes.graph.nodes import Random, Take, ancestors
 from jbayes.graph.series import Previous
 from jbayes.language.reader import literal
 from jbayes.language.recording import recording_of
+from jbayes.language.steps import equal_steps
 from jbayes.language.syntax import Statement, dotted, is_generated, span_of, text_of
 from jbayes.library.distributions import DISTRIBUTIONS
 
 LIKE_A_PRECISION = 0.01
 """BUGS's vague priors have precisions from here down, and few real priors are so narrow."""
 _UNEVEN = 1.5
-"""A ratio of steps that months of 28 and 31 days stay under, and a skipped time exceeds."""
+"""A ratio of steps that rounded times stay under, and a skipped time exceeds."""
 _DATED = pd.DatetimeIndex, pd.PeriodIndex
 _MOST_GROUPS = 3
 """Of lookalike labels in one column. One remedy serves for them all."""
@@ -119,24 +120,15 @@ def _unused_intervals(graph: Graph, statements: Sequence[Statement]) -> Iterator
 
 
 def _uneven_steps(graph: Graph) -> Iterator[str]:
-    lagged = [previous.axes[0] for previous in graph.series]
-    for random in graph.randoms:
-        dist = random.dist
-        if dist.traits.sequential or dist.traits.stepwise:
-            # A scale for each step may allow for its length.
-            axes = () if dist.arguments["sigma"].ndim else random.axes[-1:]
-        else:
-            axes = tuple(a for a in random.axes if a in lagged and random in graph.recurrences)
-        for times in (axis.coordinates() for axis in axes if axis.kind == "levels"):
-            if times.dtype.kind not in "iufMm":
-                continue
-            steps = np.abs(np.diff(times.values).astype(float))
-            if steps.size and steps.max() > _UNEVEN * steps.min():
-                yield (
-                    f"`{random.name}` takes one step from {times[steps.argmax()]} to"
-                    f" {times[steps.argmax() + 1]}, though its other times lie closer. To walk"
-                    " through the absent ones, declare it over a list of all the times."
-                )
+    for random, axis in equal_steps(graph):
+        steps = np.abs(np.diff(as_clock(times := axis.coordinates())))
+        if steps.size and steps.max() > _UNEVEN * steps.min():
+            before, after = as_text(times)[steps.argmax() + np.arange(2)]
+            yield (
+                f"`{random.name}` takes one step from {before} to {after}, though its other times"
+                " lie closer. To walk through the absent ones, add their rows with the outcome NaN,"
+                " or declare it over a list of all the times."
+            )
 
 
 def _ignored_dates(graph: Graph) -> Iterator[str]:
@@ -149,8 +141,7 @@ def _ignored_dates(graph: Graph) -> Iterator[str]:
         later = np.flatnonzero(previous.series.previous >= 0)
         earlier = previous.series.previous[later]
         for name, dates in _dates_of(graph, previous):
-            codes, distinct = pd.factorize(dates, sort=True)
-            clock = dates.to_numpy() if dates.dtype.kind in "iuf" else ticks(distinct)[codes]
+            clock = as_clock(dates)
             steps = clock[later] - clock[earlier]
             if not steps.all():
                 continue  # Dates that repeat are not what the series steps by.

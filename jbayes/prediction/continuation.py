@@ -8,14 +8,16 @@ import numpy as np
 import pandas as pd
 
 from jbayes.data.hints import quoted
-from jbayes.data.times import skips, ticks
+from jbayes.data.times import as_clock, skips
 from jbayes.graph.series import Previous
+from jbayes.language.steps import equal_steps
 from jbayes.prediction.extension import Extension
 from jbayes.prediction.tables import NewTable
 
 
 def misplaced(extension: Extension) -> Iterator[str]:
-    """What the index says against the table's order, for a series that has no `along`."""
+    """What the times say against the order of the new levels, or of rows that have no `along`."""
+    yield from dict.fromkeys(_skipped_levels(extension))
     for table in extension.new.tables if extension.continues else ():
         own = [
             each
@@ -48,22 +50,31 @@ def _repeats(extension: Extension, table: NewTable) -> bool:
 def _skipped(previous: Previous, table: NewTable) -> str | None:
     """A warning if the index is evenly spaced in the fitted rows, and skips steps in the new."""
     times, before = previous.times, previous.series.previous
-    if isinstance(times, pd.DatetimeIndex | pd.PeriodIndex) and not times.hasnans:
-        codes, distinct = times.factorize(sort=True)
-        clock = ticks(pd.Index(distinct))[codes]
-    elif times.dtype.kind in "iuf" and not previous.by:
-        clock = times.to_numpy(float)
-    else:
+    dated = isinstance(times, pd.DatetimeIndex | pd.PeriodIndex) and not times.hasnans
+    if not dated and (times.dtype.kind not in "iuf" or previous.by):
         return None
-    later = np.flatnonzero(before >= 0)
+    clock, later = as_clock(times), np.flatnonzero(before >= 0)
     intervals = clock[later] - clock[before[later]]
     if not np.all(intervals > 0):
         return None
     skipped = later[skips(intervals)]
     if not len(skipped) or skipped[0] < previous.size - table.rows.size:
         return None
-    start, end = (quoted(times[[row]]) for row in (before[skipped[0]], skipped[0]))
+    return _one_step("The index", times, before[skipped[0]], skipped[0])
+
+
+def _skipped_levels(extension: Extension) -> Iterator[str]:
+    """Steps that new levels skip, and that are not filled in since the fitted ones skip some."""
+    for _, axis in equal_steps(extension.graph):
+        if extension.grown(axis):
+            times, last = axis.coordinates(), len(extension.fitted.levels[str(axis.name)]) - 1
+            skipped = last + np.flatnonzero(skips(np.abs(np.diff(as_clock(times))))[last:])
+            if len(skipped):
+                yield _one_step(f"`{axis.name}`", times, skipped[0], skipped[0] + 1)
+
+
+def _one_step(name: str, times: pd.Index, start: int, end: int) -> str:
     return (
-        f"The index goes from {start} to {end}, but that is taken as one step. Give the new data"
-        " a row for each step between."
+        f"{name} goes from {quoted(times[[start]])} to {quoted(times[[end]])}, but that is taken as"
+        " one step. Give the new data a row for each step between."
     )

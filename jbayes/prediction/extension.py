@@ -16,6 +16,7 @@ import pandas as pd
 
 from jbayes.data import Column
 from jbayes.data.hints import quoted
+from jbayes.data.times import spacing
 from jbayes.errors import ModelError, Span
 from jbayes.graph import Axis, Graph, Input, Node, Op, Random
 from jbayes.graph.axes import UNIT
@@ -216,10 +217,12 @@ def _continued(old: Any, unseen: Any) -> pd.Index | None:
     if old.inferred_type == "string" or unseen.min() < old.max():
         return None
     steps: pd.Index
-    if isinstance(old, pd.PeriodIndex) and np.all(np.diff(old.astype(int)) == 1):
-        steps = pd.period_range(old[-1], unseen[-1])
-    elif isinstance(old, pd.DatetimeIndex) and (unit := pd.DatetimeIndex(old, "infer").freq):
+    if isinstance(old, pd.PeriodIndex) and (unit := spacing(old)):
+        steps = pd.period_range(old[-1], unseen[-1])[::unit]
+    elif isinstance(old, pd.DatetimeIndex) and (unit := spacing(old)):
         steps = pd.date_range(old[-1], unseen[-1], freq=unit)
+    elif isinstance(old, pd.TimedeltaIndex) and (unit := spacing(old)):
+        steps = pd.timedelta_range(old[-1], unseen[-1], freq=unit)
     elif old.dtype.kind in "iuf" and len(old) > 1 and np.allclose(np.diff(old), old[1] - old[0]):
         unit = old[1] - old[0]
         counts = np.asarray((unseen - old[-1]) / unit)

@@ -301,3 +301,17 @@ def test_an_observed_series_over_years_that_skip_one_has_one_remark(y):
     table = pd.DataFrame({"y": y, "year": [2001, 2002, 2003, 2005]})
     (remark,) = build("r ~ Normal(0, 1); y[year] ~ Normal(r * lag(y), 1)", table).remarks
     assert "from 2003 to 2005" in remark
+
+
+@pytest.mark.parametrize(
+    ("times", "step"),
+    [
+        (DAYS.delete([3, 4]), "from 2011-05-03 to 2011-05-06, though"),
+        (pd.period_range("2011-01", periods=13, freq="M").delete(1), "from 2011-01 to 2011-03,"),
+        (pd.bdate_range("2011-05-02", periods=12), None),
+    ],
+)
+def test_a_walk_over_dates_is_remarked_on_if_it_skips_more_than_weekends(times, step):
+    source = "f[t] ~ GaussianRandomWalk(sigma=1); y ~ Normal(f[t], 1)"
+    found = build(source, pd.DataFrame({"t": times, "y": Y})).remarks
+    assert [step in each for each in found] == [True] * bool(step)

@@ -45,7 +45,10 @@ def test_an_observed_walk_ignores_the_new_outcomes(known, has_moments):
         2 * np.arange(N + 4),
         np.arange(N + 4) / 10,
         pd.date_range("2000-01-01", periods=N + 4, freq="MS"),
+        pd.date_range("2000-01-01", periods=N + 4, freq="MS") + pd.Timedelta(days=14),
         pd.period_range("2000-01", periods=N + 4, freq="M"),
+        pd.period_range("2000-01", periods=3 * (N + 4), freq="M")[::3],
+        pd.to_timedelta(6 * np.arange(N + 4), "h"),
     ],
 )
 def test_a_walk_over_levels_takes_the_steps_that_are_skipped(known, has_moments, times):
@@ -53,6 +56,15 @@ def test_a_walk_over_levels_takes_the_steps_that_are_skipped(known, has_moments,
     fit = known(source, SERIES.assign(t=times[:N]), f=PATH, shape=(1, 2000))
     result = predict(fit, {"t": times[[N + 3, 5, N]]})
     has_moments(result["mu"], PATH[[-1, 5, -1]], [4, 0, 2])
+
+
+def test_a_walk_whose_fitted_levels_skip_steps_warns_of_new_ones_that_do(known, has_moments):
+    months = pd.date_range("2000-01-01", periods=N + 5, freq="MS").delete(9)
+    source = "f[t] ~ GaussianRandomWalk(sigma=2)\nmu = f[t]\ny ~ Normal(mu, 1)"
+    fit = known(source, SERIES.assign(t=months[:N]), f=PATH, shape=(1, 2000))
+    has_moments(predict(fit, {"t": months[N:]})["mu"], PATH[-1], 2 * np.sqrt(STEPS))
+    with pytest.warns(UserWarning, match="`t` goes from 2016-10-01 to 2017-01-01, but that is"):
+        predict(fit, {"t": months[[N, N + 3]]})
 
 
 def test_a_walk_over_an_ordered_categorical_follows_its_order(known, has_moments):
