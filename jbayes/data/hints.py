@@ -25,6 +25,10 @@ _SPELLINGS = (
     (r"\W*[\d][\d.,'\s]*\W*[A-Za-z/]{0,5}", "units, currency signs, spaces or an unusual minus",
      "Strip them with `.str.replace`, then convert with `pd.to_numeric`."),
 )  # fmt: skip
+_DATE_PARTS = (
+    "year", "quarter", "month", "week", "day", "hour", "minute",
+    "weekday", "dayofweek", "day_of_week", "dayofyear", "day_of_year",
+)  # fmt: skip
 _SENTINELS = (-99, -999, -9999, -99999, -999.9, -99.9, 999, 9999, 99999)
 
 
@@ -33,6 +37,14 @@ def quoted(labels: Iterable[object], most: int = 5) -> str:
     if isinstance(labels, pd.DatetimeIndex):
         return listing(as_text(labels), most)  # Midnight is left out.
     return listing((repr(x) if isinstance(x, str) else x for x in labels), most)
+
+
+def as_date_part(column: str, part: str) -> str:
+    """The remedy for `date.month` or `month(date)` in a model, or "" if dates have no such part."""
+    if part not in _DATE_PARTS:
+        return ""
+    read = f'df["{column}"].dt.{"isocalendar()." * (part == "week")}{part}'
+    return f'Make it a column first: `df["{part}"] = {read}`.'
 
 
 def why_not_numbers(name: str, levels: pd.Index) -> tuple[str, str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from jbayes.data.hints import why_no_column
+from jbayes.data.hints import as_date_part, why_no_column
 from jbayes.errors import ModelError, Span, did_you_mean, listing
 from jbayes.language.definitions import Definitions
 from jbayes.language.names import Names
@@ -36,7 +36,10 @@ def undefined(
         otherwise = "Write `exp(...)`."
     elif name in ("i", "j") and span.text[: span.start].rstrip().endswith(("[", ",")):
         otherwise = f"A line stands for all the rows at once: drop each `[{name}]`."
-    remedy = did_you_mean(name, known, "") or why_no_column(name, names.data.names())
+    owner, _, part = name.rpartition(".")
+    owner = owner.removesuffix(".dt")
+    remedy = as_date_part(owner, part) if owner in names.data else ""
+    remedy = remedy or did_you_mean(name, known, "") or why_no_column(name, names.data.names())
     return ModelError(f"`{name}` is not defined.", remedy or otherwise, span)
 
 

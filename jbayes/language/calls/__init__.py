@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from jbayes.data.hints import as_date_part
 from jbayes.errors import ModelError, did_you_mean
 from jbayes.graph import ops
 from jbayes.graph.nodes import Input, Node
@@ -76,6 +77,8 @@ def _not_built_in(read: Reads, name: str, tree: ast.Call) -> Node:
         remedy = f"A product needs its sign, `{name} * (...)`, and an index is `{name}[...]`."
     elif last in FUNCTIONS or last in _ELSEWHERE:
         remedy = f"Write `{_ELSEWHERE.get(last, last)}`."
+    elif len(tree.args) == 1 and isinstance(column := tree.args[0], ast.Name):
+        remedy = as_date_part(column.id, last) or remedy
     raise ModelError(f"`{name}` is not a function.", remedy, span)
 
 
