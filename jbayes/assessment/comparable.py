@@ -37,12 +37,14 @@ def require_same(graphs: Mapping[str, Graph], var: Names, covariates: bool) -> N
             ours, theirs = (
                 listing(f"`{s.variable.name}`" for s in side) for side in (first, other)
             )
-            raise ModelError(
-                f"{name} is a model of {ours}, and {other_name} of {theirs}.",
-                "The evidence counts covariates with a `~` line too: give both models the same."
-                if covariates
-                else "Choose what both have with `var=`.",
-            )
+            shared = {s.variable.name for s in first} & {s.variable.name for s in other}
+            if not shared:
+                remedy = "They have no outcome in common. Name only fits of the same observations."
+            elif covariates:
+                remedy = "The evidence counts covariates with a `~` line too: give both the same."
+            else:
+                remedy = f'Choose what both have, as in `var="{min(shared)}"`.'
+            raise ModelError(f"{name} is a model of {ours}, and {other_name} of {theirs}.", remedy)
         for a, b in zip(first, other, strict=True):
             labels = f"`{a.variable.name}` in {name}", f"`{b.variable.name}` in {other_name}"
             if difference := _difference(a, b, *labels):

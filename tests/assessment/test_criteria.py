@@ -250,6 +250,17 @@ def test_different_observations_are_refused(sloped, data, words, by):
         jbayes.compare(a=sloped, b=other, by=by)
 
 
+@pytest.mark.parametrize(
+    ("outcome", "remedy"), [("y", 'as in `var="y"`'), ("u", "no outcome in common")]
+)
+def test_a_fit_with_more_outcomes_is_compared_on_one_that_both_have(sloped, outcome, remedy):
+    source = f"a ~ Normal(0, 1); {outcome} ~ Normal(a, 1); x ~ Normal(a, 1)"
+    other = jbayes.fit(source, DATA.assign(u=DATA.y), method="map", quiet=True)
+    other.stop()
+    with pytest.raises(ModelError, match=remedy):
+        jbayes.compare(a=sloped, b=other)
+
+
 def test_the_evidence_of_a_modelled_covariate_is_not_comparable(sloped):
     other = fit(LINE + "\nx ~ Normal(a, 5)", method="laplace")
     with pytest.raises(ModelError, match="covariates"):
