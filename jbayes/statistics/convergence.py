@@ -22,6 +22,8 @@ FEWEST_DRAWS = 4
 FIGURES = ("mcse_mean", "ess_bulk", "ess_tail", "r_hat")
 _BATCH = 2**16
 """Values that fit the processor's cache, and that outweigh the cost of a call to NumPy."""
+_STILL = 1e-20
+"""A variance of normal scores that is only rounding, in chains that never moved."""
 _DIRECT_LAGS = (10, 40)
 """Most sums of autocorrelations end within these, and a transform costs as much as 100 lags."""
 
@@ -181,6 +183,7 @@ def _rhat(values: np.ndarray) -> np.ndarray:
     draws, means = values.shape[2], values.mean(2)
     centred = values - means[..., None]
     within = np.vecdot(centred, centred).mean(1) / (draws - 1)
+    within[within < _STILL] = 0.0
     return np.sqrt(means.var(1, ddof=1) / within + (draws - 1) / draws)
 
 

@@ -46,7 +46,7 @@ def test_awkward_columns():
     x[..., 4] *= 1e-20
     assert ess_bulk(x)[0] == ess_tail(x)[0] == 400
     assert np.isnan([rhat(x)[0], rhat(x)[1], ess_bulk(x)[1]]).all()
-    assert rhat(x)[2] > 10, "chains stuck at different values"
+    assert rhat(x)[2] == np.inf, "chains stuck at different values"
     assert (rhat(x)[3:] < 1.03).all()
     assert mcse_mean(x)[4] == pytest.approx(1e-20 * mcse_mean(1e20 * x)[4], rel=1e-9, abs=0)
 
