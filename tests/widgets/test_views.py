@@ -262,6 +262,14 @@ def test_summary_is_the_fits_and_flags_what_falls_short(fit, divergent):
     assert flagged == set(truth.index[truth.ess_bulk < 400]) != set()
 
 
+def test_the_tails_of_a_discrete_value_are_not_flagged_as_diagnose_does_not_judge_them():
+    source = "k ~ Poisson(5); z ~ Normal(0, 1)"
+    fit = jbayes.fit(source, {}, prior=True, draws=50, seed=1, quiet=True).wait()
+    table = Summary(fit).page({}).table
+    flagged = {(table.rows[row][0], table.head[at]) for row, at in table.flagged}
+    assert {("k", "bulk ESS"), ("z", "tail ESS")} <= flagged and ("k", "tail ESS") not in flagged
+
+
 def test_values_that_are_not_finite_are_counted_and_break_nothing(fit):
     names = ["log(mu - 1)", "log(-tau)", "1 / shifted", "0 * mu"]
     for view in (Traces, Kruschke, Forest, Pairs, Ranks, Summary):
@@ -293,6 +301,9 @@ def test_a_run_without_draws_says_so(table):
 def test_dirichlet_process_picture(table):
     source = "a[group] ~ DP(1, Normal(1, 2), K=12)\ny ~ Normal(a[group], 1)"
     fit = jbayes.fit(source, table, seed=1, draws=100, chains=2, quiet=True).wait()
+    atoms_table, effects_table = (Summary(fit, name).page({}) for name in ("a_atoms", "a"))
+    assert not atoms_table.table.flagged and "not judged for `a_atoms`" in atoms_table.notes[-1]
+    assert effects_table.table.flagged and "not judged" not in " ".join(effects_table.notes)
     measure, sticks, counts = Clusters(fit).page({"draw": 8}).charts
     weights, atoms = (fit[name].values.reshape(200, 12) for name in ("a_weights", "a_atoms"))
     mean = marks(measure, "mean")

@@ -41,7 +41,14 @@ class Summary(PickerView):
         picked = self.pick(posterior, request)
         found = bool(self.fit.snapshot.figures.get("converged"))
         table = summary_table(posterior, picked.parts, self.fit.options.method, found)
-        return Page(table=table, notes=picked.notes, controls=picked.controls)
+        notes, exempt = list(picked.notes), posterior.graph.label_dependent
+        names = dict.fromkeys(f"`{part.name}`" for part in picked.parts if part.name in exempt)
+        if names and self.fit.options.traits.chains:
+            notes.append(
+                f"R-hat and ESS are not judged for {listing(names)}, since each chain numbers the"
+                " components of a Dirichlet process in its own way."
+            )
+        return Page(table=table, notes=notes, controls=picked.controls)
 
 
 def summary_table(
@@ -55,12 +62,13 @@ def summary_table(
         return None
     records = pd.concat([rows(posterior, part, method) for part in parts])
     exempt = posterior.graph.label_dependent
-    judged = [part.name not in exempt for part in parts for _ in part.flat]
+    owners = [part for part in parts for _ in part.flat]
     cells, flagged = [], []
     for row, (name, record) in enumerate(records.iterrows()):
         cells.append([str(name), *(_cell(key, record) for key in records.columns)])
-        short = (n for n, key in enumerate(records.columns, 1) if _falls_short(key, record[key]))
-        flagged += [(row, column) for column in short if judged[row]]
+        for column, key in enumerate(records.columns, 1) if owners[row].name not in exempt else ():
+            if _falls_short(key, record[key], owners[row].discrete):
+                flagged.append((row, column))
     heads = HEADS | ({"mean": "mode" if found else "point reached"} if METHODS[method].mode else {})
     return Table(["", *(heads.get(key, key) for key in records.columns)], cells, flagged)
 
@@ -79,8 +87,11 @@ def _cell(key: Any, record: pd.Series) -> str:
     return format_number(value, spread if spread > 1e-12 * abs(value) else None)
 
 
-def _falls_short(key: Any, value: Any) -> bool:
-    return value > MOST_RHAT if key == "r_hat" else key.startswith("ess") and value < LEAST_ESS
+def _falls_short(key: Any, value: Any, discrete: bool) -> bool:
+    """As `diagnose` judges it, which leaves out the tails of discrete values."""
+    if key == "r_hat":
+        return value > MOST_RHAT
+    return (key == "ess_bulk" or (key == "ess_tail" and not discrete)) and value < LEAST_ESS
 
 
 class Diagnosis(View):
