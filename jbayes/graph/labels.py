@@ -8,7 +8,7 @@ import pandas as pd
 
 from jbayes.data.dates import as_dates_like
 from jbayes.data.hints import quoted
-from jbayes.data.labels import EXACT_INTEGERS, has_long_integers, require_apart
+from jbayes.data.labels import EXACT_INTEGERS, as_text, has_long_integers, require_apart
 from jbayes.errors import ModelError, Span, did_you_mean
 from jbayes.graph.nodes import Input, Node, in_order, name_of
 
@@ -56,4 +56,11 @@ def unknown_labels(labels: pd.Index, known: pd.Index, owner: str, span: Span) ->
     remedy = did_you_mean(str(labels[0]), map(str, known), some)
     if known.inferred_type == "string" and labels.inferred_type != "string":
         remedy = f"A labelled axis is indexed by label, never by position. {some}"
+    elif isinstance(known, pd.DatetimeIndex | pd.PeriodIndex) and len(known):
+        # A date that is spelt alike is not the one that was meant.
+        first, last = as_text(known.sort_values())[[0, -1]]
+        remedy = (
+            f"Its labels run from {first} to {last}. To have others, declare it over a list that"
+            " holds them, and fit again."
+        )
     return ModelError(f"{owner} has no label {quoted(labels)}.", remedy, span)

@@ -38,8 +38,8 @@ def undefined(
         otherwise = f"A line stands for all the rows at once: drop each `[{name}]`."
     owner, _, part = name.rpartition(".")
     owner = owner.removesuffix(".dt")
-    remedy = as_date_part(owner, part) if owner in names.data else ""
-    remedy = remedy or did_you_mean(name, known, "") or why_no_column(name, names.data.names())
+    of_date = as_date_part(owner, part) if owner in names.data else ""
+    remedy = of_date or did_you_mean(name, known, "") or why_no_column(name, names.data.names())
     return ModelError(f"`{name}` is not defined.", remedy or otherwise, span)
 
 

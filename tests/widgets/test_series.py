@@ -39,8 +39,8 @@ y ~ Normal(p * lag(y, by=shop, along=date) + b * price + 5 * (month == 3), 1)
 """
 
 
-def approximate(source, data):
-    return jbayes.fit(source, data, method="laplace", seed=1, quiet=True).wait()
+def approximate(source, data, **options):
+    return jbayes.fit(source, data, method="laplace", seed=1, quiet=True, **options).wait()
 
 
 @pytest.fixture(scope="module")
@@ -239,3 +239,19 @@ def test_a_season_is_forecast_though_rows_are_absent():
     page = Explore(approximate(source, table.assign(y=table.month - 6))).page({"horizon": 14})
     median = layer(page.charts[0], "median forecast")["y"][1:15]
     np.testing.assert_allclose(median, np.arange(14) % 12 - 5, atol=0.02)
+
+
+@pytest.mark.parametrize(("view", "times"), [(Explore, DATES), (Checks, pd.RangeIndex(1970, 2018))])
+def test_a_walk_over_a_list_is_drawn_over_time_and_forecast_to_the_end_of_the_list(view, times):
+    def page(listed):
+        table = pd.DataFrame({"t": times[:43], "y": 0.0}).drop([5, 30, 31])
+        source = (
+            "f[all] ~ GaussianRandomWalk(sigma=1, init_dist=Normal(0, 1))\ny ~ Normal(f[t], 0.001)"
+        )
+        return view(approximate(source, table, scope={"all": listed})).page({})
+
+    fan = layer(page(times).charts[0], "90% forecast")
+    np.testing.assert_array_equal(fan["x"], places(times[42:]))
+    np.testing.assert_allclose(fan["high"], stats.norm.ppf(0.95) * np.sqrt(range(6)), atol=0.45)
+    ended = page(times[:43])
+    assert ended.charts[0].title == "y over time" and "no forecast" in " ".join(ended.notes)

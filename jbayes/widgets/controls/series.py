@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jbayes.widgets.controls.form import Form
+from jbayes.widgets.exploring.future import later_times
 from jbayes.widgets.exploring.predictors import MOST_LEVELS
 from jbayes.widgets.exploring.series import MOST_TIMES, Track
 from jbayes.widgets.exploring.timeline import Timeline
@@ -40,6 +41,9 @@ def chosen_track(form: Form, line: Timeline) -> Track:
 def horizon(form: Form, track: Track) -> Control:
     """The slider, once it is on the page. Its upper end is how far the forecast goes."""
     most = int(np.clip(len(track.steps) // 2, *_HORIZONS))
+    if (line := track.line).limit is not None:
+        # With no room at all, the forecast's refusal says how to make some.
+        most = int(np.sum(later_times(line.times[track.steps], most) <= line.limit)) or most
     usual = int(np.clip(len(track.steps) // 5, _HORIZONS[0] // 3, most))
     control = Control("slider", "horizon", "horizon", usual, low=0, high=most, step=1)
     form(replace(control, unit=" steps", local=True, group=GROUP))

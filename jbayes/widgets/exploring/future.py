@@ -49,7 +49,10 @@ def _frequency(dates: pd.DatetimeIndex) -> Any:
     months = np.sort(np.diff(12 * dates.year + dates.month))
     step = pd.Timedelta(np.sort(np.diff(dates.values))[(len(dates) - 1) // 2])
     if months[0]:
-        return pd.DateOffset(months=int(months[len(months) // 2]))
+        count = int(months[len(months) // 2])
+        return (
+            pd.offsets.MonthEnd(count) if dates.is_month_end.all() else pd.DateOffset(months=count)
+        )
     return "B" if step == pd.Timedelta(days=1) and dates.day_of_week.max() < 5 else step
 
 

@@ -11,9 +11,10 @@ import numpy as np
 import pandas as pd
 
 from jbayes.data import Column, as_labels, as_text
-from jbayes.graph import Axis, Graph, Node, Op, Random
+from jbayes.graph import Axis, Graph, Input, Node, Op, Random
 from jbayes.graph.axes import same_axis
 from jbayes.graph.dependence import read_whole, unfolded
+from jbayes.graph.nodes import Take
 from jbayes.language.new_data import calls_behind
 from jbayes.widgets.exploring.predictors import MOST_LEVELS, predictors
 
@@ -33,6 +34,8 @@ class Timeline:
     columns: frozenset[str] = frozenset()
     """The columns of the data that the times and the keys are made from."""
     labels: pd.Index | None = None
+    limit: Any = None
+    """The last time of a series that is declared over a list, which no forecast can pass."""
 
     @cached_property
     def series(self) -> dict[str, np.ndarray]:
@@ -73,11 +76,27 @@ def timeline(graph: Graph, name: str) -> Timeline | None:
             return _over_entries(node, place, line)
         if place == 0:
             return line
-        column = graph.inputs.get(str(steps.name)) if steps.kind == "levels" else None
+        if picker := _picker(graph, node, steps) if steps.listed else None:
+            line = replace(line, name=picker, columns=frozenset([picker]), limit=line.times.max())
+        column = graph.inputs.get(picker or str(steps.name)) if steps.kind == "levels" else None
         if column is not None and node.ndim and column.values.shape == node.shape[:1]:
             at = steps.coordinates().get_indexer(_labels(column))
             if node.axes[0].kind == "rows" and (at >= 0).all():
                 return _with_groups(graph, name, line.at(at), _beside(node, steps))
+    return None
+
+
+def _picker(graph: Graph, node: Node, steps: Axis) -> str | None:
+    """The column by which rows look up the steps of a list: `date` in `level[date]`."""
+    for take in (each for each in unfolded([node]) if isinstance(each, Take)):
+        for axis, index in zip(take.source.axes[take.first :], take.indices, strict=False):
+            if same_axis(axis, steps) and isinstance(index, Input):
+                for name in index.columns & graph.inputs.keys():
+                    if (column := graph.inputs[name]).values.shape != node.shape[:1]:
+                        continue
+                    at = steps.coordinates().get_indexer(_labels(column))
+                    if np.array_equal(at, index.value):
+                        return name
     return None
 
 
