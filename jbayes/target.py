@@ -173,7 +173,11 @@ class Target(Protocol):
 
     @property
     def may_be_multimodal(self) -> bool:
-        """Whether the model's form allows modes that a search should look for."""
+        """Whether the model allows modes that a search should look for."""
+
+    @property
+    def may_hide_modes(self) -> bool:
+        """Whether there may be more than the two of priors that contradict the data."""
 
     def scanner(self, rng: np.random.Generator, density: LogDensity) -> Scanner:
         """The moves of one search, which judges points by the method's own compiled `density`."""

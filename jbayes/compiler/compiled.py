@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from operator import itemgetter
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from jbayes.compiler.chains import Chain
+from jbayes.compiler.conflict import conflicting
 from jbayes.compiler.density import Density, Evaluation
 from jbayes.compiler.faults import no_finite_gradient
 from jbayes.compiler.multimodality import multimodal_sites
@@ -52,7 +54,9 @@ def compile_model(graph: Graph, without: Collection[str] = (), mode: bool = Fals
         if name not in REWRITES:
             remedy = did_you_mean(name, REWRITES, f"They are {listing(REWRITES, 9)}.")
             raise ModelError(f"There is no rewrite `{name}`.", remedy)
-    return Compiled(rewritten(make_plan(graph, mode), OF_COORDINATES, without), without)
+    plan = make_plan(graph, mode)
+    plan = replace(plan, conflict=conflicting(plan))
+    return Compiled(rewritten(plan, OF_COORDINATES, without), without)
 
 
 def compile_for(graph: Graph, options: Options) -> Compiled:
@@ -220,6 +224,10 @@ class Compiled:
 
     @property
     def may_be_multimodal(self) -> bool:
+        return bool(self._suspects or self.plan.conflict)
+
+    @property
+    def may_hide_modes(self) -> bool:
         return bool(self._suspects)
 
     def scanner(self, rng: np.random.Generator, density: LogDensity) -> Scanner:
@@ -260,9 +268,9 @@ class Compiled:
                     flat_x[:, site.part] = self._located(site, state, given(site.random))
                 site.place(state, flat_x, self.initial_centring)
         parts = dict(self.plan.gibbs_parts())
-        for each in (each for each in self.plan.multiples if each.written.name in values):
+        for each in (each for each in self.plan.stand_ins if each.written.name in values):
             state.values[each.written] = given(each.written)
-            flat_z[:, parts[each.centred]] = state.full(each.from_written).reshape(len(flat_z), -1)
+            flat_z[:, parts[each.drawn]] = state.full(each.from_written).reshape(len(flat_z), -1)
         return flat_x.reshape(x.shape), self.fast.with_sums(flat_z).reshape(z.shape)
 
     def numpyro(self) -> tuple[Callable[[], None], list[str]]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -59,12 +59,12 @@ class Integral:
 
 
 @dataclass(frozen=True, eq=False)
-class Multiple:
-    """A variable as it was `written`, and the multiple of it that a sweep draws in its place."""
+class StandIn:
+    """A variable as it was `written`, and the Normals that a sweep draws in its place."""
 
     written: Random
-    centred: Random
-    from_centred: Node
+    drawn: Random
+    from_drawn: Node
     from_written: Node
 
 
@@ -81,7 +81,7 @@ class Gibbs:
     """How many standard Normals it takes."""
     integrated: Callable[[Plan], Plan | None]
     """The plan of the same `x` with the unknowns integrated out, unless that is out of reach."""
-    multiples: Sequence[Multiple] = ()
+    stand_ins: Sequence[StandIn] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,6 +102,8 @@ class Plan:
     lines: Sequence[Random]
     """The `~` lines that have a part in the density."""
     potentials: Sequence[Node]
+    conflict: Mapping[Random, np.ndarray] = field(default_factory=dict)
+    """Coefficients whose priors contradict the data: their values on its side, and on theirs."""
     integrals: Sequence[Integral] = ()
     gibbs: Gibbs | None = None
     jumps: Sequence[Jump] = ()
@@ -153,15 +155,15 @@ class Plan:
     def means(self) -> dict[Node, Node]:
         """The nodes whose values are those of others."""
         means = {r: mean for integral in self.integrals for r, mean in integral.means.items()}
-        return means | {each.written: each.from_centred for each in self.multiples}
+        return means | {each.written: each.from_drawn for each in self.stand_ins}
 
     @property
-    def multiples(self) -> Sequence[Multiple]:
-        return self.gibbs.multiples if self.gibbs else ()
+    def stand_ins(self) -> Sequence[StandIn]:
+        return self.gibbs.stand_ins if self.gibbs else ()
 
     @property
     def by_gibbs(self) -> Sequence[Random]:
-        written = {each.centred: each.written for each in self.multiples}
+        written = {each.drawn: each.written for each in self.stand_ins}
         return [written.get(random, random) for random in self.gibbs.randoms] if self.gibbs else ()
 
     @property

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 
 import numpy as np
 
@@ -54,6 +54,8 @@ _MOST_SHORTENINGS = 24
 """Each quarters an offset, so after these it is lost in rounding."""
 _SMALL_VARIABLE = 60
 """When no finite density is found, variables up to this size are searched entry by entry."""
+_FEW_DISPERSIONS = 8
+"""A variable up to this size may hold the scales of several lines."""
 _SCATTER = np.geomspace(0.1, 30, 200)[:, None]
 """The last resort: random points at these multiples of the starting spread."""
 
@@ -71,7 +73,7 @@ class Starter:
 
     def __call__(self, chains: int) -> tuple[np.ndarray, np.ndarray]:
         with np.errstate(all="ignore"):
-            centre, spread = self._bulk()
+            centre, spread = self._bulk({})
             offsets = spread * self.rng.uniform(-1, 1, (chains, self.width))
             # The centre itself may be a lone valid point, such as a whole power of a negative x.
             nudged = centre + _NUDGE * offsets[0]
@@ -81,7 +83,17 @@ class Starter:
             points = self._apart(nudged, offsets, level)
             if self._has_components():
                 points = self._climb(points, _SHIFTS, single=1)
+            for side in range(min(chains, 2) if self.written.conflict else 0):
+                point = self._on_side(side)
+                points[side] = point if np.isfinite(self._densities(point)[0]) else points[side]
         return points[:, : self.size], points[:, self.size :]
+
+    def _on_side(self, side: int) -> np.ndarray:
+        """A start on one side of a conflict, with the dispersions that go with it."""
+        held = {random: values[side] for random, values in self.written.conflict.items()}
+        centre, spread = self._bulk(held)
+        point = centre + spread * self.rng.uniform(-1, 1, (1, self.width))
+        return self._climb(point, _SHIFTS, single=_FEW_DISPERSIONS, held=held)
 
     def _has_components(self) -> bool:
         """From far off, one component takes all the data and the others never recover."""
@@ -108,7 +120,7 @@ class Starter:
         count = int(np.clip(_BUDGET // (10 * random.size), *_PRIOR_DRAWS))
         return dist.sample(self.rng, (count, *random.shape))
 
-    def _bulk(self) -> tuple[np.ndarray, np.ndarray]:
+    def _bulk(self, held: Mapping[Random, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         """A central point, and how far from it each coordinate may start."""
         centre, spread = np.zeros(self.width), np.zeros(self.width)
         plan, state = self.density.plan, self.density.begin(np.zeros((1, self.width - self.size)))
@@ -124,6 +136,10 @@ class Starter:
                 state.values[random] = latent.value(own[None])
             elif site := sites.get(random):
                 centre[site.part], spread[site.part] = self._site_bulk(site, state)
+                if random in held:
+                    u = site.distribution(state).to_free(held[random][None])
+                    centre[site.part] = site.locate(state, u, self.centring, self.size)[0]
+                    spread[site.part] = 0
                 site.place(state, centre[None, : self.size], self.centring)
         return centre, spread
 
@@ -176,20 +192,23 @@ class Starter:
         offsets[pending] = 0
         return centre + offsets
 
-    def _moves(self, single: int) -> Iterator[tuple[slice, bool]]:
+    def _moves(self, single: int, held: Collection[Random]) -> Iterator[tuple[slice, bool]]:
         """Whole variables, and single entries of the small ones; and whether they are counts."""
         plan, size = self.density.plan, self.size
-        parts = [(site.part, False) for site in plan.sites if not site.has(NonCentring)]
+        free = (site for site in plan.sites if site.random not in held)
+        parts = [(site.part, False) for site in free if not site.has(NonCentring)]
         parts += [(slice(size + p.start, size + p.stop), True) for _, p in plan.discrete_parts()]
         for part, counts in parts:
             yield part, counts
             if 1 < part.stop - part.start <= single:
                 yield from ((slice(i, i + 1), counts) for i in range(part.start, part.stop))
 
-    def _climb(self, points: np.ndarray, tried: np.ndarray, single: int) -> np.ndarray:
+    def _climb(
+        self, points: np.ndarray, tried: np.ndarray, single: int, held: Collection[Random] = ()
+    ) -> np.ndarray:
         """Shifts each point, a variable at a time, by the best of the moves tried, twice over."""
         points = points.copy()
-        for part, counts in [*self._moves(single)] * 2:
+        for part, counts in [*self._moves(single, held)] * 2:
             moving = np.arange(len(points))
             shifts = np.tile(tried[tried % 1 == 0] if counts else tried, (len(points), 1))
             for _ in range(_MOST_REFINEMENTS):

@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 import jbayes
 from jbayes.assessment import trust
-from jbayes.compiler import REWRITES, compile_model
+from jbayes.compiler import REWRITES, Compiled, compile_model
 from jbayes.compiler.rewrites import integration
 from jbayes.language import build
 
@@ -332,11 +332,49 @@ def test_a_sweep_draws_the_multiples_of_effects_that_are_written_non_centred():
     assert all(np.allclose(state.full(r)[0], values[r.name]) for r in ours.plan.by_gibbs)
 
 
+@pytest.mark.parametrize(
+    ("line", "term"),
+    [
+        ("c[k] ~ ZeroSumNormal(2)", "c[k]"),
+        ("c[k] ~ ZeroSumNormal(s[0])", "c[k]"),
+        ("c[k, j] ~ ZeroSumNormal(2, axes=2)", "c[k, j]"),
+        ("t[k] ~ HalfNormal(1); c[k, j] ~ ZeroSumNormal(t)", "c[k, j]"),
+    ],
+)
+def test_a_sweep_draws_a_small_zero_sum_factor_and_keeps_the_marginal(line, term):
+    rows = np.arange(1800)
+    data = crossed_data((300, 250), 1800, (1, 0.5)) | {"k": rows % 4, "j": rows // 7 % 3}
+    source = f"{CROSSED.replace('b[h], 1', f'b[h] + {term}, 1')}\n{line}"
+    compiled = compile_model(build(source, data))
+    assert compiled.treatment["c"] == "Gibbs"
+    values, marginal = {"s": [0.7, 0.4], "t": [0.5, 1, 1.5, 2]}, compiled.plan.gibbs.integrated
+    x, z = compiled.locate(values, np.zeros(compiled.size), np.ones(compiled.discrete_size))
+    state = compiled.fast.state(x[None], np.cumsum(z)[None] ** 0.5, np.ones(len(x)))
+    assert np.allclose(state.full(compiled.graph.variables["c"].node).sum(-1), 0)
+
+    def less_mean(column, count):
+        return (np.eye(count) - 1 / count)[data[column]][:, data[column]]
+
+    same = {name: np.equal.outer(data[name], data[name]) for name in "ghk"}
+    own = 4 * less_mean("k", 4) * (less_mean("j", 3) if "axes" in line else 1)
+    own = own * 0.7**2 / 4 if "s[0]" in line else own
+    priors = stats.halfnorm.logpdf(values["s"]).sum() + np.log(values["s"]).sum()
+    if "t[k]" in line:
+        own = same["k"] * less_mean("j", 3) * np.square(values["t"])[data["k"]]
+        priors += stats.halfnorm.logpdf(values["t"]).sum() + np.log(values["t"]).sum()
+    covariance = 100 + 0.7**2 * same["g"] + 0.4**2 * same["h"] + own + np.eye(1800)
+    with threadpool_limits(1):
+        root = stats.Covariance.from_cholesky(np.linalg.cholesky(covariance))
+        expected = stats.multivariate_normal.logpdf(data["y"], cov=root) + priors
+        ours = Compiled(marginal(compiled.plan), ()).log_density(x, z[:0], np.ones(len(x)))
+    assert ours == pytest.approx(expected)
+
+
 @pytest.mark.parametrize("use", ["target += logpdf(Normal(0, 1), a[0])", "t ~ Normal(a[0], 1)"])
 def test_normals_that_another_line_reads_are_drawn_as_written(use):
     data = crossed_data((300, 250), 1800, (1, 0.5)) | {"t": 0.3}
     plan = compile_model(build(f"{STANDARD}\n{use}", data)).plan
-    assert [each.written.name for each in plan.multiples] == ["b"]
+    assert [each.written.name for each in plan.stand_ins] == ["b"]
 
 
 def test_a_middling_factor_joins_the_large_ones_where_a_dense_block_is_too_dear():

@@ -13,7 +13,8 @@ from jbayes.target import Program
 class Handmade:
     """A Target from a plain log density `lp(x)`, or `lp(x, z)` with a Metropolis `step`."""
 
-    cost, rows, may_be_multimodal, few_dimensions = 100, 0, False, False
+    cost, rows = 100, 0
+    may_be_multimodal = may_hide_modes = few_dimensions = False
     many_dimensions = False
 
     def __init__(self, lp, size, step=None, starts=None):

@@ -257,8 +257,8 @@ def _gram(matrix: scipy.sparse.csr_array, some: np.ndarray) -> scipy.sparse.coo_
         dense = matrix.toarray()
         return scipy.sparse.coo_array(dense[:, some].T @ dense)
     left = matrix[:, some]
-    pairs = np.diff(left.indptr) @ np.diff(matrix.indptr).astype(float)
-    check_size(min(pairs, len(some) * matrix.shape[1]))
+    beside = np.repeat(np.diff(matrix.indptr), np.diff(left.indptr))
+    check_size(np.bincount(left.indices, beside).clip(max=matrix.shape[1]).sum())
     return (left.T.tocsr() @ matrix).tocoo()
 
 

@@ -13,9 +13,9 @@ from jbayes.compiler.gaussian.blocks import MOST_SMALL, blocks_of
 from jbayes.compiler.gaussian.covariance import covariance_integral, long_vectors
 from jbayes.compiler.gaussian.gibbs import with_gibbs
 from jbayes.compiler.gaussian.marginal import sparse_integral
-from jbayes.compiler.gaussian.multiples import with_multiples
 from jbayes.compiler.gaussian.polynomials import TooLarge
 from jbayes.compiler.gaussian.residuals import is_gaussian
+from jbayes.compiler.gaussian.stand_ins import multiples, with_stand_ins, zero_sums
 from jbayes.compiler.gaussian.system import Analysis, System, system_of
 from jbayes.compiler.multimodality import multimodal_sites
 from jbayes.compiler.plan import Plan
@@ -98,13 +98,14 @@ def integrate_few_effects(plan: Plan) -> Plan:
 @_unless_too_large
 def draw_crossed_effects(plan: Plan) -> Plan:
     """Draws crossed effects, and the coefficients beside them, by Gibbs sampling."""
-    if plan.integrals or _size(_gaussian(plan)) < _LEAST_CROSSED:
+    if plan.integrals or plan.conflict or _size(_gaussian(plan)) < _LEAST_CROSSED:
         return plan
-    centred, multiples = with_multiples(plan)
-    changed = _with_sweep(centred)
-    if changed and changed.gibbs and all(each.centred in changed.by_gibbs for each in multiples):
-        return replace(changed, gibbs=replace(changed.gibbs, multiples=multiples))
-    return (_with_sweep(plan) if multiples else None) or plan
+    for kinds in (multiples, zero_sums), (zero_sums,), ():
+        tried, stand_ins = with_stand_ins(plan, kinds)
+        changed = _with_sweep(tried) if stand_ins or not kinds else None
+        if changed and changed.gibbs and all(s.drawn in changed.by_gibbs for s in stand_ins):
+            return replace(changed, gibbs=replace(changed.gibbs, stand_ins=stand_ins))
+    return plan
 
 
 def _with_sweep(plan: Plan) -> Plan | None:
@@ -124,11 +125,11 @@ def _with_sweep(plan: Plan) -> Plan | None:
 
 
 def _parameters(plan: Plan) -> list[Random]:
-    """Those whose entries are all unknown and unconstrained."""
+    """Those whose entries are all unknown and unconstrained, and that no search needs to move."""
     return [
         site.random
         for site in plan.sites
-        if site.random.data is None and site.sampled is None
+        if site.random.data is None and site.sampled is None and site.random not in plan.conflict
         if before_sampling(site.random).coordinates in ("real", "cosines")
     ]
 

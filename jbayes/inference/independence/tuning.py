@@ -134,7 +134,7 @@ def _evaluated(density: Density, x: np.ndarray, number: int) -> Generator[int, N
 def _laplace(density: Density, rng: np.random.Generator) -> Generator[int, None, Proposal | None]:
     """The Normal at each mode that has any weight, unless NUTS is to report that there are several.
 
-    It would not in a model that it does not search, such as one whose priors contradict its data.
+    The two of priors that contradict the data are sampled together, each by its mass.
     """
     target = density.target
 
@@ -154,7 +154,7 @@ def _laplace(density: Density, rng: np.random.Generator) -> Generator[int, None,
         peaks.sort(key=lambda peak: -peak.height)
     peaks = modes.by_mode(peaks, _NEGLIGIBLE_MASS, modes.SAME_MODE)[0]
     unsound = any(not peak.sound or target.on_spike(peak.x, peak.z) for peak in peaks)
-    if unsound or (len(peaks) > 1 and target.may_be_multimodal):
+    if unsound or (len(peaks) > 1 and target.may_hide_modes):
         return None
     shares = np.maximum([np.exp(peak.height - peaks[0].height) for peak in peaks], _LEAST_SHARE)
     means, roots = np.array([peak.x for peak in peaks]), np.array([peak.result for peak in peaks])
