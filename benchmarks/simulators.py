@@ -301,3 +301,23 @@ def intervals(rng):
     data = {"x": np.where(x < 0, np.nan, x), "t": hidden(t, *range(6)), "low": np.floor(t)}
     truth = {"m": m, "b": b, "start": start, "t[:2]": t[:2], "sum(x)": x.sum()}
     return data, truth
+
+
+@model(
+    "a shape and a shift that the data bound",
+    """
+    m ~ Normal(0, 1)
+    s ~ LogNormal(0, 0.3)
+    xi ~ Normal(0, 0.25)
+    peak ~ GenExtreme(m, s, xi)
+    t ~ Gamma(4, 10)
+    k ~ Normal(0, 0.5)
+    wait ~ Shifted(LogNormal(k, 0.5), t)
+    """,
+)
+def bounded(rng):
+    m, s, xi = rng.normal(), rng.lognormal(0, 0.3), rng.normal(0, 0.25)
+    t, k = rng.gamma(4, 0.1), rng.normal(0, 0.5)
+    peak, wait = stats.genextreme.rvs(-xi, m, s, 30, rng), t + rng.lognormal(k, 0.5, 30)
+    truth = {"m": m, "s": s, "xi": xi, "t": t, "k": k, "sum((peak - m)^2)": np.sum((peak - m) ** 2)}
+    return {"peak": peak, "wait": wait}, truth

@@ -112,6 +112,26 @@ def multiples(rng):
 
 
 @model(
+    "the same, beside a factor that sums to 0",
+    """
+    a ~ Normal(0, 1)
+    s[3] ~ HalfNormal(0.5)
+    u[who] ~ Normal(0, s[0])
+    v[item] ~ Normal(0, s[1])
+    w[kind] ~ ZeroSumNormal(s[2])
+    y ~ Normal(a + u[who] + v[item] + w[kind], 1)
+    """,
+)
+def zero_sum(rng):
+    who, kind, a, s = np.arange(1500) // 5, ITEM % 4, rng.normal(), np.abs(rng.normal(0, 0.5, 3))
+    u, v, w = rng.normal(0, s[0], 300), rng.normal(0, s[1], 250), rng.normal(0, s[2], 4)
+    w -= w.mean()
+    y = rng.normal(a + u[who] + v[ITEM] + w[kind])
+    truth = {"a": a, "s": s, "w": w, "sum(y * w[kind])": y @ w[kind]}
+    return {"who": who, "item": ITEM, "kind": kind, "y": y}, truth
+
+
+@model(
     "a walk written with `cumsum`, in cosines",
     """
     a ~ Normal(2, 0.5)

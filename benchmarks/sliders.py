@@ -34,7 +34,7 @@ def radon(rows):
     return RADON, {"county": county, "x": x, "y": y}
 def daily(rows):
     rng = np.random.default_rng(0)
-    day = np.datetime64("2020-01-01") + np.arange(rows) % 730
+    day = np.datetime64("2020-01-01") + (np.arange(rows) % 730).astype("timedelta64[D]")
     y = np.exp(rng.normal(-0.7 * (day >= np.datetime64("2021-03-01")), 1.5))
     line = 'y ~ LogNormal(b * (x >= "2021-03-01"), sigma)'
     return f"b ~ Normal(0, 10); sigma ~ HalfNormal(1); {line}", {"x": day, "y": y}

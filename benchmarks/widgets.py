@@ -125,7 +125,7 @@ def cost_to_a_run(notebook, data, draws, rounds=3):
 
 def main(server):
     columns = []
-    for data, seeds, draws in [("small", 5, 100_000), ("large", 1, 500)]:
+    for data, seeds, draws in [("small", 5, 500_000), ("large", 1, 10_000)]:
         with server.notebook(SETUP, "") as notebook:
             notebook.run(0)
             notebook.page.wait_for_timeout(5000)  # The user types the model meanwhile.
