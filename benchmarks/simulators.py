@@ -318,6 +318,6 @@ def intervals(rng):
 def bounded(rng):
     m, s, xi = rng.normal(), rng.lognormal(0, 0.3), rng.normal(0, 0.25)
     t, k = rng.gamma(4, 0.1), rng.normal(0, 0.5)
-    peak, wait = stats.genextreme.rvs(-xi, m, s, 30, rng), t + rng.lognormal(k, 0.5, 30)
+    peak, wait = stats.genextreme(-xi, m, s).rvs(30, rng), t + rng.lognormal(k, 0.5, 30)
     truth = {"m": m, "s": s, "xi": xi, "t": t, "k": k, "sum((peak - m)^2)": np.sum((peak - m) ** 2)}
     return {"peak": peak, "wait": wait}, truth

@@ -43,7 +43,9 @@ def conflicting(plan: Plan) -> dict[Random, np.ndarray]:
     found: dict[Random, np.ndarray] = {}
     with np.errstate(all="ignore"):
         for line in () if plan.graph.prior else plan.lines:
-            for part in line.dist.parts() if line.scored.any() else ():
+            # A mixture's components have an axis of their own, and are searched as it is.
+            parts = [part for part in line.dist.parts() if part.axes == line.dist.axes]
+            for part in parts if line.scored.any() else ():
                 if mean := _location(part):
                     found = _sides(line, part, mean) | found
     return found
