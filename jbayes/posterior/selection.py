@@ -15,6 +15,7 @@ from jbayes.compiler import Compiled
 from jbayes.data import as_text
 from jbayes.errors import ModelError
 from jbayes.graph import Axis, Graph, Variable
+from jbayes.graph.centred import centred_name, usual_names, working_lines
 from jbayes.posterior.draws import Posterior
 from jbayes.snapshot import Draws
 
@@ -49,7 +50,10 @@ class Selection:
         """Less the entries that are constant or repeat another, unless one is named alone."""
         if self.name not in graph.variables or len(self.flat) == 1:
             return self
-        return replace(self, flat=self.flat[graph.varying(self.name).flat[self.flat]])
+        name = self.name
+        if graph.variables[name].role == "derived":
+            name = centred_name(graph, name)
+        return replace(self, flat=self.flat[graph.varying(name).flat[self.flat]])
 
     def names(self, part: Any = slice(None)) -> list[str]:
         """What these of the entries are called: `sigma`, `a[HENNEPIN]`, `X[22, 1]`."""
@@ -96,7 +100,16 @@ def affordable(posterior: Posterior) -> list[Variable]:
 
 
 def default_variables(posterior: Posterior) -> list[Variable]:
-    """What is shown unasked: parameters, then derived quantities, then imputed ones.
+    """What is shown unasked. A formula's centred coefficients give way to their usual values."""
+    graph, every = posterior.graph, {each.name: each for each in main_variables(posterior)}
+    usual = {name: own for name, own in usual_names(graph).items() if own in every}
+    names = dict.fromkeys(usual.get(name, name) for name in every)
+    working = working_lines(graph)
+    return [every[name] for name in names if name not in working]
+
+
+def main_variables(posterior: Posterior) -> list[Variable]:
+    """Parameters, then derived quantities, then imputed ones.
 
     Left out are long columns of derived values, and whatever depends on how the components of a
     Dirichlet process happen to be numbered.

@@ -6,7 +6,7 @@ import pytest
 import statsmodels.api as sm
 import xarray as xr
 from scipy import stats
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 import jbayes
 from jbayes import ModelError
@@ -139,7 +139,7 @@ def test_poststratification(at):
     fit = at(COUNTS, b=0.5)
     totals = (MU * CELLS.N).groupby(CELLS.region).sum() / CELLS.groupby("region").N.sum()
     found = predict(fit, CELLS, expected=True, by="region", weights="N")
-    assert list(found.region.values) == ["n", "s"]
+    assert list(found.region.values) == ["n", "s"] and list(found) == ["k", "mu"]
     assert totals.values == one(found["k"])
     means = predict(fit, CELLS, by="region")["mu"]
     assert MU.groupby(CELLS.region).mean().values == one(means)
@@ -147,6 +147,44 @@ def test_poststratification(at):
     assert np.allclose(noisy, rows.weighted(rows.N).mean("row"))
     table = predict(fit, CELLS, expected=True, by=["region", "x > 2"])["k"]
     assert np.array_equal(np.isnan(table[0, 0]), [[False, False], [False, True]])
+
+
+def test_a_cell_without_weight_is_like_one_without_rows(at):
+    fit, cells = at(COUNTS, b=0.5), CELLS.assign(N=[0, 1, 0, 3])
+    north = np.average(MU[1::2], weights=[1, 3])
+    means = predict(fit, cells, expected=True, by="region", weights="N")["k"]
+    np.testing.assert_allclose(means[0, 0], [north, np.nan])
+    slopes = effect(fit, "x", new=cells, by="region", weights="N")
+    np.testing.assert_allclose(slopes[0, 0], [0.5 * north, np.nan], rtol=1e-6)
+
+
+def test_a_missing_column_of_labels_gets_the_remedy_that_suits_it(at):
+    text = SPREAD + "a[g] ~ Normal(m, s)\nb[sex] ~ Baseline(Normal(0, 1))\n"
+    fit = at(text + "y ~ Normal(a[g] + b[sex], 1)")
+    with pytest.raises(ModelError, match=r'for a new group\. Or pass `groups="typical"`'):
+        predict(fit, {"sex": ["f"]})
+    with pytest.raises(ModelError, match=r"Add it\. Its labels are 'f' and 'm'\.$"):
+        predict(fit, {"g": ["a"]})
+
+
+@pytest.mark.parametrize("spelling", ["softmax({})", "logit_p={}"])
+@pytest.mark.parametrize("slope", ["b", "b * x[:, None]"])
+def test_chances_from_logits_of_any_size_are_scipys(at, spelling, slope):
+    fit = at(f"b ~ Normal(0, 1)\ng ~ Categorical({spelling.format(slope + ' * [0, 1, 2]')})", b=1)
+    x = np.array([0.3, -900, 900])
+    found = predict(fit, {"x": x}, expected=True)["g"].values[0, 0]
+    wanted = softmax(np.outer(x if "x" in slope else 1, [0, 1, 2]), axis=1)
+    np.testing.assert_allclose(*np.broadcast_arrays(found, wanted), atol=1e-15)
+
+
+@pytest.mark.parametrize("far", [2, -900, 900])
+def test_averaged_chances_of_a_linear_predictor_are_scipys(at, far):
+    a, b, x = [1, -1, 0.5], [0.3, 1, 2], np.array([0.3, -1, far])
+    source = (
+        "a[3] ~ Normal(0, 1)\nb[3] ~ Normal(0, 1)\ng ~ Categorical(softmax(a + b * x[:, None]))"
+    )
+    found = predict(at(source, a=a, b=b), {"x": x}, expected=True, weights=[1, 2, 3])["g"]
+    assert np.average(softmax(a + np.outer(x, b), axis=1), 0, [1, 2, 3]) == one(found)
 
 
 def test_drawn_labels_are_averaged_as_shares(at):
@@ -161,7 +199,7 @@ def test_drawn_labels_are_averaged_as_shares(at):
     [
         ({"N": [1, -1, 1, 1]}, "negative"),
         ({"N": [1, None, 1, 1]}, "missing in row 'q'"),
-        ({"N": [0, 1, 0, 1]}, "all 0"),
+        ({"N": 0}, "all 0"),
         ({"N": list("abcd")}, "holds labels"),
         ({"region": ["n", None, "s", "s"]}, "missing in row 'q'"),
     ],

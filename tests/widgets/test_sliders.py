@@ -312,7 +312,7 @@ KINDS = pd.DataFrame(
         ("yes ~ Bernoulli(logit_p=1 + 3 * x + m)", "Calibration", "yes along x"),
         ("yes ~ Bernoulli(logit_p=m)", "Counts", "A new yes"),
         ("pet ~ Categorical(softmax(m * x[:, None] * [0, 1, 2]))", "Counts", "pet along x"),
-        ("t ~ Censored(Exponential(exp(m * x)), right=cut)", "Distribution", "t along x"),
+        ("t ~ Censored(Exponential(exp(m * x)), right=cut)", "Survival", "t along x"),
         ("t ~ Normal(m * arange(len(t)), 1)", "Distribution", "t along row"),
         ("t ~ Cauchy(m * x, 1)", "Distribution", "t along x"),
     ],
@@ -336,6 +336,18 @@ def test_a_rootogram_and_the_steps_of_counts_are_exact():
     k = chances[side.marks[0].tips["k"]]
     np.testing.assert_array_equal(band["high"], stats.poisson(2 * (1 + x)).ppf(0.95))
     np.testing.assert_allclose(chances["right"], stats.poisson(3).pmf(k), atol=1e-4)
+
+
+def test_the_chances_of_labels_have_intervals_and_the_figure_says_where_it_is():
+    line = "pet ~ Categorical(softmax(m * (x + k)[:, None] * [0, 1, 2]))"
+    fit = from_prior(f"m ~ Uniform(0, 1)\n{line}", KINDS)
+    view = fit.explore(along="x", at={"k": 1}, mass=0.8)
+    band = view.data.query("layer == 'dog: interval'")
+    # The last label's chance rises with `m`, so its quantiles are at those of `m`.
+    for end, m in (("from", 0.1), ("to", 0.9)):
+        odds = np.exp(m * (band.x.to_numpy(float) + 1))
+        np.testing.assert_allclose(band[end], odds**2 / (1 + odds + odds**2), atol=0.02)
+    assert len(band) > 40 and "At k = 1." in view.figure().texts[0].get_text()
 
 
 def test_many_rows_are_sampled_and_the_page_says_so():
