@@ -15,7 +15,7 @@ from jbayes.assessment.summary import rows
 from jbayes.assessment.trust import failed_rewrites
 from jbayes.compiler.solves import REMEDY
 from jbayes.errors import listing
-from jbayes.graph.nodes import is_op
+from jbayes.graph.nodes import is_op, randoms_in
 from jbayes.library import primitives as prim
 from jbayes.methods import Method
 from jbayes.options import Options
@@ -73,12 +73,27 @@ def diagnose(posterior: Posterior | None, snapshot: Snapshot, options: Options) 
         f"The rewrite `{name}` does not suit this posterior. Fit it again with `--without {name}`."
         for name in failed_rewrites(posterior)
     ]
-    if posterior.compiled.plan.gibbs:
-        # The energy then changes mostly with effects that NUTS does not move.
+    if posterior.compiled.plan.gibbs or not posterior.compiled.size:
+        # The energy then changes mostly with unknowns that NUTS does not move.
         stats = {name: values for name, values in posterior.draws.stats.items() if name != "energy"}
         snapshot = replace(snapshot, draws=replace(posterior.draws, stats=stats))
     problems = run_problems(snapshot, options, table)
+    problems += _never_moved(posterior) if options.traits.chains else ()
     return [*_failed_solves(posterior), *problems, *map(Problem, model)]
+
+
+def _never_moved(posterior: Posterior) -> Iterator[Problem]:
+    """Sampled variables with one value in all the draws, which have a full ESS and no R-hat."""
+    sampled, stuck = stored(posterior.compiled), []
+    for variable in (each for each in main_variables(posterior) if each.name in sampled):
+        table = rows(posterior, entries(variable))
+        if table["r_hat"].isna().all() and table["ess_bulk"].notna().all():
+            stuck.append(f"`{variable.name}`")
+    if stuck:
+        yield Problem(
+            f"No chain ever moved {listing(stuck, 3)}, so convergence cannot be judged.",
+            "The data may allow no other value, or the sampler may be stuck: try another `--init`.",
+        )
 
 
 def _failed_solves(posterior: Posterior) -> Iterator[Problem]:
@@ -124,11 +139,14 @@ def _judged(posterior: Posterior) -> pd.DataFrame:
     """The summary of the quantities whose convergence means something."""
     sampled, tables = stored(posterior.compiled), [pd.DataFrame(columns=["r_hat"], dtype=float)]
     integrated = posterior.compiled.plan.means
+    atoms = {random for process in posterior.graph.processes for random in process.components}
     for variable in main_variables(posterior):
         # What is exact given the parameters can only repeat their verdict, so the large are spared.
         if variable.node in integrated and variable.node.size > LISTED_ROWS:
             continue
-        if variable.name in sampled or all(axis.kind != "rows" for axis in variable.axes):
+        # A process's atoms are not judged, so the effects that it gives the rows must be.
+        of_process = variable.role == "parameter" and atoms & {*randoms_in([variable.node])}
+        if variable.name in sampled or of_process or all(a.kind != "rows" for a in variable.axes):
             chosen = entries(variable)
             varying = posterior.graph.varying(variable.name).flat[chosen.flat]
             table = rows(posterior, chosen)[varying]

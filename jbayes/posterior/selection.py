@@ -25,6 +25,8 @@ COMPUTED_VALUES = 50_000_000
 """Draws times entries, past which whatever the sampler did not store must be asked for."""
 DERIVED_VALUES = 5_000_000
 """The same for a derived quantity with a row axis."""
+_CALL = re.compile(r"\w+\([^()]*\)")
+"""An expression that a subscript may follow with no further brackets."""
 _BARE_LABEL = re.compile(r"[^\W\d][\w .'-]*(?=\])")
 
 
@@ -169,7 +171,7 @@ def selection_of(graph: Graph, text: str, rows_by_label: bool = False) -> Select
         if (flat := entry_named(name, variable.axes, text)) is not None:
             return replace(entries(variable), flat=flat)
     node = graph.expression(_with_quoted_labels(graph, text, rows_by_label))
-    name = f"({text})" if node.axes else text
+    name = f"({text})" if node.axes and not _CALL.fullmatch(text) else text
     return Selection(name, node, node.axes, np.arange(node.size), node.boolean, node.levels)
 
 

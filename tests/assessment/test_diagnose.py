@@ -177,3 +177,21 @@ def test_components_whose_labels_switch_get_no_verdict():
 def test_a_fit_asks_about_what_looks_like_a_slip(source, words):
     found = jbayes.fit(source, DATA, seed=1, quiet=True).diagnose()
     assert len(found) == 1 and words in found[0]
+
+
+def test_a_discrete_parameter_that_never_moved_is_named_and_its_energy_is_not_judged():
+    compiled = compile_model(build("n ~ Poisson(5)\ny ~ Normal(n, 1)", DATA))
+    stats = {"energy": lfilter([1], [1, -0.95], noise())}
+    for z, count in (np.full((*SHAPE, 1), 2), 1), ((noise(*SHAPE, 1) > 0) * 1, 0):
+        draws = Draws(np.zeros((*SHAPE, 0)), z, compiled.initial_centring, stats)
+        found = diagnose(Posterior(compiled, draws, 1), Snapshot("done", draws=draws), Options())
+        assert ["ever moved `n`" in each.finding for each in found] == [True] * count
+
+
+def test_the_effects_that_a_process_gives_the_rows_are_judged():
+    def apart(x):
+        x[0] += 5
+        return x
+
+    found = problems("m[len(y)] ~ DP(1, Normal(0, 1), K=9)\ny ~ Normal(m, 100)", apart)
+    assert "R-hat" in found[0] and "`m[0]`" in found[0]

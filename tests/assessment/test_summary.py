@@ -145,3 +145,11 @@ def test_any_draws_are_summarised_as_a_fits_are(posterior):
     for wrong, words in ((draws.mean("draw"), "no dimension"), (np.ones(3), "is a ndarray")):
         with pytest.raises(ModelError, match=words):
             jbayes.summary(wrong)
+
+
+def test_a_call_needs_no_brackets_before_its_subscript():
+    table = summarise(
+        invented("a[1] ~ Normal(0, 1); y ~ Normal(a[0], 1)", {"y": [1.0]}),
+        ["exp(a)", "exp(a) - exp(a)"],
+    )
+    assert list(table.index) == ["exp(a)[0]", "(exp(a) - exp(a))[0]"]

@@ -105,6 +105,15 @@ def model(n_g, g, y, n_rows, x=None):
     assert program.data["g"][:4].tolist() == [0, 1, 2, 0]
 
 
+def test_a_column_that_is_also_read_by_group_keeps_its_name_for_the_rows():
+    source = (
+        "m[year] ~ Normal(0, 1); a[plot] ~ Normal(m[year], 1); y ~ Normal(a[plot], exp(m[year]))"
+    )
+    data = {"plot": list("aabc"), "year": [7, 7, 7, 9], "y": np.zeros(4)}
+    found = print_program(build(source, data)).data
+    assert (found["year"].tolist(), found["year_of_plot"].tolist()) == ([0, 0, 0, 1], [0, 0, 1])
+
+
 def test_odd_names_stay_text():
     odd = 'it\'s "q" \\ {0}'
     source = f"dist ~ Normal(0, 1); jnp[`{odd}`] ~ Normal(dist, 1); model = exp(jnp[`{odd}`])"

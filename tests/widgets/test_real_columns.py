@@ -320,3 +320,13 @@ def test_a_predictor_with_one_value_for_each_subject_starts_at_the_chosen_subjec
         curve = layer(page.charts[0], "expected")
         np.testing.assert_allclose(curve["y"], 2 * dose * curve["x"], rtol=1e-6)
         assert (control(page, "at:dose").value, control(page, "at:arm").value) == (dose, arm)
+
+
+def test_a_new_group_stands_out_the_rows_that_share_its_factors():
+    table = pd.DataFrame({"who": list("aabbcc"), "t": [1.0, 2, 3, 4, 5, 6], "y": 0.0})
+    table["arm"] = table.who.map({"a": "u", "b": "v", "c": "v"})
+    source = "c[arm] ~ Normal(0, 1)\na[who] ~ Normal(c[arm], 1)\ny ~ Normal(a[who] + t, 1)"
+    page = explored(from_prior(source, table), {}, along="t", at={"arm": "v"})
+    np.testing.assert_allclose(
+        np.sort(layer(page.charts[0], "arm = v")["x"]), [3, 4, 5, 6], atol=0.3
+    )

@@ -54,6 +54,8 @@ class Expressions:
         for name, variable in graph.variables.items():
             if not isinstance(variable.node, Random):
                 self._names.setdefault(variable.node, name)
+        inputs = (node for node in graph.nodes if isinstance(node, Input) and node.ndim)
+        self._by_row = {self.name_of(node) for node in inputs if node.axes[0].kind == "rows"}
         self._uses = Counter(cause for node in graph.nodes for cause in causes(node))
 
     def __call__(self, node: Node) -> Code:
@@ -132,7 +134,10 @@ class Expressions:
                 return Code(f"np.array({_listed(value, kind)})", ATOM, kind or "float")
         kind = kind or ("bool" if node.boolean else "float" if node.levels is None else "int")
         own = self.source.variables[name] if name else ""
-        return self.source.array(wish or self.name_of(node), value, kind, own)
+        wish = wish or self.name_of(node)
+        if wish in self._by_row and node.ndim == 1 and (axis := node.axes[0]).kind == "levels":
+            wish = f"{wish}_of_{axis.name}"  # A column, read once for each level of a group.
+        return self.source.array(wish, value, kind, own)
 
     def index(self, node: Node) -> Code:
         """The node's values as integers."""

@@ -29,7 +29,13 @@ from jbayes.widgets.estimates import spaced
 from jbayes.widgets.exploring import conditional, series
 from jbayes.widgets.exploring.censoring import flags_of
 from jbayes.widgets.exploring.conditional import Point, Predictions, Response, responses, simulator
-from jbayes.widgets.exploring.predictors import MOST_LEVELS, Predictor, predictors, undrawn_rows
+from jbayes.widgets.exploring.predictors import (
+    MOST_LEVELS,
+    Predictor,
+    groups_above,
+    predictors,
+    undrawn_rows,
+)
 from jbayes.widgets.exploring.replication import kind_of, on_log_axis
 from jbayes.widgets.exploring.timeline import Timeline, timeline
 from jbayes.widgets.page import Omission, Page
@@ -166,7 +172,8 @@ def _matching_rows(point: Point, along: Predictor) -> tuple[np.ndarray, str]:
     matching, text = np.ones(len(along.values), bool), []
     for each, value in point.items():
         grouping = each.levels is not None or len(each.distinct) == 2
-        if grouping and each is not along and not each.within and value in each.distinct:
+        implied = any(point[group] != group.new for group in groups_above(each, [*point]))
+        if grouping and each is not along and not implied and value in each.distinct:
             matching &= each.values == value
             text.append(f"{each.name} = {each.word(value)}")
     return matching, ", ".join(text) if len(text) < 3 else "rows of the chosen groups"
