@@ -154,7 +154,7 @@ class Compiled:
 
     def owner(self, entry: int) -> tuple[str, Span]:
         random = next(s.random for s in self.plan.sites if 0 <= entry - s.start < s.size)
-        return random.name, random.span
+        return self.graph.written(random.name), random.span
 
     @cached_property
     def _salt(self) -> str:
@@ -251,7 +251,8 @@ class Compiled:
             try:
                 value = np.broadcast_to(np.asarray(values[random.name], float), lead + random.shape)
             except ValueError:
-                cause = f"The value given for `{random.name}` is not of its shape, {random.shape}."
+                name = self.graph.written(random.name)
+                cause = f"The value given for `{name}` is not of its shape, {random.shape}."
                 raise ModelError(cause, "Give numbers, one for each entry.", random.span) from None
             return value.reshape(len(flat_x), *random.shape)
 
@@ -288,7 +289,8 @@ class Compiled:
         dist, random = site.distribution(state), site.random
         found = site.locate(state, dist.to_free(value), self.initial_centring, self.size)
         if np.isnan(found).any() or (site.sampled is None and np.any(dist.outside(value))):
-            cause = f"The value given for `{random.name}` must be {dist.support()}."
+            name = self.graph.written(random.name)
+            cause = f"The value given for `{name}` must be {dist.support()}."
             raise ModelError(cause, "Choose another.", random.span)
         if np.isinf(found).any():
             return np.clip(found, -_LARGEST_COORDINATE, _LARGEST_COORDINATE)

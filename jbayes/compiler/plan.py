@@ -289,7 +289,8 @@ def _informed(
         kept = not known.normalised or (mode and random.data is None and not known.discrete)
         entries |= is_read or kept
         if not (entries.any() or known.proper):
-            cause = f"`{random.name}` has an improper prior, and nothing observed depends on it."
+            name = graph.written(random.name)
+            cause = f"`{name}` has an improper prior, and nothing observed depends on it."
             raise ModelError(cause, "Give it a proper prior, such as a wide Normal.", random.span)
     elif is_read and not random.known.all() and not graph.prior:
         entries = needed_gaps(random, terms)

@@ -20,10 +20,10 @@ def undefined(
 
     `finished` says that the name is in an expression of a model that can take no more lines.
     """
-    known = [*names.options(name), *lines.derived, *lines.random]
+    written = [name for name, line in lines.random.items() if line.part is None]
+    known = [*names.options(name), *lines.derived, *written]
     otherwise = f"Give it a prior, `{name} ~ ...`, or add it to the data."
     if finished:
-        written = [name for name, line in lines.random.items() if line.part is None]
         usable = dict.fromkeys([*written, *lines.derived, *names.columns])
         otherwise = f"An expression can use the model's names: {listing(usable, 12)}."
     elif table := names.table_with(name):

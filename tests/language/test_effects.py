@@ -12,7 +12,7 @@ from scipy import stats
 import jbayes
 from jbayes import ModelError
 from jbayes.assessment.summary import summarise
-from jbayes.compiler import REWRITES
+from jbayes.compiler import REWRITES, compile_model
 from jbayes.graph.evaluate import Evaluator
 from jbayes.language import build
 from jbayes.posterior.draws import Posterior
@@ -65,6 +65,8 @@ def test_a_baseline_goes_by_its_own_name():
         fit.prior(other=1)
     with pytest.raises(ModelError, match=r"The parameters are b\."):
         jbayes.fit(source, ROWS, init={"other": 1})
+    assert "_free" not in refusal(source + "\nc = b_fre", ROWS).remedy
+    assert compile_model(build(source, ROWS)).owner(0)[0] == "b"
     assert refusal(line + source, ROWS).cause.startswith("`b` is defined twice")
     assert "baseline on line 2" in refusal("b_free ~ Normal(0, 1)\n" + source, ROWS).cause
 
