@@ -84,8 +84,9 @@ export default () => {
   const library = new Promise((resolve) => (arrive = resolve));
   let [times, places, sent] = [-1, 0, 0];
   return {
-    /** @param {{model: Model, signal: AbortSignal}} context */
-    initialize({ model, signal }) {
+    /** @param {{model: Model}} context */
+    initialize({ model }) {
+      const closing = new AbortController();
       const changed = () => store.listeners.forEach((listener) => listener());
       store = {
         answers: [],
@@ -134,10 +135,13 @@ export default () => {
       });
       const context = model.widget_manager?.context;
       context?.ready?.then(() => write(model));
-      if (context?.saveState) completeSaves(context, store, signal);
+      if (context?.saveState) completeSaves(context, store, closing.signal);
+      return () => closing.abort();
     },
-    /** @param {{model: Model, el: HTMLElement, signal: AbortSignal}} context */
-    render({ model, el, signal }) {
+    /** @param {{model: Model, el: HTMLElement}} context */
+    render({ model, el }) {
+      const removal = new AbortController();
+      const { signal } = removal;
       places += 1;
       // The kernel pushes unasked, so silence means a reloaded page.
       const hello = setTimeout(() => times < 0 && store.send({ type: "hello" }), 150);
@@ -153,6 +157,7 @@ export default () => {
         if (!signal.aborted) mount(el, model, store, loaded, signal);
       });
       return () => {
+        removal.abort();
         clearTimeout(hello);
         hide.remove();
         places -= 1;

@@ -8,6 +8,7 @@ import hashlib
 import os
 import pickle
 import platform
+import re
 import tempfile
 import threading
 from collections.abc import Callable, Sequence
@@ -38,7 +39,7 @@ def load(key: str, devices: Sequence[Any]) -> jax.stages.Compiled | None:
                 _prepare_lapack(payload)
                 code, arguments, results = pickle.loads(payload)
                 return serialize_executable.deserialize_and_load(
-                    code, arguments, results, devices[0].client, devices
+                    _without_tuning(code), arguments, results, devices[0].client, devices
                 )
     return None
 
@@ -140,6 +141,15 @@ def processor() -> str:
             if line.startswith(("flags", "Features")):
                 return line
     return f"{platform.machine()} {platform.node()}"
+
+
+def _without_tuning(code: bytes) -> bytes:
+    """An executable that does not list LLVM's tuning hints among the CPU features that it needs.
+
+    XLA adds them on a processor with AVX-512. Before JAX 0.10.2 it then misses them on that same
+    processor, and prints errors about SIGILL. The machine code and the real features stay.
+    """
+    return re.sub(rb"\+(?=prefer-no-(gather|scatter))", b"-", code)
 
 
 def _prepare_lapack(payload: bytes) -> None:

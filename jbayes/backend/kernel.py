@@ -59,7 +59,7 @@ class Kernel:
         self._function, self._static, self._native = function, static, native
         self._runs = [program.run for program in programs]
         self._devices = device if isinstance(device, tuple) else (device or jax.devices("cpu")[0],)
-        self._shared: Any = jax.sharding.make_single_device_sharding(self._devices[0])
+        self._shared: Any = _only_on(self._devices[0])
         self._split: Any = self._shared
         if len(self._devices) > 1:
             mesh = jax.sharding.Mesh(np.array(self._devices), ("device",))
@@ -138,9 +138,15 @@ class Kernel:
         return plain.compile(known)
 
 
+def _only_on(device: Any) -> jax.sharding.Sharding:
+    """The sharding of one device. Its constructor's name depends on the release of JAX."""
+    with own_settings():
+        return jax.device_put(np.float32(0), device).sharding
+
+
 def _accepts(device: Any, option: str, value: Any) -> bool:
     """Whether this release of XLA has the option. Every release renames or drops some."""
-    sharding = jax.sharding.make_single_device_sharding(device)
+    sharding = _only_on(device)
     try:
         jax.jit(jax.lax.neg, in_shardings=sharding).lower(np.float32(0)).compile({option: value})
     except Exception:

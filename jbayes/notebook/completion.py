@@ -3,28 +3,35 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from IPython import get_ipython
-from IPython.core.completer import CompletionContext, SimpleCompletion, context_matcher
+from IPython.core.completer import Completion
 
 from jbayes.formulas.families import FAMILIES
 from jbayes.notebook.flags import FLAGS, FORMULA_FLAGS
+
+Completer = Callable[[str, int], Iterable[Completion]]
 
 _DEFINED = re.compile(r"^\s*(\w+|`[^`\n]+`)\s*(?:\[[^\n~]*?\])?\s*(?:~|=(?!=))", re.MULTILINE)
 _DATA_FLAG = re.compile(r"--data[ =]((?:(?! --).)*)")
 _OPEN_CALL = re.compile(r"(\w+)\((?:[^()]|\([^()]*\))*$")
 
 
-@context_matcher(priority=100)
-def complete(context: CompletionContext) -> Any:
-    """Flags and notebook names on the first line; below it, whatever a model can name."""
-    cell = context.full_text.lstrip()
-    if not (magic := re.match(r"%%(model|formula)\s", cell)):
-        return {"completions": []}
+def completions(usual: Completer, cell: str, cursor: int) -> Iterable[Completion]:
+    """Flags and notebook names on the first line; below it, whatever a model can name.
+
+    It wraps IPython's `completions`, since before IPython 8.6 a matcher sees only the last word.
+    """
+    return _of_magic(cell, cursor) or usual(cell, cursor)
+
+
+def _of_magic(cell: str, cursor: int) -> list[Completion]:
+    if not (magic := re.match(r"\s*%%(model|formula)\s", cell)):
+        return []
     is_formula = magic[1] == "formula"
-    typed, notebook = context.text_until_cursor, get_ipython().user_ns
+    typed, notebook = cell[:cursor].rpartition("\n")[2], get_ipython().user_ns
     if typed.lstrip().startswith("%%"):
         fragment = re.split(r"[\s=,]", typed)[-1]
         offers = _on_first_line(typed, notebook, is_formula)
@@ -32,14 +39,13 @@ def complete(context: CompletionContext) -> Any:
         quoted = typed.count("`") % 2
         fragment = typed[typed.rindex("`") :] if quoted else re.split(r"[^\w\\]", typed)[-1]
         offers = (_in_formula if is_formula else _in_model)(
-            cell, typed.removesuffix(fragment), notebook
+            cell.lstrip(), typed.removesuffix(fragment), notebook
         )
-    found = [
-        SimpleCompletion(text, type=kind)
-        for text, kind in offers.items()
+    return [
+        Completion(cursor - len(fragment), cursor, text, type=offers[text])
+        for text in sorted(offers, key=str.lower)
         if text.lstrip("`").startswith(fragment.lstrip("`"))
     ]
-    return {"completions": found, "matched_fragment": fragment, "suppress": True}
 
 
 def _on_first_line(typed: str, notebook: Mapping[str, Any], is_formula: bool) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
@@ -13,7 +14,8 @@ from jbayes.formulas import formula
 from jbayes.interface.base import BaseFit
 from jbayes.notebook import flags
 from jbayes.notebook.cells import Cells
-from jbayes.notebook.completion import complete
+from jbayes.notebook.completion import completions
+from jbayes.notebook.environment import JaxEnvironment
 from jbayes.options import checked_options
 from jbayes.runtime.preload import Preloader
 from jbayes.runtime.shell import headless, kernel
@@ -32,6 +34,8 @@ class ModelMagics(Magics):
         self.notebook = shell.user_ns
         self.preloader = Preloader()
         self.cells = Cells()
+        self.environment = JaxEnvironment()
+        self.usual_completions = shell.Completer.completions
         self.events = [
             ("pre_run_cell", self.preloader.pause),
             ("pre_run_cell", self.cells.begin),
@@ -155,7 +159,8 @@ def load(shell: InteractiveShell) -> None:
     shell.register_magics(magics)
     for event, callback in magics.events:
         shell.events.register(event, callback)
-    shell.Completer.custom_matchers.append(complete)
+    shell.Completer.completions = partial(completions, magics.usual_completions)  # type: ignore[method-assign]
+    magics.environment.follow()
 
 
 def unload(shell: Any) -> None:
@@ -163,7 +168,8 @@ def unload(shell: Any) -> None:
     magics = shell.magics_manager.registry.pop(ModelMagics.__name__)
     for event, callback in magics.events:
         shell.events.unregister(event, callback)
-    shell.Completer.custom_matchers.remove(complete)
+    shell.Completer.completions = magics.usual_completions
+    magics.environment.stop()
     for kind, names in magics.magics.items():
         for name in names:
             del shell.magics_manager.magics[kind][name]

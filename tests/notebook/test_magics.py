@@ -345,11 +345,11 @@ def test_tab_on_a_running_fit_does_not_wait(shell, jedi, monkeypatch):
 
 
 def test_reloading_the_extension_registers_everything_once(shell):
-    before = len(shell.Completer.custom_matchers), len(shell.events.callbacks["pre_run_cell"])
+    before = shell.Completer.completions.args, len(shell.events.callbacks["pre_run_cell"])
     shell.run_line_magic("reload_ext", "jbayes")
     shell.magics_manager.registry["ModelMagics"].preloader.pending.clear()
     assert before == (
-        len(shell.Completer.custom_matchers),
+        shell.Completer.completions.args,
         len(shell.events.callbacks["pre_run_cell"]),
     )
     assert isinstance(run(shell, CELL), Fit)

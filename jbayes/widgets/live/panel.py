@@ -13,6 +13,7 @@ from ipywidgets import Layout
 
 from jbayes.runtime import comms, preload
 from jbayes.runtime.shell import headless, kernel
+from jbayes.widgets.live import places
 from jbayes.widgets.live.saved import SavedResult
 from jbayes.widgets.live.transport import JS
 from jbayes.widgets.live.updater import Updater
@@ -30,6 +31,8 @@ class Panel(Export, anywidget.AnyWidget):
     layout: Layout
     _updater: Updater | None = None
     _requests: list[Request]
+    embedded = False
+    """Whether anything but its own display has asked for it, as a `VBox` does."""
     heading = traitlets.Unicode().tag(sync=True)
     """The fit's name and method, on a dashboard."""
     static_class = traitlets.Unicode().tag(sync=True)
@@ -58,6 +61,7 @@ class Panel(Export, anywidget.AnyWidget):
         """Whatever shows the widget asks for this, and so opens it."""
         if self.comm is None:
             self._open()
+        self.embedded = True
         return self.comm.comm_id
 
     def _open(self) -> None:
@@ -78,6 +82,9 @@ class Panel(Export, anywidget.AnyWidget):
         self._result.finish()
         self.layout.close()
         super().close()
+        self.embedded = False
+        # ipywidgets 7 switches off a closed widget's display, but a view can be shown again.
+        vars(self).pop("_ipython_display_", None)
 
     def discard(self) -> None:
         """Close a view whose outputs have been cleared, so that nothing is left to update."""
@@ -98,8 +105,11 @@ class Panel(Export, anywidget.AnyWidget):
             for data, metadata in static_result(page, self._fit, self.heading):
                 display(data, metadata=metadata, raw=True)
             return
-        # Where the widget cannot be shown, empty HTML and LaTeX keep its description off the page.
+        embedded = self.embedded
         live, metadata = super()._repr_mimebundle_() or ({}, {})
+        self.embedded = embedded
+        places.note(self)
+        # Where the widget cannot be shown, empty HTML and LaTeX keep its description off the page.
         display(
             live | {"text/html": "<span></span>", "text/latex": ""}, metadata=metadata, raw=True
         )
