@@ -12,6 +12,7 @@ import jax
 import numpy as np
 
 from jbayes.backend import cache, native
+from jbayes.backend.releases import enable_x64
 from jbayes.backend.threads import one_blas_thread, own_settings
 from jbayes.target import Program
 
@@ -73,7 +74,7 @@ class Kernel:
         self._executables: dict[Any, _Executable] = {}
 
     def __call__(self, *arguments: Any) -> Any:
-        with jax.enable_x64(True):
+        with enable_x64(True):
             executable = self._executable(arguments)
             try:
                 return self._run(executable, arguments)

@@ -15,6 +15,8 @@ from typing import Any
 import jax
 from threadpoolctl import ThreadpoolController
 
+from jbayes.backend.releases import enable_x64
+
 _BLAS = threading.Lock()
 _limits: dict[ThreadpoolController, Any] = {}
 _holders: list[None] = []
@@ -31,7 +33,7 @@ def own_settings() -> Iterator[None]:
         jax.default_device("cpu"),
         jax.transfer_guard("allow"),
         jax.threefry_partitionable(True),
-        jax.enable_x64(True),
+        enable_x64(True),
         jax.disable_jit(False),
         jax.debug_nans(False),
         jax.debug_infs(False),

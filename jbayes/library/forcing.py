@@ -19,6 +19,7 @@ import numpy as np
 from jax import lax
 from jax.extend.core import Literal
 
+from jbayes.backend.releases import operation_of
 from jbayes.library.xp import Array
 
 _CALLS = ("jit", "closed_call", "remat2", "custom_jvp_call", "custom_vjp_call")
@@ -144,7 +145,7 @@ def _apply(
             return [(each, most) for each in _follow_scan(eqn, values, reads, found)]
         for branch in params["branches"] if name == "cond" else ():
             _follow(branch, values[1:], reads[1:], found)
-    bind = functools.partial(eqn.primitive.bind, **eqn.primitive.get_bind_params(params))
+    bind = operation_of(eqn)
     try:
         results = bind(*(lax.stop_gradient(values) if most is _Reads.STATE else values))
     except (NotImplementedError, ValueError):  # It has no derivative, like a callback.

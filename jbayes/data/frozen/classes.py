@@ -78,8 +78,11 @@ def _register_alike(kind: Any, twin: Any) -> None:
     def unflatten(structure: Any, children: Any) -> Any:
         return _recast(structure.unflatten(children), twin)
 
-    if jax and jax.tree_util.is_tree_node(kind) and not jax.tree_util.is_tree_node(twin):
-        jax.tree_util.register_pytree_node(twin, flatten, unflatten)
+    if jax:
+        from jbayes.backend.releases import is_tree_node
+
+        if is_tree_node(kind) and not is_tree_node(twin):
+            jax.tree_util.register_pytree_node(twin, flatten, unflatten)
     if transforms and issubclass(kind, transforms.constraints.Constraint):
         transforms.biject_to.register(twin, lambda own: transforms.biject_to(_recast(own, kind)))
 

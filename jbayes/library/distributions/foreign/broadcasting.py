@@ -15,7 +15,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
-import jax.extend
 import numpy as np
 from jax import export
 
@@ -99,7 +98,7 @@ def _mixes(jaxpr: Any, symbols: Sequence[Any]) -> bool:
             return True
         if any(map(export.is_symbolic_dim, _lengths_acted_along(eqn))):
             return True
-        if inner := list(jax.extend.core.jaxprs_in_params(eqn.params)):
+        if inner := [each for each in jax.tree.leaves(eqn.params) if hasattr(each, "eqns")]:
             if any(_mixes(each, symbols) for each in inner):
                 return True
         elif any(read - spanned(out) or spanned(out, 2) for out in eqn.outvars):
