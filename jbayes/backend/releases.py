@@ -10,7 +10,7 @@ import jax.experimental
 
 _jax: Any = jax
 
-enable_x64 = getattr(jax, "enable_x64", None) or _jax.experimental.enable_x64
+enable_x64 = (_jax if hasattr(jax, "enable_x64") else _jax.experimental).enable_x64
 """A context in which this thread has double precision."""
 
 is_tree_node = getattr(jax.tree_util, "is_tree_node", None) or (
