@@ -8,10 +8,9 @@ import hashlib
 import os
 import pickle
 import platform
-import re
 import tempfile
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +21,8 @@ import platformdirs
 MOST_BYTES = 256 * 2**20
 _DIGEST_BYTES = 32
 _JAX_CACHE_HIT = "/jax/compilation_cache/cache_hits"
+_LOG_LEVEL = threading.Lock()
+_ONLY_FATAL = 3
 _this_thread = threading.local()
 
 
@@ -38,9 +39,10 @@ def load(key: str, devices: Sequence[Any]) -> jax.stages.Compiled | None:
                 path.touch()
                 _prepare_lapack(payload)
                 code, arguments, results = pickle.loads(payload)
-                return serialize_executable.deserialize_and_load(
-                    _without_tuning(code), arguments, results, devices[0].client, devices
-                )
+                with _xla_log_off():
+                    return serialize_executable.deserialize_and_load(
+                        code, arguments, results, devices[0].client, devices
+                    )
     return None
 
 
@@ -143,13 +145,23 @@ def processor() -> str:
     return f"{platform.machine()} {platform.node()}"
 
 
-def _without_tuning(code: bytes) -> bytes:
-    """An executable that does not list LLVM's tuning hints among the CPU features that it needs.
-
-    XLA adds them on a processor with AVX-512. Before JAX 0.10.2 it then misses them on that same
-    processor, and prints errors about SIGILL. The machine code and the real features stay.
+@contextlib.contextmanager
+def _xla_log_off() -> Iterator[None]:
+    """From JAX 0.8.2 to 0.10.1, XLA takes LLVM's tuning hints for features that the CPU lacks, and
+    logs errors about SIGILL for code that it made here. An entry's name covers the real features.
     """
-    return re.sub(rb"\+(?=prefer-no-(gather|scatter))", b"-", code)
+    set_level = getattr(getattr(jaxlib, "utils", None), "absl_set_min_log_level", None)
+    usual = os.environ.get("TF_CPP_MIN_LOG_LEVEL", "")
+    asked_for = jax.config.values.get("jax_logging_level") not in (None, "NOTSET")
+    if set_level is None or asked_for or usual not in ("1", "2"):
+        yield
+        return
+    with _LOG_LEVEL:
+        set_level(_ONLY_FATAL)
+        try:
+            yield
+        finally:
+            set_level(int(usual))
 
 
 def _prepare_lapack(payload: bytes) -> None:

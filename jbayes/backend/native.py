@@ -27,10 +27,11 @@ OPTIONS: dict[str, Any] = PLAIN_OPTIONS | {
     "xla_disable_hlo_passes": (
         "small-while-loop-hoisting,cpu-parallel-task-assigner,tree_reduction_rewriter"
     ),
-    "xla_cpu_experimental_ynn_fusion_type": "",
     "xla_cpu_parallel_codegen_split_count": 1,
     "xla_cpu_copy_insertion_use_region_analysis": True,
 }
+if jax.__version_info__ >= (0, 8, 1):
+    OPTIONS["xla_cpu_experimental_ynn_fusion_type"] = ""
 if jax.__version_info__ < (0, 11):
     # There, this is what turns a scatter into a loop.
     OPTIONS["xla_cpu_use_fusion_emitters"] = False

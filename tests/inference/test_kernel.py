@@ -1,5 +1,4 @@
 import os
-import re
 import subprocess
 import sys
 import uuid
@@ -84,27 +83,28 @@ def test_a_damaged_entry_is_replaced(folder, builds, damage):
     assert len(builds) == 2
 
 
-def test_an_entry_made_with_avx_512_loads_in_silence(folder, builds, monkeypatch, capfd):
+def test_xla_logs_nothing_while_an_entry_loads_and_as_before_afterwards(
+    folder, builds, monkeypatch, capfd
+):
     from jax.experimental import serialize_executable
+    from jaxlib import utils
 
-    serialize = serialize_executable.serialize
-
-    def with_hints(compiled):
-        # Whatever this processor is, the hints take the place of features that it lacks.
-        code, *trees = serialize(compiled)
-        hints = b",+prefer-no-scatter,+prefer-no-gather,-"
-        if lacking := re.search(rb",-[-,.\w]{%d,}(?=,)" % len(hints), code):
-            code = code.replace(lacking[0], hints.ljust(len(lacking[0]), b"x"))
-        return code, *trees
-
-    monkeypatch.setattr(serialize_executable, "serialize", with_hints)
+    levels, load, set_level = (
+        [],
+        serialize_executable.deserialize_and_load,
+        utils.absl_set_min_log_level,
+    )
+    monkeypatch.setenv("TF_CPP_MIN_LOG_LEVEL", "1")
+    monkeypatch.setattr(utils, "absl_set_min_log_level", lambda n: levels.append(n) or set_level(n))
+    monkeypatch.setattr(
+        serialize_executable, "deserialize_and_load", lambda *a: levels.append("load") or load(*a)
+    )
     program = shift(uuid.uuid4().hex, 1)
     Kernel(scaled, program)(1.0)
-    if b"+prefer-no-gather" not in next(folder.iterdir()).read_bytes():
-        pytest.skip("Executables for this processor list too few features.")
     restart()
     assert Kernel(scaled, program)(1.0) == 2
     assert len(builds) == 1 and capfd.readouterr().err == ""
+    assert levels == [3, "load", 1]
 
 
 def test_the_oldest_entries_make_room(folder, monkeypatch):
