@@ -6,10 +6,12 @@ import contextlib
 import contextvars
 import functools
 import os
+import re
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -97,6 +99,17 @@ def _give_up_control(libraries: ThreadpoolController) -> None:
         pass
 
 
+class _Controller(ThreadpoolController):
+    def _find_libraries_with_dl_iterate_phdr(self) -> None:
+        """Up to 3.6, threadpoolctl runs Python under the C loader's lock. If another thread then
+        imports an extension, the process hangs for good. So ask Linux, as later releases do."""
+        if not (maps := Path("/proc/self/maps")).exists():
+            super()._find_libraries_with_dl_iterate_phdr()
+            return
+        for path in set(re.findall(rb" (/.+\.so[.\d]*)\n", maps.read_bytes())):
+            self._make_controller_from_path(os.fsdecode(path))
+
+
 @functools.cache
 def _libraries(with_scipy: bool) -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
+    return _Controller().select(user_api="blas")

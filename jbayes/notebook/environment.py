@@ -63,9 +63,10 @@ class JaxEnvironment:
 
 
 def _has_devices() -> bool:
-    from jax._src.xla_bridge import backends_are_initialized
+    # JAX's own function for this takes a lock, under which a plug-in may be setting a variable.
+    from jax._src.xla_bridge import _backends
 
-    return backends_are_initialized()
+    return bool(_backends)
 
 
 def _parsed(text: str, kind: Any) -> Any:

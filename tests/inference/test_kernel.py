@@ -11,7 +11,7 @@ import pytest
 import threadpoolctl
 from jax import lax
 
-from jbayes.backend import cache, kernel, native
+from jbayes.backend import cache, kernel, native, threads
 from jbayes.backend.kernel import Kernel
 from jbayes.backend.threads import one_blas_thread
 from jbayes.target import Program
@@ -257,6 +257,17 @@ def test_one_machine_function_computes_what_plain_jax_does(folder, name, capfd):
     if name not in ("gamma", "sort", "top", "lapack", "callback"):
         assert "xla_cpu_small_call" in entry
         assert " while(" not in entry
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux lists libraries in /proc.")
+def test_blas_is_found_without_the_c_loaders_lock(monkeypatch):
+    """Python that runs under it deadlocks with an import on another thread."""
+    expected = threadpoolctl.ThreadpoolController().select(user_api="blas").info()
+    monkeypatch.setattr(threads._Controller, "_get_libc", None)
+    found = threads._Controller._from_controllers([])
+    found._find_libraries_with_dl_iterate_phdr()
+    paths = {each["filepath"] for each in found.select(user_api="blas").info()}
+    assert paths == {each["filepath"] for each in expected} != set()
 
 
 def test_blas_is_limited_from_a_thread_after_another_has_limited_it():
