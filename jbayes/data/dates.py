@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
 import pandas as pd
@@ -17,10 +18,12 @@ def as_dates_like(labels: pd.Index, like: pd.DatetimeIndex) -> pd.Index:
     Text without an offset is a local time in that zone.
     """
     if labels.inferred_type == "string":
-        dates = [pd.to_datetime(text, errors="coerce", format="ISO8601") for text in labels]
+        dates = list(map(_date_in, labels))
         if any(map(pd.isna, dates)):
             return labels
-        return pd.DatetimeIndex([_in_zone(_localised(date, like), like) for date in dates])
+        dates = [_in_zone(_localised(date, like), like) for date in dates]
+        unit = "ns" if any(date.nanosecond for date in dates) else "us"
+        return pd.DatetimeIndex(dates, dtype=like[:0].as_unit(unit).dtype)
     if isinstance(labels, pd.DatetimeIndex) and len(labels):
         return _in_zone(labels, like)
     return labels
@@ -29,6 +32,19 @@ def as_dates_like(labels: pd.Index, like: pd.DatetimeIndex) -> pd.Index:
 def spells_dates(labels: pd.Index) -> bool:
     """Whether these are dates, or text that begins like 2020-03-01."""
     return bool(as_text(labels).str.match(r"\d{4}-\d\d-\d\d").all())
+
+
+def _date_in(text: str) -> Any:
+    """The date that ISO 8601 text spells, or NaT."""
+    try:
+        return pd.to_datetime(text, format="ISO8601")
+    except pd.errors.OutOfBoundsDatetime:
+        # pandas 2 reads it in nanoseconds, which reach back only to 1677.
+        with contextlib.suppress(ValueError):
+            return pd.Timestamp(text)
+    except ValueError:
+        pass
+    return pd.NaT
 
 
 def _localised(date: pd.Timestamp, like: pd.DatetimeIndex) -> pd.Timestamp:

@@ -14,9 +14,10 @@ import threading, time, ipywidgets, numpy as np, pandas as pd
 rng = np.random.default_rng(0)
 df = pd.DataFrame({{"group": np.repeat([{MARKUP!r}, *"bcdefghijk"], 300)}})
 df["y"] = np.repeat(rng.normal(size=11), 300) + rng.standard_t(5, size=len(df))
+opened = getattr(ipywidgets.widgets.widget, "_instances", vars(ipywidgets.Widget).get("widgets"))
 def leftovers(fit):
     threads = [thread.name for thread in threading.enumerate() if "jbayes-view" in thread.name]
-    return [threads, len(fit.run._listeners), len(ipywidgets.widgets.widget._instances)]
+    return [threads, len(fit.run._listeners), len(opened)]
 """
 MODEL = """%%model m --data df --seed 1 {}
 mu       ~ Normal(0, 5)
@@ -174,7 +175,7 @@ def test_it_follows_the_theme_and_fits_a_narrow_page(notebook):
 
 @pytest.mark.parametrize("how", ["close", "clear"])
 def test_closing_a_view_leaves_nothing_behind(notebook, how):
-    notebook.run(2, "[w.close() for w in list(ipywidgets.widgets.widget._instances.values())];")
+    notebook.run(2, "[w.close() for w in list(opened.values())];")
     view = notebook.run(2, "view = m.plot_trace(); view").settle()
     assert notebook.figures_alive() > 0
     assert notebook.evaluate("leftovers(m)")[1:] == [1, 2]

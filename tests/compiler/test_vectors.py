@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from densities import traced
 
+from jbayes.backend.releases import enable_x64
 from jbayes.compiler import compile_model
 from jbayes.compiler.rewrites.linear import pieces_of
 from jbayes.language import build
@@ -67,7 +68,7 @@ def both(source, data):
 def test_a_long_model_is_the_same_density_in_a_program_that_does_not_grow(model):
     def operations(compiled):
         program, x = compiled.density(), np.zeros(compiled.size)
-        with jax.enable_x64():
+        with enable_x64(True):
             return len(jax.make_jaxpr(program.run)(program.constants, x, x[:0], x + 1).eqns)
 
     compiled = both(model(7), columns(7))

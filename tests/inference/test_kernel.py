@@ -13,6 +13,7 @@ from jax import lax
 
 from jbayes.backend import cache, kernel, native, threads
 from jbayes.backend.kernel import Kernel
+from jbayes.backend.releases import enable_x64
 from jbayes.backend.threads import one_blas_thread
 from jbayes.target import Program
 
@@ -247,7 +248,7 @@ def descend(x, unused, empty, steps, *, name):
 def test_one_machine_function_computes_what_plain_jax_does(folder, name, capfd):
     arguments = np.random.default_rng(0).uniform(0.1, 0.9, 40), np.ones(3), np.ones(0), 3
     whole = Kernel(descend, native=True, name=name)
-    with jax.enable_x64(True):
+    with enable_x64(True):
         expected = jax.jit(descend, static_argnames="name")(*arguments, name=name)
     np.testing.assert_allclose(
         whole(*arguments) - arguments[0], np.asarray(expected) - arguments[0], rtol=1e-7
