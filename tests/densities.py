@@ -30,8 +30,10 @@ def traced(compiled, x, z, centring):
     """The value and gradient that the sampler sees."""
     import jax
 
+    from jbayes.backend.releases import enable_x64
+
     program = compiled.density()
-    with jax.enable_x64():
+    with enable_x64(True):
         both = jax.jit(jax.value_and_grad(program.run, argnums=1))
         return jax.tree.map(np.asarray, both(program.constants, x, z, centring))
 
