@@ -15,6 +15,7 @@ from jbayes.compiler import Compiled
 from jbayes.data import as_text
 from jbayes.errors import ModelError
 from jbayes.graph import Axis, Graph, Variable
+from jbayes.graph.centred import centred_name, usual_names, working_lines
 from jbayes.posterior.draws import Posterior
 from jbayes.snapshot import Draws
 
@@ -24,6 +25,8 @@ COMPUTED_VALUES = 50_000_000
 """Draws times entries, past which whatever the sampler did not store must be asked for."""
 DERIVED_VALUES = 5_000_000
 """The same for a derived quantity with a row axis."""
+_CALL = re.compile(r"\w+\([^()]*\)")
+"""An expression that a subscript may follow with no further brackets."""
 _BARE_LABEL = re.compile(r"[^\W\d][\w .'-]*(?=\])")
 
 
@@ -49,7 +52,10 @@ class Selection:
         """Less the entries that are constant or repeat another, unless one is named alone."""
         if self.name not in graph.variables or len(self.flat) == 1:
             return self
-        return replace(self, flat=self.flat[graph.varying(self.name).flat[self.flat]])
+        name = self.name
+        if graph.variables[name].role == "derived":
+            name = centred_name(graph, name)
+        return replace(self, flat=self.flat[graph.varying(name).flat[self.flat]])
 
     def names(self, part: Any = slice(None)) -> list[str]:
         """What these of the entries are called: `sigma`, `a[HENNEPIN]`, `X[22, 1]`."""
@@ -96,7 +102,16 @@ def affordable(posterior: Posterior) -> list[Variable]:
 
 
 def default_variables(posterior: Posterior) -> list[Variable]:
-    """What is shown unasked: parameters, then derived quantities, then imputed ones.
+    """What is shown unasked. A formula's centred coefficients give way to their usual values."""
+    graph, every = posterior.graph, {each.name: each for each in main_variables(posterior)}
+    usual = {name: own for name, own in usual_names(graph).items() if own in every}
+    names = dict.fromkeys(usual.get(name, name) for name in every)
+    working = working_lines(graph)
+    return [every[name] for name in names if name not in working]
+
+
+def main_variables(posterior: Posterior) -> list[Variable]:
+    """Parameters, then derived quantities, then imputed ones.
 
     Left out are long columns of derived values, and whatever depends on how the components of a
     Dirichlet process happen to be numbered.
@@ -156,7 +171,7 @@ def selection_of(graph: Graph, text: str, rows_by_label: bool = False) -> Select
         if (flat := entry_named(name, variable.axes, text)) is not None:
             return replace(entries(variable), flat=flat)
     node = graph.expression(_with_quoted_labels(graph, text, rows_by_label))
-    name = f"({text})" if node.axes else text
+    name = f"({text})" if node.axes and not _CALL.fullmatch(text) else text
     return Selection(name, node, node.axes, np.arange(node.size), node.boolean, node.levels)
 
 

@@ -12,7 +12,7 @@ from scipy import stats
 import jbayes
 from jbayes import ModelError
 from jbayes.assessment.summary import summarise
-from jbayes.compiler import REWRITES
+from jbayes.compiler import REWRITES, compile_model
 from jbayes.graph.evaluate import Evaluator
 from jbayes.language import build
 from jbayes.posterior.draws import Posterior
@@ -54,6 +54,21 @@ def test_the_other_levels_keep_their_own_priors():
     expected = stats.norm(means[["a", "c"]], 2).logpdf([1, -2]).sum()
     expected += stats.norm(b).logpdf(ROWS.y).sum()
     assert log_density(source, ROWS, {"b_free": [1, -2]}) == pytest.approx(expected)
+
+
+def test_a_baseline_goes_by_its_own_name():
+    line = "b[f] ~ Baseline(Normal(0, 1))\n"
+    source = line + "y ~ Normal(b[f], 1)"
+    fit = jbayes.fit(source, ROWS, prior=True, chains=1, draws=10, quiet=True).wait()
+    assert fit._ipython_key_completions_() == ["b", "y"]
+    with pytest.raises(ModelError, match=r"The parameters are 'b'\."):
+        fit.prior(other=1)
+    with pytest.raises(ModelError, match=r"The parameters are b\."):
+        jbayes.fit(source, ROWS, init={"other": 1})
+    assert "_free" not in refusal(source + "\nc = b_fre", ROWS).remedy
+    assert compile_model(build(source, ROWS)).owner(0)[0] == "b"
+    assert refusal(line + source, ROWS).cause.startswith("`b` is defined twice")
+    assert "baseline on line 2" in refusal("b_free ~ Normal(0, 1)\n" + source, ROWS).cause
 
 
 def test_a_reference_level_needs_rows():
