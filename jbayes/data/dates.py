@@ -22,7 +22,7 @@ def as_dates_like(labels: pd.Index, like: pd.DatetimeIndex) -> pd.Index:
         if any(map(pd.isna, dates)):
             return labels
         dates = [_in_zone(_localised(date, like), like) for date in dates]
-        unit = "ns" if any(date.nanosecond for date in dates) else "us"
+        unit: Any = "ns" if any(date.nanosecond for date in dates) else "us"
         return pd.DatetimeIndex(dates, dtype=like[:0].as_unit(unit).dtype)
     if isinstance(labels, pd.DatetimeIndex) and len(labels):
         return _in_zone(labels, like)

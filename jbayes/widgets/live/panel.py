@@ -84,7 +84,7 @@ class Panel(Export, anywidget.AnyWidget):
         super().close()
         self.embedded = False
         # ipywidgets 7 switches off a closed widget's display, but a view can be shown again.
-        vars(self).pop("_ipython_display_", None)
+        self.__dict__.pop("_ipython_display_", None)
 
     def discard(self) -> None:
         """Close a view whose outputs have been cleared, so that nothing is left to update."""
