@@ -10,7 +10,7 @@ import pickle
 import platform
 import tempfile
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,8 @@ import platformdirs
 MOST_BYTES = 256 * 2**20
 _DIGEST_BYTES = 32
 _JAX_CACHE_HIT = "/jax/compilation_cache/cache_hits"
+_LOG_LEVEL = threading.Lock()
+_ONLY_FATAL = 3
 _this_thread = threading.local()
 
 
@@ -37,9 +39,10 @@ def load(key: str, devices: Sequence[Any]) -> jax.stages.Compiled | None:
                 path.touch()
                 _prepare_lapack(payload)
                 code, arguments, results = pickle.loads(payload)
-                return serialize_executable.deserialize_and_load(
-                    code, arguments, results, devices[0].client, devices
-                )
+                with _xla_log_off():
+                    return serialize_executable.deserialize_and_load(
+                        code, arguments, results, devices[0].client, devices
+                    )
     return None
 
 
@@ -140,6 +143,25 @@ def processor() -> str:
             if line.startswith(("flags", "Features")):
                 return line
     return f"{platform.machine()} {platform.node()}"
+
+
+@contextlib.contextmanager
+def _xla_log_off() -> Iterator[None]:
+    """From JAX 0.8.2 to 0.10.1, XLA takes LLVM's tuning hints for features that the CPU lacks, and
+    logs errors about SIGILL for code that it made here. An entry's name covers the real features.
+    """
+    set_level = getattr(getattr(jaxlib, "utils", None), "absl_set_min_log_level", None)
+    usual = os.environ.get("TF_CPP_MIN_LOG_LEVEL", "")
+    asked_for = jax.config.values.get("jax_logging_level") not in (None, "NOTSET")
+    if set_level is None or asked_for or usual not in ("1", "2"):
+        yield
+        return
+    with _LOG_LEVEL:
+        set_level(_ONLY_FATAL)
+        try:
+            yield
+        finally:
+            set_level(int(usual))
 
 
 def _prepare_lapack(payload: bytes) -> None:

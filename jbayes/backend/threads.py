@@ -6,14 +6,18 @@ import contextlib
 import contextvars
 import functools
 import os
+import re
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import jax
 from threadpoolctl import ThreadpoolController
+
+from jbayes.backend.releases import enable_x64
 
 _BLAS = threading.Lock()
 _limits: dict[ThreadpoolController, Any] = {}
@@ -31,7 +35,7 @@ def own_settings() -> Iterator[None]:
         jax.default_device("cpu"),
         jax.transfer_guard("allow"),
         jax.threefry_partitionable(True),
-        jax.enable_x64(True),
+        enable_x64(True),
         jax.disable_jit(False),
         jax.debug_nans(False),
         jax.debug_infs(False),
@@ -95,6 +99,17 @@ def _give_up_control(libraries: ThreadpoolController) -> None:
         pass
 
 
+class _Controller(ThreadpoolController):
+    def _find_libraries_with_dl_iterate_phdr(self) -> None:
+        """Up to 3.6, threadpoolctl runs Python under the C loader's lock. If another thread then
+        imports an extension, the process hangs for good. So ask Linux, as later releases do."""
+        if not (maps := Path("/proc/self/maps")).exists():
+            super()._find_libraries_with_dl_iterate_phdr()
+            return
+        for path in set(re.findall(rb" (/.+\.so[.\d]*)\n", maps.read_bytes())):
+            self._make_controller_from_path(os.fsdecode(path))
+
+
 @functools.cache
 def _libraries(with_scipy: bool) -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
+    return _Controller().select(user_api="blas")

@@ -11,8 +11,9 @@ import pytest
 import threadpoolctl
 from jax import lax
 
-from jbayes.backend import cache, kernel, native
+from jbayes.backend import cache, kernel, native, threads
 from jbayes.backend.kernel import Kernel
+from jbayes.backend.releases import enable_x64
 from jbayes.backend.threads import one_blas_thread
 from jbayes.target import Program
 
@@ -81,6 +82,30 @@ def test_a_damaged_entry_is_replaced(folder, builds, damage):
         restart()
         assert Kernel(scaled, program)(1.0) == 2
     assert len(builds) == 2
+
+
+def test_xla_logs_nothing_while_an_entry_loads_and_as_before_afterwards(
+    folder, builds, monkeypatch, capfd
+):
+    from jax.experimental import serialize_executable
+    from jaxlib import utils
+
+    levels, load, set_level = (
+        [],
+        serialize_executable.deserialize_and_load,
+        utils.absl_set_min_log_level,
+    )
+    monkeypatch.setenv("TF_CPP_MIN_LOG_LEVEL", "1")
+    monkeypatch.setattr(utils, "absl_set_min_log_level", lambda n: levels.append(n) or set_level(n))
+    monkeypatch.setattr(
+        serialize_executable, "deserialize_and_load", lambda *a: levels.append("load") or load(*a)
+    )
+    program = shift(uuid.uuid4().hex, 1)
+    Kernel(scaled, program)(1.0)
+    restart()
+    assert Kernel(scaled, program)(1.0) == 2
+    assert len(builds) == 1 and capfd.readouterr().err == ""
+    assert levels == [3, "load", 1]
 
 
 def test_the_oldest_entries_make_room(folder, monkeypatch):
@@ -223,7 +248,7 @@ def descend(x, unused, empty, steps, *, name):
 def test_one_machine_function_computes_what_plain_jax_does(folder, name, capfd):
     arguments = np.random.default_rng(0).uniform(0.1, 0.9, 40), np.ones(3), np.ones(0), 3
     whole = Kernel(descend, native=True, name=name)
-    with jax.enable_x64(True):
+    with enable_x64(True):
         expected = jax.jit(descend, static_argnames="name")(*arguments, name=name)
     np.testing.assert_allclose(
         whole(*arguments) - arguments[0], np.asarray(expected) - arguments[0], rtol=1e-7
@@ -233,6 +258,17 @@ def test_one_machine_function_computes_what_plain_jax_does(folder, name, capfd):
     if name not in ("gamma", "sort", "top", "lapack", "callback"):
         assert "xla_cpu_small_call" in entry
         assert " while(" not in entry
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux lists libraries in /proc.")
+def test_blas_is_found_without_the_c_loaders_lock(monkeypatch):
+    """Python that runs under it deadlocks with an import on another thread."""
+    expected = threadpoolctl.ThreadpoolController().select(user_api="blas").info()
+    monkeypatch.setattr(threads._Controller, "_get_libc", None)
+    found = threads._Controller._from_controllers([])
+    found._find_libraries_with_dl_iterate_phdr()
+    paths = {each["filepath"] for each in found.select(user_api="blas").info()}
+    assert paths == {each["filepath"] for each in expected} != set()
 
 
 def test_blas_is_limited_from_a_thread_after_another_has_limited_it():
