@@ -17,6 +17,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend import core
 
+from jbayes.backend.releases import operation_of
 from jbayes.library.gather import gathered
 from jbayes.library.xp import Array, traced
 
@@ -114,9 +115,8 @@ def _is_run(eqn: Any) -> bool:
 
 
 def _apply(eqn: Any, *args: Array) -> list[Array]:
-    primitive = eqn.primitive
-    results = primitive.bind(*args, **primitive.get_bind_params(eqn.params))
-    return results if primitive.multiple_results else [results]
+    results = operation_of(eqn)(*args)
+    return results if eqn.primitive.multiple_results else [results]
 
 
 def _alone(eqn: Any, args: list[Any]) -> list[Any]:

@@ -103,6 +103,8 @@ def _gated_jaxpr(closed: Any, inputs: Sequence[Array]) -> list[Array]:
     """Evaluates a traced function, with a gate before each of `_PRIMITIVES`."""
     from jax.extend import core
 
+    from jbayes.backend.releases import operation_of
+
     jaxpr = closed.jaxpr
     values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*closed.consts, *inputs], strict=True))
 
@@ -111,7 +113,7 @@ def _gated_jaxpr(closed: Any, inputs: Sequence[Array]) -> list[Array]:
 
     for eqn in jaxpr.eqns:
         primitive, args = eqn.primitive, read(eqn.invars)
-        run = functools.partial(primitive.bind, **primitive.get_bind_params(eqn.params))
+        run = operation_of(eqn)
         if primitive is core.primitives.jit_p:
             results = _gated_jaxpr(eqn.params["jaxpr"], args)
         elif primitive.name in _PRIMITIVES and all(v.aval.dtype.kind == "f" for v in eqn.invars):
