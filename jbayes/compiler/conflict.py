@@ -8,12 +8,14 @@ one to the other as its penalty grows, and the dispersion plays the part of that
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from jbayes.compiler.plan import Plan
 from jbayes.compiler.terms import filled
+from jbayes.graph import Graph
 from jbayes.graph.evaluate import Evaluator, before_sampling, with_unknown_arguments
 from jbayes.graph.nodes import Dist, Input, Node, Op, Random, causes, in_order, is_op, randoms_in
 from jbayes.graph.rows import row_index, take_rows
@@ -47,7 +49,7 @@ def conflicting(plan: Plan) -> dict[Random, np.ndarray]:
             parts = [part for part in line.dist.parts() if part.axes == line.dist.axes]
             for part in parts if line.scored.any() else ():
                 if mean := _location(part):
-                    found = _sides(line, part, mean) | found
+                    found = _sides(plan.graph, line, part, mean) | found
     return found
 
 
@@ -57,15 +59,16 @@ def _location(dist: Dist) -> Node | None:
     return given.get("mu") or given.get("log_mu")
 
 
-def _inputs(node: Node) -> Sequence[Node]:
+def _inputs(graph: Graph, node: Node) -> Sequence[Node]:
     """What a node's value rests on while each effect stands at its prior's location."""
     if not isinstance(node, Random):
         return node.parents
-    return [mean] if node.data is None and (mean := _location(node.dist)) else []
+    mean = _location(node.dist) if node.data is None else None
+    return [mean] if mean and node not in graph.recurrences else []
 
 
-def _sides(line: Random, dist: Dist, mean: Node) -> dict[Random, np.ndarray]:
-    nodes = in_order([mean], _inputs)
+def _sides(graph: Graph, line: Random, dist: Dist, mean: Node) -> dict[Random, np.ndarray]:
+    nodes = in_order([mean], partial(_inputs, graph))
     unknowns = [node for node in nodes if isinstance(node, Random) and node.data is None]
     if any(map(_is_out_of_reach, nodes)):
         return {}
@@ -80,7 +83,7 @@ def _sides(line: Random, dist: Dist, mean: Node) -> dict[Random, np.ndarray]:
     if not (outcome := _outcome(line, dist, mean, coefficients.size)):
         return {}
     points = _STEP * np.eye(coefficients.size + 1, coefficients.size, -1)
-    means = _at_locations(outcome.mean, coefficients(points))
+    means = _at_locations(graph, outcome.mean, coefficients(points))
     means = np.log(means) if outcome.logged else means
     lead = (len(means), *[1] * (outcome.y.ndim - outcome.mean.ndim), *outcome.mean.shape)
     means = np.broadcast_to(means.reshape(lead), (len(points), *outcome.y.shape))
@@ -171,15 +174,16 @@ def _prior_bulk(random: Random) -> np.ndarray:
     return np.reshape([middle, (high - low) / 2], shape)
 
 
-def _at_locations(mean: Node, coefficients: dict[Random, np.ndarray]) -> np.ndarray:
+def _at_locations(graph: Graph, mean: Node, coefficients: dict[Random, np.ndarray]) -> np.ndarray:
     """The mean for each of the coefficients' values, with no effect away from its location."""
     evaluate = Evaluator(1)
-    for random in (node for node in in_order([mean], _inputs) if isinstance(node, Random)):
+    nodes = in_order([mean], partial(_inputs, graph))
+    for random in (node for node in nodes if isinstance(node, Random)):
         if random in coefficients:
             value = coefficients[random]
         elif random.data is not None:
             value = evaluate.constant(filled(random))
-        elif location := _location(random.dist):
+        elif location := next(iter(_inputs(graph, random)), None):
             value = evaluate(location)
             value = np.expand_dims(value, tuple(range(1, 1 + random.ndim - location.ndim)))
         else:

@@ -56,6 +56,7 @@ def test_the_side_of_the_data_is_found_for_any_coefficient_and_dispersion(source
         (MEAN, 15 + NOISE),  # With 200 rows, the priors' side has no mode nearer than 28.
         ("a ~ Normal(0, 1); y ~ Normal(a, 1)", 32 + NOISE),
         ("b ~ Normal(0, 100); a ~ Normal(0, 1); y ~ Normal(b + a * x, s)", 50 + NOISE),
+        ("h[len(y)] ~ Normal(lag(h, init=0), s); a ~ Normal(0, 1); y ~ Normal(a + h, 1)", NOISE),
         ("a ~ Flat(); y ~ Normal(a, s)", 1e4 + NOISE),
     ],
 )
