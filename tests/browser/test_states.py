@@ -196,7 +196,9 @@ def test_it_paints_its_background_under_light_text(notebook):
 def test_a_kernel_that_is_gone_is_said_to_be_and_its_pages_stay(notebook, end):
     notebook.run(0)
     view = endless(notebook)
-    view.tab("Posterior")
+    for tab in "Traces", "Posterior":
+        view.tab(tab)
+        notebook.until(lambda: view.settle().page()["charts"])
     notebook.page.evaluate(f"{WIDGET}.sessionContext.{end}()")
     expect(view.status).to_have_text("kernel gone")
     expect(view.notice).to_contain_text("Run the notebook's cells again")
