@@ -21,6 +21,8 @@ from jbayes.graph.nodes import Dist, Input, Node, Op, Random, causes, in_order, 
 from jbayes.graph.rows import row_index, take_rows
 from jbayes.library import primitives as prim
 
+_LOCATIONS = "mu", "log_mu", "scale"
+"""The spellings of a location. In a family with no `mu`, a `scale` is that of the logs."""
 _MOST_COEFFICIENTS, _LONGEST = 150, 20_000
 """That move each by itself, and the entries of a variable that moves at all."""
 _ROWS, _ROWS_A_COEFFICIENT = 100, 3
@@ -56,7 +58,7 @@ def conflicting(plan: Plan) -> dict[Random, np.ndarray]:
 def _location(dist: Dist) -> Node | None:
     """Its mean or the like, or the log of that."""
     given = {} if dist.traits.sequential or dist.foreign else dist.arguments
-    return given.get("mu") or given.get("log_mu")
+    return next((given[spelling] for spelling in _LOCATIONS if spelling in given), None)
 
 
 def _inputs(graph: Graph, node: Node) -> Sequence[Node]:
@@ -149,6 +151,7 @@ def _outcome(line: Random, dist: Dist, mean: Node, coefficients: int) -> _Outcom
     lower, upper = with_unknown_arguments(dist).bounds()
     if np.any(np.isfinite(upper)) or mean.ndim > line.ndim:
         return None
+    logged = any(p.domain and dist.arguments.get(p.name) is mean for p in dist.traits.params)
     y = np.where(line.scored, filled(line), np.nan)
     if y.ndim and mean.ndim == y.ndim and len(y) == mean.shape[0]:
         rows = np.flatnonzero(line.scored.reshape(len(y), -1).any(axis=1))
@@ -157,7 +160,6 @@ def _outcome(line: Random, dist: Dist, mean: Node, coefficients: int) -> _Outcom
         (mean,), y = take_rows([(mean, -mean.ndim)], row_index(rows, line.span)), y[rows]
     elif y.size > _ROWS and not mean.ndim:
         y = np.random.default_rng(0).choice(y[line.scored], _ROWS)
-    logged = any(p.name == "mu" and p.domain for p in dist.traits.params) and "mu" in dist.arguments
     positive = logged or np.all(lower == 0)
     return _Outcome(mean, np.log(y + dist.discrete / 2) if positive else y, logged)
 

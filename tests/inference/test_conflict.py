@@ -38,6 +38,8 @@ def test_the_fit_is_on_the_side_that_has_the_mass(distance, options):
         ("a ~ Normal(0, 0.01); y ~ Normal(a, s)", 0.33 + NOISE / 100, 0.33),
         ("a ~ HalfNormal(1); y ~ Normal(a * x, s)", 33 * (X + 2) + NOISE, 33),
         ("a ~ Normal(0, 0.3); y ~ LogNormal(a, s)", np.exp(10 + NOISE), 10),
+        ("a ~ Normal(0, 0.3); y ~ Weibull(shape=s, scale=exp(a))", np.exp(11 + NOISE), 11),
+        ("a ~ Normal(0, 0.3); y ~ LogLogistic(shape=s, scale=exp(a))", np.exp(11 + NOISE), 11),
         ("a ~ Normal(0, 1); u[g] ~ Normal(a, s); y ~ Normal(u[g], 1)", GROUPED, 14.5),
         ("a ~ Normal(0, 1); u[g] ~ Normal(0, 1); y ~ Normal(a + s * u[g], 1)", GROUPED, 14.5),
         ("a ~ Normal(0, 0.4); u[g] ~ Normal(a, s); y ~ Poisson(exp(u[g]))", 330 + G % 3, 5.8),
